@@ -1,0 +1,1 @@
+"""Does: applies plans to a cloud and its agents."""

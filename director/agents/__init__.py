@@ -1,0 +1,1 @@
+"""How the director talks to the agent on a VM."""

@@ -1,0 +1,63 @@
+"""The blob folder: files that never change, each under its id."""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+_ID = re.compile(r"[0-9A-Za-z][0-9A-Za-z-]{7,127}")
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    id: str
+    digest: str
+    """As agents expect it: bare SHA-1 hex, or `sha256:HEX`."""
+
+
+class BlobFolder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def path(self, blob_id: str) -> Path:
+        if not _ID.fullmatch(blob_id):
+            raise ValueError(f"{blob_id!r} is not a blob id")
+        return self.root / blob_id
+
+    def add(self, source: Path) -> Blob:
+        """Copy a file in under its content's digest, so that adding it again costs no space."""
+        with source.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            if not self.path(sha256).exists():
+                file.seek(0)
+                with self.writing(sha256) as target:
+                    shutil.copyfileobj(file, target)
+        return Blob(sha256, f"sha256:{sha256}")
+
+    @contextmanager
+    def writing(self, blob_id: str) -> Iterator[IO[bytes]]:
+        """The blob appears whole and on disk when the block ends, or not at all."""
+        target = self.path(blob_id)
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, name = tempfile.mkstemp(dir=self.root, prefix=".partial-")
+        partial = Path(name)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def delete(self, blob_id: str) -> None:
+        self.path(blob_id).unlink(missing_ok=True)
+
+    def ids(self) -> list[str]:
+        return [path.name for path in self.root.glob("[!.]*")]

@@ -1,0 +1,67 @@
+"""The two narrow edges of the director, both BOSH's own: the CPI's methods and the agent's messages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from planners.catalog import Stemcell
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What a call is about. The built-in clouds record it; a CPI sees only the standard part."""
+
+    deployment: str | None = None
+    instance: str | None = None
+    """`GROUP/INDEX`; None for a compilation VM."""
+    request_id: str | None = None
+    """Stored before `create_disk`, so that `find_disk` can find a disk whose creation was never acknowledged."""
+    cpi: str | None = None
+    """The zone's CPI, by its name in the CPI config."""
+    stemcell_api_version: int | None = None
+
+
+class CpiError(Exception):
+    """A CPI's error. `type` has no `Bosh::Clouds::` prefix."""
+
+    def __init__(self, type: str, message: str, ok_to_retry: bool = False) -> None:
+        super().__init__(message)
+        self.type = type
+        self.ok_to_retry = ok_to_retry
+
+
+class AgentError(Exception):
+    """The agent answered with an exception."""
+
+
+class AgentSilentError(Exception):
+    """The agent cannot be reached."""
+
+
+class Cloud(Protocol):
+    """A cloud and the way to the agents on its VMs. One object serves one event loop, and is then closed.
+
+    Arguments and results are those of CPI API 2 and agent protocol 3. The built-in clouds have two more methods:
+    `find_vm(agent id)` and `find_disk(request id)` give a cloud id or None.
+    """
+
+    async def call(self, method: str, arguments: Sequence[Any], context: Context) -> Any:
+        """Run a CPI method. Raises `CpiError`."""
+
+    async def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Any:
+        """Send an agent a message and return its `value`, which may name a task to poll.
+
+        Raises `AgentError` or `AgentSilentError`. Blobs are named by their id in the director's blob folder.
+        """
+
+    async def admit(self, agent_id: str) -> Mapping[str, Any]:
+        """Let an agent connect, before its VM is created. Returns what to add to that VM's `env.bosh`."""
+
+    async def dismiss(self, agent_id: str) -> None:
+        """Forget an agent whose VM is gone."""
+
+    async def close(self) -> None: ...
+
+
+BUILT_IN_STEMCELL = Stemcell(name="built-in", os="host", version="1")
+"""What the built-in clouds offer without an upload. Its cloud id is its name."""

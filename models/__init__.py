@@ -1,0 +1,1 @@
+"""Remembers: tables, migrations, and the mapping between rows and the values of `planners`."""

@@ -1,0 +1,1 @@
+"""Which instance gets which address."""

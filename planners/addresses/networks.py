@@ -1,0 +1,48 @@
+"""The networks of a cloud config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from planners.addresses.ip import IpSet, Span
+from planners.errors import Location
+
+
+class NetworkType(StrEnum):
+    MANUAL = "manual"
+    DYNAMIC = "dynamic"
+    VIP = "vip"
+
+
+@dataclass(frozen=True, eq=False)
+class Subnet:
+    """A dynamic subnet has no addresses. A vip subnet has `static` ones only, and hands those out by itself."""
+
+    azs: tuple[str, ...] = ()
+    cloud_properties: Mapping[str, Any] = field(default_factory=dict)
+    dns: tuple[str, ...] = ()
+    cidr: str | None = None
+    span: Span | None = None
+    netmask: str | None = None
+    gateway: str | None = None
+    static: IpSet = field(default_factory=IpSet)
+    pool: tuple[Span, ...] = ()
+    """What may be allocated, in the order of allocation. Manual: the range without its first and last address, the
+    gateway, `reserved` and `static`, ascending. Vip: the `static` list as it was written."""
+    at: Location | None = None
+
+    def serves(self, az: str | None) -> bool:
+        """An instance without an AZ uses the subnets without one."""
+        return az in self.azs if self.azs else az is None
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A dynamic network always has a subnet. A vip network has none when manifests list its addresses."""
+
+    name: str
+    type: NetworkType
+    subnets: tuple[Subnet, ...] = ()
+    cloud_properties: Mapping[str, Any] = field(default_factory=dict)
+    at: Location | None = None

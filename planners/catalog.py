@@ -1,0 +1,89 @@
+"""What the planner knows of releases and stemcells: their metadata, never their files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Stemcell:
+    name: str
+    os: str
+    version: str
+
+    @property
+    def platform(self) -> str:
+        """`OS/VERSION`: what a package is compiled for."""
+        return f"{self.os}/{self.version}"
+
+    def __str__(self) -> str:
+        return f"{self.name}/{self.version}"
+
+
+@dataclass(frozen=True, slots=True)
+class ProvidedLink:
+    name: str
+    type: str
+    properties: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ConsumedLink:
+    name: str
+    type: str
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class JobSpec:
+    """The `spec` file of a job."""
+
+    name: str
+    fingerprint: str
+    templates: Mapping[str, str] = field(default_factory=dict)
+    """Source path under `templates/` to destination path under the job's folder."""
+    packages: tuple[str, ...] = ()
+    properties: Mapping[str, Any] = field(default_factory=dict)
+    """Each declared property's dotted name, with its default or None."""
+    provides: tuple[ProvidedLink, ...] = ()
+    consumes: tuple[ConsumedLink, ...] = ()
+
+    @property
+    def is_errand(self) -> bool:
+        return "bin/run" in self.templates.values()
+
+
+@dataclass(frozen=True, slots=True)
+class PackageSpec:
+    name: str
+    fingerprint: str
+    dependencies: tuple[str, ...] = ()
+    has_source: bool = True
+    """False for a package of a compiled release."""
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    version: str
+    jobs: Mapping[str, JobSpec] = field(default_factory=dict)
+    packages: Mapping[str, PackageSpec] = field(default_factory=dict)
+
+    def closure(self, names: tuple[str, ...]) -> list[PackageSpec]:
+        """The named packages and all they depend on, dependencies first. Unknown names are left out."""
+        found: dict[str, PackageSpec] = {}
+        seen: set[str] = set()
+
+        def visit(name: str) -> None:
+            if name not in seen and name in self.packages:
+                seen.add(name)
+                for dependency in self.packages[name].dependencies:
+                    visit(dependency)
+                found[name] = self.packages[name]
+
+        for name in names:
+            visit(name)
+        return list(found.values())
+
+    def __str__(self) -> str:
+        return f"{self.name}/{self.version}"

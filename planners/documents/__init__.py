@@ -1,0 +1,1 @@
+"""YAML documents that remember where each value was written, with ops files and ((variables))."""

@@ -1,0 +1,79 @@
+"""The values of a document: ordinary dicts, lists and numbers that also remember how and where they were written.
+
+The functions here accept plain dicts and lists too, which simply have no locations.
+"""
+
+from typing import Any, Self
+
+from planners.errors import Location
+
+
+class Map(dict[Any, Any]):
+    """A mapping; `locations[key]` is the line of that key, in the file that supplied its value."""
+
+    __slots__ = ("at", "locations")
+
+    def __init__(self, at: Location | None = None) -> None:
+        super().__init__()
+        self.at = at
+        self.locations: dict[Any, Location | None] = {}
+
+
+class Seq(list[Any]):
+    """A list; `locations` has one entry for each item."""
+
+    __slots__ = ("at", "locations")
+
+    def __init__(self, at: Location | None = None) -> None:
+        super().__init__()
+        self.at = at
+        self.locations: list[Location | None] = []
+
+
+class WrittenFloat(float):
+    """A float that knows its spelling, so that the version `1.10` does not become `1.1`."""
+
+    text: str
+
+    @classmethod
+    def of(cls, value: float, text: str) -> Self:
+        number = cls(value)
+        number.text = text
+        return number
+
+
+class WrittenInt(int):
+    """An integer that was not written in plain decimal, such as `010` or `1_000`."""
+
+    text: str
+
+    @classmethod
+    def of(cls, value: int, text: str) -> Self:
+        number = cls(value)
+        number.text = text
+        return number
+
+
+def as_written(value: str | float) -> str:
+    return value.text if isinstance(value, WrittenFloat | WrittenInt) else str(value)
+
+
+def location_of(container: object, key: Any = None) -> Location | None:
+    """Where `container[key]` was written; without a key, or for a missing one, where the container starts."""
+    if isinstance(container, Map):
+        return container.locations.get(key) or container.at
+    if isinstance(container, Seq):
+        known = isinstance(key, int) and 0 <= key < len(container.locations)
+        return (container.locations[key] if known else None) or container.at
+    return None
+
+
+def plain(value: Any) -> Any:
+    """A copy made of built-in types only."""
+    if isinstance(value, dict):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, WrittenFloat):
+        return float(value)
+    return int(value) if isinstance(value, WrittenInt) else value

@@ -1,0 +1,104 @@
+"""Problems keep their file, line, cause and fix as fields until they are printed."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Self
+
+from planners.codes import Code
+
+_MOST_CHOICES_SHOWN = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One error or warning. Neither `cause` nor `fix` may quote a value that could be a secret."""
+
+    code: Code
+    cause: str
+    fix: str | None = None
+    at: Location | None = None
+
+    def __str__(self) -> str:
+        text = f"{self.at}: {self.cause}" if self.at else self.cause
+        return f"{text}\n  fix: {self.fix}" if self.fix else text
+
+
+class DirectorError(Exception):
+    """Every failure that an operator can act on. The first of its `problems` gives it its `name` and `code`."""
+
+    def __init__(self, code: Code, cause: str, fix: str | None = None, at: Location | None = None) -> None:
+        super().__init__(code, cause, fix, at)
+        self.problems: tuple[Problem, ...] = (Problem(code, cause, fix, at),)
+
+    @classmethod
+    def of(cls, problems: Iterable[Problem]) -> Self:
+        first, *others = problems
+        error = cls(first.code, first.cause, first.fix, first.at)
+        error.problems += tuple(others)
+        return error
+
+    @property
+    def name(self) -> str:
+        return self.problems[0].code.name
+
+    @property
+    def code(self) -> int:
+        return self.problems[0].code.value
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class Findings:
+    """Collects errors and warnings, so that an operator sees all of them at once, each a single time."""
+
+    def __init__(self) -> None:
+        self._errors: dict[Problem, None] = {}
+        self._warnings: dict[str, None] = {}
+
+    @property
+    def errors(self) -> tuple[Problem, ...]:
+        return tuple(self._errors)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(self._warnings)
+
+    def error(self, code: Code, cause: str, fix: str | None = None, at: Location | None = None) -> None:
+        self._errors[Problem(code, cause, fix, at)] = None
+
+    def warn(self, text: str, at: Location | None = None) -> None:
+        self._warnings[f"{at}: {text}" if at else text] = None
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Record a `DirectorError` raised in the block, and go on after it."""
+        try:
+            yield
+        except DirectorError as error:
+            self._errors.update(dict.fromkeys(error.problems))
+
+    def raise_errors(self) -> None:
+        if self._errors:
+            raise DirectorError.of(self._errors)
+
+
+def suggest(name: str, known: Iterable[str], otherwise: str) -> str:
+    """The fix for a name that is not among `known`: the likely one, else the choices, else `otherwise` alone."""
+    choices = sorted(known)
+    if close := get_close_matches(name, choices, n=1, cutoff=0.7):
+        return f"did you mean {close[0]!r}? If not, {otherwise}"
+    if 0 < len(choices) <= _MOST_CHOICES_SHOWN:
+        return f"use one of ({', '.join(choices)}) or {otherwise}"
+    return otherwise

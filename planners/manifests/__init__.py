@@ -1,0 +1,1 @@
+"""Reads manifests and configs, and binds them to releases and stemcells."""
