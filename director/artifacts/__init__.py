@@ -1,0 +1,1 @@
+"""Releases and stemcells as files: finding, checking, unpacking and building them."""
