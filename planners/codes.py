@@ -46,7 +46,9 @@ class Code(IntEnum):
     JobMissingMonit = 80004
     JobInvalidPropertySpec = 80008
     JobPackageCollision = 80011
+    JobInvalidPackageSpec = 80012
     JobInvalidLinkSpec = 80013
+    JobDuplicateLinkName = 80014
 
     ResourceNotFound = 100002
 
@@ -70,10 +72,17 @@ class Code(IntEnum):
     JobInvalidLifecycle = 140011
     InstanceGroupUnknownDiskType = 140012
     InstanceGroupInvalidPersistentDisk = 140013
+    JobInvalidAvailabilityZone = 140016
+    JobMissingAvailabilityZones = 140017
     JobUnknownAvailabilityZone = 140018
     JobInstanceIgnored = 140021
     InstanceGroupBadVmConfiguration = 140022
+    V1DeprecatedJob = 140023
+    V1DeprecatedTemplate = 140024
+    V1DeprecatedResourcePool = 140025
     V1DeprecatedNetworks = 140026
+    V1DeprecatedDiskPools = 140027
+    V1DeprecatedResourcePools = 140028
     ReleaseMissingJob = 140029
 
     JobUnknownNetwork = 150001
@@ -93,23 +102,37 @@ class Code(IntEnum):
     NetworkReservedIpOutOfRange = 160005
     NetworkStaticIpOutOfRange = 160006
     NetworkSubnetUnknownAvailabilityZone = 160007
+    NetworkInvalidProperty = 160008
     NetworkInvalidIpRangeFormat = 160010
 
     UpdateConfigInvalidWatchTime = 180001
 
+    DeploymentAmbiguousReleaseSpec = 190001
     DeploymentDuplicateReleaseName = 190002
+    DeploymentDuplicateVmTypeName = 190004
+    DeploymentDuplicateVmExtensionName = 190005
     DeploymentCanonicalJobNameTaken = 190006
+    DeploymentCanonicalNetworkNameTaken = 190007
+    DeploymentNoNetworks = 190008
     DeploymentCanonicalNameTaken = 190009
+    DeploymentInvalidNetworkType = 190010
+    DeploymentUnknownTemplate = 190011
+    DeploymentDuplicateDiskTypeName = 190013
+    DeploymentInvalidProperty = 190014
     DeploymentDuplicateAvailabilityZoneName = 190017
     DeploymentInvalidMigratedFromJob = 190018
+    DeploymentInvalidResourceSpecification = 190019
     DeploymentIgnoredInstancesModification = 190020
     DeploymentIgnoredInstancesDeletion = 190021
     DeploymentDuplicateVariableName = 190022
     DeploymentRequired = 190024
 
+    DiskTypeInvalidDiskSize = 200001
+    IncompatibleFeatures = 210001
     CloudDiskMissing = 390002
     AgentJobNotRunning = 400007
     AgentDiskOutOfSync = 400010
+    DnsInvalidCanonicalName = 420001
     ConfigNotFound = 440012
     RpcRemoteException = 450001
     RpcTimeout = 450002
@@ -118,9 +141,18 @@ class Code(IntEnum):
     DeletingPersistentDiskError = 520000
     AttachDiskErrorUnknownInstance = 520001
     AttachDiskNoPersistentDisk = 520002
+    RuntimeInvalidReleaseVersion = 530001
+    AddonReleaseNotListedInReleases = 530002
+    RuntimeInvalidDeploymentRelease = 530003
+    AddonIncompleteFilterJobSection = 530004
+    AddonIncompleteFilterStemcellSection = 530005
+    AddonDeploymentFilterNotAllowed = 530006
     ConfigServerFetchError = 540001
     ConfigServerGenerationError = 540005
+    CpiDuplicateName = 550000
     CpiNotFound = 550001
+    FeaturesInvalidFormat = 560001
+    CloudConfigMergeError = 570000
     InvalidYamlError = 710000
 
     BadUsage = 900000
