@@ -1,0 +1,88 @@
+"""The `spec` file of a job. Release authors keep keys of their own there, so unknown ones pass unremarked."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+from planners.catalog import ConsumedLink, JobSpec, ProvidedLink
+from planners.codes import Code
+from planners.documents.tree import plain
+from planners.errors import DirectorError, Findings
+from planners.manifests.scalars import kind_of, to_text
+from planners.manifests.sections import Section
+
+
+def read_job_spec(document: object, fingerprint: str) -> JobSpec:
+    """Raises a `DirectorError` with all that is wrong in the spec."""
+    findings = Findings()
+    spec = Section.of(document, "the job spec", findings)
+    if spec is None:
+        raise DirectorError.of(findings.errors)
+    name = spec.name() or ""
+    if name:
+        spec.label = f"the spec of job {name!r}"
+    templates = _templates(spec)
+    spec.shape_code = Code.JobInvalidPackageSpec
+    packages = tuple(dict.fromkeys(spec.texts("packages")))
+    spec.shape_code = Code.JobInvalidPropertySpec
+    properties = _properties(spec)
+    spec.shape_code = Code.JobInvalidLinkSpec
+    provides = tuple(read_provided_links(spec, "provides"))
+    consumes = tuple(
+        ConsumedLink(link_name, link_type, bool(link.flag("optional")))
+        for link_name, link_type, link in _links(spec, "consumes")
+    )
+    findings.raise_errors()
+    return JobSpec(name, fingerprint, templates, packages, properties, provides, consumes)
+
+
+def read_provided_links(owner: Section, key: str) -> Iterator[ProvidedLink]:
+    for name, link_type, link in _links(owner, key):
+        yield ProvidedLink(name, link_type, link.texts("properties"))
+
+
+def _links(owner: Section, key: str) -> Iterator[tuple[str, str, Section]]:
+    seen = set()
+    for link in owner.sections(key, "link"):
+        name, link_type = link.text("name", required=True), link.text("type", required=True)
+        if name in seen:
+            link.reject("name", Code.JobDuplicateLinkName, f"it is listed twice under {key!r}", "remove one of them")
+        elif name is not None and link_type is not None:
+            seen.add(name)
+            yield name, link_type, link
+
+
+def _templates(spec: Section) -> dict[str, str]:
+    section = spec.section("templates")
+    if section is None:
+        return {}
+    templates = {}
+    for key in section.values:
+        source, destination = to_text(key) or "", section.text(key)
+        if destination is None:
+            continue
+        for path in (source, destination):
+            if not _stays_inside(path):
+                cause = f"{path!r} is not the path of a file inside the job's folder"
+                section.reject(key, Code.JobInvalidArchive, cause, "use a relative path without '..'")
+        templates[source] = destination
+    return templates
+
+
+def _stays_inside(text: str) -> bool:
+    path = PurePosixPath(text)
+    return bool(path.parts) and text.isprintable() and not path.is_absolute() and ".." not in path.parts
+
+
+def _properties(spec: Section) -> dict[str, Any]:
+    section = spec.section("properties")
+    if section is None:
+        return {}
+    defaults = {}
+    for key, definition in section.values.items():
+        if name := to_text(key):
+            defaults[name] = plain(definition.get("default")) if isinstance(definition, dict) else None
+        else:
+            cause = f"a property's name must be text, but is {kind_of(key)}"
+            section.reject(key, Code.JobInvalidPropertySpec, cause, "put the name in quotes")
+    return defaults

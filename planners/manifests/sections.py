@@ -1,0 +1,222 @@
+"""Reads a document key by key, recording each problem and going on, so that all of them are reported at once."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from planners.codes import Code
+from planners.documents.tree import location_of, plain
+from planners.errors import Findings, Location
+from planners.manifests.scalars import kind_of, name_flaw, placeholder_name, to_integer, to_text, variables_in
+from planners.manifests.spelling import meant_key
+
+T = TypeVar("T")
+
+
+class Word(NamedTuple):
+    """Text and where it was written."""
+
+    text: str
+    at: Location | None
+
+
+class Section:
+    """A mapping in a document.
+
+    A reader gives None (or nothing) for a value that is absent or wrong, and has then reported the fault, if it is one.
+    `has_errors` and `is_faulty` let callers keep quiet about whatever only follows from that.
+    """
+
+    def __init__(
+        self,
+        values: Mapping[Any, Any],
+        label: str,
+        findings: Findings,
+        at: Location | None = None,
+        parent: "Section | None" = None,
+    ) -> None:
+        self.values = values
+        self.label = label
+        self.findings = findings
+        self.start = at or location_of(values)
+        self.has_errors = False
+        self.shape_code: Code | None = parent.shape_code if parent else None
+        """Replaces the generic codes for a missing key or a wrong type, where BOSH has one of its own."""
+        self._parent = parent
+        self._faulty: set[object] = set()
+
+    @classmethod
+    def of(cls, document: object, label: str, findings: Findings) -> "Section | None":
+        """The top of a document."""
+        if isinstance(document, dict):
+            return cls(document, label, findings)
+        cause = f"{label} must be a mapping of keys to values, but is {kind_of(document)}"
+        findings.error(Code.ValidationInvalidType, cause, "check that this is the right file", location_of(document))
+        return None
+
+    def __contains__(self, key: str) -> bool:
+        """Whether the author gave this key, or tried to."""
+        return self.values.get(key) is not None or key in self._faulty
+
+    def at(self, key: object) -> Location | None:
+        return (location_of(self.values, key) if key in self.values else None) or self.start
+
+    def is_faulty(self, key: str) -> bool:
+        return key in self._faulty
+
+    def error(self, code: Code, cause: str, fix: str | None, at: Location | None) -> None:
+        self.findings.error(code, f"{self.label}: {cause}", fix, at)
+        self.spoil()
+
+    def reject(self, key: object, code: Code, cause: str, fix: str | None = None) -> None:
+        self._faulty.add(key)
+        self.error(code, cause, fix, self.at(key))
+
+    def warn(self, key: object, text: str) -> None:
+        self.findings.warn(f"{self.label}: {text}", self.at(key))
+
+    def spoil(self) -> None:
+        """Note that this section, and so each one around it, could not be read in full."""
+        self.has_errors = True
+        if self._parent:
+            self._parent.spoil()
+
+    def allow(self, known: Collection[str]) -> None:
+        """A near miss of a known key is an error; any other unknown key is a warning."""
+        for key in self.values:
+            if key in known:
+                continue
+            written = to_text(key) or kind_of(key)
+            if meant := meant_key(written, known):
+                self._faulty.add(meant)
+                self.reject(key, Code.ValidationExtraField, f"unknown key {written!r}", f"did you mean {meant!r}?")
+            else:
+                self.warn(key, f"unknown key {written!r} is ignored")
+
+    def read(self, key: Any, convert: Callable[[Any], T | None], wanted: str, required: bool = False) -> T | None:
+        """The value as `convert` gives it; `convert` refuses a value by giving None."""
+        if key in self.values:
+            result = self._convert(self.values[key], convert, repr(key), wanted, self.at(key))
+            if result is None:
+                self._faulty.add(key)
+            return result
+        if required and key not in self._faulty:
+            code = self.shape_code or Code.ValidationMissingField
+            self.reject(key, code, f"{key!r} is missing", f"add {key!r}, {wanted}")
+        return None
+
+    def text(self, key: Any, required: bool = False) -> str | None:
+        return self.read(key, to_text, "text", required)
+
+    def word(self, key: str, required: bool = False) -> Word | None:
+        text = self.text(key, required)
+        return None if text is None else Word(text, self.at(key))
+
+    def name(self, key: str = "name", required: bool = True) -> str | None:
+        """Text that is safe in a path and in a log."""
+        name = self.text(key, required)
+        if name is not None and (flaw := name_flaw(name)):
+            self.reject(key, Code.ValidationInvalidValue, f"{key!r} {flaw}", "use letters, digits, '-' and '_'")
+            return None
+        return name
+
+    def choice(self, key: str, choices: Collection[str], code: Code = Code.ValidationInvalidValue) -> str | None:
+        text = self.text(key)
+        if text is not None and text not in choices:
+            self.reject(key, code, f"{key!r} cannot be {text!r}", f"use one of ({', '.join(choices)})")
+            return None
+        return text
+
+    def integer(
+        self, key: str, required: bool = False, minimum: int = 0, too_small: Code = Code.ValidationViolatedMin
+    ) -> int | None:
+        number = self.read(key, to_integer, "a whole number", required)
+        if number is not None and number < minimum:
+            self.reject(key, too_small, f"{key!r} is {number}", f"use {minimum} or more")
+            return None
+        return number
+
+    def flag(self, key: str) -> bool | None:
+        return self.read(key, lambda value: value if isinstance(value, bool) else None, "true or false")
+
+    def section(self, key: Any, label: str | None = None, required: bool = False) -> "Section | None":
+        values = self._container(key, dict, "a mapping", required)
+        if values is None:
+            return None
+        return Section(values, label or f"{self.label}, {key}", self.findings, self.at(key), self)
+
+    def data(self, key: str) -> dict[Any, Any]:
+        """A free-form mapping that is passed on as it is, so it must hold no variable."""
+        values = self._container(key, dict, "a mapping") or {}
+        self._report_variables(values, repr(key), self.at(key))
+        return plain(values)  # type: ignore[no-any-return]
+
+    def open_data(self, key: str) -> Mapping[Any, Any]:
+        """A free-form mapping, uncopied, whose variables may get their values later."""
+        if name := placeholder_name(self.values.get(key)):
+            self.warn(key, f"{key!r} is unknown until (({name})) has a value")
+            return {}
+        return self._container(key, dict, "a mapping") or {}
+
+    def entries(self, key: str, convert: Callable[[Any], T | None], wanted: str) -> Iterator[tuple[T, Location | None]]:
+        """Each entry of a list that `convert` accepts, with its place."""
+        items = self._container(key, list | tuple, "a list") or ()
+        for position, item in enumerate(items):
+            at = location_of(items, position) or self.at(key)
+            result = self._convert(item, convert, f"entry {position + 1} of {key!r}", wanted, at)
+            if result is None:
+                self._faulty.add(key)
+            else:
+                yield result, at
+
+    def words(self, key: str) -> list[Word]:
+        return [Word(*entry) for entry in self.entries(key, to_text, "text")]
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        return tuple(word.text for word in self.words(key))
+
+    def sections(self, key: str, noun: str, required: bool = False, named_by: str = "name") -> Iterator["Section"]:
+        """The mappings in a list, each labelled by `noun` and its name."""
+        if required and self._container(key, list | tuple, "a list", required) is None:
+            return
+        prefix = f"{self.label}, " if self._parent else ""
+        entries = self.entries(key, lambda item: item if isinstance(item, dict) else None, "a mapping")
+        for position, (values, at) in enumerate(entries, start=1):
+            name = to_text(values.get(named_by))
+            title = repr(name) if name and name.isprintable() else f"#{position}"
+            yield Section(values, f"{prefix}{noun} {title}", self.findings, at, self)
+
+    def _container(self, key: Any, kind: Any, wanted: str, required: bool = False) -> Any:
+        """An optional list or mapping that is left empty counts as absent."""
+        if self.values.get(key) is None and not required:
+            return None
+        return self.read(key, lambda value: value if isinstance(value, kind) else None, wanted, required)
+
+    def _convert(
+        self, value: object, convert: Callable[[Any], T | None], subject: str, wanted: str, at: Location | None
+    ) -> T | None:
+        if isinstance(value, str) and "((" in value and self._report_variables(value, subject, at):
+            return None
+        result = convert(value)
+        if result is None:
+            cause = f"{subject} must be {wanted}, but is {kind_of(value)}"
+            self.error(self.shape_code or Code.ValidationInvalidType, cause, _type_fix(value, wanted), at)
+        return result
+
+    def _report_variables(self, value: object, subject: str, at: Location | None) -> bool:
+        names = list(variables_in(value))
+        for name in names:
+            cause = f"{subject} uses the variable (({name})), which has no value"
+            self.error(Code.ConfigServerFetchError, cause, "give it one with -v, -l or a vars store", at)
+        return bool(names)
+
+
+def _type_fix(value: object, wanted: str) -> str:
+    if isinstance(value, bool) and wanted == "text":
+        return "put it in quotes: YAML reads yes, no, on, off, y, n, true and false as booleans"
+    if isinstance(value, str) and wanted == "true or false":
+        return "write true or false without quotes"
+    if isinstance(value, str) and wanted == "a whole number":
+        return "write it in digits, with no unit and no leading zero"
+    if wanted == "a list":
+        return "start each entry with '- ', or write [] for none"
+    return f"give {wanted}"
