@@ -151,6 +151,7 @@ class Code(IntEnum):
     ConfigServerGenerationError = 540005
     CpiDuplicateName = 550000
     CpiNotFound = 550001
+    VariablesInvalidFormat = 560000
     FeaturesInvalidFormat = 560001
     CloudConfigMergeError = 570000
     InvalidYamlError = 710000
