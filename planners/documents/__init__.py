@@ -1,1 +1,27 @@
 """YAML documents that remember where each value was written, with ops files and ((variables))."""
+
+from planners.documents.interpolation import Interpolated, interpolate, references
+from planners.documents.loader import load, read
+from planners.documents.operations import Operation, apply_ops, parse_ops
+from planners.documents.paths import find
+from planners.documents.text import read_text
+from planners.documents.variables import UpdateMode, VariableDefinition, read_definitions
+from planners.documents.writer import dump, to_json
+
+__all__ = [
+    "Interpolated",
+    "Operation",
+    "UpdateMode",
+    "VariableDefinition",
+    "apply_ops",
+    "dump",
+    "find",
+    "interpolate",
+    "load",
+    "parse_ops",
+    "read",
+    "read_definitions",
+    "read_text",
+    "references",
+    "to_json",
+]

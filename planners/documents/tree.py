@@ -77,3 +77,19 @@ def plain(value: Any) -> Any:
     if isinstance(value, WrittenFloat):
         return float(value)
     return int(value) if isinstance(value, WrittenInt) else value
+
+
+def kind_of(value: object) -> str:
+    """What an error may say about a value without showing it."""
+    return next((kind for types, kind in _KINDS if isinstance(value, types)), type(value).__name__)
+
+
+_KINDS: tuple[tuple[type | tuple[type, ...], str], ...] = (
+    (type(None), "null"),
+    (bool, "a boolean"),
+    (int, "an integer"),
+    (float, "a decimal number"),
+    (str, "a string"),
+    (dict, "a mapping"),
+    ((list, tuple), "a list"),
+)

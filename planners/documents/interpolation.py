@@ -1,0 +1,141 @@
+"""Fills in ((variables)). No error here shows a variable's value."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from planners.codes import Code
+from planners.documents.expansion import CONTAINERS, check_size, expand, shallow_copy, too_large
+from planners.documents.paths import INDEX
+from planners.documents.tree import Map, kind_of, location_of
+from planners.errors import DirectorError, Findings, Location, suggest
+from planners.limits import MAX_EXPANDED_CHARACTERS
+
+_REFERENCE = re.compile(r"\(\( ?!?([-/.\w]+) ?\)\)")
+_Trail = tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Interpolated:
+    """`used` and `missing` name variables: for `((db.host))` that is `db`. A missing one has its first mention."""
+
+    document: Any = field(repr=False)
+    used: frozenset[str]
+    missing: Mapping[str, Location | None]
+
+
+def interpolate(document: Any, values: Mapping[str, Any], *, skip_nested: bool = False) -> Interpolated:
+    """A new document, with unknown variables left in place. References inside a variable's value are not followed.
+
+    `skip_nested` leaves alone the inline manifests and ops of `deployments`, whose variables are the children's.
+    """
+    check_size(document)
+    filler = _Filler(values, skip_nested)
+    filled = filler.fill(document, location_of(document), ())
+    filler.findings.raise_errors()
+    return Interpolated(expand(filled), frozenset(filler.used), filler.missing)
+
+
+def references(value: Any) -> set[str]:
+    """The full dotted names that a value mentions, in its keys too."""
+    check_size(value)
+    return {name for text in _strings(value) for name in _REFERENCE.findall(text)}
+
+
+def variable_of(reference: str) -> str:
+    return reference.partition(".")[0]
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, CONTAINERS):
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+class _Filler:
+    def __init__(self, values: Mapping[str, Any], skip_nested: bool) -> None:
+        self._values = values
+        self._skip_nested = skip_nested
+        self._characters = 0
+        self.used: set[str] = set()
+        self.missing: dict[str, Location | None] = {}
+        self.findings = Findings()
+
+    def fill(self, node: Any, at: Location | None, trail: _Trail) -> Any:
+        if isinstance(node, str):
+            return self._fill_text(node, at) if "((" in node else node
+        if not isinstance(node, CONTAINERS) or (self._skip_nested and _is_inline_child(trail)):
+            return node
+        copy = shallow_copy(node)
+        for key, item in node.items() if isinstance(node, dict) else enumerate(node):
+            copy[key] = self.fill(item, location_of(node, key) or at, (*trail, key))
+        if isinstance(copy, dict) and any(isinstance(key, str) and "((" in key for key in copy):
+            return self._fill_keys(copy, at)
+        return copy
+
+    def _fill_keys(self, node: dict[Any, Any], at: Location | None) -> dict[Any, Any]:
+        filled = Map(node.at) if isinstance(node, Map) else {}
+        for key, item in node.items():
+            key_at = location_of(node, key) or at
+            new_key = self.fill(key, key_at, ())
+            if isinstance(new_key, CONTAINERS):
+                cause = f"{key} is used as a key, but is {kind_of(new_key)}"
+                self.findings.error(Code.InterpolationFailed, cause, "give it a string", key_at)
+            elif new_key != key or key not in filled:  # A key that a variable supplies wins over a literal one.
+                filled[new_key] = item
+                if isinstance(filled, Map):
+                    filled.locations[new_key] = key_at
+        return filled
+
+    def _fill_text(self, text: str, at: Location | None) -> Any:
+        for reference in dict.fromkeys(_REFERENCE.findall(text)):
+            name = variable_of(reference)
+            if name not in self._values:
+                self.missing.setdefault(name, at)
+                continue
+            self.used.add(name)
+            with self.findings.collecting():
+                value = _part_of(self._values[name], reference, at)
+                if _REFERENCE.fullmatch(text):
+                    return value
+                text = self._splice(text, reference, value, at)
+        return text
+
+    def _splice(self, text: str, reference: str, value: Any, at: Location | None) -> str:
+        if isinstance(value, bool) or not isinstance(value, str | int):
+            cause = f"variable {reference!r} is {kind_of(value)}, but only strings and integers can go inside a string"
+            fix = "quote the variable's value where it is set, or use the variable as a whole value"
+            raise DirectorError(Code.InterpolationFailed, cause, fix, at)
+        replacement = str(value)
+        for spelling in (f"(({reference}))", f"((!{reference}))"):
+            self._characters += text.count(spelling) * len(replacement)
+            if self._characters > MAX_EXPANDED_CHARACTERS:
+                raise too_large(None)
+            text = text.replace(spelling, replacement)
+        return text
+
+
+def _is_inline_child(trail: _Trail) -> bool:
+    """Asked of containers only: file names under `manifest` and `ops` are the parent's, and so are filled in."""
+    match trail:
+        case ("deployments", int(), "manifest") | ("deployments", int(), "ops", _):
+            return True
+    return False
+
+
+def _part_of(value: Any, reference: str, at: Location | None) -> Any:
+    _, dotted, path = reference.partition(".")
+    for part in re.split("[./]", path) if dotted else ():
+        if isinstance(value, Mapping) and part in value:
+            value = value[part]
+        elif isinstance(value, list | tuple) and INDEX.fullmatch(part) and -len(value) <= int(part) < len(value):
+            value = value[int(part)]
+        else:
+            keys = [key for key in value if isinstance(key, str)] if isinstance(value, Mapping) else []
+            cause = f"cannot fill in (({reference})): {part!r} is looked up in {kind_of(value)} that does not have it"
+            fix = suggest(part, keys, "add it to the variable's value")
+            raise DirectorError(Code.InterpolationFailed, cause, fix, at)
+    return value

@@ -1,0 +1,137 @@
+"""Builds a tree from the parser's events, without recursion, by the `bosh` CLI's rules."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from yaml import AliasEvent, CollectionEndEvent, MappingStartEvent, ScalarEvent
+
+from planners.codes import Code
+from planners.documents.expansion import expand, too_deep, too_large
+from planners.documents.scalars import STANDARD_TAG, resolve, resolve_tagged
+from planners.documents.syntax import events
+from planners.documents.text import decode, read_bytes
+from planners.documents.tree import Map, Seq
+from planners.errors import DirectorError, Location
+from planners.limits import MAX_EXPANDED_VALUES, MAX_NESTING
+
+_NO_KEY = object()
+_MERGE = object()
+
+
+def load(source: str | bytes, name: str, *, keys_are_names: bool = False) -> Any:
+    """The first document of YAML or JSON text, or None if it is empty. `name` is the file in locations and errors.
+
+    With `keys_are_names` the top-level keys stay as typed, so that a variable called `n` is not the key `false`.
+    """
+    return _Builder(name, keys_are_names).build(events(decode(source, name), name))
+
+
+def read(path: str | Path, *, keys_are_names: bool = False) -> Any:
+    return load(read_bytes(path), str(path), keys_are_names=keys_are_names)
+
+
+@dataclass(slots=True)
+class _Open:
+    """A container whose end has not come yet, and the key that waits for its value."""
+
+    node: Map | Seq
+    key: Any = _NO_KEY
+    key_at: Location | None = None
+
+
+class _Builder:
+    def __init__(self, name: str, keys_are_names: bool) -> None:
+        self._line = cache(partial(Location, name))
+        self._keys_are_names = keys_are_names
+        self._documents = Seq()
+        self._open = [_Open(self._documents)]
+        self._anchors: dict[str, Any] = {}
+        self._values = 0
+
+    def build(self, stream: Iterable[Any]) -> Any:
+        for event in stream:
+            at = self._line(event.start_mark.line + 1)
+            if isinstance(event, ScalarEvent):
+                self._add(self._anchor(event, self._scalar(event, at)), at, event)
+            elif isinstance(event, CollectionEndEvent):
+                node = self._open.pop().node
+                self._add(node, node.at)
+            elif isinstance(event, AliasEvent):
+                self._add(self._follow(event.anchor, at), at)
+            elif len(self._open) > MAX_NESTING:
+                raise too_deep(at)
+            else:
+                node = Map(at) if isinstance(event, MappingStartEvent) else Seq(at)
+                self._open.append(_Open(self._anchor(event, node)))
+        document = self._documents[0] if self._documents else None
+        return expand(document) if self._anchors else document
+
+    def _scalar(self, event: Any, at: Location) -> Any:
+        if event.tag is None:
+            return event.value if event.style else resolve(event.value)
+        try:
+            return resolve_tagged(event.value, event.tag)
+        except ValueError:
+            fix = "remove the tag; a !!binary value must be UTF-8 text in base64"
+            raise _invalid("the value is not what its !!tag says", fix, at) from None
+
+    def _anchor(self, event: Any, value: Any) -> Any:
+        if event.anchor is not None:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _follow(self, anchor: str, at: Location) -> Any:
+        if anchor not in self._anchors:
+            fix = "define the &anchor earlier in the same file, or quote a value that starts with '*'"
+            raise _invalid("an alias names an anchor that is not defined", fix, at)
+        value = self._anchors[anchor]
+        if any(value is parent.node for parent in self._open):
+            raise _invalid("an alias is recursive: it is inside its own anchor", "move the alias out of it", at)
+        return value
+
+    def _add(self, value: Any, at: Location | None, scalar: Any = None) -> None:
+        self._count(1, at)
+        parent = self._open[-1]
+        if isinstance(parent.node, Seq):
+            parent.node.append(value)
+            parent.node.locations.append(at)
+        elif parent.key is _NO_KEY:
+            parent.key, parent.key_at = self._key(value, at, scalar), at
+        else:
+            if parent.key is _MERGE:
+                self._merge(parent.node, value, parent.key_at)
+            else:
+                parent.node[parent.key] = value
+                parent.node.locations[parent.key] = parent.key_at
+            parent.key = _NO_KEY
+
+    def _key(self, value: Any, at: Location | None, scalar: Any) -> Any:
+        if isinstance(value, Map | Seq):
+            fix = "quote a value such as {{name}}; a variable is written ((name))"
+            raise _invalid("a mapping or a list is used as a key", fix, at)
+        if scalar is None:
+            return value
+        if value == "<<" and (scalar.implicit[0] or scalar.tag == f"{STANDARD_TAG}merge"):
+            return _MERGE
+        return scalar.value if self._keys_are_names and len(self._open) == 2 else value
+
+    def _merge(self, target: Map, merged: Any, at: Location | None) -> None:
+        """A merge overrides the keys written above it; within a list of merges, the first has the last word."""
+        for source in reversed(merged) if isinstance(merged, Seq) else (merged,):
+            if not isinstance(source, Map):
+                raise _invalid("'<<' takes a mapping or a list of mappings", "merge the alias of a mapping", at)
+            self._count(len(source) + 1, at)
+            target.update(source)
+            target.locations.update(source.locations)
+
+    def _count(self, values: int, at: Location | None) -> None:
+        self._values += values
+        if self._values > MAX_EXPANDED_VALUES:
+            raise too_large(at)
+
+
+def _invalid(cause: str, fix: str, at: Location | None) -> DirectorError:
+    return DirectorError(Code.InvalidYamlError, f"invalid YAML: {cause}", fix, at)

@@ -1,0 +1,105 @@
+"""Writes documents as YAML that Go, Python and Ruby read alike, or as JSON."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from planners.documents.expansion import check_size
+from planners.documents.scalars import STANDARD_TAG, resolve
+from planners.documents.tree import WrittenFloat, WrittenInt
+
+_EMITTER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+_NEVER_FOLD = 2**30
+_PYYAML: Any = yaml.resolver.Resolver()
+# Symbols, words in any case, and numbers with commas or colons: strings to Go, but not to Ruby.
+_SPECIAL_IN_RUBY = re.compile(r":.*|yes|no|true|false|on|off|null|[-+]?\.(inf|nan)|[-+]?\d[\d_.]*[,:][\d_.,:]*", re.I)
+_OTHER_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+_WHOLE_FLOATS_PRINT_AS_INTEGERS_BELOW = 1e6
+
+
+def dump(value: Any) -> str:
+    """YAML that `load` reads back as `value`, with keys in their order and numbers as they were typed."""
+    check_size(value)
+    stream = (
+        yaml.StreamStartEvent(),
+        yaml.DocumentStartEvent(),
+        *_events(value),
+        yaml.DocumentEndEvent(),
+        yaml.StreamEndEvent(),
+    )
+    text: str = yaml.emit(stream, Dumper=_EMITTER, allow_unicode=True, width=_NEVER_FOLD)
+    return text.removesuffix("...\n") if text.endswith("\n...\n") else text
+
+
+def to_json(value: Any) -> str:
+    """Indented JSON with the values that the `bosh` CLI would print: `1.10` is 1.1 here, and `2.0` is 2."""
+    check_size(value)
+    return json.dumps(_json_value(value), indent=2)
+
+
+def _json_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_json_value(key): _json_value(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_json_value(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return _float_text(value)
+    if isinstance(value, float) and value.is_integer() and abs(value) < _WHOLE_FLOATS_PRINT_AS_INTEGERS_BELOW:
+        return int(value)
+    return value
+
+
+def _events(value: Any) -> Iterator[yaml.Event]:
+    if isinstance(value, dict):
+        yield yaml.MappingStartEvent(None, None, True, flow_style=False)
+        for key, item in value.items():
+            yield _scalar(key)
+            yield from _events(item)
+        yield yaml.MappingEndEvent()
+    elif isinstance(value, list | tuple):
+        yield yaml.SequenceStartEvent(None, None, True, flow_style=False)
+        for item in value:
+            yield from _events(item)
+        yield yaml.SequenceEndEvent()
+    else:
+        yield _scalar(value)
+
+
+def _scalar(value: Any) -> yaml.ScalarEvent:
+    if isinstance(value, str):
+        return yaml.ScalarEvent(None, None, (True, True), str(value), style=_style(value))
+    if isinstance(value, WrittenFloat):
+        # PyYAML takes `1e3` and `089` for strings; a tag keeps both the spelling and the number.
+        is_plain = _pyyaml_type(value.text) == "float"
+        return yaml.ScalarEvent(None, f"{STANDARD_TAG}float", (is_plain, False), value.text)
+    if isinstance(value, WrittenInt) and _pyyaml_type(value.text) == "int":
+        text = value.text
+    else:
+        text = _float_text(value) if isinstance(value, float) else json.dumps(value)
+    return yaml.ScalarEvent(None, None, (True, False), text)
+
+
+def _style(text: str) -> str | None:
+    """The emitter falls back on quotes by itself where the syntax needs them."""
+    if _OTHER_LINE_BREAKS.search(text):
+        return '"'
+    if "\n" in text:
+        return '"' if text.lstrip("\n").startswith("\t") or not text.strip() else "|"
+    is_plain = isinstance(resolve(text), str) and _pyyaml_type(text) == "str" and not _SPECIAL_IN_RUBY.fullmatch(text)
+    return None if is_plain else '"'
+
+
+def _pyyaml_type(text: str) -> str:
+    tag: str = _PYYAML.resolve(yaml.ScalarNode, text, (True, False))
+    return tag.removeprefix(STANDARD_TAG)
+
+
+def _float_text(value: float) -> str:
+    text = repr(float(value))
+    if not math.isfinite(value):
+        return text.replace("inf", ".inf").replace("nan", ".nan")
+    return text if "." in text else text.replace("e", ".0e")
