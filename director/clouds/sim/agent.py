@@ -1,0 +1,143 @@
+"""The agent's messages, each answered with its final value."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from director.clouds.base import AgentError
+from director.clouds.sim.cpi import new_id
+from director.clouds.sim.store import Disk, DiskUse, Store, Vm
+
+# The rest of a spec may hold secrets, and is not kept.
+_KEPT_FROM_SPEC = ("deployment", "name", "index", "id", "az", "networks", "persistent_disk", "configuration_hash")
+
+
+class Agent:
+    """Serves one message. Each public method is a message, and adds what it touched to the call's `line`."""
+
+    __slots__ = ("_line", "_start_latency", "_store", "_vm")
+
+    def __init__(self, store: Store, vm: Vm, line: dict[str, Any], start_latency: float) -> None:
+        self._store = store
+        self._vm = vm
+        self._line = line
+        self._start_latency = start_latency
+
+    def ping(self) -> str:
+        return "pong"
+
+    def info(self) -> dict[str, int]:
+        return {"api_version": 1}
+
+    def get_state(self, detail: object = None) -> dict[str, Any]:
+        now = self._line["end"]
+        state = self._store.spec(self._vm.cid)
+        job_state = self._vm.job_state(now)
+        state["agent_id"] = self._vm.agent_id
+        state["job_state"] = job_state
+        state["processes"] = [{"name": job, "state": job_state} for job in _job_names(state)]
+        if job_state == "starting":
+            state["ready_in"] = self._vm.ready_at - now
+        return state
+
+    def update_settings(self, settings: object) -> str:
+        return "ok"
+
+    def upload_blob(self, blob: Mapping[str, str]) -> str:
+        return blob["blob_id"]
+
+    def prepare(self, spec: object) -> str:
+        return "prepared"
+
+    def apply(self, spec: Mapping[str, Any]) -> str:
+        kept = {key: spec[key] for key in _KEPT_FROM_SPEC if key in spec}
+        job = spec.get("job") or {}
+        templates = [{"name": each["name"], "version": each.get("version")} for each in job.get("templates") or ()]
+        kept["job"] = {"name": job.get("name"), "templates": templates}
+        # An instance keeps its VM when `migrated_from` renames it.
+        instance = self._line.get("instance", self._vm.instance)
+        self._store.update_vm(self._vm, spec=json.dumps(kept), instance=instance)
+        return "applied"
+
+    def start(self) -> str:
+        now, ready_at = self._line["end"], self._vm.ready_at
+        if ready_at is None:
+            ready_at = now + self._start_latency
+            self._store.update_vm(self._vm, ready_at=ready_at)
+        self._line["end"] = max(now, ready_at)
+        return "started"
+
+    def drain(self, kind: str, spec: object = None) -> int:
+        return 0
+
+    def stop(self) -> str:
+        if self._vm.ready_at is not None:
+            self._store.update_vm(self._vm, ready_at=None)
+        return "stopped"
+
+    def run_script(self, script: str, options: object = None) -> dict[str, Any]:
+        self._line["script"] = script
+        return {}
+
+    def run_errand(self, job: str | None = None) -> dict[str, Any]:
+        if job is not None and job not in _job_names(self._store.spec(self._vm.cid)):
+            raise AgentError(f"job {job} is not installed on VM {self._vm.cid}")
+        return {"exit_code": 0, "stdout": "", "stderr": ""}
+
+    def fetch_logs(self, kind: str, filters: object = None) -> dict[str, None]:
+        return {"blobstore_id": None, "sha1": None}
+
+    def compile_package(self, source: str, digest: str, name: str, version: str, needs: object) -> dict[str, Any]:
+        self._line["package"] = name
+        blob = new_id("compiled")
+        return {"result": {"blobstore_id": blob, "sha1": f"sha256:{hashlib.sha256(blob.encode()).hexdigest()}"}}
+
+    def list_disk(self) -> list[str]:
+        return [disk.cid for disk in self._store.disks_of(self._vm.cid) if disk.use is DiskUse.MOUNTED]
+
+    def add_persistent_disk(self, cid: str, hint: object) -> dict[str, Any]:
+        self._change_use(cid, DiskUse.NONE, DiskUse.ADDED)
+        return {}
+
+    def remove_persistent_disk(self, cid: str) -> dict[str, Any]:
+        self._change_use(cid, DiskUse.ADDED, DiskUse.NONE)
+        return {}
+
+    def mount_disk(self, cid: str) -> dict[str, Any]:
+        if self._need_attached(cid).use is DiskUse.NONE:
+            raise AgentError(f"disk {cid} is unknown to the agent: add_persistent_disk comes first")
+        self._store.update_disk(cid, use=DiskUse.MOUNTED)
+        self._line["disk"] = cid
+        return {}
+
+    def unmount_disk(self, cid: str) -> dict[str, str]:
+        self._change_use(cid, DiskUse.MOUNTED, DiskUse.ADDED)
+        return {"message": f"disk {cid} is not mounted now"}
+
+    def migrate_disk(self, old: str, new: str) -> dict[str, Any]:
+        contents = self._need_attached(old).contents
+        self._need_attached(new)
+        self._change_use(old, DiskUse.MOUNTED, DiskUse.ADDED)
+        self._store.update_disk(new, contents=contents, use=DiskUse.MOUNTED)
+        self._line.update(disk=new, from_disk=old, to_disk=new)
+        return {}
+
+    def _change_use(self, cid: str, before: DiskUse, after: DiskUse) -> None:
+        disk = self._store.disk(cid)
+        if disk and disk.vm == self._vm.cid and disk.use is before:
+            self._store.update_disk(cid, use=after)
+        self._line["disk"] = cid
+
+    def _need_attached(self, cid: str) -> Disk:
+        disk = self._store.disk(cid)
+        if disk is None or disk.vm != self._vm.cid:
+            raise AgentError(f"disk {cid} is not attached to VM {self._vm.cid}")
+        return disk
+
+
+AGENT_MESSAGES = {name: method for name, method in vars(Agent).items() if not name.startswith("_")}
+
+
+def _job_names(spec: Mapping[str, Any]) -> list[str]:
+    return [template["name"] for template in spec["job"]["templates"]] if "job" in spec else []

@@ -1,0 +1,154 @@
+"""The CPI's methods."""
+
+import os
+from collections.abc import Mapping
+from ipaddress import IPv6Address
+from typing import Any
+
+from director.clouds.base import BUILT_IN_STEMCELL, Context, CpiError
+from director.clouds.sim.store import Disk, Store, Vm
+
+
+def new_id(kind: str) -> str:
+    return f"{kind}-{os.urandom(8).hex()}"
+
+
+class Cpi:
+    """Serves one call. Each public method is a CPI method, and adds what it touched to the call's `line`."""
+
+    __slots__ = ("_context", "_line", "_store")
+
+    def __init__(self, store: Store, context: Context, line: dict[str, Any]) -> None:
+        self._store = store
+        self._context = context
+        self._line = line
+
+    def info(self) -> dict[str, Any]:
+        return {"api_version": 2, "stemcell_formats": ["sim"]}
+
+    def create_stemcell(self, image: str, cloud_properties: object, options: object = None) -> str:
+        cid = new_id("stemcell")
+        self._store.add_stemcell(cid)
+        self._line["stemcell"] = cid
+        return cid
+
+    def delete_stemcell(self, cid: str) -> None:
+        self._store.remove_stemcell(cid)
+        self._line["stemcell"] = cid
+
+    def calculate_vm_cloud_properties(self, resources: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(resources)
+
+    def create_vm(
+        self,
+        agent_id: str,
+        stemcell: str,
+        cloud_properties: object,
+        networks: Mapping[str, Mapping[str, Any]],
+        nearby_disks: object,
+        env: object,
+    ) -> list[Any]:
+        if stemcell != BUILT_IN_STEMCELL.name and not self._store.has_stemcell(stemcell):
+            raise CpiError("VMCreationFailed", f"stemcell {stemcell} does not exist")
+        given = {name: {**network, "ip": _address(network)} for name, network in networks.items()}
+        ips = list(dict.fromkeys(_canonical(network["ip"]) for network in given.values() if network["ip"]))
+        for ip in ips:
+            if holder := self._store.holder(ip):
+                raise CpiError("VMCreationFailed", f"address {ip} is in use by VM {holder}")
+        cid = new_id("vm")
+        self._store.add_vm(cid, agent_id, self._context.deployment, self._context.instance, ips)
+        self._line.update(vm=cid, ips=ips)
+        return [cid, given]
+
+    def delete_vm(self, cid: str) -> None:
+        self._store.remove_vm(self._need_vm(cid))
+
+    def has_vm(self, cid: str) -> bool:
+        self._line["vm"] = cid
+        return self._store.vm(cid) is not None
+
+    def find_vm(self, agent_id: str) -> str | None:
+        vm = self._store.vm_of_agent(agent_id)
+        if vm is None:
+            return None
+        self._line["vm"] = vm.cid
+        return vm.cid
+
+    def reboot_vm(self, cid: str) -> None:
+        self._store.update_vm(self._need_vm(cid), silent=False)
+
+    def set_vm_metadata(self, cid: str, metadata: object) -> None:
+        self._need_vm(cid)
+
+    def create_disk(self, size: int, cloud_properties: object, nearby_vm: str | None = None) -> str:
+        if not isinstance(size, int) or size <= 0:
+            raise CpiError("CloudError", f"a disk's size must be a positive number of MiB, not {size!r}")
+        if nearby_vm is not None:
+            self._need_vm(nearby_vm)
+        cid = new_id("disk")
+        self._store.add_disk(cid, size, new_id("contents"), self._context.request_id)
+        self._line["disk"] = cid
+        return cid
+
+    def delete_disk(self, cid: str) -> None:
+        disk = self._need_disk(cid)
+        if disk.vm:
+            raise CpiError("CloudError", f"disk {cid} is still attached to VM {disk.vm}")
+        self._store.remove_disk(cid)
+
+    def has_disk(self, cid: str) -> bool:
+        self._line["disk"] = cid
+        return self._store.disk(cid) is not None
+
+    def find_disk(self, request_id: str) -> str | None:
+        disk = self._store.disk_of_request(request_id)
+        if disk is None:
+            return None
+        self._line["disk"] = disk.cid
+        return disk.cid
+
+    def attach_disk(self, vm: str, cid: str) -> str:
+        self._need_vm(vm)
+        disk = self._need_disk(cid)
+        if disk.vm not in (None, vm):
+            raise CpiError("CloudError", f"disk {cid} is already attached to VM {disk.vm}")
+        self._store.update_disk(cid, vm=vm)
+        return f"/dev/disk/by-id/{cid}"
+
+    def detach_disk(self, vm: str, cid: str) -> None:
+        self._need_vm(vm)
+        if self._need_disk(cid).vm != vm:
+            raise CpiError("DiskNotAttached", f"disk {cid} is not attached to VM {vm}")
+        self._store.detach_disk(cid)
+
+    def get_disks(self, vm: str) -> list[str]:
+        self._need_vm(vm)
+        return [disk.cid for disk in self._store.disks_of(vm)]
+
+    def set_disk_metadata(self, cid: str, metadata: object) -> None:
+        self._need_disk(cid)
+
+    def _need_vm(self, cid: str) -> Vm:
+        vm = self._store.vm(cid)
+        if vm is None:
+            raise CpiError("VMNotFound", f"VM {cid} does not exist")
+        self._line["vm"] = cid
+        return vm
+
+    def _need_disk(self, cid: str) -> Disk:
+        disk = self._store.disk(cid)
+        if disk is None:
+            raise CpiError("DiskNotFound", f"disk {cid} does not exist")
+        self._line["disk"] = cid
+        return disk
+
+
+CPI_METHODS = {name: method for name, method in vars(Cpi).items() if not name.startswith("_")}
+
+
+def _address(network: Mapping[str, Any]) -> str | None:
+    return None if network.get("type") == "dynamic" else network.get("ip")
+
+
+def _canonical(ip: str) -> str:
+    return str(IPv6Address(ip)) if ":" in ip else ip

@@ -1,0 +1,196 @@
+"""The cloud's own records, in SQLite. Whoever uses a `Store` holds the lock of its `Journal`."""
+
+import json
+import sqlite3
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_SETUP = """
+PRAGMA page_size = 1024;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = OFF;
+PRAGMA cache_size = -32000;
+PRAGMA wal_autocheckpoint = 10000;
+CREATE TABLE IF NOT EXISTS vms (
+    cid TEXT UNIQUE, agent_id TEXT, deployment TEXT, instance TEXT,
+    ready_at REAL, silent INTEGER DEFAULT 0, failing INTEGER DEFAULT 0, ips TEXT, spec TEXT DEFAULT '{}'
+);
+CREATE INDEX IF NOT EXISTS vms_by_agent ON vms (agent_id);
+CREATE TABLE IF NOT EXISTS addresses (ip TEXT PRIMARY KEY, vm TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS disks (
+    cid TEXT UNIQUE, size INTEGER, contents TEXT, vm TEXT, use INTEGER DEFAULT 0, request_id TEXT
+);
+CREATE INDEX IF NOT EXISTS disks_by_vm ON disks (vm);
+CREATE INDEX IF NOT EXISTS disks_by_request ON disks (request_id);
+CREATE TABLE IF NOT EXISTS stemcells (cid TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS faults (key TEXT PRIMARY KEY, fired INTEGER) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS last_change (id INTEGER PRIMARY KEY, ticket INTEGER, line BLOB);
+"""
+_VMS = "SELECT cid, agent_id, deployment, instance, ready_at, silent, failing FROM vms"
+_DISKS = "SELECT cid, size, contents, vm, use FROM disks"
+
+
+class Vm(NamedTuple):
+    cid: str
+    agent_id: str
+    deployment: str | None
+    instance: str | None
+    ready_at: float | None
+    """When its jobs are up; None while they are stopped."""
+    silent: bool
+    failing: bool
+
+    def job_state(self, now: float) -> str:
+        if self.ready_at is None:
+            return "stopped"
+        if now < self.ready_at:
+            return "starting"
+        return "failing" if self.failing else "running"
+
+
+class DiskUse(IntEnum):
+    """What the agent of its VM has done with a disk."""
+
+    NONE = 0
+    ADDED = 1
+    MOUNTED = 2
+
+
+class Disk(NamedTuple):
+    cid: str
+    size: int
+    contents: str
+    """Stands for the data: each new disk has its own token, and only `migrate_disk` copies it."""
+    vm: str | None
+    use: DiskUse
+
+
+class Store:
+    """The first write opens a transaction, so a call that changes nothing pays for none."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path)
+        self._db.executescript(_SETUP)
+        self._cached_vms: dict[str, Vm] = {}
+
+    @property
+    def changed(self) -> bool:
+        return self._db.in_transaction
+
+    def commit(self, ticket: int, line: bytes) -> None:
+        """Commit the changes together with the line that tells of them."""
+        self._db.execute("REPLACE INTO last_change VALUES (1, ?, ?)", (ticket, line))
+        self._db.commit()
+
+    def committed_line(self, ticket: int) -> bytes:
+        return self._value("SELECT line FROM last_change WHERE ticket = ?", ticket) or b""
+
+    def rollback(self) -> None:
+        self._db.rollback()
+        self.drop_cache()
+
+    def drop_cache(self) -> None:
+        """Call this when another `Store` may have written."""
+        self._cached_vms.clear()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def vms(self) -> list[Vm]:
+        return list(map(Vm._make, self._db.execute(f"{_VMS} ORDER BY rowid")))
+
+    def vm(self, cid: str) -> Vm | None:
+        row = self._db.execute(f"{_VMS} WHERE cid = ?", (cid,)).fetchone()
+        return Vm._make(row) if row else None
+
+    def vm_of_agent(self, agent_id: str) -> Vm | None:
+        """A repeated `create_vm` gives an agent id two VMs, as on a real cloud; this is the newer."""
+        vm = self._cached_vms.get(agent_id)
+        if vm is None:
+            row = self._db.execute(f"{_VMS} WHERE agent_id = ? ORDER BY rowid DESC LIMIT 1", (agent_id,)).fetchone()
+            if row:
+                vm = self._cached_vms[agent_id] = Vm._make(row)
+        return vm
+
+    def add_vm(self, cid: str, agent_id: str, deployment: str | None, instance: str | None, ips: list[str]) -> None:
+        self._cached_vms.pop(agent_id, None)
+        self._db.execute(
+            "INSERT INTO vms (cid, agent_id, deployment, instance, ips) VALUES (?, ?, ?, ?, ?)",
+            (cid, agent_id, deployment, instance, " ".join(ips)),
+        )
+        self._db.executemany("INSERT INTO addresses VALUES (?, ?)", [(ip, cid) for ip in ips])
+
+    def update_vm(self, vm: Vm, **columns: object) -> None:
+        self._cached_vms.pop(vm.agent_id, None)
+        self._update("vms", vm.cid, columns)
+
+    def remove_vm(self, vm: Vm) -> None:
+        self._cached_vms.pop(vm.agent_id, None)
+        self._db.executemany("DELETE FROM addresses WHERE ip = ?", [(ip,) for ip in self.ips(vm.cid)])
+        self._db.execute("UPDATE disks SET vm = NULL, use = 0 WHERE vm = ?", (vm.cid,))
+        self._db.execute("DELETE FROM vms WHERE cid = ?", (vm.cid,))
+
+    def ips(self, vm: str) -> list[str]:
+        return (self._value("SELECT ips FROM vms WHERE cid = ?", vm) or "").split()
+
+    def holder(self, ip: str) -> str | None:
+        return self._value("SELECT vm FROM addresses WHERE ip = ?", ip) or None
+
+    def spec(self, vm: str) -> dict[str, Any]:
+        spec: dict[str, Any] = json.loads(self._value("SELECT spec FROM vms WHERE cid = ?", vm))
+        return spec
+
+    def disks(self) -> list[Disk]:
+        return self._disks("")
+
+    def disk(self, cid: str) -> Disk | None:
+        return next(iter(self._disks("WHERE cid = ?", cid)), None)
+
+    def disks_of(self, vm: str) -> list[Disk]:
+        return self._disks("WHERE vm = ?", vm)
+
+    def disk_of_request(self, request_id: str) -> Disk | None:
+        return next(reversed(self._disks("WHERE request_id = ?", request_id)), None)
+
+    def add_disk(self, cid: str, size: int, contents: str, request_id: str | None) -> None:
+        self._db.execute(
+            "INSERT INTO disks (cid, size, contents, request_id) VALUES (?, ?, ?, ?)", (cid, size, contents, request_id)
+        )
+
+    def update_disk(self, cid: str, **columns: object) -> None:
+        self._update("disks", cid, columns)
+
+    def detach_disk(self, cid: str) -> None:
+        self.update_disk(cid, vm=None, use=DiskUse.NONE)
+
+    def remove_disk(self, cid: str) -> None:
+        self._db.execute("DELETE FROM disks WHERE cid = ?", (cid,))
+
+    def has_stemcell(self, cid: str) -> bool:
+        return self._value("SELECT 1 FROM stemcells WHERE cid = ?", cid) is not None
+
+    def add_stemcell(self, cid: str) -> None:
+        self._db.execute("INSERT INTO stemcells VALUES (?)", (cid,))
+
+    def remove_stemcell(self, cid: str) -> None:
+        self._db.execute("DELETE FROM stemcells WHERE cid = ?", (cid,))
+
+    def spend_fault(self, key: str, times: int) -> bool:
+        """Count one firing of a fault, unless it has fired `times` times already."""
+        fired = self._value("SELECT fired FROM faults WHERE key = ?", key) or 0
+        if fired >= times:
+            return False
+        self._db.execute("REPLACE INTO faults VALUES (?, ?)", (key, fired + 1))
+        return True
+
+    def _value(self, query: str, key: object) -> Any:
+        row = self._db.execute(query, (key,)).fetchone()
+        return row[0] if row else None
+
+    def _disks(self, where: str, *keys: str) -> list[Disk]:
+        rows = self._db.execute(f"{_DISKS} {where} ORDER BY rowid", keys)
+        return [Disk(cid, size, contents, vm, DiskUse(use)) for cid, size, contents, vm, use in rows]
+
+    def _update(self, table: str, cid: str, columns: dict[str, object]) -> None:
+        self._db.execute(f"UPDATE {table} SET {' = ?, '.join(columns)} = ? WHERE cid = ?", (*columns.values(), cid))
