@@ -33,6 +33,7 @@ class Code(IntEnum):
     StemcellAliasAlreadyExists = 50005
     StemcellSha1DoesNotMatch = 50007
 
+    PackageInvalidArchive = 60000
     PackageMissingSourceCode = 60001
 
     DeploymentNotFound = 70000
