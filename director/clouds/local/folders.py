@@ -1,0 +1,58 @@
+"""The cloud's records are folders. Several processes share them, and any of those may be killed at any moment."""
+
+import fcntl
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from director.vm_agent import files
+
+
+class Shelf:
+    """The folders of one kind, each named by its cloud id."""
+
+    def __init__(self, root: Path, kind: str) -> None:
+        self.folder = root / f"{kind}s"
+        self._kind = kind
+
+    def cid_for(self, key: str | None) -> str:
+        """The same key always gives the same id, so a folder can be found again without a second record."""
+        digest = os.urandom(8).hex() if key is None else hashlib.sha256(key.encode()).hexdigest()[:16]
+        return f"{self._kind}-{digest}"
+
+    def find(self, cid: object) -> Path | None:
+        if isinstance(cid, str) and re.fullmatch(rf"{self._kind}-[0-9a-f]+", cid) and (self.folder / cid).is_dir():
+            return self.folder / cid
+        return None
+
+    def all(self) -> list[Path]:
+        return sorted(self.folder.glob(f"{self._kind}-*"))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        for folder in (self.folder.parent, self.folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked(self.folder):
+            yield
+
+    @contextmanager
+    def adding(self, cid: str) -> Iterator[Path]:
+        """Under the shelf's lock: a folder to fill, which appears under its id when the block ends."""
+        partial = files.fresh_folder(self.folder / ".partial")
+        partial.chmod(0o700)
+        yield partial
+        partial.rename(self.folder / cid)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Excludes other threads and processes. The kernel lets go when the holder dies."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,115 @@
+"""One VM's folder and processes."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import director
+from director.clouds.base import CpiError
+from director.clouds.local.addresses import Networks
+from director.clouds.local.sandbox import sandbox_command
+from director.vm_agent import files, processes, unix_transport
+from director.vm_agent.layout import STANDARD_ROOT, Layout, Settings
+
+_BOOT_SECONDS = 60
+_POWER_OFF_SECONDS = 30
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH")
+_BOOT = """\
+import sys
+if sys.argv[1] not in sys.path: sys.path.insert(0, sys.argv[1])
+from director.vm_agent.boot import main; main(sys.argv[2])"""
+"""Run with `-I`, which keeps the current folder and PYTHONPATH out; it is told where this very package is."""
+
+
+class Machine:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.devices = folder / "devices"
+        """A symlink for each attached disk; there is no other record of an attachment."""
+        self._record = folder / "vm.json"
+        self._power = folder / "power.lock"
+        """Locked before the VM's first process exists, and for as long as that or the agent lives."""
+        self._layout = Layout(folder / "vcap")
+
+    def assemble(self, agent_id: str, networks: Networks) -> None:
+        self.devices.mkdir()
+        self._layout.create()
+        files.write_json(self._record, {"agent_id": agent_id, "networks": networks})
+
+    def networks(self) -> Networks:
+        """Empty once its deletion has got past its processes."""
+        networks: Networks = files.read_json(self._record, {}).get("networks", {})
+        return networks
+
+    def disks(self) -> list[str]:
+        return sorted(path.name for path in self.devices.glob("disk-*"))
+
+    def is_on(self) -> bool:
+        try:
+            with self._power.open("rb") as power:
+                fcntl.flock(power, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def power_on(self, blobs: Path) -> None:
+        """Returns when the agent listens."""
+        log = self._layout.agent_logs / "agent.log"
+        if not self.is_on():
+            self._launch(blobs, log)
+        deadline = time.monotonic() + _BOOT_SECONDS
+        while not unix_transport.is_listening(self.folder):
+            if not self.is_on() or time.monotonic() > deadline:
+                raise CpiError("CloudError", f"the agent of {self.folder.name} did not start\n{files.tail(log)}")
+            time.sleep(0.005)
+
+    def power_off(self) -> None:
+        (self.folder / unix_transport.SOCKET_NAME).unlink(missing_ok=True)
+        deadline = time.monotonic() + _POWER_OFF_SECONDS
+        processes.kill_all(processes.VM_MARK, self._mark())
+        while self.is_on():  # A director that was killed may have left a boot just beginning.
+            if time.monotonic() > deadline:
+                raise CpiError("CloudError", f"{self.folder.name} has processes that this director cannot see")
+            time.sleep(0.01)
+            processes.kill_all(processes.VM_MARK, self._mark())
+
+    def destroy(self) -> None:
+        """The folder goes last, so that an interrupted deletion can be found and repeated."""
+        self.power_off()
+        self._record.unlink(missing_ok=True)
+        files.remove(self.folder)
+
+    def _launch(self, blobs: Path, log: Path) -> None:
+        record = files.read_json(self._record)
+        if record is None:
+            raise CpiError("CloudError", f"{self.folder.name} is partly deleted: delete it again")
+        self._layout.create()
+        sandbox = sandbox_command(self._layout.root, blobs)
+        root = STANDARD_ROOT if sandbox else str(self._layout.root)
+        settings = self.folder / "settings.json"
+        files.write_json(settings, asdict(Settings(**record, root=root, blobs=str(blobs), devices=str(self.devices))))
+        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        with self._power.open("wb") as power, log.open("ab") as output:
+            fcntl.flock(power, fcntl.LOCK_EX)
+            subprocess.run(
+                [*sandbox, sys.executable, "-I", "-c", _BOOT, Path(director.__file__).parents[1], settings],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[power.fileno()],
+                cwd="/",
+                env={**inherited, processes.VM_MARK: self._mark()},
+                start_new_session=True,
+                timeout=_BOOT_SECONDS,
+                check=False,
+            )
+
+    def _mark(self) -> str:
+        """With the inode, a copy of the state folder cannot claim the original's processes."""
+        return f"{self.folder.name}-{self.folder.stat().st_ino}"

@@ -1,0 +1,42 @@
+"""Gives a VM its own /var/vcap with bubblewrap, where that works. The rest of the host looks as it always does."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from director.vm_agent.layout import STANDARD_ROOT
+
+_PROBE_SECONDS = 10
+
+
+def sandbox_command(root: Path, blobs: Path) -> list[str]:
+    """What to put before a command so that it sees `root` as /var/vcap; nothing if that cannot be done here."""
+    bwrap = shutil.which("bwrap")
+    needed = (root, blobs, Path(sys.executable), Path(__file__))
+    if bwrap is None or any(path.resolve().is_relative_to(STANDARD_ROOT) for path in needed):
+        return []
+    try:
+        command = [bwrap, "--dev-bind", "/", "/", *_own_var(), "--bind", str(root), STANDARD_ROOT, "--"]
+        subprocess.run(
+            [*command, "/bin/sh", "-c", f"test -w {STANDARD_ROOT}"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+            cwd="/",
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return command
+
+
+def _own_var() -> list[str]:
+    """A mount point cannot be made in the host's /var, so the VM gets another /var with the same things in it."""
+    options = ["--tmpfs", "/var"]
+    for path in sorted(set(Path("/var").iterdir()) - {Path(STANDARD_ROOT)}):
+        if path.is_symlink():
+            options += ["--symlink", str(path.readlink()), str(path)]
+        else:
+            options += ["--dev-bind-try", str(path), str(path)]
+    return options

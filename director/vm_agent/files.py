@@ -1,0 +1,77 @@
+"""File operations that leave a usable state wherever their process is killed."""
+
+import json
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_MOST_TAIL_BYTES = 8000
+_MOST_TAIL_LINES = 30
+
+
+def read_json(path: Path, default: Any = None) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return default
+
+
+def write_json(path: Path, value: object) -> None:
+    """Replace the file whole. A path may have only one writer at a time."""
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("w") as file:
+        json.dump(value, file)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def relink(link: Path, target: Path | str) -> None:
+    """Point a symlink at `target`, with no moment at which it is missing."""
+    partial = link.with_name(f".{link.name}.partial")
+    partial.unlink(missing_ok=True)
+    partial.symlink_to(target)
+    partial.replace(link)
+
+
+def remove(path: Path) -> None:
+    """Remove whatever is there, read-only folders included. Symlinks are never followed."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():
+        _make_writable(path)
+        shutil.rmtree(path)
+
+
+def _make_writable(folder: Path) -> None:
+    with suppress(PermissionError):  # Someone else's: the removal will say so.
+        folder.chmod(stat.S_IRWXU)
+        for child in folder.iterdir():
+            if child.is_dir() and not child.is_symlink():
+                _make_writable(child)
+
+
+def fresh_folder(path: Path) -> Path:
+    remove(path)
+    path.mkdir(parents=True)
+    return path
+
+
+def read_end(path: Path, start: int, most_bytes: int) -> str:
+    """The text from offset `start` on, cut at the front to `most_bytes`."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(start, file.seek(0, os.SEEK_END) - most_bytes))
+            return file.read(most_bytes).decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+
+
+def tail(path: Path, start: int = 0) -> str:
+    """As much of a log's end as suits an error message."""
+    return "\n".join(read_end(path, start, _MOST_TAIL_BYTES).splitlines()[-_MOST_TAIL_LINES:])

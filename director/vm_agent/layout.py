@@ -1,0 +1,49 @@
+"""What an agent is told at boot, and where things are on its VM."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from director.vm_agent.errors import RequestError
+
+STANDARD_ROOT = "/var/vcap"
+ROOT_VARIABLE = "VCAP_ROOT"
+
+
+@dataclass(frozen=True)
+class Settings:
+    agent_id: str
+    networks: dict[str, dict[str, Any]]
+    root: str
+    """The VM's `/var/vcap`, by the path at which its own processes see it."""
+    blobs: str
+    """The director's blob folder."""
+    devices: str
+    """The folder in which attached disks appear, each under its hint."""
+
+
+class Layout:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.bosh = root / "bosh"
+        """The agent's own files."""
+        self.data = root / "data"
+        self.jobs = root / "jobs"
+        self.packages = root / "packages"
+        self.store = root / "store"
+        self.logs = root / "sys" / "log"
+        self.run = root / "sys" / "run"
+        self.agent_logs = self.bosh / "log"
+        self.scratch = self.bosh / "scratch"
+        self.tmp = self.data / "tmp"
+
+    def create(self) -> None:
+        for folder in (self.packages, self.logs, self.run, self.agent_logs, self.scratch, self.tmp):
+            folder.mkdir(parents=True, exist_ok=True)
+
+
+def file_name(name: object, kind: str) -> str:
+    """A name from a message, checked before it becomes one step of a path."""
+    if not isinstance(name, str) or name in ("", ".", "..") or "/" in name or "\0" in name:
+        raise RequestError(f"{name!r} is not a valid {kind} name")
+    return name

@@ -1,0 +1,41 @@
+"""Bundles logs for the director."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path, PurePath
+
+from director.artifacts.archives import pack
+from director.vm_agent import files
+from director.vm_agent.blob_access import BlobAccess
+from director.vm_agent.errors import RequestError
+from director.vm_agent.layout import Layout
+
+
+def deliver_logs(layout: Layout, blobs: BlobAccess, kinds: str, filters: Sequence[str] | None) -> dict[str, str]:
+    """`kinds` is `job`, `agent` or both, with a comma. The files are copied first, since jobs go on writing."""
+    folders = {"job": layout.logs, "agent": layout.agent_logs}
+    work = files.fresh_folder(layout.scratch / "logs")
+    copies = files.fresh_folder(work / "copies")
+    try:
+        for kind in kinds.split(","):
+            if kind not in folders:
+                raise RequestError(f"Invalid log type {kind!r}: use job or agent")
+            for pattern in filters or ["**/*"]:
+                _copy_matches(folders[kind], pattern, copies)
+        pack(copies, work / "logs.tgz")
+        return blobs.deliver(work / "logs.tgz")
+    finally:
+        files.remove(work)
+
+
+def _copy_matches(folder: Path, pattern: str, copies: Path) -> None:
+    if PurePath(pattern).is_absolute() or ".." in PurePath(pattern).parts:
+        raise RequestError(f"the filter {pattern!r} reaches outside the log folder")
+    for match in folder.glob(pattern):
+        for path in filter(Path.is_file, match.rglob("*") if match.is_dir() else [match]):
+            copy = copies / path.relative_to(folder)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileNotFoundError):  # Rotated away meanwhile.
+                copy.unlink(missing_ok=True)
+                shutil.copy2(path, copy)

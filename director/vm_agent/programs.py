@@ -1,0 +1,150 @@
+"""Starting a release's programs: their environment, their logs, and ending all that they leave behind."""
+
+import asyncio
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from director.vm_agent import files, processes
+from director.vm_agent.errors import RequestError
+from director.vm_agent.layout import ROOT_VARIABLE, Layout
+from director.vm_agent.processes import RUN_MARK, VM_MARK, Process
+from director.vm_agent.waiting import in_thread, until
+
+_GRACE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Log:
+    """The part of a log file that one run appends."""
+
+    path: Path
+    start: int
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return cls(path, path.stat().st_size if path.exists() else 0)
+
+    def text(self, most_bytes: int) -> str:
+        return files.read_end(self.path, self.start, most_bytes)
+
+    def tail(self) -> str:
+        return files.tail(self.path, self.start)
+
+    def note(self, line: str) -> None:
+        with self.path.open("a", errors="replace") as file:
+            file.write(f"agent: {line}\n")
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: Sequence[str | Path]
+    stdout: Log
+    stderr: Log
+    variables: Mapping[str, str] | None = None
+    folder: Path | None = None
+
+
+class Programs:
+    """Each program is started under a *run* name, by which it and all that it starts can be found again."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._vm = os.environ[VM_MARK]
+        self._unfinished = layout.bosh / "unfinished"
+        self._bin = layout.bosh / "bin"
+
+    async def recover(self) -> None:
+        """Set up, and end the scripts that an earlier agent was still waiting for."""
+        self._unfinished.mkdir(exist_ok=True)
+        self._offer_python()
+        for record in self._unfinished.iterdir():
+            await self.kill(record.name)
+            record.unlink()
+
+    def logs(self, job: str, name: str) -> tuple[Log, Log]:
+        folder = self._layout.logs / job
+        return Log.at(folder / f"{name}.stdout.log"), Log.at(folder / f"{name}.stderr.log")
+
+    def start(self, run: str, command: Command) -> subprocess.Popen[bytes]:
+        with command.stdout.path.open("ab") as stdout, command.stderr.path.open("ab") as stderr:
+            try:
+                return subprocess.Popen(
+                    command.arguments,
+                    stdin=subprocess.DEVNULL,
+                    stdout=stdout,
+                    stderr=stderr,
+                    cwd=command.folder or self._layout.root,
+                    env=self._environment(run, command.variables or {}),
+                    start_new_session=True,
+                )
+            except OSError as error:
+                hint = " (check its #! line)" if Path(command.arguments[0]).is_file() else ""
+                raise RequestError(f"cannot run {command.arguments[0]}: {error.strerror}{hint}") from None
+
+    async def run(self, command: Command, *, keep_daemons: bool = True) -> int:
+        """Run to the end and give the exit status, which is 128 + N after signal N."""
+        run = os.urandom(8).hex()
+        record = self._unfinished / run
+        record.touch()
+        try:
+            child = self.start(run, command)
+            await until(lambda: child.poll() is not None)
+        except asyncio.CancelledError:
+            await self.terminate(run, Process.at(child.pid))
+            child.poll()
+            raise
+        else:
+            if not keep_daemons:
+                await self.kill(run)
+        finally:
+            record.unlink()
+        return child.returncode if child.returncode >= 0 else 128 - child.returncode
+
+    async def terminate(self, run: str, main: Process | None = None) -> None:
+        """Ask a run's processes to end, and kill those that will not."""
+        found = await in_thread(processes.find, RUN_MARK, self._mark(run), [main] if main else [])
+        if found:
+            for process in found:
+                process.signal(signal.SIGTERM)
+            await until(lambda: not any(process.is_alive() for process in found), _GRACE_SECONDS)
+            await self.kill(run, found)
+
+    async def kill(self, run: str, also: Sequence[Process] = ()) -> None:
+        await in_thread(processes.kill_all, RUN_MARK, self._mark(run), also)
+
+    def on_this_vm(self, pid: int) -> Process | None:
+        """The process with that pid, unless it is the agent's own or none of this VM's."""
+        process = None if pid in (os.getpid(), os.getppid()) else Process.at(pid)
+        return process if process and process.is_under(VM_MARK, self._vm) else None
+
+    def all_on_this_vm(self) -> list[Process]:
+        return [process for process in processes.find(VM_MARK, self._vm) if process.pid != os.getppid()]
+
+    def _mark(self, run: str) -> str:
+        return f"{self._vm}/{run}"
+
+    def _environment(self, run: str, variables: Mapping[str, str]) -> dict[str, str]:
+        return {
+            **os.environ,
+            "PATH": f"{self._bin}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+            "TMPDIR": str(self._layout.tmp),
+            ROOT_VARIABLE: str(self._layout.root),
+            **variables,
+            RUN_MARK: self._mark(run),
+        }
+
+    def _offer_python(self) -> None:
+        """A script, because a symlink would take the interpreter out of its virtual environment."""
+        self._bin.mkdir(exist_ok=True)
+        partial = self._bin / ".python3"
+        partial.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n'))
+        partial.chmod(0o755)
+        partial.replace(self._bin / "python3")

@@ -1,0 +1,164 @@
+"""One supervised process: starting it, keeping it alive, and stopping it."""
+
+import asyncio
+import re
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Self
+
+from director.vm_agent.errors import RequestError
+from director.vm_agent.monit import Check, Program
+from director.vm_agent.processes import Process
+from director.vm_agent.programs import Command, Programs
+from director.vm_agent.waiting import until
+
+_SETTLING_SECONDS = 0.3
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 10.0
+_HEALTHY_AFTER_SECONDS = 30
+
+
+class Service:
+    def __init__(self, check: Check, programs: Programs) -> None:
+        self.check = check
+        self._programs = programs
+        self._run = f"process/{check.name}"
+        self._process: Process | None = None
+        """Set once it has settled."""
+        self._starter: subprocess.Popen[bytes] | None = None
+        self._has_failed = False
+        self._watcher: asyncio.Task[None] | None = None
+
+    @property
+    def process(self) -> Process | None:
+        return self._process if self._process and self._process.is_alive() else None
+
+    @property
+    def state(self) -> str:
+        if self.process:
+            return "running"
+        return "starting" if self._watcher and not (self._has_failed or self._process) else "failing"
+
+    def adopt(self) -> None:
+        """Take over a process that an earlier agent started."""
+        self._process = self._locate()
+
+    def forget_pidfile(self) -> None:
+        if self.check.pidfile:
+            with suppress(OSError):
+                self.check.pidfile.unlink()
+
+    def watch(self, dependencies: Sequence[Self]) -> None:
+        """Start it, once its dependencies run, and again whenever it dies."""
+        if self._watcher is None:
+            self._has_failed = False
+            self._process = self.process
+            self._watcher = asyncio.create_task(self._keep_alive(dependencies))
+
+    async def unwatch(self) -> None:
+        if watcher := self._watcher:
+            self._watcher = None
+            watcher.cancel()
+            await asyncio.wait([watcher])
+
+    async def stop(self) -> None:
+        """Give the stop program its time; then end whatever is left."""
+        await self.unwatch()
+        process = self.process or self._locate()
+        if process and self.check.stop:
+            try:
+                await self._ask_to_stop(self.check.stop, process)
+            except (RequestError, OSError) as error:
+                self._note("stop", f"{error}; sending signals instead")
+        await self._clear_away(process)
+
+    async def _ask_to_stop(self, program: Program, process: Process) -> None:
+        stopper = self._programs.start(self._run, self._command(program, "stop"))
+
+        def is_over() -> bool:
+            status = stopper.poll()
+            return status is not None and (status != 0 or not process.is_alive())
+
+        await until(is_over, program.timeout)
+        if process.is_alive():
+            raise RequestError(f"the stop program did not stop {self.check.name}")
+
+    async def _keep_alive(self, dependencies: Sequence[Self]) -> None:
+        backoff = _FIRST_BACKOFF
+        while True:
+            began = time.monotonic()
+            try:
+                if not self.process:
+                    await until(lambda: all(dependency.process for dependency in dependencies))
+                    await self._bring_up()
+                await until(self._has_died)
+                raise RequestError(f"{self.check.name} has died")
+            except (RequestError, OSError) as error:
+                self._has_failed = True
+                self._note("start", str(error))
+            if time.monotonic() - began > _HEALTHY_AFTER_SECONDS:
+                backoff = _FIRST_BACKOFF
+            await asyncio.sleep(backoff)
+            backoff = min(backoff * 2, _LONGEST_BACKOFF)
+
+    async def _bring_up(self) -> None:
+        if not self._locate():
+            await self._clear_away(None)
+            await self._launch()
+        while process := self._locate():  # A daemon may hand over to a child, and write the pidfile again.
+            await asyncio.sleep(_SETTLING_SECONDS)
+            if process.is_alive():
+                self._process = process
+                return
+        raise RequestError(f"{self.check.name} died right after it started")
+
+    async def _launch(self) -> None:
+        """The start program may put the process in the background, or become that process itself."""
+        if not (program := self.check.start):
+            raise RequestError(f"{self.check.name} has no start program")
+        starter = self._starter = self._programs.start(self._run, self._command(program, "start"))
+
+        def is_over() -> bool:
+            status = starter.poll()
+            return bool(self._locate() or status or (status == 0 and self._pid_in_file()))
+
+        if not await until(is_over, program.timeout):
+            await self._clear_away(None)
+            raise RequestError(f"{self.check.name} did not start within {program.timeout} s")
+        if starter.returncode and not self._locate():
+            raise RequestError(f"the start program of {self.check.name} failed with exit status {starter.returncode}")
+
+    def _has_died(self) -> bool:
+        if self._starter:
+            self._starter.poll()
+        if not self.process:
+            self._process = self._locate() or self._process
+        return not self.process
+
+    async def _clear_away(self, process: Process | None) -> None:
+        """Children that outlive their parent would hold its port against the next start."""
+        await self._programs.terminate(self._run, process)
+        if self._starter:
+            self._starter.poll()
+        self.forget_pidfile()
+
+    def _locate(self) -> Process | None:
+        if pattern := self.check.matching:
+            candidates = self._programs.all_on_this_vm()
+            return next((process for process in candidates if re.search(pattern, process.command_line())), None)
+        pid = self._pid_in_file()
+        return self._programs.on_this_vm(pid) if pid else None
+
+    def _pid_in_file(self) -> int | None:
+        with suppress(OSError, ValueError, IndexError):
+            if self.check.pidfile:
+                return int(self.check.pidfile.read_bytes().split()[0])
+        return None
+
+    def _command(self, program: Program, action: str) -> Command:
+        return Command(program.arguments, *self._programs.logs(self.check.job, f"{self.check.name}.{action}"))
+
+    def _note(self, action: str, line: str) -> None:
+        with suppress(OSError):  # A full disk must not end the supervision.
+            self._programs.logs(self.check.job, f"{self.check.name}.{action}")[1].note(line)

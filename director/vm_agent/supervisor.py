@@ -1,0 +1,98 @@
+"""Keeps a VM's processes in the state that the director last asked for, also across restarts of the agent."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import Any
+
+from director.vm_agent import files, vitals
+from director.vm_agent.layout import Layout
+from director.vm_agent.monit import Check
+from director.vm_agent.programs import Programs
+from director.vm_agent.service import Service
+
+
+class Goal(StrEnum):
+    STOPPED = "stopped"
+    RUNNING = "running"
+    DRAINING = "draining"
+    """Processes are left alone, since a drain script may end them."""
+
+
+class Supervisor:
+    def __init__(self, layout: Layout, programs: Programs) -> None:
+        self._programs = programs
+        self._record = layout.bosh / "goal.json"
+        self._goal = Goal(files.read_json(self._record, Goal.STOPPED))
+        self._services: dict[str, Service] = {}
+        self._changing = asyncio.Lock()
+
+    async def recover(self, checks: Sequence[Check], *, after_boot: bool) -> None:
+        await self.configure(checks)
+        for service in self._services.values():
+            if after_boot:
+                service.forget_pidfile()
+            else:
+                service.adopt()
+        if self._goal is Goal.RUNNING or (after_boot and self._goal is Goal.DRAINING):
+            await self.start()
+
+    async def configure(self, checks: Sequence[Check]) -> None:
+        """Stop the processes that are not among `checks`. New ones wait for `start`."""
+        async with self._changing:
+            kept = {name: service for name, service in self._services.items() if service.check in checks}
+            await _stop_in_order(service for name, service in self._services.items() if name not in kept)
+            self._services = {check.name: kept.get(check.name) or Service(check, self._programs) for check in checks}
+
+    async def start(self) -> None:
+        async with self._changing:
+            self._aim_for(Goal.RUNNING)
+            for service in self._services.values():
+                if service.state == "failing":  # Try again now, not after its backoff.
+                    await service.unwatch()
+                service.watch([self._services[name] for name in service.check.depends_on])
+
+    async def release(self) -> None:
+        """Stop restarting the processes, ahead of a drain."""
+        async with self._changing:
+            if self._goal is Goal.RUNNING:
+                self._aim_for(Goal.DRAINING)
+            await self._unwatch_all()
+
+    async def stop(self) -> None:
+        async with self._changing:
+            self._aim_for(Goal.STOPPED)
+            await self._unwatch_all()
+            await _stop_in_order(self._services.values())
+
+    def job_state(self) -> str:
+        if self._goal is Goal.STOPPED:
+            return "stopped"
+        states = {service.state for service in self._services.values()}
+        return next((state for state in ("failing", "starting") if state in states), "running")
+
+    def processes(self) -> list[dict[str, Any]]:
+        return [
+            {"name": name, "state": self._state_of(service), **vitals.of_process(service.process)}
+            for name, service in self._services.items()
+        ]
+
+    def _state_of(self, service: Service) -> str:
+        return "stopped" if self._goal is Goal.STOPPED and not service.process else service.state
+
+    async def _unwatch_all(self) -> None:
+        await asyncio.gather(*(service.unwatch() for service in self._services.values()))
+
+    def _aim_for(self, goal: Goal) -> None:
+        if goal is not self._goal:
+            files.write_json(self._record, goal)
+            self._goal = goal
+
+
+async def _stop_in_order(services: Iterable[Service]) -> None:
+    """All at once, except that each waits for those that depend on it."""
+    remaining = list(services)
+    while remaining:
+        needed = {name for service in remaining for name in service.check.depends_on}
+        await asyncio.gather(*(service.stop() for service in remaining if service.check.name not in needed))
+        remaining = [service for service in remaining if service.check.name in needed]

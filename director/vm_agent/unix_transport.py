@@ -1,0 +1,71 @@
+"""Both ends of the agent's Unix socket. A connection carries one JSON request and its reply."""
+
+import asyncio
+import json
+import os
+import socket
+import struct
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+SOCKET_NAME = "agent.sock"
+_CREDENTIALS = struct.Struct("iII")
+
+
+async def serve(folder: Path, answer: Callable[[Any], Awaitable[Any]]) -> None:
+    """Answer this user's requests for ever. Anyone else is hung up on."""
+
+    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(ConnectionError, ValueError):
+            if _is_same_user(writer):
+                reply = await answer(json.loads(await reader.read()))
+                writer.write(json.dumps(reply).encode())
+                await writer.drain()
+
+    (folder / SOCKET_NAME).unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    with _address(folder) as address:
+        listener.bind(address)
+    (folder / SOCKET_NAME).chmod(0o600)
+    server = await asyncio.start_unix_server(converse, sock=listener, backlog=socket.SOMAXCONN)
+    await server.serve_forever()
+
+
+def is_listening(folder: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe, suppress(OSError), _address(folder) as address:
+        probe.settimeout(1)
+        probe.connect(address)
+        return True
+    return False
+
+
+async def request(folder: Path, message: object) -> Any:
+    """Raises `ConnectionRefusedError` or `FileNotFoundError` if nothing was sent, and other `OSError`s after that."""
+    with _address(folder) as address:
+        reader, writer = await asyncio.open_unix_connection(address)
+    with closing(writer):
+        writer.write(json.dumps(message).encode())
+        writer.write_eof()
+        reply = await reader.read()
+    try:
+        return json.loads(reply)
+    except ValueError:
+        raise ConnectionResetError("the agent hung up without a reply") from None
+
+
+@contextmanager
+def _address(folder: Path) -> Iterator[str]:
+    """A socket's path may have only 108 bytes; this one is short wherever the folder is."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{SOCKET_NAME}"
+    finally:
+        os.close(descriptor)
+
+
+def _is_same_user(writer: asyncio.StreamWriter) -> bool:
+    credentials = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    _pid, user, _group = _CREDENTIALS.unpack(credentials)
+    return bool(user == os.geteuid())
