@@ -1,6 +1,6 @@
 """Aliases, ops files and variables first share values, which is cheap; the result is measured before it is copied."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -81,7 +81,7 @@ def shallow_copy(node: Any, at: Location | None = None) -> Any:
     return map_like(node, at) if isinstance(node, dict) else seq_like(node, at)
 
 
-def map_like(node: dict[Any, Any], at: Location | None = None) -> Map:
+def map_like(node: Mapping[Any, Any], at: Location | None = None) -> Map:
     mapping = Map(location_of(node) or at)
     mapping.update(node)
     if isinstance(node, Map):

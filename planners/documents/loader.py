@@ -60,7 +60,7 @@ class _Builder:
                 node = self._open.pop().node
                 self._add(node, node.at)
             elif isinstance(event, AliasEvent):
-                self._add(self._follow(event.anchor, at), at)
+                self._add(self._follow(event, at), at)
             elif len(self._open) > MAX_NESTING:
                 raise too_deep(at)
             else:
@@ -83,11 +83,11 @@ class _Builder:
             self._anchors[event.anchor] = value
         return value
 
-    def _follow(self, anchor: str, at: Location) -> Any:
-        if anchor not in self._anchors:
+    def _follow(self, alias: Any, at: Location) -> Any:
+        if alias.anchor not in self._anchors:
             fix = "define the &anchor earlier in the same file, or quote a value that starts with '*'"
             raise _invalid("an alias names an anchor that is not defined", fix, at)
-        value = self._anchors[anchor]
+        value = self._anchors[alias.anchor]
         if any(value is parent.node for parent in self._open):
             raise _invalid("an alias is recursive: it is inside its own anchor", "move the alias out of it", at)
         return value

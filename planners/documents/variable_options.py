@@ -46,7 +46,9 @@ def _number(expected: str, allowed: Collection[int]) -> _Option:
 
 def _texts(expected: str, fits: Callable[[str], bool]) -> _Option:
     def read(value: Any) -> list[str | None] | None:
-        items = [_text(item) for item in value] if isinstance(value, list) else [None]
+        if not isinstance(value, list):
+            return None
+        items = [_text(item) for item in value]
         return items if all(item and fits(item) for item in items) else None
 
     return _Option(expected, read)

@@ -1,0 +1,1 @@
+"""Where the values of ((variables)) come from: flags, files, a vars store, or a generator."""

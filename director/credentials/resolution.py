@@ -1,0 +1,111 @@
+"""Decides which declared variables keep their stored value, and generates the others."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from planners.codes import Code
+from planners.digests import digest
+from planners.documents import UpdateMode, VariableDefinition, interpolate
+from planners.documents.variable_options import read_options
+from planners.documents.variables import generation_order
+from planners.errors import DirectorError, Findings
+
+if TYPE_CHECKING:
+    from director.credentials.generators import Generator
+
+
+@dataclass(frozen=True, slots=True)
+class StoredVariable:
+    """`options_digest` covers what the value was made from: its type, its options and its CA's certificate."""
+
+    value: Any = field(repr=False)
+    options_digest: str
+
+
+def resolve_variables(
+    definitions: Iterable[VariableDefinition],
+    stored: Mapping[str, StoredVariable],
+    given: Mapping[str, Any],
+    *,
+    stemcells_changed: bool = False,
+) -> dict[str, StoredVariable]:
+    """A value for every definition that is not in `given`: the stored one where it stays, else a new one.
+
+    `stemcells_changed` says that this deploy changes every stemcell, which `on-stemcell-change` waits for.
+    """
+    pending = [definition for definition in definitions if definition.name not in given]
+    known = {name: variable.value for name, variable in stored.items()} | dict(given)
+    # The name of a CA may itself come from a variable, and the order depends on it.
+    ordered = generation_order(_with_ca_named(definition, known) for definition in pending)
+    maker = _Maker(known)
+    resolved = {}
+    for definition in ordered:
+        old = stored.get(definition.name)
+        is_waiting = definition.waits_for_stemcell and not stemcells_changed
+        if old and (is_waiting or definition.update_mode == UpdateMode.NO_OVERWRITE):
+            _check_type(definition, old.value)
+            resolved[definition.name] = old
+        else:
+            resolved[definition.name] = maker.make(definition, old)
+        known[definition.name] = resolved[definition.name].value
+    return resolved
+
+
+class _Maker:
+    def __init__(self, known: Mapping[str, Any]) -> None:
+        self._known = known
+
+    @cached_property
+    def _generator(self) -> "Generator":
+        from director.credentials.generators import Generator  # Most runs generate nothing, and need no cryptography.
+
+        return Generator()
+
+    def make(self, definition: VariableDefinition, old: StoredVariable | None) -> StoredVariable:
+        options = self._options(definition)
+        ca = self._value(options["ca"], definition) if options.get("ca") else None
+        made_from = digest([definition.type, options, ca.get("certificate") if isinstance(ca, Mapping) else None])
+        if old and definition.update_mode == UpdateMode.CONVERGE and old.options_digest == made_from:
+            return old
+        return StoredVariable(self._generator.generate(definition, options, ca), made_from)
+
+    def _options(self, definition: VariableDefinition) -> dict[str, Any]:
+        filled = interpolate(definition.options, self._known).document
+        # A variable's value may mention another variable, which is not filled in: that counts as unknown too.
+        if unknown := sorted(replace(definition, options=filled).mentions):
+            raise _lacks(definition, unknown)
+        findings = Findings()
+        options = read_options(definition.type, filled, f"variable {definition.name!r}", definition.at, findings)
+        findings.raise_errors()
+        return options
+
+    def _value(self, name: str, definition: VariableDefinition) -> Any:
+        if name not in self._known:
+            raise _lacks(definition, [name])
+        return self._known[name]
+
+
+def _lacks(definition: VariableDefinition, names: list[str]) -> DirectorError:
+    cause = f"cannot generate variable {definition.name!r} without a value for {', '.join(map(repr, names))}"
+    fix = "set it with -v NAME=VALUE or -l FILE, or declare it under 'variables'"
+    return DirectorError(Code.ConfigServerGenerationError, cause, fix, definition.at)
+
+
+def _with_ca_named(definition: VariableDefinition, known: Mapping[str, Any]) -> VariableDefinition:
+    if definition.ca or not definition.options.get("ca"):
+        return definition
+    return replace(
+        definition, options={**definition.options, "ca": interpolate(definition.options["ca"], known).document}
+    )
+
+
+def _check_type(definition: VariableDefinition, value: Any) -> None:
+    keys = value if isinstance(value, Mapping) else ()
+    telling_keys = {"certificate": "certificate", "public_key_fingerprint": "ssh", "public_key": "rsa"}
+    stored_type = next((kind for key, kind in telling_keys.items() if key in keys), "password")
+    if stored_type != definition.type:
+        cause = f"variable {definition.name!r} has type {definition.type}, but its stored value has type {stored_type}"
+        fix = "give it a new name, or set 'update_mode: converge' to replace the value"
+        raise DirectorError(Code.ConfigServerGenerationError, cause, fix, definition.at)

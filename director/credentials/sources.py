@@ -1,0 +1,141 @@
+"""Applies the ops files and variables that a command was given, with the result of `bosh interpolate`."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from director.credentials import flags
+from director.credentials.resolution import resolve_variables
+from director.credentials.vars_store import add_to_store, read_store, with_cli_defaults
+from planners.codes import Code
+from planners.documents import VariableDefinition, apply_ops, interpolate, parse_ops, read, references
+from planners.documents.tree import Seq, location_of
+from planners.documents.variables import declared_entries, declared_twice, generation_order, read_definition
+from planners.errors import Findings, Location
+
+_Entry = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sources:
+    """The flags, as typed. Variables are listed from the weakest source to the strongest; in each, the last wins."""
+
+    ops_files: Sequence[str | Path] = ()  # -o PATH
+    vars_store: str | Path | None = None  # --vars-store PATH
+    vars_env: Sequence[str] = ()  # --vars-env PREFIX
+    vars_files: Sequence[str | Path] = ()  # -l PATH
+    var_files: Sequence[str] = ()  # --var-file NAME=PATH
+    vars: Sequence[str] = field(default=(), repr=False)  # -v NAME=VALUE
+    values: Mapping[str, Any] = field(default_factory=dict, repr=False)  # From Python callers.
+    var_errs: bool = False
+    var_errs_unused: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluated:
+    """`given` is every value known, the vars store's included. Nothing is written until `save` is called."""
+
+    document: Any = field(repr=False)
+    given: Mapping[str, Any] = field(repr=False)
+    save: Callable[[], None] = field(repr=False)
+
+
+def evaluate(
+    document: Any, sources: Sources, *, skip_nested: bool = False, filled_later: Collection[str] = ()
+) -> Evaluated:
+    """Ops first, then variables; a declared variable that has a value is dropped from `variables`.
+
+    `filled_later` names the variables that the caller will supply, and that --var-errs therefore does not miss.
+    """
+    operations = [operation for path in sources.ops_files for operation in parse_ops(read(path), str(path))]
+    document = apply_ops(document, operations)
+    store = flags.with_home(sources.vars_store) if sources.vars_store else None
+    given = (read_store(store) if store else {}) | _flag_values(sources)
+
+    declared = _declared(document)
+    waiting = _waiting_for_options(declared, given, can_generate=store is not None)
+    generated = _generate([entry for name, entry in declared.items() if name not in waiting], given) if store else {}
+    given |= generated
+    usable = {name: value for name, value in given.items() if name not in waiting}
+
+    result = interpolate(document, usable, skip_nested=skip_nested)
+    findings = Findings()
+    if sources.var_errs:
+        unset = {name: location_of(entry) for name, entry in declared.items() if name not in usable}
+        _report_missing({**unset, **result.missing}, {*waiting, *filled_later}, findings)
+    if sources.var_errs_unused:
+        _report_unused(given.keys() - declared.keys() - result.used, findings)
+    findings.raise_errors()
+    _drop_definitions(result.document, declared.keys() & usable.keys())
+    return Evaluated(result.document, given, partial(add_to_store, store, generated) if store else lambda: None)
+
+
+def _flag_values(sources: Sources) -> dict[str, Any]:
+    layers = [
+        *map(flags.from_environment, sources.vars_env),
+        *map(flags.from_vars_file, sources.vars_files),
+        *map(flags.from_file_contents, sources.var_files),
+        *map(flags.from_assignment, sources.vars),
+        sources.values,
+    ]
+    return flags.nest(pair for layer in layers for pair in layer.items())
+
+
+def _declared(document: Any) -> dict[str, _Entry]:
+    """The first entry of each name. Whether it is valid matters only once a value has to be generated for it."""
+    declared: dict[str, _Entry] = {}
+    for entry in declared_entries(document):
+        if isinstance(name := entry.get("name"), str) and not references(name):
+            declared.setdefault(name, entry)
+    return declared
+
+
+def _waiting_for_options(declared: Mapping[str, _Entry], given: Mapping[str, Any], *, can_generate: bool) -> set[str]:
+    """To the `bosh` CLI a declared variable has no value, even a given one, while its options lack a variable."""
+    available = set(given) | {name for name, entry in declared.items() if can_generate and entry.get("type")}
+    outlines = [
+        VariableDefinition(name, "", {"options": entry.get("options")}, at=location_of(entry))
+        for name, entry in declared.items()
+    ]
+    waiting = set()
+    for outline in generation_order(outlines):
+        if not outline.mentions <= available:
+            waiting.add(outline.name)
+            available.discard(outline.name)
+    return waiting
+
+
+def _generate(entries: Sequence[_Entry], given: Mapping[str, Any]) -> dict[str, Any]:
+    findings = Findings()
+    definitions = []
+    for entry in entries:
+        if entry["name"] not in given and entry.get("type"):
+            with findings.collecting():
+                definitions.append(with_cli_defaults(read_definition(entry, findings)))
+    findings.raise_errors()
+    return {name: variable.value for name, variable in resolve_variables(definitions, {}, given).items()}
+
+
+def _report_missing(missing: Mapping[str, Location | None], excused: set[str], findings: Findings) -> None:
+    for name in sorted(missing.keys() - excused):
+        fix = f"set it with -v {name}=VALUE or -l FILE"
+        findings.error(Code.ConfigServerFetchError, f"variable {name!r} has no value", fix, missing[name])
+
+
+def _report_unused(names: set[str], findings: Findings) -> None:
+    for name in sorted(names):
+        fix = "check its spelling, remove it, or leave out --var-errs-unused"
+        findings.error(Code.InterpolationFailed, f"variable {name!r} is given but not used", fix)
+
+
+def _drop_definitions(document: Any, names: set[str]) -> None:
+    for name in sorted(names):
+        block = document["variables"]
+        first, *others = (index for index, entry in enumerate(block) if entry and entry.get("name") == name)
+        if others:
+            raise declared_twice(name, location_of(block, others[0]))
+        del block[first]
+        if isinstance(block, Seq):
+            del block.locations[first]
