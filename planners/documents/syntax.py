@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from planners.codes import Code
+from planners.documents.expansion import too_deep
 from planners.errors import DirectorError, Location
 
 _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -79,6 +80,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, name: str) -> DirectorError
     lines = _LINE_BREAK.split(text.rstrip("\r\n"))
     index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     message = f"{error.context} {error.problem}"
+    if "nesting depth" in message:  # libyaml looks ahead, and so may reach its own limit before the loader's.
+        return too_deep(Location(name, index + 1))
     cause, fix, at_start = next((row[1:] for row in _EXPLANATIONS if row[0] in message), ("bad syntax", _ALIGN, False))
     if at_start and error.context_mark:
         start = min(error.context_mark.line, index)
