@@ -92,11 +92,13 @@ class Tarball:
                     files[member.name] = b"".join(_chunks(tar, member))
         return files
 
-    def extract(self, target: Path) -> None:
+    def extract(self, target: Path) -> dict[str, Path]:
+        """Returns the regular files, by their paths in the archive: reading these leads nowhere else."""
         with self._opened() as tar:
             folder = _Folder(target)
             for member in _safe_members(tar):
                 folder.add(member, _chunks(tar, member))
+        return folder.files
 
     @contextmanager
     def _opened(self) -> Iterator[tarfile.TarFile]:
@@ -199,6 +201,11 @@ class _Folder:
     def __init__(self, root: Path) -> None:
         root.mkdir(parents=True, exist_ok=True)
         self._folders = {"": root}
+        self._written: dict[str, Path] = {}
+
+    @property
+    def files(self) -> dict[str, Path]:
+        return {name: path for name, path in self._written.items() if not path.is_symlink()}
 
     def add(self, member: tarfile.TarInfo, content: Iterable[bytes]) -> None:
         if member.isdir():
@@ -219,7 +226,7 @@ class _Folder:
             os.utime(path, (member.mtime, member.mtime))
 
     def _vacate(self, name: str) -> Path:
-        path = self._path(name)
+        path = self._written[name] = self._path(name)
         path.unlink(missing_ok=True)
         return path
 

@@ -1,0 +1,100 @@
+"""Release tarballs, source and compiled."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from director.artifacts.archives import Tarball
+from director.artifacts.checksums import ExpectedDigest
+from director.artifacts.jobs import check_job, read_job_files
+from director.artifacts.metadata import Metadata
+from director.artifacts.opened import CompiledFile, OpenedRelease
+from director.artifacts.sources import Source
+from planners.catalog import JobSpec, PackageSpec, Release
+from planners.codes import Code
+from planners.documents import load
+from planners.errors import DirectorError, Location
+from planners.manifests.job_specs import read_job_spec
+
+
+def unpack_release(source: Source) -> OpenedRelease:
+    files = Tarball(source.path, source.name, Code.ReleaseInvalidArchive).extract(source.workspace / "release")
+    if "release.MF" not in files:
+        fix = "give a tarball made by `bosh create-release --tarball`, or the release's folder"
+        raise DirectorError(Code.ReleaseManifestNotFound, f"{source.name} has no release.MF", fix)
+    manifest = Metadata.read(files["release.MF"], f"{source.name}/release.MF")
+    jobs, sources, compiled = (
+        _Shelf.of(kind, manifest, files, source.name) for kind in ("jobs", "packages", "compiled_packages")
+    )
+    packages = {name: _package(name, entry, has_source=False) for name, entry in compiled.entries.items()}
+    packages |= {name: _package(name, entry, has_source=True) for name, entry in sources.entries.items()}
+    for shelf in (sources, compiled):
+        for name, path in shelf.archives.items():
+            Tarball(path, shelf.describe(name), Code.PackageInvalidArchive).check()
+    specs = {name: _job(name, jobs) for name in jobs.entries}
+    return OpenedRelease(
+        release=Release(manifest.identifier("name"), manifest.identifier("version"), specs, packages),
+        commit_hash=manifest.text("commit_hash", "unknown"),
+        uncommitted_changes=manifest.values.get("uncommitted_changes") is True,
+        jobs=jobs.archives,
+        packages=sources.archives,
+        compiled=tuple(
+            CompiledFile(name, _platform(compiled.entries[name]), path) for name, path in compiled.archives.items()
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class _Shelf:
+    """One list of release.MF, with those of its archives that are in the folder of the same name."""
+
+    folder: str
+    entries: dict[str, Metadata]
+    archives: dict[str, Path]
+
+    @staticmethod
+    def of(kind: str, manifest: Metadata, files: Mapping[str, Path], source_name: str) -> "_Shelf":
+        shelf = _Shelf(f"{source_name}/{kind}", {}, {})
+        for entry in manifest.sections(kind):
+            name = entry.identifier("name")
+            if name in shelf.entries:
+                raise DirectorError(Code.ReleaseInvalidArchive, f"{kind!r} lists {name!r} twice", at=entry.at("name"))
+            shelf.entries[name] = entry
+            if path := files.get(f"{kind}/{name}.tgz"):
+                ExpectedDigest.parse(entry.text("sha1"), shelf.describe(name), Code.ReleaseSha1DoesNotMatch).verify(
+                    path
+                )
+                shelf.archives[name] = path
+        return shelf
+
+    def describe(self, name: str) -> str:
+        return f"{self.folder}/{name}.tgz"
+
+
+def _job(name: str, jobs: _Shelf) -> JobSpec:
+    archive_name = jobs.describe(name)
+    if name not in jobs.archives:
+        raise DirectorError(Code.ReleaseInvalidArchive, f"{archive_name} is missing", "build the release again")
+    files = read_job_files(jobs.archives[name], archive_name)
+    if "job.MF" not in files:
+        raise DirectorError(Code.JobMissingManifest, f"{archive_name} has no job.MF", "build the release again")
+    spec_name = f"{archive_name}/job.MF"
+    job = read_job_spec(load(files["job.MF"], spec_name), _fingerprint(jobs.entries[name]))
+    check_job(job, name, files.__contains__, Location(spec_name))
+    return job
+
+
+def _package(name: str, entry: Metadata, *, has_source: bool) -> PackageSpec:
+    return PackageSpec(name, _fingerprint(entry), entry.texts("dependencies"), has_source)
+
+
+def _fingerprint(entry: Metadata) -> str:
+    return entry.identifier("fingerprint" if entry.values.get("fingerprint") else "version")
+
+
+def _platform(entry: Metadata) -> str:
+    platform = entry.text("stemcell")
+    if not re.fullmatch(r"[-\w+.]+/[-\w+.]+", platform):
+        raise entry.invalid("stemcell", "OS/VERSION")
+    return platform

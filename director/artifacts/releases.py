@@ -1,0 +1,41 @@
+"""Opens a release, whatever its form."""
+
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from director.artifacts.opened import OpenedRelease
+from director.artifacts.release_folders import build_release
+from director.artifacts.release_tarballs import unpack_release
+from director.artifacts.sources import obtained
+from planners.catalog import Release
+from planners.codes import Code
+from planners.errors import Findings, Location, suggest
+
+
+def open_release(source: str, scratch: Path, *, digest: str | None = None, base: Path | None = None) -> OpenedRelease:
+    """Open the tarball or folder at a path or a file, http or https URL. Relative ones start at `base`.
+
+    Writes only under `scratch`, which several releases may share. A folder has no digest to check.
+    """
+    with obtained(source, scratch, digest, base, Code.ReleaseSha1DoesNotMatch) as found:
+        opened = build_release(found) if found.path.is_dir() else unpack_release(found)
+    _check_references(opened.release, Location(found.name))
+    return opened
+
+
+def _check_references(release: Release, at: Location) -> None:
+    findings = Findings()
+    dependencies = {name: package.dependencies for name, package in release.packages.items()}
+    users = [(Code.JobMissingPackage, f"job {name!r}", job.packages) for name, job in release.jobs.items()]
+    users += [(Code.ReleaseInvalidPackage, f"package {name!r}", needed) for name, needed in dependencies.items()]
+    for code, user, needed in users:
+        for name in needed:
+            if name not in release.packages:
+                cause = f"{user} needs the package {name!r}, which the release does not have"
+                findings.error(code, cause, suggest(name, release.packages, "add that package"), at)
+    try:
+        TopologicalSorter(dependencies).prepare()
+    except CycleError as error:
+        cause = f"packages depend on each other in a cycle: {' -> '.join(reversed(error.args[1]))}"
+        findings.error(Code.ReleaseInvalidPackage, cause, "remove one of these dependencies", at)
+    findings.raise_errors()

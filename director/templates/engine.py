@@ -1,0 +1,36 @@
+"""What the template engines have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from planners.rendering import RenderRequest
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    path: str
+    """Within the job: `monit`, or `templates/SOURCE`."""
+    text: str
+
+
+FailureKind = Literal["syntax", "property", "link", "address", "undefined", "forbidden", "raised"]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why a template failed. Its `details` may hold secrets, so only `failures.explain` may put it into words."""
+
+    kind: FailureKind
+    line: int | None
+    details: tuple[str, ...]
+    """syntax: the parser's message. property: the link (or ""), then the names. link, address: the link.
+    undefined, forbidden: the name. raised: the exception's class and message."""
+
+
+Outcome = list[str] | Failure
+"""A template's text on each instance, or its failure on the first instance that had one."""
+
+
+class Engine(Protocol):
+    def __call__(self, templates: Sequence[Template], request: RenderRequest) -> list[Outcome]: ...

@@ -1,0 +1,70 @@
+"""Explains a template's failure with words from the release only, since an exception may quote any property."""
+
+import re
+
+from director.templates.engine import Failure, Template
+from planners.catalog import JobSpec
+from planners.codes import Code
+from planners.errors import Problem, suggest
+from planners.rendering import RenderRequest
+
+_LONGEST_EXCERPT = 200
+_WORD = re.compile(r"[^\W_]+")
+
+
+def describe_job(request: RenderRequest) -> str:
+    return f"job {request.job.name!r} in instance group {request.shared.get('name')!r}"
+
+
+def explain(failure: Failure, template: Template, request: RenderRequest) -> Problem:
+    reason, fix = _reason(failure, template, request.job)
+    place = repr(template.path.removeprefix("templates/"))
+    if failure.line:
+        lines = template.text.rstrip("\n").split("\n")
+        line = min(failure.line, len(lines))
+        place += f", line {line}"
+        reason += f"\n  | {lines[line - 1].strip()[:_LONGEST_EXCERPT]}"
+    cause = f"{describe_job(request)}: template {place}: {reason}"
+    return Problem(Code.DirectorError, cause.encode(errors="replace").decode(), fix, request.at)
+
+
+def _reason(failure: Failure, template: Template, job: JobSpec) -> tuple[str, str]:
+    names = _public_names(failure.details, template, job)
+    match failure.kind:
+        case "syntax":
+            return failure.details[0], "correct the template"
+        case "property":
+            return _missing_property(names[0], names[1:], job)
+        case "link":
+            return f"can't find link {names[0]!r}", "provide that link, or read it with if_link"
+        case "address":
+            fix = "use the addresses of the link's instances"
+            return f"link {names[0]!r} has no address of its own, as DNS names are not supported", fix
+        case "undefined":
+            return f"{names[0]!r} is undefined there", "check its spelling, and the value that it is read from"
+        case "forbidden":
+            return f"the sandbox does not allow {names[0]!r}", "compute a new value instead of changing one"
+        case "raised":
+            error, message = failure.details
+            if message and (f'"{message}"' in template.text or f"'{message}'" in template.text):
+                return message, "correct the job's properties"
+            return f"{error} (its message is withheld, as it may quote a secret)", "check the values that the line uses"
+
+
+def _public_names(names: tuple[str, ...], template: Template, job: JobSpec) -> list[str]:
+    """A template may compute a name from a value, so each word that the job itself does not contain becomes `*`."""
+    public = set(_WORD.findall(" ".join([template.text, *job.properties, *(link.name for link in job.consumes)])))
+    return [_WORD.sub(lambda word: word[0] if word[0] in public else "*", name) for name in names]
+
+
+def _missing_property(link: str, names: list[str], job: JobSpec) -> tuple[str, str]:
+    reason = f"can't find property {' or '.join(map(repr, names))}"
+    if link:
+        return f"{reason} of link {link!r}", "set it on the job that provides the link, whose spec must share it"
+    if not names or any(_is_declared(name, job) for name in names):
+        return reason, "set it under the job's 'properties' in the manifest"
+    return reason, suggest(names[0], job.properties, "declare it in the job's spec")
+
+
+def _is_declared(name: str, job: JobSpec) -> bool:
+    return any(f"{name}.".startswith(f"{declared}.") for declared in job.properties)

@@ -1,0 +1,107 @@
+"""Gives each template to its engine, and keeps what they rendered."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+from director.artifacts.jobs import read_job_files, template_paths
+from director.templates.engine import Engine, Failure, Outcome, Template
+from director.templates.erb import ErbEngine
+from director.templates.failures import explain
+from planners.catalog import JobSpec
+from planners.digests import digest
+from planners.errors import DirectorError, Problem
+from planners.rendering import RenderRequest
+
+_Language = Literal["erb", "jinja", "plain"]
+
+
+class TemplateRenderer:
+    """A `planners.rendering.Renderer`, for one thread at a time. Leaving its `with` block ends Ruby; `files` stays."""
+
+    def __init__(self, job_archive: Callable[[JobSpec], Path]) -> None:
+        self.files: dict[str, Mapping[str, str]] = {}
+        """For each digest returned, the text of each file by its destination. Encode it with `surrogateescape`."""
+        self._job_archive = job_archive
+        self._jobs: dict[tuple[str, str], dict[str, Template]] = {}
+        self._erb = ErbEngine()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._erb.close()
+
+    def __call__(self, requests: Sequence[RenderRequest]) -> list[list[str]]:
+        problems: list[Problem] = []
+        digests = [self._render(request, problems) if request.instances else [] for request in requests]
+        if problems:
+            raise DirectorError.of(dict.fromkeys(problems))
+        return digests
+
+    def _render(self, request: RenderRequest, problems: list[Problem]) -> list[str]:
+        templates = self._templates(request.job)
+        outcomes = self._outcomes(list(templates.values()), request)
+        texts = {}
+        for destination, template in templates.items():
+            outcome = outcomes[template]
+            if isinstance(outcome, Failure):
+                problems.append(explain(outcome, template, request))
+            else:
+                texts[destination] = outcome
+        return [] if problems else self._keep(texts)
+
+    def _outcomes(self, templates: list[Template], request: RenderRequest) -> dict[Template, Outcome]:
+        by_language: dict[_Language, list[Template]] = {}
+        for template in templates:
+            by_language.setdefault(_language(template, request.job), []).append(template)
+        outcomes: dict[Template, Outcome] = {}
+        for language, alike in by_language.items():
+            engine = self._erb if language == "erb" else self._jinja if language == "jinja" else _verbatim
+            outcomes.update(zip(alike, engine(alike, request), strict=True))
+        return outcomes
+
+    def _keep(self, texts: Mapping[str, list[str]]) -> list[str]:
+        """Store each instance's files under their digest. A text that many instances have is hashed once."""
+        checksums = {text: _checksum(text) for column in texts.values() for text in set(column)}
+        digests = []
+        for row in zip(*texts.values(), strict=True):
+            files = dict(zip(texts, row, strict=True))
+            digests.append(digest({destination: checksums[text] for destination, text in files.items()}))
+            self.files[digests[-1]] = files
+        return digests
+
+    def _templates(self, job: JobSpec) -> dict[str, Template]:
+        key = (job.name, job.fingerprint)
+        if key not in self._jobs:
+            files = read_job_files(self._job_archive(job), f"the archive of job {job.name!r}")
+            self._jobs[key] = {
+                destination: Template(path, files[path].decode(errors="surrogateescape"))
+                for destination, path in template_paths(job).items()
+            }
+        return self._jobs[key]
+
+    @cached_property
+    def _jinja(self) -> Engine:
+        from director.templates.jinja import JinjaEngine
+
+        return JinjaEngine()
+
+
+def _language(template: Template, job: JobSpec) -> _Language:
+    if template.path.endswith(".j2"):
+        return "jinja"
+    if "<%" in template.text:
+        return "erb"
+    among_jinja = template.path == "monit" and any(source.endswith(".j2") for source in job.templates)
+    return "jinja" if among_jinja and ("{{" in template.text or "{%" in template.text) else "plain"
+
+
+def _verbatim(templates: Sequence[Template], request: RenderRequest) -> list[Outcome]:
+    return [[template.text] * len(request.instances) for template in templates]
+
+
+def _checksum(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()

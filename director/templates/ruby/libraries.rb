@@ -1,0 +1,44 @@
+# frozen_string_literal: true
+
+# What templates use without requiring it, because it is loaded in a BOSH director.
+
+# Ruby starts without RubyGems, which is most of its start-up time. The first library that is not found loads it.
+module Kernel
+  alias require_without_gems require
+
+  def require(name)
+    require_without_gems(name)
+  rescue LoadError
+    raise unless require_without_gems('rubygems')
+
+    require(name)
+  end
+  private :require, :require_without_gems
+end
+
+# These add methods to core classes, so no constant could trigger their loading.
+%w[erb ipaddr json ostruct set shellwords time yaml].each { |library| require library }
+
+{
+  Base64: 'base64', BigDecimal: 'bigdecimal', CGI: 'cgi', CSV: 'csv', Digest: 'digest', FileUtils: 'fileutils',
+  Forwardable: 'forwardable', Gem: 'rubygems', Logger: 'logger', OpenSSL: 'openssl', Pathname: 'pathname',
+  Resolv: 'resolv', SecureRandom: 'securerandom', StringIO: 'stringio', Tempfile: 'tempfile', Timeout: 'timeout',
+  URI: 'uri', Zlib: 'zlib'
+}.each { |constant, library| Object.autoload(constant, library) unless Object.const_defined?(constant) }
+
+# The part of Active Support that BOSH promises to templates.
+class Object
+  def blank?
+    return !match?(/[^[:space:]]/) if is_a?(String)
+
+    respond_to?(:empty?) ? empty? : !self
+  end
+
+  def present?
+    !blank?
+  end
+
+  def presence
+    blank? ? nil : self
+  end
+end
