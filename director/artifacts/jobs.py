@@ -7,7 +7,7 @@ from pathlib import Path
 from director.artifacts.archives import Tarball
 from planners.catalog import JobSpec
 from planners.codes import Code
-from planners.errors import DirectorError, Findings, Location
+from planners.errors import Findings, Location
 
 
 def read_job_files(archive: Path, name: str) -> dict[str, bytes]:

@@ -163,4 +163,5 @@ def _failure(error: Exception) -> Failure:
         return Failure(error.kind, line, error.details)
     if isinstance(error, jinja2.UndefinedError | SecurityError):
         return Failure("forbidden" if isinstance(error, SecurityError) else "undefined", line, (str(error),))
-    return Failure("raised", line, (type(error).__name__, str(error)))
+    message = str(error) if isinstance(error, jinja2.TemplateRuntimeError) else ""
+    return Failure("raised", line, (type(error).__name__, message))

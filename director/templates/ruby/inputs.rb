@@ -3,12 +3,12 @@
 module Rendering
   # An OpenStruct that is cheap to make: it defines a method only for a field that would otherwise be hidden by one.
   class Spec < OpenStruct
-    TAKEN_NAMES = instance_methods.freeze
+    TAKEN_NAMES = Set.new(instance_methods + private_instance_methods).freeze
 
     def initialize(fields = {})
       super()
       @table = fields
-      (fields.keys & TAKEN_NAMES).each { |name| self[name] = fields.delete(name) }
+      fields.keys.each { |name| self[name] = fields.delete(name) if TAKEN_NAMES.include?(name) }
     end
 
     def respond_to_missing?(name, _include_private = false)

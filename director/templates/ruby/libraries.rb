@@ -17,13 +17,13 @@ module Kernel
 end
 
 # These add methods to core classes, so no constant could trigger their loading.
-%w[erb ipaddr json ostruct set shellwords time yaml].each { |library| require library }
+%w[erb ipaddr json ostruct pathname set shellwords time uri yaml].each { |library| require library }
 
 {
   Base64: 'base64', BigDecimal: 'bigdecimal', CGI: 'cgi', CSV: 'csv', Digest: 'digest', FileUtils: 'fileutils',
-  Forwardable: 'forwardable', Gem: 'rubygems', Logger: 'logger', OpenSSL: 'openssl', Pathname: 'pathname',
+  Forwardable: 'forwardable', Gem: 'rubygems', Logger: 'logger', OpenSSL: 'openssl',
   Resolv: 'resolv', SecureRandom: 'securerandom', StringIO: 'stringio', Tempfile: 'tempfile', Timeout: 'timeout',
-  URI: 'uri', Zlib: 'zlib'
+  Zlib: 'zlib'
 }.each { |constant, library| Object.autoload(constant, library) unless Object.const_defined?(constant) }
 
 # The part of Active Support that BOSH promises to templates.
