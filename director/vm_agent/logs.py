@@ -3,9 +3,10 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from director.artifacts.archives import pack
+from director.artifacts.globs import Glob
 from director.vm_agent import files
 from director.vm_agent.blob_access import BlobAccess
 from director.vm_agent.errors import RequestError
@@ -21,7 +22,7 @@ def deliver_logs(layout: Layout, blobs: BlobAccess, kinds: str, filters: Sequenc
         for kind in kinds.split(","):
             if kind not in folders:
                 raise RequestError(f"Invalid log type {kind!r}: use job or agent")
-            for pattern in filters or ["**/*"]:
+            for pattern in filters or ["*"]:
                 _copy_matches(folders[kind], pattern, copies)
         pack(copies, work / "logs.tgz")
         return blobs.deliver(work / "logs.tgz")
@@ -30,12 +31,9 @@ def deliver_logs(layout: Layout, blobs: BlobAccess, kinds: str, filters: Sequenc
 
 
 def _copy_matches(folder: Path, pattern: str, copies: Path) -> None:
-    if PurePath(pattern).is_absolute() or ".." in PurePath(pattern).parts:
-        raise RequestError(f"the filter {pattern!r} reaches outside the log folder")
-    for match in folder.glob(pattern):
-        for path in filter(Path.is_file, match.rglob("*") if match.is_dir() else [match]):
-            copy = copies / path.relative_to(folder)
-            copy.parent.mkdir(parents=True, exist_ok=True)
+    """A pattern that names a folder stands for all that is in it."""
+    for name, path in (Glob(pattern).find(folder) | Glob(f"{pattern}/**").find(folder)).items():
+        if path.is_file():
+            (copies / name).parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError):  # Rotated away meanwhile.
-                copy.unlink(missing_ok=True)
-                shutil.copy2(path, copy)
+                shutil.copyfile(path, copies / name)

@@ -1,0 +1,1 @@
+from tests.support.local_vms import host, mode  # noqa: F401
