@@ -1,1 +1,26 @@
-"""Reads manifests and configs, and binds them to releases and stemcells."""
+"""From interpolated manifests and configs to the typed values of `planners.desired`."""
+
+from planners.manifests.binding import bind, deployment_name
+from planners.manifests.configs import check_cloud_config, check_runtime_config
+from planners.manifests.job_specs import read_job_spec
+from planners.manifests.names import canonical_name
+from planners.manifests.release_specs import read_release_specs
+from planners.manifests.sources import Catalog, Configs, ReleaseRef, StemcellRef, choose_release, choose_stemcell
+from planners.manifests.versions import version_key
+
+__all__ = [
+    "Catalog",
+    "Configs",
+    "ReleaseRef",
+    "StemcellRef",
+    "bind",
+    "canonical_name",
+    "check_cloud_config",
+    "check_runtime_config",
+    "choose_release",
+    "choose_stemcell",
+    "deployment_name",
+    "read_job_spec",
+    "read_release_specs",
+    "version_key",
+]

@@ -7,7 +7,7 @@ from typing import Any
 from planners.catalog import ConsumedLink, JobSpec, ProvidedLink
 from planners.codes import Code
 from planners.documents.tree import plain
-from planners.errors import DirectorError, Findings
+from planners.errors import Findings
 from planners.manifests.scalars import kind_of, to_text
 from planners.manifests.sections import Section
 
@@ -16,8 +16,6 @@ def read_job_spec(document: object, fingerprint: str) -> JobSpec:
     """Raises a `DirectorError` with all that is wrong in the spec."""
     findings = Findings()
     spec = Section.of(document, "the job spec", findings)
-    if spec is None:
-        raise DirectorError.of(findings.errors)
     name = spec.name() or ""
     if name:
         spec.label = f"the spec of job {name!r}"
@@ -27,7 +25,7 @@ def read_job_spec(document: object, fingerprint: str) -> JobSpec:
     spec.shape_code = Code.JobInvalidPropertySpec
     properties = _properties(spec)
     spec.shape_code = Code.JobInvalidLinkSpec
-    provides = tuple(read_provided_links(spec, "provides"))
+    provides = tuple(_provided(*link) for link in _links(spec, "provides"))
     consumes = tuple(
         ConsumedLink(link_name, link_type, bool(link.flag("optional")))
         for link_name, link_type, link in _links(spec, "consumes")
@@ -36,9 +34,8 @@ def read_job_spec(document: object, fingerprint: str) -> JobSpec:
     return JobSpec(name, fingerprint, templates, packages, properties, provides, consumes)
 
 
-def read_provided_links(owner: Section, key: str) -> Iterator[ProvidedLink]:
-    for name, link_type, link in _links(owner, key):
-        yield ProvidedLink(name, link_type, link.texts("properties"))
+def _provided(name: str, link_type: str, link: Section) -> ProvidedLink:
+    return ProvidedLink(name, link_type, link.texts("properties"))
 
 
 def _links(owner: Section, key: str) -> Iterator[tuple[str, str, Section]]:

@@ -2,11 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator
 
+from planners.documents import references
 from planners.documents.tree import as_written
 
-_PLACEHOLDER = re.compile(r"\(\((!?[-/.\w]+)\)\)")
 _NUMBER = re.compile(r"\s*[-+]?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?\s*")
 """No leading zero: unquoted, YAML would read that as octal, so the quoted form is ambiguous."""
 
@@ -63,15 +62,5 @@ def name_flaw(name: str) -> str | None:
 
 def placeholder_name(value: object) -> str | None:
     """The variable's name, if `value` is one `((variable))` and nothing else."""
-    match = _PLACEHOLDER.fullmatch(value) if isinstance(value, str) else None
-    return match[1] if match else None
-
-
-def variables_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield from _PLACEHOLDER.findall(value)
-    elif isinstance(value, dict):
-        yield from variables_in(list(value.items()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from variables_in(item)
+    is_enclosed = isinstance(value, str) and value.rfind("((") == 0 and value.find("))") == len(value) - 2
+    return min(references(value), default=None) if is_enclosed else None

@@ -4,9 +4,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from planners.codes import Code
+from planners.documents import references
+from planners.documents.expansion import check_size
 from planners.documents.tree import location_of, plain
 from planners.errors import Findings, Location
-from planners.manifests.scalars import kind_of, name_flaw, placeholder_name, to_integer, to_text, variables_in
+from planners.manifests.scalars import kind_of, name_flaw, placeholder_name, to_integer, to_text
 from planners.manifests.spelling import meant_key
 
 T = TypeVar("T")
@@ -43,25 +45,35 @@ class Section:
         """Replaces the generic codes for a missing key or a wrong type, where BOSH has one of its own."""
         self._parent = parent
         self._faulty: set[object] = set()
+        self._is_unreadable = False
 
     @classmethod
-    def of(cls, document: object, label: str, findings: Findings) -> "Section | None":
-        """The top of a document."""
-        if isinstance(document, dict):
-            return cls(document, label, findings)
-        cause = f"{label} must be a mapping of keys to values, but is {kind_of(document)}"
-        findings.error(Code.ValidationInvalidType, cause, "check that this is the right file", location_of(document))
-        return None
+    def of(cls, document: object, label: str, findings: Findings) -> "Section":
+        """The top of a document. If it cannot be read at all, that is reported, and every key counts as faulty."""
+        with findings.collecting():
+            check_size(document)
+            if isinstance(document, dict):
+                return cls(document, label, findings)
+            cause = f"{label} must be a mapping of keys to values, but is {kind_of(document)}"
+            fix = "check that this is the right file"
+            findings.error(Code.ValidationInvalidType, cause, fix, location_of(document))
+        section = cls({}, label, findings)
+        section.has_errors = section._is_unreadable = True
+        return section
 
     def __contains__(self, key: str) -> bool:
         """Whether the author gave this key, or tried to."""
-        return self.values.get(key) is not None or key in self._faulty
+        return self.values.get(key) is not None or self.is_faulty(key)
 
     def at(self, key: object) -> Location | None:
         return (location_of(self.values, key) if key in self.values else None) or self.start
 
     def is_faulty(self, key: str) -> bool:
-        return key in self._faulty
+        return self._is_unreadable or key in self._faulty
+
+    def distrust(self, key: str) -> None:
+        """Count `key` as faulty, for an error reported somewhere inside its value."""
+        self._faulty.add(key)
 
     def error(self, code: Code, cause: str, fix: str | None, at: Location | None) -> None:
         self.findings.error(code, f"{self.label}: {cause}", fix, at)
@@ -79,6 +91,10 @@ class Section:
         self.has_errors = True
         if self._parent:
             self._parent.spoil()
+
+    def reporting_to(self, findings: Findings) -> "Section":
+        """A view of this section for the checks of another stage."""
+        return Section(self.values, self.label, findings, self.start)
 
     def allow(self, known: Collection[str]) -> None:
         """A near miss of a known key is an error; any other unknown key is a warning."""
@@ -99,7 +115,7 @@ class Section:
             if result is None:
                 self._faulty.add(key)
             return result
-        if required and key not in self._faulty:
+        if required and not self.is_faulty(key):
             code = self.shape_code or Code.ValidationMissingField
             self.reject(key, code, f"{key!r} is missing", f"add {key!r}, {wanted}")
         return None
@@ -147,7 +163,7 @@ class Section:
     def data(self, key: str) -> dict[Any, Any]:
         """A free-form mapping that is passed on as it is, so it must hold no variable."""
         values = self._container(key, dict, "a mapping") or {}
-        self._report_variables(values, repr(key), self.at(key))
+        self.reports_variables(values, repr(key), self.at(key))
         return plain(values)  # type: ignore[no-any-return]
 
     def open_data(self, key: str) -> Mapping[Any, Any]:
@@ -194,7 +210,7 @@ class Section:
     def _convert(
         self, value: object, convert: Callable[[Any], T | None], subject: str, wanted: str, at: Location | None
     ) -> T | None:
-        if isinstance(value, str) and "((" in value and self._report_variables(value, subject, at):
+        if isinstance(value, str) and "((" in value and self.reports_variables(value, subject, at):
             return None
         result = convert(value)
         if result is None:
@@ -202,8 +218,9 @@ class Section:
             self.error(self.shape_code or Code.ValidationInvalidType, cause, _type_fix(value, wanted), at)
         return result
 
-    def _report_variables(self, value: object, subject: str, at: Location | None) -> bool:
-        names = list(variables_in(value))
+    def reports_variables(self, value: object, subject: str, at: Location | None) -> bool:
+        """Whether `value` still holds variables, each of which is then an error."""
+        names = sorted(references(value))
         for name in names:
             cause = f"{subject} uses the variable (({name})), which has no value"
             self.error(Code.ConfigServerFetchError, cause, "give it one with -v, -l or a vars store", at)

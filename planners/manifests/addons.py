@@ -1,0 +1,122 @@
+"""Addons: jobs that a manifest or a runtime config puts on every group that its rules select."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from planners.codes import Code
+from planners.manifests.groups import DraftGroup
+from planners.manifests.jobs import JobBinder, JobEntry, JobList, list_jobs
+from planners.manifests.names import Table
+from planners.manifests.sections import Section
+from planners.manifests.sources import ReleaseRef
+
+_LISTS_OF_NAMES = ("deployments", "instance_groups", "networks", "azs", "teams")
+
+Rules = Mapping[str, frozenset[object]]
+"""The accepted values for each criterion. A group matches if it has one of them for every criterion."""
+
+
+@dataclass(frozen=True)
+class Addon:
+    section: Section
+    jobs: list[JobEntry]
+    include: Rules
+    exclude: Rules
+    has_sound_rules: bool
+
+    def selects(self, deployment: str, draft: DraftGroup) -> bool:
+        traits = _traits(deployment, draft)
+        return _matches(self.include, traits) and not (self.exclude and _matches(self.exclude, traits))
+
+
+def read_addons(document: Section, releases: Table[ReleaseRef], in_manifest: bool) -> list[Addon]:
+    def release_of(job: Section) -> ReleaseRef | None:
+        return releases.find(job.word("release", required=True), job, Code.AddonReleaseNotListedInReleases)
+
+    addons = []
+    for section in document.sections("addons", "addon"):
+        section.allow(("name", "jobs", "properties", "include", "exclude"))
+        section.text("name", required=True)
+        jobs = list(list_jobs(section, release_of, required=False))
+        include, exclude = _rules(section, "include", in_manifest), _rules(section, "exclude", in_manifest)
+        is_sound = not section.is_faulty("include") and not section.is_faulty("exclude")
+        addons.append(Addon(section, jobs, include, exclude, is_sound))
+    return addons
+
+
+def apply_addons(addons: Iterable[Addon], deployment: str, drafts: list[DraftGroup], binder: JobBinder) -> None:
+    """In order, so that a later addon's `jobs` rule sees the jobs of an earlier one."""
+    for addon in addons:
+        chosen = []
+        for draft in drafts:
+            if not addon.has_sound_rules or not draft.can_be_filtered:
+                draft.jobs.is_complete = False
+            elif addon.selects(deployment, draft):
+                chosen.append(draft)
+        if chosen:
+            jobs = binder.bind_all(addon.section, addon.jobs, None, Code.DeploymentUnknownTemplate)
+            for draft in chosen:
+                _add(addon, jobs, draft)
+
+
+def _add(addon: Addon, jobs: JobList, draft: DraftGroup) -> None:
+    draft.jobs.is_complete &= jobs.is_complete
+    for new in jobs.drafts:
+        if any(new.job.name == present.job.name for present in draft.jobs.drafts):
+            cause = f"job {new.job.name!r} is already in {draft.section.label}"
+            addon.section.error(Code.DirectorError, cause, "remove it there, or exclude that group here", new.job.at)
+        else:
+            draft.jobs.drafts.append(new)
+
+
+def _matches(rules: Rules, traits: Mapping[str, Iterable[object]]) -> bool:
+    return all(not accepted.isdisjoint(traits[criterion]) for criterion, accepted in rules.items())
+
+
+def _traits(deployment: str, draft: DraftGroup) -> dict[str, Iterable[object]]:
+    group = draft.group
+    return {
+        "deployments": [deployment],
+        "instance_groups": [group.name],
+        "networks": [network.name for network in group.networks],
+        "azs": [zone.name for zone in group.zones],
+        "teams": [],
+        "lifecycle": ["errand" if group.is_errand else "service"],
+        "stemcell": [group.stemcell.os],
+        "jobs": [(job.job.name, job.job.release.name) for job in draft.jobs.drafts],
+    }
+
+
+def _rules(addon: Section, key: str, in_manifest: bool) -> Rules:
+    section = addon.section(key)
+    if section is None:
+        return {}
+    section.allow((*_LISTS_OF_NAMES, "lifecycle", "stemcell", "jobs"))
+    rules: dict[str, Iterable[object]] = {criterion: section.texts(criterion) for criterion in _LISTS_OF_NAMES}
+    if in_manifest and rules["deployments"]:
+        cause = "only a runtime config can select by 'deployments'"
+        section.reject("deployments", Code.AddonDeploymentFilterNotAllowed, cause, "remove this rule")
+    if rules["teams"] and in_manifest:
+        section.warn("teams", "only a runtime config can select by 'teams', so this rule is ignored")
+        del rules["teams"]
+    elif rules["teams"]:
+        section.warn("teams", f"teams are not supported, so this {key!r} matches no group")
+    lifecycle = section.choice("lifecycle", ("service", "errand"))
+    rules["lifecycle"] = [lifecycle] if lifecycle else []
+    jobs = _required_texts(section, "jobs", "job", ("name", "release"), Code.AddonIncompleteFilterJobSection)
+    stemcells = _required_texts(section, "stemcell", "stemcell", ("os",), Code.AddonIncompleteFilterStemcellSection)
+    rules.update(jobs=jobs, stemcell=[os for (os,) in stemcells])
+    if section.has_errors:
+        addon.distrust(key)
+    return {criterion: frozenset(accepted) for criterion, accepted in rules.items() if accepted}
+
+
+def _required_texts(
+    rules: Section, key: str, noun: str, fields: tuple[str, ...], code: Code
+) -> list[tuple[str | None, ...]]:
+    rows = []
+    for entry in rules.sections(key, noun):
+        entry.shape_code = code
+        entry.allow(fields)
+        rows.append(tuple(entry.text(field, required=True) for field in fields))
+    return rows

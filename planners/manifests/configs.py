@@ -1,0 +1,32 @@
+"""Checks for a config that is about to be stored. They only warn: its errors surface at the next deploy."""
+
+from planners.codes import Code
+from planners.errors import Findings
+from planners.manifests.cloud import open_configs, read_cloud
+from planners.manifests.machines import read_compilation
+from planners.manifests.runtime import read_runtime_addons, read_runtime_tags
+
+
+def check_cloud_config(document: object, findings: Findings) -> None:
+    trial = Findings()
+    configs = open_configs([document], "the cloud config", trial)
+    read_compilation(configs, read_cloud(configs, cpis=None, is_whole=False), required=False)
+    _pass_on_as_warnings(trial, findings)
+
+
+def check_runtime_config(document: object, findings: Findings) -> None:
+    trial = Findings()
+    configs = open_configs([document], "the runtime config", trial)
+    read_runtime_tags(configs)
+    for config in configs:
+        read_runtime_addons(config)
+    _pass_on_as_warnings(trial, findings)
+
+
+def _pass_on_as_warnings(trial: Findings, findings: Findings) -> None:
+    """Variables in a stored config get their values at each deploy, so those are no fault yet."""
+    for problem in trial.errors:
+        if problem.code is not Code.ConfigServerFetchError:
+            findings.warn(f"{problem.cause}; {problem.fix}" if problem.fix else problem.cause, problem.at)
+    for warning in trial.warnings:
+        findings.warn(warning)

@@ -1,0 +1,189 @@
+"""The `networks` and `azs` of an instance group."""
+
+from dataclasses import dataclass, replace
+
+from planners.addresses.ip import IpSet, format_ip
+from planners.addresses.networks import Network, NetworkType
+from planners.codes import Code
+from planners.desired import GroupNetwork, Zone
+from planners.errors import Findings, suggest
+from planners.manifests.cloud import Cloud
+from planners.manifests.networks import find_network, serves
+from planners.manifests.ranges import Run, read_runs
+from planners.manifests.sections import Section, Word
+
+_NEEDED_DEFAULTS = ("dns", "gateway")
+_DEFAULTS = ("addressable", *_NEEDED_DEFAULTS)
+
+
+@dataclass(frozen=True)
+class NetworkEntry:
+    """An entry of a group's `networks`, with its static addresses not yet expanded."""
+
+    section: Section
+    name: str | None
+    network: Network | None
+    static: list[Run] | None
+    default: tuple[str, ...]
+
+
+def read_network_entries(group: Section, cloud: Cloud) -> list[NetworkEntry]:
+    entries = [_entry(section, cloud) for section in group.sections("networks", "network", required=True)]
+    if group.is_faulty("networks"):
+        return entries
+    if not entries:
+        group.reject("networks", Code.JobMissingNetwork, "it has no network", "list at least one under 'networks'")
+    elif len(entries) == 1:
+        return [replace(entries[0], default=_NEEDED_DEFAULTS)]
+    else:
+        _check_several(group, entries)
+    return entries
+
+
+def read_zones(group: Section, cloud: Cloud, entries: list[NetworkEntry]) -> tuple[Zone, ...] | None:
+    """None unless all are known, and reach all of the group's networks."""
+    names = group.words("azs")
+    if group.is_faulty("azs"):
+        return None
+    if group.values.get("azs") == []:
+        group.reject("azs", Code.JobMissingAvailabilityZones, "'azs' is empty", "list an AZ or remove the key")
+        return None
+    networks = [entry.network for entry in entries if entry.network]
+    if not names:
+        return (Zone(None),) if _needs_no_zone(group, networks) else None
+    reached = [name for name in names if _reaches(group, name, networks, cloud)]
+    zones = {name.text: cloud.zones.find(name, group, Code.JobUnknownAvailabilityZone) for name in reached}
+    found = tuple(zone for zone in zones.values() if zone)
+    return found if len(reached) == len(names) and len(found) == len(zones) else None
+
+
+def bind_network(
+    entry: NetworkEntry, count: int | None, zones: tuple[Zone, ...] | None, has_vms: bool, placement: Findings
+) -> GroupNetwork | None:
+    """`count` and `zones` are None if they could not be read; the checks that need them are then left out."""
+    network, section = entry.network, entry.section
+    if network is None:
+        return None
+    bound = GroupNetwork(network, default=entry.default, at=section.start)
+    if section.has_errors or count is None:
+        return bound
+    if entry.static is not None:
+        size = sum(last - first + 1 for (first, last), _ in entry.static)
+        if size != count:
+            cause = f"there are {size} static addresses for {count} instances"
+            fix = "list one address for each instance"
+            section.reject("static_ips", Code.InstanceGroupNetworkInstanceIpMismatch, cause, fix)
+            return bound
+    if network.type is NetworkType.VIP:
+        _check_vip(section.reporting_to(placement), entry, network, has_vms and count > 0)
+    else:
+        _check_static(section.reporting_to(placement), entry.static or [], network, zones)
+    if entry.static is None or (network.type is NetworkType.VIP and network.subnets):
+        return bound
+    return replace(bound, static_ips=tuple(ip for (first, last), _ in entry.static for ip in range(first, last + 1)))
+
+
+def _entry(section: Section, cloud: Cloud) -> NetworkEntry:
+    section.allow(("name", "default", "static_ips", "nic_group"))
+    name = section.word("name", required=True)
+    defaults = section.words("default")
+    static = read_runs(section, "static_ips") if "static_ips" in section else None
+    _check_listed_once(section, static or [])
+    network = find_network(name, cloud.networks, section, Code.JobUnknownNetwork)
+    if network and network.type is NetworkType.DYNAMIC and "static_ips" in section.values:
+        cause = "a dynamic network has no static addresses"
+        fix = "remove 'static_ips', or use a manual network"
+        section.reject("static_ips", Code.JobStaticIPNotSupportedOnDynamicNetwork, cause, fix)
+    for text, _ in defaults:
+        if text not in _DEFAULTS:
+            fix = suggest(text, _DEFAULTS, "remove it")
+            section.reject("default", Code.JobNetworkInvalidDefault, f"it cannot be the default for {text!r}", fix)
+    if "nic_group" in section.values:
+        section.warn("nic_group", "'nic_group' is not supported; the cloud decides which networks share an interface")
+    default = tuple(sorted({word.text for word in defaults}))
+    return NetworkEntry(section, name.text if name else None, network, static, default)
+
+
+def _check_listed_once(section: Section, runs: list[Run]) -> None:
+    reach = -1
+    for (first, last), at in sorted(runs, key=lambda run: run.span):
+        if first <= reach:
+            section.error(Code.JobInvalidStaticIPs, f"{format_ip(first)} is listed twice", "remove one of them", at)
+        reach = max(reach, last)
+
+
+def _check_several(group: Section, entries: list[NetworkEntry]) -> None:
+    seen = set()
+    for entry in entries:
+        if entry.name and entry.name in seen:
+            entry.section.reject("name", Code.ValidationInvalidValue, "it is listed twice", "remove one of them")
+            return
+        seen.add(entry.name)
+    suppliers = {role: [entry for entry in entries if role in entry.default] for role in _DEFAULTS}
+    for role, chosen in suppliers.items():
+        if len(chosen) > 1:
+            cause = f"network {chosen[0].name!r} is already the default for {role!r}"
+            group.error(Code.JobNetworkMultipleDefaults, cause, "keep one default", chosen[1].section.at("default"))
+    missing = [role for role in _NEEDED_DEFAULTS if not suppliers[role]]
+    if missing and not any(entry.section.is_faulty("default") for entry in entries):
+        cause = f"none of its networks is the default for {' and '.join(missing)}"
+        fix = f"add 'default: [{', '.join(missing)}]' to one of them"
+        group.reject("networks", Code.JobNetworkMissingDefault, cause, fix)
+
+
+def _needs_no_zone(group: Section, networks: list[Network]) -> bool:
+    zoned = next((network for network in networks if not serves(network, None)), None)
+    if zoned:
+        cause = f"it has no 'azs', but the subnets of network {zoned.name!r} are in AZs"
+        fix = f"add 'azs', choosing from ({', '.join(_zone_names(zoned))})"
+        group.reject("azs", Code.JobNetworkMissingRequiredAvailabilityZone, cause, fix)
+    return zoned is None
+
+
+def _reaches(group: Section, az: Word, networks: list[Network], cloud: Cloud) -> bool:
+    unreached = [network for network in networks if not serves(network, az.text)]
+    for network in unreached:
+        cause = f"network {network.name!r} has no subnet in AZ {az.text!r}"
+        if cloud.zones.lacks(az.text):
+            cause = f"AZ {az.text!r} is not defined, so no network has a subnet there"
+            fix = suggest(az.text, cloud.zones.entries, "add it, with a subnet, to the cloud config")
+        elif names := _zone_names(network):
+            fix = f"use its AZs ({', '.join(names)}), or give it a subnet there in the cloud config"
+        else:
+            fix = "remove 'azs' here, or put the network's subnets in AZs"
+        group.error(Code.JobNetworkMissingRequiredAvailabilityZone, cause, fix, az.at)
+    return not unreached
+
+
+def _zone_names(network: Network) -> list[str]:
+    return sorted({az for subnet in network.subnets for az in subnet.azs})
+
+
+def _check_static(section: Section, runs: list[Run], network: Network, zones: tuple[Zone, ...] | None) -> None:
+    if not runs:
+        return
+    static = IpSet.of(span for subnet in network.subnets for span in subnet.static.spans)
+    near = [subnet for subnet in network.subnets if zones is None or any(subnet.serves(zone.name) for zone in zones)]
+    usable = IpSet.of(span for subnet in near for span in subnet.static.spans)
+    for run in runs:
+        if stray := next(static.gaps_in(run.span), None):
+            cause = f"{Run(stray, None)} is not in a 'static' list of the network"
+            fix = "use an address from one, or add it to one in the cloud config"
+            section.error(Code.InstanceGroupNetworkInstanceIpMismatch, cause, fix, run.at)
+    for run in runs:
+        if static.covers(run.span) and (stray := next(usable.gaps_in(run.span), None)):
+            cause = f"{Run(stray, None)} is in a subnet outside the group's AZs"
+            fix = "add that subnet's AZ to 'azs', or use another address"
+            section.error(Code.JobStaticIpsFromInvalidAvailabilityZone, cause, fix, run.at)
+
+
+def _check_vip(section: Section, entry: NetworkEntry, network: Network, has_vms: bool) -> None:
+    if entry.static and network.subnets:
+        cause = "its addresses are listed both here and in the cloud config"
+        section.reject("static_ips", Code.NetworkReservationVipMisconfigured, cause, "remove 'static_ips' here")
+    if has_vms and entry.static is None and not network.subnets:
+        cause = "its addresses are listed neither here nor in the cloud config"
+        section.reject("static_ips", Code.InstanceGroupNetworkInstanceIpMismatch, cause, "add 'static_ips'")
+    if has_vms and entry.default:
+        fix = "make a manual or dynamic network the default"
+        section.reject("default", Code.NetworkReservationVipDefaultProvided, "a vip network cannot be a default", fix)

@@ -1,0 +1,156 @@
+"""The `instance_groups` of a manifest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from planners.catalog import Stemcell
+from planners.codes import Code
+from planners.desired import Group, Migration, UpdatePolicy, Zone
+from planners.errors import Findings, suggest
+from planners.limits import MAX_INSTANCES
+from planners.manifests.cloud import Cloud
+from planners.manifests.features import Features, read_tags
+from planners.manifests.graph import read_dependencies
+from planners.manifests.group_networks import bind_network, read_network_entries, read_zones
+from planners.manifests.jobs import JobBinder, JobList, list_jobs
+from planners.manifests.machines import read_disk, read_group_machine
+from planners.manifests.names import Table
+from planners.manifests.sections import Section
+from planners.manifests.sources import ReleaseRef
+from planners.manifests.updates import read_group_update
+
+_KEYS = (
+    "name", "lifecycle", "instances", "azs", "networks", "jobs", "properties", "stemcell", "env", "tags", "update",
+    "vm_type", "vm_resources", "vm_extensions", "persistent_disk", "persistent_disk_type", "persistent_disks",
+    "migrated_from", "depends_on",
+)  # fmt: skip
+_REFUSED_KEYS = ("template", "templates", "resource_pool", "persistent_disk_pool", "state", "instance_states")
+_NO_STEMCELL = Stemcell("", "", "")
+
+
+@dataclass(frozen=True)
+class DraftGroup:
+    """A group before addons and links. With errors, `group` holds what could be read, so that checks can go on."""
+
+    group: Group
+    jobs: JobList
+    section: Section
+    has_all_networks: bool
+
+    @property
+    def can_be_filtered(self) -> bool:
+        """Whether all that an addon's rules may ask about is known."""
+        is_placed = bool(self.group.zones) and self.has_all_networks and self.group.stemcell is not _NO_STEMCELL
+        return is_placed and self.jobs.is_complete and not self.section.is_faulty("lifecycle")
+
+
+@dataclass
+class GroupReader:
+    cloud: Cloud
+    stemcells: Table[Stemcell]
+    releases: Table[ReleaseRef]
+    binder: JobBinder
+    update: UpdatePolicy
+    features: Features
+    properties: object
+    tags: Mapping[str, str]
+    instances: int = 0
+    """The total of the groups read so far."""
+
+    def read(self, section: Section, name: str) -> DraftGroup:
+        """The keys are read in BOSH's order, which decides the first error."""
+        section.allow(_KEYS + _REFUSED_KEYS)
+        is_errand = section.choice("lifecycle", ("service", "errand"), Code.JobInvalidLifecycle) == "errand"
+        jobs = self._jobs(section)
+        disk = read_disk(section, self.cloud)
+        alias = section.word("stemcell", required="resource_pool" not in section)
+        stemcell = self.stemcells.find(alias, section, Code.InstanceGroupUnknownStemcell)
+        machine = read_group_machine(section, self.cloud, self.features.use_tmpfs)
+        update = read_group_update(section, self.update)
+        entries = read_network_entries(section, self.cloud)
+        zones = read_zones(section, self.cloud, entries)
+        migrations = _migrations(section, zones)
+        _refuse_states(section)
+        count = self._count(section)
+        networks = [bind_network(entry, count, zones, not is_errand, self.binder.stages.placement) for entry in entries]
+        group = Group(
+            name=name,
+            count=count or 0,
+            zones=zones or (),
+            networks=tuple(network for network in networks if network),
+            stemcell=stemcell or _NO_STEMCELL,
+            machine=machine,
+            jobs=(),
+            update=update,
+            disk=disk,
+            is_errand=is_errand,
+            migrated_from=migrations,
+            depends_on=read_dependencies(section) if "depends_on" in section else None,
+            tags={**self.tags, **read_tags(section)},
+            at=section.start,
+        )
+        return DraftGroup(group, jobs, section, all(networks) and not section.is_faulty("networks"))
+
+    def _jobs(self, section: Section) -> JobList:
+        for key in ("template", "templates"):
+            if key in section.values:
+                section.reject(key, Code.V1DeprecatedTemplate, f"{key!r} belongs to v1 manifests", "use 'jobs'")
+                section.distrust("jobs")
+        entries = list_jobs(section, self._release_of, required=True)
+        jobs = self.binder.bind_all(section, entries, self.properties, Code.ReleaseMissingJob)
+        by_name = {}
+        for draft in jobs.drafts:
+            if draft.job.name in by_name:
+                cause = f"job {draft.job.name!r} is listed twice"
+                section.error(Code.InstanceGroupInvalidJobs, cause, "remove one of them", draft.job.at)
+            else:
+                by_name[draft.job.name] = draft
+        return JobList(list(by_name.values()), jobs.is_complete)
+
+    def _release_of(self, job: Section) -> ReleaseRef | None:
+        return self.releases.find(job.word("release", required=True), job, Code.InstanceGroupUnknownRelease)
+
+    def _count(self, section: Section) -> int | None:
+        count = section.integer("instances", required=True)
+        if count is not None and self.instances + count > MAX_INSTANCES:
+            cause = f"with its {count:,} instances, the deployment has more than the limit of {MAX_INSTANCES:,}"
+            section.reject("instances", Code.LimitExceeded, cause, "lower the count, or split the deployment")
+            return None
+        self.instances += count or 0
+        return count
+
+
+def check_migrations(drafts: list[DraftGroup], placement: Findings) -> None:
+    listed = {draft.group.name for draft in drafts}
+    heirs: dict[str, str] = {}
+    for draft in drafts:
+        name, section = draft.group.name, draft.section.reporting_to(placement)
+        for migration in draft.group.migrated_from:
+            source = migration.group
+            if source != name and source in listed:
+                cause = f"it is migrated from {source!r}, which is still in the manifest"
+                section.error(Code.DeploymentInvalidMigratedFromJob, cause, f"remove group {source!r}", migration.at)
+            elif heirs.setdefault(source, name) != name:
+                cause = f"{source!r} is already migrated to {heirs[source]!r}"
+                section.error(Code.DeploymentInvalidMigratedFromJob, cause, "migrate it to one group", migration.at)
+
+
+def _migrations(group: Section, zones: tuple[Zone, ...] | None) -> tuple[Migration, ...]:
+    migrations = []
+    for section in group.sections("migrated_from", "migration from"):
+        section.allow(("name", "az"))
+        name, az = section.name(), section.text("az")
+        if az is not None and zones is not None and all(zone.name != az for zone in zones):
+            fix = suggest(az, (zone.name for zone in zones if zone.name), "add it to the group's 'azs'")
+            section.reject("az", Code.DeploymentInvalidMigratedFromJob, f"the group is not in AZ {az!r}", fix)
+        if name is not None:
+            migrations.append(Migration(name, az, section.start))
+    return tuple(migrations)
+
+
+def _refuse_states(section: Section) -> None:
+    """Going on would start instances that the manifest wants stopped."""
+    for key in ("state", "instance_states"):
+        if section.values.get(key):
+            fix = "remove it, and use the 'stop' and 'start' commands"
+            section.reject(key, Code.NotSupported, f"{key!r} is not supported", fix)

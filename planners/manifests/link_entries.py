@@ -1,0 +1,142 @@
+"""What the `provides`, `consumes` and `custom_provider_definitions` of one job ask for."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from planners.catalog import ConsumedLink, JobSpec, ProvidedLink
+from planners.codes import Code
+from planners.desired import ManualLink, Provided
+from planners.documents.tree import plain
+from planners.errors import Location, suggest
+from planners.manifests.scalars import to_text
+from planners.manifests.sections import Section
+
+ANY_TYPE = ""
+"""The type of a link whose job has no spec to name one."""
+
+_OFF = "nil"
+_MANUAL_KEYS = ("instances", "properties", "address")
+
+
+@dataclass(frozen=True)
+class LinkRequest:
+    link: ConsumedLink
+    at: Location | None
+    source: str | None = None
+    """The name of the provider, if the manifest has an entry for the link; without one, its type alone decides."""
+    deployment: str | None = None
+    network: str | None = None
+    manual: ManualLink | None = None
+
+
+def read_definitions(job: Section, spec: JobSpec) -> list[ProvidedLink]:
+    """The links that the spec provides, and the manifest's custom ones."""
+    definitions = {link.name: link for link in spec.provides}
+    for custom in job.sections("custom_provider_definitions", "custom link"):
+        custom.shape_code = Code.DirectorError
+        custom.allow(("name", "type", "properties"))
+        name, link_type = custom.text("name", required=True), custom.text("type", required=True)
+        if name in definitions:
+            custom.reject("name", Code.DirectorError, "the job already provides a link of that name", "rename it")
+        elif name and link_type:
+            definitions[name] = ProvidedLink(name, link_type, custom.texts("properties"))
+        if custom.has_errors:
+            job.distrust("provides")
+    return list(definitions.values())
+
+
+def read_provides(job: Section, definitions: list[ProvidedLink], has_spec: bool) -> tuple[Provided, ...]:
+    """Links set to `nil` are left out."""
+    entries = _entries(job, "provides", [link.name for link in definitions] if has_spec else None)
+    provided = []
+    for link in definitions:
+        offer = Provided(link.name, link.type, link.properties)
+        if entries is None or link.name not in entries.values:
+            provided.append(offer)
+        elif entry := _entry(entries, link.name, ("as", "shared", "aliases")):
+            if entry.values.get("aliases"):
+                entry.warn("aliases", "DNS 'aliases' are not supported; those names will not resolve")
+            provided.append(replace(offer, name=entry.text("as") or link.name, shared=bool(entry.flag("shared"))))
+    if entries and entries.has_errors:
+        job.distrust("provides")
+    return tuple(provided)
+
+
+def read_consumes(job: Section, spec: JobSpec, has_spec: bool) -> tuple[LinkRequest, ...]:
+    """Links set to `nil`, and those whose entries are faulty, are left out."""
+    entries = _entries(job, "consumes", [link.name for link in spec.consumes] if has_spec else None)
+    if job.is_faulty("consumes"):
+        return ()
+    links = spec.consumes
+    if entries and not has_spec:
+        links = tuple(ConsumedLink(name, ANY_TYPE, optional=True) for name in entries.values if isinstance(name, str))
+    requests = (
+        _request(entries, link) if entries and link.name in entries.values else LinkRequest(link, job.start)
+        for link in links
+    )
+    return tuple(request for request in requests if request)
+
+
+def _entries(job: Section, key: str, known: Collection[str] | None) -> Section | None:
+    entries = job.section(key)
+    if entries is None:
+        return None
+    entries.shape_code = Code.DirectorError
+    for name in entries.values:
+        if known is not None and name not in known:
+            text = to_text(name) or ""
+            entries.warn(name, f"the job has no link {text!r}, so this is ignored; {suggest(text, known, 'remove it')}")
+    return entries
+
+
+def _entry(entries: Section, name: str, keys: tuple[str, ...]) -> Section | None:
+    """None for `nil` and for a faulty entry."""
+    if entries.values[name] == _OFF:
+        return None
+    if entries.values[name] is None:
+        entries.reject(name, Code.DirectorError, f"{name!r} is empty", "write nil to switch the link off")
+        return None
+    entry = entries.section(name, f"{entries.label} {name!r}")
+    if entry is None:
+        return None
+    entry.allow((*keys, "name", "type"))
+    for key in ("name", "type"):
+        if key in entry.values:
+            entry.reject(key, Code.DirectorError, f"only the job's spec can set a link's {key!r}", "remove it")
+    return entry
+
+
+def _request(entries: Section, link: ConsumedLink) -> LinkRequest | None:
+    if entries.values[link.name] == _OFF and not link.optional:
+        cause = f"link {link.name!r} is required, so it cannot be nil"
+        entries.reject(link.name, Code.DirectorError, cause, "name a provider with 'from', or remove this entry")
+    entry = _entry(entries, link.name, ("from", "deployment", "network", "ip_addresses", *_MANUAL_KEYS))
+    if entry is None:
+        return None
+    if any(key in entry.values for key in _MANUAL_KEYS):
+        request = LinkRequest(link, entry.start, manual=_manual_link(entry))
+    else:
+        source = (entry.text("from") or link.name).rpartition(".")[2]
+        request = LinkRequest(
+            link, entry.start, source, entry.name("deployment", required=False), entry.text("network")
+        )
+        if entry.flag("ip_addresses") is False:
+            entry.warn("ip_addresses", "DNS addresses are not supported; the link gives IP addresses")
+    return None if entry.has_errors else request
+
+
+def _manual_link(entry: Section) -> ManualLink:
+    """Its values are properties by another road, so variables may remain in them."""
+    if "from" in entry.values and ("instances" in entry.values or "properties" in entry.values):
+        cause = "'from' names a provider, while 'instances' and 'properties' stand in for one"
+        entry.reject("from", Code.DirectorError, cause, "keep one or the other")
+    elif "properties" in entry.values and "instances" not in entry:
+        entry.reject("properties", Code.DirectorError, "'properties' need 'instances'", "add 'instances: []'")
+    address = entry.values.get("address")
+    return ManualLink(
+        {
+            "instances": [plain(instance.values) for instance in entry.sections("instances", "instance")],
+            "properties": plain(entry.open_data("properties")),
+            "address": address if address is None or isinstance(address, str) else entry.text("address"),
+        }
+    )

@@ -1,0 +1,125 @@
+"""Finds the provider of each link that a job consumes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from planners.codes import Code
+from planners.desired import ExternalLink, Job, Link, LocalLink, SharedLink
+from planners.errors import DirectorError, Findings, suggest
+from planners.manifests.groups import DraftGroup
+from planners.manifests.jobs import DraftJob
+from planners.manifests.link_entries import ANY_TYPE, LinkRequest
+from planners.manifests.sources import Catalog
+
+_MOST_PROVIDERS_SHOWN = 6
+
+
+class LinkResolver:
+    def __init__(
+        self, deployment: str, drafts: list[DraftGroup], is_complete: bool, catalog: Catalog, findings: Findings
+    ) -> None:
+        """Unless `is_complete`, a provider may have been lost to an error, so a missing one is not reported."""
+        self._deployment = deployment
+        self._groups = {draft.group.name: draft for draft in drafts}
+        self._jobs = [job for draft in drafts for job in draft.jobs.drafts]
+        self._is_complete = is_complete and all(draft.jobs.is_complete for draft in drafts)
+        self._has_all_specs = all(job.has_spec for job in self._jobs)
+        self._catalog = catalog
+        self._findings = findings
+        self._shared: dict[str, Sequence[SharedLink] | None] = {}
+        self._offers: defaultdict[tuple[str, str | None], list[LocalLink]] = defaultdict(list)
+        """By type and name, by name alone (under ANY_TYPE), and by type alone (under the name None)."""
+        for draft in self._groups.values():
+            for job in (entry.job for entry in draft.jobs.drafts):
+                for offer in job.provides:
+                    for key in {(offer.type, offer.name), (ANY_TYPE, offer.name), (offer.type, None)}:
+                        self._offers[key].append(LocalLink(draft.group.name, job.name, offer))
+
+    def resolve(self, group: DraftGroup, draft: DraftJob) -> Job:
+        links = {}
+        for request in draft.requests:
+            subject = f"{group.section.label}, job {draft.job.name!r}: link {request.link.name!r}"
+            with self._findings.collecting():
+                if link := self._find(request, subject):
+                    links[request.link.name] = link
+        return replace(draft.job, consumes=links)
+
+    def _find(self, request: LinkRequest, subject: str) -> Link | None:
+        if request.manual:
+            return request.manual
+        if request.deployment and request.deployment != self._deployment:
+            return self._external(request, request.deployment, subject)
+        offers = self._offers.get((request.link.type, request.source), [])
+        if not offers:
+            self._report_missing(request, subject)
+            return None
+        if len(offers) > 1:
+            if request.link.type == ANY_TYPE:
+                return None
+            shown = ", ".join(f"{o.provided.name!r} of {o.group}/{o.job}" for o in offers[:_MOST_PROVIDERS_SHOWN])
+            fix = "name one with 'as' under its 'provides', and choose it with 'from' under 'consumes' here"
+            raise DirectorError(Code.DirectorError, f"{subject} has {len(offers)} providers ({shown})", fix, request.at)
+        provider = self._groups[offers[0].group]
+        if provider.has_all_networks:
+            _check_network(request, [network.name for network in provider.group.networks], subject)
+        return replace(offers[0], network=request.network)
+
+    def _report_missing(self, request: LinkRequest, subject: str) -> None:
+        link = request.link
+        if not self._is_complete or (link.optional and request.source is None):
+            return
+        cause = f"{subject} has no provider{_wanted(request)}"
+        if not self._has_all_specs:
+            self._findings.warn(f"{cause} among the jobs with specs; one without may provide it", request.at)
+        elif self._catalog.offline and link.type not in self._types_in_specs:
+            self._findings.warn(f"{cause} in any spec at hand; these may be of other versions", request.at)
+        else:
+            names = {offer.provided.name for offer in self._offers.get((link.type, None), [])}
+            fix = suggest(request.source or link.name, names, "add a job that provides it")
+            raise DirectorError(Code.DirectorError, cause, fix, request.at)
+
+    @cached_property
+    def _types_in_specs(self) -> set[str]:
+        """Those of jobs that are not deployed too."""
+        releases = {entry.job.release.name: entry.job.release for entry in self._jobs}
+        in_specs = {link.type for each in releases.values() for spec in each.jobs.values() for link in spec.provides}
+        return in_specs | {link_type for link_type, _ in self._offers}
+
+    def _external(self, request: LinkRequest, deployment: str, subject: str) -> ExternalLink | None:
+        subject = f"{subject} from deployment {deployment!r}"
+        try:
+            if deployment not in self._shared:
+                self._shared[deployment] = self._catalog.shared_links(deployment)
+        except DirectorError as error:
+            cause, fix = f"{subject}: {error.problems[0].cause}", error.problems[0].fix or "deploy that one first"
+            raise DirectorError(Code.DirectorError, cause, fix, request.at) from None
+        shared = self._shared[deployment]
+        if shared is None:
+            self._findings.warn(f"{subject} cannot be checked without the director's state", request.at)
+            return None
+        fitting = [link for link in shared if request.link.type in (ANY_TYPE, link.type)]
+        offers = [link for link in fitting if link.name == request.source]
+        if len(offers) != 1:
+            cause = f"{subject} has {len(offers) or 'no'} shared providers{_wanted(request)}"
+            fix = "give each its own name there with 'as'"
+            if not offers:
+                fix = suggest(request.source or "", {link.name for link in fitting}, "set 'shared: true' there")
+            raise DirectorError(Code.DirectorError, cause, fix, request.at)
+        if request.network is not None:
+            _check_network(request, offers[0].networks, subject)
+        return ExternalLink(deployment, offers[0], request.network)
+
+
+def _wanted(request: LinkRequest) -> str:
+    name = "" if request.source is None else f" named {request.source!r}"
+    return name if request.link.type == ANY_TYPE else f"{name} of type {request.link.type!r}"
+
+
+def _check_network(request: LinkRequest, networks: Sequence[str], subject: str) -> None:
+    if request.network is not None and request.network not in networks:
+        cause = f"{subject} asks for network {request.network!r}, which its provider is not on"
+        raise DirectorError(
+            Code.DirectorError, cause, suggest(request.network, networks, "remove 'network'"), request.at
+        )

@@ -1,0 +1,85 @@
+"""Things that a document defines under a name, and the references to them."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
+
+from planners.codes import Code
+from planners.errors import suggest
+from planners.manifests.sections import Section, Word
+
+T = TypeVar("T")
+
+
+def canonical_name(name: str) -> str:
+    """The name as a DNS label."""
+    return re.sub(r"[^a-z0-9-]", "", name.lower().replace("_", "-"))
+
+
+def read_dns_name(section: Section) -> str | None:
+    """The `name` of something that appears in DNS names: a deployment, a group or a network."""
+    name = section.name()
+    if name is not None and (label := canonical_name(name)) != label.strip("-"):
+        cause = "a name that goes into DNS names cannot start or end with '-' or '_'"
+        section.reject("name", Code.DnsInvalidCanonicalName, cause, "start and end it with a letter or a digit")
+    return name
+
+
+class Table(Generic[T]):
+    """Definitions by name. One that could not be read is kept as None, so that using it is no second error."""
+
+    def __init__(self, noun: str, home: str, duplicate_code: Code, as_dns_labels: bool = False) -> None:
+        self.noun = noun
+        self.entries: dict[str, T | None] = {}
+        self.is_complete = True
+        """False if a definition may have been lost to an error, which makes any name possible."""
+        self._home = home
+        self._duplicate_code = duplicate_code
+        self._as_dns_labels = as_dns_labels
+        self._taken: dict[str, str] = {}
+
+    def read(
+        self,
+        sources: Iterable[Section],
+        key: str,
+        read: Callable[[Section, str], T | None],
+        required: bool = False,
+        named_by: str = "name",
+    ) -> "Table[T]":
+        """Define each entry of the list `key` in each of `sources`."""
+        for source in sources:
+            for section in source.sections(key, self.noun, required, named_by):
+                name = read_dns_name(section) if self._as_dns_labels else section.name(named_by)
+                value = read(section, name or "")
+                if name is None:
+                    self.is_complete = False
+                elif self._take(name, section, named_by):
+                    self.entries[name] = None if section.has_errors else value
+                else:
+                    self.entries[name] = None
+            self.is_complete &= not source.is_faulty(key)
+        return self
+
+    def find(self, name: Word | None, user: Section, unknown_code: Code) -> T | None:
+        if name is None:
+            return None
+        if self.lacks(name.text):
+            fix = suggest(name.text, self.entries, f"add it under {self._home}")
+            user.error(unknown_code, f"{self.noun} {name.text!r} is not defined", fix, name.at)
+        value = self.entries.get(name.text)
+        if value is None:
+            user.spoil()
+        return value
+
+    def lacks(self, name: str) -> bool:
+        return self.is_complete and name not in self.entries
+
+    def _take(self, name: str, section: Section, named_by: str) -> bool:
+        label = canonical_name(name) if self._as_dns_labels else name
+        other = self._taken.get(label)
+        if other is None:
+            self._taken[label] = name
+            return True
+        cause = "it is defined twice" if other == name else f"its name is the same as {other!r} in DNS names"
+        section.reject(named_by, self._duplicate_code, cause, "rename or remove one of them")
+        return False

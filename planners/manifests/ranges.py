@@ -1,0 +1,88 @@
+"""Addresses as documents write them: `A`, `A - B` or `A/BITS`, alone or in a list."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from netaddr import AddrFormatError, IPNetwork, iprange_to_cidrs, ipv6_verbose
+
+from planners.addresses.ip import IPV6_BASE, Span, format_ip, parse_ip
+from planners.codes import Code
+from planners.documents.tree import location_of
+from planners.errors import Location
+from planners.manifests.scalars import kind_of
+from planners.manifests.sections import Section
+
+
+class Block(NamedTuple):
+    cidr: str
+    span: Span
+    netmask: str
+
+
+class Run(NamedTuple):
+    span: Span
+    at: Location | None
+
+    def __str__(self) -> str:
+        first, last = self.span
+        return format_ip(first) if first == last else f"{format_ip(first)} - {format_ip(last)}"
+
+
+def parse_block(text: str) -> Block | None:
+    """An address or a CIDR block, whose bits outside the mask are dropped; None for any other text."""
+    address, slash, mask = text.strip().partition("/")
+    try:
+        network = IPNetwork(format_ip(parse_ip(address)) + slash + mask)
+    except (AddrFormatError, ValueError):
+        return None
+    netmask = network.netmask.format(ipv6_verbose) if network.version == 6 else str(network.netmask)
+    return Block(str(network.cidr), _span_of(network), netmask)
+
+
+def blocks_in(span: Span) -> Iterator[Span]:
+    """The fewest CIDR blocks that make up `span`."""
+    return map(_span_of, iprange_to_cidrs(format_ip(span[0]), format_ip(span[1])))
+
+
+def read_runs(section: Section, key: str) -> list[Run]:
+    """In the order written, and never expanded."""
+    runs = []
+    for item, at in _flattened(section.values.get(key), section.at(key)):
+        if section.reports_variables(item, repr(key), at):
+            continue
+        span = _parse_span(item) if isinstance(item, str) else None
+        if span is None:
+            shown = repr(item) if isinstance(item, str) else kind_of(item)
+            cause = f"{key!r} holds {shown}, which is not an address or a range"
+            fix = "write 10.0.0.5, 10.0.0.5 - 10.0.0.9 or 10.0.0.8/29"
+            section.error(Code.NetworkInvalidIpRangeFormat, cause, fix, at)
+        elif span[0] > span[1]:
+            section.findings.warn(f"{section.label}: the range {item!r} runs backwards, so it holds no address", at)
+        else:
+            runs.append(Run(span, at))
+    return runs
+
+
+def _flattened(value: object, at: Location | None) -> Iterator[tuple[object, Location | None]]:
+    if isinstance(value, list | tuple):
+        for position, item in enumerate(value):
+            yield from _flattened(item, location_of(value, position) or at)
+    elif value is not None:
+        yield value, at
+
+
+def _parse_span(text: str) -> Span | None:
+    start, dash, end = text.partition("-")
+    if "/" in text and not dash:
+        block = parse_block(text)
+        return block.span if block else None
+    try:
+        first, last = parse_ip(start.strip()), parse_ip((end if dash else start).strip())
+    except ValueError:
+        return None
+    return (first, last) if (first >= IPV6_BASE) == (last >= IPV6_BASE) else None
+
+
+def _span_of(network: IPNetwork) -> Span:
+    base = IPV6_BASE if network.version == 6 else 0
+    return base + network.first, base + network.last

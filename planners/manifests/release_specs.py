@@ -1,0 +1,83 @@
+"""Releases known only by their spec files, as an offline plan sees them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from planners.catalog import JobSpec, PackageSpec, Release
+from planners.codes import Code
+from planners.digests import digest
+from planners.documents import read
+from planners.errors import DirectorError, Findings, Location
+from planners.manifests.job_specs import read_job_spec
+from planners.manifests.scalars import name_flaw
+from planners.manifests.sections import Section
+from planners.manifests.sources import ReleaseRef
+
+T = TypeVar("T")
+
+
+def read_release_specs(folder: Path, ref: ReleaseRef) -> Release | None:
+    """The release in `folder/NAME`, or None if it has no job specs there.
+
+    A spec is read when it is first looked up, which raises a `DirectorError` if it is faulty.
+    """
+    if name_flaw(ref.name):
+        return None
+    root = folder / ref.name
+    jobs = _spec_files(root, "jobs/*/spec")
+    if not jobs:
+        return None
+    packages = _spec_files(root, "packages/*/spec") | _spec_files(root, "packages/*/spec.lock")
+    return Release(ref.name, ref.version, _Specs(jobs, ref, _read_job), _Specs(packages, ref, _read_package))
+
+
+class _Specs(Mapping[str, T]):
+    def __init__(self, paths: Mapping[str, Path], ref: ReleaseRef, load: Callable[[Path, ReleaseRef], T]) -> None:
+        self._paths = paths
+        self._ref = ref
+        self._load = load
+        self._loaded: dict[str, T] = {}
+
+    def __getitem__(self, name: str) -> T:
+        if name not in self._loaded:
+            self._loaded[name] = self._load(self._paths[name], self._ref)
+        return self._loaded[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+
+def _spec_files(root: Path, pattern: str) -> dict[str, Path]:
+    try:
+        return {path.parent.name: path for path in sorted(root.glob(pattern))}
+    except OSError as error:
+        cause = f"the folder cannot be read: {error.strerror}"
+        raise DirectorError(Code.FileUnreadable, cause, "check its permissions", Location(str(root))) from None
+
+
+def _read_job(path: Path, ref: ReleaseRef) -> JobSpec:
+    document = read(path)
+    try:
+        spec = read_job_spec(document, digest([ref.name, ref.version, document]))
+    except DirectorError as error:
+        raise DirectorError.of(replace(p, at=p.at or Location(str(path))) for p in error.problems) from None
+    return replace(spec, name=path.parent.name)
+
+
+def _read_package(path: Path, ref: ReleaseRef) -> PackageSpec:
+    """A vendored package's `spec.lock` has its true fingerprint, which releases that vendor it share."""
+    document = read(path)
+    findings = Findings()
+    spec = Section.of(document, f"the spec of package {ref.name}/{path.parent.name}", findings)
+    dependencies = spec.texts("dependencies")
+    locked = spec.text("fingerprint")
+    findings.raise_errors()
+    return PackageSpec(path.parent.name, locked or digest([ref.name, ref.version, document]), dependencies)

@@ -1,0 +1,90 @@
+"""What binding needs besides the manifest, and BOSH's rules for choosing among uploads."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from planners.catalog import Release, Stemcell
+from planners.codes import Code
+from planners.desired import SharedLink
+from planners.errors import DirectorError, Location, suggest
+from planners.manifests.versions import choose_version, version_key
+
+_MOST_VERSIONS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Configs:
+    """Interpolated documents, any number of each type."""
+
+    cloud: tuple[Any, ...] = ()
+    runtime: tuple[Any, ...] = ()
+    cpi: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseRef:
+    name: str
+    version: str
+    """As typed, so possibly `latest`, `N.latest` or `create`."""
+    url: str | None = None
+    sha1: str | None = None
+    at: Location | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StemcellRef:
+    """It has a `name` or an `os`; with both, the name decides."""
+
+    alias: str
+    name: str | None
+    os: str | None
+    version: str
+    at: Location | None = None
+
+
+class Catalog(Protocol):
+    """Each method raises a `DirectorError` for what does not exist, and gives None for what it cannot know offline."""
+
+    @property
+    def offline(self) -> bool: ...
+
+    def release(self, ref: ReleaseRef) -> Release | None: ...
+
+    def stemcell(self, ref: StemcellRef) -> Stemcell: ...
+
+    def shared_links(self, deployment: str) -> Sequence[SharedLink] | None: ...
+
+
+def choose_release(ref: ReleaseRef, available: Iterable[Release]) -> Release:
+    releases = list(available)
+    by_version = {release.version: release for release in releases if release.name == ref.name}
+    if not by_version:
+        fix = suggest(ref.name, {release.name for release in releases}, "upload it, or give its 'url'")
+        raise DirectorError(Code.ReleaseNotFound, f"release {ref.name!r} has not been uploaded", fix, ref.at)
+    version = choose_version(ref.version, by_version)
+    if version is None:
+        cause = f"release {ref.name!r} has no version {ref.version!r}"
+        raise DirectorError(Code.ReleaseVersionNotFound, cause, _version_fix(by_version), ref.at)
+    return by_version[version]
+
+
+def choose_stemcell(ref: StemcellRef, available: Iterable[Stemcell]) -> Stemcell:
+    families: dict[str, dict[str, Stemcell]] = {}
+    for stemcell in sorted(available, key=lambda stemcell: stemcell.name):
+        families.setdefault(stemcell.name if ref.name else stemcell.os, {}).setdefault(stemcell.version, stemcell)
+    family = ref.name or ref.os or ""
+    subject = f"stemcell named {family!r}" if ref.name else f"stemcell for the OS {family!r}"
+    if family not in families:
+        fix = suggest(family, families, "upload one")
+        raise DirectorError(Code.StemcellNotFound, f"no {subject} has been uploaded", fix, ref.at)
+    version = choose_version(ref.version, families[family])
+    if version is None:
+        cause = f"no {subject} has the version {ref.version!r}"
+        raise DirectorError(Code.StemcellNotFound, cause, _version_fix(families[family]), ref.at)
+    return families[family][version]
+
+
+def _version_fix(versions: Iterable[str]) -> str:
+    newest = sorted(versions, key=version_key)[-_MOST_VERSIONS_SHOWN:]
+    return f"upload that version, or use one that is there ({', '.join(newest)})"

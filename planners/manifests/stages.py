@@ -1,0 +1,35 @@
+"""The order of errors: BOSH stops at the first one it meets, and scripts match on that one."""
+
+from dataclasses import dataclass, field
+
+from planners.codes import Code
+from planners.errors import Findings, Problem
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Findings by the stage at which BOSH would come across them."""
+
+    preliminary: Findings = field(default_factory=Findings)
+    """Keys of v1 manifests, and versions given as `latest`."""
+    parsing: Findings = field(default_factory=Findings)
+    uploads: Findings = field(default_factory=Findings)
+    """Stemcells, and releases that no job uses."""
+    placement: Findings = field(default_factory=Findings)
+    jobs: Findings = field(default_factory=Findings)
+    """Package collisions and the shape of properties."""
+
+    def report_to(self, findings: Findings) -> None:
+        stages = (self.preliminary, self.parsing, self.uploads, self.placement, self.jobs)
+        for problem in sorted((problem for stage in stages for problem in stage.errors), key=_rank):
+            findings.error(problem.code, problem.cause, problem.fix, problem.at)
+        for stage in stages:
+            for warning in stage.warnings:
+                findings.warn(warning)
+
+
+def _rank(problem: Problem) -> int:
+    """BOSH fills in variables before anything else, and never raises the errors that are ours alone."""
+    if problem.code is Code.ConfigServerFetchError:
+        return -1
+    return int(problem.code is Code.ValidationExtraField or problem.code >= Code.BadUsage)

@@ -1,0 +1,85 @@
+"""The `update` blocks: a group's own keys go over the deployment's."""
+
+import re
+
+from planners.codes import Code
+from planners.desired import Share, UpdatePolicy, VmStrategy
+from planners.manifests.scalars import to_integer, to_text
+from planners.manifests.sections import Section
+
+_KEYS = (
+    "canaries", "max_in_flight", "canary_watch_time", "update_watch_time",
+    "serial", "vm_strategy", "initial_deploy_az_update_strategy",
+)  # fmt: skip
+_PERCENTAGE = re.compile(r"\s*([0-9]{1,9})%\s*")
+_WATCH_TIME = re.compile(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?")
+_UNSET = UpdatePolicy(Share(1), Share(1), (0, 0), (0, 0))
+"""Has the defaults of the optional keys. Its other values only stand in for those reported as missing."""
+
+
+def read_deployment_update(manifest: Section, required: bool) -> tuple[UpdatePolicy, bool]:
+    """The policy, and whether a failed deploy is rolled back."""
+    section = manifest.section("update", "update", required)
+    if section is None:
+        return _UNSET, False
+    section.allow((*_KEYS, "on_failure"))
+    return _policy(section, _UNSET, required), section.choice("on_failure", ("stop", "rollback")) == "rollback"
+
+
+def read_group_update(group: Section, inherited: UpdatePolicy) -> UpdatePolicy:
+    section = group.section("update")
+    if section is None:
+        return inherited
+    section.allow((*_KEYS, "on_failure"))
+    if "on_failure" in section.values:
+        cause = "'on_failure' applies to the whole deployment"
+        section.reject("on_failure", Code.ValidationExtraField, cause, "move it to the top-level 'update' block")
+    return _policy(section, inherited, required=False)
+
+
+def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolicy:
+    wanted = "a whole number or a percentage such as 25%"
+    canaries = section.read("canaries", _to_share, wanted, required)
+    in_flight = section.read("max_in_flight", _to_share, wanted, required) or base.max_in_flight
+    canary_watch = _watch_time(section, "canary_watch_time", required)
+    update_watch = _watch_time(section, "update_watch_time", required)
+    strategy = section.choice("vm_strategy", tuple(VmStrategy))
+    serial = section.flag("serial")
+    azs_at_first = section.choice("initial_deploy_az_update_strategy", ("serial", "parallel"))
+    return UpdatePolicy(
+        canaries=canaries or base.canaries,
+        max_in_flight=in_flight if in_flight.amount else Share(1),
+        canary_watch_ms=canary_watch or base.canary_watch_ms,
+        update_watch_ms=update_watch or base.update_watch_ms,
+        serial=base.serial if serial is None else serial,
+        vm_strategy=VmStrategy(strategy or base.vm_strategy),
+        parallel_azs_at_first=azs_at_first == "parallel" if azs_at_first else base.parallel_azs_at_first,
+    )
+
+
+def _to_share(value: object) -> Share | None:
+    if isinstance(value, str) and (match := _PERCENTAGE.fullmatch(value)):
+        return Share(int(match[1]), is_percentage=True)
+    number = to_integer(value)
+    return None if number is None or number < 0 else Share(number)
+
+
+def _watch_time(section: Section, key: str, required: bool) -> tuple[int, int] | None:
+    text = section.read(key, _to_digits, "milliseconds, or a range such as 1000-30000", required)
+    if text is None:
+        return None
+    match = _WATCH_TIME.fullmatch(text)
+    if match is None:
+        fix = "give milliseconds, as 30000 or 1000-30000"
+        section.reject(key, Code.UpdateConfigInvalidWatchTime, f"{key!r} cannot be {text!r}", fix)
+        return None
+    shortest, longest = int(match[1]), int(match[2] or match[1])
+    if shortest > longest:
+        section.reject(key, Code.UpdateConfigInvalidWatchTime, f"{key!r} runs backwards", f"write {longest}-{shortest}")
+    return shortest, longest
+
+
+def _to_digits(value: object) -> str | None:
+    """A number counts by its value, so that `30_000` is 30000."""
+    number = to_integer(value)
+    return to_text(value if number is None else int(number))

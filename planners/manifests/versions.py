@@ -1,0 +1,44 @@
+"""BOSH's semi-semantic versions, `RELEASE[-PRE][+POST]`, each part being components joined by dots."""
+
+import re
+from collections.abc import Iterable
+
+_Part = tuple[tuple[bool, int, str], ...]
+_ZERO = (False, 0, "")
+
+
+def version_key(version: str) -> tuple[_Part, bool, _Part, bool, _Part]:
+    """Sorts versions from oldest to newest: 1.9, 1.10-rc.1, 1.10, 1.10+dev.2."""
+    rest, plus, post = _modern(version).partition("+")
+    release, minus, pre = rest.partition("-")
+    return _part(release), not minus, _part(pre), bool(plus), _part(post)
+
+
+def is_floating(version: str) -> bool:
+    """Whether it is `latest` or `PREFIX.latest`."""
+    return version == "latest" or version.endswith(".latest")
+
+
+def choose_version(wanted: str, available: Iterable[str]) -> str | None:
+    versions = sorted(available)
+    if not is_floating(wanted):
+        return wanted if wanted in versions else next((v for v in versions if _modern(v) == _modern(wanted)), None)
+    if prefix := wanted.removesuffix("latest")[:-1]:
+        versions = [version for version in versions if re.match(rf"{re.escape(prefix)}([-+.]|$)", version)]
+    return max(versions, key=version_key, default=None)
+
+
+def _modern(version: str) -> str:
+    """Dev releases were once numbered `8.1-dev`, which is `8+dev.1`."""
+    return re.sub(r"\.([0-9]+)-dev$", r"+dev.\1", version)
+
+
+def _part(text: str) -> _Part:
+    """Numbers sort by value and before words; trailing zeros do not count."""
+    components = [
+        (False, len(digits := word.lstrip("0")), digits) if word.isascii() and word.isdigit() else (True, 0, word)
+        for word in text.split(".")
+    ]
+    while components and components[-1] == _ZERO:
+        components.pop()
+    return tuple(components)
