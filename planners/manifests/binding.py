@@ -10,7 +10,7 @@ from planners.manifests.addons import apply_addons, read_addons
 from planners.manifests.cloud import CLOUD_KEYS, Cloud, open_configs, read_cloud, read_cpi_names
 from planners.manifests.features import read_features, read_tags
 from planners.manifests.graph import check_graph, read_nested, read_wait_conditions
-from planners.manifests.groups import DraftGroup, GroupReader, check_migrations
+from planners.manifests.groups import GROUP_KEYS, DraftGroup, GroupReader, check_migrations
 from planners.manifests.jobs import JobBinder, check_packages
 from planners.manifests.links import LinkResolver
 from planners.manifests.machines import read_compilation
@@ -134,7 +134,7 @@ def _read_groups(manifest: Section, reader: GroupReader) -> list[DraftGroup]:
         drafts.append(reader.read(section, name))
 
     names = Table[None]("instance group", "'instance_groups'", Code.DeploymentCanonicalJobNameTaken, as_dns_labels=True)
-    names.read([manifest], "instance_groups", read)
+    names.read([manifest], "instance_groups", GROUP_KEYS, read)
     return drafts
 
 

@@ -10,10 +10,11 @@ from planners.codes import Code
 from planners.desired import DiskSpec, Zone
 from planners.errors import Findings
 from planners.manifests.names import Table
-from planners.manifests.networks import Unsupported, read_network
+from planners.manifests.networks import NETWORK_KEYS, Unsupported, read_network
 from planners.manifests.sections import Section
 
 CLOUD_KEYS = ("azs", "networks", "vm_types", "vm_extensions", "disk_types", "compilation")
+_ENTRY_KEYS = ("name", "cloud_properties")
 
 Properties = Mapping[str, Any]
 
@@ -34,7 +35,9 @@ def open_configs(documents: Iterable[object], label: str, findings: Findings) ->
 
 def read_cpi_names(configs: list[Section]) -> Table[str]:
     table = Table[str]("CPI", "'cpis' in a CPI config", Code.CpiDuplicateName)
-    return table.read(configs, "cpis", lambda _, name: name)
+    return table.read(
+        configs, "cpis", ("name", "type", "properties", "exec_path", "migrated_from"), lambda _, name: name
+    )
 
 
 def read_cloud(configs: list[Section], cpis: Table[str] | None, is_whole: bool) -> Cloud:
@@ -48,9 +51,9 @@ def read_cloud(configs: list[Section], cpis: Table[str] | None, is_whole: bool) 
     for config in configs:
         config.allow(CLOUD_KEYS)
     zones = table("azs", "AZ", Code.DeploymentDuplicateAvailabilityZoneName)
-    zones.read(configs, "azs", partial(_read_zone, cpis=cpis))
+    zones.read(configs, "azs", (*_ENTRY_KEYS, "cpi"), partial(_read_zone, cpis=cpis))
     networks = table("networks", "network", Code.DeploymentCanonicalNetworkNameTaken)
-    networks.read(configs, "networks", partial(read_network, zones=zones))
+    networks.read(configs, "networks", NETWORK_KEYS, partial(read_network, zones=zones))
     if is_whole and networks.is_complete and not networks.entries:
         configs[0].reject("networks", Code.DeploymentNoNetworks, "it has no network", "add one under 'networks'")
         networks.is_complete = False
@@ -60,14 +63,13 @@ def read_cloud(configs: list[Section], cpis: Table[str] | None, is_whole: bool) 
     return Cloud(
         zones,
         networks,
-        vm_types.read(configs, "vm_types", _read_properties),
-        vm_extensions.read(configs, "vm_extensions", _read_properties),
-        disk_types.read(configs, "disk_types", _read_disk_type),
+        vm_types.read(configs, "vm_types", _ENTRY_KEYS, _read_properties),
+        vm_extensions.read(configs, "vm_extensions", _ENTRY_KEYS, _read_properties),
+        disk_types.read(configs, "disk_types", (*_ENTRY_KEYS, "disk_size"), _read_disk_type),
     )
 
 
 def _read_zone(section: Section, name: str, cpis: Table[str] | None) -> Zone:
-    section.allow(("name", "cloud_properties", "cpi"))
     cpi = section.word("cpi")
     if cpis:
         cpis.find(cpi, section, Code.CpiNotFound)
@@ -75,11 +77,9 @@ def _read_zone(section: Section, name: str, cpis: Table[str] | None) -> Zone:
 
 
 def _read_properties(section: Section, _name: str) -> Properties:
-    section.allow(("name", "cloud_properties"))
     return section.data("cloud_properties")
 
 
 def _read_disk_type(section: Section, _name: str) -> DiskSpec:
-    section.allow(("name", "disk_size", "cloud_properties"))
     size = section.integer("disk_size", required=True, too_small=Code.DiskTypeInvalidDiskSize)
     return DiskSpec(size or 0, section.data("cloud_properties"))

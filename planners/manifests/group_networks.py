@@ -120,10 +120,10 @@ def _check_several(group: Section, entries: list[NetworkEntry]) -> None:
             return
         seen.add(entry.name)
     suppliers = {role: [entry for entry in entries if role in entry.default] for role in _DEFAULTS}
-    for role, chosen in suppliers.items():
-        if len(chosen) > 1:
-            cause = f"network {chosen[0].name!r} is already the default for {role!r}"
-            group.error(Code.JobNetworkMultipleDefaults, cause, "keep one default", chosen[1].section.at("default"))
+    if contested := [role for role in _DEFAULTS if len(suppliers[role]) > 1]:
+        cause = f"more than one of its networks is the default for {' and '.join(contested)}"
+        at = suppliers[contested[0]][1].section.at("default")
+        group.error(Code.JobNetworkMultipleDefaults, cause, "keep each default on one network", at)
     missing = [role for role in _NEEDED_DEFAULTS if not suppliers[role]]
     if missing and not any(entry.section.is_faulty("default") for entry in entries):
         cause = f"none of its networks is the default for {' and '.join(missing)}"

@@ -25,6 +25,7 @@ _KEYS = (
     "migrated_from", "depends_on",
 )  # fmt: skip
 _REFUSED_KEYS = ("template", "templates", "resource_pool", "persistent_disk_pool", "state", "instance_states")
+GROUP_KEYS = _KEYS + _REFUSED_KEYS
 _NO_STEMCELL = Stemcell("", "", "")
 
 
@@ -59,7 +60,6 @@ class GroupReader:
 
     def read(self, section: Section, name: str) -> DraftGroup:
         """The keys are read in BOSH's order, which decides the first error."""
-        section.allow(_KEYS + _REFUSED_KEYS)
         is_errand = section.choice("lifecycle", ("service", "errand"), Code.JobInvalidLifecycle) == "errand"
         jobs = self._jobs(section)
         disk = read_disk(section, self.cloud)

@@ -24,7 +24,8 @@ class LinkResolver:
         self._deployment = deployment
         self._groups = {draft.group.name: draft for draft in drafts}
         self._jobs = [job for draft in drafts for job in draft.jobs.drafts]
-        self._is_complete = is_complete and all(draft.jobs.is_complete for draft in drafts)
+        has_distinct_names = len(self._groups) == len(drafts)
+        self._is_complete = is_complete and has_distinct_names and all(draft.jobs.is_complete for draft in drafts)
         self._has_all_specs = all(job.has_spec for job in self._jobs)
         self._catalog = catalog
         self._findings = findings

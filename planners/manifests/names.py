@@ -1,7 +1,7 @@
 """Things that a document defines under a name, and the references to them."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Generic, TypeVar
 
 from planners.codes import Code
@@ -42,6 +42,7 @@ class Table(Generic[T]):
         self,
         sources: Iterable[Section],
         key: str,
+        known_keys: Collection[str],
         read: Callable[[Section, str], T | None],
         required: bool = False,
         named_by: str = "name",
@@ -49,6 +50,7 @@ class Table(Generic[T]):
         """Define each entry of the list `key` in each of `sources`."""
         for source in sources:
             for section in source.sections(key, self.noun, required, named_by):
+                section.allow(known_keys)
                 name = read_dns_name(section) if self._as_dns_labels else section.name(named_by)
                 value = read(section, name or "")
                 if name is None:

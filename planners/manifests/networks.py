@@ -10,7 +10,7 @@ from planners.manifests.names import Table
 from planners.manifests.ranges import Block, blocks_in, parse_block, read_runs
 from planners.manifests.sections import Section, Word
 
-_NETWORK_KEYS = ("name", "type", "subnets", "cloud_properties", "dns", "managed", "az", "azs", "prefix")
+NETWORK_KEYS = ("name", "type", "subnets", "cloud_properties", "dns", "managed", "az", "azs", "prefix")
 _SUBNET_KEYS = ("name", "az", "azs", "cloud_properties", "dns", "prefix", "netmask_bits")
 _ADDRESS_KEYS = ("range", "gateway", "reserved", "static")
 
@@ -23,7 +23,6 @@ class Unsupported:
 
 
 def read_network(section: Section, name: str, zones: Table[Zone]) -> Network | Unsupported | None:
-    section.allow(_NETWORK_KEYS)
     kind = section.choice("type", tuple(NetworkType), Code.DeploymentInvalidNetworkType)
     if section.is_faulty("type"):
         return None

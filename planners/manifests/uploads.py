@@ -13,10 +13,11 @@ from planners.manifests.sources import Catalog, ReleaseRef, StemcellRef
 from planners.manifests.stages import Stages
 from planners.manifests.versions import choose_version, is_floating
 
+_RELEASE_KEYS = ("name", "version", "url", "sha1", "stemcell", "exported_from")
+
 
 def read_stemcells(manifest: Section, catalog: Catalog, stages: Stages) -> Table[Stemcell]:
     def read(section: Section, alias: str) -> Stemcell | None:
-        section.allow(("alias", "name", "os", "version"))
         name, os = section.name("name", required=False), section.name("os", required=False)
         version = section.name("version")
         if "name" not in section and "os" not in section:
@@ -28,23 +29,23 @@ def read_stemcells(manifest: Section, catalog: Catalog, stages: Stages) -> Table
         return None
 
     table = Table[Stemcell]("stemcell", "'stemcells'", Code.StemcellAliasAlreadyExists)
-    return table.read([manifest], "stemcells", read, named_by="alias")
+    return table.read([manifest], "stemcells", ("alias", "name", "os", "version"), read, named_by="alias")
 
 
 def read_release_refs(document: Section, required: bool) -> Table[ReleaseRef]:
     table = Table[ReleaseRef]("release", "'releases'", Code.DeploymentDuplicateReleaseName)
     if single := document.section("release"):
+        single.allow(_RELEASE_KEYS)
         name = single.name() or ""
         table.entries[name] = _read_release_ref(single, name)
     if single and "releases" in document:
         cause = "it has both 'release' and 'releases'"
         document.reject("release", Code.DeploymentAmbiguousReleaseSpec, cause, "list them all under 'releases'")
     table.is_complete = not document.is_faulty("release") and "" not in table.entries
-    return table.read([document], "releases", _read_release_ref, required and "release" not in document)
+    return table.read([document], "releases", _RELEASE_KEYS, _read_release_ref, required and "release" not in document)
 
 
 def _read_release_ref(section: Section, name: str) -> ReleaseRef | None:
-    section.allow(("name", "version", "url", "sha1", "stemcell", "exported_from"))
     version, url, sha1 = section.name("version"), section.text("url"), section.text("sha1")
     if section.values.get("exported_from"):
         section.warn("exported_from", "'exported_from' is not supported; packages must fit the group's own stemcell")

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from planners.catalog import Stemcell
+from planners.desired import SharedLink
 from planners.documents import read
 from planners.errors import DirectorError, Findings
 from planners.manifests import ReleaseRef, read_release_specs
@@ -45,6 +46,13 @@ def uploaded_stemcell(path):
     return Stemcell(facts["name"], facts["operating_system"], str(facts["version"]))
 
 
+def shared_links(deployment):
+    for group in deployment.groups:
+        content = {"networks": [network.name for network in group.networks]}
+        offers = (offer for job in group.jobs for offer in job.provides if offer.shared)
+        yield from (SharedLink(offer.name, offer.type, content) for offer in offers)
+
+
 def disagreements(scenario):
     catalog, config = Uploads((), ()), None
     for step in scenario["steps"]:
@@ -58,11 +66,12 @@ def disagreements(scenario):
             if scenario["name"] in FAIL_AFTER_BINDING or (expected and expected["name"] in FOUND_AFTER_BINDING):
                 expected = None
             try:
-                bound(step["manifest"], config, catalog=catalog)
+                deployment = bound(step["manifest"], config, catalog=catalog)
+                catalog.shared[deployment.name] = list(shared_links(deployment))
                 found = []
             except DirectorError as error:
                 found = [{"name": problem.code.name, "code": problem.code.value} for problem in error.problems]
-            if found[:1] != ([expected] if expected else []):
+            if found != ([expected] if expected else []):
                 yield scenario["name"], expected, found
 
 
