@@ -60,6 +60,8 @@ class PackageSpec:
     dependencies: tuple[str, ...] = ()
     has_source: bool = True
     """False for a package of a compiled release."""
+    compiled_for: tuple[str, ...] = ()
+    """The platforms for which the release itself brings it compiled."""
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ class Code(IntEnum):
     StemcellNotFound = 50003
     StemcellAliasAlreadyExists = 50005
     StemcellSha1DoesNotMatch = 50007
+    StemcellNotSupported = 50008
 
     PackageInvalidArchive = 60000
     PackageMissingSourceCode = 60001
@@ -39,6 +40,7 @@ class Code(IntEnum):
     DeploymentNotFound = 70000
     InstanceNotFound = 70001
     InstanceVmMissing = 70004
+    JobNotFound = 70009
 
     JobInvalidArchive = 80000
     JobMissingManifest = 80001
@@ -171,6 +173,7 @@ class Code(IntEnum):
     WaitConditionFailed = 900022
     WaitConditionTimeout = 900023
     NestedDeployment = 900024
+    RevisionNotFound = 900025
     StateUnusable = 900030
     StateTooNew = 900031
     StateMoved = 900032

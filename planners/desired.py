@@ -57,8 +57,8 @@ class Share:
     is_percentage: bool = False
 
     def of(self, total: int) -> int:
-        """A percentage is rounded down, and gives at least one."""
-        return max(1, min(total, self.amount * total // 100)) if self.is_percentage else self.amount
+        """A percentage is rounded down."""
+        return min(total, self.amount * total // 100) if self.is_percentage else self.amount
 
 
 class VmStrategy(StrEnum):

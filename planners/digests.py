@@ -15,6 +15,11 @@ def digest(value: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:40]
 
 
+def as_json(value: Any) -> Any:
+    """A copy as it would come back from storage or reach a template: built-in types, and keys that are text."""
+    return json.loads(json.dumps(value))
+
+
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 

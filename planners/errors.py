@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Self
 
@@ -47,6 +47,10 @@ class DirectorError(Exception):
         error = cls(first.code, first.cause, first.fix, first.at)
         error.problems += tuple(others)
         return error
+
+    def about(self, subject: str) -> "DirectorError":
+        """The same problems, each saying what it happened to."""
+        return DirectorError.of(replace(problem, cause=f"{subject}: {problem.cause}") for problem in self.problems)
 
     @property
     def name(self) -> str:

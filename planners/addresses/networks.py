@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 from planners.addresses.ip import IpSet, Span
@@ -31,6 +32,10 @@ class Subnet:
     """What may be allocated, in the order of allocation. Manual: the range without its first and last address, the
     gateway, `reserved` and `static`, ascending. Vip: the `static` list as it was written."""
     at: Location | None = None
+
+    @cached_property
+    def automatic(self) -> IpSet:
+        return IpSet.of(self.pool)
 
     def serves(self, az: str | None) -> bool:
         """An instance without an AZ uses the subnets without one."""

@@ -39,8 +39,8 @@ def read_group_update(group: Section, inherited: UpdatePolicy) -> UpdatePolicy:
 
 def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolicy:
     wanted = "a whole number or a percentage such as 25%"
-    canaries = section.read("canaries", _to_share, wanted, required)
-    in_flight = section.read("max_in_flight", _to_share, wanted, required) or base.max_in_flight
+    canaries = section.read("canaries", to_share, wanted, required)
+    in_flight = section.read("max_in_flight", to_share, wanted, required) or base.max_in_flight
     canary_watch = _watch_time(section, "canary_watch_time", required)
     update_watch = _watch_time(section, "update_watch_time", required)
     strategy = section.choice("vm_strategy", tuple(VmStrategy))
@@ -57,7 +57,7 @@ def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolic
     )
 
 
-def _to_share(value: object) -> Share | None:
+def to_share(value: object) -> Share | None:
     if isinstance(value, str) and (match := _PERCENTAGE.fullmatch(value)):
         return Share(int(match[1]), is_percentage=True)
     number = to_integer(value)

@@ -1,0 +1,106 @@
+"""Releases, stemcells and compiled packages. Their files are blobs, which rows name."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from models import tables
+from models.blob import Blob
+from models.database import Database
+from models.sealing import from_text, to_text
+from planners.catalog import Release, Stemcell
+from planners.specs import PackageRef
+
+JOB, PACKAGE = "job", "package"
+
+
+@dataclass(frozen=True)
+class ReleaseVersion:
+    name: str
+    version: str
+    commit_hash: str
+    uncommitted_changes: bool
+
+
+@dataclass(frozen=True)
+class UploadedStemcell:
+    stemcell: Stemcell
+    cid: str
+    api_version: int | None = None
+    cpi: str | None = None
+
+
+class Artifacts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def release_versions(self) -> list[ReleaseVersion]:
+        table = tables.Release
+        rows = self._database.rows(
+            table.select(table.name, table.version, table.commit_hash, table.uncommitted_changes)
+        )
+        return [ReleaseVersion(name, version, commit, bool(dirty)) for name, version, commit, dirty in sorted(rows)]
+
+    def release(self, name: str, version: str) -> Release | None:
+        """A package has its source if any release brought it."""
+        table = tables.Release
+        rows = self._database.rows(table.select(table.details).where(table.name == name, table.version == version))
+        if not rows:
+            return None
+        release, sources = from_text(rows[0][0], Release), self.archives(PACKAGE)
+        packages = {
+            package.name: replace(package, has_source=(package.name, package.fingerprint) in sources, compiled_for=())
+            for package in release.packages.values()
+        }
+        return replace(release, packages=packages)
+
+    def add_release(self, release: Release, commit_hash: str, uncommitted_changes: bool) -> None:
+        """A version that is there already stays as it is."""
+        row = release.name, release.version, commit_hash, uncommitted_changes, to_text(release)
+        self._database.add_new(tables.Release, [row])
+
+    def remove_release(self, name: str, version: str) -> None:
+        self._database.remove(tables.Release, [(name, version)])
+
+    def archives(self, kind: str) -> dict[tuple[str, str], Blob]:
+        """By name and fingerprint."""
+        rows = self._database.rows(tables.Archive.select().where(tables.Archive.kind == kind))
+        return {(name, fingerprint): Blob(*blob) for _, name, fingerprint, *blob in rows}
+
+    def add_archives(self, kind: str, blobs: Mapping[tuple[str, str], Blob]) -> None:
+        self._database.add_new(
+            tables.Archive, [(kind, *key, blob.id, blob.digest) for key, blob in sorted(blobs.items())]
+        )
+
+    def remove_archives(self, kind: str, keys: Iterable[tuple[str, str]]) -> None:
+        self._database.remove(tables.Archive, [(kind, *key) for key in keys])
+
+    def compiled(self) -> dict[PackageRef, Blob]:
+        rows = self._database.rows(tables.CompiledPackage.select())
+        return {
+            PackageRef(name, fingerprint, key, platform): Blob(*blob)
+            for key, platform, name, fingerprint, *blob in rows
+        }
+
+    def add_compiled(self, package: PackageRef, blob: Blob) -> None:
+        """Of two runs that compile one package, the first to finish is remembered."""
+        row = package.key, package.platform, package.name, package.fingerprint, blob.id, blob.digest
+        self._database.add_new(tables.CompiledPackage, [row])
+
+    def remove_compiled(self, packages: Iterable[PackageRef]) -> None:
+        self._database.remove(tables.CompiledPackage, [(package.key, package.platform) for package in packages])
+
+    def stemcells(self) -> list[UploadedStemcell]:
+        return [
+            UploadedStemcell(Stemcell(name, os, version), cid, api_version, cpi or None)
+            for name, version, cpi, os, cid, api_version in sorted(self._database.rows(tables.Stemcell.select()))
+        ]
+
+    def add_stemcell(self, uploaded: UploadedStemcell) -> None:
+        stemcell = uploaded.stemcell
+        row = stemcell.name, stemcell.version, uploaded.cpi or "", stemcell.os, uploaded.cid, uploaded.api_version
+        self._database.put(tables.Stemcell, [row])
+
+    def remove_stemcell(self, uploaded: UploadedStemcell) -> None:
+        self._database.remove(
+            tables.Stemcell, [(uploaded.stemcell.name, uploaded.stemcell.version, uploaded.cpi or "")]
+        )

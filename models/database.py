@@ -1,0 +1,178 @@
+"""A connection to SQLite or PostgreSQL, whose failures are errors that an operator can act on."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import peewee
+
+from planners.codes import Code
+from planners.errors import DirectorError
+
+Row = tuple[Any, ...]
+
+_BUSY_SECONDS = 60
+_POSTGRES_SCHEMES = ("postgres", "postgresql")
+
+
+class ConflictError(DirectorError):
+    """Another run wrote first."""
+
+    @classmethod
+    def about(cls, what: str) -> "ConflictError":
+        return cls(Code.StateMoved, f"{what} changed after the plan was made", "make a new plan")
+
+
+class Database:
+    """Each thread gets a connection of its own, at its first query."""
+
+    def __init__(self, engine: Any, name: str, errors: tuple[type[Exception], ...]) -> None:
+        self.engine = engine
+        self.name = name
+        """For messages: it has no password."""
+        self._errors: tuple[type[Exception], ...] = (peewee.PeeweeException, *errors)
+        self._statements: dict[tuple[type[peewee.Model], str], str] = {}
+
+    @classmethod
+    def sqlite(cls, path: Path | None) -> "Database":
+        """Without a path, an empty database in memory."""
+        name = str(path or ":memory:")
+        options: dict[str, Any] = {} if path else {"thread_safe": False, "check_same_thread": False}
+        engine = peewee.SqliteDatabase(name, timeout=_BUSY_SECONDS, pragmas={"synchronous": "full"}, **options)
+        return cls(engine, name, (sqlite3.Error,))
+
+    @classmethod
+    def postgres(cls, url: str) -> "Database":
+        try:
+            import psycopg
+        except ImportError:
+            fix = "install this package with its 'postgres' extra"
+            raise DirectorError(Code.MissingProgram, "PostgreSQL needs the psycopg package", fix) from None
+        try:
+            parameters: dict[str, Any] = {"connect_timeout": 10, **psycopg.conninfo.conninfo_to_dict(url)}
+        except psycopg.Error:
+            raise _bad_url() from None
+        # A writer that is paused inside a transaction must not hold up the one that takes over its lease.
+        parameters["options"] = f"-c idle_in_transaction_session_timeout=60s {parameters.get('options', '')}"
+        place = f"{parameters.get('host', '')}:{parameters.get('port', 5432)}"
+        name = parameters.pop("dbname", None) or parameters.get("user", "postgres")
+        engine = peewee.PostgresqlDatabase(name, prefer_psycopg3=True, **parameters)
+        return cls(engine, f"postgresql://{place}/{name}", (psycopg.Error,))
+
+    @property
+    def is_postgres(self) -> bool:
+        return isinstance(self.engine, peewee.PostgresqlDatabase)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """One consistent view, which waits for no writer."""
+        with self._transaction("REPEATABLE READ" if self.is_postgres else "DEFERRED"):
+            yield
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """All or nothing. Inside another `writing` it is part of that."""
+        with self._transaction(None if self.is_postgres else "IMMEDIATE"):
+            yield
+
+    def rows(self, query: Any) -> list[Row]:
+        """The result as the driver gives it, which for thousands of rows is many times faster than models."""
+        with self.explaining():
+            return list(self.engine.execute(query).fetchall())
+
+    def change(self, query: Any) -> int:
+        """Run an update or a delete, and count the rows that it matched."""
+        with self.explaining():
+            return int(self.engine.execute(query).rowcount)
+
+    def insert(self, query: Any) -> int:
+        """Add a row to a table that numbers them, and return its number."""
+        with self.explaining():
+            return int(query.clone().bind(self.engine).execute())
+
+    def put(self, table: type[peewee.Model], rows: Sequence[Row]) -> None:
+        """Add or replace whole rows, their values in the order of the table's columns."""
+        self._many(table, "put", rows)
+
+    def add_new(self, table: type[peewee.Model], rows: Sequence[Row]) -> int:
+        """Add those rows whose key is free, and count them."""
+        return self._many(table, "add", rows)
+
+    def append(self, table: type[peewee.Model], rows: Sequence[Row]) -> None:
+        """Add rows to a table that numbers them; their values leave out that first column."""
+        self._many(table, "append", rows)
+
+    def remove(self, table: type[peewee.Model], keys: Sequence[Row]) -> None:
+        self._many(table, "remove", keys)
+
+    def close(self) -> None:
+        """Close this thread's connection."""
+        with self.explaining():
+            self.engine.close()
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except self._errors as error:
+            if self.is_postgres and not self.engine.in_transaction():
+                self.engine.close()  # It may be dead; the next query connects again.
+            cause = str(error).strip().partition("\n")[0]
+            raise DirectorError(
+                Code.StateUnusable,
+                f"the database {self.name} failed: {cause}",
+                "make sure that it can be reached and has room, then run the same command again",
+            ) from error
+
+    @contextmanager
+    def _transaction(self, mode: str | None) -> Iterator[None]:
+        if self.engine.in_transaction():
+            yield
+            return
+        with self.explaining(), self.engine.transaction(mode):
+            yield
+
+    def _many(self, table: type[peewee.Model], verb: str, rows: Sequence[Row]) -> int:
+        if not rows:
+            return 0
+        if (table, verb) not in self._statements:
+            self._statements[table, verb] = _statement(table, verb).bind(self.engine).sql()[0]
+        with self.writing(), self.explaining():
+            cursor = self.engine.cursor()
+            cursor.executemany(self._statements[table, verb], rows)
+            return int(cursor.rowcount)
+
+
+def _statement(table: Any, verb: str) -> Any:
+    """A query with a parameter for each value. Building its SQL once, not once a row, is what makes writes cheap."""
+    fields, keys = table._meta.sorted_fields, table._meta.get_primary_keys()
+    parameter = peewee.Value("", converter=False)
+    if verb == "remove":
+        return table.delete().where(*(key == parameter for key in keys))
+    fields = fields[1:] if verb == "append" else fields
+    query = table.insert_many([[parameter] * len(fields)], fields).returning()
+    if verb != "put":
+        return query.on_conflict_ignore()
+    names = {key.name for key in keys}
+    return query.on_conflict(conflict_target=keys, preserve=[field for field in fields if field.name not in names])
+
+
+def is_postgres_url(url: str) -> bool:
+    try:
+        scheme = urlsplit(url).scheme
+    except ValueError:
+        raise _bad_url() from None
+    if scheme not in _POSTGRES_SCHEMES and not url.startswith("sqlite:///"):
+        raise _bad_url()
+    return scheme in _POSTGRES_SCHEMES
+
+
+def _bad_url() -> DirectorError:
+    return DirectorError(
+        Code.BadUsage,
+        "the database's URL cannot be read",
+        "write postgresql://USER:PASSWORD@HOST:PORT/NAME, or sqlite:///PATH",
+    )

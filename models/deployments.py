@@ -1,0 +1,129 @@
+"""Reads deployments as the planner's values, in a number of queries that does not grow with their size."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from models import rows, tables
+from models.addresses import DatabaseIpRepository
+from models.database import Database
+from models.sealing import Sealer
+from planners.codes import Code
+from planners.errors import DirectorError, suggest
+from planners.specs import Software, VmSpec
+from planners.state import DeploymentRecord, DeploymentState, Disk, LooseVm, OrphanedDisk, State, Vm
+
+VM_SPEC, SOFTWARE, FILES = "vm", "software", "files"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    state: State
+    stamps: Mapping[str, str]
+    """Of every deployment; one changes whenever anything of its deployment does."""
+
+
+class Deployments:
+    def __init__(self, database: Database, sealer: Sealer) -> None:
+        self._database = database
+        self._sealer = sealer
+
+    def records(self) -> dict[str, DeploymentRecord]:
+        return {name: record for name, _, record in self._records()}
+
+    def record(self, name: str) -> DeploymentRecord:
+        records = self.records()
+        if name not in records:
+            raise not_found(name, records)
+        return records[name]
+
+    def stamps(self) -> dict[str, str]:
+        return dict(self._database.rows(tables.Deployment.select(tables.Deployment.name, tables.Deployment.stamp)))
+
+    def get(self, name: str) -> DeploymentState:
+        with self._database.reading():
+            return self._load({name: self.record(name)})[name]
+
+    def all(self) -> dict[str, DeploymentState]:
+        with self._database.reading():
+            return self._load(self.records())
+
+    def snapshot(self, name: str) -> Snapshot:
+        """The state, with the instances of one deployment and of those nested in it."""
+        with self._database.reading():
+            found = self._records()
+            records = {other: record for other, _, record in found}
+            tree = {other: record for other, record in records.items() if name in lineage(other, records)}
+            deployments = {other: DeploymentState(record) for other, record in records.items()} | self._load(tree)
+            compiled = tables.CompiledPackage.select(tables.CompiledPackage.key, tables.CompiledPackage.platform)
+            state = State(
+                deployments,
+                DatabaseIpRepository(self._database).holders(),
+                frozenset(self._database.rows(compiled)),
+                self.orphaned_disks(),
+            )
+        return Snapshot(state, {other: stamp for other, stamp, _ in found})
+
+    def orphaned_disks(self) -> tuple[OrphanedDisk, ...]:
+        found = self._database.rows(tables.Disk.select().where(tables.Disk.role == rows.ORPHANED))
+        return tuple(sorted(map(rows.read_orphaned_disk, found), key=lambda orphan: orphan.orphaned_at))
+
+    def forget_orphaned_disk(self, disk_id: str) -> bool:
+        """False if it is no longer an orphan."""
+        query = tables.Disk.delete().where(tables.Disk.id == disk_id, tables.Disk.role == rows.ORPHANED)
+        return bool(self._database.change(query))
+
+    def rendered_files(self, deployment: str, digest: str) -> Mapping[str, str]:
+        table = tables.Document
+        [(sealed,)] = self._database.rows(
+            table.select(table.sealed).where(table.deployment == deployment, table.key == digest)
+        )
+        files: Mapping[str, str] = self._sealer.open_plain(sealed)
+        return files
+
+    def _records(self) -> list[tuple[str, str, DeploymentRecord]]:
+        found = self._database.rows(tables.Deployment.select())
+        return sorted((name, stamp, self._sealer.open(sealed, DeploymentRecord)) for name, stamp, sealed in found)
+
+    def _load(self, records: Mapping[str, DeploymentRecord]) -> dict[str, DeploymentState]:
+        def select(table: Any, *conditions: Any) -> list[tuple[Any, ...]]:
+            return self._database.rows(table.select().where(table.deployment.in_(list(records)), *conditions))
+
+        documents = select(tables.Document, tables.Document.kind != FILES)
+        shared = rows.Shared(
+            {key: self._sealer.open(sealed, VmSpec) for _, key, kind, sealed in documents if kind == VM_SPEC},
+            {key: self._sealer.open(sealed, Software) for _, key, kind, sealed in documents if kind == SOFTWARE},
+        )
+        vms: dict[str, dict[str, Vm]] = defaultdict(dict)
+        loose: dict[str, list[LooseVm]] = defaultdict(list)
+        for row in sorted(select(tables.Vm)):
+            _, deployment, instance_id, role, *_ = row
+            if instance_id is None:
+                loose[deployment].append(rows.read_loose_vm(row, shared))
+            else:
+                vms[instance_id][role] = rows.read_vm(row, shared)
+        disks: dict[str, dict[str, list[Disk]]] = defaultdict(dict)
+        for row in select(tables.Disk, tables.Disk.role != rows.ORPHANED):
+            _, _, instance_id, role, *_ = row
+            disks[instance_id].setdefault(role, []).append(rows.read_disk(row))
+        instances = defaultdict(list)
+        for row in sorted(select(tables.Instance), key=lambda row: row[2:4]):
+            instance_id, deployment, *_ = row
+            instances[deployment].append(rows.read_instance(row, shared, vms[instance_id], disks[instance_id]))
+        return {
+            name: DeploymentState(record, tuple(instances[name]), tuple(loose[name]))
+            for name, record in records.items()
+        }
+
+
+def lineage(name: str, records: Mapping[str, DeploymentRecord]) -> list[str]:
+    """The deployment, its parent, and so on up to the root."""
+    parent = records[name].parent if name in records else None
+    return [name, *lineage(parent, records)] if parent else [name]
+
+
+def not_found(name: str, known: Collection[str]) -> DirectorError:
+    return DirectorError(
+        Code.DeploymentNotFound, f"there is no deployment {name!r}", suggest(name, known, "deploy it first")
+    )

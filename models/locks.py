@@ -1,0 +1,57 @@
+"""One writer for each deployment: leases that expire unless they are renewed."""
+
+import time
+from dataclasses import dataclass
+from uuid import uuid4
+
+from models.database import Database
+from models.processes import describe, is_alive, this_process
+from models.tables import Lock
+from planners.codes import Code
+from planners.errors import DirectorError
+
+
+@dataclass(frozen=True)
+class Holder:
+    name: str
+    token: str
+    task: int
+    process: str
+    alive_until: float
+
+    def __str__(self) -> str:
+        return f"task {self.task} ({describe(self.process)})"
+
+
+class Locks:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def held(self) -> list[Holder]:
+        holders = (Holder(*row) for row in sorted(self._database.rows(Lock.select())))
+        return [holder for holder in holders if is_alive(holder.process, holder.alive_until)]
+
+    def holder(self, name: str) -> Holder | None:
+        return next((holder for holder in self.held() if holder.name == name), None)
+
+    def try_to_take(self, name: str, task: int, seconds: float) -> Holder | None:
+        """The new holder, or None if a live one has the lock."""
+        mine = (name, uuid4().hex, task, this_process(), time.time() + seconds)
+        for row in self._database.rows(Lock.select().where(Lock.name == name)):
+            last = Holder(*row)
+            if is_alive(last.process, last.alive_until):
+                return None
+            self._database.change(Lock.delete().where(Lock.token == last.token, Lock.alive_until == last.alive_until))
+        return Holder(*mine) if self._database.add_new(Lock, [mine]) else None
+
+    def renew(self, holder: Holder, seconds: float) -> None:
+        """Inside a transaction this is the fence: it fails, and the writes with it, once another has taken over."""
+        if not self._database.change(Lock.update(alive_until=time.time() + seconds).where(Lock.token == holder.token)):
+            raise DirectorError(
+                Code.LockLost,
+                f"this run lost its lock on {holder.name!r} while it was paused or cut off, and has stopped",
+                "see 'director tasks' for the run that took over; run the same command again if work is left",
+            )
+
+    def release(self, holder: Holder) -> None:
+        self._database.change(Lock.delete().where(Lock.token == holder.token))

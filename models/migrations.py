@@ -1,0 +1,64 @@
+"""The version of the database's format, and the steps from each version to the next."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from peewee import SchemaManager
+from playhouse.migrate import PostgresqlMigrator, SchemaMigrator, SqliteMigrator
+
+from models.database import Database
+from models.tables import TABLES, Setting
+from planners.codes import Code
+from planners.errors import DirectorError
+
+Migration = Callable[[Database, SchemaMigrator], None]
+
+MIGRATIONS: Sequence[Migration] = ()
+"""The first takes format 1 to format 2, and so on. A released one never changes."""
+
+_SCHEMA_LOCK = 0x646972656374
+
+
+def current_format() -> int:
+    return len(MIGRATIONS) + 1
+
+
+def read_settings(database: Database) -> dict[str, str]:
+    """Empty for a database that has no tables yet."""
+    with database.explaining():
+        exists = database.engine.table_exists("setting")
+    return dict(database.rows(Setting.select())) if exists else {}
+
+
+def create(database: Database, settings: Mapping[str, str]) -> None:
+    """Make the tables, unless another process just has."""
+    with database.writing():
+        _lock_schema(database)
+        if not read_settings(database):
+            for table in TABLES:
+                SchemaManager(table, database.engine).create_all(safe=False)
+            database.put(Setting, [*settings.items(), ("format", str(current_format()))])
+
+
+def refuse_newer(found: int, what: str) -> None:
+    if found > current_format():
+        raise DirectorError(
+            Code.StateTooNew,
+            f"{what} has format {found}, and this version of director reads formats up to {current_format()}",
+            "upgrade director; nothing was changed",
+        )
+
+
+def upgrade(database: Database) -> None:
+    """Run the steps that the database lacks, all in one transaction."""
+    with database.writing():
+        _lock_schema(database)
+        found = int(read_settings(database)["format"])
+        migrator = PostgresqlMigrator if database.is_postgres else SqliteMigrator
+        for migration in MIGRATIONS[found - 1 :]:
+            migration(database, migrator(database.engine))
+        database.put(Setting, [("format", str(current_format()))])
+
+
+def _lock_schema(database: Database) -> None:
+    if database.is_postgres:
+        database.engine.execute_sql("SELECT pg_advisory_xact_lock(%s)", (_SCHEMA_LOCK,))

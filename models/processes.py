@@ -1,0 +1,50 @@
+"""Names a process so that another on the same machine can tell at once that it has died."""
+
+import os
+import platform
+import time
+from pathlib import Path
+
+
+def this_process() -> str:
+    return " ".join([platform.node() or "?", *_boot_and_namespace(), str(os.getpid()), _start_time(os.getpid()) or "?"])
+
+
+def describe(process: str) -> str:
+    host, *_, pid, _ = process.rsplit(" ", 4)
+    return f"process {pid} on {host}"
+
+
+def is_alive(process: str, alive_until: float) -> bool:
+    """A process counts as alive while it renews its lease, unless this machine knows better."""
+    host, boot, namespace, pid, started = process.rsplit(" ", 4)
+    if time.time() > alive_until:
+        return False
+    if host != platform.node():
+        return True
+    this_boot, this_namespace = _boot_and_namespace()
+    if boot != this_boot:
+        return False
+    return namespace != this_namespace or _start_time(int(pid)) in (started, "?")
+
+
+def _boot_and_namespace() -> tuple[str, str]:
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip(), str(Path("/proc/self/ns/pid").readlink())
+    except OSError:
+        return "?", "?"
+
+
+def _start_time(pid: int) -> str | None:
+    """None for a process that is gone; "?" for one that exists and cannot be looked at."""
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            return None
+        except PermissionError:
+            pass
+        return "?"
+    return None if state == "Z" else fields[18]

@@ -1,0 +1,118 @@
+"""Every attempt to deploy a manifest, with all that is needed to plan it again."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from peewee import fn
+
+from models import tables
+from models.configs import Config
+from models.database import Database
+from models.sealing import Sealer
+from models.variables import StoredVariable
+from planners.catalog import Stemcell
+from planners.desired import SharedLink
+from planners.digests import digest
+from planners.request import Verb
+
+
+class RevisionStatus(StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True)
+class Pins:
+    """What the names in one deployment's manifest stood for."""
+
+    releases: Mapping[str, str]
+    stemcells: Mapping[str, Stemcell]
+    variables: Mapping[str, StoredVariable] = field(repr=False)
+    links: Mapping[str, tuple[SharedLink, ...]] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    manifest: str = field(repr=False)
+    """With its ops applied and its nested manifests inline."""
+    given: Mapping[str, Any] = field(repr=False)
+    configs: tuple[Config, ...]
+    pins: Mapping[str, Pins]
+    """For the deployment and each that is nested in it."""
+
+
+@dataclass(frozen=True)
+class Revision:
+    deployment: str
+    number: int
+    verb: str
+    status: RevisionStatus
+    created_at: float
+    task: int
+    digest: str
+    """Equal for attempts with the same inputs."""
+
+    @property
+    def is_deletion(self) -> bool:
+        return self.verb == Verb.DELETE
+
+
+class Revisions:
+    def __init__(self, database: Database, sealer: Sealer) -> None:
+        self._database = database
+        self._sealer = sealer
+
+    def of(self, deployment: str) -> list[Revision]:
+        """The oldest first."""
+        table = tables.Revision
+        columns = table.number, table.verb, table.status, table.created_at, table.task, table.digest
+        rows = self._database.rows(table.select(*columns).where(table.deployment == deployment).order_by(table.number))
+        return [
+            Revision(deployment, number, verb, RevisionStatus(status), *more) for number, verb, status, *more in rows
+        ]
+
+    def in_force(self, deployment: str) -> Revision | None:
+        """The last that succeeded since the deployment was last deleted; failing that, the last attempt."""
+        attempts = self.since_deletion(deployment)
+        succeeded = [revision for revision in attempts if revision.status is RevisionStatus.SUCCEEDED]
+        return (succeeded or attempts)[-1] if attempts else None
+
+    def since_deletion(self, deployment: str) -> list[Revision]:
+        revisions = self.of(deployment)
+        deleted = max((revision.number for revision in revisions if revision.is_deletion), default=0)
+        return [revision for revision in revisions if revision.number > deleted]
+
+    def inputs(self, revision: Revision) -> Inputs:
+        table = tables.Revision
+        query = table.select(table.sealed).where(
+            table.deployment == revision.deployment, table.number == revision.number
+        )
+        [(sealed,)] = self._database.rows(query)
+        return self._sealer.open(sealed, Inputs)
+
+    def begin(self, deployment: str, verb: str, task: int, inputs: Inputs) -> None:
+        """Call it under the deployment's lock, which is why an attempt that still reads as running was cut short."""
+        self.end(deployment, RevisionStatus.INTERRUPTED)
+        table = tables.Revision
+        [(last,)] = self._database.rows(table.select(fn.MAX(table.number)).where(table.deployment == deployment))
+        plain = self._sealer.open_plain(sealed := self._sealer.seal(inputs))
+        same = digest([self._sealer.key.hex(), plain["manifest"], plain["pins"], [c.text for c in inputs.configs]])
+        row = deployment, (last or 0) + 1, verb, RevisionStatus.RUNNING.value, time.time(), task, same, sealed
+        self._database.put(table, [row])
+
+    def end(self, deployment: str, status: RevisionStatus, task: int | None = None) -> None:
+        """End the attempt that is running, if there is one and it is that `task`'s."""
+        table = tables.Revision
+        query = table.update(status=status.value).where(
+            table.deployment == deployment, table.status == RevisionStatus.RUNNING.value
+        )
+        self._database.change(query.where(table.task == task) if task else query)
+
+    def record_deletion(self, deployment: str, task: int) -> None:
+        self.begin(deployment, Verb.DELETE.value, task, Inputs("", {}, (), {}))
+        self.end(deployment, RevisionStatus.SUCCEEDED)

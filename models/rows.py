@@ -1,0 +1,151 @@
+"""Instances, VMs and disks as rows, and back."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from models.database import Row
+from models.sealing import to_text
+from planners.desired import DiskSpec
+from planners.specs import Software, VmSpec
+from planners.state import (
+    Attachment,
+    Disk,
+    Instance,
+    InstanceState,
+    Jobs,
+    Looseness,
+    LooseVm,
+    Order,
+    OrphanedDisk,
+    Setup,
+    Vm,
+    VmStatus,
+)
+
+CURRENT, NEXT, OLD, ORPHANED = "current", "next", "old", "orphaned"
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The documents that rows refer to by key."""
+
+    vms: Mapping[str, VmSpec]
+    software: Mapping[str, Software]
+
+
+def vms_of(instance: Instance | None) -> Iterator[tuple[str, Vm]]:
+    if instance:
+        yield from ((role, vm) for role, vm in ((CURRENT, instance.vm), (NEXT, instance.next_vm)) if vm)
+
+
+def disks_of(instance: Instance | None) -> Iterator[tuple[str, Disk]]:
+    if instance:
+        yield from ((role, disk) for role, disk in ((CURRENT, instance.disk), (NEXT, instance.next_disk)) if disk)
+        yield from ((OLD, disk) for disk in instance.old_disks)
+
+
+def instance_row(deployment: str, instance: Instance) -> Row:
+    setup = instance.applied
+    details = {
+        "bootstrap": instance.bootstrap,
+        "ignored": instance.ignored,
+        "reserved": instance.reserved,
+        "jobs": instance.jobs,
+        "orders": sorted(instance.orders),
+        "swaps": instance.swaps,
+        "former_groups": instance.former_groups,
+        "applied": setup
+        and {
+            "vm": setup.vm.key,
+            "ips": setup.ips,
+            "software": setup.software.key,
+            "seat": setup.seat,
+            "disk": setup.disk,
+            "rendered": setup.rendered,
+            "assigned": setup.assigned,
+        },
+    }
+    return instance.id, deployment, instance.group, instance.index, instance.az, instance.state.value, to_text(details)
+
+
+def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mapping[str, list[Disk]]) -> Instance:
+    """`vms` and `disks` are its own, by role."""
+    instance_id, _, group, index, az, state, text = row
+    details = json.loads(text)
+    return Instance(
+        instance_id,
+        group,
+        index,
+        az,
+        details["bootstrap"],
+        InstanceState(state),
+        details["ignored"],
+        details["reserved"],
+        vms.get(CURRENT),
+        vms.get(NEXT),
+        disks[CURRENT][0] if CURRENT in disks else None,
+        disks[NEXT][0] if NEXT in disks else None,
+        tuple(disks.get(OLD, ())),
+        Jobs(details["jobs"]),
+        details["applied"] and _setup(details["applied"], shared),
+        frozenset(map(Order, details["orders"])),
+        details["swaps"],
+        tuple(details["former_groups"]),
+    )
+
+
+def _setup(details: Mapping[str, Any], shared: Shared) -> Setup:
+    return Setup(
+        shared.vms[details["vm"]],
+        details["ips"],
+        shared.software[details["software"]],
+        tuple(details["seat"]),
+        details["disk"] and DiskSpec(**details["disk"]),
+        tuple(details["rendered"]),
+        details["assigned"],
+    )
+
+
+def vm_row(deployment: str, instance_id: str | None, role: str, vm: Vm, **more: object) -> Row:
+    details = {"spec": vm.spec.key, "ips": vm.ips, "status": vm.status, "assigned": vm.assigned, "at": vm.created_at}
+    return vm.agent_id, deployment, instance_id, role, vm.cid, to_text(details | more)
+
+
+def loose_vm_row(deployment: str, loose: LooseVm) -> Row:
+    return vm_row(deployment, None, loose.why.value, loose.vm, instance=loose.instance, since=loose.since)
+
+
+def read_vm(row: Row, shared: Shared) -> Vm:
+    agent_id, *_, cid, text = row
+    details = json.loads(text)
+    spec, status = shared.vms[details["spec"]], VmStatus(details["status"])
+    return Vm(agent_id, spec, details["ips"], status, cid, details["assigned"], details["at"])
+
+
+def read_loose_vm(row: Row, shared: Shared) -> LooseVm:
+    *_, role, _, text = row
+    details = json.loads(text)
+    return LooseVm(read_vm(row, shared), Looseness(role), details["instance"], details["since"])
+
+
+def disk_row(deployment: str, instance_id: str, role: str, disk: Disk, **more: object) -> Row:
+    details = {"spec": disk.spec, "attachment": disk.attachment, "cpi": disk.cpi}
+    return disk.id, deployment, instance_id, role, disk.cid, to_text(details | more)
+
+
+def orphaned_disk_row(orphan: OrphanedDisk) -> Row:
+    origin = {name: getattr(orphan, name) for name in ("group", "index", "az", "orphaned_at", "held_data")}
+    return disk_row(orphan.deployment, orphan.instance_id, ORPHANED, orphan.disk, origin=origin)
+
+
+def read_disk(row: Row) -> Disk:
+    disk_id, *_, cid, text = row
+    details = json.loads(text)
+    return Disk(disk_id, DiskSpec(**details["spec"]), cid, Attachment(details["attachment"]), details["cpi"])
+
+
+def read_orphaned_disk(row: Row) -> OrphanedDisk:
+    _, deployment, instance_id, *_, text = row
+    return OrphanedDisk(read_disk(row), deployment, instance_id=instance_id, **json.loads(text)["origin"])

@@ -1,0 +1,177 @@
+"""Everything that a director remembers, behind one object, and how a state folder is opened or begun."""
+
+import fcntl
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from models import migrations
+from models.artifacts import Artifacts
+from models.configs import ConfigStore
+from models.database import Database, is_postgres_url
+from models.deployments import Deployments
+from models.locks import Locks
+from models.revisions import Revisions
+from models.sealing import KEY_BYTES, Sealer
+from models.signals import Signals
+from models.tables import Setting
+from models.tasks import Events, Tasks
+from models.variables import Variables
+from planners.codes import Code
+from planners.errors import DirectorError
+
+
+class Store:
+    def __init__(self, database: Database, sealer: Sealer, is_blank: bool = False) -> None:
+        self.database = database
+        self.sealer = sealer
+        self.is_blank = is_blank
+        """True for the stand-in, in memory, of a state that has not been begun."""
+        self.deployments = Deployments(database, sealer)
+        self.revisions = Revisions(database, sealer)
+        self.configs = ConfigStore(database, sealer)
+        self.variables = Variables(database, sealer)
+        self.signals = Signals(database, sealer)
+        self.artifacts = Artifacts(database)
+        self.tasks = Tasks(database)
+        self.events = Events(database)
+        self.locks = Locks(database)
+
+    def settings(self) -> dict[str, str]:
+        return dict(self.database.rows(Setting.select()))
+
+    def put_setting(self, name: str, value: str) -> None:
+        self.database.put(Setting, [(name, value)])
+
+
+class StateFolder:
+    """Holds the key, and the SQLite database unless `url` names another. Opening writes nothing; `begin` does."""
+
+    def __init__(self, path: Path, url: str | None = None) -> None:
+        self.path = path
+        self.key_file = path / "key"
+        self._url = url
+        self._elsewhere = path / "database"
+        """Says that the database is not the default one, so that a command without --database cannot start afresh."""
+        self.sqlite_file: Path | None = path / "director.db"
+        if url:
+            self.sqlite_file = None if is_postgres_url(url) else Path(url.removeprefix("sqlite:///")).absolute()
+
+    def open(self) -> Store | None:
+        """None if there is no state yet."""
+        with self._explaining():
+            if not self._url and self._elsewhere.exists():
+                raise DirectorError(
+                    Code.StateUnusable,
+                    f"the state folder {self.path} belongs to the database {self._elsewhere.read_text().strip()}",
+                    "name it with --database or DIRECTOR_DATABASE",
+                )
+            if self.sqlite_file and not self.sqlite_file.exists():
+                return None
+            database = self.connect()
+            try:
+                return self._checked(database)
+            except BaseException:
+                database.close()
+                raise
+
+    def blank(self, settings: Mapping[str, str]) -> Store:
+        with self._explaining():
+            key = self._read_key() if self.key_file.exists() else os.urandom(KEY_BYTES)
+        database = Database.sqlite(None)
+        migrations.create(database, settings)
+        return Store(database, Sealer(key), is_blank=True)
+
+    def begin(self, blank: Store) -> Store:
+        """Make a blank state real, with its key and settings, unless another process has begun one meanwhile."""
+        with self.exclusively():
+            if store := self.open():
+                return store
+            if not self.key_file.exists():
+                write_private(self.key_file, blank.sealer.key.hex())
+            check = Sealer(self._read_key()).seal("key").hex()
+            with self.new_database() as database:
+                migrations.create(database, {**blank.settings(), "key_check": check})
+            return Store(self.connect(), Sealer(self._read_key()))
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        with self._explaining():
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                if not any(self.path.glob("[!.]*")) or self.key_file.exists():
+                    self.path.chmod(0o700)
+                yield
+            finally:
+                os.close(descriptor)
+
+    @contextmanager
+    def new_database(self) -> Iterator[Database]:
+        """A SQLite file appears under its name only once it is whole."""
+        draft = self.sqlite_file and self.sqlite_file.with_name(f".{self.sqlite_file.name}.new")
+        if draft:
+            write_private(draft, "")
+        database = Database.sqlite(draft) if draft else self.connect()
+        try:
+            yield database
+            if draft:
+                database.engine.pragma("journal_mode", "wal")
+        finally:
+            database.close()
+        if draft and self.sqlite_file:
+            draft.replace(self.sqlite_file)
+        if self._url and self.sqlite_file != self.path / "director.db":
+            write_private(self._elsewhere, f"{self.connect().name}\n")
+
+    def connect(self) -> Database:
+        return Database.postgres(self._url) if self._url and not self.sqlite_file else Database.sqlite(self.sqlite_file)
+
+    def _checked(self, database: Database) -> Store | None:
+        settings = migrations.read_settings(database)
+        if not settings:
+            database.close()
+            return None
+        found = int(settings["format"])
+        migrations.refuse_newer(found, f"the database {database.name}")
+        sealer = Sealer(self._read_key())
+        sealer.open_plain(bytes.fromhex(settings["key_check"]))
+        if found < migrations.current_format():
+            migrations.upgrade(database)
+        return Store(database, sealer)
+
+    def _read_key(self) -> bytes:
+        try:
+            key = bytes.fromhex(self.key_file.read_text())
+        except (FileNotFoundError, ValueError):
+            key = b""
+        if len(key) != KEY_BYTES:
+            raise DirectorError(
+                Code.StateUnusable,
+                f"the key {self.key_file}, which the database's secrets are encrypted with, is missing or damaged",
+                "copy it from the state folder that this database was begun with, or restore a backup",
+            )
+        return key
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise DirectorError(
+                Code.StateUnusable,
+                f"the state folder {self.path} cannot be used: {error.strerror}",
+                "name a folder that you can write to with --state",
+            ) from error
+
+
+def write_private(path: Path, text: str) -> None:
+    """The file appears whole, on disk, and readable by its owner alone."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

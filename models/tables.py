@@ -1,0 +1,212 @@
+"""The tables of format 1.
+
+No table is bound to a database, so that one process can open several: each query names the one it runs on.
+Columns called `sealed` are encrypted (see `models.sealing`); those called `details` hold JSON.
+"""
+
+from peewee import AutoField, BlobField, BooleanField, CompositeKey, DoubleField, IntegerField, Model, TextField
+
+
+class Setting(Model):
+    name = TextField(primary_key=True)
+    value = TextField()
+
+
+class Deployment(Model):
+    name = TextField(primary_key=True)
+    stamp = TextField()  # Changes with every write, which is how a plan knows that the state has moved.
+    sealed = BlobField()
+
+
+class Instance(Model):
+    id = TextField(primary_key=True)
+    deployment = TextField(index=True)
+    group = TextField()
+    number = IntegerField()  # Its index in the group.
+    az = TextField(null=True)
+    state = TextField()
+    details = TextField()
+
+
+class Vm(Model):
+    agent_id = TextField(primary_key=True)
+    deployment = TextField(index=True)
+    instance_id = TextField(null=True)
+    role = TextField()  # "current" or "next" for an instance's, else why it is loose.
+    cid = TextField(null=True)
+    details = TextField()
+
+
+class Disk(Model):
+    id = TextField(primary_key=True)
+    deployment = TextField(index=True)
+    instance_id = TextField()
+    role = TextField()  # "current", "next", "old" or "orphaned".
+    cid = TextField(null=True)
+    details = TextField()
+
+
+class Address(Model):
+    ip = TextField(primary_key=True)  # This key has the last word when two runs want one address.
+    holder = TextField(index=True)
+
+
+class Document(Model):
+    """A VM spec, a group's software or a job's rendered files, stored once for all the instances that have it."""
+
+    deployment = TextField()
+    key = TextField()
+    kind = TextField()
+    sealed = BlobField()
+
+    class Meta:
+        primary_key = CompositeKey("deployment", "key")
+
+
+class Revision(Model):
+    deployment = TextField()
+    number = IntegerField()
+    verb = TextField()
+    status = TextField()
+    created_at = DoubleField()
+    task = IntegerField()
+    digest = TextField()
+    sealed = BlobField()
+
+    class Meta:
+        primary_key = CompositeKey("deployment", "number")
+
+
+class Variable(Model):
+    scope = TextField()  # A deployment's name, or "" for a variable with an absolute name.
+    name = TextField()
+    sealed = BlobField()
+
+    class Meta:
+        primary_key = CompositeKey("scope", "name")
+
+
+class Signal(Model):
+    deployment = TextField()
+    condition = TextField()
+    id = TextField()
+    received_at = DoubleField()
+    success = BooleanField()
+    sealed = BlobField()
+
+    class Meta:
+        primary_key = CompositeKey("deployment", "condition", "id")
+
+
+class Config(Model):
+    id = AutoField()
+    type = TextField()
+    name = TextField()
+    created_at = DoubleField()
+    sealed = BlobField(null=True)  # Null records a deletion.
+
+
+class Release(Model):
+    name = TextField()
+    version = TextField()
+    commit_hash = TextField()
+    uncommitted_changes = BooleanField()
+    details = TextField()
+
+    class Meta:
+        primary_key = CompositeKey("name", "version")
+
+
+class Archive(Model):
+    """The source of a job or a package. Release versions that have the same one share it."""
+
+    kind = TextField()
+    name = TextField()
+    fingerprint = TextField()
+    blob_id = TextField()
+    digest = TextField()
+
+    class Meta:
+        primary_key = CompositeKey("kind", "name", "fingerprint")
+
+
+class CompiledPackage(Model):
+    key = TextField()
+    platform = TextField()
+    name = TextField()
+    fingerprint = TextField()
+    blob_id = TextField()
+    digest = TextField()
+
+    class Meta:
+        table_name = "compiled_package"
+        primary_key = CompositeKey("key", "platform")
+
+
+class Stemcell(Model):
+    name = TextField()
+    version = TextField()
+    cpi = TextField()  # "" without a CPI config.
+    os = TextField()
+    cid = TextField()
+    api_version = IntegerField(null=True)
+
+    class Meta:
+        primary_key = CompositeKey("name", "version", "cpi")
+
+
+class Task(Model):
+    id = AutoField()
+    state = TextField(index=True)
+    description = TextField()
+    deployment = TextField(null=True)
+    user = TextField()
+    created_at = DoubleField()
+    started_at = DoubleField(null=True)
+    ended_at = DoubleField(null=True)
+    result = TextField(null=True)
+    process = TextField(null=True)
+    alive_until = DoubleField(null=True)
+
+
+class Event(Model):
+    id = AutoField()
+    time = DoubleField()
+    user = TextField()
+    action = TextField()
+    object_type = TextField()
+    object_name = TextField()
+    task = IntegerField(null=True)
+    deployment = TextField(null=True, index=True)
+    instance = TextField(null=True)
+    error = TextField(null=True)
+
+
+class Lock(Model):
+    name = TextField(primary_key=True)
+    token = TextField()
+    task = IntegerField()
+    process = TextField()
+    alive_until = DoubleField()
+
+
+TABLES: tuple[type[Model], ...] = (
+    Setting,
+    Deployment,
+    Instance,
+    Vm,
+    Disk,
+    Address,
+    Document,
+    Revision,
+    Variable,
+    Signal,
+    Config,
+    Release,
+    Archive,
+    CompiledPackage,
+    Stemcell,
+    Task,
+    Event,
+    Lock,
+)

@@ -1,0 +1,129 @@
+"""Tasks, and the events that say who changed what."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Any
+
+from models import tables
+from models.database import Database
+from models.processes import is_alive, this_process
+from planners.codes import Code
+from planners.errors import DirectorError
+
+
+class TaskState(StrEnum):
+    QUEUED = "queued"
+    PROCESSING = "processing"
+    CANCELLING = "cancelling"
+    DONE = "done"
+    ERROR = "error"
+    CANCELLED = "cancelled"
+
+
+RUNNING = (TaskState.PROCESSING, TaskState.CANCELLING)
+INTERRUPTED = "interrupted: its process ended before it did; run the same command again"
+
+
+@dataclass(frozen=True)
+class Task:
+    id: int
+    state: TaskState
+    description: str
+    deployment: str | None
+    user: str
+    created_at: float
+    started_at: float | None
+    ended_at: float | None
+    result: str | None
+
+
+class Tasks:
+    """A running task whose process has died reads as failed, so that none stays `processing` for ever."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, description: str, deployment: str | None, user: str) -> int:
+        query = tables.Task.insert(
+            state=TaskState.QUEUED.value,
+            description=description,
+            deployment=deployment,
+            user=user,
+            created_at=time.time(),
+        )
+        return self._database.insert(query)
+
+    def start(self, task_id: int, seconds: float) -> None:
+        now = time.time()
+        self._update(task_id, [TaskState.QUEUED], state=TaskState.PROCESSING.value, started_at=now)
+        self._update(task_id, RUNNING, process=this_process(), alive_until=now + seconds)
+
+    def keep_alive(self, task_id: int, seconds: float) -> None:
+        self._update(task_id, RUNNING, alive_until=time.time() + seconds)
+
+    def end(self, task_id: int, state: TaskState, result: str) -> None:
+        self._update(task_id, [TaskState.QUEUED, *RUNNING], state=state.value, result=result, ended_at=time.time())
+
+    def cancel(self, task_id: int) -> None:
+        if self.get(task_id).state is TaskState.PROCESSING:
+            self._update(task_id, RUNNING, state=TaskState.CANCELLING.value)
+        self._update(task_id, [TaskState.QUEUED], state=TaskState.CANCELLED.value, ended_at=time.time())
+
+    def get(self, task_id: int) -> Task:
+        found = self._select(tables.Task.select().where(tables.Task.id == task_id)) if 0 < task_id < 2**31 else []
+        if not found:
+            raise DirectorError(Code.TaskNotFound, f"there is no task {task_id}", "run 'director tasks' to see them")
+        return found[0]
+
+    def recent(self, limit: int | None = None, deployment: str | None = None) -> list[Task]:
+        """The newest first."""
+        query = tables.Task.select().order_by(tables.Task.id.desc()).limit(limit)
+        return self._select(query.where(tables.Task.deployment == deployment) if deployment else query)
+
+    def _update(self, task_id: int, states: Collection[TaskState], **values: object) -> None:
+        table = tables.Task
+        self._database.change(
+            table.update(**values).where(table.id == task_id, table.state.in_([s.value for s in states]))
+        )
+
+    def _select(self, query: Any) -> list[Task]:
+        tasks = []
+        for task_id, state, *columns, process, alive_until in self._database.rows(query):
+            task = Task(task_id, TaskState(state), *columns)
+            if task.state in RUNNING and process and not is_alive(process, alive_until):
+                task = replace(task, state=TaskState.ERROR, result=INTERRUPTED)
+            tasks.append(task)
+        return tasks
+
+
+@dataclass(frozen=True)
+class Event:
+    time: float
+    user: str
+    action: str
+    object_type: str
+    object_name: str
+    task: int | None = None
+    deployment: str | None = None
+    instance: str | None = None
+    error: str | None = None
+
+
+class Events:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, events: Sequence[Event]) -> None:
+        self._database.append(tables.Event, [tuple(vars(event).values()) for event in events])
+
+    def recent(self, limit: int = 200, before_id: int | None = None, **equal: str | int | None) -> dict[int, Event]:
+        """By id, the newest first. Each keyword is a field of `Event`; None matches anything."""
+        table = tables.Event
+        conditions = [getattr(table, name) == value for name, value in equal.items() if value is not None]
+        conditions += [table.id < before_id] if before_id else []
+        query = table.select().order_by(table.id.desc()).limit(limit)
+        return {
+            row[0]: Event(*row[1:]) for row in self._database.rows(query.where(*conditions) if conditions else query)
+        }

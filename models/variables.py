@@ -1,0 +1,44 @@
+"""Generated credentials."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from models.database import ConflictError, Database
+from models.sealing import Sealer
+from models.tables import Variable
+
+SHARED_SCOPE = ""
+
+
+def scope_of(name: str, deployment: str) -> str:
+    """A name that starts with `/` is the same variable in every deployment."""
+    return SHARED_SCOPE if name.startswith("/") else deployment
+
+
+@dataclass(frozen=True, slots=True)
+class StoredVariable:
+    """`options_digest` covers what the value was made from: its type, its options and its CA's certificate."""
+
+    value: Any = field(repr=False)
+    options_digest: str
+
+
+class Variables:
+    def __init__(self, database: Database, sealer: Sealer) -> None:
+        self._database = database
+        self._sealer = sealer
+
+    def of(self, scope: str) -> dict[str, StoredVariable]:
+        query = Variable.select(Variable.name, Variable.sealed).where(Variable.scope == scope)
+        return {name: self._sealer.open(sealed, StoredVariable) for name, sealed in sorted(self._database.rows(query))}
+
+    def put(self, scope: str, values: Mapping[str, StoredVariable], seen: Mapping[str, StoredVariable]) -> None:
+        """Store those of `values` that differ from what the plan had `seen`."""
+        rows = {
+            name: (scope, name, self._sealer.seal(value)) for name, value in values.items() if value != seen.get(name)
+        }
+        new = [row for name, row in rows.items() if name not in seen]
+        if self._database.add_new(Variable, new) < len(new):
+            raise ConflictError.about("a variable")
+        self._database.put(Variable, [row for name, row in rows.items() if name in seen])

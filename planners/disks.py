@@ -1,0 +1,67 @@
+"""Disks that leave an instance, and orphaned ones that come back to one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from planners.codes import Code
+from planners.errors import DirectorError, Findings
+from planners.placement import Member, Placement
+from planners.plan import DeploymentPlan, DiskChange
+from planners.run import Run
+from planners.state import Instance, OrphanedDisk
+
+
+def warn_of_orphans(root: DeploymentPlan, findings: Findings) -> None:
+    """A deployment that is being deleted needs no warning of it."""
+    for part in root.walk() if root.outcome else ():
+        where = "" if part is root else f" in {part.deployment!r}"
+        for change in part.instances:
+            if change.disk is DiskChange.ORPHAN and (disk := change.instance.disk):
+                findings.warn(
+                    f"disk {disk.cid} ({disk.spec.size_mb} MB) of {change.name}{where} will be orphaned: "
+                    "its data is kept, but no instance will use it"
+                )
+
+
+def restore_disks(deployment: str, placement: Placement, run: Run) -> Sequence[Member]:
+    """In a rollback, an instance without a disk gets back the one that was orphaned from its place since."""
+    since = run.circumstances.restores_disks_since
+    if since is None or placement.group.disk is None:
+        return placement.members
+    orphans = {
+        (orphan.deployment, orphan.group, orphan.index, orphan.az): orphan
+        for orphan in sorted(run.state.orphaned_disks, key=lambda orphan: -orphan.orphaned_at)
+        if orphan.held_data and orphan.orphaned_at >= since
+    }
+
+    def restored(member: Member) -> Member:
+        instance = member.instance
+        orphan = orphans.get((deployment, instance.group, instance.index, instance.az))
+        if orphan is None or instance.disk or instance.ignored:
+            return member
+        run.findings.warn(f"{instance.name} gets back its orphaned disk {orphan.disk.cid}")
+        return replace(member, instance=replace(instance, disk=orphan.disk))
+
+    return [restored(member) for member in placement.members]
+
+
+def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk]) -> Instance:
+    """The instance with an orphaned disk as its store. The disk that it had is orphaned in turn."""
+    orphan = next((orphan for orphan in orphans if orphan.disk.cid == cid), None)
+    if orphan is None:
+        raise DirectorError(
+            Code.CloudDiskMissing, f"there is no orphaned disk {cid!r}", "run 'director disks --orphaned' to see them"
+        )
+    if instance.applied is None or instance.applied.disk is None:
+        raise DirectorError(
+            Code.AttachDiskNoPersistentDisk,
+            f"instance {instance.name} has not been deployed with a persistent disk",
+            "give its group a 'persistent_disk' and deploy, then attach the disk",
+        )
+    if orphan.az != instance.az:
+        raise DirectorError(
+            Code.ValidationInvalidValue,
+            f"disk {cid} is in AZ {orphan.az!r}, and instance {instance.name} is in {instance.az!r}",
+            "attach it to an instance in the same AZ",
+        )
+    return replace(instance, disk=orphan.disk, old_disks=(*instance.old_disks, *filter(None, [instance.disk])))

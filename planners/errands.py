@@ -1,0 +1,61 @@
+"""Decides where an errand runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from planners.codes import Code
+from planners.errors import DirectorError, suggest
+from planners.request import select
+from planners.state import DeploymentRecord, DeploymentState, Instance, InstanceState
+
+
+@dataclass(frozen=True)
+class ErrandRun:
+    group: str
+    job: str
+    needs_vms: bool
+    """Whether the group is an errand itself, whose VMs are made for the run."""
+    only: frozenset[str] | None
+    """The ids of the instances that were asked for."""
+
+    def instances_among(self, instances: Sequence[Instance]) -> list[Instance]:
+        return [i for i in instances if i.group == self.group and i.vm and (self.only is None or i.id in self.only)]
+
+
+def errand_names(record: DeploymentRecord) -> list[str]:
+    """Each job that has `bin/run`, and each errand group, whose name stands for its first such job."""
+    groups = [name for name, group in record.groups.items() if group.is_errand]
+    return sorted({*groups, *(job for group in record.groups.values() for job in group.errands)})
+
+
+def plan_errand(stored: DeploymentState, name: str, targets: Sequence[str]) -> list[ErrandRun]:
+    groups = stored.record.groups
+    jobs = {group_name: name for group_name, group in groups.items() if name in group.errands}
+    if not jobs and name in groups and groups[name].is_errand and groups[name].errands:
+        jobs = {name: groups[name].errands[0]}
+    if not jobs:
+        fix = suggest(name, errand_names(stored.record), "add a job that has a bin/run template")
+        raise DirectorError(Code.JobNotFound, f"deployment {stored.name!r} has no errand {name!r} that can be run", fix)
+
+    chosen = [instance for target in targets or [None] for instance in _select(stored.instances, target)]
+    only = frozenset(instance.id for instance in chosen) if targets else None
+    usable = {
+        instance.group
+        for instance in chosen
+        if groups[instance.group].is_errand or (instance.vm and instance.state is not InstanceState.DETACHED)
+    }
+    runs = [ErrandRun(group, job, groups[group].is_errand, only) for group, job in jobs.items() if group in usable]
+    if not runs:
+        raise DirectorError(
+            Code.RunErrandError,
+            f"errand {name!r} has no instance to run on",
+            "start one, or name another with --instance",
+        )
+    return runs
+
+
+def _select(instances: Sequence[Instance], target: str | None) -> list[Instance]:
+    """As everywhere else, and also `GROUP/first`."""
+    if target and target.endswith("/first"):
+        return select(instances, target.removesuffix("/first"))[:1]
+    return select(instances, target)

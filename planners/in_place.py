@@ -1,0 +1,109 @@
+"""Plans work on some instances alone, from exactly what was last applied to each. No manifest is read."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from planners.changes import Decider, detachment, with_intent
+from planners.codes import Code
+from planners.disks import warn_of_orphans, with_attached
+from planners.errors import DirectorError, Findings
+from planners.library import Circumstances
+from planners.ordering.graph import build_graph
+from planners.ordering.needs import list_order
+from planners.plan import Action, Change, DeploymentPlan, Plan, Unit
+from planners.recovery import settle_tree, with_clean_up
+from planners.request import Request, Verb, targeted_ids
+from planners.state import DeploymentState, Instance, InstanceState, Looseness, State
+
+
+def plan_in_place(name: str, state: State, request: Request, circumstances: Circumstances) -> Plan:
+    """For `--no-converge`, repair, attaching a disk, and the end of an errand."""
+    findings = Findings()
+    stored = settle_tree(name, state, request, circumstances, findings)[name]
+    if stored.record.deleting:
+        raise DirectorError(
+            Code.DeploymentNotFound,
+            f"deployment {name!r} is being deleted",
+            "run 'director delete-deployment' again to finish that, or deploy its manifest to bring it back",
+        )
+    targeted = targeted_ids(stored.instances, request, list(stored.record.groups))
+    if request.verb is Verb.REPAIR:
+        targeted &= {*request.damage, *request.attach}
+    planner = _InPlace(stored, state, request)
+    changes = []
+    for instance in stored.instances:
+        if instance.id in targeted and not instance.ignored:
+            with findings.collecting():
+                changes.append(planner.change(instance))
+    findings.raise_errors()
+    root = in_place(stored, changes, request, circumstances)
+    warn_of_orphans(root, findings)
+    return Plan(request, root, state, build_graph(root, (), 0), warnings=findings.warnings)
+
+
+def in_place(
+    stored: DeploymentState, changes: Sequence[Change], request: Request, circumstances: Circumstances
+) -> DeploymentPlan:
+    """A plan that makes `changes` and leaves every other instance, and whatever the deployment owes, as it is."""
+    by_id = {instance.id: Change(instance) for instance in stored.instances}
+    by_id |= {change.instance.id: change for change in changes}
+    work: dict[str, list[Change]] = defaultdict(list)
+    for change in changes:
+        if change.action is not Action.KEEP:
+            work[change.group].append(change)
+    policies = {name: request.overriding(group.update) for name, group in stored.record.groups.items() if name in work}
+    units = tuple(
+        Unit(name, needs, changes=tuple(work[name]), policy=policies[name])
+        for name, needs in list_order({name: policy.serial for name, policy in policies.items()}).items()
+    )
+    record = outcome = stored.record
+    if request.orders:
+        record, outcome = replace(record, unfinished=request.signature), replace(record, unfinished=None)
+    instances = tuple(sorted(by_id.values(), key=lambda change: (change.group, change.index)))
+    return with_clean_up(DeploymentPlan(record, outcome, instances, units, stored.loose_vms), circumstances.now)
+
+
+class _InPlace:
+    def __init__(self, stored: DeploymentState, state: State, request: Request) -> None:
+        self._record = stored.record
+        self._orphans = state.orphaned_disks
+        self._request = request
+        self._decider = Decider(request)
+        # An instance whose VM is to be deleted first may have that VM's addresses again.
+        self._left_over = {
+            (loose.instance, ip)
+            for loose in stored.loose_vms
+            if loose.why is Looseness.LEFTOVER
+            for ip in loose.vm.ips.values()
+        }
+
+    def change(self, before: Instance) -> Change:
+        request = self._request
+        if request.verb is Verb.END_ERRAND:
+            idle = replace(before, reserved={})
+            return detachment(idle, "its errand has run") if before.vm else Change(idle)
+        if self._record.groups[before.group].is_errand and not before.reserved:
+            return Change(before)
+        instance = before
+        if request.verb is not Verb.REPAIR:
+            instance = with_intent(before, request, True, self._record.unfinished == request.signature)
+        if before.id in request.attach:
+            instance = with_attached(instance, request.attach[before.id], self._orphans)
+        needs_setup = instance.state is InstanceState.STARTED or (
+            instance.state is InstanceState.STOPPED and instance.vm is None and instance.applied
+        )
+        if not needs_setup:
+            return self._decider.decide(instance, before, None)
+
+        held = {ip for _, ip in instance.held()}
+        setup = instance.applied
+        if setup is None or not all(ip in held or (instance.name, ip) in self._left_over for ip in setup.ips.values()):
+            cause = "it has never been deployed" if setup is None else "it no longer holds the addresses it had"
+            raise DirectorError(
+                Code.InstanceVmMissing,
+                f"instance {instance.name} cannot be built from what was last applied to it: {cause}",
+                "deploy the manifest instead, with --fix if its VM is lost",
+            )
+        setup = replace(setup, disk=instance.disk.spec) if instance.disk else setup
+        return self._decider.decide(replace(instance, reserved=setup.ips), before, setup)

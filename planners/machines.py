@@ -1,0 +1,117 @@
+"""Works out the VM and the addresses that each instance of a group should have."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from planners.addresses.networks import NetworkType, Subnet
+from planners.addresses.provider import Applicant, IpProvider, exhausted, network_settings, subnet_of
+from planners.catalog import Stemcell
+from planners.desired import Group, GroupNetwork, Machine, VmStrategy, Zone
+from planners.differences import hardware_differences
+from planners.digests import as_json
+from planners.placement import Member
+from planners.specs import VmSpec
+from planners.state import Instance, InstanceState, Ips, Order
+
+
+@dataclass(frozen=True, slots=True)
+class Addressed:
+    """An instance with its addresses reserved."""
+
+    instance: Instance
+    before: Instance | None
+    vm: VmSpec | None = None
+    """None for one that is left alone: it is ignored, or an errand that is not running."""
+    swap: bool = False
+
+
+class VmSpecs:
+    """The specs of one kind of VM. Instances in the same zone and subnets share one object."""
+
+    def __init__(
+        self, stemcell: Stemcell, machine: Machine, zones: Sequence[Zone], networks: Sequence[GroupNetwork]
+    ) -> None:
+        self._networks = networks
+        self._specs: dict[tuple[str | None, tuple[Subnet | None, ...]], VmSpec] = {}
+        self.without_networks = {
+            zone.name: VmSpec(
+                stemcell,
+                as_json({**zone.cloud_properties, **machine.type_properties, **machine.extension_properties}),
+                as_json(machine.env),
+                networks={},
+                resources=as_json(machine.resources),
+                extension_keys=tuple(machine.extension_properties),
+                cpi=zone.cpi,
+            )
+            for zone in zones
+        }
+
+    def at(self, az: str | None, ips: Ips) -> VmSpec:
+        subnets = tuple(subnet_of(wanted.network, az, ips.get(wanted.name)) for wanted in self._networks)
+        if (az, subnets) not in self._specs:
+            settings = {
+                wanted.name: network_settings(wanted.network, subnet, wanted.default)
+                for wanted, subnet in zip(self._networks, subnets, strict=True)
+            }
+            self._specs[az, subnets] = replace(self.without_networks[az], networks=as_json(settings))
+        return self._specs[az, subnets]
+
+
+class GroupAddresses:
+    def __init__(self, deployment: str, group: Group, provider: IpProvider) -> None:
+        self._deployment = deployment
+        self._group = group
+        self._provider = provider
+        self._networks = {wanted.name: wanted for wanted in group.networks}
+        self._specs = VmSpecs(group.stemcell, group.machine, group.zones, group.networks)
+        self._swaps = group.update.vm_strategy is VmStrategy.CREATE_SWAP_DELETE and not any(
+            wanted.static_ips or wanted.network.type is NetworkType.VIP for wanted in group.networks
+        )
+
+    def reserve(self, members: Sequence[Member]) -> list[Addressed]:
+        """Addresses go out in rollout order; the result is by index."""
+        leader = next((member.instance for member in members if member.instance.bootstrap), None)
+        in_order = sorted(members, key=lambda member: rollout_rank(member.instance, leader))
+        return sorted(map(self._reserve, in_order), key=lambda addressed: addressed.instance.index)
+
+    def _reserve(self, member: Member) -> Addressed:
+        instance = member.instance
+        if instance.ignored:
+            return Addressed(instance, member.before)
+        name = f"instance {instance.name} of deployment {self._deployment!r}"
+        applicant = Applicant(name, instance.az, list(instance.held()))
+        kept = self._provider.kept(applicant, self._group.networks, member.static)
+        swap = self._swaps and self._must_swap(instance, kept)
+        if swap and instance.vm:
+            spare = [(network, ip) for network, ip in applicant.held if ip not in instance.vm.ips.values()]
+            kept = self._provider.kept(replace(applicant, held=spare), self._group.networks, member.static)
+        ips = {network: ip or self._take(applicant, network, member.static) for network, ip in kept.items()}
+        if (instance.reserved, instance.swaps) != (ips, self._swaps):
+            instance = replace(instance, reserved=ips, swaps=self._swaps)
+        return Addressed(instance, member.before, self._specs.at(instance.az, ips), swap)
+
+    def _must_swap(self, instance: Instance, kept: Mapping[str, str | None]) -> bool:
+        """Both VMs exist for a while, so the new one needs addresses of its own."""
+        vm = instance.vm
+        if vm is None or instance.state is not InstanceState.STARTED:
+            return False
+        return (
+            Order.RECREATE in instance.orders
+            or set(kept.values()) != set(vm.ips.values())
+            or bool(hardware_differences(vm.spec, self._specs.without_networks[instance.az]))
+        )
+
+    def _take(self, applicant: Applicant, network: str, static: Mapping[str, int]) -> str:
+        wanted = self._networks[network]
+        if network in static:
+            return self._provider.claim(applicant, static[network], wanted.at)
+        ip = self._provider.allocate(applicant, wanted.network)
+        if ip is None:
+            raise exhausted(applicant.name, wanted.network, applicant.az, wanted.at)
+        return ip
+
+
+def rollout_rank(instance: Instance, bootstrap: Instance | None) -> tuple[bool, bool, str, int]:
+    """The bootstrap instance, then the rest of its AZ, then the other AZs by name."""
+    elsewhere = bootstrap is None or instance.az != bootstrap.az
+    return not instance.bootstrap, elsewhere, instance.az or "", instance.index

@@ -1,0 +1,92 @@
+"""Nested deployments: their names, their inputs and their outputs."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from planners.codes import Code
+from planners.desired import Nested
+from planners.documents import apply_ops, parse_ops
+from planners.errors import DirectorError, Location
+from planners.limits import MAX_NESTED_DEPTH
+from planners.ordering.needs import sort_or_refuse
+from planners.plan import DeploymentPlan
+from planners.state import DeploymentRecord, State
+from planners.values import NESTED, fill_late, outputs_read
+
+
+@dataclass(frozen=True)
+class Child:
+    record: DeploymentRecord
+    manifest: Mapping[str, Any]
+    given: Mapping[str, Any]
+
+
+def refuse_behind_parent(record: DeploymentRecord) -> None:
+    if record.parent:
+        raise DirectorError(
+            Code.NestedDeployment,
+            f"deployment {record.name!r} is nested in {record.parent!r}, and is deployed and deleted only through it",
+            f"change the entry {record.unit!r} under 'deployments' in the manifest of {record.parent!r}, and deploy that",
+        )
+
+
+def entry_of(member: str, entries: Sequence[Nested]) -> str:
+    """`db-0` is a member of the entry `db`."""
+    return member if any(entry.name == member for entry in entries) else member.rpartition("-")[0]
+
+
+def plan_children(
+    parent: str,
+    entries: Sequence[Nested],
+    depth: int,
+    state: State,
+    planned: dict[str, Any],
+    plan_child: Callable[[Child], DeploymentPlan],
+) -> dict[str, tuple[DeploymentPlan, ...]]:
+    """Plan each entry after those whose outputs it reads, and add its own outputs to `planned`."""
+    if entries and depth >= MAX_NESTED_DEPTH:
+        raise too_deep(entries[0].name, entries[0].at)
+    by_name = {entry.name: entry for entry in entries}
+    reads = {entry.name: [entry_of(name, entries) for name in outputs_read(entry.vars)] for entry in entries}
+    locations = {(name, other): by_name[name].at for name, others in reads.items() for other in others}
+    outputs = planned.setdefault(NESTED, {})
+    plans = {}
+    for name in sort_or_refuse(reads, "reading outputs", locations):
+        if entry := by_name.get(name):
+            plans[name] = tuple(map(plan_child, _members(parent, entry, fill_late(entry.vars, planned), state)))
+            outputs.update(_outputs(entry, [plan.outcome.outputs for plan in plans[name] if plan.outcome]))
+    return plans
+
+
+def too_deep(name: str, at: Location | None) -> DirectorError:
+    return DirectorError(
+        Code.LimitExceeded,
+        f"nested deployment {name!r} is more than {MAX_NESTED_DEPTH} levels deep",
+        "move it up a level",
+        at,
+    )
+
+
+def _members(parent: str, entry: Nested, given: Mapping[str, Any], state: State) -> Iterator[Child]:
+    for index in [None] if entry.count is None else range(entry.count):
+        name = f"{parent}-{entry.name}" if index is None else f"{parent}-{entry.name}-{index}"
+        stored = state.deployments.get(name)
+        if stored and stored.record.parent != parent:
+            raise DirectorError(
+                Code.NestedDeployment,
+                f"there is already a deployment named {name!r}, which is not nested in {parent!r}",
+                "rename this entry, or delete that deployment",
+                entry.at,
+            )
+        renaming = parse_ops([{"type": "replace", "path": "/name?", "value": name}], name)
+        variables = given if index is None else {**given, "index": index}
+        yield Child(DeploymentRecord(name, parent, entry.name), apply_ops(entry.manifest, renaming), variables)
+
+
+def _outputs(entry: Nested, members: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """With `count`, each output is a list with an item for each member, and `NAME-INDEX` has one member's own."""
+    if entry.count is None:
+        return {entry.name: members[0]}
+    lists = {key: [member[key] for member in members] for key in entry.manifest.get("outputs") or {}}
+    return {entry.name: lists} | {f"{entry.name}-{index}": member for index, member in enumerate(members)}

@@ -1,0 +1,178 @@
+"""Lays a plan out as one task graph: canaries, `max_in_flight`, AZ order and `depends_on` become edges and limits."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from planners.desired import UpdatePolicy
+from planners.machines import rollout_rank
+from planners.plan import Action, Build, Change, DeploymentPlan, Graph, Step, StepKind, Unit, VmChange
+from planners.specs import PackageRef
+
+After = tuple[int, ...]
+"""The steps that something waits for."""
+
+
+def build_graph(root: DeploymentPlan, builds: Sequence[Build], workers: int) -> Graph:
+    builder = _Builder()
+    cleaned = {part.deployment: builder.clean_up(part) for part in root.walk()}
+    builder.compile(root.deployment, builds, workers, cleaned[root.deployment])
+    _DeploymentSteps(builder, root, cleaned).add(after=(), is_root=True)
+    return Graph(tuple(builder.steps), tuple(builder.limits))
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.limits: list[int] = []
+        self.compilation_ended: After = ()
+        self.optional_clean_up: dict[str, After] = {}
+        self._compiled: dict[PackageRef, int] = {}
+
+    def add(self, step: Step) -> int:
+        self.steps.append(step)
+        return len(self.steps) - 1
+
+    def limit(self, size: int) -> int:
+        self.limits.append(max(size, 1))
+        return len(self.limits) - 1
+
+    def join(self, deployment: str, steps: Iterable[int]) -> After:
+        """One step that stands for many, so that edges grow with the number of steps and not with its square."""
+        after = tuple(dict.fromkeys(steps))
+        return after if len(after) <= 1 else (self.add(Step(StepKind.GATE, deployment, "", needs=after)),)
+
+    def clean_up(self, part: DeploymentPlan) -> After:
+        steps = {
+            self.add(Step(StepKind.CLEAN_UP, part.deployment, loose.vm.cid or loose.vm.agent_id, loose)): loose
+            for loose in part.clean_up
+        }
+        self.optional_clean_up[part.deployment] = tuple(steps)
+        return self.join(part.deployment, (step for step, loose in steps.items() if loose.blocks_work))
+
+    def compile(self, deployment: str, builds: Sequence[Build], workers: int, after: After) -> None:
+        if not builds:
+            return
+        limit = self.limit(workers)
+        for build in builds:
+            needs = (*after, *self.compiled(build.dependencies))
+            step = Step(StepKind.COMPILE, deployment, build.package.name, build, needs, limit)
+            self._compiled[build.package] = self.add(step)
+        ended = Step(StepKind.END_COMPILATION, deployment, "", needs=tuple(self._compiled.values()))
+        self.compilation_ended = (self.add(ended),)
+
+    def compiled(self, packages: Iterable[PackageRef]) -> After:
+        return tuple(self._compiled[package] for package in packages if package in self._compiled)
+
+
+class _DeploymentSteps:
+    def __init__(self, builder: _Builder, part: DeploymentPlan, cleaned: dict[str, After]) -> None:
+        self._builder = builder
+        self._part = part
+        self._name = part.deployment
+        self._cleaned = cleaned
+        self._done: dict[str, After] = {}
+        self._removed: dict[str, After] = {}
+        self._created: dict[str, int] = {}
+
+    def add(self, after: After, is_root: bool = False) -> After:
+        """Add the deployment's steps. None that touches a running instance starts before `after`."""
+        builder, part = self._builder, self._part
+        ready = self._cleaned[self._name]
+        if part.overlaps:
+            self._create_vms(ready)
+            self._update_units((*ready, *after))
+            self._remove_units((*ready, *after))
+        else:
+            packages = builder.compiled(package for unit in part.units for package in unit.packages)
+            ready = self._join((*ready, *(builder.compilation_ended if is_root else packages)))
+            if any(unit.gone for unit in part.units):
+                self._remove_units((*ready, *after))
+                ready = self._join(step for steps in self._removed.values() for step in steps)
+            self._create_vms(ready)
+            self._update_units(self._join((*ready, *after, *self._created.values())))
+
+        ends = [*self._done.values(), *self._removed.values(), builder.optional_clean_up[self._name], after]
+        end = self._join(step for steps in [*ends, builder.compilation_ended if is_root else ()] for step in steps)
+        if part.post_deploy:
+            end = (builder.add(Step(StepKind.POST_DEPLOY, self._name, self._name, needs=end)),)
+        return (builder.add(Step(StepKind.FINISH, self._name, self._name, needs=end)),)
+
+    def _join(self, steps: Iterable[int]) -> After:
+        return self._builder.join(self._name, steps)
+
+    def _create_vms(self, after: After) -> None:
+        for change in (change for unit in self._part.units for change in unit.changes):
+            if change.vm is VmChange.CREATE or (change.vm is VmChange.SWAP and change.instance.next_vm is None):
+                step = Step(StepKind.CREATE_VM, self._name, change.name, change, after)
+                self._created[change.instance.id] = self._builder.add(step)
+
+    def _update_units(self, after: After) -> None:
+        for unit in self._part.units:
+            if not unit.gone:
+                needed = (step for name in unit.needs for step in self._done[name])
+                start = self._join((*after, *needed, *self._builder.compiled(unit.packages if unit.changes else ())))
+                self._done[unit.name] = self._unit(unit, self._arm(unit, start))
+
+    def _remove_units(self, after: After) -> None:
+        for unit in self._part.units:
+            if unit.gone:
+                needed = (step for name in unit.needs for step in self._removed.get(name) or self._done.get(name, ()))
+                self._removed[unit.name] = self._unit(unit, self._join((*after, *needed)))
+
+    def _arm(self, unit: Unit, after: After) -> After:
+        """Signals count from the moment that the first thing a condition depends on starts."""
+        for other in self._part.units:
+            if other.wait and (other is unit or (unit.name in other.needs and (unit.changes or unit.children))):
+                after = (self._builder.add(Step(StepKind.ARM, self._name, other.name, other.wait, after)),)
+        return after
+
+    def _unit(self, unit: Unit, after: After) -> After:
+        if unit.wait:
+            return (self._builder.add(Step(StepKind.WAIT, self._name, unit.name, unit.wait, after)),)
+        ends = [s for c in unit.children for s in _DeploymentSteps(self._builder, c, self._cleaned).add(after)]
+        deletions = [change for change in unit.changes if change.action is Action.DELETE]
+        updates = [change for change in unit.changes if change.action is not Action.DELETE]
+        if unit.policy is None:
+            after = self._batch(unit.changes, after)
+        elif any(change.action is Action.CREATE for change in updates):
+            # Where instances are traded, the new ones run before the old ones go.
+            after = self._delete(deletions, unit.policy, self._roll_out(updates, unit.policy, after))
+        else:
+            after = self._roll_out(updates, unit.policy, self._delete(deletions, unit.policy, after))
+        return self._join((*ends, *after))
+
+    def _delete(self, changes: Sequence[Change], policy: UpdatePolicy, after: After) -> After:
+        return self._batch(changes, after, policy.max_in_flight.of(len(changes)))
+
+    def _roll_out(self, changes: Sequence[Change], policy: UpdatePolicy, after: After) -> After:
+        """AZ by AZ, with the canaries taken from the first. Percentages are of the changed instances in each AZ."""
+        group = changes[0].group if changes else None
+        leader = next((c.instance for c in self._part.instances if c.instance.bootstrap and c.group == group), None)
+        in_order = sorted(changes, key=lambda change: rollout_rank(change.instance, leader))
+        all_at_once = policy.parallel_azs_at_first and not self._part.record.succeeded
+        for number, (_, of_az) in enumerate(groupby(in_order, key=lambda change: all_at_once or change.az)):
+            batch = list(of_az)
+            canaries = 0 if number else policy.canaries.of(len(batch))
+            most = policy.max_in_flight.of(len(batch))
+            after = self._batch(batch[:canaries], after, most, policy.canary_watch_ms, canary=True)
+            after = self._batch(batch[canaries:], after, most, policy.update_watch_ms)
+        return after
+
+    def _batch(
+        self,
+        changes: Sequence[Change],
+        after: After,
+        most: int | None = None,
+        watch_ms: tuple[int, int] = (0, 0),
+        canary: bool = False,
+    ) -> After:
+        if not changes:
+            return after
+        limit = None if most is None else self._builder.limit(most)
+        steps = []
+        for change in changes:
+            created = self._created.get(change.instance.id)
+            needs = after if created is None else (*after, created)
+            step = Step(StepKind.UPDATE, self._name, change.name, change, needs, limit, canary, watch_ms)
+            steps.append(self._builder.add(step))
+        return self._join(steps)

@@ -1,0 +1,85 @@
+"""Which stored instances a group may keep, and the changes that ignored ones forbid."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from planners.addresses.ip import parse_ip
+from planners.addresses.networks import NetworkType
+from planners.codes import Code
+from planners.desired import Group, Migration
+from planners.errors import DirectorError
+from planners.state import Instance
+
+
+def by_group(
+    instances: Sequence[Instance], groups: Sequence[Group], undo_migrations: bool
+) -> dict[str, list[Instance]]:
+    """With `undo_migrations`, for an earlier manifest, instances go back to a group that they have left empty."""
+    populated = {instance.group for instance in instances}
+    emptied = {group.name for group in groups if undo_migrations and group.count and group.name not in populated}
+    found: dict[str, list[Instance]] = {}
+    for instance in instances:
+        home = next((name for name in reversed(instance.former_groups) if name in emptied), instance.group)
+        found.setdefault(home, []).append(instance)
+    return found
+
+
+def existing_instances(group: Group, stored: Mapping[str, Sequence[Instance]]) -> list[Instance]:
+    """The group's own, then those of each `migrated_from` entry, stably sorted by index."""
+    found = {instance.id: instance for instance in stored.get(group.name, ())}
+    for migration in group.migrated_from:
+        found |= {instance.id: _migrated(instance, migration, group) for instance in stored.get(migration.group, ())}
+    return sorted(found.values(), key=lambda instance: instance.index)
+
+
+def _migrated(instance: Instance, migration: Migration, group: Group) -> Instance:
+    if instance.az is None and migration.az is None and group.zones[0].name is not None:
+        cause, fix = "it has no AZ", "say which AZ it is in, with 'az' in the migrated_from entry"
+    elif instance.az and migration.az and instance.az != migration.az:
+        cause, fix = f"it is in AZ {instance.az!r}, not {migration.az!r}", "correct or remove the entry's 'az'"
+    else:
+        return replace(instance, az=instance.az or migration.az)
+    raise DirectorError(
+        Code.DeploymentInvalidMigratedFromJob,
+        f"instance {instance.name} cannot migrate to group {group.name!r}: {cause}",
+        fix,
+        migration.at,
+    )
+
+
+def check_ignored(group: Group, existing: Sequence[Instance]) -> None:
+    ignored = [instance for instance in existing if instance.ignored]
+    for instance in ignored:
+        change = _forbidden_change(group, instance)
+        if len(ignored) > group.count:
+            change = f"shrink to {group.count}, since {len(ignored)} of its instances are ignored"
+        if change:
+            raise DirectorError(
+                Code.DeploymentIgnoredInstancesModification,
+                f"instance group {group.name!r} cannot {change}",
+                f"undo that change, or run 'director unignore {instance.name}' first",
+                group.at,
+            )
+
+
+def _forbidden_change(group: Group, instance: Instance) -> str | None:
+    if all(zone.name != instance.az for zone in group.zones):
+        return f"leave the AZ of its ignored instance {instance.name}"
+    spec = instance.vm.spec if instance.vm else instance.applied.vm if instance.applied else None
+    if spec and set(spec.networks) != {wanted.name for wanted in group.networks}:
+        return f"change its networks while instance {instance.name} is ignored"
+    held = {parse_ip(ip) for _, ip in instance.held()}
+    static = [w.static_ips for w in group.networks if w.static_ips and w.network.type is NetworkType.MANUAL]
+    if held and any(held.isdisjoint(listed) for listed in static):
+        return f"list static addresses without the address of its ignored instance {instance.name}"
+    return None
+
+
+def refuse_to_delete_ignored(instances: Sequence[Instance]) -> None:
+    for instance in instances:
+        if instance.ignored:
+            raise DirectorError(
+                Code.DeploymentIgnoredInstancesDeletion,
+                f"instance group {instance.group!r} cannot be deleted, since instance {instance.name} is ignored",
+                f"run 'director unignore {instance.name}' first",
+            )

@@ -1,0 +1,289 @@
+"""A plan: what will happen to each instance and why. The updater reads it and never decides again."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from planners.catalog import Release, Stemcell
+from planners.desired import SharedLink, UpdatePolicy
+from planners.request import Request
+from planners.specs import PackageRef, VmSpec
+from planners.state import Condition, DeploymentRecord, DeploymentState, Disk, Instance, Ips, LooseVm, Setup, State
+
+
+class Action(StrEnum):
+    CREATE = "create"
+    RECREATE = "recreate"
+    """A new VM for an instance that has had one."""
+    UPDATE = "update"
+    """Jobs are stopped or started, and no VM is made."""
+    DELETE = "delete"
+    KEEP = "keep"
+
+
+class VmChange(StrEnum):
+    NONE = "none"
+    CREATE = "create"
+    """It has none, and gets one ahead of its update."""
+    REPLACE = "replace"
+    SWAP = "swap"
+    """The new one is made ahead of the update, and the old one is orphaned."""
+    DELETE = "delete"
+    ORPHAN = "orphan"
+
+
+class DiskChange(StrEnum):
+    NONE = "none"
+    CREATE = "create"
+    MIGRATE = "migrate"
+    ORPHAN = "orphan"
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """The plan for one instance. Reasons are for people; nothing branches on them."""
+
+    instance: Instance = field(repr=False)
+    """The record as it is stored when the plan is reserved: its new name, state and addresses, and its old VM."""
+    action: Action = Action.KEEP
+    reasons: tuple[str, ...] = ()
+    setup: Setup | None = field(default=None, repr=False)
+    """What is applied to it, if anything is."""
+    vm: VmChange = VmChange.NONE
+    disk: DiskChange = DiskChange.NONE
+    mounts: bool = False
+    """Whether its disks are seen to: the store mounted, and those it gives up detached."""
+    stops: bool = False
+    starts: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.instance.name
+
+    @property
+    def group(self) -> str:
+        return self.instance.group
+
+    @property
+    def index(self) -> int:
+        return self.instance.index
+
+    @property
+    def az(self) -> str | None:
+        return self.instance.az
+
+    @property
+    def ips(self) -> dict[str, str | None]:
+        """Its addresses afterwards; for an instance that is deleted, those it gives up. None on a dynamic network."""
+        if self.setup is None:
+            return self.instance.ips
+        setup = self.setup
+        assigned = setup.assigned if self.vm is VmChange.NONE else {}
+        return {name: setup.ips.get(name) or assigned.get(name, {}).get("ip") for name in setup.vm.networks}
+
+    @property
+    def orphaned_disks(self) -> tuple[Disk, ...]:
+        """The disks that the instance gives up. They are kept in the cloud."""
+        instance = self.instance
+        gives_up = self.disk in (DiskChange.MIGRATE, DiskChange.ORPHAN)
+        return (*instance.old_disks, *([instance.disk] if instance.disk and gives_up else []))
+
+    def __repr__(self) -> str:
+        return f"<{self.action} {self.name}{': ' if self.reasons else ''}{'; '.join(self.reasons)}>"
+
+
+@dataclass(frozen=True)
+class PropertyChange:
+    group: str
+    job: str
+    name: str
+    before: Any = field(repr=False)
+    after: Any = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Build:
+    """A package to compile."""
+
+    package: PackageRef
+    stemcell: Stemcell
+    dependencies: tuple[PackageRef, ...]
+    """Direct and indirect."""
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A place for one compilation VM at a time. The VM's stemcell is that of the package it is made for."""
+
+    vm: VmSpec
+    ips: Ips
+
+
+@dataclass(frozen=True)
+class Wait:
+    condition: Condition
+    timeout: float
+    forgets_signals: bool
+    """Whether the signals stored so far belong to an earlier rollout."""
+
+
+class StepKind(StrEnum):
+    GATE = "gate"
+    """Does nothing; it joins edges."""
+    CLEAN_UP = "clean-up"
+    COMPILE = "compile"
+    END_COMPILATION = "end-compilation"
+    CREATE_VM = "create-vm"
+    UPDATE = "update"
+    ARM = "arm"
+    WAIT = "wait"
+    POST_DEPLOY = "post-deploy"
+    FINISH = "finish"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A node of the task graph."""
+
+    kind: StepKind
+    deployment: str
+    label: str
+    subject: Change | Build | LooseVm | Wait | None = field(default=None, repr=False)
+    needs: tuple[int, ...] = ()
+    """Positions in the graph."""
+    limit: int | None = None
+    canary: bool = False
+    watch_ms: tuple[int, int] = (0, 0)
+
+
+@dataclass(frozen=True)
+class Graph:
+    steps: tuple[Step, ...] = ()
+    limits: tuple[int, ...] = ()
+    """How many of the steps that name each limit may run at once."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What `depends_on` can name: a group, a wait condition, or an entry of `deployments`."""
+
+    name: str
+    needs: tuple[str, ...] = ()
+    """The units that finish first. For one that is `gone` they are those that used to need it."""
+    gone: bool = False
+    changes: tuple[Change, ...] = ()
+    policy: UpdatePolicy | None = None
+    packages: tuple[PackageRef, ...] = ()
+    wait: Wait | None = None
+    children: tuple["DeploymentPlan", ...] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a deployment was planned from, to be kept as its revision."""
+
+    manifest: Mapping[str, Any] = field(repr=False)
+    given: Mapping[str, Any] = field(repr=False)
+    """The variables that came from flags, or from its parent."""
+    releases: tuple[Release, ...] = field(repr=False)
+    stemcells: Mapping[str, Stemcell]
+    links: Mapping[str, tuple[SharedLink, ...]] = field(repr=False)
+    """The links that it read from other deployments, by deployment."""
+    rollback_on_failure: bool = False
+
+
+@dataclass(frozen=True)
+class DeploymentPlan:
+    """The part of a plan that concerns one deployment."""
+
+    record: DeploymentRecord = field(repr=False)
+    """As it is stored when the plan is reserved."""
+    outcome: DeploymentRecord | None = field(repr=False)
+    """As it is stored on success; None if the deployment is deleted."""
+    instances: tuple[Change, ...]
+    units: tuple[Unit, ...] = field(repr=False)
+    """Each after those it needs."""
+    loose_vms: tuple[LooseVm, ...] = field(default=(), repr=False)
+    clean_up: tuple[LooseVm, ...] = field(default=(), repr=False)
+    """Those of `loose_vms` that are deleted."""
+    overlaps: bool = False
+    """Whether compilation and VM creation may overlap with updates, which BOSH's order does not allow."""
+    post_deploy: bool = False
+    properties: tuple[PropertyChange, ...] = ()
+    source: Source | None = field(default=None, repr=False)
+
+    @property
+    def waits(self) -> tuple[Wait, ...]:
+        return tuple(unit.wait for unit in self.units if unit.wait)
+
+    @property
+    def children(self) -> tuple["DeploymentPlan", ...]:
+        return tuple(child for unit in self.units for child in unit.children)
+
+    @property
+    def deployment(self) -> str:
+        return self.record.name
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return tuple(change for change in self.instances if change.action is not Action.KEEP)
+
+    @property
+    def reserved(self) -> DeploymentState:
+        return DeploymentState(self.record, tuple(change.instance for change in self.instances), self.loose_vms)
+
+    def walk(self) -> Iterator["DeploymentPlan"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that one run will do, nested deployments included."""
+
+    request: Request = field(repr=False)
+    root: DeploymentPlan
+    before: State = field(repr=False)
+    graph: Graph = field(repr=False)
+    builds: tuple[Build, ...] = field(default=(), repr=False)
+    workers: tuple[Worker, ...] = field(default=(), repr=False)
+    reuse_workers: bool = False
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def deployment(self) -> str:
+        return self.root.deployment
+
+    @property
+    def instances(self) -> tuple[Change, ...]:
+        """Every instance of the deployment itself, by group and index, those that are kept included."""
+        return self.root.instances
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """The instances that are not simply kept, those of nested deployments included."""
+        return tuple(change for part in self.root.walk() for change in part.changes)
+
+    @property
+    def compile(self) -> tuple[str, ...]:
+        """The packages to compile, sorted; a package appears once for each stemcell."""
+        return tuple(sorted(build.package.name for build in self.builds))
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether applying it would neither touch an instance, compile, wait, nor make or delete a deployment."""
+        return not self.builds and not any(self._is_busy(part) for part in self.root.walk())
+
+    def _is_busy(self, part: DeploymentPlan) -> bool:
+        comes_or_goes = part.outcome is None or part.deployment not in self.before.deployments
+        leftovers = any(loose.blocks_work for loose in part.clean_up)
+        return bool(comes_or_goes or leftovers or part.changes or part.waits or part.post_deploy)
+
+    def __getitem__(self, name: str) -> Change:
+        """The plan for the instance `GROUP/INDEX`."""
+        for change in self.instances:
+            if change.name == name:
+                return change
+        raise KeyError(name)

@@ -1,0 +1,53 @@
+"""Plans a manifest against the stored state, with all that is nested in it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from planners.compilation import reserve_workers
+from planners.deployment import DeploymentPlanner
+from planners.disks import warn_of_orphans
+from planners.in_place import in_place
+from planners.library import Circumstances, Library
+from planners.manifests import Configs, deployment_name
+from planners.nesting import refuse_behind_parent
+from planners.ordering.graph import build_graph
+from planners.plan import Plan
+from planners.request import Request, Verb
+from planners.run import Run
+from planners.state import Looseness, State
+
+
+def plan_manifest(
+    manifest: Mapping[str, Any],
+    configs: Configs,
+    state: State,
+    library: Library,
+    request: Request,
+    circumstances: Circumstances,
+    given: Mapping[str, Any] | None = None,
+) -> Plan:
+    """The plan that brings a deployment in line with its manifest, and does what `request` asks on top.
+
+    `given` are variables that need no definition: those from flags, or a nested deployment's from its parent.
+    """
+    name = deployment_name(manifest)
+    stored = state.deployments.get(name)
+    if stored and request.deploys:
+        refuse_behind_parent(stored.record)
+    run = Run(name, configs, state, library, circumstances, request)
+    planner = DeploymentPlanner(run, manifest, given or {}, request, stored.record if stored else None)
+    root = planner.plan()
+    if request.verb is Verb.BEGIN_ERRAND:
+        changes = [change for change in root.instances if change.group == request.target]
+        root = in_place(run.settled[name], changes, request, circumstances)
+
+    builds = tuple(run.builds.needed.values())
+    config = planner.desired.compilation
+    leftovers = [loose for loose in root.clean_up if loose.why is Looseness.COMPILATION]
+    workers = reserve_workers(builds, config, run.provider, leftovers)
+    worker_ips = tuple(ip for worker in workers for ip in worker.ips.values())
+    root = replace(root, record=replace(root.record, compilation_ips=worker_ips))
+    warn_of_orphans(root, run.findings)
+    graph = build_graph(root, builds, len(workers))
+    return Plan(request, root, state, graph, builds, workers, config.reuse_vms, run.findings.warnings)

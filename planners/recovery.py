@@ -1,0 +1,132 @@
+"""Turns what an interrupted run or a fault left behind into records that the ordinary rules can finish."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from planners.addresses.reservations import ReservationRepository
+from planners.errors import Findings
+from planners.library import Circumstances
+from planners.plan import Change, DeploymentPlan, VmChange
+from planners.request import Damage, Request
+from planners.state import Attachment, DeploymentState, Disk, Instance, Jobs, Looseness, LooseVm, State, Vm, VmStatus
+
+ORPHAN_SECONDS = 300
+"""How long a swapped-out VM and its addresses are kept, as in BOSH."""
+
+
+def settle_tree(
+    name: str, state: State, request: Request, circumstances: Circumstances, findings: Findings
+) -> dict[str, DeploymentState]:
+    """The deployment, if it exists, and all that are nested in it."""
+    if name not in state.deployments:
+        return {}
+    tree = {name: _settle(state.deployments[name], request, circumstances, findings)}
+    for child in state.children(name):
+        tree |= settle_tree(child.name, state, request, circumstances, findings)
+    return tree
+
+
+def with_clean_up(part: DeploymentPlan, now: float) -> DeploymentPlan:
+    """The plan with the deletion of its leftovers, and of the orphans that have been kept long enough."""
+    spares = {change.instance.id: LooseVm(vm, Looseness.LEFTOVER, change.name) for change, vm in _useless_spares(part)}
+    loose_vms = (*part.loose_vms, *spares.values())
+
+    def is_due(loose: LooseVm) -> bool:
+        expired = part.outcome is None or now - loose.since >= ORPHAN_SECONDS
+        return loose.blocks_work or (loose.why is Looseness.ORPHANED and expired)
+
+    def without_spare(change: Change) -> Change:
+        return (
+            replace(change, instance=replace(change.instance, next_vm=None)) if change.instance.id in spares else change
+        )
+
+    if spares:
+        units = tuple(replace(unit, changes=tuple(map(without_spare, unit.changes))) for unit in part.units)
+        part = replace(part, instances=tuple(map(without_spare, part.instances)), units=units)
+    return replace(part, loose_vms=loose_vms, clean_up=tuple(filter(is_due, loose_vms)))
+
+
+def _useless_spares(part: DeploymentPlan) -> Iterator[tuple[Change, Vm]]:
+    """A VM made ahead of a swap that never came is used only if it still fits."""
+    for change in part.instances:
+        spare, setup = change.instance.next_vm, change.setup
+        wanted = (setup.vm.key, setup.ips) if setup and change.vm is VmChange.SWAP else None
+        if spare and (spare.spec.key, spare.ips) != wanted:
+            yield change, spare
+
+
+def _settle(
+    stored: DeploymentState, request: Request, circumstances: Circumstances, findings: Findings
+) -> DeploymentState:
+    """Afterwards every VM that an instance has is ready; the others are loose."""
+    reservations = ReservationRepository(circumstances.reported_networks)
+    loose_vms = [_suspected(loose, circumstances) for loose in stored.loose_vms]
+    instances = []
+    for instance in stored.instances:
+        damage = request.damage.get(instance.id, frozenset())
+        instance = _with_damage(reservations.recover(instance), damage)
+        for vm in (instance.vm, instance.next_vm):
+            if vm and (vm.status is not VmStatus.READY or Damage.VM_LOST in damage):
+                loose_vms.append(_suspected(LooseVm(vm, Looseness.LEFTOVER, instance.name), circumstances))
+                instance = _without(instance, vm, keeps_addresses=loose_vms[-1].why is Looseness.LEFTOVER)
+        if instance.next_disk and instance.next_disk.cid is None and not circumstances.can_find_vms:
+            findings.warn(f"the cloud may have made an empty disk for {instance.name} without saying so; look there")
+            instance = replace(instance, next_disk=None)
+        instances.append(instance)
+    for loose in loose_vms:
+        if loose.why is Looseness.SUSPECT:
+            findings.warn(
+                f"the cloud may have made a VM with agent id {loose.vm.agent_id} for "
+                f"{loose.instance or 'compilation'} without saying so, and {', '.join(loose.vm.ips.values()) or 'it'} "
+                f"is held back; delete it in the cloud if it is there, then run "
+                f"'director -d {stored.name} delete-vm {loose.vm.agent_id}'"
+            )
+    return DeploymentState(replace(stored.record, compilation_ips=()), tuple(instances), tuple(loose_vms))
+
+
+def _suspected(loose: LooseVm, circumstances: Circumstances) -> LooseVm:
+    unanswerable = loose.vm.cid is None and not circumstances.can_find_vms
+    return replace(loose, why=Looseness.SUSPECT) if unanswerable else loose
+
+
+def _with_damage(instance: Instance, damage: Collection[Damage]) -> Instance:
+    if Damage.JOBS_DOWN in damage:
+        instance = replace(instance, jobs=Jobs.UNSETTLED)
+    if Damage.DISK_UNMOUNTED in damage and instance.disk:
+        instance = replace(instance, disk=replace(instance.disk, attachment=Attachment.UNSURE))
+    return replace(instance, disk=None) if Damage.DISK_LOST in damage else instance
+
+
+def _without(instance: Instance, vm: Vm, keeps_addresses: bool) -> Instance:
+    if not keeps_addresses:
+        reserved = {network: ip for network, ip in instance.reserved.items() if ip not in vm.ips.values()}
+        instance = replace(instance, reserved=reserved)
+    return without_vm(instance) if vm is instance.vm else replace(instance, next_vm=None)
+
+
+def without_vm(instance: Instance) -> Instance:
+    """The record once its VM is deleted, which stops its jobs and detaches its disks."""
+
+    def detached(disk: Disk) -> Disk:
+        return replace(disk, attachment=Attachment.DETACHED)
+
+    return replace(
+        instance,
+        vm=None,
+        jobs=Jobs.STOPPED,
+        disk=instance.disk and detached(instance.disk),
+        next_disk=instance.next_disk and detached(instance.next_disk),
+        old_disks=tuple(map(detached, instance.old_disks)),
+    )
+
+
+def after_failure(stored: DeploymentState, request: Request, has_children: bool) -> DeploymentState | None:
+    """What is worth keeping of a run that failed: no instance that was never begun, nor a deployment made of those."""
+    record = stored.record
+    begun = tuple(i for i in stored.instances if i.vm or i.disk or i.next_disk or i.applied or i.ignored)
+    if not (begun or has_children or record.succeeded or record.conditions or stored.loose_vms):
+        return None
+    errands = tuple(i for i in stored.instances if record.groups[i.group].is_errand and i not in begun)
+    # Whoever asks again for one instance to be recreated wants another VM, not the rest of the last attempt.
+    unfinished = None if request.names_one_instance else record.unfinished
+    return replace(stored, record=replace(record, unfinished=unfinished), instances=(*begun, *errands))

@@ -1,0 +1,72 @@
+"""Plans what goes: removed groups, dropped nested deployments, and whole deployments."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from planners.changes import deletion
+from planners.codes import Code
+from planners.errors import DirectorError, Findings
+from planners.library import Circumstances
+from planners.nesting import refuse_behind_parent
+from planners.ordering.graph import build_graph
+from planners.ordering.needs import removal_needs
+from planners.placement.existing import refuse_to_delete_ignored
+from planners.plan import Change, DeploymentPlan, Plan, Unit
+from planners.recovery import settle_tree, with_clean_up
+from planners.request import Request, Verb
+from planners.state import DeploymentRecord, DeploymentState, Instance, Looseness, State
+
+Tree = Mapping[str, DeploymentState]
+
+
+def plan_deletion(name: str, state: State, request: Request, circumstances: Circumstances) -> Plan:
+    refuse_behind_parent(state.deployments[name].record)
+    findings = Findings()
+    tree = settle_tree(name, state, request, circumstances, findings)
+    root = _removal(tree[name], tree, "its deployment is deleted", request)
+    return Plan(request, root, state, build_graph(root, (), 0), warnings=findings.warnings)
+
+
+def gone_units(
+    record: DeploymentRecord,
+    obsolete: Sequence[Instance],
+    staying: Mapping[str, Unit],
+    tree: Tree,
+    reason: str,
+    request: Request,
+    for_good: bool = False,
+) -> list[Unit]:
+    """The removal of `obsolete` instances, and of the nested deployments that no unit of `staying` has."""
+    if not request.force:
+        refuse_to_delete_ignored(obsolete)
+    changes: dict[str, list[Change]] = defaultdict(list)
+    for instance in obsolete:
+        changes[instance.group].append(deletion(instance, reason, for_good))
+
+    kept = {child.deployment for unit in staying.values() for child in unit.children}
+    children: dict[str, list[DeploymentPlan]] = defaultdict(list)
+    for stored in tree.values():
+        if stored.record.parent == record.name and stored.name not in kept:
+            why = reason if for_good else "its deployment is no longer in the parent's manifest"
+            children[stored.record.unit or stored.name].append(_removal(stored, tree, why, request))
+
+    return [
+        Unit(name, needs, gone=True, changes=tuple(changes[name]), children=tuple(children[name]))
+        for name, needs in removal_needs({*changes, *children}, record.needs, staying).items()
+    ]
+
+
+def _removal(stored: DeploymentState, tree: Tree, reason: str, request: Request) -> DeploymentPlan:
+    suspect = next((loose for loose in stored.loose_vms if loose.why is Looseness.SUSPECT), None)
+    if suspect and not request.force:
+        raise DirectorError(
+            Code.CloudFailed,
+            f"deployment {stored.name!r} may have a VM that the cloud never acknowledged, "
+            f"with agent id {suspect.vm.agent_id}",
+            f"delete it in the cloud if it is there, then run 'director -d {stored.name} delete-vm {suspect.vm.agent_id}'",
+        )
+    units = gone_units(stored.record, stored.instances, {}, tree, reason, request, for_good=True)
+    changes = sorted((change for unit in units for change in unit.changes), key=lambda c: (c.group, c.index))
+    record = replace(stored.record, deleting=True, unfinished=Request(Verb.DELETE).signature)
+    return with_clean_up(DeploymentPlan(record, None, tuple(changes), tuple(units), stored.loose_vms), now=0)

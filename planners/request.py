@@ -1,0 +1,122 @@
+"""What the operator asks for, besides the files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from planners.codes import Code
+from planners.desired import Share, UpdatePolicy
+from planners.errors import DirectorError, suggest
+from planners.state import Instance, InstanceState, Order
+
+
+class Verb(StrEnum):
+    DEPLOY = "deploy"
+    ROLLBACK = "rollback"
+    RECREATE = "recreate"
+    RESTART = "restart"
+    START = "start"
+    STOP = "stop"
+    DELETE = "delete"
+    REPAIR = "repair"
+    BEGIN_ERRAND = "begin-errand"
+    END_ERRAND = "end-errand"
+
+
+class Damage(StrEnum):
+    """What a look at the cloud and the agents found, and the plan is to mend."""
+
+    VM_LOST = "its VM is missing or silent"
+    JOBS_DOWN = "its jobs are not running"
+    DISK_UNMOUNTED = "its disk is not mounted"
+    DISK_LOST = "its disk is gone from the cloud"
+
+
+@dataclass(frozen=True)
+class Request:
+    verb: Verb = Verb.DEPLOY
+    target: str | None = None
+    """`GROUP`, or `GROUP/INDEX-OR-ID`; None for the whole deployment."""
+    converge: bool = True
+    """False to act on the target alone, from what was last applied to it."""
+    hard: bool = False
+    recreate: bool = False
+    recreate_disks: bool = False
+    skip_drain: bool = False
+    force: bool = False
+    """Delete even if agents fail or stay silent."""
+    canaries: Share | None = None
+    max_in_flight: Share | None = None
+    damage: Mapping[str, frozenset[Damage]] = field(default_factory=dict)
+    """By instance id."""
+    attach: Mapping[str, str] = field(default_factory=dict)
+    """The cloud id of an orphaned disk to become an instance's store, by instance id."""
+
+    @property
+    def deploys(self) -> bool:
+        """Whether a manifest is being rolled out, rather than the last one being kept."""
+        return self.verb in (Verb.DEPLOY, Verb.ROLLBACK)
+
+    @property
+    def signature(self) -> str:
+        """Equal for a request and its rerun."""
+        return " ".join([self.verb, self.target or "*", *sorted(self.orders), *([] if self.converge else ["alone"])])
+
+    @property
+    def names_one_instance(self) -> bool:
+        return "/" in (self.target or "")
+
+    @property
+    def orders(self) -> frozenset[Order]:
+        wanted = {
+            Order.RECREATE: self.recreate or self.verb is Verb.RECREATE,
+            Order.RECREATE_DISK: self.recreate_disks,
+            Order.RESTART: self.verb is Verb.RESTART,
+        }
+        return frozenset(order for order, asked in wanted.items() if asked)
+
+    def overriding(self, policy: UpdatePolicy) -> UpdatePolicy:
+        return replace(
+            policy, canaries=self.canaries or policy.canaries, max_in_flight=self.max_in_flight or policy.max_in_flight
+        )
+
+    def state_of(self, instance: Instance) -> InstanceState:
+        """The state that a targeted instance is to have."""
+        if self.verb in (Verb.START, Verb.RESTART, Verb.RECREATE, Verb.BEGIN_ERRAND):
+            return InstanceState.STARTED
+        if self.verb is Verb.STOP and self.hard:
+            return InstanceState.DETACHED
+        if self.verb is Verb.STOP and instance.state is InstanceState.STARTED:
+            return InstanceState.STOPPED
+        return instance.state
+
+
+def select(instances: Sequence[Instance], target: str | None, groups: Sequence[str] = ()) -> list[Instance]:
+    """The instances that `target` names. `groups` are known to exist even if they have no instance."""
+    if target is None:
+        return list(instances)
+    group, slash, which = target.partition("/")
+    known = {*groups, *(instance.group for instance in instances)}
+    if group not in known:
+        raise DirectorError(
+            Code.InstanceNotFound,
+            f"there is no instance group {group!r}",
+            suggest(group, known, "run 'director instances' to see them"),
+        )
+    found = [i for i in instances if i.group == group and (not slash or which in (i.id, str(i.index)))]
+    if slash and not found:
+        raise DirectorError(
+            Code.InstanceNotFound, f"there is no instance {target!r}", "run 'director instances' to see them"
+        )
+    return found
+
+
+def targeted_ids(instances: Sequence[Instance], request: Request, groups: Sequence[str]) -> frozenset[str]:
+    chosen = select(instances, request.target, groups)
+    if request.names_one_instance and chosen[0].ignored:
+        raise DirectorError(
+            Code.JobInstanceIgnored,
+            f"instance {chosen[0].name} is ignored, so nothing may change it",
+            f"run 'director unignore {chosen[0].name}' first",
+        )
+    return frozenset(instance.id for instance in chosen)

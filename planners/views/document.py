@@ -1,0 +1,73 @@
+"""A plan as JSON-like data."""
+
+from typing import Any
+
+from planners.digests import digest
+from planners.plan import Change, DeploymentPlan, Plan
+
+REDACTED = "<redacted>"
+
+
+def plan_document(plan: Plan, redact: bool = True) -> dict[str, Any]:
+    """`instances` has those of nested deployments too, each naming its `deployment`."""
+    parts = list(plan.root.walk())
+    return {
+        "deployment": plan.deployment,
+        "changes": not plan.is_empty,
+        "compile": list(plan.compile),
+        "warnings": list(plan.warnings),
+        "instances": [_instance(part, change) for part in parts for change in part.instances],
+        "properties": [
+            {
+                "deployment": part.deployment,
+                "group": change.group,
+                "job": change.job,
+                "name": change.name,
+                "before": REDACTED if redact else change.before,
+                "after": REDACTED if redact else change.after,
+            }
+            for part in parts
+            for change in part.properties
+        ],
+        "deployments": [_deployment(plan, part) for part in parts],
+    }
+
+
+def _instance(part: DeploymentPlan, change: Change) -> dict[str, Any]:
+    return {
+        "deployment": part.deployment,
+        "group": change.group,
+        "index": change.index,
+        "az": change.az,
+        "bootstrap": change.instance.bootstrap,
+        "state": change.instance.state.value,
+        "ips": change.ips,
+        "action": change.action.value,
+        "reasons": list(change.reasons),
+        "vm": change.vm.value,
+        "disk": change.disk.value,
+        "orphaned_disks": [disk.cid for disk in change.orphaned_disks],
+    }
+
+
+def _deployment(plan: Plan, part: DeploymentPlan) -> dict[str, Any]:
+    exists = part.deployment in plan.before.deployments
+    return {
+        "name": part.deployment,
+        "parent": part.record.parent,
+        "action": "delete" if part.outcome is None else "update" if exists else "create",
+        "wait_conditions": [
+            {"name": w.condition.name, "count": w.condition.count, "timeout": w.timeout} for w in part.waits
+        ],
+        "delete_vms": [loose.vm.cid or loose.vm.agent_id for loose in part.clean_up],
+        "post_deploy": part.post_deploy,
+    }
+
+
+def fingerprint(plan: Plan) -> str:
+    """Equal for two plans that do the same, down to what each template is given."""
+    document = plan_document(plan)
+    for entry in document["deployments"]:
+        del entry["delete_vms"]  # Orphaned VMs fall due as time passes.
+    setups = [(c.instance.id, c.setup.vm.key, c.setup.software.key) for c in plan.changes if c.setup]
+    return digest([document["instances"], document["deployments"], document["compile"], setups])
