@@ -7,18 +7,12 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from models.blob import Blob
+
 _ID = re.compile(r"[0-9A-Za-z][0-9A-Za-z-]{7,127}")
-
-
-@dataclass(frozen=True, slots=True)
-class Blob:
-    id: str
-    digest: str
-    """As agents expect it: bare SHA-1 hex, or `sha256:HEX`."""
 
 
 class BlobFolder:

@@ -54,6 +54,9 @@ class Cloud(Protocol):
         Raises `AgentError` or `AgentSilentError`. Blobs are named by their id in the director's blob folder.
         """
 
+    async def cpis_for(self, stemcell_formats: Sequence[str]) -> Sequence[str | None]:
+        """The CPIs that take a stemcell, by their names in the CPI config; None stands for the only one."""
+
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         """Let an agent connect, before its VM is created. Returns what to add to that VM's `env.bosh`."""
 

@@ -1,10 +1,11 @@
 """Decides which declared variables keep their stored value, and generates the others."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from models.variables import StoredVariable
 from planners.codes import Code
 from planners.digests import digest
 from planners.documents import UpdateMode, VariableDefinition, interpolate
@@ -14,14 +15,6 @@ from planners.errors import DirectorError, Findings
 
 if TYPE_CHECKING:
     from director.credentials.generators import Generator
-
-
-@dataclass(frozen=True, slots=True)
-class StoredVariable:
-    """`options_digest` covers what the value was made from: its type, its options and its CA's certificate."""
-
-    value: Any = field(repr=False)
-    options_digest: str
 
 
 def resolve_variables(

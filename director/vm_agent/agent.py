@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from director.blobs import Blob
 from director.vm_agent import files, monit, vitals
 from director.vm_agent.blob_access import BlobAccess, BlobSource
 from director.vm_agent.compiler import Compiler
@@ -21,6 +20,7 @@ from director.vm_agent.programs import Programs
 from director.vm_agent.specs import EMPTY_SPEC, Spec, job_names, package_blobs
 from director.vm_agent.supervisor import Supervisor
 from director.vm_agent.waiting import in_thread
+from models.blob import Blob
 
 _IMMEDIATE = ("ping", "info", "get_state", "start")
 _QUEUED = (

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Protocol
 
 from director.artifacts.checksums import ExpectedDigest
-from director.blobs import Blob, BlobFolder
+from director.blobs import BlobFolder
 from director.vm_agent.errors import RequestError
+from models.blob import Blob
 from planners.codes import Code
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from director.artifacts.archives import extract, pack
-from director.blobs import Blob
 from director.vm_agent import files, relocation
 from director.vm_agent.blob_access import BlobAccess
 from director.vm_agent.errors import RequestError
@@ -13,6 +12,7 @@ from director.vm_agent.installer import Installer
 from director.vm_agent.layout import Layout, file_name
 from director.vm_agent.programs import Command, Log, Programs
 from director.vm_agent.waiting import in_thread
+from models.blob import Blob
 
 
 class Compiler:

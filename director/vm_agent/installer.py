@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from director.artifacts.archives import extract, list_folder
-from director.blobs import Blob
 from director.vm_agent import files, relocation
 from director.vm_agent.blob_access import BlobAccess
 from director.vm_agent.errors import RequestError
 from director.vm_agent.layout import Layout
 from director.vm_agent.specs import Spec, job_names, packages_of, templates_of
+from models.blob import Blob
 
 
 class Installer:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from director.blobs import Blob
 from director.vm_agent.layout import file_name
+from models.blob import Blob
 
 Spec = Mapping[str, Any]
 

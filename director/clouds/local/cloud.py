@@ -51,6 +51,9 @@ class LocalCloud:
             raise AgentError(reply["exception"]["message"])
         return reply["value"]
 
+    async def cpis_for(self, stemcell_formats: Sequence[str]) -> Sequence[str | None]:
+        return [None]
+
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         """A local agent needs no credentials: only its own user can reach its socket."""
         return {}

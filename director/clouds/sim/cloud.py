@@ -45,6 +45,9 @@ class SimCloud:
 
         return await self._perform(answer, line, arguments, _agent_error)
 
+    async def cpis_for(self, stemcell_formats: Sequence[str]) -> Sequence[str | None]:
+        return [None]
+
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         return {}
 

@@ -1,0 +1,148 @@
+"""The CPI's methods as the updater needs them: limited, timed, logged, and retried where that is safe."""
+
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from director.clouds.base import Context, CpiError
+from director.clouds.wire import Wire
+from planners.codes import Code
+from planners.errors import DirectorError
+
+_SAFE_TO_REPEAT = frozenset(
+    {
+        "calculate_vm_cloud_properties",
+        "delete_disk",
+        "delete_stemcell",
+        "delete_vm",
+        "detach_disk",
+        "find_disk",
+        "find_vm",
+        "has_disk",
+        "has_vm",
+        "set_disk_metadata",
+        "set_vm_metadata",
+    }
+)
+_ANSWERS = frozenset({"VMNotFound", "DiskNotFound", "DiskNotAttached", "NotImplemented", "NotSupported"})
+"""Errors that would be the same next time."""
+_TRIES, _CREATE_TRIES = 3, 5
+_FIRST_PAUSE_SECONDS = 0.1
+TIMEOUT = "Timeout"
+
+
+class CloudCallError(DirectorError):
+    type = ""
+    ok_to_retry = False
+
+
+class CloudClient:
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self._slots = asyncio.Semaphore(wire.options.max_cloud_calls)
+
+    async def create_stemcell(self, image: Path, properties: Mapping[str, Any], context: Context) -> str:
+        return str(await self._call("create_stemcell", [str(image), properties], context))
+
+    async def delete_stemcell(self, cid: str, context: Context) -> None:
+        await self._call("delete_stemcell", [cid], context)
+
+    async def vm_properties(self, resources: Mapping[str, int], context: Context) -> Mapping[str, Any]:
+        return await self._call("calculate_vm_cloud_properties", [resources], context) or {}
+
+    async def create_vm(self, arguments: Sequence[Any], context: Context) -> tuple[str, Mapping[str, Any]]:
+        """The VM's cloud id, and its networks as the cloud made them."""
+        cid, networks = await self._call("create_vm", arguments, context)
+        return str(cid), networks or {}
+
+    async def delete_vm(self, cid: str, context: Context) -> None:
+        await self._call("delete_vm", [cid], context, tolerating=("VMNotFound",))
+
+    async def reboot_vm(self, cid: str, context: Context) -> None:
+        await self._call("reboot_vm", [cid], context)
+
+    async def has_vm(self, cid: str, context: Context) -> bool:
+        """True if the cloud cannot say."""
+        return await self._call("has_vm", [cid], context, tolerating=("NotImplemented",)) is not False
+
+    async def find_vm(self, agent_id: str, context: Context) -> str | None:
+        cid: str | None = await self._call("find_vm", [agent_id], context)
+        return cid
+
+    async def set_vm_metadata(self, cid: str, metadata: Mapping[str, str], context: Context) -> None:
+        await self._call("set_vm_metadata", [cid, metadata], context, tolerating=("NotImplemented",))
+
+    async def create_disk(self, size_mb: int, properties: Mapping[str, Any], vm: str, context: Context) -> str:
+        return str(await self._call("create_disk", [size_mb, properties, vm], context))
+
+    async def delete_disk(self, cid: str, context: Context) -> None:
+        await self._call("delete_disk", [cid], context, tolerating=("DiskNotFound",))
+
+    async def has_disk(self, cid: str, context: Context) -> bool:
+        """True if the cloud cannot say."""
+        return await self._call("has_disk", [cid], context, tolerating=("NotImplemented",)) is not False
+
+    async def find_disk(self, request_id: str, context: Context) -> str | None:
+        cid: str | None = await self._call("find_disk", [request_id], context)
+        return cid
+
+    async def attach_disk(self, vm: str, disk: str, context: Context) -> Any:
+        """The hint by which the agent finds the disk."""
+        return await self._call("attach_disk", [vm, disk], context)
+
+    async def detach_disk(self, vm: str, disk: str, context: Context) -> None:
+        await self._call("detach_disk", [vm, disk], context, ("DiskNotAttached", "VMNotFound", "DiskNotFound"))
+
+    async def set_disk_metadata(self, cid: str, metadata: Mapping[str, str], context: Context) -> None:
+        await self._call("set_disk_metadata", [cid, metadata], context, tolerating=("NotImplemented",))
+
+    async def _call(
+        self, method: str, arguments: Sequence[Any], context: Context, tolerating: Sequence[str] = ()
+    ) -> Any:
+        attempt = 1
+        while True:
+            try:
+                return await self._attempt(method, arguments, context)
+            except CpiError as error:
+                if error.type in tolerating:
+                    return None
+                if attempt >= _tries(method, error):
+                    raise self._explained(method, error) from None
+            await asyncio.sleep(_FIRST_PAUSE_SECONDS * 3 ** (attempt - 1))
+            attempt += 1
+
+    async def _attempt(self, method: str, arguments: Sequence[Any], context: Context) -> Any:
+        wire = self._wire
+        async with self._slots:
+            wire.check()
+            began = time.monotonic()
+            try:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(wire.options.cloud_timeout):
+                        result = await wire.cloud.call(method, arguments, context)
+                    wire.log_call("cloud", method, context, began)
+                    return result
+                raise CpiError(TIMEOUT, f"no answer within {wire.options.cloud_timeout:g} s")
+            except CpiError as error:
+                wire.log_call("cloud", method, context, began, error)
+                raise
+
+    def _explained(self, method: str, error: CpiError) -> CloudCallError:
+        fix = "raise --cloud-timeout if the cloud is slow" if error.type == TIMEOUT else "correct that in the cloud"
+        explained = CloudCallError(
+            Code.CloudFailed,
+            f"the cloud's {method} failed ({error.type}): {self._wire.redact(str(error))}",
+            f"{fix}, then run the same command again",
+        )
+        explained.type, explained.ok_to_retry = error.type, error.ok_to_retry
+        return explained
+
+
+def _tries(method: str, error: CpiError) -> int:
+    """A call that makes something is repeated only when the cloud says that it left nothing behind."""
+    if method == "create_vm":
+        return _CREATE_TRIES if error.type == "VMCreationFailed" and error.ok_to_retry else 1
+    return _TRIES if method in _SAFE_TO_REPEAT and error.type not in _ANSWERS else 1

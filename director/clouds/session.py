@@ -1,0 +1,83 @@
+"""A cloud that is open for the length of one operation, for code that is not itself asynchronous."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from director.agents.client import Agent
+from director.clouds.base import Context
+from director.clouds.client import CloudClient
+from director.clouds.wire import Wire, open_cloud
+from director.workspace import Workspace
+from planners.state import Vm
+
+if TYPE_CHECKING:
+    from director.tasks.running import RunningTask
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_AT_ONCE = 128
+_CPI_BOOT_SECONDS = 600
+
+
+class Session:
+    def __init__(self, workspace: Workspace, wire: Wire, runner: asyncio.Runner) -> None:
+        self.wire = wire
+        self.cloud = CloudClient(wire)
+        self._runner = runner
+        self._can_find_vms = workspace.has_built_in_cloud
+        default = workspace.options.agent_timeout if workspace.has_built_in_cloud else _CPI_BOOT_SECONDS
+        self.boot_seconds = workspace.options.boot_timeout or default
+        self._api_versions = {(s.stemcell, s.cpi): s.api_version for s in workspace.store.artifacts.stemcells()}
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        return self._runner.run(work)
+
+    def context(self, deployment: str, instance: str | None, vm: Vm) -> Context:
+        api_version = self._api_versions.get((vm.spec.stemcell, vm.spec.cpi))
+        return Context(deployment, instance, cpi=vm.spec.cpi, stemcell_api_version=api_version)
+
+    def agent(self, deployment: str, instance: str | None, vm: Vm) -> Agent:
+        return Agent(self.wire, vm.agent_id, self.context(deployment, instance, vm))
+
+    async def destroy(self, deployment: str, instance: str | None, vm: Vm) -> str | None:
+        """Return once the cloud has confirmed that the VM does not exist, with its cloud id if it ever had one."""
+        context = self.context(deployment, instance, vm)
+        cid = vm.cid or (await self.cloud.find_vm(vm.agent_id, context) if self._can_find_vms else None)
+        if cid:
+            await self.cloud.delete_vm(cid, context)
+        await self.wire.cloud.dismiss(vm.agent_id)
+        return cid
+
+
+@contextmanager
+def cloud_session(workspace: Workspace, task: "RunningTask | None" = None) -> Iterator[Session]:
+    wire = Wire(open_cloud(workspace, task), workspace.options, task)
+    with asyncio.Runner() as runner:
+        try:
+            yield Session(workspace, wire, runner)
+        finally:
+            runner.run(wire.cloud.close())
+
+
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
+    """Do the work for many items at once. After an error no more is begun, and the first is raised at the end."""
+    pending = enumerate(items)
+    results: dict[int, R] = {}
+    errors: list[Exception] = []
+
+    async def worker() -> None:
+        for position, item in pending:
+            if errors:
+                return
+            try:
+                results[position] = await work(item)
+            except Exception as error:
+                errors.append(error)
+
+    await asyncio.gather(*(worker() for _ in range(_MOST_AT_ONCE)))
+    if errors:
+        raise errors[0]
+    return [results[position] for position in range(len(results))]

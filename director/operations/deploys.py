@@ -1,0 +1,141 @@
+"""Plans and deploys manifests, and rolls them back."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from director.clouds.session import Session, cloud_session
+from director.operations.drafts import ManifestDraft, Proposal, drafting, drafting_revision
+from director.operations.health import Fault, damage_of, examine, refuse_silent_agents
+from director.operations.inputs import Submission
+from director.operations.operation import Operation, Result, operating
+from director.operations.saved_plans import read_plan, write_plan
+from director.options import Operator
+from director.updater.report import RunFailedError
+from director.workspace import Workspace
+from models.deployments import not_found
+from models.revisions import Revision, RevisionStatus
+from planners.codes import Code
+from planners.errors import DirectorError
+from planners.plan import Plan
+from planners.request import Request, Verb
+
+
+def plan(workspace: Workspace, submission: Submission, request: Request, fix: bool, out: Path | None) -> Plan:
+    if fix and not workspace.store.is_blank:
+        with cloud_session(workspace) as session:
+            request = _with_damage(workspace, session, submission.deployment, request)
+    with drafting(workspace, submission) as draft:
+        proposal = draft.propose(request)
+        if out:
+            write_plan(out, workspace, draft, proposal)
+        return proposal.plan
+
+
+def deploy(workspace: Workspace, operator: Operator, submission: Submission, request: Request, fix: bool) -> Result:
+    name = submission.deployment
+    with (
+        operating(workspace, operator, name, "create deployment") as operation,
+        drafting(workspace, submission) as draft,
+    ):
+        if fix and name in workspace.store.deployments.stamps():
+            request = _with_damage(workspace, operation.session, name, request)
+        return _roll_out(operation, draft, request)
+
+
+def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
+    saved = read_plan(file, workspace)
+    submission = saved.submission()
+    workspace = workspace.with_options(replace(workspace.options, signal_address=saved.signal_address))
+    with (
+        operating(workspace, operator, submission.deployment, "create deployment") as operation,
+        drafting(workspace, submission, saved.seed, saved.variables) as draft,
+    ):
+        operation.wait_for_other_runs()
+        saved.refuse_if_deployment_moved(workspace, submission.deployment)
+        return _roll_out(operation, draft, saved.request, ask=False, vet=saved.refuse_another)
+
+
+def rollback(workspace: Workspace, operator: Operator, deployment: str, number: int | None, request: Request) -> Result:
+    with operating(workspace, operator, deployment, "roll back deployment") as operation:
+        operation.wait_for_other_runs()
+        with drafting_revision(workspace, revision_to_restore(workspace, deployment, number)) as draft:
+            return operation.carry_out(draft, request, preflight=_preflight(operation))
+
+
+def revision_to_restore(workspace: Workspace, deployment: str, number: int | None) -> Revision:
+    """Without a number: the last success if a later attempt failed, else the last success that differs from it.
+
+    A rollback that was cut short is that later attempt, and running it again aims at what it aimed at.
+    """
+    revisions = workspace.store.revisions
+    attempts = [revision for revision in revisions.of(deployment) if not revision.is_deletion]
+    if not attempts:
+        raise not_found(deployment, workspace.store.deployments.stamps())
+    last = attempts[-1]
+    if number is not None:
+        candidates = [revision for revision in attempts if revision.number == number]
+    elif last.status is not RevisionStatus.SUCCEEDED and last.verb == Verb.ROLLBACK:
+        candidates = [next(revision for revision in attempts if revision.digest == last.digest)]
+    else:
+        succeeded = [r for r in revisions.since_deletion(deployment) if r.status is RevisionStatus.SUCCEEDED]
+        candidates = [r for r in succeeded if last.status is not RevisionStatus.SUCCEEDED or r.digest != last.digest]
+    if not candidates:
+        raise DirectorError(
+            Code.RevisionNotFound,
+            f"deployment {deployment!r} has no {f'revision {number}' if number is not None else 'earlier revision that succeeded'}",
+            f"run 'director -d {deployment} history' to see its revisions",
+        )
+    return candidates[-1]
+
+
+def _roll_out(
+    operation: Operation,
+    draft: ManifestDraft,
+    request: Request,
+    ask: bool = True,
+    vet: Callable[[Proposal], None] = lambda proposal: None,
+) -> Result:
+    try:
+        return operation.carry_out(draft, request, ask, vet, _preflight(operation))
+    except RunFailedError as failure:
+        attempted = operation.last_reserved
+        parts = attempted.root.walk() if attempted else ()
+        wanted = any(part.source and part.source.rollback_on_failure for part in parts)
+        if wanted and not operation.task.is_cancelled() and failure.code not in (Code.LockLost, Code.StateUnusable):
+            failure.summary += (_roll_back_after_failure(operation, request),)
+        raise
+
+
+def _roll_back_after_failure(operation: Operation, failed: Request) -> str:
+    """Says how it went. The deploy has failed either way."""
+    workspace = operation.workspace
+    revision = workspace.store.revisions.in_force(operation.deployment)
+    if revision is None or revision.status is not RevisionStatus.SUCCEEDED:
+        return "not rolled back: no earlier revision has succeeded"
+    operation.task.note(f"The deploy failed; rolling back to revision {revision.number}")
+    try:
+        with drafting_revision(workspace, revision) as draft:
+            operation.carry_out(draft, Request(Verb.ROLLBACK, skip_drain=failed.skip_drain), ask=False)
+    except DirectorError as error:
+        return f"the rollback to revision {revision.number} failed too: {error}"
+    return f"rolled back to revision {revision.number}"
+
+
+def _preflight(operation: Operation) -> Callable[[Plan], None]:
+    return lambda plan: operation.session.run(refuse_silent_agents(operation.session, plan))
+
+
+def _with_damage(workspace: Workspace, session: Session, deployment: str, request: Request) -> Request:
+    """For --fix. A disk that is gone is never quietly replaced by an empty one."""
+    state = workspace.store.deployments.snapshot(deployment).state
+    findings = session.run(examine(session, state.deployments.values()))
+    for finding in findings:
+        if finding.fault is Fault.MISSING_DISK:
+            raise DirectorError(
+                Code.CloudDiskMissing,
+                f"the disk of {finding.instance} is gone from the cloud",
+                f"restore it, or give it up with 'director -d {finding.deployment} cloud-check "
+                "--resolution delete_disk_reference'",
+            )
+    return replace(request, damage=damage_of(findings))

@@ -1,0 +1,225 @@
+"""Turns a request into a proposal: a plan, with what must be stored if it is accepted. Drafting writes nothing."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol
+from uuid import uuid4
+
+from director.clouds.session import cloud_session, for_each
+from director.operations.configs import CLOUD, DEFAULT, as_documents, configs_in_force
+from director.operations.inputs import Submission
+from director.operations.library import StoredLibrary, stored_job_archive
+from director.operations.variables import VariableBook
+from director.templates import TemplateRenderer
+from director.workspace import Workspace
+from models.configs import Config
+from models.deployments import Snapshot, not_found
+from models.revisions import Inputs, Pins, Revision
+from models.variables import StoredVariable, scope_of
+from planners.addresses.reservations import ReservationRepository
+from planners.documents import dump
+from planners.in_place import plan_in_place
+from planners.library import Circumstances
+from planners.plan import DeploymentPlan, Plan, Source
+from planners.planner import plan_manifest
+from planners.removal import plan_deletion
+from planners.request import Request, Verb
+from planners.state import DeploymentState, Instance
+
+StoreInputs = Callable[[int], None]
+"""Runs inside the transaction that reserves a plan, and is given the task's id."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    plan: Plan
+    basis: Mapping[str, object]
+    """What `basis_of` said when the plan was made."""
+    renderer: TemplateRenderer
+    copy_inputs: Callable[[], StoreInputs] = lambda: lambda task: None
+    """Writes the files that the plan brings, and returns what stores its rows."""
+
+
+class Draft(Protocol):
+    deployment: str
+
+    def propose(self, request: Request) -> Proposal:
+        """It may be called again, when another run has moved the state."""
+
+
+def stamp_name(deployment: str) -> str:
+    return f"deployment {deployment!r}"
+
+
+def basis_of(
+    workspace: Workspace, plan: Plan, stamps: Mapping[str, str], configs: Sequence[Config]
+) -> dict[str, object]:
+    """What must still hold when a plan is reserved, by the name that an operator would know it under."""
+    basis: dict[str, object] = {stamp_name(p.deployment): stamps.get(p.deployment) for p in plan.root.walk()}
+    return basis | {"the state folder": workspace.setting("uuid"), "a config": [config.id for config in configs]}
+
+
+class ManifestDraft:
+    """Plans a manifest: a new one, or with `earlier` a stored revision."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        submission: Submission,
+        library: StoredLibrary,
+        seed: str,
+        earlier: tuple[Revision, Inputs] | None,
+    ) -> None:
+        self.deployment = submission.deployment
+        self.submission = submission
+        self.library = library
+        self.seed = seed
+        self._workspace = workspace
+        self._earlier = earlier
+
+    def propose(self, request: Request) -> Proposal:
+        workspace, submission = self._workspace, self.submission
+        self.library.start_over()
+        snapshot = workspace.store.deployments.snapshot(self.deployment)
+        stored_configs = workspace.store.configs.current()
+        configs = self._earlier[1].configs if self._earlier else configs_in_force(workspace, submission.cloud_config)
+        planning = partial(
+            plan_manifest,
+            submission.document,
+            as_documents(configs, submission.cloud_config),
+            snapshot.state,
+            self.library,
+            request,
+            self._circumstances(snapshot, request),
+            submission.given,
+        )
+        plan = planning()
+        if _changes_every_stemcell(plan) and self.library.book.rotate_for_new_stemcells():
+            plan = planning()
+        basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
+        proposal = Proposal(plan, basis, self.library.renderer)
+        return replace(proposal, copy_inputs=partial(self._copy_inputs, plan, configs)) if request.deploys else proposal
+
+    def _circumstances(self, snapshot: Snapshot, request: Request) -> Circumstances:
+        circumstances = replace(_circumstances(self._workspace, snapshot), seed=self.seed)
+        if self._earlier is None:
+            return circumstances
+        revision, inputs = self._earlier
+        links = {} if request.deploys else {name: pins.links for name, pins in inputs.pins.items()}
+        return replace(circumstances, frozen_links=links, restores_disks_since=revision.created_at)
+
+    def _copy_inputs(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
+        workspace, submission = self._workspace, self.submission
+        releases = [incoming.copy_files(workspace) for incoming in self.library.incoming.values()]
+        submission.save_variables()
+
+        def store_inputs(task: int) -> None:
+            store = workspace.store
+            for release in releases:
+                release.store(store.artifacts)
+            self.library.book.store(store.variables)
+            used = list(configs)
+            if submission.cloud_config and (new := store.configs.put(CLOUD, DEFAULT, submission.cloud_config.text)):
+                used = [new if (config.type, config.name) == (CLOUD, DEFAULT) else config for config in configs]
+            if workspace.options.signal_address:
+                store.put_setting("signal_address", workspace.options.signal_address)
+            for part in plan.root.walk():
+                if source := part.source:
+                    text = submission.text if part is plan.root else dump(source.manifest)
+                    pins = {p.deployment: self._pins(p, p.source) for p in part.walk() if p.source}
+                    store.revisions.begin(
+                        part.deployment, plan.request.verb.value, task, Inputs(text, source.given, tuple(used), pins)
+                    )
+
+        return store_inputs
+
+    def _pins(self, part: DeploymentPlan, source: Source) -> Pins:
+        releases = {release.name: release.version for release in source.releases}
+        return Pins(releases, source.stemcells, self.library.book.of(part.deployment), source.links)
+
+
+@contextmanager
+def drafting(
+    workspace: Workspace,
+    submission: Submission,
+    seed: str | None = None,
+    variables: Mapping[str, Mapping[str, StoredVariable]] | None = None,
+    earlier: tuple[Revision, Inputs] | None = None,
+) -> Iterator[ManifestDraft]:
+    with TemporaryDirectory(prefix="director-") as scratch:
+        pins = earlier[1].pins if earlier else {}
+        library = StoredLibrary(workspace, Path(scratch), submission.folder, pins, VariableBook(variables or {}))
+        with library.renderer:
+            yield ManifestDraft(workspace, submission, library, seed or uuid4().hex, earlier)
+
+
+@contextmanager
+def drafting_revision(workspace: Workspace, revision: Revision) -> Iterator[ManifestDraft]:
+    """With the configs, releases, stemcells and variables that the revision had."""
+    inputs = workspace.store.revisions.inputs(revision)
+    name = f"revision {revision.number} of {revision.deployment!r}"
+    variables: dict[str, dict[str, StoredVariable]] = {}
+    for deployment, pins in inputs.pins.items():
+        for variable, value in pins.variables.items():
+            variables.setdefault(scope_of(variable, deployment), {})[variable] = value
+    submission = Submission.of_text(inputs.manifest, name, inputs.given)
+    with drafting(workspace, submission, variables=variables, earlier=(revision, inputs)) as draft:
+        yield draft
+
+
+class StateDraft:
+    """Plans from the stored records alone."""
+
+    def __init__(self, workspace: Workspace, deployment: str, renderer: TemplateRenderer) -> None:
+        self.deployment = deployment
+        self._workspace = workspace
+        self._renderer = renderer
+
+    def propose(self, request: Request) -> Proposal:
+        workspace = self._workspace
+        snapshot = workspace.store.deployments.snapshot(self.deployment)
+        if self.deployment not in snapshot.state.deployments:
+            raise not_found(self.deployment, snapshot.state.deployments)
+        planner = plan_deletion if request.verb is Verb.DELETE else plan_in_place
+        plan = planner(self.deployment, snapshot.state, request, _circumstances(workspace, snapshot))
+        basis = basis_of(workspace, plan, snapshot.stamps, workspace.store.configs.current())
+        return Proposal(plan, basis, self._renderer)
+
+
+@contextmanager
+def drafting_state(workspace: Workspace, deployment: str) -> Iterator[StateDraft]:
+    with TemplateRenderer(partial(stored_job_archive, workspace)) as renderer:
+        yield StateDraft(workspace, deployment, renderer)
+
+
+def _circumstances(workspace: Workspace, snapshot: Snapshot) -> Circumstances:
+    unknown = [
+        (deployment, instance)
+        for deployment in snapshot.state.deployments.values()
+        for instance in deployment.instances
+        if ReservationRepository.needs_report(instance)
+    ]
+    reported = _reported_networks(workspace, unknown) if unknown else {}
+    return Circumstances(now=time.time(), can_find_vms=workspace.has_built_in_cloud, reported_networks=reported)
+
+
+def _reported_networks(workspace: Workspace, instances: Sequence[tuple[DeploymentState, Instance]]) -> dict[str, Any]:
+    with cloud_session(workspace) as session:
+
+        async def ask(pair: tuple[DeploymentState, Instance]) -> tuple[str, Any]:
+            deployment, instance = pair
+            assert instance.vm is not None
+            state = await session.agent(deployment.name, instance.name, instance.vm).ask("get_state")
+            return instance.id, state.get("networks") or {}
+
+        return dict(session.run(for_each(instances, ask)))
+
+
+def _changes_every_stemcell(plan: Plan) -> bool:
+    pairs = [(c.instance.vm, c.setup) for part in plan.root.walk() for c in part.instances if c.instance.vm]
+    return bool(pairs) and all(setup and setup.vm.stemcell != vm.spec.stemcell for vm, setup in pairs)

@@ -1,0 +1,76 @@
+"""Runs errands, on VMs made for the purpose or on the instances that they are colocated with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from director.agents.logs import fetch_logs
+from director.clouds.session import for_each
+from director.operations.drafts import drafting_state
+from director.operations.instances import draft_for
+from director.operations.operation import Operation, operating
+from director.options import Operator
+from director.workspace import Workspace
+from planners.errands import ErrandRun, errand_names, plan_errand
+from planners.errors import DirectorError
+from planners.request import Request, Verb
+from planners.state import Instance
+
+
+@dataclass(frozen=True)
+class ErrandResult:
+    group: str
+    index: int
+    instance_id: str
+    errand: str
+    exit_code: int
+    stdout: str
+    stderr: str
+    logs: Path | None
+    """A gzipped tar in the blob folder."""
+
+
+def errands(workspace: Workspace, deployment: str) -> list[str]:
+    return errand_names(workspace.store.deployments.record(deployment))
+
+
+def run_errand(
+    workspace: Workspace, operator: Operator, deployment: str, name: str, targets: Sequence[str], keep_alive: bool
+) -> list[ErrandResult]:
+    """An errand that exits with an error is a result, not a failure."""
+    with operating(workspace, operator, deployment, f"run errand {name} from deployment {deployment}") as operation:
+        operation.wait_for_other_runs()
+        plan_errand(workspace.store.deployments.get(deployment), name, targets)
+        operation.lock()
+        runs = plan_errand(workspace.store.deployments.get(deployment), name, targets)
+        results = [result for run in runs for result in _run_in_group(operation, run, keep_alive)]
+        operation.task.result = ", ".join(f"{r.group}/{r.index} exited with {r.exit_code}" for r in results)
+        return results
+
+
+def _run_in_group(operation: Operation, run: ErrandRun, keep_alive: bool) -> list[ErrandResult]:
+    workspace, deployment = operation.workspace, operation.deployment
+    try:
+        if run.needs_vms:
+            request = Request(Verb.BEGIN_ERRAND, run.group)
+            with draft_for(workspace, deployment, request) as draft:
+                operation.carry_out(draft, request, ask=False)
+        instances = run.instances_among(workspace.store.deployments.get(deployment).instances)
+        return operation.session.run(for_each(instances, lambda instance: _run_on(operation, instance, run.job)))
+    finally:
+        if run.needs_vms and not keep_alive:
+            with drafting_state(workspace, deployment) as draft, operation.task.uncancellable():
+                operation.carry_out(draft, Request(Verb.END_ERRAND, run.group, converge=False), ask=False)
+
+
+async def _run_on(operation: Operation, instance: Instance, job: str) -> ErrandResult:
+    assert instance.vm is not None
+    agent = operation.session.agent(operation.deployment, instance.name, instance.vm)
+    with operation.task.step("Running errand", f"{job} on {instance.name}"):
+        try:
+            outcome = await agent.ask("run_errand", job, cancellable=True)
+            logs = await fetch_logs(agent, operation.workspace.blobs)
+        except DirectorError as error:
+            raise error.about(instance.name) from None
+    output = outcome["exit_code"], outcome.get("stdout") or "", outcome.get("stderr") or ""
+    return ErrandResult(instance.group, instance.index, instance.id, job, *output, logs)

@@ -1,0 +1,138 @@
+"""Asks the cloud and the agents how things stand, which the records alone cannot say."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from director.agents.client import SilentAgentError
+from director.clouds.base import Context
+from director.clouds.session import Session, for_each
+from planners.codes import Code
+from planners.errors import DirectorError
+from planners.plan import Action, Plan
+from planners.request import Damage
+from planners.state import Attachment, DeploymentState, Instance, InstanceState, Jobs, VmStatus
+
+_MOST_NAMED = 10
+
+
+class Fault(StrEnum):
+    """Under BOSH's names, where BOSH has them."""
+
+    MISSING_VM = "missing_vm"
+    UNRESPONSIVE_AGENT = "unresponsive_agent"
+    MISSING_DISK = "missing_disk"
+    UNMOUNTED_DISK = "mount_info_mismatch"
+    JOBS_DOWN = "jobs_not_running"
+    UNACKNOWLEDGED_VM = "unacknowledged_vm"
+
+
+_DESCRIPTIONS = {
+    Fault.MISSING_VM: "its VM ({cid}) is missing",
+    Fault.UNRESPONSIVE_AGENT: "the agent of its VM ({cid}) does not answer",
+    Fault.MISSING_DISK: "its disk ({cid}) is missing",
+    Fault.UNMOUNTED_DISK: "its disk ({cid}) is not attached",
+    Fault.JOBS_DOWN: "its jobs are not running",
+    Fault.UNACKNOWLEDGED_VM: "a VM with agent id {cid} may exist; clear it with 'director delete-vm {cid}'",
+}
+_DAMAGE = {
+    Fault.MISSING_VM: Damage.VM_LOST,
+    Fault.UNRESPONSIVE_AGENT: Damage.VM_LOST,
+    Fault.MISSING_DISK: Damage.DISK_LOST,
+    Fault.UNMOUNTED_DISK: Damage.DISK_UNMOUNTED,
+    Fault.JOBS_DOWN: Damage.JOBS_DOWN,
+}
+_OF_DISKS = (Fault.MISSING_DISK, Fault.UNMOUNTED_DISK)
+
+
+@dataclass(frozen=True)
+class Finding:
+    deployment: str
+    fault: Fault
+    instance: str
+    """`GROUP/INDEX`."""
+    instance_id: str | None
+    cid: str | None
+    """Of the VM or disk; for a VM that was never acknowledged, its agent id."""
+
+    def __str__(self) -> str:
+        return f"{self.instance}: {_DESCRIPTIONS[self.fault].format(cid=self.cid or 'none')}"
+
+
+async def agent_state(session: Session, deployment: str, instance: Instance, *arguments: str) -> dict[str, Any] | None:
+    """None if the instance has no VM that is ready, or its agent is silent."""
+    if instance.vm is None or instance.vm.status is not VmStatus.READY:
+        return None
+    try:
+        state: dict[str, Any] = await session.agent(deployment, instance.name, instance.vm).ask("get_state", *arguments)
+    except SilentAgentError:
+        return None
+    return state
+
+
+async def examine(session: Session, deployments: Iterable[DeploymentState]) -> list[Finding]:
+    """Ignored instances are not looked at."""
+
+    async def look_at(pair: tuple[str, Instance]) -> list[Finding]:
+        deployment, instance = pair
+        vm, disk = (thing.cid if thing else None for thing in (instance.vm, instance.disk))
+        return [
+            Finding(deployment, fault, instance.name, instance.id, disk if fault in _OF_DISKS else vm)
+            for fault in await _faults(session, deployment, instance)
+        ]
+
+    pairs = [(state.name, instance) for state in deployments for instance in state.instances if not instance.ignored]
+    return [finding for findings in await for_each(pairs, look_at) for finding in findings]
+
+
+async def _faults(session: Session, deployment: str, instance: Instance) -> list[Fault]:
+    vm, disk = instance.vm, instance.disk
+    faults = []
+    if disk and not await session.cloud.has_disk(str(disk.cid), Context(deployment, instance.name, cpi=disk.cpi)):
+        faults.append(Fault.MISSING_DISK)
+    if vm is None or vm.status is not VmStatus.READY:
+        should_have_one = instance.applied and instance.reserved and instance.state is not InstanceState.DETACHED
+        return [*faults, Fault.MISSING_VM] if should_have_one else faults
+    state = await agent_state(session, deployment, instance)
+    if state is None:
+        exists = await session.cloud.has_vm(str(vm.cid), session.context(deployment, instance.name, vm))
+        return [*faults, Fault.UNRESPONSIVE_AGENT if exists else Fault.MISSING_VM]
+    if disk and not faults:
+        mounted = await session.agent(deployment, instance.name, vm).ask("list_disk")
+        if disk.cid not in mounted or disk.attachment is not Attachment.MOUNTED:
+            faults.append(Fault.UNMOUNTED_DISK)
+    if instance.jobs is Jobs.RUNNING and state.get("job_state") in ("stopped", "failing"):
+        faults.append(Fault.JOBS_DOWN)
+    return faults
+
+
+def damage_of(findings: Iterable[Finding]) -> dict[str, frozenset[Damage]]:
+    damage: dict[str, frozenset[Damage]] = {}
+    for finding in findings:
+        if finding.instance_id:
+            damage[finding.instance_id] = damage.get(finding.instance_id, frozenset()) | {_DAMAGE[finding.fault]}
+    return damage
+
+
+async def refuse_silent_agents(session: Session, plan: Plan) -> None:
+    """A deploy that left a dead VM in place could not be said to have succeeded."""
+    staying = [
+        (part.deployment, change.instance)
+        for part in plan.root.walk()
+        for change in part.instances
+        if change.action in (Action.KEEP, Action.UPDATE)
+        and change.instance.vm
+        and not change.instance.ignored
+        and change.instance.state is InstanceState.STARTED
+    ]
+    states = await for_each(staying, lambda pair: agent_state(session, *pair))
+    silent = [pair for pair, state in zip(staying, states, strict=True) if state is None]
+    if silent:
+        names = [i.name if name == plan.deployment else f"{name}/{i.name}" for name, i in silent[:_MOST_NAMED]]
+        more = f" and {len(silent) - len(names)} more" if len(silent) > len(names) else ""
+        raise DirectorError(
+            Code.RpcTimeout,
+            f"the agent of {', '.join(names)}{more} does not answer; nothing was changed",
+            "deploy with --fix, or run 'director cloud-check --auto'; either rebuilds the VM and keeps its disk",
+        )

@@ -1,0 +1,179 @@
+"""Says what is deployed. Nothing here takes a lock or writes."""
+
+import shutil
+import tarfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from director.agents.logs import fetch_logs
+from director.clouds.session import Session, cloud_session, for_each
+from director.operations.health import agent_state
+from director.workspace import Workspace
+from models.configs import Config
+from models.revisions import Revision, RevisionStatus
+from models.tasks import RUNNING
+from planners.codes import Code
+from planners.errors import DirectorError
+from planners.request import select
+from planners.state import Instance, VmStatus
+
+
+@dataclass(frozen=True)
+class InstanceInfo:
+    deployment: str
+    id: str
+    group: str
+    index: int
+    az: str | None
+    bootstrap: bool
+    state: str
+    """What the operator asked for: started, stopped or detached."""
+    ignored: bool
+    ips: Mapping[str, str | None]
+    vm_cid: str | None
+    agent_id: str | None
+    vm_created_at: float | None
+    stemcell: str | None
+    disk_cid: str | None
+    disk_mb: int | None
+    process_state: str | None = None
+    """What its agent says, such as running or failing; "unresponsive agent" if it is silent. None if not asked."""
+    processes: tuple[Mapping[str, Any], ...] = ()
+    vitals: Mapping[str, Any] | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.group}/{self.index}"
+
+
+@dataclass(frozen=True)
+class DeploymentInfo:
+    name: str
+    parent: str | None
+    status: str
+    """How the last attempt went, or "deleting"."""
+    releases: tuple[str, ...]
+    stemcells: tuple[str, ...]
+    configs: tuple[Config, ...]
+    outputs: Mapping[str, Any]
+
+
+def instances(workspace: Workspace, deployment: str | None, ask_agents: bool = False) -> list[InstanceInfo]:
+    """Of one deployment, or of all."""
+    store = workspace.store.deployments
+    states = [store.get(deployment)] if deployment else store.all().values()
+    found = [(state.name, instance) for state in states for instance in state.instances]
+    if not (ask_agents and found):
+        return [_info(*pair) for pair in found]
+    with cloud_session(workspace) as session:
+        return session.run(for_each(found, lambda pair: _info_from_agent(session, *pair)))
+
+
+def _info(deployment: str, instance: Instance) -> InstanceInfo:
+    vm, disk = instance.vm, instance.disk
+    return InstanceInfo(
+        deployment,
+        instance.id,
+        instance.group,
+        instance.index,
+        instance.az,
+        instance.bootstrap,
+        instance.state.value,
+        instance.ignored,
+        instance.ips,
+        vm.cid if vm else None,
+        vm.agent_id if vm else None,
+        vm.created_at if vm else None,
+        str(vm.spec.stemcell) if vm else None,
+        disk.cid if disk else None,
+        disk.spec.size_mb if disk else None,
+    )
+
+
+async def _info_from_agent(session: Session, deployment: str, instance: Instance) -> InstanceInfo:
+    info = _info(deployment, instance)
+    if instance.vm is None:
+        return info
+    state = await agent_state(session, deployment, instance, "full") or {"job_state": "unresponsive agent"}
+    processes = tuple(state.get("processes") or ())
+    return replace(info, process_state=state.get("job_state"), processes=processes, vitals=state.get("vitals"))
+
+
+def deployments(workspace: Workspace) -> list[DeploymentInfo]:
+    store = workspace.store
+    infos = []
+    with store.database.reading():
+        for name, record in store.deployments.records().items():
+            inputs = store.revisions.inputs(_in_force(workspace, name))
+            pins = inputs.pins[name]
+            infos.append(
+                DeploymentInfo(
+                    name,
+                    record.parent,
+                    "deleting" if record.deleting else history(workspace, name)[-1].status.value,
+                    tuple(f"{release}/{version}" for release, version in sorted(pins.releases.items())),
+                    tuple(sorted({str(stemcell) for stemcell in pins.stemcells.values()})),
+                    inputs.configs,
+                    record.outputs,
+                )
+            )
+    return infos
+
+
+def manifest(workspace: Workspace, deployment: str) -> str:
+    """The one in force: that of the last deploy that succeeded, or if none has, of the last attempt."""
+    return workspace.store.revisions.inputs(_in_force(workspace, deployment)).manifest
+
+
+def variable_values(workspace: Workspace, deployment: str) -> dict[str, Any]:
+    """The generated variables of the manifest in force."""
+    pins = workspace.store.revisions.inputs(_in_force(workspace, deployment)).pins[deployment]
+    return {name: variable.value for name, variable in sorted(pins.variables.items())}
+
+
+def history(workspace: Workspace, deployment: str) -> list[Revision]:
+    """Every attempt, the oldest first. A deleted deployment keeps its history."""
+    store = workspace.store
+    revisions = store.revisions.of(deployment)
+    if not revisions:
+        store.deployments.record(deployment)
+    return [
+        replace(revision, status=RevisionStatus.INTERRUPTED)
+        if revision.status is RevisionStatus.RUNNING and store.tasks.get(revision.task).state not in RUNNING
+        else revision
+        for revision in revisions
+    ]
+
+
+def _in_force(workspace: Workspace, deployment: str) -> Revision:
+    workspace.store.deployments.record(deployment)
+    revision = workspace.store.revisions.in_force(deployment)
+    assert revision is not None, "a deployment and its first revision are stored together"
+    return revision
+
+
+def logs(
+    workspace: Workspace,
+    deployment: str,
+    target: str | None,
+    archive: Path,
+    kind: str = "job",
+    filters: Sequence[str] = (),
+) -> None:
+    """Write one instance's logs as a gzipped tar; for several, a tar with such an archive for each, as BOSH does."""
+    stored = workspace.store.deployments.get(deployment)
+    chosen = [(i, i.vm) for i in select(stored.instances, target) if i.vm and i.vm.status is VmStatus.READY]
+    if not chosen:
+        raise DirectorError(Code.InstanceVmMissing, f"{target or deployment} has no VM to fetch logs from", "start it")
+    with cloud_session(workspace) as session:
+        agents = [session.agent(deployment, instance.name, vm) for instance, vm in chosen]
+        files = session.run(for_each(agents, lambda agent: fetch_logs(agent, workspace.blobs, kind, filters)))
+    if len(files) == 1 and files[0]:
+        shutil.copyfile(files[0], archive)
+        return
+    with tarfile.open(archive, "w:gz", compresslevel=1) as tar:
+        for (instance, _), file in zip(chosen, files, strict=True):
+            if file:
+                tar.add(file, f"{instance.group}.{instance.id}.tgz")

@@ -1,0 +1,168 @@
+"""Finds what the cloud has lost, and mends it through the ordinary plans."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from enum import StrEnum
+
+from director.clouds.session import cloud_session, for_each
+from director.operations.drafts import drafting_state
+from director.operations.health import Fault, Finding, damage_of, examine
+from director.operations.instances import rewrite
+from director.operations.operation import Operation, Result, operating
+from director.options import Operator
+from director.workspace import Workspace
+from planners.codes import Code
+from planners.errors import DirectorError, Findings
+from planners.library import Circumstances
+from planners.recovery import settle_tree, without_vm
+from planners.request import Request, Verb, select
+from planners.state import DeploymentState, Looseness, LooseVm, Vm, VmStatus
+
+
+class Resolution(StrEnum):
+    """Under BOSH's names, where BOSH has them."""
+
+    IGNORE = "ignore"
+    RECREATE_VM = "recreate_vm"
+    REBOOT_VM = "reboot_vm"
+    REATTACH_DISK = "reattach_disk"
+    RESTART_JOBS = "restart_jobs"
+    DELETE_DISK_REFERENCE = "delete_disk_reference"
+
+
+RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
+    Fault.MISSING_VM: (Resolution.RECREATE_VM, Resolution.IGNORE),
+    Fault.UNRESPONSIVE_AGENT: (Resolution.RECREATE_VM, Resolution.REBOOT_VM, Resolution.IGNORE),
+    Fault.UNMOUNTED_DISK: (Resolution.REATTACH_DISK, Resolution.IGNORE),
+    Fault.JOBS_DOWN: (Resolution.RESTART_JOBS, Resolution.IGNORE),
+    Fault.MISSING_DISK: (Resolution.IGNORE, Resolution.DELETE_DISK_REFERENCE),
+    Fault.UNACKNOWLEDGED_VM: (Resolution.IGNORE,),
+}
+"""What may be done about each fault. The first is the automatic choice, which never gives up a disk."""
+
+Choose = Callable[[Finding], Resolution]
+
+
+def automatic(finding: Finding) -> Resolution:
+    return RESOLUTIONS[finding.fault][0]
+
+
+def scan(workspace: Workspace, deployment: str) -> list[Finding]:
+    """The faults of a deployment and of those nested in it. It takes no lock and changes nothing."""
+    tree = _tree(workspace, deployment)
+    with cloud_session(workspace) as session:
+        return [*session.run(examine(session, tree)), *_unacknowledged(workspace, deployment)]
+
+
+def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Choose) -> dict[Finding, Resolution]:
+    """Look under the lock, so that nothing comes back which an operator has stopped or deleted meanwhile."""
+    _tree(workspace, deployment)
+    with operating(workspace, operator, deployment, "scan and fix") as operation:
+        session = operation.session
+        with operation.task.step("Scanning", deployment):
+            findings = session.run(examine(session, _tree(workspace, deployment)))
+        chosen = {finding: choose(finding) for finding in [*findings, *_unacknowledged(workspace, deployment)]}
+        # An instance whose disk is gone is not started without it, unless the operator gives the disk up.
+        diskless = {
+            f.instance_id for f, how in chosen.items() if (f.fault, how) == (Fault.MISSING_DISK, Resolution.IGNORE)
+        }
+        chosen = {f: Resolution.IGNORE if f.instance_id in diskless else how for f, how in chosen.items()}
+        _reboot(operation, [finding for finding, how in chosen.items() if how is Resolution.REBOOT_VM])
+        to_mend = [f for f, how in chosen.items() if how not in (Resolution.IGNORE, Resolution.REBOOT_VM)]
+        for name in dict.fromkeys(finding.deployment for finding in to_mend):
+            damage = damage_of(finding for finding in to_mend if finding.deployment == name)
+            with drafting_state(workspace, name) as draft:
+                operation.carry_out(draft, Request(Verb.REPAIR, converge=False, damage=damage), ask=False)
+        operation.task.result = (
+            f"{len(chosen)} found, {sum(how is not Resolution.IGNORE for how in chosen.values())} resolved"
+        )
+    return chosen
+
+
+def attach_disk(workspace: Workspace, operator: Operator, deployment: str, target: str, disk_cid: str) -> Result:
+    """Make an orphaned disk an instance's store. Running jobs are stopped for it, and the disk it had is orphaned."""
+    chosen = select(workspace.store.deployments.get(deployment).instances, target)
+    if len(chosen) != 1:
+        raise DirectorError(
+            Code.AttachDiskErrorUnknownInstance, f"{target!r} is not one instance", "name it as GROUP/INDEX"
+        )
+    request = Request(Verb.REPAIR, f"{chosen[0].group}/{chosen[0].id}", converge=False, attach={chosen[0].id: disk_cid})
+    with (
+        operating(workspace, operator, deployment, f"attach disk {disk_cid} to {target}") as operation,
+        drafting_state(workspace, deployment) as draft,
+    ):
+        return operation.carry_out(draft, request)
+
+
+def delete_vm(workspace: Workspace, operator: Operator, deployment: str | None, vm_id: str) -> None:
+    """Delete a VM without asking its agent, by its cloud id or its agent id. Its instance and disk stay.
+
+    For a VM that a CPI never acknowledged, this is the operator's word that it is gone, and frees its address.
+    """
+    states = workspace.store.deployments.all().values()
+    owner = next((s.name for s in states if deployment in (None, s.name) and _find_vm(s, vm_id)), None)
+    if owner is None:
+        raise DirectorError(Code.InstanceVmMissing, f"there is no VM {vm_id!r}", "run 'director vms' to see them")
+    with operating(workspace, operator, owner, f"delete vm {vm_id}") as operation:
+        operation.lock()
+        stored = workspace.store.deployments.get(owner)
+        if vm := _find_vm(stored, vm_id):
+            delete_vms(operation, stored, [vm])
+
+
+def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm]) -> None:
+    """The intent is stored first, as the VMs' becoming leftovers, which any later run would delete."""
+    doomed = {vm.agent_id for vm in vms}
+    names = {vm.agent_id: i.name for i in stored.instances for vm in (i.vm, i.next_vm) if vm}
+    names |= {loose.vm.agent_id: loose.instance for loose in stored.loose_vms if loose.instance}
+    instances = [without_vm(i) if i.vm and i.vm.agent_id in doomed else i for i in stored.instances]
+    instances = [replace(i, next_vm=None) if i.next_vm and i.next_vm.agent_id in doomed else i for i in instances]
+    kept = tuple(loose for loose in stored.loose_vms if loose.vm.agent_id not in doomed)
+    leftovers = tuple(LooseVm(vm, Looseness.LEFTOVER, names.get(vm.agent_id)) for vm in vms)
+    intent = DeploymentState(stored.record, tuple(instances), kept + leftovers)
+    rewrite(operation, stored, intent)
+
+    session = operation.session
+
+    async def delete(vm: Vm) -> None:
+        with operation.task.step("Deleting VM", vm.cid or vm.agent_id):
+            await session.destroy(stored.name, names.get(vm.agent_id), vm)
+
+    session.run(for_each(vms, delete))
+    rewrite(
+        operation, intent, replace(intent, loose_vms=kept), *(("delete", "vm", vm.cid or vm.agent_id) for vm in vms)
+    )
+
+
+def _find_vm(stored: DeploymentState, vm_id: str) -> Vm | None:
+    vms = [*(vm for i in stored.instances for vm in (i.vm, i.next_vm) if vm), *(loose.vm for loose in stored.loose_vms)]
+    return next((vm for vm in vms if vm_id in (vm.cid, vm.agent_id)), None)
+
+
+def _tree(workspace: Workspace, deployment: str) -> list[DeploymentState]:
+    """A deployment that is being deleted has nothing to mend."""
+    workspace.store.deployments.record(deployment)
+    states = workspace.store.deployments.snapshot(deployment).state.deployments.values()
+    return [state for state in states if not state.record.deleting]
+
+
+def _unacknowledged(workspace: Workspace, deployment: str) -> Iterable[Finding]:
+    state = workspace.store.deployments.snapshot(deployment).state
+    circumstances = Circumstances(can_find_vms=workspace.has_built_in_cloud)
+    for name, stored in settle_tree(deployment, state, Request(), circumstances, Findings()).items():
+        for loose in stored.loose_vms:
+            if loose.vm.status is VmStatus.CREATING and loose.why is Looseness.SUSPECT:
+                yield Finding(name, Fault.UNACKNOWLEDGED_VM, loose.instance or "compilation", None, loose.vm.agent_id)
+
+
+def _reboot(operation: Operation, findings: Sequence[Finding]) -> None:
+    session, deployments = operation.session, operation.workspace.store.deployments
+
+    async def reboot(finding: Finding) -> None:
+        vm = _find_vm(deployments.get(finding.deployment), str(finding.cid))
+        assert vm is not None
+        with operation.task.step("Rebooting VM", finding.instance):
+            await session.cloud.reboot_vm(str(vm.cid), session.context(finding.deployment, finding.instance, vm))
+            await session.agent(finding.deployment, finding.instance, vm).wait_until_it_answers(session.boot_seconds)
+
+    session.run(for_each(findings, reboot))

@@ -1,0 +1,122 @@
+"""A plan in a file. Anyone can read what it will do; its inputs, secrets among them, only its own director can.
+
+Planning is a function of its inputs, so `apply` plans them again, and goes on only if the result is the same.
+"""
+
+import base64
+import binascii
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from director.operations.drafts import ManifestDraft, Proposal, stamp_name
+from director.operations.inputs import Submission
+from director.workspace import Workspace
+from models.store import write_private
+from models.variables import StoredVariable
+from planners.codes import Code
+from planners.digests import digest
+from planners.documents import load
+from planners.errors import DirectorError, Location
+from planners.inputs import Loaded
+from planners.request import Request
+from planners.views.document import fingerprint, plan_document
+
+FORMAT = 1
+_KIND = "director plan"
+
+
+@dataclass(frozen=True)
+class SavedPlan:
+    manifest: str = field(repr=False)
+    given: Mapping[str, Any] = field(repr=False)
+    folder: str | None
+    cloud_config: str | None = field(repr=False)
+    variables: Mapping[str, Mapping[str, StoredVariable]] = field(repr=False)
+    request: Request
+    seed: str
+    signal_address: str | None
+    basis: Mapping[str, Any]
+    fingerprint: str
+    shown: str
+    """A digest of the file's readable part, which must not promise anything else."""
+
+    def submission(self) -> Submission:
+        config = Loaded(load(self.cloud_config, "cloud config"), self.cloud_config) if self.cloud_config else None
+        return replace(
+            Submission.of_text(self.manifest, "manifest", self.given), folder=self.folder, cloud_config=config
+        )
+
+    def refuse_if_deployment_moved(self, workspace: Workspace, deployment: str) -> None:
+        """Asked first, because after such a change the inputs may not even plan."""
+        if workspace.store.deployments.stamps().get(deployment) != self.basis[stamp_name(deployment)]:
+            raise _stale(f"{stamp_name(deployment)} has changed")
+
+    def refuse_another(self, proposal: Proposal) -> None:
+        for what, then in self.basis.items():
+            if proposal.basis.get(what) != then:
+                raise _stale(f"{what} has changed")
+        if fingerprint(proposal.plan) != self.fingerprint:
+            raise _stale("an address, a release, a stemcell or a link that it depends on has changed")
+
+
+def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal: Proposal) -> None:
+    """The state is begun if it has not been, since the file needs its key."""
+    plan, submission = proposal.plan, draft.submission
+    shown = plan_document(plan)
+    saved = SavedPlan(
+        submission.text,
+        submission.given,
+        submission.folder,
+        submission.cloud_config.text if submission.cloud_config else None,
+        draft.library.book.settled,
+        plan.request,
+        draft.seed,
+        workspace.options.signal_address,
+        proposal.basis,
+        fingerprint(plan),
+        digest(shown),
+    )
+    sealed = base64.b64encode(workspace.begin().sealer.seal(saved)).decode()
+    try:
+        write_private(
+            file, json.dumps({"kind": _KIND, "format": FORMAT, "plan": shown, "sealed": sealed}, indent=1) + "\n"
+        )
+    except OSError as error:
+        cause = f"the plan cannot be written: {error.strerror}"
+        raise DirectorError(Code.FileUnreadable, cause, "name a file that you can write", Location(str(file))) from None
+    submission.save_variables()
+
+
+def read_plan(file: Path, workspace: Workspace) -> SavedPlan:
+    def refusal(cause: str, code: Code = Code.FileUnreadable) -> DirectorError:
+        return DirectorError(
+            code, cause, "make a new one with 'director plan MANIFEST --out FILE'", Location(str(file))
+        )
+
+    try:
+        content = json.loads(file.read_bytes())
+    except OSError as error:
+        raise refusal(f"cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict) or content.get("kind") != _KIND:
+        raise refusal("this is not a saved plan")
+    if content.get("format") != FORMAT:
+        raise refusal(
+            f"this plan has format {content.get('format')}, and this version reads {FORMAT}", Code.StateTooNew
+        )
+    sealer = workspace.store.sealer
+    try:
+        saved = sealer.open(base64.b64decode(str(content.get("sealed"))), SavedPlan)
+    except (DirectorError, binascii.Error, ValueError):
+        raise refusal("this plan is damaged, or was made for another state folder", Code.StateMoved) from None
+    if digest(content.get("plan")) != saved.shown:
+        raise refusal("this plan has been edited")
+    return saved
+
+
+def _stale(what: str) -> DirectorError:
+    return DirectorError(Code.StateMoved, f"the state has moved since this plan was made: {what}", "make a new plan")

@@ -1,0 +1,51 @@
+"""Uploads stemcells to the cloud."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from director.artifacts import open_stemcell
+from director.clouds.base import BUILT_IN_STEMCELL, Context
+from director.clouds.session import cloud_session
+from director.options import Operator
+from director.tasks.lease import leased
+from director.tasks.running import running_task
+from director.workspace import Workspace
+from models.artifacts import UploadedStemcell
+from planners.catalog import Stemcell
+from planners.codes import Code
+from planners.errors import DirectorError
+
+
+def available_stemcells(workspace: Workspace) -> list[UploadedStemcell]:
+    built_in = [UploadedStemcell(BUILT_IN_STEMCELL, BUILT_IN_STEMCELL.name)] if workspace.has_built_in_cloud else []
+    return [*workspace.store.artifacts.stemcells(), *built_in]
+
+
+def upload_stemcell(workspace: Workspace, operator: Operator, source: str, digest: str | None) -> Stemcell:
+    """To each CPI that takes its format and does not have it yet."""
+    with TemporaryDirectory(prefix="director-") as scratch:
+        opened = open_stemcell(source, Path(scratch), digest=digest)
+        stemcell = opened.stemcell
+        with (
+            running_task(workspace, operator, "create stemcell") as task,
+            leased(workspace.store, f"stemcell {stemcell}", task, workspace.options),
+            cloud_session(workspace, task) as session,
+        ):
+            store = workspace.store
+            has_it = {uploaded.cpi for uploaded in store.artifacts.stemcells() if uploaded.stemcell == stemcell}
+            cpis = session.run(session.wire.cloud.cpis_for(opened.formats))
+            if not cpis:
+                raise DirectorError(
+                    Code.StemcellNotSupported,
+                    f"no CPI takes the formats of stemcell {stemcell} ({', '.join(opened.formats)})",
+                    "upload a stemcell that was built for this cloud",
+                )
+            for cpi in (cpi for cpi in cpis if cpi not in has_it):
+                with task.step("Uploading stemcell", f"{stemcell}{f' to {cpi}' if cpi else ''}"):
+                    creating = session.cloud.create_stemcell(opened.image, opened.cloud_properties, Context(cpi=cpi))
+                    store.artifacts.add_stemcell(
+                        UploadedStemcell(stemcell, session.run(creating), opened.api_version, cpi)
+                    )
+                    store.events.add([task.event("create", "stemcell", str(stemcell))])
+            task.result = f"/stemcells/{stemcell}"
+    return stemcell

@@ -1,0 +1,56 @@
+"""The variables of one plan: stored ones, and new ones that stay in memory until the plan is reserved."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from director.credentials.resolution import resolve_variables
+from models.variables import SHARED_SCOPE, StoredVariable, Variables, scope_of
+from planners.documents import VariableDefinition
+
+Scopes = dict[str, dict[str, StoredVariable]]
+
+
+class VariableBook:
+    def __init__(self, settled: Mapping[str, Mapping[str, StoredVariable]]) -> None:
+        """`settled` has values to use whatever is stored, by scope: an earlier revision's, or a saved plan's."""
+        self.settled: Scopes = {scope: dict(values) for scope, values in settled.items()}
+        self._stemcells_changed = False
+        self._stored: Scopes = {}
+        self._awaiting: set[tuple[str, str]] = set()
+
+    def values(
+        self, store: Variables, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        known: dict[str, StoredVariable] = {}
+        for scope in (SHARED_SCOPE, deployment):
+            if scope not in self._stored:
+                self._stored[scope] = store.of(scope)
+            known |= self._stored[scope] | self.settled.setdefault(scope, {})
+        pending = [d for d in definitions if d.name not in self.settled[scope_of(d.name, deployment)]]
+        self._awaiting |= {(scope_of(d.name, deployment), d.name) for d in pending if d.waits_for_stemcell}
+        for name, value in resolve_variables(pending, known, given, stemcells_changed=self._stemcells_changed).items():
+            self.settled[scope_of(name, deployment)][name] = known[name] = value
+        readable = {definition.name for definition in definitions}.union(self._stored[SHARED_SCOPE])
+        return {name: variable.value for name, variable in known.items() if name in readable} | dict(given)
+
+    def of(self, deployment: str) -> dict[str, StoredVariable]:
+        return self._stored[SHARED_SCOPE] | self.settled[SHARED_SCOPE] | self.settled[deployment]
+
+    def rotate_for_new_stemcells(self) -> bool:
+        """Let the variables that wait for a change of stemcell be generated again. False if there are none."""
+        if self._stemcells_changed or not self._awaiting:
+            return False
+        self._stemcells_changed = True
+        for scope, name in self._awaiting:
+            self.settled[scope].pop(name, None)
+        return True
+
+    def drop_overtaken(self, store: Variables) -> None:
+        """Before planning again: a value that another run has stored meanwhile wins over one generated here."""
+        for scope, seen in self._stored.items():
+            if (stored := store.of(scope)) != seen:
+                self._stored[scope], self.settled[scope] = stored, {}
+
+    def store(self, store: Variables) -> None:
+        for scope, seen in self._stored.items():
+            store.put(scope, self.settled[scope], seen)

@@ -1,0 +1,45 @@
+"""What a running task reports."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class ProgressState(StrEnum):
+    STARTED = "started"
+    IN_PROGRESS = "in_progress"
+    FINISHED = "finished"
+    FAILED = "failed"
+    NOTE = "note"
+    """Something to tell the operator, in `detail`, that belongs to no step."""
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """One step, such as `subject` "web/0" of `stage` "Updating instance", which has `total` steps."""
+
+    task: int
+    time: float
+    state: ProgressState
+    stage: str = ""
+    subject: str = ""
+    index: int = 1
+    total: int = 1
+    detail: str = ""
+    """What a step in progress is doing, or why it failed."""
+
+    def as_event(self) -> dict[str, Any]:
+        """A line of a task's event log, in the form that the `bosh` CLI reads."""
+        if self.state is ProgressState.NOTE:
+            return {"time": int(self.time), "type": "warning", "message": self.detail}
+        event = {
+            "time": int(self.time),
+            "stage": self.stage,
+            "tags": [],
+            "total": self.total,
+            "task": self.subject,
+            "index": self.index,
+            "state": self.state.value,
+            "progress": 0 if self.state is ProgressState.STARTED else 100,
+        }
+        return event | {"data": {"error": self.detail}} if self.state is ProgressState.FAILED else event

@@ -1,0 +1,172 @@
+"""A task from its start to its final state, with its logs."""
+
+import getpass
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+import structlog
+
+from director.options import Operator
+from director.tasks.heartbeat import heartbeat
+from director.tasks.progress import Progress, ProgressState
+from director.workspace import Workspace
+from models.tasks import Event, TaskState
+from planners.codes import Code
+from planners.errors import DirectorError
+
+_CANCEL_POLL_SECONDS = 0.2
+
+
+def task_file(workspace: Workspace, task_id: int, kind: str) -> Path:
+    """`kind` is event, debug, cpi, result or timeline."""
+    return workspace.path / "tasks" / str(task_id) / kind
+
+
+def user_of(operator: Operator) -> str:
+    try:
+        return operator.name or getpass.getuser()
+    except (KeyError, OSError):
+        return str(os.getuid())
+
+
+def cancellation(task_id: int | None) -> DirectorError:
+    return DirectorError(
+        Code.TaskCancelled,
+        f"task {task_id} was cancelled; the work that was in flight has finished",
+        "run the same command again to go on from here",
+    )
+
+
+class RunningTask:
+    def __init__(self, workspace: Workspace, operator: Operator, task_id: int, files: ExitStack) -> None:
+        self.id = task_id
+        self.user = user_of(operator)
+        self.result = ""
+        self._workspace = workspace
+        self._operator = operator
+        self._cancel_requested = False
+        self._heeds_cancellation = True
+        self._renewed = time.time()
+        self.file("event").parent.mkdir(parents=True, exist_ok=True)
+        self._events, debug = (self._open(kind, files) for kind in ("event", "debug"))
+        processors: list[Any] = [structlog.processors.TimeStamper(), structlog.processors.JSONRenderer(default=str)]
+        self.log = structlog.BoundLogger(structlog.WriteLogger(debug), processors, {})
+
+    def file(self, kind: str) -> Path:
+        return task_file(self._workspace, self.id, kind)
+
+    def is_cancelled(self) -> bool:
+        return self._heeds_cancellation and (self._cancel_requested or self._operator.cancelled.is_set())
+
+    @contextmanager
+    def uncancellable(self) -> Iterator[None]:
+        """For tidying up, which a cancelled task must still do."""
+        self._heeds_cancellation = False
+        try:
+            yield
+        finally:
+            self._heeds_cancellation = True
+
+    def raise_if_cancelled(self) -> None:
+        if self.is_cancelled():
+            raise cancellation(self.id)
+
+    def report(self, progress: Progress) -> None:
+        if progress.state is not ProgressState.IN_PROGRESS:
+            self.write_event(progress.as_event())
+        self._operator.progress(progress)
+
+    def note(self, text: str) -> None:
+        self.report(Progress(self.id, time.time(), ProgressState.NOTE, detail=text))
+
+    @contextmanager
+    def step(self, stage: str, subject: str, index: int = 1, total: int = 1) -> Iterator[None]:
+        def report(state: ProgressState, detail: str = "") -> None:
+            self.report(Progress(self.id, time.time(), state, stage, subject, index, total, detail))
+
+        report(ProgressState.STARTED)
+        try:
+            yield
+        except Exception as error:
+            report(ProgressState.FAILED, explained(error).problems[0].cause.partition("\n")[0])
+            raise
+        report(ProgressState.FINISHED)
+
+    def event(self, action: str, object_type: str, name: str, **about: str | None) -> Event:
+        return Event(time.time(), self.user, action, object_type, name, self.id, **about)
+
+    def write_event(self, event: dict[str, Any]) -> None:
+        self._events.write(json.dumps(event) + "\n")
+
+    def beat(self) -> None:
+        tasks, lease = self._workspace.store.tasks, self._workspace.options.lease
+        if time.time() - self._renewed > lease / 5:
+            self._renewed = time.time()
+            tasks.keep_alive(self.id, lease)
+        self._cancel_requested |= tasks.get(self.id).state in (TaskState.CANCELLING, TaskState.CANCELLED)
+
+    def _open(self, kind: str, files: ExitStack) -> TextIO:
+        file = self.file(kind).open("a", encoding="utf-8", buffering=1)
+        files.callback(_close_quietly, file)
+        return file
+
+
+@contextmanager
+def running_task(
+    workspace: Workspace, operator: Operator, description: str, deployment: str | None = None
+) -> Iterator[RunningTask]:
+    store = workspace.begin()
+    task_id = operator.task or store.tasks.add(description, deployment, user_of(operator))
+    store.tasks.start(task_id, workspace.options.lease)
+    task = None
+    try:
+        with ExitStack() as files:
+            task = RunningTask(workspace, operator, task_id, files)
+            with heartbeat(_CANCEL_POLL_SECONDS, task.beat, store.database), _logging_failure(task):
+                task.log.info("task started", description=description, deployment=deployment)
+                operator.progress(
+                    Progress(task_id, time.time(), ProgressState.NOTE, detail=f"Task {task_id}: {description}")
+                )
+                yield task
+    except (Exception, KeyboardInterrupt) as error:
+        problem = explained(error)
+        state = TaskState.CANCELLED if problem.code == Code.TaskCancelled else TaskState.ERROR
+        with suppress(DirectorError):  # Without its database the task reads as interrupted, once this process ends.
+            store.tasks.end(task_id, state, problem.problems[0].cause.partition("\n")[0])
+        if isinstance(error, OSError):
+            raise problem from error
+        raise
+    store.tasks.end(task_id, TaskState.DONE, task.result)
+
+
+@contextmanager
+def _logging_failure(task: RunningTask) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        problem = explained(error)
+        with suppress(OSError):
+            task.log.error("task failed", error=str(problem))
+            task.write_event({"time": int(time.time()), "error": {"code": problem.code, "message": str(problem)}})
+        raise
+
+
+def explained(error: BaseException) -> DirectorError:
+    if isinstance(error, DirectorError):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return DirectorError(Code.TaskCancelled, "interrupted", "run the same command again to go on from here")
+    if isinstance(error, OSError):
+        cause = f"{error.filename or 'a file'} cannot be used: {error.strerror or error}"
+        return DirectorError(Code.StateUnusable, cause, "make room or correct it, then run the same command again")
+    return DirectorError(Code.DirectorError, f"internal error: {type(error).__name__}")
+
+
+def _close_quietly(file: TextIO) -> None:
+    with suppress(OSError):
+        file.close()

@@ -1,0 +1,155 @@
+"""An instance's persistent disks: made, mounted, migrated and orphaned. Nothing here deletes one."""
+
+import time
+from dataclasses import replace
+from uuid import uuid4
+
+from director.updater.rollout import Tracked, timestamp
+from planners.desired import DiskSpec
+from planners.digests import digest
+from planners.plan import DiskChange
+from planners.state import Attachment, Disk, Order, OrphanedDisk
+
+
+class Disks:
+    """A disk is marked `UNSURE` before it is touched. One found in that state is detached and then attached afresh."""
+
+    def __init__(self, instance: Tracked) -> None:
+        self._instance = instance
+        self._cloud = instance.rollout.cloud
+
+    async def settle(self, change: DiskChange, wanted: DiskSpec | None) -> None:
+        instance = self._instance
+        await self._find_unacknowledged()
+        spare = instance.record.next_disk
+        is_wanted = change in (DiskChange.CREATE, DiskChange.MIGRATE)
+        if spare and not (is_wanted and wanted and digest(vars(spare.spec)) == digest(vars(wanted))):
+            instance.note(next_disk=None, old_disks=(*instance.record.old_disks, spare))
+        elif spare:
+            await self._detach(spare)
+        await self._orphan_old()
+        if change is DiskChange.ORPHAN and (disk := instance.record.disk):
+            await self._detach(disk)
+            self._orphan(disk, held_data=True)
+            instance.note(disk=None)
+        if instance.record.vm:
+            await self.mount_store()
+        if is_wanted and wanted:
+            await self._replace_store(wanted)
+
+    async def mount_store(self) -> None:
+        if disk := self._instance.record.disk:
+            await self._mount(disk)
+
+    async def detach_all(self) -> None:
+        for disk in self._all():
+            await self._detach(disk)
+
+    async def orphan_all(self) -> None:
+        """For an instance that goes, once its VM has."""
+        await self._find_unacknowledged()
+        for disk in self._all():
+            self._orphan(disk, held_data=disk is self._instance.record.disk)
+
+    def _all(self) -> list[Disk]:
+        record = self._instance.record
+        return [disk for disk in (record.next_disk, *record.old_disks, record.disk) if disk and disk.cid]
+
+    async def _replace_store(self, wanted: DiskSpec) -> None:
+        """The old disk stays the store, in the records, until the new one has all its data."""
+        instance = self._instance
+        new = await self._mount(instance.record.next_disk or await self._create(wanted))
+        old = instance.record.disk
+        if old:
+            await instance.commit(disk=_unsure(old), next_disk=_unsure(new))
+            await instance.agent.ask("migrate_disk", old.cid, new.cid)
+        await instance.commit(
+            disk=new,
+            next_disk=None,
+            old_disks=(_unsure(old),) if old else (),
+            orders=instance.record.orders - {Order.RECREATE_DISK},
+        )
+        await self._orphan_old()
+
+    async def _create(self, spec: DiskSpec) -> Disk:
+        instance = self._instance
+        disk = Disk(str(uuid4()), spec, cpi=instance.vm.spec.cpi)
+        await instance.commit(next_disk=disk)
+        context = replace(instance.context, request_id=disk.id)
+        cid = await self._cloud.create_disk(spec.size_mb, spec.cloud_properties, str(instance.vm.cid), context)
+        instance.record_event("create", "disk", cid)
+        return self._note(replace(disk, cid=cid))
+
+    async def _find_unacknowledged(self) -> None:
+        instance = self._instance
+        disk = instance.record.next_disk
+        if disk and disk.cid is None:
+            cid = await self._cloud.find_disk(disk.id, instance.disk_context(disk))
+            instance.note(next_disk=replace(disk, cid=cid) if cid else None)
+
+    async def _mount(self, disk: Disk) -> Disk:
+        if disk.attachment is Attachment.MOUNTED:
+            return disk
+        instance, cid = self._instance, str(disk.cid)
+        await self._detach(disk)
+        await self._commit(_unsure(disk))
+        agent, record = instance.agent, instance.record
+        hint = await self._cloud.attach_disk(str(instance.vm.cid), cid, instance.context)
+        await agent.wait_until_it_answers(instance.rollout.session.boot_seconds)
+        await agent.ask("add_persistent_disk", cid, hint)
+        metadata = {
+            **instance.tags,
+            "director": instance.rollout.workspace.setting("name"),
+            "deployment": instance.deployment,
+            "instance_id": record.id,
+            "instance_index": str(record.index),
+            "instance_group": record.group,
+            "attached_at": timestamp(),
+        }
+        await self._cloud.set_disk_metadata(cid, metadata, instance.context)
+        await agent.wait_until_it_answers(instance.rollout.session.boot_seconds)
+        await agent.ask("mount_disk", cid)
+        return self._note(replace(disk, attachment=Attachment.MOUNTED))
+
+    async def _detach(self, disk: Disk) -> None:
+        if disk.attachment is Attachment.DETACHED:
+            return
+        instance = self._instance
+        await self._commit(_unsure(disk))
+        if disk.cid in await instance.agent.ask("list_disk"):
+            await instance.agent.ask("unmount_disk", disk.cid)
+        await instance.agent.ask("remove_persistent_disk", disk.cid)
+        await self._cloud.detach_disk(str(instance.vm.cid), str(disk.cid), instance.context)
+        self._note(replace(disk, attachment=Attachment.DETACHED))
+
+    async def _orphan_old(self) -> None:
+        for disk in self._instance.record.old_disks:
+            await self._detach(disk)
+            self._orphan(disk, held_data=False)
+            self._instance.note(old_disks=self._instance.record.old_disks[1:])
+
+    def _orphan(self, disk: Disk, held_data: bool) -> None:
+        instance, record = self._instance, self._instance.record
+        detached = replace(disk, attachment=Attachment.DETACHED)
+        origin = instance.deployment, record.group, record.index, record.id, record.az
+        instance.ledger.put_orphaned_disk(OrphanedDisk(detached, *origin, time.time(), held_data))
+        instance.record_event("orphan", "disk", str(disk.cid))
+
+    async def _commit(self, disk: Disk) -> None:
+        self._note(disk)
+        await self._instance.commit()
+
+    def _note(self, disk: Disk) -> Disk:
+        """Store a disk in whichever place the instance has it."""
+        record = self._instance.record
+        if record.disk and record.disk.id == disk.id:
+            self._instance.note(disk=disk)
+        elif record.next_disk and record.next_disk.id == disk.id:
+            self._instance.note(next_disk=disk)
+        else:
+            self._instance.note(old_disks=tuple(disk if old.id == disk.id else old for old in record.old_disks))
+        return disk
+
+
+def _unsure(disk: Disk) -> Disk:
+    return replace(disk, attachment=Attachment.UNSURE)

@@ -1,0 +1,119 @@
+"""Stops, installs, starts and watches the jobs of one instance, in BOSH's order of messages."""
+
+import asyncio
+import base64
+import hashlib
+import time
+from contextlib import suppress
+from typing import Any
+from uuid import uuid4
+
+from director.agents.client import pauses
+from director.agents.logs import log_tails
+from director.templates import job_archive_bytes
+from director.updater.messages import apply_spec
+from director.updater.rollout import Tracked
+from models.blob import Blob
+from planners.codes import Code
+from planners.errors import DirectorError
+from planners.plan import Action, Change, DiskChange, VmChange
+from planners.setups import with_assigned
+from planners.state import Jobs, Setup
+
+
+class JobControl:
+    def __init__(self, instance: Tracked, change: Change) -> None:
+        self._instance = instance
+        self._change = change
+        self._upload: tuple[Setup, Blob, str] | None = None
+
+    async def prepare(self) -> None:
+        """Let the agent fetch what it will need while the jobs still run."""
+        await self._instance.agent.ask("prepare", await self._upload_and_describe(self._setup()))
+
+    async def drain(self) -> None:
+        instance, change = self._instance, self._change
+        keeps_vm = change.vm in (VmChange.NONE, VmChange.CREATE)
+        goes = {
+            "VM": not keeps_vm,
+            "INSTANCE": change.action is Action.DELETE,
+            "DEPLOYMENT": instance.ledger.record.deleting,
+        }
+        env = {f"BOSH_{what}_NEXT_STATE": "delete" if deleted else "keep" for what, deleted in goes.items()}
+        await instance.agent.ask("run_script", "pre-stop", {"env": env})
+
+        kind = "update" if keeps_vm and change.starts and change.disk is DiskChange.NONE else "shutdown"
+        seconds = await instance.agent.ask("drain", kind, self._describe(change.setup) if change.setup else {})
+        # A negative answer asks to be called again after that time; any other is the last time to wait.
+        while seconds < 0:
+            await asyncio.sleep(-seconds)
+            seconds = await instance.agent.ask("drain", "status")
+        if seconds:
+            await asyncio.sleep(seconds)
+
+    async def stop(self) -> None:
+        await self._instance.agent.ask("stop")
+        await self._instance.agent.ask("run_script", "post-stop", {})
+
+    async def apply(self) -> None:
+        instance, setup = self._instance, self._setup()
+        await instance.commit(applied=setup, jobs=Jobs.UNSETTLED)
+        if self._change.vm is VmChange.NONE:
+            await instance.agent.ask("update_settings", {"trusted_certs": "", "disk_associations": []})
+        await instance.agent.ask("apply", await self._upload_and_describe(setup))
+
+    async def start(self) -> None:
+        await self._instance.agent.ask("run_script", "pre-start", {})
+        await self._instance.agent.ask("start")
+
+    async def watch(self, least_ms: int, most_ms: int) -> None:
+        agent = self._instance.agent
+        deadline = time.monotonic() + most_ms / 1000
+        if least_ms:
+            await asyncio.sleep(least_ms / 1000)
+        for pause in pauses():
+            state = await agent.ask("get_state")
+            if state.get("job_state") == "running":
+                break
+            if (left := deadline - time.monotonic()) <= 0:
+                raise await self._not_running(state, most_ms)
+            await asyncio.sleep(min(state.get("ready_in") or pause, left))
+        await agent.ask("run_script", "post-start", {})
+
+    def _setup(self) -> Setup:
+        instance = self._instance
+        assert self._change.setup is not None
+        if self._upload and self._upload[0].assigned == instance.vm.assigned:
+            return self._upload[0]
+        return with_assigned(instance.deployment, instance.record, self._change.setup, instance.rollout.renderer)
+
+    async def _upload_and_describe(self, setup: Setup) -> dict[str, Any]:
+        instance = self._instance
+        if self._upload is None or self._upload[0] is not setup:
+            jobs = zip(setup.software.jobs, setup.rendered, strict=True)
+            archive = job_archive_bytes({job.name: instance.rollout.files(instance.deployment, d) for job, d in jobs})
+            blob = Blob(str(uuid4()), hashlib.sha1(archive, usedforsecurity=False).hexdigest())
+            self._upload = setup, blob, base64.b64encode(archive).decode()
+        _, blob, payload = self._upload
+        await instance.agent.ask("upload_blob", {"blob_id": blob.id, "checksum": blob.digest, "payload": payload})
+        return self._describe(setup)
+
+    def _describe(self, setup: Setup) -> dict[str, Any]:
+        instance = self._instance
+        archive = self._upload[1] if self._upload else None
+        return apply_spec(instance.deployment, instance.record.id, setup, instance.rollout.compiled, archive)
+
+    async def _not_running(self, state: dict[str, Any], watched_ms: int) -> DirectorError:
+        instance = self._instance
+        failing = [process["name"] for process in state.get("processes") or () if process.get("state") != "running"]
+        cause = f"its jobs are not running after {watched_ms / 1000:g} s"
+        cause += f"; not running: {', '.join(failing)}" if failing else f"; they are {state.get('job_state')}"
+        with suppress(DirectorError):
+            tails = await log_tails(instance.agent, instance.rollout.workspace.blobs, failing)
+            cause += instance.rollout.session.wire.redact(tails)
+        return DirectorError(
+            Code.AgentJobNotRunning,
+            cause,
+            f"see all its logs with 'director -d {instance.deployment} logs {instance.record.name}', "
+            "correct the fault and deploy again; raise the watch time if the jobs are only slow",
+        )

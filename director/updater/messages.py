@@ -1,0 +1,64 @@
+"""The bodies of the larger messages to an agent."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from models.blob import Blob
+from planners.digests import digest
+from planners.links import DOMAIN
+from planners.specs import PackageRef
+from planners.state import Setup, Vm
+
+
+def network_settings(of: Vm | Setup) -> dict[str, Any]:
+    spec = of.spec if isinstance(of, Vm) else of.vm
+    return {
+        name: {**settings, "ip": of.ips[name]} if name in of.ips else {**settings, **of.assigned.get(name, {})}
+        for name, settings in spec.networks.items()
+    }
+
+
+def identity_spec(deployment: str, group: str, index: int, instance_id: str, vm: Vm) -> dict[str, Any]:
+    """What a new VM is told first. It has no `configuration_hash`, so the agent installs nothing."""
+    return {
+        "deployment": deployment,
+        "job": {"name": group},
+        "index": index,
+        "id": instance_id,
+        "networks": network_settings(vm),
+    }
+
+
+def package_version(package: PackageRef) -> str:
+    """`FINGERPRINT.BUILD`. The build number comes from the dependencies, so that it changes when they do."""
+    return f"{package.fingerprint}.{int(package.key[:6], 16)}"
+
+
+def package_spec(package: PackageRef, blob: Blob) -> dict[str, str]:
+    return {"name": package.name, "version": package_version(package), "sha1": blob.digest, "blobstore_id": blob.id}
+
+
+def apply_spec(
+    deployment: str, instance_id: str, setup: Setup, compiled: Mapping[PackageRef, Blob], archive: Blob | None
+) -> dict[str, Any]:
+    """Job properties and links never reach the agent; only their rendered files do, in `archive`."""
+    software = setup.software
+    index, _, az = setup.seat
+    templates = [{"name": job.name, "version": job.spec.fingerprint} for job in software.jobs]
+    first = {"template": templates[0]["name"], "version": templates[0]["version"]} if templates else {}
+    spec = {
+        "deployment": deployment,
+        "name": software.group,
+        "index": index,
+        "id": instance_id,
+        "az": az,
+        "job": {"name": software.group, "templates": templates, **first},
+        "networks": network_settings(setup),
+        "packages": {package.name: package_spec(package, compiled[package]) for package in software.packages},
+        "dns_domain_name": DOMAIN,
+        "persistent_disk": setup.disk.size_mb if setup.disk else 0,
+        "configuration_hash": digest(setup.rendered),
+    }
+    if archive:
+        spec["rendered_templates_archive"] = {"blobstore_id": archive.id, "sha1": archive.digest}
+    return spec

@@ -1,0 +1,124 @@
+"""Tells the operator what became of a run: what failed, what was skipped and what is done."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from director.scheduler import Node
+from director.tasks.running import cancellation, explained
+from director.updater.waits import AbandonedError
+from planners.errors import DirectorError, Problem
+from planners.plan import Action, Change, Plan, Step, StepKind
+
+_STAGES = {
+    StepKind.CLEAN_UP: "Deleting unused VM",
+    StepKind.COMPILE: "Compiling package",
+    StepKind.CREATE_VM: "Creating VM",
+    StepKind.UPDATE: "Updating instance",
+    StepKind.WAIT: "Waiting for",
+    StepKind.POST_DEPLOY: "Running post-deploy",
+}
+_NOUNS = {
+    StepKind.CLEAN_UP: "VM ",
+    StepKind.COMPILE: "package ",
+    StepKind.WAIT: "wait condition ",
+    StepKind.END_COMPILATION: "compilation",
+}
+_MOST_PROBLEMS = 10
+
+
+class RunFailedError(DirectorError):
+    summary: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "\n".join([super().__str__(), *self.summary])
+
+
+def stage_of(step: Step) -> str:
+    """Empty for the steps that an operator need not hear of."""
+    if isinstance(step.subject, Change) and step.subject.action is Action.DELETE:
+        return "Deleting instance"
+    return _STAGES.get(step.kind, "")
+
+
+def subject_of(plan: Plan, step: Step) -> str:
+    nested = step.deployment != plan.deployment and step.kind is not StepKind.POST_DEPLOY
+    return f"{f'{step.deployment}: ' if nested else ''}{step.label}{' (canary)' if step.canary else ''}"
+
+
+def failure_of(plan: Plan, nodes: Sequence[Node], task_id: int) -> DirectorError:
+    problems: list[Problem] = []
+    for step, node in sorted(zip(plan.graph.steps, nodes, strict=True), key=lambda pair: pair[1].ended or 0):
+        if isinstance(node.error, DirectorError | OSError):
+            problems += explained(node.error).about(_path_to(plan, step)).problems
+        elif node.error and not isinstance(node.error, AbandonedError):
+            raise node.error
+    error = RunFailedError.of(problems[:_MOST_PROBLEMS] or cancellation(task_id).problems)
+    error.summary = tuple(_summary(plan, nodes))
+    return error
+
+
+def _path_to(plan: Plan, step: Step) -> str:
+    parents = {part.deployment: part.record.parent for part in plan.root.walk()}
+    path = [step.deployment]
+    while path[0] != plan.deployment:
+        path.insert(0, str(parents[path[0]]))
+    own = "" if step.kind in (StepKind.POST_DEPLOY, StepKind.FINISH) else _NOUNS.get(step.kind, "") + step.label
+    own = f"canary {own}" if step.canary else own
+    return " > ".join(filter(None, [*(path if len(path) > 1 or not own else ()), own]))
+
+
+def _summary(plan: Plan, nodes: Sequence[Node]) -> Iterator[str]:
+    outcomes: dict[str, Counter[str]] = {"failed": Counter(), "skipped": Counter(), "done": Counter()}
+    totals: Counter[str] = Counter()
+    for step, node in zip(plan.graph.steps, nodes, strict=True):
+        failed = node.error is not None and not isinstance(node.error, AbandonedError)
+        if stage_of(step) and (step.kind is not StepKind.CREATE_VM or failed):
+            totals[name := _unit_of(plan, step)] += 1
+            outcomes["done" if node.succeeded else "failed" if failed else "skipped"][name] += 1
+    for outcome, counts in outcomes.items():
+        parts = [
+            name if count == totals[name] else f"{name} ({count} of {totals[name]})" for name, count in counts.items()
+        ]
+        if parts:
+            yield f"{outcome}: {', '.join(parts)}"
+
+
+def _unit_of(plan: Plan, step: Step) -> str:
+    match step.kind, step.subject:
+        case StepKind.CREATE_VM, Change() as change:
+            name = f"the VM of {change.name}"
+        case _, Change() as change:
+            name = change.group
+        case StepKind.COMPILE, _:
+            name = "packages"
+        case StepKind.POST_DEPLOY, _:
+            name = "post-deploy"
+        case _:
+            name = _NOUNS[step.kind] + step.label
+    return name if step.deployment == plan.deployment else f"{step.deployment}: {name}"
+
+
+def write_timeline(path: Path, plan: Plan, nodes: Sequence[Node]) -> None:
+    """A JSON list of the steps that ran: `stage`, `subject`, `unit`, `start`, `end`, `failed` and `critical`."""
+    ran = [position for position, node in enumerate(nodes) if node.ended is not None]
+    critical = set()
+    position = max(ran, key=lambda position: nodes[position].ended or 0, default=None)
+    while position is not None:
+        critical.add(position)
+        position = nodes[position].released_by
+    entries = [
+        {
+            "stage": stage,
+            "subject": subject_of(plan, step),
+            "unit": _unit_of(plan, step) if step.kind is not StepKind.CREATE_VM else "VMs",
+            "start": node.started,
+            "end": node.ended,
+            "failed": node.error is not None,
+            "critical": position in critical,
+        }
+        for position, step, node in ((position, plan.graph.steps[position], nodes[position]) for position in ran)
+        if (stage := stage_of(step))
+    ]
+    path.write_text(json.dumps(entries))

@@ -1,0 +1,135 @@
+"""What all the steps of one run share."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from director.agents.client import Agent
+from director.clouds.base import BUILT_IN_STEMCELL, Context
+from director.clouds.session import Session
+from director.tasks.running import RunningTask
+from director.templates import TemplateRenderer
+from director.updater.journal import Journal
+from director.workspace import Workspace
+from models.blob import Blob
+from models.ledger import DeploymentLedger
+from models.tasks import Event
+from planners.catalog import Stemcell
+from planners.codes import Code
+from planners.errors import DirectorError
+from planners.plan import Plan
+from planners.specs import PackageRef
+from planners.state import Disk, Instance, Vm
+
+
+class Rollout:
+    def __init__(
+        self,
+        plan: Plan,
+        workspace: Workspace,
+        session: Session,
+        task: RunningTask,
+        journal: Journal,
+        renderer: TemplateRenderer,
+    ) -> None:
+        self.plan = plan
+        self.workspace = workspace
+        self.store = workspace.store
+        self.session = session
+        self.cloud = session.cloud
+        self.task = task
+        self.journal = journal
+        self.renderer = renderer
+        self._events: list[Event] = []
+
+    def ledger(self, deployment: str) -> DeploymentLedger:
+        return self.journal.ledger.deployments[deployment]
+
+    @cached_property
+    def compiled(self) -> dict[PackageRef, Blob]:
+        return self.store.artifacts.compiled()
+
+    def stemcell_cid(self, stemcell: Stemcell, cpi: str | None) -> str:
+        cid = self._stemcell_cids.get((stemcell, cpi))
+        if cid is None and stemcell != BUILT_IN_STEMCELL:
+            raise DirectorError(
+                Code.StemcellNotFound,
+                f"stemcell {stemcell} has not been uploaded{f' to CPI {cpi!r}' if cpi else ''}",
+                "upload it with 'director upload-stemcell'",
+            )
+        return cid or stemcell.name
+
+    def files(self, deployment: str, digest: str) -> Mapping[str, str]:
+        if digest not in self.renderer.files:
+            self.renderer.files[digest] = self.store.deployments.rendered_files(deployment, digest)
+        return self.renderer.files[digest]
+
+    def record_event(self, action: str, object_type: str, name: str, **about: str | None) -> None:
+        """It is stored with the next commit."""
+        if not self._events:
+            self.journal.ledger.also(self._store_events)
+        self._events.append(self.task.event(action, object_type, name, **about))
+
+    def _store_events(self) -> None:
+        events, self._events = self._events, []
+        self.store.events.add(events)
+
+    @cached_property
+    def _stemcell_cids(self) -> dict[tuple[Stemcell, str | None], str]:
+        return {(uploaded.stemcell, uploaded.cpi): uploaded.cid for uploaded in self.store.artifacts.stemcells()}
+
+
+class Tracked:
+    """An instance that a step is working on. `record` is always what the ledger has."""
+
+    def __init__(self, rollout: Rollout, deployment: str, instance_id: str) -> None:
+        self.rollout = rollout
+        self.deployment = deployment
+        self.ledger = rollout.ledger(deployment)
+        self.record = self.ledger.instances[instance_id]
+
+    @property
+    def vm(self) -> Vm:
+        assert self.record.vm is not None, "the plan gives an instance a VM before anything needs one"
+        return self.record.vm
+
+    @property
+    def agent(self) -> Agent:
+        return self.rollout.session.agent(self.deployment, self.record.name, self.vm)
+
+    @property
+    def context(self) -> Context:
+        return self.rollout.session.context(self.deployment, self.record.name, self.vm)
+
+    def disk_context(self, disk: Disk) -> Context:
+        """For a call that needs no VM."""
+        return Context(self.deployment, self.record.name, cpi=disk.cpi)
+
+    @property
+    def tags(self) -> Mapping[str, str]:
+        group = self.ledger.record.groups.get(self.record.group)
+        return group.tags if group else {}
+
+    def put(self, record: Instance) -> None:
+        """For a result, which a rerun could find out again: it is stored soon, and before any later intent."""
+        self.record = record
+        self.ledger.put_instance(record.id, record)
+        self.rollout.journal.soon()
+
+    def note(self, **changes: Any) -> None:
+        self.put(replace(self.record, **changes))
+
+    async def commit(self, **changes: Any) -> None:
+        """For an intent, which must be on disk before the call that it announces."""
+        self.note(**changes)
+        await self.rollout.journal.commit()
+
+    def record_event(self, action: str, object_type: str, name: str, error: str | None = None) -> None:
+        instance = f"{self.record.group}/{self.record.id}"
+        self.rollout.record_event(action, object_type, name, deployment=self.deployment, instance=instance, error=error)
+
+
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())

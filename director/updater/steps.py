@@ -1,0 +1,143 @@
+"""Runs the graph of a plan, giving each kind of step to the part that does it."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from director.clouds.session import for_each
+from director.scheduler import Node, Scheduler
+from director.tasks.progress import Progress, ProgressState
+from director.updater.compilation import CompilationPool
+from director.updater.instance import InstanceUpdate, create_vm
+from director.updater.report import failure_of, stage_of, subject_of, write_timeline
+from director.updater.rollout import Rollout, Tracked
+from director.updater.vms import delete_loose_vm
+from director.updater.waits import Waits
+from models.revisions import RevisionStatus
+from planners.errors import DirectorError
+from planners.plan import Build, Change, Step, StepKind, Wait
+from planners.recovery import after_failure
+from planners.state import Instance, Jobs, LooseVm
+
+_CALL_THE_CLOUD = (StepKind.CLEAN_UP, StepKind.CREATE_VM, StepKind.UPDATE)
+
+
+class GraphRun:
+    def __init__(self, rollout: Rollout) -> None:
+        self._rollout = rollout
+        graph = rollout.plan.graph
+        self._steps = graph.steps
+        self._parts = {part.deployment: part for part in rollout.plan.root.walk()}
+        self._unfinished = set(self._parts)
+        # Steps that would only queue for the cloud wait unstarted instead, so that a failure can still spare them.
+        cloud_limit = len(graph.limits)
+        self._nodes = [
+            Node(step.needs, cloud_limit if step.limit is None and step.kind in _CALL_THE_CLOUD else step.limit)
+            for step in graph.steps
+        ]
+        limits = [*graph.limits, rollout.workspace.options.max_cloud_calls]
+        self._scheduler = Scheduler(self._nodes, limits, self._perform, rollout.task.is_cancelled)
+        self._pool = CompilationPool(rollout)
+        self._waits = Waits(rollout, lambda: self._scheduler.is_halting)
+        self._totals = Counter(map(stage_of, graph.steps))
+        self._begun: Counter[str] = Counter()
+
+    async def run(self) -> None:
+        rollout = self._rollout
+        await self._scheduler.run()
+        with suppress(OSError):
+            write_timeline(rollout.task.file("timeline"), rollout.plan, self._nodes)
+        if self._unfinished:
+            with suppress(DirectorError):  # What cannot be tidied now stays recorded, and the next run does it.
+                await self._pool.close()
+            with suppress(DirectorError):
+                await self._record_failure()
+            raise failure_of(rollout.plan, self._nodes, rollout.task.id)
+
+    async def _perform(self, position: int) -> None:
+        step = self._steps[position]
+        stage = stage_of(step)
+        if not stage:
+            return await self._do(step, lambda detail: None)
+        task, subject = self._rollout.task, subject_of(self._rollout.plan, step)
+        self._begun[stage] += 1
+        numbers = self._begun[stage], self._totals[stage]
+
+        def saying(detail: str) -> None:
+            task.report(Progress(task.id, time.time(), ProgressState.IN_PROGRESS, stage, subject, *numbers, detail))
+
+        with task.step(stage, subject, *numbers):
+            return await self._do(step, saying)
+
+    async def _do(self, step: Step, saying: Callable[[str], None]) -> None:
+        rollout, deployment = self._rollout, step.deployment
+        match step.kind, step.subject:
+            case StepKind.UPDATE, Change() as change:
+                await InstanceUpdate(Tracked(rollout, deployment, change.instance.id), change, step.watch_ms).run(
+                    saying
+                )
+            case StepKind.CREATE_VM, Change() as change:
+                await create_vm(Tracked(rollout, deployment, change.instance.id), change)
+            case StepKind.CLEAN_UP, LooseVm() as loose:
+                await delete_loose_vm(rollout, deployment, loose)
+            case StepKind.COMPILE, Build() as build:
+                await self._pool.compile(build)
+            case StepKind.END_COMPILATION, _:
+                await self._pool.close()
+            case StepKind.ARM, Wait() as wait:
+                await self._waits.arm(deployment, wait)
+            case StepKind.WAIT, Wait() as wait:
+                await self._waits.wait(deployment, wait, saying)
+            case StepKind.POST_DEPLOY, _:
+                await self._post_deploy(deployment)
+            case StepKind.FINISH, _:
+                await self._finish(deployment)
+
+    async def _post_deploy(self, deployment: str) -> None:
+        async def run_on(instance: Instance) -> None:
+            try:
+                await Tracked(self._rollout, deployment, instance.id).agent.ask("run_script", "post-deploy", {})
+            except DirectorError as error:
+                raise error.about(instance.name) from None
+
+        instances = self._rollout.ledger(deployment).instances.values()
+        await for_each([i for i in instances if i.vm and i.jobs is Jobs.RUNNING and not i.ignored], run_on)
+
+    async def _finish(self, deployment: str) -> None:
+        rollout, outcome = self._rollout, self._parts[deployment].outcome
+        ledger, store = rollout.ledger(deployment), rollout.store
+        ledger.put_state(replace(ledger.state, record=outcome) if outcome else None)
+
+        def close_the_books() -> None:
+            store.signals.keep_only(deployment, outcome.conditions if outcome else ())
+            store.revisions.end(deployment, RevisionStatus.SUCCEEDED, rollout.task.id)
+            if outcome is None:
+                store.revisions.record_deletion(deployment, rollout.task.id)
+
+        rollout.journal.ledger.also(close_the_books)
+        rollout.record_event(self._action_on(deployment), "deployment", deployment, deployment=deployment)
+        await rollout.journal.commit()
+        self._unfinished.remove(deployment)
+
+    async def _record_failure(self) -> None:
+        rollout = self._rollout
+
+        def close_the_books() -> None:
+            for deployment in self._unfinished:
+                rollout.store.revisions.end(deployment, RevisionStatus.FAILED, rollout.task.id)
+
+        ledgers = [rollout.ledger(deployment) for deployment in reversed(self._parts)]
+        for ledger in (ledger for ledger in ledgers if ledger.name in self._unfinished):
+            has_children = any(other.exists and other.record.parent == ledger.name for other in ledgers)
+            ledger.put_state(after_failure(ledger.state, rollout.plan.request, has_children))
+            action = self._action_on(ledger.name)
+            rollout.record_event(action, "deployment", ledger.name, deployment=ledger.name, error="did not finish")
+        rollout.journal.ledger.also(close_the_books)
+        await rollout.journal.commit()
+
+    def _action_on(self, deployment: str) -> str:
+        if self._parts[deployment].outcome is None:
+            return "delete"
+        return "update" if deployment in self._rollout.plan.before.deployments else "create"

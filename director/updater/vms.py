@@ -1,0 +1,165 @@
+"""Makes and destroys VMs, for instances and for compilation."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import uuid4
+
+from director.clouds.client import TIMEOUT, CloudCallError
+from director.updater.messages import identity_spec, network_settings
+from director.updater.rollout import Rollout, timestamp
+from planners.codes import Code
+from planners.errors import DirectorError, Problem
+from planners.manifests import canonical_name
+from planners.specs import VmSpec
+from planners.state import Ips, LooseVm, Vm, VmStatus
+
+Keep = Callable[[Vm | None], Awaitable[None]]
+"""Commits a VM's record, or with None its end."""
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    """Who a VM is for."""
+
+    deployment: str
+    group: str
+    index: int
+    id: str
+    name: str | None
+    """`GROUP/INDEX`; None for compilation."""
+    tags: Mapping[str, str]
+
+
+class VmMaker:
+    """A VM is recorded before the cloud is asked for it, and is `READY` only once its agent is set up."""
+
+    def __init__(self, rollout: Rollout, owner: Owner, keep: Keep) -> None:
+        self._rollout = rollout
+        self._owner = owner
+        self._keep = keep
+
+    async def make(
+        self,
+        spec: VmSpec,
+        ips: Ips,
+        disk_cids: Sequence[str] = (),
+        once_it_answers: Callable[[], Awaitable[None]] | None = None,
+    ) -> Vm:
+        stemcell_cid = self._rollout.stemcell_cid(spec.stemcell, spec.cpi)
+        vm = Vm(str(uuid4()), spec, ips, VmStatus.CREATING, created_at=time.time())
+        properties = await self._cloud_properties(vm)
+        await self._keep(vm)
+        vm = await self._create(vm, stemcell_cid, properties, disk_cids)
+        await self._keep(vm)
+        try:
+            vm = await self._boot(vm, once_it_answers)
+        except DirectorError:
+            with suppress(DirectorError):
+                await destroy(self._rollout, self._owner.deployment, self._owner.name, vm)
+                await self._keep(None)
+            raise
+        await self._keep(vm)
+        return vm
+
+    async def _cloud_properties(self, vm: Vm) -> Mapping[str, Any]:
+        spec = vm.spec
+        if spec.resources is None:
+            return spec.cloud_properties
+        context = self._rollout.session.context(self._owner.deployment, self._owner.name, vm)
+        derived = await self._rollout.cloud.vm_properties(spec.resources, context)
+        return {**spec.cloud_properties, **derived, **{key: spec.cloud_properties[key] for key in spec.extension_keys}}
+
+    async def _create(self, vm: Vm, stemcell_cid: str, properties: Mapping[str, Any], disk_cids: Sequence[str]) -> Vm:
+        rollout, owner = self._rollout, self._owner
+        try:
+            env = self._env(vm.spec, await rollout.session.wire.cloud.admit(vm.agent_id))
+        except DirectorError:
+            await self._keep(None)
+            raise
+        arguments = [vm.agent_id, stemcell_cid, properties, network_settings(vm), list(disk_cids), env]
+        try:
+            cid, networks = await rollout.cloud.create_vm(
+                arguments, rollout.session.context(owner.deployment, owner.name, vm)
+            )
+        except CloudCallError as error:
+            await self._after_failed_creation(vm, error)
+            raise
+        rollout.record_event("create", "vm", cid, deployment=owner.deployment, instance=f"{owner.group}/{owner.id}")
+        return replace(vm, cid=cid, status=VmStatus.BOOTING, assigned=_assigned(vm.spec, networks))
+
+    async def _after_failed_creation(self, vm: Vm, error: CloudCallError) -> None:
+        """The record, and with it the address, goes only when it is certain that no VM is left."""
+        rollout, owner = self._rollout, self._owner
+        if rollout.workspace.has_built_in_cloud:
+            if error.type != TIMEOUT:
+                with suppress(DirectorError):
+                    await destroy(rollout, owner.deployment, owner.name, vm)
+                    await self._keep(None)
+                    return
+            fix = "the next run looks for it and deletes it"
+        elif error.ok_to_retry:
+            await rollout.session.wire.cloud.dismiss(vm.agent_id)
+            await self._keep(None)
+            return
+        else:
+            fix = f"delete it in the cloud if it is there, then run 'director -d {owner.deployment} delete-vm {vm.agent_id}'"
+        held = f", so {', '.join(vm.ips.values())} is held back" if vm.ips else ""
+        error.problems += (Problem(Code.CloudFailed, f"a VM with agent id {vm.agent_id} may exist{held}", fix),)
+
+    async def _boot(self, vm: Vm, once_it_answers: Callable[[], Awaitable[None]] | None) -> Vm:
+        rollout, owner = self._rollout, self._owner
+        agent = rollout.session.agent(owner.deployment, owner.name, vm)
+        await self.label(vm)
+        await agent.wait_until_it_answers(rollout.session.boot_seconds)
+        if once_it_answers:
+            await once_it_answers()
+        await agent.ask("update_settings", {"trusted_certs": "", "disk_associations": []})
+        await agent.ask("apply", identity_spec(owner.deployment, owner.group, owner.index, owner.id, vm))
+        reported = _assigned(vm.spec, (await agent.ask("get_state")).get("networks") or {})
+        return replace(vm, status=VmStatus.READY, assigned={**vm.assigned, **reported})
+
+    async def label(self, vm: Vm, **more: str) -> None:
+        owner = self._owner
+        metadata = {
+            **owner.tags,
+            "director": self._rollout.workspace.setting("name"),
+            "deployment": owner.deployment,
+            "id": owner.id,
+            "job": owner.group,
+            "instance_group": owner.group,
+            "index": str(owner.index),
+            "name": f"{owner.group}/{owner.id}",
+            "created_at": timestamp(),
+            **more,
+        }
+        context = self._rollout.session.context(owner.deployment, owner.name, vm)
+        await self._rollout.cloud.set_vm_metadata(str(vm.cid), metadata, context)
+
+    def _env(self, spec: VmSpec, for_agent: Mapping[str, Any]) -> dict[str, Any]:
+        owner = self._owner
+        names = self._rollout.workspace.setting("name"), owner.deployment, owner.group
+        groups = [*names, *("-".join(part) for part in (names[:2], names[1:], names))]
+        bosh = {**(spec.env.get("bosh") or {}), **for_agent, "group": canonical_name(groups[-1]), "groups": groups}
+        return {**spec.env, "bosh": bosh | ({"tags": owner.tags} if owner.tags else {})}
+
+
+def _assigned(spec: VmSpec, networks: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+    return {
+        name: {key: networks[name][key] for key in ("ip", "netmask", "gateway") if networks[name].get(key)}
+        for name in spec.dynamic_networks
+        if (networks.get(name) or {}).get("ip")
+    }
+
+
+async def destroy(rollout: Rollout, deployment: str, instance: str | None, vm: Vm) -> None:
+    if cid := await rollout.session.destroy(deployment, instance, vm):
+        rollout.record_event("delete", "vm", cid, deployment=deployment)
+
+
+async def delete_loose_vm(rollout: Rollout, deployment: str, loose: LooseVm) -> None:
+    await destroy(rollout, deployment, loose.instance, loose.vm)
+    rollout.ledger(deployment).put_loose_vm(loose.vm.agent_id, None)
+    await rollout.journal.commit()

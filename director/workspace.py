@@ -1,0 +1,90 @@
+"""A state folder and its database, opened at first use."""
+
+import os
+import random
+from copy import copy
+from pathlib import Path
+from uuid import uuid4
+
+from director.blobs import BlobFolder
+from director.options import Options
+from models.store import StateFolder, Store
+from planners.codes import Code
+from planners.errors import DirectorError
+
+BUILT_IN_CLOUDS = ("local", "sim")
+_SIGNAL_PORTS = range(20000, 30000)
+"""Below those that the kernel hands out by itself."""
+
+
+class Workspace:
+    """Until `begin` is called a state that does not exist reads as an empty one, and nothing is written."""
+
+    def __init__(self, path: Path, database: str | None, cloud: str | None, options: Options) -> None:
+        self.folder = StateFolder(path.absolute(), database)
+        self.path = self.folder.path
+        self.options = options
+        self.blobs = BlobFolder(self.path / "blobs")
+        self._wanted_cloud = cloud if cloud is None or cloud in BUILT_IN_CLOUDS else str(Path(cloud).absolute())
+        self._store: Store | None = None
+        self._settings: dict[str, str] = {}
+
+    @property
+    def store(self) -> Store:
+        if self._store is None or self._store.is_blank:
+            return self._use(self.folder.open() or self._store or self.folder.blank(self._first_settings()))
+        return self._store
+
+    def with_options(self, options: Options) -> "Workspace":
+        other = copy(self)
+        other.options = options
+        return other
+
+    def begin(self) -> Store:
+        """The store, ready to be written."""
+        store = self.store
+        return self._use(self.folder.begin(store)) if store.is_blank else store
+
+    def setting(self, name: str) -> str:
+        """`uuid`, `name` or `cloud`, which never change."""
+        if not self._settings:
+            self._use(self.store)
+        return self._settings[name]
+
+    @property
+    def cloud(self) -> str:
+        return self.setting("cloud")
+
+    @property
+    def has_built_in_cloud(self) -> bool:
+        return self.cloud in BUILT_IN_CLOUDS
+
+    @property
+    def signal_address(self) -> str:
+        return self.options.signal_address or self.store.settings()["signal_address"]
+
+    def close(self) -> None:
+        """Close this thread's connection. The next use opens it again."""
+        if self._store and not self._store.is_blank:
+            self._store.database.close()
+
+    def _use(self, store: Store) -> Store:
+        settings = store.settings()
+        if self._wanted_cloud not in (None, settings["cloud"]):
+            store.database.close()
+            raise DirectorError(
+                Code.CloudMismatch,
+                f"the state in {self.path} belongs to the cloud {settings['cloud']!r}, not {self._wanted_cloud!r}",
+                "leave out --cloud, or give the other cloud a state folder of its own with --state",
+            )
+        self._store, self._settings = store, settings
+        return store
+
+    def _first_settings(self) -> dict[str, str]:
+        cloud = self._wanted_cloud or "local"
+        if cloud not in BUILT_IN_CLOUDS and not (Path(cloud).is_file() and os.access(cloud, os.X_OK)):
+            raise DirectorError(
+                Code.CpiNotFound, f"there is no CPI executable at {cloud}", "give --cloud local, sim, or a CPI's path"
+            )
+        signal_address = f"127.0.0.1:{random.SystemRandom().choice(_SIGNAL_PORTS)}"
+        return {"uuid": str(uuid4()), "name": "director", "cloud": cloud, "signal_address": signal_address}
