@@ -30,6 +30,12 @@ class Options:
     """How long a lock outlasts a holder that is paused, or has died on another machine."""
     signal_address: str | None = None
     """`HOST:PORT` for the signals of wait conditions. It is remembered; at first it is a port on loopback."""
+    nats_address: str | None = None
+    """With a CPI, the `HOST:PORT` at which agents reach NATS. It is remembered; at first it is 127.0.0.1:4222."""
+    external_nats: bool | None = None
+    """Whether something else runs the nats-server at `nats_address`. It is remembered."""
+    blob_address: str | None = None
+    """With a CPI, the `HOST:PORT` at which agents fetch blobs. It is remembered; at first it is 127.0.0.1:25250."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,7 +37,7 @@ def plan_errand(stored: DeploymentState, name: str, targets: Sequence[str]) -> l
         fix = suggest(name, errand_names(stored.record), "add a job that has a bin/run template")
         raise DirectorError(Code.JobNotFound, f"deployment {stored.name!r} has no errand {name!r} that can be run", fix)
 
-    chosen = [instance for target in targets or [None] for instance in _select(stored.instances, target)]
+    chosen = [i for target in targets for i in _select(stored.instances, target)] if targets else stored.instances
     only = frozenset(instance.id for instance in chosen) if targets else None
     usable = {
         instance.group
@@ -54,8 +54,8 @@ def plan_errand(stored: DeploymentState, name: str, targets: Sequence[str]) -> l
     return runs
 
 
-def _select(instances: Sequence[Instance], target: str | None) -> list[Instance]:
+def _select(instances: Sequence[Instance], target: str) -> list[Instance]:
     """As everywhere else, and also `GROUP/first`."""
-    if target and target.endswith("/first"):
+    if target.endswith("/first"):
         return select(instances, target.removesuffix("/first"))[:1]
     return select(instances, target)

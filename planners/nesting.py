@@ -27,7 +27,7 @@ def refuse_behind_parent(record: DeploymentRecord) -> None:
         raise DirectorError(
             Code.NestedDeployment,
             f"deployment {record.name!r} is nested in {record.parent!r}, and is deployed and deleted only through it",
-            f"change the entry {record.unit!r} under 'deployments' in the manifest of {record.parent!r}, and deploy that",
+            f"change the entry {record.unit!r} under 'deployments' in its parent's manifest, and deploy that",
         )
 
 

@@ -13,7 +13,7 @@ from planners.ordering.graph import build_graph
 from planners.ordering.needs import removal_needs
 from planners.placement.existing import refuse_to_delete_ignored
 from planners.plan import Change, DeploymentPlan, Plan, Unit
-from planners.recovery import settle_tree, with_clean_up
+from planners.recovery import how_to_clear, settle_tree, with_clean_up
 from planners.request import Request, Verb
 from planners.state import DeploymentRecord, DeploymentState, Instance, Looseness, State
 
@@ -64,7 +64,7 @@ def _removal(stored: DeploymentState, tree: Tree, reason: str, request: Request)
             Code.CloudFailed,
             f"deployment {stored.name!r} may have a VM that the cloud never acknowledged, "
             f"with agent id {suspect.vm.agent_id}",
-            f"delete it in the cloud if it is there, then run 'director -d {stored.name} delete-vm {suspect.vm.agent_id}'",
+            how_to_clear(stored.name, suspect.vm),
         )
     units = gone_units(stored.record, stored.instances, {}, tree, reason, request, for_good=True)
     changes = sorted((change for unit in units for change in unit.changes), key=lambda c: (c.group, c.index))

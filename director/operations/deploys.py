@@ -81,9 +81,10 @@ def revision_to_restore(workspace: Workspace, deployment: str, number: int | Non
         succeeded = [r for r in revisions.since_deletion(deployment) if r.status is RevisionStatus.SUCCEEDED]
         candidates = [r for r in succeeded if last.status is not RevisionStatus.SUCCEEDED or r.digest != last.digest]
     if not candidates:
+        wanted = "earlier revision that succeeded" if number is None else f"revision {number}"
         raise DirectorError(
             Code.RevisionNotFound,
-            f"deployment {deployment!r} has no {f'revision {number}' if number is not None else 'earlier revision that succeeded'}",
+            f"deployment {deployment!r} has no {wanted}",
             f"run 'director -d {deployment} history' to see its revisions",
         )
     return candidates[-1]

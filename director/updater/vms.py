@@ -13,6 +13,7 @@ from director.updater.rollout import Rollout, timestamp
 from planners.codes import Code
 from planners.errors import DirectorError, Problem
 from planners.manifests import canonical_name
+from planners.recovery import how_to_clear
 from planners.specs import VmSpec
 from planners.state import Ips, LooseVm, Vm, VmStatus
 
@@ -105,7 +106,7 @@ class VmMaker:
             await self._keep(None)
             return
         else:
-            fix = f"delete it in the cloud if it is there, then run 'director -d {owner.deployment} delete-vm {vm.agent_id}'"
+            fix = how_to_clear(owner.deployment, vm)
         held = f", so {', '.join(vm.ips.values())} is held back" if vm.ips else ""
         error.problems += (Problem(Code.CloudFailed, f"a VM with agent id {vm.agent_id} may exist{held}", fix),)
 

@@ -83,7 +83,8 @@ def _timed_out(deployment: str, wait: Wait, signals: Sequence[Signal]) -> Direct
     if missing := _missing(wait, {signal.id for signal in signals}):
         more = len(missing) - _MOST_NAMES
         cause += f"; missing: {', '.join(missing[:_MOST_NAMES])}{f' and {more} more' if more > 0 else ''}"
-    fix = f"see the senders' logs; 'director -d {deployment} signal {condition.name}' sends one by hand; then deploy again"
+    by_hand = f"director -d {deployment} signal {condition.name}"
+    fix = f"see the senders' logs, or send one with '{by_hand}'; then deploy again"
     return DirectorError(Code.WaitConditionTimeout, cause, fix)
 
 
