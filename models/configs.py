@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 from peewee import fn
 
@@ -29,12 +30,18 @@ class ConfigStore:
         """The latest version of each, by type and name."""
         table = tables.Config
         latest = table.select(fn.MAX(table.id)).group_by(table.type, table.name)
-        rows = self._database.rows(table.select().where(table.id.in_(latest), table.sealed.is_null(False)))
-        configs = (Config(kind, name, self._sealer.open_plain(sealed), id, at) for id, kind, name, at, sealed in rows)
+        configs = self._versions(table.id.in_(latest))
         return sorted((c for c in configs if type in (None, c.type)), key=lambda config: (config.type, config.name))
 
     def get(self, type: str, name: str) -> Config | None:
         return next((config for config in self.current(type) if config.name == name), None)
+
+    def version(self, id: int) -> Config | None:
+        return next(iter(self._versions(tables.Config.id == id, limit=1)), None) if 0 < id < 2**31 else None
+
+    def history(self, type: str, name: str, limit: int) -> list[Config]:
+        """The newest first."""
+        return self._versions(tables.Config.type == type, tables.Config.name == name, limit=limit)
 
     def put(self, type: str, name: str, text: str | None) -> Config | None:
         """Store a new version, unless it equals the latest. None deletes the config."""
@@ -44,3 +51,9 @@ class ConfigStore:
                 sealed = None if text is None else self._sealer.seal(text)
                 self._database.append(tables.Config, [(type, name, time.time(), sealed)])
             return self.get(type, name)
+
+    def _versions(self, *conditions: Any, limit: int | None = None) -> list[Config]:
+        table = tables.Config
+        query = table.select().where(table.sealed.is_null(False), *conditions).order_by(table.id.desc()).limit(limit)
+        rows = self._database.rows(query)
+        return [Config(kind, name, self._sealer.open_plain(sealed), id, at) for id, kind, name, at, sealed in rows]

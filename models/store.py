@@ -12,12 +12,15 @@ from models.configs import ConfigStore
 from models.database import Database, is_postgres_url
 from models.deployments import Deployments
 from models.locks import Locks
+from models.problems import Problems
 from models.revisions import Revisions
 from models.sealing import KEY_BYTES, Sealer
 from models.signals import Signals
 from models.tables import Setting
 from models.tasks import Events, Tasks
+from models.users import Users
 from models.variables import Variables
+from models.work import WorkQueue
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -37,12 +40,20 @@ class Store:
         self.tasks = Tasks(database)
         self.events = Events(database)
         self.locks = Locks(database)
+        self.work = WorkQueue(database, sealer, self.tasks)
+        self.problems = Problems(database)
+        self.users = Users(database)
 
     def settings(self) -> dict[str, str]:
         return dict(self.database.rows(Setting.select()))
 
     def put_setting(self, name: str, value: str) -> None:
         self.database.put(Setting, [(name, value)])
+
+    def settle_setting(self, name: str, value: str) -> str:
+        """Give a setting its first value, and return the one that it has: of two processes, the first wins."""
+        self.database.add_new(Setting, [(name, value)])
+        return self.settings()[name]
 
 
 class StateFolder:

@@ -169,6 +169,33 @@ class Task(Model):
     alive_until = DoubleField(null=True)
 
 
+class Work(Model):
+    """What a task that a server accepted is to do, until it is done."""
+
+    task = IntegerField(primary_key=True)
+    lane = TextField()
+    slot = TextField(null=True, unique=True)
+    request = TextField(null=True)
+    attempts = IntegerField()
+    sealed = BlobField()
+
+
+class Problem(Model):
+    id = AutoField()
+    deployment = TextField(index=True)
+    details = TextField()
+    is_open = BooleanField()
+
+
+class User(Model):
+    name = TextField(primary_key=True)
+    role = TextField()
+    password_hash = TextField()
+
+    class Meta:
+        table_name = "account"  # `user` is a reserved word in PostgreSQL.
+
+
 class Event(Model):
     id = AutoField()
     time = DoubleField()
@@ -207,6 +234,9 @@ TABLES: tuple[type[Model], ...] = (
     CompiledPackage,
     Stemcell,
     Task,
+    Work,
+    Problem,
+    User,
     Event,
     Lock,
 )

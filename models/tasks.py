@@ -1,10 +1,13 @@
 """Tasks, and the events that say who changed what."""
 
 import time
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
+
+from peewee import SQL, fn
 
 from models import tables
 from models.database import Database
@@ -23,6 +26,7 @@ class TaskState(StrEnum):
 
 
 RUNNING = (TaskState.PROCESSING, TaskState.CANCELLING)
+UNFINISHED = (TaskState.QUEUED, *RUNNING)
 INTERRUPTED = "interrupted: its process ended before it did; run the same command again"
 
 
@@ -40,7 +44,7 @@ class Task:
 
 
 class Tasks:
-    """A running task whose process has died reads as failed, so that none stays `processing` for ever."""
+    """A task whose process has died reads as queued if a worker will take it up, and otherwise as failed."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -57,19 +61,24 @@ class Tasks:
 
     def start(self, task_id: int, seconds: float) -> None:
         now = time.time()
-        self._update(task_id, [TaskState.QUEUED], state=TaskState.PROCESSING.value, started_at=now)
-        self._update(task_id, RUNNING, process=this_process(), alive_until=now + seconds)
+        self._update(task_id, [TaskState.QUEUED], _is_ours(), state=TaskState.PROCESSING.value, started_at=now)
+        self._update(task_id, RUNNING, _is_ours(), process=this_process(), alive_until=now + seconds)
+
+    def take_over(self, task_id: int, seconds: float) -> None:
+        """From now on the process that had the task can neither keep it alive nor end it."""
+        self._update(task_id, list(TaskState), process=this_process(), alive_until=time.time() + seconds)
+        self.start(task_id, seconds)
 
     def keep_alive(self, task_id: int, seconds: float) -> None:
-        self._update(task_id, RUNNING, alive_until=time.time() + seconds)
+        self._update(task_id, RUNNING, _is_ours(), alive_until=time.time() + seconds)
 
     def end(self, task_id: int, state: TaskState, result: str) -> None:
-        self._update(task_id, [TaskState.QUEUED, *RUNNING], state=state.value, result=result, ended_at=time.time())
+        self._update(task_id, UNFINISHED, _is_ours(), state=state.value, result=result, ended_at=time.time())
 
     def cancel(self, task_id: int) -> None:
-        if self.get(task_id).state is TaskState.PROCESSING:
+        if self.get(task_id).state in UNFINISHED:
+            self._update(task_id, [TaskState.QUEUED], state=TaskState.CANCELLED.value, ended_at=time.time())
             self._update(task_id, RUNNING, state=TaskState.CANCELLING.value)
-        self._update(task_id, [TaskState.QUEUED], state=TaskState.CANCELLED.value, ended_at=time.time())
 
     def get(self, task_id: int) -> Task:
         found = self._select(tables.Task.select().where(tables.Task.id == task_id)) if 0 < task_id < 2**31 else []
@@ -77,25 +86,46 @@ class Tasks:
             raise DirectorError(Code.TaskNotFound, f"there is no task {task_id}", "run 'director tasks' to see them")
         return found[0]
 
-    def recent(self, limit: int | None = None, deployment: str | None = None) -> list[Task]:
-        """The newest first."""
-        query = tables.Task.select().order_by(tables.Task.id.desc()).limit(limit)
+    def recent(self, limit: int | None = None, deployment: str | None = None, but: Collection[str] = ()) -> list[Task]:
+        """The newest first, `but` for those with certain descriptions."""
+        query = tables.Task.select().where(tables.Task.description.not_in(list(but)))
+        query = query.order_by(tables.Task.id.desc()).limit(limit)
         return self._select(query.where(tables.Task.deployment == deployment) if deployment else query)
 
-    def _update(self, task_id: int, states: Collection[TaskState], **values: object) -> None:
+    def unfinished(self) -> list[Task]:
+        """The newest first."""
+        query = tables.Task.select().where(tables.Task.state.in_([state.value for state in UNFINISHED]))
+        return [task for task in self._select(query.order_by(tables.Task.id.desc())) if task.state in UNFINISHED]
+
+    def counts(self) -> dict[TaskState, int]:
+        table = tables.Task
+        ended = table.select(table.state, fn.COUNT(table.id)).where(table.ended_at.is_null(False)).group_by(table.state)
+        counts = Counter({TaskState(state): count for state, count in self._database.rows(ended)})
+        counts.update(task.state for task in self._select(table.select().where(table.ended_at.is_null())))
+        return {state: counts[state] for state in TaskState}
+
+    def _update(self, task_id: int, states: Collection[TaskState], *conditions: Any, **values: object) -> None:
         table = tables.Task
         self._database.change(
-            table.update(**values).where(table.id == task_id, table.state.in_([s.value for s in states]))
+            table.update(**values).where(table.id == task_id, table.state.in_([s.value for s in states]), *conditions)
         )
 
     def _select(self, query: Any) -> list[Task]:
+        query = query.select_extend(fn.EXISTS(tables.Work.select(SQL("1")).where(tables.Work.task == tables.Task.id)))
         tasks = []
-        for task_id, state, *columns, process, alive_until in self._database.rows(query):
+        for task_id, state, *columns, process, alive_until, is_in_queue in self._database.rows(query):
             task = Task(task_id, TaskState(state), *columns)
             if task.state in RUNNING and process and not is_alive(process, alive_until):
-                task = replace(task, state=TaskState.ERROR, result=INTERRUPTED)
+                if not is_in_queue:
+                    task = replace(task, state=TaskState.ERROR, result=INTERRUPTED)
+                elif task.state is TaskState.PROCESSING:
+                    task = replace(task, state=TaskState.QUEUED)
             tasks.append(task)
         return tasks
+
+
+def _is_ours() -> Any:
+    return tables.Task.process.is_null() | (tables.Task.process == this_process())
 
 
 @dataclass(frozen=True)
@@ -118,11 +148,20 @@ class Events:
     def add(self, events: Sequence[Event]) -> None:
         self._database.append(tables.Event, [tuple(vars(event).values()) for event in events])
 
-    def recent(self, limit: int = 200, before_id: int | None = None, **equal: str | int | None) -> dict[int, Event]:
-        """By id, the newest first. Each keyword is a field of `Event`; None matches anything."""
+    def recent(
+        self,
+        limit: int = 200,
+        before_id: int | None = None,
+        *,
+        between: tuple[float | None, float | None] = (None, None),
+        **equal: str | int | None,
+    ) -> dict[int, Event]:
+        """By id, the newest first. Each further keyword is `id` or a field of `Event`; None matches anything."""
         table = tables.Event
         conditions = [getattr(table, name) == value for name, value in equal.items() if value is not None]
         conditions += [table.id < before_id] if before_id else []
+        conditions += [table.time > between[0]] if between[0] else []
+        conditions += [table.time < between[1]] if between[1] else []
         query = table.select().order_by(table.id.desc()).limit(limit)
         return {
             row[0]: Event(*row[1:]) for row in self._database.rows(query.where(*conditions) if conditions else query)

@@ -1,6 +1,6 @@
 """Runs errands, on VMs made for the purpose or on the instances that they are colocated with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,9 +35,15 @@ def errands(workspace: Workspace, deployment: str) -> list[str]:
 
 
 def run_errand(
-    workspace: Workspace, operator: Operator, deployment: str, name: str, targets: Sequence[str], keep_alive: bool
+    workspace: Workspace,
+    operator: Operator,
+    deployment: str,
+    name: str,
+    targets: Sequence[str],
+    keep_alive: bool,
+    record: Callable[[list[ErrandResult]], None] = lambda results: None,
 ) -> list[ErrandResult]:
-    """An errand that exits with an error is a result, not a failure."""
+    """An errand that exits with an error is a result, not a failure. `record` is called before the task ends."""
     with operating(workspace, operator, deployment, f"run errand {name} from deployment {deployment}") as operation:
         operation.wait_for_other_runs()
         plan_errand(workspace.store.deployments.get(deployment), name, targets)
@@ -45,6 +51,7 @@ def run_errand(
         runs = plan_errand(workspace.store.deployments.get(deployment), name, targets)
         results = [result for run in runs for result in _run_in_group(operation, run, keep_alive)]
         operation.task.result = ", ".join(f"{r.group}/{r.index} exited with {r.exit_code}" for r in results)
+        record(results)
         return results
 
 

@@ -54,14 +54,14 @@ class Incoming:
             packages[name] = replace(package, has_source=has_source, compiled_for=compiled_for)
         return cls(replace(release, packages=packages), opened)
 
-    def copy_files(self, workspace: Workspace) -> "Copied":
-        """Put in the blob folder the files that it lacks."""
+    def copy_files(self, workspace: Workspace, again: bool = False) -> "Copied":
+        """Put in the blob folder the files that it lacks, or all of them `again`."""
         artifacts, opened, release = workspace.store.artifacts, self.opened, self.release
 
         def copy(kind: str, files: Mapping[str, Path], fingerprints: Mapping[str, str]) -> dict[tuple[str, str], Blob]:
             stored = artifacts.archives(kind)
             keys = ((name, fingerprints[name]) for name in files)
-            return {key: workspace.blobs.add(files[key[0]]) for key in keys if key not in stored}
+            return {key: workspace.blobs.add(files[key[0]]) for key in keys if again or key not in stored}
 
         jobs, packages = _contents(release)
         compiled = {
@@ -93,15 +93,30 @@ class Copied:
             artifacts.add_compiled(package, blob)
 
 
-def upload_release(workspace: Workspace, operator: Operator, source: str, digest: str | None) -> Release:
+def permitted_source(operator: Operator, source: str | Path) -> str:
+    """A `Path` is a file that the director chose itself; text is whatever the operator typed."""
+    if isinstance(source, str) and not operator.reads_files and not source.lower().startswith(("http://", "https://")):
+        cause = "a remote operator cannot name a file of the director's own"
+        raise DirectorError(Code.NotSupported, cause, "upload the file, or give an http or https URL")
+    return str(source)
+
+
+def upload_release(
+    workspace: Workspace, operator: Operator, source: str | Path, digest: str | None, fix: bool = False
+) -> Release:
+    """With `fix`, its jobs and packages take the place of the stored ones with the same fingerprints."""
     with TemporaryDirectory(prefix="director-") as scratch:
-        incoming = Incoming.of(open_release(source, Path(scratch), digest=digest), workspace.store.artifacts)
+        opened = open_release(permitted_source(operator, source), Path(scratch), digest=digest)
+        incoming = Incoming.of(opened, workspace.store.artifacts)
         with (
             running_task(workspace, operator, "create release") as task,
             task.step("Storing release", str(incoming.release)),
         ):
-            copied, store = incoming.copy_files(workspace), workspace.store
+            copied, store = incoming.copy_files(workspace, fix), workspace.store
             with store.database.writing():
+                if fix:
+                    store.artifacts.remove_archives(JOB, copied.jobs)
+                    store.artifacts.remove_archives(PACKAGE, copied.packages)
                 copied.store(store.artifacts)
                 store.events.add([task.event("create", "release", str(incoming.release))])
             task.result = f"Created release '{incoming.release}'"

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from director.artifacts import open_stemcell
 from director.clouds.base import BUILT_IN_STEMCELL, Context
 from director.clouds.session import cloud_session
+from director.operations.releases import permitted_source
 from director.options import Operator
 from director.tasks.lease import leased
 from director.tasks.running import running_task
@@ -21,10 +22,12 @@ def available_stemcells(workspace: Workspace) -> list[UploadedStemcell]:
     return [*workspace.store.artifacts.stemcells(), *built_in]
 
 
-def upload_stemcell(workspace: Workspace, operator: Operator, source: str, digest: str | None) -> Stemcell:
-    """To each CPI that takes its format and does not have it yet."""
+def upload_stemcell(
+    workspace: Workspace, operator: Operator, source: str | Path, digest: str | None, fix: bool = False
+) -> Stemcell:
+    """To each CPI that takes its format and does not have it yet; with `fix`, also to those that have it."""
     with TemporaryDirectory(prefix="director-") as scratch:
-        opened = open_stemcell(source, Path(scratch), digest=digest)
+        opened = open_stemcell(permitted_source(operator, source), Path(scratch), digest=digest)
         stemcell = opened.stemcell
         with (
             running_task(workspace, operator, "create stemcell") as task,
@@ -40,7 +43,7 @@ def upload_stemcell(workspace: Workspace, operator: Operator, source: str, diges
                     f"no CPI takes the formats of stemcell {stemcell} ({', '.join(opened.formats)})",
                     "upload a stemcell that was built for this cloud",
                 )
-            for cpi in (cpi for cpi in cpis if cpi not in has_it):
+            for cpi in (cpi for cpi in cpis if fix or cpi not in has_it):
                 with task.step("Uploading stemcell", f"{stemcell}{f' to {cpi}' if cpi else ''}"):
                     creating = session.cloud.create_stemcell(opened.image, opened.cloud_properties, Context(cpi=cpi))
                     store.artifacts.add_stemcell(

@@ -1,0 +1,41 @@
+"""Those who may use the server."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from models import tables
+from models.database import Database
+
+
+class Role(StrEnum):
+    ADMIN = "admin"
+    READ_ONLY = "read-only"
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    role: Role
+    password_hash: str = field(repr=False)
+
+
+class Users:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[User]:
+        rows = sorted(self._database.rows(tables.User.select()))
+        return [User(name, Role(role), password_hash) for name, role, password_hash in rows]
+
+    def get(self, name: str) -> User | None:
+        return next((user for user in self.all() if user.name == name), None)
+
+    def add(self, user: User) -> bool:
+        """False if the name is taken."""
+        return bool(self._database.add_new(tables.User, [(user.name, user.role.value, user.password_hash)]))
+
+    def put(self, user: User) -> None:
+        self._database.put(tables.User, [(user.name, user.role.value, user.password_hash)])
+
+    def remove(self, name: str) -> None:
+        self._database.remove(tables.User, [(name,)])
