@@ -1,16 +1,42 @@
 """The operations of the command line, for Python programs."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from director.credentials.sources import Sources
-from director.operations import configs, deploys, inspection, instances, releases, stemcells
+from director.operations import (
+    artifacts,
+    conditions,
+    configs,
+    deploys,
+    errands,
+    history,
+    housekeeping,
+    inspection,
+    instances,
+    releases,
+    repair,
+    stemcells,
+    tasks,
+)
+from director.operations.artifacts import ReleaseInfo, StemcellInfo
+from director.operations.conditions import ConditionInfo
 from director.operations.configs import CLOUD, DEFAULT, ConfigUpdate
+from director.operations.errands import ErrandResult
+from director.operations.health import Finding
+from director.operations.housekeeping import Unused
 from director.operations.inputs import read_manifest
-from director.operations.inspection import InstanceInfo
+from director.operations.inspection import DeploymentInfo, InstanceInfo
 from director.operations.operation import Result
+from director.operations.repair import Choose, Resolution
 from director.options import Operator, Options
+from director.signals.bodies import signal_of
 from director.workspace import Workspace
+from models.configs import Config
+from models.locks import Holder
+from models.revisions import Revision
+from models.tasks import Event, Task
 from planners.catalog import Release, Stemcell
 from planners.codes import Code
 from planners.desired import Share
@@ -19,6 +45,8 @@ from planners.inputs import Document
 from planners.manifests.updates import to_share
 from planners.plan import Plan
 from planners.request import Request, Verb
+from planners.state import OrphanedDisk
+from planners.views.comparison import Difference
 
 
 class Pace(TypedDict, total=False):
@@ -155,6 +183,149 @@ class Director:
     def instances(self, deployment: str | None = None, *, ask_agents: bool = False) -> list[InstanceInfo]:
         """Of one deployment or of all, by group and index. `ask_agents` adds their processes."""
         return inspection.instances(self._workspace, deployment, ask_agents)
+
+    def config(self, type: str, name: str = DEFAULT) -> Config:
+        return configs.get_config(self._workspace, type, name)
+
+    def configs(self) -> list[Config]:
+        """Those in force."""
+        return configs.configs_in_force(self._workspace)
+
+    def delete_config(self, type: str, name: str = DEFAULT) -> None:
+        configs.delete_config(self._workspace, self._operator, type, name)
+
+    def releases(self) -> list[ReleaseInfo]:
+        return artifacts.releases(self._workspace)
+
+    def stemcells(self) -> list[StemcellInfo]:
+        return artifacts.stemcells(self._workspace)
+
+    def delete_release(self, name: str, version: str | None = None) -> None:
+        housekeeping.delete_release(self._workspace, self._operator, name, version)
+
+    def delete_stemcell(self, name: str, version: str | None = None) -> None:
+        housekeeping.delete_stemcell(self._workspace, self._operator, name, version)
+
+    def deployments(self) -> list[DeploymentInfo]:
+        return inspection.deployments(self._workspace)
+
+    def manifest(self, deployment: str) -> str:
+        """That of the last deploy that succeeded, or if none has, of the last attempt."""
+        return inspection.manifest(self._workspace, deployment)
+
+    def variables(self, deployment: str) -> dict[str, Any]:
+        """The values that the director generated for it."""
+        return inspection.variable_values(self._workspace, deployment)
+
+    def outputs(self, deployment: str) -> dict[str, Any]:
+        """As of its last success."""
+        return dict(self._workspace.store.deployments.record(deployment).outputs)
+
+    def logs(
+        self,
+        deployment: str,
+        archive: str | Path,
+        target: str | None = None,
+        *,
+        agent: bool = False,
+        only: Sequence[str] = (),
+    ) -> None:
+        """Write the jobs' logs, or the agent's, as a gzipped tar. For several instances it holds one for each."""
+        inspection.logs(self._workspace, deployment, target, Path(archive), "agent" if agent else "job", only)
+
+    def errands(self, deployment: str) -> list[str]:
+        return errands.errands(self._workspace, deployment)
+
+    def run_errand(
+        self, deployment: str, name: str, *, instances: Sequence[str] = (), keep_alive: bool = False
+    ) -> list[ErrandResult]:
+        """An errand that exits with an error is a result, not a `DirectorError`."""
+        return errands.run_errand(self._workspace, self._operator, deployment, name, instances, keep_alive)
+
+    def history(self, deployment: str) -> list[Revision]:
+        """Every attempt, the oldest first."""
+        return history.history(self._workspace, deployment)
+
+    def diff(self, deployment: str, old: int, new: int, *, redact: bool = True) -> list[Difference]:
+        """Between two revisions."""
+        return history.diff_revisions(self._workspace, deployment, old, new, redact)
+
+    def wait_conditions(self, deployment: str | None = None) -> list[ConditionInfo]:
+        return conditions.wait_conditions(self._workspace, deployment)
+
+    def signal(
+        self,
+        deployment: str,
+        condition: str,
+        *,
+        status: str = "SUCCESS",
+        reason: str = "",
+        data: Any = None,
+        id: str | None = None,
+    ) -> None:
+        signal = signal_of(status, reason, data, id)
+        conditions.signal_by_hand(self._workspace, self._operator, deployment, condition, signal)
+
+    def scan(self, deployment: str) -> list[Finding]:
+        """What `cloud_check` would find. Nothing changes."""
+        return repair.scan(self._workspace, deployment)
+
+    def cloud_check(self, deployment: str, *, choose: Choose = repair.automatic) -> dict[Finding, Resolution]:
+        """Mend what the cloud has lost. By default no disk is ever given up."""
+        return repair.repair(self._workspace, self._operator, deployment, choose)
+
+    def orphaned_disks(self) -> list[OrphanedDisk]:
+        return list(self._workspace.store.deployments.orphaned_disks())
+
+    def attach_disk(self, deployment: str, instance: str, disk_cid: str) -> Result:
+        return repair.attach_disk(self._workspace, self._operator, deployment, instance, disk_cid)
+
+    def delete_disk(self, disk_cid: str) -> None:
+        housekeeping.delete_disk(self._workspace, self._operator, disk_cid)
+
+    def delete_vm(self, vm: str, *, deployment: str | None = None) -> None:
+        """By its cloud id or its agent id. Its instance and disk stay."""
+        repair.delete_vm(self._workspace, self._operator, deployment, vm)
+
+    def clean_up(self, *, all: bool = False, keep_orphaned_disks: bool = False, dry_run: bool = False) -> Unused:
+        """Delete what no deployment needs. Orphaned disks go only with `all`."""
+        return housekeeping.clean_up(self._workspace, self._operator, all, keep_orphaned_disks, dry_run)
+
+    def backup(self, file: str | Path) -> None:
+        from director.operations.backups import back_up
+
+        back_up(self._workspace, Path(file))
+
+    def restore(self, file: str | Path) -> None:
+        """Into an empty database, which may be of another kind than the one that was backed up."""
+        from director.operations.backups import restore
+
+        restore(self._workspace, Path(file))
+
+    def tasks(self, deployment: str | None = None, *, limit: int | None = 30) -> list[Task]:
+        """The newest first."""
+        return self._workspace.store.tasks.recent(limit, deployment)
+
+    def task(self, number: int) -> Task:
+        return self._workspace.store.tasks.get(number)
+
+    def task_output(self, number: int, kind: str = "event") -> Iterator[str]:
+        """The lines of its event, debug, cpi or result log, until it has ended."""
+        return tasks.follow_output(self._workspace, number, kind)
+
+    def timeline(self, number: int, file: str | Path) -> None:
+        """Draw a task's steps as an HTML page, with the critical path marked."""
+        tasks.write_timeline_page(self._workspace, number, Path(file))
+
+    def cancel_task(self, number: int) -> None:
+        tasks.cancel_task(self._workspace, number)
+
+    def events(self, *, limit: int = 200, before_id: int | None = None, **equal: Any) -> dict[int, Event]:
+        """By id, the newest first. Each further keyword is a field of an event, and the value that it must have."""
+        return self._workspace.store.events.recent(limit, before_id, **equal)
+
+    def locks(self) -> list[Holder]:
+        return self._workspace.store.locks.held()
 
     def _change_state(self, deployment: str, request: Request) -> Result:
         return instances.change_state(self._workspace, self._operator, deployment, request)

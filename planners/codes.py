@@ -16,6 +16,7 @@ class Code(IntEnum):
     ReleaseManifestNotFound = 30003
     ReleaseNotFound = 30005
     ReleaseVersionNotFound = 30006
+    ReleaseVersionInUse = 30008
     ReleaseNotMatchingManifest = 30011
     ReleaseInvalidPackage = 30012
     ReleaseSha1DoesNotMatch = 30015
@@ -30,6 +31,7 @@ class Code(IntEnum):
     StemcellInvalidArchive = 50000
     StemcellImageNotFound = 50001
     StemcellNotFound = 50003
+    StemcellInUse = 50004
     StemcellAliasAlreadyExists = 50005
     StemcellSha1DoesNotMatch = 50007
     StemcellNotSupported = 50008

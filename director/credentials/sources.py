@@ -10,7 +10,7 @@ from director.credentials import flags
 from director.credentials.resolution import resolve_variables
 from director.credentials.vars_store import add_to_store, read_store, with_cli_defaults
 from planners.codes import Code
-from planners.documents import VariableDefinition, apply_ops, interpolate, parse_ops, read, references
+from planners.documents import VariableDefinition, apply_ops, find, interpolate, parse_ops, read, references
 from planners.documents.tree import Seq, location_of
 from planners.documents.variables import declared_entries, declared_twice, generation_order, read_definition
 from planners.errors import Findings, Location
@@ -31,6 +31,7 @@ class Sources:
     values: Mapping[str, Any] = field(default_factory=dict, repr=False)  # From Python callers.
     var_errs: bool = False
     var_errs_unused: bool = False
+    path: str = ""  # --path OP-PATH
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +70,8 @@ def evaluate(
         _report_unused(given.keys() - declared.keys() - result.used, findings)
     findings.raise_errors()
     _drop_definitions(result.document, declared.keys() & usable.keys())
-    return Evaluated(result.document, given, partial(add_to_store, store, generated) if store else lambda: None)
+    save = partial(add_to_store, store, generated) if store else lambda: None
+    return Evaluated(find(result.document, sources.path), given, save)
 
 
 def _flag_values(sources: Sources) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from director.clouds.session import Session, cloud_session
 from director.operations.drafts import ManifestDraft, Proposal, drafting, drafting_revision
 from director.operations.health import Fault, damage_of, examine, refuse_silent_agents
+from director.operations.history import no_such_revision
 from director.operations.inputs import Submission
 from director.operations.operation import Operation, Result, operating
 from director.operations.saved_plans import read_plan, write_plan
@@ -81,12 +82,7 @@ def revision_to_restore(workspace: Workspace, deployment: str, number: int | Non
         succeeded = [r for r in revisions.since_deletion(deployment) if r.status is RevisionStatus.SUCCEEDED]
         candidates = [r for r in succeeded if last.status is not RevisionStatus.SUCCEEDED or r.digest != last.digest]
     if not candidates:
-        wanted = "earlier revision that succeeded" if number is None else f"revision {number}"
-        raise DirectorError(
-            Code.RevisionNotFound,
-            f"deployment {deployment!r} has no {wanted}",
-            f"run 'director -d {deployment} history' to see its revisions",
-        )
+        raise no_such_revision(deployment, "earlier success" if number is None else f"revision {number}")
     return candidates[-1]
 
 

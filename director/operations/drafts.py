@@ -31,6 +31,9 @@ from planners.removal import plan_deletion
 from planners.request import Request, Verb
 from planners.state import DeploymentState, Instance
 
+REMOVALS = "removals"
+"""A setting that changes whenever a release or a stemcell is deleted."""
+
 StoreInputs = Callable[[int], None]
 """Runs inside the transaction that reserves a plan, and is given the task's id."""
 
@@ -61,7 +64,11 @@ def basis_of(
 ) -> dict[str, object]:
     """What must still hold when a plan is reserved, by the name that an operator would know it under."""
     basis: dict[str, object] = {stamp_name(p.deployment): stamps.get(p.deployment) for p in plan.root.walk()}
-    return basis | {"the state folder": workspace.setting("uuid"), "a config": [config.id for config in configs]}
+    return basis | {
+        "the state folder": workspace.setting("uuid"),
+        "a config": [config.id for config in configs],
+        "the stored releases or stemcells": workspace.store.settings().get(REMOVALS),
+    }
 
 
 class ManifestDraft:

@@ -10,10 +10,10 @@ from typing import Any
 from director.agents.logs import fetch_logs
 from director.clouds.session import Session, cloud_session, for_each
 from director.operations.health import agent_state
+from director.operations.history import history
 from director.workspace import Workspace
 from models.configs import Config
-from models.revisions import Revision, RevisionStatus
-from models.tasks import RUNNING
+from models.revisions import Revision
 from planners.codes import Code
 from planners.errors import DirectorError
 from planners.request import select
@@ -131,20 +131,6 @@ def variable_values(workspace: Workspace, deployment: str) -> dict[str, Any]:
     """The generated variables of the manifest in force."""
     pins = workspace.store.revisions.inputs(_in_force(workspace, deployment)).pins[deployment]
     return {name: variable.value for name, variable in sorted(pins.variables.items())}
-
-
-def history(workspace: Workspace, deployment: str) -> list[Revision]:
-    """Every attempt, the oldest first. A deleted deployment keeps its history."""
-    store = workspace.store
-    revisions = store.revisions.of(deployment)
-    if not revisions:
-        store.deployments.record(deployment)
-    return [
-        replace(revision, status=RevisionStatus.INTERRUPTED)
-        if revision.status is RevisionStatus.RUNNING and store.tasks.get(revision.task).state not in RUNNING
-        else revision
-        for revision in revisions
-    ]
 
 
 def _in_force(workspace: Workspace, deployment: str) -> Revision:

@@ -28,6 +28,14 @@ class Progress:
     detail: str = ""
     """What a step in progress is doing, or why it failed."""
 
+    @classmethod
+    def of_event(cls, task: int, event: dict[str, Any]) -> "Progress":
+        """The reverse of `as_event`, to the second."""
+        if "stage" not in event:
+            return cls(task, event["time"], ProgressState.NOTE, detail=event.get("message", ""))
+        step = event["stage"], event["task"], event["index"], event["total"]
+        return cls(task, event["time"], ProgressState(event["state"]), *step, event.get("data", {}).get("error", ""))
+
     def as_event(self) -> dict[str, Any]:
         """A line of a task's event log, in the form that the `bosh` CLI reads."""
         if self.state is ProgressState.NOTE:

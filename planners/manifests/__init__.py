@@ -4,7 +4,7 @@ from planners.manifests.binding import bind, deployment_name
 from planners.manifests.configs import check_cloud_config, check_runtime_config
 from planners.manifests.job_specs import read_job_spec
 from planners.manifests.names import canonical_name
-from planners.manifests.release_specs import read_release_specs
+from planners.manifests.release_specs import read_release_folder, read_release_specs
 from planners.manifests.sources import Catalog, Configs, ReleaseRef, StemcellRef, choose_release, choose_stemcell
 from planners.manifests.versions import version_key
 
@@ -21,6 +21,7 @@ __all__ = [
     "choose_stemcell",
     "deployment_name",
     "read_job_spec",
+    "read_release_folder",
     "read_release_specs",
     "version_key",
 ]

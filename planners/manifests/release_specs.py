@@ -23,9 +23,10 @@ def read_release_specs(folder: Path, ref: ReleaseRef) -> Release | None:
 
     A spec is read when it is first looked up, which raises a `DirectorError` if it is faulty.
     """
-    if name_flaw(ref.name):
-        return None
-    root = folder / ref.name
+    return None if name_flaw(ref.name) else read_release_folder(folder / ref.name, ref)
+
+
+def read_release_folder(root: Path, ref: ReleaseRef) -> Release | None:
     jobs = _spec_files(root, "jobs/*/spec")
     if not jobs:
         return None

@@ -1,0 +1,87 @@
+"""Commands about releases and stemcells."""
+
+import click
+
+from director.cli.terminal import Terminal, pass_terminal
+
+_digest = click.option("--sha1", metavar="DIGEST", help="Check it against this: SHA-1 in hex, or sha256:HEX.")
+
+
+@click.command("upload-release")
+@click.argument("source", default=".", metavar="[TARBALL|FOLDER|URL]")
+@_digest
+@pass_terminal
+def upload_release(terminal: Terminal, source: str, sha1: str | None) -> None:
+    """Store a release.
+
+    \b
+    Example:
+      director upload-release fixtures/quickstart/release
+    """
+    release = terminal.director.upload_release(source, sha1=sha1)
+    terminal.result({"name": release.name, "version": release.version}, f"Stored release {release}")
+
+
+@click.command("upload-stemcell")
+@click.argument("source", metavar="TARBALL|URL")
+@_digest
+@pass_terminal
+def upload_stemcell(terminal: Terminal, source: str, sha1: str | None) -> None:
+    """Give the cloud a stemcell.
+
+    \b
+    Example:
+      director upload-stemcell ubuntu-jammy.tgz
+    """
+    stemcell = terminal.director.upload_stemcell(source, sha1=sha1)
+    document = {"name": stemcell.name, "os": stemcell.os, "version": stemcell.version}
+    terminal.result(document, f"Stored stemcell {stemcell}")
+
+
+@click.command()
+@pass_terminal
+def releases(terminal: Terminal) -> None:
+    """List the releases.
+
+    \b
+    Example:
+      director releases
+    """
+    columns = {"Name": "name", "Version": "version", "Commit": "commit_hash", "Used by": "deployments"}
+    terminal.table(list(map(vars, terminal.director.releases())), columns)
+
+
+@click.command()
+@pass_terminal
+def stemcells(terminal: Terminal) -> None:
+    """List the stemcells.
+
+    \b
+    Example:
+      director stemcells
+    """
+    columns = {"Name": "name", "Version": "version", "OS": "os", "CPI": "cpi", "CID": "cid", "Used by": "deployments"}
+    terminal.table(list(map(vars, terminal.director.stemcells())), columns)
+
+
+def _deletion(noun: str, example: str) -> click.Command:
+    @click.argument("which", metavar="NAME[/VERSION]")
+    @pass_terminal
+    def delete(terminal: Terminal, which: str) -> None:
+        name, _, version = which.partition("/")
+        terminal.confirm(f"Delete {noun} {which}{'' if version else ', every version of it'}?")
+        getattr(terminal.director, f"delete_{noun}")(name, version or None)
+        terminal.result({"name": name, "version": version or None}, f"Deleted {noun} {which}")
+
+    help = f"Delete a {noun} that no deployment uses.\n\n\b\nExample:\n  director delete-{noun} {example}"
+    return click.command(f"delete-{noun}", help=help)(delete)
+
+
+COMMANDS = [
+    upload_release,
+    releases,
+    _deletion("release", "quickstart/0+dev.1"),
+    upload_stemcell,
+    stemcells,
+    _deletion("stemcell", "bosh-warden-boshlite-ubuntu-jammy-go_agent/1.1"),
+]

@@ -1,0 +1,223 @@
+"""Commands that plan, deploy, roll back and delete."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from director.cli.flags import FILE, with_pace, with_sources, with_view
+from director.cli.terminal import Terminal, pass_terminal
+
+if TYPE_CHECKING:
+    from director.credentials.sources import Sources
+    from planners.plan import Plan
+
+_GRAPH_FORMATS = {"mermaid": "mermaid", ".mmd": "mermaid", ".mermaid": "mermaid", "dot": "dot", ".dot": "dot"}
+_CHANGES_PENDING = 3
+
+_recreate = click.option("--recreate", is_flag=True, help="Replace every VM.")
+_recreate_disks = click.option("--recreate-persistent-disks", is_flag=True, help="Copy every disk's data to a new one.")
+_fix = click.option("--fix", is_flag=True, help="Rebuild VMs that are missing or silent, keeping their disks.")
+
+
+@click.command()
+@click.argument("manifest", type=FILE, required=False, metavar="MANIFEST")
+@click.option("--cloud-config", type=FILE, multiple=True, help="Instead of the stored default cloud config.")
+@click.option("--out", type=FILE, help="Save the plan, for 'director apply'.")
+@click.option("--detailed-exitcode", is_flag=True, help="Exit with 3 if there are changes.")
+@click.option(
+    "--graph",
+    is_flag=False,
+    flag_value="mermaid",
+    metavar="[mermaid|dot|FILE]",
+    help="Print the order of work as a graph, or write it to a .mmd or .dot file.",
+)
+@click.option("--offline", is_flag=True, help="Use no state, tarballs or Ruby. Needs --cloud-config.")
+@click.option("--release-specs", type=FILE, metavar="DIR", help="Offline: a folder of RELEASE/jobs/JOB/spec.")
+@click.option("--runtime-config", type=FILE, multiple=True, help="Offline: a runtime config.")
+@click.option("--previous", type=FILE, help="Offline: the manifest that is deployed now.")
+@_recreate
+@_recreate_disks
+@_fix
+@with_view
+@with_pace
+@with_sources
+@pass_terminal
+def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_exitcode: bool, **flags: Any) -> int:
+    """Show what a deploy would do, and change nothing.
+
+    \b
+    Example:
+      director plan manifest.yml -o scale.yml --out scale.plan
+      director plan manifest.yml --offline --cloud-config cloud.yml --previous old.yml
+    """
+    if manifest is None and graph and _graph_format(graph) is None:
+        manifest, graph = Path(graph), "mermaid"
+    if manifest is None:
+        raise click.UsageError("Missing argument 'MANIFEST'.")
+    if graph and _graph_format(graph) is None:
+        raise click.UsageError("--graph takes mermaid, dot, or a file whose name ends in .mmd or .dot")
+    result = _plan_offline(manifest, **flags) if flags.pop("offline") else _plan(terminal, manifest, **flags)
+    terminal.refuse_other_deployment(result)
+    _show(terminal, result, graph)
+    if flags["out"]:
+        terminal.note(f"\nSaved. To do exactly this, run: director apply {flags['out']}")
+    return _CHANGES_PENDING if detailed_exitcode and not result.is_empty else 0
+
+
+def _plan(terminal: Terminal, manifest: Path, cloud_config: list[Path], pace: dict[str, Any], **flags: Any) -> "Plan":
+    for name in ("release_specs", "runtime_config", "previous"):
+        if flags.pop(name):
+            raise click.UsageError(f"--{name.replace('_', '-')} goes with --offline")
+    if len(cloud_config) > 1:
+        raise click.UsageError("without --offline, --cloud-config can be given once; store others under their names")
+    return terminal.director.plan(manifest, cloud_config=next(iter(cloud_config), None), **flags, **pace)
+
+
+def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], **flags: Any) -> "Plan":
+    from director.operations import offline
+    from planners.request import Request
+
+    if not cloud_config:
+        raise click.UsageError("--offline needs --cloud-config FILE")
+    for name in ("out", "fix"):
+        if flags[name]:
+            raise click.UsageError(f"--{name} needs a director's state, so it does not go with --offline")
+    request = Request(recreate=flags["recreate"], recreate_disks=flags["recreate_persistent_disks"])
+    return offline.plan(
+        manifest, sources, cloud_config, flags["runtime_config"], flags["release_specs"], flags["previous"], request
+    )
+
+
+def _graph_format(graph: str) -> str | None:
+    return _GRAPH_FORMATS.get(Path(graph).suffix or graph)
+
+
+def _show(terminal: Terminal, result: "Plan", graph: str | None) -> None:
+    from planners.views.graph import dot, mermaid
+
+    drawing = {"graph": (dot if _graph_format(graph) == "dot" else mermaid)(result)} if graph else {}
+    if graph and Path(graph).suffix:
+        Path(graph).write_text(drawing.pop("graph"), encoding="utf-8")
+    if terminal.as_json:
+        terminal.result(terminal.plan_document(result) | drawing, "")
+    elif drawing:
+        click.echo(drawing["graph"], nl=False)
+    else:
+        terminal.show_plan(result)
+
+
+@click.command()
+@click.argument("manifest", type=FILE)
+@click.option("--cloud-config", type=FILE, help="Use this cloud config, and store it as the default one.")
+@click.option("--dry-run", is_flag=True, help="Only show the plan.")
+@_recreate
+@_recreate_disks
+@_fix
+@with_view
+@with_pace
+@with_sources
+@pass_terminal
+def deploy(terminal: Terminal, manifest: Path, dry_run: bool, pace: dict[str, Any], **flags: Any) -> None:
+    """Show the plan for a manifest, ask, and carry it out.
+
+    If it is interrupted, run it again: it goes on from where it was.
+
+    \b
+    Example:
+      director deploy manifest.yml -v greeting=Hello
+    """
+    if dry_run:
+        return _show(terminal, terminal.director.plan(manifest, **flags, **pace), None)
+    result = terminal.director.deploy(manifest, **flags, **pace)
+    return terminal.finished(result, f"Deployed {result.plan.deployment!r}")
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@pass_terminal
+def apply(terminal: Terminal, file: Path) -> None:
+    """Do exactly what a saved plan says, or refuse if the state has moved.
+
+    \b
+    Example:
+      director apply scale.plan
+    """
+    result = terminal.director.apply(file)
+    terminal.finished(result, f"Deployed {result.plan.deployment!r}")
+
+
+@click.command()
+@click.option("--to", type=click.IntRange(1), metavar="N", help="A revision of 'director history'.")
+@with_view
+@with_pace
+@pass_terminal
+def rollback(terminal: Terminal, to: int | None, pace: dict[str, Any]) -> None:
+    """Deploy an earlier revision, with the configs, releases and variables it had.
+
+    Without --to: the last success if a later attempt failed, else the last success that differs from the present one.
+
+    \b
+    Example:
+      director -d quickstart rollback --to 3
+    """
+    result = terminal.director.rollback(terminal.deployment, to=to, **pace)
+    terminal.finished(result, f"Rolled back {terminal.deployment!r}")
+
+
+@click.command("delete-deployment")
+@click.option("--force", is_flag=True, help="Go on although agents fail or stay silent.")
+@click.option("--skip-drain", is_flag=True, help="Run no pre-stop or drain script.")
+@pass_terminal
+def delete_deployment(terminal: Terminal, force: bool, skip_drain: bool) -> None:
+    """Delete a deployment and those nested in it. Its disks are orphaned, not deleted.
+
+    \b
+    Example:
+      director -d quickstart delete-deployment
+    """
+    result = terminal.director.delete_deployment(terminal.deployment, force=force, skip_drain=skip_drain)
+    terminal.finished(result, f"Deleted {terminal.deployment!r}")
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@with_sources
+@pass_terminal
+def interpolate(terminal: Terminal, file: Path, sources: "Sources") -> None:
+    """Print a document with its ops files applied and its variables filled in.
+
+    \b
+    Example:
+      director interpolate manifest.yml -o scale.yml --path /instance_groups/name=web/instances
+    """
+    from director.operations import offline
+    from planners.documents import dump, to_json
+
+    value = offline.interpolate(file, sources)
+    if terminal.as_json:
+        click.echo(to_json(value))
+    else:
+        click.echo(value if sources.path and isinstance(value, str) else dump(value).removesuffix("\n"))
+
+
+@click.command()
+@click.argument("condition")
+@click.option("--status", type=click.Choice(["SUCCESS", "FAILURE"], case_sensitive=False), default="SUCCESS")
+@click.option("--reason", default="", help="Shown if the signal fails a deploy.")
+@click.option("--data", help="Text to keep with the signal.")
+@click.option("--id", help="Signals with one id count once.")
+@pass_terminal
+def signal(terminal: Terminal, condition: str, **fields: Any) -> None:
+    """Send a wait condition a signal by hand, such as an approval.
+
+    \b
+    Example:
+      director -d telecom signal approved --reason "change 1042"
+    """
+    terminal.director.signal(terminal.deployment, condition, **fields)
+    document = {"deployment": terminal.deployment, "condition": condition, "status": fields["status"]}
+    terminal.result(document, f"Sent {fields['status']} to {condition!r}")
+
+
+COMMANDS = [plan, deploy, apply, rollback, delete_deployment, signal, interpolate]

@@ -1,0 +1,254 @@
+"""Commands that say what is deployed."""
+
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from director.cli.flags import FILE
+from director.cli.terminal import Terminal, aligned, pass_terminal, printable, when
+
+
+@click.command()
+@pass_terminal
+def deployments(terminal: Terminal) -> None:
+    """List the deployments, and how the last attempt at each went.
+
+    \b
+    Example:
+      director deployments
+    """
+    keys = ("name", "parent", "status", "releases", "stemcells")
+    rows = [{key: getattr(info, key) for key in keys} for info in terminal.director.deployments()]
+    terminal.table(rows, {key.capitalize(): key for key in keys})
+
+
+@click.command()
+@click.option("-p", "--ps", is_flag=True, help="Ask the agents, and list each process.")
+@click.option("-f", "--failing", is_flag=True, help="Only those that should be running and are not.")
+@click.option("-i", "--details", is_flag=True, help="Add ids and cloud ids.")
+@pass_terminal
+def instances(terminal: Terminal, ps: bool, failing: bool, details: bool) -> None:
+    """List the instances of a deployment, or of all.
+
+    \b
+    Example:
+      director -d quickstart instances --ps
+    """
+    found = terminal.director.instances(terminal.chosen_deployment, ask_agents=ps or failing)
+    rows = [
+        vars(i) for i in found if not failing or (i.state == "started" and i.vm_cid and i.process_state != "running")
+    ]
+    columns: dict[str, Any] = _instance_columns(terminal) | {"State": _state, "Disk MB": "disk_mb"}
+    if details:
+        columns |= {"ID": "id", "Bootstrap": "bootstrap", "VM": "vm_cid", "Disk": "disk_cid"}
+    if ps or failing:
+        columns["Jobs"] = "process_state"
+        columns["Processes"] = lambda row: [f"{p.get('name')}: {p.get('state')}" for p in row["processes"]]
+    terminal.table(rows, columns)
+
+
+@click.command()
+@click.option("--vitals", is_flag=True, help="Add load and memory.")
+@pass_terminal
+def vms(terminal: Terminal, vitals: bool) -> None:
+    """List the VMs of a deployment, or of all, with what their agents say.
+
+    \b
+    Example:
+      director -d quickstart vms
+    """
+    rows = [vars(i) for i in terminal.director.instances(terminal.chosen_deployment, ask_agents=True) if i.vm_cid]
+    columns = _instance_columns(terminal) | {"Jobs": "process_state", "VM": "vm_cid", "Stemcell": "stemcell"}
+    if vitals:
+        columns["Load"] = lambda row: (row["vitals"] or {}).get("load")
+        columns["Memory %"] = lambda row: (row["vitals"] or {}).get("mem", {}).get("percent")
+    terminal.table(rows, columns)
+
+
+def _instance_columns(terminal: Terminal) -> dict[str, Any]:
+    return {
+        **({} if terminal.chosen_deployment else {"Deployment": "deployment"}),
+        "Instance": lambda row: f"{row['group']}/{row['index']}",
+        "AZ": "az",
+        "IPs": lambda row: [ip for ip in row["ips"].values() if ip],
+    }
+
+
+def _state(row: dict[str, Any]) -> str:
+    lacks_vm = row["vm_cid"] is None and row["state"] != "detached"
+    return f"{row['state']}{', no VM' * lacks_vm}{', ignored' * row['ignored']}"
+
+
+@click.command()
+@pass_terminal
+def manifest(terminal: Terminal) -> None:
+    """Print the manifest in force.
+
+    \b
+    Example:
+      director -d quickstart manifest > deployed.yml
+    """
+    from planners.documents import load, to_json
+
+    text = terminal.director.manifest(terminal.deployment)
+    click.echo(to_json(load(text, "manifest")) if terminal.as_json else text.removesuffix("\n"))
+
+
+@click.command()
+@click.argument("name", required=False)
+@pass_terminal
+def variables(terminal: Terminal, name: str | None) -> None:
+    """List the generated variables, or print the value of one.
+
+    \b
+    Example:
+      director -d quickstart variables admin_password
+    """
+    from planners.codes import Code
+    from planners.documents import dump
+    from planners.errors import DirectorError, suggest
+
+    values = terminal.director.variables(terminal.deployment)
+    if name is None:
+        return terminal.table([{"name": known} for known in values], {"Name": "name"})
+    if name not in values:
+        fix = suggest(name, values, "declare it under 'variables'")
+        raise DirectorError(Code.ConfigServerFetchError, f"no variable {name!r} has been generated", fix)
+    value = values[name]
+    return terminal.result(value, value if isinstance(value, str) else dump(value).removesuffix("\n"))
+
+
+@click.command()
+@pass_terminal
+def outputs(terminal: Terminal) -> None:
+    """Print a deployment's outputs, as of its last success.
+
+    \b
+    Example:
+      director -d telecom outputs
+    """
+    from planners.documents import dump
+
+    values = terminal.director.outputs(terminal.deployment)
+    terminal.result(values, dump(values).removesuffix("\n"))
+
+
+@click.command()
+@click.argument("revisions", nargs=-1, type=click.IntRange(1), metavar="[OLD [NEW]]")
+@click.option("--diff", is_flag=True, help="Compare revisions: the two named, or by default the last two.")
+@click.option("--no-redact", is_flag=True, help="Show the values of properties and variables.")
+@pass_terminal
+def history(terminal: Terminal, revisions: tuple[int, ...], diff: bool, no_redact: bool) -> None:
+    """List every attempt to deploy, or say how two of them differ.
+
+    With one revision, it is compared with the latest.
+
+    \b
+    Example:
+      director -d quickstart history
+      director -d quickstart history --diff 2 3
+    """
+    if len(revisions) > 2:
+        raise click.UsageError("name at most two revisions")
+    attempts = terminal.director.history(terminal.deployment)
+    if not (diff or revisions):
+        keys = ("number", "verb", "status", "created_at", "task")
+        columns: dict[str, Any] = {"Revision": "number", "Time": lambda row: when(row["created_at"])}
+        rows = [{key: getattr(attempt, key) for key in keys} for attempt in attempts]
+        return terminal.table(rows, columns | {"Action": "verb", "Status": "status", "Task": "task"})
+    latest = attempts[-1].number
+    old, new = (*revisions, latest)[:2] if revisions else (max(latest - 1, 1), latest)
+    differences = terminal.director.diff(terminal.deployment, old, new, redact=not no_redact)
+    lines = [_difference(**vars(difference)) for difference in differences]
+    return terminal.result(list(map(vars, differences)), "\n".join(lines) or f"Revisions {old} and {new} are the same")
+
+
+def _difference(path: str, kind: str, before: Any, after: Any) -> str:
+    old, new = (
+        json.dumps(value, ensure_ascii=False).replace('"<redacted>"', "<redacted>") for value in (before, after)
+    )
+    text, colour = {
+        "added": (f"+ {path}: {new}", "green"),
+        "removed": (f"- {path}: {old}", "red"),
+        "changed": (f"~ {path}: {old} -> {new}", "yellow"),
+    }[kind]
+    return click.style(printable(text), colour)
+
+
+@click.command("wait-conditions")
+@pass_terminal
+def wait_conditions(terminal: Terminal) -> None:
+    """Show wait conditions, with their signed URLs and their signals.
+
+    \b
+    Example:
+      director -d telecom wait-conditions
+    """
+    documents, texts = [], []
+    for info in terminal.director.wait_conditions(terminal.chosen_deployment):
+        signals = [
+            {"id": s.id, "status": "SUCCESS" if s.success else "FAILURE", "reason": s.reason, "data": s.data}
+            | {"received_at": s.received_at}
+            for s in info.signals
+        ]
+        documents.append({**vars(info), "signals": signals})
+        heading = f"{info.deployment}: {info.name} is {info.status}, with {len(signals)} of {info.count} signals"
+        lines = [click.style(heading, bold=True), info.url]
+        if signals:
+            rows = ([when(s["received_at"]), s["id"], s["status"], s["reason"], json.dumps(s["data"])] for s in signals)
+            lines += aligned(["Received", "Id", "Status", "Reason", "Data"], rows).splitlines()
+        texts.append("\n  ".join(lines))
+    terminal.result(documents, "\n\n".join(texts) or "There are no wait conditions")
+
+
+@click.command()
+@click.argument("target", required=False, metavar="[GROUP[/INDEX-OR-ID]]")
+@click.option("--dir", "folder", type=FILE, default=".", metavar="DIR", help="Where to save the archive.")
+@click.option("--num", type=click.IntRange(1), metavar="N", help="Print the last N lines of each log instead.")
+@click.option("--job", "jobs", multiple=True, metavar="NAME", help="Only this job's logs.")
+@click.option("--only", multiple=True, metavar="GLOB", help="Only the files that match.")
+@click.option("--agent", is_flag=True, help="The agent's logs instead of the jobs'.")
+@pass_terminal
+def logs(
+    terminal: Terminal, target: str | None, folder: Path, num: int | None, jobs: list[str], only: list[str], agent: bool
+) -> None:
+    """Fetch the logs of a deployment, a group or an instance.
+
+    \b
+    Example:
+      director -d quickstart logs web/0 --num 20
+    """
+    from tempfile import NamedTemporaryFile
+
+    deployment, patterns = terminal.deployment, [*only, *(f"{job}/**/*" for job in jobs)]
+    if num is None:
+        name = ".".join([deployment, *(target.split("/") if target else ())])
+        archive = folder / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}.tgz"
+        terminal.director.logs(deployment, archive, target, agent=agent, only=patterns)
+        return terminal.result({"archive": str(archive)}, str(archive))
+    with NamedTemporaryFile() as file:
+        terminal.director.logs(deployment, file.name, target, agent=agent, only=patterns)
+        tails = dict(_tails(file, num, ""))
+    texts = ("\n".join([click.style(f"==> {printable(name)} <==", bold=True), *lines]) for name, lines in tails.items())
+    return terminal.result(tails, "\n\n".join(texts))
+
+
+def _tails(archive: IO[bytes], lines: int, prefix: str) -> Iterator[tuple[str, list[str]]]:
+    import tarfile
+    from collections import deque
+
+    with tarfile.open(fileobj=archive) as tar:
+        for member in sorted(tar, key=lambda member: member.name):
+            file, name = tar.extractfile(member) if member.isfile() and member.size else None, member.name
+            if file and name.endswith(".tgz") and not prefix:
+                yield from _tails(file, lines, f"{name.removesuffix('.tgz')}: ")
+            elif file:
+                tail = (line.decode(errors="replace").rstrip() for line in deque(file, lines))
+                yield prefix + name.removeprefix("./"), [printable(line) for line in tail]
+
+
+COMMANDS = [deployments, instances, vms, manifest, variables, outputs, history, wait_conditions, logs]

@@ -1,0 +1,108 @@
+"""Commands that act on deployed instances."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import click
+
+from director.cli.flags import FILE, with_pace, with_view
+from director.cli.terminal import Terminal, pass_terminal
+
+
+def _state_command(verb: str, summary: str, done: str) -> click.Command:
+    @click.argument("target", required=False, metavar="[GROUP[/INDEX-OR-ID]]")
+    @click.option(
+        "--converge/--no-converge",
+        default=True,
+        help="Also bring the other instances in line with the manifest in force (the default), or touch no other.",
+    )
+    @with_view
+    @with_pace
+    @pass_terminal
+    def run(terminal: Terminal, target: str | None, pace: dict[str, Any], **flags: Any) -> None:
+        result = getattr(terminal.director, verb)(terminal.deployment, target, **flags, **pace)
+        terminal.finished(result, f"{done} {target or terminal.deployment!r}")
+
+    return click.command(verb, help=f"{summary}\n\n\b\nExample:\n  director -d quickstart {verb} web/0")(run)
+
+
+start = _state_command("start", "Start the jobs of a deployment, a group or an instance.", "Started")
+restart = _state_command("restart", "Stop and start jobs, on the same VMs.", "Restarted")
+recreate = _state_command("recreate", "Replace VMs, keeping their disks and addresses.", "Recreated")
+stop = _state_command("stop", "Stop jobs; with --hard, also delete their VMs.", "Stopped")
+stop.params.insert(1, click.Option(["--hard/--soft"], help="Delete the VMs too. Disks and addresses are kept."))
+
+
+@click.command()
+@click.argument("target", metavar="GROUP[/INDEX-OR-ID]")
+@pass_terminal
+def ignore(terminal: Terminal, target: str) -> None:
+    """Keep deploys and repairs away from an instance.
+
+    \b
+    Example:
+      director -d quickstart ignore web/2
+    """
+    terminal.director.ignore(terminal.deployment, target)
+    terminal.result({"target": target, "ignored": True}, f"{target} is ignored")
+
+
+@click.command()
+@click.argument("target", metavar="GROUP[/INDEX-OR-ID]")
+@pass_terminal
+def unignore(terminal: Terminal, target: str) -> None:
+    """Let an ignored instance be updated again.
+
+    \b
+    Example:
+      director -d quickstart unignore web/2
+    """
+    terminal.director.unignore(terminal.deployment, target)
+    terminal.result({"target": target, "ignored": False}, f"{target} is no longer ignored")
+
+
+@click.command()
+@pass_terminal
+def errands(terminal: Terminal) -> None:
+    """List a deployment's errands.
+
+    \b
+    Example:
+      director -d quickstart errands
+    """
+    terminal.table([{"name": name} for name in terminal.director.errands(terminal.deployment)], {"Name": "name"})
+
+
+@click.command("run-errand")
+@click.argument("name")
+@click.option("--instance", "targets", multiple=True, metavar="GROUP[/INDEX-OR-ID]", help="Run it only here.")
+@click.option("--keep-alive", is_flag=True, help="Keep the errand's own VMs afterwards.")
+@click.option("--download-logs", is_flag=True, help="Save its logs.")
+@click.option("--logs-dir", type=FILE, default=".", metavar="DIR", help="Where to save them.")
+@pass_terminal
+def run_errand(
+    terminal: Terminal, name: str, targets: list[str], keep_alive: bool, download_logs: bool, logs_dir: Path
+) -> int:
+    """Run an errand. The exit status is 1 if it fails anywhere.
+
+    \b
+    Example:
+      director -d quickstart run-errand smoke-test --instance web/0
+    """
+    if download_logs and not logs_dir.is_dir():
+        raise click.UsageError(f"there is no folder {logs_dir}")
+    results = terminal.director.run_errand(terminal.deployment, name, instances=targets, keep_alive=keep_alive)
+    documents, texts = [], []
+    for result in results:
+        saved = None
+        if download_logs and result.logs:
+            saved = str(shutil.copyfile(result.logs, logs_dir / f"{result.errand}.{result.instance_id}.tgz"))
+        documents.append({**vars(result), "logs": saved})
+        heading = click.style(f"{result.group}/{result.index}: exit code {result.exit_code}", bold=True)
+        texts += [heading, result.stdout.rstrip("\n"), result.stderr.rstrip("\n"), saved and f"Logs: {saved}"]
+    terminal.result(documents, "\n".join(filter(None, texts)))
+    return int(any(result.exit_code for result in results))
+
+
+COMMANDS = [start, stop, restart, recreate, ignore, unignore, errands, run_errand]

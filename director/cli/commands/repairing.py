@@ -1,0 +1,210 @@
+"""Commands that mend what the cloud has lost, delete what is no longer needed, and back up."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from director.cli.flags import FILE
+from director.cli.terminal import Terminal, pass_terminal, when
+
+if TYPE_CHECKING:
+    from director.operations.health import Finding
+    from director.operations.housekeeping import Unused
+    from director.operations.repair import Resolution
+
+
+@click.command("cloud-check")
+@click.option("-r", "--report", is_flag=True, help="Only list the problems; the exit status is 1 if there are any.")
+@click.option("-a", "--auto", is_flag=True, help="Mend them unasked. No disk is ever given up.")
+@click.option("--resolution", "resolutions", multiple=True, metavar="NAME", help="Use this one wherever it applies.")
+@pass_terminal
+def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[str]) -> int:
+    """Find missing VMs, silent agents, and missing or unattached disks, and mend them.
+
+    Without -d it checks every deployment. The resolutions are recreate_vm, reboot_vm, reattach_disk, restart_jobs,
+    delete_disk_reference and ignore.
+
+    \b
+    Example:
+      director cloud-check --auto
+    """
+    from director.operations.repair import RESOLUTIONS, Resolution
+
+    if unknown := set(resolutions) - set(Resolution):
+        raise click.UsageError(f"there is no resolution {min(unknown)!r}; use one of {', '.join(Resolution)}")
+    if not (report or auto or resolutions or terminal.is_interactive):
+        raise click.UsageError("with -n, say what to do: --report, --auto or --resolution NAME")
+
+    def choose(finding: "Finding") -> Resolution:
+        choices = RESOLUTIONS[finding.fault]
+        if named := [Resolution(name) for name in resolutions if name in choices]:
+            return named[0]
+        if auto or resolutions:
+            return choices[0] if auto else Resolution.IGNORE
+        return _asked(terminal, finding, choices)
+
+    director = terminal.director
+    names = (
+        [terminal.deployment]
+        if terminal.chosen_deployment
+        else [d.name for d in director.deployments() if not d.parent]
+    )
+    rows = [
+        {**vars(finding), "problem": str(finding), "resolution": how}
+        for name in names
+        for finding, how in (
+            dict.fromkeys(director.scan(name)) if report else director.cloud_check(name, choose=choose)
+        ).items()
+    ]
+    if rows:
+        columns = {"Deployment": "deployment", "Type": "fault", "Problem": "problem"}
+        terminal.table(rows, columns if report else columns | {"Resolution": "resolution"})
+    else:
+        terminal.result([], "No problems found")
+    is_left = [None, Resolution.IGNORE] if auto else [None]
+    return int(any(row["resolution"] in is_left for row in rows))
+
+
+def _asked(terminal: Terminal, finding: "Finding", choices: "tuple[Resolution, ...]") -> "Resolution":
+    by_answer = {answer: choice for number, choice in enumerate(choices, 1) for answer in (str(number), choice.value)}
+    menu = "".join(f"\n  {number}: {choice}" for number, choice in enumerate(choices, 1))
+    while (answer := terminal.ask(f"{finding.deployment}: {finding}{menu}\nWhich?")) not in by_answer:
+        terminal.note("Answer with one of the numbers.")
+    return by_answer[answer]
+
+
+@click.command()
+@click.option("-o", "--orphaned", is_flag=True, help="Those that no instance has any more.")
+@pass_terminal
+def disks(terminal: Terminal, orphaned: bool) -> None:
+    """List the disks that instances have, or the orphaned ones.
+
+    \b
+    Example:
+      director disks --orphaned
+    """
+    chosen = terminal.chosen_deployment
+    columns: dict[str, Any] = {"Disk": "disk_cid", "MB": "disk_mb", "Deployment": "deployment"}
+    columns |= {"Instance": lambda row: f"{row['group']}/{row['index']}", "AZ": "az"}
+    keys = ("deployment", "group", "index", "az")
+    if orphaned:
+        rows = [
+            {"disk_cid": o.disk.cid, "disk_mb": o.disk.spec.size_mb, "orphaned_at": o.orphaned_at}
+            | {key: getattr(o, key) for key in keys}
+            for o in terminal.director.orphaned_disks()
+            if chosen in (None, o.deployment)
+        ]
+        columns["Orphaned"] = lambda row: when(row["orphaned_at"])
+    else:
+        found = (instance for instance in terminal.director.instances(chosen) if instance.disk_cid)
+        rows = [{key: getattr(instance, key) for key in ("disk_cid", "disk_mb", *keys)} for instance in found]
+    terminal.table(rows, columns)
+
+
+@click.command("attach-disk")
+@click.argument("instance", metavar="GROUP/INDEX-OR-ID")
+@click.argument("disk", metavar="DISK-CID")
+@pass_terminal
+def attach_disk(terminal: Terminal, instance: str, disk: str) -> None:
+    """Make an orphaned disk an instance's store. The disk that it had is orphaned.
+
+    \b
+    Example:
+      director -d quickstart attach-disk store/0 disk-5f3c
+    """
+    terminal.finished(terminal.director.attach_disk(terminal.deployment, instance, disk), f"Attached {disk}")
+
+
+@click.command("delete-disk")
+@click.argument("disk", metavar="DISK-CID")
+@pass_terminal
+def delete_disk(terminal: Terminal, disk: str) -> None:
+    """Delete an orphaned disk, and its data, for good.
+
+    \b
+    Example:
+      director delete-disk disk-5f3c
+    """
+    terminal.confirm(f"Delete disk {disk} and its data for good?")
+    terminal.director.delete_disk(disk)
+    terminal.result({"disk_cid": disk}, f"Deleted disk {disk}")
+
+
+@click.command("delete-vm")
+@click.argument("vm", metavar="VM-CID|AGENT-ID")
+@pass_terminal
+def delete_vm(terminal: Terminal, vm: str) -> None:
+    """Delete a VM without asking its agent. Its instance and disk stay.
+
+    \b
+    Example:
+      director -d quickstart delete-vm vm-81d2
+    """
+    terminal.confirm(f"Delete VM {vm} without draining it?")
+    terminal.director.delete_vm(vm, deployment=terminal.chosen_deployment)
+    terminal.result({"vm": vm}, f"Deleted VM {vm}")
+
+
+@click.command("clean-up")
+@click.option("--all", is_flag=True, help="Also orphaned disks, and the unused versions that are otherwise kept.")
+@click.option("--keep-orphaned-disks", is_flag=True, help="Spare them from --all.")
+@click.option("--dry-run", is_flag=True, help="Only list what would go.")
+@pass_terminal
+def clean_up(terminal: Terminal, dry_run: bool, **flags: bool) -> None:
+    """Delete unused releases, stemcells, swapped-out VMs and blobs.
+
+    It keeps the two newest unused versions of each, and those that a rollback needs.
+
+    \b
+    Example:
+      director clean-up --all --dry-run
+    """
+    document, text = _listed(terminal.director.clean_up(dry_run=True, **flags))
+    if not dry_run:
+        if terminal.is_interactive and text:
+            terminal.note(text)
+            terminal.confirm("Delete these for good?")
+        document, text = _listed(terminal.director.clean_up(**flags))
+    terminal.result(document, f"{'Would delete' if dry_run else 'Deleted'}:\n{text}" if text else "Nothing is unused")
+
+
+def _listed(unused: "Unused") -> tuple[dict[str, list[str]], str]:
+    document = {
+        "releases": [f"{release.name}/{release.version}" for release in unused.releases],
+        "stemcells": [f"{stemcell.name}/{stemcell.version}" for stemcell in unused.stemcells],
+        "disks": [str(orphan.disk.cid) for orphan in unused.disks],
+        "vms": [cid for _, cid in unused.vms],
+    }
+    return document, "\n".join(f"  {kind[:-1]} {name}" for kind, names in document.items() for name in names)
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@pass_terminal
+def backup(terminal: Terminal, file: Path) -> None:
+    """Write the database, the blobs and the keys to one file. Guard it: it holds every secret.
+
+    \b
+    Example:
+      director backup director.tgz
+    """
+    terminal.director.backup(file)
+    terminal.result({"backup": str(file)}, f"Wrote {file}")
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@pass_terminal
+def restore(terminal: Terminal, file: Path) -> None:
+    """Fill an empty state from a backup. With --database it moves a director to PostgreSQL.
+
+    \b
+    Example:
+      director restore director.tgz --database postgresql://director@localhost/director
+    """
+    terminal.director.restore(file)
+    terminal.result({"backup": str(file)}, f"Restored {file}")
+
+
+COMMANDS = [cloud_check, disks, attach_disk, delete_disk, delete_vm, clean_up, backup, restore]

@@ -1,0 +1,5 @@
+"""Commands that run the director as a server."""
+
+import click
+
+COMMANDS: list[click.Command] = []

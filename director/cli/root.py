@@ -1,0 +1,124 @@
+"""The group of all commands, and how each way of ending becomes a message and an exit status."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from director.cli.commands import artifacts, configs, deploying, inspecting, instances, repairing, server, tasks
+from director.cli.flags import global_flags
+
+_SECTIONS = {
+    "Deploying": deploying.COMMANDS,
+    "Instances": instances.COMMANDS,
+    "Looking": inspecting.COMMANDS,
+    "Tasks": tasks.COMMANDS,
+    "Configs": configs.COMMANDS,
+    "Releases and stemcells": artifacts.COMMANDS,
+    "Repair and upkeep": repairing.COMMANDS,
+    "Server": server.COMMANDS,
+}
+_ALIASES = {
+    "cc": "cloud-config",
+    "cck": "cloud-check",
+    "cloudcheck": "cloud-check",
+    "ct": "cancel-task",
+    "d": "deploy",
+    "deld": "delete-deployment",
+    "ds": "deployments",
+    "es": "errands",
+    "int": "interpolate",
+    "is": "instances",
+    "man": "manifest",
+    "rs": "releases",
+    "ss": "stemcells",
+    "t": "task",
+    "ts": "tasks",
+    "ucc": "update-cloud-config",
+    "ur": "upload-release",
+    "urc": "update-runtime-config",
+    "us": "upload-stemcell",
+}
+"""The short names that the `bosh` CLI has."""
+
+
+class _Root(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return super().get_command(ctx, _ALIASES.get(cmd_name, cmd_name))
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{command.name:<21}", command.get_short_help_str(100)) for command in commands])
+
+
+@click.group("director", cls=_Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="deploy-director", message="%(version)s")
+def root() -> None:
+    """Deploy BOSH manifests: an exact plan first, then a deploy that survives kill -9.
+
+    These options work before or after a command. Each has a variable, such as DIRECTOR_STATE for --state.
+
+    \b
+    Example:
+      director deploy fixtures/quickstart/manifest.yml
+    """
+
+
+@root.command(hidden=True)
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script that makes a shell complete commands and flags.
+
+    \b
+    Example:
+      eval "$(director completion bash)"
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(root, {}, "director", "_DIRECTOR_COMPLETE", f"{shell}_source")
+
+
+root.epilog = "For completion in bash, zsh or fish: director completion --help"
+root.params[:0] = global_flags(for_command=False)
+for _command in (command for commands in _SECTIONS.values() for command in commands):
+    _command.params += global_flags(for_command=True)
+    root.add_command(_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        status = root.main(arguments, "director", standalone_mode=False)
+    except Exception as error:
+        status = _report(error, as_json="--json" in arguments)
+    sys.exit(status or 0)
+
+
+def _report(error: Exception, as_json: bool) -> int:
+    from planners.codes import Code
+    from planners.errors import DirectorError
+
+    if isinstance(error, click.exceptions.NoArgsIsHelpError):
+        error.show()
+        return 2
+    if isinstance(error, click.UsageError):
+        command = error.ctx.command_path if error.ctx else "director"
+        error = DirectorError(Code.BadUsage, error.format_message(), f"see '{command} --help'")
+    elif isinstance(error, click.Abort):
+        error = DirectorError(Code.TaskCancelled, "interrupted")
+    elif isinstance(error, OSError):
+        error = DirectorError(Code.FileUnreadable, f"{error.filename or 'a file'}: {error.strerror or error}")
+    elif not isinstance(error, DirectorError):
+        if os.environ.get("DIRECTOR_TRACEBACK"):
+            raise error
+        fix = "this is a fault of director; DIRECTOR_TRACEBACK=1 shows where it arose, for a report"
+        error = DirectorError(Code.DirectorError, f"internal error: {type(error).__name__}", fix)
+    if as_json:
+        click.echo(json.dumps({"error": {"name": error.name, "code": error.code, "message": str(error)}}, indent=2))
+    heading = "Error:" if len(error.problems) == 1 else f"{len(error.problems)} errors:\n"
+    click.echo(click.style(heading, fg="red", bold=True) + " " * (len(error.problems) == 1) + str(error), err=True)
+    return 2 if error.code == Code.BadUsage else 1

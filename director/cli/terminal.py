@@ -1,0 +1,179 @@
+"""What a command needs of its surroundings: the global flags, the director, and the operator at the keyboard."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from director.cli.flags import FLAGS, OPTION_NAMES
+from director.cli.interrupts import Interrupts
+
+if TYPE_CHECKING:
+    from director.api import Director
+    from director.operations.operation import Result
+    from director.options import Options
+    from director.workspace import Workspace
+    from planners.plan import Plan
+
+_COLOURS = {"create": "green", "recreate": "magenta", "update": "yellow", "delete": "red", "warning": "bright_yellow"}
+
+
+class Terminal:
+    """Results go to stdout, and everything else to stderr."""
+
+    def __init__(self, context: click.Context) -> None:
+        self._context = context
+        self._flags: dict[str, Any] = context.meta.get(FLAGS, {})
+        self._interrupts = Interrupts()
+        self._began = time.monotonic()
+        self.as_json: bool = self._flags.get("json", False)
+        self.is_interactive: bool = not self._flags.get("non_interactive")
+        self.chosen_deployment: str | None = self._flags.get("deployment") or None
+        self.view: Mapping[str, bool] = {}
+        """How plans are shown: the values of `with_view`."""
+        if self._flags.get("no_color"):
+            context.color = False
+
+    @property
+    def deployment(self) -> str:
+        if self.chosen_deployment is None:
+            raise click.UsageError("name the deployment with -d NAME or DIRECTOR_DEPLOYMENT", self._context)
+        return self.chosen_deployment
+
+    @cached_property
+    def director(self) -> "Director":
+        from director.api import Director
+        from director.cli.progress import progress_display
+        from director.options import Operator
+
+        display = self._context.with_resource(progress_display(self._context.color))
+
+        def progress(event: Any) -> None:
+            self._interrupts.cancel_gently()
+            display(event)
+
+        self._context.call_on_close(self._interrupts.restore)
+        operator = Operator(confirm=self._agrees_to, progress=progress, cancelled=self._interrupts.cancelled)
+        state, database, cloud = self._place
+        director = Director(state, database=database, cloud=cloud, options=self._options, operator=operator)
+        return self._context.with_resource(director)
+
+    @cached_property
+    def workspace(self) -> "Workspace":
+        """For the commands that are not operations of `Director`."""
+        from director.workspace import Workspace
+
+        workspace = Workspace(*self._place, self._options)
+        self._context.call_on_close(workspace.close)
+        return workspace
+
+    def result(self, document: Any, text: str) -> None:
+        if self.as_json:
+            click.echo(json.dumps(document, indent=2, default=dict))
+        elif text:
+            click.echo(text)
+
+    def table(self, rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str | Callable[[Any], Any]]) -> None:
+        """`rows` are the JSON result. Each column has a heading, and a key of the rows or a function of them."""
+        cells = [[how(row) if callable(how) else row[how] for how in columns.values()] for row in rows]
+        self.result(rows, "" if self.as_json else aligned(list(columns), cells))
+
+    def note(self, text: str) -> None:
+        click.echo(text, err=True)
+
+    def show_plan(self, plan: "Plan") -> None:
+        from planners.views.text import plan_lines
+
+        lines = plan_lines(plan, not self.view.get("no_redact"), not self.view.get("no_fold"))
+        styled = (click.style(line.text, _COLOURS.get(line.tone), bold=line.tone == "heading") for line in lines)
+        click.echo("\n".join(styled), err=self.as_json)
+
+    def plan_document(self, plan: "Plan") -> dict[str, Any]:
+        from planners.views.document import plan_document
+
+        return plan_document(plan, not self.view.get("no_redact"))
+
+    def finished(self, result: "Result", what: str) -> None:
+        document = {**self.plan_document(result.plan), "task": result.task} if self.as_json else None
+        self.result(document, f"{what} (task {result.task}, {time.monotonic() - self._began:.1f} s)")
+
+    def refuse_other_deployment(self, plan: "Plan") -> None:
+        if self._flags.get("deployment_was_typed") and plan.deployment not in (self.chosen_deployment, None):
+            cause = f"-d names {self.chosen_deployment!r}, but the manifest is that of {plan.deployment!r}"
+            raise click.UsageError(cause, self._context)
+
+    def ask(self, question: str) -> str:
+        from planners.codes import Code
+        from planners.errors import DirectorError
+
+        with self._interrupts.suspended():
+            click.echo(f"{question} ", nl=False, err=True)
+            answer = sys.stdin.readline() if sys.stdin else ""
+        if not answer.endswith("\n") or not sys.stdin.isatty():
+            click.echo(err=True)
+        if not answer:
+            raise DirectorError(Code.TaskCancelled, "no answer came; nothing was changed", "pass -n to go on unasked")
+        self._began = time.monotonic()
+        return answer.strip()
+
+    def confirm(self, question: str = "Continue?") -> None:
+        from planners.codes import Code
+        from planners.errors import DirectorError
+
+        if self.is_interactive and self.ask(f"{question} [y/N]").lower() not in ("y", "yes"):
+            raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
+
+    def _agrees_to(self, plan: "Plan") -> bool:
+        if plan.request.verb == "deploy":
+            self.refuse_other_deployment(plan)
+        self.show_plan(plan)
+        click.echo(err=True)
+        self.confirm()
+        return True
+
+    @property
+    def _place(self) -> tuple[Path, str | None, str | None]:
+        flags = self._flags
+        return Path(flags.get("state") or ".director").expanduser(), flags.get("database"), flags.get("cloud")
+
+    @property
+    def _options(self) -> "Options":
+        from director.options import Options
+
+        return Options(**{name: self._flags[name] for name in OPTION_NAMES if name in self._flags})
+
+
+def pass_terminal(command: Callable[..., int | None]) -> Callable[..., int | None]:
+    """Give a command a `Terminal` as its first argument. What it returns is the exit status."""
+
+    @wraps(command)
+    def run(**values: Any) -> int | None:
+        terminal = Terminal(click.get_current_context())
+        terminal.view = values.pop("view", {})
+        return command(terminal, **values)
+
+    return run
+
+
+def aligned(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    lines = [list(headings), *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(len(line[column]) for line in lines) for column in range(len(headings))]
+    texts = ["  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip() for line in lines]
+    return "\n".join([click.style(texts[0], bold=True), *texts[1:]])
+
+
+def printable(value: Any) -> str:
+    """What others wrote cannot move the cursor or add a line."""
+    if isinstance(value, list | tuple):
+        value = ", ".join(map(str, value)) or None
+    text = "-" if value is None else str(value)
+    return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
+
+
+def when(seconds: float | None) -> str | None:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds)) if seconds else None

@@ -1,0 +1,78 @@
+"""Lists releases and stemcells, and says which of them deployments still need."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from director.operations.stemcells import available_stemcells
+from director.workspace import Workspace
+from models.revisions import RevisionStatus
+from planners.catalog import Stemcell
+from planners.manifests import version_key
+
+
+@dataclass(frozen=True)
+class ReleaseInfo:
+    name: str
+    version: str
+    commit_hash: str
+    deployments: tuple[str, ...]
+    """Those that need it."""
+
+
+@dataclass(frozen=True)
+class StemcellInfo:
+    name: str
+    version: str
+    os: str
+    cid: str
+    cpi: str | None
+    deployments: tuple[str, ...]
+    """Those that need it."""
+
+
+class Usage:
+    """A deployment needs what its last success and every attempt since then named, and what its VMs were made from.
+
+    With `for_rollback` it also needs what a rollback would go back to.
+    """
+
+    def __init__(self, workspace: Workspace, for_rollback: bool = False) -> None:
+        self.releases: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self.stemcells: dict[Stemcell, set[str]] = defaultdict(set)
+        store = workspace.store
+        for name, state in store.deployments.all().items():
+            revisions = store.revisions.since_deletion(name)
+            succeeded = [revision for revision in revisions if revision.status is RevisionStatus.SUCCEEDED]
+            needed = [revision for revision in revisions if not succeeded or revision.number >= succeeded[-1].number]
+            if for_rollback:
+                needed += [revision for revision in succeeded if revision.digest != succeeded[-1].digest][-1:]
+            for revision in {revision.digest: revision for revision in needed}.values():
+                pins = store.revisions.inputs(revision).pins[name]
+                for release in pins.releases.items():
+                    self.releases[release].add(name)
+                for stemcell in pins.stemcells.values():
+                    self.stemcells[stemcell].add(name)
+            for setup in filter(None, (instance.applied for instance in state.instances)):
+                self.stemcells[setup.vm.stemcell].add(name)
+                for release in (job.context["release"] for job in setup.software.jobs):
+                    self.releases[release["name"], release["version"]].add(name)
+
+
+def releases(workspace: Workspace, usage: Usage | None = None) -> list[ReleaseInfo]:
+    """By name, the newest version first."""
+    usage = usage or Usage(workspace)
+    found = sorted(workspace.store.artifacts.release_versions(), key=lambda r: version_key(r.version), reverse=True)
+    return [
+        ReleaseInfo(r.name, r.version, r.commit_hash, tuple(sorted(usage.releases[r.name, r.version])))
+        for r in sorted(found, key=lambda r: r.name)
+    ]
+
+
+def stemcells(workspace: Workspace, usage: Usage | None = None) -> list[StemcellInfo]:
+    """By name, the newest version first."""
+    usage = usage or Usage(workspace)
+    found = sorted(available_stemcells(workspace), key=lambda u: version_key(u.stemcell.version), reverse=True)
+    return [
+        StemcellInfo(s.name, s.version, s.os, uploaded.cid, uploaded.cpi, tuple(sorted(usage.stemcells[s])))
+        for uploaded, s in ((u, u.stemcell) for u in sorted(found, key=lambda u: u.stemcell.name))
+    ]

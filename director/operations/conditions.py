@@ -1,0 +1,66 @@
+"""Shows wait conditions, and takes their signals. Neither needs the deployment's lock."""
+
+from dataclasses import dataclass, field
+from time import time
+
+from director.options import Operator
+from director.signals.handles import wait_handle
+from director.tasks.running import user_of
+from director.workspace import Workspace
+from models.deployments import lineage
+from models.signals import Signal
+from models.tasks import Event
+from planners.codes import Code
+from planners.errors import DirectorError, suggest
+
+
+@dataclass(frozen=True)
+class ConditionInfo:
+    deployment: str
+    name: str
+    status: str
+    """armed, met or failed."""
+    count: int
+    url: str = field(repr=False)
+    curl_cli: str = field(repr=False)
+    signals: tuple[Signal, ...] = ()
+
+
+def wait_conditions(workspace: Workspace, deployment: str | None) -> list[ConditionInfo]:
+    """Of a deployment and those nested in it, or of all."""
+    store = workspace.store
+    with store.database.reading():
+        if deployment:
+            store.deployments.record(deployment)
+        records = store.deployments.records()
+        return [
+            ConditionInfo(
+                name,
+                condition.name,
+                condition.status.value,
+                condition.count,
+                signals=tuple(store.signals.of(name, condition.name)),
+                **wait_handle(workspace, name, condition.name),
+            )
+            for name, record in records.items()
+            if deployment is None or deployment in lineage(name, records)
+            for condition in record.conditions.values()
+        ]
+
+
+def store_signal(workspace: Workspace, deployment: str, condition: str, signal: Signal) -> None:
+    known = workspace.store.deployments.record(deployment).conditions
+    if condition not in known:
+        raise DirectorError(
+            Code.ResourceNotFound,
+            f"deployment {deployment!r} has no wait condition {condition!r}",
+            suggest(condition, known, "add it under 'wait_conditions' and deploy"),
+        )
+    workspace.store.signals.add(deployment, condition, signal)
+
+
+def signal_by_hand(workspace: Workspace, operator: Operator, deployment: str, condition: str, signal: Signal) -> None:
+    """An approval is worth knowing the author of, so it leaves an event."""
+    store_signal(workspace, deployment, condition, signal)
+    event = Event(time(), user_of(operator), "signal", "wait-condition", condition, deployment=deployment)
+    workspace.store.events.add([event])

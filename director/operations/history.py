@@ -1,0 +1,60 @@
+"""The attempts to deploy a deployment, and how two of them differ."""
+
+from dataclasses import replace
+from typing import Any
+
+from director.workspace import Workspace
+from models.revisions import Inputs, Revision, RevisionStatus
+from models.tasks import RUNNING
+from planners.codes import Code
+from planners.digests import as_json
+from planners.documents import load
+from planners.errors import DirectorError
+from planners.views.comparison import Difference, compare
+
+
+def history(workspace: Workspace, deployment: str) -> list[Revision]:
+    """Every attempt, the oldest first. A deleted deployment keeps its history."""
+    store = workspace.store
+    revisions = store.revisions.of(deployment)
+    if not revisions:
+        store.deployments.record(deployment)
+    return [
+        replace(revision, status=RevisionStatus.INTERRUPTED)
+        if revision.status is RevisionStatus.RUNNING and store.tasks.get(revision.task).state not in RUNNING
+        else revision
+        for revision in revisions
+    ]
+
+
+def diff_revisions(workspace: Workspace, deployment: str, old: int, new: int, redact: bool) -> list[Difference]:
+    """The manifests, and what else the two were deployed with: configs, releases, stemcells and variables."""
+    revisions = {revision.number: revision for revision in history(workspace, deployment)}
+    for number in (old, new):
+        if number not in revisions:
+            raise no_such_revision(deployment, f"revision {number}")
+    before, after = (_facets(workspace.store.revisions.inputs(revisions[number])) for number in (old, new))
+    return [
+        difference
+        for facet in {**before, **after}
+        for difference in compare(before.get(facet, {}), after.get(facet, {}), redact, facet, facet == "variables:")
+    ]
+
+
+def no_such_revision(deployment: str, wanted: str) -> DirectorError:
+    fix = f"run 'director -d {deployment} history' to see its revisions"
+    return DirectorError(Code.RevisionNotFound, f"deployment {deployment!r} has no {wanted}", fix)
+
+
+def _facets(inputs: Inputs) -> dict[str, Any]:
+    """By what comes before the path of a difference."""
+    pins = inputs.pins
+    facets = {
+        "": load(inputs.manifest, "manifest") or {},
+        **{f"{config.type} config {config.name!r}:": load(config.text, config.name) for config in inputs.configs},
+        "releases used:": {name: pinned.releases for name, pinned in pins.items()},
+        "stemcells used:": {name: {a: str(s) for a, s in pinned.stemcells.items()} for name, pinned in pins.items()},
+        "variables:": {name: {n: v.value for n, v in pinned.variables.items()} for name, pinned in pins.items()},
+    }
+    plain: dict[str, Any] = as_json(facets)
+    return plain

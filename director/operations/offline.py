@@ -1,0 +1,60 @@
+"""What needs no state folder: interpolating a document, and planning a manifest offline."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from director.credentials.sources import Sources, evaluate
+from director.operations.inputs import read_config, read_manifest
+from planners.documents import read
+from planners.errors import DirectorError
+from planners.manifests import Configs, deployment_name
+from planners.offline import OfflineLibrary, plan_offline
+from planners.outcome import state_after
+from planners.plan import Plan
+from planners.request import Request
+from planners.state import State
+
+
+def interpolate(file: Path, sources: Sources) -> Any:
+    evaluated = evaluate(read(file), sources)
+    evaluated.save()
+    return evaluated.document
+
+
+def plan(
+    manifest: Path,
+    sources: Sources,
+    cloud_configs: Sequence[Path],
+    runtime_configs: Sequence[Path],
+    release_specs: Path | None,
+    previous: Path | None,
+    request: Request,
+) -> Plan:
+    """`previous` is taken to have been deployed on an empty director, with the same configs, ops and variables."""
+    submission = read_manifest(manifest, sources, None, reads_files=True)
+    values = Sources(values=submission.given)
+    configs = Configs(
+        tuple(read_config(file, "cloud config", values, True)[0].document for file in cloud_configs),
+        tuple(read_config(file, "runtime config", values, True)[0].document for file in runtime_configs),
+    )
+    folder = Path(submission.folder or "")
+    library, state = OfflineLibrary(release_specs, folder), State()
+    if previous:
+        try:
+            old = read_manifest(
+                previous, replace(values, ops_files=sources.ops_files, path=sources.path), None, reads_files=True
+            )
+            first = plan_offline(
+                old.document, configs, state, OfflineLibrary(release_specs, folder), Request(), old.given
+            )
+        except DirectorError as error:
+            raise error.about("in the previous manifest") from None
+        state = state_after(first)
+        library.findings.warn(
+            "the present instances and addresses are taken to be those of a first deploy of --previous"
+        )
+        if first.deployment != deployment_name(submission.document):
+            library.findings.warn(f"the previous manifest is of another deployment, {first.deployment!r}, which stays")
+    return plan_offline(submission.document, configs, state, library, request, submission.given)

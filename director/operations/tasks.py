@@ -1,0 +1,51 @@
+"""Reads what tasks have left behind, and cancels them."""
+
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from director.tasks.running import task_file
+from director.workspace import Workspace
+from models.tasks import RUNNING, TaskState
+from planners.codes import Code
+from planners.errors import DirectorError
+
+_POLL_SECONDS = 0.2
+
+
+def follow_output(workspace: Workspace, task_id: int, kind: str) -> Iterator[str]:
+    """The whole lines of one of a task's logs, as they are written, until the task has ended."""
+    offset = 0
+    while True:
+        has_ended = workspace.store.tasks.get(task_id).state not in (TaskState.QUEUED, *RUNNING)
+        path = task_file(workspace, task_id, kind)
+        if path.exists():
+            with path.open("rb") as file:
+                file.seek(offset)
+                for line in file:
+                    if line.endswith(b"\n") or (has_ended and kind != "event"):
+                        offset += len(line)
+                        yield line.decode(errors="replace").removesuffix("\n")
+        if has_ended:
+            return
+        time.sleep(_POLL_SECONDS)
+
+
+def cancel_task(workspace: Workspace, task_id: int) -> None:
+    state = workspace.store.tasks.get(task_id).state
+    if state not in (TaskState.QUEUED, *RUNNING):
+        raise DirectorError(Code.DirectorError, f"task {task_id} has ended already, as {state}")
+    workspace.store.tasks.cancel(task_id)
+
+
+def write_timeline_page(workspace: Workspace, task_id: int, page: Path) -> None:
+    from director.tasks.timeline import timeline_page
+
+    task = workspace.store.tasks.get(task_id)
+    try:
+        entries = json.loads(task_file(workspace, task_id, "timeline").read_text())
+    except (FileNotFoundError, ValueError):
+        fix = "name a task that has applied a plan, and has ended"
+        raise DirectorError(Code.ResourceNotFound, f"task {task_id} has no timeline", fix) from None
+    page.write_text(timeline_page(task, entries), encoding="utf-8")

@@ -1,0 +1,54 @@
+"""Reads the body of a signal, in Heat's format or CloudFormation's. One that is in doubt is never a success."""
+
+import json
+from typing import Any
+from uuid import uuid4
+
+from models.signals import Signal
+from planners.codes import Code
+from planners.errors import DirectorError
+
+MAX_BODY_BYTES = 1024 * 1024
+_MAX_ID_CHARACTERS = 255
+_CLOUDFORMATION_KEYS = {"Status": "status", "Reason": "reason", "Data": "data", "UniqueId": "id"}
+
+
+def read_signal(body: bytes) -> Signal:
+    """No body at all is a success in Heat's format, whose keys are all optional."""
+    try:
+        fields = json.loads(body, object_pairs_hook=_without_repeats, parse_constant=int) if body else {}
+    except (ValueError, RecursionError):
+        raise _unreadable("the body is not JSON, or has a key twice") from None
+    if not isinstance(fields, dict):
+        raise _unreadable("the body is not a JSON object")
+    if fields.keys() == _CLOUDFORMATION_KEYS.keys():
+        fields = {_CLOUDFORMATION_KEYS[key]: value for key, value in fields.items()}
+    if not fields.keys() <= set(_CLOUDFORMATION_KEYS.values()):
+        raise _unreadable("the body's keys are those of neither format")
+    return signal_of(**fields)
+
+
+def signal_of(status: Any = "SUCCESS", reason: Any = None, data: Any = None, id: Any = None) -> Signal:
+    """Signals without an id all count, so each gets one that no sender could have chosen."""
+    if status not in ("SUCCESS", "FAILURE"):
+        raise _unreadable("the status is neither SUCCESS nor FAILURE")
+    name = _text(id) or str(uuid4())
+    if len(name) > _MAX_ID_CHARACTERS or not name.isprintable():
+        raise _unreadable(f"the id is not printable text of at most {_MAX_ID_CHARACTERS} characters")
+    return Signal(name, status == "SUCCESS", _text(reason), data)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError
+    return fields
+
+
+def _unreadable(cause: str) -> DirectorError:
+    fix = "send any of status, reason, data and id; or all of Status, Reason, Data and UniqueId"
+    return DirectorError(Code.ValidationInvalidValue, cause, fix)

@@ -1,0 +1,107 @@
+"""Plans with no director: no database, tarballs or Ruby. What cannot be known that way is a warning."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from planners.catalog import Release, Stemcell
+from planners.codes import Code
+from planners.documents import VariableDefinition, apply_ops, interpolate, parse_ops
+from planners.documents.expansion import expand
+from planners.errors import DirectorError, Findings, Location
+from planners.inputs import Document, load_document, with_nested_inline
+from planners.library import Circumstances
+from planners.manifests import Configs, ReleaseRef, StemcellRef, read_release_folder, read_release_specs
+from planners.manifests.versions import is_floating
+from planners.plan import Plan
+from planners.planner import plan_manifest
+from planners.request import Request
+from planners.state import State
+
+
+def plan_deploy(
+    manifest: Document,
+    *,
+    cloud_config: Document | Sequence[Document],
+    state: State | None = None,
+    runtime_config: Document | Sequence[Document] = (),
+    release_specs: str | Path | None = None,
+    ops: Sequence[str | Path | list[Any]] = (),
+    variables: Mapping[str, Any] | None = None,
+    recreate: bool = False,
+    recreate_persistent_disks: bool = False,
+) -> Plan:
+    """What deploying `manifest` would do to `state`, by default an empty director. Raises `DirectorError`.
+
+    Each document is a path, YAML text or a dict; each item of `ops` is a path, YAML text or a list of operations.
+    `release_specs` is a folder that holds `RELEASE/jobs/JOB/spec`.
+    """
+    loaded = load_document(manifest, "manifest")
+    sources = [load_document(source, "ops") for source in ops]
+    operations = [operation for s in sources for operation in parse_ops(s.document, str(s.path or "ops"))]
+    document = interpolate(apply_ops(loaded.document, operations), variables or {}, skip_nested=True).document
+    folder = loaded.folder or Path.cwd()
+    return plan_offline(
+        with_nested_inline(document, folder, loaded.path),
+        Configs(_documents(cloud_config, "cloud config"), _documents(runtime_config, "runtime config")),
+        state or State(),
+        OfflineLibrary(Path(release_specs) if release_specs else None, folder),
+        Request(recreate=recreate, recreate_disks=recreate_persistent_disks),
+        variables or {},
+    )
+
+
+def plan_offline(
+    manifest: Any, configs: Configs, state: State, library: "OfflineLibrary", request: Request, given: Mapping[str, Any]
+) -> Plan:
+    """`manifest` has its ops applied and its nested manifests inline."""
+    # An index may be used again after a deletion, and the instance that takes it must not have the old one's id.
+    seed = " ".join(sorted(instance.id for stored in state.deployments.values() for instance in stored.instances))
+    plan = plan_manifest(manifest, configs, state, library, request, Circumstances(seed), given)
+    if any(change.instance.applied and change.starts for change in plan.changes):
+        library.findings.warn("templates are not rendered offline, so a job counts as changed if any input of it has")
+    return replace(plan, warnings=(*plan.warnings, *library.findings.warnings))
+
+
+class OfflineLibrary:
+    """`folder` is what relative release URLs start from: a release folder there supplies its own specs."""
+
+    renderer = None
+
+    def __init__(self, specs: Path | None, folder: Path | None) -> None:
+        if specs and not specs.is_dir():
+            fix = "name a folder that holds RELEASE/jobs/JOB/spec"
+            raise DirectorError(Code.FileUnreadable, "there is no such folder", fix, Location(str(specs)))
+        self._specs = specs
+        self._folder = folder
+        self.findings = Findings()
+
+    def release(self, deployment: str, ref: ReleaseRef) -> Release | None:
+        self._warn_if_floating(f"release {ref.name!r}", ref)
+        found = read_release_specs(self._specs, ref) if self._specs else None
+        if found is None and self._folder and ref.url and ref.url.startswith("file://"):
+            return read_release_folder(self._folder / ref.url.removeprefix("file://"), ref)
+        return found
+
+    def stemcell(self, deployment: str, ref: StemcellRef) -> Stemcell:
+        self._warn_if_floating(f"stemcell {ref.alias!r}", ref)
+        return Stemcell(ref.name or ref.os or "", ref.os or ref.name or "", ref.version)
+
+    def variables(
+        self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
+    ) -> Mapping[str, Any]:
+        """Nothing is generated: a declared variable stays as it is written, which is the same in every plan."""
+        return given
+
+    def wait_handle(self, deployment: str, condition: str) -> Mapping[str, str]:
+        return dict.fromkeys(("url", "curl_cli"), f"{deployment}/{condition}")
+
+    def _warn_if_floating(self, what: str, ref: ReleaseRef | StemcellRef) -> None:
+        if is_floating(ref.version) or ref.version == "create":
+            self.findings.warn(f"{what} has the version {ref.version!r}; a change in that is not seen offline", ref.at)
+
+
+def _documents(sources: Document | Sequence[Document], what: str) -> tuple[Any, ...]:
+    listed = [sources] if isinstance(sources, str | Path | Mapping) else sources
+    return tuple(expand(load_document(source, what).document) for source in listed)

@@ -1,0 +1,62 @@
+"""How two documents differ, value by value, under the paths that ops files use."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from planners.digests import digest
+from planners.views.document import REDACTED
+
+_SECRET_KEYS = frozenset({"properties", "env", "vars", "cloud_properties", "outputs", "url"})
+"""Values at or under these keys are shown only on request."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    path: str
+    kind: str
+    """added, removed or changed."""
+    before: Any = field(default=None, repr=False)
+    after: Any = field(default=None, repr=False)
+
+
+def compare(old: Any, new: Any, redact: bool, path: str = "", is_secret: bool = False) -> Iterator[Difference]:
+    def shown(value: Any, key_is_secret: bool = False) -> Any:
+        return _redacted(value, is_secret or key_is_secret) if redact else value
+
+    if digest(old) == digest(new):
+        return
+    before, after = _by_step(old, is_secret), _by_step(new, is_secret)
+    if before is None or after is None or type(old) is not type(new):
+        yield Difference(path or "/", "changed", shown(old), shown(new))
+        return
+    if isinstance(old, list) and [step for step in before if step in after] != [s for s in after if s in before]:
+        yield Difference(path, "changed", list(before), list(after))
+    for step in {**before, **after}:
+        inner, secret = f"{path}/{step}", step in _SECRET_KEYS
+        if step not in after:
+            yield Difference(inner, "removed", before=shown(before[step], secret))
+        elif step not in before:
+            yield Difference(inner, "added", after=shown(after[step], secret))
+        else:
+            yield from compare(before[step], after[step], redact, inner, is_secret or secret)
+
+
+def _by_step(value: Any, is_secret: bool) -> dict[str, Any] | None:
+    """The parts of a mapping, or of a list whose items each have a name of their own."""
+    if isinstance(value, Mapping):
+        return {str(key): item for key, item in value.items()}
+    if isinstance(value, list) and not is_secret:
+        for key in ("name", "alias"):
+            named = {f"{key}={item[key]}": item for item in value if isinstance(item, Mapping) and key in item}
+            if len(named) == len(value):
+                return named
+    return None
+
+
+def _redacted(value: Any, is_secret: bool) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _redacted(item, is_secret or key in _SECRET_KEYS) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item, is_secret) for item in value]
+    return REDACTED if is_secret else value
