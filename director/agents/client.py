@@ -38,7 +38,7 @@ class Agent:
         began = time.monotonic()
         try:
             value = await self._send(method, arguments, timeout or self._wire.options.agent_timeout)
-            if _is_running(value):
+            if is_running(value):
                 value = await self._await_task(value["agent_task_id"], began, cancellable)
         except (AgentError, AgentSilentError) as error:
             self._wire.log_call("agent", method, self._context, began, error)
@@ -83,7 +83,7 @@ class Agent:
                 if time.monotonic() - heard > options.agent_timeout:
                     raise
             else:
-                if not _is_running(value):
+                if not is_running(value):
                     return value
                 heard = time.monotonic()
             cancelled = cancellable and task is not None and task.is_cancelled()
@@ -107,5 +107,5 @@ class Agent:
         return DirectorError(Code.RpcRemoteException, f"{what} failed: {text}")
 
 
-def _is_running(value: Any) -> bool:
+def is_running(value: Any) -> bool:
     return isinstance(value, dict) and "agent_task_id" in value

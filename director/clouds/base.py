@@ -24,10 +24,12 @@ class Context:
 class CpiError(Exception):
     """A CPI's error. `type` has no `Bosh::Clouds::` prefix."""
 
-    def __init__(self, type: str, message: str, ok_to_retry: bool = False) -> None:
+    def __init__(self, type: str, message: str, ok_to_retry: bool = False, fix: str | None = None) -> None:
         super().__init__(message)
         self.type = type
         self.ok_to_retry = ok_to_retry
+        self.fix = fix
+        """What to do, if the fault is known to lie elsewhere than in the cloud."""
 
 
 class AgentError(Exception):
@@ -42,7 +44,8 @@ class Cloud(Protocol):
     """A cloud and the way to the agents on its VMs. One object serves one event loop, and is then closed.
 
     Arguments and results are those of CPI API 2 and agent protocol 3. The built-in clouds have two more methods:
-    `find_vm(agent id)` and `find_disk(request id)` give a cloud id or None.
+    `find_vm(agent id)` and `find_disk(request id)` give a cloud id or None. With a CPI `find_vm` knows only of the
+    VMs whose `create_vm` answered after its director had gone, so its None proves nothing.
     """
 
     async def call(self, method: str, arguments: Sequence[Any], context: Context) -> Any:

@@ -135,7 +135,7 @@ class CloudClient:
         explained = CloudCallError(
             Code.CloudFailed,
             f"the cloud's {method} failed ({error.type}): {self._wire.redact(str(error))}",
-            f"{fix}, then run the same command again",
+            f"{error.fix or fix}, then run the same command again",
         )
         explained.type, explained.ok_to_retry = error.type, error.ok_to_retry
         return explained

@@ -27,7 +27,6 @@ class Session:
         self.wire = wire
         self.cloud = CloudClient(wire)
         self._runner = runner
-        self._can_find_vms = workspace.has_built_in_cloud
         default = workspace.options.agent_timeout if workspace.has_built_in_cloud else _CPI_BOOT_SECONDS
         self.boot_seconds = workspace.options.boot_timeout or default
         self._api_versions = {(s.stemcell, s.cpi): s.api_version for s in workspace.store.artifacts.stemcells()}
@@ -45,7 +44,7 @@ class Session:
     async def destroy(self, deployment: str, instance: str | None, vm: Vm) -> str | None:
         """Return once the cloud has confirmed that the VM does not exist, with its cloud id if it ever had one."""
         context = self.context(deployment, instance, vm)
-        cid = vm.cid or (await self.cloud.find_vm(vm.agent_id, context) if self._can_find_vms else None)
+        cid = vm.cid or await self.cloud.find_vm(vm.agent_id, context)
         if cid:
             await self.cloud.delete_vm(cid, context)
         await self.wire.cloud.dismiss(vm.agent_id)

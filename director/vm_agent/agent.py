@@ -31,6 +31,8 @@ _QUEUED = (
 
 
 class Agent:
+    queued: tuple[str, ...] = _QUEUED
+
     def __init__(self, settings: Settings, blobs: BlobSource) -> None:
         self._settings = settings
         self._layout = layout = Layout(Path(settings.root))
@@ -57,7 +59,7 @@ class Agent:
         await self._supervisor.recover(checks, after_boot=after_boot)
 
     def dispatcher(self) -> Dispatcher:
-        return Dispatcher(*({name: getattr(self, name) for name in names} for names in (_IMMEDIATE, _QUEUED)))
+        return Dispatcher(*({name: getattr(self, name) for name in names} for names in (_IMMEDIATE, self.queued)))
 
     async def ping(self) -> str:
         return "pong"

@@ -22,7 +22,7 @@ _FOLDER_CHECK_INTERVAL = 2
 
 
 def main(settings_file: str) -> None:
-    """Returns at once, leaving the VM in the background. Its socket appears beside the settings file."""
+    """Returns at once, leaving the VM in the background. A local VM's socket appears beside the settings file."""
     path = Path(settings_file)
     settings = Settings(**files.read_json(path))
     if os.fork():
@@ -59,9 +59,13 @@ def _collect_children() -> set[int]:
 
 def _run_agent(settings: Settings, folder: Path, after_boot: bool) -> NoReturn:
     async def serve() -> None:
+        if settings.blobs is None:
+            from director.vm_agent.remote import serve_over_nats
+
+            return await serve_over_nats(settings, after_boot=after_boot)
         agent = Agent(settings, BlobFolder(Path(settings.blobs)))
         await agent.recover(after_boot=after_boot)
-        await unix_transport.serve(folder, agent.dispatcher().answer)
+        return await unix_transport.serve(folder, agent.dispatcher().answer)
 
     try:
         signal.pthread_sigmask(signal.SIG_SETMASK, set())

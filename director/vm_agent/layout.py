@@ -1,6 +1,6 @@
 """What an agent is told at boot, and where things are on its VM."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,12 @@ class Settings:
     networks: dict[str, dict[str, Any]]
     root: str
     """The VM's `/var/vcap`, by the path at which its own processes see it."""
-    blobs: str
-    """The director's blob folder."""
     devices: str
     """The folder in which attached disks appear, each under its hint."""
+    blobs: str | None = None
+    """The director's blob folder. Without it the director is remote, and `env` says how to reach it."""
+    env: dict[str, Any] = field(default_factory=dict, repr=False)
+    """As `create_vm` was given it."""
 
 
 class Layout:

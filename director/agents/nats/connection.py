@@ -1,0 +1,65 @@
+"""One connection to NATS, for the director or an agent. Whoever holds it connects again once it has closed."""
+
+import asyncio
+import ssl
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Self
+
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.errors import Error as NatsError
+
+FAULTS = (OSError, NatsError, UnicodeError)
+"""What any use of a connection may raise."""
+
+_PATIENCE_SECONDS = 10
+_PING_SECONDS = 20
+
+
+class Connection:
+    def __init__(self) -> None:
+        self.client = Client()
+        self.closed = asyncio.Event()
+
+    @classmethod
+    async def open(cls, url: str, tls: ssl.SSLContext) -> Self:
+        """One attempt."""
+        connection = cls()
+
+        async def on_close() -> None:
+            connection.closed.set()
+
+        async def on_error(error: Exception) -> None:
+            # The library would go on dialling by itself, and in the end hide the cause.
+            if is_dialling:
+                raise error
+
+        is_dialling = True
+        try:
+            await connection.client.connect(
+                url,
+                tls=tls,
+                allow_reconnect=False,
+                connect_timeout=_PATIENCE_SECONDS,
+                ping_interval=_PING_SECONDS,
+                closed_cb=on_close,
+                error_cb=on_error,
+            )
+        except BaseException:
+            is_dialling = False
+            await connection.close()
+            raise
+        is_dialling = False
+        return connection
+
+    async def subscribe(self, subject: str, receive: Callable[[Msg], Awaitable[None]]) -> None:
+        """Returns once the server has the subscription."""
+        await self.client.subscribe(subject, cb=receive)
+        await self.client.flush(_PATIENCE_SECONDS)
+
+    async def close(self) -> None:
+        with suppress(*FAULTS):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await self.client.close()
+        self.closed.set()

@@ -1,0 +1,109 @@
+"""The agents on a CPI's VMs: messages go over NATS, and blobs over HTTPS."""
+
+import asyncio
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from director.agents.authority import Authority
+from director.agents.client import is_running
+from director.agents.nats.bus import Bus
+from director.agents.nats.link import MOST_MESSAGE_BYTES
+from director.agents.roster import AgentUser, Roster
+from director.agents.tls import Credentials
+from director.agents.transfer.courier import Courier, Message
+from director.clouds.base import AgentError, Context
+from director.workspace import Workspace
+from planners.views.document import REDACTED
+
+_MOST_PAYLOAD_BYTES = MOST_MESSAGE_BYTES - 1024
+_SIGNATURE = re.compile(r"(?<=st=)[0-9a-f]{64}")
+_UNKNOWN_TO_OLD_AGENTS = ("add_persistent_disk", "remove_persistent_disk")
+"""They learn of disks from the CPI instead."""
+
+
+class RemoteAgents:
+    def __init__(self, workspace: Workspace) -> None:
+        self._authority = Authority.of(workspace.store)
+        self._roster = Roster(workspace.store)
+        self._bus = Bus(workspace, self._authority)
+        self._courier = Courier(workspace, self._authority)
+        self._on_bootstrap: set[str] = set()
+        """A VM whose set-up is interrupted is never taken up again, so only the run that admits it need know."""
+        self._unfinished: dict[tuple[str, str], Message] = {}
+
+    async def admit(self, agent_id: str) -> Mapping[str, Any]:
+        user = AgentUser(agent_id, is_bootstrap=True)
+        credentials = self._authority.for_client(user.name)
+        self._courier.serve()  # A port that is taken is better found before there is a VM to pay for.
+        await self._bus.await_admission(credentials)
+        self._on_bootstrap.add(agent_id)
+        return self._settings(user, credentials)
+
+    def dismiss(self, agent_id: str) -> None:
+        """NATS refuses the agent once its VM's record is gone, which comes next."""
+        self._on_bootstrap.discard(agent_id)
+        self._roster.forget(agent_id)
+        self._courier.forget(agent_id)
+
+    async def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Any:
+        if method == "upload_blob" and len(arguments[0]["payload"]) > _MOST_PAYLOAD_BYTES:
+            self._courier.hold(agent_id, arguments[0]["blob_id"], arguments[0]["payload"])
+            return arguments[0]["blob_id"]
+        if method == "update_settings" and agent_id in self._on_bootstrap:
+            user = AgentUser(agent_id)
+            arguments = [{**arguments[0], **self._settings(user, self._authority.for_client(user.name))}]
+        message = self._courier.translate(agent_id, context.stemcell_api_version, Message(method, arguments))
+        value = await self._request(agent_id, message)
+        if method != "get_task":
+            if is_running(value):
+                self._unfinished[agent_id, value["agent_task_id"]] = message
+                return value
+            return await self._finish(agent_id, message, value)
+        task = agent_id, arguments[0]
+        if task in self._unfinished and not is_running(value):
+            value = await self._finish(agent_id, self._unfinished[task], value)
+            del self._unfinished[task]
+        return value
+
+    async def close(self) -> None:
+        try:
+            await self._bus.close()
+        finally:
+            self._courier.close()
+
+    def _settings(self, user: AgentUser, credentials: Credentials) -> dict[str, Any]:
+        """With `urls`, nothing depends on the addresses in the CPI's own configuration."""
+        mbus = {"urls": [self._bus.url], "cert": asdict(credentials)}
+        return {"mbus": mbus, "blobstores": [self._courier.passes.blobstore(user)]}
+
+    async def _request(self, agent_id: str, message: Message) -> Any:
+        try:
+            return await self._bus.link.request(agent_id, message.method, message.arguments)
+        except AgentError as error:
+            if message.method in _UNKNOWN_TO_OLD_AGENTS and str(error).startswith("unknown message"):
+                return {}
+            raise AgentError(_SIGNATURE.sub(REDACTED, str(error))) from None
+
+    async def _finish(self, agent_id: str, message: Message, value: Any) -> Any:
+        if message.method == "update_settings" and agent_id in self._on_bootstrap:
+            if not await self._has_own_certificate(agent_id):
+                self._roster.keep_bootstrap(agent_id)
+            self._on_bootstrap.discard(agent_id)
+        return message.finish(value) if message.finish else value
+
+    async def _has_own_certificate(self, agent_id: str) -> bool:
+        """Old agents ignore a new certificate and still say "ok".
+
+        Pings are answered in order: once two later ones have come back, the first is not going to.
+        """
+        link = self._bus.link
+        proof = asyncio.create_task(link.request(agent_id, "ping", [], as_proof=True))
+        try:
+            await asyncio.sleep(0)
+            for _ in range(2):
+                await link.request(agent_id, "ping", [])
+            return proof.done() and proof.exception() is None
+        finally:
+            proof.cancel()

@@ -1,0 +1,33 @@
+"""TLS contexts from PEM text."""
+
+import os
+import ssl
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    """The fields are those of `mbus.cert` in an agent's settings."""
+
+    ca: str
+    certificate: str
+    private_key: str = field(repr=False)
+
+    def client_context(self) -> ssl.SSLContext:
+        return self._presented_by(trusting(self.ca))
+
+    def server_context(self) -> ssl.SSLContext:
+        return self._presented_by(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+
+    def _presented_by(self, context: ssl.SSLContext) -> ssl.SSLContext:
+        """`ssl` reads keys only from files; this one exists in memory alone."""
+        with os.fdopen(os.memfd_create("key"), "w") as file:
+            file.write(self.certificate + self.private_key)
+            file.flush()
+            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        return context
+
+
+def trusting(ca: str) -> ssl.SSLContext:
+    """For a client that accepts this CA and no other."""
+    return ssl.create_default_context(cadata=ca)

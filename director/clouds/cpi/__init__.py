@@ -1,0 +1,76 @@
+"""A cloud behind a CPI executable, whose VMs run agents that are reached over NATS."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from director.agents.addresses import Addresses, remember_addresses
+from director.clouds.base import Cloud
+from director.workspace import Workspace
+from planners.codes import Code
+from planners.errors import DirectorError
+
+if TYPE_CHECKING:
+    from director.tasks.running import RunningTask
+
+__all__ = ["following_heartbeats", "hosting", "open_cpi_cloud"]
+
+_PACKAGES = {"nats": "nats-py", "starlette": "starlette", "uvicorn": "uvicorn"}
+
+
+def open_cpi_cloud(workspace: Workspace, task: "RunningTask | None") -> Cloud:
+    """Nothing is started until a call or a message needs it."""
+    _prepare(workspace)
+    from director.clouds.cpi.cloud import CpiCloud
+
+    return CpiCloud(workspace, task)
+
+
+@contextmanager
+def hosting(workspace: Workspace) -> Iterator[None]:
+    """Keep nats-server running and in step with the database, and serve blobs, on background threads.
+
+    Whichever of the two addresses is another machine's is left to that machine. nats-server outlives the block.
+    """
+    store = workspace.begin()
+    _prepare(workspace)
+    from director.agents.authority import Authority
+    from director.agents.nats.broker import Broker
+    from director.agents.nats.keeper import Keeper
+    from director.agents.transfer.endpoint import serving_blobs
+
+    authority = Authority.of(store)
+    with (
+        serving_blobs(workspace, authority, Addresses.of(store.settings()).blobs),
+        closing(Keeper(Broker(workspace.path, store, authority), store.database, logs_faults=True)) as keeper,
+    ):
+        keeper.soon().result()
+        yield
+
+
+@contextmanager
+def following_heartbeats(workspace: Workspace, on_heartbeat: Callable[[str], None]) -> Iterator[None]:
+    """Call back with the agent's id for each heartbeat, from a background thread, across restarts of nats-server.
+
+    An agent sends one when it starts, and then one every 30 s.
+    """
+    store = workspace.begin()
+    _prepare(workspace)
+    from director.agents.nats.heartbeats import following
+
+    with following(store, on_heartbeat):
+        yield
+
+
+def _prepare(workspace: Workspace) -> None:
+    if not sys.platform.startswith("linux"):
+        raise DirectorError(Code.NotSupported, "a director with a CPI needs Linux", "run it on Linux")
+    if missing := [package for module, package in _PACKAGES.items() if find_spec(module) is None]:
+        raise DirectorError(
+            Code.MissingProgram,
+            f"a director with a CPI needs {', '.join(missing)}",
+            "install this package with its 'server' extra: pip install 'deploy-director[server]'",
+        )
+    remember_addresses(workspace.store, workspace.options)

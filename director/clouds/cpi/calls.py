@@ -1,0 +1,116 @@
+"""A record of each CPI call while it runs, so that a later run can wait for one that has outlived its director."""
+
+import fcntl
+import json
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import IO
+
+from director.clouds.cpi import process
+from director.clouds.cpi.protocol import read_response
+from director.vm_agent.processes import Process
+
+_MAKES = {"create_vm": "VM", "create_disk": "disk", "create_stemcell": "stemcell"}
+
+
+@dataclass(frozen=True)
+class Call:
+    method: str
+    deployment: str | None
+    agent_id: str | None
+    """Of the VM that it creates."""
+    deadline: float
+    host: str = ""
+    pid: int = 0
+    started: int = 0
+
+    def is_running(self) -> bool:
+        return Process(self.pid, self.started).is_alive()
+
+
+class Record:
+    """Its file is locked for as long as a director attends to the call."""
+
+    def __init__(self, file: IO[str], output: IO[bytes]) -> None:
+        self.output = output
+        self.outlives_the_run = False
+        self._file = file
+
+    def note(self, call: Call, pid: int) -> None:
+        running = Process.at(pid)
+        json.dump(
+            asdict(replace(call, host=platform.node(), pid=pid, started=running.started if running else 0)), self._file
+        )
+        self._file.flush()
+
+
+class Calls:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @contextmanager
+    def recording(self, request_id: str) -> Iterator[Record]:
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        path = self._folder / f"{request_id}.json"
+        with path.open("x") as file, path.with_suffix(".out").open("x+b") as output:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            record = Record(file, output)
+            try:
+                yield record
+            finally:
+                if not record.outlives_the_run:
+                    _remove(path)
+
+    async def settle(self, deployment: str | None, say: Callable[[str], None]) -> None:
+        """Wait for the deployment's abandoned calls, lest they undo this run's, and say what they have made."""
+        for path, call in list(self._abandoned()):
+            if call.deployment != deployment:
+                continue
+            if call.is_running():
+                say(
+                    f"waiting for the {call.method} of an interrupted run, which is still running as process {call.pid}"
+                )
+                await process.wait(call.is_running, call.deadline)
+                await process.end(call.pid, call.is_running)
+            made = _made_by(call, path)
+            if made and call.agent_id:
+                self._found_file(call.agent_id).write_text(made)
+                say(f"an interrupted run made the VM {made}, which 'director delete-vm {call.agent_id}' deletes")
+            elif made:
+                say(f"an interrupted run made the {_MAKES[call.method]} {made} in vain; delete it in the cloud")
+            _remove(path)
+
+    def vm_of(self, agent_id: str) -> str | None:
+        """The VM that an abandoned call is known to have made."""
+        path = self._found_file(agent_id)
+        return path.read_text() if path.exists() else None
+
+    def forget(self, agent_id: str) -> None:
+        self._found_file(agent_id).unlink(missing_ok=True)
+
+    def _found_file(self, agent_id: str) -> Path:
+        return self._folder / f"{agent_id}.vm"
+
+    def _abandoned(self) -> Iterator[tuple[Path, Call]]:
+        for path in sorted(self._folder.glob("*.json")):
+            with suppress(BlockingIOError, FileNotFoundError, ValueError), path.open() as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                call = Call(**json.load(file))
+                if call.host == platform.node():
+                    yield path, call
+
+
+def _made_by(call: Call, path: Path) -> str | None:
+    with suppress(FileNotFoundError):
+        response = read_response(call.method, path.with_suffix(".out").read_bytes())
+        if call.method in _MAKES and response and not response.error:
+            return str(response.result[0] if call.method == "create_vm" else response.result)
+    return None
+
+
+def _remove(path: Path) -> None:
+    path.with_suffix(".out").unlink(missing_ok=True)
+    path.unlink(missing_ok=True)

@@ -1,0 +1,145 @@
+"""The two edges of a real cloud: its CPIs, and the agents on its VMs."""
+
+import asyncio
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from director.clouds.base import Context, CpiError
+from director.clouds.cpi.caller import Caller, NotCalledError
+from director.clouds.cpi.calls import Call, Calls
+from director.clouds.cpi.configs import Cpi, CpiConfigs
+from director.clouds.cpi.protocol import NEWEST_VERSION, OLDEST_VERSION, Request
+from director.operations.secrets import Redactor
+from director.workspace import Workspace
+from planners.codes import Code
+from planners.errors import DirectorError
+
+if TYPE_CHECKING:
+    from director.agents.remote import RemoteAgents
+    from director.tasks.running import RunningTask
+
+
+@dataclass(frozen=True)
+class _Known:
+    """A CPI that has answered `info`."""
+
+    cpi: Cpi
+    api_version: int
+    stemcell_formats: Sequence[str]
+
+
+class CpiCloud:
+    def __init__(self, workspace: Workspace, task: "RunningTask | None") -> None:
+        self._workspace = workspace
+        self._task = task
+        self._calls = Calls(workspace.path / "cpi-calls")
+        self._caller = Caller(self._calls, task.file("cpi") if task else None)
+        self._known: dict[str | None, _Known] = {}
+        self._asking: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._settled: set[str | None] = set()
+        self._settling = asyncio.Lock()
+        self._redactors: dict[str, Redactor] = {}
+        self._agents: RemoteAgents | None = None
+
+    async def call(self, method: str, arguments: Sequence[Any], context: Context) -> Any:
+        deadline = time.time() + self._workspace.options.cloud_timeout
+        await self._settle(context.deployment)
+        if method == "find_vm":
+            return self._calls.vm_of(arguments[0])
+        try:
+            known = await self._introduce(context.cpi, deadline)
+        except DirectorError as error:
+            problem = error.problems[0]
+            raise NotCalledError(
+                f"{problem.at}: {problem.cause}" if problem.at else problem.cause, problem.fix
+            ) from None
+        request = self._request(known.cpi, method, arguments, known.api_version, context.stemcell_api_version)
+        call = Call(method, context.deployment, arguments[0] if method == "create_vm" else None, deadline)
+        return await self._caller.call(known.cpi, request, call, self._redactor(context.deployment))
+
+    async def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Any:
+        return await self._remote().send(agent_id, method, arguments, context)
+
+    async def cpis_for(self, stemcell_formats: Sequence[str]) -> Sequence[str | None]:
+        """A stemcell or a CPI that names no formats goes with any."""
+        seconds = self._workspace.options.cloud_timeout
+        takers = []
+        for name in self._configs.names():
+            try:
+                async with asyncio.timeout(seconds):
+                    formats = (await self._introduce(name, time.time() + seconds)).stemcell_formats
+            except TimeoutError:
+                cause = f"{self._configs.find(name)} did not answer info within {seconds:g} s"
+                raise DirectorError(Code.CloudFailed, cause, "raise --cloud-timeout if it is slow") from None
+            if not (formats and stemcell_formats) or set(formats) & set(stemcell_formats):
+                takers.append(name)
+        return takers
+
+    async def admit(self, agent_id: str) -> Mapping[str, Any]:
+        return await self._remote().admit(agent_id)
+
+    async def dismiss(self, agent_id: str) -> None:
+        self._calls.forget(agent_id)
+        self._remote().dismiss(agent_id)
+
+    async def close(self) -> None:
+        if self._agents:
+            await self._agents.close()
+
+    @cached_property
+    def _configs(self) -> CpiConfigs:
+        return CpiConfigs(self._workspace.store, Path(self._workspace.cloud))
+
+    def _remote(self) -> "RemoteAgents":
+        if self._agents is None:
+            from director.agents.remote import RemoteAgents
+
+            self._agents = RemoteAgents(self._workspace)
+        return self._agents
+
+    async def _settle(self, deployment: str | None) -> None:
+        """Without a task nothing is being changed, and nobody would be told."""
+        if self._task and deployment not in self._settled:
+            async with self._settling:
+                if deployment not in self._settled:
+                    await self._calls.settle(deployment, self._task.note)
+                    self._settled.add(deployment)
+
+    async def _introduce(self, name: str | None, deadline: float) -> _Known:
+        async with self._asking[name]:
+            if name not in self._known:
+                self._known[name] = await self._ask_info(self._configs.find(name), deadline)
+        return self._known[name]
+
+    async def _ask_info(self, cpi: Cpi, deadline: float) -> _Known:
+        try:
+            info = await self._caller.call(cpi, self._request(cpi, "info", []), Call("info", None, None, deadline), str)
+        except CpiError as error:
+            if error.type != "NotImplemented":
+                cause = str(error) if error.fix else f"{cpi} failed to answer info ({error.type}): {error}"
+                raise DirectorError(Code.CloudFailed, cause, error.fix or "correct its configuration") from None
+            info = None
+        info = info if isinstance(info, dict) else {}
+        version, formats = info.get("api_version"), info.get("stemcell_formats")
+        if not isinstance(version, int) or version < OLDEST_VERSION:
+            raise DirectorError(
+                Code.NotSupported,
+                f"{cpi} speaks only version 1 of the CPI API, which needs a registry",
+                f"use a release of it that speaks version {OLDEST_VERSION} or later",
+            )
+        return _Known(cpi, min(version, NEWEST_VERSION), list(map(str, formats)) if isinstance(formats, list) else [])
+
+    def _request(self, cpi: Cpi, method: str, arguments: Sequence[Any], *versions: int | None) -> Request:
+        request_id = f"cpi-{secrets.randbelow(10**12):012}"
+        return Request(method, arguments, request_id, self._workspace.setting("uuid"), cpi.properties, *versions)
+
+    def _redactor(self, deployment: str | None) -> Callable[[str], str]:
+        if deployment is None:
+            return str
+        return self._redactors.setdefault(deployment, Redactor(self._workspace.store, deployment))

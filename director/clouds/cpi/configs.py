@@ -1,0 +1,113 @@
+"""Which executable a call goes to, and with which properties, as the CPI configs say."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from models.store import Store
+from models.variables import SHARED_SCOPE
+from planners.codes import Code
+from planners.documents import interpolate, load
+from planners.documents.tree import location_of, plain
+from planners.errors import DirectorError, Location, suggest
+
+_WORD = re.compile(r"[\w-]+")
+_UPDATE = "store it with 'director update-cpi-config'"
+
+
+@dataclass(frozen=True)
+class Cpi:
+    name: str | None
+    path: Path
+    properties: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def __str__(self) -> str:
+        return f"the CPI {self.name!r} ({self.path})" if self.name else f"the CPI {self.path}"
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    type: str
+    exec_path: str | None
+    former_names: tuple[str, ...]
+    properties: Mapping[str, Any] = field(repr=False)
+    at: Location | None
+
+    @property
+    def bosh_path(self) -> Path:
+        return Path(f"/var/vcap/jobs/{self.type}_cpi/bin/cpi")
+
+
+class CpiConfigs:
+    def __init__(self, store: Store, default: Path) -> None:
+        self._store = store
+        self._default = default
+        self._entries: dict[str, _Entry] = {}
+        for entry in _entries(store):
+            for name in (entry.name, *entry.former_names):
+                if self._entries.setdefault(name, entry) is not entry:
+                    raise DirectorError(Code.CpiDuplicateName, f"two CPIs are named {name!r}", "rename one", entry.at)
+
+    def names(self) -> list[str | None]:
+        """None stands for the director's own CPI, where no config names any."""
+        return [name for name, entry in self._entries.items() if name == entry.name] or [None]
+
+    def find(self, name: str | None) -> Cpi:
+        if entry := self._entries.get(name or ""):
+            return Cpi(entry.name, self._path(entry), self._properties(entry))
+        if name:
+            fix = suggest(name, self._entries, f"add it to 'cpis', or to a CPI's 'migrated_from', and {_UPDATE}")
+            raise DirectorError(Code.CpiNotFound, f"no CPI config has the CPI {name!r}", fix)
+        return Cpi(None, self._default)
+
+    def _path(self, entry: _Entry) -> Path:
+        """The director's own CPI can stand in for one type, so that no cloud's credentials go to another's CPI."""
+        if entry.exec_path or entry.bosh_path.exists():
+            return Path(entry.exec_path or entry.bosh_path)
+        types = {other.type for other in self._entries.values() if not (other.exec_path or other.bosh_path.exists())}
+        if len(types) > 1:
+            cause = f"the CPIs of types {' and '.join(sorted(types))} cannot all be {self._default}"
+            raise DirectorError(Code.CpiNotFound, cause, f"give them an 'exec_path', and {_UPDATE}", entry.at)
+        return self._default
+
+    def _properties(self, entry: _Entry) -> Mapping[str, Any]:
+        shared = {name: variable.value for name, variable in self._store.variables.of(SHARED_SCOPE).items()}
+        filled = interpolate(entry.properties, shared)
+        for name, at in filled.missing.items():
+            cause = f"variable {name!r} of the CPI {entry.name!r} has no value"
+            raise DirectorError(Code.ConfigServerFetchError, cause, f"{_UPDATE} and -v NAME=VALUE or -l FILE", at)
+        properties: Mapping[str, Any] = plain(filled.document)
+        return properties
+
+
+def _entries(store: Store) -> Iterator[_Entry]:
+    for config in store.configs.current("cpi"):
+        document = load(config.text, f"cpi config {config.name!r}")
+        cpis = document.get("cpis") if isinstance(document, dict) else None
+        if not isinstance(cpis, list) or not all(isinstance(item, dict) for item in cpis):
+            raise _invalid("'cpis' must be a list of mappings", location_of(document))
+        yield from map(_entry, cpis)
+
+
+def _entry(item: Mapping[str, Any]) -> _Entry:
+    at = location_of(item)
+    name, kind, path = item.get("name"), item.get("type"), item.get("exec_path")
+    properties, former = item.get("properties") or {}, item.get("migrated_from") or []
+    if not (isinstance(name, str) and name):
+        raise _invalid("a CPI needs a 'name'", at)
+    if not (isinstance(kind, str) and _WORD.fullmatch(kind)):
+        raise _invalid(f"the 'type' of the CPI {name!r} must be a word, such as 'aws'", at)
+    if path is not None and not (isinstance(path, str) and path.startswith("/") and "\0" not in path):
+        raise _invalid(f"the 'exec_path' of the CPI {name!r} must be an absolute path", at)
+    if not isinstance(properties, dict):
+        raise _invalid(f"the 'properties' of the CPI {name!r} must be a mapping", at)
+    if not (isinstance(former, list) and all(isinstance(o, dict) and isinstance(o.get("name"), str) for o in former)):
+        raise _invalid(f"the 'migrated_from' of the CPI {name!r} must be a list of mappings with a 'name'", at)
+    return _Entry(name, kind, path, tuple(other["name"] for other in former), properties, at)
+
+
+def _invalid(cause: str, at: Location | None) -> DirectorError:
+    return DirectorError(Code.ValidationInvalidValue, cause, f"correct the config, and {_UPDATE}", at)

@@ -1,0 +1,96 @@
+"""The JSON that goes to a CPI and comes back."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from director.clouds.base import CpiError
+
+OLDEST_VERSION, NEWEST_VERSION = 2, 3
+INVALID_RESPONSE = "InvalidResponse"
+
+_ABOUT_A_VM = frozenset({"create_vm", "delete_vm", "attach_disk", "detach_disk"})
+_PREFIX = "Bosh::Clouds::"
+_OLD_NOT_IMPLEMENTED = {"InvalidCall": "Method is not known", "CloudError": "Invalid Method:"}
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    arguments: Sequence[Any]
+    id: str
+    director_uuid: str
+    properties: Mapping[str, Any]
+    api_version: int | None = None
+    """None for `info`, which is how it is found."""
+    stemcell_api_version: int | None = None
+
+    def encode(self) -> bytes:
+        context = {**self.properties, "director_uuid": self.director_uuid, "request_id": self.id}
+        if self.method in _ABOUT_A_VM and self.stemcell_api_version is not None:
+            context["vm"] = {"stemcell": {"api_version": self.stemcell_api_version}}
+        arguments = list(self.arguments)
+        if self.method == "create_stemcell" and (self.api_version or 0) >= 3:
+            arguments.append({"tags": {}})
+        version = {"api_version": self.api_version} if self.api_version else {}
+        return json.dumps({"method": self.method, "arguments": arguments, "context": context, **version}).encode()
+
+
+@dataclass(frozen=True)
+class Response:
+    result: Any = None
+    error: CpiError | None = None
+    log: str = ""
+
+
+def read_response(method: str, output: bytes) -> Response | None:
+    """None if the output is no response at all."""
+    try:
+        answer = json.loads(output.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    if not (isinstance(answer, dict) and answer.keys() & {"result", "error"}):
+        return None
+    log = str(answer.get("log") or "")
+    match answer.get("error"):
+        case None if expected := _expected_instead(method, answer.get("result")):
+            return Response(error=CpiError(INVALID_RESPONSE, f"its result is not {expected}"), log=log)
+        case None:
+            return Response(answer.get("result"), log=log)
+        case {"type": str(kind)} as error:
+            return Response(error=_error(kind.removeprefix(_PREFIX), error), log=log)
+    return None
+
+
+def _error(kind: str, error: Mapping[str, Any]) -> CpiError:
+    message = str(error.get("message") or "")
+    if kind in _OLD_NOT_IMPLEMENTED and message.startswith(_OLD_NOT_IMPLEMENTED[kind]):
+        kind = "NotImplemented"
+    return CpiError(kind, message, error.get("ok_to_retry") is True)
+
+
+def _expected_instead(method: str, result: Any) -> str | None:
+    match method:
+        case "create_vm" if not _is_new_vm(result):
+            return "a VM's id and its networks"
+        case "create_disk" | "create_stemcell" if not _is_id(result):
+            return "an id"
+        case "has_vm" | "has_disk" if not isinstance(result, bool):
+            return "true or false"
+        case "calculate_vm_cloud_properties" if not isinstance(result, dict | None):
+            return "a mapping"
+    return None
+
+
+def _is_new_vm(result: Any) -> bool:
+    match result:
+        case [cid, dict(networks)]:
+            return _is_id(cid) and all(isinstance(network, dict | None) for network in networks.values())
+        case [cid, None | []]:
+            return _is_id(cid)
+    return False
+
+
+def _is_id(value: Any) -> bool:
+    return type(value) in (str, int) and value != ""

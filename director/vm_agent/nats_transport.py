@@ -1,0 +1,80 @@
+"""The agent's end of NATS: requests, replies and heartbeats."""
+
+import asyncio
+import json
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from nats.aio.msg import Msg
+
+from director.agents.nats import subjects
+from director.agents.nats.connection import FAULTS, Connection
+from director.agents.tls import Credentials
+
+_HEARTBEAT_SECONDS = 30
+_RETRY_SECONDS = 0.5
+
+
+class NatsTransport:
+    def __init__(
+        self,
+        agent_id: str,
+        mbus: Callable[[], Mapping[str, Any]],
+        answer: Callable[[Any], Awaitable[Any]],
+        heartbeat: Callable[[], Awaitable[Any]],
+    ) -> None:
+        """`mbus` gives the URLs and the certificate, which a message may change."""
+        self._agent_id = agent_id
+        self._mbus = mbus
+        self._answer = answer
+        self._heartbeat = heartbeat
+        self._current: tuple[Connection, Mapping[str, Any]] | None = None
+        self._connecting = asyncio.Lock()
+        self._replying: set[asyncio.Task[None]] = set()
+
+    async def serve(self) -> None:
+        """For ever. Each new connection begins with a heartbeat."""
+        while True:
+            connection = await self._connected()
+            with suppress(*FAULTS):
+                beat = json.dumps(await self._heartbeat()).encode()
+                await connection.client.publish(subjects.heartbeats(self._agent_id), beat)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(connection.closed.wait(), _HEARTBEAT_SECONDS)
+
+    async def _connected(self) -> Connection:
+        """The old connection goes before a new one comes, so that no request arrives twice."""
+        async with self._connecting:
+            while True:
+                if self._current:
+                    connection, made_with = self._current
+                    if connection.client.is_connected and made_with == self._mbus():
+                        return connection
+                    await connection.close()
+                await self._connect(self._mbus())
+
+    async def _connect(self, mbus: Mapping[str, Any]) -> None:
+        try:
+            connection = await Connection.open(mbus["urls"][0], Credentials(**mbus["cert"]).client_context())
+            self._current = connection, mbus
+            await connection.subscribe(subjects.requests(self._agent_id), self._receive)
+        except FAULTS as error:
+            print(f"cannot connect to NATS: {error}", file=sys.stderr)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _receive(self, message: Msg) -> None:
+        task = asyncio.create_task(self._reply(message.data))
+        self._replying.add(task)
+        task.add_done_callback(self._replying.discard)
+
+    async def _reply(self, data: bytes) -> None:
+        with suppress(ValueError, LookupError, TypeError, *FAULTS):  # There is nobody to tell.
+            request = json.loads(data)
+            reply_to = str(request["reply_to"])
+            body = json.dumps(await self._answer(request), ensure_ascii=False).encode(errors="replace")
+            client = (await self._connected()).client
+            if len(body) > client.max_payload:
+                body = json.dumps({"exception": {"message": "its answer is too large for a message"}}).encode()
+            await client.publish(reply_to, body)

@@ -1,0 +1,111 @@
+"""A deployment's whole life through a CPI executable, over NATS with mutual TLS."""
+
+import base64
+import json
+import random
+
+import pytest
+
+from director import Operator
+from director.operations.errands import run_errand
+from director.operations.inspection import logs
+from tests.support.cpi_clouds import cpi_rig, group, manifest
+from tests.support.tarballs import files_in
+
+
+@pytest.fixture(params=["own", "bosh-agent"])
+def agent(request):
+    return request.param
+
+
+@pytest.fixture
+def rig(tmp_path, agent):
+    with cpi_rig(tmp_path, agent) as rig:
+        yield rig
+
+
+def demo(text="one", disk=64):
+    app = group("app", ["app", "plain"], text, persistent_disk=disk)
+    return manifest(app, group("check", ["check"], lifecycle="errand"))
+
+
+def job_logs(rig):
+    with rig.workspace() as workspace:
+        logs(workspace, "demo", "app/0", rig.folder / "logs.tgz")
+    return files_in((rig.folder / "logs.tgz").read_bytes())
+
+
+def test_a_deployment_is_compiled_deployed_updated_migrated_recreated_and_deleted(rig, agent):
+    cloud = rig.cloud
+    with rig.director() as director:
+        rig.prepare(director)
+
+        director.deploy(demo())
+        (first,) = (i for i in director.instances("demo", ask_agents=True) if i.vm_cid)
+        root = cloud.root_of(first.vm_cid)
+        assert cloud.vms() == [first.vm_cid]
+        assert first.process_state == "running"
+        assert (root / "packages/tool/words").read_text() == "compiled\ntwice\n"
+        assert (root / "jobs/plain/config/text").read_text() == "one"
+
+        director.deploy(demo("two"))
+        assert (root / "jobs/plain/config/text").read_text() == "two"
+
+        (cloud.folder / first.disk_cid / "data/row").write_text("kept")
+        director.deploy(demo("two", disk=128))
+        (migrated,) = (i for i in director.instances("demo") if i.vm_cid)
+        assert (migrated.vm_cid, migrated.disk_mb) == (first.vm_cid, 128)
+        assert [device.name for device in (cloud.folder / first.vm_cid / "devices").iterdir()] == [migrated.disk_cid]
+        if agent == "own":
+            assert (root / "store/row").read_text() == "kept"
+        else:  # The dummy platform only notes what it would have copied.
+            noted = json.loads((root / "bosh/disk_migrations.json").read_text())
+            assert noted == [{"FromDiskCid": first.disk_cid, "ToDiskCid": migrated.disk_cid}]
+
+        with rig.workspace() as workspace:
+            (result,) = run_errand(workspace, Operator(), "demo", "check", [], keep_alive=False)
+        assert (result.exit_code, result.stdout, result.stderr) == (3, "checked\n", "warned\n")
+        assert files_in(result.logs.read_bytes())["check/notes.log"] == b"noted\n"
+        assert cloud.vms() == [first.vm_cid]
+
+        assert b"started with compiled twice" in job_logs(rig)["app/pre-start.stdout.log"]
+
+        director.recreate("demo", "app")
+        (recreated,) = (i for i in director.instances("demo", ask_agents=True) if i.vm_cid)
+        assert cloud.vms() == [recreated.vm_cid] != [first.vm_cid]
+        assert (recreated.disk_cid, recreated.process_state) == (migrated.disk_cid, "running")
+        assert (cloud.root_of(recreated.vm_cid) / "jobs/plain/config/text").read_text() == "two"
+
+        users = (rig.state / "nats/nats-server.conf").read_text()
+        assert recreated.agent_id in users
+        assert first.agent_id not in users
+        assert "bootstrap" not in users
+
+        director.delete_deployment("demo")
+
+    assert cloud.vms() == []
+    assert (cloud.folder / migrated.disk_cid).exists()
+    assert recreated.agent_id not in (rig.state / "nats/nats-server.conf").read_text()
+    assert not list((rig.state / "blobs/.agents").iterdir())
+    assert not any(b"PRIVATE KEY" in path.read_bytes() for path in (rig.state / "tasks").glob("*/*"))
+
+
+def test_an_old_stemcell_gets_its_packages_and_gives_its_logs_through_dav(rig):
+    with rig.director() as director:
+        rig.prepare(director, stemcell_api_version=2)
+        director.deploy(manifest(group("app", ["app"])))
+        (instance,) = director.instances("demo")
+
+    assert "https://" not in (rig.cloud.root_of(instance.vm_cid) / "bosh/spec.json").read_text()
+    assert b"started with compiled twice" in job_logs(rig)["app/pre-start.stdout.log"]
+
+
+def test_templates_too_large_for_a_message_arrive_through_dav_and_are_not_kept(rig):
+    text = base64.b64encode(random.Random(1).randbytes(1_100_000)).decode()
+    with rig.director() as director:
+        rig.prepare(director)
+        director.deploy(manifest(group("app", text=text)))
+        (instance,) = director.instances("demo")
+
+    assert (rig.cloud.root_of(instance.vm_cid) / "jobs/plain/config/text").read_text() == text
+    assert [path.name for path in (rig.state / "blobs/.agents" / instance.agent_id).rglob("*")] == ["held"]
