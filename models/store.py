@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from peewee import fn
+
 from models import migrations
 from models.artifacts import Artifacts
 from models.configs import ConfigStore
@@ -16,7 +18,7 @@ from models.problems import Problems
 from models.revisions import Revisions
 from models.sealing import KEY_BYTES, Sealer
 from models.signals import Signals
-from models.tables import Setting
+from models.tables import Instance, Setting
 from models.tasks import Events, Tasks
 from models.users import Users
 from models.variables import Variables
@@ -43,6 +45,12 @@ class Store:
         self.work = WorkQueue(database, sealer, self.tasks)
         self.problems = Problems(database)
         self.users = Users(database)
+
+    def instance_counts(self) -> dict[tuple[str, str], int]:
+        """By deployment and state."""
+        columns = Instance.deployment, Instance.state
+        rows = self.database.rows(Instance.select(*columns, fn.COUNT(Instance.id)).group_by(*columns))
+        return {(deployment, state): count for deployment, state, count in rows}
 
     def settings(self) -> dict[str, str]:
         return dict(self.database.rows(Setting.select()))

@@ -75,6 +75,11 @@ class Tasks:
     def end(self, task_id: int, state: TaskState, result: str) -> None:
         self._update(task_id, UNFINISHED, _is_ours(), state=state.value, result=result, ended_at=time.time())
 
+    def is_ours_to_end(self, task_id: int) -> bool:
+        table = tables.Task
+        query = table.select(table.id).where(table.id == task_id, table.ended_at.is_null(), _is_ours())
+        return bool(self._database.rows(query))
+
     def cancel(self, task_id: int) -> None:
         if self.get(task_id).state in UNFINISHED:
             self._update(task_id, [TaskState.QUEUED], state=TaskState.CANCELLED.value, ended_at=time.time())

@@ -1,5 +1,184 @@
 """Commands that run the director as a server."""
 
+import shlex
+import sys
+
 import click
 
-COMMANDS: list[click.Command] = []
+from director.cli.terminal import Terminal, pass_terminal
+
+_workers = click.option(
+    "--workers", type=click.IntRange(0, 256), default=4, metavar="N", help="Tasks that it runs at once. [default: 4]"
+)
+_password_stdin = click.option("--password-stdin", is_flag=True, help="Read the password instead of generating it.")
+
+
+@click.command()
+@click.option("--listen", default="127.0.0.1:25555", show_default=True, metavar="HOST:PORT", help="Where to listen.")
+@click.option("--name", "names", multiple=True, metavar="HOST", help="A name or address that clients reach it by.")
+@_workers
+@click.option(
+    "--max-upload",
+    type=click.IntRange(1),
+    default=10240,
+    metavar="MIB",
+    help="The largest release or stemcell that may be uploaded. [default: 10240]",
+)
+@click.option(
+    "--silence",
+    type=click.FloatRange(0.1, 86400),
+    metavar="SECONDS",
+    help="After which an agent counts as dead. [default: 90 with a CPI, else 15]",
+)
+@pass_terminal
+def serve(
+    terminal: Terminal, listen: str, names: tuple[str, ...], workers: int, max_upload: int, silence: float | None
+) -> None:
+    """Serve the API that the bosh CLI speaks, run its tasks, and rebuild dead VMs.
+
+    \b
+    Example:
+      director serve
+      director serve --listen 0.0.0.0:25555 --name director.example.com
+    """
+    from director.server import require_extra
+
+    require_extra()
+    from director.server import processes
+
+    processes.serve(terminal.workspace, listen, names, workers, max_upload, silence)
+
+
+@click.command()
+@_workers
+@pass_terminal
+def worker(terminal: Terminal, workers: int) -> None:
+    """Run the tasks that servers have queued. It needs their database and state folder.
+
+    \b
+    Example:
+      director worker --state /mnt/director --database postgresql://director@db/director
+    """
+    from director.server import require_extra
+
+    if not workers:
+        raise click.UsageError("a worker with --workers 0 would do nothing")
+    require_extra()
+    from director.server import processes
+
+    processes.work(terminal.workspace, workers)
+
+
+@click.command("print-env")
+@click.option("--no-credentials", is_flag=True, help="Leave out the admin's name and password.")
+@pass_terminal
+def print_env(terminal: Terminal, no_credentials: bool) -> None:
+    """Print the variables that point the bosh CLI at the server.
+
+    \b
+    Example:
+      eval "$(director print-env)"
+    """
+    from director.server.identity import client_environment
+
+    variables = client_environment(terminal.workspace.store, with_credentials=not no_credentials)
+    terminal.result(variables, "\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))
+
+
+@click.command()
+@pass_terminal
+def users(terminal: Terminal) -> None:
+    """List the server's users.
+
+    \b
+    Example:
+      director users
+    """
+    rows = [{"name": user.name, "role": user.role.value} for user in terminal.workspace.store.users.all()]
+    terminal.table(rows, {"Name": "name", "Role": "role"})
+
+
+@click.command("create-user")
+@click.argument("name")
+@click.option("--read-only", is_flag=True, help="It can change nothing, and read no secret.")
+@_password_stdin
+@pass_terminal
+def create_user(terminal: Terminal, name: str, read_only: bool, password_stdin: bool) -> None:
+    """Add a user of the server, and print its password this once.
+
+    \b
+    Example:
+      director create-user dashboard --read-only
+    """
+    from director.options import Operator
+    from director.server import accounts
+    from models.users import Role
+
+    given, role = _given_password(password_stdin), Role.READ_ONLY if read_only else Role.ADMIN
+    _show_password(terminal, name, accounts.create_user(terminal.workspace, Operator(), name, role, given), given)
+
+
+@click.command("reset-password")
+@click.argument("name")
+@_password_stdin
+@pass_terminal
+def reset_password(terminal: Terminal, name: str, password_stdin: bool) -> None:
+    """Give a user a new password. The old one stops working at once.
+
+    \b
+    Example:
+      director reset-password admin
+    """
+    from director.options import Operator
+    from director.server import accounts
+
+    given = _given_password(password_stdin)
+    _show_password(terminal, name, accounts.reset_password(terminal.workspace, Operator(), name, given), given)
+
+
+def _given_password(password_stdin: bool) -> str | None:
+    if password_stdin and sys.stdin.isatty():
+        return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
+    return sys.stdin.readline().rstrip("\r\n") if password_stdin else None
+
+
+def _show_password(terminal: Terminal, name: str, password: str, given: str | None) -> None:
+    terminal.note(f"The password of {name!r} is set." if given else f"The password of {name!r}:")
+    terminal.result({"name": name, "password": None if given else password}, "" if given else password)
+
+
+@click.command("delete-user")
+@click.argument("name")
+@pass_terminal
+def delete_user(terminal: Terminal, name: str) -> None:
+    """Remove a user of the server.
+
+    \b
+    Example:
+      director delete-user dashboard
+    """
+    from director.options import Operator
+    from director.server import accounts
+
+    accounts.delete_user(terminal.workspace, Operator(), name)
+    terminal.result({"name": name}, f"Deleted user {name!r}")
+
+
+@click.command("update-resurrection")
+@click.argument("setting", type=click.Choice(["on", "off"]))
+@pass_terminal
+def update_resurrection(terminal: Terminal, setting: str) -> None:
+    """Say whether the server rebuilds dead VMs of its own accord.
+
+    \b
+    Example:
+      director update-resurrection off
+    """
+    from director.options import Operator
+    from director.server import resurrection
+
+    resurrection.switch(terminal.workspace, Operator(), on=setting == "on")
+    terminal.result({"resurrection": setting}, f"Resurrection is {setting}")
+
+
+COMMANDS = [serve, worker, print_env, users, create_user, reset_password, delete_user, update_resurrection]

@@ -1,0 +1,102 @@
+"""Creates and deletes users, and sets their passwords."""
+
+import hmac
+import re
+import secrets
+import time
+
+from director.options import Operator
+from director.server.passwords import hash_password, matches, new_salt, salt_of
+from director.tasks.running import user_of
+from director.workspace import Workspace
+from models.store import Store
+from models.tasks import Event
+from models.users import Role, User
+from planners.codes import Code
+from planners.errors import DirectorError, suggest
+
+ADMIN = "admin"
+RESURRECTOR = "resurrector"
+"""Whom the server's own repairs are recorded under."""
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
+_SHORTEST_PASSWORD = 12
+
+
+def ensure_admin(store: Store) -> None:
+    """Unless some user is an admin already."""
+    if all(user.role is not Role.ADMIN for user in store.users.all()):
+        store.users.add(_with_password(store, ADMIN, Role.ADMIN, None)[0])
+
+
+def admin_password(store: Store) -> str:
+    user = store.users.get(ADMIN)
+    if user and matches(password := _derived(store, salt_of(user.password_hash)), user.password_hash):
+        return password
+    raise DirectorError(
+        Code.BadUsage,
+        f"there is no user {ADMIN!r} with a generated password, and no other password can be read back",
+        f"run 'director {'reset-password' if user else 'create-user'} {ADMIN}', or use --no-credentials",
+    )
+
+
+def create_user(workspace: Workspace, operator: Operator, name: str, role: Role, password: str | None) -> str:
+    """Returns the password, which is generated unless it is given."""
+    if not _NAME.fullmatch(name) or name == RESURRECTOR:
+        fix = f"use up to 64 letters, digits and . _ @ -, and not {RESURRECTOR!r}"
+        raise DirectorError(Code.BadUsage, f"{name!r} cannot be a user's name", fix)
+    _check(password)
+    store = workspace.begin()
+    user, password = _with_password(store, name, role, password)
+    with store.database.writing():
+        if not store.users.add(user):
+            fix = "give it a new password with 'director reset-password', or delete it first"
+            raise DirectorError(Code.BadUsage, f"there is a user {name!r} already", fix)
+        _record(store, operator, "create", name)
+    return password
+
+
+def reset_password(workspace: Workspace, operator: Operator, name: str, password: str | None) -> str:
+    _check(password)
+    store = workspace.store
+    user, password = _with_password(store, name, _existing(store, name).role, password)
+    with store.database.writing():
+        store.users.put(user)
+        _record(store, operator, "update", name)
+    return password
+
+
+def delete_user(workspace: Workspace, operator: Operator, name: str) -> None:
+    store = workspace.store
+    _existing(store, name)
+    with store.database.writing():
+        store.users.remove(name)
+        _record(store, operator, "delete", name)
+
+
+def _with_password(store: Store, name: str, role: Role, password: str | None) -> tuple[User, str]:
+    salt = new_salt()
+    password = password or (_derived(store, salt) if name == ADMIN else secrets.token_hex(16))
+    return User(name, role, hash_password(password, salt)), password
+
+
+def _derived(store: Store, salt: str) -> str:
+    """The admin's password is stored nowhere: it follows from the state's key, which opens every secret anyway."""
+    return hmac.digest(store.sealer.key, f"admin password {salt}".encode(), "sha256")[:16].hex()
+
+
+def _check(password: str | None) -> None:
+    if password is not None and len(password) < _SHORTEST_PASSWORD:
+        cause = f"a password needs at least {_SHORTEST_PASSWORD} characters"
+        raise DirectorError(Code.BadUsage, cause, "give a longer one, or none to have one generated")
+
+
+def _existing(store: Store, name: str) -> User:
+    if user := store.users.get(name):
+        return user
+    fix = suggest(name, [user.name for user in store.users.all()], "create it with 'director create-user'")
+    raise DirectorError(Code.BadUsage, f"there is no user {name!r}", fix)
+
+
+def _record(store: Store, operator: Operator, action: str, name: str) -> None:
+    store.events.add([Event(time.time(), user_of(operator), action, "user", name)])

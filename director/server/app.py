@@ -1,0 +1,140 @@
+"""Puts the routes behind authentication and size limits, and turns errors into BOSH's form."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from director.server.authentication import Authenticator
+from director.server.calls import Access, Call, Endpoint, RefusalError, forbidden, unsupported
+from director.server.log import log_fault
+from director.server.metrics import Metrics
+from director.server.queue import TaskQueue
+from director.server.routes import ENDPOINTS
+from director.server.uploads import new_upload
+from director.tasks.running import explained
+from director.workspace import Workspace
+from planners.codes import Code
+from planners.errors import DirectorError
+from planners.limits import MAX_FILE_BYTES
+
+T = TypeVar("T")
+
+_THREADS = 8
+_METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS")
+_STATUSES = {
+    Code.TaskNotFound: 404,
+    Code.ReleaseNotFound: 404,
+    Code.ReleaseVersionNotFound: 404,
+    Code.StemcellNotFound: 404,
+    Code.DeploymentNotFound: 404,
+    Code.InstanceNotFound: 404,
+    Code.ResourceNotFound: 404,
+    Code.ConfigNotFound: 404,
+    Code.DirectorError: 500,
+    Code.StateUnusable: 503,
+}
+
+
+def endpoints(metrics: Metrics) -> list[Endpoint]:
+    """The first that matches answers."""
+    scraped = Endpoint("GET", "/metrics", Access.USER, lambda call: metrics.response())
+    others = (Endpoint(method, "/{route:path}", Access.USER, partial(_no_such_route, method)) for method in _METHODS)
+    return [*ENDPOINTS, scraped, *others]
+
+
+def create_app(workspace: Workspace, queue: TaskQueue, metrics: Metrics, max_upload_bytes: int) -> Starlette:
+    gate = _Gate(workspace, queue, metrics, max_upload_bytes)
+    return Starlette(routes=[Route(e.path, gate.guarding(e), methods=[e.method]) for e in endpoints(metrics)])
+
+
+class _Gate:
+    def __init__(self, workspace: Workspace, queue: TaskQueue, metrics: Metrics, max_upload_bytes: int) -> None:
+        self._workspace = workspace
+        self._queue = queue
+        self._metrics = metrics
+        self._max_upload_bytes = max_upload_bytes
+        # These threads last, and with them their connections to the database.
+        self._threads = ThreadPoolExecutor(_THREADS, "request")
+        self._authenticator = Authenticator(workspace.store.users, self._threads)
+
+    def guarding(self, endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
+        async def respond(request: Request) -> Response:
+            began = time.monotonic()
+            response: Response
+            try:
+                response = await self._answer(endpoint, request)
+            except RefusalError as refusal:
+                response = refusal.response
+            except ClientDisconnect:
+                response = Response(status_code=400)
+            except Exception as error:
+                problem = explained(error)
+                status = _STATUSES.get(problem.problems[0].code, 400)
+                if status >= 500:
+                    log_fault("request failed", error, route=f"{endpoint.method} {endpoint.path}")
+                response = RefusalError(status, problem.code, str(problem)).response
+            self._metrics.count_request(endpoint.method, endpoint.path, response.status_code, time.monotonic() - began)
+            return response
+
+        return respond
+
+    async def _answer(self, endpoint: Endpoint, request: Request) -> Response:
+        user = await self._authenticator.user(request.headers.get("Authorization", ""))
+        if user is None and endpoint.access is not Access.ANYONE:
+            return PlainTextResponse("Not authorized\n", 401, {"WWW-Authenticate": 'Basic realm="director"'})
+        call = Call(self._workspace, self._queue, user, request.path_params, request.query_params, request.headers)
+        if endpoint.access is Access.ADMIN and not call.is_admin:
+            raise forbidden()
+        if any("\0" in text for text in (*call.path.values(), *call.query.values())):
+            raise DirectorError(Code.BadUsage, "a name cannot have a NUL character")
+        if endpoint.takes_upload and not request.headers.get("Content-Type", "").startswith("application/json"):
+            return await self._answer_upload(endpoint, call, request)
+        if endpoint.access is Access.ADMIN:  # No other route has a use for a body.
+            chunks = [chunk async for chunk in _limited(request, MAX_FILE_BYTES, "make it smaller")]
+            call = replace(call, body=b"".join(chunks))
+        return await self._on_thread(_response, endpoint, call)
+
+    async def _answer_upload(self, endpoint: Endpoint, call: Call, request: Request) -> Response:
+        path, file = await self._on_thread(new_upload, self._workspace)
+        try:
+            async for chunk in _limited(request, self._max_upload_bytes, "start the server with a higher --max-upload"):
+                await self._on_thread(file.write, chunk)
+            await self._on_thread(file.flush)
+            return await self._on_thread(_response, endpoint, replace(call, upload=path))
+        finally:
+            await self._on_thread(path.unlink, True)
+            await self._on_thread(file.close)
+
+    async def _on_thread(self, function: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
+
+
+def _response(endpoint: Endpoint, call: Call) -> Response:
+    answer = endpoint.answer(call)
+    return answer if isinstance(answer, Response) else JSONResponse(answer)
+
+
+async def _limited(request: Request, most: int, fix: str) -> AsyncIterator[bytes]:
+    too_large = RefusalError(413, Code.LimitExceeded, f"the body is over the limit of {most // 2**20} MiB; {fix}")
+    if int(request.headers.get("Content-Length", 0)) > most:
+        raise too_large
+    size = 0
+    async for chunk in request.stream():
+        size += len(chunk)
+        if size > most:
+            raise too_large
+        yield chunk
+
+
+def _no_such_route(method: str, call: Call) -> None:
+    error = unsupported(f"{method} /{call.path['route']}", "see docs/server.md for the commands that it serves")
+    raise RefusalError(404, error.code, str(error))

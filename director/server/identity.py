@@ -1,0 +1,85 @@
+"""How clients find the server and know it: its address, its CA and its certificate."""
+
+import ipaddress
+import platform
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from director.credentials.certificates import Identity, Subject, issue, make_ca
+from director.server.accounts import ADMIN, admin_password
+from models.store import Store
+from planners.codes import Code
+from planners.errors import DirectorError
+
+_DAYS = 3650
+_CA, _URL = "server_ca", "server_url"
+_ADDRESS = re.compile(r"(?:\[(?P<six>[^\]]+)\]|(?P<host>[^:]+)):(?P<port>[0-9]{1,5})")
+_HOST_NAME = re.compile(r"(?!-)[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*")
+_LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
+_EVERY_INTERFACE = ("0.0.0.0", "::")
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        found = _ADDRESS.fullmatch(text)
+        if not found or int(found["port"]) > 65535:
+            raise DirectorError(Code.BadUsage, f"cannot listen on {text!r}", "write HOST:PORT, as 127.0.0.1:25555")
+        return cls(checked_name(found["six"] or found["host"]), int(found["port"]))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def checked_name(name: str) -> str:
+    try:
+        return str(ipaddress.ip_address(name))
+    except ValueError:
+        if _HOST_NAME.fullmatch(name):
+            return name
+    raise DirectorError(Code.BadUsage, f"{name!r} is neither a host name nor an address", "give it without a port")
+
+
+def publish(store: Store, listening: Address, names: Sequence[str]) -> tuple[str, Identity]:
+    """Remember the server's URL, which has the first of its names. Returns it, and a new certificate for them all."""
+    if listening.host in _EVERY_INTERFACE:
+        own = [
+            _LOOPBACK_NAMES[_EVERY_INTERFACE.index(listening.host)],
+            *filter(_HOST_NAME.fullmatch, [platform.node()]),
+        ]
+    else:
+        own = [listening.host]
+    names = list(dict.fromkeys([*names, *own, *_LOOPBACK_NAMES]))
+    identity = issue(
+        Subject("director", organization="director"),
+        _authority(store),
+        alternative_names=names,
+        extended_key_usage=["server_auth"],
+        days=_DAYS,
+    )
+    url = f"https://{Address(names[0], listening.port)}"
+    store.put_setting(_URL, url)
+    return url, identity
+
+
+def client_environment(store: Store, with_credentials: bool) -> dict[str, str]:
+    """What the `bosh` CLI needs to reach the server that was started last."""
+    url = store.settings().get(_URL)
+    if url is None:
+        raise DirectorError(Code.BadUsage, "this state has never been served", "start 'director serve' first")
+    credentials = {"BOSH_CLIENT": ADMIN, "BOSH_CLIENT_SECRET": admin_password(store)} if with_credentials else {}
+    return {"BOSH_ENVIRONMENT": url, **credentials, "BOSH_CA_CERT": _authority(store).certificate_pem}
+
+
+def _authority(store: Store) -> Identity:
+    """It is in the database, sealed, so that every server of a director has the same and a backup has it too."""
+    sealed = store.settings().get(_CA)
+    if sealed is None:
+        new = make_ca(Subject("director API CA", organization="director"), days=_DAYS)
+        sealed = store.settle_setting(_CA, store.sealer.seal([new.certificate_pem, new.private_key_pem]).hex())
+    return Identity.from_pem(*store.sealer.open_plain(bytes.fromhex(sealed)))

@@ -1,0 +1,53 @@
+"""What the server tells Prometheus."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import generate_latest as exposition
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from starlette.responses import Response
+
+from director.server import resurrection
+from director.server.monitor import Monitor
+from director.workspace import Workspace
+
+
+class Metrics(Collector):
+    def __init__(self, workspace: Workspace, monitor: Monitor) -> None:
+        self._workspace = workspace
+        self._monitor = monitor
+        self._registry = registry = CollectorRegistry()
+        labels = ["method", "route", "status"]
+        self._requests = Counter("director_http_requests", "Requests answered", labels, registry=registry)
+        self._seconds = Histogram("director_http_request_seconds", "Time to answer a request", registry=registry)
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(method, route, status).inc()
+        self._seconds.observe(seconds)
+
+    def response(self) -> Response:
+        return Response(exposition(self._registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    def collect(self) -> Iterator[Metric]:
+        store, verdict = self._workspace.store, self._monitor.verdict
+        names = sorted(store.deployments.stamps())
+        tasks = {(state.value,): count for state, count in store.tasks.counts().items()}
+        yield _gauge("tasks", "Tasks", ["state"], tasks)
+        yield _gauge("instances", "Instances", ["deployment", "state"], store.instance_counts())
+        silent = {(name,): len(verdict.dead.get(name, ())) for name in names}
+        yield _gauge("silent_instances", "Instances whose VM is missing or silent", ["deployment"], silent)
+        held_off = {(name,): int(name in verdict.held_off) for name in names}
+        yield _gauge("resurrection_held_off", "1 while too many are silent at once", ["deployment"], held_off)
+        yield _gauge("resurrection_enabled", "1 unless it is switched off", [], {(): int(resurrection.is_on(store))})
+        yield CounterMetricFamily("director_repairs_queued", "Repairs that this server queued", self._monitor.repairs)
+
+
+def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, int]) -> Metric:
+    gauge = GaugeMetricFamily(f"director_{name}", meaning, labels=labels)
+    for key, value in values.items():
+        gauge.add_metric(key, value)
+    return gauge

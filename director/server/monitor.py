@@ -1,0 +1,115 @@
+"""Listens to the agents, and queues a repair for those that have fallen silent."""
+
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+from director.clouds.session import cloud_session, for_each
+from director.server.accounts import RESURRECTOR
+from director.server.log import log, log_fault
+from director.server.orders.repairs import Resurrect
+from director.server.queue import TaskQueue
+from director.server.resurrection import Verdict, Watched, judge, permitted, watched_in
+from director.workspace import Workspace
+from models.database import ConflictError
+from models.deployments import lineage
+from planners.errors import DirectorError
+
+_CPI_SILENCE_SECONDS = 90
+"""Three heartbeats."""
+_BUILT_IN_SILENCE_SECONDS = 15
+_LOOKS_PER_SILENCE = 6
+_LONGEST_PAUSE_SECONDS = 1800
+
+
+class Monitor:
+    """What it has heard is in memory: after a start, every agent has the whole limit in which to speak."""
+
+    def __init__(self, workspace: Workspace, queue: TaskQueue, silence: float | None) -> None:
+        self.verdict = Verdict({}, frozenset())
+        self.repairs = 0
+        self._workspace = workspace
+        self._queue = queue
+        self._limit = silence or (_BUILT_IN_SILENCE_SECONDS if workspace.has_built_in_cloud else _CPI_SILENCE_SECONDS)
+        self._heard: dict[str, float] = {}
+        self._known: dict[str, tuple[str, str, list[Watched]]] = {}
+        """Each deployment's stamp, the name of its lock, and what is watched in it."""
+        self._pauses: dict[str, tuple[float, float]] = {}
+        """When each deployment's last repair was queued, and how long the next must wait."""
+
+    def run(self, stopping: threading.Event) -> None:
+        with ExitStack() as stack:
+            needs_following = not self._workspace.has_built_in_cloud
+            while not stopping.is_set():
+                try:
+                    if needs_following:
+                        from director.clouds.cpi import following_heartbeats
+
+                        stack.enter_context(following_heartbeats(self._workspace, self.hear))
+                        needs_following = False
+                    self.look()
+                except Exception as error:
+                    log_fault("the VMs could not be checked", error)
+                stopping.wait(self._limit / _LOOKS_PER_SILENCE)
+        self._workspace.close()
+
+    def hear(self, key: str) -> None:
+        if key in self._heard:
+            self._heard[key] = time.monotonic()
+
+    def look(self) -> None:
+        """A deployment that is being changed is left out: its VMs come and go, and the run itself watches them."""
+        self._refresh()
+        locked = {holder.name for holder in self._workspace.store.locks.held()}
+        watched = [one for _, lock, some in self._known.values() if lock not in locked for one in some]
+        now = time.monotonic()
+        if self._workspace.has_built_in_cloud and watched:
+            self._poll(watched)
+        verdict = judge([(one, now - self._heard[one.key]) for one in watched], self._limit)
+        for name in verdict.held_off - self.verdict.held_off:
+            log.warning("too many agents are silent at once; nothing is rebuilt", deployment=name)
+        self.verdict = verdict
+        for name in {one.deployment for one in watched} - verdict.dead.keys():
+            self._pauses.pop(name, None)
+        for name in verdict.dead.keys() - verdict.held_off:
+            self._queue_repair(name, verdict.dead[name], now)
+
+    def _refresh(self) -> None:
+        deployments = self._workspace.store.deployments
+        with self._workspace.store.database.reading():
+            stamps = deployments.stamps()
+            self._known = {name: known for name, known in self._known.items() if known[0] == stamps.get(name)}
+            if changed := stamps.keys() - self._known.keys():
+                records = deployments.records()
+                for name in changed:
+                    self._known[name] = stamps[name], lineage(name, records)[-1], [*watched_in(deployments.get(name))]
+        keys = {one.key for *_, some in self._known.values() for one in some}
+        for key in self._heard.keys() - keys:
+            del self._heard[key]
+        self._heard.update(dict.fromkeys(keys - self._heard.keys(), time.monotonic()))
+
+    def _poll(self, watched: Sequence[Watched]) -> None:
+        """The built-in clouds have no message bus to carry heartbeats."""
+        with cloud_session(self._workspace) as session:
+
+            async def ping(one: Watched) -> None:
+                if (vm := one.instance.vm) and vm.agent_id == one.key:
+                    with suppress(DirectorError):
+                        await session.agent(one.deployment, one.instance.name, vm).ask("ping", timeout=self._limit / 3)
+                        self.hear(one.key)
+
+            session.run(for_each(watched, ping))
+
+    def _queue_repair(self, deployment: str, dead: Sequence[Watched], now: float) -> None:
+        """Each repair that does not help doubles the wait for the next."""
+        store, slot = self._workspace.store, f"repair {deployment}"
+        last, pause = self._pauses.get(deployment, (None, self._limit / 2))
+        if (last is not None and now < last + pause) or store.work.holds(slot) or not (dead := permitted(store, dead)):
+            return
+        with suppress(ConflictError):  # Another server was quicker.
+            order = Resurrect(deployment=deployment, keys=tuple(one.key for one in dead))
+            task = self._queue.submit(order, RESURRECTOR, slot=slot)
+            self.repairs += 1
+            log.warning("repair queued", deployment=deployment, task=task, silent=len(dead))
+        self._pauses[deployment] = now, min(pause * 2, _LONGEST_PAUSE_SECONDS)

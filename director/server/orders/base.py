@@ -1,0 +1,77 @@
+"""An order, and what it is run with."""
+
+import json
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from director.options import Operator
+from director.tasks.progress import Progress, ProgressState
+from director.tasks.running import RunningTask, running_task, task_file
+from director.workspace import Workspace
+from models.work import Lane
+from planners.plan import Plan
+from planners.views.text import plan_lines
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order(ABC):
+    lane: ClassVar[Lane] = Lane.CHANGES
+    is_repeatable: ClassVar[bool] = True
+    """Whether it may be begun again when its worker has died."""
+
+    deployment: str | None = None
+
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
+
+    @abstractmethod
+    def run(self, job: "Job") -> None: ...
+
+
+@dataclass(frozen=True)
+class Job:
+    workspace: Workspace
+    operator: Operator
+    task: int
+
+    @property
+    def showing_plans(self) -> Operator:
+        """The operator has confirmed before the task was queued, so each plan is only put in the log."""
+
+        def confirm(plan: Plan) -> bool:
+            self.show(plan)
+            return True
+
+        return replace(self.operator, confirm=confirm)
+
+    def running(self, order: Order) -> AbstractContextManager[RunningTask]:
+        """For an order whose operation has no task of its own."""
+        return running_task(self.workspace, self.operator, order.description, order.deployment)
+
+    def warn(self, text: str) -> None:
+        self._write("event", "a", [Progress(self.task, time.time(), ProgressState.NOTE, detail=text).as_event()])
+
+    def show(self, plan: Plan) -> None:
+        """As one step that never ends, which is the only event that the `bosh` CLI prints with nothing added."""
+        stage, _, text = "\n".join(map(str, plan_lines(plan, redact=True))).partition(": ")
+        self._write("event", "a", [Progress(self.task, time.time(), ProgressState.STARTED, stage, text).as_event()])
+
+    def write_result(self, documents: Iterable[Any]) -> None:
+        """Call it before the task ends: the CLI fetches the result as soon as it sees that."""
+        self._write("result", "w", documents)
+
+    def drop_torn_event(self) -> None:
+        """Half a line from a worker that died would spoil the next, and the CLI panics at one that is not JSON."""
+        with suppress(FileNotFoundError), task_file(self.workspace, self.task, "event").open("r+b") as file:
+            file.truncate(file.read().rfind(b"\n") + 1)
+
+    def _write(self, kind: str, mode: str, documents: Iterable[Any]) -> None:
+        path = task_file(self.workspace, self.task, kind)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open(mode) as file:
+            file.write("".join(f"{json.dumps(document)}\n" for document in documents))

@@ -1,0 +1,175 @@
+"""The two long-running processes, `director serve` and `director worker`, from their start to their stop."""
+
+import os
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from director.credentials.certificates import Identity
+from director.server.accounts import ensure_admin
+from director.server.identity import Address, checked_name, publish
+from director.server.log import log
+from director.server.monitor import Monitor
+from director.server.queue import TaskQueue
+from director.signals.endpoint import listening
+from director.workspace import Workspace
+from models.work import Lane
+from planners.codes import Code
+from planners.errors import DirectorError
+
+if TYPE_CHECKING:
+    from starlette.applications import Starlette
+
+_QUERY_WORKERS = 2
+_LAST_POLL_SECONDS = 1.5
+"""Long enough for a CLI that polls twice a second to see how its task ended."""
+_CLOSING_SECONDS = 5
+
+
+def serve(
+    workspace: Workspace, listen: str, names: Sequence[str], workers: int, max_upload_mb: int, silence: float | None
+) -> None:
+    from director.server.app import create_app
+    from director.server.metrics import Metrics
+
+    address, names = Address.parse(listen), [checked_name(name) for name in names]
+    with ExitStack() as stack:
+        stop = stack.enter_context(_stop_signals())
+        listener = stack.enter_context(_bound(address))
+        store = workspace.begin()
+        ensure_admin(store)
+        if workspace.options.signal_address:
+            store.put_setting("signal_address", workspace.options.signal_address)
+        stack.enter_context(_hosting_agents(workspace))
+        stack.enter_context(listening(workspace))
+        url, identity = publish(store, Address(address.host, listener.getsockname()[1]), names)
+        queue = TaskQueue(workspace)
+        monitor = Monitor(workspace, queue, silence)
+        app = create_app(workspace, queue, Metrics(workspace, monitor), max_upload_mb * 2**20)
+        stack.enter_context(_answering(app, listener, identity))
+        watching = _started("monitor", partial(monitor.run, stop.asked))
+        stack.callback(watching.join, _CLOSING_SECONDS)
+        log.info("serving", url=url, cloud=workspace.cloud, workers=workers)
+        if _work(queue, workers, stop):
+            stop.at_once.wait(_LAST_POLL_SECONDS)
+
+
+def work(workspace: Workspace, workers: int) -> None:
+    with _stop_signals() as stop:
+        if workspace.store.is_blank:
+            cause = f"there is no state in {workspace.path}, so no server can queue a task there"
+            raise DirectorError(
+                Code.StateUnusable, cause, "start 'director serve', and give this its --state and --database"
+            )
+        log.info("working", database=workspace.store.database.name, cloud=workspace.cloud, workers=workers)
+        _work(TaskQueue(workspace), workers, stop)
+
+
+class _Stop:
+    def __init__(self) -> None:
+        self.asked = threading.Event()
+        self.at_once = threading.Event()
+
+
+@contextmanager
+def _stop_signals() -> Iterator[_Stop]:
+    """The first signal lets running tasks finish. The second leaves them to the next worker, as a crash would."""
+    stop = _Stop()
+
+    def handle(*_: object) -> None:
+        # The interrupted thread may hold the event's own lock.
+        _started("signal", (stop.at_once if stop.asked.is_set() else stop.asked).set)
+
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    log.info("stopped")
+    if stop.at_once.is_set():
+        os._exit(1)  # Tasks must not run on into the interpreter's shutdown, and fail of that.
+
+
+def _work(queue: TaskQueue, workers: int, stop: _Stop) -> bool:
+    """Until it is time to stop. True if tasks were running then."""
+    lanes = [Lane.CHANGES] * workers + [Lane.QUERIES] * (_QUERY_WORKERS if workers else 0)
+    threads = [_started(f"worker of {lane}", partial(queue.work, lane, stop.asked)) for lane in lanes]
+    while not stop.asked.wait(1):
+        pass
+    if running := queue.running():
+        log.info("stopping once these tasks end; signal again to leave them to the next worker", tasks=running)
+    for thread in threads:
+        while thread.is_alive() and not stop.at_once.is_set():
+            thread.join(0.1)
+    return bool(running)
+
+
+def _started(name: str, target: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=target, name=name, daemon=True)
+    thread.start()
+    return thread
+
+
+def _hosting_agents(workspace: Workspace) -> AbstractContextManager[object]:
+    if workspace.has_built_in_cloud:
+        return nullcontext()
+    from director.clouds.cpi import hosting
+
+    return hosting(workspace)
+
+
+@contextmanager
+def _bound(address: Address) -> Iterator[socket.socket]:
+    """It accepts no connection yet, so whoever can connect can also run `print-env`."""
+    with socket.socket(socket.AF_INET6 if ":" in address.host else socket.AF_INET) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            listener.bind((address.host, address.port))
+        except OSError as error:
+            raise _cannot_listen(address, error) from None
+        yield listener
+
+
+def _cannot_listen(address: object, error: OSError) -> DirectorError:
+    cause = f"cannot listen on {address}: {error.strerror}"
+    return DirectorError(Code.OperationFailed, cause, "stop what is using it, or name another address with --listen")
+
+
+@contextmanager
+def _answering(app: "Starlette", listener: socket.socket, identity: Identity) -> Iterator[None]:
+    import uvicorn
+
+    with TemporaryDirectory(prefix="director-") as folder:  # The ssl module reads keys from files only.
+        pem = Path(folder, "server.pem")
+        pem.write_text(identity.certificate_pem + identity.private_key_pem)
+        config = uvicorn.Config(
+            app,
+            ssl_certfile=pem,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=_CLOSING_SECONDS,
+        )
+        config.load()
+    try:
+        listener.listen(config.backlog)
+    except OSError as error:
+        raise _cannot_listen(Address(*listener.getsockname()[:2]), error) from None
+    server = uvicorn.Server(config)
+    thread = _started("http", partial(server.run, [listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join(2 * _CLOSING_SECONDS)

@@ -1,0 +1,134 @@
+"""Hands orders to workers through huey, whose storage here is the director's own database.
+
+So a task and its order are stored in one transaction, sealed, and an order outlives the worker that took it.
+"""
+
+import hmac
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from huey.api import Huey  # type: ignore[import-untyped]
+from huey.consumer import Worker  # type: ignore[import-untyped]
+from huey.registry import Message  # type: ignore[import-untyped]
+from huey.serializer import Serializer  # type: ignore[import-untyped]
+from huey.storage import BlackHoleStorage  # type: ignore[import-untyped]
+
+from director.server.attempts import attempt
+from director.server.log import log_fault
+from director.server.orders import ORDERS, Order
+from director.server.uploads import give_to_task, make_durable
+from director.workspace import Workspace
+from models.sealing import to_text
+from models.work import Claim, Lane
+from planners.errors import DirectorError
+
+_POLL_SECONDS = 0.5
+_RETRY_WINDOW_SECONDS = 60
+_AFTER_FAULT_SECONDS = 5
+
+
+class TaskQueue:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._hueys = {
+            lane: Huey(lane, results=False, serializer=_Unserialized(), storage_class=_Storage, workspace=workspace)
+            for lane in Lane
+        }
+        self._runs = {lane: huey.task(name="run")(self._run) for lane, huey in self._hueys.items()}
+
+    def submit(self, order: Order, user: str, upload: Path | None = None, slot: str | None = None) -> int:
+        """The `bosh` CLI sends a request again if the answer is lost; that gets the task which the first one made.
+
+        Raises `ConflictError` if another order holds the `slot`.
+        """
+        store, kind = self._workspace.store, type(order).__name__
+        request = None
+        if upload:
+            make_durable(upload)
+        elif not slot:
+            request = hmac.digest(store.sealer.key, to_text([user, kind, order]).encode(), "sha256").hex()
+        since = time.time() - _RETRY_WINDOW_SECONDS
+        with store.database.writing():
+            if request and (earlier := store.work.repeated(request, order.deployment, since)):
+                return earlier
+            task = store.tasks.add(order.description, order.deployment, user)
+            self._runs[order.lane](number=task, payload=[kind, order], slot=slot, request=request)
+            if upload:
+                give_to_task(self._workspace, upload, task)
+        self._hueys[order.lane].storage.wake.set()
+        return task
+
+    def work(self, lane: Lane, stopping: threading.Event) -> None:
+        """Run one task after another on this thread, until `stopping` is set."""
+        worker = Worker(self._hueys[lane], stopping, _AFTER_FAULT_SECONDS, _AFTER_FAULT_SECONDS, 1)
+        while not stopping.is_set():
+            worker.loop()
+        self._workspace.close()
+
+    def running(self) -> list[int]:
+        return sorted(task for huey in self._hueys.values() for task in huey.storage.held.copy())
+
+    def _run(self, claim: Claim) -> None:
+        kind, fields = claim.payload
+        try:
+            attempt(self._workspace, claim, lambda: msgspec.convert(fields, ORDERS[kind]))
+        except Exception as error:
+            log_fault("task could not be ended", error, task=claim.task)
+
+
+class _Unserialized(Serializer):  # type: ignore[misc]
+    """The storage seals what it keeps as JSON, which unlike huey's pickles a later version can read."""
+
+    def serialize(self, message: Message) -> Message:
+        return message
+
+    deserialize = serialize
+
+
+class _Storage(BlackHoleStorage):  # type: ignore[misc]
+    """A queue with acknowledgements. Huey's results, schedules and locks are not used."""
+
+    blocking = True
+
+    def __init__(self, name: Lane, workspace: Workspace) -> None:
+        super().__init__(name)
+        self.wake = threading.Event()
+        self.held: set[int] = set()
+        self._lane = name
+        self._workspace = workspace
+        self._claiming = threading.Lock()
+
+    def enqueue(self, data: Message, priority: Any = None) -> None:
+        entry = data.kwargs
+        self._workspace.store.work.add(entry["number"], self._lane, entry["payload"], entry["slot"], entry["request"])
+
+    def reserve(self) -> tuple[Message | None, Claim | None]:
+        self.wake.clear()
+        try:
+            with self._claiming:
+                # A task whose lease ran out while this process was paused is still running here.
+                claim = self._workspace.store.work.claim(self._lane, self._workspace.options.lease, self.held)
+                if claim:
+                    self.held.add(claim.task)
+        except DirectorError as error:
+            log_fault("the queue cannot be read", error)
+            time.sleep(_AFTER_FAULT_SECONDS)
+            return None, None
+        if claim is None:
+            self.wake.wait(_POLL_SECONDS)
+            return None, None
+        return Message(str(claim.task), f"{__name__}.run", args=(claim,), kwargs={}), claim
+
+    def ack(self, receipt: Claim) -> None:
+        store = self._workspace.store
+        try:
+            # A task that could not be ended stays in the queue, to be taken up once its lease has run out.
+            if store.tasks.get(receipt.task).ended_at:
+                store.work.finish(receipt)
+        except DirectorError as error:
+            log_fault("the queue cannot be written", error)
+        finally:
+            self.held.discard(receipt.task)

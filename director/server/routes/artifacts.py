@@ -1,0 +1,150 @@
+"""Routes for releases and stemcells."""
+
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import msgspec
+from starlette.responses import Response
+
+from director.operations import artifacts
+from director.operations.configs import CPI
+from director.operations.releases import permitted_source
+from director.server.calls import Access, Call, Endpoint, unsupported
+from director.server.orders.artifacts import Artifact, DeleteArtifact, Upload
+from director.server.routes.forms import stemcell_documents
+from models.artifacts import JOB, PACKAGE
+from models.blob import Blob
+from planners.codes import Code
+from planners.compilation import package_key
+from planners.documents import load
+from planners.errors import DirectorError
+
+
+def list_releases(call: Call) -> list[dict[str, Any]]:
+    store = call.store.artifacts
+    dirty = {(found.name, found.version) for found in store.release_versions() if found.uncommitted_changes}
+
+    def version(info: artifacts.ReleaseInfo) -> dict[str, Any]:
+        release = store.release(info.name, info.version)
+        return {
+            "version": info.version,
+            "commit_hash": info.commit_hash,
+            "uncommitted_changes": (info.name, info.version) in dirty,
+            "currently_deployed": bool(info.deployments),
+            "job_names": sorted(release.jobs) if release else [],
+        }
+
+    return [
+        {"name": name, "release_versions": [version(info) for info in infos][::-1]}
+        for name, infos in groupby(artifacts.releases(call.workspace), key=lambda info: info.name)
+    ]
+
+
+def inspect_release(call: Call) -> dict[str, Any]:
+    store, name, version = call.store.artifacts, call.path["name"], call.query.get("version", "")
+    release = store.release(name, version)
+    if release is None:
+        cause = f"there is no release {f'{name}/{version}'!r}"
+        raise DirectorError(Code.ReleaseVersionNotFound, cause, "run 'bosh releases' to see them")
+    jobs, sources, compiled = store.archives(JOB), store.archives(PACKAGE), store.compiled()
+    keys = {name: package_key(release, name) for name in release.packages}
+    return {
+        "jobs": [
+            {
+                "name": name,
+                "fingerprint": job.fingerprint,
+                **_file(jobs.get((name, job.fingerprint))),
+                "consumes": [{"name": k.name, "type": k.type, "optional": k.optional} for k in job.consumes],
+                "provides": [{"name": link.name, "type": link.type} for link in job.provides],
+            }
+            for name, job in sorted(release.jobs.items())
+        ],
+        "packages": [
+            {
+                "name": name,
+                "fingerprint": package.fingerprint,
+                **_file(sources.get((name, package.fingerprint))),
+                "compiled_packages": [
+                    {"stemcell": ref.platform, **_file(blob)} for ref, blob in compiled.items() if ref.key == keys[name]
+                ],
+            }
+            for name, package in sorted(release.packages.items())
+        ],
+    }
+
+
+def _file(blob: Blob | None) -> dict[str, str | None]:
+    return {"blobstore_id": blob.id, "sha1": blob.digest} if blob else {"blobstore_id": None, "sha1": None}
+
+
+def known_packages(call: Call) -> list[str]:
+    """The CLI leaves out every package that has one of these fingerprints, so each of those must be stored."""
+    manifest = load(call.text("release.MF"), "release.MF")
+    entries = manifest.get("packages") if isinstance(manifest, dict) else None
+    listed = {
+        (str(entry.get("name")), str(entry.get("fingerprint")))
+        for entry in (entries if isinstance(entries, list) else ())
+        if isinstance(entry, dict)
+    }
+    stored = call.store.artifacts.archives(PACKAGE).keys()
+    return sorted({fingerprint for _, fingerprint in listed} - {fingerprint for _, fingerprint in listed - stored})
+
+
+def known_compiled_packages(call: Call) -> list[str]:
+    """A compiled release always comes whole: a fingerprint alone does not say what a package was compiled against."""
+    return []
+
+
+class _Remote(msgspec.Struct):
+    location: str
+    sha1: str | None = None
+
+
+def upload(what: Artifact, call: Call) -> Response:
+    if call.flag("rebase"):
+        raise unsupported("--rebase", "give the release a version of its own")
+    if call.upload:
+        return call.submit(Upload(what=what, digest=call.query.get("sha1"), fix=call.flag("fix")))
+    remote = call.json(_Remote)
+    location = permitted_source(call.operator, remote.location)
+    return call.submit(Upload(what=what, location=location, digest=remote.sha1, fix=call.flag("fix")))
+
+
+def delete(what: Artifact, call: Call) -> Response:
+    version = call.path.get("version") or call.query.get("version") or None
+    return call.submit(DeleteArtifact(what=what, name=call.path["name"], version=version))
+
+
+def list_stemcells(call: Call) -> list[dict[str, Any]]:
+    return stemcell_documents(call, artifacts.stemcells(call.workspace))
+
+
+class _Named(msgspec.Struct):
+    name: str
+    version: str
+
+
+class _Offer(msgspec.Struct):
+    stemcell: _Named
+
+
+def stemcell_is_needed(call: Call) -> dict[str, bool]:
+    """With a CPI config, only the stemcell's own formats can tell whether another CPI wants it."""
+    offered = call.json(_Offer).stemcell
+    stored = {(found.stemcell.name, found.stemcell.version) for found in call.store.artifacts.stemcells()}
+    return {"needed": (offered.name, offered.version) not in stored or bool(call.store.configs.current(CPI))}
+
+
+ENDPOINTS = (
+    Endpoint("GET", "/releases", Access.USER, list_releases),
+    Endpoint("POST", "/releases", Access.ADMIN, partial(upload, "release"), takes_upload=True),
+    Endpoint("GET", "/releases/{name}", Access.USER, inspect_release),
+    Endpoint("DELETE", "/releases/{name}", Access.ADMIN, partial(delete, "release")),
+    Endpoint("POST", "/packages/matches", Access.ADMIN, known_packages),
+    Endpoint("POST", "/packages/matches_compiled", Access.ADMIN, known_compiled_packages),
+    Endpoint("GET", "/stemcells", Access.USER, list_stemcells),
+    Endpoint("POST", "/stemcells", Access.ADMIN, partial(upload, "stemcell"), takes_upload=True),
+    Endpoint("DELETE", "/stemcells/{name}/{version}", Access.ADMIN, partial(delete, "stemcell")),
+    Endpoint("POST", "/stemcell_uploads", Access.ADMIN, stemcell_is_needed),
+)

@@ -1,0 +1,191 @@
+"""Routes for configs: the general ones, and the older ones for each type."""
+
+from functools import partial
+from typing import Any
+
+import msgspec
+from starlette.responses import JSONResponse, Response
+
+from director.credentials.sources import Sources
+from director.operations import configs, inspection
+from director.operations.configs import CLOUD, CPI, DEFAULT, RUNTIME
+from director.server import resurrection
+from director.server.calls import Access, Call, Endpoint, RefusalError, unsupported, whole_number
+from director.server.diffs import diff
+from director.server.routes.forms import time_text
+from models.configs import Config
+from planners.codes import Code
+from planners.documents import load
+from planners.errors import DirectorError
+
+_ALL_VERSIONS = 2**31 - 1
+
+
+class _Side(msgspec.Struct):
+    id: str = ""
+    content: str = ""
+
+
+class _Update(msgspec.Struct):
+    type: str
+    name: str
+    content: str
+    expected_latest_id: str | None = None
+
+
+class _Comparison(msgspec.Struct):
+    """Either a config's new content, or two sides."""
+
+    type: str = ""
+    name: str = ""
+    content: str = ""
+    before: _Side | None = msgspec.field(default=None, name="from")
+    to: _Side | None = None
+
+
+def list_configs(call: Call) -> list[dict[str, Any]]:
+    type, name = call.query.get("type"), call.query.get("name")
+    limit = 1 if call.flag("latest") else call.number("limit") or _ALL_VERSIONS
+    return [
+        _document(config, current)
+        for current in configs.configs_in_force(call.workspace)
+        if type in (None, current.type) and name in (None, current.name)
+        for config in _versions(call, current, limit)
+    ]
+
+
+def get_config(call: Call) -> dict[str, Any]:
+    config = _by_id(call, call.path["id"])
+    return _document(config, _current(call, config.type, config.name))
+
+
+def update_config(call: Call) -> Response:
+    update = call.json(_Update)
+    with call.store.database.writing():
+        latest = _id(_current(call, update.type, update.name))
+        if update.expected_latest_id and update.expected_latest_id != latest:
+            cause = f"the latest version of this config is {latest}"
+            raise RefusalError(
+                412, Code.StateMoved, cause, latest_id=latest, expected_latest_id=update.expected_latest_id
+            )
+        config = _store(call, update.type, update.name, update.content)
+    return JSONResponse(_document(config, config), 201)
+
+
+def delete_config(call: Call) -> Response:
+    configs.delete_config(call.workspace, call.operator, call.query.get("type", ""), call.query.get("name", ""))
+    return Response(status_code=204)
+
+
+def delete_version(call: Call) -> None:
+    raise unsupported("deleting one version of a config", "name the config with --type and --name")
+
+
+def diff_configs(call: Call) -> dict[str, Any]:
+    """The CLI cannot ask for this one unredacted."""
+    asked = call.json(_Comparison)
+    if asked.before and asked.to:
+        sides = [_by_id(call, s.id) if s.id else Config("", "", s.content) for s in (asked.before, asked.to)]
+        return _diff(sides[0], sides[1], redact=True)
+    current = _current(call, asked.type, asked.name)
+    return _diff(current, Config(asked.type, asked.name, asked.content), redact=True) | {"from": {"id": _id(current)}}
+
+
+def list_of_type(type: str, call: Call) -> list[dict[str, Any]]:
+    current = _current(call, type, _name(call))
+    versions = _versions(call, current, call.number("limit") or 1) if current else []
+    return [{"properties": config.text, "created_at": time_text(config.created_at)} for config in versions]
+
+
+def update_of_type(type: str, call: Call) -> Response:
+    _store(call, type, _name(call), call.text(f"{type} config"))
+    return Response(status_code=201)
+
+
+def diff_of_type(type: str, call: Call) -> dict[str, Any]:
+    new = Config(type, _name(call), call.text(f"{type} config"))
+    return _diff(_current(call, type, new.name), new, redact=call.query.get("redact") != "false")
+
+
+def deployment_configs(call: Call) -> list[dict[str, Any]]:
+    names = call.query.getlist("deployment[]")
+    return [
+        {"id": number, "deployment": info.name, "config": {"id": c.id or 0, "type": c.type, "name": c.name}}
+        for number, info in enumerate(inspection.deployments(call.workspace), 1)
+        if info.name in names
+        for c in info.configs
+        if c.type in (CLOUD, RUNTIME)
+    ]
+
+
+def _store(call: Call, type: str, name: str, text: str) -> Config:
+    if not all(part and part.isprintable() for part in (type, name)):
+        raise DirectorError(Code.ValidationInvalidValue, "a config needs a type and a name, of printable characters")
+    if type == resurrection.CONFIG_TYPE:
+        resurrection.read_rules(load(text, f"{type} config"), name)
+    return configs.update_config(call.workspace, call.operator, type, name, text, Sources()).config
+
+
+def _diff(before: Config | None, after: Config, redact: bool) -> dict[str, Any]:
+    old, new = (load(config.text, f"{config.type} config".strip()) if config else None for config in (before, after))
+    types = {config.type for config in (before, after) if config and config.type}
+    is_known = bool(types) and types <= {CLOUD, RUNTIME, CPI, resurrection.CONFIG_TYPE, "deploy"}
+    return {"diff": diff(old, new, redact, is_secret=not is_known)}
+
+
+def _name(call: Call) -> str:
+    return call.query.get("name") or DEFAULT
+
+
+def _current(call: Call, type: str, name: str) -> Config | None:
+    return next((c for c in configs.configs_in_force(call.workspace) if (c.type, c.name) == (type, name)), None)
+
+
+def _versions(call: Call, current: Config, limit: int) -> list[Config]:
+    return call.store.configs.history(current.type, current.name, limit) if current.id else [current]
+
+
+def _by_id(call: Call, text: str) -> Config:
+    number = whole_number(text, "id")
+    built_in = (config for config in configs.configs_in_force(call.workspace) if config.id is None)
+    config = call.store.configs.version(number) if number else next(built_in, None)
+    if config is None:
+        raise DirectorError(Code.ConfigNotFound, f"there is no config {number}", "run 'bosh configs' to see them")
+    return config
+
+
+def _id(config: Config | None) -> str:
+    """0 for none, and for a built-in cloud's own cloud config."""
+    return str((config and config.id) or 0)
+
+
+def _document(config: Config, current: Config | None) -> dict[str, Any]:
+    return {
+        "id": _id(config),
+        "type": config.type,
+        "name": config.name,
+        "content": config.text,
+        "team": None,
+        "created_at": time_text(config.created_at),
+        "current": config == current,
+    }
+
+
+ENDPOINTS = (
+    Endpoint("GET", "/configs", Access.ADMIN, list_configs),
+    Endpoint("POST", "/configs", Access.ADMIN, update_config),
+    Endpoint("DELETE", "/configs", Access.ADMIN, delete_config),
+    Endpoint("POST", "/configs/diff", Access.ADMIN, diff_configs),
+    Endpoint("GET", "/configs/{id}", Access.ADMIN, get_config),
+    Endpoint("DELETE", "/configs/{id}", Access.ADMIN, delete_version),
+    Endpoint("GET", "/deployment_configs", Access.USER, deployment_configs),
+    *(
+        endpoint
+        for type in (CLOUD, RUNTIME, CPI)
+        for endpoint in (
+            Endpoint("GET", f"/{type}_configs", Access.ADMIN, partial(list_of_type, type)),
+            Endpoint("POST", f"/{type}_configs", Access.ADMIN, partial(update_of_type, type)),
+            Endpoint("POST", f"/{type}_configs/diff", Access.ADMIN, partial(diff_of_type, type)),
+        )
+    ),
+)

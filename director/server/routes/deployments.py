@@ -1,0 +1,137 @@
+"""Routes for whole deployments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from starlette.responses import Response
+
+from director.operations import errands, inspection
+from director.operations.configs import CLOUD, RUNTIME, configs_in_force
+from director.server.calls import Access, Call, Endpoint
+from director.server.diffs import Line, diff
+from director.server.orders.deployments import DeleteDeployment, Deploy, RunErrand, config_ids, submission_of
+from director.server.routes.forms import name_and_version, request_of
+from models.configs import Config
+from planners.codes import Code
+from planners.digests import digest
+from planners.documents import load
+from planners.errors import DirectorError
+from planners.request import Verb
+
+
+def list_deployments(call: Call) -> list[dict[str, Any]]:
+    locked = {holder.name for holder in call.store.locks.held()}
+    latest = _texts(configs_in_force(call.workspace), CLOUD)
+    documents = []
+    for info in inspection.deployments(call.workspace):
+        document = {
+            "name": info.name,
+            "teams": [],
+            "stemcells": [*map(name_and_version, info.stemcells)],
+            "releases": [*map(name_and_version, info.releases)],
+            "locked": info.name in locked,
+        }
+        if not call.flag("exclude_configs"):
+            used = _texts(info.configs, CLOUD)
+            document["cloud_config"] = "none" if not used else "latest" if used == latest else "outdated"
+        documents.append(document)
+    return documents
+
+
+def manifest(call: Call) -> dict[str, str]:
+    return {"manifest": inspection.manifest(call.workspace, call.deployment)}
+
+
+def diff_deployment(call: Call) -> dict[str, Any]:
+    """What differs in the configs since the deployment last used them, then in the manifest."""
+    workspace, name, redact = call.workspace, call.path["deployment"], call.query.get("redact") != "false"
+    new = submission_of(call.text("manifest")).document
+    with call.store.database.reading():
+        revision = call.store.revisions.in_force(name) if name in call.store.deployments.stamps() else None
+        inputs = revision and call.store.revisions.inputs(revision)
+        configs, context = configs_in_force(workspace), config_ids(workspace)
+    lines: list[Line] = []
+    for type in (CLOUD, RUNTIME):
+        before, after = _texts(inputs.configs if inputs else (), type), _texts(configs, type)
+        for key in {**before, **after}:
+            if before.get(key) != after.get(key):
+                old_config, new_config = (load(texts.get(key, "{}"), f"{type} config") for texts in (before, after))
+                if changes := diff(old_config, new_config, redact):
+                    lines += [(f"# {type} config {key!r}", None), *changes, ("", None)]
+    return {"context": context, "diff": lines + diff(inputs and load(inputs.manifest, "manifest"), new, redact)}
+
+
+def deploy(call: Call) -> Response:
+    text = call.text("manifest")
+    try:
+        context = msgspec.json.decode(call.query.get("context") or "{}", type=dict[str, list[int] | int | None])
+    except msgspec.MsgspecError as error:
+        raise DirectorError(Code.BadUsage, f"the context cannot be read: {error}", "send the diff's own") from None
+    return call.submit(
+        Deploy(
+            deployment=submission_of(text).deployment,
+            manifest=text,
+            request=request_of(call, Verb.DEPLOY),
+            fix=call.flag("fix"),
+            dry_run=call.flag("dry_run"),
+            context=context,
+        )
+    )
+
+
+def delete_deployment(call: Call) -> Response:
+    return call.submit(DeleteDeployment(deployment=call.deployment, force=call.flag("force")))
+
+
+def variables(call: Call) -> list[dict[str, str]]:
+    """An id changes when its value does, and tells nothing of it."""
+    prefix, key = f"/{call.workspace.setting('name')}/{call.deployment}/", call.store.sealer.key.hex()
+    return [
+        {"id": digest([key, name, value])[:16], "name": name if name.startswith("/") else prefix + name}
+        for name, value in inspection.variable_values(call.workspace, call.deployment).items()
+    ]
+
+
+def list_errands(call: Call) -> list[dict[str, str]]:
+    return [{"name": name} for name in errands.errands(call.workspace, call.deployment)]
+
+
+class _Instances(msgspec.Struct):
+    group: str
+    id: str = ""
+
+
+class _Run(msgspec.Struct, rename="kebab"):
+    instances: list[_Instances] | None = None
+    keep_alive: bool = False
+    when_changed: bool = False
+
+
+def run_errand(call: Call) -> Response:
+    run = call.json(_Run)
+    return call.submit(
+        RunErrand(
+            deployment=call.deployment,
+            name=call.path["errand"],
+            targets=tuple(f"{some.group}/{some.id}" if some.id else some.group for some in run.instances or ()),
+            keep_alive=run.keep_alive,
+            when_changed=run.when_changed,
+        )
+    )
+
+
+def _texts(configs: Sequence[Config], type: str) -> dict[str, str]:
+    return {config.name: config.text for config in configs if config.type == type}
+
+
+ENDPOINTS = (
+    Endpoint("GET", "/deployments", Access.USER, list_deployments),
+    Endpoint("POST", "/deployments", Access.ADMIN, deploy),
+    Endpoint("GET", "/deployments/{deployment}", Access.ADMIN, manifest),
+    Endpoint("DELETE", "/deployments/{deployment}", Access.ADMIN, delete_deployment),
+    Endpoint("POST", "/deployments/{deployment}/diff", Access.ADMIN, diff_deployment),
+    Endpoint("GET", "/deployments/{deployment}/variables", Access.ADMIN, variables),
+    Endpoint("GET", "/deployments/{deployment}/errands", Access.USER, list_errands),
+    Endpoint("POST", "/deployments/{deployment}/errands/{errand}/runs", Access.ADMIN, run_errand),
+)

@@ -1,0 +1,122 @@
+"""Routes about the director as a whole."""
+
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from starlette.responses import Response
+
+from director.server import resurrection
+from director.server.calls import Access, Call, Endpoint, whole_number
+from models.tasks import Event
+from planners.codes import Code
+from planners.errors import DirectorError
+
+_EVENT_FILTERS = ("deployment", "instance", "user", "action", "object_type", "object_name")
+
+
+@cache
+def _version() -> str:
+    return version("deploy-director")
+
+
+def info(call: Call) -> dict[str, Any]:
+    workspace = call.workspace
+    return {
+        "name": workspace.setting("name"),
+        "uuid": workspace.setting("uuid"),
+        "version": _version(),
+        "user": call.user and call.user.name,
+        "cpi": Path(workspace.cloud).name,
+        "stemcell_os": "-",
+        "stemcell_version": "-",
+        "user_authentication": {"type": "basic", "options": {}},
+        "features": {
+            "local_dns": {"status": False, "extras": {"domain_name": "bosh"}},
+            "snapshots": {"status": False},
+            "config_server": {"status": True, "extras": {"urls": []}},
+        },
+    }
+
+
+def locks(call: Call) -> list[dict[str, Any]]:
+    documents = []
+    for holder in call.store.locks.held():
+        kind, _, name = holder.name.rpartition(" ")
+        timeout = f"{holder.alive_until:.6f}"
+        documents.append(
+            {"type": kind or "deployment", "resource": [name], "timeout": timeout, "task_id": str(holder.task)}
+        )
+    return documents
+
+
+def events(call: Call) -> list[dict[str, Any]]:
+    filters: dict[str, Any] = {name: call.query.get(name) or None for name in _EVENT_FILTERS}
+    found = call.store.events.recent(
+        before_id=call.number("before_id"),
+        between=(_time(call, "after_time"), _time(call, "before_time")),
+        task=call.number("task"),
+        **filters,
+    )
+    return [_event(call, *entry) for entry in found.items()]
+
+
+def event(call: Call) -> dict[str, Any]:
+    number = whole_number(call.path["id"], "id")
+    found = call.store.events.recent(id=number)
+    if not found:
+        raise DirectorError(Code.ResourceNotFound, f"there is no event {number}")
+    return _event(call, number, found[number])
+
+
+def _event(call: Call, number: int, event: Event) -> dict[str, Any]:
+    optional = {
+        "task": event.task and str(event.task),
+        "deployment": event.deployment,
+        "instance": event.instance,
+        "error": event.error and call.visible_part(event.error),
+    }
+    return {
+        "id": str(number),
+        "timestamp": int(event.time),
+        "user": event.user,
+        "action": event.action,
+        "object_type": event.object_type,
+        "object_name": event.object_name,
+        "context": {},
+        **{name: value for name, value in optional.items() if value},
+    }
+
+
+def _time(call: Call, name: str) -> float | None:
+    text = call.query.get(name)
+    if not text:
+        return None
+    try:
+        if text.isdigit():
+            return float(text)
+        moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+    except ValueError:
+        raise DirectorError(Code.BadUsage, f"{name} cannot be {text!r}", "write it as 2026-05-08 17:26:32") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+class _Resurrection(msgspec.Struct):
+    resurrection_paused: bool
+
+
+def update_resurrection(call: Call) -> Response:
+    resurrection.switch(call.workspace, call.operator, on=not call.json(_Resurrection).resurrection_paused)
+    return Response()
+
+
+ENDPOINTS = (
+    Endpoint("GET", "/info", Access.ANYONE, info),
+    Endpoint("GET", "/locks", Access.USER, locks),
+    Endpoint("GET", "/events", Access.USER, events),
+    Endpoint("GET", "/events/{id}", Access.USER, event),
+    Endpoint("PUT", "/resurrection", Access.ADMIN, update_resurrection),
+)

@@ -1,0 +1,74 @@
+"""How values that several routes share are written on the wire."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from director.operations.artifacts import StemcellInfo
+from director.server.calls import Call, unsupported
+from planners.codes import Code
+from planners.desired import Share
+from planners.errors import DirectorError
+from planners.manifests.updates import to_share
+from planners.request import Request, Verb
+
+
+def time_text(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def name_and_version(text: str) -> dict[str, str]:
+    name, _, version = text.partition("/")
+    return {"name": name, "version": version}
+
+
+def stemcell_documents(call: Call, stemcells: Sequence[StemcellInfo]) -> list[dict[str, Any]]:
+    api_versions = {uploaded.cid: uploaded.api_version for uploaded in call.store.artifacts.stemcells()}
+    return [
+        {
+            "id": number,
+            "name": info.name,
+            "operating_system": info.os,
+            "version": info.version,
+            "cid": info.cid,
+            "cpi": info.cpi or "",
+            "api_version": api_versions.get(info.cid),
+            "deployments": [{"name": name} for name in info.deployments],
+        }
+        for number, info in enumerate(stemcells, 1)
+    ]
+
+
+def target_of(call: Call) -> str | None:
+    """`*` stands for every group, or every instance of one."""
+    group, which = call.path.get("group", "*"), call.path.get("id", "*")
+    return None if group == "*" else group if which == "*" else f"{group}/{which}"
+
+
+def request_of(call: Call, verb: Verb) -> Request:
+    """An option that cannot be honoured is refused, since going on without it would do something else."""
+    skip_drain = call.query.get("skip_drain", "false")
+    if skip_drain not in ("true", "*", "false"):
+        raise unsupported(
+            "--skip-drain for some instances only", "use it for all, or stop those with --skip-drain first"
+        )
+    if call.query.get("recreate_vms_created_before"):
+        raise unsupported("recreating VMs by their age", "leave that out: an interrupted recreate resumes by itself")
+    return Request(
+        verb,
+        target_of(call),
+        recreate=call.flag("recreate"),
+        recreate_disks=call.flag("recreate_persistent_disks"),
+        skip_drain=skip_drain != "false",
+        force=call.flag("force"),
+        canaries=_share(call, "canaries"),
+        max_in_flight=_share(call, "max_in_flight"),
+    )
+
+
+def _share(call: Call, name: str) -> Share | None:
+    text = call.query.get(name)
+    share = to_share(text) if text else None
+    if text and (share is None or (name == "max_in_flight" and not share.amount)):
+        raise DirectorError(Code.BadUsage, f"{name} cannot be {text!r}", "give a whole number, or a percentage as 25%")
+    return share

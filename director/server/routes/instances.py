@@ -1,0 +1,158 @@
+"""Routes for a deployment's instances: their state, their logs and their problems."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import msgspec
+from starlette.responses import FileResponse, Response
+
+from director.operations import instances
+from director.operations.health import Finding
+from director.operations.repair import RESOLUTIONS, Resolution, automatic
+from director.server.calls import Access, Call, Endpoint
+from director.server.orders.deployments import ChangeState
+from director.server.orders.queries import FetchLogs, ListInstances, Scan
+from director.server.orders.repairs import Resolve
+from director.server.routes.forms import request_of, target_of
+from planners.codes import Code
+from planners.errors import DirectorError
+from planners.request import Verb, select
+
+_STATES = {
+    "started": Verb.START,
+    "stopped": Verb.STOP,
+    "detached": Verb.STOP,
+    "restart": Verb.RESTART,
+    "recreate": Verb.RECREATE,
+}
+_ACTIONS = {verb.value: verb for verb in _STATES.values()}
+_PLANS = {
+    Resolution.IGNORE: "Skip for now",
+    Resolution.RECREATE_VM: "Recreate the VM, and keep its disk",
+    Resolution.REBOOT_VM: "Reboot the VM",
+    Resolution.REATTACH_DISK: "Attach the disk again",
+    Resolution.RESTART_JOBS: "Restart the jobs",
+    Resolution.DELETE_DISK_REFERENCE: "Give up the disk and its data",
+}
+
+
+def list_instances(vms_only: bool, call: Call) -> Response | list[dict[str, Any]]:
+    """The short form, which monitoring tools ask for, needs no agent and so no task."""
+    order = ListInstances(deployment=call.deployment, vms_only=vms_only, with_cloud_properties=call.is_admin)
+    if call.query.get("format") == "full":
+        return call.submit(order)
+    return [
+        {"cid": full["vm_cid"], "job": full["job_name"], "expects_vm": full["state"] != "detached"}
+        | {key: full[key] for key in ("agent_id", "index", "id", "az", "ips", "vm_created_at", "active")}
+        for full in order.documents(call.workspace, ask_agents=False)
+    ]
+
+
+def change_state(call: Call) -> Response:
+    state = call.query.get("state", "")
+    request = replace(request_of(call, _verb(state, _STATES)), hard=state == "detached")
+    return call.submit(
+        ChangeState(deployment=call.deployment, request=request, fix=call.flag("fix"), dry_run=call.flag("dry_run"))
+    )
+
+
+def act_alone(call: Call) -> Response:
+    request = replace(request_of(call, _verb(call.path["action"], _ACTIONS)), hard=call.flag("hard"), converge=False)
+    fix = call.flag("ignore_unresponsive_agent")
+    return call.submit(ChangeState(deployment=call.deployment, request=request, fix=fix))
+
+
+def _verb(word: str, verbs: dict[str, Verb]) -> Verb:
+    if word not in verbs:
+        raise DirectorError(
+            Code.BadUsage, f"{word!r} is not something an instance can do", f"use one of ({', '.join(verbs)})"
+        )
+    return verbs[word]
+
+
+class _Ignore(msgspec.Struct):
+    ignore: bool
+
+
+def set_ignored(call: Call) -> Response:
+    """The CLI expects no task here, so it cannot be kept waiting for the lock."""
+    ignored, deployment, target = call.json(_Ignore).ignore, call.deployment, f"{call.path['group']}/{call.path['id']}"
+    impatient = call.workspace.with_options(replace(call.workspace.options, lock_timeout=2))
+    instances.set_ignored(impatient, call.operator, deployment, target, ignored)
+    return Response()
+
+
+def logs(call: Call) -> Response:
+    deployment, target = call.deployment, target_of(call)
+    select(call.store.deployments.get(deployment).instances, target)
+    filters = tuple(filter(None, call.query.get("filters", "").split(",")))
+    kind = call.query.get("type") or "job"
+    return call.submit(FetchLogs(deployment=deployment, target=target, kind=kind, filters=filters))
+
+
+def resource(call: Call) -> Response:
+    try:
+        path = call.workspace.blobs.path(call.path["id"])
+        return FileResponse(path, media_type="application/x-gzip", stat_result=path.stat())
+    except (ValueError, FileNotFoundError):
+        raise DirectorError(Code.ResourceNotFound, f"there is no blob {call.path['id']!r}") from None
+
+
+def scan(call: Call) -> Response:
+    return call.submit(Scan(deployment=call.deployment))
+
+
+def problems(call: Call) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": number,
+            "type": finding.fault,
+            "data": {},
+            "description": str(finding)
+            if finding.deployment == call.deployment
+            else f"{finding.deployment}: {finding}",
+            "instance_group": finding.instance.partition("/")[0],
+            "resolutions": [{"name": how, "plan": _PLANS[how]} for how in _offered(finding)],
+        }
+        for number, finding in call.store.problems.open(call.deployment, Finding).items()
+    ]
+
+
+def _offered(finding: Finding) -> list[Resolution]:
+    """The harmless one comes first, as in BOSH."""
+    return sorted(RESOLUTIONS[finding.fault], key=lambda how: how is not Resolution.IGNORE)
+
+
+class _Answers(msgspec.Struct):
+    resolutions: dict[int, Resolution | None]
+    """None asks for the automatic one."""
+
+
+def resolve(call: Call) -> Response:
+    found, chosen = call.store.problems.open(call.deployment, Finding), []
+    for number, how in call.json(_Answers).resolutions.items():
+        if number not in found:
+            raise DirectorError(Code.StateMoved, f"problem {number} is not open", "run 'bosh cloud-check' again")
+        if how and how not in RESOLUTIONS[found[number].fault]:
+            fix = f"use one of ({', '.join(_offered(found[number]))})"
+            raise DirectorError(Code.BadUsage, f"problem {number} cannot be resolved by {how}", fix)
+        chosen.append((found[number], how or automatic(found[number])))
+    return call.submit(Resolve(deployment=call.deployment, resolutions=tuple(chosen)))
+
+
+_D = "/deployments/{deployment}"
+
+ENDPOINTS = (
+    Endpoint("GET", _D + "/instances", Access.USER, partial(list_instances, False)),
+    Endpoint("GET", _D + "/vms", Access.USER, partial(list_instances, True)),
+    Endpoint("PUT", _D + "/jobs/{group}", Access.ADMIN, change_state),
+    Endpoint("PUT", _D + "/jobs/{group}/{id}", Access.ADMIN, change_state),
+    Endpoint("POST", _D + "/instance_groups/{group}/{id}/actions/{action}", Access.ADMIN, act_alone),
+    Endpoint("PUT", _D + "/instance_groups/{group}/{id}/ignore", Access.ADMIN, set_ignored),
+    Endpoint("GET", _D + "/jobs/{group}/{id}/logs", Access.ADMIN, logs),
+    Endpoint("GET", "/resources/{id}", Access.ADMIN, resource),
+    Endpoint("POST", _D + "/scans", Access.ADMIN, scan),
+    Endpoint("GET", _D + "/problems", Access.USER, problems),
+    Endpoint("PUT", _D + "/problems", Access.ADMIN, resolve),
+)

@@ -1,0 +1,144 @@
+"""Routes for tasks and their output."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import IO, Any
+
+import msgspec
+from starlette.responses import Response, StreamingResponse
+
+from director.server.calls import Access, Call, Endpoint, forbidden, unsupported, whole_number
+from director.server.orders.queries import FETCH_LOGS, VM_STATS
+from director.tasks.running import task_file
+from models.tasks import UNFINISHED, Task, TaskState
+from planners.codes import Code
+from planners.errors import DirectorError
+
+_OUTPUTS = ("event", "result", "debug", "cpi")
+_RANGE = re.compile(r"bytes=([0-9]{1,18})-([0-9]{0,18})")
+_CHUNK_BYTES = 256 * 1024
+
+
+def list_tasks(call: Call) -> list[dict[str, Any]]:
+    deployment, limit = call.query.get("deployment") or None, call.number("limit")
+    hidden = () if call.query.get("verbose") == "2" else (VM_STATS, FETCH_LOGS)
+    states = set(filter(None, call.query.get("state", "").split(",")))
+    if call.query.get("context_id"):
+        return []
+    if states and states <= set(UNFINISHED):
+        tasks = call.store.tasks.unfinished()
+        tasks = [task for task in tasks if deployment in (None, task.deployment) and task.description not in hidden]
+    else:
+        tasks = call.store.tasks.recent(None if states else limit, deployment, but=hidden)
+    return [_document(task) for task in tasks if not states or task.state in states][:limit]
+
+
+def get_task(call: Call) -> dict[str, Any]:
+    return _document(_task(call))
+
+
+def cancel_task(call: Call) -> Response:
+    call.store.tasks.cancel(_task(call).id)
+    return Response(status_code=204)
+
+
+class _Selection(msgspec.Struct):
+    deployment: str | None = None
+    states: list[TaskState] | None = None
+    types: list[str] | None = None
+
+
+def cancel_tasks(call: Call) -> Response:
+    selection = call.json(_Selection)
+    if selection.types:
+        raise unsupported("cancelling tasks by type", "choose them by deployment and state, or one by one")
+    for task in call.store.tasks.unfinished():
+        if task.state in (selection.states or [TaskState.QUEUED]) and selection.deployment in (
+            None,
+            "",
+            task.deployment,
+        ):
+            call.store.tasks.cancel(task.id)
+    return Response(status_code=204)
+
+
+def output(call: Call) -> Response:
+    task, kind = _task(call), call.query.get("type") or "debug"
+    if kind not in _OUTPUTS:
+        raise DirectorError(Code.BadUsage, f"a task has no {kind!r} output", f"use one of ({', '.join(_OUTPUTS)})")
+    is_own_listing = kind == "result" and (task.description, task.user) == (VM_STATS, call.operator.name)
+    if not (call.is_admin or kind == "event" or is_own_listing):
+        raise forbidden()
+    if task.user == call.operator.name:
+        call.store.work.mark_followed(task.id)
+    try:
+        file: IO[bytes] = task_file(call.workspace, task.id, kind).open("rb")
+    except FileNotFoundError:
+        file = io.BytesIO()
+    if kind == "event":
+        with file:
+            file = io.BytesIO(_visible_events(call, file.read()))
+    return _ranged(file, call.headers.get("Range", ""))
+
+
+def _visible_events(call: Call, log: bytes) -> bytes:
+    """Whole lines only, since the last may still be being written."""
+    log = log[: log.rfind(b"\n") + 1]
+    if call.is_admin:
+        return log
+    events = [json.loads(line) for line in log.splitlines()]
+    for event in events:
+        if "error" in event:
+            event["error"]["message"] = call.visible_part(event["error"]["message"])
+        if "error" in event.get("data", ()):
+            event["data"]["error"] = call.visible_part(event["data"]["error"])
+    return "".join(f"{json.dumps(event)}\n" for event in events).encode()
+
+
+def _ranged(file: IO[bytes], header: str) -> Response:
+    """The file may be growing, so the size that it has now is the end of this answer."""
+    size, asked = file.seek(0, io.SEEK_END), _RANGE.fullmatch(header)
+    start, end = (int(asked[1]), min(int(asked[2] or size) + 1, size)) if asked else (0, size)
+    if asked and start >= end:
+        file.close()
+        return Response(status_code=416, headers={"Content-Range": f"bytes */{size}"})
+    headers = {"Content-Length": str(end - start)}
+    if asked:
+        headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
+    return StreamingResponse(_chunks(file, start, end), 206 if asked else 200, headers, "text/plain")
+
+
+def _chunks(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
+    with file:
+        file.seek(start)
+        for position in range(start, end, _CHUNK_BYTES):
+            yield file.read(min(_CHUNK_BYTES, end - position))
+
+
+def _task(call: Call) -> Task:
+    return call.store.tasks.get(whole_number(call.path["id"], "id"))
+
+
+def _document(task: Task) -> dict[str, Any]:
+    return {
+        "id": task.id,
+        "state": task.state,
+        "description": task.description,
+        "timestamp": task.ended_at and int(task.ended_at),
+        "started_at": task.started_at and int(task.started_at),
+        "result": task.result,
+        "user": task.user,
+        "deployment": task.deployment,
+        "context_id": "",
+    }
+
+
+ENDPOINTS = (
+    Endpoint("GET", "/tasks", Access.USER, list_tasks),
+    Endpoint("POST", "/tasks/cancel", Access.ADMIN, cancel_tasks),
+    Endpoint("GET", "/tasks/{id}", Access.USER, get_task),
+    Endpoint("GET", "/tasks/{id}/output", Access.USER, output),
+    Endpoint("DELETE", "/task/{id}", Access.ADMIN, cancel_task),
+)
