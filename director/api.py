@@ -1,6 +1,6 @@
 """The operations of the command line, for Python programs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
@@ -157,8 +157,8 @@ class Director:
     def unignore(self, deployment: str, target: str) -> None:
         instances.set_ignored(self._workspace, self._operator, deployment, target, False)
 
-    def delete_deployment(self, deployment: str, *, force: bool = False, skip_drain: bool = False) -> Result:
-        """Its disks are orphaned. With `force`, agents that fail or stay silent do not stop it."""
+    def delete_deployment(self, deployment: str, *, force: bool = False, skip_drain: bool = False) -> Result | None:
+        """Its disks are orphaned. With `force`, agents that fail do not stop it. None if it was deleted already."""
         request = Request(Verb.DELETE, force=force, skip_drain=skip_drain)
         return instances.delete_deployment(self._workspace, self._operator, deployment, request)
 
@@ -287,9 +287,16 @@ class Director:
         """By its cloud id or its agent id. Its instance and disk stay."""
         repair.delete_vm(self._workspace, self._operator, deployment, vm)
 
-    def clean_up(self, *, all: bool = False, keep_orphaned_disks: bool = False, dry_run: bool = False) -> Unused:
-        """Delete what no deployment needs. Orphaned disks go only with `all`."""
-        return housekeeping.clean_up(self._workspace, self._operator, all, keep_orphaned_disks, dry_run)
+    def clean_up(
+        self,
+        *,
+        all: bool = False,
+        keep_orphaned_disks: bool = False,
+        dry_run: bool = False,
+        confirm: Callable[[Unused], object] = lambda unused: None,
+    ) -> Unused:
+        """Delete what no deployment needs. Orphaned disks go only with `all`. `confirm` may raise to stop it."""
+        return housekeeping.clean_up(self._workspace, self._operator, all, keep_orphaned_disks, dry_run, confirm)
 
     def backup(self, file: str | Path) -> None:
         from director.operations.backups import back_up

@@ -19,8 +19,12 @@ class BlobFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
 
+    @staticmethod
+    def is_id(text: str) -> bool:
+        return bool(_ID.fullmatch(text))
+
     def path(self, blob_id: str) -> Path:
-        if not _ID.fullmatch(blob_id):
+        if not self.is_id(blob_id):
             raise ValueError(f"{blob_id!r} is not a blob id")
         return self.root / blob_id
 

@@ -68,15 +68,21 @@ class Workspace:
         if self._store and not self._store.is_blank:
             self._store.database.close()
 
-    def _use(self, store: Store) -> Store:
-        settings = store.settings()
-        if self._wanted_cloud not in (None, settings["cloud"]):
-            store.database.close()
+    def refuse_other_cloud(self, cloud: str, owner: str) -> None:
+        if self._wanted_cloud not in (None, cloud):
             raise DirectorError(
                 Code.CloudMismatch,
-                f"the state in {self.path} belongs to the cloud {settings['cloud']!r}, not {self._wanted_cloud!r}",
+                f"{owner} belongs to the cloud {cloud!r}, not {self._wanted_cloud!r}",
                 "leave out --cloud, or give the other cloud a state folder of its own with --state",
             )
+
+    def _use(self, store: Store) -> Store:
+        settings = store.settings()
+        try:
+            self.refuse_other_cloud(settings["cloud"], f"the state in {self.path}")
+        except DirectorError:
+            store.database.close()
+            raise
         self._store, self._settings = store, settings
         return store
 

@@ -89,6 +89,10 @@ class Artifacts:
     def remove_compiled(self, packages: Iterable[PackageRef]) -> None:
         self._database.remove(tables.CompiledPackage, [(package.key, package.platform) for package in packages])
 
+    def blob_ids(self) -> set[str]:
+        queries = (table.select(table.blob_id) for table in (tables.Archive, tables.CompiledPackage))
+        return {blob_id for query in queries for (blob_id,) in self._database.rows(query)}
+
     def stemcells(self) -> list[UploadedStemcell]:
         return [
             UploadedStemcell(Stemcell(name, os, version), cid, api_version, cpi or None)

@@ -15,6 +15,7 @@ from planners.errors import DirectorError
 Row = tuple[Any, ...]
 
 _BUSY_SECONDS = 60
+_TURN_LOCK = 0x646972656374
 _POSTGRES_SCHEMES = ("postgres", "postgresql")
 
 
@@ -77,6 +78,11 @@ class Database:
         """All or nothing. Inside another `writing` it is part of that."""
         with self._transaction(None if self.is_postgres else "IMMEDIATE"):
             yield
+
+    def take_turns(self) -> None:
+        """Inside `writing`: wait for the other transactions that call this, as on SQLite all writers do anyway."""
+        if self.is_postgres:
+            self.engine.execute_sql("SELECT pg_advisory_xact_lock(%s)", (_TURN_LOCK,))
 
     def rows(self, query: Any) -> list[Row]:
         """The result as the driver gives it, which for thousands of rows is many times faster than models."""

@@ -15,6 +15,7 @@ from planners.specs import Software, VmSpec
 from planners.state import DeploymentRecord, DeploymentState, Disk, LooseVm, OrphanedDisk, State, Vm
 
 VM_SPEC, SOFTWARE, FILES = "vm", "software", "files"
+_OWNERLESS = [rows.ORPHANED, rows.DOOMED]
 
 
 @dataclass(frozen=True)
@@ -61,18 +62,22 @@ class Deployments:
                 deployments,
                 DatabaseIpRepository(self._database).holders(),
                 frozenset(self._database.rows(compiled)),
-                self.orphaned_disks(),
+                self.orphaned_disks(with_doomed=False),
             )
         return Snapshot(state, {other: stamp for other, stamp, _ in found})
 
-    def orphaned_disks(self) -> tuple[OrphanedDisk, ...]:
-        found = self._database.rows(tables.Disk.select().where(tables.Disk.role == rows.ORPHANED))
+    def orphaned_disks(self, with_doomed: bool = True) -> tuple[OrphanedDisk, ...]:
+        roles = _OWNERLESS if with_doomed else [rows.ORPHANED]
+        found = self._database.rows(tables.Disk.select().where(tables.Disk.role.in_(roles)))
         return tuple(sorted(map(rows.read_orphaned_disk, found), key=lambda orphan: orphan.orphaned_at))
 
-    def forget_orphaned_disk(self, disk_id: str) -> bool:
-        """False if it is no longer an orphan."""
-        query = tables.Disk.delete().where(tables.Disk.id == disk_id, tables.Disk.role == rows.ORPHANED)
+    def doom_orphaned_disk(self, disk_id: str) -> bool:
+        """From now on no instance can get it. False if one just has."""
+        query = tables.Disk.update(role=rows.DOOMED).where(tables.Disk.id == disk_id, tables.Disk.role.in_(_OWNERLESS))
         return bool(self._database.change(query))
+
+    def forget_doomed_disk(self, disk_id: str) -> None:
+        self._database.remove(tables.Disk, [(disk_id,)])
 
     def rendered_files(self, deployment: str, digest: str) -> Mapping[str, str]:
         table = tables.Document
@@ -104,7 +109,7 @@ class Deployments:
             else:
                 vms[instance_id][role] = rows.read_vm(row, shared)
         disks: dict[str, dict[str, list[Disk]]] = defaultdict(dict)
-        for row in select(tables.Disk, tables.Disk.role != rows.ORPHANED):
+        for row in select(tables.Disk, tables.Disk.role.not_in(_OWNERLESS)):
             _, _, instance_id, role, *_ = row
             disks[instance_id].setdefault(role, []).append(rows.read_disk(row))
         instances = defaultdict(list)

@@ -15,8 +15,6 @@ Migration = Callable[[Database, SchemaMigrator], None]
 MIGRATIONS: Sequence[Migration] = ()
 """The first takes format 1 to format 2, and so on. A released one never changes."""
 
-_SCHEMA_LOCK = 0x646972656374
-
 
 def current_format() -> int:
     return len(MIGRATIONS) + 1
@@ -32,7 +30,7 @@ def read_settings(database: Database) -> dict[str, str]:
 def create(database: Database, settings: Mapping[str, str]) -> None:
     """Make the tables, unless another process just has."""
     with database.writing():
-        _lock_schema(database)
+        database.take_turns()
         if not read_settings(database):
             for table in TABLES:
                 SchemaManager(table, database.engine).create_all(safe=False)
@@ -51,14 +49,9 @@ def refuse_newer(found: int, what: str) -> None:
 def upgrade(database: Database) -> None:
     """Run the steps that the database lacks, all in one transaction."""
     with database.writing():
-        _lock_schema(database)
+        database.take_turns()
         found = int(read_settings(database)["format"])
         migrator = PostgresqlMigrator if database.is_postgres else SqliteMigrator
         for migration in MIGRATIONS[found - 1 :]:
             migration(database, migrator(database.engine))
         database.put(Setting, [("format", str(current_format()))])
-
-
-def _lock_schema(database: Database) -> None:
-    if database.is_postgres:
-        database.engine.execute_sql("SELECT pg_advisory_xact_lock(%s)", (_SCHEMA_LOCK,))

@@ -24,7 +24,7 @@ from planners.state import (
     VmStatus,
 )
 
-CURRENT, NEXT, OLD, ORPHANED = "current", "next", "old", "orphaned"
+CURRENT, NEXT, OLD, ORPHANED, DOOMED = "current", "next", "old", "orphaned", "doomed"
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ from models.work import WorkQueue
 from planners.codes import Code
 from planners.errors import DirectorError
 
+DATABASE_FILE, KEY_FILE = "director.db", "key"
+
 
 class Store:
     def __init__(self, database: Database, sealer: Sealer, is_blank: bool = False) -> None:
@@ -69,11 +71,11 @@ class StateFolder:
 
     def __init__(self, path: Path, url: str | None = None) -> None:
         self.path = path
-        self.key_file = path / "key"
+        self.key_file = path / KEY_FILE
         self._url = url
         self._elsewhere = path / "database"
         """Says that the database is not the default one, so that a command without --database cannot start afresh."""
-        self.sqlite_file: Path | None = path / "director.db"
+        self.sqlite_file: Path | None = path / DATABASE_FILE
         if url:
             self.sqlite_file = None if is_postgres_url(url) else Path(url.removeprefix("sqlite:///")).absolute()
 
@@ -97,7 +99,7 @@ class StateFolder:
 
     def blank(self, settings: Mapping[str, str]) -> Store:
         with self._explaining():
-            key = self._read_key() if self.key_file.exists() else os.urandom(KEY_BYTES)
+            key = self.read_key() if self.key_file.exists() else os.urandom(KEY_BYTES)
         database = Database.sqlite(None)
         migrations.create(database, settings)
         return Store(database, Sealer(key), is_blank=True)
@@ -109,10 +111,10 @@ class StateFolder:
                 return store
             if not self.key_file.exists():
                 write_private(self.key_file, blank.sealer.key.hex())
-            check = Sealer(self._read_key()).seal("key").hex()
+            check = Sealer(self.read_key()).seal("key").hex()
             with self.new_database() as database:
                 migrations.create(database, {**blank.settings(), "key_check": check})
-            return Store(self.connect(), Sealer(self._read_key()))
+            return Store(self.connect(), Sealer(self.read_key()))
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
@@ -142,7 +144,7 @@ class StateFolder:
             database.close()
         if draft and self.sqlite_file:
             draft.replace(self.sqlite_file)
-        if self._url and self.sqlite_file != self.path / "director.db":
+        if self._url and self.sqlite_file != self.path / DATABASE_FILE:
             write_private(self._elsewhere, f"{self.connect().name}\n")
 
     def connect(self) -> Database:
@@ -155,13 +157,13 @@ class StateFolder:
             return None
         found = int(settings["format"])
         migrations.refuse_newer(found, f"the database {database.name}")
-        sealer = Sealer(self._read_key())
+        sealer = Sealer(self.read_key())
         sealer.open_plain(bytes.fromhex(settings["key_check"]))
         if found < migrations.current_format():
             migrations.upgrade(database)
         return Store(database, sealer)
 
-    def _read_key(self) -> bytes:
+    def read_key(self) -> bytes:
         try:
             key = bytes.fromhex(self.key_file.read_text())
         except (FileNotFoundError, ValueError):

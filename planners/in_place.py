@@ -36,10 +36,11 @@ def plan_in_place(name: str, state: State, request: Request, circumstances: Circ
         if instance.id in targeted and not instance.ignored:
             with findings.collecting():
                 changes.append(planner.change(instance))
-    findings.raise_errors()
+    if not request.damage:
+        findings.raise_errors()
     root = in_place(stored, changes, request, circumstances)
     warn_of_orphans(root, findings)
-    return Plan(request, root, state, build_graph(root, (), 0), warnings=findings.warnings)
+    return Plan(request, root, state, build_graph(root, (), 0), warnings=findings.warnings, unmendable=findings.errors)
 
 
 def in_place(

@@ -7,6 +7,7 @@ from typing import Any
 
 from planners.catalog import Release, Stemcell
 from planners.desired import SharedLink, UpdatePolicy
+from planners.errors import Problem
 from planners.request import Request
 from planners.specs import PackageRef, VmSpec
 from planners.state import Condition, DeploymentRecord, DeploymentState, Disk, Instance, Ips, LooseVm, Setup, State
@@ -251,6 +252,8 @@ class Plan:
     workers: tuple[Worker, ...] = field(default=(), repr=False)
     reuse_workers: bool = False
     warnings: tuple[str, ...] = ()
+    unmendable: tuple[Problem, ...] = field(default=(), repr=False)
+    """For a repair, which mends what it can: the damage that it has to leave."""
 
     @property
     def deployment(self) -> str:

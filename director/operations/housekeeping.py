@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -18,9 +18,8 @@ from director.options import Operator
 from director.tasks.lease import leased
 from director.tasks.running import RunningTask, running_task
 from director.workspace import Workspace
-from models.artifacts import JOB, PACKAGE, UploadedStemcell
+from models.artifacts import JOB, PACKAGE
 from models.tasks import RUNNING
-from planners.catalog import Stemcell
 from planners.codes import Code
 from planners.compilation import package_key
 from planners.errors import DirectorError, suggest
@@ -42,7 +41,12 @@ class Unused:
 
 
 def clean_up(
-    workspace: Workspace, operator: Operator, everything: bool, keep_orphaned_disks: bool, dry_run: bool
+    workspace: Workspace,
+    operator: Operator,
+    everything: bool,
+    keep_orphaned_disks: bool,
+    dry_run: bool,
+    confirm: Callable[[Unused], object] = lambda unused: None,
 ) -> Unused:
     """Unless `everything` is to go, orphaned disks stay, as do the newest unused versions and what a rollback needs."""
     usage, spare = Usage(workspace, for_rollback=not everything), 0 if everything else _SPARE_VERSIONS
@@ -53,7 +57,8 @@ def clean_up(
         workspace.store.deployments.orphaned_disks() if everything and not keep_orphaned_disks else (),
         [(s.name, str(loose.vm.cid)) for s in states for loose in s.loose_vms if loose.why is Looseness.ORPHANED],
     )
-    if not dry_run:
+    if not (dry_run or workspace.store.is_blank):
+        confirm(unused)
         _delete(workspace, operator, "clean up", unused)
     return unused
 
@@ -148,28 +153,42 @@ def _delete_orphaned_vms(workspace: Workspace, operator: Operator, deployment: s
 
 
 def _delete_disk(workspace: Workspace, session: Session, orphan: OrphanedDisk) -> None:
-    if orphan in workspace.store.deployments.orphaned_disks():
-        session.run(session.cloud.delete_disk(str(orphan.disk.cid), Context(orphan.deployment, cpi=orphan.disk.cpi)))
-        workspace.store.deployments.forget_orphaned_disk(orphan.disk.id)
+    deployments, disk = workspace.store.deployments, orphan.disk
+    if not deployments.doom_orphaned_disk(disk.id):
+        cause = f"disk {disk.cid} is no longer an orphan, and was not deleted"
+        raise DirectorError(Code.DeletingPersistentDiskError, cause, "run 'director disks' to see who has it")
+    session.run(session.cloud.delete_disk(str(disk.cid), Context(orphan.deployment, cpi=disk.cpi)))
+    deployments.forget_doomed_disk(disk.id)
 
 
 def _delete_stemcell(workspace: Workspace, session: Session, info: StemcellInfo) -> None:
-    store, uploaded = (
-        workspace.store,
-        UploadedStemcell(Stemcell(info.name, info.os, info.version), info.cid, cpi=info.cpi),
-    )
-    _refuse_if_needed(other for other in stemcells(workspace) if other.cid == info.cid)
-    session.run(session.cloud.delete_stemcell(info.cid, Context(cpi=info.cpi)))
+    """Its row goes first, so that no deploy can come to rely on an image that is being deleted."""
+    artifacts = workspace.store.artifacts
+    for uploaded in (found for found in artifacts.stemcells() if (found.cid, found.cpi) == (info.cid, info.cpi)):
+        with _removing(workspace):
+            _refuse_if_needed(other for other in stemcells(workspace) if other.cid == info.cid)
+            artifacts.remove_stemcell(uploaded)
+        try:
+            session.run(session.cloud.delete_stemcell(info.cid, Context(cpi=info.cpi)))
+        except DirectorError:
+            artifacts.add_stemcell(uploaded)
+            raise
+
+
+@contextmanager
+def _removing(workspace: Workspace) -> Iterator[None]:
+    """A transaction after which every plan that was made before it is made again."""
+    store = workspace.store
     with store.database.writing():
+        store.database.take_turns()
         store.put_setting(REMOVALS, uuid4().hex)
-        store.artifacts.remove_stemcell(uploaded)
+        yield
 
 
 def _delete_release(workspace: Workspace, info: ReleaseInfo) -> None:
     """Its jobs and packages go with it, unless another release has them."""
-    store, artifacts = workspace.store, workspace.store.artifacts
-    with store.database.writing():
-        store.put_setting(REMOVALS, uuid4().hex)
+    artifacts = workspace.store.artifacts
+    with _removing(workspace):
         _refuse_if_needed(
             other for other in releases(workspace) if (other.name, other.version) == (info.name, info.version)
         )
@@ -187,9 +206,8 @@ def _sweep_blobs(workspace: Workspace, task: RunningTask) -> None:
     """A blob is written before the row that names it, so while other tasks run only old ones are taken for unused."""
     store, blobs = workspace.store, workspace.blobs
     candidates = blobs.ids()
-    is_alone = all(other.id == task.id or other.state not in RUNNING for other in store.tasks.recent())
-    named = [*store.artifacts.archives(JOB).values(), *store.artifacts.archives(PACKAGE).values()]
-    used = {blob.id for blob in (*named, *store.artifacts.compiled().values())}
+    is_alone = all(other.id == task.id or other.state not in RUNNING for other in store.tasks.unfinished())
+    used = store.artifacts.blob_ids()
     for blob_id in (blob_id for blob_id in candidates if blob_id not in used):
         if is_alone or time.time() - blobs.path(blob_id).stat().st_mtime > _BLOB_GRACE_SECONDS:
             blobs.delete(blob_id)

@@ -29,11 +29,15 @@ def draft_for(workspace: Workspace, deployment: str, request: Request) -> Abstra
     return drafting_revision(workspace, revision)
 
 
-def delete_deployment(workspace: Workspace, operator: Operator, deployment: str, request: Request) -> Result:
+def delete_deployment(workspace: Workspace, operator: Operator, deployment: str, request: Request) -> Result | None:
+    """Running it again is no error, even if the first run had finished. A name that was never deployed is."""
     with (
         operating(workspace, operator, deployment, f"delete deployment {deployment}") as operation,
         drafting_state(workspace, deployment) as draft,
     ):
+        operation.wait_for_other_runs()
+        if deployment not in workspace.store.deployments.stamps() and workspace.store.revisions.of(deployment):
+            return None
         return operation.carry_out(draft, replace(request, verb=Verb.DELETE))
 
 

@@ -138,6 +138,7 @@ class Operation:
         stored = {part.deployment: plan.before.deployments.get(part.deployment) for part in plan.root.walk()}
         ledger = Ledger(store.database, store.sealer, stored, proposal.renderer.files, self.lock().renew)
         store_inputs = proposal.copy_inputs()
+        ledger.also(store.database.take_turns)  # With the deletion of a release or stemcell that this plan uses.
         ledger.also(lambda: self._refuse_if_moved(proposal))
         ledger.also(lambda: store_inputs(self.task.id))
         orphaned = {orphan.disk.id for orphan in plan.before.orphaned_disks}

@@ -12,7 +12,7 @@ from director.operations.operation import Operation, Result, operating
 from director.options import Operator
 from director.workspace import Workspace
 from planners.codes import Code
-from planners.errors import DirectorError, Findings
+from planners.errors import DirectorError, Findings, Problem
 from planners.library import Circumstances
 from planners.recovery import settle_tree, without_vm
 from planners.request import Request, Verb, select
@@ -69,10 +69,14 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
         chosen = {f: Resolution.IGNORE if f.instance_id in diskless else how for f, how in chosen.items()}
         _reboot(operation, [finding for finding, how in chosen.items() if how is Resolution.REBOOT_VM])
         to_mend = [f for f, how in chosen.items() if how not in (Resolution.IGNORE, Resolution.REBOOT_VM)]
+        unmendable: list[Problem] = []
         for name in dict.fromkeys(finding.deployment for finding in to_mend):
             damage = damage_of(finding for finding in to_mend if finding.deployment == name)
             with drafting_state(workspace, name) as draft:
-                operation.carry_out(draft, Request(Verb.REPAIR, converge=False, damage=damage), ask=False)
+                request = Request(Verb.REPAIR, converge=False, damage=damage)
+                unmendable += operation.carry_out(draft, request, ask=False).plan.unmendable
+        if unmendable:
+            raise DirectorError.of(unmendable)
         operation.task.result = (
             f"{len(chosen)} found, {sum(how is not Resolution.IGNORE for how in chosen.values())} resolved"
         )

@@ -17,8 +17,8 @@ JOBS = {
         "packages": ["base"],
         "consumes": [{"name": "db", "type": "db", "optional": True}],
         "properties": {"greeting": {"default": "hello"}},
-        "template": "{{ p('greeting') }}{% for db in if_link('db') %}{{ db.instances | map(attribute='address') | list }}"
-        "{% endfor %}",
+        "template": "{{ p('greeting') }}{% for db in if_link('db') %}"
+        "{{ db.instances | map(attribute='address') | list }}{% endfor %}",
     },
     "check": {"template": "true", "destination": "bin/run"},
 }

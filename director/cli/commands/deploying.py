@@ -177,7 +177,11 @@ def delete_deployment(terminal: Terminal, force: bool, skip_drain: bool) -> None
       director -d quickstart delete-deployment
     """
     result = terminal.director.delete_deployment(terminal.deployment, force=force, skip_drain=skip_drain)
-    terminal.finished(result, f"Deleted {terminal.deployment!r}")
+    if result:
+        terminal.finished(result, f"Deleted {terminal.deployment!r}")
+    else:
+        document = {"deployment": terminal.deployment, "compile": [], "warnings": [], "instances": []}
+        terminal.result(document, f"{terminal.deployment!r} has been deleted already")
 
 
 @click.command()

@@ -160,12 +160,13 @@ def clean_up(terminal: Terminal, dry_run: bool, **flags: bool) -> None:
     Example:
       director clean-up --all --dry-run
     """
-    document, text = _listed(terminal.director.clean_up(dry_run=True, **flags))
-    if not dry_run:
-        if terminal.is_interactive and text:
-            terminal.note(text)
+
+    def confirm(unused: "Unused") -> None:
+        if terminal.is_interactive and (listing := _listed(unused)[1]):
+            terminal.note(listing)
             terminal.confirm("Delete these for good?")
-        document, text = _listed(terminal.director.clean_up(**flags))
+
+    document, text = _listed(terminal.director.clean_up(dry_run=dry_run, confirm=confirm, **flags))
     terminal.result(document, f"{'Would delete' if dry_run else 'Deleted'}:\n{text}" if text else "Nothing is unused")
 
 

@@ -1,0 +1,114 @@
+"""A whole director in one file: a gzipped tar of a state folder whose database is SQLite, whatever the original's."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from director.artifacts.archives import Tarball, write_tarball
+from director.operations.drafts import REMOVALS
+from director.workspace import Workspace
+from models import migrations
+from models.copying import copy_rows
+from models.database import Database
+from models.store import DATABASE_FILE, KEY_FILE, StateFolder, Store, write_private
+from planners.codes import Code
+from planners.errors import DirectorError, Location
+
+_LABEL_FILE, _KIND = "backup.json", "director backup"
+
+
+def back_up(workspace: Workspace, file: Path) -> None:
+    """It takes no lock: a deploy that is running is in the backup as if it had been killed at that moment."""
+    store = workspace.store
+    if store.is_blank:
+        raise DirectorError(Code.StateUnusable, f"there is no state in {workspace.path}", "name it with --state")
+    try:
+        with TemporaryDirectory(dir=file.parent, prefix=".backup-") as scratch:
+            draft = Path(scratch, "backup")
+            removals = store.settings().get(REMOVALS)
+            write_tarball(_contents(workspace, Path(scratch)), draft)
+            if store.settings().get(REMOVALS) != removals:
+                raise DirectorError(Code.StateMoved, "a release was deleted during the backup", "run it again")
+            draft.chmod(0o600)
+            with draft.open("rb") as written:
+                os.fsync(written.fileno())
+            draft.replace(file)
+    except OSError as error:
+        cause, fix = f"the backup cannot be written: {error.strerror}", "name a file that you can write, with room"
+        raise DirectorError(Code.FileUnreadable, cause, fix, Location(str(file))) from None
+
+
+def _contents(workspace: Workspace, scratch: Path) -> dict[str, Path]:
+    """The blobs are listed after the rows are copied, since a blob is written before the row that names it."""
+    label, rows = scratch / _LABEL_FILE, scratch / DATABASE_FILE
+    label.write_text(json.dumps({"kind": _KIND, "format": migrations.current_format()}))
+    with closing(Database.sqlite(rows)) as copy:
+        copy_rows(workspace.store.database, copy)
+        named = Store(copy, workspace.store.sealer).artifacts.blob_ids()
+    files = [
+        workspace.folder.key_file,
+        *map(workspace.blobs.path, named.intersection(workspace.blobs.ids())),
+        *workspace.path.glob("tasks/*/*"),
+    ]
+    return {_LABEL_FILE: label, DATABASE_FILE: rows} | {str(path.relative_to(workspace.path)): path for path in files}
+
+
+def restore(workspace: Workspace, file: Path) -> None:
+    """The database comes last, so a restore that was cut short can be run again."""
+    folder = workspace.folder
+    with TemporaryDirectory(prefix="director-") as scratch:
+        files = Tarball(file, str(file)).extract(Path(scratch))
+        _check_label(files, file)
+        backup = StateFolder(Path(scratch)).open()
+        if backup is None:
+            raise _not_a_backup(file)
+        with closing(backup.database):
+            workspace.refuse_other_cloud(backup.settings()["cloud"], f"the backup {file}")
+            _refuse_to_overwrite(folder, backup)
+            with folder.exclusively():
+                _refuse_to_overwrite(folder, backup)
+                _copy_files(files, workspace)
+                write_private(folder.key_file, backup.sealer.key.hex())
+                with folder.new_database() as database:
+                    copy_rows(backup.database, database)
+
+
+def _check_label(files: Mapping[str, Path], file: Path) -> None:
+    try:
+        label = json.loads(files[_LABEL_FILE].read_bytes())
+        is_backup, found = label["kind"] == _KIND and {DATABASE_FILE, KEY_FILE} <= files.keys(), int(label["format"])
+    except (KeyError, TypeError, ValueError):
+        raise _not_a_backup(file) from None
+    migrations.refuse_newer(found, f"the backup {file}")
+    if not is_backup:
+        raise _not_a_backup(file)
+
+
+def _not_a_backup(file: Path) -> DirectorError:
+    fix = "name a file that 'director backup' wrote"
+    return DirectorError(Code.FileUnreadable, "this is not a backup of a director", fix, Location(str(file)))
+
+
+def _refuse_to_overwrite(folder: StateFolder, backup: Store) -> None:
+    if existing := folder.open():
+        existing.database.close()
+        cause = f"the database {existing.database.name} holds a director already"
+        raise DirectorError(Code.StateUnusable, cause, "restore into a new --state folder, or an empty --database")
+    if folder.key_file.exists() and folder.read_key() != backup.sealer.key:
+        cause = f"the state folder {folder.path} has the key of another director"
+        raise DirectorError(Code.StateUnusable, cause, "restore into a new --state folder")
+
+
+def _copy_files(files: Mapping[str, Path], workspace: Workspace) -> None:
+    for name, path in files.items():
+        match name.split("/"):
+            case ["blobs", blob_id] if workspace.blobs.is_id(blob_id):
+                with path.open("rb") as source, workspace.blobs.writing(blob_id) as target:
+                    shutil.copyfileobj(source, target)
+            case ["tasks", _, _]:
+                (workspace.path / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, workspace.path / name)
