@@ -6,9 +6,6 @@ import random
 
 import pytest
 
-from director import Operator
-from director.operations.errands import run_errand
-from director.operations.inspection import logs
 from tests.support.cpi_clouds import cpi_rig, group, manifest
 from tests.support.tarballs import files_in
 
@@ -30,8 +27,8 @@ def demo(text="one", disk=64):
 
 
 def job_logs(rig):
-    with rig.workspace() as workspace:
-        logs(workspace, "demo", "app/0", rig.folder / "logs.tgz")
+    with rig.director() as director:
+        director.logs("demo", rig.folder / "logs.tgz", "app/0")
     return files_in((rig.folder / "logs.tgz").read_bytes())
 
 
@@ -62,8 +59,7 @@ def test_a_deployment_is_compiled_deployed_updated_migrated_recreated_and_delete
             noted = json.loads((root / "bosh/disk_migrations.json").read_text())
             assert noted == [{"FromDiskCid": first.disk_cid, "ToDiskCid": migrated.disk_cid}]
 
-        with rig.workspace() as workspace:
-            (result,) = run_errand(workspace, Operator(), "demo", "check", [], keep_alive=False)
+        (result,) = director.run_errand("demo", "check")
         assert (result.exit_code, result.stdout, result.stderr) == (3, "checked\n", "warned\n")
         assert files_in(result.logs.read_bytes())["check/notes.log"] == b"noted\n"
         assert cloud.vms() == [first.vm_cid]

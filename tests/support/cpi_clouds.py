@@ -9,13 +9,15 @@ import json
 import os
 import random
 import shlex
+import shutil
 import signal
 import socket
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from director import Director, Options
@@ -103,8 +105,13 @@ class FolderCloud:
 
     def __init__(self, folder, bosh_agent=None, api_version=2):
         self.folder, self.path = folder, folder / "bin" / "cpi"
-        script(self.path, _python("folder_cpi.py", folder))
-        script(folder / "bin" / "bosh-blobstore-dav", _python("dav_client.py"))
+        script(self.path, f"exec {shlex.join([sys.executable, '-S', str(HERE / 'folder_cpi.py'), str(folder)])}")
+        if bosh_agent:
+            bosh_agent = shutil.copy(bosh_agent, folder / "bin")
+            # The user that the agent runs as may be unable to reach this checkout, and its Python.
+            python = require_program("/usr/bin/python3") if os.geteuid() == 0 else sys.executable
+            client = shutil.copy(HERE / "dav_client.py", folder / "bin")
+            script(folder / "bin" / "bosh-blobstore-dav", f'exec {shlex.join([python, "-S", client])} "$@"')
         files.write_json(folder / "config.json", {"bosh_agent": bosh_agent, "api_version": api_version})
 
     def requests(self, method=None):
@@ -127,15 +134,16 @@ class FolderCloud:
 
 
 class CpiRig:
-    def __init__(self, folder, bosh_agent):
+    def __init__(self, folder, clouds_folder, bosh_agent):
         self.folder, self.state = folder, folder / "state"
+        self._clouds_folder = clouds_folder
         self.clouds = []
         self._bosh_agent = bosh_agent
         self.cloud = self.add_cloud("cloud")
         self.options = Options(nats_address=free_address(), blob_address=free_address(), boot_timeout=120)
 
     def add_cloud(self, name, api_version=2):
-        self.clouds.append(FolderCloud(self.folder / name, self._bosh_agent, api_version))
+        self.clouds.append(FolderCloud(self._clouds_folder / name, self._bosh_agent, api_version))
         return self.clouds[-1]
 
     def director(self, operator=None, **options):
@@ -190,14 +198,16 @@ class CpiRig:
 def cpi_rig(folder, agent="own"):
     """`agent` is "own" or "bosh-agent". At the end the VMs and nats-server are ended."""
     require_program("nats-server")
-    rig = CpiRig(folder, None if agent == "own" else require_program(agent))
-    try:
-        yield rig
-    finally:
-        for cloud in rig.clouds:
-            for cid in cloud.vms():
-                cloud.power_off(cid)
-        rig.kill_nats_server()
+    bosh_agent = None if agent == "own" else require_program(agent)
+    with _folder_for_anyone() if bosh_agent and os.geteuid() == 0 else nullcontext(folder) as clouds_folder:
+        rig = CpiRig(folder, clouds_folder, bosh_agent)
+        try:
+            yield rig
+        finally:
+            for cloud in rig.clouds:
+                for cid in cloud.vms():
+                    cloud.power_off(cid)
+            rig.kill_nats_server()
 
 
 def free_address():
@@ -223,5 +233,9 @@ def script(path, body):
     return path
 
 
-def _python(name, *arguments):
-    return f'exec {shlex.join([sys.executable, "-S", str(HERE / name), *map(str, arguments)])} "$@"'
+@contextmanager
+def _folder_for_anyone():
+    """pytest's own folders are closed to the unprivileged user that BOSH's agent runs as."""
+    with TemporaryDirectory(prefix="folder-cloud-") as name:
+        Path(name).chmod(0o711)
+        yield Path(name)

@@ -21,6 +21,8 @@ OWN_AGENT = f"import sys; sys.path.insert(0, {str(ROOT)!r}); from director.vm_ag
 # A stemcell restarts its agent. Without -b, -M and a file as the only source of settings, BOSH's would use
 # /var/vcap, monit and a metadata service.
 BOSH_AGENT = 'while [ -e agent.json ]; do "$0" -P dummy -M dummy -b "$PWD/vcap" -C "$PWD/agent.json"; sleep 0.1; done'
+NOBODY = 65534
+"""BOSH's agent is made for a machine of its own, so it never gets root's rights on this one."""
 
 
 class CloudError(Exception):
@@ -106,15 +108,20 @@ class FolderCpi:
         return self._folder / cid
 
     def _power_on(self, vm):
+        account = {}
         if agent := self._config["bosh_agent"]:
             command = [shutil.which("sh"), "-c", BOSH_AGENT, agent]
+            if os.geteuid() == 0:
+                account = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+                for path in (vm, *vm.iterdir()):
+                    os.chown(path, NOBODY, NOBODY)
         else:
             command = [sys.executable, "-I", "-c", OWN_AGENT, vm / "settings.json"]
         path = f"{self._folder / 'bin'}:{os.environ['PATH']}"
         environment = {"PATH": path, "TMPDIR": str(vm / "tmp"), processes.VM_MARK: vm.name}
         with (vm / "console.log").open("ab") as console:
             streams = {"stdin": subprocess.DEVNULL, "stdout": console, "stderr": console}
-            subprocess.Popen(command, cwd=vm, env=environment, start_new_session=True, **streams)
+            subprocess.Popen(command, cwd=vm, env=environment, start_new_session=True, **streams, **account)
 
 
 def power_off(vm):
