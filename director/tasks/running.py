@@ -121,8 +121,9 @@ def running_task(
     workspace: Workspace, operator: Operator, description: str, deployment: str | None = None
 ) -> Iterator[RunningTask]:
     store = workspace.begin()
-    task_id = operator.task or store.tasks.add(description, deployment, user_of(operator))
-    store.tasks.start(task_id, workspace.options.lease)
+    with store.database.writing():  # A task that named no process would never be known to have died.
+        task_id = operator.task or store.tasks.add(description, deployment, user_of(operator))
+        store.tasks.start(task_id, workspace.options.lease)
     task = None
     try:
         with ExitStack() as files:

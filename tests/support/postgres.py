@@ -21,11 +21,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def fresh_database():
-    """The URL of a new, empty database."""
+def fresh_database(like=None):
+    """The URL of a new database: an empty one, or a copy of the one at the URL `like`."""
     server, name = os.environ.get("DIRECTOR_TEST_POSTGRES") or _own_server(), f"test_{uuid4().hex}"
     with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name}" + (f" TEMPLATE {like.rpartition('/')[2]}" if like else ""))
     return f"{server}/{name}"
 
 
