@@ -1,7 +1,7 @@
 """The signals that wait conditions have received."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,16 +24,20 @@ class Signals:
         self._database = database
         self._sealer = sealer
 
-    def add(self, deployment: str, condition: str, signal: Signal) -> None:
-        """A repeated id counts once: its latest signal stands, except that a failure is never undone."""
+    def add(self, deployment: str, condition: str, signal: Signal, may_undo_failure: bool = False) -> None:
+        """A repeated id counts once, and its latest signal stands."""
         table = tables.Signal
         key = deployment, condition, signal.id
         row = *key, time.time(), signal.success, self._sealer.seal([signal.reason, signal.data])
+        earlier = self._delete(deployment).where(table.condition == condition, table.id == signal.id)
         with self._database.writing():
-            self._database.change(
-                self._delete(deployment).where(table.condition == condition, table.id == signal.id, table.success)
-            )
+            self._database.change(earlier if may_undo_failure else earlier.where(table.success))
             self._database.add_new(table, [row])
+
+    def has_failure(self, deployment: str, condition: str) -> bool:
+        table = tables.Signal
+        query = table.select(table.id).where(table.deployment == deployment, table.condition == condition)
+        return bool(self._database.rows(query.where(~table.success).limit(1)))
 
     def of(self, deployment: str, condition: str) -> list[Signal]:
         table = tables.Signal
@@ -44,9 +48,9 @@ class Signals:
             signals.append(Signal(signal_id, bool(success), reason, data, received_at))
         return signals
 
-    def forget(self, deployment: str, condition: str, only_failures: bool = False) -> None:
-        query = self._delete(deployment).where(tables.Signal.condition == condition)
-        self._database.change(query.where(~tables.Signal.success) if only_failures else query)
+    def forget(self, deployment: str, condition: str, is_stale: Callable[[Signal], bool]) -> None:
+        stale = [(deployment, condition, signal.id) for signal in self.of(deployment, condition) if is_stale(signal)]
+        self._database.remove(tables.Signal, stale)
 
     def keep_only(self, deployment: str, conditions: Collection[str]) -> None:
         self._database.change(self._delete(deployment).where(tables.Signal.condition.not_in(list(conditions))))

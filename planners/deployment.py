@@ -14,7 +14,7 @@ from planners.machines import Addressed, GroupAddresses
 from planners.manifests import bind, deployment_name
 from planners.nesting import Child, entry_of, plan_children
 from planners.ordering.needs import unit_needs, uses_graph_keys
-from planners.ordering.waits import plan_wait
+from planners.ordering.waits import WaitPlanner
 from planners.placement import Placement, place, warn_of_imbalance
 from planners.placement.existing import by_group
 from planners.plan import Action, Change, DeploymentPlan, Source, Unit
@@ -173,21 +173,20 @@ class DeploymentPlanner:
     ) -> dict[str, Unit]:
         desired, request = self.desired, self._request
         groups = {group.name: group for group in desired.groups}
-        conditions = {condition.name: condition for condition in desired.wait_conditions}
+        conditions = {condition.name for condition in desired.wait_conditions}
         mentions = {group.name: late_inputs(group) for group in desired.groups if desired.nested}
         mentions |= {nested.name: [nested.vars] for nested in desired.nested}
         reads = {name: [entry_of(n, desired.nested) for n in outputs_read(value)] for name, value in mentions.items()}
         units: dict[str, Unit] = {}
-        for name, needs in unit_needs(desired, self._idle, reads).items():
+        order = unit_needs(desired, self._idle, reads)
+        waits = WaitPlanner(desired.wait_conditions, order, changes, children, request, self._run.findings)
+        for name, needs in order.items():
             if name in groups:
                 work = tuple(change for change in changes[name] if change.action is not Action.KEEP)
                 policy = request.overriding(groups[name].update)
                 units[name] = Unit(name, needs, changes=work, policy=policy, packages=software[name].packages)
             elif name in conditions:
-                inputs = [(software[need].key, groups[need].count) for need in needs if need in groups]
-                stored = self._stored.record.conditions.get(name)
-                wait = plan_wait(conditions[name], stored, [units[need] for need in needs], inputs, request)
-                units[name] = Unit(name, needs, wait=wait)
+                units[name] = Unit(name, needs, wait=waits.plan(name, self._stored.record.conditions.get(name)))
             else:
                 units[name] = Unit(name, needs, children=children.get(name, ()))
         return units

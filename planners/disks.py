@@ -1,5 +1,6 @@
 """Disks that leave an instance, and orphaned ones that come back to one."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,13 +11,22 @@ from planners.plan import DeploymentPlan, DiskChange
 from planners.run import Run
 from planners.state import Instance, OrphanedDisk
 
+_MOST_DISKS_NAMED = 5
+
 
 def warn_of_orphans(root: DeploymentPlan, findings: Findings) -> None:
     """A deployment that is being deleted needs no warning of it."""
     for part in root.walk() if root.outcome else ():
         where = "" if part is root else f" in {part.deployment!r}"
-        for change in part.instances:
-            if change.disk is DiskChange.ORPHAN and (disk := change.instance.disk):
+        losing = [change for change in part.instances if change.disk is DiskChange.ORPHAN]
+        counts = Counter(change.group for change in losing)
+        for change in losing:
+            if counts[change.group] > _MOST_DISKS_NAMED:
+                findings.warn(
+                    f"{counts[change.group]} disks of instance group {change.group!r}{where} will be orphaned: "
+                    "their data is kept, but no instance will use them"
+                )
+            elif disk := change.instance.disk:
                 findings.warn(
                     f"disk {disk.cid} ({disk.spec.size_mb} MB) of {change.name}{where} will be orphaned: "
                     "its data is kept, but no instance will use it"
@@ -28,21 +38,26 @@ def restore_disks(deployment: str, placement: Placement, run: Run) -> Sequence[M
     since = run.circumstances.restores_disks_since
     if since is None or placement.group.disk is None:
         return placement.members
-    orphans = {
-        (orphan.deployment, orphan.group, orphan.index, orphan.az): orphan
-        for orphan in sorted(run.state.orphaned_disks, key=lambda orphan: -orphan.orphaned_at)
-        if orphan.held_data and orphan.orphaned_at >= since
-    }
-
-    def restored(member: Member) -> Member:
-        instance = member.instance
-        orphan = orphans.get((deployment, instance.group, instance.index, instance.az))
-        if orphan is None or instance.disk or instance.ignored:
-            return member
-        run.findings.warn(f"{instance.name} gets back its orphaned disk {orphan.disk.cid}")
-        return replace(member, instance=replace(instance, disk=orphan.disk))
-
-    return [restored(member) for member in placement.members]
+    orphans = [
+        orphan
+        for orphan in sorted(run.state.orphaned_disks, key=lambda orphan: orphan.orphaned_at)
+        if (orphan.deployment, orphan.group) == (deployment, placement.group.name)
+        and orphan.held_data
+        and orphan.orphaned_at >= since
+    ]
+    members = list(placement.members)
+    # Placement may number an instance otherwise than it was. A disk of its AZ is then better than an empty one.
+    for needs_same_index in (True, False):
+        for position, member in enumerate(members):
+            instance = member.instance
+            fitting = (
+                o for o in orphans if o.az == instance.az and (o.index == instance.index or not needs_same_index)
+            )
+            if not (instance.disk or instance.ignored) and (orphan := next(fitting, None)):
+                orphans.remove(orphan)
+                run.findings.warn(f"{instance.name} gets back the orphaned disk {orphan.disk.cid}")
+                members[position] = replace(member, instance=replace(instance, disk=orphan.disk))
+    return members
 
 
 def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk]) -> Instance:

@@ -7,7 +7,7 @@ from typing import Any
 from planners.codes import Code
 from planners.desired import Nested
 from planners.documents import apply_ops, parse_ops
-from planners.errors import DirectorError, Location
+from planners.errors import DirectorError, Findings, Location
 from planners.limits import MAX_NESTED_DEPTH
 from planners.ordering.needs import sort_or_refuse
 from planners.plan import DeploymentPlan
@@ -28,6 +28,16 @@ def refuse_behind_parent(record: DeploymentRecord) -> None:
             Code.NestedDeployment,
             f"deployment {record.name!r} is nested in {record.parent!r}, and is deployed and deleted only through it",
             f"change the entry {record.unit!r} under 'deployments' in its parent's manifest, and deploy that",
+        )
+
+
+def warn_of_nested_rollbacks(root: DeploymentPlan, findings: Findings) -> None:
+    """A revision is of the whole tree, so only its root can ask to go back to one."""
+    wanting = [part.deployment for part in root.walk() if part.source and part.source.rollback_on_failure]
+    if wanting and root.deployment not in wanting:
+        findings.warn(
+            f"'on_failure: rollback' has no effect in the nested deployment {wanting[0]!r}; "
+            f"set it in {root.deployment!r}, which then rolls back all that is nested in it"
         )
 
 

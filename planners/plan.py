@@ -127,6 +127,10 @@ class Wait:
     timeout: float
     forgets_signals: bool
     """Whether the signals stored so far belong to an earlier rollout."""
+    stale_ids: tuple[str, ...] = ()
+    """Signals with these ids are forgotten in any case, since their senders start again."""
+    armed_by: tuple[str, ...] = ()
+    """Signals count from when the first of these units starts."""
 
 
 class StepKind(StrEnum):

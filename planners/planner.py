@@ -10,7 +10,7 @@ from planners.disks import warn_of_orphans
 from planners.in_place import in_place
 from planners.library import Circumstances, Library
 from planners.manifests import Configs, deployment_name
-from planners.nesting import refuse_behind_parent
+from planners.nesting import refuse_behind_parent, warn_of_nested_rollbacks
 from planners.ordering.graph import build_graph
 from planners.plan import Plan
 from planners.request import Request, Verb
@@ -49,5 +49,6 @@ def plan_manifest(
     worker_ips = tuple(ip for worker in workers for ip in worker.ips.values())
     root = replace(root, record=replace(root.record, compilation_ips=worker_ips))
     warn_of_orphans(root, run.findings)
+    warn_of_nested_rollbacks(root, run.findings)
     graph = build_graph(root, builds, len(workers))
     return Plan(request, root, state, graph, builds, workers, config.reuse_vms, run.findings.warnings)

@@ -32,7 +32,7 @@ def records(
         owes_post_deploy=touches_any or stored.owes_post_deploy,
         deleting=False,
     )
-    conditions = {name: condition for name, condition in stored.conditions.items() if name in units}
+    conditions = {c.name: stored.conditions[c.name] for c in desired.wait_conditions if c.name in stored.conditions}
     conditions |= {name: replace(condition, status=ConditionStatus.MET) for name, condition in awaited.items()}
     succeeded = replace(
         reserved,

@@ -202,10 +202,16 @@ class Condition:
     name: str
     status: ConditionStatus
     count: int
-    rollout: str
-    """A digest of the change that armed it, by which a rerun recognises its own signals."""
+    request: str
+    """The signature of the request that armed it. By this and `inputs` a rerun recognises its own signals."""
+    inputs: str
+    """A digest of what the instances that it watches are to run."""
     senders: Mapping[str, str] = field(default_factory=dict)
-    """The id of each instance that should signal, by its name; empty if any few of them will do."""
+    """The id of each instance that was to start in this round, by its name."""
+    met_with: str | None = None
+    """The `inputs` of the last earlier round that was met."""
+    run_failed: bool = False
+    """Whether the run that armed it came to an end without it, as opposed to being killed."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from models.signals import Signal
 from models.tasks import Event
 from planners.codes import Code
 from planners.errors import DirectorError, suggest
+from planners.state import ConditionStatus
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ def store_signal(workspace: Workspace, deployment: str, condition: str, signal: 
             f"deployment {deployment!r} has no wait condition {condition!r}",
             suggest(condition, known, "add it under 'wait_conditions' and deploy"),
         )
-    workspace.store.signals.add(deployment, condition, signal)
+    # A FAILURE stands until it has failed a deploy, so that the outcome does not depend on when a run looks.
+    workspace.store.signals.add(deployment, condition, signal, known[condition].status is ConditionStatus.FAILED)
 
 
 def signal_by_hand(workspace: Workspace, operator: Operator, deployment: str, condition: str, signal: Signal) -> None:

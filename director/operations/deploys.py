@@ -77,12 +77,15 @@ def revision_to_restore(workspace: Workspace, deployment: str, number: int | Non
     if number is not None:
         candidates = [revision for revision in attempts if revision.number == number]
     elif last.status is not RevisionStatus.SUCCEEDED and last.verb == Verb.ROLLBACK:
-        candidates = [next(revision for revision in attempts if revision.digest == last.digest)]
+        alike = [revision for revision in attempts if revision.digest == last.digest]
+        candidates = [revision for revision in alike if revision.status is RevisionStatus.SUCCEEDED] or alike[:1]
     else:
         succeeded = [r for r in revisions.since_deletion(deployment) if r.status is RevisionStatus.SUCCEEDED]
         candidates = [r for r in succeeded if last.status is not RevisionStatus.SUCCEEDED or r.digest != last.digest]
     if not candidates:
-        raise no_such_revision(deployment, "earlier success" if number is None else f"revision {number}")
+        raise no_such_revision(
+            deployment, f"{'earlier success' if number is None else f'revision {number}'} to go back to"
+        )
     return candidates[-1]
 
 
@@ -96,9 +99,8 @@ def _roll_out(
     try:
         return operation.carry_out(draft, request, ask, vet, _preflight(operation))
     except RunFailedError as failure:
-        attempted = operation.last_reserved
-        parts = attempted.root.walk() if attempted else ()
-        wanted = any(part.source and part.source.rollback_on_failure for part in parts)
+        source = operation.last_reserved.root.source if operation.last_reserved else None
+        wanted = source and source.rollback_on_failure
         if wanted and not operation.task.is_cancelled() and failure.code not in (Code.LockLost, Code.StateUnusable):
             failure.summary += (_roll_back_after_failure(operation, request),)
         raise

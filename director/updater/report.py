@@ -50,13 +50,17 @@ def subject_of(plan: Plan, step: Step) -> str:
 def failure_of(plan: Plan, nodes: Sequence[Node], task_id: int) -> DirectorError:
     problems: list[Problem] = []
     for step, node in sorted(zip(plan.graph.steps, nodes, strict=True), key=lambda pair: pair[1].ended or 0):
-        if isinstance(node.error, DirectorError | OSError):
-            problems += explained(node.error).about(_path_to(plan, step)).problems
-        elif node.error and not isinstance(node.error, AbandonedError):
-            raise node.error
-    error = RunFailedError.of(problems[:_MOST_PROBLEMS] or cancellation(task_id).problems)
-    error.summary = tuple(_summary(plan, nodes))
-    return error
+        if error := _error_of(node):
+            if not isinstance(error, DirectorError | OSError):
+                raise error
+            problems += explained(error).about(_path_to(plan, step)).problems
+    failure = RunFailedError.of(problems[:_MOST_PROBLEMS] or cancellation(task_id).problems)
+    failure.summary = tuple(_summary(plan, nodes))
+    return failure
+
+
+def _error_of(node: Node) -> Exception | None:
+    return None if isinstance(node.error, AbandonedError) else node.error
 
 
 def _path_to(plan: Plan, step: Step) -> str:
@@ -73,7 +77,7 @@ def _summary(plan: Plan, nodes: Sequence[Node]) -> Iterator[str]:
     outcomes: dict[str, Counter[str]] = {"failed": Counter(), "skipped": Counter(), "done": Counter()}
     totals: Counter[str] = Counter()
     for step, node in zip(plan.graph.steps, nodes, strict=True):
-        failed = node.error is not None and not isinstance(node.error, AbandonedError)
+        failed = _error_of(node) is not None
         if stage_of(step) and (step.kind is not StepKind.CREATE_VM or failed):
             totals[name := _unit_of(plan, step)] += 1
             outcomes["done" if node.succeeded else "failed" if failed else "skipped"][name] += 1

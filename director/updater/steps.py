@@ -38,7 +38,7 @@ class GraphRun:
             for step in graph.steps
         ]
         limits = [*graph.limits, rollout.workspace.options.max_cloud_calls]
-        self._scheduler = Scheduler(self._nodes, limits, self._perform, rollout.task.is_cancelled)
+        self._scheduler = Scheduler(self._nodes, limits, self._perform, self._must_halt)
         self._pool = CompilationPool(rollout)
         self._waits = Waits(rollout, lambda: self._scheduler.is_halting)
         self._totals = Counter(map(stage_of, graph.steps))
@@ -47,6 +47,9 @@ class GraphRun:
     async def run(self) -> None:
         rollout = self._rollout
         await self._scheduler.run()
+        if self._unfinished:
+            with suppress(DirectorError):
+                self._give_up_waits()
         with suppress(OSError):
             write_timeline(rollout.task.file("timeline"), rollout.plan, self._nodes)
         if self._unfinished:
@@ -55,6 +58,16 @@ class GraphRun:
             with suppress(DirectorError):
                 await self._record_failure()
             raise failure_of(rollout.plan, self._nodes, rollout.task.id)
+
+    def _must_halt(self) -> bool:
+        return self._rollout.task.is_cancelled() or self._waits.has_failure()
+
+    def _give_up_waits(self) -> None:
+        """A FAILURE fails its wait, even if the run did not get that far."""
+        failures = self._waits.give_up()
+        for step, node in zip(self._steps, self._nodes, strict=True):
+            if step.kind is StepKind.WAIT:
+                node.error = failures.get((step.deployment, step.label), node.error)
 
     async def _perform(self, position: int) -> None:
         step = self._steps[position]

@@ -1,6 +1,7 @@
 """Arms wait conditions, and waits for their signals."""
 
 import asyncio
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,15 +10,18 @@ from director.updater.rollout import Rollout
 from models.signals import Signal
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.ordering.waits import signal_ids
 from planners.plan import Wait
 from planners.state import Condition, ConditionStatus
+from planners.views.text import counted
 
 _POLL_SECONDS = 0.025
 """Signals arrive through the database, since another process may be the one that takes them."""
 _MOST_NAMES = 20
+_LONGEST_REASON = 1000
 
 
-class AbandonedError(Exception):
+class AbandonedError(DirectorError):
     """A wait that was given up because the run is ending for another reason."""
 
 
@@ -26,18 +30,30 @@ class Waits:
         self._rollout = rollout
         self._is_halting = is_halting
         self._armed: set[tuple[str, str]] = set()
+        self._open: dict[tuple[str, str], Condition] = {}
+        """Armed by this run, and neither met nor failed yet."""
+
+    def has_failure(self) -> bool:
+        """A canary's FAILURE spares the rest of its group, although the wait has not begun."""
+        return any(self._rollout.store.signals.has_failure(*key) for key in self._open)
 
     async def arm(self, deployment: str, wait: Wait) -> None:
         """Only the first call for a condition has an effect."""
         rollout, name = self._rollout, wait.condition.name
-        if (deployment, name) not in self._armed:
-            self._armed.add((deployment, name))
-            has_failed = rollout.ledger(deployment).record.conditions[name].status is ConditionStatus.FAILED
-            if wait.forgets_signals or has_failed:
-                signals = rollout.store.signals
-                rollout.journal.ledger.also(lambda: signals.forget(deployment, name, not wait.forgets_signals))
-            self._put(deployment, wait.condition)
+        if (deployment, name) in self._armed:
+            await rollout.journal.commit()
+            return
+        self._armed.add((deployment, name))
+        has_failed = rollout.ledger(deployment).record.conditions[name].status is ConditionStatus.FAILED
+        stale_ids = set(wait.stale_ids)
+
+        def is_stale(signal: Signal) -> bool:
+            return wait.forgets_signals or signal.id in stale_ids or (has_failed and not signal.success)
+
+        rollout.journal.ledger.also(lambda: rollout.store.signals.forget(deployment, name, is_stale))
+        self._put(deployment, wait.condition)
         await rollout.journal.commit()
+        self._open[deployment, name] = wait.condition
 
     async def wait(self, deployment: str, wait: Wait, saying: Callable[[str], None]) -> None:
         condition = wait.condition
@@ -45,31 +61,45 @@ class Waits:
         said = None
         while True:
             signals = self._rollout.store.signals.of(deployment, condition.name)
-            if failures := [signal for signal in signals if not signal.success]:
-                await self._end(deployment, condition, ConditionStatus.FAILED)
-                raise self._failed(failures)
+            if failure := self._failure(signals):
+                raise failure
             if len(signals) >= condition.count:
-                return await self._end(deployment, condition, ConditionStatus.MET)
+                self._open.pop((deployment, condition.name), None)
+                self._put(deployment, replace(condition, status=ConditionStatus.MET))
+                return await self._rollout.journal.commit()
             if len(signals) != said:
                 said = len(signals)
-                saying(f"{said} of {condition.count} signals")
+                saying(f"{said} of {counted(condition.count, 'signal')}")
             if self._is_halting():
-                raise AbandonedError
+                raise AbandonedError(Code.TaskCancelled, "given up, since the run is ending")
             if time.monotonic() >= deadline:
                 raise _timed_out(deployment, wait, signals)
             await asyncio.sleep(_POLL_SECONDS * (1 + len(signals) // 100))
 
-    async def _end(self, deployment: str, condition: Condition, status: ConditionStatus) -> None:
-        self._put(deployment, replace(condition, status=status))
-        await self._rollout.journal.commit()
+    def give_up(self) -> dict[tuple[str, str], DirectorError]:
+        """For a run that has failed: note that in each open condition, and give the FAILUREs that they were sent."""
+        failures = {}
+        for key, condition in self._open.items():
+            if failure := self._failure(self._rollout.store.signals.of(*key)):
+                failures[key] = failure
+            status = ConditionStatus.FAILED if failure else ConditionStatus.ARMED
+            self._put(key[0], replace(condition, status=status, run_failed=True))
+        return failures
 
     def _put(self, deployment: str, condition: Condition) -> None:
         ledger = self._rollout.ledger(deployment)
         ledger.put_record(replace(ledger.record, conditions={**ledger.record.conditions, condition.name: condition}))
 
-    def _failed(self, failures: Sequence[Signal]) -> DirectorError:
-        reasons = "; ".join(f"{signal.reason or 'no reason given'} (signal {signal.id})" for signal in failures)
-        printable = "".join(char if char.isprintable() else " " for char in self._rollout.session.wire.redact(reasons))
+    def _failure(self, signals: Sequence[Signal]) -> DirectorError | None:
+        redact = self._rollout.session.wire.redact
+        reasons = [
+            f"{redact(signal.reason)[:_LONGEST_REASON] or 'no reason given'} (signal {signal.id})"
+            for signal in signals
+            if not signal.success
+        ]
+        if not reasons:
+            return None
+        printable = "".join(char if char.isprintable() else " " for char in _listed(reasons, "; "))
         return DirectorError(
             Code.WaitConditionFailed,
             f"FAILURE was signalled: {printable}",
@@ -79,21 +109,24 @@ class Waits:
 
 def _timed_out(deployment: str, wait: Wait, signals: Sequence[Signal]) -> DirectorError:
     condition = wait.condition
-    cause = f"timed out after {wait.timeout:g} s with {len(signals)} of {condition.count} signals"
-    if missing := _missing(wait, {signal.id for signal in signals}):
-        more = len(missing) - _MOST_NAMES
-        cause += f"; missing: {', '.join(missing[:_MOST_NAMES])}{f' and {more} more' if more > 0 else ''}"
-    by_hand = f"director -d {deployment} signal {condition.name}"
-    fix = f"see the senders' logs, or send one with '{by_hand}'; then deploy again"
+    cause = f"timed out after {wait.timeout:g} s with {len(signals)} of {counted(condition.count, 'signal')}"
+    if missing := _missing(condition, {signal.id for signal in signals}):
+        cause += f"; missing: {_listed(missing, ', ')}"
+    by_hand = shlex.join(["director", "-d", deployment, "signal", condition.name])
+    fix = f"send one with '{by_hand}', then deploy again"
+    if condition.senders:
+        fix = f"see the senders' logs and restart them, or {fix}"
     return DirectorError(Code.WaitConditionTimeout, cause, fix)
 
 
-def _missing(wait: Wait, ids: set[str]) -> list[str]:
-    """Known only if every signal names its sender: by its instance id, `GROUP/INDEX` or `GROUP/ID`."""
-    spellings = {
-        name: {name, instance_id, f"{name.rpartition('/')[0]}/{instance_id}"}
-        for name, instance_id in wait.condition.senders.items()
-    }
+def _missing(condition: Condition, ids: set[str]) -> list[str]:
+    """Known only if every signal names its sender."""
+    spellings = {name: signal_ids(name, instance_id) for name, instance_id in condition.senders.items()}
     if not ids <= set().union(*spellings.values()):
         return []
-    return [name for name, known_as in spellings.items() if ids.isdisjoint(known_as)]
+    return sorted(name for name, known_as in spellings.items() if ids.isdisjoint(known_as))
+
+
+def _listed(items: Sequence[str], separator: str) -> str:
+    more = len(items) - _MOST_NAMES
+    return separator.join(items[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -116,13 +116,13 @@ class _DeploymentSteps:
     def _remove_units(self, after: After) -> None:
         for unit in self._part.units:
             if unit.gone:
-                needed = (step for name in unit.needs for step in self._removed.get(name) or self._done.get(name, ()))
+                needed = [step for ends in (self._removed, self._done) for n in unit.needs for step in ends.get(n, ())]
                 self._removed[unit.name] = self._unit(unit, self._join((*after, *needed)))
 
     def _arm(self, unit: Unit, after: After) -> After:
         """Signals count from the moment that the first thing a condition depends on starts."""
         for other in self._part.units:
-            if other.wait and (other is unit or (unit.name in other.needs and (unit.changes or unit.children))):
+            if other.wait and (other is unit or unit.name in other.wait.armed_by):
                 after = (self._builder.add(Step(StepKind.ARM, self._name, other.name, other.wait, after)),)
         return after
 

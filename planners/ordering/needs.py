@@ -37,7 +37,7 @@ def unit_needs(deployment: Deployment, idle: Collection[str], reads: Mapping[str
     implied = {g.name: [*earlier[g.name], *reads.get(g.name, ())] for g in listed if g.depends_on is None}
     implied |= {nested.name: list(reads.get(nested.name, ())) for nested in deployment.nested if not nested.depends_on}
     for name, others in implied.items():
-        waiting = _waiting_for(name, needs) if uses_graph_keys(deployment) else set()
+        waiting = waiting_for(name, needs) if uses_graph_keys(deployment) else set()
         needs[name] += [other for other in others if other not in waiting]
     return {name: tuple(dict.fromkeys(needs[name])) for name in TopologicalSorter(needs).static_order()}
 
@@ -62,7 +62,7 @@ def _linked(groups: Sequence[Group]) -> Needs:
     return needs
 
 
-def _waiting_for(name: str, needs: Mapping[str, Sequence[str]]) -> set[str]:
+def waiting_for(name: str, needs: Mapping[str, Sequence[str]]) -> set[str]:
     """The unit itself, and all that wait for it, however indirectly."""
     found = {name}
     while more := {other for other, its in needs.items() if other not in found and not found.isdisjoint(its)}:

@@ -1,35 +1,110 @@
-"""Decides whether a run waits for a condition, and for how many signals."""
+"""Decides whether a run waits for a condition, for how many signals, and which of the stored ones still count."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from planners.desired import WaitCondition
 from planners.digests import digest
-from planners.plan import Change, Unit, Wait
+from planners.errors import Findings
+from planners.ordering.needs import Needs, waiting_for
+from planners.plan import Action, Change, DeploymentPlan, Wait
 from planners.request import Request
-from planners.state import Condition, ConditionStatus
+from planners.state import Condition, ConditionStatus, InstanceState
 
 
-def plan_wait(
-    wanted: WaitCondition, stored: Condition | None, depended_on: Sequence[Unit], inputs: object, request: Request
-) -> Wait | None:
-    """A condition is armed until it is first met, and again whenever something that it depends on is started.
-
-    `inputs` stands for what those units are to run. A rerun with the same inputs keeps the signals it has.
-    """
-    senders = {name: change.instance.id for unit in depended_on for name, change in _changes(unit) if change.starts}
-    rollout = digest([request.signature, inputs])
-    unmet = stored is None or stored.status is not ConditionStatus.MET
-    if not senders and not (unmet and request.deploys):
-        return None
-    continues = stored is None or (unmet and (not senders or stored.rollout == rollout))
-    if stored and continues:
-        senders = {**stored.senders, **senders}
-    count = len(senders) if wanted.count is None else wanted.count
-    condition = Condition(wanted.name, ConditionStatus.ARMED, count, rollout, senders if count >= len(senders) else {})
-    return Wait(condition, wanted.timeout, forgets_signals=not continues)
+def signal_ids(name: str, instance_id: str) -> set[str]:
+    """The ids by which a signal names its sender: the instance's id, `GROUP/INDEX` or `GROUP/ID`."""
+    return {name, instance_id, f"{name.rpartition('/')[0]}/{instance_id}"}
 
 
-def _changes(unit: Unit) -> Iterator[tuple[str, Change]]:
-    yield from ((change.name, change) for change in unit.changes)
-    for part in (part for child in unit.children for part in child.walk()):
-        yield from ((f"{part.deployment}/{change.name}", change) for change in part.changes)
+class WaitPlanner:
+    """A condition is armed until it is first met, and again whenever an instance that it watches is started."""
+
+    def __init__(
+        self,
+        conditions: Sequence[WaitCondition],
+        needs: Needs,
+        changes: Mapping[str, Sequence[Change]],
+        children: Mapping[str, Sequence[DeploymentPlan]],
+        request: Request,
+        findings: Findings,
+    ) -> None:
+        self._conditions = {condition.name: condition for condition in conditions}
+        self._needs = needs
+        self._changes = changes
+        self._children = children
+        self._request = request
+        self._findings = findings
+
+    def plan(self, name: str, stored: Condition | None) -> Wait | None:
+        wanted, watched = self._conditions[name], self._watched(name)
+        instances = {sender: change for unit in watched for sender, change in self._instances(unit)}
+        starting = {sender: change.instance.id for sender, change in instances.items() if change.starts}
+        is_met = stored is not None and stored.status is ConditionStatus.MET
+        if not starting and (is_met or not self._holds_back_work(name)):
+            return None
+
+        inputs = _inputs(instances)
+        fresh = Condition(name, ConditionStatus.ARMED, 0, self._request.signature, inputs, starting)
+        if stored:
+            fresh = replace(fresh, met_with=stored.inputs if is_met else stored.met_with)
+        if stored and not starting and stored.inputs != inputs == stored.met_with:
+            # The change that armed it has been withdrawn before it reached any instance that is left.
+            return Wait(fresh, wanted.timeout, forgets_signals=True)
+
+        left_running = {
+            sender: instance_id
+            for sender, instance_id in (stored.senders if stored else {}).items()
+            if sender not in starting and sender in instances and instances[sender].instance.id == instance_id
+        }
+        continues = stored is None or (not is_met and _continues(stored, fresh, bool(left_running)))
+        senders = left_running | starting if continues else starting
+        if wanted.count and len(senders) < wanted.count <= len(instances) and starting:
+            self._findings.warn(
+                f"wait condition {name!r} needs {wanted.count} new signals, but this run starts only {len(senders)} "
+                f"of its {len(instances)} instances; 'count: all' would wait for just those",
+                wanted.at,
+            )
+        return Wait(
+            replace(fresh, count=wanted.count or len(senders), senders=senders),
+            wanted.timeout,
+            forgets_signals=not continues,
+            stale_ids=tuple(sorted(id for pair in starting.items() for id in signal_ids(*pair))) if stored else (),
+            armed_by=tuple(unit for unit in watched if self._starts_any(unit)),
+        )
+
+    def _watched(self, name: str) -> list[str]:
+        """The groups and nested deployments that a condition depends on, directly or through other conditions."""
+        found = (self._watched(need) if need in self._conditions else [need] for need in self._needs[name])
+        return list(dict.fromkeys(unit for units in found for unit in units))
+
+    def _instances(self, unit: str) -> Iterator[tuple[str, Change]]:
+        """Those that run afterwards. One in a nested deployment is named `DEPLOYMENT/GROUP/INDEX`."""
+        nested = (part for child in self._children.get(unit, ()) for part in child.walk())
+        for prefix, changes in [
+            ("", self._changes.get(unit, ())),
+            *((f"{p.deployment}/", p.instances) for p in nested),
+        ]:
+            for change in changes:
+                if change.action is not Action.DELETE and change.instance.state is InstanceState.STARTED:
+                    yield prefix + change.name, change
+
+    def _starts_any(self, unit: str) -> bool:
+        return any(change.starts for _, change in self._instances(unit))
+
+    def _holds_back_work(self, name: str) -> bool:
+        """A restart or a stop need not wait for an unmet condition, but must not start what stands behind it."""
+        return self._request.deploys or any(map(self._starts_any, waiting_for(name, self._needs)))
+
+
+def _inputs(instances: Mapping[str, Change]) -> str:
+    setups = ((sender, change.setup or change.instance.applied) for sender, change in instances.items())
+    return digest(sorted({(sender.rpartition("/")[0], s.software.key, s.vm.key) for sender, s in setups if s}))
+
+
+def _continues(stored: Condition, fresh: Condition, has_senders_left: bool) -> bool:
+    """Whether an unmet round goes on. Instances that are not started again will not signal again."""
+    if not fresh.senders:
+        return True
+    is_rerun = (stored.request, stored.inputs) == (fresh.request, fresh.inputs)
+    return is_rerun and (has_senders_left or not stored.run_failed)
