@@ -81,24 +81,32 @@ class GroupAddresses:
         name = f"instance {instance.name} of deployment {self._deployment!r}"
         applicant = Applicant(name, instance.az, list(instance.held()))
         kept = self._provider.kept(applicant, self._group.networks, member.static)
-        swap = self._swaps and self._must_swap(instance, kept)
-        if swap and instance.vm:
-            spare = [(network, ip) for network, ip in applicant.held if ip not in instance.vm.ips.values()]
+        swap = self._swaps and self._must_swap(member, kept)
+        if swap:
+            old = instance.vm.ips if instance.vm else instance.reserved
+            spare = [(network, ip) for network, ip in applicant.held if ip not in old.values()]
             kept = self._provider.kept(replace(applicant, held=spare), self._group.networks, member.static)
         ips = {network: ip or self._take(applicant, network, member.static) for network, ip in kept.items()}
         if (instance.reserved, instance.swaps) != (ips, self._swaps):
             instance = replace(instance, reserved=ips, swaps=self._swaps)
         return Addressed(instance, member.before, self._specs.at(instance.az, ips), swap)
 
-    def _must_swap(self, instance: Instance, kept: Mapping[str, str | None]) -> bool:
-        """Both VMs exist for a while, so the new one needs addresses of its own."""
-        vm = instance.vm
-        if vm is None or instance.state is not InstanceState.STARTED:
+    def _must_swap(self, member: Member, kept: Mapping[str, str | None]) -> bool:
+        """Both VMs exist for a while, so the new one needs addresses of its own. BOSH moves a detached one too."""
+        instance, applied = member.instance, member.instance.applied
+        starts = instance.state is InstanceState.STARTED
+        was_detached = member.before is not None and member.before.state is InstanceState.DETACHED
+        if instance.vm and starts:
+            spec, ips = instance.vm.spec, instance.vm.ips
+        elif was_detached and applied and not instance.vm and (starts or instance.reserved == applied.ips):
+            spec, ips = applied.vm, instance.reserved
+        else:
             return False
         return (
             Order.RECREATE in instance.orders
-            or set(kept.values()) != set(vm.ips.values())
-            or bool(hardware_differences(vm.spec, self._specs.without_networks[instance.az]))
+            or set(kept.values()) != set(ips.values())
+            or set(spec.dynamic_networks) != self._networks.keys() - kept.keys()
+            or bool(hardware_differences(spec, self._specs.without_networks[instance.az]))
         )
 
     def _take(self, applicant: Applicant, network: str, static: Mapping[str, int]) -> str:

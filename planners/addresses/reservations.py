@@ -6,7 +6,7 @@ from typing import Any
 
 from planners.addresses.ip import format_ip, parse_ip
 from planners.addresses.repository import InMemoryIpRepository
-from planners.state import DeploymentState, Instance, Looseness, State
+from planners.state import DeploymentState, Instance, InstanceState, Looseness, State
 
 
 class ReservationRepository:
@@ -49,6 +49,11 @@ class ReservationRepository:
                     holder = f"{loose.why} VM {loose.vm.cid or loose.vm.agent_id} of deployment {name!r}"
                 holders.update(dict.fromkeys(loose.vm.ips.values(), holder))
             for instance in deployment.instances:
-                for _, ip in instance.held():
-                    holders[ip] = f"instance {instance.name} of deployment {name!r}"
+                holder = f"instance {instance.name} of deployment {name!r}"
+                if instance.vm and instance.state is InstanceState.STOPPED:
+                    waiting = f"the VM of stopped {holder}, which keeps it until it is started or stopped with --hard"
+                    holders.update(dict.fromkeys(instance.vm.ips.values(), waiting))
+                    holders.update(dict.fromkeys(instance.reserved.values(), holder))
+                else:
+                    holders.update((ip, holder) for _, ip in instance.held())
         return InMemoryIpRepository({parse_ip(ip): holder for ip, holder in holders.items()})

@@ -3,15 +3,30 @@
 from collections import Counter, deque
 from collections.abc import Sequence
 
+from planners.addresses.ip import parse_ip
 from planners.desired import Group
 from planners.placement.seats import Seat
 from planners.state import Instance
 
 
 def place_balanced(group: Group, existing: Sequence[Instance]) -> list[Seat]:
-    """Kept instances in the order they were kept, among new ones in the order they were added."""
+    """Kept instances in the order they were kept, among new ones in the order they were added.
+
+    If a scale-down would delete the holder of a vip address that stays listed, such holders are kept first.
+    """
+    seats = _balance(group, existing, _pinned(group, existing, ()))
+    listed = {ip for wanted in group.networks for ip in wanted.static_ips or ()}
+    if not listed or group.count >= len(existing):
+        return seats
+    holders = [instance for instance in existing if any(parse_ip(ip) in listed for _, ip in instance.held())]
+    kept = {seat.existing.id for seat in seats if seat.existing}
+    if all(holder.id in kept for holder in holders):
+        return seats
+    return _balance(group, existing, _pinned(group, existing, holders))
+
+
+def _balance(group: Group, existing: Sequence[Instance], pinned: Sequence[Instance]) -> list[Seat]:
     azs = [zone.name for zone in group.zones]
-    pinned = _pinned(group, existing)
     seats = [Seat(instance.az, instance) for instance in pinned]
     placed = Counter(instance.az for instance in pinned)
 
@@ -30,9 +45,10 @@ def place_balanced(group: Group, existing: Sequence[Instance]) -> list[Seat]:
     return seats
 
 
-def _pinned(group: Group, existing: Sequence[Instance]) -> list[Instance]:
-    """Those that stay however unbalanced that is: ignored ones, then those whose disk ties them to a listed AZ."""
-    azs = {zone.name for zone in group.zones} - {None}
+def _pinned(group: Group, existing: Sequence[Instance], holders: Sequence[Instance]) -> list[Instance]:
+    """Those that stay however unbalanced that is: ignored ones, `holders`, then those that a disk ties to an AZ."""
+    azs = {zone.name for zone in group.zones}
     ignored = [instance for instance in existing if instance.ignored]
-    with_disks = [i for i in existing if i.disk and i.az in azs and not i.ignored]
-    return ignored + with_disks[: max(group.count - len(ignored), 0)]
+    with_disks = [instance for instance in existing if instance.disk and instance.az is not None]
+    tied = {i.id: i for i in (*holders, *with_disks) if i.az in azs and not i.ignored}
+    return ignored + list(tied.values())[: max(group.count - len(ignored), 0)]

@@ -1,6 +1,6 @@
 """Places a group whose addresses the manifest lists: the addresses decide the AZs."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 
 from planners.addresses.ip import format_ip, parse_ip
@@ -8,6 +8,7 @@ from planners.codes import Code
 from planners.desired import Group, GroupNetwork
 from planners.errors import DirectorError
 from planners.placement.seats import Seat
+from planners.placement.spreading import spread
 from planners.state import Instance
 
 
@@ -42,15 +43,6 @@ class _List:
             queue.popleft()
         return queue[0] if queue else None
 
-    def spread(self) -> Counter[str | None]:
-        """Give each undecided address the AZ with the fewest addresses before it in the list."""
-        counts: Counter[str | None] = Counter()
-        for ip, azs in self.azs.items():
-            az = min(azs, key=counts.__getitem__)
-            self.azs[ip] = [az]
-            counts[az] += 1
-        return counts
-
 
 def place_static(group: Group, networks: Sequence[GroupNetwork], existing: Sequence[Instance]) -> list[Seat]:
     lists = [_List(wanted, group) for wanted in networks]
@@ -66,9 +58,11 @@ def place_static(group: Group, networks: Sequence[GroupNetwork], existing: Seque
     for seat in holders:
         _complete(seat, lists, group)
 
-    first, *others = (listed.spread() for listed in lists)
-    if any(counts != first for counts in others):
+    chosen = spread([list(listed.azs.values()) for listed in lists])
+    if chosen is None:
         raise _uneven(group, Code.InstanceGroupNetworkInstanceIpMismatch)
+    for listed, azs in zip(lists, chosen, strict=True):
+        listed.azs = {ip: [az] for ip, az in zip(listed.azs, azs, strict=True)}
     for ip in lists[0].unclaimed()[: group.count - len(seats)]:
         seats.append(_complete(Seat(lists[0].azs[ip][0]), lists, group))
     return seats
