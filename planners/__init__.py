@@ -1,6 +1,6 @@
 """Decides: values in, a plan out. No database, network, clock, randomness or file writes.
 
-The names in `__all__` are the public API, which docs/python-api.md describes.
+The names in `__all__` are the public API, which docs/planner-api.md describes.
 """
 
 from typing import TYPE_CHECKING

@@ -10,6 +10,7 @@ from planners.specs import InstalledJob, Software, VmSpec
 from planners.state import Setup, Vm
 
 _MOST_NAMES = 5
+_OTHER_INPUTS = {"release": "its release", "persistent_disk": "its disk size", "job": "the jobs beside it"}
 
 
 def hardware_differences(old: VmSpec, new: VmSpec) -> list[str]:
@@ -85,6 +86,7 @@ class SoftwareDifferences:
                 *(f"property {change.name!r}" for change in changes),
                 *(f"link {name!r}" for name in links),
                 *(f"wait handle {name!r}" for name in handles),
+                *(text for key, text in _OTHER_INPUTS.items() if old.context[key] != new.context[key]),
             ]
         return self._causes[old.key, new.key]
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from planners.catalog import Release, Stemcell
 from planners.codes import Code
-from planners.documents import VariableDefinition, apply_ops, interpolate, parse_ops
+from planners.digests import digest
+from planners.documents import UpdateMode, VariableDefinition, apply_ops, interpolate, parse_ops
 from planners.documents.expansion import expand
 from planners.errors import DirectorError, Findings, Location
 from planners.inputs import Document, load_document, with_nested_inline
@@ -17,6 +18,7 @@ from planners.manifests.versions import is_floating
 from planners.plan import Plan
 from planners.planner import plan_manifest
 from planners.request import Request
+from planners.specs import Software
 from planners.state import State
 
 
@@ -61,7 +63,14 @@ def plan_offline(
     plan = plan_manifest(manifest, configs, state, library, request, Circumstances(seed), given)
     if any(change.instance.applied and change.starts for change in plan.changes):
         library.findings.warn("templates are not rendered offline, so a job counts as changed if any input of it has")
+    if any(_lacks_package_specs(change.setup.software) for change in plan.changes if change.setup):
+        library.findings.warn("some packages have no RELEASE/packages/PACKAGE/spec, so their compilation is not shown")
     return replace(plan, warnings=(*plan.warnings, *library.findings.warnings))
+
+
+def _lacks_package_specs(software: Software) -> bool:
+    known = {package.name for package in software.packages}
+    return any(name not in known for job in software.jobs for name in job.spec.packages)
 
 
 class OfflineLibrary:
@@ -76,6 +85,8 @@ class OfflineLibrary:
         self._specs = specs
         self._folder = folder
         self.findings = Findings()
+        self.definitions: dict[tuple[str, str], VariableDefinition] = {}
+        """The variables declared so far, by deployment and name."""
 
     def release(self, deployment: str, ref: ReleaseRef) -> Release | None:
         self._warn_if_floating(f"release {ref.name!r}", ref)
@@ -92,10 +103,23 @@ class OfflineLibrary:
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
     ) -> Mapping[str, Any]:
         """Nothing is generated: a declared variable stays as it is written, which is the same in every plan."""
+        for definition in definitions:
+            self.definitions[deployment, definition.name] = definition
         return given
 
     def wait_handle(self, deployment: str, condition: str) -> Mapping[str, str]:
         return dict.fromkeys(("url", "curl_cli"), f"{deployment}/{condition}")
+
+    def warnings_of_new_values(self, earlier: "OfflineLibrary") -> tuple[str, ...]:
+        """For the variables that a director would generate again, after a deploy that declared those of `earlier`."""
+        findings = Findings()
+        for key, new in self.definitions.items():
+            if old := earlier.definitions.get(key):
+                differs = digest([old.type, old.options]) != digest([new.type, new.options])
+                if new.update_mode is UpdateMode.OVERWRITE or (new.update_mode is UpdateMode.CONVERGE and differs):
+                    text = f"variable {new.name!r} gets a new value; what that restarts is not seen offline"
+                    findings.warn(text, new.at)
+        return findings.warnings
 
     def _warn_if_floating(self, what: str, ref: ReleaseRef | StemcellRef) -> None:
         if is_floating(ref.version) or ref.version == "create":

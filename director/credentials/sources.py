@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from director.credentials import flags
-from director.credentials.resolution import resolve_variables
 from director.credentials.vars_store import add_to_store, read_store, with_cli_defaults
 from planners.codes import Code
 from planners.documents import VariableDefinition, apply_ops, find, interpolate, parse_ops, read, references
@@ -110,6 +109,8 @@ def _waiting_for_options(declared: Mapping[str, _Entry], given: Mapping[str, Any
 
 
 def _generate(entries: Sequence[_Entry], given: Mapping[str, Any]) -> dict[str, Any]:
+    from director.credentials.resolution import resolve_variables  # It brings in the database drivers.
+
     findings = Findings()
     definitions = []
     for entry in entries:

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from director.credentials.sources import Sources, evaluate
+from planners.codes import Code
 from planners.documents import dump, load
 from planners.documents.variables import declared_entries
+from planners.errors import DirectorError, Location
 from planners.inputs import Document, Loaded, load_document, with_nested_inline
 from planners.manifests import deployment_name
+from planners.manifests.scalars import kind_of
 from planners.values import GROUPS, NESTED
 
 
@@ -39,12 +42,17 @@ def read_manifest(manifest: Document, sources: Sources, cloud_config: Document |
     loaded = load_document(manifest, "manifest", reads_files)
     filled_later = {GROUPS, NESTED, *_declared(loaded.document, sources)}
     evaluated = evaluate(loaded.document, sources, skip_nested=True, filled_later=filled_later)
+    if not isinstance(evaluated.document, Mapping):
+        cause = f"a manifest must be a mapping of keys to values, but this is {kind_of(evaluated.document)}"
+        at = Location(str(loaded.path)) if loaded.path else None
+        raise DirectorError(Code.ValidationInvalidType, cause, "check that this is the right file", at)
     folder = loaded.folder or (Path.cwd() if reads_files else None)
     document = with_nested_inline(evaluated.document, folder, loaded.path)
     config = None
     if cloud_config is not None:
         config = read_config(cloud_config, "cloud config", Sources(values=evaluated.given), reads_files)[0]
-    text = _text_of(document, loaded)
+    is_untouched = document is evaluated.document and not (sources.ops_files or sources.path or evaluated.given)
+    text = loaded.text if is_untouched and loaded.text is not None else _text_of(document, loaded)
     return Submission(document, text, evaluated.given, str(folder) if folder else None, config, evaluated.save)
 
 

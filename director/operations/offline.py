@@ -40,15 +40,13 @@ def plan(
         tuple(read_config(file, "runtime config", values, True)[0].document for file in runtime_configs),
     )
     folder = Path(submission.folder or "")
-    library, state = OfflineLibrary(release_specs, folder), State()
+    library, earlier, state = OfflineLibrary(release_specs, folder), OfflineLibrary(release_specs, folder), State()
     if previous:
         try:
             old = read_manifest(
                 previous, replace(values, ops_files=sources.ops_files, path=sources.path), None, reads_files=True
             )
-            first = plan_offline(
-                old.document, configs, state, OfflineLibrary(release_specs, folder), Request(), old.given
-            )
+            first = plan_offline(old.document, configs, state, earlier, Request(), old.given)
         except DirectorError as error:
             raise error.about("in the previous manifest") from None
         state = state_after(first)
@@ -57,4 +55,5 @@ def plan(
         )
         if first.deployment != deployment_name(submission.document):
             library.findings.warn(f"the previous manifest is of another deployment, {first.deployment!r}, which stays")
-    return plan_offline(submission.document, configs, state, library, request, submission.given)
+    result = plan_offline(submission.document, configs, state, library, request, submission.given)
+    return replace(result, warnings=(*result.warnings, *library.warnings_of_new_values(earlier)))

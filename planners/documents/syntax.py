@@ -38,6 +38,11 @@ _EXPLANATIONS = (
     ("block scalar", "a block of text after '|' or '>' is malformed", "indent the text on the next lines", False),
     ("cannot start any token", "a value starts with a character that YAML reserves", _QUOTE, False),
 )
+# What a web page or a chat leaves in copied text. The parser stumbles on that line, or on the next.
+_PASTED = (
+    (re.compile("^[ -]*\xa0|^[^\"'#:]*:\xa0"), "a no-break space (U+00A0) stands for a space", "type a plain space"),
+    (re.compile("^```"), "the line is a Markdown fence", "remove the lines that start with ```"),
+)
 
 
 def events(text: str, name: str) -> Iterator[Any]:
@@ -89,4 +94,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, name: str) -> DirectorError
         index = start
     elif _TAB_IN_INDENTATION.match(lines[index]):
         cause, fix = "a tab is used for indentation", "indent with spaces"
+    for suspect in (index, max(index - 1, 0)):
+        if pasted := next((row[1:] for row in _PASTED if row[0].search(lines[suspect])), None):
+            (cause, fix), index = pasted, suspect
+            break
     return DirectorError(Code.InvalidYamlError, f"invalid YAML: {cause}", fix, Location(name, index + 1))

@@ -21,8 +21,10 @@ class Stages:
 
     def report_to(self, findings: Findings) -> None:
         stages = (self.preliminary, self.parsing, self.uploads, self.placement, self.jobs)
+        unset = {problem.at for problem in findings.errors if problem.code is Code.ConfigServerFetchError} - {None}
         for problem in sorted((problem for stage in stages for problem in stage.errors), key=_rank):
-            findings.error(problem.code, problem.cause, problem.fix, problem.at)
+            if problem.code is not Code.ConfigServerFetchError or problem.at not in unset:
+                findings.error(problem.code, problem.cause, problem.fix, problem.at)
         for stage in stages:
             for warning in stage.warnings:
                 findings.warn(warning)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from textwrap import wrap
 from typing import Any
 
 from planners.plan import Action, Change, DeploymentPlan, DiskChange, Plan
@@ -14,6 +15,7 @@ _MARKS = {Action.CREATE: "+", Action.RECREATE: "-/+", Action.UPDATE: "~", Action
 _MOST_ALIKE = 5
 """More instances than this with the same action and reasons are folded into one entry."""
 _MOST_RANGES = 6
+_WIDTH = 110
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +31,8 @@ class Line:
 def plan_lines(plan: Plan, redact: bool = True, fold: bool = True) -> list[Line]:
     sections = [[Line(f"Plan for {plan.deployment!r}: {_summary(plan)}", "heading")]]
     if plan.compile:
-        sections.append([Line(f"Compile: {', '.join(dict.fromkeys(plan.compile))}")])
+        names = f"Compile: {', '.join(dict.fromkeys(plan.compile))}"
+        sections.append(list(map(Line, wrap(names, _WIDTH, subsequent_indent="  ", break_on_hyphens=False))))
     for part in plan.root.walk():
         if lines := [*_instances(part, fold), *_properties(part, redact), *_other_work(part)]:
             sections.append(lines if part is plan.root else [_nested_heading(plan, part), *lines])
