@@ -83,6 +83,11 @@ class Rehearsal:
         settings = {"options": Options(**options), "operator": operator or Operator()}
         return Director(self.state, database=self.database, cloud="sim", **settings)
 
+    @property
+    def flags(self):
+        """For a command on the same state."""
+        return ["--database", self.database] if self.database else []
+
     def configure(self, **config):
         """Write the sim cloud's `latency` and `fail`; without arguments, heal it."""
         (self.state / "sim").mkdir(exist_ok=True)

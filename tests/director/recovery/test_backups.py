@@ -1,0 +1,97 @@
+import json
+import shutil
+import stat
+
+import pytest
+
+from director import Director, DirectorError, Operator
+from director.artifacts.archives import extract, pack
+from tests.support.command_line import Command
+from tests.support.postgres import fresh_database
+from tests.support.promises import assert_promises, data_of
+from tests.support.rehearsal import Rehearsal, group, manifest
+
+WANTED = manifest(
+    group("db", 2, job="db", persistent_disk=10),
+    group("web", properties={"greeting": "((secret))"}),
+    variables=[{"name": "secret", "type": "password"}],
+)
+
+
+def everything(director):
+    facts = [director.instances(), director.deployments(), director.releases(), director.tasks(), director.events()]
+    return [*facts, director.history("demo"), director.variables("demo"), list(director.task_output(2))]
+
+
+@pytest.mark.parametrize("target", ["sqlite", "postgres"])
+def test_a_restored_director_knows_everything_and_goes_on(rehearsal, target):
+    rehearsal.director.deploy(WANTED)
+    before, data, file = everything(rehearsal.director), data_of(rehearsal), rehearsal.folder / "backup.tgz"
+    Command(rehearsal.folder, *rehearsal.flags)("backup", file)
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    rehearsal.director.close()
+    lost = rehearsal.state.rename(rehearsal.folder / "lost")
+
+    rehearsal.database = fresh_database() if target == "postgres" else None
+    Command(rehearsal.folder, *rehearsal.flags)("restore", file)
+    shutil.copytree(lost / "sim", rehearsal.state / "sim")
+    with rehearsal.another() as rehearsal.director:
+        assert everything(rehearsal.director) == before
+        assert rehearsal.director.plan(WANTED).is_empty
+        assert rehearsal.director.deploy(WANTED | {"instance_groups": [group("db", 3, persistent_disk=10)]}).task == 3
+        assert_promises(rehearsal, data)
+
+
+@pytest.fixture
+def backed_up(tmp_path):
+    rehearsal = Rehearsal(tmp_path)
+    with rehearsal.director as director:
+        director.deploy(WANTED)
+        director.backup(tmp_path / "backup.tgz")
+    return rehearsal
+
+
+def test_a_director_moves_to_postgres_in_its_own_folder(backed_up):
+    command, url = Command(backed_up.folder), fresh_database()
+    instances = command.json("instances")
+    command("restore", "backup.tgz", "--database", url)
+    assert command.json("instances", "--database", url) == instances
+    assert "belongs to the database postgresql://" in command("instances", status=1).err
+
+
+def test_a_backup_made_during_a_deploy_is_like_a_crash_at_that_moment(tmp_path):
+    def back_up(progress):
+        if progress.detail == "starting" and not (tmp_path / "backup.tgz").exists():
+            Command(tmp_path, own_process=True)("backup", "backup.tgz")
+            shutil.copytree(tmp_path / ".director/sim", tmp_path / "copy/sim")
+
+    Rehearsal(tmp_path, operator=Operator(progress=back_up)).director.deploy(WANTED)
+    with Director(tmp_path / "copy") as director:
+        director.restore(tmp_path / "backup.tgz")
+        assert (director.locks(), director.task(2).state) == ([], "error")
+        assert len(director.deploy(WANTED).plan.changes) == 3
+
+
+def test_a_restore_overwrites_neither_a_director_nor_a_key(backed_up, tmp_path):
+    with pytest.raises(DirectorError, match="holds a director already"):
+        backed_up.director.restore(tmp_path / "backup.tgz")
+    other = Rehearsal(tmp_path / "other")
+    with pytest.raises(DirectorError, match="has the key of another director"):
+        Director(other.state, database=fresh_database()).restore(tmp_path / "backup.tgz")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda folder: (folder / "backup.json").unlink(), "not a backup"),
+        (lambda folder: (folder / "key").write_text("0" * 64), "cannot be decrypted"),
+        (lambda folder: (folder / "director.db").write_text("x" * 5000), "not a database"),
+        (lambda folder: (folder / "backup.json").write_text(json.dumps({"kind": "", "format": 99})), "has format 99"),
+    ],
+)
+def test_a_bad_backup_is_refused_and_nothing_is_made(backed_up, tmp_path, spoil, message):
+    extract(tmp_path / "backup.tgz", tmp_path / "opened")
+    spoil(tmp_path / "opened")
+    pack(tmp_path / "opened", tmp_path / "bad.tgz")
+    assert message in Command(tmp_path)("restore", "bad.tgz", "--state", "new", status=1).err
+    assert not (tmp_path / "new").exists()

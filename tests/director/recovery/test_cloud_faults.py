@@ -1,0 +1,117 @@
+import json
+import resource
+import signal
+
+import psycopg
+import pytest
+
+from director import DirectorError, Operator
+from tests.support.command_line import Command
+from tests.support.postgres import fresh_database
+from tests.support.promises import assert_promises, data_of, stored
+from tests.support.rehearsal import Rehearsal, group, manifest
+
+WANTED = manifest(group("db", persistent_disk=10))
+
+
+def fails(director, match):
+    with pytest.raises(DirectorError, match=match), director:
+        director.deploy(WANTED)
+
+
+def test_r1_a_disk_whose_attachment_failed_is_the_one_that_the_retry_uses(rehearsal):
+    rehearsal.configure(fail=[{"method": "attach_disk", "times": 1}])
+    fails(rehearsal.director, "attach_disk failed")
+    [disk] = rehearsal.cloud.disks()
+    rehearsal.director.deploy(WANTED)
+    assert rehearsal.instances()["db/0"].disk_cid == disk.cid
+    assert_promises(rehearsal, {})
+
+
+def test_a_disk_whose_creation_was_never_acknowledged_is_found(rehearsal):
+    rehearsal.configure(fail=[{"method": "create_disk", "times": 1, "takes_effect": True}])
+    fails(rehearsal.director, "create_disk failed")
+    rehearsal.director.deploy(WANTED)
+    assert [disk.cid for disk in rehearsal.cloud.disks()] == [rehearsal.instances()["db/0"].disk_cid]
+
+
+def test_r3_a_vm_left_by_a_failed_creation_is_deleted(rehearsal):
+    rehearsal.configure(fail=[{"method": "create_vm", "takes_effect": True}])
+    fails(rehearsal.director, "create_vm failed")
+    assert (rehearsal.cloud.vms(), stored(rehearsal)[1]) == ([], {})
+
+
+def test_r3_a_creation_that_never_answers_is_reported_and_its_address_held_back(rehearsal):
+    rehearsal.configure(fail=[{"method": "create_vm", "times": 1, "takes_effect": True, "hang": True}])
+    fails(rehearsal.another(cloud_timeout=0.2), r"(?s)no answer within 0.2 s.*may exist, so 127.10.1.10 is held back")
+    rehearsal.director.deploy(manifest(group("web"), name="other"))
+    assert rehearsal.instances("other")["web/0"].ips == {"default": "127.10.1.11"}
+    rehearsal.director.deploy(WANTED)
+    assert_promises(rehearsal, {})
+
+
+def test_a_creation_is_retried_only_if_the_cloud_says_that_is_safe(rehearsal):
+    fault = {"method": "create_vm", "times": 2, "error": "VMCreationFailed"}
+    rehearsal.configure(fail=[fault])
+    fails(rehearsal.director, "VMCreationFailed")
+    rehearsal.configure(fail=[fault | {"ok_to_retry": True}])
+    rehearsal.director.deploy(WANTED)
+    assert len(rehearsal.new_calls("create_vm")) == 1
+
+
+def test_calls_that_are_safe_to_repeat_are_retried(rehearsal):
+    rehearsal.director.deploy(WANTED)
+    data = data_of(rehearsal)
+    rehearsal.configure(fail=[{"method": m, "times": 1} for m in ("detach_disk", "delete_vm", "set_vm_metadata")])
+    rehearsal.director.recreate("demo")
+    assert_promises(rehearsal, data)
+
+
+def test_an_agent_that_hangs_is_given_up_after_its_time_limit(rehearsal):
+    rehearsal.configure(fail=[{"method": "start", "times": 1, "hang": True}])
+    fails(rehearsal.another(agent_timeout=0.2), "did not answer start: no answer within 0.2 s")
+    rehearsal.director.deploy(WANTED)
+    assert_promises(rehearsal, {})
+
+
+def test_a_vm_whose_agent_never_answers_is_deleted(rehearsal):
+    rehearsal.configure(fail=[{"method": "ping"}])
+    fails(rehearsal.another(boot_timeout=0.05), "did not answer within 0.05 s")
+    assert (rehearsal.cloud.vms(), stored(rehearsal)[1]) == ([], {})
+
+
+def test_a_lost_database_connection_is_a_clear_failure_that_the_next_run_recovers_from(tmp_path):
+    rehearsal = Rehearsal(tmp_path, fresh_database())
+
+    def cut_off(progress):
+        if progress.detail == "mounting":
+            with psycopg.connect(rehearsal.database) as connection:
+                others = "datname = current_database() AND pid <> pg_backend_pid()"
+                connection.execute(f"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE {others}")
+
+    fails(rehearsal.another(Operator(progress=cut_off)), r"(?s)the database postgresql://.* failed.*same command again")
+    rehearsal.director = rehearsal.another(lock_timeout=0)
+    rehearsal.director.deploy(WANTED)
+    assert_promises(rehearsal, {})
+
+
+@pytest.mark.parametrize("room_kb", [0, 4, 40, 120, 250, 400])
+def test_a_full_disk_is_a_clear_failure_that_the_next_run_recovers_from(tmp_path, room_kb):
+    """No file may grow beyond a size, which fails a write as a full disk does."""
+
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room_kb * 1024, room_kb * 1024))
+
+    rehearsal = Rehearsal(tmp_path)
+    rehearsal.director.deploy(WANTED)
+    data, bigger = data_of(rehearsal), manifest(group("db", 4, persistent_disk=20))
+    rehearsal.director.close()
+    (tmp_path / "bigger.yml").write_text(json.dumps(bigger))
+    run = Command(tmp_path).start("-n", "deploy", "bigger.yml", preexec_fn=limit)
+    err = run.communicate()[1]
+    assert run.returncode == 1
+    assert "Traceback" not in err
+    assert "fix: " in err.partition("Error")[2] or "errors:" in err, err
+    rehearsal.director.deploy(bigger)
+    assert_promises(rehearsal, data)
