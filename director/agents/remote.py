@@ -49,8 +49,9 @@ class RemoteAgents:
 
     async def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Any:
         if method == "upload_blob" and len(arguments[0]["payload"]) > _MOST_PAYLOAD_BYTES:
-            self._courier.hold(agent_id, arguments[0]["blob_id"], arguments[0]["payload"])
-            return arguments[0]["blob_id"]
+            return self._courier.hold(agent_id, arguments[0])
+        if method == "add_persistent_disk" and arguments[1] is None:
+            return {}  # A CPI that gives no hint has told the agent itself, and an empty one would override that.
         if method == "update_settings" and agent_id in self._on_bootstrap:
             user = AgentUser(agent_id)
             arguments = [{**arguments[0], **self._settings(user, self._authority.for_client(user.name))}]
@@ -82,8 +83,11 @@ class RemoteAgents:
         try:
             return await self._bus.link.request(agent_id, message.method, message.arguments)
         except AgentError as error:
-            if message.method in _UNKNOWN_TO_OLD_AGENTS and str(error).startswith("unknown message"):
-                return {}
+            if str(error).startswith("unknown message"):
+                if message.method == "upload_blob":
+                    return self._courier.hold(agent_id, message.arguments[0])
+                if message.method in _UNKNOWN_TO_OLD_AGENTS:
+                    return {}
             raise AgentError(_SIGNATURE.sub(REDACTED, str(error))) from None
 
     async def _finish(self, agent_id: str, message: Message, value: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from time import time
 
+from director.clouds.cpi.configs import check_cpi_config
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from director.credentials.sources import Sources
 from director.operations.inputs import read_config
@@ -20,7 +21,7 @@ from planners.manifests import Configs, check_cloud_config, check_runtime_config
 
 CLOUD, RUNTIME, CPI = "cloud", "runtime", "cpi"
 DEFAULT = "default"
-_CHECKS = {CLOUD: check_cloud_config, RUNTIME: check_runtime_config}
+_CHECKS = {CLOUD: check_cloud_config, RUNTIME: check_runtime_config, CPI: check_cpi_config}
 
 
 @dataclass(frozen=True)

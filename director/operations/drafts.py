@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 from uuid import uuid4
 
+from director.clouds.cpi.stemcells import refuse_missing_stemcells
 from director.clouds.session import cloud_session, for_each
 from director.operations.configs import CLOUD, DEFAULT, as_documents, configs_in_force
 from director.operations.inputs import Submission
@@ -108,6 +109,7 @@ class ManifestDraft:
         plan = planning()
         if _changes_every_stemcell(plan) and self.library.book.rotate_for_new_stemcells():
             plan = planning()
+        refuse_missing_stemcells(workspace, plan)
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
         proposal = Proposal(plan, basis, self.library.renderer)
         return replace(proposal, copy_inputs=partial(self._copy_inputs, plan, configs)) if request.deploys else proposal
@@ -194,6 +196,7 @@ class StateDraft:
             raise not_found(self.deployment, snapshot.state.deployments)
         planner = plan_deletion if request.verb is Verb.DELETE else plan_in_place
         plan = planner(self.deployment, snapshot.state, request, _circumstances(workspace, snapshot))
+        refuse_missing_stemcells(workspace, plan)
         basis = basis_of(workspace, plan, snapshot.stamps, workspace.store.configs.current())
         return Proposal(plan, basis, self._renderer)
 

@@ -37,7 +37,8 @@ def test_a_deployment_is_compiled_deployed_updated_migrated_recreated_and_delete
     with rig.director() as director:
         rig.prepare(director)
 
-        director.deploy(demo())
+        task = director.deploy(demo()).task
+        assert [line.split()[2] for line in director.task_output(task, "cpi") if line[0] != " "].count("info,") == 1
         (first,) = (i for i in director.instances("demo", ask_agents=True) if i.vm_cid)
         root = cloud.root_of(first.vm_cid)
         assert cloud.vms() == [first.vm_cid]
@@ -75,7 +76,7 @@ def test_a_deployment_is_compiled_deployed_updated_migrated_recreated_and_delete
         users = (rig.state / "nats/nats-server.conf").read_text()
         assert recreated.agent_id in users
         assert first.agent_id not in users
-        assert "bootstrap" not in users
+        assert ".bootstrap.agent" not in users
 
         director.delete_deployment("demo")
 
@@ -86,6 +87,18 @@ def test_a_deployment_is_compiled_deployed_updated_migrated_recreated_and_delete
     assert not any(b"PRIVATE KEY" in path.read_bytes() for path in (rig.state / "tasks").glob("*/*"))
 
 
+@pytest.mark.parametrize("agent", ["bosh-agent"])
+def test_the_bootstrap_certificate_is_replaced_without_waiting_out_a_lost_message(rig):
+    """BOSH's agent restarts to take the new one. Were a poll waited for in full, this would never end."""
+    with rig.director(agent_timeout=3600) as director:
+        rig.prepare(director)
+        director.deploy(manifest(group("app")))
+        (instance,) = director.instances("demo", ask_agents=True)
+
+    assert instance.process_state == "running"
+    assert ".bootstrap.agent" not in (rig.state / "nats/nats-server.conf").read_text()
+
+
 def test_an_old_stemcell_gets_its_packages_and_gives_its_logs_through_dav(rig):
     with rig.director() as director:
         rig.prepare(director, stemcell_api_version=2)
@@ -94,6 +107,19 @@ def test_an_old_stemcell_gets_its_packages_and_gives_its_logs_through_dav(rig):
 
     assert "https://" not in (rig.cloud.root_of(instance.vm_cid) / "bosh/spec.json").read_text()
     assert b"started with compiled twice" in job_logs(rig)["app/pre-start.stdout.log"]
+
+
+@pytest.mark.parametrize("agent", ["own"])
+def test_an_agent_too_old_for_new_certificates_blobs_in_messages_and_disk_hints_is_deployed_to(rig):
+    rig.cloud.configure(old_agent=True)
+    with rig.director() as director:
+        rig.prepare(director, stemcell_api_version=2)
+        director.deploy(manifest(group("app", persistent_disk=8)))
+        (instance,) = director.instances("demo", ask_agents=True)
+
+    assert instance.process_state == "running"
+    assert (rig.cloud.root_of(instance.vm_cid) / "jobs/plain/config/text").read_text() == "one"
+    assert f"{instance.agent_id}.bootstrap" in (rig.state / "nats/nats-server.conf").read_text()
 
 
 def test_templates_too_large_for_a_message_arrive_through_dav_and_are_not_kept(rig):

@@ -20,7 +20,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from director import Director, Options
+from director import Director, Operator, Options
+from director.clouds.session import cloud_session
+from director.tasks.running import running_task
 from director.vm_agent import files
 from director.vm_agent.processes import Process
 from director.workspace import Workspace
@@ -114,6 +116,10 @@ class FolderCloud:
             script(folder / "bin" / "bosh-blobstore-dav", f'exec {shlex.join([python, "-S", client])} "$@"')
         files.write_json(folder / "config.json", {"bosh_agent": bosh_agent, "api_version": api_version})
 
+    def configure(self, **changes):
+        """`api_version=N`, or `old_agent=True` for the VMs made from now on."""
+        files.write_json(self.folder / "config.json", files.read_json(self.folder / "config.json") | changes)
+
     def requests(self, method=None):
         log = self.folder / "requests.jsonl"
         lines = log.read_text().split("\n")[:-1] if log.exists() else []
@@ -156,6 +162,16 @@ class CpiRig:
             yield workspace
         finally:
             workspace.close()
+
+    @contextmanager
+    def session(self, **options):
+        """The cloud and its agents, open for a task of their own, which is `session.wire.task`."""
+        with (
+            self.workspace(**options) as workspace,
+            running_task(workspace, Operator(), "test") as task,
+            cloud_session(workspace, task) as session,
+        ):
+            yield session
 
     def flags(self):
         """The same director, for the command line."""

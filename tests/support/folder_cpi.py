@@ -17,7 +17,7 @@ sys.path[0] = str(ROOT)
 
 from director.vm_agent import files, processes  # noqa: E402
 
-OWN_AGENT = f"import sys; sys.path.insert(0, {str(ROOT)!r}); from director.vm_agent.boot import main; main(sys.argv[1])"
+OWN_AGENT = "import sys; sys.path.insert(0, sys.argv[1]); from {} import main; main(sys.argv[2])"
 # A stemcell restarts its agent. Without -b, -M and a file as the only source of settings, BOSH's would use
 # /var/vcap, monit and a metadata service.
 BOSH_AGENT = 'while [ -e agent.json ]; do "$0" -P dummy -M dummy -b "$PWD/vcap" -C "$PWD/agent.json"; sleep 0.1; done'
@@ -116,7 +116,8 @@ class FolderCpi:
                 for path in (vm, *vm.iterdir()):
                     os.chown(path, NOBODY, NOBODY)
         else:
-            command = [sys.executable, "-I", "-c", OWN_AGENT, vm / "settings.json"]
+            module = "tests.support.old_agent" if self._config.get("old_agent") else "director.vm_agent.boot"
+            command = [sys.executable, "-I", "-c", OWN_AGENT.format(module), ROOT, vm / "settings.json"]
         path = f"{self._folder / 'bin'}:{os.environ['PATH']}"
         environment = {"PATH": path, "TMPDIR": str(vm / "tmp"), processes.VM_MARK: vm.name}
         with (vm / "console.log").open("ab") as console:

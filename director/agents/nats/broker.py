@@ -125,7 +125,7 @@ class Broker:
             raise DirectorError(
                 Code.MissingProgram,
                 "nats-server, through which the director talks to a CPI's VMs, is not on PATH",
-                "install it (Debian and Ubuntu: apt install nats-server), or run your own and give --external-nats",
+                "install it (Debian's package puts it in /usr/sbin), or run your own and give --external-nats",
             )
         with self._log_file.open("ab") as log:
             begins_at = log.tell()

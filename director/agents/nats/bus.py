@@ -10,7 +10,7 @@ from director.agents.authority import Authority
 from director.agents.client import pauses
 from director.agents.nats import subjects
 from director.agents.nats.broker import Broker
-from director.agents.nats.connection import FAULTS, Connection
+from director.agents.nats.connection import FAULTS, WRONG_SERVER, Connection
 from director.agents.nats.keeper import Keeper
 from director.agents.nats.link import Link
 from director.agents.tls import Credentials
@@ -80,10 +80,7 @@ class Bus:
                 async with asyncio.timeout(seconds):
                     return await Connection.open(self.url, tls)
             except FAULTS as error:
-                if (
-                    isinstance(error, ssl.SSLCertVerificationError)
-                    or time.monotonic() + (pause := next(waits)) > deadline
-                ):
+                if isinstance(error, WRONG_SERVER) or time.monotonic() + (pause := next(waits)) > deadline:
                     raise
             await asyncio.sleep(pause)
 
@@ -93,7 +90,7 @@ class Bus:
             fix = f"run 'nats-server --config {self._broker.config_file}' there"
         else:
             fix = "give this machine's address and a free port with --nats-address, or run 'director serve' on that one"
-        if isinstance(error, ssl.SSLCertVerificationError):
+        if isinstance(error, WRONG_SERVER):
             cause = f"the NATS server at {addresses.nats} is not this director's"
         else:
             cause = f"this director's NATS server does not answer at {addresses.nats} ({str(error) or 'timed out'})"

@@ -1,6 +1,7 @@
 """One connection to NATS, for the director or an agent. Whoever holds it connects again once it has closed."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -9,12 +10,18 @@ from typing import Self
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
+from nats.errors import SecureConnWantedError
 
 FAULTS = (OSError, NatsError, UnicodeError)
 """What any use of a connection may raise."""
+WRONG_SERVER = (ssl.SSLCertVerificationError, SecureConnWantedError)
+"""Those that mean a server with another CA, or with no TLS."""
 
 _PATIENCE_SECONDS = 10
 _PING_SECONDS = 20
+
+# Older Pythons print this, wrongly, at the end of every connection that began in plain text and moved to TLS.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received() has no effect" not in str(record.msg))
 
 
 class Connection:

@@ -50,10 +50,12 @@ class Courier:
                 return self._fetch_logs(agent_id, is_signed, *message.arguments)
         return message
 
-    def hold(self, agent_id: str, blob_id: str, payload: str) -> None:
+    def hold(self, agent_id: str, upload: Mapping[str, str]) -> str:
         """Instead of `upload_blob`. The agent will not find the blob on its disk, and so will ask dav for it."""
         self.serve()
-        self._allowances.add(self._tray(agent_id).hold(blob_id, self._workspace.store.sealer.seal(payload)))
+        sealed = self._workspace.store.sealer.seal(upload["payload"])
+        self._allowances.add(self._tray(agent_id).hold(upload["blob_id"], sealed))
+        return upload["blob_id"]
 
     def serve(self) -> None:
         if self._serving is None:
@@ -120,9 +122,8 @@ class Courier:
     def _expect(self, agent_id: str, is_signed: bool) -> tuple[str, Callable[[Any], dict[str, str]]]:
         self.serve()
         tray, upload_id = self._tray(agent_id), str(uuid4())
-        allowance = tray.expect(upload_id)
-        self._allowances.add(allowance)
-        return upload_id, partial(_collect, tray, allowance, upload_id if is_signed else None)
+        self._allowances.add(tray.expect(upload_id))
+        return upload_id, partial(_collect, tray, upload_id if is_signed else None)
 
     def _url(self, method: str, agent_id: str, blob_id: str) -> str:
         return self.passes.signed_url(method, agent_id, blob_id, self._workspace.options.agent_task_timeout)
@@ -131,12 +132,11 @@ class Courier:
         return Tray(self._workspace.blobs, agent_id)
 
 
-def _collect(tray: Tray, allowance: Path, upload_id: str | None, result: Any) -> dict[str, str]:
+def _collect(tray: Tray, upload_id: str | None, result: Any) -> dict[str, str]:
     """With dav the agent chooses the upload's name, and says it in its result."""
     blob_id = None
     if isinstance(result, dict) and isinstance(result.get("sha1"), str):
         blob_id = tray.collect(upload_id or str(result.get("blobstore_id")))
-    allowance.unlink(missing_ok=True)
     if blob_id is None:
         raise AgentError("the agent says that it is done, but its upload has not arrived")
     return {"blobstore_id": blob_id, "sha1": result["sha1"]}

@@ -4,6 +4,8 @@ import asyncio
 import base64
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
+from typing import IO
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -41,15 +43,12 @@ class BlobRoutes:
             raise HTTPException(403, "this URL is not valid, or no longer")
         if request.method != "PUT":
             return self._file(blob_id)
-        tray = Tray(self._blobs, agent_id)
-        if not tray.is_expected(blob_id):
-            raise UnexpectedUploadError
-        return await _receive(request, tray, blob_id)
+        return await _receive(request, Tray(self._blobs, agent_id).receiving(blob_id, named_by_agent=False))
 
     async def _dav(self, request: Request) -> Response:
         tray, blob_id = Tray(self._blobs, self._user(request).agent_id), request.path_params["blob"]
         if request.method == "PUT":
-            return await _receive(request, tray, blob_id)
+            return await _receive(request, tray.receiving(blob_id, named_by_agent=True))
         if sealed := tray.held(blob_id):
             return Response(base64.b64decode(self._sealer.open_plain(sealed)), media_type=_BINARY)
         if not tray.is_granted(blob_id):
@@ -74,11 +73,11 @@ class BlobRoutes:
         return FileResponse(path, media_type=_BINARY)
 
 
-async def _receive(request: Request, tray: Tray, blob_id: str) -> Response:
+async def _receive(request: Request, receiving: AbstractContextManager[IO[bytes]]) -> Response:
     too_large = HTTPException(413, f"an upload may have {MOST_UPLOAD_BYTES} bytes")
     if int(request.headers.get("content-length", 0)) > MOST_UPLOAD_BYTES:
         raise too_large
-    with tray.receiving(blob_id) as file:
+    with receiving as file:
         async for chunk in request.stream():
             if file.tell() + len(chunk) > MOST_UPLOAD_BYTES:
                 raise too_large

@@ -46,17 +46,21 @@ class Tray:
         """Allow one upload, for as long as the returned file exists."""
         return self._put(_EXPECTED, upload_id, b"")
 
-    def is_expected(self, upload_id: str) -> bool:
-        return self._path(_EXPECTED, upload_id).exists()
-
     @contextmanager
-    def receiving(self, blob_id: str) -> Iterator[IO[bytes]]:
-        """Uploads that are still under way count too, so an agent cannot send more than it was asked for."""
+    def receiving(self, blob_id: str, *, named_by_agent: bool) -> Iterator[IO[bytes]]:
+        """An upload uses up its allowance, unless it fails, so an agent cannot send more than it was asked for."""
         target = self._path(_ARRIVED, blob_id)
-        if target.exists() or self._count(_ARRIVED) >= self._count(_EXPECTED):
+        candidates = (self._folder / _EXPECTED).glob("*") if named_by_agent else [self._path(_EXPECTED, blob_id)]
+        allowance = None if target.exists() else next(filter(_take, candidates), None)
+        if allowance is None:
             raise UnexpectedUploadError
-        with BlobFolder(target.parent).writing(blob_id) as file:
-            yield file
+        try:
+            with BlobFolder(target.parent).writing(blob_id) as file:
+                yield file
+        except BaseException:
+            with suppress(OSError):
+                allowance.touch()
+            raise
 
     def collect(self, blob_id: str) -> str | None:
         """Make an upload a blob, and return its new id. None if the agent has uploaded nothing by that name."""
@@ -80,7 +84,10 @@ class Tray:
         path.write_bytes(content)
         return path
 
-    def _count(self, kind: str) -> int:
-        with suppress(FileNotFoundError):
-            return len(list((self._folder / kind).iterdir()))
-        return 0
+
+def _take(allowance: Path) -> bool:
+    """Of several processes that try at once, one succeeds."""
+    with suppress(FileNotFoundError):
+        allowance.unlink()
+        return True
+    return False

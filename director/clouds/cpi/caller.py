@@ -17,7 +17,7 @@ from director.clouds.cpi.secrets import without_secrets
 
 _MOST_OUTPUT_BYTES = 64 * 1024 * 1024
 _MOST_QUOTED = 300
-_TIMER_SLACK_SECONDS = 0.05
+_TIMER_SLACK_SECONDS = 1
 
 
 class NotCalledError(CpiError):

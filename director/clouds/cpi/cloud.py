@@ -10,13 +10,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from director.agents.addresses import Addresses, is_loopback
 from director.clouds.base import Context, CpiError
+from director.clouds.cpi.arguments import completed
 from director.clouds.cpi.caller import Caller, NotCalledError
 from director.clouds.cpi.calls import Call, Calls
 from director.clouds.cpi.configs import Cpi, CpiConfigs
 from director.clouds.cpi.protocol import NEWEST_VERSION, OLDEST_VERSION, Request
 from director.operations.secrets import Redactor
 from director.workspace import Workspace
+from models.deployments import lineage
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -46,6 +49,7 @@ class CpiCloud:
         self._settling = asyncio.Lock()
         self._redactors: dict[str, Redactor] = {}
         self._agents: RemoteAgents | None = None
+        self._has_checked_addresses = False
 
     async def call(self, method: str, arguments: Sequence[Any], context: Context) -> Any:
         deadline = time.time() + self._workspace.options.cloud_timeout
@@ -59,6 +63,9 @@ class CpiCloud:
             raise NotCalledError(
                 f"{problem.at}: {problem.cause}" if problem.at else problem.cause, problem.fix
             ) from None
+        if method == "create_vm":
+            self._warn_of_loopback(arguments[3])
+        arguments = completed(method, arguments, known.api_version, self._workspace.store)
         request = self._request(known.cpi, method, arguments, known.api_version, context.stemcell_api_version)
         call = Call(method, context.deployment, arguments[0] if method == "create_vm" else None, deadline)
         return await self._caller.call(known.cpi, request, call, self._redactor(context.deployment))
@@ -111,6 +118,16 @@ class CpiCloud:
                     await self._calls.settle(deployment, self._task.note)
                     self._settled.add(deployment)
 
+    def _warn_of_loopback(self, networks: Mapping[str, Any]) -> None:
+        """Otherwise the first sign of a forgotten flag would be a VM that is silent for ten minutes."""
+        if self._has_checked_addresses or all(is_loopback(network.get("ip", "")) for network in networks.values()):
+            return
+        self._has_checked_addresses = True
+        addresses = Addresses.of(self._workspace.store.settings())
+        for flag, address in (("--nats-address", addresses.nats), ("--blob-address", addresses.blobs)):
+            if self._task and is_loopback(address.host):
+                self._task.note(f"Warning: a VM on another machine cannot reach {address}; if so, give {flag}")
+
     async def _introduce(self, name: str | None, deadline: float) -> _Known:
         async with self._asking[name]:
             if name not in self._known:
@@ -140,6 +157,10 @@ class CpiCloud:
         return Request(method, arguments, request_id, self._workspace.setting("uuid"), cpi.properties, *versions)
 
     def _redactor(self, deployment: str | None) -> Callable[[str], str]:
+        """A nested deployment's secrets are among its root's."""
         if deployment is None:
             return str
-        return self._redactors.setdefault(deployment, Redactor(self._workspace.store, deployment))
+        if deployment not in self._redactors:
+            store = self._workspace.store
+            self._redactors[deployment] = Redactor(store, lineage(deployment, store.deployments.records())[-1])
+        return self._redactors[deployment]

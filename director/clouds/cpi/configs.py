@@ -1,7 +1,7 @@
 """Which executable a call goes to, and with which properties, as the CPI configs say."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from models.variables import SHARED_SCOPE
 from planners.codes import Code
 from planners.documents import interpolate, load
 from planners.documents.tree import location_of, plain
-from planners.errors import DirectorError, Location, suggest
+from planners.errors import DirectorError, Findings, Location, suggest
 
 _WORD = re.compile(r"[\w-]+")
 _UPDATE = "store it with 'director update-cpi-config'"
@@ -45,11 +45,7 @@ class CpiConfigs:
     def __init__(self, store: Store, default: Path) -> None:
         self._store = store
         self._default = default
-        self._entries: dict[str, _Entry] = {}
-        for entry in _entries(store):
-            for name in (entry.name, *entry.former_names):
-                if self._entries.setdefault(name, entry) is not entry:
-                    raise DirectorError(Code.CpiDuplicateName, f"two CPIs are named {name!r}", "rename one", entry.at)
+        self._entries = _by_name(load(c.text, f"cpi config {c.name!r}") for c in store.configs.current("cpi"))
 
     def names(self) -> list[str | None]:
         """None stands for the director's own CPI, where no config names any."""
@@ -83,9 +79,27 @@ class CpiConfigs:
         return properties
 
 
-def _entries(store: Store) -> Iterator[_Entry]:
-    for config in store.configs.current("cpi"):
-        document = load(config.text, f"cpi config {config.name!r}")
+def check_cpi_config(document: object, findings: Findings) -> None:
+    """For a config that is about to be stored. Like the checks of the other types, it only warns."""
+    try:
+        _by_name([document])
+    except DirectorError as error:
+        for problem in error.problems:
+            findings.warn(f"{problem.cause}; until that is corrected no CPI can be called", problem.at)
+
+
+def _by_name(documents: Iterable[object]) -> dict[str, _Entry]:
+    """Under former names too."""
+    entries: dict[str, _Entry] = {}
+    for entry in _entries(documents):
+        for name in (entry.name, *entry.former_names):
+            if entries.setdefault(name, entry) is not entry:
+                raise DirectorError(Code.CpiDuplicateName, f"two CPIs are named {name!r}", "rename one", entry.at)
+    return entries
+
+
+def _entries(documents: Iterable[object]) -> Iterator[_Entry]:
+    for document in documents:
         cpis = document.get("cpis") if isinstance(document, dict) else None
         if not isinstance(cpis, list) or not all(isinstance(item, dict) for item in cpis):
             raise _invalid("'cpis' must be a list of mappings", location_of(document))

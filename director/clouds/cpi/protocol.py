@@ -30,11 +30,8 @@ class Request:
         context = {**self.properties, "director_uuid": self.director_uuid, "request_id": self.id}
         if self.method in _ABOUT_A_VM and self.stemcell_api_version is not None:
             context["vm"] = {"stemcell": {"api_version": self.stemcell_api_version}}
-        arguments = list(self.arguments)
-        if self.method == "create_stemcell" and (self.api_version or 0) >= 3:
-            arguments.append({"tags": {}})
         version = {"api_version": self.api_version} if self.api_version else {}
-        return json.dumps({"method": self.method, "arguments": arguments, "context": context, **version}).encode()
+        return json.dumps({"method": self.method, "arguments": self.arguments, "context": context, **version}).encode()
 
 
 @dataclass(frozen=True)
@@ -64,10 +61,11 @@ def read_response(method: str, output: bytes) -> Response | None:
 
 
 def _error(kind: str, error: Mapping[str, Any]) -> CpiError:
+    """Only of `VMCreationFailed` is `ok_to_retry` a promise that nothing was left behind."""
     message = str(error.get("message") or "")
     if kind in _OLD_NOT_IMPLEMENTED and message.startswith(_OLD_NOT_IMPLEMENTED[kind]):
         kind = "NotImplemented"
-    return CpiError(kind, message, error.get("ok_to_retry") is True)
+    return CpiError(kind, message, kind == "VMCreationFailed" and error.get("ok_to_retry") is True)
 
 
 def _expected_instead(method: str, result: Any) -> str | None:

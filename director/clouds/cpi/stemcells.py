@@ -1,0 +1,36 @@
+"""Each CPI has its own copy of a stemcell."""
+
+from collections.abc import Iterator
+
+from director.workspace import Workspace
+from planners.catalog import Stemcell
+from planners.codes import Code
+from planners.errors import DirectorError
+from planners.plan import Plan, VmChange
+
+_NEW_VM = (VmChange.CREATE, VmChange.REPLACE, VmChange.SWAP)
+
+
+def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:
+    """Found only when its VM is due, a missing copy would leave an instance with its old VM deleted."""
+    if workspace.has_built_in_cloud:
+        return
+    store = workspace.store
+    uploaded = {(copy.stemcell, copy.cpi) for copy in store.artifacts.stemcells()}
+    for user, stemcell, cpi in _needs(plan):
+        if (stemcell, cpi) not in uploaded:
+            whose = f"the CPI {cpi!r}" if cpi else "the director's own CPI"
+            needs_a_name = cpi is None and store.configs.current("cpi")
+            raise DirectorError(
+                Code.StemcellNotFound,
+                f"{user} needs stemcell {stemcell}, which has not been uploaded to {whose}",
+                "give its zone a 'cpi' in the cloud config" if needs_a_name else "run 'director upload-stemcell' again",
+            )
+
+
+def _needs(plan: Plan) -> Iterator[tuple[str, Stemcell, str | None]]:
+    for part in plan.root.walk():
+        for change in part.instances:
+            if change.setup and change.vm in _NEW_VM:
+                yield change.name, change.setup.vm.stemcell, change.setup.vm.cpi
+    yield from (("compilation", build.stemcell, worker.vm.cpi) for build in plan.builds for worker in plan.workers)

@@ -1,0 +1,96 @@
+"""CPI configs: which executable a zone's calls go to."""
+
+import pytest
+
+from director.clouds.base import Context
+from planners.errors import DirectorError
+from tests.support.cpi_clouds import cloud_config, group, manifest
+
+
+def cpi(name, cloud=None, **more):
+    return {"name": name, "type": "folder", **({"exec_path": str(cloud.path)} if cloud else {}), **more}
+
+
+def has_vm(rig, name):
+    with rig.session() as session:
+        return session.run(session.cloud.has_vm("vm", Context(cpi=name)))
+
+
+def test_each_zones_vms_and_disks_come_from_its_cpi_which_alone_gets_its_properties(rig):
+    east, west = rig.cloud, rig.add_cloud("west", api_version=3)
+    cpis = [cpi("east", properties={"key": "east-secret"}), cpi("west", west, properties={"key": "west-secret"})]
+    with rig.director() as director:
+        director.update_config("cpi", {"cpis": cpis})
+        rig.prepare(director, cpis=("east", "west"))
+        director.deploy(manifest(group("app", instances=2, azs=["z1", "z2"], persistent_disk=8)))
+        by_zone = {instance.az: instance for instance in director.instances("demo")}
+        assert (east.vms(), west.vms()) == ([by_zone["z1"].vm_cid], [by_zone["z2"].vm_cid])
+        assert (west.folder / by_zone["z2"].disk_cid).exists()
+
+        director.delete_deployment("demo")
+        director.clean_up(all=True)
+
+    for cloud, key, version in ((east, "east-secret", 2), (west, "west-secret", 3)):
+        assert [path for kind in ("vm", "disk", "stemcell") for path in cloud.folder.glob(f"{kind}-*")] == []
+        assert {request["context"]["key"] for request in cloud.requests()} == {key}
+        assert {request.get("api_version") for request in cloud.requests()} == {None, version}
+    assert not any(b"st-secret" in path.read_bytes() for path in (rig.state / "tasks").glob("*/*"))
+
+
+@pytest.mark.parametrize(("zone_cpi", "fix"), [("new", "upload-stemcell"), (None, "give its zone a 'cpi'")])
+def test_a_vm_whose_cpi_lacks_the_stemcell_is_refused_in_the_plan(rig, zone_cpi, fix):
+    with rig.director() as director:
+        director.update_config("cpi", {"cpis": [cpi("old")]})
+        rig.prepare(director, cpis=("old", "old"))
+        director.update_config("cpi", {"cpis": [cpi("old"), cpi("new")]})
+        director.update_cloud_config(cloud_config("old", zone_cpi))
+
+        with pytest.raises(DirectorError, match=f"(?s)app/0 needs stemcell folder/1.*{fix}"):
+            director.plan(manifest(group("app", azs=["z2"])))
+
+
+@pytest.mark.parametrize("former", ["old", ""])
+def test_what_was_made_under_a_former_name_is_reached_through_migrated_from(rig, former):
+    other = rig.add_cloud("other")
+    with rig.director() as director:
+        director.update_config("cpi", {"cpis": [cpi("new", other, migrated_from=[{"name": former}])]})
+
+    has_vm(rig, former or None)
+
+    assert (len(other.requests("has_vm")), rig.cloud.requests()) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("cpis", "cause"),
+    [
+        ([cpi("b")], "no CPI config has the CPI 'a'"),
+        ([cpi("a", properties={"key": "((unset))"})], "variable 'unset' of the CPI 'a' has no value"),
+        ([cpi("a"), cpi("b", type="other")], "types folder and other cannot all be"),
+    ],
+)
+def test_no_cpi_is_run_on_a_guess(rig, cpis, cause):
+    with rig.director() as director:
+        director.update_config("cpi", {"cpis": cpis})
+
+    with pytest.raises(DirectorError, match=cause):
+        has_vm(rig, "a")
+    assert rig.cloud.requests() == []
+
+
+@pytest.mark.parametrize(
+    ("cpis", "cause"),
+    [
+        ({"a": {}}, "'cpis' must be a list"),
+        ([{"type": "folder"}], "needs a 'name'"),
+        ([cpi("a", type="../x")], "must be a word"),
+        ([cpi("a", exec_path="bin/cpi")], "must be an absolute path"),
+        ([cpi("a", properties=[])] * 2, "two CPIs are named 'a'"),
+        ([cpi("a", properties="text")], "must be a mapping"),
+        ([cpi("a", migrated_from=["b"])], "list of mappings with a 'name'"),
+    ],
+)
+def test_a_faulty_config_is_pointed_out_when_it_is_stored(rig, cpis, cause):
+    with rig.director() as director:
+        (warning,) = director.update_config("cpi", {"cpis": cpis}).warnings
+
+    assert cause in warning

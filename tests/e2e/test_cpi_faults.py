@@ -1,0 +1,95 @@
+"""A CPI whose `create_vm` fails, or never answers, may have left a VM all the same."""
+
+import json
+
+import pytest
+
+from planners.errors import DirectorError
+from tests.support.command_line import Command
+from tests.support.cpi_clouds import cpi_rig, eventually, group, manifest
+
+FIRST_IP = "127.60.0.2"
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with cpi_rig(tmp_path) as rig:
+        with rig.director() as director:
+            rig.prepare(director)
+        yield rig
+
+
+def planned_ip(director):
+    (change,) = director.plan(manifest(group("app"))).root.instances
+    return change.ips["default"]
+
+
+def requested_agent(rig):
+    return rig.cloud.requests("create_vm")[-1]["arguments"][0]
+
+
+@pytest.mark.parametrize(
+    "fault", [{"error": ["CloudError", "quota", True]}, {"until": "/never"}], ids=["error", "silence"]
+)
+def test_the_vm_is_recorded_and_reported_and_its_address_held_back_until_delete_vm(rig, fault):
+    rig.cloud.stage_fault("create_vm", **fault)
+    with (
+        rig.director(cloud_timeout=1 if "until" in fault else 600) as director,
+        pytest.raises(DirectorError, match=f"may exist, so {FIRST_IP} is held back") as raised,
+    ):
+        director.deploy(manifest(group("app")))
+
+    with rig.director() as director:
+        (agent_id,) = (finding.cid for finding in director.scan("demo") if finding.fault == "unacknowledged_vm")
+        assert f"delete-vm {agent_id}" in str(raised.value)
+        assert agent_id in "".join(director.plan(manifest(group("app"))).warnings)
+        assert planned_ip(director) != FIRST_IP
+        with pytest.raises(DirectorError, match="never acknowledged"):
+            director.delete_deployment("demo")
+
+        director.delete_vm(agent_id)
+
+        assert planned_ip(director) == FIRST_IP
+        assert agent_id not in (rig.state / "nats/nats-server.conf").read_text()
+
+
+def test_a_vm_that_the_cpi_says_it_did_not_make_holds_nothing_back(rig, monkeypatch):
+    monkeypatch.setattr("director.clouds.client._CREATE_TRIES", 1)
+    rig.cloud.stage_fault("create_vm", error=["VMCreationFailed", "no capacity", True])
+    with rig.director() as director:
+        with pytest.raises(DirectorError, match="no capacity"):
+            director.deploy(manifest(group("app")))
+
+        assert planned_ip(director) == FIRST_IP
+    assert requested_agent(rig) not in (rig.state / "nats/nats-server.conf").read_text()
+
+
+def test_a_vm_that_is_made_after_its_director_was_killed_is_found_and_deleted(rig):
+    director = Command(rig.folder, *rig.flags(), "-n")
+    (rig.folder / "demo.yml").write_text(json.dumps(manifest(group("app"))))
+    rig.cloud.stage_fault("create_vm", until=str(rig.folder / "go"))
+    with director.start("deploy", "demo.yml") as deploying:
+        eventually(lambda: rig.cloud.requests("create_vm"))
+        eventually(lambda: any(path.read_text() for path in (rig.state / "cpi-calls").glob("*.json")))
+        deploying.kill()
+    (rig.folder / "go").touch()
+    (cid,) = eventually(rig.cloud.vms)
+
+    outcome = director("delete-vm", requested_agent(rig))
+
+    assert f"an interrupted run made the VM {cid}" in outcome.err
+    assert rig.cloud.vms() == []
+    assert list((rig.state / "cpi-calls").iterdir()) == []
+
+
+def test_a_vm_whose_agent_never_answers_is_deleted(rig):
+    rig.cloud.stage_fault("create_vm", output=json.dumps({"result": ["vm-1", {}], "error": None, "log": ""}))
+    rig.cloud.stage_fault("set_vm_metadata", error=["NotImplemented", "no"])
+    (stemcell,) = rig.cloud.folder.glob("stemcell-*")
+    stemcell.rmdir()  # So that the CPI makes no VM, and no agent.
+    with rig.director(boot_timeout=0.1) as director:
+        with pytest.raises(DirectorError, match="did not answer within"):
+            director.deploy(manifest(group("app")))
+
+        assert [request["arguments"] for request in rig.cloud.requests("delete_vm")] == [["vm-1"]]
+        assert planned_ip(director) == FIRST_IP
