@@ -151,6 +151,8 @@ class Operation:
         return ledger
 
     def _listening_for_signals(self, plan: Plan) -> AbstractContextManager[object]:
+        if self.operator.task is not None:  # The server that queued it takes them, perhaps on another machine.
+            return nullcontext()
         parts = list(plan.root.walk())
         if any(part.waits or (part.record.conditions and any(c.starts for c in part.instances)) for part in parts):
             from director.signals.endpoint import listening

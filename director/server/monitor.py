@@ -64,8 +64,8 @@ class Monitor:
         locked = {holder.name for holder in self._workspace.store.locks.held()}
         watched = [one for _, lock, some in self._known.values() if lock not in locked for one in some]
         now = time.monotonic()
-        if self._workspace.has_built_in_cloud and watched:
-            self._poll(watched)
+        if overdue := [one for one in watched if now - self._heard[one.key] > self._limit / 3]:
+            self._poll(overdue)
         verdict = judge([(one, now - self._heard[one.key]) for one in watched], self._limit)
         for name in verdict.held_off - self.verdict.held_off:
             log.warning("too many agents are silent at once; nothing is rebuilt", deployment=name)
@@ -90,7 +90,7 @@ class Monitor:
         self._heard.update(dict.fromkeys(keys - self._heard.keys(), time.monotonic()))
 
     def _poll(self, watched: Sequence[Watched]) -> None:
-        """The built-in clouds have no message bus to carry heartbeats."""
+        """A heartbeat may be lost or late, and the built-in clouds have no message bus to carry any."""
         with cloud_session(self._workspace) as session:
 
             async def ping(one: Watched) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from director.agents import addresses
 from director.credentials.certificates import Identity
 from director.server.accounts import ensure_admin
 from director.server.identity import Address, checked_name, publish
@@ -44,11 +45,10 @@ def serve(
         listener = stack.enter_context(_bound(address))
         store = workspace.begin()
         ensure_admin(store)
-        if workspace.options.signal_address:
-            store.put_setting("signal_address", workspace.options.signal_address)
+        stack.enter_context(taking_signals(workspace))
         stack.enter_context(_hosting_agents(workspace))
-        stack.enter_context(listening(workspace))
         url, identity = publish(store, Address(address.host, listener.getsockname()[1]), names)
+        _listen(listener)
         queue = TaskQueue(workspace)
         monitor = Monitor(workspace, queue, silence)
         app = create_app(workspace, queue, Metrics(workspace, monitor), max_upload_mb * 2**20)
@@ -117,6 +117,28 @@ def _started(name: str, target: Callable[[], None]) -> threading.Thread:
     return thread
 
 
+@contextmanager
+def taking_signals(workspace: Workspace) -> Iterator[None]:
+    """Every server has the same address for them, since it is in the jobs' files; one machine owns it."""
+    with ExitStack() as stack:
+        if _is_elsewhere(addresses.Address.parse(workspace.signal_address, "--signal-address")):
+            log.warning("signals are left to the machine that has their address", address=workspace.signal_address)
+        else:
+            stack.enter_context(listening(workspace))
+        workspace.store.put_setting("signal_address", workspace.signal_address)
+        yield
+
+
+def _is_elsewhere(address: addresses.Address) -> bool:
+    try:
+        bound = address.bind(shared=True)
+    except OSError:
+        return False  # Listening there says what is wrong.
+    if bound:
+        bound.close()
+    return bound is None
+
+
 def _hosting_agents(workspace: Workspace) -> AbstractContextManager[object]:
     if workspace.has_built_in_cloud:
         return nullcontext()
@@ -128,13 +150,23 @@ def _hosting_agents(workspace: Workspace) -> AbstractContextManager[object]:
 @contextmanager
 def _bound(address: Address) -> Iterator[socket.socket]:
     """It accepts no connection yet, so whoever can connect can also run `print-env`."""
-    with socket.socket(socket.AF_INET6 if ":" in address.host else socket.AF_INET) as listener:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    # Only if the protocol is named does asyncio set TCP_NODELAY, without which each answer stalls for 40 ms.
+    with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             listener.bind((address.host, address.port))
         except OSError as error:
             raise _cannot_listen(address, error) from None
         yield listener
+
+
+def _listen(listener: socket.socket) -> None:
+    """Connections wait from here on, so whoever has run `print-env` can also connect."""
+    try:
+        listener.listen(socket.SOMAXCONN)
+    except OSError as error:
+        raise _cannot_listen(Address(*listener.getsockname()[:2]), error) from None
 
 
 def _cannot_listen(address: object, error: OSError) -> DirectorError:
@@ -162,10 +194,6 @@ def _answering(app: "Starlette", listener: socket.socket, identity: Identity) ->
             timeout_graceful_shutdown=_CLOSING_SECONDS,
         )
         config.load()
-    try:
-        listener.listen(config.backlog)
-    except OSError as error:
-        raise _cannot_listen(Address(*listener.getsockname()[:2]), error) from None
     server = uvicorn.Server(config)
     thread = _started("http", partial(server.run, [listener]))
     try:

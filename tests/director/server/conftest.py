@@ -1,0 +1,26 @@
+import pytest
+
+from tests.support.rehearsal import Rehearsal
+from tests.support.serving import on_sim, serving
+
+
+@pytest.fixture(scope="session")
+def rehearsal(tmp_path_factory):
+    return Rehearsal(tmp_path_factory.mktemp("served"))
+
+
+@pytest.fixture(scope="session")
+def server(rehearsal):
+    """One for all tests that can share it, each with deployments and users of its own."""
+    with serving(on_sim(rehearsal.folder), "--max-upload", "1") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def admin(server):
+    return server.admin
+
+
+@pytest.fixture(scope="session")
+def reader(server):
+    return server.new_user("reader", "--read-only")

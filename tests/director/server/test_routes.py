@@ -1,0 +1,199 @@
+"""The routes, as the `bosh` CLI calls them. tests/e2e/test_recorded_requests.py compares their shapes with BOSH's."""
+
+import json
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import pytest
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from planners.codes import Code
+from tests.support.cpi_clouds import eventually
+from tests.support.rehearsal import group, manifest
+from tests.support.serving import release_tarball, stemcell_tarball, task_of
+
+
+def waiting(name, *groups):
+    """Its deploy goes on until it is signalled."""
+    return manifest(*groups, name=name, wait_conditions=[{"name": "approved", "timeout": 600}])
+
+
+def approve(rehearsal, admin, name):
+    eventually(lambda: any(deployment["name"] == name for deployment in admin.json("/deployments")))
+    [condition] = eventually(lambda: [c for c in rehearsal.director.wait_conditions(name) if c.status == "armed"])
+    httpx.post(condition.url, trust_env=False).raise_for_status()
+
+
+def test_print_env_gives_exports_for_a_shell(server):
+    lines = server.command("print-env").out
+
+    assert [line.partition("=")[0] for line in lines.splitlines() if line.startswith("export")] == [
+        f"export BOSH_{name}" for name in ("ENVIRONMENT", "CLIENT", "CLIENT_SECRET", "CA_CERT")
+    ]
+    assert server.command.json("print-env", "--no-credentials").keys() == {"BOSH_ENVIRONMENT", "BOSH_CA_CERT"}
+
+
+def test_a_dry_run_prints_the_command_lines_plan_and_changes_nothing(server, admin, tmp_path):
+    (tmp_path / "dry.yml").write_text(text := yaml.safe_dump(manifest(group("db", 2, job="db"), name="dry")))
+
+    ended = admin.deploy(text, dry_run=True)
+
+    [event] = ended.events
+    assert f"{event['stage']}: {event['task']}".strip() == server.command("plan", tmp_path / "dry.yml").out.strip()
+    assert [(i["index"], i["action"]) for i in ended.results[0]["instances"]] == [(0, "create"), (1, "create")]
+    assert admin.get("/deployments/dry").json()["code"] == Code.DeploymentNotFound
+
+
+def test_a_deployment_is_listed_changed_and_deleted(admin):
+    admin.deploy(document := manifest(group("web", 2, persistent_disk=8), name="life"))
+    [listed] = [deployment for deployment in admin.json("/deployments") if deployment["name"] == "life"]
+    assert (listed["releases"], listed["cloud_config"]) == ([{"name": "app", "version": "0+dev.1"}], "latest")
+    assert yaml.safe_load(admin.json("/deployments/life")["manifest"]) == document
+    before = admin.instances("life")
+
+    admin.follow(admin.put("/deployments/life/jobs/web/0?state=recreate"))
+    admin.follow(admin.post(f"/deployments/life/instance_groups/web/{before['web/1']['id']}/actions/stop?hard=true"))
+
+    after = admin.instances("life")
+    assert after["web/0"]["vm_cid"] not in (None, before["web/0"]["vm_cid"])
+    assert [(i["state"], i["job_state"]) for i in after.values()] == [("started", "running"), ("detached", None)]
+    assert [vm["index"] for vm in admin.json("/deployments/life/vms")] == [0]
+
+    admin.follow(admin.delete("/deployments/life?"))
+    orphans = [disk["disk_cid"] for disk in admin.json("/disks") if disk["deployment_name"] == "life"]
+    assert sorted(orphans) == sorted(instance["disk_cid"] for instance in before.values())
+    admin.follow(admin.delete(f"/disks/{orphans[0]}"))
+    assert orphans[0] not in admin.get("/disks").text
+
+
+def test_a_diff_is_redacted_unless_asked_and_pins_the_configs(admin):
+    admin.deploy(manifest(group("web", properties={"greeting": "old"}), name="diffed"))
+    new = manifest(group("web", properties={"greeting": "new"}), name="diffed")
+    redacted, plain = (admin.send_yaml("/deployments/diffed/diff", new, redact=r).json() for r in (True, False))
+    assert redacted["diff"][1:] == [["  greeting: <redacted>", "removed"], ["  greeting: <redacted>", "added"]]
+    assert plain["diff"][1:] == [["  greeting: old", "removed"], ["  greeting: new", "added"]]
+
+    admin.send_yaml("/runtime_configs", {"tags": {"a": "b"}}, name="late").raise_for_status()
+    failed = admin.deploy(new, state="error", context=json.dumps(plain["context"]))
+    admin.delete("/configs?type=runtime&name=late").raise_for_status()
+
+    assert failed.error["code"] == Code.StateMoved
+
+
+def test_configs_keep_their_versions_and_refuse_a_stale_update(admin):
+    def update(content, **more):
+        return admin.post("/configs", json={"type": "notes", "name": "n", "content": content, **more})
+
+    first, second = update("a: 1\n").json(), update("a: 2\n").json()
+
+    assert update("a: 3\n", expected_latest_id=first["id"]).status_code == 412
+    assert admin.json("/configs", type="notes", latest=True) == [second]
+    assert admin.json("/configs", type="notes", limit=5) == [second, first | {"current": False}]
+
+
+def test_a_task_takes_signals_and_its_output_comes_by_range(admin, rehearsal):
+    task = task_of(admin.send_yaml("/deployments", waiting("signalled")))
+    approve(rehearsal, admin, "signalled")
+    admin.follow(task)
+
+    def output(**headers):
+        return admin.get(f"/tasks/{task}/output?type=event", headers=headers)
+
+    whole = output().content
+    rest = output(Range="bytes=10-")
+    assert (rest.status_code, rest.content) == (206, whole[10:])
+    assert output(Range=f"bytes={len(whole)}-").status_code == 416
+
+
+def test_changes_wait_their_turn_and_a_repeated_request_is_one_task(admin, rehearsal):
+    first = task_of(admin.send_yaml("/deployments", waiting("queue")))
+    eventually(lambda: admin.get("/deployments/queue").is_success)
+    second, repeated = (task_of(admin.send_yaml("/deployments", manifest(group("a"), name="queue"))) for _ in "12")
+    third = task_of(admin.delete("/deployments/queue"))
+
+    assert second == repeated
+    assert admin.instances("queue") == {}
+    assert [(t["id"], t["state"]) for t in admin.json("/tasks", state="queued,processing", deployment="queue")] == [
+        (third, "queued"),
+        (second, "queued"),
+        (first, "processing"),
+    ]
+    assert [lock["task_id"] for lock in admin.json("/locks") if lock["resource"] == ["queue"]] == [str(first)]
+
+    assert [admin.delete(f"/task/{task}").status_code for task in (third, first)] == [204, 204]
+
+    states = [admin.follow(task, state=None).document["state"] for task in (first, second, third)]
+    assert states == ["cancelled", "done", "cancelled"]
+    assert admin.instances("queue").keys() == {"a/0"}
+
+
+def test_a_scan_finds_an_unattached_disk_and_a_resolution_mends_it(admin, rehearsal):
+    admin.deploy(manifest(group("db", persistent_disk=8), name="checked"))
+    rehearsal.cloud.detach_disk(admin.instances("checked")["db/0"]["disk_cid"])
+
+    def scan():
+        admin.follow(admin.post("/deployments/checked/scans"))
+        return admin.json("/deployments/checked/problems")
+
+    def resolve(how):
+        return admin.put("/deployments/checked/problems", json={"resolutions": {problem["id"]: how}})
+
+    [problem] = scan()
+    assert problem["type"] == "mount_info_mismatch"
+    assert resolve("delete_disk_reference").status_code == 400
+    admin.follow(resolve("reattach_disk"))
+    assert scan() == []
+    assert resolve("reattach_disk").json()["code"] == Code.StateMoved
+
+
+@pytest.fixture
+def web_folder(tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as web:
+        threading.Thread(target=web.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{web.server_port}"
+        web.shutdown()
+
+
+def test_a_release_is_uploaded_by_url_and_its_packages_are_then_known(admin, tmp_path, web_folder):
+    (tmp_path / "r.tgz").write_bytes(release_tarball("fetched", "1", {"j": {"templates": {}}}, {"p": []}))
+    location = {"location": f"{web_folder}/r.tgz"}
+
+    admin.follow(admin.post("/releases", json=location | {"sha1": "0" * 40}), "error")
+    admin.follow(admin.post("/releases", json=location))
+
+    [package] = admin.json("/releases/fetched", version="1")["packages"]
+    offered = {"packages": [{"name": "p", "fingerprint": package["fingerprint"]}, {"name": "q", "fingerprint": "new"}]}
+    assert admin.send_yaml("/packages/matches", offered).json() == [package["fingerprint"]]
+    admin.follow(admin.delete("/releases/fetched?version=1"))
+    assert admin.get("/releases/fetched?version=1").status_code == 404
+
+
+def test_a_stemcell_is_needed_until_it_is_uploaded_and_its_upload_is_not_kept(server, admin):
+    def is_needed():
+        return admin.post("/stemcell_uploads", json={"stemcell": {"name": "spare", "version": "1"}}).json()["needed"]
+
+    assert is_needed()
+    task = admin.follow(admin.send_tarball("/stemcells", stemcell_tarball("spare", "spare-os"))).document["id"]
+    assert not is_needed()
+    eventually(lambda: not (server.command.state / f"tasks/{task}/upload").exists())
+    admin.follow(admin.delete("/stemcells/spare/1"))
+    assert is_needed()
+
+
+def test_metrics_count_tasks_instances_and_requests(admin, reader):
+    def scrape():
+        families = text_string_to_metric_families(reader.get("/metrics").text)
+        return {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
+
+    before = scrape()
+    admin.deploy(manifest(group("web", 2), name="counted"))
+    after = scrape()
+
+    posts = "director_http_requests_total", "/deployments", "302", "POST"
+    assert after["director_instances", "counted", "started"] == 2
+    assert after["director_tasks", "done"] > before["director_tasks", "done"]
+    assert after[posts] == before.get(posts, 0) + 1
+    assert after["director_resurrection_enabled",] == 1
