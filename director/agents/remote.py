@@ -19,6 +19,7 @@ from planners.views.document import REDACTED
 
 _MOST_PAYLOAD_BYTES = MOST_MESSAGE_BYTES - 1024
 _SIGNATURE = re.compile(r"(?<=st=)[0-9a-f]{64}")
+_PREAMBLE = re.compile(r"^Action Failed \w+: (Task \S+ result: )?")
 _UNKNOWN_TO_OLD_AGENTS = ("add_persistent_disk", "remove_persistent_disk")
 """They learn of disks from the CPI instead."""
 
@@ -88,7 +89,7 @@ class RemoteAgents:
                     return self._courier.hold(agent_id, message.arguments[0])
                 if message.method in _UNKNOWN_TO_OLD_AGENTS:
                     return {}
-            raise AgentError(_SIGNATURE.sub(REDACTED, str(error))) from None
+            raise AgentError(_SIGNATURE.sub(REDACTED, _PREAMBLE.sub("", str(error)))) from None
 
     async def _finish(self, agent_id: str, message: Message, value: Any) -> Any:
         if message.method == "update_settings" and agent_id in self._on_bootstrap:

@@ -6,7 +6,9 @@ import random
 
 import pytest
 
-from tests.support.cpi_clouds import cpi_rig, group, manifest
+from planners.errors import DirectorError
+from tests.support.cpi_clouds import cloud_config, cpi_rig, group, manifest
+from tests.support.environment import require_shared
 from tests.support.tarballs import files_in
 
 
@@ -97,6 +99,52 @@ def test_the_bootstrap_certificate_is_replaced_without_waiting_out_a_lost_messag
 
     assert instance.process_state == "running"
     assert ".bootstrap.agent" not in (rig.state / "nats/nats-server.conf").read_text()
+
+
+@pytest.mark.parametrize("agent", ["bosh-agent"])
+def test_an_agents_error_is_passed_on_without_its_preamble(rig):
+    with rig.director() as director:
+        rig.prepare(director)
+        (rig.folder / "release/packages/base/packaging").write_text("echo no compiler >&2; exit 2\n")
+        director.upload_release(rig.folder / "release")
+
+        with pytest.raises(DirectorError, match=r"compile_package failed: Compiling package base: .*no compiler"):
+            director.deploy(manifest(group("app", ["app"])))
+
+    assert rig.cloud.vms() == []
+
+
+def shape(value, depth=4):
+    if isinstance(value, dict) and depth:
+        return {key: shape(item, depth - 1) for key, item in value.items() if key != "cloud_properties"}
+    return type(value).__name__
+
+
+@pytest.mark.parametrize("agent", ["own"])
+def test_the_cpis_requests_have_the_shapes_of_those_recorded_from_bosh(rig):
+    recording = map(json.loads, require_shared("protocols/cpi.jsonl").read_text().splitlines())
+    recorded = {call["request"]["method"]: call["request"] for call in reversed(list(recording))}
+    config = cloud_config()
+    config["networks"][0]["subnets"][0]["dns"] = ["127.60.0.254"]
+    with rig.director() as director:
+        rig.prepare(director)
+        director.update_cloud_config(config)
+        director.deploy(manifest(group("app", persistent_disk=8)))
+        director.scan("demo")
+        director.stop("demo", hard=True)
+        director.delete_deployment("demo")
+        director.clean_up(all=True)
+    sent = {request["method"]: request for request in rig.cloud.requests()}
+
+    def outline(request):
+        has_properties = {"create_stemcell": 1, "create_disk": 1, "create_vm": 2}.get(request["method"])
+        arguments = [
+            shape(argument, 0 if n == has_properties else 2) for n, argument in enumerate(request["arguments"])
+        ]
+        return shape(request), arguments
+
+    assert recorded.keys() - sent.keys() == {"has_vm"}
+    assert {method: outline(request) for method, request in sent.items()} == {m: outline(recorded[m]) for m in sent}
 
 
 def test_an_old_stemcell_gets_its_packages_and_gives_its_logs_through_dav(rig):

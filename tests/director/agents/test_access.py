@@ -18,7 +18,7 @@ from director.agents.transfer.courier import Courier, Message
 from director.clouds.base import AgentError, Context
 from director.credentials.certificates import Subject, issue, make_ca
 from tests.support.command_line import Command
-from tests.support.cpi_clouds import eventually
+from tests.support.cpi_clouds import eventually, group, manifest
 
 PATIENCE = 60
 
@@ -104,6 +104,21 @@ def test_nats_takes_only_the_current_certificate_of_a_vm_that_exists(deployed):
 
     eventually(lambda: not any(is_let_in(deployed, tls) for tls in refused))
     assert is_let_in(deployed, tls_of(vm.own))
+
+
+def test_a_connection_is_cut_when_its_vm_is_deleted(rig):
+    with rig.director() as director:
+        rig.prepare(director)
+        director.deploy(manifest(group("app")))
+        (instance,) = director.instances("demo")
+        tls = tls_of(json.loads((rig.cloud.root_of(instance.vm_cid) / "bosh/access.json").read_text()))
+        with asyncio.Runner() as runner:
+            connection = runner.run(Connection.open(f"nats://{rig.options.nats_address}", tls))
+            assert connection.client.is_connected
+
+            director.delete_vm(instance.vm_cid)
+
+            runner.run(asyncio.wait_for(connection.closed.wait(), PATIENCE))
 
 
 def test_a_command_that_talks_to_agents_prints_nothing_but_its_result(deployed):
