@@ -53,6 +53,7 @@ class Revision:
     verb: str
     status: RevisionStatus
     created_at: float
+    ended_at: float | None
     task: int
     digest: str
     """Equal for attempts with the same inputs."""
@@ -70,7 +71,7 @@ class Revisions:
     def of(self, deployment: str) -> list[Revision]:
         """The oldest first."""
         table = tables.Revision
-        columns = table.number, table.verb, table.status, table.created_at, table.task, table.digest
+        columns = table.number, table.verb, table.status, table.created_at, table.ended_at, table.task, table.digest
         rows = self._database.rows(table.select(*columns).where(table.deployment == deployment).order_by(table.number))
         return [
             Revision(deployment, number, verb, RevisionStatus(status), *more) for number, verb, status, *more in rows
@@ -102,13 +103,13 @@ class Revisions:
         [(last,)] = self._database.rows(table.select(fn.MAX(table.number)).where(table.deployment == deployment))
         plain = self._sealer.open_plain(sealed := self._sealer.seal(inputs))
         same = digest([self._sealer.key.hex(), plain["manifest"], plain["pins"], [c.text for c in inputs.configs]])
-        row = deployment, (last or 0) + 1, verb, RevisionStatus.RUNNING.value, time.time(), task, same, sealed
+        row = deployment, (last or 0) + 1, verb, RevisionStatus.RUNNING.value, time.time(), None, task, same, sealed
         self._database.put(table, [row])
 
     def end(self, deployment: str, status: RevisionStatus, task: int | None = None) -> None:
         """End the attempt that is running, if there is one and it is that `task`'s."""
         table = tables.Revision
-        query = table.update(status=status.value).where(
+        query = table.update(status=status.value, ended_at=time.time()).where(
             table.deployment == deployment, table.status == RevisionStatus.RUNNING.value
         )
         self._database.change(query.where(table.task == task) if task else query)

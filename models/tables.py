@@ -69,6 +69,7 @@ class Revision(Model):
     verb = TextField()
     status = TextField()
     created_at = DoubleField()
+    ended_at = DoubleField(null=True)
     task = IntegerField()
     digest = TextField()
     sealed = BlobField()

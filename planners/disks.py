@@ -57,6 +57,11 @@ def restore_disks(deployment: str, placement: Placement, run: Run) -> Sequence[M
                 orphans.remove(orphan)
                 run.findings.warn(f"{instance.name} gets back the orphaned disk {orphan.disk.cid}")
                 members[position] = replace(member, instance=replace(instance, disk=orphan.disk))
+    for orphan in orphans:
+        run.findings.warn(
+            f"disk {orphan.disk.cid}, which {orphan.group}/{orphan.index} has given up since, stays orphaned: "
+            f"no instance in AZ {orphan.az!r} lacks one; see 'director attach-disk'"
+        )
     return members
 
 

@@ -10,7 +10,7 @@ from planners.disks import warn_of_orphans, with_attached
 from planners.errors import DirectorError, Findings
 from planners.library import Circumstances
 from planners.ordering.graph import build_graph
-from planners.ordering.needs import list_order
+from planners.ordering.needs import stored_order
 from planners.plan import Action, Change, DeploymentPlan, Plan, Unit
 from planners.recovery import settle_tree, with_clean_up
 from planners.request import Request, Verb, targeted_ids
@@ -54,9 +54,9 @@ def in_place(
         if change.action is not Action.KEEP:
             work[change.group].append(change)
     policies = {name: request.overriding(group.update) for name, group in stored.record.groups.items() if name in work}
+    order = stored_order(stored.record.needs, {name: policy.serial for name, policy in policies.items()})
     units = tuple(
-        Unit(name, needs, changes=tuple(work[name]), policy=policies[name])
-        for name, needs in list_order({name: policy.serial for name, policy in policies.items()}).items()
+        Unit(name, needs, changes=tuple(work[name]), policy=policies.get(name)) for name, needs in order.items()
     )
     record = outcome = stored.record
     if request.orders:

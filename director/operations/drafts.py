@@ -120,7 +120,7 @@ class ManifestDraft:
             return circumstances
         revision, inputs = self._earlier
         links = {} if request.deploys else {name: pins.links for name, pins in inputs.pins.items()}
-        return replace(circumstances, frozen_links=links, restores_disks_since=revision.created_at)
+        return replace(circumstances, frozen_links=links, restores_disks_since=revision.ended_at or revision.created_at)
 
     def _copy_inputs(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
         workspace, submission = self._workspace, self.submission

@@ -10,6 +10,8 @@ from planners.documents import load
 from planners.views.document import REDACTED
 
 _SECRET_KEY = re.compile(r"passw|passphrase|secret|token|credential|private|(^|_)key$", re.IGNORECASE)
+_SIGNATURE = re.compile(r"(?<=\?signature=)[0-9a-f]{64}")
+"""That of a wait condition's URL, with which anyone could approve a deploy."""
 _SHORTEST = 6
 """Replacing anything shorter would garble more text than it protects."""
 
@@ -24,7 +26,7 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, REDACTED)
-        return text
+        return _SIGNATURE.sub(REDACTED, text)
 
     @cached_property
     def _secrets(self) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from director.tasks.running import task_file
+from director.tasks.spans import Span
 from director.workspace import Workspace
 from models.tasks import RUNNING, TaskState
 from planners.codes import Code
@@ -44,8 +45,10 @@ def write_timeline_page(workspace: Workspace, task_id: int, page: Path) -> None:
 
     task = workspace.store.tasks.get(task_id)
     try:
-        entries = json.loads(task_file(workspace, task_id, "timeline").read_text())
+        spans = [
+            Span(**json.loads(line)) for line in task_file(workspace, task_id, "timeline").read_text().splitlines()
+        ]
     except (FileNotFoundError, ValueError):
         fix = "name a task that has applied a plan, and has ended"
         raise DirectorError(Code.ResourceNotFound, f"task {task_id} has no timeline", fix) from None
-    page.write_text(timeline_page(task, entries), encoding="utf-8")
+    page.write_text(timeline_page(task, spans), encoding="utf-8")

@@ -7,6 +7,7 @@ from uuid import uuid4
 from models.signals import Signal
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.limits import MAX_NESTING
 
 MAX_BODY_BYTES = 1024 * 1024
 _MAX_ID_CHARACTERS = 255
@@ -17,6 +18,8 @@ def read_signal(body: bytes) -> Signal:
     """No body at all is a success in Heat's format, whose keys are all optional."""
     try:
         fields = json.loads(body, object_pairs_hook=_without_repeats, parse_constant=int) if body else {}
+        # A number such as 1e999, or half of a surrogate pair, could be stored but never printed.
+        json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         raise _unreadable("the body is not JSON, or has a key twice") from None
     if not isinstance(fields, dict):
@@ -32,10 +35,19 @@ def signal_of(status: Any = "SUCCESS", reason: Any = None, data: Any = None, id:
     """Signals without an id all count, so each gets one that no sender could have chosen."""
     if status not in ("SUCCESS", "FAILURE"):
         raise _unreadable("the status is neither SUCCESS nor FAILURE")
+    if _depth(data) > MAX_NESTING:
+        raise _unreadable(f"the data is nested more than {MAX_NESTING} levels deep")
     name = _text(id) or str(uuid4())
     if len(name) > _MAX_ID_CHARACTERS or not name.isprintable():
         raise _unreadable(f"the id is not printable text of at most {_MAX_ID_CHARACTERS} characters")
     return Signal(name, status == "SUCCESS", _text(reason), data)
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while containers := [c.values() if isinstance(c, dict) else c for c in level if isinstance(c, dict | list)]:
+        depth, level = depth + 1, [item for container in containers for item in container]
+    return depth
 
 
 def _text(value: Any) -> str:

@@ -97,6 +97,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_PUT = do_POST  # noqa: N815
 
+    def do_GET(self) -> None:
+        """A link that is merely opened, or previewed by a chat program, approves nothing."""
+        self._answer(HTTPStatus.METHOD_NOT_ALLOWED, {"error": "send a signal with POST or PUT"})
+
     def log_message(self, format: str, *args: Any) -> None:
         """A request line holds the signature."""
 
@@ -156,6 +160,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
+        self.send_header("Allow", "POST, PUT")
         self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(body)

@@ -1,28 +1,77 @@
 """Draws the steps of a task as one HTML page that needs no script and no other file."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from heapq import heappop, heappush
 from importlib.resources import files
-from math import floor, log10
-from typing import Any
+from itertools import groupby
 
-from jinja2 import Environment
+from jinja2 import Environment, StrictUndefined
 
+from director.tasks.spans import Span
 from models.tasks import Task
 
 _MOST_TICKS = 10
+_TICK_SECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400)
 
 
-def timeline_page(task: Task, entries: Sequence[Mapping[str, Any]]) -> str:
-    """`entries` are those that `updater.report.write_timeline` stored."""
-    began = min((entry["start"] for entry in entries), default=0)
-    total = max(max((entry["end"] for entry in entries), default=0) - began, 0.001)
-    steps = [
-        {**entry, "start": entry["start"] - began, "seconds": entry["end"] - entry["start"]}
-        for entry in sorted(entries, key=lambda entry: entry["start"])
-    ]
-    magnitude = 10 ** floor(log10(total / _MOST_TICKS))
-    tick = next(factor * magnitude for factor in (1, 2, 5, 10) if total / (factor * magnitude) <= _MOST_TICKS)
-    template = Environment(autoescape=True, trim_blocks=True).from_string(
-        files(__package__).joinpath("timeline.html.j2").read_text(encoding="utf-8")
+@dataclass(frozen=True)
+class _Row:
+    """The steps of one unit. Those that overlap lie in different lanes."""
+
+    unit: str
+    bars: Sequence[tuple[int, Span]]
+    lanes: int
+
+
+def timeline_page(task: Task, spans: Sequence[Span]) -> str:
+    began = min((span.start for span in spans), default=0)
+    spans = sorted((replace(s, start=s.start - began, end=s.end - began) for s in spans), key=lambda span: span.start)
+    total = max([0.001, *(span.end for span in spans)])
+    tick = next((tick for tick in _TICK_SECONDS if total / tick <= _MOST_TICKS), total)
+    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
+    environment.filters["duration"] = _duration
+    template = environment.from_string(files(__package__).joinpath("timeline.html.j2").read_text(encoding="utf-8"))
+    critical = (span for span in spans if span.critical)
+    return template.render(
+        task=task,
+        spans=spans,
+        total=total,
+        tick=tick,
+        runs=[(run, list(_rows(list(its)))) for run, its in groupby(spans, key=lambda span: span.run)],
+        legs=[list(leg) for _, leg in groupby(critical, key=lambda span: (span.run, span.unit, span.stage))],
     )
-    return template.render(task=task, steps=steps, total=total, ticks=[n * tick for n in range(int(total / tick) + 1)])
+
+
+def _rows(spans: Sequence[Span]) -> Iterator[_Row]:
+    """In the order in which their work began, apart from making VMs, which all do at the start."""
+    by_unit: dict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        by_unit[span.unit].append(span)
+    for unit, its in sorted(by_unit.items(), key=lambda pair: _work_began(pair[1])):
+        bars = list(_in_lanes(its))
+        yield _Row(unit, bars, 1 + max(lane for lane, _ in bars))
+
+
+def _work_began(spans: Sequence[Span]) -> float:
+    return next((span for span in spans if span.kind != "create-vm"), spans[-1]).start
+
+
+def _in_lanes(spans: Sequence[Span]) -> Iterator[tuple[int, Span]]:
+    free: list[int] = []
+    busy: list[tuple[float, int]] = []
+    for span in spans:
+        while busy and busy[0][0] <= span.start:
+            heappush(free, heappop(busy)[1])
+        lane = heappop(free) if free else len(busy)
+        heappush(busy, (span.end, lane))
+        yield lane, span
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{round(seconds, 2 if seconds < 1 else 1):g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    parts = (minutes // 60, "h"), (minutes % 60, "min"), (rest if minutes < 60 else 0, "s")
+    return " ".join(f"{amount} {unit}" for amount, unit in parts if amount)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from director.scheduler import Node
 from director.tasks.running import cancellation, explained
+from director.tasks.spans import Span
 from director.updater.waits import AbandonedError
 from planners.errors import DirectorError, Problem
 from planners.plan import Action, Change, Plan, Step, StepKind
@@ -79,7 +80,8 @@ def _summary(plan: Plan, nodes: Sequence[Node]) -> Iterator[str]:
     for step, node in zip(plan.graph.steps, nodes, strict=True):
         failed = _error_of(node) is not None
         if stage_of(step) and (step.kind is not StepKind.CREATE_VM or failed):
-            totals[name := _unit_of(plan, step)] += 1
+            name = _within(plan, step, f"the VM of {step.label}" if step.kind is StepKind.CREATE_VM else _unit_of(step))
+            totals[name] += 1
             outcomes["done" if node.succeeded else "failed" if failed else "skipped"][name] += 1
     for outcome, counts in outcomes.items():
         parts = [
@@ -89,40 +91,40 @@ def _summary(plan: Plan, nodes: Sequence[Node]) -> Iterator[str]:
             yield f"{outcome}: {', '.join(parts)}"
 
 
-def _unit_of(plan: Plan, step: Step) -> str:
+def _unit_of(step: Step) -> str:
     match step.kind, step.subject:
-        case StepKind.CREATE_VM, Change() as change:
-            name = f"the VM of {change.name}"
         case _, Change() as change:
-            name = change.group
-        case StepKind.COMPILE, _:
-            name = "packages"
+            return change.group
+        case StepKind.COMPILE | StepKind.END_COMPILATION, _:
+            return "packages"
         case StepKind.POST_DEPLOY, _:
-            name = "post-deploy"
+            return "post-deploy"
+        case StepKind.CLEAN_UP, _:
+            return "unused VMs"
         case _:
-            name = _NOUNS[step.kind] + step.label
+            return _NOUNS[step.kind] + step.label
+
+
+def _within(plan: Plan, step: Step, name: str) -> str:
     return name if step.deployment == plan.deployment else f"{step.deployment}: {name}"
 
 
 def write_timeline(path: Path, plan: Plan, nodes: Sequence[Node]) -> None:
-    """A JSON list of the steps that ran: `stage`, `subject`, `unit`, `start`, `end`, `failed` and `critical`."""
+    """Append a line of JSON, a `Span`, for each step that ran. A task that rolls back has two runs."""
     ran = [position for position, node in enumerate(nodes) if node.ended is not None]
     critical = set()
-    position = max(ran, key=lambda position: nodes[position].ended or 0, default=None)
-    while position is not None:
-        critical.add(position)
-        position = nodes[position].released_by
-    entries = [
-        {
-            "stage": stage,
-            "subject": subject_of(plan, step),
-            "unit": _unit_of(plan, step) if step.kind is not StepKind.CREATE_VM else "VMs",
-            "start": node.started,
-            "end": node.ended,
-            "failed": node.error is not None,
-            "critical": position in critical,
-        }
-        for position, step, node in ((position, plan.graph.steps[position], nodes[position]) for position in ran)
-        if (stage := stage_of(step))
-    ]
-    path.write_text(json.dumps(entries))
+    last = max(ran, key=lambda position: nodes[position].ended or 0, default=None)
+    while last is not None:
+        critical.add(last)
+        last = nodes[last].released_by
+    with path.open("a", encoding="utf-8") as file:
+        for position in ran:
+            step, node = plan.graph.steps[position], nodes[position]
+            stage = "Deleting compilation VMs" if step.kind is StepKind.END_COMPILATION else stage_of(step)
+            if stage:
+                unit = _within(plan, step, _unit_of(step))
+                label = f"{step.label}{' (canary)' if step.canary else ''}"
+                times = node.started or 0, node.ended or 0
+                failed = _error_of(node) is not None
+                span = Span(plan.request.verb, unit, step.kind, stage, label, *times, failed, position in critical)
+                file.write(json.dumps(vars(span)) + "\n")

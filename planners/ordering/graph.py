@@ -83,13 +83,14 @@ class _DeploymentSteps:
             self._update_units((*ready, *after))
             self._remove_units((*ready, *after))
         else:
+            # BOSH compiles before anything else. A nested deployment's VMs need not wait for that, only its updates.
             packages = builder.compiled(package for unit in part.units for package in unit.packages)
-            ready = self._join((*ready, *(builder.compilation_ended if is_root else packages)))
+            ready = self._join((*ready, *(builder.compilation_ended if is_root else ())))
             if any(unit.gone for unit in part.units):
-                self._remove_units((*ready, *after))
+                self._remove_units((*ready, *after, *packages))
                 ready = self._join(step for steps in self._removed.values() for step in steps)
             self._create_vms(ready)
-            self._update_units(self._join((*ready, *after, *self._created.values())))
+            self._update_units(self._join((*ready, *after, *packages, *self._created.values())))
 
         ends = [*self._done.values(), *self._removed.values(), builder.optional_clean_up[self._name], after]
         end = self._join(step for steps in [*ends, builder.compilation_ended if is_root else ()] for step in steps)

@@ -54,6 +54,14 @@ def list_order(serial: Mapping[str, bool]) -> Needs:
     return needs
 
 
+def stored_order(stored: Mapping[str, Sequence[str]], serial: Mapping[str, bool]) -> Needs:
+    """For work on the groups of `serial` without a manifest: the order of the last deploy."""
+    if not stored:
+        return list_order(serial)
+    needs = dict.fromkeys(serial, ()) | {name: tuple(its) for name, its in stored.items()}
+    return {name: needs.get(name, ()) for name in TopologicalSorter(needs).static_order()}
+
+
 def _linked(groups: Sequence[Group]) -> Needs:
     needs: Needs = {}
     for group in groups:

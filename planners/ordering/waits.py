@@ -48,15 +48,20 @@ class WaitPlanner:
         fresh = Condition(name, ConditionStatus.ARMED, 0, self._request.signature, inputs, starting)
         if stored:
             fresh = replace(fresh, met_with=stored.inputs if is_met else stored.met_with)
-        if stored and not starting and stored.inputs != inputs == stored.met_with:
-            # The change that armed it has been withdrawn before it reached any instance that is left.
-            return Wait(fresh, wanted.timeout, forgets_signals=True)
-
         left_running = {
             sender: instance_id
             for sender, instance_id in (stored.senders if stored else {}).items()
             if sender not in starting and sender in instances and instances[sender].instance.id == instance_id
         }
+        if (
+            stored
+            and stored.met_with
+            and not starting
+            and (not left_running or stored.inputs != inputs == stored.met_with)
+        ):
+            # The change that armed it again has been withdrawn, and reached none of the instances that are left.
+            return Wait(fresh, wanted.timeout, forgets_signals=True)
+
         continues = stored is None or (not is_met and _continues(stored, fresh, bool(left_running)))
         senders = left_running | starting if continues else starting
         if wanted.count and len(senders) < wanted.count <= len(instances) and starting:

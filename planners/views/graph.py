@@ -1,7 +1,7 @@
 """The order of a plan as a drawing, in Mermaid or DOT. An arrow points from a unit to one that waits for it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from planners.plan import DeploymentPlan, Plan, Unit
 from planners.views.text import counted, tally
@@ -12,8 +12,8 @@ class _Node:
     id: str
     name: str
     note: str
-    is_condition: bool
-    needs: tuple[str, ...]
+    is_condition: bool = False
+    needs: tuple[str, ...] = ()
     inside: tuple["_Node", ...] = ()
 
 
@@ -65,18 +65,25 @@ def _nodes(part: DeploymentPlan, prefix: str) -> tuple[_Node, ...]:
         direct = tuple(ids[name] for name in needs if name not in implied)
         own = ids[unit.name] = f"{prefix}{number}"
         ancestors[unit.name] = implied.union(needs)
-        children = tuple(
-            _Node(f"{own}_{index}", child.deployment, "", False, (), _nodes(child, f"{own}_{index}_"))
-            for index, child in enumerate(unit.children)
-        )
-        is_condition = unit.name in part.record.conditions
-        nodes.append(_Node(own, unit.name, _note(unit, is_condition), is_condition, direct, children))
+        if len(unit.children) == 1:
+            node = _nested(unit.children[0], own)
+        else:
+            members = tuple(_nested(child, f"{own}_{index}") for index, child in enumerate(unit.children))
+            is_condition = unit.name in part.record.conditions
+            node = _Node(own, unit.name, _note(unit, is_condition), is_condition, inside=members)
+        nodes.append(replace(node, needs=direct))
     return tuple(nodes)
+
+
+def _nested(child: DeploymentPlan, own: str) -> _Node:
+    return _Node(own, child.deployment, "" if child.outcome else "deleted", inside=_nodes(child, f"{own}_"))
 
 
 def _note(unit: Unit, is_condition: bool) -> str:
     if unit.wait:
         return f"waits for {counted(unit.wait.condition.count, 'signal')}"
+    if unit.gone and not unit.changes and not unit.children:
+        return "removed"
     return "" if unit.children else ", ".join(tally(unit.changes)) or ("no wait" if is_condition else "unchanged")
 
 

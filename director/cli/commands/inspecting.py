@@ -158,8 +158,15 @@ def history(terminal: Terminal, revisions: tuple[int, ...], diff: bool, no_redac
     if not (diff or revisions):
         keys = ("number", "verb", "status", "created_at", "task")
         columns: dict[str, Any] = {"Revision": "number", "Time": lambda row: when(row["created_at"])}
-        rows = [{key: getattr(attempt, key) for key in keys} for attempt in attempts]
-        return terminal.table(rows, columns | {"Action": "verb", "Status": "status", "Task": "task"})
+        first = {attempt.digest: attempt.number for attempt in reversed(attempts) if not attempt.is_deletion}
+        rows = [
+            {key: getattr(attempt, key) for key in keys}
+            | {"same_as": first[attempt.digest] if first.get(attempt.digest, attempt.number) < attempt.number else None}
+            for attempt in attempts
+        ]
+        return terminal.table(
+            rows, columns | {"Action": "verb", "Status": "status", "Task": "task", "Same as": "same_as"}
+        )
     latest = attempts[-1].number
     old, new = (*revisions, latest)[:2] if revisions else (max(latest - 1, 1), latest)
     differences = terminal.director.diff(terminal.deployment, old, new, redact=not no_redact)

@@ -1,0 +1,21 @@
+"""What is kept of each step of a task, for its timeline."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Span:
+    run: str
+    """The verb of the plan that the step belonged to."""
+    unit: str
+    kind: str
+    stage: str
+    label: str
+    start: float
+    end: float
+    failed: bool = False
+    critical: bool = False
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start

@@ -1,0 +1,1 @@
+from tests.support.stacks import stack  # noqa: F401
