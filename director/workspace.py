@@ -6,6 +6,7 @@ from copy import copy
 from pathlib import Path
 from uuid import uuid4
 
+from director.agents.addresses import remember_addresses
 from director.blobs import BlobFolder
 from director.options import Options
 from models.store import StateFolder, Store
@@ -43,7 +44,9 @@ class Workspace:
     def begin(self) -> Store:
         """The store, ready to be written."""
         store = self.store
-        return self._use(self.folder.begin(store)) if store.is_blank else store
+        store = self._use(self.folder.begin(store)) if store.is_blank else store
+        remember_addresses(store, self.options)
+        return store
 
     def setting(self, name: str) -> str:
         """`uuid`, `name` or `cloud`, which never change."""

@@ -39,8 +39,8 @@ class Address:
 
     def bind(self, *, shared: bool = False) -> socket.socket | None:
         """None if the address is another machine's. Raises `OSError` if it is taken or cannot be resolved."""
-        family, kind, _, _, place = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)[0]
-        bound = socket.socket(family, kind)
+        family, kind, protocol, _, place = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)[0]
+        bound = socket.socket(family, kind, protocol)  # Without the protocol asyncio sets no TCP_NODELAY.
         try:
             bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
             bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, shared)
@@ -73,6 +73,8 @@ def remember_addresses(store: Store, options: Options) -> None:
     external = None if options.external_nats is None else str(options.external_nats).lower()
     flags = {"nats_address": options.nats_address, "external_nats": external, "blob_address": options.blob_address}
     given = {name: value for name, value in flags.items() if value is not None}
+    if not given:
+        return
     Addresses.of(given)
     for name, value in given.items() - store.settings().items():
         store.put_setting(name, value)

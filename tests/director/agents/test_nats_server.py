@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from director.agents.addresses import Address
+from director.agents.addresses import Address, Addresses
 from director.clouds.base import Context
 from director.clouds.cpi import following_heartbeats, hosting
 from planners.errors import DirectorError
-from tests.support.cpi_clouds import cpi_rig, eventually, group, manifest
+from tests.support.cpi_clouds import cloud_config, cpi_rig, eventually, group, manifest
 
 DEMO = manifest(group("app"))
 
@@ -105,6 +105,15 @@ def test_a_blob_port_that_is_taken_is_found_before_there_is_a_vm(rig):
 def test_a_missing_nats_server_is_named(rig, monkeypatch):
     monkeypatch.setenv("PATH", str(rig.folder))
     assert "nats-server, through which the director talks to a CPI's VMs, is not on PATH" in refused_deploy(rig)
+
+
+def test_the_addresses_are_remembered_by_whichever_command_first_stores_something(rig):
+    with rig.director() as director:
+        director.update_cloud_config(cloud_config())
+
+    with rig.workspace(nats_address=None, blob_address=None) as workspace:
+        addresses = Addresses.of(workspace.store.settings())
+    assert (str(addresses.nats), str(addresses.blobs)) == (rig.options.nats_address, rig.options.blob_address)
 
 
 @pytest.mark.parametrize("text", ["4222", "host", "0.0.0.0:4222", "[::]:4222", "host:0", "host:65536", "a b:1", 'a":1'])
