@@ -104,7 +104,7 @@ class _InPlace:
             raise DirectorError(
                 Code.InstanceVmMissing,
                 f"instance {instance.name} cannot be built from what was last applied to it: {cause}",
-                "deploy the manifest instead, with --fix if its VM is lost",
+                "leave out --no-converge, or deploy the manifest, with --fix if its VM is lost",
             )
         setup = replace(setup, disk=instance.disk.spec) if instance.disk else setup
         return self._decider.decide(replace(instance, reserved=setup.ips), before, setup)

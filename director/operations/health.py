@@ -33,7 +33,7 @@ _DESCRIPTIONS = {
     Fault.UNRESPONSIVE_AGENT: "the agent of its VM ({cid}) does not answer",
     Fault.MISSING_DISK: "its disk ({cid}) is missing",
     Fault.UNMOUNTED_DISK: "its disk ({cid}) is not attached",
-    Fault.JOBS_DOWN: "its jobs are not running",
+    Fault.JOBS_DOWN: "its jobs are not running, or their last start did not finish",
     Fault.UNACKNOWLEDGED_VM: "a VM with agent id {cid} may exist; clear it with 'director delete-vm {cid}'",
 }
 _DAMAGE = {
@@ -102,7 +102,8 @@ async def _faults(session: Session, deployment: str, instance: Instance) -> list
         mounted = await session.agent(deployment, instance.name, vm).ask("list_disk")
         if disk.cid not in mounted or disk.attachment is not Attachment.MOUNTED:
             faults.append(Fault.UNMOUNTED_DISK)
-    if instance.jobs is Jobs.RUNNING and state.get("job_state") in ("stopped", "failing"):
+    is_down = instance.jobs is not Jobs.RUNNING or state.get("job_state") in ("stopped", "failing")
+    if is_down and instance.applied and instance.state is InstanceState.STARTED:
         faults.append(Fault.JOBS_DOWN)
     return faults
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from director import Director
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
+from director.vm_agent.processes import VM_MARK
 
 _USED = count()
 _WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -30,12 +31,15 @@ def http(url, body=None, method=None):
 
 
 def processes_of(state):
-    """The ids of the agents and jobs of a state folder's VMs, by what their command lines and environments name."""
+    """The ids of the agents and jobs of every VM that a state folder has or has had, by the mark that they inherit."""
+    with Director(state) as director:
+        vms = {event.object_name for event in director.events(limit=10_000, object_type="vm").values()}
+    marks = [f"{VM_MARK}={vm}-".encode() for vm in vms.union(folder.name for folder in state.glob("local/vms/vm-*"))]
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if os.fsencode(state / "local") in (process / "cmdline").read_bytes() + (process / "environ").read_bytes():
-                found.append(int(process.name))
+            environment = (process / "environ").read_bytes()
+            found += [int(process.name)] * any(mark in environment for mark in marks)
     return found
 
 

@@ -26,6 +26,7 @@ class Scenario:
     outcome: dict
     """The size of each instance's disk."""
     stride: int = 1
+    loses_vms: bool = False
 
 
 SCENARIOS = {
@@ -38,6 +39,7 @@ SCENARIOS = {
     ),
     "new disks": Scenario(SMALL, lambda d: d.deploy(SMALL, recreate_persistent_disks=True), {"db/0": 100}, stride=3),
     "hard stop": Scenario(SMALL, lambda director: director.stop("demo", hard=True), {"db/0": 100}, stride=3),
+    "repair": Scenario(SMALL, lambda director: director.cloud_check("demo"), {"db/0": 100}, 3, loses_vms=True),
     "delete": Scenario(BEFORE, lambda director: director.delete_deployment("demo"), {}, stride=3),
 }
 
@@ -50,6 +52,8 @@ class Experiment:
         self.rehearsal = rehearsal = Rehearsal(folder, database)
         if scenario.before:
             rehearsal.director.deploy(scenario.before)
+        for vm in rehearsal.cloud.vms() if scenario.loses_vms else ():
+            rehearsal.cloud.lose_vm(vm.cid)
         self.data, self.template = data_of(rehearsal), database
         self.tasks = len(rehearsal.director.tasks())
         rehearsal.director.close()
