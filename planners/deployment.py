@@ -16,7 +16,7 @@ from planners.nesting import Child, entry_of, plan_children
 from planners.ordering.needs import unit_needs, uses_graph_keys
 from planners.ordering.waits import WaitPlanner
 from planners.placement import Placement, place, warn_of_imbalance
-from planners.placement.existing import by_group
+from planners.placement.existing import by_group, refuse_to_delete_ignored
 from planners.plan import Action, Change, DeploymentPlan, Source, Unit
 from planners.records import records
 from planners.recovery import with_clean_up
@@ -53,11 +53,12 @@ class DeploymentPlanner:
             manifest, given, desired.releases, desired.stemcells, catalog.links_read, desired.rollback_on_failure
         )
         self._by_group = by_group(self._stored.instances, desired.groups, request.verb is not Verb.DEPLOY)
-        self._idle = {group.name for group in desired.groups if self._is_idle(group)}
+        self._idle: set[str] = set()
 
     def plan(self) -> DeploymentPlan:
         run, desired = self._run, self.desired
         placements = self._place()
+        self._idle = {placement.group.name for placement in placements if self._is_idle(placement)}
         members = self._reserve(placements)
         run.findings.raise_errors()
 
@@ -77,13 +78,13 @@ class DeploymentPlanner:
         outputs = as_json(fill_late(desired.outputs, planned))
         return replace(self._assemble(units, changes, outputs), properties=tuple(decider.software.properties))
 
-    def _is_idle(self, group: Group) -> bool:
+    def _is_idle(self, placement: Placement) -> bool:
         """An errand has no addresses or VMs, unless it is being run, was kept alive, or used to be a service."""
+        group = placement.group
         if self._request.verb is Verb.BEGIN_ERRAND and group.name == self._request.target:
             return False
-        sources = [group.name, *(migration.group for migration in group.migrated_from)]
-        existing = (instance for name in sources for instance in self._by_group.get(name, ()))
-        return group.is_errand and not any(i.vm or i.state is InstanceState.DETACHED for i in existing)
+        kept = (member.instance for member in placement.members)
+        return group.is_errand and not any(i.vm or i.state is InstanceState.DETACHED for i in kept)
 
     def _place(self) -> list[Placement]:
         placements = []
@@ -93,6 +94,8 @@ class DeploymentPlanner:
                 placements.append(place(group, self._by_group, partial(self._run.new_id, self._name)))
                 warn_of_imbalance(placements[-1], self._run.findings)
         self._run.findings.raise_errors()
+        placed = {member.instance.id for placement in placements for member in placement.members}
+        refuse_to_delete_ignored([instance for instance in self._stored.instances if instance.id not in placed])
         return placements
 
     def _reserve(self, placements: Sequence[Placement]) -> dict[str, list[Addressed]]:

@@ -81,9 +81,11 @@ def warn_of_imbalance(placement: Placement, findings: Findings) -> None:
     counts = Counter(member.instance.az for member in placement.members)
     spread = {zone.name: counts[zone.name] for zone in group.zones}
     if max(spread.values()) - min(spread.values()) > 1:
+        loses_disks = group.disk is None and any(member.instance.disk for member in placement.members)
+        outlook = "; once the disks are gone, the next deploy will rebalance it" if loses_disks else ""
         findings.warn(
             f"instance group {group.name!r} is unbalanced across its AZs "
             f"({', '.join(f'{az}: {size}' for az, size in spread.items())}), "
-            "because an instance that has a disk or is ignored never moves",
+            f"because an instance that has a disk or is ignored never moves{outlook}",
             group.at,
         )
