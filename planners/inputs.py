@@ -7,7 +7,7 @@ from typing import Any
 
 from planners.codes import Code
 from planners.documents import Operation, apply_ops, load, parse_ops, read, read_text
-from planners.documents.expansion import expand
+from planners.documents.expansion import adopt, expand
 from planners.documents.tree import location_of
 from planners.errors import DirectorError, Location
 from planners.limits import MAX_NESTED_DEPLOYMENTS, MAX_NESTED_DEPTH
@@ -32,7 +32,7 @@ class Loaded:
 
 def load_document(source: Document | list[Any], what: str, reads_files: bool = True) -> Loaded:
     if not isinstance(source, str | Path):
-        return Loaded(source)
+        return Loaded(adopt(source, what))
     is_text = isinstance(source, str) and ("\n" in source or ": " in source or source.startswith("{"))
     if is_text or not reads_files:
         return Loaded(load(str(source), what), str(source))

@@ -9,7 +9,7 @@ from planners.catalog import Release, Stemcell
 from planners.codes import Code
 from planners.digests import digest
 from planners.documents import UpdateMode, VariableDefinition, apply_ops, interpolate, parse_ops
-from planners.documents.expansion import expand
+from planners.documents.expansion import adopt, expand
 from planners.errors import DirectorError, Findings, Location
 from planners.inputs import Document, load_document, with_nested_inline
 from planners.library import Circumstances
@@ -39,10 +39,10 @@ def plan_deploy(
     Each document is a path, YAML text or a dict; each item of `ops` is a path, YAML text or a list of operations.
     `release_specs` is a folder that holds `RELEASE/jobs/JOB/spec`.
     """
-    loaded = load_document(manifest, "manifest")
+    loaded, variables = load_document(manifest, "manifest"), adopt(variables or {}, "mapping of variables")
     sources = [load_document(source, "ops") for source in ops]
     operations = [operation for s in sources for operation in parse_ops(s.document, str(s.path or "ops"))]
-    document = interpolate(apply_ops(loaded.document, operations), variables or {}, skip_nested=True).document
+    document = interpolate(apply_ops(loaded.document, operations), variables, skip_nested=True).document
     folder = loaded.folder or Path.cwd()
     return plan_offline(
         with_nested_inline(document, folder, loaded.path),
@@ -50,7 +50,7 @@ def plan_deploy(
         state or State(),
         OfflineLibrary(Path(release_specs) if release_specs else None, folder),
         Request(recreate=recreate, recreate_disks=recreate_persistent_disks),
-        variables or {},
+        variables,
     )
 
 

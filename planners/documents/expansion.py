@@ -18,6 +18,31 @@ def expand(value: Any, at: Location | None = None) -> Any:
     return _copy(value, at)
 
 
+def adopt(value: Any, what: str) -> Any:
+    """A copy of a Python caller's data that holds only what a file could. Dates, which PyYAML makes, become text."""
+
+    def scalar(item: Any) -> Any:
+        if item is None or isinstance(item, str | int | float):
+            return item
+        if hasattr(item, "isoformat"):
+            return item.isoformat()
+        cause = f"the {what} holds a value of type {type(item).__name__}"
+        raise DirectorError(Code.ValidationInvalidType, cause, "use dicts, lists, text, numbers, booleans and None")
+
+    def convert(node: Any) -> Any:
+        if not isinstance(node, CONTAINERS):
+            return scalar(node)
+        if isinstance(node, Map | Seq):
+            return node
+        if isinstance(node, dict):
+            return {scalar(key): convert(item) for key, item in node.items()}
+        return [convert(item) for item in node]
+
+    value = dict(value) if isinstance(value, Mapping) and not isinstance(value, dict) else value
+    check_size(value)
+    return convert(value)
+
+
 def check_size(value: Any, at: Location | None = None) -> None:
     """Passing this makes `value` safe to walk by recursion. It takes time only for each distinct container."""
     if isinstance(value, CONTAINERS):

@@ -104,6 +104,8 @@ class _Builder:
             if parent.key is _MERGE:
                 self._merge(parent.node, value, parent.key_at)
             else:
+                if not isinstance(parent.key, str) and parent.key in parent.node:
+                    _refuse_boolean_twin(parent.node, parent.key, parent.key_at)
                 parent.node[parent.key] = value
                 parent.node.locations[parent.key] = parent.key_at
             parent.key = _NO_KEY
@@ -131,6 +133,12 @@ class _Builder:
         self._values += values
         if self._values > MAX_EXPANDED_VALUES:
             raise too_large(at)
+
+
+def _refuse_boolean_twin(node: Map, key: Any, at: Location | None) -> None:
+    """To Python `1` and `true` are one key, so one of the two values would be lost."""
+    if any(other == key and isinstance(other, bool) != isinstance(key, bool) for other in node):
+        raise _invalid("a mapping has both 1 and true, or both 0 and false, as keys", "quote one of them", at)
 
 
 def _invalid(cause: str, fix: str, at: Location | None) -> DirectorError:

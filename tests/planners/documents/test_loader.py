@@ -58,6 +58,12 @@ def test_json_gives_the_same_document(style):
     assert load(json.dumps(document, **style), "m.json") == document
 
 
+def test_a_number_and_a_boolean_that_python_takes_for_one_key_are_refused():
+    assert load("1: a\n1: b\nno: c", "m.yml") == {1: "b", False: "c"}
+    with pytest.raises(DirectorError, match=r"m\.yml:2: .* both 0 and false"):
+        load("0: a\noff: b", "m.yml")
+
+
 def test_keys_and_items_know_their_lines():
     document = load(TEXT, "m.yml")
     assert location_of(document, "list") == Location("m.yml", 2)
