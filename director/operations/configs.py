@@ -18,8 +18,9 @@ from planners.documents import load
 from planners.errors import DirectorError, Findings, Location, suggest
 from planners.inputs import Document, Loaded
 from planners.manifests import Configs, check_cloud_config, check_runtime_config
+from planners.resurrection import read_rules
 
-CLOUD, RUNTIME, CPI = "cloud", "runtime", "cpi"
+CLOUD, RUNTIME, CPI, RESURRECTION = "cloud", "runtime", "cpi", "resurrection"
 DEFAULT = "default"
 _CHECKS = {CLOUD: check_cloud_config, RUNTIME: check_runtime_config, CPI: check_cpi_config}
 
@@ -33,10 +34,14 @@ class ConfigUpdate:
 def update_config(
     workspace: Workspace, operator: Operator, type: str, name: str, config: Document, sources: Sources
 ) -> ConfigUpdate:
+    if not all(part and part.isprintable() for part in (type, name)):
+        raise DirectorError(Code.ValidationInvalidValue, "a config needs a type and a name, of printable characters")
     loaded, save_variables = read_config(config, f"{type} config", sources, operator.reads_files)
     if not isinstance(loaded.document, dict):
         at = Location(str(loaded.path)) if loaded.path else None
         raise DirectorError(Code.ValidationInvalidType, f"a {type} config must be a mapping", "check the file", at)
+    if type == RESURRECTION:  # No later plan would show its faults.
+        read_rules(loaded.document, name)
     findings = Findings()
     if check := _CHECKS.get(type):
         check(loaded.document, findings)
@@ -60,14 +65,21 @@ def get_config(workspace: Workspace, type: str, name: str) -> Config:
 
 
 def configs_in_force(workspace: Workspace, cloud_config: Loaded | None = None) -> list[Config]:
-    """Those stored, with `cloud_config` as the default one. A built-in cloud has a cloud config of its own."""
+    """Those stored, with `cloud_config` as the default one. A built-in cloud has a cloud config of its own.
+
+    That one gives way to a stored default, and to any with a `compilation` block, which can stand alone.
+    """
     configs = workspace.store.configs.current()
     if cloud_config:
         others = (config for config in configs if (config.type, config.name) != (CLOUD, DEFAULT))
         return sorted([Config(CLOUD, DEFAULT, str(cloud_config.text)), *others], key=lambda c: (c.type, c.name))
-    if workspace.has_built_in_cloud and all(config.type != CLOUD for config in configs):
+    if workspace.has_built_in_cloud and not any(map(_stands_alone, configs)):
         return [Config(CLOUD, DEFAULT, DEFAULT_CLOUD_CONFIG), *configs]
     return configs
+
+
+def _stands_alone(config: Config) -> bool:
+    return config.type == CLOUD and (config.name == DEFAULT or "compilation" in (load(config.text, config.name) or {}))
 
 
 def as_documents(configs: Sequence[Config], cloud_config: Loaded | None = None) -> Configs:

@@ -162,7 +162,8 @@ def drafting(
 ) -> Iterator[ManifestDraft]:
     with TemporaryDirectory(prefix="director-") as scratch:
         pins = earlier[1].pins if earlier else {}
-        library = StoredLibrary(workspace, Path(scratch), submission.folder, pins, VariableBook(variables or {}))
+        book = VariableBook(variables or {}, looks_back=earlier is not None)
+        library = StoredLibrary(workspace, Path(scratch), submission.folder, pins, book)
         with library.renderer:
             yield ManifestDraft(workspace, submission, library, seed or uuid4().hex, earlier)
 

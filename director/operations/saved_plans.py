@@ -13,6 +13,7 @@ from typing import Any
 
 from director.operations.drafts import ManifestDraft, Proposal, stamp_name
 from director.operations.inputs import Submission
+from director.operations.variables import basis_now
 from director.workspace import Workspace
 from models.store import write_private
 from models.variables import StoredVariable
@@ -35,6 +36,7 @@ class SavedPlan:
     folder: str | None
     cloud_config: str | None = field(repr=False)
     variables: Mapping[str, Mapping[str, StoredVariable]] = field(repr=False)
+    variables_basis: str
     request: Request
     seed: str
     signal_address: str | None
@@ -53,6 +55,8 @@ class SavedPlan:
         """Asked first, because after such a change the inputs may not even plan."""
         if workspace.store.deployments.stamps().get(deployment) != self.basis[stamp_name(deployment)]:
             raise _stale(f"{stamp_name(deployment)} has changed")
+        if basis_now(workspace.store.variables, self.variables) != self.variables_basis:
+            raise _stale("a variable that it declares has changed")
 
     def refuse_another(self, proposal: Proposal) -> None:
         for what, then in self.basis.items():
@@ -72,6 +76,7 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal:
         submission.folder,
         submission.cloud_config.text if submission.cloud_config else None,
         draft.library.book.settled,
+        draft.library.book.basis(),
         plan.request,
         draft.seed,
         workspace.options.signal_address,

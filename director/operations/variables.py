@@ -5,14 +5,19 @@ from typing import Any
 
 from director.credentials.resolution import resolve_variables
 from models.variables import SHARED_SCOPE, StoredVariable, Variables, scope_of
+from planners.digests import digest
 from planners.documents import VariableDefinition
 
 Scopes = dict[str, dict[str, StoredVariable]]
 
 
 class VariableBook:
-    def __init__(self, settled: Mapping[str, Mapping[str, StoredVariable]]) -> None:
-        """`settled` has values to use whatever is stored, by scope: an earlier revision's, or a saved plan's."""
+    def __init__(self, settled: Mapping[str, Mapping[str, StoredVariable]], looks_back: bool = False) -> None:
+        """`settled` has values to use whatever is stored, by scope: a saved plan's, or an earlier revision's.
+
+        A book that `looks_back` stores no shared variable, since other deployments rely on the present one.
+        """
+        self._looks_back = looks_back
         self.settled: Scopes = {scope: dict(values) for scope, values in settled.items()}
         self._stemcells_changed = False
         self._stored: Scopes = {}
@@ -53,4 +58,19 @@ class VariableBook:
 
     def store(self, store: Variables) -> None:
         for scope, seen in self._stored.items():
-            store.put(scope, self.settled[scope], seen)
+            if scope != SHARED_SCOPE or not self._looks_back:
+                store.put(scope, self.settled[scope], seen)
+
+    def basis(self) -> str:
+        """What `basis_now` said when the stored variables were read."""
+        return _basis(self.settled, self._stored)
+
+
+def basis_now(store: Variables, settled: Mapping[str, Mapping[str, StoredVariable]]) -> str:
+    """A digest of the stored values that `settled` would keep or replace."""
+    return _basis(settled, {scope: store.of(scope) for scope in settled})
+
+
+def _basis(settled: Mapping[str, Mapping[str, StoredVariable]], stored: Scopes) -> str:
+    names = ((scope, name) for scope, values in settled.items() for name in values if name in stored[scope])
+    return digest([(scope, name, stored[scope][name].value) for scope, name in sorted(names)])
