@@ -10,11 +10,12 @@ from director.server.accounts import RESURRECTOR
 from director.server.log import log, log_fault
 from director.server.orders.repairs import Resurrect
 from director.server.queue import TaskQueue
-from director.server.resurrection import Verdict, Watched, judge, permitted, watched_in
+from director.server.resurrection import permitted
 from director.workspace import Workspace
 from models.database import ConflictError
 from models.deployments import lineage
 from planners.errors import DirectorError
+from planners.resurrection import Verdict, Watched, judge, watched_in
 
 _CPI_SILENCE_SECONDS = 90
 """Three heartbeats."""

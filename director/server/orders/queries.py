@@ -1,7 +1,7 @@
 """Orders that ask the agents and change nothing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,8 @@ from planners.documents.tree import plain
 from planners.state import Instance
 
 VM_STATS, FETCH_LOGS = "retrieve vm-stats", "fetch logs"
+_LISTING_SECONDS = 10
+"""To wait for an agent. Nothing is decided by a listing, and one dead VM should not hold it up for long."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +33,10 @@ class ListInstances(Order):
         return VM_STATS
 
     def run(self, job: Job) -> None:
+        options = job.workspace.options
+        impatient = replace(options, agent_timeout=min(options.agent_timeout, _LISTING_SECONDS))
         with job.running(self):
-            job.write_result(self.documents(job.workspace, ask_agents=True))
+            job.write_result(self.documents(job.workspace.with_options(impatient), ask_agents=True))
 
     def documents(self, workspace: Workspace, ask_agents: bool) -> list[dict[str, Any]]:
         infos = inspection.instances(workspace, self.deployment, ask_agents)

@@ -8,6 +8,7 @@ from director.operations.health import Fault, Finding
 from director.operations.repair import Resolution
 from director.server import resurrection
 from director.server.orders.base import Job, Order
+from planners.resurrection import watched_in
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +43,7 @@ class Resurrect(Order):
         @cache
         def still_wanted() -> set[str]:
             """First called under the lock: an operator may have switched it off, or stepped in, meanwhile."""
-            watched = resurrection.watched_in(store.deployments.get(self.deployment))
+            watched = watched_in(store.deployments.get(self.deployment))
             return {w.instance.id for w in resurrection.permitted(store, [w for w in watched if w.key in self.keys])}
 
         def choose(finding: Finding) -> Resolution:

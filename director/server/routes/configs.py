@@ -8,8 +8,7 @@ from starlette.responses import JSONResponse, Response
 
 from director.credentials.sources import Sources
 from director.operations import configs, inspection
-from director.operations.configs import CLOUD, CPI, DEFAULT, RUNTIME
-from director.server import resurrection
+from director.operations.configs import CLOUD, CPI, DEFAULT, RESURRECTION, RUNTIME
 from director.server.calls import Access, Call, Endpoint, RefusalError, unsupported, whole_number
 from director.server.diffs import diff
 from director.server.routes.forms import time_text
@@ -119,17 +118,13 @@ def deployment_configs(call: Call) -> list[dict[str, Any]]:
 
 
 def _store(call: Call, type: str, name: str, text: str) -> Config:
-    if not all(part and part.isprintable() for part in (type, name)):
-        raise DirectorError(Code.ValidationInvalidValue, "a config needs a type and a name, of printable characters")
-    if type == resurrection.CONFIG_TYPE:
-        resurrection.read_rules(load(text, f"{type} config"), name)
     return configs.update_config(call.workspace, call.operator, type, name, text, Sources()).config
 
 
 def _diff(before: Config | None, after: Config, redact: bool) -> dict[str, Any]:
     old, new = (load(config.text, f"{config.type} config".strip()) if config else None for config in (before, after))
     types = {config.type for config in (before, after) if config and config.type}
-    is_known = bool(types) and types <= {CLOUD, RUNTIME, CPI, resurrection.CONFIG_TYPE, "deploy"}
+    is_known = bool(types) and types <= {CLOUD, RUNTIME, CPI, RESURRECTION, "deploy"}
     return {"diff": diff(old, new, redact, is_secret=not is_known)}
 
 

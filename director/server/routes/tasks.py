@@ -54,12 +54,9 @@ def cancel_tasks(call: Call) -> Response:
     selection = call.json(_Selection)
     if selection.types:
         raise unsupported("cancelling tasks by type", "choose them by deployment and state, or one by one")
+    states = selection.states or [TaskState.QUEUED]
     for task in call.store.tasks.unfinished():
-        if task.state in (selection.states or [TaskState.QUEUED]) and selection.deployment in (
-            None,
-            "",
-            task.deployment,
-        ):
+        if task.state in states and selection.deployment in (None, "", task.deployment):
             call.store.tasks.cancel(task.id)
     return Response(status_code=204)
 

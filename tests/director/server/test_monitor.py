@@ -10,6 +10,8 @@ from director.server import monitor, resurrection
 from director.server.queue import TaskQueue
 from director.workspace import Workspace
 from models.work import Lane
+from planners.errors import DirectorError
+from planners.resurrection import Watched, judge
 from tests.support.cpi_clouds import eventually
 from tests.support.rehearsal import Rehearsal, group, manifest
 
@@ -106,15 +108,15 @@ def test_nothing_is_rebuilt_while_a_large_share_is_silent_at_once(watch):
 
 @pytest.mark.parametrize(("silent", "total", "is_held"), [(4, 4, False), (5, 25, True), (5, 26, False)])
 def test_an_outage_is_at_least_five_agents_and_a_fifth_of_them(silent, total, is_held):
-    silences = [(resurrection.Watched("demo", None), 61 if index < silent else 0) for index in range(total)]
+    silences = [(Watched("demo", None), 61 if index < silent else 0) for index in range(total)]
 
-    assert bool(resurrection.judge(silences, LIMIT).held_off) == is_held
+    assert bool(judge(silences, LIMIT).held_off) == is_held
 
 
 def test_an_outage_across_small_deployments_holds_off_in_all_even_before_each_has_reached_the_limit():
-    silences = [(resurrection.Watched(str(n), None), seconds) for n, seconds in enumerate([61, 50, 45, 40, 35])]
+    silences = [(Watched(str(n), None), seconds) for n, seconds in enumerate([61, 50, 45, 40, 35])]
 
-    assert resurrection.judge(silences, LIMIT).held_off == {"0"}
+    assert judge(silences, LIMIT).held_off == {"0"}
 
 
 def test_switching_resurrection_off_also_stops_a_repair_that_is_queued(watch):
@@ -146,6 +148,13 @@ def test_what_is_stopped_ignored_or_excluded_by_a_config_does_not_come_back(watc
     watch.work()
 
     assert watch.alive() == ["web/2", "web/3"]
+
+
+def test_a_resurrection_config_that_cannot_be_read_is_not_stored(watch):
+    with pytest.raises(DirectorError, match="unknown field `groups`"):
+        watch.director.update_config("resurrection", {"rules": [{"enabled": False, "include": {"groups": ["pet"]}}]})
+
+    assert watch.workspace.store.configs.current() == []
 
 
 def test_a_repair_that_fails_is_not_tried_again_at_once(watch):
