@@ -12,7 +12,7 @@ def rehearsal(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(rehearsal):
     """One for all tests that can share it, each with deployments and users of its own."""
-    with serving(on_sim(rehearsal.folder), "--max-upload", "1") as server:
+    with serving(on_sim(rehearsal.folder), "--max-upload", "1", "--silence", "86400") as server:
         yield server
 
 
