@@ -34,10 +34,10 @@ class Signals:
             self._database.change(earlier if may_undo_failure else earlier.where(table.success))
             self._database.add_new(table, [row])
 
-    def has_failure(self, deployment: str, condition: str) -> bool:
+    def with_failures(self) -> set[tuple[str, str]]:
+        """The deployment and name of each condition that has been sent a FAILURE."""
         table = tables.Signal
-        query = table.select(table.id).where(table.deployment == deployment, table.condition == condition)
-        return bool(self._database.rows(query.where(~table.success).limit(1)))
+        return set(self._database.rows(table.select(table.deployment, table.condition).where(~table.success)))
 
     def of(self, deployment: str, condition: str) -> list[Signal]:
         table = tables.Signal

@@ -9,6 +9,7 @@ from planners.changes import Decider, deletion, with_intent
 from planners.desired import Deployment, Group
 from planners.digests import as_json
 from planners.disks import restore_disks
+from planners.documents.tree import location_of
 from planners.links import Links, warn_of_dns_names
 from planners.machines import Addressed, GroupAddresses
 from planners.manifests import bind, deployment_name
@@ -75,7 +76,7 @@ class DeploymentPlanner:
         decider = Decider(self._request)
         changes = self._decide(groups, software, members, placements, decider)
         units = self._units(software, changes, children)
-        outputs = as_json(fill_late(desired.outputs, planned))
+        outputs = as_json(fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs")))
         return replace(self._assemble(units, changes, outputs), properties=tuple(decider.software.properties))
 
     def _is_idle(self, placement: Placement) -> bool:
@@ -127,7 +128,7 @@ class DeploymentPlanner:
                 self._run, child.manifest, child.given, request, child.record, self._depth + 1
             ).plan()
 
-        return plan_children(self._name, self.desired.nested, self._depth, self._run.state, planned, plan_child)
+        return plan_children(self.desired, self._depth, self._run.state, planned, plan_child)
 
     def _software(self, groups: Sequence[Group], links: Links) -> dict[str, Software]:
         library, conditions = self._run.library, self.desired.wait_conditions

@@ -67,8 +67,8 @@ class _Inliner:
             its_folder, its_including = folder, including
             if isinstance(child, str):
                 path = _file(child, folder, at)
-                _refuse_inclusion_of_itself(path.resolve(), including, at)
                 child, its_folder, its_including = _read(path, at), path.parent, [*including, path.resolve()]
+                _refuse_inclusion_of_itself(path.resolve(), including, at)
             if not isinstance(child, dict):
                 continue  # Binding says what is wrong with it.
             self._check_limits(str(entry.get("name")), depth, at)
@@ -96,6 +96,8 @@ def _file(name: str, folder: Path | None, at: Location | None) -> Path:
             "put the nested manifest, and each of its ops, inline",
             at,
         )
+    if "\0" in name:
+        raise DirectorError(Code.FileUnreadable, "a file's name cannot hold a NUL character", "correct it", at)
     path = folder / name
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from planners.codes import Code
-from planners.desired import Nested
+from planners.desired import Deployment, Nested
 from planners.documents import apply_ops, parse_ops
 from planners.errors import DirectorError, Findings, Location
 from planners.limits import MAX_NESTED_DEPTH
-from planners.ordering.needs import sort_or_refuse
+from planners.ordering.needs import sort_or_refuse, unit_needs
 from planners.plan import DeploymentPlan
 from planners.state import DeploymentRecord, State
 from planners.values import NESTED, fill_late, outputs_read
@@ -47,14 +47,17 @@ def entry_of(member: str, entries: Sequence[Nested]) -> str:
 
 
 def plan_children(
-    parent: str,
-    entries: Sequence[Nested],
+    desired: Deployment,
     depth: int,
     state: State,
     planned: dict[str, Any],
     plan_child: Callable[[Child], DeploymentPlan],
 ) -> dict[str, tuple[DeploymentPlan, ...]]:
-    """Plan each entry after those whose outputs it reads, and add its own outputs to `planned`."""
+    """Plan each entry, and add its outputs to `planned`.
+
+    It comes after those whose outputs it reads, and if it can after those it depends on, whose links it may consume.
+    """
+    entries = desired.nested
     if entries and depth >= MAX_NESTED_DEPTH:
         raise too_deep(entries[0].name, entries[0].at)
     by_name = {entry.name: entry for entry in entries}
@@ -62,10 +65,17 @@ def plan_children(
     locations = {(name, other): by_name[name].at for name, others in reads.items() for other in others}
     outputs = planned.setdefault(NESTED, {})
     plans = {}
-    for name in sort_or_refuse(reads, "reading outputs", locations):
-        if entry := by_name.get(name):
-            plans[name] = tuple(map(plan_child, _members(parent, entry, fill_late(entry.vars, planned), state)))
-            outputs.update(_outputs(entry, [plan.outcome.outputs for plan in plans[name] if plan.outcome]))
+    sort_or_refuse(reads, "reading outputs", locations)
+    pending = [name for name in unit_needs(desired, (), {}) if name in by_name] if entries else []
+    while pending:
+        name = pending[0]
+        while source := next((other for other in reads[name] if other in pending), None):
+            name = source
+        pending.remove(name)
+        entry = by_name[name]
+        given = fill_late(entry.vars, planned, entry.at)
+        plans[name] = tuple(map(plan_child, _members(desired.name, entry, given, state)))
+        outputs.update(_outputs(entry, [plan.outcome.outputs for plan in plans[name] if plan.outcome]))
     return plans
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from planners.codes import Code
 from planners.desired import Group, Job, Link, ManualLink
 from planners.documents import VariableDefinition, interpolate, read_definitions, references
-from planners.errors import Location
+from planners.errors import DirectorError, Location
 from planners.manifests import Configs
 from planners.run import Run
 
@@ -60,8 +60,12 @@ def late_inputs(group: Group) -> list[Any]:
     return [*(job.properties for job in group.jobs), *manual]
 
 
-def fill_late(value: Any, planned: Mapping[str, Any]) -> Any:
-    return interpolate(value, planned).document
+def fill_late(value: Any, planned: Mapping[str, Any], at: Location | None) -> Any:
+    """Bound values no longer know their lines, so a mistake is reported `at` the section that they came from."""
+    try:
+        return interpolate(value, planned).document
+    except DirectorError as error:
+        raise DirectorError.of(replace(problem, at=problem.at or at) for problem in error.problems) from None
 
 
 def with_late_values(group: Group, planned: Mapping[str, Any]) -> Group:
@@ -69,11 +73,11 @@ def with_late_values(group: Group, planned: Mapping[str, Any]) -> Group:
         return group
 
     def link(link: Link) -> Link:
-        return ManualLink(fill_late(link.content, planned)) if isinstance(link, ManualLink) else link
+        return ManualLink(fill_late(link.content, planned, group.at)) if isinstance(link, ManualLink) else link
 
     def job(job: Job) -> Job:
         consumes = {name: link(consumed) for name, consumed in job.consumes.items()}
-        return replace(job, properties=fill_late(job.properties, planned), consumes=consumes)
+        return replace(job, properties=fill_late(job.properties, planned, job.at), consumes=consumes)
 
     return replace(group, jobs=tuple(map(job, group.jobs)))
 

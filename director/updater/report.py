@@ -8,7 +8,7 @@ from pathlib import Path
 from director.scheduler import Node
 from director.tasks.running import cancellation, explained
 from director.tasks.spans import Span
-from director.updater.waits import AbandonedError
+from director.updater.waits import AbandonedError, listed
 from planners.errors import DirectorError, Problem
 from planners.plan import Action, Change, Plan, Step, StepKind
 
@@ -88,7 +88,7 @@ def _summary(plan: Plan, nodes: Sequence[Node]) -> Iterator[str]:
             name if count == totals[name] else f"{name} ({count} of {totals[name]})" for name, count in counts.items()
         ]
         if parts:
-            yield f"{outcome}: {', '.join(parts)}"
+            yield f"{outcome}: {listed(parts)}"
 
 
 def _unit_of(step: Step) -> str:

@@ -35,7 +35,7 @@ class Waits:
 
     def has_failure(self) -> bool:
         """A canary's FAILURE spares the rest of its group, although the wait has not begun."""
-        return any(self._rollout.store.signals.has_failure(*key) for key in self._open)
+        return bool(self._open) and not self._rollout.store.signals.with_failures().isdisjoint(self._open)
 
     async def arm(self, deployment: str, wait: Wait) -> None:
         """Only the first call for a condition has an effect."""
@@ -74,7 +74,7 @@ class Waits:
                 raise AbandonedError(Code.TaskCancelled, "given up, since the run is ending")
             if time.monotonic() >= deadline:
                 raise _timed_out(deployment, wait, signals)
-            await asyncio.sleep(_POLL_SECONDS * (1 + len(signals) // 100))
+            await asyncio.sleep(_POLL_SECONDS * (1 + len(signals) // 100 + len(self._open) // 10))
 
     def give_up(self) -> dict[tuple[str, str], DirectorError]:
         """For a run that has failed: note that in each open condition, and give the FAILUREs that they were sent."""
@@ -99,7 +99,7 @@ class Waits:
         ]
         if not reasons:
             return None
-        printable = "".join(char if char.isprintable() else " " for char in _listed(reasons, "; "))
+        printable = "".join(char if char.isprintable() else " " for char in listed(reasons, "; "))
         return DirectorError(
             Code.WaitConditionFailed,
             f"FAILURE was signalled: {printable}",
@@ -111,7 +111,7 @@ def _timed_out(deployment: str, wait: Wait, signals: Sequence[Signal]) -> Direct
     condition = wait.condition
     cause = f"timed out after {wait.timeout:g} s with {len(signals)} of {counted(condition.count, 'signal')}"
     if missing := _missing(condition, {signal.id for signal in signals}):
-        cause += f"; missing: {_listed(missing, ', ')}"
+        cause += f"; missing: {listed(missing)}"
     by_hand = shlex.join(["director", "-d", deployment, "signal", condition.name])
     fix = f"send one with '{by_hand}', then deploy again"
     if condition.senders:
@@ -127,6 +127,6 @@ def _missing(condition: Condition, ids: set[str]) -> list[str]:
     return sorted(name for name, known_as in spellings.items() if ids.isdisjoint(known_as))
 
 
-def _listed(items: Sequence[str], separator: str) -> str:
+def listed(items: Sequence[str], separator: str = ", ") -> str:
     more = len(items) - _MOST_NAMES
     return separator.join(items[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -35,9 +35,14 @@ class WaitPlanner:
         self._children = children
         self._request = request
         self._findings = findings
+        self._watched: dict[str, list[str]] = {}
+        """The groups and nested deployments that each condition depends on, directly or through other conditions."""
+        for name in filter(self._conditions.__contains__, needs):
+            found = (unit for need in needs[name] for unit in self._watched.get(need, [need]))
+            self._watched[name] = list(dict.fromkeys(found))
 
     def plan(self, name: str, stored: Condition | None) -> Wait | None:
-        wanted, watched = self._conditions[name], self._watched(name)
+        wanted, watched = self._conditions[name], self._watched[name]
         instances = {sender: change for unit in watched for sender, change in self._instances(unit)}
         starting = {sender: change.instance.id for sender, change in instances.items() if change.starts}
         is_met = stored is not None and stored.status is ConditionStatus.MET
@@ -77,11 +82,6 @@ class WaitPlanner:
             stale_ids=tuple(sorted(id for pair in starting.items() for id in signal_ids(*pair))) if stored else (),
             armed_by=tuple(unit for unit in watched if self._starts_any(unit)),
         )
-
-    def _watched(self, name: str) -> list[str]:
-        """The groups and nested deployments that a condition depends on, directly or through other conditions."""
-        found = (self._watched(need) if need in self._conditions else [need] for need in self._needs[name])
-        return list(dict.fromkeys(unit for units in found for unit in units))
 
     def _instances(self, unit: str) -> Iterator[tuple[str, Change]]:
         """Those that run afterwards. One in a nested deployment is named `DEPLOYMENT/GROUP/INDEX`."""

@@ -39,7 +39,7 @@ def earliest_end(name):
 
 
 def deploy_seconds(with_dependencies):
-    """Of the whole command, from the start of its process to the end."""
+    """Of the whole command, Python's start and planning included; and from the cloud's first call to its last."""
     groups = [
         group(name, instances, job, **({"depends_on": needs} if with_dependencies else {}))
         for name, (instances, job, _, needs) in GROUPS.items()
@@ -53,18 +53,19 @@ def deploy_seconds(with_dependencies):
         (folder / "manifest.yml").write_text(yaml.safe_dump(manifest(*groups, update=update)))
         began = time.monotonic()
         Command(folder, "-n", own_process=True)("deploy", "manifest.yml")
-        return time.monotonic() - began
+        seconds, calls = time.monotonic() - began, rehearsal.cloud.calls()
+        return seconds, max(call["end"] for call in calls) - min(call["start"] for call in calls)
 
 
 def main():
     path = max(map(earliest_end, GROUPS))
     latencies = ", ".join(f"{method} {seconds} s" for method, seconds in LATENCY.items())
     print(f"First deploy of {sum(g[0] for g in GROUPS.values())} instances in {len(GROUPS)} groups ({latencies})")
-    print(f"  {'critical path':<20}{path:6.1f} s")
+    print(f"  The critical path is {path} s; the target is at most {TARGET} times that.")
+    print(f"  {'':<18}{'whole command':>20}{'first to last call':>22}")
     for title, with_dependencies in (("with depends_on", True), ("BOSH's list order", False)):
-        seconds = deploy_seconds(with_dependencies)
-        target = f" (target: at most {TARGET})" if with_dependencies else ""
-        print(f"  {title:<20}{seconds:6.1f} s  {seconds / path:.3f} times the path{target}", flush=True)
+        whole, calls = (f"{seconds:.1f} s = {seconds / path:.3f}" for seconds in deploy_seconds(with_dependencies))
+        print(f"  {title:<18}{whole:>20}{calls:>22}", flush=True)
 
 
 if __name__ == "__main__":

@@ -138,6 +138,20 @@ def test_a_rollback_has_the_release_configs_and_variables_of_its_revision(tmp_pa
         assert "cloud_properties" in director.config("cloud").text
 
 
+def test_a_rollback_leaves_a_variable_that_other_deployments_share_as_it_is_now(stack):
+    def document(length, name="demo"):
+        word = {"name": "/word", "type": "password", "options": {"length": length}, "update_mode": "converge"}
+        return manifest(greeter("web", "((/word))"), variables=[word], name=name)
+
+    stack.deploy(document(10))
+    stack.deploy(document(20))
+    stack.deploy(document(20, "other"))
+
+    assert stack.director.rollback("demo").plan.changes
+
+    assert runs(stack, document(20, "other"))
+
+
 def test_a_rollback_to_a_release_that_is_gone_changes_nothing(stack):
     stack.deploy(version("v1"))
     [old] = stack.director.releases()

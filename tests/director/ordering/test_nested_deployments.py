@@ -103,7 +103,7 @@ def test_a_changed_output_updates_those_that_read_it(stack):
 
 @pytest.mark.parametrize("reference", ["deployments.db.nothing", "deployments.nobody.ips", "deployments.db-3.ips"])
 @pytest.mark.parametrize("place", ["properties", "vars", "outputs"])
-def test_an_unknown_output_is_an_error(stack, reference, place):
+def test_an_unknown_output_is_an_error_with_a_line(stack, reference, place):
     value, db = f"(({reference}))", nested("db", group("store"), outputs=ADDRESSES)
     documents = {
         "properties": manifest(greeter("front", value), deployments=[db]),
@@ -111,8 +111,30 @@ def test_an_unknown_output_is_an_error(stack, reference, place):
         "outputs": manifest(deployments=[db], outputs={"x": value}),
     }
 
-    assert reference.split(".")[-1 if "nothing" in reference else 1] in str(stack.failure(documents[place]))
+    error = stack.failure(write(stack.folder, {"top.yml": documents[place]}))
+
+    assert re.search(rf"top.yml:\d+: .*{re.escape(value)}", str(error))
     assert names(stack) == []
+
+
+def test_a_child_consumes_the_links_of_a_sibling_that_it_depends_on_wherever_that_is_listed(stack):
+    provider, consumer = group("db", job="db"), group("web", job="web")
+    provider["jobs"][0]["provides"] = {"db": {"shared": True}}
+    consumer["jobs"][0]["consumes"] = {"db": {"from": "db", "deployment": "demo-data"}}
+    document = manifest(deployments=[nested("app", consumer, entry={"depends_on": ["data"]}), nested("data", provider)])
+
+    stack.deploy(document)
+
+    assert stack.started() == ["demo-data/db/0", "demo-app/web/0"]
+    assert stack.director.plan(document).is_empty
+
+
+@pytest.mark.parametrize("name", [".", "loop", "a\0b"])
+def test_a_manifest_that_is_no_file_is_an_error(stack, name):
+    (stack.folder / "loop").symlink_to("loop")
+    path = write(stack.folder, {"top.yml": manifest(deployments=[{"name": "db", "manifest": name}])})
+
+    assert stack.failure(path).name == "FileUnreadable"
 
 
 def test_a_child_sees_none_of_its_parents_variables(stack):
