@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+# As an ordinary install would; with PYTHONDONTWRITEBYTECODE every command would otherwise compile it all again.
+COMPILE := $(BIN)/python -m compileall -q director models planners
 
 .PHONY: demo test lint bench
 
@@ -22,10 +24,12 @@ bench: .venv/runtime
 
 .venv/runtime: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
+	@$(COMPILE)
 	@touch $@
 
 .venv/development: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[dev]'
+	@$(COMPILE)
 	@touch $@ .venv/runtime
 
 $(BIN)/pip:

@@ -1,5 +1,6 @@
 """The group of all commands, and how each way of ending becomes a message and an exit status."""
 
+import gc
 import json
 import os
 import sys
@@ -43,6 +44,8 @@ _ALIASES = {
     "us": "upload-stemcell",
 }
 """The short names that the `bosh` CLI has."""
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+"""A run builds many records and few cycles. At Python's 700 it would walk them all again and again."""
 
 
 class _Root(click.Group):
@@ -90,7 +93,9 @@ for _command in (command for commands in _SECTIONS.values() for command in comma
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         status = root.main(arguments, "director", standalone_mode=False)
     except Exception as error:

@@ -6,10 +6,9 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
-
-import structlog
 
 from director.options import Operator
 from director.tasks.heartbeat import heartbeat
@@ -20,6 +19,7 @@ from planners.codes import Code
 from planners.errors import DirectorError
 
 _CANCEL_POLL_SECONDS = 0.2
+_to_json = json.JSONEncoder(default=str).encode
 
 
 def task_file(workspace: Workspace, task_id: int, kind: str) -> Path:
@@ -44,6 +44,8 @@ def cancellation(task_id: int | None) -> DirectorError:
 
 class RunningTask:
     def __init__(self, workspace: Workspace, operator: Operator, task_id: int, files: ExitStack) -> None:
+        import structlog  # It brings in Rich, which a plan or a listing should not wait for.
+
         self.id = task_id
         self.user = user_of(operator)
         self.result = ""
@@ -51,16 +53,21 @@ class RunningTask:
         self._operator = operator
         self._cancel_requested = False
         self._heeds_cancellation = True
-        self._renewed = time.time()
+        self._polled = time.monotonic()
         self.file("event").parent.mkdir(parents=True, exist_ok=True)
         self._events, debug = (self._open(kind, files) for kind in ("event", "debug"))
-        processors: list[Any] = [structlog.processors.TimeStamper(), structlog.processors.JSONRenderer(default=str)]
+        processors: list[Any] = [structlog.processors.TimeStamper(), lambda logger, name, event: _to_json(event)]
         self.log = structlog.BoundLogger(structlog.WriteLogger(debug), processors, {})
 
     def file(self, kind: str) -> Path:
         return task_file(self._workspace, self.id, kind)
 
     def is_cancelled(self) -> bool:
+        if not self._cancel_requested and time.monotonic() - self._polled > _CANCEL_POLL_SECONDS:
+            with suppress(DirectorError):  # The run meets the same fault at its next write, and reports it.
+                state = self._workspace.store.tasks.get(self.id).state
+                self._cancel_requested = state in (TaskState.CANCELLING, TaskState.CANCELLED)
+            self._polled = time.monotonic()
         return self._heeds_cancellation and (self._cancel_requested or self._operator.cancelled.is_set())
 
     @contextmanager
@@ -103,13 +110,6 @@ class RunningTask:
     def write_event(self, event: dict[str, Any]) -> None:
         self._events.write(json.dumps(event) + "\n")
 
-    def beat(self) -> None:
-        tasks, lease = self._workspace.store.tasks, self._workspace.options.lease
-        if time.time() - self._renewed > lease / 5:
-            self._renewed = time.time()
-            tasks.keep_alive(self.id, lease)
-        self._cancel_requested |= tasks.get(self.id).state in (TaskState.CANCELLING, TaskState.CANCELLED)
-
     def _open(self, kind: str, files: ExitStack) -> TextIO:
         file = self.file(kind).open("a", encoding="utf-8", buffering=1)
         files.callback(_close_quietly, file)
@@ -120,15 +120,16 @@ class RunningTask:
 def running_task(
     workspace: Workspace, operator: Operator, description: str, deployment: str | None = None
 ) -> Iterator[RunningTask]:
-    store = workspace.begin()
+    store, lease = workspace.begin(), workspace.options.lease
     with store.database.writing():  # A task that named no process would never be known to have died.
         task_id = operator.task or store.tasks.add(description, deployment, user_of(operator))
-        store.tasks.start(task_id, workspace.options.lease)
+        store.tasks.start(task_id, lease)
     task = None
     try:
         with ExitStack() as files:
             task = RunningTask(workspace, operator, task_id, files)
-            with heartbeat(_CANCEL_POLL_SECONDS, task.beat, store.database), _logging_failure(task):
+            keep_alive = partial(store.tasks.keep_alive, task_id, lease)
+            with heartbeat(lease / 5, keep_alive, store.database), _logging_failure(task):
                 task.log.info("task started", description=description, deployment=deployment)
                 operator.progress(
                     Progress(task_id, time.time(), ProgressState.NOTE, detail=f"Task {task_id}: {description}")

@@ -1,0 +1,20 @@
+import argparse
+import os
+import platform
+from importlib import import_module
+
+PARTS = ("fleets", "addresses", "first_run", "critical_path")
+
+parser = argparse.ArgumentParser(prog="make bench ARGS=")
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+parser.add_argument("--runs", type=int, default=3, help="of which the median is taken (default: 3)")
+parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000, 10000], choices=[100, 300, 1000, 10000])
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - set(PARTS):
+    parser.error(f"there is no part {min(unknown)!r}")
+
+print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}; medians of {arguments.runs}")
+for part in arguments.parts or PARTS:
+    print(flush=True)
+    given = {"fleets": [arguments.runs, arguments.sizes], "critical_path": []}.get(part, [arguments.runs])
+    import_module(f"tests.benchmarks.{part}").main(*given)
