@@ -209,7 +209,7 @@ def _cloud(folder, kind):
             yield _Local(Command(folder), folder / ".director")
     else:
         with cpi_rig(folder, "own" if kind == "cpi" else kind) as rig:
-            yield _Cpi(Command(folder, *rig.flags()), rig)
+            yield _Cpi(Command(folder, *rig.flags(), "--agent-timeout", "15"), rig)
 
 
 @contextmanager
