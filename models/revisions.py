@@ -14,7 +14,7 @@ from models.database import Database
 from models.sealing import Sealer
 from models.variables import StoredVariable
 from planners.catalog import Stemcell
-from planners.desired import SharedLink
+from planners.desired import Rosters, SharedLink
 from planners.digests import digest
 from planners.request import Verb
 
@@ -44,6 +44,8 @@ class Inputs:
     configs: tuple[Config, ...]
     pins: Mapping[str, Pins]
     """For the deployment and each that is nested in it."""
+    rosters: Mapping[str, Rosters] = field(default_factory=dict, repr=False)
+    """What the links of each of those listed."""
 
 
 @dataclass(frozen=True)

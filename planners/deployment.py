@@ -63,16 +63,19 @@ class DeploymentPlanner:
         members = self._reserve(placements)
         run.findings.raise_errors()
 
-        links = Links(self._name, desired.groups, members)
+        frozen = run.circumstances.frozen_rosters.get(self._name, {})
+        links = Links(self._name, desired.groups, members, frozen)
         run.planned_links[self._name] = links.shared()
         planned: dict[str, Any] = {GROUPS: {group.name: links.summary(group) for group in desired.groups}}
         children = self._children(planned)
         groups = [with_late_values(group, planned) for group in desired.groups]
-        links = Links(self._name, groups, members)
+        links = Links(self._name, groups, members, frozen)
         run.planned_links[self._name] = links.shared()
         warn_of_dns_names(groups, run.findings)
 
         software = self._software(groups, links)
+        links.warn_of_outdated(run.findings)
+        self._source = replace(self._source, rosters=links.rosters)
         decider = Decider(self._request)
         changes = self._decide(groups, software, members, placements, decider)
         units = self._units(software, changes, children)
@@ -102,6 +105,7 @@ class DeploymentPlanner:
     def _reserve(self, placements: Sequence[Placement]) -> dict[str, list[Addressed]]:
         request = self._request
         existing = [member.instance for placement in placements for member in placement.members if member.before]
+        existing += [instance for placement in placements for instance in placement.surplus]
         targeted = targeted_ids(existing, request, [group.name for group in self.desired.groups])
         resuming = self._stored.record.unfinished == request.signature
         members = {}
@@ -115,7 +119,8 @@ class DeploymentPlanner:
                 for m in restore_disks(self._name, placement, self._run)
             ]
             with self._run.findings.collecting():
-                members[group.name] = GroupAddresses(self._name, group, self._run.provider).reserve(intended)
+                addresses = GroupAddresses(self._name, group, self._run.provider, request.recreate)
+                members[group.name] = addresses.reserve(intended)
         return members
 
     def _children(self, planned: dict[str, Any]) -> dict[str, tuple[DeploymentPlan, ...]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from planners.catalog import Release, Stemcell
-from planners.desired import SharedLink
+from planners.desired import Rosters, SharedLink
 from planners.documents import VariableDefinition
 from planners.manifests import ReleaseRef, StemcellRef
 from planners.rendering import Renderer
@@ -42,5 +42,7 @@ class Circumstances:
     """What agents report, by instance id, where `ReservationRepository.needs_report`."""
     frozen_links: Mapping[str, Mapping[str, Sequence[SharedLink]]] = field(default_factory=dict)
     """By consumer and provider: the links to use instead of the provider's present ones."""
+    frozen_rosters: Mapping[str, Rosters] = field(default_factory=dict)
+    """By deployment: what its own links list instead of its present instances."""
     restores_disks_since: float | None = None
     """For a rollback: instances that come back get the disks orphaned from them after this time."""

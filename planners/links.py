@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from planners.addresses.networks import NetworkType
-from planners.desired import ExternalLink, Group, Job, Link, LocalLink, Provided, SharedLink
+from planners.desired import ExternalLink, Group, Job, Link, LocalLink, Provided, Rosters, SharedLink
 from planners.differences import property_at
 from planners.digests import as_json
 from planners.errors import Findings
@@ -42,8 +42,14 @@ def warn_of_dns_names(groups: Sequence[Group], findings: Findings) -> None:
 class Links:
     """The links of one deployment. Instances are listed by index, so a link never depends on the order of rows."""
 
-    def __init__(self, deployment: str, groups: Sequence[Group], members: Mapping[str, Sequence[Addressed]]) -> None:
+    def __init__(
+        self, deployment: str, groups: Sequence[Group], members: Mapping[str, Sequence[Addressed]], frozen: Rosters
+    ) -> None:
+        """The links of the groups in `frozen` list those instances, whatever has become of them since."""
         self._deployment = deployment
+        self._frozen = frozen
+        self.rosters: dict[str, Sequence[Mapping[str, Any]]] = {}
+        """What the links read so far have listed. An errand group is left out, since its addresses come and go."""
         self._groups = {group.name: group for group in groups}
         self._members = members
         self._instances: dict[str, list[dict[str, Any]]] = {}
@@ -113,8 +119,22 @@ class Links:
             "default_network": default_network(group),
             "networks": [wanted.name for wanted in group.networks],
             "properties": properties,
-            "instances": self._instances_of(group),
+            "instances": self._roster(group),
         }
+
+    def _roster(self, group: Group) -> Sequence[Mapping[str, Any]]:
+        roster = self._frozen.get(group.name, self._instances_of(group))
+        if not group.is_errand:
+            self.rosters[group.name] = roster
+        return roster
+
+    def warn_of_outdated(self, findings: Findings) -> None:
+        for name, roster in self.rosters.items():
+            if roster != self._instances_of(self._groups[name]):
+                findings.warn(
+                    f"the links of instance group {name!r} keep the instances and addresses of the last deploy, "
+                    f"which will be out of date; deploy {self._deployment!r} again to bring its consumers up to date"
+                )
 
 
 def _on_network(content: Mapping[str, Any], network: str | None) -> dict[str, Any]:

@@ -58,15 +58,16 @@ class VmSpecs:
 
 
 class GroupAddresses:
-    def __init__(self, deployment: str, group: Group, provider: IpProvider) -> None:
+    def __init__(self, deployment: str, group: Group, provider: IpProvider, recreates_all: bool) -> None:
         self._deployment = deployment
+        self._recreates_all = recreates_all
         self._group = group
         self._provider = provider
         self._networks = {wanted.name: wanted for wanted in group.networks}
         self._specs = VmSpecs(group.stemcell, group.machine, group.zones, group.networks)
-        self._swaps = group.update.vm_strategy is VmStrategy.CREATE_SWAP_DELETE and not any(
-            wanted.static_ips or wanted.network.type is NetworkType.VIP for wanted in group.networks
-        )
+        is_static = any(wanted.static_ips for wanted in group.networks)
+        self._orphans = group.update.vm_strategy is VmStrategy.CREATE_SWAP_DELETE and not is_static
+        self._swaps = self._orphans and all(wanted.network.type is not NetworkType.VIP for wanted in group.networks)
 
     def reserve(self, members: Sequence[Member]) -> list[Addressed]:
         """Addresses go out in rollout order; the result is by index."""
@@ -87,8 +88,8 @@ class GroupAddresses:
             spare = [(network, ip) for network, ip in applicant.held if ip not in old.values()]
             kept = self._provider.kept(replace(applicant, held=spare), self._group.networks, member.static)
         ips = {network: ip or self._take(applicant, network, member.static) for network, ip in kept.items()}
-        if (instance.reserved, instance.swaps) != (ips, self._swaps):
-            instance = replace(instance, reserved=ips, swaps=self._swaps)
+        if (instance.reserved, instance.swaps) != (ips, self._orphans):
+            instance = replace(instance, reserved=ips, swaps=self._orphans)
         return Addressed(instance, member.before, self._specs.at(instance.az, ips), swap)
 
     def _must_swap(self, member: Member, kept: Mapping[str, str | None]) -> bool:
@@ -104,6 +105,7 @@ class GroupAddresses:
             return False
         return (
             Order.RECREATE in instance.orders
+            or (self._recreates_all and not starts)
             or set(kept.values()) != set(ips.values())
             or set(spec.dynamic_networks) != self._networks.keys() - kept.keys()
             or bool(hardware_differences(spec, self._specs.without_networks[instance.az]))

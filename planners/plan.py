@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from planners.catalog import Release, Stemcell
-from planners.desired import SharedLink, UpdatePolicy
+from planners.desired import Rosters, SharedLink, UpdatePolicy
 from planners.errors import Problem
 from planners.request import Request
 from planners.specs import PackageRef, VmSpec
@@ -196,6 +196,7 @@ class Source:
     links: Mapping[str, tuple[SharedLink, ...]] = field(repr=False)
     """The links that it read from other deployments, by deployment."""
     rollback_on_failure: bool = False
+    rosters: Rosters = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)

@@ -155,7 +155,7 @@ class Instance:
     applied: Setup | None = None
     orders: frozenset[Order] = frozenset()
     swaps: bool = False
-    """Whether it was last deployed with `create-swap-delete`."""
+    """Whether it was last deployed with `create-swap-delete` and no static address: deleting it orphans its VM."""
     former_groups: tuple[str, ...] = ()
 
     @property

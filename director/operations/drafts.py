@@ -120,7 +120,14 @@ class ManifestDraft:
             return circumstances
         revision, inputs = self._earlier
         links = {} if request.deploys else {name: pins.links for name, pins in inputs.pins.items()}
-        return replace(circumstances, frozen_links=links, restores_disks_since=revision.ended_at or revision.created_at)
+        circumstances = replace(
+            circumstances, frozen_links=links, restores_disks_since=revision.ended_at or revision.created_at
+        )
+        if request.deploys or request.verb is Verb.BEGIN_ERRAND:
+            return circumstances
+        # As in BOSH, only a deploy changes what links list. After one that failed, those instances may be gone.
+        is_newest = self._workspace.store.revisions.of(self.deployment)[-1].number == revision.number
+        return replace(circumstances, frozen_rosters=inputs.rosters if is_newest else {})
 
     def _copy_inputs(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
         workspace, submission = self._workspace, self.submission
@@ -141,9 +148,9 @@ class ManifestDraft:
                 if source := part.source:
                     text = submission.text if part is plan.root else dump(source.manifest)
                     pins = {p.deployment: self._pins(p, p.source) for p in part.walk() if p.source}
-                    store.revisions.begin(
-                        part.deployment, plan.request.verb.value, task, Inputs(text, source.given, tuple(used), pins)
-                    )
+                    rosters = {p.deployment: p.source.rosters for p in part.walk() if p.source}
+                    inputs = Inputs(text, source.given, tuple(used), pins, rosters)
+                    store.revisions.begin(part.deployment, plan.request.verb.value, task, inputs)
 
         return store_inputs
 

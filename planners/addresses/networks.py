@@ -51,3 +51,8 @@ class Network:
     subnets: tuple[Subnet, ...] = ()
     cloud_properties: Mapping[str, Any] = field(default_factory=dict)
     at: Location | None = None
+
+    def subnets_for(self, az: str | None) -> list[Subnet]:
+        """On a vip network an AZ limits the choice only if both the instance and the subnet have one."""
+        is_vip = self.type is NetworkType.VIP
+        return [subnet for subnet in self.subnets if subnet.serves(az) or (is_vip and not (az and subnet.azs))]

@@ -61,14 +61,14 @@ class IpProvider:
 
     def allocate(self, applicant: Applicant, network: Network) -> str | None:
         """The first free address in the first subnet of the applicant's AZ that has one."""
-        for subnet in network.subnets:
-            if subnet.serves(applicant.az) and (ip := self._repository.allocate(subnet, applicant.name)) is not None:
+        for subnet in network.subnets_for(applicant.az):
+            if (ip := self._repository.allocate(subnet, applicant.name)) is not None:
                 return format_ip(ip)
         return None
 
 
 def exhausted(who: str, network: Network, az: str | None, at: Location | None) -> DirectorError:
-    subnets = [subnet for subnet in network.subnets if subnet.serves(az)]
+    subnets = network.subnets_for(az)
     size = sum(last - first + 1 for subnet in subnets for first, last in subnet.pool)
     ranges = ", ".join(subnet.cidr for subnet in subnets if subnet.cidr)
     return DirectorError(
@@ -106,4 +106,4 @@ def network_settings(network: Network, subnet: Subnet | None, default: Sequence[
 
 def _is_automatic(network: Network, az: str | None, ip: str) -> bool:
     number = parse_ip(ip)
-    return any(subnet.serves(az) and number in subnet.automatic for subnet in network.subnets)
+    return any(number in subnet.automatic for subnet in network.subnets_for(az))

@@ -48,7 +48,10 @@ def _balance(group: Group, existing: Sequence[Instance], pinned: Sequence[Instan
 def _pinned(group: Group, existing: Sequence[Instance], holders: Sequence[Instance]) -> list[Instance]:
     """Those that stay however unbalanced that is: ignored ones, `holders`, then those that a disk ties to an AZ."""
     azs = {zone.name for zone in group.zones}
-    ignored = [instance for instance in existing if instance.ignored]
-    with_disks = [instance for instance in existing if instance.disk and instance.az is not None]
+    # Merged groups can share an index. BOSH then prefers the AZ that comes first among the instances.
+    met = list(dict.fromkeys(instance.az for instance in existing))
+    in_order = sorted(existing, key=lambda instance: (instance.index, met.index(instance.az)))
+    ignored = [instance for instance in in_order if instance.ignored]
+    with_disks = [instance for instance in in_order if instance.disk and instance.az is not None]
     tied = {i.id: i for i in (*holders, *with_disks) if i.az in azs and not i.ignored}
     return ignored + list(tied.values())[: max(group.count - len(ignored), 0)]

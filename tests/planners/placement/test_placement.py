@@ -105,3 +105,36 @@ def test_an_errand_whose_instances_with_vms_all_go_gets_no_vm():
     plan = planned(group(azs=["z2"], lifecycle="errand"), on=deployed(group()))
 
     assert [(change.name, change.vm) for change in plan.changes] == [("a/0", "delete"), ("a/1", "none")]
+
+
+def test_of_two_merged_instances_with_one_index_and_disks_that_of_the_az_met_first_stays():
+    def with_disks(name, count, azs, **keys):
+        return group(name, instances=count, azs=azs, persistent_disk=10, **keys)
+
+    state = deployed(with_disks("a", 2, BOTH), with_disks("b", 2, ["z1"]))
+
+    plan = planned(with_disks("c", 3, BOTH, migrated_from=[{"name": "a"}, {"name": "b"}]), on=state)
+
+    assert zones(plan) == {"c/0": "z1", "c/1": "z1", "c/2": "z1"}
+
+
+def test_a_deleted_instance_of_a_swapping_group_orphans_its_vm_also_with_an_address_from_a_vip_pool():
+    pool = {"name": "vip", "type": "vip", "subnets": [{"az": "z1", "static": ["192.0.2.1 - 192.0.2.9"]}]}
+    networks = [{"name": "net", "default": ["dns", "gateway"]}, {"name": "vip"}]
+    state = None
+    for count in (2, 1, 2):
+        swapping = group(instances=count, networks=networks, update={"vm_strategy": "create-swap-delete"})
+        state = state_after(plan := planned(swapping, on=state, config=cloud(pool)))
+
+    assert plan["a/1"].ips == {"net": "10.0.1.4", "vip": "192.0.2.3"}
+
+
+def test_a_group_without_azs_takes_and_keeps_a_vip_address_of_any_az():
+    pool = {"name": "vip", "type": "vip", "subnets": [{"az": "z2", "static": ["192.0.2.9", "192.0.2.1"]}]}
+    config = cloud(pool, {"name": "flat", "subnets": [subnet(5, az=None)]})
+    flat = group(azs=None, networks=[{"name": "flat", "default": ["dns", "gateway"]}, {"name": "vip"}])
+
+    plan = planned(flat, config=config)
+
+    assert plan["a/0"].ips["vip"] == "192.0.2.9"
+    assert planned(flat, on=state_after(plan), config=config).is_empty
