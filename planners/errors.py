@@ -40,6 +40,8 @@ class DirectorError(Exception):
     def __init__(self, code: Code, cause: str, fix: str | None = None, at: Location | None = None) -> None:
         super().__init__(code, cause, fix, at)
         self.problems: tuple[Problem, ...] = (Problem(code, cause, fix, at),)
+        self.warnings: tuple[str, ...] = ()
+        """What else was found in the same files."""
 
     @classmethod
     def of(cls, problems: Iterable[Problem]) -> Self:
@@ -95,7 +97,9 @@ class Findings:
 
     def raise_errors(self) -> None:
         if self._errors:
-            raise DirectorError.of(self._errors)
+            error = DirectorError.of(self._errors)
+            error.warnings = self.warnings
+            raise error
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str) -> str:

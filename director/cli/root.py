@@ -122,6 +122,8 @@ def _report(error: Exception, as_json: bool) -> int:
             raise error
         fix = "this is a fault of director; DIRECTOR_TRACEBACK=1 shows where it arose, for a report"
         error = DirectorError(Code.DirectorError, f"internal error: {type(error).__name__}", fix)
+    for warning in error.warnings:
+        click.secho(f"Warning: {warning}", fg="yellow", err=True)
     if as_json:
         click.echo(json.dumps({"error": {"name": error.name, "code": error.code, "message": str(error)}}, indent=2))
     heading = "Error:" if len(error.problems) == 1 else f"{len(error.problems)} errors:\n"

@@ -19,7 +19,7 @@ from models.store import write_private
 from models.variables import StoredVariable
 from planners.codes import Code
 from planners.digests import digest
-from planners.documents import load
+from planners.documents import load, read
 from planners.errors import DirectorError, Location
 from planners.inputs import Loaded
 from planners.request import Request
@@ -68,6 +68,7 @@ class SavedPlan:
 
 def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal: Proposal) -> None:
     """The state is begun if it has not been, since the file needs its key."""
+    _refuse_to_overwrite(file)
     plan, submission = proposal.plan, draft.submission
     shown = plan_document(plan)
     saved = SavedPlan(
@@ -93,6 +94,18 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal:
         cause = f"the plan cannot be written: {error.strerror}"
         raise DirectorError(Code.FileUnreadable, cause, "name a file that you can write", Location(str(file))) from None
     submission.save_variables()
+
+
+def _refuse_to_overwrite(file: Path) -> None:
+    """A slip of the hand must not cost a manifest, an ops file or a vars store, nor put a file in a device's place."""
+    try:
+        content = read(file) if file.is_file() else None
+    except DirectorError:
+        content = None
+    is_document = isinstance(content, list) or (isinstance(content, dict) and content.get("kind") != _KIND)
+    if is_document or (file.exists() and not file.is_file()):
+        cause = "this exists and is not a saved plan, so it is not overwritten"
+        raise DirectorError(Code.FileUnreadable, cause, "give --out another name", Location(str(file)))
 
 
 def read_plan(file: Path, workspace: Workspace) -> SavedPlan:

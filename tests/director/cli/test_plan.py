@@ -142,6 +142,26 @@ def test_apply_refuses_when_a_shared_variable_has_been_made_since(desk):
     assert actions(desk.plan(other)) == {}
 
 
+def test_a_saved_plan_replaces_an_earlier_one_but_no_other_document(desk):
+    desk.write("creds.yml", {"password": "the only copy"})
+    desk.plan(greeting("hi"), "--out", "saved")
+    desk.plan(greeting("hi", 2), "--out", "saved")
+
+    for name in ("manifest.yml", "creds.yml"):
+        before = (desk.folder / name).read_text()
+        assert "not overwritten" in desk("plan", "manifest.yml", "--out", name, status=1).err
+        assert (desk.folder / name).read_text() == before
+    assert len(desk.json("apply", "saved")["instances"]) == 2
+
+
+def test_warnings_are_reported_along_with_errors(desk):
+    desk.write("manifest.yml", manifest(group("web", vm_type="huge", properties={"greting": "hi"})))
+
+    report = desk("plan", "manifest.yml", status=1).err
+
+    assert ("VM type 'huge' is not defined" in report, "'greting' is not in the job spec" in report) == (True, True)
+
+
 def test_apply_goes_on_after_a_deploy_that_does_not_concern_it(desk):
     desk.plan(greeting("hi"), "--out", "saved")
     desk.deploy(manifest(group("far", azs=["z3"]), name="neighbour"))
