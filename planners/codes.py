@@ -24,7 +24,6 @@ class Code(IntEnum):
     ValidationInvalidType = 40000
     ValidationMissingField = 40001
     ValidationViolatedMin = 40002
-    ValidationViolatedMax = 40003
     ValidationExtraField = 40004
     ValidationInvalidValue = 40005
 
@@ -130,18 +129,15 @@ class Code(IntEnum):
     DeploymentIgnoredInstancesModification = 190020
     DeploymentIgnoredInstancesDeletion = 190021
     DeploymentDuplicateVariableName = 190022
-    DeploymentRequired = 190024
 
     DiskTypeInvalidDiskSize = 200001
     IncompatibleFeatures = 210001
     CloudDiskMissing = 390002
     AgentJobNotRunning = 400007
-    AgentDiskOutOfSync = 400010
     DnsInvalidCanonicalName = 420001
     ConfigNotFound = 440012
     RpcRemoteException = 450001
     RpcTimeout = 450002
-    NotEnoughDiskSpace = 500001
     RunErrandError = 510000
     DeletingPersistentDiskError = 520000
     AttachDiskErrorUnknownInstance = 520001

@@ -15,6 +15,8 @@ _MOST_CHOICES_SHOWN = 12
 class Location:
     file: str
     line: int | None = None
+    hides: int | None = None
+    """For a key that its mapping has twice: the line of the earlier one, whose value is lost."""
 
     def __str__(self) -> str:
         return self.file if self.line is None else f"{self.file}:{self.line}"

@@ -1,7 +1,7 @@
 """Builds a tree from the parser's events, without recursion, by the `bosh` CLI's rules."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,8 @@ class _Open:
     node: Map | Seq
     key: Any = _NO_KEY
     key_at: Location | None = None
+    written: dict[Any, Location | None] = field(default_factory=dict)
+    """Its own keys, as opposed to those that a merge brought."""
 
 
 class _Builder:
@@ -106,8 +108,11 @@ class _Builder:
             else:
                 if not isinstance(parent.key, str) and parent.key in parent.node:
                     _refuse_boolean_twin(parent.node, parent.key, parent.key_at)
+                key_at = parent.key_at
+                if key_at and (earlier := parent.written.get(parent.key)):
+                    key_at = replace(key_at, hides=earlier.line)
                 parent.node[parent.key] = value
-                parent.node.locations[parent.key] = parent.key_at
+                parent.node.locations[parent.key] = parent.written[parent.key] = key_at
             parent.key = _NO_KEY
 
     def _key(self, value: Any, at: Location | None, scalar: Any) -> Any:

@@ -97,9 +97,11 @@ class Section:
         return Section(self.values, self.label, findings, self.start)
 
     def allow(self, known: Collection[str]) -> None:
-        """A near miss of a known key is an error; any other unknown key is a warning."""
+        """A near miss of a known key is an error; any other unknown key is a warning, as is one written twice."""
         for key in self.values:
             if key in known:
+                if (at := location_of(self.values, key)) and at.hides:
+                    self.warn(key, f"{key!r} is written twice, and the one on line {at.hides} is ignored")
                 continue
             written = to_text(key) or kind_of(key)
             if meant := meant_key(written, known):
