@@ -274,6 +274,10 @@ class Director:
         """Mend what the cloud has lost. By default no disk is ever given up."""
         return repair.repair(self._workspace, self._operator, deployment, choose)
 
+    def stray_vms(self) -> list[Finding]:
+        """The VMs that deleted deployments may have left. Each holds its addresses until `delete_vm` clears it."""
+        return repair.strays(self._workspace)
+
     def orphaned_disks(self) -> list[OrphanedDisk]:
         return list(self._workspace.store.deployments.orphaned_disks())
 

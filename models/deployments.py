@@ -12,7 +12,7 @@ from models.sealing import Sealer
 from planners.codes import Code
 from planners.errors import DirectorError, suggest
 from planners.specs import Software, VmSpec
-from planners.state import DeploymentRecord, DeploymentState, Disk, LooseVm, OrphanedDisk, State, Vm
+from planners.state import DeploymentRecord, DeploymentState, Disk, LooseVm, OrphanedDisk, State, StrayVm, Vm
 
 VM_SPEC, SOFTWARE, FILES = "vm", "software", "files"
 _OWNERLESS = [rows.ORPHANED, rows.DOOMED]
@@ -63,6 +63,7 @@ class Deployments:
                 DatabaseIpRepository(self._database).holders(),
                 frozenset(self._database.rows(compiled)),
                 self.orphaned_disks(with_doomed=False),
+                self.stray_vms(),
             )
         return Snapshot(state, {other: stamp for other, stamp, _ in found})
 
@@ -78,6 +79,15 @@ class Deployments:
 
     def forget_doomed_disk(self, disk_id: str) -> None:
         self._database.remove(tables.Disk, [(disk_id,)])
+
+    def stray_vms(self) -> tuple[StrayVm, ...]:
+        found = self._database.rows(tables.Vm.select().where(tables.Vm.role == rows.STRAY))
+        return tuple(map(rows.read_stray_vm, sorted(found)))
+
+    def forget_stray_vm(self, agent_id: str) -> None:
+        with self._database.writing():
+            self._database.remove(tables.Vm, [(agent_id,)])
+            self._database.change(tables.Address.delete().where(tables.Address.holder == agent_id))
 
     def rendered_files(self, deployment: str, digest: str) -> Mapping[str, str]:
         table = tables.Document
@@ -102,7 +112,7 @@ class Deployments:
         )
         vms: dict[str, dict[str, Vm]] = defaultdict(dict)
         loose: dict[str, list[LooseVm]] = defaultdict(list)
-        for row in sorted(select(tables.Vm)):
+        for row in sorted(select(tables.Vm, tables.Vm.role != rows.STRAY)):
             _, deployment, instance_id, role, *_ = row
             if instance_id is None:
                 loose[deployment].append(rows.read_loose_vm(row, shared))

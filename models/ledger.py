@@ -13,7 +13,7 @@ from models.database import ConflictError, Database, Row
 from models.deployments import FILES, SOFTWARE, VM_SPEC
 from models.sealing import Sealer
 from planners.addresses.ip import parse_ip
-from planners.state import DeploymentRecord, DeploymentState, Instance, LooseVm, OrphanedDisk
+from planners.state import DeploymentRecord, DeploymentState, Instance, Looseness, LooseVm, OrphanedDisk
 
 T = TypeVar("T")
 Files = Mapping[str, Mapping[str, str]]
@@ -44,6 +44,7 @@ class DeploymentLedger:
         self._stored_instances: dict[str, Instance | None] = {}
         self._stored_loose: dict[str, LooseVm | None] = {}
         self._orphans: list[OrphanedDisk] = []
+        self._strays: list[LooseVm] = []
         self._sweeps = False
 
     @property
@@ -64,7 +65,12 @@ class DeploymentLedger:
         self.is_dirty = True
 
     def put_state(self, state: DeploymentState | None) -> None:
-        """Replace everything, and drop the documents that nothing refers to any more. None deletes the deployment."""
+        """Replace everything, and drop the documents that nothing refers to any more. None deletes the deployment.
+
+        The VMs that a deleted deployment may have had stay on record, with their addresses.
+        """
+        if state is None:
+            self._strays += (loose for loose in self.loose_vms.values() if loose.why is Looseness.SUSPECT)
         self.put_record(state.record if state else DeploymentRecord(self.name))
         instances = {instance.id: instance for instance in state.instances} if state else {}
         loose_vms = {loose.vm.agent_id: loose for loose in state.loose_vms} if state else {}
@@ -100,6 +106,9 @@ class DeploymentLedger:
             else:
                 batch.removed[tables.Vm].append((agent_id,))
         batch.written[tables.Disk] += map(rows.orphaned_disk_row, self._orphans)
+        for stray in self._strays:
+            DatabaseIpRepository(database).claim(map(parse_ip, stray.vm.ips.values()), stray.vm.agent_id)
+            batch.written[tables.Vm].append(rows.stray_vm_row(self.name, stray))
         self._write_documents(batch, after)
         self._write_record(batch, database)
         for table, keys in batch.removed.items():
@@ -107,7 +116,7 @@ class DeploymentLedger:
         for table, written in batch.written.items():
             database.put(table, written)
         self._stored_record, self._stored_instances, self._stored_loose = self.record, {}, {}
-        self._orphans, self.is_dirty, self._sweeps = [], False, False
+        self._orphans, self._strays, self.is_dirty, self._sweeps = [], [], False, False
 
     def _write_record(self, batch: _Batch, database: Database) -> None:
         table = tables.Deployment

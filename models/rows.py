@@ -7,6 +7,7 @@ from typing import Any
 
 from models.database import Row
 from models.sealing import to_text
+from planners.catalog import Stemcell
 from planners.desired import DiskSpec
 from planners.specs import Software, VmSpec
 from planners.state import (
@@ -20,11 +21,13 @@ from planners.state import (
     Order,
     OrphanedDisk,
     Setup,
+    StrayVm,
     Vm,
     VmStatus,
 )
 
 CURRENT, NEXT, OLD, ORPHANED, DOOMED = "current", "next", "old", "orphaned", "doomed"
+STRAY = "stray"
 
 
 @dataclass(frozen=True)
@@ -128,6 +131,19 @@ def read_loose_vm(row: Row, shared: Shared) -> LooseVm:
     *_, role, _, text = row
     details = json.loads(text)
     return LooseVm(read_vm(row, shared), Looseness(role), details["instance"], details["since"])
+
+
+def stray_vm_row(deployment: str, loose: LooseVm) -> Row:
+    """It refers to no document, since those go with the deployment."""
+    spec = loose.vm.spec
+    return vm_row(deployment, None, STRAY, loose.vm, instance=loose.instance, stemcell=spec.stemcell, cpi=spec.cpi)
+
+
+def read_stray_vm(row: Row) -> StrayVm:
+    _, deployment, *_, text = row
+    details = json.loads(text)
+    spec = VmSpec(Stemcell(**details["stemcell"]), {}, {}, {}, cpi=details["cpi"])
+    return StrayVm(read_vm(row, Shared({details["spec"]: spec}, {})), deployment, details["instance"])
 
 
 def disk_row(deployment: str, instance_id: str, role: str, disk: Disk, **more: object) -> Row:

@@ -32,7 +32,7 @@ class Vm(Model):
     agent_id = TextField(primary_key=True)
     deployment = TextField(index=True)
     instance_id = TextField(null=True)
-    role = TextField()  # "current" or "next" for an instance's, else why it is loose.
+    role = TextField()  # "current" or "next" for an instance's, "stray" without a deployment, else why it is loose.
     cid = TextField(null=True)
     details = TextField()
 

@@ -78,13 +78,13 @@ def _settle(
             findings.warn(
                 f"the cloud may have made a VM with agent id {loose.vm.agent_id} for "
                 f"{loose.instance or 'compilation'} without saying so, and {', '.join(loose.vm.ips.values()) or 'it'} "
-                f"is held back; {how_to_clear(stored.name, loose.vm)}"
+                f"is held back; {how_to_clear(loose.vm)}"
             )
     return DeploymentState(replace(stored.record, compilation_ips=()), tuple(instances), tuple(loose_vms))
 
 
-def how_to_clear(deployment: str, suspect: Vm) -> str:
-    return f"delete it in the cloud if it is there, then run 'director -d {deployment} delete-vm {suspect.agent_id}'"
+def how_to_clear(suspect: Vm) -> str:
+    return f"delete it in the cloud if it is there, then run 'director delete-vm {suspect.agent_id}'"
 
 
 def _suspected(loose: LooseVm, circumstances: Circumstances) -> LooseVm:

@@ -5,17 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from planners.changes import deletion
-from planners.codes import Code
-from planners.errors import DirectorError, Findings
+from planners.errors import Findings
 from planners.library import Circumstances
 from planners.nesting import refuse_behind_parent
 from planners.ordering.graph import build_graph
 from planners.ordering.needs import removal_needs
 from planners.placement.existing import refuse_to_delete_ignored
 from planners.plan import Change, DeploymentPlan, Plan, Unit
-from planners.recovery import how_to_clear, settle_tree, with_clean_up
+from planners.recovery import settle_tree, with_clean_up
 from planners.request import Request, Verb
-from planners.state import DeploymentRecord, DeploymentState, Instance, Looseness, State
+from planners.state import DeploymentRecord, DeploymentState, Instance, State
 
 Tree = Mapping[str, DeploymentState]
 
@@ -58,14 +57,6 @@ def gone_units(
 
 
 def _removal(stored: DeploymentState, tree: Tree, reason: str, request: Request) -> DeploymentPlan:
-    suspect = next((loose for loose in stored.loose_vms if loose.why is Looseness.SUSPECT), None)
-    if suspect and not request.force:
-        raise DirectorError(
-            Code.CloudFailed,
-            f"deployment {stored.name!r} may have a VM that the cloud never acknowledged, "
-            f"with agent id {suspect.vm.agent_id}",
-            how_to_clear(stored.name, suspect.vm),
-        )
     units = gone_units(stored.record, stored.instances, {}, tree, reason, request, for_good=True)
     changes = sorted((change for unit in units for change in unit.changes), key=lambda c: (c.group, c.index))
     record = replace(stored.record, deleting=True, unfinished=Request(Verb.DELETE).signature)

@@ -62,6 +62,16 @@ class LooseVm:
         return self.why in (Looseness.COMPILATION, Looseness.LEFTOVER)
 
 
+@dataclass(frozen=True, slots=True)
+class StrayVm:
+    """A suspect VM that has outlived its deployment. It keeps its addresses until an operator clears it."""
+
+    vm: Vm
+    """Of its spec only the stemcell and the CPI are left."""
+    deployment: str
+    instance: str | None
+
+
 class Attachment(StrEnum):
     DETACHED = "detached"
     UNSURE = "unsure"
@@ -258,10 +268,11 @@ class State:
     deployments: Mapping[str, DeploymentState] = field(default_factory=dict)
     """A snapshot may leave out the instances of deployments that the plan does not touch."""
     addresses: Mapping[str, str] = field(default_factory=dict)
-    """The deployment that holds each address."""
+    """The deployment that holds each address, or the agent id of the stray VM that does."""
     compiled: frozenset[tuple[str, str]] = frozenset()
     """The key and platform of each compiled package."""
     orphaned_disks: tuple[OrphanedDisk, ...] = ()
+    stray_vms: tuple[StrayVm, ...] = ()
 
     def children(self, name: str) -> list[DeploymentState]:
         return [state for state in self.deployments.values() if state.record.parent == name]

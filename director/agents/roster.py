@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
+from models.rows import STRAY
 from models.store import Store
 from models.tables import Setting, Vm
 from planners.state import Looseness, VmStatus
@@ -35,7 +36,7 @@ class Roster:
 
     def users(self, agent_id: str | None = None) -> list[AgentUser]:
         """Of every agent, or of one."""
-        vms = Vm.select(Vm.agent_id, Vm.details).where(Vm.role != Looseness.SUSPECT.value)
+        vms = Vm.select(Vm.agent_id, Vm.details).where(Vm.role.not_in([Looseness.SUSPECT.value, STRAY]))
         marks = Setting.select(Setting.name).where(Setting.name.startswith(_KEEPS_BOOTSTRAP))
         if agent_id is not None:
             vms, marks = vms.where(Vm.agent_id == agent_id), marks.where(Setting.name == _KEEPS_BOOTSTRAP + agent_id)

@@ -16,7 +16,7 @@ from planners.errors import DirectorError, Findings, Problem
 from planners.library import Circumstances
 from planners.recovery import settle_tree, without_vm
 from planners.request import Request, Verb, select
-from planners.state import DeploymentState, Looseness, LooseVm, Vm, VmStatus
+from planners.state import DeploymentState, Looseness, LooseVm, StrayVm, Vm, VmStatus
 
 
 class Resolution(StrEnum):
@@ -52,6 +52,11 @@ def scan(workspace: Workspace, deployment: str) -> list[Finding]:
     tree = _tree(workspace, deployment)
     with cloud_session(workspace) as session:
         return [*session.run(examine(session, tree)), *_unacknowledged(workspace, deployment)]
+
+
+def strays(workspace: Workspace) -> list[Finding]:
+    """The VMs that deleted deployments may have left."""
+    return [_suspect(stray.deployment, stray.instance, stray.vm) for stray in workspace.store.deployments.stray_vms()]
 
 
 def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Choose) -> dict[Finding, Resolution]:
@@ -103,6 +108,10 @@ def delete_vm(workspace: Workspace, operator: Operator, deployment: str | None, 
 
     For a VM that a CPI never acknowledged, this is the operator's word that it is gone, and frees its address.
     """
+    for stray in workspace.store.deployments.stray_vms():
+        if stray.vm.agent_id == vm_id and deployment in (None, stray.deployment):
+            _clear(workspace, operator, stray)
+            return
     states = workspace.store.deployments.all().values()
     owner = next((s.name for s in states if deployment in (None, s.name) and _find_vm(s, vm_id)), None)
     if owner is None:
@@ -138,6 +147,17 @@ def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm])
     )
 
 
+def _clear(workspace: Workspace, operator: Operator, stray: StrayVm) -> None:
+    store, agent_id = workspace.store, stray.vm.agent_id
+    with operating(workspace, operator, stray.deployment, f"delete vm {agent_id}") as operation:
+        session = operation.session
+        with operation.task.step("Deleting VM", agent_id):
+            session.run(session.destroy(stray.deployment, stray.instance, stray.vm))
+        with store.database.writing():
+            store.deployments.forget_stray_vm(agent_id)
+            store.events.add([operation.task.event("delete", "vm", agent_id, deployment=stray.deployment)])
+
+
 def _find_vm(stored: DeploymentState, vm_id: str) -> Vm | None:
     vms = [*(vm for i in stored.instances for vm in (i.vm, i.next_vm) if vm), *(loose.vm for loose in stored.loose_vms)]
     return next((vm for vm in vms if vm_id in (vm.cid, vm.agent_id)), None)
@@ -156,7 +176,11 @@ def _unacknowledged(workspace: Workspace, deployment: str) -> Iterable[Finding]:
     for name, stored in settle_tree(deployment, state, Request(), circumstances, Findings()).items():
         for loose in stored.loose_vms:
             if loose.vm.status is VmStatus.CREATING and loose.why is Looseness.SUSPECT:
-                yield Finding(name, Fault.UNACKNOWLEDGED_VM, loose.instance or "compilation", None, loose.vm.agent_id)
+                yield _suspect(name, loose.instance, loose.vm)
+
+
+def _suspect(deployment: str, instance: str | None, vm: Vm) -> Finding:
+    return Finding(deployment, Fault.UNACKNOWLEDGED_VM, instance or "compilation", None, vm.agent_id)
 
 
 def _reboot(operation: Operation, findings: Sequence[Finding]) -> None:

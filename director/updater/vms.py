@@ -106,7 +106,7 @@ class VmMaker:
             await self._keep(None)
             return
         else:
-            fix = how_to_clear(owner.deployment, vm)
+            fix = how_to_clear(vm)
         held = f", so {', '.join(vm.ips.values())} is held back" if vm.ips else ""
         error.problems += (Problem(Code.CloudFailed, f"a VM with agent id {vm.agent_id} may exist{held}", fix),)
 

@@ -41,6 +41,9 @@ class ReservationRepository:
         """The pool as the plan finds it. The deployments being `planned` are described by their records."""
         own = {deployment.name: deployment for deployment in planned}
         holders = {ip: f"deployment {name!r}" for ip, name in state.addresses.items() if name not in own}
+        for stray in state.stray_vms:
+            holder = f"a VM with agent id {stray.vm.agent_id} that the deleted {stray.deployment!r} may have left"
+            holders.update(dict.fromkeys(stray.vm.ips.values(), holder))
         for name, deployment in own.items():
             for loose in deployment.loose_vms:
                 if loose.why is Looseness.SUSPECT:

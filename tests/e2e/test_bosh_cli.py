@@ -98,9 +98,6 @@ def test_the_cli_runs_the_recorded_day_with_the_recorded_exit_codes(tmp_path, cl
                     arguments[place + 1] = day.our_task(arguments[place + 1])
                 elif word.endswith(".yml"):
                     (tmp_path / word).write_text(day.ours(next(r["body"] for r, _ in step.exchanges if r.get("body"))))
-            if step.name == "delete-deployment" and cloud not in ("sim", "local"):
-                # Unlike in BOSH, the VM that the failed create_vm may have left has to be cleared first.
-                bosh("-n", "-d", "demo", "delete-vm", re.search(r"agent id (\S+)", bosh(*arguments, status=1))[1])
             output = bosh(*arguments, **{"status": step.exit} | circumstances.get(step.name, {}))
             assert re.search(SAYS.get(step.name, ""), output), step.name
 

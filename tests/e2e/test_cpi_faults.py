@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from director.agents.roster import Roster
 from planners.errors import DirectorError
 from tests.support.command_line import Command
 from tests.support.cpi_clouds import cpi_rig, eventually, group, manifest
@@ -44,13 +45,37 @@ def test_the_vm_is_recorded_and_reported_and_its_address_held_back_until_delete_
         assert f"delete-vm {agent_id}" in str(raised.value)
         assert agent_id in "".join(director.plan(manifest(group("app"))).warnings)
         assert planned_ip(director) != FIRST_IP
-        with pytest.raises(DirectorError, match="never acknowledged"):
-            director.delete_deployment("demo")
 
         director.delete_vm(agent_id)
 
         assert planned_ip(director) == FIRST_IP
         assert agent_id not in (rig.state / "nats/nats-server.conf").read_text()
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_the_vm_outlives_its_deployment_and_holds_its_address_until_delete_vm(rig, force):
+    command = Command(rig.folder, *rig.flags(), "-n")
+    rig.cloud.stage_fault("create_vm", error=["CloudError", "quota", False])
+    with rig.director() as director:
+        with pytest.raises(DirectorError, match="may exist"):
+            director.deploy(manifest(group("app")))
+        agent_id = requested_agent(rig)
+
+        (warning,) = director.delete_deployment("demo", force=force).plan.warnings
+
+        assert f"director delete-vm {agent_id}" in warning
+        assert director.deployments() == []
+        with rig.workspace() as workspace:
+            assert Roster(workspace.store).users() == []
+        assert planned_ip(director) != FIRST_IP
+        assert [row["cid"] for row in command.json("cloud-check", "--report", status=1)] == [agent_id]
+        director.deploy(manifest(group("app", instances=0)))  # Its name may be used again, and deleted again.
+        director.delete_deployment("demo")
+        assert planned_ip(director) != FIRST_IP
+
+        director.delete_vm(agent_id)
+
+        assert (planned_ip(director), director.stray_vms()) == (FIRST_IP, [])
 
 
 def test_a_vm_that_the_cpi_says_it_did_not_make_holds_nothing_back(rig, monkeypatch):

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[str]) -> int:
     """Find missing VMs, silent agents, and missing or unattached disks, and mend them.
 
-    Without -d it checks every deployment. The resolutions are recreate_vm, reboot_vm, reattach_disk, restart_jobs,
-    delete_disk_reference and ignore.
+    Without -d it checks every deployment, and lists the VMs that deleted ones may have left. The resolutions are
+    recreate_vm, reboot_vm, reattach_disk, restart_jobs, delete_disk_reference and ignore.
 
     \b
     Example:
@@ -50,13 +50,12 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
         if terminal.chosen_deployment
         else [d.name for d in director.deployments() if not d.parent]
     )
-    rows = [
-        {**vars(finding), "problem": str(finding), "resolution": how}
-        for name in names
-        for finding, how in (
-            dict.fromkeys(director.scan(name)) if report else director.cloud_check(name, choose=choose)
-        ).items()
-    ]
+    found: dict[Finding, Resolution | None] = {}
+    for name in names:
+        found |= dict.fromkeys(director.scan(name)) if report else director.cloud_check(name, choose=choose)
+    if not terminal.chosen_deployment:
+        found |= dict.fromkeys(director.stray_vms(), None if report else Resolution.IGNORE)
+    rows = [{**vars(finding), "problem": str(finding), "resolution": how} for finding, how in found.items()]
     if rows:
         columns = {"Deployment": "deployment", "Type": "fault", "Problem": "problem"}
         terminal.table(rows, columns if report else columns | {"Resolution": "resolution"})

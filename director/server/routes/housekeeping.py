@@ -12,7 +12,7 @@ from director.server.orders.artifacts import CleanUp, DeleteDisk
 from director.server.orders.repairs import AttachDisk, DeleteVm
 from director.server.routes.forms import stemcell_documents, time_text
 from planners.digests import as_json
-from planners.state import Looseness, OrphanedDisk
+from planners.state import Looseness, OrphanedDisk, Vm
 
 
 def orphaned_disks(call: Call) -> list[dict[str, Any]]:
@@ -52,19 +52,29 @@ def delete_vm(call: Call) -> Response:
 
 
 def orphaned_vms(call: Call) -> list[dict[str, Any]]:
+    """The `bosh` CLI can check only a deployment that exists, so this is where it shows stray VMs."""
+    strays = call.store.deployments.stray_vms()
+    return [*_swapped_out(call), *(_vm(s.vm, s.deployment, s.instance, s.vm.created_at) for s in strays)]
+
+
+def _swapped_out(call: Call) -> list[dict[str, Any]]:
     return [
-        {
-            "cid": loose.vm.cid,
-            "az": None,
-            "deployment_name": name,
-            "instance_name": loose.instance,
-            "ip_addresses": list(loose.vm.ips.values()),
-            "orphaned_at": time_text(loose.since),
-        }
+        _vm(loose.vm, name, loose.instance, loose.since)
         for name, state in call.store.deployments.all().items()
         for loose in state.loose_vms
         if loose.why is Looseness.ORPHANED
     ]
+
+
+def _vm(vm: Vm, deployment: str, instance: str | None, since: float) -> dict[str, Any]:
+    return {
+        "cid": vm.cid or vm.agent_id,
+        "az": None,
+        "deployment_name": deployment,
+        "instance_name": instance,
+        "ip_addresses": list(vm.ips.values()),
+        "orphaned_at": time_text(since),
+    }
 
 
 class _Extent(msgspec.Struct):
@@ -94,7 +104,7 @@ def preview_clean_up(call: Call) -> dict[str, Any]:
         "stemcells": stemcell_documents(call, unused.stemcells),
         "compiled_packages": [],
         "orphaned_disks": [_disk(call, orphan) for orphan in unused.disks],
-        "orphaned_vms": orphaned_vms(call),
+        "orphaned_vms": _swapped_out(call),
         "exported_releases": [],
         "dns_blobs": [],
     }
