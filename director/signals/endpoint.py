@@ -1,5 +1,6 @@
 """The HTTP endpoint behind the signed URLs. It only stores signals; whichever process waits reads them there."""
 
+import errno
 import hmac
 import json
 import socket
@@ -7,18 +8,23 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, unquote
 
+from director.agents.addresses import Address
 from director.operations.conditions import store_signal
 from director.signals.bodies import MAX_BODY_BYTES, read_signal
 from director.signals.handles import signature
 from director.workspace import Workspace
 from planners.codes import Code
+from planners.digests import digest
 from planners.errors import DirectorError
 
 _MOST_DISCARDED_BYTES = 32 * MAX_BODY_BYTES
+_STATE_HEADER = "Director-State"
+_ANSWER_SECONDS = 10
 _STATUSES = {
     Code.ValidationInvalidValue: HTTPStatus.BAD_REQUEST,
     Code.DeploymentNotFound: HTTPStatus.NOT_FOUND,
@@ -28,7 +34,7 @@ _STATUSES = {
 
 @contextmanager
 def listening(workspace: Workspace) -> Iterator[None]:
-    """Any number of processes of one user may listen at once, since any of them can store a signal."""
+    """Any number of processes of one state may listen at once, since any of them can store a signal."""
     server = _bind(workspace)
     thread = threading.Thread(target=server.serve_forever, args=(0.05,), name="signals", daemon=True)
     thread.start()
@@ -40,11 +46,13 @@ def listening(workspace: Workspace) -> Iterator[None]:
 
 
 class _Server(ThreadingHTTPServer):
-    allow_reuse_port = True
     request_queue_size = 1024
 
     def __init__(self, workspace: Workspace, family: socket.AddressFamily, address: Any) -> None:
         self.workspace = workspace
+        file = workspace.folder.sqlite_file
+        self.state = digest([workspace.setting("uuid"), str(file and file.resolve())])
+        """Equal for the processes that store signals in one database; a restored copy has the same uuid."""
         self.address_family = family
         self.writers = threading.Semaphore(4)
         """Each has a connection to the database, which a thousand senders at once must not all open."""
@@ -55,16 +63,31 @@ class _Server(ThreadingHTTPServer):
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         self.socket.bind(self.server_address)
+        if self._state_that_listens() not in (None, self.state):
+            raise OSError(errno.EADDRINUSE, "another state's director listens there")
+
+    def _state_that_listens(self) -> str | None:
+        """The kernel shares the port with any process of this user that offers to, and deals senders out at random."""
+        host, port = self.socket.getsockname()[:2]
+        connection = HTTPConnection(host, port, timeout=_ANSWER_SECONDS)
+        try:
+            connection.request("GET", "/")
+            return connection.getresponse().getheader(_STATE_HEADER, "")
+        except ConnectionError:  # Nobody listens, or the last one is just leaving.
+            return None
+        except (TimeoutError, HTTPException):
+            raise OSError(errno.EADDRINUSE, "a process that does not answer listens there") from None
+        finally:
+            connection.close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A sender that hangs up is its own affair."""
 
 
 def _bind(workspace: Workspace) -> _Server:
-    address = workspace.signal_address
+    address = Address.parse(workspace.signal_address, "--signal-address")
     try:
-        parts = urlsplit(f"//{address}")
-        family, _, _, _, place = socket.getaddrinfo(parts.hostname, parts.port, type=socket.SOCK_STREAM)[0]
+        family, _, _, _, place = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)[0]
         return _Server(workspace, family, place)
     except (OSError, ValueError) as error:
         raise DirectorError(
@@ -161,6 +184,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Allow", "POST, PUT")
+        self.send_header(_STATE_HEADER, self.server.state)
         self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(body)

@@ -192,6 +192,25 @@ def test_the_address_is_loopback_until_it_is_set_and_is_then_remembered(stack):
     assert stack.condition().url.startswith(f"http://{address}/")
 
 
+def test_a_port_is_shared_with_runs_of_the_same_state_and_of_no_other(served, tmp_path):
+    address = urlsplit(served.condition().url).netloc
+    other = Stack(tmp_path, signal_address=address)
+
+    with other.director:
+        assert "another state's director listens there" in str(other.failure(gated()))
+        assert other.director.deployments() == []
+    served.signal_at(WAITING, "go", {}, condition="go")
+    served.deploy(manifest(name="beside", wait_conditions=[{"name": "go", "timeout": 60}]))
+    assert served.condition("go").status == "met"
+
+
+def test_an_address_that_no_sender_could_use_is_refused(tmp_path):
+    stack = Stack(tmp_path, signal_address="127.0.0.1")
+
+    with stack.director:
+        assert "--signal-address cannot be '127.0.0.1'" in str(stack.failure(gated()))
+
+
 def test_a_port_that_is_taken_fails_the_deploy_before_anything_changes(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         stack = Stack(tmp_path, signal_address=f"127.0.0.1:{taken.getsockname()[1]}")
