@@ -76,7 +76,7 @@ class DeploymentPlanner:
         software = self._software(groups, links)
         links.warn_of_outdated(run.findings)
         self._source = replace(self._source, rosters=links.rosters)
-        decider = Decider(self._request)
+        decider = Decider(self._request, run.circumstances.cpi_names)
         changes = self._decide(groups, software, members, placements, decider)
         units = self._units(software, changes, children)
         outputs = as_json(fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs")))
@@ -107,7 +107,7 @@ class DeploymentPlanner:
         existing = [member.instance for placement in placements for member in placement.members if member.before]
         existing += [instance for placement in placements for instance in placement.surplus]
         targeted = targeted_ids(existing, request, [group.name for group in self.desired.groups])
-        resuming = self._stored.record.unfinished == request.signature
+        resuming = self._run.is_rerun or self._stored.record.unfinished == request.signature
         members = {}
         for placement in placements:
             group = placement.group
@@ -119,7 +119,8 @@ class DeploymentPlanner:
                 for m in restore_disks(self._name, placement, self._run)
             ]
             with self._run.findings.collecting():
-                addresses = GroupAddresses(self._name, group, self._run.provider, request.recreate)
+                cpi_names = self._run.circumstances.cpi_names
+                addresses = GroupAddresses(self._name, group, self._run.provider, request.recreate, cpi_names)
                 members[group.name] = addresses.reserve(intended)
         return members
 
@@ -136,8 +137,8 @@ class DeploymentPlanner:
         return plan_children(self.desired, self._depth, self._run.state, planned, plan_child)
 
     def _software(self, groups: Sequence[Group], links: Links) -> dict[str, Software]:
-        library, conditions = self._run.library, self.desired.wait_conditions
-        handles = {condition.name: library.wait_handle(self._name, condition.name) for condition in conditions}
+        conditions = [condition.name for condition in self.desired.wait_conditions]
+        handles = self._run.library.wait_handles(self._name, conditions)
         software = {}
         for group in groups:
             with self._run.findings.collecting():

@@ -25,8 +25,8 @@ class Library(Protocol):
     ) -> Mapping[str, Any]:
         """The value of each variable that the deployment can read, stored or newly generated."""
 
-    def wait_handle(self, deployment: str, condition: str) -> Mapping[str, str]:
-        """`url` and `curl_cli`, which must be the same in every plan."""
+    def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
+        """The `url` and `curl_cli` of each, which must be the same in every plan."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Circumstances:
     now: float = 0
     can_find_vms: bool = True
     """Whether the cloud can be asked about a VM or disk whose creation it never acknowledged."""
+    cpi_names: Mapping[str | None, str] = field(default_factory=dict)
+    """The present name of each CPI, by the names that it is `migrated_from`. None is the director's own."""
     reported_networks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """What agents report, by instance id, where `ReservationRepository.needs_report`."""
     frozen_links: Mapping[str, Mapping[str, Sequence[SharedLink]]] = field(default_factory=dict)

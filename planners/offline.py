@@ -15,7 +15,7 @@ from planners.inputs import Document, load_document, with_nested_inline
 from planners.library import Circumstances
 from planners.manifests import Configs, ReleaseRef, StemcellRef, read_release_folder, read_release_specs
 from planners.manifests.versions import is_floating
-from planners.plan import Plan
+from planners.plan import DeploymentPlan, Plan
 from planners.planner import plan_manifest
 from planners.request import Request
 from planners.specs import Software
@@ -63,9 +63,16 @@ def plan_offline(
     plan = plan_manifest(manifest, configs, state, library, request, Circumstances(seed), given)
     if any(change.instance.applied and change.starts for change in plan.changes):
         library.findings.warn("templates are not rendered offline, so a job counts as changed if any input of it has")
+    if any(_changes_conditions(part, state) for part in plan.root.walk()):
+        library.findings.warn("wait conditions come or go; a job that looks for their handles is not seen to change")
     if any(_lacks_package_specs(change.setup.software) for change in plan.changes if change.setup):
         library.findings.warn("some packages have no RELEASE/packages/PACKAGE/spec, so their compilation is not shown")
     return replace(plan, warnings=(*plan.warnings, *library.findings.warnings))
+
+
+def _changes_conditions(part: DeploymentPlan, state: State) -> bool:
+    stored = state.deployments.get(part.deployment)
+    return bool(stored and part.outcome and stored.record.conditions.keys() != part.outcome.conditions.keys())
 
 
 def _lacks_package_specs(software: Software) -> bool:
@@ -107,8 +114,9 @@ class OfflineLibrary:
             self.definitions[deployment, definition.name] = definition
         return given
 
-    def wait_handle(self, deployment: str, condition: str) -> Mapping[str, str]:
-        return dict.fromkeys(("url", "curl_cli"), f"{deployment}/{condition}")
+    def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
+        """A handle never changes while it exists, so it is not among the inputs that make a job count as changed."""
+        return {}
 
     def warnings_of_new_values(self, earlier: "OfflineLibrary") -> tuple[str, ...]:
         """For the variables that a director would generate again, after a deploy that declared those of `earlier`."""

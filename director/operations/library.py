@@ -74,8 +74,8 @@ class StoredLibrary:
     ) -> Mapping[str, Any]:
         return self.book.values(self._workspace.store.variables, deployment, definitions, given)
 
-    def wait_handle(self, deployment: str, condition: str) -> Mapping[str, str]:
-        return wait_handle(self._workspace, deployment, condition)
+    def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
+        return {condition: wait_handle(self._workspace, deployment, condition) for condition in conditions}
 
     def _from_url(self, ref: ReleaseRef, url: str) -> Release:
         if _is_remote(url) and not ref.sha1:

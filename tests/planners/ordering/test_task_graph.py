@@ -251,3 +251,14 @@ def test_any_dependencies_hold_forwards_and_backwards_and_changing_them_touches_
         assert all(f"{name}/0" in earlier(removal, f"{need}/0") for need in its or ())
         assert its != [] or not earlier(plan, f"{name}/0")
     assert planned(manifest_of(others), after=plan).is_empty
+
+
+def test_offline_a_wait_condition_comes_and_goes_without_touching_an_instance():
+    plain = manifest(group("dns"), group("portal"))
+    waiting = plain | {"wait_conditions": [{"name": "ready", "depends_on": ["dns"], "timeout": 60}]}
+
+    added = planned(waiting, after=planned(plain))
+    removed = planned(plain, after=added)
+
+    assert (added.changes, removed.changes) == ((), ())
+    assert all("wait conditions come or go" in " ".join(plan.warnings) for plan in (added, removed))
