@@ -35,6 +35,9 @@ class Run:
         self.circumstances = circumstances
         self.findings = Findings()
         self.settled = settle_tree(root, state, request, circumstances, self.findings)
+        stored = self.settled.get(root)
+        self.is_rerun = stored is not None and request.target is None and stored.record.unfinished == request.signature
+        """Of a request for the whole tree, in which some nested deployments may have finished."""
         self.provider = IpProvider(ReservationRepository.taken(state, self.settled.values()))
         self.builds = Builds(state.compiled)
         self.planned_links: dict[str, Sequence[SharedLink]] = {}
