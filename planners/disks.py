@@ -67,6 +67,8 @@ def restore_disks(deployment: str, placement: Placement, run: Run) -> Sequence[M
 
 def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk]) -> Instance:
     """The instance with an orphaned disk as its store. The disk that it had is orphaned in turn."""
+    if instance.disk and instance.disk.cid == cid:  # An earlier run got this far, and may have left the rest to do.
+        return instance
     orphan = next((orphan for orphan in orphans if orphan.disk.cid == cid), None)
     if orphan is None:
         raise DirectorError(
