@@ -99,6 +99,7 @@ class StateFolder:
 
     def blank(self, settings: Mapping[str, str]) -> Store:
         with self._explaining():
+            self._refuse_to_begin_again()
             key = self.read_key() if self.key_file.exists() else os.urandom(KEY_BYTES)
         database = Database.sqlite(None)
         migrations.create(database, settings)
@@ -135,6 +136,8 @@ class StateFolder:
         draft = self.sqlite_file and self.sqlite_file.with_name(f".{self.sqlite_file.name}.new")
         if draft:
             write_private(draft, "")
+            for suffix in ("-wal", "-shm", "-journal"):  # SQLite would take those of a lost database for this one's.
+                Path(f"{self.sqlite_file}{suffix}").unlink(missing_ok=True)
         database = Database.sqlite(draft) if draft else self.connect()
         try:
             yield database
@@ -149,6 +152,20 @@ class StateFolder:
 
     def connect(self) -> Database:
         return Database.postgres(self._url) if self._url and not self.sqlite_file else Database.sqlite(self.sqlite_file)
+
+    def _refuse_to_begin_again(self) -> None:
+        """A second director here would know nothing of the first one's VMs, and would take its blobs for unused."""
+        traces = self.path / "tasks", self.path / DATABASE_FILE, self._elsewhere
+        if not (self.key_file.exists() and any(trace.exists() for trace in traces)):
+            return
+        if store := self.open():  # Another process has just begun it.
+            store.database.close()
+            return
+        raise DirectorError(
+            Code.StateUnusable,
+            f"the state folder {self.path} has been used, but the database {self.connect().name} is missing or empty",
+            "correct --database, or fill it with 'director restore'; for a new director, name a new --state folder",
+        )
 
     def _checked(self, database: Database) -> Store | None:
         settings = migrations.read_settings(database)

@@ -3,8 +3,9 @@
 import json
 import os
 import shutil
+import tarfile
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,6 +28,9 @@ def back_up(workspace: Workspace, file: Path) -> None:
     if store.is_blank:
         raise DirectorError(Code.StateUnusable, f"there is no state in {workspace.path}", "name it with --state")
     try:
+        if file.exists() and not _may_be_replaced(file):
+            cause = "this exists and is not a backup, so it is not overwritten"
+            raise DirectorError(Code.FileUnreadable, cause, "give the backup another name", Location(str(file)))
         with TemporaryDirectory(dir=file.parent, prefix=".backup-") as scratch:
             draft = Path(scratch, "backup")
             removals = store.settings().get(REMOVALS)
@@ -40,6 +44,15 @@ def back_up(workspace: Workspace, file: Path) -> None:
     except OSError as error:
         cause, fix = f"the backup cannot be written: {error.strerror}", "name a file that you can write, with room"
         raise DirectorError(Code.FileUnreadable, cause, fix, Location(str(file))) from None
+
+
+def _may_be_replaced(file: Path) -> bool:
+    """An earlier backup or an empty file may; a slip of the hand must not cost a manifest, or the key."""
+    if not file.is_file():
+        return False
+    with suppress(tarfile.TarError, EOFError), tarfile.open(file, "r|gz") as archive:
+        return (first := archive.next()) is not None and Path(first.name) == Path(_LABEL_FILE)
+    return file.stat().st_size == 0
 
 
 def _contents(workspace: Workspace, scratch: Path) -> dict[str, Path]:
@@ -101,6 +114,18 @@ def _refuse_to_overwrite(folder: StateFolder, backup: Store) -> None:
     if folder.key_file.exists() and folder.read_key() != backup.sealer.key:
         cause = f"the state folder {folder.path} has the key of another director"
         raise DirectorError(Code.StateUnusable, cause, "restore into a new --state folder")
+    if _sqlite_stamps(folder) not in (None, backup.deployments.stamps()):
+        cause = f"the deployments in {folder.path / DATABASE_FILE} have changed since this backup was made"
+        raise DirectorError(Code.StateMoved, cause, "make a new backup and restore that, or move that file away")
+
+
+def _sqlite_stamps(folder: StateFolder) -> dict[str, str] | None:
+    """Of the director that is moving out of the folder's own database, if there is one and it can be read."""
+    with suppress(DirectorError):
+        if store := StateFolder(folder.path).open():
+            with closing(store.database):
+                return store.deployments.stamps()
+    return None
 
 
 def _copy_files(files: Mapping[str, Path], workspace: Workspace) -> None:

@@ -95,3 +95,38 @@ def test_a_bad_backup_is_refused_and_nothing_is_made(backed_up, tmp_path, spoil,
     pack(tmp_path / "opened", tmp_path / "bad.tgz")
     assert message in Command(tmp_path)("restore", "bad.tgz", "--state", "new", status=1).err
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("name", [".director/key", "release/config/final.yml", "release.tgz", "release"])
+def test_a_backup_replaces_nothing_but_an_earlier_backup(backed_up, name):
+    command = Command(backed_up.folder)
+    pack(backed_up.folder / "release", backed_up.folder / "release.tgz")
+    assert "is not a backup" in command("backup", name, status=1).err
+    command("backup", "backup.tgz")
+
+
+def test_a_restore_takes_nothing_from_the_log_of_a_lost_database(backed_up):
+    command, log = Command(backed_up.folder), backed_up.state / "director.db-wal"
+    instances = command.json("instances")
+    with backed_up.director as director:
+        director.deploy(manifest(group("db", 5)))
+        left_by_a_kill = log.read_bytes()
+    (backed_up.state / "director.db").unlink()
+    log.write_bytes(left_by_a_kill)
+
+    assert "is missing or empty" in command("instances", status=1).err
+    command("restore", "backup.tgz")
+    assert command.json("instances") == instances
+
+
+def test_a_wrong_database_does_not_begin_a_second_director_in_the_folder(backed_up):
+    command = Command(backed_up.folder)
+    refusal = command("upload-release", "release", "--database", fresh_database(), status=1)
+    assert "is missing or empty" in refusal.err
+    assert len(command.json("instances")) == 3
+
+
+def test_a_director_is_not_moved_by_a_backup_that_it_has_left_behind(backed_up):
+    command = Command(backed_up.folder, "-n")
+    command("-d", "demo", "recreate", "web")
+    assert "have changed since" in command("restore", "backup.tgz", "--database", fresh_database(), status=1).err
