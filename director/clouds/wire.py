@@ -31,11 +31,11 @@ class Wire:
             self.task.log.msg(edge, method=method, instance=context.instance, seconds=seconds, **fault)
 
 
-def open_cloud(workspace: Workspace, task: "RunningTask | None") -> Cloud:
+def open_cloud(workspace: Workspace, task: "RunningTask | None", check: Callable[[], None] = lambda: None) -> Cloud:
     if workspace.cloud == "sim":
         from director.clouds.sim import SimCloud
 
-        return SimCloud(workspace.path / "sim")
+        return SimCloud(workspace.path / "sim", check)
     if workspace.cloud == "local":
         from director.clouds.local import LocalCloud
 

@@ -1,6 +1,7 @@
 """A plan in a file. Anyone can read what it will do; its inputs, secrets among them, only its own director can.
 
-Planning is a function of its inputs, so `apply` plans them again, and goes on only if the result is the same.
+Planning is a function of its inputs, so `apply` plans them again, and goes on only if the result is the same, or,
+after an `apply` of the same file that did not finish, a part of it.
 """
 
 import base64
@@ -11,10 +12,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from director.operations.configs import configs_in_force
 from director.operations.drafts import ManifestDraft, Proposal, stamp_name
 from director.operations.inputs import Submission
-from director.operations.variables import basis_now
+from director.operations.variables import are_stored, basis_now
 from director.workspace import Workspace
+from models.revisions import RevisionStatus
 from models.store import write_private
 from models.variables import StoredVariable
 from planners.codes import Code
@@ -22,6 +25,7 @@ from planners.digests import digest
 from planners.documents import load, read
 from planners.errors import DirectorError, Location
 from planners.inputs import Loaded
+from planners.plan import Action, Plan
 from planners.request import Request
 from planners.views.document import fingerprint, plan_document
 
@@ -44,12 +48,32 @@ class SavedPlan:
     fingerprint: str
     shown: str
     """A digest of the file's readable part, which must not promise anything else."""
+    aims: frozenset[str] = frozenset()
+    """A digest of what is to become of each instance that it touches."""
 
     def submission(self) -> Submission:
         config = Loaded(load(self.cloud_config, "cloud config"), self.cloud_config) if self.cloud_config else None
         return replace(
             Submission.of_text(self.manifest, "manifest", self.given), folder=self.folder, cloud_config=config
         )
+
+    def was_cut_short(self, workspace: Workspace, deployment: str) -> bool:
+        """Whether the deployment is in the middle of this very plan, with the configs and variables that it left."""
+        store = workspace.store
+        record, revisions = store.deployments.records().get(deployment), store.revisions.of(deployment)
+        if not revisions or revisions[-1].status is RevisionStatus.SUCCEEDED:
+            return False
+        inputs = store.revisions.inputs(revisions[-1])
+        return (
+            inputs.seed == self.seed
+            and (record is None or record.unfinished == self.request.signature)
+            and [config.text for config in inputs.configs] == [config.text for config in configs_in_force(workspace)]
+            and are_stored(store.variables, self.variables)
+        )
+
+    def refuse_more(self, proposal: Proposal) -> None:
+        if not _aims(proposal.plan) <= self.aims:
+            raise _stale("an earlier apply did not finish, and what is left to do is no longer a part of this plan")
 
     def refuse_if_deployment_moved(self, workspace: Workspace, deployment: str) -> None:
         """Asked first, because after such a change the inputs may not even plan."""
@@ -84,6 +108,7 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal:
         proposal.basis,
         fingerprint(plan),
         digest(shown),
+        _aims(plan),
     )
     sealed = base64.b64encode(workspace.begin().sealer.seal(saved)).decode()
     try:
@@ -94,6 +119,16 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal:
         cause = f"the plan cannot be written: {error.strerror}"
         raise DirectorError(Code.FileUnreadable, cause, "name a file that you can write", Location(str(file))) from None
     submission.save_variables()
+
+
+def _aims(plan: Plan) -> frozenset[str]:
+    """They are the same however far an instance has got."""
+    aims = set()
+    for change in plan.changes:
+        instance, setup = change.instance, change.setup
+        runs = setup and (setup.vm.key, setup.software.key, setup.ips, setup.disk and vars(setup.disk))
+        aims.add(digest([instance.id, change.action is Action.DELETE, instance.state, runs]))
+    return frozenset(aims)
 
 
 def _refuse_to_overwrite(file: Path) -> None:

@@ -71,6 +71,10 @@ def basis_now(store: Variables, settled: Mapping[str, Mapping[str, StoredVariabl
     return _basis(settled, {scope: store.of(scope) for scope in settled})
 
 
+def are_stored(store: Variables, settled: Mapping[str, Mapping[str, StoredVariable]]) -> bool:
+    return basis_now(store, settled) == _basis(settled, {scope: dict(values) for scope, values in settled.items()})
+
+
 def _basis(settled: Mapping[str, Mapping[str, StoredVariable]], stored: Scopes) -> str:
     names = ((scope, name) for scope, values in settled.items() for name in values if name in stored[scope])
     return digest([(scope, name, stored[scope][name].value) for scope, name in sorted(names)])

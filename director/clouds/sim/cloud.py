@@ -17,7 +17,9 @@ from director.clouds.sim.store import Store
 class SimCloud:
     """A `Cloud` kept in `root`. It reads `config.yml` once, and writes nothing before its first call."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, check: Callable[[], None] = lambda: None) -> None:
+        """`check` raises if the caller may no longer act."""
+        self._check = check
         self._config = read_config(root / "config.yml")
         self._start_latency = self._config.latency.get("start", 0.0)
         self._journal = Journal(root)
@@ -69,6 +71,7 @@ class SimCloud:
         latency = self._config.latency
         if method != "start" and (seconds := latency.get(name, latency.get(method))):
             await asyncio.sleep(seconds)
+            self._check()  # This cloud is paused with its caller, and must not act long after a real one would have.
             line["end"] = time.time()
         fault = self._due_fault(name, line, arguments) if self._config.faults else None
         if fault is None:
