@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from planners.differences import SoftwareDifferences, disk_differences, vm_differences
+from planners.differences import CpiNames, SoftwareDifferences, disk_differences, vm_differences
 from planners.plan import Action, Change, DiskChange, VmChange
 from planners.request import Request
 from planners.state import Attachment, Instance, InstanceState, Jobs, Order, Setup
@@ -40,7 +40,8 @@ def detachment(instance: Instance, reason: str) -> Change:
 
 
 class Decider:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, cpi_names: CpiNames) -> None:
+        self._cpi_names = cpi_names
         self._damage = request.damage
         self.software = SoftwareDifferences()
 
@@ -96,7 +97,7 @@ class Decider:
             if instance.id in self._damage:
                 return VmChange.CREATE, []
             return VmChange.CREATE, ["it has no VM" if before else "new instance"]
-        reasons = vm_differences(instance.vm, setup)
+        reasons = vm_differences(instance.vm, setup, self._cpi_names)
         if Order.RECREATE in instance.orders:
             reasons.insert(0, "recreate requested")
         if not reasons:

@@ -13,7 +13,10 @@ _MOST_NAMES = 5
 _OTHER_INPUTS = {"release": "its release", "persistent_disk": "its disk size", "job": "the jobs beside it"}
 
 
-def hardware_differences(old: VmSpec, new: VmSpec) -> list[str]:
+CpiNames = Mapping[str | None, str]
+
+
+def hardware_differences(old: VmSpec, new: VmSpec, cpi_names: CpiNames) -> list[str]:
     """The reasons for a new VM that have nothing to do with networks."""
     reasons = []
     if old.stemcell != new.stemcell:
@@ -24,16 +27,16 @@ def hardware_differences(old: VmSpec, new: VmSpec) -> list[str]:
         reasons.append(f"vm_resources changed: {_listed(keys)}")
     if keys := _changed_keys(old.env, new.env):
         reasons.append(f"env changed: {_listed(keys)}")
-    if old.cpi != new.cpi:
+    if cpi_names.get(old.cpi, old.cpi) != cpi_names.get(new.cpi, new.cpi):
         reasons.append(f"CPI {old.cpi or 'default'} -> {new.cpi or 'default'}")
     return reasons
 
 
-def vm_differences(vm: Vm, setup: Setup) -> list[str]:
+def vm_differences(vm: Vm, setup: Setup, cpi_names: CpiNames) -> list[str]:
     old, new = vm.spec, setup.vm
     if old.key == new.key and vm.ips == setup.ips:
         return []
-    reasons = hardware_differences(old, new)
+    reasons = hardware_differences(old, new, cpi_names)
     reasons += [f"leaves network {name!r}" for name in old.networks if name not in new.networks]
     for name, settings in new.networks.items():
         if name not in old.networks:

@@ -30,7 +30,7 @@ def plan_in_place(name: str, state: State, request: Request, circumstances: Circ
     targeted = targeted_ids(stored.instances, request, list(stored.record.groups))
     if request.verb is Verb.REPAIR:
         targeted &= {*request.damage, *request.attach}
-    planner = _InPlace(stored, state, request)
+    planner = _InPlace(stored, state, request, circumstances)
     changes = []
     for instance in stored.instances:
         if instance.id in targeted and not instance.ignored:
@@ -66,11 +66,11 @@ def in_place(
 
 
 class _InPlace:
-    def __init__(self, stored: DeploymentState, state: State, request: Request) -> None:
+    def __init__(self, stored: DeploymentState, state: State, request: Request, circumstances: Circumstances) -> None:
         self._record = stored.record
         self._orphans = state.orphaned_disks
         self._request = request
-        self._decider = Decider(request)
+        self._decider = Decider(request, circumstances.cpi_names)
         # An instance whose VM is to be deleted first may have that VM's addresses again.
         self._left_over = {
             (loose.instance, ip)

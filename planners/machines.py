@@ -7,7 +7,7 @@ from planners.addresses.networks import NetworkType, Subnet
 from planners.addresses.provider import Applicant, IpProvider, exhausted, network_settings, subnet_of
 from planners.catalog import Stemcell
 from planners.desired import Group, GroupNetwork, Machine, VmStrategy, Zone
-from planners.differences import hardware_differences
+from planners.differences import CpiNames, hardware_differences
 from planners.digests import as_json
 from planners.placement import Member
 from planners.specs import VmSpec
@@ -58,7 +58,10 @@ class VmSpecs:
 
 
 class GroupAddresses:
-    def __init__(self, deployment: str, group: Group, provider: IpProvider, recreates_all: bool) -> None:
+    def __init__(
+        self, deployment: str, group: Group, provider: IpProvider, recreates_all: bool, cpi_names: CpiNames
+    ) -> None:
+        self._cpi_names = cpi_names
         self._deployment = deployment
         self._recreates_all = recreates_all
         self._group = group
@@ -108,7 +111,7 @@ class GroupAddresses:
             or (self._recreates_all and not starts)
             or set(kept.values()) != set(ips.values())
             or set(spec.dynamic_networks) != self._networks.keys() - kept.keys()
-            or bool(hardware_differences(spec, self._specs.without_networks[instance.az]))
+            or bool(hardware_differences(spec, self._specs.without_networks[instance.az], self._cpi_names))
         )
 
     def _take(self, applicant: Applicant, network: str, static: Mapping[str, int]) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from director.agents.client import Agent
 from director.clouds.base import Context
 from director.clouds.client import CloudClient
+from director.clouds.cpi.stemcells import stemcell_copies
 from director.clouds.wire import Wire, open_cloud
 from director.workspace import Workspace
 from planners.state import Vm
@@ -29,14 +30,14 @@ class Session:
         self._runner = runner
         default = workspace.options.agent_timeout if workspace.has_built_in_cloud else _CPI_BOOT_SECONDS
         self.boot_seconds = workspace.options.boot_timeout or default
-        self._api_versions = {(s.stemcell, s.cpi): s.api_version for s in workspace.store.artifacts.stemcells()}
+        self._stemcells = stemcell_copies(workspace.store)
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return self._runner.run(work)
 
     def context(self, deployment: str, instance: str | None, vm: Vm) -> Context:
-        api_version = self._api_versions.get((vm.spec.stemcell, vm.spec.cpi))
-        return Context(deployment, instance, cpi=vm.spec.cpi, stemcell_api_version=api_version)
+        copy = self._stemcells.get((vm.spec.stemcell, vm.spec.cpi))
+        return Context(deployment, instance, cpi=vm.spec.cpi, stemcell_api_version=copy.api_version if copy else None)
 
     def agent(self, deployment: str, instance: str | None, vm: Vm) -> Agent:
         return Agent(self.wire, vm.agent_id, self.context(deployment, instance, vm))
@@ -52,8 +53,10 @@ class Session:
 
 
 @contextmanager
-def cloud_session(workspace: Workspace, task: "RunningTask | None" = None) -> Iterator[Session]:
-    wire = Wire(open_cloud(workspace, task), workspace.options, task)
+def cloud_session(
+    workspace: Workspace, task: "RunningTask | None" = None, check: Callable[[], None] = lambda: None
+) -> Iterator[Session]:
+    wire = Wire(open_cloud(workspace, task, check), workspace.options, task, check)
     with asyncio.Runner() as runner:
         try:
             yield Session(workspace, wire, runner)

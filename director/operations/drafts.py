@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 from uuid import uuid4
 
+from director.clouds.cpi.configs import present_names
 from director.clouds.cpi.stemcells import refuse_missing_stemcells
 from director.clouds.session import cloud_session, for_each
 from director.operations.configs import CLOUD, DEFAULT, as_documents, configs_in_force
@@ -149,7 +150,7 @@ class ManifestDraft:
                     text = submission.text if part is plan.root else dump(source.manifest)
                     pins = {p.deployment: self._pins(p, p.source) for p in part.walk() if p.source}
                     rosters = {p.deployment: p.source.rosters for p in part.walk() if p.source}
-                    inputs = Inputs(text, source.given, tuple(used), pins, rosters)
+                    inputs = Inputs(text, source.given, tuple(used), pins, rosters, self.seed)
                     store.revisions.begin(part.deployment, plan.request.verb.value, task, inputs)
 
         return store_inputs
@@ -223,7 +224,12 @@ def _circumstances(workspace: Workspace, snapshot: Snapshot) -> Circumstances:
         if ReservationRepository.needs_report(instance)
     ]
     reported = _reported_networks(workspace, unknown) if unknown else {}
-    return Circumstances(now=time.time(), can_find_vms=workspace.has_built_in_cloud, reported_networks=reported)
+    return Circumstances(
+        now=time.time(),
+        can_find_vms=workspace.has_built_in_cloud,
+        cpi_names=present_names(workspace.store),
+        reported_networks=reported,
+    )
 
 
 def _reported_networks(workspace: Workspace, instances: Sequence[tuple[DeploymentState, Instance]]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory
 
 from director.artifacts import open_stemcell
 from director.clouds.base import BUILT_IN_STEMCELL, Context
+from director.clouds.cpi.stemcells import stemcell_copies
 from director.clouds.session import cloud_session
 from director.operations.releases import permitted_source
 from director.options import Operator
@@ -35,7 +36,7 @@ def upload_stemcell(
             cloud_session(workspace, task) as session,
         ):
             store = workspace.store
-            has_it = {uploaded.cpi for uploaded in store.artifacts.stemcells() if uploaded.stemcell == stemcell}
+            has_it = {cpi for uploaded, cpi in stemcell_copies(store) if uploaded == stemcell}
             cpis = session.run(session.wire.cloud.cpis_for(opened.formats))
             if not cpis:
                 raise DirectorError(

@@ -8,6 +8,7 @@ from typing import Any
 
 from director.agents.client import Agent
 from director.clouds.base import BUILT_IN_STEMCELL, Context
+from director.clouds.cpi.stemcells import stemcell_copies
 from director.clouds.session import Session
 from director.tasks.running import RunningTask
 from director.templates import TemplateRenderer
@@ -78,7 +79,7 @@ class Rollout:
 
     @cached_property
     def _stemcell_cids(self) -> dict[tuple[Stemcell, str | None], str]:
-        return {(uploaded.stemcell, uploaded.cpi): uploaded.cid for uploaded in self.store.artifacts.stemcells()}
+        return {key: copy.cid for key, copy in stemcell_copies(self.store).items()}
 
 
 class Tracked:

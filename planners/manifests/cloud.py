@@ -35,9 +35,16 @@ def open_configs(documents: Iterable[object], label: str, findings: Findings) ->
 
 def read_cpi_names(configs: list[Section]) -> Table[str]:
     table = Table[str]("CPI", "'cpis' in a CPI config", Code.CpiDuplicateName)
-    return table.read(
-        configs, "cpis", ("name", "type", "properties", "exec_path", "migrated_from"), lambda _, name: name
-    )
+    former: dict[str, str] = {}
+
+    def read(section: Section, name: str) -> str:
+        for other in section.sections("migrated_from", "former CPI"):
+            former[str(other.values.get("name"))] = name
+        return name
+
+    table.read(configs, "cpis", ("name", "type", "properties", "exec_path", "migrated_from"), read)
+    table.entries = {**former, **table.entries}
+    return table
 
 
 def read_cloud(configs: list[Section], cpis: Table[str] | None, is_whole: bool) -> Cloud:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ class CpiConfigs:
     def __init__(self, store: Store, default: Path) -> None:
         self._store = store
         self._default = default
-        self._entries = _by_name(load(c.text, f"cpi config {c.name!r}") for c in store.configs.current("cpi"))
+        self._entries = _stored(store)
 
     def names(self) -> list[str | None]:
         """None stands for the director's own CPI, where no config names any."""
@@ -79,6 +80,13 @@ class CpiConfigs:
         return properties
 
 
+def present_names(store: Store) -> dict[str | None, str]:
+    """Of each CPI, by its former ones. A faulty config has none; it is reported when a CPI is called."""
+    with suppress(DirectorError):
+        return {name or None: entry.name for name, entry in _stored(store).items() if name != entry.name}
+    return {}
+
+
 def check_cpi_config(document: object, findings: Findings) -> None:
     """For a config that is about to be stored. Like the checks of the other types, it only warns."""
     try:
@@ -86,6 +94,10 @@ def check_cpi_config(document: object, findings: Findings) -> None:
     except DirectorError as error:
         for problem in error.problems:
             findings.warn(f"{problem.cause}; until that is corrected no CPI can be called", problem.at)
+
+
+def _stored(store: Store) -> dict[str, _Entry]:
+    return _by_name(load(config.text, f"cpi config {config.name!r}") for config in store.configs.current("cpi"))
 
 
 def _by_name(documents: Iterable[object]) -> dict[str, _Entry]:

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+from director.clouds.cpi.configs import present_names
 from director.workspace import Workspace
+from models.artifacts import UploadedStemcell
+from models.store import Store
 from planners.catalog import Stemcell
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -11,12 +14,23 @@ from planners.plan import Plan, VmChange
 _NEW_VM = (VmChange.CREATE, VmChange.REPLACE, VmChange.SWAP)
 
 
+def stemcell_copies(store: Store) -> dict[tuple[Stemcell, str | None], UploadedStemcell]:
+    """Each under every name that its CPI has or had. A copy that was uploaded under that very name wins."""
+    present, copies = present_names(store), store.artifacts.stemcells()
+    return {
+        (copy.stemcell, name): copy
+        for copy in copies
+        for name in (*present, *present.values())
+        if present.get(name, name) == present.get(copy.cpi, copy.cpi)
+    } | {(copy.stemcell, copy.cpi): copy for copy in copies}
+
+
 def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:
     """Found only when its VM is due, a missing copy would leave an instance with its old VM deleted."""
     if workspace.has_built_in_cloud:
         return
     store = workspace.store
-    uploaded = {(copy.stemcell, copy.cpi) for copy in store.artifacts.stemcells()}
+    uploaded = stemcell_copies(store)
     for user, stemcell, cpi in _needs(plan):
         if (stemcell, cpi) not in uploaded:
             whose = f"the CPI {cpi!r}" if cpi else "the director's own CPI"

@@ -60,6 +60,28 @@ def test_what_was_made_under_a_former_name_is_reached_through_migrated_from(rig,
     assert (len(other.requests("has_vm")), rig.cloud.requests()) == (1, [])
 
 
+@pytest.mark.parametrize("former", ["old", ""])
+def test_a_renamed_cpi_keeps_its_vms_and_its_stemcells(rig, former):
+    def actions(count):
+        return [change.action for change in director.plan(manifest(group("app", instances=count))).root.instances]
+
+    with rig.director() as director:
+        if former:
+            director.update_config("cpi", {"cpis": [cpi(former)]})
+        rig.prepare(director, cpis=(former, former))
+        director.deploy(manifest(group("app")))
+        director.update_config("cpi", {"cpis": [cpi("new", migrated_from=[{"name": former}])]})
+        assert actions(1) == ["keep"]
+        director.update_cloud_config(cloud_config("new", "new"))
+        assert actions(2) == ["keep", "create"]
+
+        director.upload_stemcell(rig.stemcell())
+        director.deploy(manifest(group("app", text="two")))
+        director.restart("demo", "app/0", converge=False)
+
+    assert [len(rig.cloud.requests(method)) for method in ("create_stemcell", "create_vm")] == [1, 1]
+
+
 @pytest.mark.parametrize(
     ("cpis", "cause"),
     [
