@@ -26,6 +26,8 @@ class Workspace:
         self.path = self.folder.path
         self.options = options
         self.blobs = BlobFolder(self.path / "blobs")
+        self.serves_blobs = True
+        """False in a worker, which leaves that to the server: paused, it would hold up its share of the port."""
         self._wanted_cloud = cloud if cloud is None or cloud in BUILT_IN_CLOUDS else str(Path(cloud).absolute())
         self._store: Store | None = None
         self._settings: dict[str, str] = {}

@@ -69,8 +69,9 @@ class Tasks:
         self._update(task_id, list(TaskState), process=this_process(), alive_until=time.time() + seconds)
         self.start(task_id, seconds)
 
-    def keep_alive(self, task_id: int, seconds: float) -> None:
-        self._update(task_id, RUNNING, _is_ours(), alive_until=time.time() + seconds)
+    def keep_alive(self, task_id: int, seconds: float) -> bool:
+        """False if the task has ended, or is another process's now."""
+        return self._update(task_id, RUNNING, _is_ours(), alive_until=time.time() + seconds)
 
     def end(self, task_id: int, state: TaskState, result: str) -> None:
         self._update(task_id, UNFINISHED, _is_ours(), state=state.value, result=result, ended_at=time.time())
@@ -109,11 +110,10 @@ class Tasks:
         counts.update(task.state for task in self._select(table.select().where(table.ended_at.is_null())))
         return {state: counts[state] for state in TaskState}
 
-    def _update(self, task_id: int, states: Collection[TaskState], *conditions: Any, **values: object) -> None:
+    def _update(self, task_id: int, states: Collection[TaskState], *conditions: Any, **values: object) -> bool:
         table = tables.Task
-        self._database.change(
-            table.update(**values).where(table.id == task_id, table.state.in_([s.value for s in states]), *conditions)
-        )
+        in_state = table.state.in_([state.value for state in states])
+        return bool(self._database.change(table.update(**values).where(table.id == task_id, in_state, *conditions)))
 
     def _select(self, query: Any) -> list[Task]:
         query = query.select_extend(fn.EXISTS(tables.Work.select(SQL("1")).where(tables.Work.task == tables.Task.id)))

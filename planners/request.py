@@ -51,6 +51,8 @@ class Request:
     """By instance id."""
     attach: Mapping[str, str] = field(default_factory=dict)
     """The cloud id of an orphaned disk to become an instance's store, by instance id."""
+    unwatched: tuple[str, ...] = ()
+    """The ids of instances whose jobs are started and not waited for. As in BOSH, their post-start does not run."""
 
     @property
     def deploys(self) -> bool:

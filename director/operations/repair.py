@@ -24,15 +24,22 @@ class Resolution(StrEnum):
 
     IGNORE = "ignore"
     RECREATE_VM = "recreate_vm"
+    RECREATE_VM_WITHOUT_WAIT = "recreate_vm_without_wait"
     REBOOT_VM = "reboot_vm"
+    DELETE_VM = "delete_vm"
+    DELETE_VM_REFERENCE = "delete_vm_reference"
     REATTACH_DISK = "reattach_disk"
     RESTART_JOBS = "restart_jobs"
     DELETE_DISK_REFERENCE = "delete_disk_reference"
 
 
+_RECREATING = (Resolution.RECREATE_VM, Resolution.RECREATE_VM_WITHOUT_WAIT)
+_DELETING = (Resolution.DELETE_VM, Resolution.DELETE_VM_REFERENCE)
+_WITHOUT_A_PLAN = (Resolution.IGNORE, Resolution.REBOOT_VM, *_DELETING)
+
 RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
-    Fault.MISSING_VM: (Resolution.RECREATE_VM, Resolution.IGNORE),
-    Fault.UNRESPONSIVE_AGENT: (Resolution.RECREATE_VM, Resolution.REBOOT_VM, Resolution.IGNORE),
+    Fault.MISSING_VM: (*_RECREATING, Resolution.DELETE_VM_REFERENCE, Resolution.IGNORE),
+    Fault.UNRESPONSIVE_AGENT: (*_RECREATING, Resolution.REBOOT_VM, *_DELETING, Resolution.IGNORE),
     Fault.UNMOUNTED_DISK: (Resolution.REATTACH_DISK, Resolution.IGNORE),
     Fault.JOBS_DOWN: (Resolution.RESTART_JOBS, Resolution.IGNORE),
     Fault.MISSING_DISK: (Resolution.IGNORE, Resolution.DELETE_DISK_REFERENCE),
@@ -71,14 +78,20 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
         diskless = {
             f.instance_id for f, how in chosen.items() if (f.fault, how) == (Fault.MISSING_DISK, Resolution.IGNORE)
         }
-        chosen = {f: Resolution.IGNORE if f.instance_id in diskless else how for f, how in chosen.items()}
+        chosen = {
+            f: Resolution.IGNORE if f.instance_id in diskless and how not in _DELETING else how
+            for f, how in chosen.items()
+        }
         _reboot(operation, [finding for finding, how in chosen.items() if how is Resolution.REBOOT_VM])
-        to_mend = [f for f, how in chosen.items() if how not in (Resolution.IGNORE, Resolution.REBOOT_VM)]
+        for finding in (finding for finding, how in chosen.items() if how in _DELETING):
+            _give_up_vm(operation, finding, chosen[finding])
+        to_mend = [f for f, how in chosen.items() if how not in _WITHOUT_A_PLAN]
+        unwatched = tuple(str(f.instance_id) for f in to_mend if chosen[f] is Resolution.RECREATE_VM_WITHOUT_WAIT)
         unmendable: list[Problem] = []
         for name in dict.fromkeys(finding.deployment for finding in to_mend):
             damage = damage_of(finding for finding in to_mend if finding.deployment == name)
             with drafting_state(workspace, name) as draft:
-                request = Request(Verb.REPAIR, converge=False, damage=damage)
+                request = Request(Verb.REPAIR, converge=False, damage=damage, unwatched=unwatched)
                 unmendable += operation.carry_out(draft, request, ask=False).plan.unmendable
         if unmendable:
             raise DirectorError.of(unmendable)
@@ -145,6 +158,24 @@ def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm])
     rewrite(
         operation, intent, replace(intent, loose_vms=kept), *(("delete", "vm", vm.cid or vm.agent_id) for vm in vms)
     )
+
+
+def _give_up_vm(operation: Operation, finding: Finding, how: Resolution) -> None:
+    """The instance keeps its disk and addresses. A built-in cloud's VM is always deleted, since nobody else could."""
+    stored = operation.workspace.store.deployments.get(finding.deployment)
+    vm = _find_vm(stored, str(finding.cid))
+    if vm is None:
+        return
+    if how is Resolution.DELETE_VM or operation.workspace.has_built_in_cloud:
+        delete_vms(operation, stored, [vm])
+        return
+    if finding.fault is Fault.UNRESPONSIVE_AGENT:
+        operation.task.note(
+            f"Warning: {vm.cid} is left in the cloud; delete it before {finding.instance} gets a new VM"
+        )
+    operation.session.run(operation.session.wire.cloud.dismiss(vm.agent_id))
+    instances = tuple(without_vm(instance) if instance.vm is vm else instance for instance in stored.instances)
+    rewrite(operation, stored, replace(stored, instances=instances), ("forget", "vm", str(vm.cid)))
 
 
 def _clear(workspace: Workspace, operator: Operator, stray: StrayVm) -> None:

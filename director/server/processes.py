@@ -67,6 +67,7 @@ def work(workspace: Workspace, workers: int) -> None:
             raise DirectorError(
                 Code.StateUnusable, cause, "start 'director serve', and give this its --state and --database"
             )
+        workspace.serves_blobs = False
         log.info("working", database=workspace.store.database.name, cloud=workspace.cloud, workers=workers)
         _work(TaskQueue(workspace), workers, stop)
 

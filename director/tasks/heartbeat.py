@@ -9,7 +9,7 @@ from planners.errors import DirectorError
 
 
 @contextmanager
-def heartbeat(seconds: float, beat: Callable[[], None], database: Database) -> Iterator[None]:
+def heartbeat(seconds: float, beat: Callable[[], object], database: Database) -> Iterator[None]:
     """A beat that fails is simply tried again: the run meets the same fault at its next write, and reports it."""
     stopped = threading.Event()
 

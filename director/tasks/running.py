@@ -2,11 +2,11 @@
 
 import getpass
 import json
+import math
 import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -54,15 +54,37 @@ class RunningTask:
         self._cancel_requested = False
         self._heeds_cancellation = True
         self._polled = time.monotonic()
+        self._is_lost = False
+        self._ours_until = 0.0 if operator.task else math.inf
         self.file("event").parent.mkdir(parents=True, exist_ok=True)
         self._events, debug = (self._open(kind, files) for kind in ("event", "debug"))
-        processors: list[Any] = [structlog.processors.TimeStamper(), lambda logger, name, event: _to_json(event)]
+
+        def render(_logger: object, _name: str, event: object) -> str:
+            if self.is_lost():
+                raise structlog.DropEvent
+            return _to_json(event)
+
+        processors: list[Any] = [structlog.processors.TimeStamper(), render]
         self.log = structlog.BoundLogger(structlog.WriteLogger(debug), processors, {})
 
     def file(self, kind: str) -> Path:
         return task_file(self._workspace, self.id, kind)
 
+    def keep_alive(self) -> None:
+        began, lease = time.time(), self._workspace.options.lease
+        self._is_lost = not self._workspace.store.tasks.keep_alive(self.id, lease)
+        self._ours_until = max(self._ours_until, began + lease / 2)
+
+    def is_lost(self) -> bool:
+        """Whether another worker took the task over while this one was paused. Its logs are then that one's."""
+        if not self._is_lost and time.time() > self._ours_until:
+            with suppress(DirectorError):
+                self.keep_alive()
+        return self._is_lost
+
     def is_cancelled(self) -> bool:
+        if self.is_lost():
+            return True
         if not self._cancel_requested and time.monotonic() - self._polled > _CANCEL_POLL_SECONDS:
             with suppress(DirectorError):  # The run meets the same fault at its next write, and reports it.
                 state = self._workspace.store.tasks.get(self.id).state
@@ -108,7 +130,8 @@ class RunningTask:
         return Event(time.time(), self.user, action, object_type, name, self.id, **about)
 
     def write_event(self, event: dict[str, Any]) -> None:
-        self._events.write(json.dumps(event) + "\n")
+        if not self.is_lost():
+            self._events.write(json.dumps(event) + "\n")
 
     def _open(self, kind: str, files: ExitStack) -> TextIO:
         file = self.file(kind).open("a", encoding="utf-8", buffering=1)
@@ -128,8 +151,7 @@ def running_task(
     try:
         with ExitStack() as files:
             task = RunningTask(workspace, operator, task_id, files)
-            keep_alive = partial(store.tasks.keep_alive, task_id, lease)
-            with heartbeat(lease / 5, keep_alive, store.database), _logging_failure(task):
+            with heartbeat(lease / 5, task.keep_alive, store.database), _logging_failure(task):
                 task.log.info("task started", description=description, deployment=deployment)
                 operator.progress(
                     Progress(task_id, time.time(), ProgressState.NOTE, detail=f"Task {task_id}: {description}")

@@ -109,7 +109,8 @@ class InstanceUpdate:
         await self._jobs.start()
 
     async def watching(self) -> None:
-        await self._jobs.watch(*self._watch_ms)
+        if self._instance.record.id not in self._instance.rollout.plan.request.unwatched:
+            await self._jobs.watch(*self._watch_ms)
         self._instance.note(jobs=Jobs.RUNNING, orders=frozenset())
 
     async def _unless_vm_is_lost(self, work: Callable[[], Awaitable[None]]) -> None:

@@ -50,8 +50,9 @@ class GraphRun:
         if self._unfinished:
             with suppress(DirectorError):
                 self._give_up_waits()
-        with suppress(OSError):
-            write_timeline(rollout.task.file("timeline"), rollout.plan, self._nodes)
+        if not rollout.task.is_lost():
+            with suppress(OSError):
+                write_timeline(rollout.task.file("timeline"), rollout.plan, self._nodes)
         if self._unfinished:
             with suppress(DirectorError):  # What cannot be tidied now stays recorded, and the next run does it.
                 await self._pool.close()

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from director.agents.roster import Roster
+from director.operations.repair import Resolution
 from planners.errors import DirectorError
 from tests.support.command_line import Command
 from tests.support.cpi_clouds import cpi_rig, eventually, group, manifest
@@ -105,6 +106,17 @@ def test_a_vm_that_is_made_after_its_director_was_killed_is_found_and_deleted(ri
     assert f"an interrupted run made the VM {cid}" in outcome.err
     assert rig.cloud.vms() == []
     assert list((rig.state / "cpi-calls").iterdir()) == []
+
+
+def test_delete_vm_reference_forgets_a_vm_without_asking_the_cloud_to_delete_it(rig):
+    with rig.director() as director:
+        director.deploy(manifest(group("app")))
+    rig.cloud.power_off(*rig.cloud.vms())
+    with rig.director(agent_timeout=0.2) as director:
+        director.cloud_check("demo", choose=lambda finding: Resolution.DELETE_VM_REFERENCE)
+
+        assert [(i.vm_cid, i.ips) for i in director.instances("demo")] == [(None, {"default": FIRST_IP})]
+    assert rig.cloud.requests("delete_vm") == []
 
 
 def test_a_vm_whose_agent_never_answers_is_deleted(rig):

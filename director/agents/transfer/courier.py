@@ -58,7 +58,7 @@ class Courier:
         return upload["blob_id"]
 
     def serve(self) -> None:
-        if self._serving is None:
+        if self._serving is None and self._workspace.serves_blobs:
             from director.agents.transfer.endpoint import serving_blobs
 
             stack = ExitStack()

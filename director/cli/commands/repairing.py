@@ -23,7 +23,8 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
     """Find missing VMs, silent agents, and missing or unattached disks, and mend them.
 
     Without -d it checks every deployment, and lists the VMs that deleted ones may have left. The resolutions are
-    recreate_vm, reboot_vm, reattach_disk, restart_jobs, delete_disk_reference and ignore.
+    recreate_vm, recreate_vm_without_wait, reboot_vm, delete_vm, delete_vm_reference, reattach_disk, restart_jobs,
+    delete_disk_reference and ignore.
 
     \b
     Example:

@@ -71,6 +71,8 @@ class Job:
             file.truncate(file.read().rfind(b"\n") + 1)
 
     def _write(self, kind: str, mode: str, documents: Iterable[Any]) -> None:
+        if not self.workspace.store.tasks.is_ours_to_end(self.task):
+            return  # Another worker has taken it over.
         path = task_file(self.workspace, self.task, kind)
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open(mode) as file:

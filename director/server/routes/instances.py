@@ -30,7 +30,10 @@ _ACTIONS = {verb.value: verb for verb in _STATES.values()}
 _PLANS = {
     Resolution.IGNORE: "Skip for now",
     Resolution.RECREATE_VM: "Recreate the VM, and keep its disk",
+    Resolution.RECREATE_VM_WITHOUT_WAIT: "Recreate the VM, keep its disk, and do not wait for its jobs",
     Resolution.REBOOT_VM: "Reboot the VM",
+    Resolution.DELETE_VM: "Delete the VM, and keep its disk",
+    Resolution.DELETE_VM_REFERENCE: "Forget the VM; if the cloud still has it, delete it there yourself",
     Resolution.REATTACH_DISK: "Attach the disk again",
     Resolution.RESTART_JOBS: "Restart the jobs",
     Resolution.DELETE_DISK_REFERENCE: "Give up the disk and its data",

@@ -45,6 +45,35 @@ def test_r2_damage_is_found_and_mended_with_the_same_disk(rehearsal, data, comma
 
 
 @pytest.mark.parametrize(
+    ("fault", "resolution"),
+    [
+        ("unresponsive_agent", "delete_vm"),
+        ("unresponsive_agent", "delete_vm_reference"),
+        ("missing_vm", "delete_vm_reference"),
+    ],
+)
+def test_a_vm_that_is_given_up_leaves_its_instance_and_disk_to_the_next_deploy(
+    rehearsal, data, command, fault, resolution
+):
+    DAMAGE[fault](rehearsal.cloud, rehearsal.instances()["db/1"])
+
+    command("cloud-check", "--resolution", resolution)
+
+    assert (rehearsal.instances()["db/1"].vm_cid, len(rehearsal.cloud.vms())) == (None, 1)
+    rehearsal.director.deploy(WANTED)
+    assert_promises(rehearsal, data)
+
+
+def test_recreate_vm_without_wait_starts_the_jobs_and_asks_nothing_more(rehearsal, data):
+    rehearsal.cloud.lose_vm(rehearsal.instances()["db/1"].vm_cid)
+
+    rehearsal.director.cloud_check("demo", choose=lambda finding: Resolution.RECREATE_VM_WITHOUT_WAIT)
+
+    assert rehearsal.new_calls("start", "get_state", "run_script")[-1]["method"] == "start"
+    assert_promises(rehearsal, data)
+
+
+@pytest.mark.parametrize(
     "operation",
     [
         lambda director, vm: director.delete_deployment("demo"),

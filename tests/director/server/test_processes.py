@@ -1,15 +1,19 @@
 """Servers and workers: starting, stopping, and dying."""
 
+import fcntl
+import os
 import signal
 from contextlib import ExitStack
 
 import httpx
 import pytest
 
-from director import Options
+from director import Director, Options
 from director.agents.addresses import Address
 from director.server.processes import taking_signals
 from director.workspace import Workspace
+from tests.support import cpi_clouds
+from tests.support.command_line import Command
 from tests.support.cpi_clouds import eventually, free_address
 from tests.support.postgres import fresh_database
 from tests.support.rehearsal import Rehearsal, group, manifest
@@ -63,6 +67,33 @@ def test_with_two_workers_on_postgresql_killing_one_in_mid_deploy_ends_in_a_conv
         assert_converged(rehearsal, document)
         assert len(rehearsal.new_calls("create_vm")) == 4
     rehearsal.director.close()
+
+
+def test_a_paused_worker_does_not_hold_up_its_successors_blobs_nor_write_to_its_logs(tmp_path):
+    with cpi_clouds.cpi_rig(tmp_path) as rig, ExitStack() as stack:
+        command = Command(tmp_path, *rig.flags(), "--database", (database := fresh_database()), "--lease", "2")
+        with Director(rig.state, cloud=rig.cloud.path, database=database, options=rig.options) as director:
+            rig.prepare(director)
+        server = stack.enter_context(serving(command, "--workers", "0"))
+        paused = stack.enter_context(running(command, "worker", ready="working"))
+        rig.cloud.stage_fault("set_vm_metadata", until=str(tmp_path / "go"))
+        task = task_of(server.admin.send_yaml("/deployments", cpi_clouds.manifest(cpi_clouds.group("app", ["app"]))))
+        eventually(lambda: rig.cloud.requests("set_vm_metadata"))
+        with (rig.state / "nats" / "lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # So that the worker is not paused in the moment that it has this.
+            paused.process.send_signal(signal.SIGSTOP)
+            os.waitpid(paused.process.pid, os.WUNTRACED)
+        (tmp_path / "go").touch()
+
+        stack.enter_context(running(command, "worker", ready="working"))
+        server.admin.follow(task)
+        logs = [rig.state / "tasks" / str(task) / kind for kind in ("event", "debug", "timeline")]
+        written = [log.read_text() for log in logs]
+        paused.process.send_signal(signal.SIGCONT)
+        eventually(lambda: paused.log.count(f"task={task}") > 1)
+
+        assert [log.read_text() for log in logs] == written
+        assert len(rig.cloud.vms()) == 1
 
 
 def test_a_killed_server_comes_back_with_its_credentials_and_finishes_the_task(tmp_path):
