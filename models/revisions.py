@@ -46,6 +46,8 @@ class Inputs:
     """For the deployment and each that is nested in it."""
     rosters: Mapping[str, Rosters] = field(default_factory=dict, repr=False)
     """What the links of each of those listed."""
+    parent: str | None = None
+    """The deployment that it was nested in."""
     seed: str = ""
     """Of the plan, by which a saved one knows its own attempt."""
 

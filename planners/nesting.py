@@ -1,17 +1,17 @@
 """Nested deployments: their names, their inputs and their outputs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from planners.codes import Code
 from planners.desired import Deployment, Nested
 from planners.documents import apply_ops, parse_ops
-from planners.errors import DirectorError, Findings, Location
+from planners.errors import DirectorError, Location
 from planners.limits import MAX_NESTED_DEPTH
-from planners.ordering.needs import sort_or_refuse, unit_needs
+from planners.ordering.needs import sort_or_refuse, unit_needs, waiting_for
 from planners.plan import DeploymentPlan
-from planners.state import DeploymentRecord, State
+from planners.state import ConditionStatus, DeploymentRecord, State
 from planners.values import NESTED, fill_late, outputs_read
 
 
@@ -31,14 +31,38 @@ def refuse_behind_parent(record: DeploymentRecord) -> None:
         )
 
 
-def warn_of_nested_rollbacks(root: DeploymentPlan, findings: Findings) -> None:
-    """A revision is of the whole tree, so only its root can ask to go back to one."""
-    wanting = [part.deployment for part in root.walk() if part.source and part.source.rollback_on_failure]
-    if wanting and root.deployment not in wanting:
-        findings.warn(
-            f"'on_failure: rollback' has no effect in the nested deployment {wanting[0]!r}; "
-            f"set it in {root.deployment!r}, which then rolls back all that is nested in it"
+def refuse_start_out_of_turn(root: DeploymentPlan, state: State) -> None:
+    """A command on a child alone sees none of its parents' order, so it must not start what that holds back."""
+    changes = [change for part in root.walk() for change in part.instances]
+    if root.record.parent is None or not any(change.starts for change in changes):
+        return
+    record, unmet = root.record, []
+    while record.parent:
+        parent = state.deployments[record.parent].record
+        unmet += [
+            f"wait condition {name!r} of {parent.name!r}"
+            for name, condition in parent.conditions.items()
+            if condition.status is not ConditionStatus.MET and record.unit in waiting_for(name, parent.needs)
+        ]
+        record = parent
+    has_run = root.record.succeeded or any(change.instance.applied for change in changes)
+    if unmet or not has_run:
+        cause = f"stands behind {unmet[0]}, which is not met" if unmet else "has not had its turn in a deploy yet"
+        alone = ", or add --no-converge to start instances as they last ran" if has_run else ""
+        raise DirectorError(
+            Code.NestedDeployment, f"nested deployment {root.deployment!r} {cause}", f"deploy {record.name!r}{alone}"
         )
+
+
+def to_roll_back(part: DeploymentPlan, cut_short: Collection[str]) -> Iterator[str]:
+    """The outermost deployments that ask for a rollback, of those that a run failed in or left half updated."""
+    if part.deployment not in cut_short:
+        return
+    if part.source and part.source.rollback_on_failure:
+        yield part.deployment
+    else:
+        for child in part.children:
+            yield from to_roll_back(child, cut_short)
 
 
 def entry_of(member: str, entries: Sequence[Nested]) -> str:

@@ -10,7 +10,7 @@ from planners.disks import warn_of_orphans
 from planners.in_place import in_place
 from planners.library import Circumstances, Library
 from planners.manifests import Configs, deployment_name
-from planners.nesting import refuse_behind_parent, warn_of_nested_rollbacks
+from planners.nesting import refuse_behind_parent, refuse_start_out_of_turn
 from planners.ordering.graph import build_graph
 from planners.plan import Plan
 from planners.request import Request, Verb
@@ -33,7 +33,7 @@ def plan_manifest(
     """
     name = deployment_name(manifest)
     stored = state.deployments.get(name)
-    if stored and request.deploys:
+    if stored and request.verb is Verb.DEPLOY:
         refuse_behind_parent(stored.record)
     run = Run(name, configs, state, library, circumstances, request)
     planner = DeploymentPlanner(run, manifest, given or {}, request, stored.record if stored else None)
@@ -41,6 +41,8 @@ def plan_manifest(
     if request.verb is Verb.BEGIN_ERRAND:
         changes = [change for change in root.instances if change.group == request.target]
         root = in_place(run.settled[name], changes, request, circumstances)
+    elif not request.deploys:
+        refuse_start_out_of_turn(root, state)
 
     builds = tuple(run.builds.needed.values())
     config = planner.desired.compilation
@@ -49,6 +51,5 @@ def plan_manifest(
     worker_ips = tuple(ip for worker in workers for ip in worker.ips.values())
     root = replace(root, record=replace(root.record, compilation_ips=worker_ips))
     warn_of_orphans(root, run.findings)
-    warn_of_nested_rollbacks(root, run.findings)
     graph = build_graph(root, builds, len(workers))
     return Plan(request, root, state, graph, builds, workers, config.reuse_vms, run.findings.warnings)

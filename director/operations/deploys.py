@@ -18,6 +18,7 @@ from models.deployments import not_found
 from models.revisions import Revision, RevisionStatus
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.nesting import refuse_behind_parent, to_roll_back
 from planners.plan import Plan
 from planners.request import Request, Verb
 
@@ -53,6 +54,11 @@ def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
         drafting(workspace, submission, saved.seed, saved.variables) as draft,
     ):
         operation.wait_for_other_runs()
+        if saved.was_cut_short(workspace, submission.deployment):
+            request = saved.request
+            if request.damage:  # Some of it has been mended.
+                request = _with_damage(workspace, operation.session, submission.deployment, request)
+            return _roll_out(operation, draft, request, ask=False, vet=saved.refuse_more)
         saved.refuse_if_deployment_moved(workspace, submission.deployment)
         return _roll_out(operation, draft, saved.request, ask=False, vet=saved.refuse_another)
 
@@ -60,7 +66,16 @@ def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
 def rollback(workspace: Workspace, operator: Operator, deployment: str, number: int | None, request: Request) -> Result:
     with operating(workspace, operator, deployment, "roll back deployment") as operation:
         operation.wait_for_other_runs()
-        with drafting_revision(workspace, revision_to_restore(workspace, deployment, number)) as draft:
+        if record := workspace.store.deployments.records().get(deployment):
+            refuse_behind_parent(record)
+        revision = revision_to_restore(workspace, deployment, number)
+        if parent := workspace.store.revisions.inputs(revision).parent:
+            raise DirectorError(
+                Code.NestedDeployment,
+                f"in revision {revision.number} {deployment!r} was nested in {parent!r}, and returns only through it",
+                f"roll back {parent!r}, or deploy it with this entry under 'deployments'",
+            )
+        with drafting_revision(workspace, revision) as draft:
             return operation.carry_out(draft, request, preflight=_preflight(operation))
 
 
@@ -99,26 +114,27 @@ def _roll_out(
     try:
         return operation.carry_out(draft, request, ask, vet, _preflight(operation))
     except RunFailedError as failure:
-        source = operation.last_reserved.root.source if operation.last_reserved else None
-        wanted = source and source.rollback_on_failure
-        if wanted and not operation.task.is_cancelled() and failure.code not in (Code.LockLost, Code.StateUnusable):
-            failure.summary += (_roll_back_after_failure(operation, request),)
+        if operation.last_reserved and failure.code not in (Code.LockLost, Code.StateUnusable):
+            for deployment in to_roll_back(operation.last_reserved.root, failure.cut_short):
+                if not operation.task.is_cancelled():
+                    failure.summary += (_roll_back_after_failure(operation, deployment, request),)
         raise
 
 
-def _roll_back_after_failure(operation: Operation, failed: Request) -> str:
+def _roll_back_after_failure(operation: Operation, deployment: str, failed: Request) -> str:
     """Says how it went. The deploy has failed either way."""
     workspace = operation.workspace
-    revision = workspace.store.revisions.in_force(operation.deployment)
+    revision = workspace.store.revisions.in_force(deployment)
+    whose = "" if deployment == operation.deployment else f"{deployment}: "
     if revision is None or revision.status is not RevisionStatus.SUCCEEDED:
-        return "not rolled back: no earlier revision has succeeded"
-    operation.task.note(f"The deploy failed; rolling back to revision {revision.number}")
+        return f"{whose}not rolled back: no earlier revision has succeeded"
+    operation.task.note(f"{whose}The deploy failed; rolling back to revision {revision.number}")
     try:
         with drafting_revision(workspace, revision) as draft:
             operation.carry_out(draft, Request(Verb.ROLLBACK, skip_drain=failed.skip_drain), ask=False)
     except DirectorError as error:
-        return f"the rollback to revision {revision.number} failed too: {error}"
-    return f"rolled back to revision {revision.number}"
+        return f"{whose}the rollback to revision {revision.number} failed too: {error}"
+    return f"{whose}rolled back to revision {revision.number}"
 
 
 def _preflight(operation: Operation) -> Callable[[Plan], None]:

@@ -150,7 +150,9 @@ class ManifestDraft:
                     text = submission.text if part is plan.root else dump(source.manifest)
                     pins = {p.deployment: self._pins(p, p.source) for p in part.walk() if p.source}
                     rosters = {p.deployment: p.source.rosters for p in part.walk() if p.source}
-                    inputs = Inputs(text, source.given, tuple(used), pins, rosters, self.seed)
+                    inputs = Inputs(
+                        text, source.given, tuple(used), pins, rosters, seed=self.seed, parent=part.record.parent
+                    )
                     store.revisions.begin(part.deployment, plan.request.verb.value, task, inputs)
 
         return store_inputs

@@ -31,6 +31,8 @@ _MOST_PROBLEMS = 10
 
 class RunFailedError(DirectorError):
     summary: tuple[str, ...] = ()
+    cut_short: frozenset[str] = frozenset()
+    """The deployments that the run failed in, or left half updated."""
 
     def __str__(self) -> str:
         return "\n".join([super().__str__(), *self.summary])
@@ -57,7 +59,18 @@ def failure_of(plan: Plan, nodes: Sequence[Node], task_id: int) -> DirectorError
             problems += explained(error).about(_path_to(plan, step)).problems
     failure = RunFailedError.of(problems[:_MOST_PROBLEMS] or cancellation(task_id).problems)
     failure.summary = tuple(_summary(plan, nodes))
+    failure.cut_short = _cut_short(plan, nodes)
     return failure
+
+
+def _cut_short(plan: Plan, nodes: Sequence[Node]) -> frozenset[str]:
+    """A VM made ahead of its turn does not begin an update, and one that lacks only its post-deploy is whole."""
+    pairs = list(zip(plan.graph.steps, nodes, strict=True))
+    failed = {step.deployment for step, node in pairs if _error_of(node)}
+    begun = {step.deployment for step, node in pairs if step.kind is StepKind.UPDATE and node.started}
+    left = {step.deployment for step, node in pairs if step.kind is StepKind.UPDATE and not node.started}
+    trees = {part.deployment: {inner.deployment for inner in part.walk()} for part in plan.root.walk()}
+    return frozenset(name for name, tree in trees.items() if tree & failed or (tree & begun and tree & left))
 
 
 def _error_of(node: Node) -> Exception | None:
@@ -106,7 +119,8 @@ def _unit_of(step: Step) -> str:
 
 
 def _within(plan: Plan, step: Step, name: str) -> str:
-    return name if step.deployment == plan.deployment else f"{step.deployment}: {name}"
+    is_top = step.deployment == plan.deployment and plan.root.record.parent is None
+    return name if is_top else f"{step.deployment}: {name}"
 
 
 def write_timeline(path: Path, plan: Plan, nodes: Sequence[Node]) -> None:

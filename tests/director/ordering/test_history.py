@@ -218,15 +218,53 @@ def test_a_rollback_covers_every_child_even_one_that_succeeded_or_is_new(stack):
     assert [orphan.deployment for orphan in stack.director.orphaned_disks()] == ["demo-extra"]
 
 
-def test_only_the_root_can_ask_for_a_rollback(stack):
+def test_a_child_that_asks_for_a_rollback_gets_one_alone_if_it_was_cut_short(stack):
+    def tree(db, cache, app):
+        children = [
+            nested("cache", greeter("memory", cache), update=ROLLBACK),
+            nested("db", greeter("store", db, 2), update=ROLLBACK, entry={"depends_on": ["cache"]}),
+            nested("app", greeter("web", app), update=ROLLBACK, entry={"depends_on": ["db"]}),
+        ]
+        return manifest(deployments=children)
+
+    stack.deploy(tree("v1", "v1", "v1"))
+    fail_once(stack, "store/1")
+
+    error = stack.failure(tree("v2", "v2", "v2"))
+
+    assert error.summary[-1] == "demo-db: rolled back to revision 1"
+    assert stack.director.plan(tree(db="v1", cache="v2", app="v1")).changes == ()
+    assert attempts(stack, "demo-db") == ["deploy succeeded", "deploy failed", "rollback succeeded"]
+    assert attempts(stack) == attempts(stack, "demo-app") == ["deploy succeeded", "deploy failed"]
+
+
+@pytest.mark.parametrize(("size", "ends_with"), [(1, "v2"), (2, "v1")])
+def test_a_healthy_sibling_that_asks_for_a_rollback_gets_one_only_if_it_is_half_updated(stack, size, ends_with):
+    def tree(bad, good):
+        sibling = nested("good", greeter("two", good, size), update=ROLLBACK)
+        return manifest(deployments=[nested("bad", greeter("one", bad), update=ROLLBACK), sibling])
+
+    stack.deploy(tree("v1", "v1"))
+    stack.configure(fail=[{"method": "pre-start", "instance": "one/0", "times": 1}], latency={"start": 0.2})
+
+    stack.failure(tree("v2", "v2"))
+
+    assert stack.director.plan(tree("v1", ends_with)).changes == ()
+
+
+def test_the_outermost_deployment_that_asks_for_a_rollback_takes_all_inside_it_along(stack):
     def tree(greeting):
-        return manifest(deployments=[nested("db", greeter("store", greeting), update=ROLLBACK)])
+        first = nested("first", greeter("one", greeting))
+        second = nested("second", greeter("two", greeting), update=ROLLBACK, entry={"depends_on": ["first"]})
+        return manifest(deployments=[nested("db", deployments=[first, second], update=ROLLBACK)])
 
-    assert "has no effect in the nested deployment 'demo-db'" in stack.deploy(tree("v1")).plan.warnings[0]
-    fail_once(stack, "store/0")
-    stack.failure(tree("v2"))
+    stack.deploy(tree("v1"))
+    fail_once(stack, "two/0")
 
-    assert attempts(stack) == ["deploy succeeded", "deploy failed"]
+    error = stack.failure(tree("v2"))
+
+    assert [line for line in error.summary if "rolled back" in line] == ["demo-db: rolled back to revision 1"]
+    assert stack.director.plan(tree("v1")).changes == ()
 
 
 @pytest.mark.parametrize(

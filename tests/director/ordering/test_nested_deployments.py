@@ -229,6 +229,39 @@ def test_a_child_is_not_deployed_rolled_back_or_deleted_behind_its_parents_back(
     assert stack.new_calls() == []
 
 
+def test_a_dropped_child_is_not_brought_back_without_its_parent(stack):
+    stack.deploy(family())
+    stack.deploy(manifest(group("front")))
+
+    with pytest.raises(DirectorError, match="'demo-left' was nested in 'demo'"):
+        stack.director.rollback("demo-left", to=1)
+    assert names(stack) == ["demo"]
+
+
+@pytest.mark.parametrize("child", ["demo-db", "demo-db-inner"])
+def test_a_command_on_a_child_starts_nothing_behind_a_gate_of_its_parents(stack, child):
+    db = nested("db", deployments=[nested("inner", group("store"))], entry={"depends_on": ["ready"]})
+    document = manifest(deployments=[db], wait_conditions=[{"name": "ready", "timeout": 0.01}])
+    stack.failure(document)
+
+    with pytest.raises(DirectorError, match="behind wait condition 'ready' of 'demo', which is not met"):
+        stack.director.start(child)
+    assert stack.started() == []
+
+    stack.deploy(document, {})
+    stack.director.restart(child)
+    assert stack.started() == ["demo-db-inner/store/0"] * 2
+
+
+def test_a_child_that_was_skipped_is_not_deployed_by_starting_it(stack):
+    stack.configure(fail=[{"method": "pre-start", "instance": "first/0"}])
+    stack.failure(manifest(group("first"), deployments=[nested("db", group("store"), entry={"depends_on": ["first"]})]))
+
+    with pytest.raises(DirectorError, match="has not had its turn"):
+        stack.director.start("demo-db")
+    assert stack.started() == []
+
+
 def test_a_childs_instances_can_be_recreated_without_drifting_from_the_parent(stack):
     document = manifest(deployments=[nested("db", greeter("store", "((word))"), entry={"vars": {"word": "hi"}})])
     stack.deploy(document)
