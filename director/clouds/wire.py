@@ -31,7 +31,7 @@ class Wire:
             self.task.log.msg(edge, method=method, instance=context.instance, seconds=seconds, **fault)
 
 
-def open_cloud(workspace: Workspace, task: "RunningTask | None", check: Callable[[], None] = lambda: None) -> Cloud:
+def open_cloud(workspace: Workspace, task: "RunningTask | None", check: Callable[[], None]) -> Cloud:
     if workspace.cloud == "sim":
         from director.clouds.sim import SimCloud
 

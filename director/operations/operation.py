@@ -65,8 +65,7 @@ class Operation:
     @cached_property
     def session(self) -> Session:
         lease = self.lock()
-        session = self._stack.enter_context(cloud_session(self.workspace, self.task))
-        session.wire.check = lease.check
+        session = self._stack.enter_context(cloud_session(self.workspace, self.task, lease.check))
         session.wire.redact = Redactor(self.workspace.store, self._lock_name)
         return session
 
