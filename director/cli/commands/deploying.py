@@ -139,6 +139,8 @@ def deploy(terminal: Terminal, manifest: Path, dry_run: bool, pace: dict[str, An
 def apply(terminal: Terminal, file: Path) -> None:
     """Do exactly what a saved plan says, or refuse if the state has moved.
 
+    If it is interrupted, run it again: it does the rest of the plan.
+
     \b
     Example:
       director apply scale.plan

@@ -1,5 +1,6 @@
 """Commands that mend what the cloud has lost, delete what is no longer needed, and back up."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from director.operations.health import Finding
     from director.operations.housekeeping import Unused
     from director.operations.repair import Resolution
+
+    _Found = dict[Finding, Resolution | None]
 
 
 @click.command("cloud-check")
@@ -51,9 +54,9 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
         if terminal.chosen_deployment
         else [d.name for d in director.deployments() if not d.parent]
     )
-    found: dict[Finding, Resolution | None] = {}
-    for name in names:
-        found |= dict.fromkeys(director.scan(name)) if report else director.cloud_check(name, choose=choose)
+    found = _check_each(
+        names, lambda name: dict.fromkeys(director.scan(name)) if report else director.cloud_check(name, choose=choose)
+    )
     if not terminal.chosen_deployment:
         found |= dict.fromkeys(director.stray_vms(), None if report else Resolution.IGNORE)
     rows = [{**vars(finding), "problem": str(finding), "resolution": how} for finding, how in found.items()]
@@ -64,6 +67,27 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
         terminal.result([], "No problems found")
     is_left = [None, Resolution.IGNORE] if auto else [None]
     return int(any(row["resolution"] in is_left for row in rows))
+
+
+def _check_each(names: list[str], check: "Callable[[str], Mapping[Finding, Resolution | None]]") -> "_Found":
+    """A deployment that cannot be mended must not keep the others down."""
+    from planners.codes import Code
+    from planners.errors import DirectorError
+
+    found: _Found = {}
+    failures: list[DirectorError] = []
+    for name in names:
+        try:
+            found |= check(name)
+        except DirectorError as error:
+            if len(names) == 1:
+                raise
+            failures.append(error.about(name))
+            if error.code == Code.TaskCancelled:
+                break
+    if failures:
+        raise DirectorError.of(problem for failure in failures for problem in failure.problems)
+    return found
 
 
 def _asked(terminal: Terminal, finding: "Finding", choices: "tuple[Resolution, ...]") -> "Resolution":
