@@ -49,7 +49,8 @@ class Compiler:
         log = Log.at(self._layout.agent_logs / f"packaging-{name}.log")
         command = Command([shutil.which("bash") or "/bin/sh", "-x", "packaging"], log, log, variables, folder)
         if status := await self._programs.run(command, keep_daemons=False):
-            raise RequestError(f"the packaging script of {name!r} failed with exit status {status}\n{log.tail()}")
+            output = log.tail() + self._programs.advice_on(log.tail())
+            raise RequestError(f"the packaging script of {name!r} failed with exit status {status}\n{output}")
 
     def _deliver(self, target: Path) -> dict[str, str]:
         relocation.make_portable(target, self._layout.root)

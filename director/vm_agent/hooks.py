@@ -67,7 +67,8 @@ class Hooks:
 
     async def _succeed(self, command: Command) -> None:
         if status := await self._programs.run(command):
-            raise RequestError(f"exit status {status}\n{command.stderr.tail()}".rstrip())
+            errors = command.stderr.tail()
+            raise RequestError(f"exit status {status}\n{errors}".rstrip() + self._programs.advice_on(errors))
 
 
 def _drain_arguments(kind: str, current: Spec, new: Spec | None) -> list[str]:

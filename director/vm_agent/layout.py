@@ -1,5 +1,6 @@
 """What an agent is told at boot, and where things are on its VM."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,8 @@ class Layout:
     def create(self) -> None:
         for folder in (self.packages, self.logs, self.run, self.agent_logs, self.scratch, self.tmp):
             folder.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):  # On a stemcell logs and pidfiles are at both paths.
+            (self.data / "sys").symlink_to("../sys")
 
 
 def file_name(name: object, kind: str) -> str:

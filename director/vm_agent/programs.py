@@ -2,18 +2,17 @@
 
 import asyncio
 import os
-import shlex
 import signal
 import subprocess
-import sys
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from director.vm_agent import files, processes
+from director.vm_agent import files, processes, tools
 from director.vm_agent.errors import RequestError
-from director.vm_agent.layout import ROOT_VARIABLE, Layout
+from director.vm_agent.layout import ROOT_VARIABLE, STANDARD_ROOT, Layout
 from director.vm_agent.processes import RUN_MARK, VM_MARK, Process
 from director.vm_agent.waiting import in_thread, until
 
@@ -64,7 +63,7 @@ class Programs:
     async def recover(self) -> None:
         """Set up, and end the scripts that an earlier agent was still waiting for."""
         self._unfinished.mkdir(exist_ok=True)
-        self._offer_python()
+        tools.install(self._bin)
         for record in self._unfinished.iterdir():
             await self.kill(record.name)
             record.unlink()
@@ -76,7 +75,7 @@ class Programs:
     def start(self, run: str, command: Command) -> subprocess.Popen[bytes]:
         with command.stdout.path.open("ab") as stdout, command.stderr.path.open("ab") as stderr:
             try:
-                return subprocess.Popen(
+                child = subprocess.Popen(
                     command.arguments,
                     stdin=subprocess.DEVNULL,
                     stdout=stdout,
@@ -88,6 +87,18 @@ class Programs:
             except OSError as error:
                 hint = " (check its #! line)" if Path(command.arguments[0]).is_file() else ""
                 raise RequestError(f"cannot run {command.arguments[0]}: {error.strerror}{hint}") from None
+        # Until it is collected a dead process keeps its pid, and stop and drain scripts wait for that to go.
+        threading.Thread(target=child.wait, daemon=True).start()
+        return child
+
+    def advice_on(self, output: str) -> str:
+        """A line to add to the output of a failed program, if it shows that a /var/vcap was missed."""
+        if self._layout.root == Path(STANDARD_ROOT) or STANDARD_ROOT not in output:
+            return ""
+        return (
+            f"\nThis VM has no {STANDARD_ROOT}: install a working bubblewrap (bwrap) and recreate it, "
+            f"or use ${ROOT_VARIABLE} in the release."
+        )
 
     async def run(self, command: Command, *, keep_daemons: bool = True) -> int:
         """Run to the end and give the exit status, which is 128 + N after signal N."""
@@ -99,7 +110,6 @@ class Programs:
             await until(lambda: child.poll() is not None)
         except asyncio.CancelledError:
             await self.terminate(run, Process.at(child.pid))
-            child.poll()
             raise
         else:
             if not keep_daemons:
@@ -140,11 +150,3 @@ class Programs:
             **variables,
             RUN_MARK: self._mark(run),
         }
-
-    def _offer_python(self) -> None:
-        """A script, because a symlink would take the interpreter out of its virtual environment."""
-        self._bin.mkdir(exist_ok=True)
-        partial = self._bin / ".python3"
-        partial.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n'))
-        partial.chmod(0o755)
-        partial.replace(self._bin / "python3")

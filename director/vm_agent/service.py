@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,7 +25,6 @@ class Service:
         self._run = f"process/{check.name}"
         self._process: Process | None = None
         """Set once it has settled."""
-        self._starter: subprocess.Popen[bytes] | None = None
         self._has_failed = False
         self._watcher: asyncio.Task[None] | None = None
 
@@ -117,7 +115,8 @@ class Service:
         """The start program may put the process in the background, or become that process itself."""
         if not (program := self.check.start):
             raise RequestError(f"{self.check.name} has no start program")
-        starter = self._starter = self._programs.start(self._run, self._command(program, "start"))
+        command = self._command(program, "start")
+        starter = self._programs.start(self._run, command)
 
         def is_over() -> bool:
             status = starter.poll()
@@ -127,11 +126,10 @@ class Service:
             await self._clear_away(None)
             raise RequestError(f"{self.check.name} did not start within {program.timeout} s")
         if starter.returncode and not self._locate():
-            raise RequestError(f"the start program of {self.check.name} failed with exit status {starter.returncode}")
+            failure = f"the start program of {self.check.name} failed with exit status {starter.returncode}"
+            raise RequestError(failure + self._programs.advice_on(command.stderr.tail()))
 
     def _has_died(self) -> bool:
-        if self._starter:
-            self._starter.poll()
         if not self.process:
             self._process = self._locate() or self._process
         return not self.process
@@ -139,8 +137,6 @@ class Service:
     async def _clear_away(self, process: Process | None) -> None:
         """Children that outlive their parent would hold its port against the next start."""
         await self._programs.terminate(self._run, process)
-        if self._starter:
-            self._starter.poll()
         self.forget_pidfile()
 
     def _locate(self) -> Process | None:

@@ -113,6 +113,39 @@ def test_a_process_that_its_drain_script_ends_stays_down(host):
     assert (vm.pid(), is_alive(pid)) == (pid, False)
 
 
+@pytest.mark.parametrize("message", [("drain", "shutdown", {}), ("stop",)])
+def test_a_script_that_kills_a_process_and_waits_for_its_pid_to_go_comes_to_an_end(host, message):
+    halt = script(
+        "pid=$(cat sys/run/app/app.pid); kill $pid\n"
+        "for try in $(seq 200); do kill -0 $pid || { touch gone; break; }; sleep 0.05; done; echo 0"
+    )
+    monit = check("app", 'stop program "/var/vcap/jobs/app/bin/drain"')
+    vm = host.vm()
+    vm.start(sleeper_job(**{"app/monit": monit, "app/bin/drain": halt}))
+    vm.send(*message)
+    assert (vm.vcap / "gone").exists()
+
+
+def test_without_bubblewrap_a_program_that_misses_var_vcap_is_told_why(host):
+    needs = script("cat /var/vcap/packages/absent/file")
+    vm = host.vm()
+    with pytest.raises(AgentError, match="install a working bubblewrap"):
+        vm.compile("app", {"packaging": needs})
+    assert vm.start(sleeper_job(**{"app/bin/ctl": needs, "app/bin/pre-start": needs})) == "failing"
+    assert "install a working bubblewrap" in vm.logs()["app/app.start.stderr.log"]
+    with pytest.raises(AgentError, match="install a working bubblewrap"):
+        vm.send("run_script", "pre-start", {})
+
+
+@pytest.mark.parametrize("mode", ["sandboxed"])
+def test_with_bubblewrap_a_job_can_hand_its_files_and_its_process_to_vcap(host):
+    start = script(
+        "set -e; run=/var/vcap/data/sys/run/app; chown -R vcap:vcap $run; echo $$ > $run/app.pid\n"
+        "exec chpst -u vcap:vcap -o 1024 sleep 600"
+    )
+    assert host.vm().start(sleeper_job(**{"app/bin/ctl": start})) == "running"
+
+
 def test_the_full_state_has_vitals_and_process_figures(host):
     vm = host.vm()
     vm.attach(host.disk())
