@@ -1,13 +1,16 @@
-"""Fetches an instance's logs, and picks from them what explains a failed start."""
+"""Fetches an instance's logs, and picks from them what explains a failed start or hook."""
 
+import re
 import tarfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 
 from director.agents.client import Agent
 from director.blobs import BlobFolder
 
 _MOST_FILES, _MOST_LINES, _MOST_BYTES = 4, 12, 4096
+_HOOK_LOG = re.compile(r"(drain|run|(pre|post)-(start|stop|deploy))\.std(out|err)\.log")
+_Logs = list[tarfile.TarInfo]
 
 
 async def fetch_logs(agent: Agent, blobs: BlobFolder, kind: str = "job", filters: Sequence[str] = ()) -> Path | None:
@@ -16,19 +19,38 @@ async def fetch_logs(agent: Agent, blobs: BlobFolder, kind: str = "job", filters
     return blobs.path(blob_id) if blob_id and blobs.path(blob_id).exists() else None
 
 
-async def log_tails(agent: Agent, blobs: BlobFolder, processes: Sequence[str]) -> str:
-    """The ends of the newest logs, those of the named processes and standard error first."""
-    archive = await fetch_logs(agent, blobs)
+async def process_tails(agent: Agent, blobs: BlobFolder, processes: Sequence[str]) -> str:
+    """From the jobs that have a log named after one of the processes, else from all; hooks' logs as a last resort."""
+
+    def related(logs: _Logs) -> _Logs:
+        logs = [log for log in logs if not _HOOK_LOG.fullmatch(PurePosixPath(log.name).name)] or logs
+        jobs = {_job_of(log) for log in logs if any(process in log.name for process in processes)}
+        return [log for log in logs if _job_of(log) in jobs] or logs
+
+    return _tails(await fetch_logs(agent, blobs), related)
+
+
+async def hook_tails(agent: Agent, blobs: BlobFolder, names: Sequence[str], jobs: Sequence[str]) -> str:
+    """From the logs with those names, of those jobs or else of all."""
+    archive = await fetch_logs(agent, blobs, filters=[f"*/{name}" for name in names])
+    return _tails(archive, lambda logs: [log for log in logs if _job_of(log) in jobs or not jobs])
+
+
+def _tails(archive: Path | None, choose: Callable[[_Logs], _Logs]) -> str:
+    """The ends of the newest of the chosen logs, standard error first."""
     if archive is None:
         return ""
     try:
         with tarfile.open(archive) as tar:
-            members = [member for member in tar if member.isfile() and member.size]
-            related = [member for member in members if any(name in member.name for name in processes)] or members
-            related.sort(key=lambda member: ("err" not in member.name, -member.mtime))
-            return "".join(_tail(tar, member) for member in related[:_MOST_FILES])
+            logs = choose([member for member in tar if member.isfile() and member.size])
+            logs.sort(key=lambda log: ("err" not in PurePosixPath(log.name).name, -log.mtime))
+            return "".join(_tail(tar, log) for log in logs[:_MOST_FILES])
     except (tarfile.TarError, EOFError):
         return ""
+
+
+def _job_of(log: tarfile.TarInfo) -> str:
+    return PurePosixPath(log.name).parts[0]
 
 
 def _tail(tar: tarfile.TarFile, member: tarfile.TarInfo) -> str:

@@ -3,13 +3,14 @@
 import asyncio
 import base64
 import hashlib
+import re
 import time
 from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
 from director.agents.client import pauses
-from director.agents.logs import log_tails
+from director.agents.logs import hook_tails, process_tails
 from director.templates import job_archive_bytes
 from director.updater.messages import apply_spec
 from director.updater.rollout import Tracked
@@ -19,6 +20,8 @@ from planners.errors import DirectorError
 from planners.plan import Action, Change, DiskChange, VmChange
 from planners.setups import with_assigned
 from planners.state import Jobs, Setup
+
+_FAILED_JOBS = re.compile(r"Failed Jobs: (.+?)\.(?:\s|$)")
 
 
 class JobControl:
@@ -40,20 +43,22 @@ class JobControl:
             "DEPLOYMENT": instance.ledger.record.deleting,
         }
         env = {f"BOSH_{what}_NEXT_STATE": "delete" if deleted else "keep" for what, deleted in goes.items()}
-        await instance.agent.ask("run_script", "pre-stop", {"env": env})
+        await run_hook(instance, "pre-stop", {"env": env})
 
         kind = "update" if keeps_vm and change.starts and change.disk is DiskChange.NONE else "shutdown"
-        seconds = await instance.agent.ask("drain", kind, self._describe(change.setup) if change.setup else {})
+        seconds = await _ask_for_hook(
+            instance, "drain", "drain", kind, self._describe(change.setup) if change.setup else {}
+        )
         # A negative answer asks to be called again after that time; any other is the last time to wait.
         while seconds < 0:
             await asyncio.sleep(-seconds)
-            seconds = await instance.agent.ask("drain", "status")
+            seconds = await _ask_for_hook(instance, "drain", "drain", "status")
         if seconds:
             await asyncio.sleep(seconds)
 
     async def stop(self) -> None:
         await self._instance.agent.ask("stop")
-        await self._instance.agent.ask("run_script", "post-stop", {})
+        await run_hook(self._instance, "post-stop")
 
     async def apply(self) -> None:
         instance, setup = self._instance, self._setup()
@@ -63,7 +68,7 @@ class JobControl:
         await instance.agent.ask("apply", await self._upload_and_describe(setup))
 
     async def start(self) -> None:
-        await self._instance.agent.ask("run_script", "pre-start", {})
+        await run_hook(self._instance, "pre-start")
         await self._instance.agent.ask("start")
 
     async def watch(self, least_ms: int, most_ms: int) -> None:
@@ -78,7 +83,7 @@ class JobControl:
             if (left := deadline - time.monotonic()) <= 0:
                 raise await self._not_running(state, most_ms)
             await asyncio.sleep(min(state.get("ready_in") or pause, left))
-        await agent.ask("run_script", "post-start", {})
+        await run_hook(self._instance, "post-start")
 
     def _setup(self) -> Setup:
         instance = self._instance
@@ -109,11 +114,38 @@ class JobControl:
         cause = f"its jobs are not running after {watched_ms / 1000:g} s"
         cause += f"; not running: {', '.join(failing)}" if failing else f"; they are {state.get('job_state')}"
         with suppress(DirectorError):
-            tails = await log_tails(instance.agent, instance.rollout.workspace.blobs, failing)
+            tails = await process_tails(instance.agent, instance.rollout.workspace.blobs, failing)
             cause += instance.rollout.session.wire.redact(tails)
         return DirectorError(
             Code.AgentJobNotRunning,
             cause,
-            f"see all its logs with 'director -d {instance.deployment} logs {instance.record.name}', "
-            "correct the fault and deploy again; raise the watch time if the jobs are only slow",
+            f"{_where_to_look(instance)}; raise the watch time if the jobs are only slow",
         )
+
+
+async def run_hook(instance: Tracked, hook: str, options: dict[str, Any] | None = None) -> None:
+    await _ask_for_hook(instance, hook, "run_script", hook, options or {})
+
+
+async def _ask_for_hook(instance: Tracked, hook: str, method: str, *arguments: Any) -> Any:
+    """BOSH's agent says only which jobs' scripts failed, so the reason is fetched from their logs."""
+    try:
+        return await instance.agent.ask(method, *arguments)
+    except DirectorError as error:
+        if error.problems[0].code is not Code.RpcRemoteException:
+            raise
+        cause = error.problems[0].cause
+    jobs = failed[1].split(", ") if (failed := _FAILED_JOBS.search(cause)) else []
+    # The built-in agent goes on to quote standard error itself.
+    streams = ["stdout"] if "\n" in cause else ["stdout", "stderr"]
+    with suppress(DirectorError):
+        names = [f"{hook}.{stream}.log" for stream in streams]
+        tails = await hook_tails(instance.agent, instance.rollout.workspace.blobs, names, jobs)
+        cause += instance.rollout.session.wire.redact(tails)
+    way_round = "; --skip-drain passes over this script" if hook in ("pre-stop", "drain") else ""
+    raise DirectorError(Code.RpcRemoteException, cause, _where_to_look(instance) + way_round)
+
+
+def _where_to_look(instance: Tracked) -> str:
+    command = f"director -d {instance.deployment} logs {instance.record.name}"
+    return f"see all its logs with '{command}', correct the fault and deploy again"

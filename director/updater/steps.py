@@ -11,6 +11,7 @@ from director.scheduler import Node, Scheduler
 from director.tasks.progress import Progress, ProgressState
 from director.updater.compilation import CompilationPool
 from director.updater.instance import InstanceUpdate, create_vm
+from director.updater.jobs import run_hook
 from director.updater.report import failure_of, stage_of, subject_of, write_timeline
 from director.updater.rollout import Rollout, Tracked
 from director.updater.vms import delete_loose_vm
@@ -112,7 +113,7 @@ class GraphRun:
     async def _post_deploy(self, deployment: str) -> None:
         async def run_on(instance: Instance) -> None:
             try:
-                await Tracked(self._rollout, deployment, instance.id).agent.ask("run_script", "post-deploy", {})
+                await run_hook(Tracked(self._rollout, deployment, instance.id), "post-deploy")
             except DirectorError as error:
                 raise error.about(instance.name) from None
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from planners.digests import digest
-from planners.plan import Change, DeploymentPlan, Plan
+from planners.plan import Change, DeploymentPlan, Plan, PropertyChange
 
 REDACTED = "<redacted>"
 
@@ -27,7 +27,7 @@ def plan_document(plan: Plan, redact: bool = True) -> dict[str, Any]:
                 "after": REDACTED if redact else change.after,
             }
             for part in parts
-            for change in part.properties
+            for change in shown_properties(part, redact)
         ],
         "deployments": [_deployment(plan, part) for part in parts],
     }
@@ -48,6 +48,11 @@ def _instance(part: DeploymentPlan, change: Change) -> dict[str, Any]:
         "disk": change.disk.value,
         "orphaned_disks": [disk.cid for disk in change.orphaned_disks],
     }
+
+
+def shown_properties(part: DeploymentPlan, redact: bool) -> list[PropertyChange]:
+    """Each once. After a failed deploy a group's instances start from different values, which redaction hides."""
+    return list({(c.group, c.job, c.name, redact or digest(c.before)): c for c in part.properties}.values())
 
 
 def _deployment(plan: Plan, part: DeploymentPlan) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from textwrap import wrap
 from typing import Any
 
 from planners.plan import Action, Change, DeploymentPlan, DiskChange, Plan
-from planners.views.document import REDACTED
+from planners.views.document import REDACTED, shown_properties
 
 _MARKS = {Action.CREATE: "+", Action.RECREATE: "-/+", Action.UPDATE: "~", Action.DELETE: "-"}
 _MOST_ALIKE = 5
@@ -126,7 +126,7 @@ def _properties(part: DeploymentPlan, redact: bool) -> Iterator[Line]:
 
     if part.properties:
         yield from (Line(), Line("Changed properties:"))
-    for change in part.properties:
+    for change in shown_properties(part, redact):
         yield Line(f"    {change.group}: {change.job}: {change.name}: {shown(change.before)} -> {shown(change.after)}")
 
 

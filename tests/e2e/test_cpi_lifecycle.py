@@ -114,6 +114,20 @@ def test_an_agents_error_is_passed_on_without_its_preamble(rig):
     assert rig.cloud.vms() == []
 
 
+def test_a_failed_hook_shows_the_end_of_what_it_printed_once(rig):
+    with rig.director() as director:
+        rig.prepare(director)
+        hook = "#!/bin/sh\necho looking for a licence; echo none was found >&2; exit 2\n"
+        (rig.folder / "release/jobs/app/templates/pre-start.j2").write_text(hook)
+        (rig.folder / "release/jobs/app/spec").write_text("name: app\ntemplates: {pre-start.j2: bin/pre-start}\n")
+        director.upload_release(rig.folder / "release")
+
+        with pytest.raises(DirectorError, match="director -d demo logs app/0") as raised:
+            director.deploy(manifest(group("app", ["app", "plain"])))
+
+    assert [str(raised.value).count(text) for text in ("looking for a licence", "none was found")] == [1, 1]
+
+
 def shape(value, depth=4):
     if isinstance(value, dict) and depth:
         return {key: shape(item, depth - 1) for key, item in value.items() if key != "cloud_properties"}

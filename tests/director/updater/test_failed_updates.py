@@ -5,6 +5,8 @@ from itertools import cycle, islice
 import pytest
 
 from director import DirectorError
+from planners.views.document import plan_document
+from planners.views.text import plan_lines
 from tests.support.promises import assert_promises, stored
 from tests.support.rehearsal import group, manifest
 
@@ -80,6 +82,29 @@ def test_u5_the_plan_of_a_recreate_shows_every_instance_that_it_touches(rehearsa
     rehearsal.new_calls()
     plan = rehearsal.director.recreate("demo", "web/1", converge=converge).plan
     assert {change.name for change in plan.changes} == touched(rehearsal) == expected
+
+
+def test_a_property_is_listed_once_although_a_failed_deploy_left_two_values_of_it(rehearsal):
+    def saying(greeting):
+        return manifest(group("web", 2, properties={"greeting": greeting}))
+
+    rehearsal.director.deploy(saying("one"))
+    rehearsal.configure(fail=[{"method": "pre-start"}])
+    with pytest.raises(DirectorError):
+        rehearsal.director.deploy(saying("two"))
+    plan = rehearsal.director.plan(saying("three"))
+    assert [str(line) for line in plan_lines(plan)].count("    web: node: greeting: <redacted> -> <redacted>") == 1
+    assert len(plan_document(plan)["properties"]) == 1
+    assert sorted(row["before"] for row in plan_document(plan, redact=False)["properties"]) == ["one", "two"]
+
+
+@pytest.mark.parametrize("hook", ["pre-stop", "drain", "post-stop", "pre-start", "post-start", "post-deploy"])
+def test_a_failed_hook_points_to_the_logs_of_its_instance(rehearsal, hook):
+    rehearsal.director.deploy(manifest(group("web")))
+    rehearsal.configure(fail=[{"method": hook}])
+    with pytest.raises(DirectorError, match=f"(?s){hook} failed.*director -d demo logs web/0") as raised:
+        rehearsal.director.restart("demo")
+    assert ("--skip-drain" in str(raised.value)) == (hook in ("pre-stop", "drain"))
 
 
 def test_u6_a_restart_after_an_unchanged_redeploy_runs_the_same_jobs(rehearsal):
