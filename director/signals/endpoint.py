@@ -24,7 +24,7 @@ from planners.errors import DirectorError
 
 _MOST_DISCARDED_BYTES = 32 * MAX_BODY_BYTES
 _STATE_HEADER = "Director-State"
-_ANSWER_SECONDS = 10
+_ANSWER_SECONDS = 3
 _STATUSES = {
     Code.ValidationInvalidValue: HTTPStatus.BAD_REQUEST,
     Code.DeploymentNotFound: HTTPStatus.NOT_FOUND,
@@ -75,8 +75,10 @@ class _Server(ThreadingHTTPServer):
             return connection.getresponse().getheader(_STATE_HEADER, "")
         except ConnectionError:  # Nobody listens, or the last one is just leaving.
             return None
-        except (TimeoutError, HTTPException):
-            raise OSError(errno.EADDRINUSE, "a process that does not answer listens there") from None
+        except TimeoutError:  # A run that is paused must not keep out the one that takes over its lock.
+            return None
+        except HTTPException:
+            raise OSError(errno.EADDRINUSE, "another program listens there") from None
         finally:
             connection.close()
 
