@@ -57,6 +57,8 @@ class Finding:
     """Of the VM or disk; for a VM that was never acknowledged, its agent id."""
 
     def __str__(self) -> str:
+        if self.fault is Fault.MISSING_VM and self.cid is None:
+            return f"{self.instance}: it has no VM"
         return f"{self.instance}: {_DESCRIPTIONS[self.fault].format(cid=self.cid or 'none')}"
 
 

@@ -39,7 +39,8 @@ class Progress:
     def as_event(self) -> dict[str, Any]:
         """A line of a task's event log, in the form that the `bosh` CLI reads."""
         if self.state is ProgressState.NOTE:
-            return {"time": int(self.time), "type": "warning", "message": self.detail}
+            message = self.detail.removeprefix("Warning: ")  # The CLI puts that before every message.
+            return {"time": int(self.time), "type": "warning", "message": message}
         event = {
             "time": int(self.time),
             "stage": self.stage,

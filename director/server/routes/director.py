@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from director.server import resurrection
 from director.server.calls import Access, Call, Endpoint, whole_number
+from director.server.identity import authority_expires
 from models.tasks import Event
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -40,6 +41,13 @@ def info(call: Call) -> dict[str, Any]:
             "config_server": {"status": True, "extras": {"urls": []}},
         },
     }
+
+
+def certificate_expiry(call: Call) -> list[dict[str, Any]]:
+    """The server's own certificate is new at each start, so only its CA can run out."""
+    end = authority_expires(call.store)
+    days = (end - datetime.now(UTC)).days
+    return [{"certificate_path": "director.ssl.ca", "expiry": f"{end:%Y-%m-%dT%H:%M:%SZ}", "days_left": days}]
 
 
 def locks(call: Call) -> list[dict[str, Any]]:
@@ -115,6 +123,7 @@ def update_resurrection(call: Call) -> Response:
 
 ENDPOINTS = (
     Endpoint("GET", "/info", Access.ANYONE, info),
+    Endpoint("GET", "/director/certificate_expiry", Access.USER, certificate_expiry),
     Endpoint("GET", "/locks", Access.USER, locks),
     Endpoint("GET", "/events", Access.USER, events),
     Endpoint("GET", "/events/{id}", Access.USER, event),

@@ -149,6 +149,12 @@ def test_a_scan_finds_an_unattached_disk_and_a_resolution_mends_it(admin, rehear
     assert resolve("reattach_disk").json()["code"] == Code.StateMoved
 
 
+def test_env_details_learns_when_the_ca_runs_out(admin):
+    [authority] = admin.json("/director/certificate_expiry")
+
+    assert 3600 < authority["days_left"] <= 3650
+
+
 @pytest.fixture
 def web_folder(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as web:

@@ -224,6 +224,7 @@ def test_a_vm_elsewhere_brings_one_warning_that_it_cannot_reach_a_director_on_lo
             create_vm(session, ip="192.0.2.7")
 
     assert re.findall(r"cannot reach .* give (--[\w-]+)", events.read_text()) == ["--nats-address", "--blob-address"]
+    assert "Warning" not in events.read_text()  # The `bosh` CLI adds that word itself.
 
 
 def test_every_recorded_answer_of_boshs_own_cpi_is_understood():
