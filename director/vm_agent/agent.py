@@ -99,6 +99,7 @@ class Agent:
 
     async def start(self) -> str:
         await self._supervisor.start()
+        self._supervisor.set_on_trial(True)
         return "started"
 
     async def stop(self) -> str:
@@ -112,6 +113,8 @@ class Agent:
         return 0
 
     async def run_script(self, name: str, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        if name == "post-start":  # The director's watch is over.
+            self._supervisor.set_on_trial(False)
         await self._hooks.run_script(self._spec, name, (options or {}).get("env") or {})
         return {}
 

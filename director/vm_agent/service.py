@@ -26,6 +26,9 @@ class Service:
         self._process: Process | None = None
         """Set once it has settled."""
         self._has_failed = False
+        self._probation: float | None = None
+        """While the director watches it: how long it must live after settling, which is longer than it last did."""
+        self._settled_at = 0.0
         self._watcher: asyncio.Task[None] | None = None
 
     @property
@@ -35,12 +38,16 @@ class Service:
     @property
     def state(self) -> str:
         if self.process:
-            return "running"
+            return "running" if time.monotonic() - self._settled_at >= (self._probation or 0) else "failing"
         return "starting" if self._watcher and not (self._has_failed or self._process) else "failing"
 
     def adopt(self) -> None:
         """Take over a process that an earlier agent started."""
         self._process = self._locate()
+
+    def set_on_trial(self, on_trial: bool) -> None:
+        """On trial, a process that keeps dying is not taken for running in the moments between."""
+        self._probation = 0.0 if on_trial else None
 
     def forget_pidfile(self) -> None:
         if self.check.pidfile:
@@ -91,6 +98,9 @@ class Service:
                     await until(lambda: all(dependency.process for dependency in dependencies))
                     await self._bring_up()
                 await until(self._has_died)
+                if self._probation is not None:
+                    lived = time.monotonic() - self._settled_at
+                    self._probation = 1.5 * lived + 0.5 if lived < _HEALTHY_AFTER_SECONDS else 0.0
                 raise RequestError(f"{self.check.name} has died")
             except (RequestError, OSError) as error:
                 self._has_failed = True
@@ -107,7 +117,7 @@ class Service:
         while process := self._locate():  # A daemon may hand over to a child, and write the pidfile again.
             await asyncio.sleep(_SETTLING_SECONDS)
             if process.is_alive():
-                self._process = process
+                self._process, self._settled_at = process, time.monotonic()
                 return
         raise RequestError(f"{self.check.name} died right after it started")
 

@@ -52,6 +52,10 @@ class Supervisor:
                     await service.unwatch()
                 service.watch([self._services[name] for name in service.check.depends_on])
 
+    def set_on_trial(self, on_trial: bool) -> None:
+        for service in self._services.values():
+            service.set_on_trial(on_trial)
+
     async def release(self) -> None:
         """Stop restarting the processes, ahead of a drain."""
         async with self._changing:

@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+import time
 
 import pytest
 
@@ -73,6 +74,16 @@ def test_a_process_that_does_not_come_up_is_failing_and_its_log_says_why(host, s
     assert logged in vm.logs()["app/app.start.stderr.log"]
     vm.send("stop")
     assert len(vm.processes()) == 2
+
+
+def test_until_post_start_a_process_that_has_died_must_outlive_its_last_try_to_count_as_running(host):
+    vm = host.vm()
+    vm.start(sleeper_job())
+    time.sleep(1)
+    os.kill(first := vm.pid(), signal.SIGKILL)
+    killed = time.monotonic()
+    eventually(lambda: vm.pid() != first and vm.job_state() == "running")
+    assert time.monotonic() - killed > 2
 
 
 def test_processes_start_after_and_stop_before_those_they_depend_on(host):
