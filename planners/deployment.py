@@ -17,7 +17,7 @@ from planners.nesting import Child, entry_of, plan_children
 from planners.ordering.needs import unit_needs, uses_graph_keys
 from planners.ordering.waits import WaitPlanner
 from planners.placement import Placement, place, warn_of_imbalance
-from planners.placement.existing import by_group, refuse_to_delete_ignored
+from planners.placement.existing import by_group, refuse_to_delete_ignored, warn_of_ignored
 from planners.plan import Action, Change, DeploymentPlan, Source, Unit
 from planners.records import records
 from planners.recovery import with_clean_up
@@ -100,6 +100,7 @@ class DeploymentPlanner:
         self._run.findings.raise_errors()
         placed = {member.instance.id for placement in placements for member in placement.members}
         refuse_to_delete_ignored([instance for instance in self._stored.instances if instance.id not in placed])
+        warn_of_ignored(self._name, self._stored.instances, self._run.findings)
         return placements
 
     def _reserve(self, placements: Sequence[Placement]) -> dict[str, list[Addressed]]:

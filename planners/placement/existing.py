@@ -7,7 +7,7 @@ from planners.addresses.ip import parse_ip
 from planners.addresses.networks import NetworkType
 from planners.codes import Code
 from planners.desired import Group, Migration
-from planners.errors import DirectorError
+from planners.errors import DirectorError, Findings
 from planners.state import Instance
 
 
@@ -45,6 +45,12 @@ def _migrated(instance: Instance, migration: Migration, group: Group) -> Instanc
         fix,
         migration.at,
     )
+
+
+def warn_of_ignored(deployment: str, instances: Sequence[Instance], findings: Findings) -> None:
+    """They count as unchanged in a plan, however far they are from its manifest."""
+    if names := sorted(instance.name for instance in instances if instance.ignored):
+        findings.warn(f"ignored instances of {deployment!r} are left as they are: {', '.join(names)}")
 
 
 def check_ignored(group: Group, existing: Sequence[Instance]) -> None:

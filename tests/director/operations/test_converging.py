@@ -74,3 +74,11 @@ def test_recreating_everything_gives_a_detached_instance_of_a_swapping_group_a_n
 
     after = rehearsal.instances()["a/0"]
     assert (after.state, after.vm_cid, after.ips == before.ips) == ("detached", None, False)
+
+
+def test_a_plan_warns_of_the_ignored_instances_that_it_leaves_behind(rehearsal):
+    rehearsal.director.deploy(manifest(group("web", 2)))
+    rehearsal.director.ignore("demo", "web/0")
+    plan = rehearsal.director.plan(manifest(group("web", 2, properties={"greeting": "new"})))
+    assert [change.name for change in plan.changes] == ["web/1"]
+    assert plan.warnings == ("ignored instances of 'demo' are left as they are: web/0",)
