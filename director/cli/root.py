@@ -1,6 +1,5 @@
 """The group of all commands, and how each way of ending becomes a message and an exit status."""
 
-import gc
 import json
 import os
 import sys
@@ -11,6 +10,7 @@ import click
 
 from director.cli.commands import artifacts, configs, deploying, inspecting, instances, repairing, server, tasks
 from director.cli.flags import global_flags
+from director.cli.startup import lighten_process
 
 _SECTIONS = {
     "Deploying": deploying.COMMANDS,
@@ -44,8 +44,6 @@ _ALIASES = {
     "us": "upload-stemcell",
 }
 """The short names that the `bosh` CLI has."""
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
-"""A run builds many records and few cycles. At Python's 700 it would walk them all again and again."""
 
 
 class _Root(click.Group):
@@ -95,7 +93,7 @@ for _command in (command for commands in _SECTIONS.values() for command in comma
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if arguments is None:
         arguments = sys.argv[1:]
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        lighten_process()
     try:
         status = root.main(arguments, "director", standalone_mode=False)
     except Exception as error:

@@ -1,0 +1,23 @@
+"""Spares a process that is only the `director` command the work that it will not need. A library must not do this."""
+
+import atexit
+import gc
+import os
+import sys
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+"""A run builds many records and few cycles. At Python's 700 it would walk them all again and again."""
+
+
+def lighten_process() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Nor need they be walked on the way out.
+    if "postgres" not in " ".join([*sys.argv, os.environ.get("DIRECTOR_DATABASE", "")]).lower():
+        _hide("psycopg")
+    if not os.isatty(2):
+        _hide("rich")
+
+
+def _hide(package: str) -> None:
+    """peewee imports psycopg, and structlog imports Rich, whenever they are installed."""
+    sys.modules.setdefault(package, None)  # type: ignore[arg-type]
