@@ -8,7 +8,8 @@ from director.agents.roster import Roster
 from director.operations.repair import Resolution
 from planners.errors import DirectorError
 from tests.support.command_line import Command
-from tests.support.cpi_clouds import cpi_rig, eventually, group, manifest
+from tests.support.cpi_clouds import cpi_rig, group, manifest
+from tests.support.waiting import eventually
 
 FIRST_IP = "127.60.0.2"
 

@@ -1,8 +1,9 @@
 """A server with a CPI, its own nats-server and real agents."""
 
 from tests.support.command_line import Command
-from tests.support.cpi_clouds import cpi_rig, eventually, group, manifest
+from tests.support.cpi_clouds import cpi_rig, group, manifest
 from tests.support.serving import serving
+from tests.support.waiting import eventually
 
 
 def test_a_server_rebuilds_a_vm_that_has_died_unless_that_is_switched_off(tmp_path):

@@ -29,6 +29,7 @@ from director.workspace import Workspace
 from tests.support.environment import require_program
 from tests.support.folder_cpi import power_off
 from tests.support.tarballs import tarball
+from tests.support.waiting import eventually
 
 HERE = Path(__file__).parent
 
@@ -232,14 +233,6 @@ def free_address():
     with socket.socket() as probe:
         probe.bind((host, 0))
         return f"{host}:{probe.getsockname()[1]}"
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.02)
-    return result
 
 
 def script(path, body):

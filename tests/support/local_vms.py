@@ -6,7 +6,6 @@ import hashlib
 import os
 import random
 import signal
-import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +19,7 @@ from director.clouds.local.sandbox import sandbox_command
 from director.vm_agent import processes
 from tests.support.environment import require_program
 from tests.support.tarballs import files_in, tarball
+from tests.support.waiting import eventually
 
 in_both_modes = pytest.mark.parametrize("mode", ["plain", "sandboxed"])
 
@@ -40,14 +40,6 @@ def check(name, extra="", program="ctl"):
 
 def sleeper_job(**more):
     return {"app/monit": check("app"), "app/bin/ctl": script(SLEEPER), **more}
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return result
 
 
 def is_alive(pid):

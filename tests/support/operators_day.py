@@ -14,10 +14,11 @@ import yaml
 
 from director.clouds.sim import SimRecords
 from tests.support.command_line import Command
-from tests.support.cpi_clouds import cpi_rig, eventually
+from tests.support.cpi_clouds import cpi_rig
 from tests.support.environment import require_shared
 from tests.support.loopback import deleting_everything, processes_of
 from tests.support.serving import on_sim, release_tarball, serving, stemcell_tarball
+from tests.support.waiting import eventually
 
 _WHILE_CANCELLED_DEPLOY_RUNS = ("tasks-running", "locks", "cancel-task")
 _UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"

@@ -11,8 +11,9 @@ import httpx
 import yaml
 
 from tests.support.command_line import Command
-from tests.support.cpi_clouds import eventually, free_address
+from tests.support.cpi_clouds import free_address
 from tests.support.tarballs import tarball
+from tests.support.waiting import eventually
 
 
 @dataclass

@@ -18,7 +18,8 @@ from director.agents.transfer.courier import Courier, Message
 from director.clouds.base import AgentError, Context
 from director.credentials.certificates import Subject, issue, make_ca
 from tests.support.command_line import Command
-from tests.support.cpi_clouds import eventually, group, manifest
+from tests.support.cpi_clouds import group, manifest
+from tests.support.waiting import eventually
 
 PATIENCE = 60
 

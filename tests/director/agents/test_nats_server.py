@@ -11,7 +11,8 @@ from director.agents.addresses import Address, Addresses
 from director.clouds.base import Context
 from director.clouds.cpi import following_heartbeats, hosting
 from planners.errors import DirectorError
-from tests.support.cpi_clouds import cloud_config, cpi_rig, eventually, group, manifest
+from tests.support.cpi_clouds import cloud_config, cpi_rig, group, manifest
+from tests.support.waiting import eventually
 
 DEMO = manifest(group("app"))
 

@@ -12,8 +12,8 @@ from director.workspace import Workspace
 from models.work import Lane
 from planners.errors import DirectorError
 from planners.resurrection import Watched, judge
-from tests.support.cpi_clouds import eventually
 from tests.support.rehearsal import Rehearsal, group, manifest
+from tests.support.waiting import eventually
 
 LIMIT = 60
 

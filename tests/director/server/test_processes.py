@@ -14,10 +14,11 @@ from director.server.processes import taking_signals
 from director.workspace import Workspace
 from tests.support import cpi_clouds
 from tests.support.command_line import Command
-from tests.support.cpi_clouds import eventually, free_address
+from tests.support.cpi_clouds import free_address
 from tests.support.postgres import fresh_database
 from tests.support.rehearsal import Rehearsal, group, manifest
 from tests.support.serving import on_sim, running, serving, task_of
+from tests.support.waiting import eventually
 
 HALTING = manifest(
     group("first", 2, persistent_disk=8),

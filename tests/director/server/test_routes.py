@@ -11,9 +11,9 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from planners.codes import Code
-from tests.support.cpi_clouds import eventually
 from tests.support.rehearsal import group, manifest
 from tests.support.serving import release_tarball, stemcell_tarball, task_of
+from tests.support.waiting import eventually
 
 
 def waiting(name, *groups):

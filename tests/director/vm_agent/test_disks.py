@@ -3,7 +3,8 @@ import os
 import pytest
 
 from director.clouds.base import AgentError
-from tests.support.local_vms import eventually, in_both_modes, script
+from tests.support.local_vms import in_both_modes, script
+from tests.support.waiting import eventually
 
 
 def test_mounting_and_unmounting_can_be_repeated(host):

@@ -6,7 +6,8 @@ import time
 import pytest
 
 from director.clouds.base import AgentError
-from tests.support.local_vms import SLEEPER, check, eventually, in_both_modes, is_alive, script, sleeper_job
+from tests.support.local_vms import SLEEPER, check, in_both_modes, is_alive, script, sleeper_job
+from tests.support.waiting import eventually
 
 
 def test_a_vm_without_jobs_stops_drains_and_starts(host):

@@ -10,8 +10,9 @@ from director.clouds.client import CloudCallError
 from director.clouds.cpi.protocol import read_response
 from director.vm_agent.processes import Process
 from planners.errors import DirectorError
-from tests.support.cpi_clouds import eventually, script
+from tests.support.cpi_clouds import script
 from tests.support.environment import require_shared
+from tests.support.waiting import eventually
 
 CONTEXT = Context("demo", "app/0", stemcell_api_version=3)
 INFO = json.dumps({"result": {"api_version": 2}, "error": None, "log": ""})

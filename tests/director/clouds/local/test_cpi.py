@@ -15,7 +15,8 @@ from director.clouds.base import AgentSilentError, Context, CpiError
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from director.vm_agent import unix_transport
 from tests.support.environment import ROOT
-from tests.support.local_vms import Vm, eventually, in_both_modes, is_alive, script, sleeper_job
+from tests.support.local_vms import Vm, in_both_modes, is_alive, script, sleeper_job
+from tests.support.waiting import eventually
 
 DIRECTOR = """
 import asyncio, sys
