@@ -19,7 +19,7 @@ lint: .venv/development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/runtime
+bench: .venv/development
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 .venv/runtime: pyproject.toml constraints.txt | $(BIN)/pip

@@ -216,7 +216,8 @@ class Section:
             return None
         result = convert(value)
         if result is None:
-            cause = f"{subject} must be {wanted}, but is {kind_of(value)}"
+            is_out_of_range = wanted.startswith(("a number", "a whole number above")) and kind_of(value) == "a number"
+            cause = f"{subject} must be {wanted}" + ("" if is_out_of_range else f", but is {kind_of(value)}")
             self.error(self.shape_code or Code.ValidationInvalidType, cause, _type_fix(value, wanted), at)
         return result
 

@@ -3,7 +3,13 @@ import os
 import platform
 from importlib import import_module
 
-PARTS = ("fleets", "addresses", "first_run", "critical_path")
+PARTS = {  # Each module, and the arguments that its `main` takes.
+    "fleets": ("runs", "sizes"),
+    "addresses": ("runs",),
+    "first_run": ("runs",),
+    "critical_path": (),
+    "server_memory": (),
+}
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
@@ -16,5 +22,4 @@ if unknown := set(arguments.parts) - set(PARTS):
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}; medians of {arguments.runs}")
 for part in arguments.parts or PARTS:
     print(flush=True)
-    given = {"fleets": [arguments.runs, arguments.sizes], "critical_path": []}.get(part, [arguments.runs])
-    import_module(f"tests.benchmarks.{part}").main(*given)
+    import_module(f"tests.benchmarks.{part}").main(*(getattr(arguments, name) for name in PARTS[part]))
