@@ -3,6 +3,8 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 # As an ordinary install would; with PYTHONDONTWRITEBYTECODE every command would otherwise compile it all again.
 COMPILE := $(BIN)/python -m compileall -q director models planners
+# One more than there are cores, since many tests wait for processes.
+WORKERS ?= $$($(BIN)/python -c 'import os; print(min(os.cpu_count() + 1, 8))')
 
 .PHONY: demo test lint bench
 
@@ -11,7 +13,7 @@ demo: .venv/runtime
 	@$(BIN)/python fixtures/quickstart/next_steps.py
 
 test: .venv/development
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
 lint: .venv/development
 	$(BIN)/ruff check .
