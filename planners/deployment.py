@@ -95,11 +95,11 @@ class DeploymentPlanner:
         for group in self.desired.groups:
             check_env(self._run, group)
             with self._run.findings.collecting():
-                placements.append(place(group, self._by_group, partial(self._run.new_id, self._name)))
+                placements.append(place(self._name, group, self._by_group, partial(self._run.new_id, self._name)))
                 warn_of_imbalance(placements[-1], self._run.findings)
         self._run.findings.raise_errors()
         placed = {member.instance.id for placement in placements for member in placement.members}
-        refuse_to_delete_ignored([instance for instance in self._stored.instances if instance.id not in placed])
+        refuse_to_delete_ignored(self._name, [i for i in self._stored.instances if i.id not in placed])
         warn_of_ignored(self._name, self._stored.instances, self._run.findings)
         return placements
 
@@ -107,7 +107,7 @@ class DeploymentPlanner:
         request = self._request
         existing = [member.instance for placement in placements for member in placement.members if member.before]
         existing += [instance for placement in placements for instance in placement.surplus]
-        targeted = targeted_ids(existing, request, [group.name for group in self.desired.groups])
+        targeted = targeted_ids(self._name, existing, request, [group.name for group in self.desired.groups])
         resuming = self._run.is_rerun or self._stored.record.unfinished == request.signature
         members = {}
         for placement in placements:

@@ -8,6 +8,7 @@ from planners.digests import digest
 from planners.plan import PropertyChange
 from planners.specs import InstalledJob, Software, VmSpec
 from planners.state import Setup, Vm
+from planners.wording import listed
 
 _MOST_NAMES = 5
 _OTHER_INPUTS = {"release": "its release", "persistent_disk": "its disk size", "job": "the jobs beside it"}
@@ -144,5 +145,4 @@ def _changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 
 
 def _listed(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+    return listed(names, _MOST_NAMES)

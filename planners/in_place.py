@@ -15,6 +15,7 @@ from planners.plan import Action, Change, DeploymentPlan, Plan, Unit
 from planners.recovery import settle_tree, with_clean_up
 from planners.request import Request, Verb, targeted_ids
 from planners.state import DeploymentState, Instance, InstanceState, Looseness, State
+from planners.wording import command
 
 
 def plan_in_place(name: str, state: State, request: Request, circumstances: Circumstances) -> Plan:
@@ -25,9 +26,10 @@ def plan_in_place(name: str, state: State, request: Request, circumstances: Circ
         raise DirectorError(
             Code.DeploymentNotFound,
             f"deployment {name!r} is being deleted",
-            "run 'director delete-deployment' again to finish that, or deploy its manifest to bring it back",
+            f"run '{command('-d', name, 'delete-deployment')}' again to finish that, "
+            "or deploy its manifest to bring it back",
         )
-    targeted = targeted_ids(stored.instances, request, list(stored.record.groups))
+    targeted = targeted_ids(name, stored.instances, request, list(stored.record.groups))
     if request.verb is Verb.REPAIR:
         targeted &= {*request.damage, *request.attach}
     planner = _InPlace(stored, state, request, circumstances)

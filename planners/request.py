@@ -8,6 +8,7 @@ from planners.codes import Code
 from planners.desired import Share, UpdatePolicy
 from planners.errors import DirectorError, suggest
 from planners.state import Instance, InstanceState, Order
+from planners.wording import command
 
 
 class Verb(StrEnum):
@@ -113,12 +114,18 @@ def select(instances: Sequence[Instance], target: str | None, groups: Sequence[s
     return found
 
 
-def targeted_ids(instances: Sequence[Instance], request: Request, groups: Sequence[str]) -> frozenset[str]:
+def targeted_ids(
+    deployment: str, instances: Sequence[Instance], request: Request, groups: Sequence[str]
+) -> frozenset[str]:
     chosen = select(instances, request.target, groups)
     if request.names_one_instance and chosen[0].ignored:
         raise DirectorError(
             Code.JobInstanceIgnored,
             f"instance {chosen[0].name} is ignored, so nothing may change it",
-            f"run 'director unignore {chosen[0].name}' first",
+            how_to_unignore(deployment, chosen[0]),
         )
     return frozenset(instance.id for instance in chosen)
+
+
+def how_to_unignore(deployment: str, instance: Instance) -> str:
+    return f"run '{command('-d', deployment, 'unignore', instance.name)}' first"

@@ -19,6 +19,7 @@ from planners.errors import DirectorError, Findings, Location, suggest
 from planners.inputs import Document, Loaded
 from planners.manifests import Configs, check_cloud_config, check_runtime_config
 from planners.resurrection import read_rules
+from planners.wording import command
 
 CLOUD, RUNTIME, CPI, RESURRECTION = "cloud", "runtime", "cpi", "resurrection"
 DEFAULT = "default"
@@ -106,5 +107,6 @@ def _put(workspace: Workspace, operator: Operator, type: str, name: str, text: s
 
 def _not_found(workspace: Workspace, type: str, name: str) -> DirectorError:
     names = [config.name for config in workspace.store.configs.current(type)]
-    fix = suggest(name, names, f"store one with 'director update-{type}-config'")
+    store_one = command("update-config", "--type", type, "--name", name, "FILE")
+    fix = suggest(name, names, f"store one with '{store_one}'")
     return DirectorError(Code.ConfigNotFound, f"there is no {type} config {name!r}", fix)

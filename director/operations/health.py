@@ -13,6 +13,7 @@ from planners.errors import DirectorError
 from planners.plan import Action, Plan
 from planners.request import Damage
 from planners.state import Attachment, DeploymentState, Instance, InstanceState, Jobs, VmStatus
+from planners.wording import listed
 
 _MOST_NAMED = 10
 
@@ -132,10 +133,9 @@ async def refuse_silent_agents(session: Session, plan: Plan) -> None:
     states = await for_each(staying, lambda pair: agent_state(session, *pair))
     silent = [pair for pair, state in zip(staying, states, strict=True) if state is None]
     if silent:
-        names = [i.name if name == plan.deployment else f"{name}/{i.name}" for name, i in silent[:_MOST_NAMED]]
-        more = f" and {len(silent) - len(names)} more" if len(silent) > len(names) else ""
+        names = [i.name if name == plan.deployment else f"{name}/{i.name}" for name, i in silent]
         raise DirectorError(
             Code.RpcTimeout,
-            f"the agent of {', '.join(names)}{more} does not answer; nothing was changed",
+            f"the agent of {listed(names, _MOST_NAMED)} does not answer; nothing was changed",
             "deploy with --fix, or run 'director cloud-check --auto'; either rebuilds the VM and keeps its disk",
         )

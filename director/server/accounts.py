@@ -14,6 +14,7 @@ from models.tasks import Event
 from models.users import Role, User
 from planners.codes import Code
 from planners.errors import DirectorError, suggest
+from planners.wording import command
 
 ADMIN = "admin"
 RESURRECTOR = "resurrector"
@@ -50,7 +51,7 @@ def create_user(workspace: Workspace, operator: Operator, name: str, role: Role,
     user, password = _with_password(store, name, role, password)
     with store.database.writing():
         if not store.users.add(user):
-            fix = "give it a new password with 'director reset-password', or delete it first"
+            fix = f"give it a new password with '{command('reset-password', name)}', or delete it first"
             raise DirectorError(Code.BadUsage, f"there is a user {name!r} already", fix)
         _record(store, operator, "create", name)
     return password
@@ -94,7 +95,7 @@ def _check(password: str | None) -> None:
 def _existing(store: Store, name: str) -> User:
     if user := store.users.get(name):
         return user
-    fix = suggest(name, [user.name for user in store.users.all()], "create it with 'director create-user'")
+    fix = suggest(name, [user.name for user in store.users.all()], f"create it with '{command('create-user', name)}'")
     raise DirectorError(Code.BadUsage, f"there is no user {name!r}", fix)
 
 

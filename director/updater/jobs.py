@@ -20,6 +20,7 @@ from planners.errors import DirectorError
 from planners.plan import Action, Change, DiskChange, VmChange
 from planners.setups import with_assigned
 from planners.state import Jobs, Setup
+from planners.wording import command
 
 _FAILED_JOBS = re.compile(r"Failed Jobs: (.+?)\.(?:\s|$)")
 
@@ -147,5 +148,5 @@ async def _ask_for_hook(instance: Tracked, hook: str, method: str, *arguments: A
 
 
 def _where_to_look(instance: Tracked) -> str:
-    command = f"director -d {instance.deployment} logs {instance.record.name}"
-    return f"see all its logs with '{command}', correct the fault and deploy again"
+    logs = command("-d", instance.deployment, "logs", instance.record.name)
+    return f"see all its logs with '{logs}', correct the fault and deploy again"

@@ -8,9 +8,10 @@ from pathlib import Path
 from director.scheduler import Node
 from director.tasks.running import cancellation, explained
 from director.tasks.spans import Span
-from director.updater.waits import AbandonedError, listed
+from director.updater.waits import AbandonedError
 from planners.errors import DirectorError, Problem
 from planners.plan import Action, Change, Plan, Step, StepKind
+from planners.wording import listed
 
 _STAGES = {
     StepKind.CLEAN_UP: "Deleting unused VM",
@@ -27,6 +28,7 @@ _NOUNS = {
     StepKind.END_COMPILATION: "compilation",
 }
 _MOST_PROBLEMS = 10
+_MOST_NAMES = 20
 
 
 class RunFailedError(DirectorError):
@@ -101,7 +103,7 @@ def _summary(plan: Plan, nodes: Sequence[Node]) -> Iterator[str]:
             name if count == totals[name] else f"{name} ({count} of {totals[name]})" for name, count in counts.items()
         ]
         if parts:
-            yield f"{outcome}: {listed(parts)}"
+            yield f"{outcome}: {listed(parts, _MOST_NAMES)}"
 
 
 def _unit_of(step: Step) -> str:

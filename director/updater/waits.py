@@ -1,7 +1,6 @@
 """Arms wait conditions, and waits for their signals."""
 
 import asyncio
-import shlex
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,7 +12,7 @@ from planners.errors import DirectorError
 from planners.ordering.waits import signal_ids
 from planners.plan import Wait
 from planners.state import Condition, ConditionStatus
-from planners.views.text import counted
+from planners.wording import command, counted, listed
 
 _POLL_SECONDS = 0.025
 """Signals arrive through the database, since another process may be the one that takes them."""
@@ -99,7 +98,7 @@ class Waits:
         ]
         if not reasons:
             return None
-        printable = "".join(char if char.isprintable() else " " for char in listed(reasons, "; "))
+        printable = "".join(char if char.isprintable() else " " for char in listed(reasons, _MOST_NAMES, "; "))
         return DirectorError(
             Code.WaitConditionFailed,
             f"FAILURE was signalled: {printable}",
@@ -111,8 +110,8 @@ def _timed_out(deployment: str, wait: Wait, signals: Sequence[Signal]) -> Direct
     condition = wait.condition
     cause = f"timed out after {wait.timeout:g} s with {len(signals)} of {counted(condition.count, 'signal')}"
     if missing := _missing(condition, {signal.id for signal in signals}):
-        cause += f"; missing: {listed(missing)}"
-    by_hand = shlex.join(["director", "-d", deployment, "signal", condition.name])
+        cause += f"; missing: {listed(missing, _MOST_NAMES)}"
+    by_hand = command("-d", deployment, "signal", condition.name)
     fix = f"send one with '{by_hand}', then deploy again"
     if condition.senders:
         fix = f"see the senders' logs and restart them, or {fix}"
@@ -125,8 +124,3 @@ def _missing(condition: Condition, ids: set[str]) -> list[str]:
     if not ids <= set().union(*spellings.values()):
         return []
     return sorted(name for name, known_as in spellings.items() if ids.isdisjoint(known_as))
-
-
-def listed(items: Sequence[str], separator: str = ", ") -> str:
-    more = len(items) - _MOST_NAMES
-    return separator.join(items[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

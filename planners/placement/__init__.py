@@ -31,10 +31,12 @@ class Placement:
     surplus: Sequence[Instance] = ()
 
 
-def place(group: Group, stored: Mapping[str, Sequence[Instance]], new_id: Callable[[str], str]) -> Placement:
+def place(
+    deployment: str, group: Group, stored: Mapping[str, Sequence[Instance]], new_id: Callable[[str], str]
+) -> Placement:
     """`stored` has the deployment's instances by group; `new_id` names a new instance from its `GROUP/INDEX`."""
     existing = existing_instances(group, stored)
-    check_ignored(group, existing)
+    check_ignored(deployment, group, existing)
 
     listed = [wanted for wanted in group.networks if wanted.static_ips]
     manual = [wanted for wanted in listed if wanted.network.type is NetworkType.MANUAL]

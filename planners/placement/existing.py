@@ -8,6 +8,7 @@ from planners.addresses.networks import NetworkType
 from planners.codes import Code
 from planners.desired import Group, Migration
 from planners.errors import DirectorError, Findings
+from planners.request import how_to_unignore
 from planners.state import Instance
 
 
@@ -53,7 +54,7 @@ def warn_of_ignored(deployment: str, instances: Sequence[Instance], findings: Fi
         findings.warn(f"ignored instances of {deployment!r} are left as they are: {', '.join(names)}")
 
 
-def check_ignored(group: Group, existing: Sequence[Instance]) -> None:
+def check_ignored(deployment: str, group: Group, existing: Sequence[Instance]) -> None:
     ignored = [instance for instance in existing if instance.ignored]
     for instance in ignored:
         change = _forbidden_change(group, instance)
@@ -63,7 +64,7 @@ def check_ignored(group: Group, existing: Sequence[Instance]) -> None:
             raise DirectorError(
                 Code.DeploymentIgnoredInstancesModification,
                 f"instance group {group.name!r} cannot {change}",
-                f"undo that change, or run 'director unignore {instance.name}' first",
+                f"undo that change, or {how_to_unignore(deployment, instance)}",
                 group.at,
             )
 
@@ -81,11 +82,11 @@ def _forbidden_change(group: Group, instance: Instance) -> str | None:
     return None
 
 
-def refuse_to_delete_ignored(instances: Sequence[Instance]) -> None:
+def refuse_to_delete_ignored(deployment: str, instances: Sequence[Instance]) -> None:
     for instance in instances:
         if instance.ignored:
             raise DirectorError(
                 Code.DeploymentIgnoredInstancesDeletion,
                 f"instance group {instance.group!r} cannot be deleted, since instance {instance.name} is ignored",
-                f"run 'director unignore {instance.name}' first",
+                how_to_unignore(deployment, instance),
             )

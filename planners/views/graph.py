@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from planners.plan import DeploymentPlan, Plan, Unit
-from planners.views.text import counted, tally
+from planners.views.text import tally
+from planners.wording import counted
 
 
 @dataclass(frozen=True)

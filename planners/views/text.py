@@ -10,6 +10,7 @@ from typing import Any
 
 from planners.plan import Action, Change, DeploymentPlan, DiskChange, Plan
 from planners.views.document import REDACTED, shown_properties
+from planners.wording import counted
 
 _MARKS = {Action.CREATE: "+", Action.RECREATE: "-/+", Action.UPDATE: "~", Action.DELETE: "-"}
 _MOST_ALIKE = 5
@@ -46,10 +47,6 @@ def plan_lines(plan: Plan, redact: bool = True, fold: bool = True) -> list[Line]
 def tally(changes: Iterable[Change]) -> list[str]:
     counts = Counter(change.action for change in changes)
     return [f"{counts[action]} to {action}" for action in _MARKS if counts[action]]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _summary(plan: Plan) -> str:

@@ -1,5 +1,6 @@
 """Commands that plan, deploy, roll back and delete."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,7 +62,7 @@ def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_
     terminal.refuse_other_deployment(result)
     _show(terminal, result, graph)
     if flags["out"]:
-        terminal.note(f"\nSaved. To do exactly this, run: director apply {flags['out']}")
+        terminal.note(f"\nSaved. To do exactly this, run: director apply {shlex.quote(str(flags['out']))}")
     return _CHANGES_PENDING if detailed_exitcode and not result.is_empty else 0
 
 

@@ -129,7 +129,16 @@ def test_instances_are_named_by_group_index_or_id(command):
     command("stop", "db", "--hard")
     assert states() == [("detached", False), ("started", True), ("stopped", True)]
     command("ignore", "web/1")
-    assert "unignore web/1" in command("start", "web/1", status=1).err
+    (command.folder / "no-web.yml").write_text(json.dumps(manifest(group("db", 1, "db", persistent_disk=10))))
+    (command.folder / "none.yml").write_text(json.dumps(manifest(group("web", 0))))
+    for refused in [
+        "start web/1",
+        "start web/1 --no-converge",
+        "plan no-web.yml",
+        "plan none.yml",
+        "delete-deployment",
+    ]:
+        assert "'director -d demo unignore web/1'" in command(*refused.split(), status=1).err
     command("unignore", "web/1")
     command("start")
     assert states() == [("started", True)] * 3

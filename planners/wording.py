@@ -1,0 +1,18 @@
+"""Phrases that plans, errors and hints share."""
+
+import shlex
+from collections.abc import Sequence
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def listed(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    more = len(items) - most
+    return separator.join(items[:most]) + (f" and {more} more" if more > 0 else "")
+
+
+def command(*words: str) -> str:
+    """A command line for a hint, which works when it is pasted into a shell."""
+    return shlex.join(["director", *words])
