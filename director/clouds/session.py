@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from director.agents.client import Agent
 from director.clouds.base import Context
 from director.clouds.client import CloudClient
-from director.clouds.cpi.stemcells import stemcell_copies
+from director.clouds.stemcells import stemcell_copies
 from director.clouds.wire import Wire, open_cloud
 from director.workspace import Workspace
 from planners.state import Vm

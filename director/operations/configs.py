@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from time import time
 
-from director.clouds.cpi.configs import check_cpi_config
+from director.clouds.cpi_configs import check_cpi_config
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from director.credentials.sources import Sources
 from director.operations.inputs import read_config

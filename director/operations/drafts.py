@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 from uuid import uuid4
 
-from director.clouds.cpi.configs import present_names
-from director.clouds.cpi.stemcells import refuse_missing_stemcells
+from director.clouds.cpi_configs import present_names
 from director.clouds.session import cloud_session, for_each
+from director.clouds.stemcells import refuse_missing_stemcells
 from director.operations.configs import CLOUD, DEFAULT, as_documents, configs_in_force
 from director.operations.inputs import Submission
 from director.operations.library import StoredLibrary, stored_job_archive
@@ -29,6 +29,7 @@ from planners.in_place import plan_in_place
 from planners.library import Circumstances
 from planners.plan import DeploymentPlan, Plan, Source
 from planners.planner import plan_manifest
+from planners.prerequisites import changes_every_stemcell
 from planners.removal import plan_deletion
 from planners.request import Request, Verb
 from planners.state import DeploymentState, Instance
@@ -108,7 +109,7 @@ class ManifestDraft:
             submission.given,
         )
         plan = planning()
-        if _changes_every_stemcell(plan) and self.library.book.rotate_for_new_stemcells():
+        if changes_every_stemcell(plan) and self.library.book.rotate_for_new_stemcells():
             plan = planning()
         refuse_missing_stemcells(workspace, plan)
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
@@ -244,8 +245,3 @@ def _reported_networks(workspace: Workspace, instances: Sequence[tuple[Deploymen
             return instance.id, state.get("networks") or {}
 
         return dict(session.run(for_each(instances, ask)))
-
-
-def _changes_every_stemcell(plan: Plan) -> bool:
-    pairs = [(c.instance.vm, c.setup) for part in plan.root.walk() for c in part.instances if c.instance.vm]
-    return bool(pairs) and all(setup and setup.vm.stemcell != vm.spec.stemcell for vm, setup in pairs)

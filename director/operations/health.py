@@ -10,7 +10,8 @@ from director.clouds.base import Context
 from director.clouds.session import Session, for_each
 from planners.codes import Code
 from planners.errors import DirectorError
-from planners.plan import Action, Plan
+from planners.plan import Plan
+from planners.prerequisites import needed_agents
 from planners.request import Damage
 from planners.state import Attachment, DeploymentState, Instance, InstanceState, Jobs, VmStatus
 from planners.wording import listed
@@ -121,15 +122,7 @@ def damage_of(findings: Iterable[Finding]) -> dict[str, frozenset[Damage]]:
 
 async def refuse_silent_agents(session: Session, plan: Plan) -> None:
     """A deploy that left a dead VM in place could not be said to have succeeded."""
-    staying = [
-        (part.deployment, change.instance)
-        for part in plan.root.walk()
-        for change in part.instances
-        if change.action in (Action.KEEP, Action.UPDATE)
-        and change.instance.vm
-        and not change.instance.ignored
-        and change.instance.state is InstanceState.STARTED
-    ]
+    staying = needed_agents(plan)
     states = await for_each(staying, lambda pair: agent_state(session, *pair))
     silent = [pair for pair, state in zip(staying, states, strict=True) if state is None]
     if silent:

@@ -5,8 +5,8 @@ from tempfile import TemporaryDirectory
 
 from director.artifacts import open_stemcell
 from director.clouds.base import BUILT_IN_STEMCELL, Context
-from director.clouds.cpi.stemcells import stemcell_copies
 from director.clouds.session import cloud_session
+from director.clouds.stemcells import stemcell_copies
 from director.operations.releases import permitted_source
 from director.options import Operator
 from director.tasks.lease import leased

@@ -8,8 +8,8 @@ from typing import Any
 
 from director.agents.client import Agent
 from director.clouds.base import BUILT_IN_STEMCELL, Context
-from director.clouds.cpi.stemcells import stemcell_copies
 from director.clouds.session import Session
+from director.clouds.stemcells import stemcell_copies
 from director.tasks.running import RunningTask
 from director.templates import TemplateRenderer
 from director.updater.journal import Journal

@@ -11,9 +11,9 @@ from typing import IO, Any
 from director.clouds.base import CpiError
 from director.clouds.cpi import process
 from director.clouds.cpi.calls import Call, Calls, Record
-from director.clouds.cpi.configs import Cpi
 from director.clouds.cpi.protocol import INVALID_RESPONSE, Request, read_response
 from director.clouds.cpi.secrets import without_secrets
+from director.clouds.cpi_configs import Cpi
 
 _MOST_OUTPUT_BYTES = 64 * 1024 * 1024
 _MOST_QUOTED = 300

@@ -15,8 +15,8 @@ from director.clouds.base import Context, CpiError
 from director.clouds.cpi.arguments import completed
 from director.clouds.cpi.caller import Caller, NotCalledError
 from director.clouds.cpi.calls import Call, Calls
-from director.clouds.cpi.configs import Cpi, CpiConfigs
 from director.clouds.cpi.protocol import NEWEST_VERSION, OLDEST_VERSION, Request
+from director.clouds.cpi_configs import Cpi, CpiConfigs
 from director.operations.secrets import Redactor
 from director.workspace import Workspace
 from models.deployments import lineage

@@ -1,17 +1,14 @@
-"""Each CPI has its own copy of a stemcell."""
+"""The uploaded copies of stemcells, on any cloud. Where there are several CPIs, each has its own."""
 
-from collections.abc import Iterator
-
-from director.clouds.cpi.configs import present_names
+from director.clouds.cpi_configs import present_names
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
 from models.store import Store
 from planners.catalog import Stemcell
 from planners.codes import Code
 from planners.errors import DirectorError
-from planners.plan import Plan, VmChange
-
-_NEW_VM = (VmChange.CREATE, VmChange.REPLACE, VmChange.SWAP)
+from planners.plan import Plan
+from planners.prerequisites import needed_stemcells
 
 
 def stemcell_copies(store: Store) -> dict[tuple[Stemcell, str | None], UploadedStemcell]:
@@ -31,7 +28,7 @@ def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:
         return
     store = workspace.store
     uploaded = stemcell_copies(store)
-    for user, stemcell, cpi in _needs(plan):
+    for user, stemcell, cpi in needed_stemcells(plan):
         if (stemcell, cpi) not in uploaded:
             whose = f"the CPI {cpi!r}" if cpi else "the director's own CPI"
             needs_a_name = cpi is None and store.configs.current("cpi")
@@ -40,11 +37,3 @@ def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:
                 f"{user} needs stemcell {stemcell}, which has not been uploaded to {whose}",
                 "give its zone a 'cpi' in the cloud config" if needs_a_name else "run 'director upload-stemcell' again",
             )
-
-
-def _needs(plan: Plan) -> Iterator[tuple[str, Stemcell, str | None]]:
-    for part in plan.root.walk():
-        for change in part.instances:
-            if change.setup and change.vm in _NEW_VM:
-                yield change.name, change.setup.vm.stemcell, change.setup.vm.cpi
-    yield from (("compilation", build.stemcell, worker.vm.cpi) for build in plan.builds for worker in plan.workers)

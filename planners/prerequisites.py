@@ -1,0 +1,37 @@
+"""What a finished plan asks of the world, for the director to see to before it begins."""
+
+from collections.abc import Iterator
+
+from planners.catalog import Stemcell
+from planners.plan import Action, Plan, VmChange
+from planners.state import Instance, InstanceState
+
+_NEW_VM = (VmChange.CREATE, VmChange.REPLACE, VmChange.SWAP)
+
+
+def needed_stemcells(plan: Plan) -> Iterator[tuple[str, Stemcell, str | None]]:
+    """For each new VM: who it is for, its stemcell, and the CPI that must have that."""
+    for part in plan.root.walk():
+        for change in part.instances:
+            if change.setup and change.vm in _NEW_VM:
+                yield change.name, change.setup.vm.stemcell, change.setup.vm.cpi
+    yield from (("compilation", build.stemcell, worker.vm.cpi) for build in plan.builds for worker in plan.workers)
+
+
+def needed_agents(plan: Plan) -> list[tuple[str, Instance]]:
+    """The started instances that stay on their VMs, each with its deployment."""
+    return [
+        (part.deployment, change.instance)
+        for part in plan.root.walk()
+        for change in part.instances
+        if change.action in (Action.KEEP, Action.UPDATE)
+        and change.instance.vm
+        and not change.instance.ignored
+        and change.instance.state is InstanceState.STARTED
+    ]
+
+
+def changes_every_stemcell(plan: Plan) -> bool:
+    """If so, the variables that wait for `on-stemcell-change` are due."""
+    pairs = [(c.instance.vm, c.setup) for part in plan.root.walk() for c in part.instances if c.instance.vm]
+    return bool(pairs) and all(setup and setup.vm.stemcell != vm.spec.stemcell for vm, setup in pairs)
