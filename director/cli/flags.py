@@ -30,12 +30,13 @@ class _Seconds(click.ParamType[float]):
         return float(found[1]) * {"m": 60, "h": 3600}.get(found[2], 1)
 
 
-class Address(click.ParamType[str]):
+class _Address(click.ParamType[str]):
     name = "host:port"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        found = re.fullmatch(r"(?:[A-Za-z0-9.-]+|\[[0-9A-Fa-f:.]+\]):(\d{1,5})", str(value))
-        if not found or not 0 < int(found[1]) < 65536:
+        from director.address import Address
+
+        if Address.read(str(value)) is None:
             self.fail(f"{value!r} is not an address; write it like 127.0.0.1:8443", param, ctx)
         return str(value)
 
@@ -59,9 +60,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--boot-timeout": {"type": _Seconds(), "help": "For a new VM to answer. [default: 10m with a CPI]"},
     "--lease": {"type": _Seconds(), "help": "For which a lock outlasts a silent holder. [default: 30]"},
     "--max-cloud-calls": {"type": click.IntRange(1), "metavar": "N", "help": "At once, in a run. [default: 32]"},
-    "--signal-address": {"type": Address(), "help": "Where signals are taken; remembered. [default: loopback]"},
-    "--nats-address": {"type": Address(), "help": "Where a CPI's VMs reach NATS; remembered."},
-    "--blob-address": {"type": Address(), "help": "Where a CPI's VMs fetch blobs; remembered."},
+    "--signal-address": {"type": _Address(), "help": "Where signals are taken; remembered. [default: loopback]"},
+    "--nats-address": {"type": _Address(), "help": "Where a CPI's VMs reach NATS; remembered."},
+    "--blob-address": {"type": _Address(), "help": "Where a CPI's VMs fetch blobs; remembered."},
     "--external-nats/--own-nats": {"help": "Whether something else runs nats-server; remembered."},
 }
 OPTION_NAMES = [flag.partition("/")[0].removeprefix("--").replace("-", "_") for flag in _OPTIONS]

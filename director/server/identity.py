@@ -4,11 +4,11 @@ import ipaddress
 import platform
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from cryptography import x509
 
+from director.address import Address
 from director.credentials.certificates import Identity, Subject, issue, make_ca
 from director.server.accounts import ADMIN, admin_password
 from models.store import Store
@@ -23,20 +23,12 @@ _LOOPBACK_NAMES = ("127.0.0.1", "::1", "localhost")
 _EVERY_INTERFACE = ("0.0.0.0", "::")
 
 
-@dataclass(frozen=True)
-class Address:
-    host: str
-    port: int
-
-    @classmethod
-    def parse(cls, text: str) -> "Address":
-        found = _ADDRESS.fullmatch(text)
-        if not found or int(found["port"]) > 65535:
-            raise DirectorError(Code.BadUsage, f"cannot listen on {text!r}", "write HOST:PORT, as 127.0.0.1:25555")
-        return cls(checked_name(found["six"] or found["host"]), int(found["port"]))
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+def listening_address(text: str) -> Address:
+    """Unlike an address that VMs dial, it may name every interface, or port 0."""
+    found = _ADDRESS.fullmatch(text)
+    if not found or int(found["port"]) > 65535:
+        raise DirectorError(Code.BadUsage, f"cannot listen on {text!r}", "write HOST:PORT, as 127.0.0.1:25555")
+    return Address(checked_name(found["six"] or found["host"]), int(found["port"]))
 
 
 def checked_name(name: str) -> str:

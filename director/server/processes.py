@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from director.agents import addresses
+from director.address import Address
 from director.credentials.certificates import Identity
 from director.server.accounts import ensure_admin
-from director.server.identity import Address, checked_name, publish
+from director.server.identity import checked_name, listening_address, publish
 from director.server.log import log
 from director.server.monitor import Monitor
 from director.server.queue import TaskQueue
@@ -39,7 +39,7 @@ def serve(
     from director.server.app import create_app
     from director.server.metrics import Metrics
 
-    address, names = Address.parse(listen), [checked_name(name) for name in names]
+    address, names = listening_address(listen), [checked_name(name) for name in names]
     with ExitStack() as stack:
         stop = stack.enter_context(_stop_signals())
         listener = stack.enter_context(_bound(address))
@@ -122,7 +122,7 @@ def _started(name: str, target: Callable[[], None]) -> threading.Thread:
 def taking_signals(workspace: Workspace) -> Iterator[None]:
     """Every server has the same address for them, since it is in the jobs' files; one machine owns it."""
     with ExitStack() as stack:
-        if _is_elsewhere(addresses.Address.parse(workspace.signal_address, "--signal-address")):
+        if _is_elsewhere(Address.parse(workspace.signal_address, "--signal-address")):
             log.warning("signals are left to the machine that has their address", address=workspace.signal_address)
         else:
             stack.enter_context(listening(workspace))
@@ -130,7 +130,7 @@ def taking_signals(workspace: Workspace) -> Iterator[None]:
         yield
 
 
-def _is_elsewhere(address: addresses.Address) -> bool:
+def _is_elsewhere(address: Address) -> bool:
     try:
         bound = address.bind(shared=True)
     except OSError:

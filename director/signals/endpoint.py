@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from director.agents.addresses import Address
+from director.address import Address
 from director.operations.conditions import store_signal
 from director.signals.bodies import MAX_BODY_BYTES, read_signal
 from director.signals.handles import signature

@@ -14,7 +14,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from director.agents.addresses import Address, Addresses
+from director.address import Address
+from director.agents.addresses import Addresses
 from director.agents.authority import Authority
 from director.agents.nats import subjects
 from director.agents.roster import Roster

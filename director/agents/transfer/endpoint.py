@@ -9,7 +9,7 @@ from pathlib import Path
 
 import uvicorn
 
-from director.agents.addresses import Address
+from director.address import Address
 from director.agents.authority import Authority
 from director.agents.tls import trusting
 from director.agents.transfer.passes import Passes

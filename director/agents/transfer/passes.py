@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from director.agents.addresses import Address
+from director.address import Address
 from director.agents.authority import Authority
 from director.agents.roster import AgentUser
 

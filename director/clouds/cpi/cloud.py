@@ -10,7 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from director.agents.addresses import Addresses, is_loopback
+from director.address import is_loopback
+from director.agents.addresses import Addresses
 from director.clouds.base import Context, CpiError
 from director.clouds.cpi.arguments import completed
 from director.clouds.cpi.caller import Caller, NotCalledError

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from director.agents.addresses import Address, Addresses
+from director.address import Address
+from director.agents.addresses import Addresses
 from director.clouds.base import Context
 from director.clouds.cpi import following_heartbeats, hosting
 from planners.errors import DirectorError

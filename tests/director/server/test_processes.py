@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from director import Director, Options
-from director.agents.addresses import Address
+from director.address import Address
 from director.server.processes import taking_signals
 from director.workspace import Workspace
 from tests.support import cpi_clouds
