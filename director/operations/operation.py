@@ -9,8 +9,8 @@ from functools import cached_property
 
 from director.clouds.session import Session, cloud_session
 from director.operations.drafts import Draft, Proposal, basis_of
-from director.operations.secrets import Redactor
 from director.options import Operator
+from director.redaction import Redactor
 from director.tasks.lease import Lease, leased
 from director.tasks.running import RunningTask, running_task
 from director.updater.journal import Journal

@@ -2,7 +2,7 @@
 
 from planners.documents.interpolation import Interpolated, interpolate, references
 from planners.documents.loader import load, read
-from planners.documents.operations import Operation, apply_ops, parse_ops
+from planners.documents.ops_files import Operation, apply_ops, parse_ops
 from planners.documents.paths import find
 from planners.documents.text import read_text
 from planners.documents.variables import UpdateMode, VariableDefinition, read_definitions

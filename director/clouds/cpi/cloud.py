@@ -18,7 +18,7 @@ from director.clouds.cpi.caller import Caller, NotCalledError
 from director.clouds.cpi.calls import Call, Calls
 from director.clouds.cpi.protocol import NEWEST_VERSION, OLDEST_VERSION, Request
 from director.clouds.cpi_configs import Cpi, CpiConfigs
-from director.operations.secrets import Redactor
+from director.redaction import Redactor
 from director.workspace import Workspace
 from models.deployments import lineage
 from planners.codes import Code
