@@ -35,12 +35,12 @@ from director.signals.bodies import signal_of
 from director.workspace import Workspace
 from models.configs import Config
 from models.locks import Holder
-from models.revisions import Revision
 from models.tasks import Event, Task
 from planners.catalog import Release, Stemcell
 from planners.codes import Code
 from planners.desired import Share
 from planners.errors import DirectorError
+from planners.history import Revision
 from planners.inputs import Document
 from planners.manifests.updates import to_share
 from planners.plan import Plan
@@ -177,7 +177,7 @@ class Director:
     def update_config(
         self, type: str, config: Document, *, name: str = DEFAULT, sources: Sources | None = None
     ) -> ConfigUpdate:
-        """`type` is "cloud", "runtime" or "cpi"."""
+        """`type` is "cloud", "runtime", "cpi" or "resurrection"."""
         return configs.update_config(self._workspace, self._operator, type, name, config, sources or Sources())
 
     def instances(self, deployment: str | None = None, *, ask_agents: bool = False) -> list[InstanceInfo]:

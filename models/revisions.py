@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Any
 
 from peewee import fn
@@ -12,18 +11,12 @@ from models import tables
 from models.configs import Config
 from models.database import Database
 from models.sealing import Sealer
-from models.variables import StoredVariable
 from planners.catalog import Stemcell
+from planners.credentials import StoredVariable
 from planners.desired import Rosters, SharedLink
 from planners.digests import digest
+from planners.history import Revision, RevisionStatus, in_force
 from planners.request import Verb
-
-
-class RevisionStatus(StrEnum):
-    RUNNING = "running"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    INTERRUPTED = "interrupted"
 
 
 @dataclass(frozen=True)
@@ -52,23 +45,6 @@ class Inputs:
     """Of the plan, by which a saved one knows its own attempt."""
 
 
-@dataclass(frozen=True)
-class Revision:
-    deployment: str
-    number: int
-    verb: str
-    status: RevisionStatus
-    created_at: float
-    ended_at: float | None
-    task: int
-    digest: str
-    """Equal for attempts with the same inputs."""
-
-    @property
-    def is_deletion(self) -> bool:
-        return self.verb == Verb.DELETE
-
-
 class Revisions:
     def __init__(self, database: Database, sealer: Sealer) -> None:
         self._database = database
@@ -84,15 +60,7 @@ class Revisions:
         ]
 
     def in_force(self, deployment: str) -> Revision | None:
-        """The last that succeeded since the deployment was last deleted; failing that, the last attempt."""
-        attempts = self.since_deletion(deployment)
-        succeeded = [revision for revision in attempts if revision.status is RevisionStatus.SUCCEEDED]
-        return (succeeded or attempts)[-1] if attempts else None
-
-    def since_deletion(self, deployment: str) -> list[Revision]:
-        revisions = self.of(deployment)
-        deleted = max((revision.number for revision in revisions if revision.is_deletion), default=0)
-        return [revision for revision in revisions if revision.number > deleted]
+        return in_force(self.of(deployment))
 
     def inputs(self, revision: Revision) -> Inputs:
         table = tables.Revision

@@ -1,12 +1,11 @@
 """Generated credentials."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
 
 from models.database import ConflictError, Database
 from models.sealing import Sealer
 from models.tables import Variable
+from planners.credentials import StoredVariable
 
 SHARED_SCOPE = ""
 
@@ -14,14 +13,6 @@ SHARED_SCOPE = ""
 def scope_of(name: str, deployment: str) -> str:
     """A name that starts with `/` is the same variable in every deployment."""
     return SHARED_SCOPE if name.startswith("/") else deployment
-
-
-@dataclass(frozen=True, slots=True)
-class StoredVariable:
-    """`options_digest` covers what the value was made from: its type, its options and its CA's certificate."""
-
-    value: Any = field(repr=False)
-    options_digest: str
 
 
 class Variables:

@@ -1,1 +1,23 @@
 """Where the values of ((variables)) come from: flags, files, a vars store, or a generator."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from planners.credentials import Generate
+from planners.documents import VariableDefinition
+
+
+def generator() -> Generate:
+    """For one set of variables. Most runs generate nothing, and so need not import what makes keys."""
+
+    @cache
+    def real() -> Generate:
+        from director.credentials.generators import Generator
+
+        return Generator().generate
+
+    def generate(definition: VariableDefinition, options: Mapping[str, Any], ca: Any) -> Any:
+        return real()(definition, options, ca)
+
+    return generate

@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from director.credentials import flags
+from director.credentials import flags, generator
 from director.credentials.vars_store import add_to_store, read_store, with_cli_defaults
 from planners.codes import Code
+from planners.credentials import resolve_variables
 from planners.documents import VariableDefinition, apply_ops, find, interpolate, parse_ops, read, references
 from planners.documents.tree import Seq, location_of
 from planners.documents.variables import declared_entries, declared_twice, generation_order, read_definition
@@ -109,7 +110,6 @@ def _waiting_for_options(declared: Mapping[str, _Entry], given: Mapping[str, Any
 
 
 def _generate(entries: Sequence[_Entry], given: Mapping[str, Any]) -> dict[str, Any]:
-    from director.credentials.resolution import resolve_variables  # It brings in the database drivers.
 
     findings = Findings()
     definitions = []
@@ -118,7 +118,7 @@ def _generate(entries: Sequence[_Entry], given: Mapping[str, Any]) -> dict[str, 
             with findings.collecting():
                 definitions.append(with_cli_defaults(read_definition(entry, findings)))
     findings.raise_errors()
-    return {name: variable.value for name, variable in resolve_variables(definitions, {}, given).items()}
+    return {name: variable.value for name, variable in resolve_variables(definitions, {}, given, generator()).items()}
 
 
 def _report_missing(missing: Mapping[str, Location | None], excused: set[str], findings: Findings) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from director.operations.stemcells import available_stemcells
 from director.workspace import Workspace
-from models.revisions import RevisionStatus
 from planners.catalog import Stemcell
+from planners.history import still_needed
 from planners.manifests import version_key
 
 
@@ -41,12 +41,7 @@ class Usage:
         self.stemcells: dict[Stemcell, set[str]] = defaultdict(set)
         store = workspace.store
         for name, state in store.deployments.all().items():
-            revisions = store.revisions.since_deletion(name)
-            succeeded = [revision for revision in revisions if revision.status is RevisionStatus.SUCCEEDED]
-            needed = [revision for revision in revisions if not succeeded or revision.number >= succeeded[-1].number]
-            if for_rollback:
-                needed += [revision for revision in succeeded if revision.digest != succeeded[-1].digest][-1:]
-            for revision in {revision.digest: revision for revision in needed}.values():
+            for revision in still_needed(store.revisions.of(name), for_rollback):
                 pins = store.revisions.inputs(revision).pins[name]
                 for release in pins.releases.items():
                     self.releases[release].add(name)

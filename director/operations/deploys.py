@@ -7,17 +7,16 @@ from pathlib import Path
 from director.clouds.session import Session, cloud_session
 from director.operations.drafts import ManifestDraft, Proposal, drafting, drafting_revision
 from director.operations.health import Fault, damage_of, examine, refuse_silent_agents
-from director.operations.history import no_such_revision
+from director.operations.history import history
 from director.operations.inputs import Submission
 from director.operations.operation import Operation, Result, operating
 from director.operations.saved_plans import read_plan, write_plan
 from director.options import Operator
 from director.updater.report import RunFailedError
 from director.workspace import Workspace
-from models.deployments import not_found
-from models.revisions import Revision, RevisionStatus
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.history import RevisionStatus, to_restore
 from planners.nesting import refuse_behind_parent, to_roll_back
 from planners.plan import Plan
 from planners.request import Request, Verb
@@ -68,7 +67,7 @@ def rollback(workspace: Workspace, operator: Operator, deployment: str, number: 
         operation.wait_for_other_runs()
         if record := workspace.store.deployments.records().get(deployment):
             refuse_behind_parent(record)
-        revision = revision_to_restore(workspace, deployment, number)
+        revision = to_restore(history(workspace, deployment), number)
         if parent := workspace.store.revisions.inputs(revision).parent:
             raise DirectorError(
                 Code.NestedDeployment,
@@ -77,31 +76,6 @@ def rollback(workspace: Workspace, operator: Operator, deployment: str, number: 
             )
         with drafting_revision(workspace, revision) as draft:
             return operation.carry_out(draft, request, preflight=_preflight(operation))
-
-
-def revision_to_restore(workspace: Workspace, deployment: str, number: int | None) -> Revision:
-    """Without a number: the last success if a later attempt failed, else the last success that differs from it.
-
-    A rollback that was cut short is that later attempt, and running it again aims at what it aimed at.
-    """
-    revisions = workspace.store.revisions
-    attempts = [revision for revision in revisions.of(deployment) if not revision.is_deletion]
-    if not attempts:
-        raise not_found(deployment, workspace.store.deployments.stamps())
-    last = attempts[-1]
-    if number is not None:
-        candidates = [revision for revision in attempts if revision.number == number]
-    elif last.status is not RevisionStatus.SUCCEEDED and last.verb == Verb.ROLLBACK:
-        alike = [revision for revision in attempts if revision.digest == last.digest]
-        candidates = [revision for revision in alike if revision.status is RevisionStatus.SUCCEEDED] or alike[:1]
-    else:
-        succeeded = [r for r in revisions.since_deletion(deployment) if r.status is RevisionStatus.SUCCEEDED]
-        candidates = [r for r in succeeded if last.status is not RevisionStatus.SUCCEEDED or r.digest != last.digest]
-    if not candidates:
-        raise no_such_revision(
-            deployment, f"{'earlier success' if number is None else f'revision {number}'} to go back to"
-        )
-    return candidates[-1]
 
 
 def _roll_out(

@@ -21,10 +21,12 @@ from director.templates import TemplateRenderer
 from director.workspace import Workspace
 from models.configs import Config
 from models.deployments import Snapshot, not_found
-from models.revisions import Inputs, Pins, Revision
-from models.variables import StoredVariable, scope_of
+from models.revisions import Inputs, Pins
+from models.variables import scope_of
 from planners.addresses.reservations import ReservationRepository
+from planners.credentials import StoredVariable
 from planners.documents import dump
+from planners.history import Revision
 from planners.in_place import plan_in_place
 from planners.library import Circumstances
 from planners.plan import DeploymentPlan, Plan, Source

@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from director.workspace import Workspace
-from models.revisions import Inputs, Revision, RevisionStatus
+from models.revisions import Inputs
 from models.tasks import RUNNING
-from planners.codes import Code
 from planners.digests import as_json
 from planners.documents import load
-from planners.errors import DirectorError
+from planners.history import Revision, RevisionStatus, no_such_revision
 from planners.views.comparison import Difference, compare
 
 
@@ -39,11 +38,6 @@ def diff_revisions(workspace: Workspace, deployment: str, old: int, new: int, re
         for facet in {**before, **after}
         for difference in compare(before.get(facet, {}), after.get(facet, {}), redact, facet, facet == "variables:")
     ]
-
-
-def no_such_revision(deployment: str, wanted: str) -> DirectorError:
-    fix = f"run 'director -d {deployment} history' to see its revisions"
-    return DirectorError(Code.RevisionNotFound, f"deployment {deployment!r} has no {wanted}", fix)
 
 
 def _facets(inputs: Inputs) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from director.operations.health import agent_state
 from director.operations.history import history
 from director.workspace import Workspace
 from models.configs import Config
-from models.revisions import Revision
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.history import Revision
 from planners.request import select
 from planners.state import Instance, VmStatus
 

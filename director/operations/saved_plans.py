@@ -17,13 +17,13 @@ from director.operations.drafts import ManifestDraft, Proposal, stamp_name
 from director.operations.inputs import Submission
 from director.operations.variables import are_stored, basis_now
 from director.workspace import Workspace
-from models.revisions import RevisionStatus
 from models.store import write_private
-from models.variables import StoredVariable
 from planners.codes import Code
+from planners.credentials import StoredVariable
 from planners.digests import digest
 from planners.documents import load, read
 from planners.errors import DirectorError, Location
+from planners.history import RevisionStatus
 from planners.inputs import Loaded
 from planners.plan import Action, Plan
 from planners.request import Request

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from director.credentials.resolution import resolve_variables
-from models.variables import SHARED_SCOPE, StoredVariable, Variables, scope_of
+from director.credentials import generator
+from models.variables import SHARED_SCOPE, Variables, scope_of
+from planners.credentials import StoredVariable, resolve_variables
 from planners.digests import digest
 from planners.documents import VariableDefinition
 
@@ -33,7 +34,8 @@ class VariableBook:
             known |= self._stored[scope] | self.settled.setdefault(scope, {})
         pending = [d for d in definitions if d.name not in self.settled[scope_of(d.name, deployment)]]
         self._awaiting |= {(scope_of(d.name, deployment), d.name) for d in pending if d.waits_for_stemcell}
-        for name, value in resolve_variables(pending, known, given, stemcells_changed=self._stemcells_changed).items():
+        resolved = resolve_variables(pending, known, given, generator(), stemcells_changed=self._stemcells_changed)
+        for name, value in resolved.items():
             self.settled[scope_of(name, deployment)][name] = known[name] = value
         readable = {definition.name for definition in definitions}.union(self._stored[SHARED_SCOPE])
         return {name: variable.value for name, variable in known.items() if name in readable} | dict(given)

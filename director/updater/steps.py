@@ -16,8 +16,8 @@ from director.updater.report import failure_of, stage_of, subject_of, write_time
 from director.updater.rollout import Rollout, Tracked
 from director.updater.vms import delete_loose_vm
 from director.updater.waits import Waits
-from models.revisions import RevisionStatus
 from planners.errors import DirectorError
+from planners.history import RevisionStatus
 from planners.plan import Build, Change, Step, StepKind, Wait
 from planners.recovery import after_failure
 from planners.state import Instance, Jobs, LooseVm

@@ -126,7 +126,8 @@ class FolderCpi:
 
 
 def power_off(vm):
-    processes.kill_all(processes.VM_MARK, vm.name)
+    for _ in range(2):  # An agent that is just forking into the background can slip past one look.
+        processes.kill_all(processes.VM_MARK, vm.name)
 
 
 def take_fault(folder, method):

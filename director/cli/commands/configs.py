@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from director.credentials.sources import Sources
 
 _TYPES = ("cloud", "runtime", "cpi")
+_type = click.option("--type", type=click.Choice([*_TYPES, "resurrection"]), required=True)
 _name = click.option("--name", default="default", metavar="NAME", help="Configs of one type with other names add up.")
 
 
@@ -50,7 +51,7 @@ def _commands_for(type: str) -> list[click.Command]:
 
 @click.command("update-config")
 @click.argument("file", type=FILE)
-@click.option("--type", type=click.Choice(_TYPES), required=True)
+@_type
 @_name
 @with_sources
 @pass_terminal
@@ -80,7 +81,7 @@ def configs(terminal: Terminal) -> None:
 
 
 @click.command("delete-config")
-@click.option("--type", type=click.Choice(_TYPES), required=True)
+@_type
 @_name
 @pass_terminal
 def delete_config(terminal: Terminal, type: str, name: str) -> None:

@@ -5,11 +5,16 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_pem_public_key
 
+from director.credentials import generator
 from director.credentials.certificates import Subject, make_ca
-from director.credentials.resolution import resolve_variables
+from planners import credentials
 from planners.documents import UpdateMode, VariableDefinition
 from planners.errors import DirectorError
 from tests.support.environment import require_program
+
+
+def resolve_variables(definitions, stored, given, **more):
+    return credentials.resolve_variables(definitions, stored, given, generator(), **more)
 
 
 def variable(name, kind, mode="no-overwrite", **options):

@@ -1,11 +1,9 @@
-"""Decides which declared variables keep their stored value, and generates the others."""
+"""Decides which declared variables keep their stored value, and what the others are generated from."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from models.variables import StoredVariable
 from planners.codes import Code
 from planners.digests import digest
 from planners.documents import UpdateMode, VariableDefinition, interpolate
@@ -13,14 +11,23 @@ from planners.documents.variable_options import read_options
 from planners.documents.variables import generation_order
 from planners.errors import DirectorError, Findings
 
-if TYPE_CHECKING:
-    from director.credentials.generators import Generator
+Generate = Callable[[VariableDefinition, Mapping[str, Any], Any], Any]
+"""Makes a value from a definition, its checked options and its CA's value. The planner has no randomness."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoredVariable:
+    """`options_digest` covers what the value was made from: its type, its options and its CA's certificate."""
+
+    value: Any = field(repr=False)
+    options_digest: str
 
 
 def resolve_variables(
     definitions: Iterable[VariableDefinition],
     stored: Mapping[str, StoredVariable],
     given: Mapping[str, Any],
+    generate: Generate,
     *,
     stemcells_changed: bool = False,
 ) -> dict[str, StoredVariable]:
@@ -32,7 +39,7 @@ def resolve_variables(
     known = {name: variable.value for name, variable in stored.items()} | dict(given)
     # The name of a CA may itself come from a variable, and the order depends on it.
     ordered = generation_order(_with_ca_named(definition, known) for definition in pending)
-    maker = _Maker(known)
+    maker = _Maker(known, generate)
     resolved = {}
     for definition in ordered:
         old = stored.get(definition.name)
@@ -47,14 +54,9 @@ def resolve_variables(
 
 
 class _Maker:
-    def __init__(self, known: Mapping[str, Any]) -> None:
+    def __init__(self, known: Mapping[str, Any], generate: Generate) -> None:
         self._known = known
-
-    @cached_property
-    def _generator(self) -> "Generator":
-        from director.credentials.generators import Generator  # Most runs generate nothing, and need no cryptography.
-
-        return Generator()
+        self._generate = generate
 
     def make(self, definition: VariableDefinition, old: StoredVariable | None) -> StoredVariable:
         options = self._options(definition)
@@ -62,7 +64,7 @@ class _Maker:
         made_from = digest([definition.type, options, ca.get("certificate") if isinstance(ca, Mapping) else None])
         if old and definition.update_mode == UpdateMode.CONVERGE and old.options_digest == made_from:
             return old
-        return StoredVariable(self._generator.generate(definition, options, ca), made_from)
+        return StoredVariable(self._generate(definition, options, ca), made_from)
 
     def _options(self, definition: VariableDefinition) -> dict[str, Any]:
         filled = interpolate(definition.options, self._known).document
