@@ -13,6 +13,7 @@ from pathlib import Path
 import yaml
 
 from director.clouds.sim import SimRecords
+from director.vm_agent import files
 from tests.support.command_line import Command
 from tests.support.cpi_clouds import cpi_rig
 from tests.support.environment import require_shared
@@ -21,6 +22,7 @@ from tests.support.serving import on_sim, release_tarball, serving, stemcell_tar
 from tests.support.waiting import eventually
 
 _WHILE_CANCELLED_DEPLOY_RUNS = ("tasks-running", "locks", "cancel-task")
+_SUBNET = f"127.62.{os.getpid() % 256}."
 _UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _PRE_START = """#!/bin/sh
 {% if p('pre_start_sleep') %}while [ -e 'GATE' ]; do sleep 0.1; done; sleep 1{% endif %}
@@ -79,7 +81,7 @@ class Day:
 
     def ours(self, text):
         """A recorded argument, path or body, with our ids, addresses of this test's own, and patient watch times."""
-        text = text.replace("127.0.10.", f"127.62.{os.getpid() % 256}.").replace("1000-5000", "0-60000")
+        text = text.replace("127.0.10.", _SUBNET).replace("1000-5000", "0-60000")
         return re.sub(f"web/{_UUID}", lambda _: f"web/{self._instance('web')['id']}", text)
 
     def _stage(self, name):
@@ -172,14 +174,12 @@ class _Sim(_Cloud):
 
 class _Local(_Cloud):
     def stage(self, step):
-        """A VM cannot be made while a file is where its folder would go."""
-        vms, aside = self.state / "local/vms", self.state / "local/aside"
+        """No VM can be made while another has every address."""
+        hoarder = self.state / "local/vms/vm-0"
+        files.remove(hoarder)
         if step == "deploy-fail-cpi":
-            vms.rename(aside)
-            vms.touch()
-        elif aside.exists():
-            vms.unlink()
-            aside.rename(vms)
+            hoarder.mkdir()
+            files.write_json(hoarder / "vm.json", {"networks": {n: {"ip": f"{_SUBNET}{n}"} for n in range(256)}})
 
     def silence(self, cid):
         for process in processes_of(self.state):
