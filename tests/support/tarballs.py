@@ -1,5 +1,6 @@
 """Builds tarballs member by member, malformed ones included."""
 
+import gzip
 import io
 import tarfile
 
@@ -18,10 +19,13 @@ def hard_link(target):
     return special(tarfile.LNKTYPE, target)
 
 
-def tarball(members, mode="w:gz"):
-    """`members` is a dict or a list of pairs: a name, and text, bytes or a special member."""
+def tarball(members, gzipped=True):
+    """`members` is a dict or a list of pairs: a name, and text, bytes or a special member.
+
+    Equal members give equal bytes at any time, so that a digest is the same in every test worker.
+    """
     buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode=mode) as tar:
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
         for name, content in members.items() if isinstance(members, dict) else members:
             if isinstance(content, tarfile.TarInfo):
                 content.name = name
@@ -31,7 +35,7 @@ def tarball(members, mode="w:gz"):
                 member = tarfile.TarInfo(name)
                 member.size = len(data)
                 tar.addfile(member, io.BytesIO(data))
-    return buffer.getvalue()
+    return gzip.compress(buffer.getvalue(), mtime=0) if gzipped else buffer.getvalue()
 
 
 def files_in(data):

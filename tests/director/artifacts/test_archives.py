@@ -13,7 +13,7 @@ from tests.support.tarballs import hard_link, special, symlink, tarball
 
 NOISE = random.Random(0).randbytes(20_000)
 GOOD = {"one": NOISE, "two": "2"}
-PLAIN = tarball(GOOD, mode="w")
+PLAIN = tarball(GOOD, gzipped=False)
 SECOND_HEADER = 512 + 20_480
 
 ESCAPES = {
@@ -85,9 +85,9 @@ def test_an_empty_folder_packs_and_unpacks(tmp_path, archive):
     assert list((tmp_path / "target").iterdir()) == []
 
 
-@pytest.mark.parametrize("mode", ["w", "w:gz"])
-def test_a_hard_link_within_the_archive_is_a_second_name(tmp_path, archive, mode):
-    archive.write_bytes(tarball({"./a": "text", "./sub/b": hard_link("./a")}, mode))
+@pytest.mark.parametrize("gzipped", [False, True])
+def test_a_hard_link_within_the_archive_is_a_second_name(tmp_path, archive, gzipped):
+    archive.write_bytes(tarball({"./a": "text", "./sub/b": hard_link("./a")}, gzipped))
     extract(archive, tmp_path / "target")
     assert (tmp_path / "target/sub/b").read_text() == "text"
     assert Tarball(archive, "it").read(lambda _: True) == {"a": b"text", "sub/b": b"text"}

@@ -166,7 +166,7 @@ def test_a_blob_that_is_not_synced_comes_from_a_local_blobstore_or_is_named(fold
     assert folder.packed()["lib/jdk.tgz"] == VENDORED
 
 
-@pytest.mark.parametrize("place", ["store/id-1", f"home/.bosh/cache/{VENDORED_DIGEST}"])
+@pytest.mark.parametrize("place", ["store/id-1", f"home/.bosh/cache/{VENDORED_DIGEST}"], ids=["store", "cache"])
 def test_a_vendored_package_is_found_on_this_machine_or_is_named(folder, place):
     folder.vendor()
     folder.write({"config/final.yml": LOCAL_BLOBSTORE})
