@@ -8,11 +8,11 @@ from typing import Any
 from director.credentials.sources import Sources, evaluate
 from planners.codes import Code
 from planners.documents import dump, load
+from planners.documents.tree import kind_of
 from planners.documents.variables import declared_entries
 from planners.errors import DirectorError, Location
 from planners.inputs import Document, Loaded, load_document, with_nested_inline
 from planners.manifests import deployment_name
-from planners.manifests.scalars import kind_of
 from planners.values import GROUPS, NESTED
 
 

@@ -106,7 +106,7 @@ class _Filler:
 
     def _splice(self, text: str, reference: str, value: Any, at: Location | None) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int):
-            cause = f"variable {reference!r} is {kind_of(value)}, but only strings and integers can go inside a string"
+            cause = f"variable {reference!r} is {kind_of(value)}, but only text and whole numbers can go inside text"
             fix = "quote the variable's value where it is set, or use the variable as a whole value"
             raise DirectorError(Code.InterpolationFailed, cause, fix, at)
         replacement = str(value)

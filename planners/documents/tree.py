@@ -81,15 +81,15 @@ def plain(value: Any) -> Any:
 
 def kind_of(value: object) -> str:
     """What an error may say about a value without showing it."""
-    return next((kind for types, kind in _KINDS if isinstance(value, types)), type(value).__name__)
+    return next((kind for types, kind in _KINDS if isinstance(value, types)), "another kind of value")
 
 
 _KINDS: tuple[tuple[type | tuple[type, ...], str], ...] = (
-    (type(None), "null"),
+    (type(None), "empty"),
     (bool, "a boolean"),
-    (int, "an integer"),
+    (int, "a whole number"),
     (float, "a decimal number"),
-    (str, "a string"),
+    (str, "text"),
     (dict, "a mapping"),
     ((list, tuple), "a list"),
 )

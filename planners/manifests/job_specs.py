@@ -6,9 +6,9 @@ from typing import Any
 
 from planners.catalog import ConsumedLink, JobSpec, ProvidedLink
 from planners.codes import Code
-from planners.documents.tree import plain
+from planners.documents.tree import kind_of, plain
 from planners.errors import Findings
-from planners.manifests.scalars import kind_of, to_text
+from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section
 
 

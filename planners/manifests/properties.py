@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from planners.codes import Code
-from planners.documents.tree import location_of, plain
+from planners.documents.tree import kind_of, location_of, plain
 from planners.errors import Location, suggest
-from planners.manifests.scalars import kind_of, placeholder_name, to_text
+from planners.manifests.scalars import placeholder_name, to_text
 from planners.manifests.sections import Section
 
 _Names = dict[str, "_Names | None"]

@@ -7,9 +7,8 @@ from netaddr import AddrFormatError, IPNetwork, iprange_to_cidrs, ipv6_verbose
 
 from planners.addresses.ip import IPV6_BASE, Span, format_ip, parse_ip
 from planners.codes import Code
-from planners.documents.tree import location_of
+from planners.documents.tree import kind_of, location_of
 from planners.errors import Location
-from planners.manifests.scalars import kind_of
 from planners.manifests.sections import Section
 
 

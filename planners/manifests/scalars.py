@@ -11,14 +11,6 @@ _NUMBER = re.compile(r"\s*[-+]?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?\s*")
 
 _LARGEST_NUMBER = 1 << 63
 _LONGEST_NAME_BYTES = 200
-_KINDS = (
-    (type(None), "empty"),
-    (bool, "a boolean"),
-    (str, "text"),
-    (int | float, "a number"),
-    (dict, "a mapping"),
-    (list | tuple, "a list"),
-)
 
 
 def to_text(value: object) -> str | None:
@@ -40,11 +32,6 @@ def to_number(value: object) -> float | None:
 def to_integer(value: object) -> int | None:
     number = to_number(value)
     return int(number) if number is not None and number == math.floor(number) else None
-
-
-def kind_of(value: object) -> str:
-    """What a message may say about a value, which could be a secret."""
-    return next((kind for types, kind in _KINDS if isinstance(value, types)), "another kind of value")
 
 
 def name_flaw(name: str) -> str | None:

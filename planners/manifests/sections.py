@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 from planners.codes import Code
 from planners.documents import references
 from planners.documents.expansion import check_size
-from planners.documents.tree import location_of, plain
+from planners.documents.tree import kind_of, location_of, plain
 from planners.errors import Findings, Location
-from planners.manifests.scalars import kind_of, name_flaw, placeholder_name, to_integer, to_text
+from planners.manifests.scalars import name_flaw, placeholder_name, to_integer, to_text
 from planners.manifests.spelling import meant_key
 
 T = TypeVar("T")
@@ -216,8 +216,9 @@ class Section:
             return None
         result = convert(value)
         if result is None:
-            is_out_of_range = wanted.startswith(("a number", "a whole number above")) and kind_of(value) == "a number"
-            cause = f"{subject} must be {wanted}" + ("" if is_out_of_range else f", but is {kind_of(value)}")
+            kind = kind_of(value)
+            is_out_of_range = kind.endswith("number") and wanted.startswith((kind, "a number"))
+            cause = f"{subject} must be {wanted}" + ("" if is_out_of_range else f", but is {kind}")
             self.error(self.shape_code or Code.ValidationInvalidType, cause, _type_fix(value, wanted), at)
         return result
 

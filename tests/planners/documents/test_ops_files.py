@@ -35,7 +35,7 @@ def test_an_operation_changes_what_its_path_names(operation, groups):
     ("operation", "message"),
     [
         ("type: replace, path: /grups/0, value: x", "did you mean 'groups'"),
-        ("type: replace, path: /password/x, value: x", "found a string"),
+        ("type: replace, path: /password/x, value: x", "found text"),
         ("type: replace, path: '/new?/0', value: x", "no item to index"),
         ("type: replace, path: '/groups/0:after/name', value: x", "place to insert"),
         ("type: replace, path: '/groups/0:after:next', value: x", "modifier"),
