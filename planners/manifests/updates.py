@@ -38,9 +38,11 @@ def read_group_update(group: Section, inherited: UpdatePolicy) -> UpdatePolicy:
 
 
 def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolicy:
-    wanted = "a whole number or a percentage such as 25%"
+    wanted = "a whole number, 0 or more, or a percentage such as 25%"
     canaries = section.read("canaries", to_share, wanted, required)
     in_flight = section.read("max_in_flight", to_share, wanted, required) or base.max_in_flight
+    if not in_flight.amount:
+        section.warn("max_in_flight", "a 'max_in_flight' of 0 counts as 1; it does not mean no limit, which is 100%")
     canary_watch = _watch_time(section, "canary_watch_time", required)
     update_watch = _watch_time(section, "update_watch_time", required)
     strategy = section.choice("vm_strategy", tuple(VmStrategy))

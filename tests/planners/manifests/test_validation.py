@@ -182,3 +182,11 @@ def test_a_document_that_holds_itself_is_refused():
     document["outputs"] = {"again": document}
 
     assert codes(document) == ["LimitExceeded"]
+
+
+@pytest.mark.parametrize("none", [0, "0%"])
+def test_a_max_in_flight_of_zero_counts_as_one_with_a_warning(none):
+    document = manifest(group(update={"max_in_flight": none}))
+
+    assert bound(document).groups[0].update.max_in_flight.of(10) == 1
+    assert ["of 0 counts as 1" in text for text in warnings(document)] == [True]
