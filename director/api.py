@@ -237,10 +237,18 @@ class Director:
         return errands.errands(self._workspace, deployment)
 
     def run_errand(
-        self, deployment: str, name: str, *, instances: Sequence[str] = (), keep_alive: bool = False
+        self,
+        deployment: str,
+        name: str,
+        *,
+        instances: Sequence[str] = (),
+        keep_alive: bool = False,
+        when_changed: bool = False,
     ) -> list[ErrandResult]:
-        """An errand that exits with an error is a result, not a `DirectorError`."""
-        return errands.run_errand(self._workspace, self._operator, deployment, name, instances, keep_alive)
+        """An errand that exits with an error is a result, not a `DirectorError`. One that is skipped has none."""
+        return errands.run_errand(
+            self._workspace, self._operator, deployment, name, instances, keep_alive, when_changed
+        )
 
     def history(self, deployment: str) -> list[Revision]:
         """Every attempt, the oldest first."""

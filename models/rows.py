@@ -59,6 +59,7 @@ def instance_row(deployment: str, instance: Instance) -> Row:
         "orders": sorted(instance.orders),
         "swaps": instance.swaps,
         "former_groups": instance.former_groups,
+        "on_loan": instance.on_loan,
         "applied": setup
         and {
             "vm": setup.vm.key,
@@ -96,6 +97,7 @@ def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mappin
         frozenset(map(Order, details["orders"])),
         details["swaps"],
         tuple(details["former_groups"]),
+        details.get("on_loan", False),
     )
 
 

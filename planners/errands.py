@@ -1,11 +1,13 @@
-"""Decides where an errand runs."""
+"""Decides where an errand runs, and whether it has anything new to do."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from planners.codes import Code
+from planners.digests import digest
 from planners.errors import DirectorError, suggest
-from planners.request import select
+from planners.plan import Change, VmChange
+from planners.request import Request, select
 from planners.state import DeploymentRecord, DeploymentState, Instance, InstanceState
 
 
@@ -52,6 +54,18 @@ def plan_errand(stored: DeploymentState, name: str, targets: Sequence[str]) -> l
             "start one, or name another with --instance",
         )
     return runs
+
+
+def with_loan(change: Change, request: Request) -> Change:
+    """A VM that was there before the run, kept alive or from the group's time as a service, is not on loan."""
+    is_lent = change.vm is VmChange.CREATE and not request.keep_alive
+    return replace(change, instance=replace(change.instance, on_loan=True)) if is_lent else change
+
+
+def configuration_of(instances: Iterable[Instance]) -> str:
+    """As in BOSH, what counts is which instances they are, and the rendered files and packages of all their jobs."""
+    setups = ((instance.id, instance.applied) for instance in instances)
+    return digest({id: setup and [setup.rendered, [p.key for p in setup.software.packages]] for id, setup in setups})
 
 
 def _select(instances: Sequence[Instance], target: str) -> list[Instance]:

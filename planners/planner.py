@@ -7,6 +7,7 @@ from typing import Any
 from planners.compilation import reserve_workers
 from planners.deployment import DeploymentPlanner
 from planners.disks import warn_of_orphans
+from planners.errands import with_loan
 from planners.in_place import in_place
 from planners.library import Circumstances, Library
 from planners.manifests import Configs, deployment_name
@@ -39,7 +40,7 @@ def plan_manifest(
     planner = DeploymentPlanner(run, manifest, given or {}, request, stored.record if stored else None)
     root = planner.plan()
     if request.verb is Verb.BEGIN_ERRAND:
-        changes = [change for change in root.instances if change.group == request.target]
+        changes = [with_loan(change, request) for change in root.instances if change.group == request.target]
         root = in_place(run.settled[name], changes, request, circumstances)
     elif not request.deploys:
         refuse_start_out_of_turn(root, state)

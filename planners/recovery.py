@@ -7,7 +7,7 @@ from planners.addresses.reservations import ReservationRepository
 from planners.errors import Findings
 from planners.library import Circumstances
 from planners.plan import Change, DeploymentPlan, VmChange
-from planners.request import Damage, Request
+from planners.request import Damage, Request, Verb
 from planners.state import Attachment, DeploymentState, Disk, Instance, Jobs, Looseness, LooseVm, State, Vm, VmStatus
 
 ORPHAN_SECONDS = 300
@@ -58,15 +58,18 @@ def _useless_spares(part: DeploymentPlan) -> Iterator[tuple[Change, Vm]]:
 def _settle(
     stored: DeploymentState, request: Request, circumstances: Circumstances, findings: Findings
 ) -> DeploymentState:
-    """Afterwards every VM that an instance has is ready; the others are loose."""
+    """Afterwards every VM that an instance has is ready; the others are loose, as are those that an errand left."""
     reservations = ReservationRepository(circumstances.reported_networks)
     loose_vms = [_suspected(loose, circumstances) for loose in stored.loose_vms]
     instances = []
     for instance in stored.instances:
         damage = request.damage.get(instance.id, frozenset())
         instance = _with_damage(reservations.recover(instance), damage)
+        is_due_back = instance.on_loan and not instance.ignored and request.verb is not Verb.END_ERRAND
+        if is_due_back:
+            instance = replace(instance, on_loan=False, reserved={})
         for vm in (instance.vm, instance.next_vm):
-            if vm and (vm.status is not VmStatus.READY or Damage.VM_LOST in damage):
+            if vm and (vm.status is not VmStatus.READY or Damage.VM_LOST in damage or is_due_back):
                 loose_vms.append(_suspected(LooseVm(vm, Looseness.LEFTOVER, instance.name), circumstances))
                 instance = _without(instance, vm, keeps_addresses=loose_vms[-1].why is Looseness.LEFTOVER)
         if instance.next_disk and instance.next_disk.cid is None and not circumstances.can_find_vms:

@@ -44,6 +44,8 @@ class Request:
     recreate: bool = False
     recreate_disks: bool = False
     skip_drain: bool = False
+    keep_alive: bool = False
+    """Whether the VMs that are made for an errand are to outlast its run."""
     force: bool = False
     """Delete even if agents fail or stay silent."""
     canaries: Share | None = None

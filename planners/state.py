@@ -167,10 +167,17 @@ class Instance:
     swaps: bool = False
     """Whether it was last deployed with `create-swap-delete` and no static address: deleting it orphans its VM."""
     former_groups: tuple[str, ...] = ()
+    on_loan: bool = False
+    """Whether its VM and addresses, if it has any, are only for one run of an errand."""
 
     @property
     def name(self) -> str:
         return f"{self.group}/{self.index}"
+
+    @property
+    def has_loan_out(self) -> bool:
+        """Unless its errand is running, that run was cut short."""
+        return self.on_loan and not self.ignored and bool(self.vm or self.reserved)
 
     @property
     def ips(self) -> dict[str, str | None]:
@@ -243,6 +250,8 @@ class DeploymentRecord:
     shared_links: tuple[SharedLink, ...] = field(default=(), repr=False)
     """As of the last success."""
     outputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    errand_successes: Mapping[str, str] = field(default_factory=dict)
+    """For each job whose last run as an errand succeeded, a digest of where and with what it ran."""
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,23 @@
 """Runs errands, on VMs made for the purpose or on the instances that they are colocated with."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from director.agents.logs import fetch_logs
 from director.clouds.session import for_each
 from director.operations.drafts import drafting_state
-from director.operations.instances import draft_for
+from director.operations.instances import draft_for, rewrite
 from director.operations.operation import Operation, operating
 from director.options import Operator
 from director.workspace import Workspace
-from planners.errands import ErrandRun, errand_names, plan_errand
+from planners.errands import ErrandRun, configuration_of, errand_names, plan_errand
 from planners.errors import DirectorError
+from planners.outcome import state_after
 from planners.request import Request, Verb
 from planners.state import Instance
+
+SKIPPED = "skipped - no changes detected"
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ def run_errand(
     name: str,
     targets: Sequence[str],
     keep_alive: bool,
+    when_changed: bool,
     record: Callable[[list[ErrandResult]], None] = lambda results: None,
 ) -> list[ErrandResult]:
     """An errand that exits with an error is a result, not a failure. `record` is called before the task ends."""
@@ -49,17 +53,58 @@ def run_errand(
         plan_errand(workspace.store.deployments.get(deployment), name, targets)
         operation.lock()
         runs = plan_errand(workspace.store.deployments.get(deployment), name, targets)
+        _end_interrupted(operation)
+        if when_changed and _is_unchanged(operation, runs):
+            operation.task.note(f"Errand {name} is skipped: nothing has changed since its last run, which succeeded")
+            operation.task.result = SKIPPED
+            return []
+        _remember(operation, runs[0].job, None)
         results = [result for run in runs for result in _run_in_group(operation, run, keep_alive)]
+        if not any(result.exit_code for result in results):
+            _remember(operation, runs[0].job, {result.instance_id for result in results})
         operation.task.result = ", ".join(f"{r.group}/{r.index} exited with {r.exit_code}" for r in results)
         record(results)
         return results
+
+
+def _end_interrupted(operation: Operation) -> None:
+    """Any plan deletes what an earlier errand left, but a colocated or skipped errand has no plan of its own."""
+    workspace, deployment = operation.workspace, operation.deployment
+    if any(instance.has_loan_out for instance in workspace.store.deployments.get(deployment).instances):
+        with drafting_state(workspace, deployment) as draft:
+            operation.carry_out(draft, Request(Verb.REPAIR, converge=False), ask=False)
+
+
+def _is_unchanged(operation: Operation, runs: Sequence[ErrandRun]) -> bool:
+    workspace, deployment = operation.workspace, operation.deployment
+    stored = workspace.store.deployments.get(deployment)
+
+    def would_run_on(run: ErrandRun) -> list[Instance]:
+        if not run.needs_vms:
+            return run.instances_among(stored.instances)
+        request = Request(Verb.BEGIN_ERRAND, run.group)
+        with draft_for(workspace, deployment, request) as draft:
+            return run.instances_among(state_after(draft.propose(request).plan).deployments[deployment].instances)
+
+    last = stored.record.errand_successes.get(runs[0].job)
+    return last is not None and last == configuration_of(i for run in runs for i in would_run_on(run))
+
+
+def _remember(operation: Operation, job: str, succeeded_on: set[str] | None) -> None:
+    """None comes before each run, so that one which is cut short counts as failed."""
+    stored = operation.workspace.store.deployments.get(operation.deployment)
+    successes = {other: ran for other, ran in stored.record.errand_successes.items() if other != job}
+    if succeeded_on:
+        successes[job] = configuration_of(i for i in stored.instances if i.id in succeeded_on)
+    if successes != stored.record.errand_successes:
+        rewrite(operation, stored, replace(stored, record=replace(stored.record, errand_successes=successes)))
 
 
 def _run_in_group(operation: Operation, run: ErrandRun, keep_alive: bool) -> list[ErrandResult]:
     workspace, deployment = operation.workspace, operation.deployment
     try:
         if run.needs_vms:
-            request = Request(Verb.BEGIN_ERRAND, run.group)
+            request = Request(Verb.BEGIN_ERRAND, run.group, keep_alive=keep_alive)
             with draft_for(workspace, deployment, request) as draft:
                 operation.carry_out(draft, request, ask=False)
         instances = run.instances_among(workspace.store.deployments.get(deployment).instances)

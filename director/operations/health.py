@@ -28,6 +28,7 @@ class Fault(StrEnum):
     UNMOUNTED_DISK = "mount_info_mismatch"
     JOBS_DOWN = "jobs_not_running"
     UNACKNOWLEDGED_VM = "unacknowledged_vm"
+    INTERRUPTED_ERRAND = "interrupted_errand"
 
 
 _DESCRIPTIONS = {
@@ -37,10 +38,12 @@ _DESCRIPTIONS = {
     Fault.UNMOUNTED_DISK: "its disk ({cid}) is not attached",
     Fault.JOBS_DOWN: "its jobs are not running, or their last start did not finish",
     Fault.UNACKNOWLEDGED_VM: "a VM with agent id {cid} may exist; clear it with 'director delete-vm {cid}'",
+    Fault.INTERRUPTED_ERRAND: "an errand that was cut short left its VM ({cid}) or its addresses behind",
 }
 _DAMAGE = {
     Fault.MISSING_VM: Damage.VM_LOST,
     Fault.UNRESPONSIVE_AGENT: Damage.VM_LOST,
+    Fault.INTERRUPTED_ERRAND: Damage.VM_LOST,
     Fault.MISSING_DISK: Damage.DISK_LOST,
     Fault.UNMOUNTED_DISK: Damage.DISK_UNMOUNTED,
     Fault.JOBS_DOWN: Damage.JOBS_DOWN,
@@ -91,6 +94,8 @@ async def examine(session: Session, deployments: Iterable[DeploymentState]) -> l
 
 
 async def _faults(session: Session, deployment: str, instance: Instance) -> list[Fault]:
+    if instance.has_loan_out:
+        return [Fault.INTERRUPTED_ERRAND]
     vm, disk = instance.vm, instance.disk
     faults = []
     if disk and not await session.cloud.has_disk(str(disk.cid), Context(deployment, instance.name, cpi=disk.cpi)):

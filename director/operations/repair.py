@@ -11,6 +11,7 @@ from director.operations.instances import rewrite
 from director.operations.operation import Operation, Result, operating
 from director.options import Operator
 from director.workspace import Workspace
+from models.deployments import lineage
 from planners.codes import Code
 from planners.errors import DirectorError, Findings, Problem
 from planners.library import Circumstances
@@ -31,6 +32,7 @@ class Resolution(StrEnum):
     REATTACH_DISK = "reattach_disk"
     RESTART_JOBS = "restart_jobs"
     DELETE_DISK_REFERENCE = "delete_disk_reference"
+    END_ERRAND = "end_errand"
 
 
 _RECREATING = (Resolution.RECREATE_VM, Resolution.RECREATE_VM_WITHOUT_WAIT)
@@ -44,6 +46,7 @@ RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
     Fault.JOBS_DOWN: (Resolution.RESTART_JOBS, Resolution.IGNORE),
     Fault.MISSING_DISK: (Resolution.IGNORE, Resolution.DELETE_DISK_REFERENCE),
     Fault.UNACKNOWLEDGED_VM: (Resolution.IGNORE,),
+    Fault.INTERRUPTED_ERRAND: (Resolution.END_ERRAND, Resolution.IGNORE),
 }
 """What may be done about each fault. The first is the automatic choice, which never gives up a disk."""
 
@@ -58,7 +61,10 @@ def scan(workspace: Workspace, deployment: str) -> list[Finding]:
     """The faults of a deployment and of those nested in it. It takes no lock and changes nothing."""
     tree = _tree(workspace, deployment)
     with cloud_session(workspace) as session:
-        return [*session.run(examine(session, tree)), *_unacknowledged(workspace, deployment)]
+        findings = session.run(examine(session, tree))
+    if workspace.store.locks.holder(lineage(deployment, workspace.store.deployments.records())[-1]):
+        findings = [f for f in findings if f.fault is not Fault.INTERRUPTED_ERRAND]  # It may be running still.
+    return [*findings, *_unacknowledged(workspace, deployment)]
 
 
 def strays(workspace: Workspace) -> list[Finding]:

@@ -78,11 +78,18 @@ def errands(terminal: Terminal) -> None:
 @click.argument("name")
 @click.option("--instance", "targets", multiple=True, metavar="GROUP[/INDEX-OR-ID]", help="Run it only here.")
 @click.option("--keep-alive", is_flag=True, help="Keep the errand's own VMs afterwards.")
+@click.option("--when-changed", is_flag=True, help="Skip it if its last run succeeded, and nothing has changed.")
 @click.option("--download-logs", is_flag=True, help="Save its logs.")
 @click.option("--logs-dir", type=FILE, default=".", metavar="DIR", help="Where to save them.")
 @pass_terminal
 def run_errand(
-    terminal: Terminal, name: str, targets: list[str], keep_alive: bool, download_logs: bool, logs_dir: Path
+    terminal: Terminal,
+    name: str,
+    targets: list[str],
+    keep_alive: bool,
+    when_changed: bool,
+    download_logs: bool,
+    logs_dir: Path,
 ) -> int:
     """Run an errand. The exit status is 1 if it fails anywhere.
 
@@ -92,7 +99,9 @@ def run_errand(
     """
     if download_logs and not logs_dir.is_dir():
         raise click.UsageError(f"there is no folder {logs_dir}")
-    results = terminal.director.run_errand(terminal.deployment, name, instances=targets, keep_alive=keep_alive)
+    results = terminal.director.run_errand(
+        terminal.deployment, name, instances=targets, keep_alive=keep_alive, when_changed=when_changed
+    )
     documents, texts = [], []
     for result in results:
         saved = None

@@ -122,10 +122,15 @@ class RunErrand(Order):
         def record(results: Sequence[errands.ErrandResult]) -> None:
             job.write_result(map(_errand_document, results))
 
-        if self.when_changed:
-            job.warn("--when-changed is not supported; the errand runs whether or not anything has changed")
         errands.run_errand(
-            job.workspace, job.operator, self.deployment, self.name, self.targets, self.keep_alive, record
+            job.workspace,
+            job.operator,
+            self.deployment,
+            self.name,
+            self.targets,
+            self.keep_alive,
+            self.when_changed,
+            record,
         )
 
 

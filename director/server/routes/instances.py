@@ -37,6 +37,7 @@ _PLANS = {
     Resolution.REATTACH_DISK: "Attach the disk again",
     Resolution.RESTART_JOBS: "Restart the jobs",
     Resolution.DELETE_DISK_REFERENCE: "Give up the disk and its data",
+    Resolution.END_ERRAND: "Delete the errand's VM, and free its addresses",
 }
 
 

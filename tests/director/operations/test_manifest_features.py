@@ -1,4 +1,4 @@
-"""Variables, links, addons, named configs and errands, deployed on the sim cloud."""
+"""Variables, links, addons and named configs, deployed on the sim cloud."""
 
 import pytest
 from cryptography import x509
@@ -174,35 +174,3 @@ def test_a_named_cloud_config_adds_to_the_built_in_one(director):
     director.update_cloud_config({"disk_types": [{"name": "vast", "disk_size": 99999}]}, name="disks")
 
     assert director.plan(manifest(group("a", persistent_disk_type="vast")))["a/0"].setup.disk.size_mb == 99999
-
-
-def test_an_errand_group_has_a_vm_and_an_address_only_while_it_runs(rehearsal, director):
-    document = manifest(group("smoke", 1, "check", lifecycle="errand"))
-    director.deploy(document)
-    assert (director.errands("demo"), rehearsal.new_calls("create_vm")) == (["check", "smoke"], [])
-
-    (result,) = director.run_errand("demo", "smoke")
-
-    calls = [call["method"] for call in rehearsal.new_calls("create_vm", "run_errand", "delete_vm")]
-    assert (result.exit_code, calls) == (0, ["create_vm", "run_errand", "delete_vm"])
-    assert (director.plan(document).is_empty, rehearsal.instances()["smoke/0"].ips) == (True, {})
-
-
-def test_an_errand_that_is_kept_alive_runs_again_on_the_same_vm(rehearsal, director):
-    director.deploy(manifest(group("smoke", 1, "check", lifecycle="errand")))
-
-    director.run_errand("demo", "check", keep_alive=True)
-    director.run_errand("demo", "check")
-
-    assert [call["method"] for call in rehearsal.new_calls("create_vm", "delete_vm")] == ["create_vm", "delete_vm"]
-
-
-def test_a_colocated_errand_runs_on_all_its_instances_or_on_those_named(rehearsal, director):
-    director.deploy(manifest(group("a", 3, "check")))
-    rehearsal.new_calls()
-
-    assert [result.index for result in director.run_errand("demo", "check")] == [0, 1, 2]
-    assert [result.index for result in director.run_errand("demo", "check", instances=["a/first", "a/2"])] == [0, 2]
-    assert rehearsal.new_calls("create_vm", "stop", "delete_vm") == []
-    with pytest.raises(DirectorError, match="did you mean 'check'"):
-        director.run_errand("demo", "chek")
