@@ -8,7 +8,7 @@ from typing import Any
 from planners.catalog import Release, Stemcell
 from planners.desired import Rosters, SharedLink, UpdatePolicy
 from planners.errors import Problem
-from planners.request import Request
+from planners.request import Request, names
 from planners.specs import PackageRef, VmSpec
 from planners.state import Condition, DeploymentRecord, DeploymentState, Disk, Instance, Ips, LooseVm, Setup, State
 
@@ -288,6 +288,11 @@ class Plan:
         comes_or_goes = part.outcome is None or part.deployment not in self.before.deployments
         leftovers = any(loose.blocks_work for loose in part.clean_up)
         return bool(comes_or_goes or leftovers or part.changes or part.waits or part.post_deploy)
+
+    def drains(self, deployment: str, instance: Instance) -> bool:
+        """Whether pre-stop and drain run before its jobs are stopped."""
+        spared = self.request.undrained if deployment == self.deployment else ()
+        return not (self.request.skip_drain or any(names(target, instance) for target in spared))
 
     def __getitem__(self, name: str) -> Change:
         """The plan for the instance `GROUP/INDEX`."""

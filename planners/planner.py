@@ -14,7 +14,7 @@ from planners.manifests import Configs, deployment_name
 from planners.nesting import refuse_behind_parent, refuse_start_out_of_turn
 from planners.ordering.graph import build_graph
 from planners.plan import Plan
-from planners.request import Request, Verb
+from planners.request import Request, Verb, names
 from planners.run import Run
 from planners.state import Looseness, State
 
@@ -52,5 +52,8 @@ def plan_manifest(
     worker_ips = tuple(ip for worker in workers for ip in worker.ips.values())
     root = replace(root, record=replace(root.record, compilation_ips=worker_ips))
     warn_of_orphans(root, run.findings)
+    for target in request.undrained:  # No error: the rerun of a deploy that removes a group must still work.
+        if not any(names(target, change.instance) for change in root.instances):
+            run.findings.warn(f"--skip-drain={target} names no instance")
     graph = build_graph(root, builds, len(workers))
     return Plan(request, root, state, graph, builds, workers, config.reuse_vms, run.findings.warnings)

@@ -44,6 +44,8 @@ class Request:
     recreate: bool = False
     recreate_disks: bool = False
     skip_drain: bool = False
+    undrained: tuple[str, ...] = ()
+    """Targets whose drain is skipped even without `skip_drain`. Those of nested deployments are not meant."""
     keep_alive: bool = False
     """Whether the VMs that are made for an errand are to outlast its run."""
     force: bool = False
@@ -96,11 +98,15 @@ class Request:
         return instance.state
 
 
+def names(target: str, instance: Instance) -> bool:
+    return target in (instance.group, instance.name, f"{instance.group}/{instance.id}")
+
+
 def select(instances: Sequence[Instance], target: str | None, groups: Sequence[str] = ()) -> list[Instance]:
     """The instances that `target` names. `groups` are known to exist even if they have no instance."""
     if target is None:
         return list(instances)
-    group, slash, which = target.partition("/")
+    group = target.partition("/")[0]
     known = {*groups, *(instance.group for instance in instances)}
     if group not in known:
         raise DirectorError(
@@ -108,8 +114,8 @@ def select(instances: Sequence[Instance], target: str | None, groups: Sequence[s
             f"there is no instance group {group!r}",
             suggest(group, known, "run 'director instances' to see them"),
         )
-    found = [i for i in instances if i.group == group and (not slash or which in (i.id, str(i.index)))]
-    if slash and not found:
+    found = [instance for instance in instances if names(target, instance)]
+    if "/" in target and not found:
         raise DirectorError(
             Code.InstanceNotFound, f"there is no instance {target!r}", "run 'director instances' to see them"
         )

@@ -103,9 +103,11 @@ def _roll_back_after_failure(operation: Operation, deployment: str, failed: Requ
     if revision is None or revision.status is not RevisionStatus.SUCCEEDED:
         return f"{whose}not rolled back: no earlier revision has succeeded"
     operation.task.note(f"{whose}The deploy failed; rolling back to revision {revision.number}")
+    undrained = failed.undrained if deployment == operation.deployment else ()
     try:
         with drafting_revision(workspace, revision) as draft:
-            operation.carry_out(draft, Request(Verb.ROLLBACK, skip_drain=failed.skip_drain), ask=False)
+            request = Request(Verb.ROLLBACK, skip_drain=failed.skip_drain, undrained=undrained)
+            operation.carry_out(draft, request, ask=False)
     except DirectorError as error:
         return f"{whose}the rollback to revision {revision.number} failed too: {error}"
     return f"{whose}rolled back to revision {revision.number}"

@@ -62,8 +62,9 @@ class InstanceUpdate:
         await self._jobs.prepare()
 
     async def draining(self) -> None:
-        await self._instance.commit(jobs=Jobs.UNSETTLED)
-        if not self._instance.rollout.plan.request.skip_drain:
+        instance = self._instance
+        await instance.commit(jobs=Jobs.UNSETTLED)
+        if instance.rollout.plan.drains(instance.deployment, instance.record):
             await self._unless_vm_is_lost(self._jobs.drain)
 
     async def stopping(self) -> None:

@@ -47,11 +47,7 @@ def target_of(call: Call) -> str | None:
 
 def request_of(call: Call, verb: Verb) -> Request:
     """An option that cannot be honoured is refused, since going on without it would do something else."""
-    skip_drain = call.query.get("skip_drain", "false")
-    if skip_drain not in ("true", "*", "false"):
-        raise unsupported(
-            "--skip-drain for some instances only", "use it for all, or stop those with --skip-drain first"
-        )
+    skip_drain = call.query.get("skip_drain", "false")  # A deploy sends `*` or a list, and the others `true`.
     if call.query.get("recreate_vms_created_before"):
         raise unsupported("recreating VMs by their age", "leave that out: an interrupted recreate resumes by itself")
     return Request(
@@ -59,7 +55,8 @@ def request_of(call: Call, verb: Verb) -> Request:
         target_of(call),
         recreate=call.flag("recreate"),
         recreate_disks=call.flag("recreate_persistent_disks"),
-        skip_drain=skip_drain != "false",
+        skip_drain=skip_drain in ("true", "*"),
+        undrained=() if skip_drain in ("true", "*", "false") else tuple(filter(None, skip_drain.split(","))),
         force=call.flag("force"),
         canaries=_share(call, "canaries"),
         max_in_flight=_share(call, "max_in_flight"),

@@ -203,3 +203,16 @@ def test_metrics_count_tasks_instances_and_requests(admin, reader):
     assert after["director_tasks", "done"] > before["director_tasks", "done"]
     assert after[posts] == before.get(posts, 0) + 1
     assert after["director_resurrection_enabled",] == 1
+
+
+def test_a_deploy_skips_the_drain_of_the_groups_and_instances_that_it_names(admin, rehearsal):
+    inner = [{"name": "inner", "manifest": manifest(group("a"))}]
+    admin.deploy(document := manifest(group("a"), group("b", 2), name="undrained", deployments=inner))
+    second = admin.json("/deployments/undrained/instances")[2]["id"]
+    rehearsal.new_calls()
+
+    ended = admin.deploy(document, recreate=True, skip_drain=f"a,b/{second},c")
+
+    drained = [(call["deployment"], call["instance"]) for call in rehearsal.new_calls("drain")]
+    assert sorted(drained) == [("undrained", "b/0"), ("undrained-inner", "a/0")]
+    assert "Warning: --skip-drain=c names no instance" in ended.events[0]["task"]
