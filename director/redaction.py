@@ -1,8 +1,10 @@
-"""Takes a deployment's secrets out of what agents, jobs and clouds say, before that is shown or logged."""
+"""Takes secrets out of what agents, jobs and clouds say, and the server's own paths out of what it answers."""
 
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 from models.store import Store
@@ -39,6 +41,15 @@ class Redactor:
                 documents = [load(text, "") for text in (inputs.manifest, *(config.text for config in inputs.configs))]
                 found.update(_lines([*values, inputs.given], True), _lines(documents, False))
         return sorted(found, key=len, reverse=True)
+
+
+def without_paths(text: str, state: Path) -> str:
+    """The state folder and the scratch folders go by the names that the manual has for them."""
+    if "/" not in text:
+        return text
+    folders = "|".join(re.escape(str(folder)) for folder in (state, state.resolve()))
+    text = re.sub(rf"(?<![\w./-])({folders})(?![\w-]|\.\w)", "STATE", text)
+    return re.sub(rf"(?<![\w./-]){re.escape(gettempdir())}/director-\w{{8}}(?![\w-])(/tmp\w{{8}}\b)?", "TMPDIR", text)
 
 
 def _lines(value: Any, is_secret: bool) -> Iterator[str]:

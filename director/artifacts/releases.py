@@ -12,12 +12,14 @@ from planners.codes import Code
 from planners.errors import Findings, Location, suggest
 
 
-def open_release(source: str, scratch: Path, *, digest: str | None = None, base: Path | None = None) -> OpenedRelease:
+def open_release(
+    source: str, scratch: Path, *, digest: str | None = None, base: Path | None = None, name: str | None = None
+) -> OpenedRelease:
     """Open the tarball or folder at a path or a file, http or https URL. Relative ones start at `base`.
 
     Writes only under `scratch`, which several releases may share. A folder has no digest to check.
     """
-    with obtained(source, scratch, digest, base, Code.ReleaseSha1DoesNotMatch) as found:
+    with obtained(source, scratch, digest, base, Code.ReleaseSha1DoesNotMatch, name) as found:
         opened = build_release(found) if found.path.is_dir() else unpack_release(found)
     _check_references(opened.release, Location(found.name))
     return opened

@@ -23,17 +23,19 @@ _URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*)://(?P<rest>.*)", re.DOTA
 class Source:
     path: Path
     name: str
-    """For messages: a path, or a URL without its credentials and query."""
+    """For messages: the one that was given, else a path, or a URL without its credentials and query."""
     workspace: Path
     """A folder in the scratch folder that belongs to this source alone."""
 
 
 @contextmanager
-def obtained(source: str, scratch: Path, digest: str | None, base: Path | None, mismatch: Code) -> Iterator[Source]:
+def obtained(
+    source: str, scratch: Path, digest: str | None, base: Path | None, mismatch: Code, name: str | None
+) -> Iterator[Source]:
     """Find or download `source`, and check its digest. File errors in the block become a `DirectorError` too."""
     url = _URL.fullmatch(source)
     scheme, rest = (url["scheme"].lower(), url["rest"]) if url else ("file", source)
-    name = rest if scheme == "file" else f"{scheme}://{_public_part(rest)}"
+    name = name or (rest if scheme == "file" else f"{scheme}://{_public_part(rest)}")
     if scheme not in ("file", "http", "https"):
         raise DirectorError(Code.NotSupported, f"cannot fetch {name}", "use a path, or a file, http or https URL")
     expected = ExpectedDigest.parse(digest, name, mismatch) if digest else None

@@ -12,14 +12,16 @@ from planners.documents.tree import plain
 from planners.errors import DirectorError
 
 
-def open_stemcell(source: str, scratch: Path, *, digest: str | None = None, base: Path | None = None) -> OpenedStemcell:
+def open_stemcell(
+    source: str, scratch: Path, *, digest: str | None = None, base: Path | None = None, name: str | None = None
+) -> OpenedStemcell:
     """Unpack under `scratch` the stemcell at a path or a file, http or https URL. Relative ones start at `base`."""
-    with obtained(source, scratch, digest, base, Code.StemcellSha1DoesNotMatch) as found:
+    with obtained(source, scratch, digest, base, Code.StemcellSha1DoesNotMatch, name) as found:
         tarball = Tarball(found.path, found.name, Code.StemcellInvalidArchive)
         files = tarball.extract(found.workspace / "stemcell")
-        for name, code in (("stemcell.MF", Code.StemcellInvalidArchive), ("image", Code.StemcellImageNotFound)):
-            if name not in files:
-                raise DirectorError(code, f"{found.name} has no file {name!r}", "give the tarball of a stemcell")
+        for file, code in (("stemcell.MF", Code.StemcellInvalidArchive), ("image", Code.StemcellImageNotFound)):
+            if file not in files:
+                raise DirectorError(code, f"{found.name} has no file {file!r}", "give the tarball of a stemcell")
         return _describe(Metadata.read(files["stemcell.MF"], f"{found.name}/stemcell.MF"), files["image"])
 
 

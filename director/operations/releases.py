@@ -102,11 +102,19 @@ def permitted_source(operator: Operator, source: str | Path) -> str:
 
 
 def upload_release(
-    workspace: Workspace, operator: Operator, source: str | Path, digest: str | None, fix: bool = False
+    workspace: Workspace,
+    operator: Operator,
+    source: str | Path,
+    digest: str | None,
+    fix: bool = False,
+    name: str | None = None,
 ) -> Release:
-    """With `fix`, its jobs and packages take the place of the stored ones with the same fingerprints."""
+    """With `fix`, its jobs and packages take the place of the stored ones with the same fingerprints.
+
+    `name` is what errors call a file whose path would mean nothing to the operator.
+    """
     with TemporaryDirectory(prefix="director-") as scratch:
-        opened = open_release(permitted_source(operator, source), Path(scratch), digest=digest)
+        opened = open_release(permitted_source(operator, source), Path(scratch), digest=digest, name=name)
         incoming = Incoming.of(opened, workspace.store.artifacts)
         with (
             running_task(workspace, operator, "create release") as task,

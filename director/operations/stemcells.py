@@ -24,11 +24,16 @@ def available_stemcells(workspace: Workspace) -> list[UploadedStemcell]:
 
 
 def upload_stemcell(
-    workspace: Workspace, operator: Operator, source: str | Path, digest: str | None, fix: bool = False
+    workspace: Workspace,
+    operator: Operator,
+    source: str | Path,
+    digest: str | None,
+    fix: bool = False,
+    name: str | None = None,
 ) -> Stemcell:
     """To each CPI that takes its format and does not have it yet; with `fix`, also to those that have it."""
     with TemporaryDirectory(prefix="director-") as scratch:
-        opened = open_stemcell(permitted_source(operator, source), Path(scratch), digest=digest)
+        opened = open_stemcell(permitted_source(operator, source), Path(scratch), digest=digest, name=name)
         stemcell = opened.stemcell
         with (
             running_task(workspace, operator, "create stemcell") as task,

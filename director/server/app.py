@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from director.redaction import without_paths
 from director.server.authentication import Authenticator
 from director.server.calls import Access, Call, Endpoint, RefusalError, forbidden, unsupported
 from director.server.log import log_fault
@@ -81,7 +82,9 @@ class _Gate:
                 status = _STATUSES.get(problem.problems[0].code, 400)
                 if status >= 500:
                     log_fault("request failed", error, route=f"{endpoint.method} {endpoint.path}")
-                response = RefusalError(status, problem.code, str(problem)).response
+                response = RefusalError(
+                    status, problem.code, without_paths(str(problem), self._workspace.path)
+                ).response
             self._metrics.count_request(endpoint.method, endpoint.path, response.status_code, time.monotonic() - began)
             return response
 

@@ -11,6 +11,7 @@ from starlette.datastructures import Headers, QueryParams
 from starlette.responses import JSONResponse, Response
 
 from director.options import Operator
+from director.redaction import without_paths
 from director.server.orders import Order
 from director.server.queue import TaskQueue
 from director.workspace import Workspace
@@ -81,7 +82,7 @@ class Call:
 
     def visible_part(self, error: str) -> str:
         """After its first line an error may quote a script's output or a job's log, which is for admins."""
-        return error if self.is_admin else error.partition("\n")[0]
+        return without_paths(error if self.is_admin else error.partition("\n")[0], self.workspace.path)
 
     def flag(self, name: str) -> bool:
         return self.query.get(name) == "true"

@@ -27,7 +27,8 @@ class Upload(Order):
     def run(self, job: Job) -> None:
         upload = upload_release if self.what == "release" else upload_stemcell
         source = upload_of(job.workspace, job.task) if self.location is None else self.location
-        upload(job.workspace, job.operator, source, self.digest, self.fix)
+        name = f"the uploaded {self.what}" if self.location is None else None
+        upload(job.workspace, job.operator, source, self.digest, self.fix, name)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,11 +32,11 @@ def list_tasks(call: Call) -> list[dict[str, Any]]:
         tasks = [task for task in tasks if deployment in (None, task.deployment) and task.description not in hidden]
     else:
         tasks = call.store.tasks.recent(None if states else limit, deployment, but=hidden)
-    return [_document(task) for task in tasks if not states or task.state in states][:limit]
+    return [_document(call, task) for task in tasks if not states or task.state in states][:limit]
 
 
 def get_task(call: Call) -> dict[str, Any]:
-    return _document(_task(call))
+    return _document(call, _task(call))
 
 
 def cancel_task(call: Call) -> Response:
@@ -82,16 +82,18 @@ def output(call: Call) -> Response:
 
 def _visible_events(call: Call, log: bytes) -> bytes:
     """Whole lines only, since the last may still be being written."""
-    log = log[: log.rfind(b"\n") + 1]
-    if call.is_admin:
-        return log
-    events = [json.loads(line) for line in log.splitlines()]
-    for event in events:
-        if "error" in event:
-            event["error"]["message"] = call.visible_part(event["error"]["message"])
-        if "error" in event.get("data", ()):
-            event["data"]["error"] = call.visible_part(event["data"]["error"])
-    return "".join(f"{json.dumps(event)}\n" for event in events).encode()
+    lines = log[: log.rfind(b"\n") + 1].splitlines(keepends=True)
+    return b"".join(
+        _visible_event(call, line) if b'"error"' in line or b'"message"' in line else line for line in lines
+    )
+
+
+def _visible_event(call: Call, line: bytes) -> bytes:
+    event = json.loads(line)
+    for holder, key in ((event.get("error", {}), "message"), (event.get("data", {}), "error"), (event, "message")):
+        if key in holder:
+            holder[key] = call.visible_part(holder[key])
+    return f"{json.dumps(event)}\n".encode()
 
 
 def _ranged(file: IO[bytes], header: str) -> Response:
@@ -118,14 +120,14 @@ def _task(call: Call) -> Task:
     return call.store.tasks.get(whole_number(call.path["id"], "id"))
 
 
-def _document(task: Task) -> dict[str, Any]:
+def _document(call: Call, task: Task) -> dict[str, Any]:
     return {
         "id": task.id,
         "state": task.state,
         "description": task.description,
         "timestamp": task.ended_at and int(task.ended_at),
         "started_at": task.started_at and int(task.started_at),
-        "result": task.result,
+        "result": task.result and call.visible_part(task.result),
         "user": task.user,
         "deployment": task.deployment,
         "context_id": "",

@@ -2,17 +2,23 @@
 
 import json
 import threading
+from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from tempfile import TemporaryDirectory
 
 import httpx
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from director import DirectorError, Operator, Options
+from director.tasks.running import running_task
+from director.workspace import Workspace
 from planners.codes import Code
 from tests.support.rehearsal import group, manifest
 from tests.support.serving import release_tarball, stemcell_tarball, task_of
+from tests.support.tarballs import tarball
 from tests.support.waiting import eventually
 
 
@@ -216,3 +222,29 @@ def test_a_deploy_skips_the_drain_of_the_groups_and_instances_that_it_names(admi
     drained = [(call["deployment"], call["instance"]) for call in rehearsal.new_calls("drain")]
     assert sorted(drained) == [("undrained", "b/0"), ("undrained-inner", "a/0")]
     assert "Warning: --skip-drain=c names no instance" in ended.events[0]["task"]
+
+
+@pytest.mark.parametrize("what", ["release", "stemcell"])
+def test_an_error_about_an_upload_does_not_name_the_servers_copy(admin, what):
+    for data in (b"no tarball", tarball({"other": ""}), tarball({f"{what}.MF": "name: [", "image": ""})):
+        ended = admin.follow(admin.send_tarball(f"/{what}s", data), "error")
+
+        assert ended.error["message"].startswith(f"the uploaded {what}")
+
+
+def test_errors_do_not_give_away_the_servers_folders(admin, rehearsal):
+    workspace = Workspace(rehearsal.state, None, "sim", Options())
+    with (
+        suppress(DirectorError),
+        running_task(workspace, Operator(), "copy") as task,
+        TemporaryDirectory(prefix="director-") as scratch,
+    ):
+        task.note(f"{scratch}/image is large")
+        with task.step("Copying", "image"):
+            (rehearsal.state / "absent").read_text()
+
+    ended = admin.follow(task.id, "error")
+
+    assert ended.events[0]["message"] == "TMPDIR/image is large"
+    texts = ended.events[2]["data"]["error"], ended.error["message"], ended.document["result"]
+    assert [text.partition(" ")[0] for text in texts] == ["STATE/absent"] * 3
