@@ -92,9 +92,16 @@ class Tasks:
             raise DirectorError(Code.TaskNotFound, f"there is no task {task_id}", "run 'director tasks' to see them")
         return found[0]
 
-    def recent(self, limit: int | None = None, deployment: str | None = None, but: Collection[str] = ()) -> list[Task]:
-        """The newest first, `but` for those with certain descriptions."""
-        query = tables.Task.select().where(tables.Task.description.not_in(list(but)))
+    def recent(
+        self,
+        limit: int | None = None,
+        deployment: str | None = None,
+        but: Collection[str] = (),
+        only: Collection[str] = (),
+    ) -> list[Task]:
+        """The newest first, `but` for those with certain descriptions, or `only` those."""
+        description = tables.Task.description
+        query = tables.Task.select().where(description.in_(list(only)) if only else description.not_in(list(but)))
         query = query.order_by(tables.Task.id.desc()).limit(limit)
         return self._select(query.where(tables.Task.deployment == deployment) if deployment else query)
 

@@ -62,12 +62,15 @@ def _contents(workspace: Workspace, scratch: Path) -> dict[str, Path]:
     with closing(Database.sqlite(rows)) as copy:
         copy_rows(workspace.store.database, copy)
         named = Store(copy, workspace.store.sealer).artifacts.blob_ids()
-    files = [
-        workspace.folder.key_file,
-        *map(workspace.blobs.path, named.intersection(workspace.blobs.ids())),
-        *workspace.path.glob("tasks/*/*"),
-    ]
-    return {_LABEL_FILE: label, DATABASE_FILE: rows} | {str(path.relative_to(workspace.path)): path for path in files}
+    files = [workspace.folder.key_file, *map(workspace.blobs.path, named.intersection(workspace.blobs.ids()))]
+    contents = {str(path.relative_to(workspace.path)): path for path in files}
+    for task in workspace.path.glob("tasks/*"):  # Copied first, since a running task may prune them.
+        with suppress(FileNotFoundError, NotADirectoryError):
+            for log in task.iterdir():
+                with suppress(FileNotFoundError):
+                    copied = shutil.copyfile(log, scratch / f"{task.name}.{log.name}")
+                    contents[str(log.relative_to(workspace.path))] = copied
+    return {_LABEL_FILE: label, DATABASE_FILE: rows} | contents
 
 
 def restore(workspace: Workspace, file: Path) -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from director.tasks.retention import refuse_if_pruned
 from director.tasks.running import task_file
 from director.tasks.spans import Span
 from director.workspace import Workspace
@@ -17,6 +18,7 @@ _POLL_SECONDS = 0.2
 
 def follow_output(workspace: Workspace, task_id: int, kind: str) -> Iterator[str]:
     """The whole lines of one of a task's logs, as they are written, until the task has ended."""
+    refuse_if_pruned(workspace, workspace.store.tasks.get(task_id))
     offset = 0
     while True:
         has_ended = workspace.store.tasks.get(task_id).state not in (TaskState.QUEUED, *RUNNING)
@@ -44,6 +46,7 @@ def write_timeline_page(workspace: Workspace, task_id: int, page: Path) -> None:
     from director.tasks.timeline import timeline_page
 
     task = workspace.store.tasks.get(task_id)
+    refuse_if_pruned(workspace, task)
     try:
         spans = [
             Span(**json.loads(line)) for line in task_file(workspace, task_id, "timeline").read_text().splitlines()

@@ -13,6 +13,7 @@ from typing import Any, TextIO
 from director.options import Operator
 from director.tasks.heartbeat import heartbeat
 from director.tasks.progress import Progress, ProgressState
+from director.tasks.retention import prune_logs
 from director.workspace import Workspace
 from models.tasks import Event, TaskState
 from planners.codes import Code
@@ -156,6 +157,7 @@ def running_task(
                 operator.progress(
                     Progress(task_id, time.time(), ProgressState.NOTE, detail=f"Task {task_id}: {description}")
                 )
+                prune_logs(workspace, task_id)
                 yield task
     except (Exception, KeyboardInterrupt) as error:
         problem = explained(error)

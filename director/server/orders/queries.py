@@ -9,13 +9,13 @@ from typing import Any
 
 from director.operations import inspection, repair
 from director.server.orders.base import Job, Order
+from director.tasks.retention import FETCH_LOGS, VM_STATS
 from director.workspace import Workspace
 from models.work import Lane
 from planners.documents import load
 from planners.documents.tree import plain
 from planners.state import Instance
 
-VM_STATS, FETCH_LOGS = "retrieve vm-stats", "fetch logs"
 _LISTING_SECONDS = 10
 """To wait for an agent. Nothing is decided by a listing, and one dead VM should not hold it up for long."""
 

@@ -10,7 +10,7 @@ import msgspec
 from starlette.responses import Response, StreamingResponse
 
 from director.server.calls import Access, Call, Endpoint, forbidden, unsupported, whole_number
-from director.server.orders.queries import FETCH_LOGS, VM_STATS
+from director.tasks.retention import QUERIES, VM_STATS, refuse_if_pruned
 from director.tasks.running import task_file
 from models.tasks import UNFINISHED, Task, TaskState
 from planners.codes import Code
@@ -23,7 +23,7 @@ _CHUNK_BYTES = 256 * 1024
 
 def list_tasks(call: Call) -> list[dict[str, Any]]:
     deployment, limit = call.query.get("deployment") or None, call.number("limit")
-    hidden = () if call.query.get("verbose") == "2" else (VM_STATS, FETCH_LOGS)
+    hidden = () if call.query.get("verbose") == "2" else QUERIES
     states = set(filter(None, call.query.get("state", "").split(",")))
     if call.query.get("context_id"):
         return []
@@ -68,6 +68,7 @@ def output(call: Call) -> Response:
     is_own_listing = kind == "result" and (task.description, task.user) == (VM_STATS, call.operator.name)
     if not (call.is_admin or kind == "event" or is_own_listing):
         raise forbidden()
+    refuse_if_pruned(call.workspace, task)
     if task.user == call.operator.name:
         call.store.work.mark_followed(task.id)
     try:
