@@ -25,6 +25,7 @@ from planners.codes import Code
 from planners.errors import DirectorError
 
 _START_SECONDS = _STOP_SECONDS = _HANDSHAKE_SECONDS = 30
+_MOST_LOG_BYTES = 10 * 2**20
 
 
 class Broker:
@@ -44,13 +45,15 @@ class Broker:
         settings = self._store.settings()
         addresses, pid = Addresses.of(settings), self._running()
         seen = addresses, pid, self._store.deployments.stamps()
-        if seen == self._last_synced and (pid or addresses.external_nats):
+        if seen == self._last_synced and (pid or addresses.external_nats) and not self._has_long_log():
             return
         try:
             self._folder.mkdir(mode=0o700, exist_ok=True)
             with (self._folder / "lock").open("w") as lock:
                 # The roster is read under the lock, so that the last to write has the newest.
                 fcntl.flock(lock, fcntl.LOCK_EX)
+                if self._has_long_log():
+                    self._turn_log_over()
                 self._converge(addresses, start)
         except OSError as error:
             raise DirectorError(
@@ -59,6 +62,19 @@ class Broker:
                 "correct that, or give another --nats-address",
             ) from None
         self._last_synced = seen
+
+    def _has_long_log(self) -> bool:
+        with suppress(OSError):
+            return self._log_file.stat().st_size > _MOST_LOG_BYTES
+        return False
+
+    def _turn_log_over(self) -> None:
+        """The server appends, and so goes on at the start. Its own rotation would keep every old file."""
+        with suppress(OSError), self._log_file.open("r+b") as log:
+            log.seek(-_MOST_LOG_BYTES, os.SEEK_END)
+            end = log.read(_MOST_LOG_BYTES)
+            log.truncate(0)
+            self._log_file.with_suffix(".log.1").write_bytes(end)
 
     def _converge(self, addresses: Addresses, start: bool) -> None:
         address, pid = addresses.nats, self._running()

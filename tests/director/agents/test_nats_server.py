@@ -1,6 +1,7 @@
 """nats-server: started and supervised by the director, or run by someone else."""
 
 import queue
+import signal
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -122,3 +123,19 @@ def test_the_addresses_are_remembered_by_whichever_command_first_stores_somethin
 def test_an_address_that_no_vm_could_dial_is_refused(text):
     with pytest.raises(DirectorError, match="--nats-address cannot be"):
         Address.parse(text, "--nats-address")
+
+
+def test_a_long_log_is_turned_over_under_the_running_server(rig, monkeypatch):
+    log = rig.state / "nats/nats-server.log"
+    with rig.workspace() as workspace, hosting(workspace):
+        server = eventually(rig.nats_server)
+        eventually(lambda: "Server is ready" in log.read_text())
+        monkeypatch.setattr("director.agents.nats.broker._MOST_LOG_BYTES", 50_000)
+        with log.open("a") as file:
+            file.write("old\n" * 20_000)
+
+        eventually(lambda: "old\n" not in log.read_text())
+        server.signal(signal.SIGHUP)
+
+        eventually(lambda: "Reloaded" in log.read_text())
+    assert ("\0" in log.read_text(), log.with_suffix(".log.1").stat().st_size) == (False, 50_000)
