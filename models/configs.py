@@ -1,4 +1,4 @@
-"""Cloud, runtime and CPI configs. Every version is kept."""
+"""Cloud, runtime and CPI configs. Every version is kept, unless it is deleted by its id."""
 
 import time
 from dataclasses import dataclass, field
@@ -51,6 +51,10 @@ class ConfigStore:
                 sealed = None if text is None else self._sealer.seal(text)
                 self._database.append(tables.Config, [(type, name, time.time(), sealed)])
             return self.get(type, name)
+
+    def remove_version(self, id: int) -> None:
+        """The one before it may be the latest again. An empty row stays, or SQLite would give its id out again."""
+        self._database.change(tables.Config.update(type="", name="", sealed=None).where(tables.Config.id == id))
 
     def _versions(self, *conditions: Any, limit: int | None = None) -> list[Config]:
         table = tables.Config

@@ -9,7 +9,8 @@ from planners.errors import DirectorError, Findings
 from planners.placement import Member, Placement
 from planners.plan import DeploymentPlan, DiskChange
 from planners.run import Run
-from planners.state import Instance, OrphanedDisk
+from planners.state import Attachment, Instance, InstanceState, OrphanedDisk
+from planners.wording import command
 
 _MOST_DISKS_NAMED = 5
 
@@ -87,3 +88,16 @@ def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk])
             "attach it to an instance in the same AZ",
         )
     return replace(instance, disk=orphan.disk, old_disks=(*instance.old_disks, *filter(None, [instance.disk])))
+
+
+def orphan_of(deployment: str, instance: Instance, now: float) -> OrphanedDisk:
+    """Its store, once the operator has orphaned that. No job may be using it."""
+    disk = instance.disk
+    assert disk is not None
+    if instance.state is not InstanceState.DETACHED or disk.attachment is not Attachment.DETACHED:
+        raise DirectorError(
+            Code.DeletingPersistentDiskError,
+            f"disk {disk.cid} is in use by {instance.name} of deployment {deployment!r}",
+            f"run '{command('-d', deployment, 'stop', instance.name, '--hard')}' first",
+        )
+    return OrphanedDisk(disk, deployment, instance.group, instance.index, instance.id, instance.az, now, False)

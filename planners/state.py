@@ -99,7 +99,7 @@ class OrphanedDisk:
     az: str | None
     orphaned_at: float
     held_data: bool = True
-    """False for a disk that was migrated from, or that never became the instance's store."""
+    """False if it was migrated from, never became the store, or was orphaned by name: none comes back unasked."""
 
 
 class InstanceState(StrEnum):

@@ -58,6 +58,17 @@ def delete_config(workspace: Workspace, operator: Operator, type: str, name: str
     _put(workspace, operator, type, name, None)
 
 
+def delete_version(workspace: Workspace, operator: Operator, config: Config) -> None:
+    if config.id is None:
+        raise DirectorError(
+            Code.ConfigNotFound, "the built-in cloud config cannot be deleted", "store one in its place"
+        )
+    store = workspace.begin()
+    with store.database.writing():
+        store.events.add([Event(time(), user_of(operator), "delete", f"{config.type}-config", config.name)])
+        store.configs.remove_version(config.id)
+
+
 def get_config(workspace: Workspace, type: str, name: str) -> Config:
     found = next((c for c in configs_in_force(workspace) if (c.type, c.name) == (type, name)), None)
     if found is None:

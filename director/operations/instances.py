@@ -9,7 +9,7 @@ from director.options import Operator
 from director.workspace import Workspace
 from models.ledger import Ledger
 from planners.request import Request, Verb, select
-from planners.state import DeploymentState
+from planners.state import DeploymentState, OrphanedDisk
 
 
 def change_state(workspace: Workspace, operator: Operator, deployment: str, request: Request) -> Result:
@@ -52,10 +52,18 @@ def set_ignored(workspace: Workspace, operator: Operator, deployment: str, targe
         rewrite(operation, stored, replace(stored, instances=instances), (verb, "instance", target))
 
 
-def rewrite(operation: Operation, stored: DeploymentState, new: DeploymentState, *events: tuple[str, str, str]) -> None:
+def rewrite(
+    operation: Operation,
+    stored: DeploymentState,
+    new: DeploymentState,
+    *events: tuple[str, str, str],
+    orphan: OrphanedDisk | None = None,
+) -> None:
     """Change records that no VM needs to hear of. `stored` must have been read under the operation's lock."""
     store = operation.workspace.store
     ledger = Ledger(store.database, store.sealer, {stored.name: stored}, {}, operation.lock().renew)
     ledger.deployments[stored.name].put_state(new)
+    if orphan:
+        ledger.deployments[stored.name].put_orphaned_disk(orphan)
     ledger.also(lambda: store.events.add([operation.task.event(*event, deployment=stored.name) for event in events]))
     ledger.flush()

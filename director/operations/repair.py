@@ -1,5 +1,6 @@
 """Finds what the cloud has lost, and mends it through the ordinary plans."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from enum import StrEnum
@@ -13,11 +14,12 @@ from director.options import Operator
 from director.workspace import Workspace
 from models.deployments import lineage
 from planners.codes import Code
+from planners.disks import orphan_of
 from planners.errors import DirectorError, Findings, Problem
 from planners.library import Circumstances
 from planners.recovery import settle_tree, without_vm
 from planners.request import Request, Verb, select
-from planners.state import DeploymentState, Looseness, LooseVm, StrayVm, Vm, VmStatus
+from planners.state import DeploymentState, Instance, Looseness, LooseVm, StrayVm, Vm, VmStatus
 
 
 class Resolution(StrEnum):
@@ -122,6 +124,23 @@ def attach_disk(workspace: Workspace, operator: Operator, deployment: str, targe
         return operation.carry_out(draft, request)
 
 
+def orphan_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
+    """Take its store from an instance that has no VM. It gets an empty one when it is next started."""
+    deployments = workspace.store.deployments
+    if any(orphan.disk.cid == cid for orphan in deployments.orphaned_disks()):
+        return
+    owner = next((state.name for state in deployments.all().values() if _with_disk(state, cid)), None)
+    if owner is None:
+        raise DirectorError(Code.CloudDiskMissing, f"there is no disk {cid!r}", "run 'director disks' to see them")
+    with operating(workspace, operator, owner, f"orphan disk {cid}") as operation:
+        operation.lock()
+        stored = deployments.get(owner)
+        if user := _with_disk(stored, cid):
+            orphan = orphan_of(owner, user, time.time())
+            instances = tuple(replace(i, disk=None) if i is user else i for i in stored.instances)
+            rewrite(operation, stored, replace(stored, instances=instances), ("orphan", "disk", cid), orphan=orphan)
+
+
 def delete_vm(workspace: Workspace, operator: Operator, deployment: str | None, vm_id: str) -> None:
     """Delete a VM without asking its agent, by its cloud id or its agent id. Its instance and disk stay.
 
@@ -198,6 +217,10 @@ def _clear(workspace: Workspace, operator: Operator, stray: StrayVm) -> None:
 def _find_vm(stored: DeploymentState, vm_id: str) -> Vm | None:
     vms = [*(vm for i in stored.instances for vm in (i.vm, i.next_vm) if vm), *(loose.vm for loose in stored.loose_vms)]
     return next((vm for vm in vms if vm_id in (vm.cid, vm.agent_id)), None)
+
+
+def _with_disk(stored: DeploymentState, cid: str) -> Instance | None:
+    return next((instance for instance in stored.instances if instance.disk and instance.disk.cid == cid), None)
 
 
 def _tree(workspace: Workspace, deployment: str) -> list[DeploymentState]:

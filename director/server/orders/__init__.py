@@ -4,7 +4,7 @@ from director.server.orders.artifacts import CleanUp, DeleteArtifact, DeleteDisk
 from director.server.orders.base import Job, Order
 from director.server.orders.deployments import ChangeState, DeleteDeployment, Deploy, RunErrand
 from director.server.orders.queries import FetchLogs, ListInstances, Scan
-from director.server.orders.repairs import AttachDisk, DeleteVm, Resolve, Resurrect
+from director.server.orders.repairs import AttachDisk, DeleteVm, OrphanDisk, Resolve, Resurrect
 
 ORDERS: dict[str, type[Order]] = {
     kind.__name__: kind
@@ -12,7 +12,7 @@ ORDERS: dict[str, type[Order]] = {
         (CleanUp, DeleteArtifact, DeleteDisk, Upload),
         (ChangeState, DeleteDeployment, Deploy, RunErrand),
         (FetchLogs, ListInstances, Scan),
-        (AttachDisk, DeleteVm, Resolve, Resurrect),
+        (AttachDisk, DeleteVm, OrphanDisk, Resolve, Resurrect),
     )
     for kind in kinds
 }

@@ -69,6 +69,18 @@ class AttachDisk(Order):
 
 
 @dataclass(frozen=True, kw_only=True)
+class OrphanDisk(Order):
+    cid: str
+
+    @property
+    def description(self) -> str:
+        return f"orphan disk {self.cid}"
+
+    def run(self, job: Job) -> None:
+        repair.orphan_disk(job.workspace, job.operator, self.cid)
+
+
+@dataclass(frozen=True, kw_only=True)
 class DeleteVm(Order):
     vm_cid: str
 

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, Response
 from director.credentials.sources import Sources
 from director.operations import configs, inspection
 from director.operations.configs import CLOUD, CPI, DEFAULT, RESURRECTION, RUNTIME
-from director.server.calls import Access, Call, Endpoint, RefusalError, unsupported, whole_number
+from director.server.calls import Access, Call, Endpoint, RefusalError, whole_number
 from director.server.diffs import diff
 from director.server.routes.forms import time_text
 from models.configs import Config
@@ -76,8 +76,9 @@ def delete_config(call: Call) -> Response:
     return Response(status_code=204)
 
 
-def delete_version(call: Call) -> None:
-    raise unsupported("deleting one version of a config", "name the config with --type and --name")
+def delete_version(call: Call) -> Response:
+    configs.delete_version(call.workspace, call.operator, _by_id(call, call.path["id"]))
+    return Response(status_code=204)
 
 
 def diff_configs(call: Call) -> dict[str, Any]:

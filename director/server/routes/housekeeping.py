@@ -7,9 +7,9 @@ import msgspec
 from starlette.responses import Response
 
 from director.operations import housekeeping, inspection
-from director.server.calls import Access, Call, Endpoint, unsupported
+from director.server.calls import Access, Call, Endpoint
 from director.server.orders.artifacts import CleanUp, DeleteDisk
-from director.server.orders.repairs import AttachDisk, DeleteVm
+from director.server.orders.repairs import AttachDisk, DeleteVm, OrphanDisk
 from director.server.routes.forms import stemcell_documents, time_text
 from planners.digests import as_json
 from planners.state import Looseness, OrphanedDisk, Vm
@@ -32,9 +32,8 @@ def _disk(call: Call, orphan: OrphanedDisk) -> dict[str, Any]:
 
 
 def delete_disk(call: Call) -> Response:
-    if call.flag("orphan"):
-        raise unsupported("orphan-disk", "take 'persistent_disk' out of the manifest, or attach another disk")
-    return call.submit(DeleteDisk(cid=call.path["cid"]))
+    order = OrphanDisk if call.flag("orphan") else DeleteDisk
+    return call.submit(order(cid=call.path["cid"]))
 
 
 def attach_disk(call: Call) -> Response:

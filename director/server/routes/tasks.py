@@ -9,8 +9,8 @@ from typing import IO, Any
 import msgspec
 from starlette.responses import Response, StreamingResponse
 
-from director.server.calls import Access, Call, Endpoint, forbidden, unsupported, whole_number
-from director.tasks.retention import QUERIES, VM_STATS, refuse_if_pruned
+from director.server.calls import Access, Call, Endpoint, forbidden, whole_number
+from director.tasks.retention import FETCH_LOGS, QUERIES, VM_STATS, refuse_if_pruned
 from director.tasks.running import task_file
 from models.tasks import UNFINISHED, Task, TaskState
 from planners.codes import Code
@@ -19,6 +19,26 @@ from planners.errors import DirectorError
 _OUTPUTS = ("event", "result", "debug", "cpi")
 _RANGE = re.compile(r"bytes=([0-9]{1,18})-([0-9]{0,18})")
 _CHUNK_BYTES = 256 * 1024
+_TYPES = {
+    "update_deployment": ("create deployment", "roll back ", "start ", "stop ", "restart ", "recreate "),
+    "delete_deployment": ("delete deployment ",),
+    "run_errand": ("run errand ",),
+    "update_release": ("create release",),
+    "delete_release": ("delete release:",),
+    "update_stemcell": ("create stemcell",),
+    "delete_stemcell": ("delete stemcell:",),
+    "cck_scan": ("scan cloud",),
+    "cck_apply": ("apply resolutions",),
+    "cck_scan_and_fix": ("scan and fix",),
+    "attach_disk": ("attach disk ",),
+    "orphan_disk": ("orphan disk ",),
+    "delete_orphan_disks": ("delete orphan disk ",),
+    "delete_vm": ("delete vm ",),
+    "delete_artifacts": ("clean up",),
+    "vms": (VM_STATS,),
+    "fetch_logs": (FETCH_LOGS,),
+}
+"""BOSH's types of task, each with how the descriptions of its tasks begin here."""
 
 
 def list_tasks(call: Call) -> list[dict[str, Any]]:
@@ -52,11 +72,15 @@ class _Selection(msgspec.Struct):
 
 def cancel_tasks(call: Call) -> Response:
     selection = call.json(_Selection)
-    if selection.types:
-        raise unsupported("cancelling tasks by type", "choose them by deployment and state, or one by one")
+    if unknown := set(selection.types or ()) - _TYPES.keys():
+        raise DirectorError(
+            Code.BadUsage, f"no task has the type {min(unknown)!r}", f"use one of ({', '.join(_TYPES)})"
+        )
+    beginnings = tuple(text for type in selection.types or () for text in _TYPES[type]) or ""
     states = selection.states or [TaskState.QUEUED]
     for task in call.store.tasks.unfinished():
-        if task.state in states and selection.deployment in (None, "", task.deployment):
+        is_of_type = task.description.startswith(beginnings)
+        if is_of_type and task.state in states and selection.deployment in (None, "", task.deployment):
             call.store.tasks.cancel(task.id)
     return Response(status_code=204)
 

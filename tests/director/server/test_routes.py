@@ -99,6 +99,10 @@ def test_configs_keep_their_versions_and_refuse_a_stale_update(admin):
     assert admin.json("/configs", type="notes", latest=True) == [second]
     assert admin.json("/configs", type="notes", limit=5) == [second, first | {"current": False}]
 
+    assert [admin.delete(f"/configs/{second['id']}").status_code for _ in "12"] == [204, 404]
+    assert admin.json("/configs", type="notes", limit=5) == [first]
+    assert int(update("a: 3\n").json()["id"]) > int(second["id"])
+
 
 def test_a_task_takes_signals_and_its_output_comes_by_range(admin, rehearsal):
     task = task_of(admin.send_yaml("/deployments", waiting("signalled")))
@@ -129,7 +133,9 @@ def test_changes_wait_their_turn_and_a_repeated_request_is_one_task(admin, rehea
     ]
     assert [lock["task_id"] for lock in admin.json("/locks") if lock["resource"] == ["queue"]] == [str(first)]
 
-    assert [admin.delete(f"/task/{task}").status_code for task in (third, first)] == [204, 204]
+    assert admin.post("/tasks/cancel", json={"types": ["delete"]}).status_code == 400
+    assert admin.post("/tasks/cancel", json={"types": ["delete_deployment"], "deployment": "queue"}).status_code == 204
+    assert admin.delete(f"/task/{first}").status_code == 204
 
     states = [admin.follow(task, state=None).document["state"] for task in (first, second, third)]
     assert states == ["cancelled", "done", "cancelled"]
@@ -248,3 +254,16 @@ def test_errors_do_not_give_away_the_servers_folders(admin, rehearsal):
     assert ended.events[0]["message"] == "TMPDIR/image is large"
     texts = ended.events[2]["data"]["error"], ended.error["message"], ended.document["result"]
     assert [text.partition(" ")[0] for text in texts] == ["STATE/absent"] * 3
+
+
+def test_a_disk_is_orphaned_only_after_a_hard_stop_and_does_not_come_back(admin):
+    admin.deploy(manifest(group("db", persistent_disk=8), name="parted"))
+    cid = admin.instances("parted")["db/0"]["disk_cid"]
+    assert "--hard" in admin.follow(admin.delete(f"/disks/{cid}?orphan=true"), "error").error["message"]
+
+    admin.follow(admin.put("/deployments/parted/jobs/db/0?state=detached"))
+    admin.follow(admin.delete(f"/disks/{cid}?orphan=true"))
+    admin.follow(admin.put("/deployments/parted/jobs/db/0?state=started"))
+
+    assert admin.instances("parted")["db/0"]["disk_cid"] not in (None, cid)
+    assert [disk["disk_cid"] for disk in admin.json("/disks") if disk["deployment_name"] == "parted"] == [cid]
