@@ -78,7 +78,7 @@ def test_so_does_a_wheel_that_is_built_from_a_git_url(tmp_path):
     run(git, "init", source)
     run(git, "-C", source, "add", ".")
     run(git, "-C", source, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "Test")
-    run(*pip, "wheel", "--no-deps", f"git+{source.as_uri()}")
+    run(*pip, "wheel", "--no-deps", "--no-build-isolation", f"git+{source.as_uri()}")
     shutil.rmtree(source)
     run(sys.executable, "-m", "venv", "--without-pip", "venv")
     run(*pip, "--python", "venv/bin/python", "install", "-c", ROOT / "constraints.txt", *tmp_path.glob("*.whl"))
