@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from director.agents.nats.bus import Bus
 from director.agents.roster import Roster
 from director.operations.repair import Resolution
 from planners.errors import DirectorError
@@ -109,10 +110,12 @@ def test_a_vm_that_is_made_after_its_director_was_killed_is_found_and_deleted(ri
     assert list((rig.state / "cpi-calls").iterdir()) == []
 
 
-def test_delete_vm_reference_forgets_a_vm_without_asking_the_cloud_to_delete_it(rig):
+def test_delete_vm_reference_forgets_a_vm_without_asking_the_cloud_to_delete_it(rig, monkeypatch):
     with rig.director() as director:
         director.deploy(manifest(group("app")))
     rig.cloud.power_off(*rig.cloud.vms())
+    dial = Bus._dial
+    monkeypatch.setattr(Bus, "_dial", lambda bus, tls, _: dial(bus, tls, 60))  # Only the agent is given little time.
     with rig.director(agent_timeout=0.2) as director:
         director.cloud_check("demo", choose=lambda finding: Resolution.DELETE_VM_REFERENCE)
 

@@ -3,7 +3,9 @@
 import os
 import random
 import signal
+import sys
 from contextlib import suppress
+from copy import copy
 
 import pytest
 
@@ -30,11 +32,11 @@ def kill_when(quickstart, arguments, has_come):
     return run.returncode != 0
 
 
-def after_call(quickstart, method):
-    """True once the next task's debug log has that call."""
-    tasks = quickstart.command.state / "tasks"
-    log = tasks / str(max(int(task.name) for task in tasks.iterdir()) + 1) / "debug"
-    return lambda: log.exists() and f'"{method}"' in log.read_text()
+def kill_after(quickstart, arguments, method):
+    """The command sends the signal itself, since a watcher on a busy machine would be several calls late."""
+    command = copy(quickstart.command)
+    command.program, command.own_process = [sys.executable, "-m", "tests.support.dying", method], True
+    command(*arguments, status=-signal.SIGKILL)
 
 
 def test_a_deploy_that_is_killed_again_and_again_ends_with_all_its_data(quickstart):
@@ -50,9 +52,9 @@ def test_a_deploy_that_is_killed_again_and_again_ends_with_all_its_data(quicksta
     vms = set(state.glob("local/vms/vm-*"))
     assert kill_when(quickstart, arguments, lambda: set(state.glob("local/vms/vm-*")) - vms)
     for method in ("get_state", "apply", "drain", "detach_disk", "delete_vm", "attach_disk", "create_disk"):
-        assert kill_when(quickstart, arguments, after_call(quickstart, method)), method
+        kill_after(quickstart, arguments, method)
     assert kill_when(quickstart, arguments, lambda: len(list(state.glob("local/disks/disk-*/data/**/file-1"))) > 1)
-    assert kill_when(quickstart, arguments, after_call(quickstart, "start"))
+    kill_after(quickstart, arguments, "start")
     quickstart.command(*arguments)
 
     instances = quickstart.instances()
@@ -64,7 +66,7 @@ def test_a_deploy_that_is_killed_again_and_again_ends_with_all_its_data(quicksta
     for disk in (old, new):
         assert {path.name: path.read_bytes() for path in disk.glob("data/file-*")} == files
 
-    assert kill_when(quickstart, ["delete-deployment"], after_call(quickstart, "drain"))
+    kill_after(quickstart, ["delete-deployment"], "drain")
     quickstart.command("delete-deployment")
     quickstart.assert_nothing_is_left()
 

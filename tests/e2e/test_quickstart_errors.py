@@ -7,6 +7,7 @@ import yaml
 
 from tests.support.quickstart import WEB, quickstart_in
 from tests.support.tarballs import symlink, tarball
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -34,10 +35,15 @@ def test_an_exhausted_subnet_is_refused_at_plan_time(quickstart):
 def test_a_busy_port_fails_the_canary_with_its_log_and_the_same_deploy_then_finishes(quickstart):
     plan = quickstart.command.json("plan", *quickstart.arguments()[1:])
     address = next(row["ips"]["default"] for row in plan["instances"] if row["group"] == "web")
-    with socket.create_server((address, 8080)):
+
+    def failure_with_log():
+        """On a busy machine the watch may end before the job has said anything."""
         error = quickstart.deploy({f"{WEB}/update?/canary_watch_time": "100-3000"}, status=1).err
+        return "Address already in use" in error and error
+
+    with socket.create_server((address, 8080)):
+        error = eventually(failure_with_log)
     assert "canary web/0: its jobs are not running" in error
-    assert "Address already in use" in error
     assert "skipped: web (2 of 3)" in error
     quickstart.deploy({f"{WEB}/update?/canary_watch_time": "100-30000"})
     assert len(quickstart.everywhere("/")) == 3

@@ -13,6 +13,7 @@ from director.artifacts.archives import extract
 from models import migrations
 from models.store import StateFolder
 from tests.support.command_line import Command
+from tests.support.cpi_clouds import free_address
 from tests.support.old_states import FOLDER
 from tests.support.postgres import fresh_database
 
@@ -39,6 +40,7 @@ def test_a_state_of_every_format_opens_whole_and_goes_on(tmp_path, number, sourc
     for arguments, then in json.loads((tmp_path / "listings.json").read_text()):
         if arguments != ["tasks"] or source == "its folder":  # A backup ends the task that was cut short.
             assert holds(command.json(*arguments), then), arguments
+    command.flags += ["--signal-address", free_address()]  # The stored one is the same in every copy.
     command("apply", "saved.plan")
     (tmp_path / "demo.yml").write_text(command("-d", "demo", "manifest").out)
     command("plan", "demo.yml", "--detailed-exitcode")

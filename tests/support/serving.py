@@ -32,7 +32,9 @@ class Ended:
 class Client(httpx.Client):
     def __init__(self, variables, auth):
         trust = ssl.create_default_context(cadata=variables["BOSH_CA_CERT"])
-        super().__init__(base_url=variables["BOSH_ENVIRONMENT"], verify=trust, auth=auth, timeout=60, trust_env=False)
+        limits = httpx.Limits(keepalive_expiry=1)  # By default both ends drop an idle connection at the same moment.
+        url = variables["BOSH_ENVIRONMENT"]
+        super().__init__(base_url=url, verify=trust, auth=auth, timeout=60, limits=limits, trust_env=False)
 
     def json(self, path, **query):
         return self.get(path, params=query or None).raise_for_status().json()

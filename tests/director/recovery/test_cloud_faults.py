@@ -108,7 +108,9 @@ def test_a_full_disk_is_a_clear_failure_that_the_next_run_recovers_from(tmp_path
     data, bigger = data_of(rehearsal), manifest(group("db", 4, persistent_disk=20))
     rehearsal.director.close()
     (tmp_path / "bigger.yml").write_text(json.dumps(bigger))
-    run = Command(tmp_path).start("-n", "deploy", "bigger.yml", preexec_fn=limit)
+    command = Command(tmp_path)
+    command.environment["PYTHONDONTWRITEBYTECODE"] = "1"  # The limit would cut it short, for every later import.
+    run = command.start("-n", "deploy", "bigger.yml", preexec_fn=limit)
     err = run.communicate()[1]
     assert run.returncode == 1
     assert "Traceback" not in err

@@ -18,6 +18,7 @@ from tests.support.rehearsal import group, manifest
 from tests.support.waiting import eventually
 
 GATED = {"wait_conditions": [{"name": "go", "timeout": 200}]}
+SLOW = manifest(group("web", 10))
 
 
 @pytest.fixture
@@ -52,9 +53,9 @@ def ended(run):
 
 
 def slow(rehearsal, start, *flags):
-    """A deploy of three instances, which has just begun on the first and will take 2 s over it."""
+    """A deploy of SLOW, which has just begun on the first instance and will take 2 s over each."""
     rehearsal.configure(latency={"pre-start": 2})
-    run = start(manifest(group("web", 3)), *flags)
+    run = start(SLOW, *flags)
     read_until(run, "Updating instance: web/0")
     rehearsal.configure()
     return run
@@ -115,7 +116,7 @@ def test_r6_a_dead_run_holds_no_lock_and_its_task_has_ended(rehearsal, start):
     assert rehearsal.director.locks() == []
     assert (rehearsal.director.task(2).state, rehearsal.director.history("demo")[0].status) == ("error", "interrupted")
     with rehearsal.another(lock_timeout=0) as director:
-        director.deploy(manifest(group("web", 3)))
+        director.deploy(SLOW)
     assert_promises(rehearsal, {})
 
 
@@ -124,10 +125,10 @@ def test_r6_a_run_that_computes_for_longer_than_its_lease_keeps_its_lock(rehears
 
     def compute(progress):
         if progress.detail == "starting":
-            [first] = rehearsal.director.locks()
+            [first] = eventually(rehearsal.director.locks)
             while time.time() < first.alive_until + 0.1:
                 pass
-            held.append([holder.token == first.token for holder in rehearsal.director.locks()])
+            held.append([holder.token == first.token for holder in eventually(rehearsal.director.locks)])
 
     with rehearsal.another(Operator(progress=compute), lease=2) as director:
         director.deploy(manifest(group("web")))
@@ -147,8 +148,7 @@ def between_writes_and_calls(rehearsal):
 def test_a_paused_holder_that_has_lost_its_lease_writes_and_calls_nothing(rehearsal, start):
     wanted = manifest(group("web", depends_on=["go"]), **GATED)
     run = start(wanted, "--lease", "1")
-    read_until(run, "Waiting for: go")
-    eventually(lambda: any(instance.process_state for instance in rehearsal.director.instances(ask_agents=True)))
+    read_until(run, "Creating VM: web/0: done")
     with between_writes_and_calls(rehearsal):
         run.send_signal(signal.SIGSTOP)
         os.waitpid(run.pid, os.WUNTRACED)
@@ -172,13 +172,16 @@ def test_a_cancelled_run_finishes_what_is_in_flight_and_says_how_to_go_on(rehear
         run.send_signal(signal.SIGINT)
     else:
         command("cancel-task", 2)
+    finished = len(rehearsal.new_calls("start"))
     status, err = ended(run)
     assert (status, rehearsal.director.task(2).state) == (1, "cancelled")
     assert "run the same command again" in err
     states = [vm.job_state for vm in sorted(rehearsal.cloud.vms(), key=lambda vm: vm.instance)]
-    assert states in (["running", "stopped", "stopped"], ["running", "running", "stopped"])
+    running = states.count("running")
+    assert states == ["running"] * running + ["stopped"] * (10 - running)
+    assert 1 <= running <= finished + 2 < 10  # The one in flight, and one more if it began before the news arrived.
     rehearsal.new_calls()
-    rehearsal.director.deploy(manifest(group("web", 3)))
+    rehearsal.director.deploy(SLOW)
     assert len(rehearsal.new_calls("start")) == states.count("stopped")
 
 

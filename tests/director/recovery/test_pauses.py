@@ -17,7 +17,7 @@ def test_a_slow_call_to_the_sim_cloud_is_dropped_once_its_run_has_lost_the_lock(
     rehearsal = Rehearsal(tmp_path)
     with rehearsal.director as director:
         director.deploy(manifest(group("web")))
-    rehearsal.configure(latency={"stop": 0.6})
+    rehearsal.configure(latency={"stop": 3})
     with (
         rehearsal.another(Operator(progress=take_the_lock_away), lease=1) as director,
         pytest.raises(DirectorError, match="lost its lock"),

@@ -99,11 +99,12 @@ def test_tasks_wait_their_turn_and_a_cancelled_one_ends_its_script(host):
     vm.apply({"app/bin/run": script(f"set errand; {SLEEPER}")})
     errand, queued = vm.post("run_errand", "app"), vm.post("list_disk")
     assert (queued["state"], vm.send("ping")) == ("running", "pong")
+    pid = vm.pid("errand")
 
     vm.send("cancel_task", errand["agent_task_id"])
 
     assert vm.result_of(queued) == []
-    assert not is_alive(vm.pid("errand"))
+    assert not is_alive(pid)
     with pytest.raises(AgentError, match="cancelled"):
         vm.result_of(errand)
 

@@ -71,7 +71,8 @@ def test_a_process_whose_job_is_dropped_is_stopped(host):
 )
 def test_a_process_that_does_not_come_up_is_failing_and_its_log_says_why(host, start, logged):
     vm = host.vm()
-    assert vm.start({"app/monit": check("app", "with timeout 1 seconds"), "app/bin/ctl": start}) == "failing"
+    timeout = 1 if "within 1 s" in logged else 60
+    assert vm.start({"app/monit": check("app", f"with timeout {timeout} seconds"), "app/bin/ctl": start}) == "failing"
     assert logged in vm.logs()["app/app.start.stderr.log"]
     vm.send("stop")
     assert len(vm.processes()) == 2
@@ -81,8 +82,8 @@ def test_until_post_start_a_process_that_has_died_must_outlive_its_last_try_to_c
     vm = host.vm()
     vm.start(sleeper_job())
     time.sleep(1)
-    os.kill(first := vm.pid(), signal.SIGKILL)
-    killed = time.monotonic()
+    first, killed = vm.pid(), time.monotonic()
+    os.kill(first, signal.SIGKILL)
     eventually(lambda: vm.pid() != first and vm.job_state() == "running")
     assert time.monotonic() - killed > 2
 

@@ -1,0 +1,20 @@
+"""`python -m tests.support.dying METHOD ARGUMENT...` is `director`, killed the moment that such a call has returned."""
+
+import os
+import signal
+import sys
+
+from director.cli import main
+from director.clouds.wire import Wire
+
+fatal, log_call = sys.argv.pop(1), Wire.log_call
+
+
+def log_call_and_die(wire, edge, method, *rest):
+    log_call(wire, edge, method, *rest)
+    if method == fatal:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+Wire.log_call = log_call_and_die
+main()
