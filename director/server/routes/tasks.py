@@ -10,6 +10,7 @@ import msgspec
 from starlette.responses import Response, StreamingResponse
 
 from director.server.calls import Access, Call, Endpoint, forbidden, whole_number
+from director.tasks.progress import Progress, ProgressState
 from director.tasks.retention import FETCH_LOGS, QUERIES, VM_STATS, refuse_if_pruned
 from director.tasks.running import task_file
 from models.tasks import UNFINISHED, Task, TaskState
@@ -92,17 +93,26 @@ def output(call: Call) -> Response:
     is_own_listing = kind == "result" and (task.description, task.user) == (VM_STATS, call.operator.name)
     if not (call.is_admin or kind == "event" or is_own_listing):
         raise forbidden()
-    refuse_if_pruned(call.workspace, task)
     if task.user == call.operator.name:
         call.store.work.mark_followed(task.id)
     try:
         file: IO[bytes] = task_file(call.workspace, task.id, kind).open("rb")
     except FileNotFoundError:
-        file = io.BytesIO()
+        file = io.BytesIO(_in_place_of_log(call, task, kind).encode())
     if kind == "event":
         with file:
             file = io.BytesIO(_visible_events(call, file.read()))
     return _ranged(file, call.headers.get("Range", ""))
+
+
+def _in_place_of_log(call: Call, task: Task, kind: str) -> str:
+    """Of an error here the `bosh` CLI would show only the status."""
+    try:
+        refuse_if_pruned(call.workspace, task)
+    except DirectorError as gone:
+        note = Progress(task.id, task.ended_at or task.created_at, ProgressState.NOTE, detail=str(gone))
+        return f"{json.dumps(note.as_event()) if kind in ('event', 'result') else gone}\n"
+    return ""
 
 
 def _visible_events(call: Call, log: bytes) -> bytes:

@@ -1,6 +1,7 @@
 """The routes, as the `bosh` CLI calls them. tests/e2e/test_recorded_requests.py compares their shapes with BOSH's."""
 
 import json
+import shutil
 import threading
 from contextlib import suppress
 from functools import partial
@@ -267,3 +268,12 @@ def test_a_disk_is_orphaned_only_after_a_hard_stop_and_does_not_come_back(admin)
 
     assert admin.instances("parted")["db/0"]["disk_cid"] not in (None, cid)
     assert [disk["disk_cid"] for disk in admin.json("/disks") if disk["deployment_name"] == "parted"] == [cid]
+
+
+def test_a_log_that_was_pruned_says_so(admin, rehearsal):
+    task = admin.deploy(manifest(name="pruned")).document["id"]
+    shutil.rmtree(rehearsal.state / f"tasks/{task}")
+
+    [event] = admin.follow(task).events
+    assert event["message"].startswith(f"the logs of task {task} are gone")
+    assert admin.get(f"/tasks/{task}/output?type=debug").text == event["message"] + "\n"
