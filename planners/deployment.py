@@ -19,7 +19,7 @@ from planners.ordering.waits import WaitPlanner
 from planners.placement import Placement, place, warn_of_imbalance
 from planners.placement.existing import by_group, refuse_to_delete_ignored, warn_of_ignored
 from planners.plan import Action, Change, DeploymentPlan, Source, Unit
-from planners.records import records
+from planners.records import records, stored_changes
 from planners.recovery import with_clean_up
 from planners.removal import gone_units
 from planners.request import Request, Verb, targeted_ids
@@ -80,7 +80,7 @@ class DeploymentPlanner:
         changes = self._decide(groups, software, members, placements, decider)
         units = self._units(software, changes, children)
         outputs = as_json(fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs")))
-        return replace(self._assemble(units, changes, outputs), properties=tuple(decider.software.properties))
+        return replace(self._assemble(software, units, changes, outputs), properties=tuple(decider.software.properties))
 
     def _is_idle(self, placement: Placement) -> bool:
         """An errand has no addresses or VMs, unless it is being run, was kept alive, or used to be a service."""
@@ -203,7 +203,11 @@ class DeploymentPlanner:
         return units
 
     def _assemble(
-        self, units: Mapping[str, Unit], changes: Mapping[str, Sequence[Change]], outputs: Mapping[str, Any]
+        self,
+        software: Mapping[str, Software],
+        units: Mapping[str, Unit],
+        changes: Mapping[str, Sequence[Change]],
+        outputs: Mapping[str, Any],
     ) -> DeploymentPlan:
         desired, stored, run = self.desired, self._stored.record, self._run
         instances = [change for of_group in changes.values() for change in of_group]
@@ -213,7 +217,7 @@ class DeploymentPlanner:
         instances += [change for unit in gone for change in unit.changes]
         instances.sort(key=lambda change: (change.group, change.index))
 
-        record, outcome = records(stored, desired, self._request, units, instances)
+        record, outcome = records(stored, desired, self._request, software, units, instances)
         outcome = replace(outcome, shared_links=tuple(run.planned_links[self._name]), outputs=outputs)
         part = DeploymentPlan(
             record,
@@ -224,5 +228,6 @@ class DeploymentPlanner:
             overlaps=uses_graph_keys(desired),
             post_deploy=record.owes_post_deploy,
             source=self._source,
+            stores=stored_changes(stored, outcome) if stored.succeeded and self._request.deploys else (),
         )
         return with_clean_up(part, run.circumstances.now)

@@ -218,6 +218,8 @@ class DeploymentPlan:
     post_deploy: bool = False
     properties: tuple[PropertyChange, ...] = ()
     source: Source | None = field(default=None, repr=False)
+    stores: tuple[str, ...] = ()
+    """The errand groups, shared links and outputs that differ from those of the last success, in words."""
 
     @property
     def waits(self) -> tuple[Wait, ...]:
@@ -281,13 +283,13 @@ class Plan:
 
     @property
     def is_empty(self) -> bool:
-        """Whether applying it would neither touch an instance, compile, wait, nor make or delete a deployment."""
+        """Whether it would touch no instance, compile and wait for nothing, and leave what others read as it is."""
         return not self.builds and not any(self._is_busy(part) for part in self.root.walk())
 
     def _is_busy(self, part: DeploymentPlan) -> bool:
         comes_or_goes = part.outcome is None or part.deployment not in self.before.deployments
         leftovers = any(loose.blocks_work for loose in part.clean_up)
-        return bool(comes_or_goes or leftovers or part.changes or part.waits or part.post_deploy)
+        return bool(comes_or_goes or leftovers or part.changes or part.waits or part.post_deploy or part.stores)
 
     def drains(self, deployment: str, instance: Instance) -> bool:
         """Whether pre-stop and drain run before its jobs are stopped."""

@@ -204,6 +204,8 @@ class GroupRecord:
     is_errand: bool = False
     errands: tuple[str, ...] = ()
     """Its jobs that can be run."""
+    errand_inputs: str | None = None
+    """For an errand group, which has no VM to compare with, a digest of what it is deployed to run."""
 
 
 class ConditionStatus(StrEnum):

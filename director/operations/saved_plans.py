@@ -27,7 +27,7 @@ from planners.history import RevisionStatus
 from planners.inputs import Loaded
 from planners.plan import Action, Plan
 from planners.request import Request
-from planners.views.document import fingerprint, plan_document
+from planners.views.document import fingerprint, plan_document, sources_digest
 
 FORMAT = 1
 _KIND = "director plan"
@@ -49,7 +49,7 @@ class SavedPlan:
     shown: str
     """A digest of the file's readable part, which must not promise anything else."""
     aims: frozenset[str] = frozenset()
-    """A digest of what is to become of each instance that it touches."""
+    """A digest of what is to become of each instance that it touches, and one of its releases and stemcells."""
 
     def submission(self) -> Submission:
         config = Loaded(load(self.cloud_config, "cloud config"), self.cloud_config) if self.cloud_config else None
@@ -123,7 +123,7 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal:
 
 def _aims(plan: Plan) -> frozenset[str]:
     """They are the same however far an instance has got."""
-    aims = set()
+    aims = {sources_digest(plan)}
     for change in plan.changes:
         instance, setup = change.instance, change.setup
         runs = setup and (setup.vm.key, setup.software.key, setup.ips, setup.disk and vars(setup.disk))

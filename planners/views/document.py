@@ -1,7 +1,9 @@
 """A plan as JSON-like data."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from planners.catalog import JobSpec, PackageSpec
 from planners.digests import digest
 from planners.plan import Change, DeploymentPlan, Plan, PropertyChange
 
@@ -66,6 +68,7 @@ def _deployment(plan: Plan, part: DeploymentPlan) -> dict[str, Any]:
         ],
         "delete_vms": [loose.vm.cid or loose.vm.agent_id for loose in part.clean_up],
         "post_deploy": part.post_deploy,
+        "stores": list(part.stores),
     }
 
 
@@ -75,4 +78,23 @@ def fingerprint(plan: Plan) -> str:
     for entry in document["deployments"]:
         del entry["delete_vms"]  # Orphaned VMs fall due as time passes.
     setups = [(c.instance.id, c.setup.vm.key, c.setup.software.key) for c in plan.changes if c.setup]
-    return digest([document["instances"], document["deployments"], document["compile"], setups])
+    return digest([document["instances"], document["deployments"], document["compile"], setups, sources_digest(plan)])
+
+
+def sources_digest(plan: Plan) -> str:
+    """Of what it stores for later: errands and stopped instances run that although the plan does not touch them."""
+    return digest(
+        {
+            part.deployment: [
+                [(r.name, r.version, _fingerprints(r.jobs), _fingerprints(r.packages)) for r in part.source.releases],
+                {alias: str(stemcell) for alias, stemcell in part.source.stemcells.items()},
+                {name: group.errand_inputs for name, group in part.outcome.groups.items()},
+            ]
+            for part in plan.root.walk()
+            if part.source and part.outcome
+        }
+    )
+
+
+def _fingerprints(specs: Mapping[str, JobSpec | PackageSpec]) -> dict[str, str]:
+    return {name: spec.fingerprint for name, spec in specs.items()}

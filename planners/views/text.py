@@ -131,6 +131,8 @@ def _other_work(part: DeploymentPlan) -> Iterator[Line]:
     for wait in part.waits:
         signals = counted(wait.condition.count, "signal")
         yield Line(f"    wait      {wait.condition.name}: {signals} within {wait.timeout:g} s")
+    for text in part.stores:
+        yield Line(f"    store     {text}")
     for loose in part.clean_up:
         yield Line(f"  - delete    {loose.why} VM {loose.vm.cid or loose.vm.agent_id}", Action.DELETE.value)
     if part.post_deploy and not part.changes:

@@ -38,8 +38,10 @@ def test_a_deploy_that_touches_no_instance_still_brings_a_shared_link_up_to_date
     rehearsal.director.recreate("demo")
     assert rehearsal.director.plan(manifest(consumer, name="front")).is_empty
 
-    rehearsal.director.deploy(manifest(provider))
+    plan = rehearsal.director.deploy(manifest(provider)).plan
 
+    assert (plan.is_empty, plan.changes, plan.root.stores) == (False, (), ("shared link 'db' of type 'db' changed",))
+    assert rehearsal.director.plan(manifest(provider)).is_empty
     assert not rehearsal.director.restart("demo").plan.warnings
     assert not rehearsal.director.plan(manifest(consumer, name="front")).is_empty
 

@@ -57,6 +57,69 @@ def test_a_colocated_errand_runs_on_all_its_instances_or_on_those_named(rehearsa
         director.run_errand("demo", "chek")
 
 
+def test_an_errand_group_runs_its_errand_once_unless_instances_are_named(director):
+    director.deploy(manifest(group("smoke", 3, "check", lifecycle="errand")))
+
+    assert [result.index for result in director.run_errand("demo", "smoke")] == [0]
+    assert [result.index for result in director.run_errand("demo", "check", instances=["smoke/1", "smoke/2"])] == [1, 2]
+
+
+def test_an_errand_is_refused_on_an_ignored_or_stopped_instance_rather_than_passed(rehearsal, director):
+    director.deploy(manifest(group("smoke", 1, "check", lifecycle="errand"), group("a", 3, "check")))
+    director.ignore("demo", "smoke/0")
+    director.stop("demo", "a/0")
+    director.stop("demo", "a/1", hard=True)
+    rehearsal.new_calls()
+
+    for targets, cause in (
+        (["smoke"], "smoke/0, which is ignored"),
+        (["a"], "a/0, which is stopped"),
+        (["a/1"], "has no"),
+    ):
+        with pytest.raises(DirectorError, match=cause):
+            director.run_errand("demo", "check", instances=targets)
+    assert rehearsal.new_calls() == []
+    assert [result.index for result in director.run_errand("demo", "check", instances=["a/1", "a/2"])] == [2]
+
+
+def test_an_errand_group_that_a_failed_deploy_adds_cannot_be_run_and_spoils_no_other(rehearsal, director):
+    director.deploy(manifest(group("a", 1, "check")))
+    wanted = manifest(group("a", 1, "check"), group("new", 1, "check", lifecycle="errand"), group("z", 1, "node"))
+    rehearsal.configure(fail=[{"method": "start", "instance": "z/0"}])
+    with pytest.raises(DirectorError):
+        director.deploy(wanted)
+    rehearsal.configure()
+
+    assert director.errands("demo") == ["check"]
+    assert [result.group for result in director.run_errand("demo", "check")] == ["a"]
+    with pytest.raises(DirectorError, match="finish the deploy that adds it"):
+        director.run_errand("demo", "new")
+    director.deploy(wanted)
+    assert [result.group for result in director.run_errand("demo", "new")] == ["new"]
+
+
+def test_a_change_to_an_errand_group_is_in_the_plan_until_it_is_deployed(rehearsal, director):
+    def with_env(value):
+        return manifest(group("smoke", 1, "check", lifecycle="errand", env={"key": value}))
+
+    director.deploy(with_env("old"))
+    plan = director.plan(with_env("new"))
+    assert (plan.is_empty, plan.changes, plan.root.stores) == (False, (), ("errand 'smoke' changed",))
+
+    director.deploy(with_env("new"))
+    director.run_errand("demo", "smoke")
+    assert director.plan(with_env("new")).is_empty
+
+
+def test_a_saved_plan_is_refused_once_its_errand_would_come_from_another_release(rehearsal, director):
+    document = manifest(group("smoke", 1, "check", lifecycle="errand"))
+    director.plan(document, out=rehearsal.folder / "plan")
+    director.upload_release(write_release(rehearsal.folder / "next", {"check": JOBS["check"] | {"template": "other"}}))
+
+    with pytest.raises(DirectorError, match="the state has moved"):
+        director.apply(rehearsal.folder / "plan")
+
+
 def kill_while_it_runs(rehearsal, **flags):
     def run():
         with patch.dict(AGENT_MESSAGES, run_errand=lambda *_: os.kill(os.getpid(), signal.SIGKILL)):
@@ -125,13 +188,14 @@ def test_when_changed_skips_only_what_last_succeeded_on_the_same_instances_and_f
     check = JOBS["check"] | {"properties": {"word": {}}, "template": "{{ p('word') }}"}
     director.upload_release(write_release(rehearsal.folder / "next", {"check": check}))
     deploy("one")
-    assert runs() == 2
+    every = {"errand": 1, "service": 2}[lifecycle]
+    assert runs() == every
     deploy("one")
     rehearsal.new_calls()
     assert (runs(), rehearsal.new_calls(), director.tasks()[0].result) == (0, [], "skipped - no changes detected")
 
     deploy("two")
-    assert [runs(), runs("smoke/0"), runs("smoke/0")] == [2, 1, 0]
+    assert [runs(), runs("smoke/1"), runs("smoke/0"), runs("smoke/0")] == [every, 1, 1, 0]
     with patch.dict(AGENT_MESSAGES, run_errand=lambda *_: {"exit_code": 1}):
         director.run_errand("demo", "check", instances=["smoke/0"])
     assert runs("smoke/0") == 1
