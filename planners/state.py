@@ -229,8 +229,6 @@ class Condition:
     """The id of each instance that was to start in this round, by its name."""
     met_with: str | None = None
     """The `inputs` of the last earlier round that was met."""
-    run_failed: bool = False
-    """Whether the run that armed it came to an end without it, as opposed to being killed."""
 
 
 @dataclass(frozen=True)

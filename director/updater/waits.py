@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from director.updater.rollout import Rollout
 from models.signals import Signal
@@ -76,13 +77,16 @@ class Waits:
             await asyncio.sleep(_POLL_SECONDS * (1 + len(signals) // 100 + len(self._open) // 10))
 
     def give_up(self) -> dict[tuple[str, str], DirectorError]:
-        """For a run that has failed: note that in each open condition, and give the FAILUREs that they were sent."""
-        failures = {}
+        """For a run that has failed: mark the open conditions that were sent a FAILURE, and give those."""
+        failures, store = {}, self._rollout.store
         for key, condition in self._open.items():
-            if failure := self._failure(self._rollout.store.signals.of(*key)):
+            signals = store.signals.of(*key)
+            if failure := self._failure(signals):
                 failures[key] = failure
-            status = ConditionStatus.FAILED if failure else ConditionStatus.ARMED
-            self._put(key[0], replace(condition, status=status, run_failed=True))
+                self._put(key[0], replace(condition, status=ConditionStatus.FAILED))
+                successes = [signal for signal in signals if signal.success]
+                if len(successes) >= condition.count:  # They were overruled, and would open it for a mere rerun.
+                    self._rollout.journal.ledger.also(partial(store.signals.forget, *key, successes.__contains__))
         return failures
 
     def _put(self, deployment: str, condition: Condition) -> None:

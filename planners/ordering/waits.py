@@ -43,7 +43,7 @@ class WaitPlanner:
 
     def plan(self, name: str, stored: Condition | None) -> Wait | None:
         wanted, watched = self._conditions[name], self._watched[name]
-        instances = {sender: change for unit in watched for sender, change in self._instances(unit)}
+        instances = {s: c for unit in watched for s, c in self._changes_in(unit) if c.action is not Action.DELETE}
         starting = {sender: change.instance.id for sender, change in instances.items() if change.starts}
         is_met = stored is not None and stored.status is ConditionStatus.MET
         if not starting and (is_met or not self._holds_back_work(name)):
@@ -53,49 +53,51 @@ class WaitPlanner:
         fresh = Condition(name, ConditionStatus.ARMED, 0, self._request.signature, inputs, starting)
         if stored:
             fresh = replace(fresh, met_with=stored.inputs if is_met else stored.met_with)
-        left_running = {
+        left = {
             sender: instance_id
             for sender, instance_id in (stored.senders if stored else {}).items()
             if sender not in starting and sender in instances and instances[sender].instance.id == instance_id
         }
-        if (
-            stored
-            and stored.met_with
-            and not starting
-            and (not left_running or stored.inputs != inputs == stored.met_with)
-        ):
-            # The change that armed it again has been withdrawn, and reached none of the instances that are left.
-            return Wait(fresh, wanted.timeout, forgets_signals=True)
+        running = {sender for sender, change in instances.items() if change.instance.state is InstanceState.STARTED}
+        left_running = not running.isdisjoint(left)
+        if stored and stored.met_with and not starting:
+            if inputs == stored.met_with and (stored.inputs != inputs or not left):
+                # The change that armed it again has been withdrawn: all that it watches is as when it was last met.
+                return Wait(fresh, wanted.timeout, forgets_signals=True)
+            if not left_running and not self._changes_any_behind(name):
+                return None  # Nobody is left to signal, and nothing to hold back. It stays unmet for a later run.
 
-        continues = stored is None or (not is_met and _continues(stored, fresh, bool(left_running)))
-        senders = left_running | starting if continues else starting
-        if wanted.count and len(senders) < wanted.count <= len(instances) and starting:
+        continues = stored is None or (not is_met and _continues(stored, fresh, left_running))
+        senders = left | starting if continues else starting
+        able = len(running.intersection(senders))
+        if wanted.count and able < wanted.count <= len(running) and starting:
             self._findings.warn(
-                f"wait condition {name!r} needs {wanted.count} new signals, but this run starts only {len(senders)} "
-                f"of its {len(instances)} instances; 'count: all' would wait for just those",
+                f"wait condition {name!r} needs {wanted.count} new signals, but this run starts only {able} "
+                f"of its {len(running)} instances; 'count: all' would wait for just those",
                 wanted.at,
             )
+        # Stopping or removing every sender does not answer for them.
+        count = wanted.count or able or (1 if stored and stored.count else 0)
         return Wait(
-            replace(fresh, count=wanted.count or len(senders), senders=senders),
+            replace(fresh, count=count, senders=senders),
             wanted.timeout,
             forgets_signals=not continues,
             stale_ids=tuple(sorted(id for pair in starting.items() for id in signal_ids(*pair))) if stored else (),
             armed_by=tuple(unit for unit in watched if self._starts_any(unit)),
         )
 
-    def _instances(self, unit: str) -> Iterator[tuple[str, Change]]:
-        """Those that run afterwards. One in a nested deployment is named `DEPLOYMENT/GROUP/INDEX`."""
-        nested = (part for child in self._children.get(unit, ()) for part in child.walk())
-        for prefix, changes in [
-            ("", self._changes.get(unit, ())),
-            *((f"{p.deployment}/", p.instances) for p in nested),
-        ]:
-            for change in changes:
-                if change.action is not Action.DELETE and change.instance.state is InstanceState.STARTED:
-                    yield prefix + change.name, change
+    def _changes_in(self, unit: str) -> Iterator[tuple[str, Change]]:
+        """An instance of a nested deployment is named `DEPLOYMENT/GROUP/INDEX`."""
+        yield from ((change.name, change) for change in self._changes.get(unit, ()))
+        for part in (part for child in self._children.get(unit, ()) for part in child.walk()):
+            yield from ((f"{part.deployment}/{change.name}", change) for change in part.instances)
+
+    def _changes_any_behind(self, name: str) -> bool:
+        behind = waiting_for(name, self._needs)
+        return any(change.action is not Action.KEEP for unit in behind for _, change in self._changes_in(unit))
 
     def _starts_any(self, unit: str) -> bool:
-        return any(change.starts for _, change in self._instances(unit))
+        return any(change.starts for _, change in self._changes_in(unit))
 
     def _holds_back_work(self, name: str) -> bool:
         """A restart or a stop need not wait for an unmet condition, but must not start what stands behind it."""
@@ -108,8 +110,10 @@ def _inputs(instances: Mapping[str, Change]) -> str:
 
 
 def _continues(stored: Condition, fresh: Condition, has_senders_left: bool) -> bool:
-    """Whether an unmet round goes on. Instances that are not started again will not signal again."""
+    """Whether an unmet round goes on. Instances that are not started again will not signal again.
+
+    If every sender starts again, the stored signals can only be those of processes that are about to end.
+    """
     if not fresh.senders:
         return True
-    is_rerun = (stored.request, stored.inputs) == (fresh.request, fresh.inputs)
-    return is_rerun and (has_senders_left or not stored.run_failed)
+    return has_senders_left and (stored.request, stored.inputs) == (fresh.request, fresh.inputs)

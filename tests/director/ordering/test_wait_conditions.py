@@ -318,6 +318,54 @@ def test_no_other_command_starts_what_stands_behind_an_unmet_gate(stack):
     assert stack.started() == []
 
 
+@pytest.mark.parametrize("count", [1, "all"])
+@pytest.mark.parametrize("instances", [1, 0], ids=["stopped", "removed"])
+@pytest.mark.parametrize("met_before", [True, False], ids=["met before", "never met"])
+def test_a_rejected_gate_does_not_open_when_its_senders_go(stack, count, instances, met_before):
+    if met_before:
+        stack.deploy(gated(count=count), {})
+    stack.failure(gated("v2", count=count), FAILURE)
+    if instances:
+        stack.director.stop("demo", "dns", converge=False)
+    again = gated("v2", instances, count=count)
+    stack.started()
+
+    for _ in range(2):
+        assert "0 of 1 signal" in str(stack.failure(again))
+    assert stack.started() == []
+    stack.deploy(again, {})
+
+    assert stack.started() == ["portal/0"]
+
+
+def test_a_deploy_that_changes_nothing_behind_a_rejected_gate_passes_and_leaves_it_shut(stack):
+    stack.deploy(gated(), {})
+    stack.failure(gated("v2"), FAILURE)
+
+    stack.deploy(gated(instances=0))
+
+    assert "0 of 1 signal" in str(stack.failure(gated("v2", 0)))
+
+
+def test_an_approval_that_a_rejection_overruled_does_not_open_the_gate_for_a_rerun(stack):
+    stack.failure(approval(), {}, FAILURE)
+
+    assert "0 of 1 signal" in str(stack.failure(approval()))
+
+
+def test_a_rerun_after_a_kill_takes_no_signal_from_the_version_that_it_replaces(stack):
+    def die():
+        raise SystemExit
+
+    stack.deploy(gated(), {})
+    stack.when(UPDATING, "dns/0", die)
+    with pytest.raises(SystemExit):
+        stack.deploy(gated("v2"))
+    stack.director.signal("demo", "ready", reason="from v1")
+
+    assert "0 of 1 signal" in str(stack.failure(gated("v2")))
+
+
 def test_a_signal_for_an_unknown_condition_is_refused(stack):
     stack.failure(approval())
 
