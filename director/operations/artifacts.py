@@ -33,20 +33,22 @@ class StemcellInfo:
 class Usage:
     """A deployment needs what its last success and every attempt since then named, and what its VMs were made from.
 
-    With `for_rollback` it also needs what a rollback would go back to.
+    With `for_rollback` it also needs what a rollback would go back to. A parent stands in for a child that is gone.
     """
 
     def __init__(self, workspace: Workspace, for_rollback: bool = False) -> None:
         self.releases: dict[tuple[str, str], set[str]] = defaultdict(set)
         self.stemcells: dict[Stemcell, set[str]] = defaultdict(set)
         store = workspace.store
-        for name, state in store.deployments.all().items():
+        states = store.deployments.all()
+        for name, state in states.items():
             for revision in still_needed(store.revisions.of(name), for_rollback):
-                pins = store.revisions.inputs(revision).pins[name]
-                for release in pins.releases.items():
-                    self.releases[release].add(name)
-                for stemcell in pins.stemcells.values():
-                    self.stemcells[stemcell].add(name)
+                for member, pins in store.revisions.inputs(revision).pins.items():
+                    user = member if member in states else name
+                    for release in pins.releases.items():
+                        self.releases[release].add(user)
+                    for stemcell in pins.stemcells.values():
+                        self.stemcells[stemcell].add(user)
             for setup in filter(None, (instance.applied for instance in state.instances)):
                 self.stemcells[setup.vm.stemcell].add(name)
                 for release in (job.context["release"] for job in setup.software.jobs):
