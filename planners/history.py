@@ -43,8 +43,8 @@ def in_force(revisions: Sequence[Revision]) -> Revision | None:
     return (_succeeded(attempts) or attempts)[-1] if attempts else None
 
 
-def to_restore(revisions: Sequence[Revision], number: int | None) -> Revision:
-    """Without a number: the last success if a later attempt failed, else the last success that differs from it.
+def to_restore(revisions: Sequence[Revision], number: int | None, half_deleted: bool) -> Revision:
+    """Without a number: the last success if a deletion or a failed attempt followed, else the last one unlike it.
 
     A rollback that was cut short is that later attempt, and running it again aims at what it aimed at.
     """
@@ -52,6 +52,8 @@ def to_restore(revisions: Sequence[Revision], number: int | None) -> Revision:
     last = attempts[-1]
     if number is not None:
         candidates = [revision for revision in attempts if revision.number == number]
+    elif half_deleted or revisions[-1].is_deletion:
+        candidates = _succeeded(attempts)
     elif last.status is not RevisionStatus.SUCCEEDED and last.verb == Verb.ROLLBACK:
         alike = [revision for revision in attempts if revision.digest == last.digest]
         candidates = _succeeded(alike) or alike[:1]

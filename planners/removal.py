@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from planners.changes import deletion
-from planners.errors import Findings
+from planners.codes import Code
+from planners.errors import DirectorError, Findings
 from planners.library import Circumstances
 from planners.nesting import refuse_behind_parent
 from planners.ordering.graph import build_graph
@@ -15,6 +16,7 @@ from planners.plan import Change, DeploymentPlan, Plan, Unit
 from planners.recovery import settle_tree, with_clean_up
 from planners.request import Request, Verb
 from planners.state import DeploymentRecord, DeploymentState, Instance, State
+from planners.wording import command
 
 Tree = Mapping[str, DeploymentState]
 
@@ -25,6 +27,23 @@ def plan_deletion(name: str, state: State, request: Request, circumstances: Circ
     tree = settle_tree(name, state, request, circumstances, findings)
     root = _removal(tree[name], tree, "its deployment is deleted", request)
     return Plan(request, root, state, build_graph(root, (), 0), warnings=findings.warnings)
+
+
+def refuse_half_deleted(record: DeploymentRecord, state: State) -> None:
+    """Only the root of a tree can be told to finish a deletion or to undo it."""
+    if not record.deleting:
+        return
+    root = record
+    while root.parent:
+        root = state.deployments[root.parent].record
+    delete, rollback = (command("-d", root.name, verb) for verb in ("delete-deployment", "rollback"))
+    if not root.deleting:
+        fix = f"run the last command on {root.name!r} again to finish that, or '{rollback} --to N' to bring it back"
+    elif root.succeeded:
+        fix = f"run '{delete}' again to finish that, or '{rollback}' to bring it back with its disks"
+    else:
+        fix = f"run '{delete}' again to finish that"
+    raise DirectorError(Code.DeploymentNotFound, f"deployment {record.name!r} is being deleted", fix)
 
 
 def gone_units(

@@ -67,7 +67,7 @@ def rollback(workspace: Workspace, operator: Operator, deployment: str, number: 
         operation.wait_for_other_runs()
         if record := workspace.store.deployments.records().get(deployment):
             refuse_behind_parent(record)
-        revision = to_restore(history(workspace, deployment), number)
+        revision = to_restore(history(workspace, deployment), number, bool(record and record.deleting))
         if parent := workspace.store.revisions.inputs(revision).parent:
             raise DirectorError(
                 Code.NestedDeployment,

@@ -18,6 +18,7 @@ from models.blob import Blob
 from planners.codes import Code
 from planners.errors import DirectorError
 from planners.plan import Action, Change, DiskChange, VmChange
+from planners.request import Verb
 from planners.setups import with_assigned
 from planners.state import Jobs, Setup
 from planners.wording import command
@@ -149,4 +150,5 @@ async def _ask_for_hook(instance: Tracked, hook: str, method: str, *arguments: A
 
 def _where_to_look(instance: Tracked) -> str:
     logs = command("-d", instance.deployment, "logs", instance.record.name)
-    return f"see all its logs with '{logs}', correct the fault and deploy again"
+    again = "deploy again" if instance.rollout.plan.request.verb is Verb.DEPLOY else "run the same command again"
+    return f"see all its logs with '{logs}', correct the fault and {again}"

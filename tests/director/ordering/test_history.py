@@ -339,3 +339,46 @@ def test_a_deleted_deployment_can_be_brought_back_with_its_data(stack):
     stack.director.rollback("demo", to=1)
 
     assert disks(stack) == before
+
+
+def half_delete(stack, instance):
+    stack.configure(fail=[{"method": "drain", "instance": instance, "times": 1}])
+    with pytest.raises(DirectorError, match="run the same command again"):
+        stack.director.delete_deployment("demo")
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_rollback_undoes_a_deletion_and_no_more(stack, finished):
+    for greeting in ("v1", "v2"):
+        stack.deploy(document := manifest(greeter("db", greeting, 2, persistent_disk=64)))
+    before = disks(stack)
+    half_delete(stack, "db/1")
+    if finished:
+        stack.director.delete_deployment("demo")
+
+    stack.director.rollback("demo")
+
+    assert (disks(stack), runs(stack, document)) == (before, True)
+
+
+def test_a_half_deleted_tree_names_the_commands_that_work_on_its_root(stack):
+    stack.deploy(manifest(deployments=[nested("db", group("store"))]))
+    half_delete(stack, "store/0")
+
+    for name in ("demo", "demo-db"):
+        with pytest.raises(DirectorError, match=r"'director -d demo delete-deployment'.*'director -d demo rollback'"):
+            stack.director.start(name)
+
+
+def test_clean_up_keeps_the_release_that_a_rollback_needs_for_a_dropped_child(stack):
+    [old] = stack.director.releases()
+    for text in ("two", "three", "four"):
+        stack.director.upload_release(write_release(stack.folder / text, {"node": JOBS["node"] | {"template": text}}))
+    child = nested("db", group("store"), releases=[{"name": "app", "version": old.version}])
+    stack.deploy(manifest(deployments=[child]))
+    stack.deploy(manifest())
+
+    stack.director.clean_up()
+    stack.director.rollback("demo")
+
+    assert list(stack.instances("demo-db")) == ["store/0"]
