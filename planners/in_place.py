@@ -13,40 +13,52 @@ from planners.ordering.graph import build_graph
 from planners.ordering.needs import stored_order
 from planners.plan import Action, Change, DeploymentPlan, Plan, Unit
 from planners.recovery import settle_tree, with_clean_up
+from planners.removal import refuse_half_deleted
 from planners.request import Request, Verb, targeted_ids
 from planners.state import DeploymentState, Instance, InstanceState, Looseness, State
-from planners.wording import command
+
+_REACH_CHILDREN = (Verb.START, Verb.STOP, Verb.RESTART, Verb.RECREATE)
+"""When they have no target."""
 
 
 def plan_in_place(name: str, state: State, request: Request, circumstances: Circumstances) -> Plan:
     """For `--no-converge`, repair, attaching a disk, and the end of an errand."""
     findings = Findings()
-    stored = settle_tree(name, state, request, circumstances, findings)[name]
-    if stored.record.deleting:
-        raise DirectorError(
-            Code.DeploymentNotFound,
-            f"deployment {name!r} is being deleted",
-            f"run '{command('-d', name, 'delete-deployment')}' again to finish that, "
-            "or deploy its manifest to bring it back",
-        )
-    targeted = targeted_ids(name, stored.instances, request, list(stored.record.groups))
-    if request.verb is Verb.REPAIR:
-        targeted &= {*request.damage, *request.attach}
-    planner = _InPlace(stored, state, request, circumstances)
-    changes = []
-    for instance in stored.instances:
-        if instance.id in targeted and not instance.ignored:
-            with findings.collecting():
-                changes.append(planner.change(instance))
+    tree = settle_tree(name, state, request, circumstances, findings)
+    refuse_half_deleted(tree[name].record, state)
+    is_rerun = tree[name].record.unfinished == request.signature
+
+    def part_of(stored: DeploymentState) -> DeploymentPlan:
+        targeted = targeted_ids(stored.name, stored.instances, request, list(stored.record.groups))
+        if request.verb is Verb.REPAIR:
+            targeted &= {*request.damage, *request.attach}
+        planner = _InPlace(stored, state, request, circumstances, is_rerun)
+        changes = []
+        for instance in stored.instances:
+            if instance.id in targeted and not instance.ignored:
+                with findings.collecting():
+                    changes.append(planner.change(instance))
+        children = []
+        for child in state.children(stored.name) if request.verb in _REACH_CHILDREN and not request.target else ():
+            if child.record.deleting:
+                findings.warn(f"nested deployment {child.name!r} is being deleted, and is left as it is")
+            else:
+                children.append(part_of(tree[child.name]))
+        return in_place(stored, changes, request, circumstances, children)
+
+    root = part_of(tree[name])
     if not request.damage:
         findings.raise_errors()
-    root = in_place(stored, changes, request, circumstances)
     warn_of_orphans(root, findings)
     return Plan(request, root, state, build_graph(root, (), 0), warnings=findings.warnings, unmendable=findings.errors)
 
 
 def in_place(
-    stored: DeploymentState, changes: Sequence[Change], request: Request, circumstances: Circumstances
+    stored: DeploymentState,
+    changes: Sequence[Change],
+    request: Request,
+    circumstances: Circumstances,
+    children: Sequence[DeploymentPlan] = (),
 ) -> DeploymentPlan:
     """A plan that makes `changes` and leaves every other instance, and whatever the deployment owes, as it is."""
     by_id = {instance.id: Change(instance) for instance in stored.instances}
@@ -57,8 +69,12 @@ def in_place(
             work[change.group].append(change)
     policies = {name: request.overriding(group.update) for name, group in stored.record.groups.items() if name in work}
     order = stored_order(stored.record.needs, {name: policy.serial for name, policy in policies.items()})
+    members: dict[str, list[DeploymentPlan]] = defaultdict(list)
+    for child in children:
+        members[child.record.unit or child.deployment].append(child)
     units = tuple(
-        Unit(name, needs, changes=tuple(work[name]), policy=policies.get(name)) for name, needs in order.items()
+        Unit(name, needs, changes=tuple(work[name]), policy=policies.get(name), children=tuple(members.get(name, ())))
+        for name, needs in (order | {name: () for name in members if name not in order}).items()
     )
     record = outcome = stored.record
     if request.orders:
@@ -68,8 +84,12 @@ def in_place(
 
 
 class _InPlace:
-    def __init__(self, stored: DeploymentState, state: State, request: Request, circumstances: Circumstances) -> None:
+    def __init__(
+        self, stored: DeploymentState, state: State, request: Request, circumstances: Circumstances, is_rerun: bool
+    ) -> None:
+        """`is_rerun` is said of the whole tree, in which this deployment may have finished."""
         self._record = stored.record
+        self._resuming = is_rerun or stored.record.unfinished == request.signature
         self._orphans = state.orphaned_disks
         self._request = request
         self._decider = Decider(request, circumstances.cpi_names)
@@ -90,7 +110,7 @@ class _InPlace:
             return Change(before)
         instance = before
         if request.verb is not Verb.REPAIR:
-            instance = with_intent(before, request, True, self._record.unfinished == request.signature)
+            instance = with_intent(before, request, True, self._resuming)
         if before.id in request.attach:
             instance = with_attached(instance, request.attach[before.id], self._orphans)
         needs_setup = instance.state is InstanceState.STARTED or (
@@ -103,9 +123,10 @@ class _InPlace:
         setup = instance.applied
         if setup is None or not all(ip in held or (instance.name, ip) in self._left_over for ip in setup.ips.values()):
             cause = "it has never been deployed" if setup is None else "it no longer holds the addresses it had"
+            where = f" of {self._record.name!r}" if self._record.parent else ""
             raise DirectorError(
                 Code.InstanceVmMissing,
-                f"instance {instance.name} cannot be built from what was last applied to it: {cause}",
+                f"instance {instance.name}{where} cannot be built from what was last applied to it: {cause}",
                 "leave out --no-converge, or deploy the manifest, with --fix if its VM is lost",
             )
         setup = replace(setup, disk=instance.disk.spec) if instance.disk else setup

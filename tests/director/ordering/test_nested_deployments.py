@@ -309,3 +309,28 @@ def test_a_mistake_in_a_child_names_its_file_and_line_before_anything_is_made(st
 
     (stack.folder / "db.yml").unlink()
     assert re.search(r"top.yml:\d+.*db.yml", str(stack.failure(path)))
+
+
+def test_no_converge_without_a_target_covers_the_whole_tree_in_its_order(stack):
+    inner = nested("db", group("store", depends_on=["disk"]), deployments=[nested("disk", group("block"))])
+    stack.deploy(manifest(group("front", depends_on=["db"]), deployments=[inner]))
+    order = stack.started()
+
+    stack.director.stop("demo", converge=False)
+    assert [vm.job_state for vm in stack.cloud.vms()] == ["stopped"] * 3
+    stack.director.start("demo", converge=False)
+    assert stack.started() == order == ["demo-db-disk/block/0", "demo-db/store/0", "front/0"]
+    stack.director.restart("demo", "front", converge=False)
+    assert stack.started() == ["front/0"]
+
+
+def test_no_converge_that_is_run_again_spares_the_children_that_had_finished(stack):
+    stack.deploy(family())
+    stack.configure(fail=[{"method": "pre-start", "instance": "front/0", "times": 1}])
+    with pytest.raises(DirectorError):
+        stack.director.restart("demo", converge=False)
+    stack.started()
+
+    stack.director.restart("demo", converge=False)
+
+    assert stack.started() == ["front/0"]
