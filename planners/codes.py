@@ -134,6 +134,7 @@ class Code(IntEnum):
     IncompatibleFeatures = 210001
     CloudDiskMissing = 390002
     AgentJobNotRunning = 400007
+    AgentDiskOutOfSync = 400010
     DnsInvalidCanonicalName = 420001
     ConfigNotFound = 440012
     RpcRemoteException = 450001

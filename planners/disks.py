@@ -1,15 +1,16 @@
 """Disks that leave an instance, and orphaned ones that come back to one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from planners.codes import Code
+from planners.desired import DiskSpec
 from planners.errors import DirectorError, Findings
 from planners.placement import Member, Placement
-from planners.plan import DeploymentPlan, DiskChange
+from planners.plan import Change, DeploymentPlan, DiskChange, VmChange
 from planners.run import Run
-from planners.state import Attachment, Instance, InstanceState, OrphanedDisk
+from planners.state import Attachment, Disk, Instance, InstanceState, OrphanedDisk
 from planners.wording import command
 
 _MOST_DISKS_NAMED = 5
@@ -88,6 +89,25 @@ def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk])
             "attach it to an instance in the same AZ",
         )
     return replace(instance, disk=orphan.disk, old_disks=(*instance.old_disks, *filter(None, [instance.disk])))
+
+
+def trusts_disk_records(change: Change) -> bool:
+    """Whether it mounts a disk on a VM that is there already, or takes one off. On stale records that loses data."""
+    has_disk = change.instance.disk is not None or change.disk is DiskChange.CREATE
+    stays_as_it_is = change.vm is VmChange.NONE and not change.mounts
+    return has_disk and change.instance.vm is not None and not stays_as_it_is
+
+
+def with_adopted(instance: Instance, ids: Mapping[str, str]) -> Instance:
+    """The first of the disks that its VM was found to have, given as a new id by cloud id, becomes its store.
+
+    The others are orphaned, and so is the disk that it had. No cloud tells a disk's size, so that one's is assumed.
+    """
+    assert instance.vm is not None
+    spec = instance.disk.spec if instance.disk else DiskSpec(0)
+    store, *others = (Disk(id, spec, cid, Attachment.UNSURE, instance.vm.spec.cpi) for cid, id in ids.items())
+    recorded = [replace(instance.disk, attachment=Attachment.UNSURE)] if instance.disk else []
+    return replace(instance, disk=store, old_disks=(*instance.old_disks, *recorded, *others))
 
 
 def orphan_of(deployment: str, instance: Instance, now: float) -> OrphanedDisk:

@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 import tarfile
+import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 from director.artifacts.archives import Tarball, write_tarball
 from director.operations.drafts import REMOVALS
@@ -87,6 +88,7 @@ def restore(workspace: Workspace, file: Path) -> None:
             _refuse_to_overwrite(folder, backup)
             with folder.exclusively():
                 _refuse_to_overwrite(folder, backup)
+                _set_later_logs_aside(workspace, backup)
                 _copy_files(files, workspace)
                 write_private(folder.key_file, backup.sealer.key.hex())
                 with folder.new_database() as database:
@@ -129,6 +131,16 @@ def _sqlite_stamps(folder: StateFolder) -> dict[str, str] | None:
             with closing(store.database):
                 return store.deployments.stamps()
     return None
+
+
+def _set_later_logs_aside(workspace: Workspace, backup: Store) -> None:
+    """New tasks get the numbers of those that ran after the backup, whose logs are the only trace of what they did."""
+    newest = max((task.id for task in backup.tasks.recent(1)), default=0)
+    later = [logs for logs in workspace.path.glob("tasks/*") if logs.name.isdecimal() and int(logs.name) > newest]
+    if later:
+        aside = mkdtemp(dir=workspace.path, prefix=time.strftime("lost-tasks-%Y%m%d-"))
+        for logs in later:
+            shutil.move(logs, aside)
 
 
 def _copy_files(files: Mapping[str, Path], workspace: Workspace) -> None:

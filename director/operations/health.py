@@ -8,6 +8,7 @@ from typing import Any
 from director.agents.client import SilentAgentError
 from director.clouds.base import Context
 from director.clouds.session import Session, for_each
+from director.updater.disks import unknown_disks
 from planners.codes import Code
 from planners.errors import DirectorError
 from planners.plan import Plan
@@ -26,6 +27,7 @@ class Fault(StrEnum):
     UNRESPONSIVE_AGENT = "unresponsive_agent"
     MISSING_DISK = "missing_disk"
     UNMOUNTED_DISK = "mount_info_mismatch"
+    UNKNOWN_DISK = "unknown_disk"
     JOBS_DOWN = "jobs_not_running"
     UNACKNOWLEDGED_VM = "unacknowledged_vm"
     INTERRUPTED_ERRAND = "interrupted_errand"
@@ -36,6 +38,7 @@ _DESCRIPTIONS = {
     Fault.UNRESPONSIVE_AGENT: "the agent of its VM ({cid}) does not answer",
     Fault.MISSING_DISK: "its disk ({cid}) is missing",
     Fault.UNMOUNTED_DISK: "its disk ({cid}) is not attached",
+    Fault.UNKNOWN_DISK: "its VM has mounted a disk ({cid}) that the records do not have",
     Fault.JOBS_DOWN: "its jobs are not running, or their last start did not finish",
     Fault.UNACKNOWLEDGED_VM: "a VM with agent id {cid} may exist; clear it with 'director delete-vm {cid}'",
     Fault.INTERRUPTED_ERRAND: "an errand that was cut short left its VM ({cid}) or its addresses behind",
@@ -46,9 +49,9 @@ _DAMAGE = {
     Fault.INTERRUPTED_ERRAND: Damage.VM_LOST,
     Fault.MISSING_DISK: Damage.DISK_LOST,
     Fault.UNMOUNTED_DISK: Damage.DISK_UNMOUNTED,
+    Fault.UNKNOWN_DISK: Damage.DISK_UNMOUNTED,
     Fault.JOBS_DOWN: Damage.JOBS_DOWN,
 }
-_OF_DISKS = (Fault.MISSING_DISK, Fault.UNMOUNTED_DISK)
 
 
 @dataclass(frozen=True)
@@ -83,37 +86,39 @@ async def examine(session: Session, deployments: Iterable[DeploymentState]) -> l
 
     async def look_at(pair: tuple[str, Instance]) -> list[Finding]:
         deployment, instance = pair
-        vm, disk = (thing.cid if thing else None for thing in (instance.vm, instance.disk))
         return [
-            Finding(deployment, fault, instance.name, instance.id, disk if fault in _OF_DISKS else vm)
-            for fault in await _faults(session, deployment, instance)
+            Finding(deployment, fault, instance.name, instance.id, cid)
+            for fault, cid in await _faults(session, deployment, instance)
         ]
 
     pairs = [(state.name, instance) for state in deployments for instance in state.instances if not instance.ignored]
     return [finding for findings in await for_each(pairs, look_at) for finding in findings]
 
 
-async def _faults(session: Session, deployment: str, instance: Instance) -> list[Fault]:
-    if instance.has_loan_out:
-        return [Fault.INTERRUPTED_ERRAND]
+async def _faults(session: Session, deployment: str, instance: Instance) -> list[tuple[Fault, str | None]]:
+    """Each with the cloud id of its VM or disk."""
     vm, disk = instance.vm, instance.disk
-    faults = []
+    vm_cid = vm.cid if vm else None
+    if instance.has_loan_out:
+        return [(Fault.INTERRUPTED_ERRAND, vm_cid)]
+    faults: list[tuple[Fault, str | None]] = []
     if disk and not await session.cloud.has_disk(str(disk.cid), Context(deployment, instance.name, cpi=disk.cpi)):
-        faults.append(Fault.MISSING_DISK)
+        faults.append((Fault.MISSING_DISK, disk.cid))
     if vm is None or vm.status is not VmStatus.READY:
         should_have_one = instance.applied and instance.reserved and instance.state is not InstanceState.DETACHED
-        return [*faults, Fault.MISSING_VM] if should_have_one else faults
+        return [*faults, (Fault.MISSING_VM, vm_cid)] if should_have_one else faults
     state = await agent_state(session, deployment, instance)
     if state is None:
         exists = await session.cloud.has_vm(str(vm.cid), session.context(deployment, instance.name, vm))
-        return [*faults, Fault.UNRESPONSIVE_AGENT if exists else Fault.MISSING_VM]
-    if disk and not faults:
-        mounted = await session.agent(deployment, instance.name, vm).ask("list_disk")
-        if disk.cid not in mounted or disk.attachment is not Attachment.MOUNTED:
-            faults.append(Fault.UNMOUNTED_DISK)
+        return [*faults, (Fault.UNRESPONSIVE_AGENT if exists else Fault.MISSING_VM, vm_cid)]
+    mounted = await session.agent(deployment, instance.name, vm).ask("list_disk")
+    if unknown := await unknown_disks(session, deployment, instance, mounted):
+        faults = [(Fault.UNKNOWN_DISK, cid) for cid in unknown]  # The recorded disk is then likely an outdated one.
+    elif disk and not faults and (disk.cid not in mounted or disk.attachment is not Attachment.MOUNTED):
+        faults.append((Fault.UNMOUNTED_DISK, disk.cid))
     is_down = instance.jobs is not Jobs.RUNNING or state.get("job_state") in ("stopped", "failing")
     if is_down and instance.applied and instance.state is InstanceState.STARTED:
-        faults.append(Fault.JOBS_DOWN)
+        faults.append((Fault.JOBS_DOWN, vm_cid))
     return faults
 
 

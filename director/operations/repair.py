@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from enum import StrEnum
+from uuid import uuid4
 
 from director.clouds.session import cloud_session, for_each
 from director.operations.drafts import drafting_state
@@ -14,7 +15,7 @@ from director.options import Operator
 from director.workspace import Workspace
 from models.deployments import lineage
 from planners.codes import Code
-from planners.disks import orphan_of
+from planners.disks import orphan_of, with_adopted
 from planners.errors import DirectorError, Findings, Problem
 from planners.library import Circumstances
 from planners.recovery import settle_tree, without_vm
@@ -32,6 +33,7 @@ class Resolution(StrEnum):
     DELETE_VM = "delete_vm"
     DELETE_VM_REFERENCE = "delete_vm_reference"
     REATTACH_DISK = "reattach_disk"
+    ADOPT_DISK = "adopt_disk"
     RESTART_JOBS = "restart_jobs"
     DELETE_DISK_REFERENCE = "delete_disk_reference"
     END_ERRAND = "end_errand"
@@ -40,6 +42,7 @@ class Resolution(StrEnum):
 _RECREATING = (Resolution.RECREATE_VM, Resolution.RECREATE_VM_WITHOUT_WAIT)
 _DELETING = (Resolution.DELETE_VM, Resolution.DELETE_VM_REFERENCE)
 _WITHOUT_A_PLAN = (Resolution.IGNORE, Resolution.REBOOT_VM, *_DELETING)
+_DOUBTS = (Fault.MISSING_DISK, Fault.UNKNOWN_DISK)
 
 RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
     Fault.MISSING_VM: (*_RECREATING, Resolution.DELETE_VM_REFERENCE, Resolution.IGNORE),
@@ -47,6 +50,7 @@ RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
     Fault.UNMOUNTED_DISK: (Resolution.REATTACH_DISK, Resolution.IGNORE),
     Fault.JOBS_DOWN: (Resolution.RESTART_JOBS, Resolution.IGNORE),
     Fault.MISSING_DISK: (Resolution.IGNORE, Resolution.DELETE_DISK_REFERENCE),
+    Fault.UNKNOWN_DISK: (Resolution.IGNORE, Resolution.ADOPT_DISK),
     Fault.UNACKNOWLEDGED_VM: (Resolution.IGNORE,),
     Fault.INTERRUPTED_ERRAND: (Resolution.END_ERRAND, Resolution.IGNORE),
 }
@@ -82,14 +86,13 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
         with operation.task.step("Scanning", deployment):
             findings = session.run(examine(session, _tree(workspace, deployment)))
         chosen = {finding: choose(finding) for finding in [*findings, *_unacknowledged(workspace, deployment)]}
-        # An instance whose disk is gone is not started without it, unless the operator gives the disk up.
-        diskless = {
-            f.instance_id for f, how in chosen.items() if (f.fault, how) == (Fault.MISSING_DISK, Resolution.IGNORE)
-        }
+        # An instance whose disk is gone or in doubt is not started until the operator has settled that.
+        in_doubt = {f.instance_id for f, how in chosen.items() if f.fault in _DOUBTS and how is Resolution.IGNORE}
         chosen = {
-            f: Resolution.IGNORE if f.instance_id in diskless and how not in _DELETING else how
+            f: Resolution.IGNORE if f.instance_id in in_doubt and how not in _DELETING else how
             for f, how in chosen.items()
         }
+        _adopt_disks(operation, [finding for finding, how in chosen.items() if how is Resolution.ADOPT_DISK])
         _reboot(operation, [finding for finding, how in chosen.items() if how is Resolution.REBOOT_VM])
         for finding in (finding for finding, how in chosen.items() if how in _DELETING):
             _give_up_vm(operation, finding, chosen[finding])
@@ -183,6 +186,18 @@ def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm])
     rewrite(
         operation, intent, replace(intent, loose_vms=kept), *(("delete", "vm", vm.cid or vm.agent_id) for vm in vms)
     )
+
+
+def _adopt_disks(operation: Operation, findings: Sequence[Finding]) -> None:
+    """In the records. The plan that follows, or any later one, detaches and orphans the disks that they replace."""
+    for name in dict.fromkeys(finding.deployment for finding in findings):
+        stored, found = operation.workspace.store.deployments.get(name), [f for f in findings if f.deployment == name]
+        ids: dict[str | None, dict[str, str]] = {}
+        for finding in found:
+            ids.setdefault(finding.instance_id, {})[str(finding.cid)] = str(uuid4())
+        instances = tuple(with_adopted(i, ids[i.id]) if i.id in ids else i for i in stored.instances)
+        events = (("adopt", "disk", str(finding.cid)) for finding in found)
+        rewrite(operation, stored, replace(stored, instances=instances), *events)
 
 
 def _give_up_vm(operation: Operation, finding: Finding, how: Resolution) -> None:

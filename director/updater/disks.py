@@ -1,14 +1,27 @@
 """An instance's persistent disks: made, mounted, migrated and orphaned. Nothing here deletes one."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from uuid import uuid4
 
+from director.clouds.session import Session
 from director.updater.rollout import Tracked, timestamp
+from planners.codes import Code
 from planners.desired import DiskSpec
 from planners.digests import digest
+from planners.errors import DirectorError
 from planners.plan import DiskChange
-from planners.state import Attachment, Disk, Order, OrphanedDisk
+from planners.state import Attachment, Disk, Instance, Order, OrphanedDisk
+from planners.wording import command
+
+
+async def unknown_disks(session: Session, deployment: str, instance: Instance, mounted: Sequence[str]) -> list[str]:
+    """Those of `mounted` that the records lack, as after a restore. An agent may list a disk that has been deleted."""
+    assert instance.vm is not None
+    recorded = {disk.cid for disk in (instance.disk, instance.next_disk, *instance.old_disks) if disk}
+    context = session.context(deployment, instance.name, instance.vm)
+    return [cid for cid in mounted if cid not in recorded and await session.cloud.has_disk(cid, context)]
 
 
 class Disks:
@@ -18,9 +31,20 @@ class Disks:
         self._instance = instance
         self._cloud = instance.rollout.cloud
 
+    async def refuse_unknown(self) -> None:
+        instance = self._instance
+        mounted = await instance.agent.ask("list_disk")
+        if unknown := await unknown_disks(instance.rollout.session, instance.deployment, instance.record, mounted):
+            adopt = command("-d", instance.deployment, "cloud-check", "--resolution", "adopt_disk")
+            raise DirectorError(
+                Code.AgentDiskOutOfSync,
+                f"its VM has mounted a disk ({unknown[0]}) that the records do not have; going on would abandon it",
+                f"make that its store with '{adopt}', which orphans the recorded disk; then run this again",
+            )
+
     async def settle(self, change: DiskChange, wanted: DiskSpec | None) -> None:
         instance = self._instance
-        await self._find_unacknowledged()
+        await self._verify_next()
         spare = instance.record.next_disk
         is_wanted = change in (DiskChange.CREATE, DiskChange.MIGRATE)
         if spare and not (is_wanted and wanted and digest(vars(spare.spec)) == digest(vars(wanted))):
@@ -47,7 +71,7 @@ class Disks:
 
     async def orphan_all(self) -> None:
         """For an instance that goes, once its VM has."""
-        await self._find_unacknowledged()
+        await self._verify_next()
         for disk in self._all():
             self._orphan(disk, held_data=disk is self._instance.record.disk)
 
@@ -80,12 +104,17 @@ class Disks:
         instance.record_event("create", "disk", cid)
         return self._note(replace(disk, cid=cid))
 
-    async def _find_unacknowledged(self) -> None:
+    async def _verify_next(self) -> None:
+        """The disk that an earlier run was making may not be there. It has no data of its own, so it is not missed."""
         instance = self._instance
         disk = instance.record.next_disk
         if disk and disk.cid is None:
             cid = await self._cloud.find_disk(disk.id, instance.disk_context(disk))
             instance.note(next_disk=replace(disk, cid=cid) if cid else None)
+        elif disk and not await self._cloud.has_disk(str(disk.cid), instance.disk_context(disk)):
+            instance.rollout.task.note(f"{instance.record.name}: its unfinished new disk {disk.cid} is gone")
+            await self._detach(disk)
+            instance.note(next_disk=None)
 
     async def _mount(self, disk: Disk) -> Disk:
         if disk.attachment is Attachment.MOUNTED:

@@ -10,6 +10,7 @@ from director.updater.jobs import JobControl
 from director.updater.lifecycle import Lifecycle
 from director.updater.rollout import Tracked
 from director.updater.vms import Owner, VmMaker, destroy
+from planners.disks import trusts_disk_records
 from planners.errors import DirectorError
 from planners.plan import Action, Change, VmChange
 from planners.recovery import without_vm
@@ -46,6 +47,8 @@ class InstanceUpdate:
         self._vm_is_lost = False
 
     async def run(self, entering: Callable[[str], None]) -> None:
+        if trusts_disk_records(self._change) and not self._instance.rollout.plan.request.force:
+            await self._unless_vm_is_lost(self._disks.refuse_unknown)
         lifecycle = Lifecycle(self._change)
         try:
             while (state := lifecycle.trigger("advance")) != "done":

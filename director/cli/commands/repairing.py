@@ -27,7 +27,7 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
 
     Without -d it checks every deployment, and lists the VMs that deleted ones may have left. The resolutions are
     recreate_vm, recreate_vm_without_wait, reboot_vm, delete_vm, delete_vm_reference, reattach_disk, restart_jobs,
-    delete_disk_reference, end_errand and ignore.
+    delete_disk_reference, adopt_disk, end_errand and ignore.
 
     \b
     Example:

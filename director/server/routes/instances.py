@@ -35,6 +35,7 @@ _PLANS = {
     Resolution.DELETE_VM: "Delete the VM, and keep its disk",
     Resolution.DELETE_VM_REFERENCE: "Forget the VM; if the cloud still has it, delete it there yourself",
     Resolution.REATTACH_DISK: "Attach the disk again",
+    Resolution.ADOPT_DISK: "Make the mounted disk the instance's store, and orphan the recorded one",
     Resolution.RESTART_JOBS: "Restart the jobs",
     Resolution.DELETE_DISK_REFERENCE: "Give up the disk and its data",
     Resolution.END_ERRAND: "Delete the errand's VM, and free its addresses",

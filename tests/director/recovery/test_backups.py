@@ -130,3 +130,60 @@ def test_a_director_is_not_moved_by_a_backup_that_it_has_left_behind(backed_up):
     command = Command(backed_up.folder, "-n")
     command("-d", "demo", "recreate", "web")
     assert "have changed since" in command("restore", "backup.tgz", "--database", fresh_database(), status=1).err
+
+
+SMALL, LARGE = (manifest(group("db", persistent_disk=size)) for size in (10, 20))
+
+
+def restored_after_a_resize(folder, before=SMALL):
+    """The rehearsal, and the disk that only its VM knows of."""
+    rehearsal = Rehearsal(folder)
+    with rehearsal.director as director:
+        director.deploy(before)
+        director.backup(folder / "backup.tgz")
+        director.deploy(LARGE)
+        live = rehearsal.instances()["db/0"].disk_cid
+    for file in rehearsal.state.glob("director.db*"):
+        file.unlink()
+    Command(folder)("restore", "backup.tgz")
+    rehearsal.director = rehearsal.another()
+    rehearsal.new_calls()
+    return rehearsal, live
+
+
+def test_nothing_goes_back_to_the_disk_of_an_old_backup_unasked(tmp_path):
+    rehearsal, live = restored_after_a_resize(tmp_path)
+    with rehearsal.director as director:
+        assert [(f.fault, f.cid, how) for f, how in director.cloud_check("demo").items()] == [
+            ("unknown_disk", live, "ignore")
+        ]
+        for operation in (
+            lambda: director.deploy(LARGE),
+            lambda: director.deploy(SMALL, fix=True),
+            lambda: director.recreate("demo"),
+            lambda: director.delete_deployment("demo"),
+        ):
+            with pytest.raises(DirectorError, match=f"(?s){live}.*--resolution adopt_disk"):
+                operation()
+    assert rehearsal.new_calls("stop", "attach_disk", "detach_disk", "create_disk", "delete_vm") == []
+
+
+@pytest.mark.parametrize("before", [SMALL, manifest(group("db"))], ids=["a smaller disk", "no disk"])
+def test_a_disk_that_is_newer_than_the_backup_can_be_adopted(tmp_path, before):
+    rehearsal, live = restored_after_a_resize(tmp_path, before)
+    with rehearsal.director as director:
+        Command(tmp_path, "-n")("cloud-check", "--resolution", "adopt_disk")
+        assert (rehearsal.instances()["db/0"].disk_cid, director.scan("demo")) == (live, [])
+        assert_promises(rehearsal, {})
+        director.deploy(LARGE)
+    assert [call["from_disk"] for call in rehearsal.new_calls("migrate_disk")] == [live]
+
+
+def test_a_new_task_does_not_inherit_the_log_of_one_that_the_backup_lacks(tmp_path):
+    rehearsal, _ = restored_after_a_resize(tmp_path)
+    with rehearsal.director as director:
+        director.cloud_check("demo")
+    shown = Command(tmp_path)("task", "3")
+    assert ("Scanning" in shown.out + shown.err, "Updating" in shown.out + shown.err) == (True, False)
+    [kept] = rehearsal.state.glob("lost-tasks-*/3/event")
+    assert "Updating" in kept.read_text()

@@ -116,6 +116,22 @@ def test_a_missing_disk_is_never_replaced_unless_the_operator_gives_it_up(rehear
     assert_promises(rehearsal, {})
 
 
+@pytest.mark.parametrize("resizing", [False, True], ids=["first disk", "resize"])
+def test_a_new_disk_that_is_lost_before_it_has_the_data_is_made_again(rehearsal, resizing):
+    if resizing:
+        rehearsal.director.deploy(manifest(group("db", persistent_disk=5)))
+    data, wanted = data_of(rehearsal), manifest(group("db", persistent_disk=10))
+    rehearsal.configure(fail=[{"method": "attach_disk", "times": 1}])
+    with pytest.raises(DirectorError):
+        rehearsal.director.deploy(wanted)
+    rehearsal.cloud.lose_disk(rehearsal.cloud.disks()[-1].cid)
+
+    rehearsal.director.deploy(wanted)
+
+    assert rehearsal.instances()["db/0"].disk_mb == 10
+    assert_promises(rehearsal, data)
+
+
 def test_r4_repair_brings_back_nothing_that_was_stopped_hard(rehearsal, data):
     rehearsal.configure(fail=[{"method": "delete_vm", "takes_effect": True, "error": "NotSupported"}])
     with pytest.raises(DirectorError):
