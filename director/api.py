@@ -37,12 +37,9 @@ from models.configs import Config
 from models.locks import Holder
 from models.tasks import Event, Task
 from planners.catalog import Release, Stemcell
-from planners.codes import Code
-from planners.desired import Share
-from planners.errors import DirectorError
 from planners.history import Revision
 from planners.inputs import Document
-from planners.manifests.updates import to_share
+from planners.manifests.updates import read_pace
 from planners.plan import Plan
 from planners.request import Request, Verb
 from planners.state import OrphanedDisk
@@ -353,12 +350,5 @@ class Director:
 def _request(verb: Verb, pace: Pace, **fields: Any) -> Request:
     if unknown := pace.keys() - Pace.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    canaries, most = _share(pace.get("canaries"), "canaries"), _share(pace.get("max_in_flight"), "max_in_flight")
+    canaries, most = read_pace(pace.get("canaries"), pace.get("max_in_flight"))
     return Request(verb, skip_drain=pace.get("skip_drain", False), canaries=canaries, max_in_flight=most, **fields)
-
-
-def _share(value: int | str | None, name: str) -> Share | None:
-    share = None if value is None else to_share(value)
-    if value is not None and share is None:
-        raise DirectorError(Code.BadUsage, f"{name} cannot be {value!r}", "give a number, or a percentage such as 25%")
-    return share

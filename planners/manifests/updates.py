@@ -4,6 +4,7 @@ import re
 
 from planners.codes import Code
 from planners.desired import Share, UpdatePolicy, VmStrategy
+from planners.errors import DirectorError
 from planners.manifests.scalars import to_integer, to_text
 from planners.manifests.sections import Section
 
@@ -37,10 +38,23 @@ def read_group_update(group: Section, inherited: UpdatePolicy) -> UpdatePolicy:
     return _policy(section, inherited, required=False)
 
 
+def read_pace(canaries: object, max_in_flight: object) -> tuple[Share | None, Share | None]:
+    """What an operator gives in place of the manifest's values. None leaves one as it is."""
+
+    def read(name: str, value: object, least: int) -> Share | None:
+        share = None if value is None else _to_share(value)
+        if value is not None and (share is None or share.amount < least):
+            fix = f"give a whole number, {least} or more, or a percentage such as 25%"
+            raise DirectorError(Code.BadUsage, f"{name} cannot be {value!r}", fix)
+        return share
+
+    return read("canaries", canaries, 0), read("max_in_flight", max_in_flight, 1)
+
+
 def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolicy:
     wanted = "a whole number, 0 or more, or a percentage such as 25%"
-    canaries = section.read("canaries", to_share, wanted, required)
-    in_flight = section.read("max_in_flight", to_share, wanted, required) or base.max_in_flight
+    canaries = section.read("canaries", _to_share, wanted, required)
+    in_flight = section.read("max_in_flight", _to_share, wanted, required) or base.max_in_flight
     if not in_flight.amount:
         section.warn("max_in_flight", "a 'max_in_flight' of 0 counts as 1; it does not mean no limit, which is 100%")
     canary_watch = _watch_time(section, "canary_watch_time", required)
@@ -59,7 +73,7 @@ def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolic
     )
 
 
-def to_share(value: object) -> Share | None:
+def _to_share(value: object) -> Share | None:
     if isinstance(value, str) and (match := _PERCENTAGE.fullmatch(value)):
         return Share(int(match[1]), is_percentage=True)
     number = to_integer(value)

@@ -6,10 +6,7 @@ from typing import Any
 
 from director.operations.artifacts import StemcellInfo
 from director.server.calls import Call, unsupported
-from planners.codes import Code
-from planners.desired import Share
-from planners.errors import DirectorError
-from planners.manifests.updates import to_share
+from planners.manifests.updates import read_pace
 from planners.request import Request, Verb
 
 
@@ -50,6 +47,7 @@ def request_of(call: Call, verb: Verb) -> Request:
     skip_drain = call.query.get("skip_drain", "false")  # A deploy sends `*` or a list, and the others `true`.
     if call.query.get("recreate_vms_created_before"):
         raise unsupported("recreating VMs by their age", "leave that out: an interrupted recreate resumes by itself")
+    canaries, most = read_pace(call.query.get("canaries") or None, call.query.get("max_in_flight") or None)
     return Request(
         verb,
         target_of(call),
@@ -58,14 +56,6 @@ def request_of(call: Call, verb: Verb) -> Request:
         skip_drain=skip_drain in ("true", "*"),
         undrained=() if skip_drain in ("true", "*", "false") else tuple(filter(None, skip_drain.split(","))),
         force=call.flag("force"),
-        canaries=_share(call, "canaries"),
-        max_in_flight=_share(call, "max_in_flight"),
+        canaries=canaries,
+        max_in_flight=most,
     )
-
-
-def _share(call: Call, name: str) -> Share | None:
-    text = call.query.get(name)
-    share = to_share(text) if text else None
-    if text and (share is None or (name == "max_in_flight" and not share.amount)):
-        raise DirectorError(Code.BadUsage, f"{name} cannot be {text!r}", "give a whole number, or a percentage as 25%")
-    return share

@@ -2,7 +2,7 @@
 
 import pytest
 
-from director import DirectorError
+from director import Director, DirectorError
 from director.updater.lifecycle import diagram
 from tests.support.environment import ROOT
 from tests.support.promises import assert_promises, data_of
@@ -113,6 +113,12 @@ def test_u1_a_new_instance_runs_before_the_one_that_it_replaces_goes(rehearsal):
     steps = [(call.get("script"), call.get("vm")) for call in calls]
     assert steps.index(("post-start", new.vm_cid)) < steps.index(("pre-stop", old))
     assert most_at_once(calls) == 1
+
+
+@pytest.mark.parametrize("pace", [{"max_in_flight": 0}, {"max_in_flight": "0%"}, {"canaries": -1}, {"canaries": "few"}])
+def test_a_pace_that_makes_no_sense_is_refused(tmp_path, pace):
+    with pytest.raises(DirectorError, match="or more, or a percentage"):
+        Director(tmp_path, cloud="sim").deploy(manifest(group("web")), **pace)
 
 
 def test_u1_deletions_count_against_max_in_flight(rehearsal):
