@@ -13,6 +13,8 @@ class Node:
 
     needs: Sequence[int] = ()
     limit: int | None = None
+    requires: Sequence[int] = ()
+    """Where a failure halts nothing: the earlier tasks without whose success it is skipped."""
     started: float | None = None
     ended: float | None = None
     error: Exception | None = None
@@ -25,7 +27,7 @@ class Node:
 
 
 class Scheduler:
-    """After a failure, or once `is_cancelled`, nothing new starts and what is in flight finishes."""
+    """Once `is_cancelled`, or after a failure unless it `goes_on`, nothing new starts. What is in flight finishes."""
 
     def __init__(
         self,
@@ -33,10 +35,12 @@ class Scheduler:
         limits: Sequence[int],
         perform: Callable[[int], Awaitable[None]],
         is_cancelled: Callable[[], bool] = lambda: False,
+        goes_on: bool = False,
     ) -> None:
         self._nodes = nodes
         self._perform = perform
         self._is_cancelled = is_cancelled
+        self._goes_on = goes_on
         self._failed = False
         self._room = list(limits)
         self._queues: list[deque[int]] = [deque() for _ in limits]
@@ -70,19 +74,23 @@ class Scheduler:
     async def _run(self, position: int, node: Node) -> None:
         if self.is_halting:
             return
-        node.started = time.time()
-        try:
-            await self._perform(position)
-        except Exception as error:
-            node.error, self._failed = error, True
+        if all(self._nodes[required].succeeded for required in node.requires):
+            node.started = time.time()
+            try:
+                await self._perform(position)
+            except Exception as error:
+                node.error = error
+            finally:
+                node.ended = time.time()
+        if node.error and not self._goes_on:
+            self._failed = True
             return
-        finally:
-            node.ended = time.time()
+        released_by = node.released_by if node.started is None else position
         if node.limit is not None:
             self._room[node.limit] += 1
             if self._queues[node.limit]:
-                self._offer(self._queues[node.limit].popleft(), position)
+                self._offer(self._queues[node.limit].popleft(), released_by)
         for dependent in self._dependents[position]:
             self._unmet[dependent] -= 1
             if not self._unmet[dependent]:
-                self._offer(dependent, position)
+                self._offer(dependent, released_by)

@@ -1,21 +1,24 @@
 """Plans work on some instances alone, from exactly what was last applied to each. No manifest is read."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from planners.changes import Decider, detachment, with_intent
 from planners.codes import Code
+from planners.desired import WaitCondition
 from planners.disks import warn_of_orphans, with_attached
 from planners.errors import DirectorError, Findings
 from planners.library import Circumstances
+from planners.ordering.going_on import going_on
 from planners.ordering.graph import build_graph
-from planners.ordering.needs import stored_order
-from planners.plan import Action, Change, DeploymentPlan, Plan, Unit
+from planners.ordering.needs import Needs, stored_order, waiting_for
+from planners.ordering.waits import WaitPlanner
+from planners.plan import Action, Change, DeploymentPlan, Plan, Unit, Wait
 from planners.recovery import settle_tree, with_clean_up
 from planners.removal import refuse_half_deleted
 from planners.request import Request, Verb, targeted_ids
-from planners.state import DeploymentState, Instance, InstanceState, Looseness, State
+from planners.state import DeploymentRecord, DeploymentState, Instance, InstanceState, Looseness, State
 
 _REACH_CHILDREN = (Verb.START, Verb.STOP, Verb.RESTART, Verb.RECREATE)
 """When they have no target."""
@@ -27,8 +30,13 @@ def plan_in_place(name: str, state: State, request: Request, circumstances: Circ
     tree = settle_tree(name, state, request, circumstances, findings)
     refuse_half_deleted(tree[name].record, state)
     is_rerun = tree[name].record.unfinished == request.signature
+    damaged = _damaged_units(tree, request) if request.repairs else {}
 
-    def part_of(stored: DeploymentState) -> DeploymentPlan:
+    def is_reached(child: DeploymentState) -> bool:
+        return child.name in damaged if request.repairs else request.verb in _REACH_CHILDREN and not request.target
+
+    def part_of(stored: DeploymentState, is_awaited: bool = False) -> DeploymentPlan:
+        """`is_awaited` if a repair has work that waits for the whole of this deployment."""
         targeted = targeted_ids(stored.name, stored.instances, request, list(stored.record.groups))
         if request.verb is Verb.REPAIR:
             targeted &= {*request.damage, *request.attach}
@@ -39,18 +47,25 @@ def plan_in_place(name: str, state: State, request: Request, circumstances: Circ
                 with findings.collecting():
                     changes.append(planner.change(instance))
         children = []
-        for child in state.children(stored.name) if request.verb in _REACH_CHILDREN and not request.target else ():
+        for child in filter(is_reached, state.children(stored.name)):
             if child.record.deleting:
                 findings.warn(f"nested deployment {child.name!r} is being deleted, and is left as it is")
             else:
-                children.append(part_of(tree[child.name]))
-        return in_place(stored, changes, request, circumstances, children)
+                unit, to_mend = str(child.record.unit), damaged.get(stored.name, set())
+                holds_back = bool(to_mend and to_mend & waiting_for(unit, stored.record.needs) - {unit})
+                children.append(part_of(tree[child.name], is_awaited or holds_back))
+        if request.repairs and not targeted:  # It only gives its children their order.
+            unsettled = state.deployments[stored.name]
+            return replace(in_place(unsettled, (), request, circumstances, children, is_awaited), clean_up=())
+        return in_place(stored, changes, request, circumstances, children, is_awaited)
 
     root = part_of(tree[name])
     if not request.damage:
         findings.raise_errors()
     warn_of_orphans(root, findings)
-    return Plan(request, root, state, build_graph(root, (), 0), warnings=findings.warnings, unmendable=findings.errors)
+    graph = build_graph(root, (), 0)
+    graph = going_on(graph, root) if request.repairs else graph
+    return Plan(request, root, state, graph, warnings=findings.warnings, unmendable=findings.errors)
 
 
 def in_place(
@@ -59,6 +74,7 @@ def in_place(
     request: Request,
     circumstances: Circumstances,
     children: Sequence[DeploymentPlan] = (),
+    is_awaited: bool = False,
 ) -> DeploymentPlan:
     """A plan that makes `changes` and leaves every other instance, and whatever the deployment owes, as it is."""
     by_id = {instance.id: Change(instance) for instance in stored.instances}
@@ -72,8 +88,16 @@ def in_place(
     members: dict[str, list[DeploymentPlan]] = defaultdict(list)
     for child in children:
         members[child.record.unit or child.deployment].append(child)
+    waits = _waits(stored.record, order, work, members, request, is_awaited) if request.repairs else {}
     units = tuple(
-        Unit(name, needs, changes=tuple(work[name]), policy=policies.get(name), children=tuple(members.get(name, ())))
+        Unit(
+            name,
+            needs,
+            changes=tuple(work[name]),
+            policy=policies.get(name),
+            wait=waits.get(name),
+            children=tuple(members.get(name, ())),
+        )
         for name, needs in (order | {name: () for name in members if name not in order}).items()
     )
     record = outcome = stored.record
@@ -81,6 +105,31 @@ def in_place(
         record, outcome = replace(record, unfinished=request.signature), replace(record, unfinished=None)
     instances = tuple(sorted(by_id.values(), key=lambda change: (change.group, change.index)))
     return with_clean_up(DeploymentPlan(record, outcome, instances, units, stored.loose_vms), circumstances.now)
+
+
+def _damaged_units(tree: Mapping[str, DeploymentState], request: Request) -> dict[str, set[str]]:
+    """By deployment, the groups and nested deployments that have damage. `tree` has each child after its parent."""
+    damaged: dict[str, set[str]] = {}
+    for name, stored in reversed(list(tree.items())):
+        if groups := {instance.group for instance in stored.instances if instance.id in request.damage}:
+            damaged.setdefault(name, set()).update(groups)
+        if name in damaged and stored.record.parent:
+            damaged.setdefault(stored.record.parent, set()).add(str(stored.record.unit))
+    return damaged
+
+
+def _waits(
+    record: DeploymentRecord,
+    order: Needs,
+    work: Mapping[str, Sequence[Change]],
+    members: Mapping[str, Sequence[DeploymentPlan]],
+    request: Request,
+    is_awaited: bool,
+) -> dict[str, Wait | None]:
+    stored = [condition for condition in record.conditions.values() if condition.name in order]
+    planner = WaitPlanner([WaitCondition(c.name, c.timeout) for c in stored], order, work, members, request, Findings())
+    signalled = request.signalled.get(record.name, {})
+    return {c.name: planner.plan_listening(c, signalled.get(c.name, ()), is_awaited) for c in stored}
 
 
 class _InPlace:

@@ -131,6 +131,8 @@ class Wait:
     """Signals with these ids are forgotten in any case, since their senders start again."""
     armed_by: tuple[str, ...] = ()
     """Signals count from when the first of these units starts."""
+    only_listens: bool = False
+    """In a repair: each of the senders is to signal anew, and the stored condition stays as it is."""
 
 
 class StepKind(StrEnum):
@@ -160,6 +162,8 @@ class Step:
     limit: int | None = None
     canary: bool = False
     watch_ms: tuple[int, int] = (0, 0)
+    requires: tuple[int, ...] = ()
+    """In a graph that `goes_on`: the earlier steps without whose success it is skipped."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +171,8 @@ class Graph:
     steps: tuple[Step, ...] = ()
     limits: tuple[int, ...] = ()
     """How many of the steps that name each limit may run at once."""
+    goes_on: bool = False
+    """Whether a failure spares the steps that do not require it, so that `needs` is only an order."""
 
 
 @dataclass(frozen=True)

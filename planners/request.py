@@ -58,6 +58,13 @@ class Request:
     """The cloud id of an orphaned disk to become an instance's store, by instance id."""
     unwatched: tuple[str, ...] = ()
     """The ids of instances whose jobs are started and not waited for. As in BOSH, their post-start does not run."""
+    signalled: Mapping[str, Mapping[str, frozenset[str]]] = field(default_factory=dict)
+    """For a repair: the ids of the stored signals, by deployment and wait condition."""
+
+    @property
+    def repairs(self) -> bool:
+        """Whether it mends damage and does nothing else."""
+        return self.verb is Verb.REPAIR and bool(self.damage)
 
     @property
     def deploys(self) -> bool:

@@ -229,6 +229,8 @@ class Condition:
     """The id of each instance that was to start in this round, by its name."""
     met_with: str | None = None
     """The `inputs` of the last earlier round that was met."""
+    timeout: float = 0
+    """For a repair, which reads no manifest."""
 
 
 @dataclass(frozen=True)

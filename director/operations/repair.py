@@ -16,7 +16,7 @@ from director.workspace import Workspace
 from models.deployments import lineage
 from planners.codes import Code
 from planners.disks import orphan_of, with_adopted
-from planners.errors import DirectorError, Findings, Problem
+from planners.errors import DirectorError, Findings
 from planners.library import Circumstances
 from planners.recovery import settle_tree, without_vm
 from planners.request import Request, Verb, select
@@ -98,14 +98,14 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
             _give_up_vm(operation, finding, chosen[finding])
         to_mend = [f for f, how in chosen.items() if how not in _WITHOUT_A_PLAN]
         unwatched = tuple(str(f.instance_id) for f in to_mend if chosen[f] is Resolution.RECREATE_VM_WITHOUT_WAIT)
-        unmendable: list[Problem] = []
-        for name in dict.fromkeys(finding.deployment for finding in to_mend):
-            damage = damage_of(finding for finding in to_mend if finding.deployment == name)
-            with drafting_state(workspace, name) as draft:
-                request = Request(Verb.REPAIR, converge=False, damage=damage, unwatched=unwatched)
-                unmendable += operation.carry_out(draft, request, ask=False).plan.unmendable
-        if unmendable:
-            raise DirectorError.of(unmendable)
+        if to_mend:
+            signalled = _signalled(workspace, deployment)
+            request = Request(
+                Verb.REPAIR, converge=False, damage=damage_of(to_mend), unwatched=unwatched, signalled=signalled
+            )
+            with drafting_state(workspace, deployment) as draft:
+                if unmendable := operation.carry_out(draft, request, ask=False).plan.unmendable:
+                    raise DirectorError.of(unmendable)
         operation.task.result = (
             f"{len(chosen)} found, {sum(how is not Resolution.IGNORE for how in chosen.values())} resolved"
         )
@@ -186,6 +186,16 @@ def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm])
     rewrite(
         operation, intent, replace(intent, loose_vms=kept), *(("delete", "vm", vm.cid or vm.agent_id) for vm in vms)
     )
+
+
+def _signalled(workspace: Workspace, deployment: str) -> dict[str, dict[str, frozenset[str]]]:
+    store = workspace.store
+    records = store.deployments.records()
+    return {
+        name: {each: frozenset(signal.id for signal in store.signals.of(name, each)) for each in record.conditions}
+        for name, record in records.items()
+        if deployment in lineage(name, records)
+    }
 
 
 def _adopt_disks(operation: Operation, findings: Sequence[Finding]) -> None:

@@ -35,11 +35,15 @@ class GraphRun:
         # Steps that would only queue for the cloud wait unstarted instead, so that a failure can still spare them.
         cloud_limit = len(graph.limits)
         self._nodes = [
-            Node(step.needs, cloud_limit if step.limit is None and step.kind in _CALL_THE_CLOUD else step.limit)
+            Node(
+                step.needs,
+                cloud_limit if step.limit is None and step.kind in _CALL_THE_CLOUD else step.limit,
+                step.requires,
+            )
             for step in graph.steps
         ]
         limits = [*graph.limits, rollout.workspace.options.max_cloud_calls]
-        self._scheduler = Scheduler(self._nodes, limits, self._perform, self._must_halt)
+        self._scheduler = Scheduler(self._nodes, limits, self._perform, self._must_halt, graph.goes_on)
         self._pool = CompilationPool(rollout)
         self._waits = Waits(rollout, lambda: self._scheduler.is_halting)
         self._totals = Counter(map(stage_of, graph.steps))

@@ -32,6 +32,8 @@ class Waits:
         self._armed: set[tuple[str, str]] = set()
         self._open: dict[tuple[str, str], Condition] = {}
         """Armed by this run, and neither met nor failed yet."""
+        self._earlier: dict[tuple[str, str], set[tuple[str, float]]] = {}
+        """For a wait that only listens: the id and time of each signal that was there before."""
 
     def has_failure(self) -> bool:
         """A canary's FAILURE spares the rest of its group, although the wait has not begun."""
@@ -44,6 +46,9 @@ class Waits:
             await rollout.journal.commit()
             return
         self._armed.add((deployment, name))
+        if wait.only_listens:
+            await self._begin_listening(deployment, wait.condition)
+            return
         has_failed = rollout.ledger(deployment).record.conditions[name].status is ConditionStatus.FAILED
         stale_ids = set(wait.stale_ids)
 
@@ -60,10 +65,12 @@ class Waits:
         deadline = time.monotonic() + wait.timeout
         said = None
         while True:
-            signals = self._rollout.store.signals.of(deployment, condition.name)
+            signals = self._signals(deployment, wait)
             if failure := self._failure(signals):
                 raise failure
             if len(signals) >= condition.count:
+                if wait.only_listens:
+                    return None
                 self._open.pop((deployment, condition.name), None)
                 self._put(deployment, replace(condition, status=ConditionStatus.MET))
                 return await self._rollout.journal.commit()
@@ -88,6 +95,22 @@ class Waits:
                 if len(successes) >= condition.count:  # They were overruled, and would open it for a mere rerun.
                     self._rollout.journal.ledger.also(partial(store.signals.forget, *key, successes.__contains__))
         return failures
+
+    async def _begin_listening(self, deployment: str, condition: Condition) -> None:
+        """A FAILURE sent since the condition was met is of no round, and would stand in place of the new signal."""
+        journal, signals, key = self._rollout.journal, self._rollout.store.signals, (deployment, condition.name)
+        self._earlier[key] = {(signal.id, signal.received_at) for signal in signals.of(*key)}
+        if condition.status is ConditionStatus.MET:
+            journal.ledger.also(partial(signals.forget, *key, lambda signal: not signal.success))
+        await journal.commit()
+
+    def _signals(self, deployment: str, wait: Wait) -> list[Signal]:
+        key = deployment, wait.condition.name
+        signals = self._rollout.store.signals.of(*key)
+        if not wait.only_listens:
+            return signals
+        ids = {id for pair in wait.condition.senders.items() for id in signal_ids(*pair)}
+        return [s for s in signals if s.id in ids and (s.id, s.received_at) not in self._earlier[key]]
 
     def _put(self, deployment: str, condition: Condition) -> None:
         ledger = self._rollout.ledger(deployment)
@@ -115,6 +138,8 @@ def _timed_out(deployment: str, wait: Wait, signals: Sequence[Signal]) -> Direct
     cause = f"timed out after {wait.timeout:g} s with {len(signals)} of {counted(condition.count, 'signal')}"
     if missing := _missing(condition, {signal.id for signal in signals}):
         cause += f"; missing: {listed(missing, _MOST_NAMES)}"
+    if wait.only_listens:
+        return DirectorError(Code.WaitConditionTimeout, cause, "see the senders' logs; the repair went on without them")
     by_hand = command("-d", deployment, "signal", condition.name)
     fix = f"send one with '{by_hand}', then deploy again"
     if condition.senders:

@@ -1,6 +1,6 @@
 """Decides whether a run waits for a condition, for how many signals, and which of the stored ones still count."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from planners.desired import WaitCondition
@@ -50,7 +50,9 @@ class WaitPlanner:
             return None
 
         inputs = _inputs(instances)
-        fresh = Condition(name, ConditionStatus.ARMED, 0, self._request.signature, inputs, starting)
+        fresh = Condition(
+            name, ConditionStatus.ARMED, 0, self._request.signature, inputs, starting, timeout=wanted.timeout
+        )
         if stored:
             fresh = replace(fresh, met_with=stored.inputs if is_met else stored.met_with)
         left = {
@@ -86,6 +88,29 @@ class WaitPlanner:
             armed_by=tuple(unit for unit in watched if self._starts_any(unit)),
         )
 
+    def plan_listening(self, stored: Condition, signalled: Collection[str], is_awaited: bool) -> Wait | None:
+        """A repair waits only for jobs that are known to signal as they start, and so never for a person.
+
+        Those are the instances that a stored signal names, and their peers that the last round did not start.
+        `is_awaited` if work outside this deployment waits for the whole of it.
+        """
+        named = {name for name, id in stored.senders.items() if not signal_ids(name, id).isdisjoint(signalled)}
+        groups = {_group_of(name) for name in named}
+        watched, unwatched = self._watched[stored.name], set(self._request.unwatched)
+        senders = {
+            sender: change.instance.id
+            for unit in watched
+            for sender, change in self._changes_in(unit)
+            if change.starts and change.instance.id not in unwatched
+            if sender in named or (sender not in stored.senders and _group_of(sender) in groups)
+        }
+        if not (senders and stored.timeout and (is_awaited or self._holds_back_work(stored.name))):
+            return None
+        condition = replace(stored, count=len(senders), senders=senders)
+        return Wait(
+            condition, stored.timeout, False, armed_by=tuple(filter(self._starts_any, watched)), only_listens=True
+        )
+
     def _changes_in(self, unit: str) -> Iterator[tuple[str, Change]]:
         """An instance of a nested deployment is named `DEPLOYMENT/GROUP/INDEX`."""
         yield from ((change.name, change) for change in self._changes.get(unit, ()))
@@ -104,9 +129,13 @@ class WaitPlanner:
         return self._request.deploys or any(map(self._starts_any, waiting_for(name, self._needs)))
 
 
+def _group_of(sender: str) -> str:
+    return sender.rpartition("/")[0]
+
+
 def _inputs(instances: Mapping[str, Change]) -> str:
     setups = ((sender, change.setup or change.instance.applied) for sender, change in instances.items())
-    return digest(sorted({(sender.rpartition("/")[0], s.software.key, s.vm.key) for sender, s in setups if s}))
+    return digest(sorted({(_group_of(sender), s.software.key, s.vm.key) for sender, s in setups if s}))
 
 
 def _continues(stored: Condition, fresh: Condition, has_senders_left: bool) -> bool:
