@@ -68,7 +68,6 @@ class _Maker:
 
     def _options(self, definition: VariableDefinition) -> dict[str, Any]:
         filled = interpolate(definition.options, self._known).document
-        # A variable's value may mention another variable, which is not filled in: that counts as unknown too.
         if unknown := sorted(replace(definition, options=filled).mentions):
             raise _lacks(definition, unknown)
         findings = Findings()

@@ -12,14 +12,14 @@ from planners.disks import restore_disks
 from planners.documents.tree import location_of
 from planners.links import Links, warn_of_dns_names
 from planners.machines import Addressed, GroupAddresses
-from planners.manifests import bind, deployment_name
+from planners.manifests import deployment_name
 from planners.nesting import Child, entry_of, plan_children
 from planners.ordering.needs import unit_needs, uses_graph_keys
 from planners.ordering.waits import WaitPlanner
 from planners.placement import Placement, place, warn_of_imbalance
 from planners.placement.existing import by_group, refuse_to_delete_ignored, warn_of_ignored
 from planners.plan import Action, Change, DeploymentPlan, Source, Unit
-from planners.records import records, stored_changes
+from planners.records import records, stored_changes, warn_of_new_tags
 from planners.recovery import with_clean_up
 from planners.removal import gone_units
 from planners.request import Request, Verb, targeted_ids
@@ -27,7 +27,7 @@ from planners.run import DeploymentCatalog, Run
 from planners.setups import Setups, software_of
 from planners.specs import Software
 from planners.state import DeploymentRecord, DeploymentState, InstanceState
-from planners.values import GROUPS, check_env, fill_late, fill_variables, late_inputs, outputs_read, with_late_values
+from planners.values import GROUPS, bind_filled, check_env, fill_late, late_inputs, outputs_read, with_late_values
 
 
 class DeploymentPlanner:
@@ -46,8 +46,7 @@ class DeploymentPlanner:
         self._stored = run.settled.get(name) or DeploymentState(identity or DeploymentRecord(name))
 
         catalog = DeploymentCatalog(run, name)
-        self.desired: Deployment = bind(*fill_variables(run, name, manifest, given), catalog, run.findings)
-        run.findings.raise_errors()
+        self.desired: Deployment = bind_filled(run, name, manifest, given, catalog)
         run.admit(name, sum(group.count for group in self.desired.groups))
         desired = self.desired
         self._source = Source(
@@ -78,6 +77,7 @@ class DeploymentPlanner:
         self._source = replace(self._source, rosters=links.rosters)
         decider = Decider(self._request, run.circumstances.cpi_names)
         changes = self._decide(groups, software, members, placements, decider)
+        warn_of_new_tags(self._stored.record, groups, changes, run.findings)
         units = self._units(software, changes, children)
         outputs = as_json(fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs")))
         return replace(self._assemble(software, units, changes, outputs), properties=tuple(decider.software.properties))
@@ -161,7 +161,7 @@ class DeploymentPlanner:
         batch = Setups(self._name)
         for group in groups:
             batch.add(group, software[group.name], members[group.name])
-        setups = batch.render(self._run.library.renderer)
+        setups = batch.render(self._run.library.renderer, self._run.findings)
 
         changes: dict[str, list[Change]] = {}
         for placement in placements:

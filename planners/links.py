@@ -1,15 +1,16 @@
 """What a template sees of a link. Which provider a consumer gets is settled in `planners.manifests`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from planners.addresses.networks import NetworkType
 from planners.desired import ExternalLink, Group, Job, Link, LocalLink, Provided, Rosters, SharedLink
 from planners.differences import property_at
 from planners.digests import as_json
-from planners.errors import Findings
+from planners.errors import Findings, Location
 from planners.machines import Addressed
+from planners.specs import InstalledJob
 
 DOMAIN = "bosh"
 
@@ -37,6 +38,20 @@ def warn_of_dns_names(groups: Sequence[Group], findings: Findings) -> None:
                         f"{network!r} is dynamic; the director serves no DNS for them",
                         job.at,
                     )
+
+
+def warn_of_rendered_names(
+    job: InstalledJob, at: Location | None, texts: Callable[[], Collection[str]], findings: Findings
+) -> None:
+    """Every link to a group has a name as its `address`, which does harm only if it ends up in the job's files."""
+    for name, link in job.context["links"].items():
+        address = str(link.get("address"))
+        if address.endswith(f".{DOMAIN}") and any(address in text for text in texts()):
+            findings.warn(
+                f"job {job.name!r} writes the address of link {name!r} into its files, which is a *.{DOMAIN} name; "
+                "the director serves no DNS for it, so use the addresses of the link's instances",
+                at,
+            )
 
 
 class Links:

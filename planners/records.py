@@ -6,11 +6,13 @@ from typing import Any
 
 from planners.desired import Deployment, Group
 from planners.digests import as_json, digest
+from planners.errors import Findings
 from planners.ordering.needs import needs_to_store, uses_graph_keys
-from planners.plan import Change, Unit, VmChange
+from planners.plan import Action, Change, Unit, VmChange
 from planners.request import Request
 from planners.specs import Software
 from planners.state import ConditionStatus, DeploymentRecord, GroupRecord
+from planners.wording import command
 
 
 def records(
@@ -58,6 +60,22 @@ def stored_changes(stored: DeploymentRecord, outcome: DeploymentRecord) -> tuple
     verbs = {what: "removed" for what in before if what not in after}
     verbs |= {what: "changed" if what in before else "added" for what in after if before.get(what) != after[what]}
     return tuple(f"{what} {verb}" for what, verb in sorted(verbs.items()))
+
+
+def warn_of_new_tags(
+    stored: DeploymentRecord, groups: Sequence[Group], changes: Mapping[str, Sequence[Change]], findings: Findings
+) -> None:
+    """The cloud is told of tags only when a VM is made or a disk is attached."""
+    retagged = [g.name for g in groups if g.name in stored.groups and stored.groups[g.name].tags != g.tags]
+    if behind := [name for name in retagged if any(map(_keeps_vm, changes[name]))]:
+        findings.warn(
+            f"the tags of {', '.join(map(repr, behind))} change, but existing VMs and disks keep the old ones; "
+            f"run '{command('-d', stored.name, 'recreate')}' afterwards to give them the new ones"
+        )
+
+
+def _keeps_vm(change: Change) -> bool:
+    return change.instance.vm is not None and change.vm is VmChange.NONE and change.action is not Action.DELETE
 
 
 def _offered(record: DeploymentRecord) -> dict[str, str]:

@@ -1,6 +1,6 @@
-"""The planner's one question to a template engine: what would these jobs' files be?"""
+"""The planner's question to a template engine: what would these jobs' files be?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -27,3 +27,6 @@ class Renderer(Protocol):
 
         Raises a `DirectorError` with a problem for each template that fails.
         """
+
+    def texts(self, digests: Iterable[str]) -> Collection[str]:
+        """The distinct texts of the files behind digests that it has returned."""

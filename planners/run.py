@@ -42,6 +42,8 @@ class Run:
         self.builds = Builds(state.compiled)
         self.planned_links: dict[str, Sequence[SharedLink]] = {}
         """What the deployments planned so far will share, for those nested in or beside them."""
+        self.unfilled: set[str] = set()
+        """The variables that have stayed as written so far, and may be passed on to nested deployments that way."""
         self._names: set[str] = set()
         self._instances = 0
 

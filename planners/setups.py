@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from planners.desired import DiskSpec, Group
 from planners.digests import as_json, digest
-from planners.errors import Location
-from planners.links import DOMAIN, Links, dns_name
+from planners.errors import Findings, Location
+from planners.links import DOMAIN, Links, dns_name, warn_of_rendered_names
 from planners.machines import Addressed
 from planners.rendering import Renderer, RenderRequest
 from planners.specs import InstalledJob, PackageRef, Software
@@ -104,7 +105,7 @@ class Setups:
             if ids:
                 self._stale.append((job, position, locations[job.name], ids))
 
-    def render(self, renderer: Renderer | None) -> dict[str, Setup]:
+    def render(self, renderer: Renderer | None, findings: Findings) -> dict[str, Setup]:
         """By instance id. Without a renderer, whatever a template could read is taken to change its text."""
         wanted = {instance_id for *_, ids in self._stale for instance_id in ids}
         views = {id: template_view(self._deployment, id, self._setups[id]) for id in wanted}
@@ -115,6 +116,8 @@ class Setups:
                 RenderRequest(j.spec, j.context, [views[id] for id in ids], at) for j, _, at, ids in self._stale
             ]
             results = renderer(requests) if requests else []
+            for (job, _, at, _), digests in zip(self._stale, results, strict=True):
+                warn_of_rendered_names(job, at, cache(partial(renderer.texts, digests)), findings)
         for (_, position, _, ids), digests in zip(self._stale, results, strict=True):
             for instance_id, result in zip(ids, digests, strict=True):
                 self._rendered[instance_id][position] = result

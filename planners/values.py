@@ -1,15 +1,18 @@
 """Fills in a deployment's ((variables)): first the stored and generated ones, later those that the plan decides."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from planners.codes import Code
-from planners.desired import Group, Job, Link, ManualLink
+from planners.desired import Deployment, Group, Job, Link, ManualLink
 from planners.documents import VariableDefinition, interpolate, read_definitions, references
+from planners.documents.interpolation import inert_variables, variable_of
+from planners.documents.variables import declared_entries
 from planners.errors import DirectorError, Location
-from planners.manifests import Configs
-from planners.run import Run
+from planners.manifests import bind
+from planners.manifests.scalars import placeholder_name
+from planners.run import DeploymentCatalog, Run
 
 GROUPS = "instance_groups"
 """`((instance_groups.NAME.ips))` is known once addresses are reserved."""
@@ -17,28 +20,76 @@ NESTED = "deployments"
 """`((deployments.NAME.OUTPUT))` is known once that deployment is planned."""
 
 
-def fill_variables(
-    run: Run, name: str, manifest: Mapping[str, Any], given: Mapping[str, Any]
-) -> tuple[Mapping[str, Any], Configs]:
-    """The manifest and the configs with every variable filled in that does not depend on the plan."""
-    manifest = interpolate(manifest, given, skip_nested=True).document if given else manifest
+def bind_filled(
+    run: Run, name: str, manifest: Mapping[str, Any], given: Mapping[str, Any], catalog: DeploymentCatalog
+) -> Deployment:
+    """Binds with every variable filled in that does not depend on the plan. Raises with all the errors of both."""
+    findings, configs = run.findings, run.configs
+    documents = [*configs.cloud, *configs.runtime, manifest]
+    if given:
+        documents = [interpolate(document, given, skip_nested=True).document for document in documents]
+    declared, values = _declared_values(run, name, documents[len(configs.cloud) :], given)
+    faults = findings.errors
+    try:
+        *filled, manifest = _filled(run, documents, declared, values, given)
+        cloud, runtime = tuple(filled[: len(configs.cloud)]), tuple(filled[len(configs.cloud) :])
+        return bind(manifest, replace(configs, cloud=cloud, runtime=runtime), catalog, findings)
+    except DirectorError as error:
+        # After a faulty declaration nothing is generated, so the lack of those values only follows from it.
+        lacking = tuple(f"(({variable}{end}" for variable in declared for end in ("))", ".")) if faults else ()
+        others = (problem for problem in error.problems if not any(text in problem.cause for text in lacking))
+        combined = DirectorError.of(dict.fromkeys((*faults, *others)))
+        combined.warnings = findings.warnings
+        raise combined from None
+
+
+def _declared_values(
+    run: Run, name: str, documents: Sequence[Any], given: Mapping[str, Any]
+) -> tuple[set[str], Mapping[str, Any]]:
+    """The names that are declared, rightly or not, and all values. Faults are left in the run's findings."""
+    values = run.library.variables(name, (), given)
+    declared: set[str] = set()
     definitions: list[VariableDefinition] = []
-    for document in (*run.configs.runtime, manifest):
-        elsewhere = {*given, *run.library.variables(name, (), given), *(found.name for found in definitions)}
-        definitions += read_definitions(document, run.findings, elsewhere)
-    run.findings.raise_errors()
-    values = run.library.variables(name, definitions, given)
-    known = {GROUPS, NESTED, *(definition.name for definition in definitions)}
+    for document in documents:
+        definitions += read_definitions(document, run.findings, {*given, *values, *declared})
+        with run.findings.collecting():
+            declared.update(str(entry.get("name")) for entry in declared_entries(document))
+    known = declared | (values.keys() - given.keys())
+    definitions = [
+        replace(each, options=interpolate(each.options, {}, follow=known).document)
+        if inert_variables(each.options)
+        else each
+        for each in definitions
+    ]
+    if not run.findings.errors:
+        with run.findings.collecting():
+            values = run.library.variables(name, definitions, given)
+    return declared, values
 
-    def filled(document: Any) -> Any:
-        result = interpolate(document, values, skip_nested=True)
-        for variable, at in result.missing.items():
-            if variable not in known:
-                _report_missing(run, variable, at)
-        return result.document
 
-    cloud, runtime = tuple(map(filled, run.configs.cloud)), tuple(map(filled, run.configs.runtime))
-    return filled(manifest), replace(run.configs, cloud=cloud, runtime=runtime)
+def _filled(
+    run: Run, documents: Sequence[Any], declared: set[str], values: Mapping[str, Any], given: Mapping[str, Any]
+) -> list[Any]:
+    """As in BOSH, a given value may mention what the director supplies. Anything else in it is text."""
+    known = {GROUPS, NESTED, *declared, *(values.keys() - given.keys())}
+    follow = known | (run.unfilled - given.keys())
+    results = [interpolate(document, values, skip_nested=True, follow=follow) for document in documents]
+    for variable, at in (pair for result in results for pair in result.missing.items()):
+        run.unfilled.add(variable)
+        if variable not in known:
+            _report_missing(run, variable, at)
+    filled = [result.document for result in results]
+    _warn_of_lone_names(run, filled, given)
+    return filled
+
+
+def _warn_of_lone_names(run: Run, documents: Sequence[Any], given: Mapping[str, Any]) -> None:
+    """A value that is one `((name))` and nothing else was most likely meant as a variable."""
+    lone = {variable: name for variable, value in given.items() if (name := placeholder_name(value))}
+    inert = inert_variables(documents) if lone else ()
+    for variable, name in lone.items():
+        if variable_of(name) in inert:
+            run.findings.warn(f"the value of variable {variable!r} is a ((name)) that is not declared, so it is text")
 
 
 def _report_missing(run: Run, variable: str, at: Location | None) -> None:

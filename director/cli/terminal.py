@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from planners.plan import Plan
 
 _COLOURS = {"create": "green", "recreate": "magenta", "update": "yellow", "delete": "red", "warning": "bright_yellow"}
+_NOT_IN_JSON = {"Infinity": ".inf", "-Infinity": "-.inf", "NaN": ".nan"}
 
 
 class Terminal:
@@ -74,7 +75,7 @@ class Terminal:
 
     def result(self, document: Any, text: str) -> None:
         if self.as_json:
-            click.echo(json.dumps(document, indent=2, default=dict))
+            click.echo(_json_text(document))
         elif text:
             click.echo(text)
 
@@ -102,9 +103,9 @@ class Terminal:
         document = {**self.plan_document(result.plan), "task": result.task} if self.as_json else None
         self.result(document, f"{what} (task {result.task}, {time.monotonic() - self._began:.1f} s)")
 
-    def refuse_other_deployment(self, plan: "Plan") -> None:
-        if self._flags.get("deployment_was_typed") and plan.deployment not in (self.chosen_deployment, None):
-            cause = f"-d names {self.chosen_deployment!r}, but the manifest is that of {plan.deployment!r}"
+    def refuse_other_deployment(self, name: str, what: str = "manifest") -> None:
+        if self._flags.get("deployment_was_typed") and name != self.chosen_deployment:
+            cause = f"-d names {self.chosen_deployment!r}, but the {what} is that of {name!r}"
             raise click.UsageError(cause, self._context)
 
     def ask(self, question: str) -> str:
@@ -130,7 +131,7 @@ class Terminal:
 
     def _agrees_to(self, plan: "Plan") -> bool:
         if plan.request.verb == "deploy":
-            self.refuse_other_deployment(plan)
+            self.refuse_other_deployment(plan.deployment)
         self.show_plan(plan)
         click.echo(err=True)
         self.confirm()
@@ -158,6 +159,14 @@ def pass_terminal(command: Callable[..., int | None]) -> Callable[..., int | Non
         return command(terminal, **values)
 
     return run
+
+
+def _json_text(document: Any) -> str:
+    try:
+        return json.dumps(document, indent=2, default=dict, allow_nan=False)
+    except ValueError:
+        spelled = json.loads(json.dumps(document, default=dict), parse_constant=_NOT_IN_JSON.get)
+        return json.dumps(spelled, indent=2)
 
 
 def aligned(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -72,7 +72,7 @@ class CpiConfigs:
 
     def _properties(self, entry: _Entry) -> Mapping[str, Any]:
         shared = {name: variable.value for name, variable in self._store.variables.of(SHARED_SCOPE).items()}
-        filled = interpolate(entry.properties, shared)
+        filled = interpolate(entry.properties, shared, follow=shared)
         for name, at in filled.missing.items():
             cause = f"variable {name!r} of the CPI {entry.name!r} has no value"
             raise DirectorError(Code.ConfigServerFetchError, cause, f"{_UPDATE} and -v NAME=VALUE or -l FILE", at)

@@ -11,6 +11,7 @@ from director.credentials.vars_store import add_to_store, read_store, with_cli_d
 from planners.codes import Code
 from planners.credentials import resolve_variables
 from planners.documents import VariableDefinition, apply_ops, find, interpolate, parse_ops, read, references
+from planners.documents.interpolation import inert_variables
 from planners.documents.tree import Seq, location_of
 from planners.documents.variables import declared_entries, declared_twice, generation_order, read_definition
 from planners.errors import Findings, Location
@@ -44,11 +45,12 @@ class Evaluated:
 
 
 def evaluate(
-    document: Any, sources: Sources, *, skip_nested: bool = False, filled_later: Collection[str] = ()
+    document: Any, sources: Sources, *, skip_nested: bool = False, filled_later: Collection[str] | None = None
 ) -> Evaluated:
     """Ops first, then variables; a declared variable that has a value is dropped from `variables`.
 
-    `filled_later` names the variables that the caller will supply, and that --var-errs therefore does not miss.
+    `filled_later` names the variables that the caller will supply, and that --var-errs therefore does not miss. With
+    it the document is for the director, so a value may mention a declared variable, even one that is dropped here.
     """
     operations = [operation for path in sources.ops_files for operation in parse_ops(read(path), str(path))]
     document = apply_ops(document, operations)
@@ -65,13 +67,16 @@ def evaluate(
     findings = Findings()
     if sources.var_errs:
         unset = {name: location_of(entry) for name, entry in declared.items() if name not in usable}
-        _report_missing({**unset, **result.missing}, {*waiting, *filled_later}, findings)
+        _report_missing({**unset, **result.missing}, {*waiting, *(filled_later or ())}, findings)
     if sources.var_errs_unused:
         _report_unused(given.keys() - declared.keys() - result.used, findings)
     findings.raise_errors()
-    _drop_definitions(result.document, declared.keys() & usable.keys())
+    document, dropped = result.document, declared.keys() & usable.keys()
+    _drop_definitions(document, dropped)
+    if filled_later is not None and dropped and dropped & inert_variables(document):
+        document = interpolate(document, usable, skip_nested=skip_nested, follow=dropped).document
     save = partial(add_to_store, store, generated) if store else lambda: None
-    return Evaluated(find(result.document, sources.path), given, save)
+    return Evaluated(find(document, sources.path), given, save)
 
 
 def _flag_values(sources: Sources) -> dict[str, Any]:

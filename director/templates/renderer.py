@@ -1,7 +1,7 @@
 """Gives each template to its engine, and keeps what they rendered."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
@@ -40,6 +40,9 @@ class TemplateRenderer:
         if problems:
             raise DirectorError.of(dict.fromkeys(problems))
         return digests
+
+    def texts(self, digests: Iterable[str]) -> set[str]:
+        return {text for key in set(digests) for text in self.files[key].values()}
 
     def _render(self, request: RenderRequest, problems: list[Problem]) -> list[str]:
         templates = self._templates(request.job)

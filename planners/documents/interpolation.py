@@ -1,19 +1,20 @@
 """Fills in ((variables)). No error here shows a variable's value."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from planners.codes import Code
 from planners.documents.expansion import CONTAINERS, check_size, expand, shallow_copy, too_large
 from planners.documents.paths import INDEX
-from planners.documents.tree import Map, kind_of, location_of
+from planners.documents.tree import InertText, Map, kind_of, location_of
 from planners.errors import DirectorError, Findings, Location, suggest
-from planners.limits import MAX_EXPANDED_CHARACTERS
+from planners.limits import MAX_EXPANDED_CHARACTERS, MAX_EXPANDED_VALUES
 
 _REFERENCE = re.compile(r"\(\( ?!?([-/.\w]+) ?\)\)")
 _Trail = tuple[Any, ...]
+_TEXT_TAG = "!text"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,22 +26,44 @@ class Interpolated:
     missing: Mapping[str, Location | None]
 
 
-def interpolate(document: Any, values: Mapping[str, Any], *, skip_nested: bool = False) -> Interpolated:
-    """A new document, with unknown variables left in place. References inside a variable's value are not followed.
+def interpolate(
+    document: Any, values: Mapping[str, Any], *, skip_nested: bool = False, follow: Collection[str] = ()
+) -> Interpolated:
+    """A new document, with unknown variables left in place.
 
+    References inside a variable's value become inert: they are text, until a later call names them in `follow`.
     `skip_nested` leaves alone the inline manifests and ops of `deployments`, whose variables are the children's.
     """
     check_size(document)
-    filler = _Filler(values, skip_nested)
+    filler = _Filler(values, skip_nested, follow)
     filled = filler.fill(document, location_of(document), ())
     filler.findings.raise_errors()
     return Interpolated(expand(filled), frozenset(filler.used), filler.missing)
 
 
 def references(value: Any) -> set[str]:
-    """The full dotted names that a value mentions, in its keys too."""
+    """The full dotted names that a value mentions, in its keys too. Inert ones do not count."""
     check_size(value)
-    return {name for text in _strings(value) for name in _REFERENCE.findall(text)}
+    return {name for text in _strings(value) for name in _REFERENCE.findall(text) if name not in _inert(text)}
+
+
+def inert_variables(value: Any) -> set[str]:
+    """What `follow` could name to make a difference to a value that has been interpolated."""
+    return {variable_of(name) for text in _strings(value) for name in _inert(text)}
+
+
+def tag_of(text: InertText) -> str:
+    """The YAML tag that keeps references inert in stored text. After colons it lists any that are not."""
+    return ":".join([_TEXT_TAG, *sorted(references(text))])
+
+
+def with_tag(text: str, tag: str) -> str:
+    name, *live = tag.split(":")
+    return InertText.of(text, set(_REFERENCE.findall(text)).difference(live)) if name == _TEXT_TAG else text
+
+
+def _inert(text: str) -> frozenset[str]:
+    return text.inert if isinstance(text, InertText) else frozenset()
 
 
 def variable_of(reference: str) -> str:
@@ -56,9 +79,12 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 class _Filler:
-    def __init__(self, values: Mapping[str, Any], skip_nested: bool) -> None:
+    def __init__(self, values: Mapping[str, Any], skip_nested: bool, follow: Collection[str] = ()) -> None:
         self._values = values
         self._skip_nested = skip_nested
+        self._follow = follow
+        self._has_references: dict[str, bool] = {}
+        self._copied = 0
         self._characters = 0
         self.used: set[str] = set()
         self.missing: dict[str, Location | None] = {}
@@ -66,7 +92,7 @@ class _Filler:
 
     def fill(self, node: Any, at: Location | None, trail: _Trail) -> Any:
         if isinstance(node, str):
-            return self._fill_text(node, at) if "((" in node else node
+            return self._fill_text(node, at, trail) if "((" in node else node
         if not isinstance(node, CONTAINERS) or (self._skip_nested and _is_inline_child(trail)):
             return node
         copy = shallow_copy(node)
@@ -90,19 +116,43 @@ class _Filler:
                     filled.locations[new_key] = key_at
         return filled
 
-    def _fill_text(self, text: str, at: Location | None) -> Any:
-        for reference in dict.fromkeys(_REFERENCE.findall(text)):
+    def _fill_text(self, text: str, at: Location | None, trail: _Trail) -> Any:
+        inert = {reference for reference in _inert(text) if variable_of(reference) not in self._follow}
+        unfilled = set()
+        for reference in dict.fromkeys(found for found in _REFERENCE.findall(text) if found not in inert):
             name = variable_of(reference)
             if name not in self._values:
                 self.missing.setdefault(name, at)
+                unfilled.add(reference)
                 continue
             self.used.add(name)
             with self.findings.collecting():
                 value = _part_of(self._values[name], reference, at)
                 if _REFERENCE.fullmatch(text):
-                    return value
+                    return self._made_inert(value, trail) if self._holds_references(reference, value) else value
                 text = self._splice(text, reference, value, at)
-        return text
+                inert.update(_REFERENCE.findall(str(value)))
+        return InertText.of(text, (inert - unfilled).intersection(_REFERENCE.findall(text))) if inert else str(text)
+
+    def _holds_references(self, reference: str, value: Any) -> bool:
+        if reference not in self._has_references:
+            self._has_references[reference] = bool(references(value))
+        return self._has_references[reference]
+
+    def _made_inert(self, node: Any, trail: _Trail) -> Any:
+        self._copied += 1
+        if self._copied > MAX_EXPANDED_VALUES:
+            raise too_large(None)
+        if isinstance(node, str):
+            return InertText.of(node, _REFERENCE.findall(node))
+        if not isinstance(node, CONTAINERS) or (self._skip_nested and _is_inline_child(trail)):
+            return node
+        copy = shallow_copy(node)
+        if isinstance(node, dict):
+            copy.clear()
+        for key, item in node.items() if isinstance(node, dict) else enumerate(node):
+            copy[self._made_inert(key, ()) if isinstance(key, str) else key] = self._made_inert(item, (*trail, key))
+        return copy
 
     def _splice(self, text: str, reference: str, value: Any, at: Location | None) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int):

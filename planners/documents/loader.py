@@ -1,6 +1,6 @@
 """Builds a tree from the parser's events, without recursion, by the `bosh` CLI's rules."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from yaml import AliasEvent, CollectionEndEvent, MappingStartEvent, ScalarEvent
 
 from planners.codes import Code
 from planners.documents.expansion import expand, too_deep, too_large
+from planners.documents.interpolation import with_tag
 from planners.documents.scalars import STANDARD_TAG, resolve, resolve_tagged
 from planners.documents.syntax import events
 from planners.documents.text import decode, read_bytes
@@ -21,12 +22,15 @@ _NO_KEY = object()
 _MERGE = object()
 
 
-def load(source: str | bytes, name: str, *, keys_are_names: bool = False) -> Any:
+def load(
+    source: str | bytes, name: str, *, keys_are_names: bool = False, unquoted: Callable[[str], Any] = resolve
+) -> Any:
     """The first document of YAML or JSON text, or None if it is empty. `name` is the file in locations and errors.
 
     With `keys_are_names` the top-level keys stay as typed, so that a variable called `n` is not the key `false`.
+    `unquoted` says what an unquoted scalar means.
     """
-    return _Builder(name, keys_are_names).build(events(decode(source, name), name))
+    return _Builder(name, keys_are_names, unquoted).build(events(decode(source, name), name))
 
 
 def read(path: str | Path, *, keys_are_names: bool = False) -> Any:
@@ -45,9 +49,10 @@ class _Open:
 
 
 class _Builder:
-    def __init__(self, name: str, keys_are_names: bool) -> None:
+    def __init__(self, name: str, keys_are_names: bool, unquoted: Callable[[str], Any]) -> None:
         self._line = cache(partial(Location, name))
         self._keys_are_names = keys_are_names
+        self._unquoted = unquoted
         self._documents = Seq()
         self._open = [_Open(self._documents)]
         self._anchors: dict[str, Any] = {}
@@ -73,12 +78,13 @@ class _Builder:
 
     def _scalar(self, event: Any, at: Location) -> Any:
         if event.tag is None:
-            return event.value if event.style else resolve(event.value)
+            return event.value if event.style else self._unquoted(event.value)
         try:
-            return resolve_tagged(event.value, event.tag)
+            value = resolve_tagged(event.value, event.tag)
         except ValueError:
             fix = "remove the tag; a !!binary value must be UTF-8 text in base64"
             raise _invalid("the value is not what its !!tag says", fix, at) from None
+        return with_tag(value, event.tag) if isinstance(value, str) else value
 
     def _anchor(self, event: Any, value: Any) -> Any:
         if event.anchor is not None:

@@ -3,9 +3,12 @@
 The functions here accept plain dicts and lists too, which simply have no locations.
 """
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 from planners.errors import Location
+
+_BUILT_IN_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Map(dict[Any, Any]):
@@ -54,6 +57,20 @@ class WrittenInt(int):
         return number
 
 
+class InertText(str):
+    """Text whose `inert` references, such as the `i` of `$((i))`, came with a variable's value. None is ever missed."""
+
+    inert: frozenset[str]
+
+    @classmethod
+    def of(cls, text: str, inert: Iterable[str]) -> str:
+        if not (names := frozenset(inert)):
+            return str(text)
+        marked = cls(text)
+        marked.inert = names
+        return marked
+
+
 def as_written(value: str | float) -> str:
     return value.text if isinstance(value, WrittenFloat | WrittenInt) else str(value)
 
@@ -70,13 +87,28 @@ def location_of(container: object, key: Any = None) -> Location | None:
 
 def plain(value: Any) -> Any:
     """A copy made of built-in types only."""
+    if type(value) in _BUILT_IN_SCALARS:
+        return value
     if isinstance(value, dict):
         return {plain(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, WrittenFloat):
         return float(value)
+    if isinstance(value, InertText):
+        return str(value)
     return int(value) if isinstance(value, WrittenInt) else value
+
+
+def sorted_plain(value: Any) -> Any:
+    """A plain copy whose keys are sorted at every depth. Digests ignore their order, so templates must not see it."""
+    if isinstance(value, dict):
+        return {plain(key): sorted_plain(value[key]) for key in sorted(value, key=_key_order)}
+    return [sorted_plain(item) for item in value] if isinstance(value, list | tuple) else plain(value)
+
+
+def _key_order(key: object) -> tuple[bool, Any]:
+    return (False, key) if isinstance(key, int | float) else (True, str(key))
 
 
 def kind_of(value: object) -> str:

@@ -9,8 +9,9 @@ from typing import Any
 import yaml
 
 from planners.documents.expansion import check_size
+from planners.documents.interpolation import tag_of
 from planners.documents.scalars import STANDARD_TAG, resolve
-from planners.documents.tree import WrittenFloat, WrittenInt
+from planners.documents.tree import InertText, WrittenFloat, WrittenInt
 
 _EMITTER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _NEVER_FOLD = 2**30
@@ -21,13 +22,16 @@ _OTHER_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 _WHOLE_FLOATS_PRINT_AS_INTEGERS_BELOW = 1e6
 
 
-def dump(value: Any) -> str:
-    """YAML that `load` reads back as `value`, with keys in their order and numbers as they were typed."""
+def dump(value: Any, *, tags_text: bool = True) -> str:
+    """YAML that `load` reads back as `value`, with keys in their order and numbers as they were typed.
+
+    Without `tags_text` it has no tag of our own, and inert references are written like any others.
+    """
     check_size(value)
     stream = (
         yaml.StreamStartEvent(),
         yaml.DocumentStartEvent(),
-        *_events(value),
+        *_events(value, tags_text),
         yaml.DocumentEndEvent(),
         yaml.StreamEndEvent(),
     )
@@ -53,18 +57,20 @@ def _json_value(value: Any) -> Any:
     return value
 
 
-def _events(value: Any) -> Iterator[yaml.Event]:
+def _events(value: Any, tags_text: bool) -> Iterator[yaml.Event]:
     if isinstance(value, dict):
         yield yaml.MappingStartEvent(None, None, True, flow_style=False)
         for key, item in value.items():
-            yield _scalar(key)
-            yield from _events(item)
+            yield from _events(key, tags_text)
+            yield from _events(item, tags_text)
         yield yaml.MappingEndEvent()
     elif isinstance(value, list | tuple):
         yield yaml.SequenceStartEvent(None, None, True, flow_style=False)
         for item in value:
-            yield from _events(item)
+            yield from _events(item, tags_text)
         yield yaml.SequenceEndEvent()
+    elif tags_text and isinstance(value, InertText):
+        yield yaml.ScalarEvent(None, tag_of(value), (False, False), str(value), style=_style(value))
     else:
         yield _scalar(value)
 

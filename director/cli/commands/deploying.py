@@ -59,7 +59,7 @@ def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_
     if graph and _graph_format(graph) is None:
         raise click.UsageError("--graph takes mermaid, dot, or a file whose name ends in .mmd or .dot")
     result = _plan_offline(manifest, **flags) if flags.pop("offline") else _plan(terminal, manifest, **flags)
-    terminal.refuse_other_deployment(result)
+    terminal.refuse_other_deployment(result.deployment)
     _show(terminal, result, graph)
     if flags["out"]:
         terminal.note(f"\nSaved. To do exactly this, run: director apply {shlex.quote(str(flags['out']))}")
@@ -146,6 +146,10 @@ def apply(terminal: Terminal, file: Path) -> None:
     Example:
       director apply scale.plan
     """
+    from director.operations.saved_plans import read_plan
+
+    if terminal.chosen_deployment:
+        terminal.refuse_other_deployment(read_plan(file, terminal.workspace).submission().deployment, "plan")
     result = terminal.director.apply(file)
     terminal.finished(result, f"Deployed {result.plan.deployment!r}")
 
@@ -204,8 +208,10 @@ def interpolate(terminal: Terminal, file: Path, sources: "Sources") -> None:
     value = offline.interpolate(file, sources)
     if terminal.as_json:
         click.echo(to_json(value))
+    elif sources.path and isinstance(value, str):
+        click.echo(value)
     else:
-        click.echo(value if sources.path and isinstance(value, str) else dump(value).removesuffix("\n"))
+        click.echo(dump(value, tags_text=False).removesuffix("\n"))
 
 
 @click.command()

@@ -116,7 +116,8 @@ def variables(terminal: Terminal, name: str | None) -> None:
     if name is None:
         return terminal.table([{"name": known} for known in values], {"Name": "name"})
     if name not in values:
-        fix = suggest(name, values, "declare it under 'variables'")
+        fix = suggest(name, values, "declare it under 'variables' and give it no value")
+        fix += "; a value from -v, -l or a vars store is used as it is, and is not listed"
         raise DirectorError(Code.ConfigServerFetchError, f"no variable {name!r} has been generated", fix)
     value = values[name]
     return terminal.result(value, value if isinstance(value, str) else dump(value).removesuffix("\n"))

@@ -36,7 +36,7 @@ def _runtime_tags(store: Store) -> Mapping[str, str]:
     for config in store.configs.current("runtime"):
         given = load(config.text, f"runtime config {config.name!r}").get("tags")
         for name, value in given.items() if isinstance(given, Mapping) else ():
-            filled = interpolate({"value": value}, shared)
+            filled = interpolate({"value": value}, shared, follow=shared)
             if not filled.missing:
                 tags[str(name)] = str(plain(filled.document)["value"])
     return tags
