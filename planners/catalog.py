@@ -47,6 +47,8 @@ class JobSpec:
     """Each declared property's dotted name, with its default or None."""
     provides: tuple[ProvidedLink, ...] = ()
     consumes: tuple[ConsumedLink, ...] = ()
+    has_schema: bool = False
+    """Whether the job brings a JSON Schema of its properties."""
 
     @property
     def is_errand(self) -> bool:

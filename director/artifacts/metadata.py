@@ -1,6 +1,7 @@
 """Typed fields of the YAML files that describe releases and stemcells."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -22,7 +23,7 @@ class Metadata:
     file: str
 
     @classmethod
-    def read(cls, path: Path, name: str | None = None) -> Self:
+    def read(cls, path: Path, name: str | None = None, load: Callable[[bytes, str], Any] = load) -> Self:
         name = name or str(path)
         values = load(read_bytes(path), name)
         if not isinstance(values, dict | None):

@@ -14,7 +14,7 @@ from director.artifacts.sources import Source, file_errors
 from planners.catalog import JobSpec, Release
 from planners.codes import Code
 from planners.errors import DirectorError, Location
-from planners.manifests.job_specs import read_job_spec
+from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
 
 
 def build_release(source: Source) -> OpenedRelease:
@@ -69,13 +69,13 @@ def _build_job(folder: Path, archive: Path) -> JobSpec:
     spec_path = folder / "spec"
     if not spec_path.is_file():
         raise DirectorError(Code.JobMissingManifest, f"{folder} has no spec file", "add one, or remove the folder")
-    spec = Metadata.read(spec_path)
+    spec = Metadata.read(spec_path, load=load_job_spec)
     spec.identifier("name")
-    job = read_job_spec(spec.values, "")
+    job = read_job_spec(spec.values, "", (folder / SCHEMA_FILE).is_file())
     check_job(job, folder.name, lambda path: (folder / path).is_file(), Location(spec.file))
     files = {"job.MF": spec_path} | {path: folder / path for path in template_paths(job).values()}
-    if (schema := folder / "properties_schema.json").is_file():
-        files[schema.name] = schema
+    if job.has_schema:
+        files[SCHEMA_FILE] = folder / SCHEMA_FILE
     pack_reproducibly({name: path.resolve() for name, path in files.items()}, archive)
     return replace(job, fingerprint=fingerprint(files, follow_symlinks=True))
 

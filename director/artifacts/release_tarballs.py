@@ -13,9 +13,8 @@ from director.artifacts.opened import CompiledFile, OpenedRelease
 from director.artifacts.sources import Source
 from planners.catalog import JobSpec, PackageSpec, Release
 from planners.codes import Code
-from planners.documents import load
 from planners.errors import DirectorError, Location
-from planners.manifests.job_specs import read_job_spec
+from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
 
 
 def unpack_release(source: Source) -> OpenedRelease:
@@ -80,7 +79,8 @@ def _job(name: str, jobs: _Shelf) -> JobSpec:
     if "job.MF" not in files:
         raise DirectorError(Code.JobMissingManifest, f"{archive_name} has no job.MF", "build the release again")
     spec_name = f"{archive_name}/job.MF"
-    job = read_job_spec(load(files["job.MF"], spec_name), _fingerprint(jobs.entries[name]))
+    document = load_job_spec(files["job.MF"], spec_name)
+    job = read_job_spec(document, _fingerprint(jobs.entries[name]), SCHEMA_FILE in files)
     check_job(job, name, files.__contains__, Location(spec_name))
     return job
 

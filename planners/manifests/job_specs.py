@@ -6,13 +6,22 @@ from typing import Any
 
 from planners.catalog import ConsumedLink, JobSpec, ProvidedLink
 from planners.codes import Code
+from planners.documents import load
+from planners.documents.ruby_scalars import resolve_as_ruby
 from planners.documents.tree import kind_of, plain
 from planners.errors import Findings
 from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section
 
+SCHEMA_FILE = "properties_schema.json"
 
-def read_job_spec(document: object, fingerprint: str) -> JobSpec:
+
+def load_job_spec(source: bytes, name: str) -> Any:
+    """In BOSH a job's spec never passes through the CLI, so its scalars mean what they do in Ruby."""
+    return load(source, name, unquoted=resolve_as_ruby)
+
+
+def read_job_spec(document: object, fingerprint: str, has_schema: bool = False) -> JobSpec:
     """Raises a `DirectorError` with all that is wrong in the spec."""
     findings = Findings()
     spec = Section.of(document, "the job spec", findings)
@@ -31,7 +40,7 @@ def read_job_spec(document: object, fingerprint: str) -> JobSpec:
         for link_name, link_type, link in _links(spec, "consumes")
     )
     findings.raise_errors()
-    return JobSpec(name, fingerprint, templates, packages, properties, provides, consumes)
+    return JobSpec(name, fingerprint, templates, packages, properties, provides, consumes, has_schema)
 
 
 def _provided(name: str, link_type: str, link: Section) -> ProvidedLink:

@@ -10,6 +10,7 @@ from planners.desired import Job
 from planners.digests import digest
 from planners.documents.tree import plain
 from planners.errors import Findings, suggest
+from planners.manifests.job_specs import SCHEMA_FILE
 from planners.manifests.link_entries import LinkRequest, read_consumes, read_definitions, read_provides
 from planners.manifests.properties import is_given, merge_properties, overlay, read_given, warn_of_undeclared
 from planners.manifests.sections import Section
@@ -85,6 +86,8 @@ class JobBinder:
         definitions = read_definitions(section, spec)
         provides = read_provides(section, definitions, has_spec)
         requests = read_consumes(section, spec, has_spec)
+        if spec.has_schema:
+            section.warn("name", f"its properties are not checked against its {SCHEMA_FILE}, as BOSH would do")
         if has_spec:
             declared = _declared(section, spec, definitions, given)
             properties = merge_properties(declared, given, section.reporting_to(self.stages.jobs))

@@ -9,8 +9,9 @@ from planners.catalog import JobSpec, PackageSpec, Release
 from planners.codes import Code
 from planners.digests import digest
 from planners.documents import read
+from planners.documents.text import read_bytes
 from planners.errors import DirectorError, Findings, Location
-from planners.manifests.job_specs import read_job_spec
+from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
 from planners.manifests.scalars import name_flaw
 from planners.manifests.sections import Section
 from planners.manifests.sources import ReleaseRef
@@ -65,9 +66,9 @@ def _spec_files(root: Path, pattern: str) -> dict[str, Path]:
 
 
 def _read_job(path: Path, ref: ReleaseRef) -> JobSpec:
-    document = read(path)
+    document = load_job_spec(read_bytes(path), str(path))
     try:
-        spec = read_job_spec(document, digest([ref.name, ref.version, document]))
+        spec = read_job_spec(document, digest([ref.name, ref.version, document]), path.with_name(SCHEMA_FILE).is_file())
     except DirectorError as error:
         raise DirectorError.of(replace(p, at=p.at or Location(str(path))) for p in error.problems) from None
     return replace(spec, name=path.parent.name)

@@ -1,0 +1,38 @@
+"""What BOSH would do and the director does not is said in the plan."""
+
+from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
+from planners import plan_deploy
+from tests.support.rehearsal import JOBS, Rehearsal, group, manifest, write_release
+
+
+def test_a_links_dns_name_is_a_warning_where_a_template_writes_it(tmp_path):
+    director = Rehearsal(tmp_path).director
+    naming = JOBS["web"] | {"template": "{% if spec.index == 1 %}{{ link('db').address }}{% endif %}"}
+    director.upload_release(write_release(tmp_path / "other", JOBS | {"web": naming}))
+
+    assert director.plan(manifest(group("db", job="db"), group("web", 1, "web"))).warnings == ()
+    [warning] = director.plan(manifest(group("db", job="db"), group("web", 2, "web"))).warnings
+    assert "job 'web' writes the address of link 'db'" in warning
+
+
+def test_a_schema_of_properties_is_said_to_be_unchecked(tmp_path):
+    director, document = Rehearsal(tmp_path).director, manifest(group("a"), group("db", job="db"))
+    folder = write_release(tmp_path / "specs/app")
+    (folder / "jobs/node/properties_schema.json").write_text("{}")
+    director.upload_release(folder)
+
+    offline = plan_deploy(document, cloud_config=DEFAULT_CLOUD_CONFIG, release_specs=folder.parent)
+
+    for plan in (director.plan(document), offline):
+        [warning] = (text for text in plan.warnings if "properties_schema.json" in text)
+        assert "job 'node'" in warning
+
+
+def test_new_tags_are_a_warning_while_a_vm_would_keep_the_old_ones(tmp_path):
+    director = Rehearsal(tmp_path).director
+    old, new = (manifest(group("a"), tags={"team": team}) for team in ("red", "blue"))
+    director.deploy(old)
+
+    assert director.plan(old).warnings == director.plan(new, recreate=True).warnings == ()
+    [warning] = director.plan(new).warnings
+    assert "the tags of 'a' change, but existing VMs and disks keep the old ones" in warning
