@@ -7,6 +7,7 @@ from typing import Any
 from planners.codes import Code
 from planners.desired import Deployment, Nested
 from planners.documents import apply_ops, parse_ops
+from planners.documents.tree import sorted_plain
 from planners.errors import DirectorError, Location
 from planners.limits import MAX_NESTED_DEPTH
 from planners.ordering.needs import sort_or_refuse, unit_needs, waiting_for
@@ -99,7 +100,7 @@ def plan_children(
         entry = by_name[name]
         given = fill_late(entry.vars, planned, entry.at)
         plans[name] = tuple(map(plan_child, _members(desired.name, entry, given, state)))
-        outputs.update(_outputs(entry, [plan.outcome.outputs for plan in plans[name] if plan.outcome]))
+        outputs.update(_outputs(entry, [sorted_plain(plan.outcome.outputs) for plan in plans[name] if plan.outcome]))
     return plans
 
 

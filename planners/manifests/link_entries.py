@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from planners.catalog import ConsumedLink, JobSpec, ProvidedLink
 from planners.codes import Code
 from planners.desired import ManualLink, Provided
-from planners.documents.tree import plain
+from planners.documents.tree import sorted_plain
 from planners.errors import Location, suggest
 from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section
@@ -135,8 +135,8 @@ def _manual_link(entry: Section) -> ManualLink:
     address = entry.values.get("address")
     return ManualLink(
         {
-            "instances": [plain(instance.values) for instance in entry.sections("instances", "instance")],
-            "properties": plain(entry.open_data("properties")),
+            "instances": [sorted_plain(instance.values) for instance in entry.sections("instances", "instance")],
+            "properties": sorted_plain(entry.open_data("properties")),
             "address": address if address is None or isinstance(address, str) else entry.text("address"),
         }
     )

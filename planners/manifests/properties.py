@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from planners.codes import Code
-from planners.documents.tree import kind_of, location_of, plain
+from planners.documents.tree import kind_of, location_of, sorted_plain
 from planners.errors import Location, suggest
 from planners.manifests.scalars import placeholder_name, to_text
 from planners.manifests.sections import Section
@@ -24,7 +24,7 @@ def merge_properties(declared: Mapping[str, Any], given: object, job: Section) -
             if not isinstance(node.get(key), dict):
                 node[key] = {}
             node = node[key]
-        node[last] = _sorted(default if value is None else value)
+        node[last] = sorted_plain(default if value is None else value)
     return merged
 
 
@@ -74,17 +74,6 @@ def _given_value(given: object, name: str, job: Section) -> object:
             return None
         given, at = given.get(key), location_of(given, key)
     return given
-
-
-def _sorted(value: object) -> Any:
-    """A copy whose keys are sorted, as BOSH's templates see them. Mappings inside lists keep their order."""
-    if isinstance(value, dict):
-        return {plain(key): _sorted(value[key]) for key in sorted(value, key=_key_order)}
-    return plain(value)
-
-
-def _key_order(key: object) -> tuple[bool, Any]:
-    return (False, key) if isinstance(key, int | float) else (True, str(key))
 
 
 def _as_tree(names: Iterable[str]) -> _Names:
