@@ -74,7 +74,7 @@ class _Inliner:
             self._check_limits(str(entry.get("name")), depth, at)
             child = expand(apply_ops(child, _operations(entry, folder)))
             if its_folder and its_folder != folder:
-                _anchor_releases(child, its_folder)
+                anchor_releases(child, its_folder)
             self.inline(child, its_folder, its_including, depth + 1)
             entry["manifest"] = child
             entry.pop("ops", None)
@@ -132,10 +132,12 @@ def _operations(entry: Mapping[str, Any], folder: Path | None) -> list[Operation
     return operations
 
 
-def _anchor_releases(document: Mapping[str, Any], folder: Path) -> None:
-    """A relative release URL must go on meaning the same once its manifest is inside another."""
-    releases = document.get("releases")
+def anchor_releases(document: Any, folder: Path) -> None:
+    """A relative release URL must go on meaning the same once its document has left its file."""
+    releases = document.get("releases") if isinstance(document, dict) else None
     for release in releases if isinstance(releases, list) else ():
         url = release.get("url") if isinstance(release, dict) else None
         if isinstance(url, str) and (url.startswith(_FILE_URL) or "://" not in url) and "((" not in url:
-            release["url"] = f"{_FILE_URL}{folder.absolute() / Path(url.removeprefix(_FILE_URL)).expanduser()}"
+            path = url.removeprefix(_FILE_URL)
+            if path and not path.startswith(("/", "~")):
+                release["url"] = f"{_FILE_URL}{folder.absolute() / path}"

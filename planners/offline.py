@@ -11,7 +11,7 @@ from planners.digests import digest
 from planners.documents import UpdateMode, VariableDefinition, apply_ops, interpolate, parse_ops
 from planners.documents.expansion import adopt, expand
 from planners.errors import DirectorError, Findings, Location
-from planners.inputs import Document, load_document, with_nested_inline
+from planners.inputs import Document, anchor_releases, load_document, with_nested_inline
 from planners.library import Circumstances
 from planners.manifests import Configs, ReleaseRef, StemcellRef, read_release_folder, read_release_specs
 from planners.manifests.versions import is_floating
@@ -136,4 +136,8 @@ class OfflineLibrary:
 
 def _documents(sources: Document | Sequence[Document], what: str) -> tuple[Any, ...]:
     listed = [sources] if isinstance(sources, str | Path | Mapping) else sources
-    return tuple(expand(load_document(source, what).document) for source in listed)
+    documents = []
+    for loaded in (load_document(source, what) for source in listed):
+        documents.append(expand(loaded.document))
+        anchor_releases(documents[-1], loaded.folder or Path.cwd())
+    return tuple(documents)

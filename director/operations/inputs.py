@@ -11,7 +11,7 @@ from planners.documents import dump, load
 from planners.documents.tree import kind_of
 from planners.documents.variables import declared_entries
 from planners.errors import DirectorError, Location
-from planners.inputs import Document, Loaded, load_document, with_nested_inline
+from planners.inputs import Document, Loaded, anchor_releases, load_document, with_nested_inline
 from planners.manifests import deployment_name
 from planners.values import GROUPS, NESTED
 
@@ -46,7 +46,7 @@ def read_manifest(manifest: Document, sources: Sources, cloud_config: Document |
         cause = f"a manifest must be a mapping of keys to values, but this is {kind_of(evaluated.document)}"
         at = Location(str(loaded.path)) if loaded.path else None
         raise DirectorError(Code.ValidationInvalidType, cause, "check that this is the right file", at)
-    folder = loaded.folder or (Path.cwd() if reads_files else None)
+    folder = _folder_of(loaded, reads_files)
     document = with_nested_inline(evaluated.document, folder, loaded.path)
     config = None
     if cloud_config is not None:
@@ -60,7 +60,13 @@ def read_config(config: Document, what: str, sources: Sources, reads_files: bool
     """The config, and what saves the variables that were generated for it."""
     loaded = load_document(config, what, reads_files)
     evaluated = evaluate(loaded.document, sources, filled_later=_declared(loaded.document, sources))
+    if what == "runtime config" and (folder := _folder_of(loaded, reads_files)):
+        anchor_releases(evaluated.document, folder)
     return replace(loaded, document=evaluated.document, text=_text_of(evaluated.document, loaded)), evaluated.save
+
+
+def _folder_of(loaded: Loaded, reads_files: bool) -> Path | None:
+    return loaded.folder or (Path.cwd() if reads_files else None)
 
 
 def _declared(document: Any, sources: Sources) -> set[str]:
