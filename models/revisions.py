@@ -1,5 +1,6 @@
 """Every attempt to deploy a manifest, with all that is needed to plan it again."""
 
+import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from peewee import fn
 from models import tables
 from models.configs import Config
 from models.database import Database
-from models.sealing import Sealer
+from models.sealing import Sealer, to_text
 from planners.catalog import Stemcell
 from planners.credentials import StoredVariable
 from planners.desired import Rosters, SharedLink
@@ -43,6 +44,12 @@ class Inputs:
     """The deployment that it was nested in."""
     seed: str = ""
     """Of the plan, by which a saved one knows its own attempt."""
+    given_read: tuple[str, ...] = ()
+    """The names in `given` that the manifest or a config mentions. The others make no difference."""
+
+    @property
+    def given_used(self) -> dict[str, Any]:
+        return {name: self.given[name] for name in self.given_read}
 
 
 class Revisions:
@@ -70,13 +77,17 @@ class Revisions:
         [(sealed,)] = self._database.rows(query)
         return self._sealer.open(sealed, Inputs)
 
+    def digest_of(self, inputs: Inputs) -> str:
+        """It depends on the state's key, so that it tells nothing of a secret."""
+        plain = json.loads(to_text([inputs.manifest, inputs.pins, [c.text for c in inputs.configs], inputs.given_used]))
+        return digest([self._sealer.key.hex(), *plain])
+
     def begin(self, deployment: str, verb: str, task: int, inputs: Inputs) -> None:
         """Call it under the deployment's lock, which is why an attempt that still reads as running was cut short."""
         self.end(deployment, RevisionStatus.INTERRUPTED)
         table = tables.Revision
         [(last,)] = self._database.rows(table.select(fn.MAX(table.number)).where(table.deployment == deployment))
-        plain = self._sealer.open_plain(sealed := self._sealer.seal(inputs))
-        same = digest([self._sealer.key.hex(), plain["manifest"], plain["pins"], [c.text for c in inputs.configs]])
+        same, sealed = self.digest_of(inputs), self._sealer.seal(inputs)
         row = deployment, (last or 0) + 1, verb, RevisionStatus.RUNNING.value, time.time(), None, task, same, sealed
         self._database.put(table, [row])
 

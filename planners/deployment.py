@@ -50,7 +50,13 @@ class DeploymentPlanner:
         run.admit(name, sum(group.count for group in self.desired.groups))
         desired = self.desired
         self._source = Source(
-            manifest, given, desired.releases, desired.stemcells, catalog.links_read, desired.rollback_on_failure
+            manifest,
+            given,
+            desired.releases,
+            desired.stemcells,
+            catalog.links_read,
+            desired.rollback_on_failure,
+            variables=frozenset(catalog.variables_read),
         )
         self._by_group = by_group(self._stored.instances, desired.groups, request.verb is not Verb.DEPLOY)
         self._idle: set[str] = set()

@@ -66,6 +66,18 @@ def to_restore(revisions: Sequence[Revision], number: int | None, half_deleted: 
     return candidates[-1]
 
 
+def outdates(revisions: Sequence[Revision], digest: str) -> bool:
+    """Whether a nested deployment needs a new revision when a command other than a deploy gives it these inputs.
+
+    Its parent's revision in force may be older than its own, or may bring it back after it was deleted.
+    """
+    current = in_force(revisions)
+    if current is None or current.digest != digest:
+        return True
+    last = revisions[-1]
+    return last.status is not RevisionStatus.SUCCEEDED and last.verb not in (Verb.DEPLOY, Verb.ROLLBACK)
+
+
 def still_needed(revisions: Sequence[Revision], for_rollback: bool) -> list[Revision]:
     """Those whose software may be on an instance, and `for_rollback` the success before them."""
     attempts = _since_deletion(revisions)

@@ -203,6 +203,8 @@ class Source:
     """The links that it read from other deployments, by deployment."""
     rollback_on_failure: bool = False
     rosters: Rosters = field(default_factory=dict, repr=False)
+    variables: frozenset[str] = frozenset()
+    """The names of those that its manifest and the configs declare or mention."""
 
 
 @dataclass(frozen=True)

@@ -72,13 +72,14 @@ class Run:
 
 
 class DeploymentCatalog:
-    """Answers the questions that binding one manifest raises, and notes which links it read."""
+    """Answers the questions that binding one manifest raises, and notes which links and variables it read."""
 
     def __init__(self, run: Run, deployment: str) -> None:
         self._run = run
         self._deployment = deployment
         self.offline = run.offline
         self.links_read: dict[str, tuple[SharedLink, ...]] = {}
+        self.variables_read: set[str] = set()
 
     def release(self, ref: ReleaseRef) -> Release | None:
         return self._run.library.release(self._deployment, ref)

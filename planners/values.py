@@ -24,14 +24,17 @@ def bind_filled(
     run: Run, name: str, manifest: Mapping[str, Any], given: Mapping[str, Any], catalog: DeploymentCatalog
 ) -> Deployment:
     """Binds with every variable filled in that does not depend on the plan. Raises with all the errors of both."""
-    findings, configs = run.findings, run.configs
+    findings, configs, read = run.findings, run.configs, catalog.variables_read
     documents = [*configs.cloud, *configs.runtime, manifest]
     if given:
-        documents = [interpolate(document, given, skip_nested=True).document for document in documents]
+        results = [interpolate(document, given, skip_nested=True) for document in documents]
+        documents = [result.document for result in results]
+        read.update(*(result.used for result in results))
     declared, values = _declared_values(run, name, documents[len(configs.cloud) :], given)
+    read.update(declared)
     faults = findings.errors
     try:
-        *filled, manifest = _filled(run, documents, declared, values, given)
+        *filled, manifest = _filled(run, documents, declared, values, given, read)
         cloud, runtime = tuple(filled[: len(configs.cloud)]), tuple(filled[len(configs.cloud) :])
         return bind(manifest, replace(configs, cloud=cloud, runtime=runtime), catalog, findings)
     except DirectorError as error:
@@ -68,7 +71,12 @@ def _declared_values(
 
 
 def _filled(
-    run: Run, documents: Sequence[Any], declared: set[str], values: Mapping[str, Any], given: Mapping[str, Any]
+    run: Run,
+    documents: Sequence[Any],
+    declared: set[str],
+    values: Mapping[str, Any],
+    given: Mapping[str, Any],
+    read: set[str],
 ) -> list[Any]:
     """As in BOSH, a given value may mention what the director supplies. Anything else in it is text."""
     known = {GROUPS, NESTED, *declared, *(values.keys() - given.keys())}
@@ -78,6 +86,7 @@ def _filled(
         run.unfilled.add(variable)
         if variable not in known:
             _report_missing(run, variable, at)
+    read.update(*(result.used for result in results))
     filled = [result.document for result in results]
     _warn_of_lone_names(run, filled, given)
     return filled

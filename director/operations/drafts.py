@@ -1,7 +1,7 @@
 """Turns a request into a proposal: a plan, with what must be stored if it is accepted. Drafting writes nothing."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,7 +26,7 @@ from models.variables import scope_of
 from planners.addresses.reservations import ReservationRepository
 from planners.credentials import StoredVariable
 from planners.documents import dump
-from planners.history import Revision
+from planners.history import Revision, outdates
 from planners.in_place import plan_in_place
 from planners.library import Circumstances
 from planners.plan import DeploymentPlan, Plan, Source
@@ -115,8 +115,8 @@ class ManifestDraft:
             plan = planning()
         refuse_missing_stemcells(workspace, plan)
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
-        proposal = Proposal(plan, basis, self.library.renderer)
-        return replace(proposal, copy_inputs=partial(self._copy_inputs, plan, configs)) if request.deploys else proposal
+        copy_inputs = self._copy_inputs if request.deploys else self._note_children
+        return Proposal(plan, basis, self.library.renderer, partial(copy_inputs, plan, configs))
 
     def _circumstances(self, snapshot: Snapshot, request: Request) -> Circumstances:
         circumstances = replace(_circumstances(self._workspace, snapshot), seed=self.seed)
@@ -148,21 +148,39 @@ class ManifestDraft:
                 used = [new if (config.type, config.name) == (CLOUD, DEFAULT) else config for config in configs]
             if workspace.options.signal_address:
                 store.put_setting("signal_address", workspace.options.signal_address)
-            for part in plan.root.walk():
-                if source := part.source:
-                    text = submission.text if part is plan.root else dump(source.manifest)
-                    pins = {p.deployment: self._pins(p, p.source) for p in part.walk() if p.source}
-                    rosters = {p.deployment: p.source.rosters for p in part.walk() if p.source}
-                    inputs = Inputs(
-                        text, source.given, tuple(used), pins, rosters, seed=self.seed, parent=part.record.parent
-                    )
-                    store.revisions.begin(part.deployment, plan.request.verb.value, task, inputs)
+            for deployment, inputs in self._inputs(plan, plan.root.walk(), used):
+                store.revisions.begin(deployment, plan.request.verb.value, task, inputs)
 
         return store_inputs
 
+    def _note_children(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
+        """A child's own commands plan its own revision, which must therefore be what its parent last made of it."""
+        revisions = self._workspace.store.revisions
+        nested = list(self._inputs(plan, (part for part in plan.root.walk() if part is not plan.root), configs))
+
+        def store_inputs(task: int) -> None:
+            for deployment, inputs in nested:
+                if outdates(revisions.of(deployment), revisions.digest_of(inputs)):
+                    revisions.begin(deployment, plan.request.verb.value, task, inputs)
+
+        return store_inputs
+
+    def _inputs(
+        self, plan: Plan, parts: Iterable[DeploymentPlan], configs: Sequence[Config]
+    ) -> Iterator[tuple[str, Inputs]]:
+        for part in parts:
+            if source := part.source:
+                text = self.submission.text if part is plan.root else dump(source.manifest)
+                pins = {p.deployment: self._pins(p, p.source) for p in part.walk() if p.source}
+                rosters = {p.deployment: p.source.rosters for p in part.walk() if p.source}
+                read = tuple(sorted(source.variables.intersection(source.given)))
+                inputs = Inputs(text, source.given, tuple(configs), pins, rosters, part.record.parent, self.seed, read)
+                yield part.deployment, inputs
+
     def _pins(self, part: DeploymentPlan, source: Source) -> Pins:
         releases = {release.name: release.version for release in source.releases}
-        return Pins(releases, source.stemcells, self.library.book.of(part.deployment), source.links)
+        variables = self.library.book.of(part.deployment, source.variables.difference(source.given))
+        return Pins(releases, source.stemcells, variables, source.links)
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from planners.documents import load
 from planners.history import Revision, RevisionStatus, no_such_revision
 from planners.views.comparison import Difference, compare
 
+_SECRET_FACETS = ("variables:", "variables given:")
+
 
 def history(workspace: Workspace, deployment: str) -> list[Revision]:
     """Every attempt, the oldest first. A deleted deployment keeps its history."""
@@ -36,7 +38,7 @@ def diff_revisions(workspace: Workspace, deployment: str, old: int, new: int, re
     return [
         difference
         for facet in {**before, **after}
-        for difference in compare(before.get(facet, {}), after.get(facet, {}), redact, facet, facet == "variables:")
+        for difference in compare(before.get(facet, {}), after.get(facet, {}), redact, facet, facet in _SECRET_FACETS)
     ]
 
 
@@ -49,6 +51,7 @@ def _facets(inputs: Inputs) -> dict[str, Any]:
         "releases used:": {name: pinned.releases for name, pinned in pins.items()},
         "stemcells used:": {name: {a: str(s) for a, s in pinned.stemcells.items()} for name, pinned in pins.items()},
         "variables:": {name: {n: v.value for n, v in pinned.variables.items()} for name, pinned in pins.items()},
+        "variables given:": inputs.given_used,
     }
     plain: dict[str, Any] = as_json(facets)
     return plain

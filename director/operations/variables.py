@@ -1,6 +1,6 @@
 """The variables of one plan: stored ones, and new ones that stay in memory until the plan is reserved."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from director.credentials import generator
@@ -40,8 +40,10 @@ class VariableBook:
         readable = {definition.name for definition in definitions}.union(self._stored[SHARED_SCOPE])
         return {name: variable.value for name, variable in known.items() if name in readable} | dict(given)
 
-    def of(self, deployment: str) -> dict[str, StoredVariable]:
-        return self._stored[SHARED_SCOPE] | self.settled[SHARED_SCOPE] | self.settled[deployment]
+    def of(self, deployment: str, read: Collection[str]) -> dict[str, StoredVariable]:
+        """Its own, and of the shared ones only those that it has `read`."""
+        shared = self._stored[SHARED_SCOPE] | self.settled[SHARED_SCOPE]
+        return {name: variable for name, variable in shared.items() if name in read} | self.settled[deployment]
 
     def rotate_for_new_stemcells(self) -> bool:
         """Let the variables that wait for a change of stemcell be generated again. False if there are none."""

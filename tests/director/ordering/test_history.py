@@ -382,3 +382,47 @@ def test_clean_up_keeps_the_release_that_a_rollback_needs_for_a_dropped_child(st
     stack.director.rollback("demo")
 
     assert list(stack.instances("demo-db")) == ["store/0"]
+
+
+def test_a_dropped_child_that_a_restart_brings_back_has_a_revision(stack):
+    stack.deploy(manifest(group("web"), deployments=[nested("db", group("store"))]))
+    stack.configure(fail=[{"method": "post-deploy", "times": 1}])
+    stack.failure(manifest(greeter("web", "v2")))
+
+    stack.director.restart("demo")
+
+    assert attempts(stack, "demo-db") == ["deploy succeeded", "delete succeeded", "restart succeeded"]
+    assert [info.status for info in stack.director.deployments()] == ["failed", "succeeded"]
+
+
+def test_a_child_that_its_parent_takes_back_stays_there_under_its_own_commands(stack):
+    def tree(word):
+        child = nested("db", greeter("store", "((word))", 2), entry={"vars": {"word": word, "unread": word}})
+        return manifest(greeter("web", word, depends_on=["db"]), deployments=[child])
+
+    stack.deploy(tree("v1"))
+    fail_once(stack, "web/0")
+    stack.failure(tree("v2"))
+    stack.director.restart("demo", "web/0")
+    stack.started()
+
+    stack.director.restart("demo-db", "store/0")
+    stack.director.restart("demo", "web/0")
+
+    assert stack.started() == ["demo-db/store/0", "web/0"]
+    director = Command(stack.folder, "-d", "demo-db")
+    assert [row["same_as"] for row in director.json("history")] == [None, None, 1]
+    assert director("history", "--diff", "1", "2").out == "~ variables given:/word: <redacted> -> <redacted>\n"
+
+
+def test_variables_that_a_deployment_does_not_read_are_no_part_of_its_history(stack):
+    shared = [{"name": name, "type": "password"} for name in ("/read", "/unread")]
+    stack.deploy(manifest(name="other", variables=shared[:1]))
+    stack.deploy(version("v1"))
+    stack.deploy(version("((/read))"))
+    stack.deploy(manifest(name="other", variables=shared))
+    stack.deploy(version("((/read))"), sources=Sources(values={"spare": "x"}))
+
+    assert (stack.director.diff("demo", 2, 3), list(stack.director.variables("demo"))) == ([], ["/read"])
+    stack.director.rollback("demo")
+    assert runs(stack, version("v1"))
