@@ -58,7 +58,7 @@ def instance_row(deployment: str, instance: Instance) -> Row:
         "jobs": instance.jobs,
         "orders": sorted(instance.orders),
         "swaps": instance.swaps,
-        "former_groups": instance.former_groups,
+        "former_names": instance.former_names,
         "on_loan": instance.on_loan,
         "applied": setup
         and {
@@ -96,7 +96,7 @@ def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mappin
         details["applied"] and _setup(details["applied"], shared),
         frozenset(map(Order, details["orders"])),
         details["swaps"],
-        tuple(details["former_groups"]),
+        tuple(details.get("former_names", ())),
         details.get("on_loan", False),
     )
 
@@ -154,7 +154,9 @@ def disk_row(deployment: str, instance_id: str, role: str, disk: Disk, **more: o
 
 
 def orphaned_disk_row(orphan: OrphanedDisk) -> Row:
-    origin = {name: getattr(orphan, name) for name in ("group", "index", "az", "orphaned_at", "held_data")}
+    origin = {
+        name: getattr(orphan, name) for name in ("group", "index", "az", "orphaned_at", "held_data", "former_names")
+    }
     return disk_row(orphan.deployment, orphan.instance_id, ORPHANED, orphan.disk, origin=origin)
 
 
@@ -166,4 +168,6 @@ def read_disk(row: Row) -> Disk:
 
 def read_orphaned_disk(row: Row) -> OrphanedDisk:
     _, deployment, instance_id, *_, text = row
-    return OrphanedDisk(read_disk(row), deployment, instance_id=instance_id, **json.loads(text)["origin"])
+    origin = json.loads(text)["origin"]
+    former_names = tuple(origin.pop("former_names", ()))
+    return OrphanedDisk(read_disk(row), deployment, instance_id=instance_id, former_names=former_names, **origin)

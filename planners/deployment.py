@@ -116,14 +116,16 @@ class DeploymentPlanner:
         targeted = targeted_ids(self._name, existing, request, [group.name for group in self.desired.groups])
         resuming = self._run.is_rerun or self._stored.record.unfinished == request.signature
         members = {}
+        restored = restore_disks(self._name, [p for p in placements if p.group.name not in self._idle], self._run)
         for placement in placements:
             group = placement.group
             if group.name in self._idle:
                 members[group.name] = [Addressed(replace(m.instance, reserved={}), m.before) for m in placement.members]
                 continue
             intended = [
-                replace(m, instance=with_intent(m.instance, request, m.instance.id in targeted, resuming))
-                for m in restore_disks(self._name, placement, self._run)
+                replace(m, instance=with_intent(instance, request, instance.id in targeted, resuming))
+                for m in placement.members
+                for instance in [restored.get(m.instance.id, m.instance)]
             ]
             with self._run.findings.collecting():
                 cpi_names = self._run.circumstances.cpi_names

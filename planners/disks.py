@@ -1,19 +1,21 @@
 """Disks that leave an instance, and orphaned ones that come back to one."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 from planners.codes import Code
 from planners.desired import DiskSpec
 from planners.errors import DirectorError, Findings
-from planners.placement import Member, Placement
+from planners.placement import Placement
 from planners.plan import Change, DeploymentPlan, DiskChange, VmChange
 from planners.run import Run
-from planners.state import Attachment, Disk, Instance, InstanceState, OrphanedDisk
-from planners.wording import command
+from planners.state import Attachment, Disk, Instance, InstanceState, OrphanedDisk, group_of
+from planners.wording import command, listed
 
 _MOST_DISKS_NAMED = 5
+_Matches = list[tuple[Instance, OrphanedDisk]]
 
 
 def warn_of_orphans(root: DeploymentPlan, findings: Findings) -> None:
@@ -35,36 +37,60 @@ def warn_of_orphans(root: DeploymentPlan, findings: Findings) -> None:
                 )
 
 
-def restore_disks(deployment: str, placement: Placement, run: Run) -> Sequence[Member]:
-    """In a rollback, an instance without a disk gets back the one that was orphaned from its place since."""
+def restore_disks(deployment: str, placements: Sequence[Placement], run: Run) -> Mapping[str, Instance]:
+    """In a rollback, an instance without a disk gets back the one that was orphaned from its place since. By id."""
     since = run.circumstances.restores_disks_since
-    if since is None or placement.group.disk is None:
-        return placement.members
-    orphans = [
-        orphan
-        for orphan in sorted(run.state.orphaned_disks, key=lambda orphan: orphan.orphaned_at)
-        if (orphan.deployment, orphan.group) == (deployment, placement.group.name)
-        and orphan.held_data
-        and orphan.orphaned_at >= since
-    ]
-    members = list(placement.members)
-    # Placement may number an instance otherwise than it was. A disk of its AZ is then better than an empty one.
-    for needs_same_index in (True, False):
-        for position, member in enumerate(members):
-            instance = member.instance
-            fitting = (
-                o for o in orphans if o.az == instance.az and (o.index == instance.index or not needs_same_index)
-            )
-            if not (instance.disk or instance.ignored) and (orphan := next(fitting, None)):
-                orphans.remove(orphan)
-                run.findings.warn(f"{instance.name} gets back the orphaned disk {orphan.disk.cid}")
-                members[position] = replace(member, instance=replace(instance, disk=orphan.disk))
-    for orphan in orphans:
+    orphans = [orphan for orphan in run.state.orphaned_disks if orphan.deployment == deployment and orphan.held_data]
+    orphans.sort(key=lambda orphan: orphan.orphaned_at)
+    if since is None:
+        if orphans and any(stored.record.deleting for stored in run.settled.values()):
+            _warn_of_empty_disks(deployment, _match(placements, orphans[::-1])[0], run.findings)
+        return {}
+    matches, left = _match(placements, [orphan for orphan in orphans if orphan.orphaned_at >= since])
+    for instance, orphan in matches:
+        run.findings.warn(f"{instance.name} gets back the orphaned disk {orphan.disk.cid}")
+    for orphan in left:
         run.findings.warn(
             f"disk {orphan.disk.cid}, which {orphan.group}/{orphan.index} has given up since, stays orphaned: "
             f"no instance in AZ {orphan.az!r} lacks one; see 'director attach-disk'"
         )
-    return members
+    return {instance.id: replace(instance, disk=orphan.disk) for instance, orphan in matches}
+
+
+def _match(placements: Sequence[Placement], orphans: Sequence[OrphanedDisk]) -> tuple[_Matches, list[OrphanedDisk]]:
+    """A disk for each instance that lacks one, the first of `orphans` that fits; and those of their groups left over.
+
+    A disk belongs to the latest of its instance's groups that is placed, and failing that to an earlier one.
+    Placement may number an instance otherwise than it was. A disk of its AZ is then better than an empty one.
+    """
+    groups = {placement.group.name: placement.members for placement in placements if placement.group.disk}
+    homes = {
+        o.disk.id: [name for name in (f"{o.group}/{o.index}", *reversed(o.former_names)) if group_of(name) in groups]
+        for o in orphans
+    }
+    left = {orphan.disk.id: orphan for orphan in orphans if homes[orphan.disk.id]}
+    lacking = [m.instance for members in groups.values() for m in members if not m.instance.disk] if left else []
+    matches: dict[str, tuple[Instance, OrphanedDisk]] = {}
+    places: list[Callable[[str], str]] = [str, group_of]
+    for reach, place_of in product((1, None), places):
+        offered: dict[tuple[str | None, str], list[str]] = defaultdict(list)
+        for disk_id, orphan in left.items():
+            for name in homes[disk_id][:reach]:
+                offered[orphan.az, place_of(name)].append(disk_id)
+        for instance in (i for i in lacking if not i.ignored and i.id not in matches):
+            if fitting := next((id for id in offered[instance.az, place_of(instance.name)] if id in left), None):
+                matches[instance.id] = instance, left.pop(fitting)
+    return list(matches.values()), list(left.values())
+
+
+def _warn_of_empty_disks(deployment: str, matches: _Matches, findings: Findings) -> None:
+    """A deploy that cuts a deletion short may well be meant to undo it."""
+    if matches:
+        names = listed([instance.name for instance, _ in matches], _MOST_DISKS_NAMED)
+        findings.warn(
+            f"new, empty disks are made for {names} of {deployment!r}, whose data stays orphaned; "
+            "to undo the deletion with the data, use 'rollback' instead"
+        )
 
 
 def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk]) -> Instance:

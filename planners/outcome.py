@@ -75,6 +75,5 @@ def _loose_vms(part: DeploymentPlan) -> tuple[LooseVm, ...]:
 def _orphaned(part: DeploymentPlan, change: Change, disk: Disk) -> OrphanedDisk:
     detached = replace(disk, attachment=Attachment.DETACHED)
     held_data = change.disk is DiskChange.ORPHAN
-    return OrphanedDisk(
-        detached, part.deployment, change.group, change.index, change.instance.id, change.az, 0, held_data
-    )
+    origin = part.deployment, change.group, change.index, change.instance.id, change.az
+    return OrphanedDisk(detached, *origin, 0, held_data, change.instance.former_names)

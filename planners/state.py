@@ -100,6 +100,8 @@ class OrphanedDisk:
     orphaned_at: float
     held_data: bool = True
     """False if it was migrated from, never became the store, or was orphaned by name: none comes back unasked."""
+    former_names: tuple[str, ...] = ()
+    """Those of its instance."""
 
 
 class InstanceState(StrEnum):
@@ -166,7 +168,8 @@ class Instance:
     orders: frozenset[Order] = frozenset()
     swaps: bool = False
     """Whether it was last deployed with `create-swap-delete` and no static address: deleting it orphans its VM."""
-    former_groups: tuple[str, ...] = ()
+    former_names: tuple[str, ...] = ()
+    """Its `GROUP/INDEX` in each group that it has migrated from, the latest last."""
     on_loan: bool = False
     """Whether its VM and addresses, if it has any, are only for one run of an errand."""
 
@@ -193,6 +196,10 @@ class Instance:
             if vm:
                 yield from vm.ips.items()
         yield from self.reserved.items()
+
+
+def group_of(instance_name: str) -> str:
+    return instance_name.rpartition("/")[0]
 
 
 @dataclass(frozen=True)

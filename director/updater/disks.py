@@ -161,7 +161,7 @@ class Disks:
         instance, record = self._instance, self._instance.record
         detached = replace(disk, attachment=Attachment.DETACHED)
         origin = instance.deployment, record.group, record.index, record.id, record.az
-        instance.ledger.put_orphaned_disk(OrphanedDisk(detached, *origin, time.time(), held_data))
+        instance.ledger.put_orphaned_disk(OrphanedDisk(detached, *origin, time.time(), held_data, record.former_names))
         instance.record_event("orphan", "disk", str(disk.cid))
 
     async def _commit(self, disk: Disk) -> None:

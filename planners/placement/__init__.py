@@ -12,7 +12,7 @@ from planners.placement.balanced import place_balanced
 from planners.placement.existing import check_ignored, existing_instances
 from planners.placement.seats import Seat
 from planners.placement.static import assign_listed_vips, place_static
-from planners.state import Instance
+from planners.state import Instance, group_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,8 +70,8 @@ def _members(group: Group, seats: Mapping[int, Seat], new_id: Callable[[str], st
         if instance is None:
             instance = Instance(new_id(f"{group.name}/{index}"), group.name, index, seat.az, bootstrap)
         elif (instance.group, instance.index, instance.bootstrap) != (group.name, index, bootstrap):
-            former = tuple(name for name in (*instance.former_groups, instance.group) if name != group.name)
-            instance = replace(instance, group=group.name, index=index, bootstrap=bootstrap, former_groups=former)
+            former = tuple(name for name in (*instance.former_names, instance.name) if group_of(name) != group.name)
+            instance = replace(instance, group=group.name, index=index, bootstrap=bootstrap, former_names=former)
         members.append(Member(instance, seat.existing, seat.static))
     return members
 

@@ -9,7 +9,7 @@ from planners.codes import Code
 from planners.desired import Group, Migration
 from planners.errors import DirectorError, Findings
 from planners.request import how_to_unignore
-from planners.state import Instance
+from planners.state import Instance, group_of
 
 
 def by_group(
@@ -20,7 +20,9 @@ def by_group(
     emptied = {group.name for group in groups if undo_migrations and group.count and group.name not in populated}
     found: dict[str, list[Instance]] = {}
     for instance in instances:
-        home = next((name for name in reversed(instance.former_groups) if name in emptied), instance.group)
+        home = next(
+            (name for name in map(group_of, reversed(instance.former_names)) if name in emptied), instance.group
+        )
         found.setdefault(home, []).append(instance)
     return found
 

@@ -426,3 +426,26 @@ def test_variables_that_a_deployment_does_not_read_are_no_part_of_its_history(st
     assert (stack.director.diff("demo", 2, 3), list(stack.director.variables("demo"))) == ([], ["/read"])
     stack.director.rollback("demo")
     assert runs(stack, version("v1"))
+
+
+@pytest.mark.parametrize("left", [1, 0])
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_rollback_gives_back_disks_that_were_orphaned_under_a_later_name(stack, merged, left):
+    stack.deploy(manifest(group("db", 2, persistent_disk=64), *[group("pg", persistent_disk=64)] * merged))
+    before = disks(stack)
+    stack.deploy(manifest(group("pg", 2 + merged, persistent_disk=64, migrated_from=[{"name": "db"}])))
+    stack.deploy(manifest(group("pg", left, persistent_disk=64)))
+
+    stack.director.rollback("demo", to=1)
+
+    assert disks(stack) == before
+
+
+def test_a_deploy_that_interrupts_a_deletion_warns_of_the_empty_disks(stack):
+    stack.deploy(document := manifest(group("db", 2, persistent_disk=64)))
+    half_delete(stack, "db/1")
+
+    [warning] = stack.director.plan(document).warnings
+
+    assert "empty disks are made for db/0" in warning
+    assert "rollback" in warning
