@@ -17,6 +17,7 @@ class Signal:
     reason: str = ""
     data: Any = field(default=None, repr=False)
     received_at: float = 0
+    by_hand: bool = False
 
 
 class Signals:
@@ -28,7 +29,7 @@ class Signals:
         """A repeated id counts once, and its latest signal stands."""
         table = tables.Signal
         key = deployment, condition, signal.id
-        row = *key, time.time(), signal.success, self._sealer.seal([signal.reason, signal.data])
+        row = *key, time.time(), signal.success, self._sealer.seal([signal.reason, signal.data, signal.by_hand])
         earlier = self._delete(deployment).where(table.condition == condition, table.id == signal.id)
         with self._database.writing():
             self._database.change(earlier if may_undo_failure else earlier.where(table.success))
@@ -44,8 +45,8 @@ class Signals:
         query = table.select().where(table.deployment == deployment, table.condition == condition)
         signals = []
         for _, _, signal_id, received_at, success, sealed in self._database.rows(query.order_by(table.received_at)):
-            reason, data = self._sealer.open_plain(sealed)
-            signals.append(Signal(signal_id, bool(success), reason, data, received_at))
+            reason, data, by_hand = self._sealer.open_plain(sealed)
+            signals.append(Signal(signal_id, bool(success), reason, data, received_at, by_hand))
         return signals
 
     def forget(self, deployment: str, condition: str, is_stale: Callable[[Signal], bool]) -> None:

@@ -133,6 +133,8 @@ class Wait:
     """Signals count from when the first of these units starts."""
     only_listens: bool = False
     """In a repair: each of the senders is to signal anew, and the stored condition stays as it is."""
+    keeps_approvals: bool = False
+    """Whether signals sent by hand are spared from `forgets_signals`: no new start sends those again."""
 
 
 class StepKind(StrEnum):

@@ -1,6 +1,6 @@
 """Shows wait conditions, and takes their signals. Neither needs the deployment's lock."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import time
 
 from director.options import Operator
@@ -63,6 +63,6 @@ def store_signal(workspace: Workspace, deployment: str, condition: str, signal: 
 
 def signal_by_hand(workspace: Workspace, operator: Operator, deployment: str, condition: str, signal: Signal) -> None:
     """An approval is worth knowing the author of, so it leaves an event."""
-    store_signal(workspace, deployment, condition, signal)
+    store_signal(workspace, deployment, condition, replace(signal, by_hand=True))
     event = Event(time(), user_of(operator), "signal", "wait-condition", condition, deployment=deployment)
     workspace.store.events.add([event])

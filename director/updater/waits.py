@@ -53,7 +53,8 @@ class Waits:
         stale_ids = set(wait.stale_ids)
 
         def is_stale(signal: Signal) -> bool:
-            return wait.forgets_signals or signal.id in stale_ids or (has_failed and not signal.success)
+            is_outdated = wait.forgets_signals and not (wait.keeps_approvals and signal.by_hand)
+            return is_outdated or signal.id in stale_ids or (has_failed and not signal.success)
 
         rollout.journal.ledger.also(lambda: rollout.store.signals.forget(deployment, name, is_stale))
         self._put(deployment, wait.condition)

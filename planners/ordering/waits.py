@@ -69,7 +69,9 @@ class WaitPlanner:
             if not left_running and not self._changes_any_behind(name):
                 return None  # Nobody is left to signal, and nothing to hold back. It stays unmet for a later run.
 
-        continues = stored is None or (not is_met and _continues(stored, fresh, left_running))
+        # An unmet round goes on, unless every sender starts again: then its signals are of processes about to end.
+        is_rerun = stored is not None and not is_met and (stored.request, stored.inputs) == (fresh.request, inputs)
+        continues = stored is None or (not is_met and not starting) or (is_rerun and left_running)
         senders = left | starting if continues else starting
         able = len(running.intersection(senders))
         if wanted.count and able < wanted.count <= len(running) and starting:
@@ -86,6 +88,7 @@ class WaitPlanner:
             forgets_signals=not continues,
             stale_ids=tuple(sorted(id for pair in starting.items() for id in signal_ids(*pair))) if stored else (),
             armed_by=tuple(unit for unit in watched if self._starts_any(unit)),
+            keeps_approvals=is_rerun and stored is not None and stored.status is ConditionStatus.ARMED,
         )
 
     def plan_listening(self, stored: Condition, signalled: Collection[str], is_awaited: bool) -> Wait | None:
@@ -136,13 +139,3 @@ def _group_of(sender: str) -> str:
 def _inputs(instances: Mapping[str, Change]) -> str:
     setups = ((sender, change.setup or change.instance.applied) for sender, change in instances.items())
     return digest(sorted({(_group_of(sender), s.software.key, s.vm.key) for sender, s in setups if s}))
-
-
-def _continues(stored: Condition, fresh: Condition, has_senders_left: bool) -> bool:
-    """Whether an unmet round goes on. Instances that are not started again will not signal again.
-
-    If every sender starts again, the stored signals can only be those of processes that are about to end.
-    """
-    if not fresh.senders:
-        return True
-    return has_senders_left and (stored.request, stored.inputs) == (fresh.request, fresh.inputs)

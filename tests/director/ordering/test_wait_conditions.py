@@ -2,6 +2,8 @@ import pytest
 import yaml
 
 from director import DirectorError
+from director.operations.conditions import store_signal
+from models.signals import Signal
 from tests.support.command_line import Command
 from tests.support.rehearsal import group, manifest, write_release
 from tests.support.stacks import UPDATING, WAITING, Stack, gated, greeter, nested, post
@@ -353,7 +355,7 @@ def test_an_approval_that_a_rejection_overruled_does_not_open_the_gate_for_a_rer
     assert "0 of 1 signal" in str(stack.failure(approval()))
 
 
-def test_a_rerun_after_a_kill_takes_no_signal_from_the_version_that_it_replaces(stack):
+def kill_as_the_sender_is_updated(stack):
     def die():
         raise SystemExit
 
@@ -361,9 +363,25 @@ def test_a_rerun_after_a_kill_takes_no_signal_from_the_version_that_it_replaces(
     stack.when(UPDATING, "dns/0", die)
     with pytest.raises(SystemExit):
         stack.deploy(gated("v2"))
-    stack.director.signal("demo", "ready", reason="from v1")
+
+
+def test_a_rerun_after_a_kill_takes_no_signal_from_the_version_that_it_replaces(stack):
+    kill_as_the_sender_is_updated(stack)
+    store_signal(stack.director._workspace, "demo", "ready", Signal("1", reason="from v1"))
 
     assert "0 of 1 signal" in str(stack.failure(gated("v2")))
+
+
+@pytest.mark.parametrize("version", ["v2", "v3"])
+def test_an_early_approval_survives_a_kill_and_holds_for_that_change_alone(stack, version):
+    kill_as_the_sender_is_updated(stack)
+    stack.director.signal("demo", "ready")
+
+    if version == "v2":
+        stack.director.deploy(gated(version))
+        assert stack.started()[-2:] == ["dns/0", "portal/0"]
+    else:
+        assert "0 of 1 signal" in str(stack.failure(gated(version)))
 
 
 def test_a_signal_for_an_unknown_condition_is_refused(stack):
