@@ -8,6 +8,13 @@ from planners.digests import digest
 from planners.plan import Change, DeploymentPlan, Plan, PropertyChange
 
 REDACTED = "<redacted>"
+_BINDING = {
+    "instances": (
+        "deployment", "group", "index", "az", "bootstrap", "state", "ips", "action", "vm", "disk", "orphaned_disks",
+    ),
+    "deployments": ("name", "parent", "action", "wait_conditions", "post_deploy"),
+}  # fmt: skip
+"""What a saved plan promises: no wording, which a later version may change, and no VM that falls due with time."""
 
 
 def plan_document(plan: Plan, redact: bool = True) -> dict[str, Any]:
@@ -73,12 +80,11 @@ def _deployment(plan: Plan, part: DeploymentPlan) -> dict[str, Any]:
 
 
 def fingerprint(plan: Plan) -> str:
-    """Equal for two plans that do the same, down to what each template is given."""
+    """Equal for two plans that do the same, down to what each template is given. Saved plans hold it."""
     document = plan_document(plan)
-    for entry in document["deployments"]:
-        del entry["delete_vms"]  # Orphaned VMs fall due as time passes.
+    deeds = {part: [[entry[key] for key in keys] for entry in document[part]] for part, keys in _BINDING.items()}
     setups = [(c.instance.id, c.setup.vm.key, c.setup.software.key) for c in plan.changes if c.setup]
-    return digest([document["instances"], document["deployments"], document["compile"], setups, sources_digest(plan)])
+    return digest([deeds, document["compile"], setups, sources_digest(plan)])
 
 
 def sources_digest(plan: Plan) -> str:
