@@ -9,12 +9,12 @@ from planners.errors import Findings
 from planners.ordering.needs import Needs, waiting_for
 from planners.plan import Action, Change, DeploymentPlan, Wait
 from planners.request import Request
-from planners.state import Condition, ConditionStatus, InstanceState
+from planners.state import Condition, ConditionStatus, InstanceState, group_of
 
 
 def signal_ids(name: str, instance_id: str) -> set[str]:
     """The ids by which a signal names its sender: the instance's id, `GROUP/INDEX` or `GROUP/ID`."""
-    return {name, instance_id, f"{name.rpartition('/')[0]}/{instance_id}"}
+    return {name, instance_id, f"{group_of(name)}/{instance_id}"}
 
 
 class WaitPlanner:
@@ -98,14 +98,14 @@ class WaitPlanner:
         `is_awaited` if work outside this deployment waits for the whole of it.
         """
         named = {name for name, id in stored.senders.items() if not signal_ids(name, id).isdisjoint(signalled)}
-        groups = {_group_of(name) for name in named}
+        groups = {group_of(name) for name in named}
         watched, unwatched = self._watched[stored.name], set(self._request.unwatched)
         senders = {
             sender: change.instance.id
             for unit in watched
             for sender, change in self._changes_in(unit)
             if change.starts and change.instance.id not in unwatched
-            if sender in named or (sender not in stored.senders and _group_of(sender) in groups)
+            if sender in named or (sender not in stored.senders and group_of(sender) in groups)
         }
         if not (senders and stored.timeout and (is_awaited or self._holds_back_work(stored.name))):
             return None
@@ -132,10 +132,6 @@ class WaitPlanner:
         return self._request.deploys or any(map(self._starts_any, waiting_for(name, self._needs)))
 
 
-def _group_of(sender: str) -> str:
-    return sender.rpartition("/")[0]
-
-
 def _inputs(instances: Mapping[str, Change]) -> str:
     setups = ((sender, change.setup or change.instance.applied) for sender, change in instances.items())
-    return digest(sorted({(_group_of(sender), s.software.key, s.vm.key) for sender, s in setups if s}))
+    return digest(sorted({(group_of(sender), s.software.key, s.vm.key) for sender, s in setups if s}))
