@@ -1,13 +1,18 @@
-"""Lists releases and stemcells, and says which of them deployments still need."""
+"""Lists releases and stemcells, and says which of them are still needed."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 
+from director.operations.configs import RUNTIME
 from director.operations.stemcells import available_stemcells
 from director.workspace import Workspace
+from models.variables import SHARED_SCOPE
 from planners.catalog import Stemcell
+from planners.documents import interpolate, load
+from planners.errors import DirectorError
 from planners.history import still_needed
-from planners.manifests import version_key
+from planners.manifests import releases_named_by, version_key
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,20 @@ class Usage:
                 self.stemcells[setup.vm.stemcell].add(name)
                 for release in (job.context["release"] for job in setup.software.jobs):
                     self.releases[release["name"], release["version"]].add(name)
+
+
+def runtime_releases(workspace: Workspace) -> set[tuple[str, str]]:
+    """The names and versions that current runtime configs list, which the next deploy may need."""
+    store = workspace.store
+    uploaded = [(release.name, release.version) for release in store.artifacts.release_versions()]
+    shared = {name: variable.value for name, variable in store.variables.of(SHARED_SCOPE).items()}
+    named: set[tuple[str, str]] = set()
+    for config in store.configs.current(RUNTIME):
+        document = load(config.text, f"runtime config {config.name!r}")
+        with suppress(DirectorError):  # A deploy reports it; the versions that are written out still count.
+            document = interpolate(document, shared, follow=shared).document
+        named |= releases_named_by(document, uploaded)
+    return named
 
 
 def releases(workspace: Workspace, usage: Usage | None = None) -> list[ReleaseInfo]:

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from director.clouds.base import BUILT_IN_STEMCELL, Context
 from director.clouds.session import Session, cloud_session
-from director.operations.artifacts import ReleaseInfo, StemcellInfo, Usage, releases, stemcells
+from director.operations.artifacts import ReleaseInfo, StemcellInfo, Usage, releases, runtime_releases, stemcells
 from director.operations.drafts import REMOVALS
 from director.operations.operation import operating
 from director.operations.repair import delete_vms
@@ -51,8 +51,9 @@ def clean_up(
     """Unless `everything` is to go, orphaned disks stay, as do the newest unused versions and what a rollback needs."""
     usage, spare = Usage(workspace, for_rollback=not everything), 0 if everything else _SPARE_VERSIONS
     states = workspace.store.deployments.all().values()
+    named = runtime_releases(workspace)
     unused = Unused(
-        _surplus(releases(workspace, usage), spare),
+        _surplus([r for r in releases(workspace, usage) if (r.name, r.version) not in named], spare),
         _surplus(_uploaded(stemcells(workspace, usage)), spare),
         workspace.store.deployments.orphaned_disks() if everything and not keep_orphaned_disks else (),
         [(s.name, str(loose.vm.cid)) for s in states for loose in s.loose_vms if loose.why is Looseness.ORPHANED],

@@ -1,7 +1,7 @@
 """From interpolated manifests and configs to the typed values of `planners.desired`."""
 
 from planners.manifests.binding import bind, deployment_name
-from planners.manifests.configs import check_cloud_config, check_runtime_config
+from planners.manifests.configs import check_cloud_config, check_runtime_config, releases_named_by
 from planners.manifests.job_specs import read_job_spec
 from planners.manifests.names import canonical_name
 from planners.manifests.release_specs import read_release_folder, read_release_specs
@@ -23,5 +23,6 @@ __all__ = [
     "read_job_spec",
     "read_release_folder",
     "read_release_specs",
+    "releases_named_by",
     "version_key",
 ]

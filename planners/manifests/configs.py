@@ -1,10 +1,14 @@
-"""Checks for a config that is about to be stored. They only warn: its errors surface at the next deploy."""
+"""Reads a config by itself. The checks before it is stored only warn: its errors surface at the next deploy."""
+
+from collections.abc import Collection
 
 from planners.codes import Code
 from planners.errors import Findings
 from planners.manifests.cloud import open_configs, read_cloud
 from planners.manifests.machines import read_compilation
 from planners.manifests.runtime import read_runtime_addons, read_runtime_tags
+from planners.manifests.uploads import read_release_refs
+from planners.manifests.versions import choose_version
 
 
 def check_cloud_config(document: object, findings: Findings) -> None:
@@ -21,6 +25,16 @@ def check_runtime_config(document: object, findings: Findings) -> None:
     for config in configs:
         read_runtime_addons(config)
     _pass_on_as_warnings(trial, findings)
+
+
+def releases_named_by(runtime_config: object, uploaded: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Those names and versions that a deploy would look up for it. Entries that cannot be read name none."""
+    named = set()
+    for config in open_configs([runtime_config], "the runtime config", Findings()):
+        for ref in filter(None, read_release_refs(config, required=False).entries.values()):
+            if chosen := choose_version(ref.version, (version for name, version in uploaded if name == ref.name)):
+                named.add((ref.name, chosen))
+    return named
 
 
 def _pass_on_as_warnings(trial: Findings, findings: Findings) -> None:
