@@ -22,6 +22,16 @@ def stemcell_copies(store: Store) -> dict[tuple[Stemcell, str | None], UploadedS
     } | {(copy.stemcell, copy.cpi): copy for copy in copies}
 
 
+def put_copy(store: Store, new: UploadedStemcell) -> None:
+    """In place of those that its CPI has, under any of its names."""
+    present = present_names(store)
+    with store.database.writing():
+        for old in store.artifacts.stemcells():
+            if str(old.stemcell) == str(new.stemcell) and present.get(old.cpi, old.cpi) == new.cpi:
+                store.artifacts.remove_stemcell(old)
+        store.artifacts.add_stemcell(new)
+
+
 def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:
     """Found only when its VM is due, a missing copy would leave an instance with its old VM deleted."""
     if workspace.has_built_in_cloud:

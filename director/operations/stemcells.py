@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from director.artifacts import open_stemcell
 from director.clouds.base import BUILT_IN_STEMCELL, Context
 from director.clouds.session import cloud_session
-from director.clouds.stemcells import stemcell_copies
+from director.clouds.stemcells import put_copy, stemcell_copies
 from director.operations.releases import permitted_source
 from director.options import Operator
 from director.tasks.lease import leased
@@ -52,9 +52,7 @@ def upload_stemcell(
             for cpi in (cpi for cpi in cpis if fix or cpi not in has_it):
                 with task.step("Uploading stemcell", f"{stemcell}{f' to {cpi}' if cpi else ''}"):
                     creating = session.cloud.create_stemcell(opened.image, opened.cloud_properties, Context(cpi=cpi))
-                    store.artifacts.add_stemcell(
-                        UploadedStemcell(stemcell, session.run(creating), opened.api_version, cpi)
-                    )
+                    put_copy(store, UploadedStemcell(stemcell, session.run(creating), opened.api_version, cpi))
                     store.events.add([task.event("create", "stemcell", str(stemcell))])
             task.result = f"/stemcells/{stemcell}"
     return stemcell

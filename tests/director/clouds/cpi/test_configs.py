@@ -2,7 +2,10 @@
 
 import pytest
 
+from director import Operator
 from director.clouds.base import Context
+from director.clouds.stemcells import stemcell_copies
+from director.operations.stemcells import upload_stemcell
 from planners.errors import DirectorError
 from tests.support.cpi_clouds import cloud_config, group, manifest
 
@@ -80,6 +83,23 @@ def test_a_renamed_cpi_keeps_its_vms_and_its_stemcells(rig, former):
         director.restart("demo", "app/0", converge=False)
 
     assert [len(rig.cloud.requests(method)) for method in ("create_stemcell", "create_vm")] == [1, 1]
+
+
+@pytest.mark.parametrize("former", ["old", ""])
+def test_fixing_a_stemcell_replaces_the_copy_under_a_former_name(rig, former):
+    with rig.director() as director, rig.workspace() as workspace:
+        if former:
+            director.update_config("cpi", {"cpis": [cpi(former)]})
+        director.upload_stemcell(rig.stemcell())
+        (lost,) = director.stemcells()
+        director.update_config("cpi", {"cpis": [cpi("new", migrated_from=[{"name": former}])]})
+
+        upload_stemcell(workspace, Operator(), rig.stemcell(), None, fix=True)
+
+        (fixed,) = director.stemcells()
+        copies = {name: copy.cid for (_, name), copy in stemcell_copies(workspace.store).items()}
+    assert fixed.cid != lost.cid
+    assert copies == {former or None: fixed.cid, "new": fixed.cid}
 
 
 @pytest.mark.parametrize(
