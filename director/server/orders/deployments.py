@@ -84,8 +84,10 @@ class ChangeState(Order):
             instances.change_state(job.workspace, job.showing_plans, self.deployment, request)
 
     def _targets(self, finding: Finding) -> bool:
+        """A target names instances of this deployment, never their namesakes in a nested one."""
         group = finding.instance.partition("/")[0]
-        return self.request.target in (None, group, finding.instance, f"{group}/{finding.instance_id}")
+        names = (group, finding.instance, f"{group}/{finding.instance_id}")
+        return self.request.target is None or (finding.deployment == self.deployment and self.request.target in names)
 
 
 @dataclass(frozen=True, kw_only=True)
