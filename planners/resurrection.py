@@ -1,7 +1,7 @@
 """Decides which dead VMs a server rebuilds of its own accord."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,10 @@ class Watched:
         """Its agent's id; without a VM that is ready, its own, from which nothing is ever heard."""
         vm = self.instance.vm
         return vm.agent_id if vm and vm.status is VmStatus.READY else self.instance.id
+
+    @property
+    def has_agent(self) -> bool:
+        return self.key != self.instance.id
 
 
 def watched_in(state: DeploymentState) -> Iterator[Watched]:
@@ -55,6 +59,23 @@ def judge(silences: Sequence[tuple[Watched, float]], limit: float) -> Verdict:
             dead[watched.deployment].append(watched)
     everywhere = _is_outage([flag for flags in quiet.values() for flag in flags])
     return Verdict(dict(dead), frozenset(name for name in dead if everywhere or _is_outage(quiet[name])))
+
+
+def silent_among(
+    silences: Sequence[tuple[Watched, float]], limit: float, changing: Collection[str], before: Sequence[Watched]
+) -> list[Watched]:
+    """Those to report. One that was silent `before` stays so until it has an agent again, however long a repair takes.
+
+    Any other may be between two VMs for as long as its deployment is `changing`.
+    """
+    known = {one.instance.id for one in before}
+
+    def is_silent(one: Watched, seconds: float) -> bool:
+        if one.has_agent:
+            return seconds > limit
+        return one.instance.id in known or (seconds > limit and one.deployment not in changing)
+
+    return [one for one, seconds in silences if is_silent(one, seconds)]
 
 
 def _is_outage(quiet: Sequence[bool]) -> bool:

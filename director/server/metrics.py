@@ -1,5 +1,6 @@
 """What the server tells Prometheus."""
 
+import collections
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -38,7 +39,8 @@ class Metrics(Collector):
         tasks = {(state.value,): count for state, count in store.tasks.counts().items()}
         yield _gauge("tasks", "Tasks", ["state"], tasks)
         yield _gauge("instances", "Instances", ["deployment", "state"], store.instance_counts())
-        silent = {(name,): len(verdict.dead.get(name, ())) for name in names}
+        counts = collections.Counter(one.deployment for one in self._monitor.silent)
+        silent = {(name,): counts[name] for name in names}
         yield _gauge("silent_instances", "Instances whose VM is missing or silent", ["deployment"], silent)
         held_off = {(name,): int(name in verdict.held_off) for name in names}
         yield _gauge("resurrection_held_off", "1 while too many are silent at once", ["deployment"], held_off)

@@ -15,7 +15,7 @@ from director.workspace import Workspace
 from models.database import ConflictError
 from models.deployments import lineage
 from planners.errors import DirectorError
-from planners.resurrection import Verdict, Watched, judge, watched_in
+from planners.resurrection import Verdict, Watched, judge, silent_among, watched_in
 
 _CPI_SILENCE_SECONDS = 90
 """Three heartbeats."""
@@ -29,6 +29,7 @@ class Monitor:
 
     def __init__(self, workspace: Workspace, queue: TaskQueue, silence: float | None) -> None:
         self.verdict = Verdict({}, frozenset())
+        self.silent: Sequence[Watched] = ()
         self.repairs = 0
         self._workspace = workspace
         self._queue = queue
@@ -60,18 +61,21 @@ class Monitor:
             self._heard[key] = time.monotonic()
 
     def look(self) -> None:
-        """A deployment that is being changed is left out: its VMs come and go, and the run itself watches them."""
+        """A deployment that is being changed is reported on but not judged: the run itself watches its VMs."""
         self._refresh()
         locked = {holder.name for holder in self._workspace.store.locks.held()}
-        watched = [one for _, lock, some in self._known.values() if lock not in locked for one in some]
+        changing = {name for name, (_, lock, _) in self._known.items() if lock in locked}
+        watched = [one for *_, some in self._known.values() for one in some]
         now = time.monotonic()
         if overdue := [one for one in watched if now - self._heard[one.key] > self._limit / 3]:
             self._poll(overdue)
-        verdict = judge([(one, now - self._heard[one.key]) for one in watched], self._limit)
+        silences = [(one, now - self._heard[one.key]) for one in watched]
+        self.silent = silent_among(silences, self._limit, changing, self.silent)
+        verdict = judge([(one, seconds) for one, seconds in silences if one.deployment not in changing], self._limit)
         for name in verdict.held_off - self.verdict.held_off:
             log.warning("too many agents are silent at once; nothing is rebuilt", deployment=name)
         self.verdict = verdict
-        for name in {one.deployment for one in watched} - verdict.dead.keys():
+        for name in {one.deployment for one in watched} - changing - verdict.dead.keys():
             self._pauses.pop(name, None)
         for name in verdict.dead.keys() - verdict.held_off:
             self._queue_repair(name, verdict.dead[name], now)

@@ -1,12 +1,15 @@
 """The monitor and the queue run in this process, on a clock that the test moves."""
 
+import asyncio
 import threading
 from types import SimpleNamespace
 
 import pytest
 
 from director import Operator, Options
+from director.clouds.sim import SimCloud
 from director.server import monitor, resurrection
+from director.server.metrics import Metrics
 from director.server.queue import TaskQueue
 from director.workspace import Workspace
 from models.work import Lane
@@ -52,6 +55,10 @@ class Watch(Rehearsal):
         finally:
             stopping.set()
             worker.join()
+
+    def silent(self):
+        metrics = Metrics(self.workspace, self.monitor).collect()
+        return next(metric for metric in metrics if metric.name == "director_silent_instances").samples[0].value
 
     def alive(self):
         return sorted(vm.instance for vm in self.cloud.vms() if vm.job_state == "running")
@@ -168,3 +175,30 @@ def test_a_repair_that_fails_is_not_tried_again_at_once(watch):
     assert watch.queued() == []
     watch.wait(2 * LIMIT)
     assert watch.queued() == ["demo"]
+
+
+def test_the_silent_are_counted_while_a_run_is_stuck_but_a_vm_that_is_merely_replaced_is_not(watch, monkeypatch):
+    watch.deploy(group("web", 2))
+    counts, call = [], SimCloud.call
+
+    def stay():
+        watch.wait(10)
+        counts.append(watch.silent())
+        watch.wait(2 * LIMIT)
+        counts.append(watch.silent())
+
+    async def stuck(cloud, method, *arguments):
+        if method == "create_vm":
+            await asyncio.to_thread(stay)
+        return await call(cloud, method, *arguments)
+
+    monkeypatch.setattr(SimCloud, "call", stuck)
+    watch.lose("web/0")
+    watch.wait(LIMIT + 10)
+    watch.work()
+    watch.wait(10)
+    assert (counts, watch.silent()) == ([1, 1], 0)
+
+    watch.lose("web/1")
+    watch.director.recreate("demo", "web/0", converge=False)
+    assert (counts[2:], watch.queued()) == ([0, 1], [])
