@@ -166,6 +166,7 @@ class Task(Model):
     started_at = DoubleField(null=True)
     ended_at = DoubleField(null=True)
     result = TextField(null=True)
+    context_id = TextField(index=True)
     process = TextField(null=True)
     alive_until = DoubleField(null=True)
 

@@ -1,5 +1,6 @@
 """Tasks, and the events that say who changed what."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -28,6 +29,7 @@ class TaskState(StrEnum):
 RUNNING = (TaskState.PROCESSING, TaskState.CANCELLING)
 UNFINISHED = (TaskState.QUEUED, *RUNNING)
 INTERRUPTED = "interrupted: its process ended before it did; run the same command again"
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Task:
     started_at: float | None
     ended_at: float | None
     result: str | None
+    context_id: str = ""
+    """What the client that asked for it gave, to find its tasks by."""
 
 
 class Tasks:
@@ -49,13 +53,14 @@ class Tasks:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, description: str, deployment: str | None, user: str) -> int:
+    def add(self, description: str, deployment: str | None, user: str, context_id: str = "") -> int:
         query = tables.Task.insert(
             state=TaskState.QUEUED.value,
             description=description,
             deployment=deployment,
             user=user,
             created_at=time.time(),
+            context_id=context_id,
         )
         return self._database.insert(query)
 
@@ -74,7 +79,7 @@ class Tasks:
         return self._update(task_id, RUNNING, _is_ours(), alive_until=time.time() + seconds)
 
     def end(self, task_id: int, state: TaskState, result: str) -> None:
-        self._update(task_id, UNFINISHED, _is_ours(), state=state.value, result=result, ended_at=time.time())
+        self._update(task_id, UNFINISHED, _is_ours(), state=state.value, result=_storable(result), ended_at=time.time())
 
     def is_ours_to_end(self, task_id: int) -> bool:
         table = tables.Task
@@ -98,10 +103,12 @@ class Tasks:
         deployment: str | None = None,
         but: Collection[str] = (),
         only: Collection[str] = (),
+        context_id: str | None = None,
     ) -> list[Task]:
         """The newest first, `but` for those with certain descriptions, or `only` those."""
         description = tables.Task.description
         query = tables.Task.select().where(description.in_(list(only)) if only else description.not_in(list(but)))
+        query = query.where(tables.Task.context_id == context_id) if context_id else query
         query = query.order_by(tables.Task.id.desc()).limit(limit)
         return self._select(query.where(tables.Task.deployment == deployment) if deployment else query)
 
@@ -136,6 +143,11 @@ class Tasks:
         return tasks
 
 
+def _storable(value: object) -> object:
+    """An error may quote anything, but no database takes half of a surrogate pair, and PostgreSQL takes no NUL."""
+    return _UNSTORABLE.sub("\ufffd", value) if isinstance(value, str) else value
+
+
 def _is_ours() -> Any:
     return tables.Task.process.is_null() | (tables.Task.process == this_process())
 
@@ -158,7 +170,7 @@ class Events:
         self._database = database
 
     def add(self, events: Sequence[Event]) -> None:
-        self._database.append(tables.Event, [tuple(vars(event).values()) for event in events])
+        self._database.append(tables.Event, [tuple(map(_storable, vars(event).values())) for event in events])
 
     def recent(
         self,

@@ -42,6 +42,7 @@ class Code(IntEnum):
     InstanceNotFound = 70001
     InstanceVmMissing = 70004
     JobNotFound = 70009
+    ContextIdViolatedMax = 70010
 
     JobInvalidArchive = 80000
     JobMissingManifest = 80001

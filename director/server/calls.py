@@ -26,6 +26,7 @@ T = TypeVar("T")
 NOT_PERMITTED = 600000
 """BOSH's number for it."""
 _LARGEST_NUMBER = 2**31 - 1
+_LONGEST_CONTEXT_ID = 64
 
 
 class Access(Enum):
@@ -102,7 +103,11 @@ class Call:
 
     def submit(self, order: Order) -> Response:
         """The Location is relative, which is right behind any proxy too."""
-        task = self.queue.submit(order, str(self.operator.name), self.upload)
+        context_id = self.headers.get("X-Bosh-Context-Id", "").encode("latin-1").decode(errors="replace")
+        if len(context_id) > _LONGEST_CONTEXT_ID:
+            cause = f"the header X-Bosh-Context-Id has more than {_LONGEST_CONTEXT_ID} characters"
+            raise DirectorError(Code.ContextIdViolatedMax, cause, "send a shorter one")
+        task = self.queue.submit(order, str(self.operator.name), self.upload, context_id=context_id)
         return Response(status_code=302, headers={"Location": f"/tasks/{task}"})
 
 

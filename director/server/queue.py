@@ -39,7 +39,9 @@ class TaskQueue:
         }
         self._runs = {lane: huey.task(name="run")(self._run) for lane, huey in self._hueys.items()}
 
-    def submit(self, order: Order, user: str, upload: Path | None = None, slot: str | None = None) -> int:
+    def submit(
+        self, order: Order, user: str, upload: Path | None = None, slot: str | None = None, context_id: str = ""
+    ) -> int:
         """The `bosh` CLI sends a request again if the answer is lost; that gets the task which the first one made.
 
         Raises `ConflictError` if another order holds the `slot`.
@@ -49,12 +51,12 @@ class TaskQueue:
         if upload:
             make_durable(upload)
         elif not slot:
-            request = hmac.digest(store.sealer.key, to_text([user, kind, order]).encode(), "sha256").hex()
+            request = hmac.digest(store.sealer.key, to_text([user, context_id, kind, order]).encode(), "sha256").hex()
         since = time.time() - _RETRY_WINDOW_SECONDS
         with store.database.writing():
             if request and (earlier := store.work.repeated(request, order.deployment, since)):
                 return earlier
-            task = store.tasks.add(order.description, order.deployment, user)
+            task = store.tasks.add(order.description, order.deployment, user, context_id)
             self._runs[order.lane](number=task, payload=[kind, order], slot=slot, request=request)
             if upload:
                 give_to_task(self._workspace, upload, task)

@@ -47,8 +47,10 @@ def list_instances(vms_only: bool, call: Call) -> Response | list[dict[str, Any]
     order = ListInstances(deployment=call.deployment, vms_only=vms_only, with_cloud_properties=call.is_admin)
     if call.query.get("format") == "full":
         return call.submit(order)
+    errands = {name for name, group in call.store.deployments.record(call.deployment).groups.items() if group.is_errand}
     return [
-        {"cid": full["vm_cid"], "job": full["job_name"], "expects_vm": full["state"] != "detached"}
+        {"cid": full["vm_cid"], "job": full["job_name"]}
+        | {"expects_vm": full["state"] != "detached" and full["job_name"] not in errands}
         | {key: full[key] for key in ("agent_id", "index", "id", "az", "ips", "vm_created_at", "active")}
         for full in order.documents(call.workspace, ask_agents=False)
     ]

@@ -46,13 +46,12 @@ def list_tasks(call: Call) -> list[dict[str, Any]]:
     deployment, limit = call.query.get("deployment") or None, call.number("limit")
     hidden = () if call.query.get("verbose") == "2" else QUERIES
     states = set(filter(None, call.query.get("state", "").split(",")))
-    if call.query.get("context_id"):
-        return []
-    if states and states <= set(UNFINISHED):
+    context_id = call.query.get("context_id")
+    if states and states <= set(UNFINISHED) and not context_id:
         tasks = call.store.tasks.unfinished()
         tasks = [task for task in tasks if deployment in (None, task.deployment) and task.description not in hidden]
     else:
-        tasks = call.store.tasks.recent(None if states else limit, deployment, but=hidden)
+        tasks = call.store.tasks.recent(None if states else limit, deployment, but=hidden, context_id=context_id)
     return [_document(call, task) for task in tasks if not states or task.state in states][:limit]
 
 
@@ -165,7 +164,7 @@ def _document(call: Call, task: Task) -> dict[str, Any]:
         "result": task.result and call.visible_part(task.result),
         "user": task.user,
         "deployment": task.deployment,
-        "context_id": "",
+        "context_id": task.context_id,
     }
 
 

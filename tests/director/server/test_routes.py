@@ -277,3 +277,40 @@ def test_a_log_that_was_pruned_says_so(admin, rehearsal):
     [event] = admin.follow(task).events
     assert event["message"].startswith(f"the logs of task {task} are gone")
     assert admin.get(f"/tasks/{task}/output?type=debug").text == event["message"] + "\n"
+
+
+def test_a_fix_with_a_target_leaves_its_namesake_in_a_nested_deployment_alone(admin, rehearsal):
+    inner = [{"name": "inner", "manifest": manifest(group("web"))}]
+    admin.deploy(manifest(group("web"), name="outer", deployments=inner))
+    for deployment in ("outer", "outer-inner"):
+        rehearsal.cloud.lose_vm(rehearsal.instances(deployment)["web/0"].vm_cid)
+
+    def rebuilt_by(target):
+        rehearsal.new_calls()
+        admin.follow(admin.put(f"/deployments/outer/jobs/{target}?state=recreate&fix=true"))
+        return sorted(call["deployment"] for call in rehearsal.new_calls("create_vm"))
+
+    assert rebuilt_by("web/0") == ["outer"]
+    assert rebuilt_by("*") == ["outer", "outer-inner"]
+
+
+def test_an_errands_instance_is_not_expected_to_have_a_vm(admin):
+    admin.deploy(manifest(group("web"), group("smoke", job="check", lifecycle="errand"), name="expecting"))
+
+    listed = admin.json("/deployments/expecting/instances")
+
+    assert {instance["job"]: instance["expects_vm"] for instance in listed} == {"web": True, "smoke": False}
+
+
+def test_tasks_are_found_by_the_context_id_that_they_were_asked_for_with(admin):
+    def deploy(context_id):
+        text = yaml.safe_dump(manifest(name="brokered"))
+        headers = {"Content-Type": "text/yaml", "X-Bosh-Context-Id": context_id.encode()}
+        return admin.post("/deployments", content=text, headers=headers)
+
+    tasks = {context_id: task_of(deploy(context_id)) for context_id in ("one", "zwölf")}
+
+    for context_id, task in tasks.items():
+        assert admin.follow(task).document["context_id"] == context_id
+        assert [found["id"] for found in admin.json("/tasks", context_id=context_id, limit=1)] == [task]
+    assert deploy("x" * 65).json()["code"] == Code.ContextIdViolatedMax
