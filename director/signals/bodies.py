@@ -18,8 +18,6 @@ def read_signal(body: bytes) -> Signal:
     """No body at all is a success in Heat's format, whose keys are all optional."""
     try:
         fields = json.loads(body, object_pairs_hook=_without_repeats, parse_constant=int) if body else {}
-        # A number such as 1e999, or half of a surrogate pair, could be stored but never printed.
-        json.dumps(fields, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         raise _unreadable("the body is not JSON, or has a key twice") from None
     if not isinstance(fields, dict):
@@ -37,6 +35,10 @@ def signal_of(status: Any = "SUCCESS", reason: Any = None, data: Any = None, id:
         raise _unreadable("the status is neither SUCCESS nor FAILURE")
     if _depth(data) > MAX_NESTING:
         raise _unreadable(f"the data is nested more than {MAX_NESTING} levels deep")
+    try:
+        json.dumps([reason, data, id], allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, TypeError, RecursionError):  # Such as 1e999, or half of a surrogate pair.
+        raise _unreadable("the signal has text that is not valid Unicode, or a value that JSON cannot hold") from None
     name = _text(id) or str(uuid4())
     if len(name) > _MAX_ID_CHARACTERS or not name.isprintable():
         raise _unreadable(f"the id is not printable text of at most {_MAX_ID_CHARACTERS} characters")

@@ -10,6 +10,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from director import foreign_json
+
 SOCKET_NAME = "agent.sock"
 _CREDENTIALS = struct.Struct("iII")
 
@@ -50,7 +52,7 @@ async def request(folder: Path, message: object) -> Any:
         writer.write_eof()
         reply = await reader.read()
     try:
-        return json.loads(reply)
+        return foreign_json.loads(reply)
     except ValueError:
         raise ConnectionResetError("the agent hung up without a reply") from None
 

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from nats.aio.msg import Msg
 
+from director import foreign_json
 from director.agents.client import pauses
 from director.agents.nats import subjects
 from director.agents.nats.connection import FAULTS, Connection
@@ -108,7 +109,7 @@ class Link:
 
 def _value_of(reply: bytes) -> Any:
     try:
-        answer = json.loads(reply)
+        answer = foreign_json.loads(reply)
     except (ValueError, RecursionError):
         answer = None
     match answer:

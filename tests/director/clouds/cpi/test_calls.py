@@ -236,3 +236,12 @@ def test_every_recorded_answer_of_boshs_own_cpi_is_understood():
             assert f"Bosh::Clouds::{response.error.type}" == error["type"]
         else:
             assert (response.error, response.result) == (None, call["response"]["result"])
+
+
+def test_half_of_a_surrogate_pair_in_a_cpis_error_is_replaced(rig):
+    rig.cloud.stage_fault(
+        "create_stemcell", output=json.dumps({"error": {"type": "CloudError", "message": "a \ud800"}})
+    )
+
+    with rig.director() as director, pytest.raises(DirectorError, match=": a \ufffd"):
+        director.upload_stemcell(rig.stemcell())
