@@ -155,7 +155,10 @@ class Director:
         instances.set_ignored(self._workspace, self._operator, deployment, target, False)
 
     def delete_deployment(self, deployment: str, *, force: bool = False, skip_drain: bool = False) -> Result | None:
-        """Its disks are orphaned. With `force`, agents that fail do not stop it. None if it was deleted already."""
+        """Its disks are orphaned. None if it was deleted already.
+
+        With `force`, agents that fail do not stop it, and a VM that cannot be deleted becomes one of `stray_vms`.
+        """
         request = Request(Verb.DELETE, force=force, skip_drain=skip_drain)
         return instances.delete_deployment(self._workspace, self._operator, deployment, request)
 
@@ -280,7 +283,7 @@ class Director:
         return repair.repair(self._workspace, self._operator, deployment, choose)
 
     def stray_vms(self) -> list[Finding]:
-        """The VMs that deleted deployments may have left. Each holds its addresses until `delete_vm` clears it."""
+        """The VMs that deleted deployments have left, or may have. Each holds its addresses until `delete_vm`."""
         return repair.strays(self._workspace)
 
     def orphaned_disks(self) -> list[OrphanedDisk]:

@@ -13,7 +13,7 @@ from models.database import ConflictError, Database, Row
 from models.deployments import FILES, SOFTWARE, VM_SPEC
 from models.sealing import Sealer
 from planners.addresses.ip import parse_ip
-from planners.state import DeploymentRecord, DeploymentState, Instance, Looseness, LooseVm, OrphanedDisk
+from planners.state import DeploymentRecord, DeploymentState, Instance, LooseVm, OrphanedDisk
 
 T = TypeVar("T")
 Files = Mapping[str, Mapping[str, str]]
@@ -67,10 +67,10 @@ class DeploymentLedger:
     def put_state(self, state: DeploymentState | None) -> None:
         """Replace everything, and drop the documents that nothing refers to any more. None deletes the deployment.
 
-        The VMs that a deleted deployment may have had stay on record, with their addresses.
+        The loose VMs that a deleted deployment still has stay on record, with their addresses.
         """
         if state is None:
-            self._strays += (loose for loose in self.loose_vms.values() if loose.why is Looseness.SUSPECT)
+            self._strays += self.loose_vms.values()
         self.put_record(state.record if state else DeploymentRecord(self.name))
         instances = {instance.id: instance for instance in state.instances} if state else {}
         loose_vms = {loose.vm.agent_id: loose for loose in state.loose_vms} if state else {}

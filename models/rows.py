@@ -154,9 +154,8 @@ def disk_row(deployment: str, instance_id: str, role: str, disk: Disk, **more: o
 
 
 def orphaned_disk_row(orphan: OrphanedDisk) -> Row:
-    origin = {
-        name: getattr(orphan, name) for name in ("group", "index", "az", "orphaned_at", "held_data", "former_names")
-    }
+    names = ("group", "index", "az", "orphaned_at", "held_data", "former_names", "held_by")
+    origin = {name: getattr(orphan, name) for name in names}
     return disk_row(orphan.deployment, orphan.instance_id, ORPHANED, orphan.disk, origin=origin)
 
 
@@ -169,5 +168,5 @@ def read_disk(row: Row) -> Disk:
 def read_orphaned_disk(row: Row) -> OrphanedDisk:
     _, deployment, instance_id, *_, text = row
     origin = json.loads(text)["origin"]
-    former_names = tuple(origin.pop("former_names", ()))
-    return OrphanedDisk(read_disk(row), deployment, instance_id=instance_id, former_names=former_names, **origin)
+    origin |= {name: tuple(origin.get(name, ())) for name in ("former_names", "held_by")}
+    return OrphanedDisk(read_disk(row), deployment, instance_id=instance_id, **origin)

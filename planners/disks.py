@@ -11,7 +11,7 @@ from planners.errors import DirectorError, Findings
 from planners.placement import Placement
 from planners.plan import Change, DeploymentPlan, DiskChange, VmChange
 from planners.run import Run
-from planners.state import Attachment, Disk, Instance, InstanceState, OrphanedDisk, group_of
+from planners.state import Attachment, Disk, Instance, InstanceState, OrphanedDisk, State, group_of
 from planners.wording import command, listed
 
 _MOST_DISKS_NAMED = 5
@@ -34,6 +34,21 @@ def warn_of_orphans(root: DeploymentPlan, findings: Findings) -> None:
                 findings.warn(
                     f"disk {disk.cid} ({disk.spec.size_mb} MB) of {change.name}{where} will be orphaned: "
                     "its data is kept, but no instance will use it"
+                )
+
+
+def refuse_held_disks(root: DeploymentPlan, state: State) -> None:
+    """No instance gets an orphan that a stray VM may still have mounted."""
+    strays = {stray.vm.cid for stray in state.stray_vms}
+    held = {orphan.disk.id: cid for orphan in state.orphaned_disks for cid in orphan.held_by if cid in strays}
+    for part in root.walk() if held else ():
+        for change in part.instances:
+            if (disk := change.instance.disk) and disk.id in held:
+                raise DirectorError(
+                    Code.CloudFailed,
+                    f"{change.name} cannot have disk {disk.cid}: it may still be attached to VM {held[disk.id]}, "
+                    "which the cloud failed to delete",
+                    f"run '{command('delete-vm', held[disk.id])}', and then this again",
                 )
 
 

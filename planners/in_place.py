@@ -7,7 +7,7 @@ from dataclasses import replace
 from planners.changes import Decider, detachment, with_intent
 from planners.codes import Code
 from planners.desired import WaitCondition
-from planners.disks import warn_of_orphans, with_attached
+from planners.disks import refuse_held_disks, warn_of_orphans, with_attached
 from planners.errors import DirectorError, Findings
 from planners.library import Circumstances
 from planners.ordering.going_on import going_on
@@ -15,7 +15,7 @@ from planners.ordering.graph import build_graph
 from planners.ordering.needs import Needs, stored_order, waiting_for
 from planners.ordering.waits import WaitPlanner
 from planners.plan import Action, Change, DeploymentPlan, Plan, Unit, Wait
-from planners.recovery import settle_tree, with_clean_up
+from planners.recovery import how_to_clear, settle_tree, with_clean_up
 from planners.removal import refuse_half_deleted
 from planners.request import Request, Verb, targeted_ids
 from planners.state import DeploymentRecord, DeploymentState, Instance, InstanceState, Looseness, State
@@ -62,6 +62,7 @@ def plan_in_place(name: str, state: State, request: Request, circumstances: Circ
     root = part_of(tree[name])
     if not request.damage:
         findings.raise_errors()
+    refuse_held_disks(root, state)
     warn_of_orphans(root, findings)
     graph = build_graph(root, (), 0)
     graph = going_on(graph, root) if request.repairs else graph
@@ -149,6 +150,7 @@ class _InPlace:
             if loose.why is Looseness.LEFTOVER
             for ip in loose.vm.ips.values()
         }
+        self._suspects = [loose.vm for loose in stored.loose_vms if loose.why is Looseness.SUSPECT]
 
     def change(self, before: Instance) -> Change:
         request = self._request
@@ -171,12 +173,18 @@ class _InPlace:
         held = {ip for _, ip in instance.held()}
         setup = instance.applied
         if setup is None or not all(ip in held or (instance.name, ip) in self._left_over for ip in setup.ips.values()):
-            cause = "it has never been deployed" if setup is None else "it no longer holds the addresses it had"
-            where = f" of {self._record.name!r}" if self._record.parent else ""
-            raise DirectorError(
-                Code.InstanceVmMissing,
-                f"instance {instance.name}{where} cannot be built from what was last applied to it: {cause}",
-                "leave out --no-converge, or deploy the manifest, with --fix if its VM is lost",
-            )
+            raise self._cannot_be_built(instance)
         setup = replace(setup, disk=instance.disk.spec) if instance.disk else setup
         return self._decider.decide(replace(instance, reserved=setup.ips), before, setup)
+
+    def _cannot_be_built(self, instance: Instance) -> DirectorError:
+        cause = "it no longer holds the addresses it had" if instance.applied else "it has never been deployed"
+        fix = "leave out --no-converge, or deploy the manifest, with --fix if its VM is lost"
+        had = instance.applied.ips.values() if instance.applied else ()
+        for suspect in self._suspects:
+            if ips := [ip for ip in had if ip in suspect.ips.values()]:
+                cause = f"a VM with agent id {suspect.agent_id} may exist, so {', '.join(ips)} is held back"
+                fix = f"{how_to_clear(suspect)}, and then this again"
+        where = f" of {self._record.name!r}" if self._record.parent else ""
+        what = f"instance {instance.name}{where} cannot be built from what was last applied to it"
+        return DirectorError(Code.InstanceVmMissing, f"{what}: {cause}", fix)

@@ -38,6 +38,8 @@ class Circumstances:
     now: float = 0
     can_find_vms: bool = True
     """Whether the cloud can be asked about a VM or disk whose creation it never acknowledged."""
+    late_answers: Mapping[str, str | None] = field(default_factory=dict)
+    """By agent id, what a CPI answered once its director had gone: the VM's cloud id, or None if it made none."""
     cpi_names: Mapping[str | None, str] = field(default_factory=dict)
     """The present name of each CPI, by the names that it is `migrated_from`. None is the director's own."""
     reported_networks: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

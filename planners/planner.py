@@ -6,7 +6,7 @@ from typing import Any
 
 from planners.compilation import reserve_workers
 from planners.deployment import DeploymentPlanner
-from planners.disks import warn_of_orphans
+from planners.disks import refuse_held_disks, warn_of_orphans
 from planners.errands import with_loan
 from planners.in_place import in_place
 from planners.library import Circumstances, Library
@@ -51,6 +51,7 @@ def plan_manifest(
     workers = reserve_workers(builds, config, run.provider, leftovers)
     worker_ips = tuple(ip for worker in workers for ip in worker.ips.values())
     root = replace(root, record=replace(root.record, compilation_ips=worker_ips))
+    refuse_held_disks(root, state)
     warn_of_orphans(root, run.findings)
     for target in request.undrained:  # No error: the rerun of a deploy that removes a group must still work.
         if not any(names(target, change.instance) for change in root.instances):

@@ -8,7 +8,20 @@ from planners.errors import Findings
 from planners.library import Circumstances
 from planners.plan import Change, DeploymentPlan, VmChange
 from planners.request import Damage, Request, Verb
-from planners.state import Attachment, DeploymentState, Disk, Instance, Jobs, Looseness, LooseVm, State, Vm, VmStatus
+from planners.state import (
+    Attachment,
+    DeploymentRecord,
+    DeploymentState,
+    Disk,
+    Instance,
+    InstanceState,
+    Jobs,
+    Looseness,
+    LooseVm,
+    State,
+    Vm,
+    VmStatus,
+)
 
 ORPHAN_SECONDS = 300
 """How long a swapped-out VM and its addresses are kept, as in BOSH."""
@@ -18,12 +31,25 @@ def settle_tree(
     name: str, state: State, request: Request, circumstances: Circumstances, findings: Findings
 ) -> dict[str, DeploymentState]:
     """The deployment, if it exists, and all that are nested in it."""
-    if name not in state.deployments:
-        return {}
-    tree = {name: _settle(state.deployments[name], request, circumstances, findings)}
-    for child in state.children(name):
-        tree |= settle_tree(child.name, state, request, circumstances, findings)
+    tree: dict[str, DeploymentState] = {}
+    regained: set[str] = set()
+
+    def visit(stored: DeploymentState) -> None:
+        settled = _settle(stored, request, circumstances, findings)
+        tree[stored.name] = _with_addresses_back(settled, state.addresses, regained)
+        for child in state.children(stored.name):
+            visit(child)
+
+    if name in state.deployments:
+        visit(state.deployments[name])
     return tree
+
+
+def should_have_vm(record: DeploymentRecord, instance: Instance) -> bool:
+    """Of an instance that has been deployed. An errand's should have one only while it is kept alive."""
+    if instance.applied is None or instance.state is InstanceState.DETACHED:
+        return False
+    return bool(instance.reserved) or not record.groups[instance.group].is_errand
 
 
 def with_clean_up(part: DeploymentPlan, now: float) -> DeploymentPlan:
@@ -86,13 +112,43 @@ def _settle(
     return DeploymentState(replace(stored.record, compilation_ips=()), tuple(instances), tuple(loose_vms))
 
 
+def _with_addresses_back(settled: DeploymentState, taken: Collection[str], regained: set[str]) -> DeploymentState:
+    """An instance that lost its addresses to a suspect VM has them again, once that is cleared or is a leftover."""
+    left_over = {
+        (loose.instance, ip)
+        for loose in settled.loose_vms
+        if loose.why is Looseness.LEFTOVER
+        for ip in loose.vm.ips.values()
+    }
+
+    def restored(instance: Instance) -> Instance:
+        if instance.vm or instance.applied is None or not should_have_vm(settled.record, instance):
+            return instance
+        if not instance.reserved.items() < instance.applied.ips.items():  # It has them all, or a deploy has moved it.
+            return instance
+        free = {
+            network: ip
+            for network, ip in instance.applied.ips.items()
+            if ip not in regained and (ip not in taken or (instance.name, ip) in left_over)
+        }
+        regained.update(free.values())
+        return replace(instance, reserved={**instance.reserved, **free})
+
+    return replace(settled, instances=tuple(map(restored, settled.instances)))
+
+
 def how_to_clear(suspect: Vm) -> str:
     return f"delete it in the cloud if it is there, then run 'director delete-vm {suspect.agent_id}'"
 
 
 def _suspected(loose: LooseVm, circumstances: Circumstances) -> LooseVm:
-    unanswerable = loose.vm.cid is None and not circumstances.can_find_vms
-    return replace(loose, why=Looseness.SUSPECT) if unanswerable else loose
+    vm = loose.vm
+    if vm.cid or circumstances.can_find_vms:
+        return loose
+    if vm.agent_id not in circumstances.late_answers:
+        return replace(loose, why=Looseness.SUSPECT)
+    why = Looseness.LEFTOVER if loose.why is Looseness.SUSPECT else loose.why
+    return replace(loose, vm=replace(vm, cid=circumstances.late_answers[vm.agent_id]), why=why)
 
 
 def _with_damage(instance: Instance, damage: Collection[Damage]) -> Instance:

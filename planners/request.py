@@ -49,7 +49,7 @@ class Request:
     keep_alive: bool = False
     """Whether the VMs that are made for an errand are to outlast its run."""
     force: bool = False
-    """Delete even if agents fail or stay silent."""
+    """Go on even if agents fail or stay silent."""
     canaries: Share | None = None
     max_in_flight: Share | None = None
     damage: Mapping[str, frozenset[Damage]] = field(default_factory=dict)
@@ -65,6 +65,11 @@ class Request:
     def repairs(self) -> bool:
         """Whether it mends damage and does nothing else."""
         return self.verb is Verb.REPAIR and bool(self.damage)
+
+    @property
+    def abandons_vms(self) -> bool:
+        """Whether a VM that the cloud fails to delete is left behind, on record, instead of failing the run."""
+        return self.force and self.verb is Verb.DELETE
 
     @property
     def deploys(self) -> bool:

@@ -64,7 +64,7 @@ class LooseVm:
 
 @dataclass(frozen=True, slots=True)
 class StrayVm:
-    """A suspect VM that has outlived its deployment. It keeps its addresses until an operator clears it."""
+    """A suspect or undeletable VM that has outlived its deployment. It keeps its addresses until it is cleared."""
 
     vm: Vm
     """Of its spec only the stemcell and the CPI are left."""
@@ -102,6 +102,8 @@ class OrphanedDisk:
     """False if it was migrated from, never became the store, or was orphaned by name: none comes back unasked."""
     former_names: tuple[str, ...] = ()
     """Those of its instance."""
+    held_by: tuple[str, ...] = ()
+    """The cloud ids of its instance's VMs that could not be deleted. While one exists, it may have the disk."""
 
 
 class InstanceState(StrEnum):
@@ -272,6 +274,11 @@ class DeploymentState:
     @property
     def name(self) -> str:
         return self.record.name
+
+    def vms(self) -> Iterator[Vm]:
+        """Those of its instances, and the loose ones."""
+        yield from (vm for instance in self.instances for vm in (instance.vm, instance.next_vm) if vm)
+        yield from (loose.vm for loose in self.loose_vms)
 
     def held(self) -> set[str]:
         """An address is taken for exactly as long as one of these records names it."""

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from uuid import uuid4
 
 from director.clouds.cpi_configs import present_names
+from director.clouds.interrupted import late_answers
 from director.clouds.session import cloud_session, for_each
 from director.clouds.stemcells import refuse_missing_stemcells
 from director.operations.configs import CLOUD, DEFAULT, as_documents, configs_in_force
@@ -250,6 +251,7 @@ def _circumstances(workspace: Workspace, snapshot: Snapshot) -> Circumstances:
     return Circumstances(
         now=time.time(),
         can_find_vms=workspace.has_built_in_cloud,
+        late_answers=late_answers(workspace),
         cpi_names=present_names(workspace.store),
         reported_networks=reported,
     )

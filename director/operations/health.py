@@ -13,8 +13,9 @@ from planners.codes import Code
 from planners.errors import DirectorError
 from planners.plan import Plan
 from planners.prerequisites import needed_agents
+from planners.recovery import should_have_vm
 from planners.request import Damage
-from planners.state import Attachment, DeploymentState, Instance, InstanceState, Jobs, VmStatus
+from planners.state import Attachment, DeploymentRecord, DeploymentState, Instance, InstanceState, Jobs, VmStatus
 from planners.wording import listed
 
 _MOST_NAMED = 10
@@ -30,6 +31,7 @@ class Fault(StrEnum):
     UNKNOWN_DISK = "unknown_disk"
     JOBS_DOWN = "jobs_not_running"
     UNACKNOWLEDGED_VM = "unacknowledged_vm"
+    UNDELETED_VM = "undeleted_vm"
     INTERRUPTED_ERRAND = "interrupted_errand"
 
 
@@ -41,6 +43,7 @@ _DESCRIPTIONS = {
     Fault.UNKNOWN_DISK: "its VM has mounted a disk ({cid}) that the records do not have",
     Fault.JOBS_DOWN: "its jobs are not running, or their last start did not finish",
     Fault.UNACKNOWLEDGED_VM: "a VM with agent id {cid} may exist; clear it with 'director delete-vm {cid}'",
+    Fault.UNDELETED_VM: "the cloud failed to delete its VM; try again with 'director delete-vm {cid}'",
     Fault.INTERRUPTED_ERRAND: "an errand that was cut short left its VM ({cid}) or its addresses behind",
 }
 _DAMAGE = {
@@ -84,20 +87,20 @@ async def agent_state(session: Session, deployment: str, instance: Instance, *ar
 async def examine(session: Session, deployments: Iterable[DeploymentState]) -> list[Finding]:
     """Ignored instances are not looked at."""
 
-    async def look_at(pair: tuple[str, Instance]) -> list[Finding]:
-        deployment, instance = pair
+    async def look_at(pair: tuple[DeploymentRecord, Instance]) -> list[Finding]:
+        record, instance = pair
         return [
-            Finding(deployment, fault, instance.name, instance.id, cid)
-            for fault, cid in await _faults(session, deployment, instance)
+            Finding(record.name, fault, instance.name, instance.id, cid)
+            for fault, cid in await _faults(session, record, instance)
         ]
 
-    pairs = [(state.name, instance) for state in deployments for instance in state.instances if not instance.ignored]
+    pairs = [(state.record, i) for state in deployments for i in state.instances if not i.ignored]
     return [finding for findings in await for_each(pairs, look_at) for finding in findings]
 
 
-async def _faults(session: Session, deployment: str, instance: Instance) -> list[tuple[Fault, str | None]]:
+async def _faults(session: Session, record: DeploymentRecord, instance: Instance) -> list[tuple[Fault, str | None]]:
     """Each with the cloud id of its VM or disk."""
-    vm, disk = instance.vm, instance.disk
+    deployment, vm, disk = record.name, instance.vm, instance.disk
     vm_cid = vm.cid if vm else None
     if instance.has_loan_out:
         return [(Fault.INTERRUPTED_ERRAND, vm_cid)]
@@ -105,8 +108,7 @@ async def _faults(session: Session, deployment: str, instance: Instance) -> list
     if disk and not await session.cloud.has_disk(str(disk.cid), Context(deployment, instance.name, cpi=disk.cpi)):
         faults.append((Fault.MISSING_DISK, disk.cid))
     if vm is None or vm.status is not VmStatus.READY:
-        should_have_one = instance.applied and instance.reserved and instance.state is not InstanceState.DETACHED
-        return [*faults, (Fault.MISSING_VM, vm_cid)] if should_have_one else faults
+        return [*faults, (Fault.MISSING_VM, vm_cid)] if should_have_vm(record, instance) else faults
     state = await agent_state(session, deployment, instance)
     if state is None:
         exists = await session.cloud.has_vm(str(vm.cid), session.context(deployment, instance.name, vm))

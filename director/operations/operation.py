@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass
 from functools import cached_property
 
+from director.clouds.interrupted import wait_for_calls
 from director.clouds.session import Session, cloud_session
 from director.operations.drafts import Draft, Proposal, basis_of
 from director.options import Operator
@@ -70,9 +71,10 @@ class Operation:
         return session
 
     def wait_for_other_runs(self) -> None:
-        """What is read in the middle of another run's work would be worth nothing."""
+        """What is read in the middle of another run's work would be worth nothing. A killed run's calls may go on."""
         if self.workspace.store.locks.holder(self._lock_name):
             self.lock()
+        wait_for_calls(self.workspace, self._lock_name, lambda: self.session)
 
     def carry_out(
         self,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from enum import StrEnum
 from uuid import uuid4
 
+from director.clouds.interrupted import late_answers
 from director.clouds.session import cloud_session, for_each
 from director.operations.drafts import drafting_state
 from director.operations.health import Fault, Finding, damage_of, examine
@@ -52,6 +53,7 @@ RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
     Fault.MISSING_DISK: (Resolution.IGNORE, Resolution.DELETE_DISK_REFERENCE),
     Fault.UNKNOWN_DISK: (Resolution.IGNORE, Resolution.ADOPT_DISK),
     Fault.UNACKNOWLEDGED_VM: (Resolution.IGNORE,),
+    Fault.UNDELETED_VM: (Resolution.IGNORE,),
     Fault.INTERRUPTED_ERRAND: (Resolution.END_ERRAND, Resolution.IGNORE),
 }
 """What may be done about each fault. The first is the automatic choice, which never gives up a disk."""
@@ -74,8 +76,8 @@ def scan(workspace: Workspace, deployment: str) -> list[Finding]:
 
 
 def strays(workspace: Workspace) -> list[Finding]:
-    """The VMs that deleted deployments may have left."""
-    return [_suspect(stray.deployment, stray.instance, stray.vm) for stray in workspace.store.deployments.stray_vms()]
+    """The VMs that deleted deployments have left, or may have."""
+    return [_unowned(stray.deployment, stray.instance, stray.vm) for stray in workspace.store.deployments.stray_vms()]
 
 
 def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Choose) -> dict[Finding, Resolution]:
@@ -83,6 +85,7 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
     _tree(workspace, deployment)
     with operating(workspace, operator, deployment, "scan and fix") as operation:
         session = operation.session
+        operation.wait_for_other_runs()
         with operation.task.step("Scanning", deployment):
             findings = session.run(examine(session, _tree(workspace, deployment)))
         chosen = {finding: choose(finding) for finding in [*findings, *_unacknowledged(workspace, deployment)]}
@@ -150,7 +153,7 @@ def delete_vm(workspace: Workspace, operator: Operator, deployment: str | None, 
     For a VM that a CPI never acknowledged, this is the operator's word that it is gone, and frees its address.
     """
     for stray in workspace.store.deployments.stray_vms():
-        if stray.vm.agent_id == vm_id and deployment in (None, stray.deployment):
+        if vm_id in (stray.vm.cid, stray.vm.agent_id) and deployment in (None, stray.deployment):
             _clear(workspace, operator, stray)
             return
     states = workspace.store.deployments.all().values()
@@ -172,7 +175,7 @@ def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm])
     instances = [without_vm(i) if i.vm and i.vm.agent_id in doomed else i for i in stored.instances]
     instances = [replace(i, next_vm=None) if i.next_vm and i.next_vm.agent_id in doomed else i for i in instances]
     kept = tuple(loose for loose in stored.loose_vms if loose.vm.agent_id not in doomed)
-    leftovers = tuple(LooseVm(vm, Looseness.LEFTOVER, names.get(vm.agent_id)) for vm in vms)
+    leftovers = tuple(LooseVm(vm, Looseness.LEFTOVER, names.get(vm.agent_id), time.time()) for vm in vms)
     intent = DeploymentState(stored.record, tuple(instances), kept + leftovers)
     rewrite(operation, stored, intent)
 
@@ -229,19 +232,18 @@ def _give_up_vm(operation: Operation, finding: Finding, how: Resolution) -> None
 
 
 def _clear(workspace: Workspace, operator: Operator, stray: StrayVm) -> None:
-    store, agent_id = workspace.store, stray.vm.agent_id
-    with operating(workspace, operator, stray.deployment, f"delete vm {agent_id}") as operation:
+    store, vm_id = workspace.store, stray.vm.cid or stray.vm.agent_id
+    with operating(workspace, operator, stray.deployment, f"delete vm {vm_id}") as operation:
         session = operation.session
-        with operation.task.step("Deleting VM", agent_id):
+        with operation.task.step("Deleting VM", vm_id):
             session.run(session.destroy(stray.deployment, stray.instance, stray.vm))
         with store.database.writing():
-            store.deployments.forget_stray_vm(agent_id)
-            store.events.add([operation.task.event("delete", "vm", agent_id, deployment=stray.deployment)])
+            store.deployments.forget_stray_vm(stray.vm.agent_id)
+            store.events.add([operation.task.event("delete", "vm", vm_id, deployment=stray.deployment)])
 
 
 def _find_vm(stored: DeploymentState, vm_id: str) -> Vm | None:
-    vms = [*(vm for i in stored.instances for vm in (i.vm, i.next_vm) if vm), *(loose.vm for loose in stored.loose_vms)]
-    return next((vm for vm in vms if vm_id in (vm.cid, vm.agent_id)), None)
+    return next((vm for vm in stored.vms() if vm_id in (vm.cid, vm.agent_id)), None)
 
 
 def _with_disk(stored: DeploymentState, cid: str) -> Instance | None:
@@ -257,15 +259,16 @@ def _tree(workspace: Workspace, deployment: str) -> list[DeploymentState]:
 
 def _unacknowledged(workspace: Workspace, deployment: str) -> Iterable[Finding]:
     state = workspace.store.deployments.snapshot(deployment).state
-    circumstances = Circumstances(can_find_vms=workspace.has_built_in_cloud)
+    circumstances = Circumstances(can_find_vms=workspace.has_built_in_cloud, late_answers=late_answers(workspace))
     for name, stored in settle_tree(deployment, state, Request(), circumstances, Findings()).items():
         for loose in stored.loose_vms:
             if loose.vm.status is VmStatus.CREATING and loose.why is Looseness.SUSPECT:
-                yield _suspect(name, loose.instance, loose.vm)
+                yield _unowned(name, loose.instance, loose.vm)
 
 
-def _suspect(deployment: str, instance: str | None, vm: Vm) -> Finding:
-    return Finding(deployment, Fault.UNACKNOWLEDGED_VM, instance or "compilation", None, vm.agent_id)
+def _unowned(deployment: str, instance: str | None, vm: Vm) -> Finding:
+    fault = Fault.UNDELETED_VM if vm.cid else Fault.UNACKNOWLEDGED_VM
+    return Finding(deployment, fault, instance or "compilation", None, vm.cid or vm.agent_id)
 
 
 def _reboot(operation: Operation, findings: Sequence[Finding]) -> None:

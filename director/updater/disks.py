@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from uuid import uuid4
 
+from director.clouds.client import CloudCallError
 from director.clouds.session import Session
 from director.updater.rollout import Tracked, timestamp
 from planners.codes import Code
@@ -12,7 +13,7 @@ from planners.desired import DiskSpec
 from planners.digests import digest
 from planners.errors import DirectorError
 from planners.plan import DiskChange
-from planners.state import Attachment, Disk, Instance, Order, OrphanedDisk
+from planners.state import Attachment, Disk, Instance, Looseness, Order, OrphanedDisk
 from planners.wording import command
 
 
@@ -70,10 +71,27 @@ class Disks:
             await self._detach(disk)
 
     async def orphan_all(self) -> None:
-        """For an instance that goes, once its VM has."""
-        await self._verify_next()
+        """For an instance that goes, once its VM has gone or been abandoned."""
+        instance = self._instance
+        try:
+            await self._verify_next()
+        except CloudCallError as error:
+            if not instance.rollout.plan.request.abandons_vms:
+                raise
+            instance.rollout.task.note(f"{instance.record.name}: going on although {error.problems[0].cause}")
+        held_by = self._abandoned_vms()
         for disk in self._all():
-            self._orphan(disk, held_data=disk is self._instance.record.disk)
+            self._orphan(disk, held_data=disk is instance.record.disk, held_by=held_by)
+
+    def _abandoned_vms(self) -> tuple[str, ...]:
+        instance = self._instance
+        if not instance.rollout.plan.request.abandons_vms:
+            return ()
+        return tuple(
+            loose.vm.cid
+            for loose in instance.ledger.loose_vms.values()
+            if loose.why is Looseness.LEFTOVER and loose.instance == instance.record.name and loose.vm.cid
+        )
 
     def _all(self) -> list[Disk]:
         record = self._instance.record
@@ -157,11 +175,12 @@ class Disks:
             self._orphan(disk, held_data=False)
             self._instance.note(old_disks=self._instance.record.old_disks[1:])
 
-    def _orphan(self, disk: Disk, held_data: bool) -> None:
+    def _orphan(self, disk: Disk, held_data: bool, held_by: tuple[str, ...] = ()) -> None:
         instance, record = self._instance, self._instance.record
         detached = replace(disk, attachment=Attachment.DETACHED)
         origin = instance.deployment, record.group, record.index, record.id, record.az
-        instance.ledger.put_orphaned_disk(OrphanedDisk(detached, *origin, time.time(), held_data, record.former_names))
+        orphan = OrphanedDisk(detached, *origin, time.time(), held_data, record.former_names, held_by)
+        instance.ledger.put_orphaned_disk(orphan)
         instance.record_event("orphan", "disk", str(disk.cid))
 
     async def _commit(self, disk: Disk) -> None:

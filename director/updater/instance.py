@@ -9,7 +9,7 @@ from director.updater.disks import Disks
 from director.updater.jobs import JobControl
 from director.updater.lifecycle import Lifecycle
 from director.updater.rollout import Tracked
-from director.updater.vms import Owner, VmMaker, destroy
+from director.updater.vms import Owner, VmMaker, destroy_or_abandon
 from planners.disks import trusts_disk_records
 from planners.errors import DirectorError
 from planners.plan import Action, Change, VmChange
@@ -80,7 +80,8 @@ class InstanceUpdate:
     async def deleting_vm(self) -> None:
         instance = self._instance
         await instance.commit(vm=replace(instance.vm, status=VmStatus.DELETING))
-        await destroy(instance.rollout, instance.deployment, instance.record.name, instance.vm)
+        going = LooseVm(instance.vm, Looseness.LEFTOVER, instance.record.name, time.time())
+        await destroy_or_abandon(instance.rollout, instance.deployment, going)
         instance.put(without_vm(instance.record))
 
     async def creating_vm(self) -> None:

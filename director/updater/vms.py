@@ -16,6 +16,7 @@ from planners.manifests import canonical_name
 from planners.recovery import how_to_clear
 from planners.specs import VmSpec
 from planners.state import Ips, LooseVm, Vm, VmStatus
+from planners.wording import command
 
 Keep = Callable[[Vm | None], Awaitable[None]]
 """Commits a VM's record, or with None its end."""
@@ -160,7 +161,25 @@ async def destroy(rollout: Rollout, deployment: str, instance: str | None, vm: V
         rollout.record_event("delete", "vm", cid, deployment=deployment)
 
 
+async def destroy_or_abandon(rollout: Rollout, deployment: str, loose: LooseVm) -> bool:
+    """Whether it is gone. If not, it is on record as `loose`, and becomes a stray VM when its deployment goes."""
+    vm, instance = loose.vm, loose.instance
+    try:
+        await destroy(rollout, deployment, instance, vm)
+    except CloudCallError as error:
+        if not rollout.plan.request.abandons_vms:
+            raise
+        rollout.ledger(deployment).put_loose_vm(vm.agent_id, loose)
+        vm_id = vm.cid or vm.agent_id
+        rollout.task.note(
+            f"Warning: VM {vm_id} of {instance or 'compilation'} is left in the cloud, and keeps its addresses and "
+            f"disks until '{command('delete-vm', vm_id)}' succeeds: {error.problems[0].cause}"
+        )
+        return False
+    return True
+
+
 async def delete_loose_vm(rollout: Rollout, deployment: str, loose: LooseVm) -> None:
-    await destroy(rollout, deployment, loose.instance, loose.vm)
-    rollout.ledger(deployment).put_loose_vm(loose.vm.agent_id, None)
+    if await destroy_or_abandon(rollout, deployment, loose):
+        rollout.ledger(deployment).put_loose_vm(loose.vm.agent_id, None)
     await rollout.journal.commit()

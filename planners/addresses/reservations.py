@@ -42,7 +42,10 @@ class ReservationRepository:
         own = {deployment.name: deployment for deployment in planned}
         holders = {ip: f"deployment {name!r}" for ip, name in state.addresses.items() if name not in own}
         for stray in state.stray_vms:
-            holder = f"a VM with agent id {stray.vm.agent_id} that the deleted {stray.deployment!r} may have left"
+            if stray.vm.cid:
+                holder = f"VM {stray.vm.cid}, which the deleted {stray.deployment!r} has left"
+            else:
+                holder = f"a VM with agent id {stray.vm.agent_id} that the deleted {stray.deployment!r} may have left"
             holders.update(dict.fromkeys(stray.vm.ips.values(), holder))
         for name, deployment in own.items():
             for loose in deployment.loose_vms:

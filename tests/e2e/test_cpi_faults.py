@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from director import Operator
 from director.agents.nats.bus import Bus
 from director.agents.roster import Roster
 from director.operations.repair import Resolution
@@ -108,6 +109,50 @@ def test_a_vm_that_is_made_after_its_director_was_killed_is_found_and_deleted(ri
     assert f"an interrupted run made the VM {cid}" in outcome.err
     assert rig.cloud.vms() == []
     assert list((rig.state / "cpi-calls").iterdir()) == []
+
+
+@pytest.mark.parametrize("has_answered", [True, False], ids=["answered", "still running"])
+def test_a_rerun_deletes_the_vm_that_a_killed_run_made_and_keeps_its_address(rig, has_answered):
+    (rig.folder / "demo.yml").write_text(json.dumps(manifest(group("app"))))
+    go, calls = rig.folder / "go", rig.state / "cpi-calls"
+    rig.cloud.stage_fault("create_vm", until=str(go))
+    with Command(rig.folder, *rig.flags(), "-n").start("deploy", "demo.yml") as deploying:
+        eventually(lambda: rig.cloud.requests("create_vm"))
+        eventually(lambda: any(path.read_text() for path in calls.glob("*.json")))
+        deploying.kill()
+
+    def let_it_answer(progress):
+        if "waiting for the create_vm" in repr(progress):
+            go.touch()
+
+    with rig.director(Operator(progress=let_it_answer)) as director:
+        if has_answered:
+            go.touch()
+            eventually(lambda: any(path.read_text().strip().endswith("}") for path in calls.glob("*.out")))
+            files = sorted(calls.iterdir())
+            assert (planned_ip(director), director.scan("demo"), sorted(calls.iterdir())) == (FIRST_IP, [], files)
+
+        assert director.deploy(manifest(group("app"))).plan.warnings == ()
+
+        assert [([i.vm_cid], i.ips) for i in director.instances("demo")] == [(rig.cloud.vms(), {"default": FIRST_IP})]
+    assert list(calls.iterdir()) == []
+
+
+def test_a_lost_vm_stays_reported_through_failed_repairs_and_comes_back_at_its_address(rig):
+    with rig.director() as director:
+        director.deploy(manifest(group("app")))
+        director.delete_vm(*rig.cloud.vms())
+        rig.cloud.stage_fault("create_vm", error=["VMCreationFailed", "no capacity", False])
+        with pytest.raises(DirectorError, match="no capacity"):
+            director.cloud_check("demo")
+        with pytest.raises(DirectorError, match=f"(?s){FIRST_IP} is held back.*delete-vm {requested_agent(rig)}"):
+            director.cloud_check("demo")
+        director.delete_vm(requested_agent(rig))
+
+        assert [finding.fault for finding in director.scan("demo")] == ["missing_vm"]
+        director.cloud_check("demo")
+
+        assert [([i.vm_cid], i.ips) for i in director.instances("demo")] == [(rig.cloud.vms(), {"default": FIRST_IP})]
 
 
 def test_delete_vm_reference_forgets_a_vm_without_asking_the_cloud_to_delete_it(rig, monkeypatch):

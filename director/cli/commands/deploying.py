@@ -173,7 +173,7 @@ def rollback(terminal: Terminal, to: int | None, pace: dict[str, Any]) -> None:
 
 
 @click.command("delete-deployment")
-@click.option("--force", is_flag=True, help="Go on although agents fail or stay silent.")
+@click.option("--force", is_flag=True, help="Go on although agents fail or stay silent, or a VM cannot be deleted.")
 @click.option("--skip-drain", is_flag=True, help="Run no pre-stop or drain script.")
 @pass_terminal
 def delete_deployment(terminal: Terminal, force: bool, skip_drain: bool) -> None:

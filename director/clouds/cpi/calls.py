@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from director.clouds.cpi import process
-from director.clouds.cpi.protocol import read_response
+from director.clouds.cpi.protocol import Response, read_response
+from director.vm_agent import files
 from director.vm_agent.processes import Process
+from director.workspace import Workspace
 
 _MAKES = {"create_vm": "VM", "create_disk": "disk", "create_stemcell": "stemcell"}
 
@@ -28,7 +30,7 @@ class Call:
     started: int = 0
 
     def is_running(self) -> bool:
-        return Process(self.pid, self.started).is_alive()
+        return self.host == platform.node() and Process(self.pid, self.started).is_alive()
 
 
 class Record:
@@ -50,6 +52,10 @@ class Record:
 class Calls:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> Self:
+        return cls(workspace.path / "cpi-calls")
 
     @contextmanager
     def recording(self, request_id: str) -> Iterator[Record]:
@@ -76,17 +82,31 @@ class Calls:
                 await process.wait(call.is_running, call.deadline)
                 await process.end(call.pid, call.is_running)
             made = _made_by(call, path)
+            if made is not None and call.agent_id:
+                files.write_json(self._found_file(call.agent_id), made or None)
             if made and call.agent_id:
-                self._found_file(call.agent_id).write_text(made)
-                say(f"an interrupted run made the VM {made}, which 'director delete-vm {call.agent_id}' deletes")
+                say(f"an interrupted run made the VM {made}, with agent id {call.agent_id}; it counts as a leftover")
             elif made:
                 say(f"an interrupted run made the {_MAKES[call.method]} {made} in vain; delete it in the cloud")
             _remove(path)
 
+    def awaited(self) -> set[str]:
+        """The deployments that have an abandoned call still running."""
+        return {call.deployment for _, call in self._abandoned() if call.deployment and call.is_running()}
+
+    def late_answers(self) -> dict[str, str | None]:
+        """By agent id, the VM that each abandoned `create_vm` has made, or None if it surely made none. Only reads."""
+        unsettled = {call.agent_id: _made_by(call, path) for path, call in self._abandoned() if call.agent_id}
+        answers = {agent_id: made or None for agent_id, made in unsettled.items() if made is not None}
+        for path in self._folder.glob("*.vm"):
+            with suppress(FileNotFoundError):
+                answers[path.stem] = json.loads(path.read_text())
+        return answers
+
     def vm_of(self, agent_id: str) -> str | None:
         """The VM that an abandoned call is known to have made."""
         path = self._found_file(agent_id)
-        return path.read_text() if path.exists() else None
+        return json.loads(path.read_text()) if path.exists() else None
 
     def forget(self, agent_id: str) -> None:
         self._found_file(agent_id).unlink(missing_ok=True)
@@ -95,20 +115,29 @@ class Calls:
         return self._folder / f"{agent_id}.vm"
 
     def _abandoned(self) -> Iterator[tuple[Path, Call]]:
+        """Another machine's call cannot be watched, so it counts only once it has answered."""
         for path in sorted(self._folder.glob("*.json")):
             with suppress(BlockingIOError, FileNotFoundError, ValueError), path.open() as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 call = Call(**json.load(file))
-                if call.host == platform.node():
+                if call.host == platform.node() or _response_to(call, path):
                     yield path, call
 
 
-def _made_by(call: Call, path: Path) -> str | None:
+def _response_to(call: Call, path: Path) -> Response | None:
     with suppress(FileNotFoundError):
-        response = read_response(call.method, path.with_suffix(".out").read_bytes())
-        if call.method in _MAKES and response and not response.error:
-            return str(response.result[0] if call.method == "create_vm" else response.result)
+        return read_response(call.method, path.with_suffix(".out").read_bytes())
     return None
+
+
+def _made_by(call: Call, path: Path) -> str | None:
+    """The cloud id; empty if the CPI promises that it made nothing, and None if that is not known."""
+    response = _response_to(call, path)
+    if response is None or call.method not in _MAKES:
+        return None
+    if response.error:
+        return "" if response.error.ok_to_retry else None
+    return str(response.result[0] if call.method == "create_vm" else response.result)
 
 
 def _remove(path: Path) -> None:

@@ -42,7 +42,7 @@ class CpiCloud:
     def __init__(self, workspace: Workspace, task: "RunningTask | None") -> None:
         self._workspace = workspace
         self._task = task
-        self._calls = Calls(workspace.path / "cpi-calls")
+        self._calls = Calls.of(workspace)
         self._caller = Caller(self._calls, task.file("cpi") if task else None)
         self._known: dict[str | None, _Known] = {}
         self._asking: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)

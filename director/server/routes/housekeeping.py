@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from director.operations import housekeeping, inspection
+from director.operations import housekeeping
 from director.server.calls import Access, Call, Endpoint
 from director.server.orders.artifacts import CleanUp, DeleteDisk
 from director.server.orders.repairs import AttachDisk, DeleteVm, OrphanDisk
@@ -43,7 +43,11 @@ def attach_disk(call: Call) -> Response:
 
 
 def list_vms(call: Call) -> list[dict[str, Any]]:
-    return [{"vm_cid": info.vm_cid} for info in inspection.instances(call.workspace, None) if info.vm_cid]
+    """Every VM on record: the `bosh` CLI takes a failed `delete-vm` for a success unless the VM is still here."""
+    deployments = call.store.deployments
+    vms = [vm for state in deployments.all().values() for vm in state.vms()]
+    vms += (stray.vm for stray in deployments.stray_vms())
+    return [{"vm_cid": vm.cid or vm.agent_id} for vm in vms]
 
 
 def delete_vm(call: Call) -> Response:
@@ -51,17 +55,17 @@ def delete_vm(call: Call) -> Response:
 
 
 def orphaned_vms(call: Call) -> list[dict[str, Any]]:
-    """The `bosh` CLI can check only a deployment that exists, so this is where it shows stray VMs."""
-    strays = call.store.deployments.stray_vms()
-    return [*_swapped_out(call), *(_vm(s.vm, s.deployment, s.instance, s.vm.created_at) for s in strays)]
+    """This is the only listing in which the `bosh` CLI can show the VMs that belong to no instance."""
+    loose = _loose_vms(call, Looseness.ORPHANED, Looseness.LEFTOVER, Looseness.SUSPECT)
+    return [*loose, *(_vm(s.vm, s.deployment, s.instance, s.vm.created_at) for s in call.store.deployments.stray_vms())]
 
 
-def _swapped_out(call: Call) -> list[dict[str, Any]]:
+def _loose_vms(call: Call, *kinds: Looseness) -> list[dict[str, Any]]:
     return [
-        _vm(loose.vm, name, loose.instance, loose.since)
+        _vm(loose.vm, name, loose.instance, loose.since or loose.vm.created_at)
         for name, state in call.store.deployments.all().items()
         for loose in state.loose_vms
-        if loose.why is Looseness.ORPHANED
+        if loose.why in kinds
     ]
 
 
@@ -103,7 +107,7 @@ def preview_clean_up(call: Call) -> dict[str, Any]:
         "stemcells": stemcell_documents(call, unused.stemcells),
         "compiled_packages": [],
         "orphaned_disks": [_disk(call, orphan) for orphan in unused.disks],
-        "orphaned_vms": _swapped_out(call),
+        "orphaned_vms": _loose_vms(call, Looseness.ORPHANED),
         "exported_releases": [],
         "dns_blobs": [],
     }

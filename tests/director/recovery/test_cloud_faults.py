@@ -4,6 +4,7 @@ import signal
 
 import psycopg
 import pytest
+import yaml
 
 from director import DirectorError, Operator
 from tests.support.command_line import Command
@@ -65,6 +66,45 @@ def test_calls_that_are_safe_to_repeat_are_retried(rehearsal):
     rehearsal.configure(fail=[{"method": m, "times": 1} for m in ("detach_disk", "delete_vm", "set_vm_metadata")])
     rehearsal.director.recreate("demo")
     assert_promises(rehearsal, data)
+
+
+@pytest.mark.parametrize("tried_before", [False, True], ids=["its own VM", "a leftover"])
+def test_a_forced_deletion_keeps_an_undeletable_vm_on_record_with_its_address_and_disk(rehearsal, tried_before):
+    rehearsal.director.deploy(WANTED)
+    data, before = data_of(rehearsal), rehearsal.instances()["db/0"]
+    rehearsal.configure(fail=[{"method": "delete_vm"}])
+    said = []
+    director = rehearsal.another(Operator(progress=lambda progress: said.append(repr(progress))))
+    if tried_before:
+        with pytest.raises(DirectorError, match="delete_vm failed"):
+            director.delete_deployment("demo")
+
+    director.delete_deployment("demo", force=True)
+
+    assert any(f"Warning: VM {before.vm_cid} of db/0 is left in the cloud" in text for text in said)
+    assert director.deployments() == []
+    assert [(found.fault, found.cid) for found in director.stray_vms()] == [("undeleted_vm", before.vm_cid)]
+    assert list(stored(rehearsal)[1]) == [before.ips["default"]]
+    assert [orphan.disk.cid for orphan in director.orphaned_disks()] == [before.disk_cid]
+    with pytest.raises(DirectorError, match=f"may still be attached to VM {before.vm_cid}"):
+        director.rollback("demo")
+
+    rehearsal.configure()
+    director.delete_vm(before.vm_cid)
+    director.rollback("demo")
+
+    assert (list(data_of(rehearsal).values()), director.stray_vms()) == (list(data.values()), [])
+    assert_promises(rehearsal, {})
+
+
+def test_an_instance_without_a_vm_is_reported_even_if_it_holds_no_address(rehearsal):
+    config = yaml.safe_load(rehearsal.director.config("cloud").text)
+    config["networks"].append({"name": "dhcp", "type": "dynamic", "subnets": [{"az": "z1"}]})
+    rehearsal.director.update_cloud_config(config)
+    rehearsal.director.deploy(manifest(group("db", networks=[{"name": "dhcp"}])))
+    rehearsal.director.delete_vm(rehearsal.instances()["db/0"].vm_cid)
+
+    assert [finding.fault for finding in rehearsal.director.scan("demo")] == ["missing_vm"]
 
 
 def test_an_agent_that_hangs_is_given_up_after_its_time_limit(rehearsal):

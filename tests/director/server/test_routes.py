@@ -143,6 +143,24 @@ def test_changes_wait_their_turn_and_a_repeated_request_is_one_task(admin, rehea
     assert admin.instances("queue").keys() == {"a/0"}
 
 
+def test_a_vm_that_could_not_be_deleted_stays_listed_even_without_its_deployment(admin, rehearsal):
+    """`bosh delete-vm` fails only if the VM is still under /vms."""
+    admin.deploy(yaml.safe_dump(manifest(group("undying"), name="stuck")))
+    cid = rehearsal.instances("stuck")["undying/0"].vm_cid
+
+    def listings():
+        return {"vm_cid": cid} in admin.json("/vms"), cid in [vm["cid"] for vm in admin.json("/orphaned_vms")]
+
+    rehearsal.configure(fail=[{"method": "delete_vm", "instance": "undying/0"}])
+    admin.follow(admin.delete(f"/vms/{cid}"), "error")
+    assert listings() == (True, True)
+    admin.follow(admin.delete("/deployments/stuck?force=true"))
+    assert listings() == (True, True)
+    rehearsal.configure()
+    admin.follow(admin.delete(f"/vms/{cid}"))
+    assert listings() == (False, False)
+
+
 def test_a_scan_finds_an_unattached_disk_and_a_resolution_mends_it(admin, rehearsal):
     admin.deploy(manifest(group("db", persistent_disk=8), name="checked"))
     rehearsal.cloud.detach_disk(admin.instances("checked")["db/0"]["disk_cid"])

@@ -1,0 +1,30 @@
+"""What has come of the CPI calls that outlived their director. A built-in cloud has none."""
+
+from collections.abc import Callable, Mapping
+
+from director.clouds.session import Session
+from director.workspace import Workspace
+from models.deployments import lineage
+
+
+def late_answers(workspace: Workspace) -> Mapping[str, str | None]:
+    """For `Circumstances.late_answers`. It waits for nothing and writes nothing."""
+    if workspace.has_built_in_cloud:
+        return {}
+    from director.clouds.cpi.calls import Calls
+
+    return Calls.of(workspace).late_answers()
+
+
+def wait_for_calls(workspace: Workspace, root: str, locked_session: Callable[[], Session]) -> None:
+    """For those that still run for `root` or a deployment nested in it. Only then is the session asked for."""
+    if workspace.has_built_in_cloud:
+        return
+    from director.clouds.cpi.calls import Calls
+
+    calls = Calls.of(workspace)
+    for deployment in sorted(calls.awaited()):
+        if root in lineage(deployment, workspace.store.deployments.records()):
+            session = locked_session()
+            assert session.wire.task is not None
+            session.run(calls.settle(deployment, session.wire.task.note))
