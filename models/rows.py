@@ -96,8 +96,8 @@ def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mappin
         details["applied"] and _setup(details["applied"], shared),
         frozenset(map(Order, details["orders"])),
         details["swaps"],
-        tuple(details.get("former_names", ())),
-        details.get("on_loan", False),
+        tuple(details["former_names"]),
+        details["on_loan"],
     )
 
 
@@ -168,5 +168,5 @@ def read_disk(row: Row) -> Disk:
 def read_orphaned_disk(row: Row) -> OrphanedDisk:
     _, deployment, instance_id, *_, text = row
     origin = json.loads(text)["origin"]
-    origin |= {name: tuple(origin.get(name, ())) for name in ("former_names", "held_by")}
+    origin |= {name: tuple(origin[name]) for name in ("former_names", "held_by")}
     return OrphanedDisk(read_disk(row), deployment, instance_id=instance_id, **origin)

@@ -44,6 +44,7 @@ def test_a_state_of_every_format_opens_whole_and_goes_on(tmp_path, number, sourc
     command("apply", "saved.plan")
     (tmp_path / "demo.yml").write_text(command("-d", "demo", "manifest").out)
     command("plan", "demo.yml", "--detailed-exitcode")
+    assert command.json("-d", "demo", "run-errand", "check", "--when-changed") == []
     command("deploy", "cut-short.json")
     assert [row["disk_mb"] for row in command.json("-d", "cut-short", "instances")] == [20]
     command("-d", "demo", "recreate", "db/0", "--no-converge")

@@ -52,6 +52,7 @@ def _fill(folder):
     director.deploy(_demo(2, "héllo"))
     director.deploy(_demo(1, "hi"))
     director.recreate("demo", "web/0")
+    director.run_errand("demo", "check")
     director.stop("demo", "web/1", hard=True)
     director.ignore("demo", "web/2")
 
