@@ -7,7 +7,9 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
 
+from models.revisions import Inputs
 from models.store import Store
+from models.variables import SHARED_SCOPE
 from planners.documents import load
 from planners.views.document import REDACTED
 
@@ -32,15 +34,21 @@ class Redactor:
 
     @cached_property
     def _secrets(self) -> list[str]:
-        revisions = self._store.revisions
-        found: set[str] = set()
-        for revision in {*revisions.of(self._deployment)[-1:], revisions.in_force(self._deployment)}:
-            if revision:
-                inputs = revisions.inputs(revision)
+        """Links bring those of other deployments, and so may the deployments that those link to."""
+        found = set(_lines([variable.value for variable in self._store.variables.of(SHARED_SCOPE).values()], True))
+        names = [self._deployment]
+        for name in names:
+            for inputs in self._recent_inputs(name):
                 values = [variable.value for pins in inputs.pins.values() for variable in pins.variables.values()]
                 documents = [load(text, "") for text in (inputs.manifest, *(config.text for config in inputs.configs))]
                 found.update(_lines([*values, inputs.given], True), _lines(documents, False))
+                names += {provider for pins in inputs.pins.values() for provider in pins.links}.difference(names)
         return sorted(found, key=len, reverse=True)
+
+    def _recent_inputs(self, deployment: str) -> list[Inputs]:
+        revisions = self._store.revisions
+        recent = {*revisions.of(deployment)[-1:], revisions.in_force(deployment)}
+        return [revisions.inputs(revision) for revision in recent if revision]
 
 
 def without_paths(text: str, state: Path) -> str:
