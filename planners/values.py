@@ -7,7 +7,7 @@ from typing import Any
 from planners.codes import Code
 from planners.desired import Deployment, Group, Job, Link, ManualLink
 from planners.documents import VariableDefinition, interpolate, read_definitions, references
-from planners.documents.interpolation import inert_variables, variable_of
+from planners.documents.interpolation import inert_variables, variables_outside_arithmetic
 from planners.documents.variables import declared_entries
 from planners.errors import DirectorError, Location
 from planners.manifests import bind
@@ -58,12 +58,7 @@ def _declared_values(
         with run.findings.collecting():
             declared.update(str(entry.get("name")) for entry in declared_entries(document))
     known = declared | (values.keys() - given.keys())
-    definitions = [
-        replace(each, options=interpolate(each.options, {}, follow=known).document)
-        if inert_variables(each.options)
-        else each
-        for each in definitions
-    ]
+    definitions = [definition.following({}, known) for definition in definitions]
     if not run.findings.errors:
         with run.findings.collecting():
             values = run.library.variables(name, definitions, given)
@@ -88,17 +83,24 @@ def _filled(
             _report_missing(run, variable, at)
     read.update(*(result.used for result in results))
     filled = [result.document for result in results]
-    _warn_of_lone_names(run, filled, given)
+    _warn_of_unfilled_names(run, filled, given)
     return filled
 
 
-def _warn_of_lone_names(run: Run, documents: Sequence[Any], given: Mapping[str, Any]) -> None:
-    """A value that is one `((name))` and nothing else was most likely meant as a variable."""
-    lone = {variable: name for variable, value in given.items() if (name := placeholder_name(value))}
-    inert = inert_variables(documents) if lone else ()
-    for variable, name in lone.items():
-        if variable_of(name) in inert:
-            run.findings.warn(f"the value of variable {variable!r} is a ((name)) that is not declared, so it is text")
+def _warn_of_unfilled_names(run: Run, documents: Sequence[Any], given: Mapping[str, Any]) -> None:
+    """Outside a shell's `$((...))`, a given or a `/` name, or one that is a whole value, was likely meant as such."""
+    suspects = {
+        variable: [name for name in names if name in given or name.startswith("/") or placeholder_name(value)]
+        for variable, value in given.items()
+        if (names := variables_outside_arithmetic(value))
+    }
+    inert = inert_variables(documents) if any(suspects.values()) else set()
+    for variable, meant in suspects.items():
+        if not inert.isdisjoint(meant):
+            run.findings.warn(
+                f"the value of variable {variable!r} holds a ((name)) that stays as text; "
+                "only declared variables and stored '/' names are filled in there"
+            )
 
 
 def _report_missing(run: Run, variable: str, at: Location | None) -> None:

@@ -59,7 +59,8 @@ def evaluate(
 
     declared = _declared(document)
     waiting = _waiting_for_options(declared, given, can_generate=store is not None)
-    generated = _generate([entry for name, entry in declared.items() if name not in waiting], given) if store else {}
+    ready = [entry for name, entry in declared.items() if name not in waiting]
+    generated = _generate(ready, given, () if filled_later is None else declared.keys()) if store else {}
     given |= generated
     usable = {name: value for name, value in given.items() if name not in waiting}
 
@@ -114,14 +115,14 @@ def _waiting_for_options(declared: Mapping[str, _Entry], given: Mapping[str, Any
     return waiting
 
 
-def _generate(entries: Sequence[_Entry], given: Mapping[str, Any]) -> dict[str, Any]:
-
+def _generate(entries: Sequence[_Entry], given: Mapping[str, Any], follow: Collection[str]) -> dict[str, Any]:
+    """`follow` names the variables that are filled in also where a given value brings them into the options."""
     findings = Findings()
     definitions = []
     for entry in entries:
         if entry["name"] not in given and entry.get("type"):
             with findings.collecting():
-                definitions.append(with_cli_defaults(read_definition(entry, findings)))
+                definitions.append(with_cli_defaults(read_definition(entry, findings)).following(given, follow))
     findings.raise_errors()
     return {name: variable.value for name, variable in resolve_variables(definitions, {}, given, generator()).items()}
 

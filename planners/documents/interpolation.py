@@ -52,6 +52,13 @@ def inert_variables(value: Any) -> set[str]:
     return {variable_of(name) for text in _strings(value) for name in _inert(text)}
 
 
+def variables_outside_arithmetic(value: Any) -> set[str]:
+    """Those that a value mentions, inert or not, other than as a shell's `$((name))`."""
+    check_size(value)
+    found = ((text, match) for text in _strings(value) for match in _REFERENCE.finditer(text))
+    return {variable_of(match[1]) for text, match in found if not text.endswith("$", 0, match.start())}
+
+
 def tag_of(text: InertText) -> str:
     """The YAML tag that keeps references inert in stored text. After colons it lists any that are not."""
     return ":".join([_TEXT_TAG, *sorted(references(text))])

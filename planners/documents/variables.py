@@ -1,13 +1,13 @@
 """The `variables:` block, which declares the credentials to generate."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from planners.codes import Code
-from planners.documents.interpolation import references, variable_of
+from planners.documents.interpolation import inert_variables, interpolate, references, variable_of
 from planners.documents.tree import kind_of, location_of
 from planners.documents.variable_options import OPTIONS, check_keys, read_options
 from planners.errors import DirectorError, Findings, Location, suggest
@@ -40,6 +40,13 @@ class VariableDefinition:
     @property
     def mentions(self) -> set[str]:
         return set(map(variable_of, references(self.options)))
+
+    def following(self, given: Mapping[str, Any], names: Collection[str]) -> "VariableDefinition":
+        """Its options mention those of `names` that stand inside the `given` values that they use."""
+        options = interpolate(self.options, given).document
+        if inert_variables(options).isdisjoint(names):
+            return self
+        return replace(self, options=interpolate(options, {}, follow=names).document)
 
 
 def read_definitions(document: Any, findings: Findings, known: Collection[str] = ()) -> tuple[VariableDefinition, ...]:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 import yaml
+from cryptography import x509
 
 from director import DirectorError, Operator, Sources
 from planners import plan_deploy
@@ -33,7 +34,7 @@ def given(**values):
     return {"sources": Sources(values=values)}
 
 
-@pytest.mark.parametrize("value", [SCRIPT, "a((other))", {"((other))": ["((i.x))"]}])
+@pytest.mark.parametrize("value", [SCRIPT, "a((unknown))", "$((other))", {"((key))": ["((i.x))"]}])
 def test_text_in_a_value_that_names_no_declared_variable_stays_text(rehearsal, value):
     plan = rehearsal.director.plan(greeting("((v))"), **given(v=value, other="B"))
 
@@ -83,10 +84,25 @@ def test_a_variable_that_the_manifest_lacks_is_missed_although_a_value_holds_its
     assert [problem.cause for problem in raised.value.problems] == ["variable 'i' has no value"]
 
 
-def test_a_value_that_is_only_an_undeclared_name_is_a_warning_that_does_not_show_it(rehearsal):
-    plan = rehearsal.director.plan(greeting("((v))", variables=WORD), **given(v="((wrod))"))
+@pytest.mark.parametrize("value", ["((wrod))", "api.((domain))", {"url": ["db://me:((/unstored))@host"]}])
+def test_a_name_in_a_value_that_seems_meant_as_a_variable_is_a_warning_that_does_not_show_it(rehearsal, value):
+    plan = rehearsal.director.plan(greeting("((v))", variables=WORD), **given(v=value, domain="example.com"))
 
-    assert plan.warnings == ("the value of variable 'v' is a ((name)) that is not declared, so it is text",)
+    assert seen(plan) == value
+    assert [text.partition(";")[0] for text in plan.warnings] == [
+        "the value of variable 'v' holds a ((name)) that stays as text"
+    ]
+
+
+@pytest.mark.parametrize("store", [None, "store.yml"])
+def test_a_declared_variable_inside_a_value_is_filled_in_before_a_certificate_is_made(rehearsal, tmp_path, store):
+    ca = {"name": "ca", "type": "certificate", "options": {"is_ca": True, "common_name": "((cn))"}}
+    sources = Sources(values={"cn": "n-((word))"}, vars_store=store and tmp_path / store)
+
+    plan = rehearsal.director.plan(greeting(["((word))", "((ca.certificate))"], variables=[ca, *WORD]), sources=sources)
+
+    word, certificate = seen(plan)
+    assert x509.load_pem_x509_certificate(certificate.encode()).subject.rfc4514_string().startswith(f"CN=n-{word}")
 
 
 def test_offline_a_declared_variable_still_stands_for_a_mapping_in_a_nested_deployment(tmp_path):
