@@ -9,7 +9,7 @@ from planners.digests import as_json, digest
 from planners.errors import Findings
 from planners.ordering.needs import needs_to_store, uses_graph_keys
 from planners.plan import Action, Change, Unit, VmChange
-from planners.request import Request
+from planners.request import Request, Verb
 from planners.specs import Software
 from planners.state import ConditionStatus, DeploymentRecord, GroupRecord
 from planners.wording import command
@@ -23,9 +23,7 @@ def records(
     units: Mapping[str, Unit],
     instances: Sequence[Change],
 ) -> tuple[DeploymentRecord, DeploymentRecord]:
-    groups = {
-        group.name: _group_record(stored, group, software[group.name], request.deploys) for group in desired.groups
-    }
+    groups = {group.name: _group_record(stored, group, software[group.name], request.verb) for group in desired.groups}
     meanwhile = {name: _until_success(stored, name, group) for name, group in groups.items()}
     needs = {name: unit.needs for name, unit in units.items()} if uses_graph_keys(desired) else {}
     awaited = {name: unit.wait.condition for name, unit in units.items() if unit.wait}
@@ -86,11 +84,13 @@ def _offered(record: DeploymentRecord) -> dict[str, str]:
     }
 
 
-def _group_record(stored: DeploymentRecord, group: Group, software: Software, deploys: bool) -> GroupRecord:
+def _group_record(stored: DeploymentRecord, group: Group, software: Software, verb: Verb) -> GroupRecord:
     errands = tuple(job.name for job in group.jobs if job.spec.is_errand)
     old, inputs = stored.groups.get(group.name), None
     if group.is_errand:
-        inputs = old.errand_inputs if old and not deploys else _errand_inputs(stored.name, group, software)
+        # While it runs it has addresses, which its own properties may read.
+        kept = old.errand_inputs if old and verb is Verb.BEGIN_ERRAND else None
+        inputs = kept or _errand_inputs(stored.name, group, software)
     return GroupRecord(group.update, as_json(group.tags), group.is_errand, errands, inputs)
 
 

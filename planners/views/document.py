@@ -84,7 +84,9 @@ def fingerprint(plan: Plan) -> str:
     document = plan_document(plan)
     deeds = {part: [[entry[key] for key in keys] for entry in document[part]] for part, keys in _BINDING.items()}
     setups = [(c.instance.id, c.setup.vm.key, c.setup.software.key) for c in plan.changes if c.setup]
-    return digest([deeds, document["compile"], setups, sources_digest(plan)])
+    outcomes = filter(None, (part.outcome for part in plan.root.walk()))
+    offered = [(outcome.outputs, [vars(link) for link in outcome.shared_links]) for outcome in outcomes]
+    return digest([deeds, document["compile"], setups, offered, sources_digest(plan)])
 
 
 def sources_digest(plan: Plan) -> str:

@@ -98,6 +98,17 @@ def test_an_errand_group_that_a_failed_deploy_adds_cannot_be_run_and_spoils_no_o
     assert [result.group for result in director.run_errand("demo", "new")] == ["new"]
 
 
+def test_an_errand_group_is_one_again_when_a_restart_undoes_its_failed_turn_into_a_service(rehearsal, director):
+    director.deploy(SMOKE)
+    rehearsal.configure(fail=[{"method": "start", "times": 1}])
+    with pytest.raises(DirectorError):
+        director.deploy(manifest(group("smoke", 1, "check"), group("web", 1, "node")))
+
+    director.restart("demo")
+
+    assert (director.errands("demo"), director.plan(SMOKE).root.stores) == (["check", "smoke"], ())
+
+
 def test_a_change_to_an_errand_group_is_in_the_plan_until_it_is_deployed(rehearsal, director):
     def with_env(value):
         return manifest(group("smoke", 1, "check", lifecycle="errand", env={"key": value}))

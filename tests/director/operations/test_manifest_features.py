@@ -1,9 +1,13 @@
 """Variables, links, addons and named configs, deployed on the sim cloud."""
 
+from unittest.mock import patch
+
 import pytest
 from cryptography import x509
 
 from director import DirectorError
+from director.clouds.base import AgentError
+from director.clouds.sim.agent import AGENT_MESSAGES
 from tests.support.rehearsal import Rehearsal, group, manifest
 
 RUNTIME = {"releases": [{"name": "app", "version": "0+dev.1"}]}
@@ -97,6 +101,31 @@ def test_a_rollback_leaves_a_shared_variable_as_other_deployments_have_it(direct
     director.rollback("demo")
 
     assert director.plan(rotating).is_empty
+
+
+@pytest.mark.parametrize("name", ["/shared", "own"])
+def test_a_secret_that_comes_through_another_deployments_link_is_redacted(rehearsal, director, name):
+    db = with_job_keys("db", "db", provides={"db": {"shared": True}}, properties={"port": f"(({name}))"})
+    director.deploy(manifest(db, name="other", variables=[{"name": name, "type": "password"}]))
+    secret = director.variables("other")[name]
+
+    def fail(*_):
+        raise AgentError(f"cannot log in with {secret}")
+
+    web = with_job_keys("web", "web", consumes={"db": {"from": "db", "deployment": "other"}})
+    with patch.dict(AGENT_MESSAGES, start=fail), pytest.raises(DirectorError, match="log in with <redacted>"):
+        director.deploy(manifest(web))
+    assert not any(secret.encode() in log.read_bytes() for log in rehearsal.state.glob("tasks/*/*"))
+
+
+def test_a_saved_plan_is_refused_once_an_output_would_differ(rehearsal, director):
+    rotating = using({"name": "/word", "type": "password", "update_mode": "overwrite"}, name="other")
+    director.deploy(rotating)
+    director.plan(manifest(group("a"), outputs={"word": "((/word))"}), out=rehearsal.folder / "plan")
+    director.deploy(rotating)
+
+    with pytest.raises(DirectorError, match="the state has moved"):
+        director.apply(rehearsal.folder / "plan")
 
 
 def test_each_kind_of_link_reaches_its_consumer(director):
