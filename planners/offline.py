@@ -1,5 +1,6 @@
 """Plans with no director: no database, tarballs or Ruby. What cannot be known that way is a warning."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -99,7 +100,8 @@ class OfflineLibrary:
         self._warn_if_floating(f"release {ref.name!r}", ref)
         found = read_release_specs(self._specs, ref) if self._specs else None
         if found is None and self._folder and ref.url and ref.url.startswith("file://"):
-            return read_release_folder(self._folder / ref.url.removeprefix("file://"), ref)
+            path = os.path.expanduser(ref.url.removeprefix("file://"))  # noqa: PTH111 (pathlib's may raise)
+            return read_release_folder(self._folder / path, ref)
         return found
 
     def stemcell(self, deployment: str, ref: StemcellRef) -> Stemcell:
