@@ -38,7 +38,8 @@ def records(
         owes_post_deploy=touches_any or stored.owes_post_deploy,
         deleting=False,
     )
-    conditions = {c.name: stored.conditions[c.name] for c in desired.wait_conditions if c.name in stored.conditions}
+    known = (wanted for wanted in desired.wait_conditions if wanted.name in stored.conditions)
+    conditions = {wanted.name: replace(stored.conditions[wanted.name], timeout=wanted.timeout) for wanted in known}
     conditions |= {name: replace(condition, status=ConditionStatus.MET) for name, condition in awaited.items()}
     succeeded = replace(
         reserved,

@@ -59,7 +59,7 @@ class Request:
     unwatched: tuple[str, ...] = ()
     """The ids of instances whose jobs are started and not waited for. As in BOSH, their post-start does not run."""
     signalled: Mapping[str, Mapping[str, frozenset[str]]] = field(default_factory=dict)
-    """For a repair: the ids of the stored signals, by deployment and wait condition."""
+    """For a repair: the ids under which jobs have signalled success, by deployment and wait condition."""
 
     @property
     def repairs(self) -> bool:

@@ -88,6 +88,20 @@ def test_a_sender_that_is_not_ready_is_reported_and_leaves_the_condition_met(sta
     stack.director.cloud_check("demo")
 
 
+def test_a_repair_waits_neither_for_a_person_who_named_an_instance_nor_for_a_sender_that_failed(stack):
+    stack.failure(gated())
+    stack.director.signal("demo", "ready", id="dns/0")
+    stack.deploy(gated())
+    lose(stack)
+    stack.director.cloud_check("demo")
+    stack.failure(gated("v2"), {"status": "FAILURE", "id": "dns/0"})
+    lose(stack)
+
+    stack.director.cloud_check("demo")
+
+    assert stack.started() == ["dns/0", "portal/0"]
+
+
 def test_a_repair_neither_waits_for_an_approval_nor_gives_one(stack):
     stack.deploy(gated(), {})
     lose(stack)
