@@ -1,7 +1,7 @@
 """Disks that leave an instance, and orphaned ones that come back to one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -11,7 +11,17 @@ from planners.errors import DirectorError, Findings
 from planners.placement import Placement
 from planners.plan import Change, DeploymentPlan, DiskChange, VmChange
 from planners.run import Run
-from planners.state import Attachment, Disk, Instance, InstanceState, OrphanedDisk, State, group_of
+from planners.state import (
+    Attachment,
+    DeploymentState,
+    Disk,
+    Instance,
+    InstanceState,
+    OrphanedDisk,
+    State,
+    StrayVm,
+    group_of,
+)
 from planners.wording import command, listed
 
 _MOST_DISKS_NAMED = 5
@@ -37,10 +47,15 @@ def warn_of_orphans(root: DeploymentPlan, findings: Findings) -> None:
                 )
 
 
+def holders(orphans: Sequence[OrphanedDisk], strays: Sequence[StrayVm]) -> dict[str, str]:
+    """By a disk's id, the cloud id of the stray VM that may still have it mounted."""
+    cids = {stray.vm.cid for stray in strays}
+    return {orphan.disk.id: cid for orphan in orphans for cid in orphan.held_by if cid in cids}
+
+
 def refuse_held_disks(root: DeploymentPlan, state: State) -> None:
     """No instance gets an orphan that a stray VM may still have mounted."""
-    strays = {stray.vm.cid for stray in state.stray_vms}
-    held = {orphan.disk.id: cid for orphan in state.orphaned_disks for cid in orphan.held_by if cid in strays}
+    held = holders(state.orphaned_disks, state.stray_vms)
     for part in root.walk() if held else ():
         for change in part.instances:
             if (disk := change.instance.disk) and disk.id in held:
@@ -139,16 +154,32 @@ def trusts_disk_records(change: Change) -> bool:
     return has_disk and change.instance.vm is not None and not stays_as_it_is
 
 
-def with_adopted(instance: Instance, ids: Mapping[str, str]) -> Instance:
-    """The first of the disks that its VM was found to have, given as a new id by cloud id, becomes its store.
+def with_adopted(
+    instance: Instance, cids: Sequence[str], orphans: Sequence[OrphanedDisk], new_id: Callable[[], str]
+) -> Instance:
+    """The first of the disks that its VM was found to have becomes its store, under its record if it has one.
 
     The others are orphaned, and so is the disk that it had. No cloud tells a disk's size, so that one's is assumed.
     """
     assert instance.vm is not None
     spec = instance.disk.spec if instance.disk else DiskSpec(0)
-    store, *others = (Disk(id, spec, cid, Attachment.UNSURE, instance.vm.spec.cpi) for cid, id in ids.items())
-    recorded = [replace(instance.disk, attachment=Attachment.UNSURE)] if instance.disk else []
-    return replace(instance, disk=store, old_disks=(*instance.old_disks, *recorded, *others))
+    known = {disk.cid: disk for disk in (instance.next_disk, *(orphan.disk for orphan in orphans)) if disk}
+    found = [known.get(cid) or Disk(new_id(), spec, cid, cpi=instance.vm.spec.cpi) for cid in cids]
+    store, *others = (replace(disk, attachment=Attachment.UNSURE) for disk in (*found, instance.disk) if disk)
+    spare = None if instance.next_disk in found else instance.next_disk
+    return replace(instance, disk=store, next_disk=spare, old_disks=(*instance.old_disks, *others))
+
+
+def refuse_to_share(cids: Sequence[str], deployments: Iterable[DeploymentState]) -> None:
+    """One record of a disk could orphan and delete it while the other has it for a store."""
+    for state in deployments:
+        for instance in state.instances:
+            if cid := next((d.cid for d in (instance.disk, *instance.old_disks) if d and d.cid in cids), None):
+                raise DirectorError(
+                    Code.AgentDiskOutOfSync,
+                    f"disk {cid} cannot be adopted: the records give it to {instance.name} of {state.name!r}",
+                    "settle that instance first, by adopting the disk that it has mounted or by deleting it",
+                )
 
 
 def orphan_of(deployment: str, instance: Instance, now: float) -> OrphanedDisk:

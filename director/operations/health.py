@@ -113,7 +113,12 @@ async def _faults(session: Session, record: DeploymentRecord, instance: Instance
     if state is None:
         exists = await session.cloud.has_vm(str(vm.cid), session.context(deployment, instance.name, vm))
         return [*faults, (Fault.UNRESPONSIVE_AGENT if exists else Fault.MISSING_VM, vm_cid)]
-    mounted = await session.agent(deployment, instance.name, vm).ask("list_disk")
+    try:
+        mounted = await session.agent(deployment, instance.name, vm).ask("list_disk")
+    except DirectorError as error:
+        if disk:
+            raise error.about(instance.name) from None
+        mounted = []  # It is meant to have none, so this is no reason to hold up the repair of others.
     if unknown := await unknown_disks(session, deployment, instance, mounted):
         faults = [(Fault.UNKNOWN_DISK, cid) for cid in unknown]  # The recorded disk is then likely an outdated one.
     elif disk and not faults and (disk.cid not in mounted or disk.attachment is not Attachment.MOUNTED):

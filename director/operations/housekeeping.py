@@ -22,8 +22,10 @@ from models.artifacts import JOB, PACKAGE
 from models.tasks import RUNNING
 from planners.codes import Code
 from planners.compilation import package_key
+from planners.disks import holders
 from planners.errors import DirectorError, suggest
 from planners.state import Looseness, OrphanedDisk
+from planners.wording import command
 
 Artifact = TypeVar("Artifact", ReleaseInfo, StemcellInfo)
 
@@ -52,10 +54,12 @@ def clean_up(
     usage, spare = Usage(workspace, for_rollback=not everything), 0 if everything else _SPARE_VERSIONS
     states = workspace.store.deployments.all().values()
     named = runtime_releases(workspace)
+    orphans = workspace.store.deployments.orphaned_disks() if everything and not keep_orphaned_disks else ()
+    held = holders(orphans, workspace.store.deployments.stray_vms())
     unused = Unused(
         _surplus([r for r in releases(workspace, usage) if (r.name, r.version) not in named], spare),
         _surplus(_uploaded(stemcells(workspace, usage)), spare),
-        workspace.store.deployments.orphaned_disks() if everything and not keep_orphaned_disks else (),
+        [orphan for orphan in orphans if orphan.disk.id not in held],
         [(s.name, str(loose.vm.cid)) for s in states for loose in s.loose_vms if loose.why is Looseness.ORPHANED],
     )
     if not (dry_run or workspace.store.is_blank):
@@ -70,6 +74,9 @@ def delete_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
     if not disks:
         fix = "run 'director disks --orphaned' to see them; a disk that an instance has is never deleted"
         raise DirectorError(Code.DeletingPersistentDiskError, f"there is no orphaned disk {cid!r}", fix)
+    for vm in holders(disks, workspace.store.deployments.stray_vms()).values():
+        cause = f"disk {cid} may still be attached to VM {vm}, which the cloud failed to delete"
+        raise DirectorError(Code.DeletingPersistentDiskError, cause, f"run '{command('delete-vm', vm)}' first")
     _delete(workspace, operator, f"delete orphan disk {cid}", Unused(disks=disks))
 
 

@@ -16,7 +16,7 @@ from director.options import Operator
 from director.workspace import Workspace
 from models.deployments import lineage
 from planners.codes import Code
-from planners.disks import orphan_of, with_adopted
+from planners.disks import orphan_of, refuse_to_share, with_adopted
 from planners.errors import DirectorError, Findings
 from planners.library import Circumstances
 from planners.recovery import settle_tree, without_vm
@@ -194,8 +194,13 @@ def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm])
 def _signalled(workspace: Workspace, deployment: str) -> dict[str, dict[str, frozenset[str]]]:
     store = workspace.store
     records = store.deployments.records()
+
+    def senders(name: str, condition: str) -> frozenset[str]:
+        """A person does not signal again, and no new signal replaces a FAILURE that stands."""
+        return frozenset(s.id for s in store.signals.of(name, condition) if s.success and not s.by_hand)
+
     return {
-        name: {each: frozenset(signal.id for signal in store.signals.of(name, each)) for each in record.conditions}
+        name: {condition: senders(name, condition) for condition in record.conditions}
         for name, record in records.items()
         if deployment in lineage(name, records)
     }
@@ -203,12 +208,19 @@ def _signalled(workspace: Workspace, deployment: str) -> dict[str, dict[str, fro
 
 def _adopt_disks(operation: Operation, findings: Sequence[Finding]) -> None:
     """In the records. The plan that follows, or any later one, detaches and orphans the disks that they replace."""
+    if not findings:
+        return
+    deployments = operation.workspace.store.deployments
+    refuse_to_share([str(finding.cid) for finding in findings], deployments.all().values())
+    orphans = deployments.orphaned_disks()
     for name in dict.fromkeys(finding.deployment for finding in findings):
-        stored, found = operation.workspace.store.deployments.get(name), [f for f in findings if f.deployment == name]
-        ids: dict[str | None, dict[str, str]] = {}
+        stored, found = deployments.get(name), [f for f in findings if f.deployment == name]
+        cids: dict[str | None, list[str]] = {}
         for finding in found:
-            ids.setdefault(finding.instance_id, {})[str(finding.cid)] = str(uuid4())
-        instances = tuple(with_adopted(i, ids[i.id]) if i.id in ids else i for i in stored.instances)
+            cids.setdefault(finding.instance_id, []).append(str(finding.cid))
+        instances = tuple(
+            with_adopted(i, cids[i.id], orphans, lambda: str(uuid4())) if i.id in cids else i for i in stored.instances
+        )
         events = (("adopt", "disk", str(finding.cid)) for finding in found)
         rewrite(operation, stored, replace(stored, instances=instances), *events)
 

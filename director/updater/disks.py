@@ -11,6 +11,7 @@ from director.updater.rollout import Tracked, timestamp
 from planners.codes import Code
 from planners.desired import DiskSpec
 from planners.digests import digest
+from planners.disks import with_adopted
 from planners.errors import DirectorError
 from planners.plan import DiskChange
 from planners.state import Attachment, Disk, Instance, Looseness, Order, OrphanedDisk
@@ -21,6 +22,11 @@ async def unknown_disks(session: Session, deployment: str, instance: Instance, m
     """Those of `mounted` that the records lack, as after a restore. An agent may list a disk that has been deleted."""
     assert instance.vm is not None
     recorded = {disk.cid for disk in (instance.disk, instance.next_disk, *instance.old_disks) if disk}
+    if instance.disk and instance.disk.cid not in mounted and instance.next_disk and instance.next_disk.cid in mounted:
+        # Jobs stay stopped until a copy is on record. If they run on it, it is newer than the records.
+        state = await session.agent(deployment, instance.name, instance.vm).ask("get_state")
+        if state.get("job_state") != "stopped":
+            recorded.remove(instance.next_disk.cid)
     context = session.context(deployment, instance.name, instance.vm)
     return [cid for cid in mounted if cid not in recorded and await session.cloud.has_disk(cid, context)]
 
@@ -32,10 +38,17 @@ class Disks:
         self._instance = instance
         self._cloud = instance.rollout.cloud
 
+    async def adopt_unknown(self) -> None:
+        """For an instance that goes, so that its real store is the orphan that holds the data."""
+        instance = self._instance
+        if unknown := await self._unknown():
+            orphans = instance.rollout.plan.before.orphaned_disks
+            instance.put(with_adopted(instance.record, unknown, orphans, lambda: str(uuid4())))
+            instance.rollout.task.note(f"{instance.record.name}: its data is on {unknown[0]}, which the records lacked")
+
     async def refuse_unknown(self) -> None:
         instance = self._instance
-        mounted = await instance.agent.ask("list_disk")
-        if unknown := await unknown_disks(instance.rollout.session, instance.deployment, instance.record, mounted):
+        if unknown := await self._unknown():
             adopt = command("-d", instance.deployment, "cloud-check", "--resolution", "adopt_disk")
             raise DirectorError(
                 Code.AgentDiskOutOfSync,
@@ -82,6 +95,11 @@ class Disks:
         held_by = self._abandoned_vms()
         for disk in self._all():
             self._orphan(disk, held_data=disk is instance.record.disk, held_by=held_by)
+
+    async def _unknown(self) -> list[str]:
+        instance = self._instance
+        mounted = await instance.agent.ask("list_disk")
+        return await unknown_disks(instance.rollout.session, instance.deployment, instance.record, mounted)
 
     def _abandoned_vms(self) -> tuple[str, ...]:
         instance = self._instance

@@ -47,8 +47,9 @@ class InstanceUpdate:
         self._vm_is_lost = False
 
     async def run(self, entering: Callable[[str], None]) -> None:
-        if trusts_disk_records(self._change) and not self._instance.rollout.plan.request.force:
-            await self._unless_vm_is_lost(self._disks.refuse_unknown)
+        if trusts_disk_records(self._change):
+            is_deleted = self._change.action is Action.DELETE
+            await self._unless_vm_is_lost(self._disks.adopt_unknown if is_deleted else self._disks.refuse_unknown)
         lifecycle = Lifecycle(self._change)
         try:
             while (state := lifecycle.trigger("advance")) != "done":

@@ -1,11 +1,13 @@
 import json
 import shutil
 import stat
+from unittest.mock import patch
 
 import pytest
 
 from director import Director, DirectorError, Operator
 from director.artifacts.archives import extract, pack
+from director.clouds.sim.agent import AGENT_MESSAGES
 from tests.support.command_line import Command
 from tests.support.postgres import fresh_database
 from tests.support.promises import assert_promises, data_of
@@ -142,10 +144,15 @@ def restored_after_a_resize(folder, before=SMALL):
         director.deploy(before)
         director.backup(folder / "backup.tgz")
         director.deploy(LARGE)
+    return restored(rehearsal)
+
+
+def restored(rehearsal):
+    with rehearsal.director:
         live = rehearsal.instances()["db/0"].disk_cid
     for file in rehearsal.state.glob("director.db*"):
         file.unlink()
-    Command(folder)("restore", "backup.tgz")
+    Command(rehearsal.folder)("restore", "backup.tgz")
     rehearsal.director = rehearsal.another()
     rehearsal.new_calls()
     return rehearsal, live
@@ -161,7 +168,6 @@ def test_nothing_goes_back_to_the_disk_of_an_old_backup_unasked(tmp_path):
             lambda: director.deploy(LARGE),
             lambda: director.deploy(SMALL, fix=True),
             lambda: director.recreate("demo"),
-            lambda: director.delete_deployment("demo"),
         ):
             with pytest.raises(DirectorError, match=f"(?s){live}.*--resolution adopt_disk"):
                 operation()
@@ -177,6 +183,66 @@ def test_a_disk_that_is_newer_than_the_backup_can_be_adopted(tmp_path, before):
         assert_promises(rehearsal, {})
         director.deploy(LARGE)
     assert [call["from_disk"] for call in rehearsal.new_calls("migrate_disk")] == [live]
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_deleting_an_instance_orphans_the_disk_that_it_really_has_as_the_one_with_the_data(tmp_path, force):
+    rehearsal, live = restored_after_a_resize(tmp_path)
+    with rehearsal.director as director:
+        director.delete_deployment("demo", force=force)
+
+        assert [orphan.disk.cid for orphan in director.orphaned_disks() if orphan.held_data] == [live]
+        assert len(director.orphaned_disks()) == len(rehearsal.cloud.disks()) == 2
+
+
+def test_an_adopted_disk_that_the_backup_has_as_an_orphan_is_one_no_longer(tmp_path):
+    rehearsal = Rehearsal(tmp_path)
+    with rehearsal.director as director:
+        director.deploy(manifest(group("db", 2, persistent_disk=10)))
+        director.deploy(SMALL)
+        director.backup(tmp_path / "backup.tgz")
+        stale = rehearsal.instances()["db/0"].disk_cid
+        director.attach_disk("demo", "db/0", director.orphaned_disks()[0].disk.cid)
+    rehearsal, live = restored(rehearsal)
+    with rehearsal.director as director:
+        Command(tmp_path, "-n")("cloud-check", "--resolution", "adopt_disk")
+
+        assert [orphan.disk.cid for orphan in director.orphaned_disks()] == [stale]
+        assert rehearsal.instances()["db/0"].disk_cid == live
+
+
+def test_a_disk_that_the_records_give_to_another_instance_is_not_adopted(tmp_path):
+    rehearsal = Rehearsal(tmp_path)
+    with rehearsal.director as director:
+        director.deploy(manifest(group("db", 2, persistent_disk=10)))
+        director.backup(tmp_path / "backup.tgz")
+        director.deploy(SMALL)
+        director.attach_disk("demo", "db/0", director.orphaned_disks()[0].disk.cid)
+    rehearsal, _ = restored(rehearsal)
+
+    refusal = Command(tmp_path, "-n")("cloud-check", "--resolution", "adopt_disk", status=1)
+
+    assert "the records give it to db/1" in refusal.err
+
+
+def test_a_migration_that_a_backup_caught_is_not_repeated_over_the_disk_in_use(tmp_path):
+    def back_up_and_migrate(*arguments):
+        Command(tmp_path, own_process=True)("backup", "backup.tgz")
+        return migrate(*arguments)
+
+    rehearsal, migrate = Rehearsal(tmp_path), AGENT_MESSAGES["migrate_disk"]
+    rehearsal.director.deploy(SMALL)
+    with patch.dict(AGENT_MESSAGES, migrate_disk=back_up_and_migrate):
+        rehearsal.director.deploy(LARGE)
+    rehearsal, live = restored(rehearsal)
+    with rehearsal.director as director:
+        with pytest.raises(DirectorError, match=f"(?s){live}.*--resolution adopt_disk"):
+            director.deploy(LARGE)
+        Command(tmp_path, "-n")("cloud-check", "--resolution", "adopt_disk")
+        director.deploy(LARGE)
+
+        assert (rehearsal.instances()["db/0"].disk_cid, rehearsal.new_calls("migrate_disk")) == (live, [])
+        assert_promises(rehearsal, {})
 
 
 def test_a_new_task_does_not_inherit_the_log_of_one_that_the_backup_lacks(tmp_path):

@@ -88,6 +88,9 @@ def test_a_forced_deletion_keeps_an_undeletable_vm_on_record_with_its_address_an
     assert [orphan.disk.cid for orphan in director.orphaned_disks()] == [before.disk_cid]
     with pytest.raises(DirectorError, match=f"may still be attached to VM {before.vm_cid}"):
         director.rollback("demo")
+    with pytest.raises(DirectorError, match=f"may still be attached to VM {before.vm_cid}"):
+        director.delete_disk(before.disk_cid)
+    assert not director.clean_up(all=True, dry_run=True).disks
 
     rehearsal.configure()
     director.delete_vm(before.vm_cid)
@@ -95,6 +98,14 @@ def test_a_forced_deletion_keeps_an_undeletable_vm_on_record_with_its_address_an
 
     assert (list(data_of(rehearsal).values()), director.stray_vms()) == (list(data.values()), [])
     assert_promises(rehearsal, {})
+
+
+def test_an_agent_that_cannot_list_the_disks_it_should_not_have_holds_up_no_repair(rehearsal):
+    rehearsal.director.deploy(manifest(group("db", persistent_disk=10), group("web")))
+    rehearsal.director.delete_vm(rehearsal.instances()["db/0"].vm_cid)
+    rehearsal.configure(fail=[{"method": "list_disk", "instance": "web/0"}])
+
+    assert list(rehearsal.director.cloud_check("demo").values()) == ["recreate_vm"]
 
 
 def test_an_instance_without_a_vm_is_reported_even_if_it_holds_no_address(rehearsal):
