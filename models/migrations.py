@@ -6,13 +6,23 @@ from peewee import SchemaManager
 from playhouse.migrate import PostgresqlMigrator, SchemaMigrator, SqliteMigrator
 
 from models.database import Database
+from models.sealing import Sealer
 from models.tables import TABLES, Setting
 from planners.codes import Code
 from planners.errors import DirectorError
 
-Migration = Callable[[Database, SchemaMigrator], None]
+Migration = Callable[[Database, SchemaMigrator, Sealer], None]
+"""One step. It reads encrypted columns with `Sealer.open_plain`, since the dataclasses are those of the newest format.
 
-MIGRATIONS: Sequence[Migration] = ()
+It leaves the stamps of deployments as they are, so that saved plans still apply.
+"""
+
+
+def _to_format_2(database: Database, migrator: SchemaMigrator, sealer: Sealer) -> None:
+    """Format 2 adds fields to stored values. Those that have a default need no row to be rewritten."""
+
+
+MIGRATIONS: Sequence[Migration] = (_to_format_2,)
 """The first takes format 1 to format 2, and so on. A released one never changes."""
 
 
@@ -46,12 +56,12 @@ def refuse_newer(found: int, what: str) -> None:
         )
 
 
-def upgrade(database: Database) -> None:
+def upgrade(database: Database, sealer: Sealer) -> None:
     """Run the steps that the database lacks, all in one transaction."""
     with database.writing():
         database.take_turns()
         found = int(read_settings(database)["format"])
         migrator = PostgresqlMigrator if database.is_postgres else SqliteMigrator
         for migration in MIGRATIONS[found - 1 :]:
-            migration(database, migrator(database.engine))
+            migration(database, migrator(database.engine), sealer)
         database.put(Setting, [("format", str(current_format()))])

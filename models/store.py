@@ -177,7 +177,7 @@ class StateFolder:
         sealer = Sealer(self.read_key())
         sealer.open_plain(bytes.fromhex(settings["key_check"]))
         if found < migrations.current_format():
-            migrations.upgrade(database)
+            migrations.upgrade(database, sealer)
         return Store(database, sealer)
 
     def read_key(self) -> bytes:

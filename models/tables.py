@@ -1,4 +1,4 @@
-"""The tables of format 1.
+"""The tables of the current format.
 
 No table is bound to a database, so that one process can open several: each query names the one it runs on.
 Columns called `sealed` are encrypted (see `models.sealing`); those called `details` hold JSON.

@@ -17,6 +17,7 @@ from director.operations.drafts import ManifestDraft, Proposal, stamp_name
 from director.operations.inputs import Submission
 from director.operations.variables import are_stored, basis_now
 from director.workspace import Workspace
+from models.migrations import current_format
 from models.store import write_private
 from planners.codes import Code
 from planners.credentials import StoredVariable
@@ -29,7 +30,6 @@ from planners.plan import Action, Plan
 from planners.request import Request
 from planners.views.document import fingerprint, plan_document, sources_digest
 
-FORMAT = 1
 _KIND = "director plan"
 
 
@@ -112,9 +112,8 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal:
     )
     sealed = base64.b64encode(workspace.begin().sealer.seal(saved)).decode()
     try:
-        write_private(
-            file, json.dumps({"kind": _KIND, "format": FORMAT, "plan": shown, "sealed": sealed}, indent=1) + "\n"
-        )
+        content = {"kind": _KIND, "format": current_format(), "plan": shown, "sealed": sealed}
+        write_private(file, json.dumps(content, indent=1) + "\n")
     except OSError as error:
         cause = f"the plan cannot be written: {error.strerror}"
         raise DirectorError(Code.FileUnreadable, cause, "name a file that you can write", Location(str(file))) from None
@@ -157,10 +156,9 @@ def read_plan(file: Path, workspace: Workspace) -> SavedPlan:
         content = None
     if not isinstance(content, dict) or content.get("kind") != _KIND:
         raise refusal("this is not a saved plan")
-    if content.get("format") != FORMAT:
-        raise refusal(
-            f"this plan has format {content.get('format')}, and this version reads {FORMAT}", Code.StateTooNew
-        )
+    if content.get("format") not in range(1, current_format() + 1):
+        cause = f"this plan has format {content.get('format')}, and this version reads formats up to {current_format()}"
+        raise refusal(cause, Code.StateTooNew)
     sealer = workspace.store.sealer
     try:
         saved = sealer.open(base64.b64decode(str(content.get("sealed"))), SavedPlan)

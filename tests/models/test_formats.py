@@ -10,12 +10,13 @@ from playhouse.migrate import migrate
 
 from director import Director, DirectorError
 from director.artifacts.archives import extract
-from models import migrations
+from models import migrations, tables
 from models.store import StateFolder
 from tests.support.command_line import Command
 from tests.support.cpi_clouds import free_address
 from tests.support.old_states import FOLDER
 from tests.support.postgres import fresh_database
+from tests.support.rehearsal import group, manifest
 
 
 def holds(now, then):
@@ -28,7 +29,7 @@ def holds(now, then):
 
 
 @pytest.mark.parametrize("source", ["its folder", "its backup", "its backup, on PostgreSQL"])
-@pytest.mark.parametrize("number", range(1, migrations.current_format() + 1))
+@pytest.mark.parametrize("number", sorted(int(file.stem) for file in FOLDER.glob("*.tgz")))
 def test_a_state_of_every_format_opens_whole_and_goes_on(tmp_path, number, source):
     extract(FOLDER / f"{number}.tgz", tmp_path)
     command = Command(tmp_path, "-n", *(["--database", fresh_database()] if "PostgreSQL" in source else []))
@@ -52,6 +53,10 @@ def test_a_state_of_every_format_opens_whole_and_goes_on(tmp_path, number, sourc
     command("-d", "demo", "rollback", "--to", "2")
     assert command.json("disks", "--orphaned", "-d", "demo") == []
     command("cloud-check", "--report")
+    command("backup", "again.tgz")
+    extract(tmp_path / "again.tgz", tmp_path / "again")
+    with closing(StateFolder(tmp_path / "again").connect()) as database:
+        assert migrations.read_settings(database)["format"] == str(migrations.current_format())
 
 
 def stored_format(rehearsal):
@@ -73,10 +78,10 @@ def test_a_database_from_a_newer_version_is_refused_untouched(rehearsal):
 
 
 def test_migrations_run_at_the_next_opening_all_or_none(rehearsal, monkeypatch):
-    def add_a_column(database, migrator):
+    def add_a_column(database, migrator, sealer):
         migrate(migrator.add_column("task", "note", TextField(null=True)))
 
-    def fail(database, migrator):
+    def fail(database, migrator, sealer):
         database.engine.execute_sql("no such statement")
 
     def open_with(*steps):
@@ -90,3 +95,16 @@ def test_migrations_run_at_the_next_opening_all_or_none(rehearsal, monkeypatch):
     assert stored_format(rehearsal) == before
     assert open_with(add_a_column) == open_with(add_a_column) == ["app"]
     assert stored_format(rehearsal) == (str(len(released) + 2), "note")
+
+
+def test_a_migration_can_rewrite_an_encrypted_column(rehearsal, monkeypatch):
+    def rename_an_output(database, migrator, sealer):
+        for name, stamp, sealed in database.rows(tables.Deployment.select()):
+            record = sealer.open_plain(sealed)
+            record["outputs"] = {"new": record["outputs"]["old"]}
+            database.put(tables.Deployment, [(name, stamp, sealer.seal(record))])
+
+    rehearsal.director.deploy(manifest(group("web"), outputs={"old": "kept"}))
+    monkeypatch.setattr(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, rename_an_output))
+    with Director(rehearsal.state, database=rehearsal.database) as director:
+        assert director.outputs("demo") == {"new": "kept"}

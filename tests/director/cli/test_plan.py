@@ -174,7 +174,7 @@ def test_apply_refuses_a_file_that_is_edited_newer_foreign_or_no_plan(desk, tmp_
     saved = json.loads((desk.folder / "saved").read_text())
     files = {
         "has been edited": saved | {"plan": saved["plan"] | {"instances": []}},
-        "has format 2": saved | {"format": 2},
+        "has format 99": saved | {"format": 99},
         "is damaged": saved | {"sealed": saved["sealed"][8:]},
         "not a saved plan": greeting("hi"),
     }
