@@ -10,7 +10,8 @@ from pathlib import Path
 
 import director
 from director.clouds.base import CpiError
-from director.clouds.local.addresses import Networks
+from director.clouds.hosted.addresses import Networks
+from director.clouds.hosted.machine import HostedMachine
 from director.clouds.local.sandbox import sandbox_command
 from director.vm_agent import files, processes, unix_transport
 from director.vm_agent.layout import STANDARD_ROOT, Layout, Settings
@@ -25,44 +26,21 @@ from director.vm_agent.boot import main; main(sys.argv[2])"""
 """Run with `-I`, which keeps the current folder and PYTHONPATH out; it is told where this very package is."""
 
 
-class Machine:
+class Machine(HostedMachine):
+    """A local VM: an agent process and its `/var/vcap` folder."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.devices = folder / "devices"
-        """A symlink for each attached disk; there is no other record of an attachment."""
-        self._record = folder / "vm.json"
-        self._power = folder / "power.lock"
-        """Locked before the VM's first process exists, and for as long as that or the agent lives."""
+        super().__init__(folder)
         self._layout = Layout(folder / "vcap")
 
-    def assemble(self, agent_id: str, networks: Networks) -> None:
-        self.devices.mkdir()
+    def assemble(self, agent_id: str, networks: Networks, stemcell: Path | None) -> None:
         self._layout.create()
-        files.write_json(self._record, {"agent_id": agent_id, "networks": networks})
+        super().assemble(agent_id, networks, stemcell)
 
-    def networks(self) -> Networks:
-        """Empty once its deletion has got past its processes."""
-        networks: Networks = files.read_json(self._record, {}).get("networks", {})
-        return networks
-
-    def disks(self) -> list[str]:
-        return sorted(path.name for path in self.devices.glob("disk-*"))
-
-    def is_on(self) -> bool:
-        try:
-            with self._power.open("rb") as power:
-                fcntl.flock(power, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
-
-    def power_on(self, blobs: Path) -> None:
-        """Returns when the agent listens."""
+    def power_on(self) -> None:
         log = self._layout.agent_logs / "agent.log"
         if not self.is_on():
-            self._launch(blobs, log)
+            self._launch(log)
         deadline = time.monotonic() + _BOOT_SECONDS
         while not unix_transport.is_listening(self.folder):
             if not self.is_on() or time.monotonic() > deadline:
@@ -79,21 +57,14 @@ class Machine:
             time.sleep(0.01)
             processes.kill_all(processes.VM_MARK, self._mark())
 
-    def destroy(self) -> None:
-        """The folder goes last, so that an interrupted deletion can be found and repeated."""
-        self.power_off()
-        self._record.unlink(missing_ok=True)
-        files.remove(self.folder)
-
-    def _launch(self, blobs: Path, log: Path) -> None:
-        record = files.read_json(self._record)
-        if record is None:
-            raise CpiError("CloudError", f"{self.folder.name} is partly deleted: delete it again")
+    def _launch(self, log: Path) -> None:
+        agent_id, networks = self._identity()
+        self.blobs.mkdir(exist_ok=True)
         self._layout.create()
-        sandbox = sandbox_command(self._layout.root, blobs)
+        sandbox = sandbox_command(self._layout.root, self.blobs)
         root = STANDARD_ROOT if sandbox else str(self._layout.root)
         settings = self.folder / "settings.json"
-        files.write_json(settings, asdict(Settings(**record, root=root, blobs=str(blobs), devices=str(self.devices))))
+        files.write_json(settings, asdict(Settings(agent_id, networks, root, str(self.devices), str(self.blobs))))
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         with self._power.open("wb") as power, log.open("ab") as output:
             fcntl.flock(power, fcntl.LOCK_EX)

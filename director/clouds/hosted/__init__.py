@@ -1,0 +1,1 @@
+"""What the `local` and `container` clouds share: VMs and disks that are folders and processes of this host."""

@@ -1,0 +1,209 @@
+"""The CPI's methods on folders. They block; each is atomic or can be repeated.
+
+Locks are taken in this order: a VM's, then the shelf of VMs or the shelf of disks.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from ipaddress import IPv4Network
+from pathlib import Path
+from typing import Any, ClassVar
+
+from director.clouds.base import BUILT_IN_STEMCELL, CpiError
+from director.clouds.hosted import addresses
+from director.clouds.hosted.addresses import Networks
+from director.clouds.hosted.folders import Shelf, locked
+from director.clouds.hosted.machine import HostedMachine
+from director.vm_agent import files
+from director.vm_agent.disks import FILE_SYSTEM
+
+Properties = Mapping[str, Any]
+
+METHODS = frozenset({
+    "info", "create_stemcell", "delete_stemcell",
+    "create_vm", "delete_vm", "has_vm", "find_vm", "reboot_vm", "set_vm_metadata", "calculate_vm_cloud_properties",
+    "create_disk", "delete_disk", "has_disk", "find_disk", "set_disk_metadata",
+    "attach_disk", "detach_disk", "get_disks",
+})  # fmt: skip
+
+
+class HostedCpi(ABC):
+    """A CPI that keeps each stemcell, VM and disk as a folder below `root`. A subclass says what a VM is."""
+
+    name: ClassVar[str]
+    dynamic_range: ClassVar[IPv4Network]
+    """Where a VM on a dynamic network gets its address."""
+
+    def __init__(self, root: Path) -> None:
+        self._stemcells = Shelf(root, "stemcell")
+        self._vms = Shelf(root, "vm")
+        self._disks = Shelf(root, "disk")
+
+    def machine_of(self, agent_id: str) -> HostedMachine:
+        return self._machine_in(self._vms.folder / self._vms.cid_for(agent_id))
+
+    def running_machine(self, cid: str) -> HostedMachine:
+        with self._machine(cid) as machine:
+            if not machine.is_on():
+                raise CpiError("CloudError", f"the VM {cid} is off", fix="run 'director cloud-check'")
+            return machine
+
+    def info(self) -> dict[str, Any]:
+        return {"api_version": 2, "stemcell_formats": [self.name]}
+
+    def create_stemcell(self, image: str, properties: Properties, options: Properties | None = None) -> str:
+        cid = self._stemcells.cid_for(None)
+        with self._stemcells.locked(), self._stemcells.adding(cid) as folder:
+            self._unpack_stemcell(Path(image), folder)
+        return cid
+
+    def delete_stemcell(self, cid: str) -> None:
+        if folder := self._stemcells.find(cid):
+            self._remove(folder)
+
+    def create_vm(
+        self,
+        agent_id: str,
+        stemcell: str,
+        properties: Properties,
+        networks: Networks,
+        disks: Sequence[str] | None = None,
+        env: Properties | None = None,
+    ) -> list[Any]:
+        uploaded = self._stemcells.find(stemcell)
+        if stemcell != BUILT_IN_STEMCELL.name and not uploaded:
+            raise CpiError("VMCreationFailed", f"the stemcell {stemcell} does not exist")
+        self._check(networks)
+        cid = self._vms.cid_for(agent_id)
+        with self._vms.locked():
+            if not self._vms.find(cid):
+                assigned = addresses.assign(networks, self._address_holders(), self.dynamic_range)
+                with self._vms.adding(cid) as folder:
+                    self._machine_in(folder).assemble(agent_id, assigned, uploaded)
+        with self._machine(cid) as machine:
+            try:
+                machine.power_on()
+            except (CpiError, OSError) as error:
+                machine.destroy()
+                raise CpiError("VMCreationFailed", str(error)) from error
+            return [cid, machine.networks()]
+
+    def delete_vm(self, cid: str) -> None:
+        with self._machine(cid) as machine:
+            machine.destroy()
+
+    def has_vm(self, cid: str) -> bool:
+        return self._vms.find(cid) is not None
+
+    def find_vm(self, agent_id: str) -> str | None:
+        cid = self._vms.cid_for(agent_id)
+        return cid if self.has_vm(cid) else None
+
+    def reboot_vm(self, cid: str) -> None:
+        with self._machine(cid) as machine:
+            machine.power_off()
+            machine.power_on()
+
+    def set_vm_metadata(self, cid: str, metadata: Properties) -> None:
+        with self._machine(cid) as machine:
+            files.write_json(machine.folder / "metadata.json", metadata)
+
+    def calculate_vm_cloud_properties(self, resources: Properties) -> dict[str, Any]:
+        return dict(resources)
+
+    def create_disk(self, size: int, properties: Properties, vm: str | None = None, *, request_id: str | None) -> str:
+        if not isinstance(size, int) or size <= 0:
+            raise CpiError("CloudError", f"a disk cannot have a size of {size!r} MiB")
+        cid = self._disks.cid_for(request_id)
+        with self._disks.locked():
+            if not self._disks.find(cid):
+                with self._disks.adding(cid) as folder:
+                    (folder / FILE_SYSTEM).mkdir()
+                    files.write_json(folder / "disk.json", {"size": size})
+        return cid
+
+    def delete_disk(self, cid: str) -> None:
+        """It is moved aside first, so that a disk never exists with only part of its data."""
+        trash = self._disks.folder / ".deleted"
+        try:
+            with self._disk(cid) as folder:
+                if holder := self._holder_of(cid):
+                    raise CpiError("CloudError", f"the disk {cid} is attached to the VM {holder}")
+                trash.mkdir(exist_ok=True)
+                folder.rename(trash / self._disks.cid_for(None))
+        finally:
+            with suppress(FileNotFoundError), locked(trash):
+                for deleted in trash.iterdir():
+                    self._remove(deleted)
+
+    def has_disk(self, cid: str) -> bool:
+        return self._disks.find(cid) is not None
+
+    def find_disk(self, request_id: str) -> str | None:
+        cid = self._disks.cid_for(request_id)
+        return cid if self.has_disk(cid) else None
+
+    def set_disk_metadata(self, cid: str, metadata: Properties) -> None:
+        with self._disk(cid) as folder:
+            files.write_json(folder / "metadata.json", metadata)
+
+    def attach_disk(self, vm: str, disk: str) -> str:
+        """The hint is the disk's name among the VM's devices."""
+        with self._machine(vm) as machine, self._disk(disk) as folder:
+            holder = self._holder_of(disk)
+            if holder not in (None, vm):
+                raise CpiError("CloudError", f"the disk {disk} is attached to the VM {holder}")
+            machine.attach(folder)
+        return disk
+
+    def detach_disk(self, vm: str, disk: str) -> None:
+        with self._machine(vm) as machine:
+            if disk not in machine.disks():
+                raise CpiError("DiskNotAttached", f"the disk {disk} is not attached to the VM {vm}")
+            machine.detach(disk)
+
+    def get_disks(self, vm: str) -> list[str]:
+        with self._machine(vm) as machine:
+            return [disk for disk in machine.disks() if self.has_disk(disk)]
+
+    @abstractmethod
+    def _machine_in(self, folder: Path) -> HostedMachine: ...
+
+    @abstractmethod
+    def _check(self, networks: Networks) -> None:
+        """Raises `CpiError` unless this host can make a VM with those addresses."""
+
+    def _unpack_stemcell(self, image: Path, folder: Path) -> None:  # noqa: B027
+        """Keeps what VMs will need of an uploaded image, which is nothing by default."""
+
+    def _remove(self, folder: Path) -> None:
+        files.remove(folder)
+
+    def _address_holders(self) -> dict[str, str]:
+        return {
+            address: folder.name
+            for folder in self._vms.all()
+            for address in addresses.addresses_of(self._machine_in(folder).networks())
+        }
+
+    def _holder_of(self, disk: str) -> str | None:
+        machines = map(self._machine_in, self._vms.all())
+        return next((machine.folder.name for machine in machines if (machine.devices / disk).is_symlink()), None)
+
+    @contextmanager
+    def _machine(self, cid: str) -> Iterator[HostedMachine]:
+        with ExitStack() as stack:
+            if folder := self._vms.find(cid):
+                with suppress(FileNotFoundError):
+                    stack.enter_context(locked(folder))
+            if not (folder and folder.exists()):  # It may have gone while its lock was awaited.
+                raise CpiError("VMNotFound", f"the VM {cid} does not exist")
+            yield self._machine_in(folder)
+
+    @contextmanager
+    def _disk(self, cid: str) -> Iterator[Path]:
+        with self._disks.locked():
+            if not (folder := self._disks.find(cid)):
+                raise CpiError("DiskNotFound", f"the disk {cid} does not exist")
+            yield folder
