@@ -8,7 +8,7 @@ from planners.changes import Decider, detachment, with_intent
 from planners.codes import Code
 from planners.desired import WaitCondition
 from planners.disks import refuse_held_disks, warn_of_orphans, with_attached
-from planners.errors import DirectorError, Findings
+from planners.errors import DirectorError, Findings, Problem
 from planners.library import Circumstances
 from planners.ordering.going_on import going_on
 from planners.ordering.graph import build_graph
@@ -32,6 +32,8 @@ def plan_in_place(name: str, state: State, request: Request, circumstances: Circ
     is_rerun = tree[name].record.unfinished == request.signature
     damaged = _damaged_units(tree, request) if request.repairs else {}
 
+    errors: dict[str, Sequence[Problem]] = {}
+
     def is_reached(child: DeploymentState) -> bool:
         return child.name in damaged if request.repairs else request.verb in _REACH_CHILDREN and not request.target
 
@@ -44,8 +46,10 @@ def plan_in_place(name: str, state: State, request: Request, circumstances: Circ
         changes = []
         for instance in stored.instances:
             if instance.id in targeted and not instance.ignored:
-                with findings.collecting():
+                try:
                     changes.append(planner.change(instance))
+                except DirectorError as error:
+                    errors[instance.id] = error.problems
         children = []
         for child in filter(is_reached, state.children(stored.name)):
             if child.record.deleting:
@@ -60,13 +64,19 @@ def plan_in_place(name: str, state: State, request: Request, circumstances: Circ
         return in_place(stored, changes, request, circumstances, children, is_awaited)
 
     root = part_of(tree[name])
-    if not request.damage:
-        findings.raise_errors()
+    if problems := tuple(problem for of_instance in errors.values() for problem in of_instance):
+        if not request.repairs:
+            raise DirectorError.of(problems)
+        # An instance that cannot be rebuilt keeps its VM, which a plan with its damage would delete as a leftover.
+        mendable = {instance_id: damage for instance_id, damage in request.damage.items() if instance_id not in errors}
+        return replace(
+            plan_in_place(name, state, replace(request, damage=mendable), circumstances), unmendable=problems
+        )
     refuse_held_disks(root, state)
     warn_of_orphans(root, findings)
     graph = build_graph(root, (), 0)
     graph = going_on(graph, root) if request.repairs else graph
-    return Plan(request, root, state, graph, warnings=findings.warnings, unmendable=findings.errors)
+    return Plan(request, root, state, graph, warnings=findings.warnings)
 
 
 def in_place(

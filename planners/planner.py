@@ -4,19 +4,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from planners.codes import Code
 from planners.compilation import reserve_workers
 from planners.deployment import DeploymentPlanner
 from planners.disks import refuse_held_disks, warn_of_orphans
 from planners.errands import with_loan
+from planners.errors import DirectorError
 from planners.in_place import in_place
 from planners.library import Circumstances, Library
 from planners.manifests import Configs, deployment_name
 from planners.nesting import refuse_behind_parent, refuse_start_out_of_turn
 from planners.ordering.graph import build_graph
-from planners.plan import Plan
+from planners.plan import Action, Change, DeploymentPlan, DiskChange, Plan
 from planners.request import Request, Verb, names
 from planners.run import Run
 from planners.state import Looseness, State
+from planners.wording import command, listed
+
+_MOST_NAMED = 5
 
 
 def plan_manifest(
@@ -44,6 +49,8 @@ def plan_manifest(
         root = in_place(run.settled[name], changes, request, circumstances)
     elif not request.deploys:
         refuse_start_out_of_turn(root, state)
+    if not request.deploys:
+        _refuse_to_take_disks(root, request)
 
     builds = tuple(run.builds.needed.values())
     config = planner.desired.compilation
@@ -58,3 +65,33 @@ def plan_manifest(
             run.findings.warn(f"--skip-drain={target} names no instance")
     graph = build_graph(root, builds, len(workers))
     return Plan(request, root, state, graph, builds, workers, config.reuse_vms, run.findings.warnings)
+
+
+def _refuse_to_take_disks(root: DeploymentPlan, request: Request) -> None:
+    """Refuses a command that is not a deploy if it deletes an instance with a disk, or takes a disk outside its target.
+
+    Such a command plans the manifest in force, which would undo whatever a failed deploy has done since.
+    """
+
+    def loses_disk(part: DeploymentPlan, change: Change) -> bool:
+        is_targeted = request.target is None or (part is root and names(request.target, change.instance))
+        gives_up = change.disk in (DiskChange.ORPHAN, DiskChange.MIGRATE)
+        return gives_up and (change.action is Action.DELETE or not is_targeted)
+
+    losers = [
+        change.name if part is root else f"{part.deployment}/{change.name}"
+        for part in root.walk()
+        for change in part.instances
+        if loses_disk(part, change)
+    ]
+    if not losers:
+        return
+    is_errand = request.verb is Verb.BEGIN_ERRAND
+    what = "running this errand" if is_errand else f"{request.verb} {request.target or 'of the deployment'}"
+    alone = "" if is_errand else "add --no-converge to leave them as they are, "
+    raise DirectorError(
+        Code.DeletingPersistentDiskError,
+        f"{what} would apply the manifest in force, and so orphan the disk of {listed(losers, _MOST_NAMED)}; "
+        "nothing was changed",
+        f"{alone}finish the deploy, or undo it with '{command('-d', root.deployment, 'rollback')}'",
+    )

@@ -31,6 +31,16 @@ def needed_agents(plan: Plan) -> list[tuple[str, Instance]]:
     ]
 
 
+def needed_disks(plan: Plan) -> list[tuple[str, Instance]]:
+    """The instances whose disk is to be attached to a new VM, each with its deployment."""
+    return [
+        (part.deployment, change.instance)
+        for part in plan.root.walk()
+        for change in part.instances
+        if change.vm in _NEW_VM and change.instance.disk
+    ]
+
+
 def changes_every_stemcell(plan: Plan) -> bool:
     """If so, the variables that wait for `on-stemcell-change` are due."""
     pairs = [(c.instance.vm, c.setup) for part in plan.root.walk() for c in part.instances if c.instance.vm]

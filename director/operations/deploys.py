@@ -4,19 +4,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from director.clouds.session import Session, cloud_session
-from director.operations.drafts import ManifestDraft, Proposal, drafting, drafting_revision
-from director.operations.health import Fault, damage_of, examine, refuse_silent_agents
+from director.clouds.session import cloud_session
+from director.operations.drafts import Proposal, drafting, drafting_revision
+from director.operations.health import refuse_silent_agents, with_damage
 from director.operations.history import history
 from director.operations.inputs import Submission
 from director.operations.operation import Operation, Result, operating
+from director.operations.redrafting import redrafting
 from director.operations.saved_plans import read_plan, write_plan
 from director.options import Operator
 from director.updater.report import RunFailedError
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.errors import DirectorError
-from planners.history import RevisionStatus, to_restore
+from planners.history import Revision, RevisionStatus, to_restore
 from planners.nesting import refuse_behind_parent, to_roll_back
 from planners.plan import Plan
 from planners.request import Request, Verb
@@ -25,7 +26,7 @@ from planners.request import Request, Verb
 def plan(workspace: Workspace, submission: Submission, request: Request, fix: bool, out: Path | None) -> Plan:
     if fix and not workspace.store.is_blank:
         with cloud_session(workspace) as session:
-            request = _with_damage(workspace, session, submission.deployment, request)
+            request = with_damage(workspace, session, submission.deployment, request)
     with drafting(workspace, submission) as draft:
         proposal = draft.propose(request)
         if out:
@@ -34,14 +35,11 @@ def plan(workspace: Workspace, submission: Submission, request: Request, fix: bo
 
 
 def deploy(workspace: Workspace, operator: Operator, submission: Submission, request: Request, fix: bool) -> Result:
-    name = submission.deployment
     with (
-        operating(workspace, operator, name, "create deployment") as operation,
+        operating(workspace, operator, submission.deployment, "create deployment") as operation,
         drafting(workspace, submission) as draft,
     ):
-        if fix and name in workspace.store.deployments.stamps():
-            request = _with_damage(workspace, operation.session, name, request)
-        return _roll_out(operation, draft, request)
+        return _roll_out(operation, lambda: draft.propose(operation.with_damage(request) if fix else request))
 
 
 def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
@@ -52,46 +50,51 @@ def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
         operating(workspace, operator, submission.deployment, "create deployment") as operation,
         drafting(workspace, submission, saved.seed, saved.variables) as draft,
     ):
-        operation.wait_for_other_runs()
-        if saved.was_cut_short(workspace, submission.deployment):
+
+        def propose() -> Proposal:
             request = saved.request
-            if request.damage:  # Some of it has been mended.
-                request = _with_damage(workspace, operation.session, submission.deployment, request)
-            return _roll_out(operation, draft, request, ask=False, vet=saved.refuse_more)
-        saved.refuse_if_deployment_moved(workspace, submission.deployment)
-        return _roll_out(operation, draft, saved.request, ask=False, vet=saved.refuse_another)
+            if saved.was_cut_short(workspace, submission.deployment):
+                # Some of its damage has been mended.
+                proposal = draft.propose(operation.with_damage(request) if request.damage else request)
+                saved.refuse_more(proposal)
+            else:
+                saved.refuse_if_deployment_moved(workspace, submission.deployment)
+                proposal = draft.propose(request)
+                saved.refuse_another(proposal)
+            return proposal
+
+        return _roll_out(operation, propose, ask=False)
 
 
 def rollback(workspace: Workspace, operator: Operator, deployment: str, number: int | None, request: Request) -> Result:
-    with operating(workspace, operator, deployment, "roll back deployment") as operation:
-        operation.wait_for_other_runs()
-        if record := workspace.store.deployments.records().get(deployment):
-            refuse_behind_parent(record)
-        revision = to_restore(history(workspace, deployment), number, bool(record and record.deleting))
-        if parent := workspace.store.revisions.inputs(revision).parent:
-            raise DirectorError(
-                Code.NestedDeployment,
-                f"in revision {revision.number} {deployment!r} was nested in {parent!r}, and returns only through it",
-                f"roll back {parent!r}, or deploy it with this entry under 'deployments'",
-            )
-        with drafting_revision(workspace, revision) as draft:
-            return operation.carry_out(draft, request, preflight=_preflight(operation))
+    with (
+        operating(workspace, operator, deployment, "roll back deployment") as operation,
+        redrafting(workspace, deployment, lambda: _revision_to_restore(workspace, deployment, number)) as propose,
+    ):
+        return operation.carry_out(lambda: propose(request), preflight=_preflight(operation))
 
 
-def _roll_out(
-    operation: Operation,
-    draft: ManifestDraft,
-    request: Request,
-    ask: bool = True,
-    vet: Callable[[Proposal], None] = lambda proposal: None,
-) -> Result:
+def _revision_to_restore(workspace: Workspace, deployment: str, number: int | None) -> Revision:
+    if record := workspace.store.deployments.records().get(deployment):
+        refuse_behind_parent(record)
+    revision = to_restore(history(workspace, deployment), number, bool(record and record.deleting))
+    if parent := workspace.store.revisions.inputs(revision).parent:
+        raise DirectorError(
+            Code.NestedDeployment,
+            f"in revision {revision.number} {deployment!r} was nested in {parent!r}, and returns only through it",
+            f"roll back {parent!r}, or deploy it with this entry under 'deployments'",
+        )
+    return revision
+
+
+def _roll_out(operation: Operation, propose: Callable[[], Proposal], ask: bool = True) -> Result:
     try:
-        return operation.carry_out(draft, request, ask, vet, _preflight(operation))
+        return operation.carry_out(propose, ask, _preflight(operation))
     except RunFailedError as failure:
-        if operation.last_reserved and failure.code not in (Code.LockLost, Code.StateUnusable):
-            for deployment in to_roll_back(operation.last_reserved.root, failure.cut_short):
+        if (failed := operation.last_reserved) and failure.code not in (Code.LockLost, Code.StateUnusable):
+            for deployment in to_roll_back(failed.root, failure.cut_short):
                 if not operation.task.is_cancelled():
-                    failure.summary += (_roll_back_after_failure(operation, deployment, request),)
+                    failure.summary += (_roll_back_after_failure(operation, deployment, failed.request),)
         raise
 
 
@@ -107,7 +110,7 @@ def _roll_back_after_failure(operation: Operation, deployment: str, failed: Requ
     try:
         with drafting_revision(workspace, revision) as draft:
             request = Request(Verb.ROLLBACK, skip_drain=failed.skip_drain, undrained=undrained)
-            operation.carry_out(draft, request, ask=False)
+            operation.carry_out(lambda: draft.propose(request), ask=False)
     except DirectorError as error:
         return f"{whose}the rollback to revision {revision.number} failed too: {error}"
     return f"{whose}rolled back to revision {revision.number}"
@@ -115,18 +118,3 @@ def _roll_back_after_failure(operation: Operation, deployment: str, failed: Requ
 
 def _preflight(operation: Operation) -> Callable[[Plan], None]:
     return lambda plan: operation.session.run(refuse_silent_agents(operation.session, plan))
-
-
-def _with_damage(workspace: Workspace, session: Session, deployment: str, request: Request) -> Request:
-    """For --fix. A disk that is gone is never quietly replaced by an empty one."""
-    state = workspace.store.deployments.snapshot(deployment).state
-    findings = session.run(examine(session, state.deployments.values()))
-    for finding in findings:
-        if finding.fault is Fault.MISSING_DISK:
-            raise DirectorError(
-                Code.CloudDiskMissing,
-                f"the disk of {finding.instance} is gone from the cloud",
-                f"restore it, or give it up with 'director -d {finding.deployment} cloud-check "
-                "--resolution delete_disk_reference'",
-            )
-    return replace(request, damage=damage_of(findings))

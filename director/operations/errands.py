@@ -7,7 +7,7 @@ from pathlib import Path
 from director.agents.logs import fetch_logs
 from director.clouds.session import for_each
 from director.operations.drafts import drafting_state
-from director.operations.instances import draft_for, rewrite
+from director.operations.instances import drafting_in_force, rewrite
 from director.operations.operation import Operation, operating
 from director.options import Operator
 from director.workspace import Workspace
@@ -72,7 +72,7 @@ def _end_interrupted(operation: Operation) -> None:
     workspace, deployment = operation.workspace, operation.deployment
     if any(instance.has_loan_out for instance in workspace.store.deployments.get(deployment).instances):
         with drafting_state(workspace, deployment) as draft:
-            operation.carry_out(draft, Request(Verb.REPAIR, converge=False), ask=False)
+            operation.carry_out(lambda: draft.propose(Request(Verb.REPAIR, converge=False)), ask=False)
 
 
 def _is_unchanged(operation: Operation, runs: Sequence[ErrandRun]) -> bool:
@@ -83,8 +83,8 @@ def _is_unchanged(operation: Operation, runs: Sequence[ErrandRun]) -> bool:
         if not run.needs_vms:
             return run.instances_among(stored.instances)
         request = Request(Verb.BEGIN_ERRAND, run.group)
-        with draft_for(workspace, deployment, request) as draft:
-            return run.instances_among(state_after(draft.propose(request).plan).deployments[deployment].instances)
+        with drafting_in_force(workspace, deployment) as propose:
+            return run.instances_among(state_after(propose(request).plan).deployments[deployment].instances)
 
     last = stored.record.errand_successes.get(runs[0].job)
     return last is not None and last == configuration_of(i for run in runs for i in would_run_on(run))
@@ -105,14 +105,15 @@ def _run_in_group(operation: Operation, run: ErrandRun, keep_alive: bool) -> lis
     try:
         if run.needs_vms:
             request = Request(Verb.BEGIN_ERRAND, run.group, keep_alive=keep_alive)
-            with draft_for(workspace, deployment, request) as draft:
-                operation.carry_out(draft, request, ask=False)
+            with drafting_in_force(workspace, deployment) as propose:
+                operation.carry_out(lambda: propose(request), ask=False)
         instances = run.instances_among(workspace.store.deployments.get(deployment).instances)
         return operation.session.run(for_each(instances, lambda instance: _run_on(operation, instance, run.job)))
     finally:
         if run.needs_vms and not keep_alive:
+            ending = Request(Verb.END_ERRAND, run.group, converge=False)
             with drafting_state(workspace, deployment) as draft, operation.task.uncancellable():
-                operation.carry_out(draft, Request(Verb.END_ERRAND, run.group, converge=False), ask=False)
+                operation.carry_out(lambda: draft.propose(ending), ask=False)
 
 
 async def _run_on(operation: Operation, instance: Instance, job: str) -> ErrandResult:

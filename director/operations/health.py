@@ -1,7 +1,7 @@
 """Asks the cloud and the agents how things stand, which the records alone cannot say."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -9,14 +9,15 @@ from director.agents.client import SilentAgentError
 from director.clouds.base import Context
 from director.clouds.session import Session, for_each
 from director.updater.disks import unknown_disks
+from director.workspace import Workspace
 from planners.codes import Code
 from planners.errors import DirectorError
 from planners.plan import Plan
-from planners.prerequisites import needed_agents
+from planners.prerequisites import needed_agents, needed_disks
 from planners.recovery import should_have_vm
-from planners.request import Damage
+from planners.request import Damage, Request, names
 from planners.state import Attachment, DeploymentRecord, DeploymentState, Instance, InstanceState, Jobs, VmStatus
-from planners.wording import listed
+from planners.wording import command, listed
 
 _MOST_NAMED = 10
 
@@ -67,10 +68,14 @@ class Finding:
     cid: str | None
     """Of the VM or disk; for a VM that was never acknowledged, its agent id."""
 
-    def __str__(self) -> str:
+    @property
+    def description(self) -> str:
         if self.fault is Fault.MISSING_VM and self.cid is None:
-            return f"{self.instance}: it has no VM"
-        return f"{self.instance}: {_DESCRIPTIONS[self.fault].format(cid=self.cid or 'none')}"
+            return "it has no VM"
+        return _DESCRIPTIONS[self.fault].format(cid=self.cid or "none")
+
+    def __str__(self) -> str:
+        return f"{self.instance}: {self.description}"
 
 
 async def agent_state(session: Session, deployment: str, instance: Instance, *arguments: str) -> dict[str, Any] | None:
@@ -105,7 +110,7 @@ async def _faults(session: Session, record: DeploymentRecord, instance: Instance
     if instance.has_loan_out:
         return [(Fault.INTERRUPTED_ERRAND, vm_cid)]
     faults: list[tuple[Fault, str | None]] = []
-    if disk and not await session.cloud.has_disk(str(disk.cid), Context(deployment, instance.name, cpi=disk.cpi)):
+    if disk and await _has_lost_disk(session, deployment, instance):
         faults.append((Fault.MISSING_DISK, disk.cid))
     if vm is None or vm.status is not VmStatus.READY:
         return [*faults, (Fault.MISSING_VM, vm_cid)] if should_have_vm(record, instance) else faults
@@ -129,6 +134,12 @@ async def _faults(session: Session, record: DeploymentRecord, instance: Instance
     return faults
 
 
+async def _has_lost_disk(session: Session, deployment: str, instance: Instance) -> bool:
+    disk = instance.disk
+    assert disk is not None
+    return not await session.cloud.has_disk(str(disk.cid), Context(deployment, instance.name, cpi=disk.cpi))
+
+
 def damage_of(findings: Iterable[Finding]) -> dict[str, frozenset[Damage]]:
     damage: dict[str, frozenset[Damage]] = {}
     for finding in findings:
@@ -137,15 +148,47 @@ def damage_of(findings: Iterable[Finding]) -> dict[str, frozenset[Damage]]:
     return damage
 
 
+def with_damage(workspace: Workspace, session: Session, deployment: str, request: Request) -> Request:
+    """Returns the request with the damage of its target, for `--fix`. A disk that is gone is refused, not replaced.
+
+    A target names instances of this deployment, never their namesakes in a nested one.
+    """
+    states = list(workspace.store.deployments.snapshot(deployment).state.deployments.values())
+    if target := request.target:
+        own = (state for state in states if state.name == deployment)
+        states = [replace(state, instances=tuple(i for i in state.instances if names(target, i))) for state in own]
+    findings = session.run(examine(session, states))
+    _refuse_lost_disks([(f.deployment, f.instance) for f in findings if f.fault is Fault.MISSING_DISK])
+    return replace(request, damage=damage_of(findings))
+
+
+async def refuse_missing_disks(session: Session, plan: Plan) -> None:
+    """Refuses a plan that makes a VM for a disk which the cloud no longer has, before the old VM is deleted for it.
+
+    A repair has looked for its disks already, and leaves out the instances that have lost theirs.
+    """
+    needed = [] if plan.request.repairs else needed_disks(plan)
+    lost = await for_each(needed, lambda pair: _has_lost_disk(session, *pair))
+    _refuse_lost_disks([(name, i.name) for (name, i), is_lost in zip(needed, lost, strict=True) if is_lost])
+
+
+def _refuse_lost_disks(owners: Sequence[tuple[str, str]]) -> None:
+    """Raises an error for the first of `owners`, each of which is a deployment and an instance."""
+    for deployment, instance in owners:
+        give_up = command("-d", deployment, "cloud-check", "--resolution", "delete_disk_reference")
+        cause = f"the disk of {instance} is gone from the cloud; nothing was changed"
+        raise DirectorError(Code.CloudDiskMissing, cause, f"restore it, or give it up with '{give_up}'")
+
+
 async def refuse_silent_agents(session: Session, plan: Plan) -> None:
     """A deploy that left a dead VM in place could not be said to have succeeded."""
     staying = needed_agents(plan)
     states = await for_each(staying, lambda pair: agent_state(session, *pair))
     silent = [pair for pair, state in zip(staying, states, strict=True) if state is None]
     if silent:
-        names = [i.name if name == plan.deployment else f"{name}/{i.name}" for name, i in silent]
+        named = [i.name if name == plan.deployment else f"{name}/{i.name}" for name, i in silent]
         raise DirectorError(
             Code.RpcTimeout,
-            f"the agent of {listed(names, _MOST_NAMED)} does not answer; nothing was changed",
+            f"the agent of {listed(named, _MOST_NAMED)} does not answer; nothing was changed",
             "deploy with --fix, or run 'director cloud-check --auto'; either rebuilds the VM and keeps its disk",
         )

@@ -3,30 +3,50 @@
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from director.operations.drafts import Draft, drafting_revision, drafting_state
+from director.clouds.session import cloud_session
+from director.operations.drafts import drafting_state
+from director.operations.health import with_damage
 from director.operations.operation import Operation, Result, operating
+from director.operations.redrafting import Propose, redrafting
 from director.options import Operator
 from director.workspace import Workspace
 from models.ledger import Ledger
+from planners.codes import Code
+from planners.errors import DirectorError
+from planners.history import Revision
+from planners.plan import Plan
 from planners.request import Request, Verb, select
 from planners.state import DeploymentState, OrphanedDisk
 
 
-def change_state(workspace: Workspace, operator: Operator, deployment: str, request: Request) -> Result:
-    description = f"{request.verb} {request.target or 'deployment'}"
-    with operating(workspace, operator, deployment, description) as operation:
-        operation.wait_for_other_runs()
-        with draft_for(workspace, deployment, request) as draft:
-            return operation.carry_out(draft, request)
+def change_state(
+    workspace: Workspace, operator: Operator, deployment: str, request: Request, fix: bool = False
+) -> Result:
+    """Starts, stops, restarts or recreates the request's target. With `fix` it also mends the target's damage."""
+    with (
+        operating(workspace, operator, deployment, f"{request.verb} {request.target or 'deployment'}") as operation,
+        drafting_in_force(workspace, deployment, request.converge) as propose,
+    ):
+        return operation.carry_out(lambda: propose(operation.with_damage(request) if fix else request))
 
 
-def draft_for(workspace: Workspace, deployment: str, request: Request) -> AbstractContextManager[Draft]:
-    """To converge is to plan the manifest in force again. A deployment that is being deleted has none."""
-    record = workspace.store.deployments.record(deployment)
-    revision = workspace.store.revisions.in_force(deployment)
-    if revision is None or record.deleting or not request.converge:
-        return drafting_state(workspace, deployment)
-    return drafting_revision(workspace, revision)
+def plan_state_change(workspace: Workspace, deployment: str, request: Request, fix: bool = False) -> Plan:
+    """Returns what `change_state` would do. It takes no lock and changes nothing."""
+    if fix:
+        with cloud_session(workspace) as session:
+            request = with_damage(workspace, session, deployment, request)
+    with drafting_in_force(workspace, deployment, request.converge) as propose:
+        return propose(request).plan
+
+
+def drafting_in_force(workspace: Workspace, deployment: str, converge: bool = True) -> AbstractContextManager[Propose]:
+    """Plans the manifest in force, or without `converge` the records. A deployment that is being deleted has none."""
+
+    def choose() -> Revision | None:
+        record = workspace.store.deployments.record(deployment)
+        return workspace.store.revisions.in_force(deployment) if converge and not record.deleting else None
+
+    return redrafting(workspace, deployment, choose)
 
 
 def delete_deployment(workspace: Workspace, operator: Operator, deployment: str, request: Request) -> Result | None:
@@ -35,10 +55,12 @@ def delete_deployment(workspace: Workspace, operator: Operator, deployment: str,
         operating(workspace, operator, deployment, f"delete deployment {deployment}") as operation,
         drafting_state(workspace, deployment) as draft,
     ):
-        operation.wait_for_other_runs()
-        if deployment not in workspace.store.deployments.stamps() and workspace.store.revisions.of(deployment):
-            return None
-        return operation.carry_out(draft, replace(request, verb=Verb.DELETE))
+        try:
+            return operation.carry_out(lambda: draft.propose(replace(request, verb=Verb.DELETE)))
+        except DirectorError as error:
+            if error.code == Code.DeploymentNotFound and workspace.store.revisions.of(deployment):
+                return None
+            raise
 
 
 def set_ignored(workspace: Workspace, operator: Operator, deployment: str, target: str, ignored: bool) -> None:

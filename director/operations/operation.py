@@ -9,12 +9,14 @@ from functools import cached_property
 
 from director.clouds.interrupted import wait_for_calls
 from director.clouds.session import Session, cloud_session
-from director.operations.drafts import Draft, Proposal, basis_of
+from director.operations.drafts import Proposal, basis_of, stamp_name
+from director.operations.health import refuse_missing_disks, with_damage
 from director.options import Operator
 from director.redaction import Redactor
 from director.tasks.lease import Lease, leased
 from director.tasks.running import RunningTask, running_task
 from director.updater.journal import Journal
+from director.updater.report import RunFailedError
 from director.updater.rollout import Rollout
 from director.updater.steps import GraphRun
 from director.workspace import Workspace
@@ -60,8 +62,12 @@ class Operation:
         )
 
     def lock(self) -> Lease:
-        """Nested deployments share the lock of their root."""
-        return self._lease
+        """Takes the deployment's lock, unless it is held already. Nested deployments share the lock of their root."""
+        lease, records = self._lease, self.workspace.store.deployments.records()
+        if self.deployment in records and lineage(self.deployment, records)[-1] != self._lock_name:
+            cause = f"another run has deployed {self.deployment!r} with another parent meanwhile; nothing was changed"
+            raise DirectorError(Code.StateMoved, cause, "run the same command again")
+        return lease
 
     @cached_property
     def session(self) -> Session:
@@ -76,45 +82,63 @@ class Operation:
             self.lock()
         wait_for_calls(self.workspace, self._lock_name, lambda: self.session)
 
-    def carry_out(
-        self,
-        draft: Draft,
-        request: Request,
-        ask: bool = True,
-        vet: Callable[[Proposal], None] = lambda proposal: None,
-        preflight: Callable[[Plan], None] = lambda plan: None,
-    ) -> Result:
-        """If another run gets in between the plan and its reservation, plan again; ask again only if that differs.
+    def with_damage(self, request: Request) -> Request:
+        """Returns the request with the damage that `--fix` is to mend, as found under the lock."""
+        if self.deployment not in self.workspace.store.deployments.stamps():
+            return request
+        return with_damage(self.workspace, self.session, self.deployment, request)
 
-        `vet` may refuse a proposal before it is shown, and `preflight` a confirmed plan before anything changes.
+    def carry_out(
+        self, propose: Callable[[], Proposal], ask: bool = True, preflight: Callable[[Plan], None] = lambda plan: None
+    ) -> Result:
+        """Plans, asks, takes the lock and applies the plan. It then raises the errors of what the plan had to leave.
+
+        If another run gets in between the plan and its reservation, `propose` is called again, so it must itself read
+        everything that the plan depends on. The operator is asked again only if the new plan differs. `preflight` may
+        refuse a confirmed plan before anything changes.
         """
         self.wait_for_other_runs()
         agreed: Plan | None = None
         for remaining in reversed(range(_MOST_PLANS)):
-            proposal = draft.propose(request)
-            vet(proposal)
+            version = self._version()
+            proposal = propose()
             plan = proposal.plan
             if ask and (agreed is None or fingerprint(agreed) != fingerprint(plan)) and not self.operator.confirm(plan):
                 raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
             agreed = plan
             self.lock()
+            self.wait_for_other_runs()
             try:
+                if self._version() != version:
+                    raise ConflictError.about(stamp_name(self.deployment))
                 self._refuse_if_moved(proposal)
+                self._refuse_if_links_moved(plan)
                 preflight(plan)
+                self.session.run(refuse_missing_disks(self.session, plan))
                 self._apply(proposal)
             except (ConflictError, AddressTakenError) as conflict:
                 if not remaining:
                     raise
                 self.task.log.info("planning again", because=conflict.problems[0].cause)
                 time.sleep(random.uniform(0, _LONGEST_PAUSE_SECONDS))
+            except RunFailedError as failure:
+                failure.problems += plan.unmendable
+                raise
             else:
                 break
+        if plan.unmendable:
+            raise DirectorError.of(plan.unmendable)
         return Result(self.task.id, plan)
 
     @cached_property
     def _lease(self) -> Lease:
         task = self.task
         return self._stack.enter_context(leased(self.workspace.store, self._lock_name, task, self.workspace.options))
+
+    def _version(self) -> tuple[str | None, int]:
+        """A value that differs after any run on the deployment, even if it neither existed before nor exists now."""
+        store = self.workspace.store
+        return store.deployments.stamps().get(self.deployment), len(store.revisions.of(self.deployment))
 
     def _refuse_if_moved(self, proposal: Proposal) -> None:
         store = self.workspace.store
@@ -123,6 +147,14 @@ class Operation:
         ).items():
             if now != proposal.basis[what]:
                 raise ConflictError.about(what)
+
+    def _refuse_if_links_moved(self, plan: Plan) -> None:
+        """Raises a conflict if another deployment no longer shares the links that the plan read from it."""
+        providers = {name for part in plan.root.walk() if part.source for name in part.source.links}
+        records = self.workspace.store.deployments.records() if providers else {}
+        for name in providers.intersection(plan.before.deployments):
+            if name not in records or records[name].shared_links != plan.before.deployments[name].record.shared_links:
+                raise ConflictError.about(f"a link that {name!r} shares")
 
     def _apply(self, proposal: Proposal) -> None:
         plan, session = proposal.plan, self.session

@@ -7,9 +7,9 @@ from enum import StrEnum
 from uuid import uuid4
 
 from director.clouds.interrupted import late_answers
-from director.clouds.session import cloud_session, for_each
-from director.operations.drafts import drafting_state
-from director.operations.health import Fault, Finding, damage_of, examine
+from director.clouds.session import Session, cloud_session, for_each
+from director.operations.drafts import Proposal, drafting_state
+from director.operations.health import Fault, Finding, agent_state, damage_of, examine
 from director.operations.instances import rewrite
 from director.operations.operation import Operation, Result, operating
 from director.options import Operator
@@ -21,7 +21,8 @@ from planners.errors import DirectorError, Findings
 from planners.library import Circumstances
 from planners.recovery import settle_tree, without_vm
 from planners.request import Request, Verb, select
-from planners.state import DeploymentState, Instance, Looseness, LooseVm, StrayVm, Vm, VmStatus
+from planners.state import DeploymentState, Instance, InstanceState, Looseness, LooseVm, StrayVm, Vm, VmStatus
+from planners.wording import command
 
 
 class Resolution(StrEnum):
@@ -43,6 +44,7 @@ class Resolution(StrEnum):
 _RECREATING = (Resolution.RECREATE_VM, Resolution.RECREATE_VM_WITHOUT_WAIT)
 _DELETING = (Resolution.DELETE_VM, Resolution.DELETE_VM_REFERENCE)
 _WITHOUT_A_PLAN = (Resolution.IGNORE, Resolution.REBOOT_VM, *_DELETING)
+_LEFT_BY_A_REBOOT = (Fault.UNMOUNTED_DISK, Fault.JOBS_DOWN)
 _DOUBTS = (Fault.MISSING_DISK, Fault.UNKNOWN_DISK)
 
 RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
@@ -96,7 +98,8 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
             for f, how in chosen.items()
         }
         _adopt_disks(operation, [finding for finding, how in chosen.items() if how is Resolution.ADOPT_DISK])
-        _reboot(operation, [finding for finding, how in chosen.items() if how is Resolution.REBOOT_VM])
+        failures = Findings()
+        chosen |= _reboot(operation, [f for f, how in chosen.items() if how is Resolution.REBOOT_VM], failures)
         for finding in (finding for finding, how in chosen.items() if how in _DELETING):
             _give_up_vm(operation, finding, chosen[finding])
         to_mend = [f for f, how in chosen.items() if how not in _WITHOUT_A_PLAN]
@@ -107,8 +110,12 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
                 Verb.REPAIR, converge=False, damage=damage_of(to_mend), unwatched=unwatched, signalled=signalled
             )
             with drafting_state(workspace, deployment) as draft:
-                if unmendable := operation.carry_out(draft, request, ask=False).plan.unmendable:
-                    raise DirectorError.of(unmendable)
+                try:
+                    operation.carry_out(lambda: draft.propose(request), ask=False)
+                except DirectorError as error:
+                    error.problems += failures.errors
+                    raise
+        failures.raise_errors()
         operation.task.result = (
             f"{len(chosen)} found, {sum(how is not Resolution.IGNORE for how in chosen.values())} resolved"
         )
@@ -117,17 +124,21 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
 
 def attach_disk(workspace: Workspace, operator: Operator, deployment: str, target: str, disk_cid: str) -> Result:
     """Make an orphaned disk an instance's store. Running jobs are stopped for it, and the disk it had is orphaned."""
-    chosen = select(workspace.store.deployments.get(deployment).instances, target)
-    if len(chosen) != 1:
-        raise DirectorError(
-            Code.AttachDiskErrorUnknownInstance, f"{target!r} is not one instance", "name it as GROUP/INDEX"
-        )
-    request = Request(Verb.REPAIR, f"{chosen[0].group}/{chosen[0].id}", converge=False, attach={chosen[0].id: disk_cid})
     with (
         operating(workspace, operator, deployment, f"attach disk {disk_cid} to {target}") as operation,
         drafting_state(workspace, deployment) as draft,
     ):
-        return operation.carry_out(draft, request)
+
+        def propose() -> Proposal:
+            chosen = select(workspace.store.deployments.get(deployment).instances, target)
+            if len(chosen) != 1:
+                cause = f"{target!r} is not one instance"
+                raise DirectorError(Code.AttachDiskErrorUnknownInstance, cause, "name it as GROUP/INDEX")
+            [instance] = chosen
+            by_id = f"{instance.group}/{instance.id}"
+            return draft.propose(Request(Verb.REPAIR, by_id, converge=False, attach={instance.id: disk_cid}))
+
+        return operation.carry_out(propose)
 
 
 def orphan_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
@@ -283,14 +294,40 @@ def _unowned(deployment: str, instance: str | None, vm: Vm) -> Finding:
     return Finding(deployment, fault, instance or "compilation", None, vm.cid or vm.agent_id)
 
 
-def _reboot(operation: Operation, findings: Sequence[Finding]) -> None:
-    session, deployments = operation.session, operation.workspace.store.deployments
+def _reboot(operation: Operation, findings: Sequence[Finding], failures: Findings) -> dict[Finding, Resolution]:
+    """Reboots the VMs, and returns what is still to be done to have their disks mounted and their jobs running.
+
+    A VM that does not come back, or that comes back with another fault, is added to `failures` and holds up no other.
+    """
+    session = operation.session
+    states = {name: operation.workspace.store.deployments.get(name) for name in {f.deployment for f in findings}}
+    left: list[Finding] = []
 
     async def reboot(finding: Finding) -> None:
-        vm = _find_vm(deployments.get(finding.deployment), str(finding.cid))
-        assert vm is not None
-        with operation.task.step("Rebooting VM", finding.instance):
-            await session.cloud.reboot_vm(str(vm.cid), session.context(finding.deployment, finding.instance, vm))
-            await session.agent(finding.deployment, finding.instance, vm).wait_until_it_answers(session.boot_seconds)
+        stored = states[finding.deployment]
+        [instance] = (i for i in stored.instances if i.id == finding.instance_id)
+        with failures.collecting(), operation.task.step("Rebooting VM", finding.instance):
+            try:
+                left.extend(await _faults_after_reboot(session, stored, instance))
+            except DirectorError as error:
+                raise error.about(instance.name) from None
 
     session.run(for_each(findings, reboot))
+    return {finding: automatic(finding) for finding in left}
+
+
+async def _faults_after_reboot(session: Session, stored: DeploymentState, instance: Instance) -> list[Finding]:
+    vm = instance.vm
+    assert vm is not None
+    await session.cloud.reboot_vm(str(vm.cid), session.context(stored.name, instance.name, vm))
+    await session.agent(stored.name, instance.name, vm).wait_until_it_answers(session.boot_seconds)
+    found = await examine(session, [replace(stored, instances=(instance,))])
+    if other := next((finding for finding in found if finding.fault not in _LEFT_BY_A_REBOOT), None):
+        fix = f"run '{command('-d', stored.name, 'cloud-check')}' again, and choose what to do about that"
+        raise DirectorError(Code.OperationFailed, f"the reboot did not mend it: {other.description}", fix)
+    if not found and instance.applied and instance.state is InstanceState.STARTED:
+        # A scan passes over jobs that are still starting, but these may never come up.
+        state = await agent_state(session, stored.name, instance) or {}
+        if state.get("job_state") != "running":
+            return [Finding(stored.name, Fault.JOBS_DOWN, instance.name, instance.id, vm.cid)]
+    return found

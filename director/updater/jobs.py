@@ -48,9 +48,7 @@ class JobControl:
         await run_hook(instance, "pre-stop", {"env": env})
 
         kind = "update" if keeps_vm and change.starts and change.disk is DiskChange.NONE else "shutdown"
-        seconds = await _ask_for_hook(
-            instance, "drain", "drain", kind, self._describe(change.setup) if change.setup else {}
-        )
+        seconds = await _ask_for_hook(instance, "drain", "drain", kind, self._next_spec())
         # A negative answer asks to be called again after that time; any other is the last time to wait.
         while seconds < 0:
             await asyncio.sleep(-seconds)
@@ -86,6 +84,16 @@ class JobControl:
                 raise await self._not_running(state, most_ms)
             await asyncio.sleep(min(state.get("ready_in") or pause, left))
         await run_hook(self._instance, "post-start")
+
+    def _next_spec(self) -> dict[str, Any]:
+        """The spec that drain scripts are told of. One without a disk tells a job to leave its cluster for good."""
+        change, record = self._change, self._instance.record
+        if change.setup:
+            return self._describe(change.setup)
+        if change.action is Action.DELETE:
+            return {}
+        own = self._describe(record.applied) if record.applied else {}
+        return own | {"persistent_disk": record.disk.spec.size_mb} if record.disk else own
 
     def _setup(self) -> Setup:
         instance = self._instance

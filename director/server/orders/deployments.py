@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from director.credentials.sources import Sources
-from director.operations import deploys, errands, instances, repair
-from director.operations.health import Fault, Finding, damage_of
+from director.operations import deploys, errands, instances
 from director.operations.inputs import Submission, read_manifest
 from director.server.orders.base import Job, Order
 from director.workspace import Workspace
@@ -71,23 +70,12 @@ class ChangeState(Order):
         return f"{self.request.verb} {self.request.target or 'deployment'}{' (dry run)' if self.dry_run else ''}"
 
     def run(self, job: Job) -> None:
-        request = self.request
-        if self.fix:
-            findings = repair.scan(job.workspace, self.deployment)
-            lost = (f for f in findings if f.fault in (Fault.MISSING_VM, Fault.UNRESPONSIVE_AGENT))
-            request = replace(request, damage=damage_of(f for f in lost if self._targets(f)))
         if self.dry_run:
-            with job.running(self), instances.draft_for(job.workspace, self.deployment, request) as draft:
-                job.show(plan := draft.propose(request).plan)
+            with job.running(self):
+                job.show(plan := instances.plan_state_change(job.workspace, self.deployment, self.request, self.fix))
                 job.write_result([plan_document(plan)])
         else:
-            instances.change_state(job.workspace, job.showing_plans, self.deployment, request)
-
-    def _targets(self, finding: Finding) -> bool:
-        """A target names instances of this deployment, never their namesakes in a nested one."""
-        group = finding.instance.partition("/")[0]
-        names = (group, finding.instance, f"{group}/{finding.instance_id}")
-        return self.request.target is None or (finding.deployment == self.deployment and self.request.target in names)
+            instances.change_state(job.workspace, job.showing_plans, self.deployment, self.request, self.fix)
 
 
 @dataclass(frozen=True, kw_only=True)
