@@ -1,20 +1,23 @@
 """The operations of the command line, for Python programs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, NoReturn, Self, TypedDict, Unpack
 
 from director.credentials.sources import Sources
 from director.operations import (
+    access,
     artifacts,
     conditions,
     configs,
     deploys,
     errands,
+    followed_logs,
     history,
     housekeeping,
     inspection,
     instances,
+    port_forwarding,
     releases,
     repair,
     stemcells,
@@ -24,6 +27,7 @@ from director.operations.artifacts import ReleaseInfo, StemcellInfo
 from director.operations.conditions import ConditionInfo
 from director.operations.configs import CLOUD, DEFAULT, ConfigUpdate
 from director.operations.errands import ErrandResult
+from director.operations.followed_logs import LogLine
 from director.operations.health import Finding
 from director.operations.housekeeping import Unused
 from director.operations.inputs import read_manifest
@@ -232,6 +236,32 @@ class Director:
     ) -> None:
         """Write the jobs' logs, or the agent's, as a gzipped tar. For several instances it holds one for each."""
         inspection.logs(self._workspace, deployment, target, Path(archive), "agent" if agent else "job", only)
+
+    def follow_logs(
+        self,
+        deployment: str,
+        target: str | None = None,
+        *,
+        lines: int = 10,
+        agent: bool = False,
+        only: Sequence[str] = (),
+    ) -> Generator[LogLine, None, None]:
+        """Yields the last `lines` of each log, and then every new line, until the generator is closed."""
+        return followed_logs.follow(self._workspace, deployment, target, lines, agent, only)
+
+    def ssh_command(self, deployment: str, target: str, command: str | None = None) -> list[str]:
+        """Returns the command line, for `subprocess`, that runs `command` or a shell on an instance's VM."""
+        return access.ssh_command(self._workspace, deployment, target, command)
+
+    def port_forward(
+        self, deployment: str, target: str, local: int, remote: int, *, report: Callable[[str], object] = print
+    ) -> NoReturn:
+        """Forwards a port of 127.0.0.1 to an instance until it is interrupted. `report` gets a line for each event."""
+        port_forwarding.forward(self._workspace, deployment, target, local, remote, report)
+
+    def endpoints(self, deployment: str) -> list[access.Endpoints]:
+        """Returns the addresses of each group's started instances, and the ports on which the first one listens."""
+        return access.endpoints(self._workspace, deployment)
 
     def errands(self, deployment: str) -> list[str]:
         return errands.errands(self._workspace, deployment)

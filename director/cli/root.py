@@ -8,13 +8,13 @@ from typing import NoReturn
 
 import click
 
-from director.cli.commands import artifacts, configs, deploying, inspecting, instances, repairing, server, tasks
+from director.cli.commands import access, artifacts, configs, deploying, inspecting, instances, repairing, server, tasks
 from director.cli.flags import global_flags
 from director.cli.startup import lighten_process
 
 _SECTIONS = {
     "Deploying": deploying.COMMANDS,
-    "Instances": instances.COMMANDS,
+    "Instances": [*instances.COMMANDS, *access.COMMANDS],
     "Looking": inspecting.COMMANDS,
     "Tasks": tasks.COMMANDS,
     "Configs": configs.COMMANDS,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from director.cli.commands.access import show_how_to_reach
 from director.cli.flags import FILE, with_pace, with_sources, with_view
 from director.cli.terminal import Terminal, pass_terminal
 
@@ -131,7 +132,8 @@ def deploy(terminal: Terminal, manifest: Path, dry_run: bool, pace: dict[str, An
     if dry_run:
         return _show(terminal, terminal.director.plan(manifest, **flags, **pace), None)
     result = terminal.director.deploy(manifest, **flags, **pace)
-    return terminal.finished(result, f"Deployed {result.plan.deployment!r}")
+    terminal.finished(result, f"Deployed {result.plan.deployment!r}")
+    return show_how_to_reach(terminal, result.plan)
 
 
 @click.command()
@@ -152,6 +154,7 @@ def apply(terminal: Terminal, file: Path) -> None:
         terminal.refuse_other_deployment(read_plan(file, terminal.workspace).submission().deployment, "plan")
     result = terminal.director.apply(file)
     terminal.finished(result, f"Deployed {result.plan.deployment!r}")
+    show_how_to_reach(terminal, result.plan)
 
 
 @click.command()

@@ -8,6 +8,7 @@ from typing import IO, Any
 
 import click
 
+from director.cli.commands.access import follow_logs
 from director.cli.flags import FILE
 from director.cli.terminal import Terminal, aligned, pass_terminal, printable, when
 
@@ -220,19 +221,30 @@ def wait_conditions(terminal: Terminal) -> None:
 @click.option("--job", "jobs", multiple=True, metavar="NAME", help="Only this job's logs.")
 @click.option("--only", multiple=True, metavar="GLOB", help="Only the files that match.")
 @click.option("--agent", is_flag=True, help="The agent's logs instead of the jobs'.")
+@click.option("-f", "--follow", is_flag=True, help="Print the last lines, and then new ones until Ctrl-C.")
 @pass_terminal
 def logs(
-    terminal: Terminal, target: str | None, folder: Path, num: int | None, jobs: list[str], only: list[str], agent: bool
+    terminal: Terminal,
+    target: str | None,
+    folder: Path,
+    num: int | None,
+    jobs: list[str],
+    only: list[str],
+    agent: bool,
+    follow: bool,
 ) -> None:
     """Fetch the logs of a deployment, a group or an instance.
 
     \b
     Example:
       director -d quickstart logs web/0 --num 20
+      director -d quickstart logs web --follow
     """
     from tempfile import NamedTemporaryFile
 
     deployment, patterns = terminal.deployment, [*only, *(f"{job}/**/*" for job in jobs)]
+    if follow:
+        return follow_logs(terminal, target, num or 10, agent, patterns)
     if num is None:
         name = ".".join([deployment, *(target.split("/") if target else ())])
         archive = folder / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}.tgz"

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -12,12 +13,15 @@ import director
 from director.clouds.base import CpiError
 from director.clouds.hosted.addresses import Networks
 from director.clouds.hosted.machine import HostedMachine
+from director.clouds.local import namespaces
 from director.clouds.local.sandbox import sandbox_command
 from director.vm_agent import files, processes, unix_transport
 from director.vm_agent.layout import STANDARD_ROOT, Layout, Settings
 
 _BOOT_SECONDS = 60
 _POWER_OFF_SECONDS = 30
+_CONNECT_SECONDS = 10
+_SHELL = 'exec "$(command -v bash || echo /bin/sh)" "$@"'
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH")
 _BOOT = """\
 import sys
@@ -56,6 +60,26 @@ class Machine(HostedMachine):
                 raise CpiError("CloudError", f"{self.folder.name} has processes that this director cannot see")
             time.sleep(0.01)
             processes.kill_all(processes.VM_MARK, self._mark())
+
+    def shell(self, command: str | None) -> list[str]:
+        """Returns the command line that runs `command`, or a shell, with what the VM's jobs see."""
+        first = self._first_process()
+        root = files.read_json(self.folder / "settings.json")["root"]
+        arguments = [] if command is None else ["-c", "--", command]
+        return namespaces.command_line(first, root == STANDARD_ROOT, root, "/bin/sh", "-c", _SHELL, "sh", *arguments)
+
+    def connect(self, address: str, port: int) -> socket.socket:
+        """Connects to a port of the VM, whose network is the host's."""
+        connection = socket.create_connection((address, port), _CONNECT_SECONDS)
+        connection.settimeout(None)
+        return connection
+
+    def _first_process(self) -> int:
+        """Returns the pid of the VM's oldest process."""
+        found = processes.find(processes.VM_MARK, self._mark()) if self.is_on() else []
+        if not found:
+            raise CpiError("CloudError", f"the VM {self.folder.name} is off")
+        return found[0].pid
 
     def _launch(self, log: Path) -> None:
         agent_id, networks = self._identity()
