@@ -2,53 +2,88 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
 
-from models.revisions import Inputs
 from models.store import Store
 from models.variables import SHARED_SCOPE
+from planners.credentials import SECRET_NAME
 from planners.documents import load
+from planners.errors import DirectorError
+from planners.history import Revision, still_needed
 from planners.views.document import REDACTED
 
-_SECRET_KEY = re.compile(r"passw|passphrase|secret|token|credential|private|(^|_)key$", re.IGNORECASE)
 _SIGNATURE = re.compile(r"(?<=\?signature=)[0-9a-f]{64}")
 """That of a wait condition's URL, with which anyone could approve a deploy."""
+_WITHHELD = "(withheld: without the database, its secrets cannot be taken out)"
 _SHORTEST = 6
 """Replacing anything shorter would garble more text than it protects."""
 
 
 class Redactor:
-    """A secret is the value of a variable, or one that a manifest or config has under a key that names it as such."""
+    """Replaces a deployment's secrets in a text.
+
+    A secret is the value of a variable, or one that a manifest or config has under a key that names it as such. A run
+    stores revisions as it goes, for its own plan and for a rollback, so each use first looks for new ones.
+    """
 
     def __init__(self, store: Store, deployment: str) -> None:
         self._store = store
-        self._deployment = deployment
+        self._revisions: dict[str, list[Revision]] = {deployment: []}
+        """Those read so far: of the deployment, of those nested in it, and of those that any of them links to."""
+        self._found: set[str] = set()
+        self._secrets: list[str] = []
 
     def __call__(self, text: str) -> str:
+        if not text.strip():
+            return text
+        try:
+            self._catch_up()
+        except DirectorError:  # The caller must still learn how its call ended.
+            return _WITHHELD
         for secret in self._secrets:
             text = text.replace(secret, REDACTED)
         return _SIGNATURE.sub(REDACTED, text)
 
-    @cached_property
-    def _secrets(self) -> list[str]:
-        """Links bring those of other deployments, and so may the deployments that those link to."""
-        found = set(_lines([variable.value for variable in self._store.variables.of(SHARED_SCOPE).values()], True))
-        names = [self._deployment]
+    def _catch_up(self) -> None:
+        read = dict(self._revisions)
+        names = list(read)
         for name in names:
-            for inputs in self._recent_inputs(name):
-                values = [variable.value for pins in inputs.pins.values() for variable in pins.variables.values()]
-                documents = [load(text, "") for text in (inputs.manifest, *(config.text for config in inputs.configs))]
-                found.update(_lines([*values, inputs.given], True), _lines(documents, False))
-                names += {provider for pins in inputs.pins.values() for provider in pins.links}.difference(names)
-        return sorted(found, key=len, reverse=True)
+            revisions, seen = self._store.revisions.of(name), read.get(name, [])
+            new = [revision for revision in revisions if not seen or revision.number > seen[-1].number]
+            if not seen:
+                self._read_instances(name)
+            names += self._read_revisions(new, still_needed(revisions, for_rollback=False)).difference(names)
+            read[name] = revisions
+        if read != self._revisions or not self._secrets:
+            shared = self._store.variables.of(SHARED_SCOPE)
+            self._found.update(_lines([variable.value for variable in shared.values()], True))
+            self._secrets = sorted(self._found, key=len, reverse=True)
+        self._revisions = read
 
-    def _recent_inputs(self, deployment: str) -> list[Inputs]:
-        revisions = self._store.revisions
-        recent = {*revisions.of(deployment)[-1:], revisions.in_force(deployment)}
-        return [revisions.inputs(revision) for revision in recent if revision]
+    def _read_revisions(self, revisions: list[Revision], recent: list[Revision]) -> set[str]:
+        """Take the variables of each, and the documents of the `recent` ones. Returns the deployments they name."""
+        related: set[str] = set()
+        parsed = {revision.digest for revision in recent}
+        for revision in {revision.digest: revision for revision in revisions}.values():
+            inputs = self._store.revisions.inputs(revision)
+            self._found.update(_lines(inputs.given, True))
+            for name, pins in inputs.pins.items():
+                self._found.update(_lines([variable.value for variable in pins.variables.values()], True))
+                related.update([name, *pins.links])
+            if revision.digest in parsed:
+                texts = inputs.manifest, *(config.text for config in inputs.configs)
+                self._found.update(_lines([load(text, "") for text in texts], False))
+        return related
+
+    def _read_instances(self, deployment: str) -> None:
+        """Take what its instances run. One that is stopped or ignored may be many revisions behind."""
+        if deployment in self._store.deployments.stamps():
+            setups = [i.applied for i in self._store.deployments.get(deployment).instances if i.applied]
+            jobs = {job.key: job.context for setup in setups for job in setup.software.jobs}
+            environments = {setup.vm.key: setup.vm.env for setup in setups}
+            self._found.update(_lines([*jobs.values(), *environments.values()], False))
 
 
 def without_paths(text: str, state: Path) -> str:
@@ -63,7 +98,7 @@ def without_paths(text: str, state: Path) -> str:
 def _lines(value: Any, is_secret: bool) -> Iterator[str]:
     if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from _lines(item, is_secret or (not isinstance(item, Mapping) and bool(_SECRET_KEY.search(str(key)))))
+            yield from _lines(item, is_secret or (not isinstance(item, Mapping) and bool(SECRET_NAME.search(str(key)))))
     elif isinstance(value, list):
         for item in value:
             yield from _lines(item, is_secret)

@@ -47,6 +47,7 @@ class Workspace:
         """The store, ready to be written."""
         store = self.store
         store = self._use(self.folder.begin(store)) if store.is_blank else store
+        self.folder.hide_from_git()
         remember_addresses(store, self.options)
         return store
 

@@ -2,8 +2,11 @@
 
 import fcntl
 import os
+import shutil
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from pathlib import Path
 
 from peewee import fn
@@ -27,6 +30,11 @@ from planners.codes import Code
 from planners.errors import DirectorError
 
 DATABASE_FILE, KEY_FILE = "director.db", "key"
+_OWN_ENTRIES = (
+    KEY_FILE, f"{DATABASE_FILE}*", "database", "blobs", "tasks*", "uploads", "cpi-calls", "nats",
+    "local", "container*", "sim",
+)  # fmt: skip
+"""Patterns for what a director keeps in its state folder."""
 
 
 class Store:
@@ -124,11 +132,30 @@ class StateFolder:
             descriptor = os.open(self.path, os.O_RDONLY)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
-                if not any(self.path.glob("[!.]*")) or self.key_file.exists():
+                if not self._is_shared() or self.key_file.exists():
                     self.path.chmod(0o700)
+                self.hide_from_git()
                 yield
             finally:
                 os.close(descriptor)
+
+    def hide_from_git(self) -> None:
+        """Keep the state out of a repository around it. In a folder with other files, only its own are ignored."""
+        file = self.path / ".gitignore"
+        with self._explaining():
+            present = file.read_bytes().decode(errors="replace").splitlines() if file.exists() else []
+            if "*" in present:
+                return
+            wanted = [f"/{pattern}" for pattern in _OWN_ENTRIES] if self._is_shared() else ["*"]
+            if missing := [line for line in wanted if line not in present]:
+                with open(file, "a", opener=private) as stream:
+                    stream.write("\n" * bool(present) + "".join(f"{line}\n" for line in missing))
+
+    def _is_shared(self) -> bool:
+        """Whether the folder holds more than a director's state, as with `--state .` in a checkout."""
+        names = [path.name for path in self.path.glob("[!.]*")]
+        is_foreign = (not any(fnmatch(name, pattern) for pattern in _OWN_ENTRIES) for name in names)
+        return any(is_foreign) or (self.path / ".git").exists()
 
     @contextmanager
     def new_database(self) -> Iterator[Database]:
@@ -203,6 +230,22 @@ class StateFolder:
                 f"the state folder {self.path} cannot be used: {error.strerror}",
                 "name a folder that you can write to with --state",
             ) from error
+
+
+def private(path: str | Path, flags: int) -> int:
+    """An `opener` for a file that may hold a secret. Only its owner can read it, also if it existed before."""
+    descriptor = os.open(path, flags, 0o600)
+    status = os.fstat(descriptor)
+    if stat.S_ISREG(status.st_mode) and status.st_mode & 0o077 and status.st_uid == os.geteuid():
+        os.fchmod(descriptor, 0o600)
+    return descriptor
+
+
+def copy_private(source: Path, target: Path) -> Path:
+    """Copy a file that may hold a secret."""
+    with source.open("rb") as original, open(target, "wb", opener=private) as copy:
+        shutil.copyfileobj(original, copy)
+    return target
 
 
 def write_private(path: Path, text: str) -> None:

@@ -1,5 +1,6 @@
 """Decides which declared variables keep their stored value, and what the others are generated from."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,9 @@ from planners.documents import UpdateMode, VariableDefinition, interpolate
 from planners.documents.variable_options import read_options
 from planners.documents.variables import generation_order
 from planners.errors import DirectorError, Findings
+
+SECRET_NAME = re.compile(r"passw|passphrase|secret|token|credential|private|(^|_)key$", re.IGNORECASE)
+"""Found in the name of a key or a variable that holds a secret."""
 
 Generate = Callable[[VariableDefinition, Mapping[str, Any], Any], Any]
 """Makes a value from a definition, its checked options and its CA's value. The planner has no randomness."""

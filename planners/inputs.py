@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from planners.codes import Code
-from planners.documents import Operation, apply_ops, load, parse_ops, read, read_text
+from planners.documents import Operation, apply_ops, load, parse_ops, read, read_text, refuse_duplicates
 from planners.documents.expansion import adopt, expand
 from planners.documents.tree import location_of
 from planners.errors import DirectorError, Location
@@ -35,9 +35,9 @@ def load_document(source: Document | list[Any], what: str, reads_files: bool = T
         return Loaded(adopt(source, what))
     is_text = isinstance(source, str) and ("\n" in source or ": " in source or source.startswith("{"))
     if is_text or not reads_files:
-        return Loaded(load(str(source), what), str(source))
+        return Loaded(load(str(source), what, on_duplicates=refuse_duplicates), str(source))
     text = read_text(source)
-    return Loaded(load(text, str(source)), text, Path(source))
+    return Loaded(load(text, str(source), on_duplicates=refuse_duplicates), text, Path(source))
 
 
 def with_nested_inline(document: Any, folder: Path | None, path: Path | None = None) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from planners.codes import Code
-from planners.documents import load, read
+from planners.documents import load, read, refuse_duplicates
 from planners.documents.expansion import too_deep
 from planners.documents.text import decode, read_bytes
 from planners.documents.tree import kind_of, location_of
@@ -84,7 +84,7 @@ def _split(assignment: str, flag: str, meaning: str) -> tuple[str, str]:
 
 def _load_value(text: str, origin: str) -> Any:
     try:
-        return load(text, origin)
+        return load(text, origin, on_duplicates=refuse_duplicates)
     except DirectorError as error:
         problem = error.problems[0]
         fix = "the value is read as YAML, so put a string in quotes that the shell keeps: NAME='\"text\"'"

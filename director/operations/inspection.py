@@ -1,6 +1,5 @@
 """Says what is deployed. Nothing here takes a lock or writes."""
 
-import shutil
 import tarfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from director.operations.health import agent_state
 from director.operations.history import history
 from director.workspace import Workspace
 from models.configs import Config
+from models.store import copy_private, private
 from planners.codes import Code
 from planners.errors import DirectorError
 from planners.history import Revision
@@ -157,9 +157,9 @@ def logs(
         agents = [session.agent(deployment, instance.name, vm) for instance, vm in chosen]
         files = session.run(for_each(agents, lambda agent: fetch_logs(agent, workspace.blobs, kind, filters)))
     if len(files) == 1 and files[0]:
-        shutil.copyfile(files[0], archive)
+        copy_private(files[0], archive)
         return
-    with tarfile.open(archive, "w:gz", compresslevel=1) as tar:
+    with open(archive, "wb", opener=private) as stream, tarfile.open(None, "w:gz", stream, compresslevel=1) as tar:
         for (instance, _), file in zip(chosen, files, strict=True):
             if file:
                 tar.add(file, f"{instance.group}.{instance.id}.tgz")

@@ -1,6 +1,6 @@
 """What needs no state folder: interpolating a document, and planning a manifest offline."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from director.credentials.sources import Sources, evaluate
 from director.operations.inputs import read_config, read_manifest
 from planners.documents import read
-from planners.errors import DirectorError
+from planners.errors import DirectorError, Problem
 from planners.manifests import Configs, deployment_name
 from planners.offline import OfflineLibrary, plan_offline
 from planners.outcome import state_after
@@ -17,8 +17,14 @@ from planners.request import Request
 from planners.state import State
 
 
-def interpolate(file: Path, sources: Sources) -> Any:
-    evaluated = evaluate(read(file), sources)
+def interpolate(file: Path, sources: Sources, warn: Callable[[str], None] = lambda text: None) -> Any:
+    """The document that `bosh interpolate` prints. So a key that it has twice is no error here, only a warning."""
+
+    def warn_of_each(duplicates: Sequence[Problem]) -> None:
+        for problem in duplicates:
+            warn(f"{problem.at}: {problem.cause}; the last one counts")
+
+    evaluated = evaluate(read(file, on_duplicates=warn_of_each), sources)
     evaluated.save()
     return evaluated.document
 

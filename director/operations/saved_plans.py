@@ -22,7 +22,7 @@ from models.store import write_private
 from planners.codes import Code
 from planners.credentials import StoredVariable
 from planners.digests import digest
-from planners.documents import load, read
+from planners.documents import allow_duplicates, load, read
 from planners.errors import DirectorError, Location
 from planners.history import RevisionStatus
 from planners.inputs import Loaded
@@ -133,7 +133,7 @@ def _aims(plan: Plan) -> frozenset[str]:
 def _refuse_to_overwrite(file: Path) -> None:
     """A slip of the hand must not cost a manifest, an ops file or a vars store, nor put a file in a device's place."""
     try:
-        content = read(file) if file.is_file() else None
+        content = read(file, on_duplicates=allow_duplicates) if file.is_file() else None
     except DirectorError:
         content = None
     is_document = isinstance(content, list) or (isinstance(content, dict) and content.get("kind") != _KIND)

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from director.tasks.running import task_file
 from director.workspace import Workspace
+from models.store import private
 
 _ABANDONED_SECONDS = 3600
 
@@ -22,7 +23,7 @@ def new_upload(workspace: Workspace) -> tuple[Path, IO[bytes]]:
             if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
                 other.unlink()
     path = folder / uuid4().hex
-    return path, path.open("xb")
+    return path, open(path, "xb", opener=private)
 
 
 def upload_of(workspace: Workspace, task: int) -> Path:
@@ -36,5 +37,5 @@ def make_durable(upload: Path) -> None:
 
 def give_to_task(workspace: Workspace, upload: Path, task: int) -> None:
     target = upload_of(workspace, task)
-    target.parent.mkdir(parents=True, exist_ok=True)
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     upload.replace(target)

@@ -15,6 +15,7 @@ from director.tasks.heartbeat import heartbeat
 from director.tasks.progress import Progress, ProgressState
 from director.tasks.retention import prune_logs
 from director.workspace import Workspace
+from models.store import private
 from models.tasks import Event, TaskState
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -57,7 +58,7 @@ class RunningTask:
         self._polled = time.monotonic()
         self._is_lost = False
         self._ours_until = 0.0 if operator.task else math.inf
-        self.file("event").parent.mkdir(parents=True, exist_ok=True)
+        self.file("event").parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._events, debug = (self._open(kind, files) for kind in ("event", "debug"))
 
         def render(_logger: object, _name: str, event: object) -> str:
@@ -135,7 +136,7 @@ class RunningTask:
             self._events.write(json.dumps(event) + "\n")
 
     def _open(self, kind: str, files: ExitStack) -> TextIO:
-        file = self.file(kind).open("a", encoding="utf-8", buffering=1)
+        file = open(self.file(kind), "a", encoding="utf-8", buffering=1, opener=private)  # noqa: SIM115 (`files` closes it)
         files.callback(_close_quietly, file)
         return file
 

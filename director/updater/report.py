@@ -9,6 +9,7 @@ from director.scheduler import Node
 from director.tasks.running import cancellation, explained
 from director.tasks.spans import Span
 from director.updater.waits import AbandonedError
+from models.store import private
 from planners.errors import DirectorError, Problem
 from planners.plan import Action, Change, Plan, Step, StepKind
 from planners.wording import listed
@@ -133,7 +134,7 @@ def write_timeline(path: Path, plan: Plan, nodes: Sequence[Node]) -> None:
     while last is not None:
         critical.add(last)
         last = nodes[last].released_by
-    with path.open("a", encoding="utf-8") as file:
+    with open(path, "a", encoding="utf-8", opener=private) as file:
         for position in ran:
             step, node = plan.graph.steps[position], nodes[position]
             stage = "Deleting compilation VMs" if step.kind is StepKind.END_COMPILATION else stage_of(step)

@@ -1,7 +1,7 @@
 """YAML documents that remember where each value was written, with ops files and ((variables))."""
 
 from planners.documents.interpolation import Interpolated, interpolate, references
-from planners.documents.loader import load, read
+from planners.documents.loader import allow_duplicates, load, read, refuse_duplicates
 from planners.documents.ops_files import Operation, apply_ops, parse_ops
 from planners.documents.paths import find
 from planners.documents.text import read_text
@@ -13,6 +13,7 @@ __all__ = [
     "Operation",
     "UpdateMode",
     "VariableDefinition",
+    "allow_duplicates",
     "apply_ops",
     "dump",
     "find",
@@ -23,5 +24,6 @@ __all__ = [
     "read_definitions",
     "read_text",
     "references",
+    "refuse_duplicates",
     "to_json",
 ]

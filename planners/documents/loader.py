@@ -1,6 +1,6 @@
 """Builds a tree from the parser's events, without recursion, by the `bosh` CLI's rules."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -14,27 +14,50 @@ from planners.documents.interpolation import with_tag
 from planners.documents.scalars import STANDARD_TAG, resolve, resolve_tagged
 from planners.documents.syntax import events
 from planners.documents.text import decode, read_bytes
-from planners.documents.tree import Map, Seq
-from planners.errors import DirectorError, Location
+from planners.documents.tree import Map, Seq, as_written
+from planners.errors import DirectorError, Location, Problem
 from planners.limits import MAX_EXPANDED_VALUES, MAX_NESTING
 
 _NO_KEY = object()
 _MERGE = object()
+_MOST_DUPLICATES = 20
+
+OnDuplicates = Callable[[Sequence[Problem]], None]
+"""Is told of the keys that a mapping has twice, with different values. If it returns, the last value counts."""
+
+
+def refuse_duplicates(problems: Sequence[Problem]) -> None:
+    """For whatever an operator hands in."""
+    raise DirectorError.of(problems)
+
+
+def allow_duplicates(problems: Sequence[Problem]) -> None:
+    """For what an operator cannot correct: a stored document, or a file of someone else's release."""
 
 
 def load(
-    source: str | bytes, name: str, *, keys_are_names: bool = False, unquoted: Callable[[str], Any] = resolve
+    source: str | bytes,
+    name: str,
+    *,
+    keys_are_names: bool = False,
+    unquoted: Callable[[str], Any] = resolve,
+    on_duplicates: OnDuplicates = allow_duplicates,
 ) -> Any:
     """The first document of YAML or JSON text, or None if it is empty. `name` is the file in locations and errors.
 
     With `keys_are_names` the top-level keys stay as typed, so that a variable called `n` is not the key `false`.
     `unquoted` says what an unquoted scalar means.
     """
-    return _Builder(name, keys_are_names, unquoted).build(events(decode(source, name), name))
+    builder = _Builder(name, keys_are_names, unquoted)
+    document = builder.build(events(decode(source, name), name))
+    if builder.duplicates:
+        on_duplicates(builder.duplicates)
+    return document
 
 
-def read(path: str | Path, *, keys_are_names: bool = False) -> Any:
-    return load(read_bytes(path), str(path), keys_are_names=keys_are_names)
+def read(path: str | Path, *, keys_are_names: bool = False, on_duplicates: OnDuplicates = refuse_duplicates) -> Any:
+    """The document in an operator's file."""
+    return load(read_bytes(path), str(path), keys_are_names=keys_are_names, on_duplicates=on_duplicates)
 
 
 @dataclass(slots=True)
@@ -44,8 +67,8 @@ class _Open:
     node: Map | Seq
     key: Any = _NO_KEY
     key_at: Location | None = None
-    written: dict[Any, Location | None] = field(default_factory=dict)
-    """Its own keys, as opposed to those that a merge brought."""
+    written: dict[Any, tuple[Any, Location | None]] = field(default_factory=dict)
+    """The value and line of its own keys, as opposed to those that a merge brought."""
 
 
 class _Builder:
@@ -57,6 +80,7 @@ class _Builder:
         self._open = [_Open(self._documents)]
         self._anchors: dict[str, Any] = {}
         self._values = 0
+        self.duplicates: list[Problem] = []
 
     def build(self, stream: Iterable[Any]) -> Any:
         for event in stream:
@@ -115,11 +139,38 @@ class _Builder:
                 if not isinstance(parent.key, str) and parent.key in parent.node:
                     _refuse_boolean_twin(parent.node, parent.key, parent.key_at)
                 key_at = parent.key_at
-                if key_at and (earlier := parent.written.get(parent.key)):
-                    key_at = replace(key_at, hides=earlier.line)
+                if key_at and parent.key in parent.written:
+                    key_at = self._repeated(parent.key, value, key_at, *parent.written[parent.key])
                 parent.node[parent.key] = value
-                parent.node.locations[parent.key] = parent.written[parent.key] = key_at
+                parent.node.locations[parent.key] = key_at
+                parent.written[parent.key] = value, key_at
             parent.key = _NO_KEY
+
+    def _repeated(self, key: Any, value: Any, at: Location, earlier: Any, earlier_at: Location | None) -> Location:
+        """Note a key that is written again, and give its location."""
+        if earlier_at is None or self._are_equal(earlier, value, at):
+            return at
+        if len(self.duplicates) < _MOST_DUPLICATES:
+            lines = f"line {at.line}" if earlier_at.line == at.line else f"lines {earlier_at.line} and {at.line}"
+            cause = f"the key {key!r} is written twice with different values, on {lines}"
+            self.duplicates.append(Problem(Code.InvalidYamlError, cause, "merge the two, or remove one", at))
+        return replace(at, hides=earlier_at.line)
+
+    def _are_equal(self, first: Any, second: Any, at: Location) -> bool:
+        """Unlike `==`, this tells `1` from `true` and `1.1` from `1.10`, and stops at the limit on size."""
+        pairs = [(first, second)]
+        while pairs:
+            one, other = pairs.pop()
+            self._count(1, at)
+            if one is other:
+                continue
+            if isinstance(one, Map) and isinstance(other, Map) and one.keys() == other.keys():
+                pairs += ((item, other[key]) for key, item in one.items())
+            elif isinstance(one, Seq) and isinstance(other, Seq) and len(one) == len(other):
+                pairs += zip(one, other, strict=True)
+            elif isinstance(one, Map | Seq) or type(one) is not type(other) or as_written(one) != as_written(other):
+                return False
+        return True
 
     def _key(self, value: Any, at: Location | None, scalar: Any) -> Any:
         if isinstance(value, Map | Seq):

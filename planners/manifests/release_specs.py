@@ -8,7 +8,7 @@ from typing import TypeVar
 from planners.catalog import JobSpec, PackageSpec, Release
 from planners.codes import Code
 from planners.digests import digest
-from planners.documents import read
+from planners.documents import allow_duplicates, read
 from planners.documents.text import read_bytes
 from planners.errors import DirectorError, Findings, Location
 from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
@@ -76,7 +76,7 @@ def _read_job(path: Path, ref: ReleaseRef) -> JobSpec:
 
 def _read_package(path: Path, ref: ReleaseRef) -> PackageSpec:
     """A vendored package's `spec.lock` has its true fingerprint, which releases that vendor it share."""
-    document = read(path)
+    document = read(path, on_duplicates=allow_duplicates)
     findings = Findings()
     spec = Section.of(document, f"the spec of package {ref.name}/{path.parent.name}", findings)
     dependencies = spec.texts("dependencies")

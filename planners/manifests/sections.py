@@ -97,7 +97,10 @@ class Section:
         return Section(self.values, self.label, findings, self.start)
 
     def allow(self, known: Collection[str]) -> None:
-        """A near miss of a known key is an error; any other unknown key is a warning, as is one written twice."""
+        """A near miss of a known key is an error, and any other unknown key is a warning.
+
+        So is a key that is written twice, which only a document stored by an earlier version can have.
+        """
         for key in self.values:
             if key in known:
                 if (at := location_of(self.values, key)) and at.hides:

@@ -1,6 +1,5 @@
 """Commands that act on deployed instances."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +96,8 @@ def run_errand(
     Example:
       director -d quickstart run-errand smoke-test --instance web/0
     """
+    from models.store import copy_private
+
     if download_logs and not logs_dir.is_dir():
         raise click.UsageError(f"there is no folder {logs_dir}")
     results = terminal.director.run_errand(
@@ -106,7 +107,7 @@ def run_errand(
     for result in results:
         saved = None
         if download_logs and result.logs:
-            saved = str(shutil.copyfile(result.logs, logs_dir / f"{result.errand}.{result.instance_id}.tgz"))
+            saved = str(copy_private(result.logs, logs_dir / f"{result.errand}.{result.instance_id}.tgz"))
         documents.append({**vars(result), "logs": saved})
         heading = click.style(f"{result.group}/{result.index}: exit code {result.exit_code}", bold=True)
         texts += [heading, result.stdout.rstrip("\n"), result.stderr.rstrip("\n"), saved and f"Logs: {saved}"]

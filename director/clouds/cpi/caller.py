@@ -14,6 +14,7 @@ from director.clouds.cpi.calls import Call, Calls, Record
 from director.clouds.cpi.protocol import INVALID_RESPONSE, Request, read_response
 from director.clouds.cpi.secrets import without_secrets
 from director.clouds.cpi_configs import Cpi
+from models.store import private
 
 _MOST_OUTPUT_BYTES = 64 * 1024 * 1024
 _MOST_QUOTED = 300
@@ -68,7 +69,7 @@ class Caller:
         when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         heading = f"{when} [{request.id}] {request.method}{f' on {cpi.name}' if cpi.name else ''}"
         body = "".join(f"  {line}\n" for line in text.strip("\n").splitlines())
-        with suppress(OSError), self._log_file.open("a", encoding="utf-8", errors="replace") as file:
+        with suppress(OSError), open(self._log_file, "a", encoding="utf-8", errors="replace", opener=private) as file:
             file.write(f"{heading}, {time.monotonic() - began:.2f} s: {outcome}\n{body}")
 
 

@@ -70,6 +70,7 @@ class Store:
     """The first write opens a transaction, so a call that changes nothing pays for none."""
 
     def __init__(self, path: Path) -> None:
+        path.touch(0o600)  # It holds what each VM was told, secrets included.
         self._db = sqlite3.connect(path)
         self._db.executescript(_SETUP)
         self._cached_vms: dict[str, Vm] = {}

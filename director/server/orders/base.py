@@ -12,6 +12,7 @@ from director.options import Operator
 from director.tasks.progress import Progress, ProgressState
 from director.tasks.running import RunningTask, running_task, task_file
 from director.workspace import Workspace
+from models.store import private
 from models.work import Lane
 from planners.plan import Plan
 from planners.views.text import plan_lines
@@ -74,6 +75,6 @@ class Job:
         if not self.workspace.store.tasks.is_ours_to_end(self.task):
             return  # Another worker has taken it over.
         path = task_file(self.workspace, self.task, kind)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open(mode) as file:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(path, mode, opener=private) as file:
             file.write("".join(f"{json.dumps(document)}\n" for document in documents))

@@ -5,9 +5,8 @@ import json
 import pytest
 import yaml
 
-from tests.support.command_line import Command
 from tests.support.operating import Desk, actions
-from tests.support.rehearsal import Rehearsal, group, manifest
+from tests.support.rehearsal import group, manifest
 
 FLAGS = [
     *("-o", "ops.yml", "-v", "a=flag", "-l", "vars.yml", "--var-file", "c=c.txt", "--vars-env", "MY"),
@@ -127,12 +126,3 @@ def test_a_vars_store_is_written_by_a_deploy_and_never_by_a_plan(tmp_path):
 
     assert list(yaml.safe_load((tmp_path / "store.yml").read_text())) == ["word"]
     assert actions(desk.plan(document, "--vars-store", "store.yml")) == {}
-
-
-def test_a_key_that_is_written_twice_is_a_warning_but_one_that_overrides_a_merge_is_not(tmp_path):
-    Rehearsal(tmp_path)
-    text = TEXT.replace("  instances: 2\n", "  <<: {azs: [z2]}\n  instances: 2\n  instances: 3\n")
-    (tmp_path / "twice.yml").write_text(text, encoding="utf-8")
-    [warning] = Command(tmp_path).json("plan", "twice.yml")["warnings"]
-    assert warning.startswith("twice.yml:15: ")
-    assert warning.endswith("'instances' is written twice, and the one on line 14 is ignored")
