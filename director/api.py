@@ -126,10 +126,19 @@ class Director:
         return deploys.rollback(self._workspace, self._operator, deployment, to, _request(Verb.ROLLBACK, pace))
 
     def start(
-        self, deployment: str, target: str | None = None, *, converge: bool = True, **pace: Unpack[Pace]
+        self,
+        deployment: str,
+        target: str | None = None,
+        *,
+        converge: bool = True,
+        fix: bool = False,
+        **pace: Unpack[Pace],
     ) -> Result:
-        """`target` is a group or `GROUP/INDEX-OR-ID`. Without `converge` nothing but the target is touched."""
-        return self._change_state(deployment, _request(Verb.START, pace, target=target, converge=converge))
+        """`target` is a group or `GROUP/INDEX-OR-ID`. Without `converge` nothing but the target is touched.
+
+        With `fix`, the target's missing or silent VMs are rebuilt, as in a deploy.
+        """
+        return self._change_state(deployment, _request(Verb.START, pace, target=target, converge=converge), fix)
 
     def stop(
         self,
@@ -138,19 +147,33 @@ class Director:
         *,
         hard: bool = False,
         converge: bool = True,
+        fix: bool = False,
         **pace: Unpack[Pace],
     ) -> Result:
-        return self._change_state(deployment, _request(Verb.STOP, pace, target=target, converge=converge, hard=hard))
+        request = _request(Verb.STOP, pace, target=target, converge=converge, hard=hard)
+        return self._change_state(deployment, request, fix)
 
     def restart(
-        self, deployment: str, target: str | None = None, *, converge: bool = True, **pace: Unpack[Pace]
+        self,
+        deployment: str,
+        target: str | None = None,
+        *,
+        converge: bool = True,
+        fix: bool = False,
+        **pace: Unpack[Pace],
     ) -> Result:
-        return self._change_state(deployment, _request(Verb.RESTART, pace, target=target, converge=converge))
+        return self._change_state(deployment, _request(Verb.RESTART, pace, target=target, converge=converge), fix)
 
     def recreate(
-        self, deployment: str, target: str | None = None, *, converge: bool = True, **pace: Unpack[Pace]
+        self,
+        deployment: str,
+        target: str | None = None,
+        *,
+        converge: bool = True,
+        fix: bool = False,
+        **pace: Unpack[Pace],
     ) -> Result:
-        return self._change_state(deployment, _request(Verb.RECREATE, pace, target=target, converge=converge))
+        return self._change_state(deployment, _request(Verb.RECREATE, pace, target=target, converge=converge), fix)
 
     def ignore(self, deployment: str, target: str) -> None:
         instances.set_ignored(self._workspace, self._operator, deployment, target, True)
@@ -376,8 +399,8 @@ class Director:
     def locks(self) -> list[Holder]:
         return self._workspace.store.locks.held()
 
-    def _change_state(self, deployment: str, request: Request) -> Result:
-        return instances.change_state(self._workspace, self._operator, deployment, request)
+    def _change_state(self, deployment: str, request: Request, fix: bool) -> Result:
+        return instances.change_state(self._workspace, self._operator, deployment, request, fix)
 
 
 def _request(verb: Verb, pace: Pace, **fields: Any) -> Request:

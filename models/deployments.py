@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from models import rows, tables
 from models.addresses import DatabaseIpRepository
 from models.database import Database
-from models.sealing import Sealer
+from models.sealing import Sealer, UndecryptableError
 from planners.codes import Code
 from planners.errors import DirectorError, suggest
 from planners.specs import Software, VmSpec
@@ -34,10 +35,18 @@ class Deployments:
         return {name: record for name, _, record in self._records()}
 
     def record(self, name: str) -> DeploymentRecord:
-        records = self.records()
-        if name not in records:
-            raise not_found(name, records)
-        return records[name]
+        table = tables.Deployment
+        for (sealed,) in self._database.rows(table.select(table.sealed).where(table.name == name)):
+            return self._sealer.open(sealed, DeploymentRecord)
+        raise not_found(name, self.stamps())
+
+    def readable_records(self) -> dict[str, DeploymentRecord]:
+        """The records that are not damaged, for listings."""
+        records = {}
+        for name, _, sealed in sorted(self._database.rows(tables.Deployment.select()), key=lambda row: row[0]):
+            with suppress(UndecryptableError):
+                records[name] = self._sealer.open(sealed, DeploymentRecord)
+        return records
 
     def stamps(self) -> dict[str, str]:
         return dict(self._database.rows(tables.Deployment.select(tables.Deployment.name, tables.Deployment.stamp)))
@@ -49,6 +58,15 @@ class Deployments:
     def all(self) -> dict[str, DeploymentState]:
         with self._database.reading():
             return self._load(self.records())
+
+    def readable(self) -> dict[str, DeploymentState]:
+        """The deployments that are not damaged, for listings. Whatever changes anything must use `all`."""
+        states: dict[str, DeploymentState] = {}
+        with self._database.reading():
+            for name, record in self.readable_records().items():
+                with suppress(UndecryptableError):
+                    states |= self._load({name: record})
+        return states
 
     def snapshot(self, name: str) -> Snapshot:
         """The state, with the instances of one deployment and of those nested in it."""

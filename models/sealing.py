@@ -18,6 +18,10 @@ KEY_BYTES = 32
 _NONCE_BYTES = 12
 
 
+class UndecryptableError(DirectorError):
+    """A stored value is damaged, or was encrypted with another key."""
+
+
 class Sealer:
     """A sealed value is a nonce, then its JSON, compressed and encrypted with AES-256-GCM."""
 
@@ -37,7 +41,7 @@ class Sealer:
         try:
             data = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
         except (InvalidTag, ValueError):
-            raise DirectorError(
+            raise UndecryptableError(
                 Code.StateUnusable,
                 "a stored value cannot be decrypted with the key in the state folder",
                 "put back the 'key' file that belongs to this database, from its first state folder or a backup",

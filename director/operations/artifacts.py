@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from director.operations.configs import RUNTIME
 from director.operations.stemcells import available_stemcells
 from director.workspace import Workspace
+from models.sealing import UndecryptableError
 from models.variables import SHARED_SCOPE
 from planners.catalog import Stemcell
 from planners.documents import interpolate, load
@@ -39,16 +40,24 @@ class Usage:
     """A deployment needs what its last success and every attempt since then named, and what its VMs were made from.
 
     With `for_rollback` it also needs what a rollback would go back to. A parent stands in for a child that is gone.
+    A deployment that cannot be read is taken to need everything.
     """
 
     def __init__(self, workspace: Workspace, for_rollback: bool = False) -> None:
         self.releases: dict[tuple[str, str], set[str]] = defaultdict(set)
         self.stemcells: dict[Stemcell, set[str]] = defaultdict(set)
         store = workspace.store
-        states = store.deployments.all()
+        with store.database.reading():
+            states = store.deployments.readable()
+            self.damaged = store.deployments.stamps().keys() - states.keys()
         for name, state in states.items():
-            for revision in still_needed(store.revisions.of(name), for_rollback):
-                for member, pins in store.revisions.inputs(revision).pins.items():
+            try:
+                needed = [store.revisions.inputs(r) for r in still_needed(store.revisions.of(name), for_rollback)]
+            except UndecryptableError:
+                self.damaged.add(name)
+                continue
+            for inputs in needed:
+                for member, pins in inputs.pins.items():
                     user = member if member in states else name
                     for release in pins.releases.items():
                         self.releases[release].add(user)
@@ -79,7 +88,7 @@ def releases(workspace: Workspace, usage: Usage | None = None) -> list[ReleaseIn
     usage = usage or Usage(workspace)
     found = sorted(workspace.store.artifacts.release_versions(), key=lambda r: version_key(r.version), reverse=True)
     return [
-        ReleaseInfo(r.name, r.version, r.commit_hash, tuple(sorted(usage.releases[r.name, r.version])))
+        ReleaseInfo(r.name, r.version, r.commit_hash, tuple(sorted(usage.releases[r.name, r.version] | usage.damaged)))
         for r in sorted(found, key=lambda r: r.name)
     ]
 
@@ -89,6 +98,8 @@ def stemcells(workspace: Workspace, usage: Usage | None = None) -> list[Stemcell
     usage = usage or Usage(workspace)
     found = sorted(available_stemcells(workspace), key=lambda u: version_key(u.stemcell.version), reverse=True)
     return [
-        StemcellInfo(s.name, s.version, s.os, uploaded.cid, uploaded.cpi, tuple(sorted(usage.stemcells[s])))
+        StemcellInfo(
+            s.name, s.version, s.os, uploaded.cid, uploaded.cpi, tuple(sorted(usage.stemcells[s] | usage.damaged))
+        )
         for uploaded, s in ((u, u.stemcell) for u in sorted(found, key=lambda u: u.stemcell.name))
     ]

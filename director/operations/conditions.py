@@ -33,7 +33,7 @@ def wait_conditions(workspace: Workspace, deployment: str | None) -> list[Condit
     with store.database.reading():
         if deployment:
             store.deployments.record(deployment)
-        records = store.deployments.records()
+        records = store.deployments.readable_records()
         return [
             ConditionInfo(
                 name,

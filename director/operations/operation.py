@@ -113,6 +113,7 @@ class Operation:
                     raise ConflictError.about(stamp_name(self.deployment))
                 self._refuse_if_moved(proposal)
                 self._refuse_if_links_moved(plan)
+                self._refuse_if_orphans_moved(plan)
                 preflight(plan)
                 self.session.run(refuse_missing_disks(self.session, plan))
                 self._apply(proposal)
@@ -155,6 +156,14 @@ class Operation:
         for name in providers.intersection(plan.before.deployments):
             if name not in records or records[name].shared_links != plan.before.deployments[name].record.shared_links:
                 raise ConflictError.about(f"a link that {name!r} shares")
+
+    def _refuse_if_orphans_moved(self, plan: Plan) -> None:
+        """Raises a conflict if an orphaned disk that the plan gives to an instance has been deleted or taken."""
+        taken = {change.instance.disk.id for change in plan.changes if change.instance.disk}
+        left = {orphan.disk.id for orphan in self.workspace.store.deployments.orphaned_disks(with_doomed=False)}
+        for disk in (orphan.disk for orphan in plan.before.orphaned_disks):
+            if disk.id in taken and disk.id not in left:
+                raise ConflictError.about(f"the orphaned disk {disk.cid}")
 
     def _apply(self, proposal: Proposal) -> None:
         plan, session = proposal.plan, self.session

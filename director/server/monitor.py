@@ -14,6 +14,7 @@ from director.server.resurrection import permitted
 from director.workspace import Workspace
 from models.database import ConflictError
 from models.deployments import lineage
+from models.sealing import UndecryptableError
 from planners.errors import DirectorError
 from planners.resurrection import Verdict, Watched, judge, silent_among, watched_in
 
@@ -86,13 +87,21 @@ class Monitor:
             stamps = deployments.stamps()
             self._known = {name: known for name, known in self._known.items() if known[0] == stamps.get(name)}
             if changed := stamps.keys() - self._known.keys():
-                records = deployments.records()
+                records = deployments.readable_records()
                 for name in changed:
-                    self._known[name] = stamps[name], lineage(name, records)[-1], [*watched_in(deployments.get(name))]
+                    self._known[name] = stamps[name], lineage(name, records)[-1], self._watched_in(name)
         keys = {one.key for *_, some in self._known.values() for one in some}
         for key in self._heard.keys() - keys:
             del self._heard[key]
         self._heard.update(dict.fromkeys(keys - self._heard.keys(), time.monotonic()))
+
+    def _watched_in(self, deployment: str) -> list[Watched]:
+        """Returns nothing for a deployment that cannot be read, so that the others are still watched."""
+        try:
+            return [*watched_in(self._workspace.store.deployments.get(deployment))]
+        except UndecryptableError:
+            log.warning("a damaged deployment is not watched", deployment=deployment)
+            return []
 
     def _poll(self, watched: Sequence[Watched]) -> None:
         """A heartbeat may be lost or late, and the built-in clouds have no message bus to carry any."""

@@ -45,7 +45,7 @@ def attach_disk(call: Call) -> Response:
 def list_vms(call: Call) -> list[dict[str, Any]]:
     """Every VM on record: the `bosh` CLI takes a failed `delete-vm` for a success unless the VM is still here."""
     deployments = call.store.deployments
-    vms = [vm for state in deployments.all().values() for vm in state.vms()]
+    vms = [vm for state in deployments.readable().values() for vm in state.vms()]
     vms += (stray.vm for stray in deployments.stray_vms())
     return [{"vm_cid": vm.cid or vm.agent_id} for vm in vms]
 
@@ -63,7 +63,7 @@ def orphaned_vms(call: Call) -> list[dict[str, Any]]:
 def _loose_vms(call: Call, *kinds: Looseness) -> list[dict[str, Any]]:
     return [
         _vm(loose.vm, name, loose.instance, loose.since or loose.vm.created_at)
-        for name, state in call.store.deployments.all().items()
+        for name, state in call.store.deployments.readable().items()
         for loose in state.loose_vms
         if loose.why in kinds
     ]

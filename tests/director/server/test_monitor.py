@@ -12,6 +12,7 @@ from director.server import monitor, resurrection
 from director.server.metrics import Metrics
 from director.server.queue import TaskQueue
 from director.workspace import Workspace
+from models.tables import Document
 from models.work import Lane
 from planners.errors import DirectorError
 from planners.resurrection import Watched, judge
@@ -202,3 +203,14 @@ def test_the_silent_are_counted_while_a_run_is_stuck_but_a_vm_that_is_merely_rep
     watch.lose("web/1")
     watch.director.recreate("demo", "web/0", converge=False)
     assert (counts[2:], watch.queued()) == ([0, 1], [])
+
+
+def test_a_deployment_that_cannot_be_read_keeps_no_other_from_its_repair(watch):
+    watch.director.deploy(manifest(group("web"), name="broken"))
+    watch.workspace.store.database.change(Document.update(sealed=b"damaged").where(Document.deployment == "broken"))
+    watch.deploy(group("web", 3))
+    watch.lose("web/1")
+
+    watch.wait(2 * LIMIT)
+
+    assert watch.queued() == ["demo"]

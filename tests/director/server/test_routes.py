@@ -332,3 +332,29 @@ def test_tasks_are_found_by_the_context_id_that_they_were_asked_for_with(admin):
         assert admin.follow(task).document["context_id"] == context_id
         assert [found["id"] for found in admin.json("/tasks", context_id=context_id, limit=1)] == [task]
     assert deploy("x" * 65).json()["code"] == Code.ContextIdViolatedMax
+
+
+def test_a_fix_refuses_an_instance_whose_disk_is_gone_and_so_does_its_dry_run(admin, rehearsal):
+    admin.deploy(manifest(group("db", persistent_disk=8), name="diskless"))
+    before = rehearsal.instances("diskless")["db/0"]
+    rehearsal.cloud.lose_disk(before.disk_cid)
+
+    for task in (
+        admin.post("/deployments/diskless/instance_groups/db/0/actions/recreate?ignore_unresponsive_agent=true"),
+        admin.put("/deployments/diskless/jobs/db/0?state=recreate&fix=true"),
+        admin.put("/deployments/diskless/jobs/db/0?state=recreate&fix=true&dry_run=true"),
+    ):
+        assert "the disk of db/0 is gone" in admin.follow(task, "error").error["message"]
+
+    assert before.vm_cid in {vm.cid for vm in rehearsal.cloud.vms() if vm.job_state == "running"}
+
+
+def test_a_fix_that_cannot_build_its_instance_ends_in_an_error(admin, rehearsal):
+    rehearsal.configure(fail=[{"method": "prepare"}])
+    admin.deploy(manifest(group("web"), name="unapplied"), "error")
+    rehearsal.configure()
+    rehearsal.cloud.lose_vm(rehearsal.instances("unapplied")["web/0"].vm_cid)
+
+    task = admin.post("/deployments/unapplied/instance_groups/web/0/actions/recreate?ignore_unresponsive_agent=true")
+
+    assert "it has never been deployed" in admin.follow(task, "error").error["message"]
