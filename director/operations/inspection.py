@@ -2,6 +2,7 @@
 
 import tarfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,15 @@ from director.operations.health import agent_state
 from director.operations.history import history
 from director.workspace import Workspace
 from models.configs import Config
+from models.revisions import Inputs
+from models.sealing import UndecryptableError
 from models.store import copy_private, private
 from planners.codes import Code
 from planners.errors import DirectorError
 from planners.history import Revision
 from planners.request import select
-from planners.state import Instance, VmStatus
+from planners.state import DeploymentRecord, Instance, VmStatus
+from planners.wording import command
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class DeploymentInfo:
     name: str
     parent: str | None
     status: str
-    """How the last attempt went, or "deleting"."""
+    """How the last attempt went; or "deleting"; or "damaged" if its records or its manifest cannot be read."""
     releases: tuple[str, ...]
     stemcells: tuple[str, ...]
     configs: tuple[Config, ...]
@@ -61,9 +65,9 @@ class DeploymentInfo:
 
 
 def instances(workspace: Workspace, deployment: str | None, ask_agents: bool = False) -> list[InstanceInfo]:
-    """Of one deployment, or of all."""
+    """Lists the instances of one deployment, or of all that can be read."""
     store = workspace.store.deployments
-    states = [store.get(deployment)] if deployment else store.all().values()
+    states = [store.get(deployment)] if deployment else store.readable().values()
     found = [(state.name, instance) for state in states for instance in state.instances]
     if not (ask_agents and found):
         return [_info(*pair) for pair in found]
@@ -96,30 +100,45 @@ async def _info_from_agent(session: Session, deployment: str, instance: Instance
     info = _info(deployment, instance)
     if instance.vm is None:
         return info
-    state = await agent_state(session, deployment, instance, "full") or {"job_state": "unresponsive agent"}
+    state = {}
+    with suppress(DirectorError):  # One agent or CPI that fails must not hide the other instances.
+        state = await agent_state(session, deployment, instance, "full") or {}
+    state = state or {"job_state": "unresponsive agent"}
     processes = tuple(state.get("processes") or ())
     return replace(info, process_state=state.get("job_state"), processes=processes, vitals=state.get("vitals"))
 
 
 def deployments(workspace: Workspace) -> list[DeploymentInfo]:
+    """Lists every deployment, those that are damaged too."""
     store = workspace.store
-    infos = []
     with store.database.reading():
-        for name, record in store.deployments.records().items():
-            inputs = store.revisions.inputs(_in_force(workspace, name))
-            pins = inputs.pins[name]
-            infos.append(
-                DeploymentInfo(
-                    name,
-                    record.parent,
-                    "deleting" if record.deleting else history(workspace, name)[-1].status.value,
-                    tuple(f"{release}/{version}" for release, version in sorted(pins.releases.items())),
-                    tuple(sorted({str(stemcell) for stemcell in pins.stemcells.values()})),
-                    inputs.configs,
-                    record.outputs,
-                )
-            )
-    return infos
+        records = {name: state.record for name, state in store.deployments.readable().items()}
+        return [_deployment_info(workspace, name, records.get(name)) for name in sorted(store.deployments.stamps())]
+
+
+def _deployment_info(workspace: Workspace, name: str, record: DeploymentRecord | None) -> DeploymentInfo:
+    inputs = readable_inputs(workspace, name)
+    if record is None or inputs is None:
+        return DeploymentInfo(name, record.parent if record else None, "damaged", (), (), (), {})
+    pins = inputs.pins[name]
+    return DeploymentInfo(
+        name,
+        record.parent,
+        "deleting" if record.deleting else history(workspace, name)[-1].status.value,
+        tuple(f"{release}/{version}" for release, version in sorted(pins.releases.items())),
+        tuple(sorted({str(stemcell) for stemcell in pins.stemcells.values()})),
+        inputs.configs,
+        record.outputs,
+    )
+
+
+def readable_inputs(workspace: Workspace, deployment: str) -> Inputs | None:
+    """Returns the inputs of the revision in force, or None if there is none or it is damaged."""
+    revision = workspace.store.revisions.in_force(deployment)
+    try:
+        return workspace.store.revisions.inputs(revision) if revision else None
+    except UndecryptableError:
+        return None
 
 
 def manifest(workspace: Workspace, deployment: str) -> str:
@@ -136,7 +155,9 @@ def variable_values(workspace: Workspace, deployment: str) -> dict[str, Any]:
 def _in_force(workspace: Workspace, deployment: str) -> Revision:
     workspace.store.deployments.record(deployment)
     revision = workspace.store.revisions.in_force(deployment)
-    assert revision is not None, "a deployment and its first revision are stored together"
+    if revision is None:
+        fix = f"deploy it again, or run '{command('-d', deployment, 'delete-deployment')}'"
+        raise DirectorError(Code.RevisionNotFound, f"deployment {deployment!r} is damaged: it has no manifest", fix)
     return revision
 
 

@@ -16,6 +16,9 @@ def _state_command(verb: str, summary: str, done: str) -> click.Command:
         default=True,
         help="Also bring the other instances in line with the manifest in force (the default), or touch no other.",
     )
+    @click.option(
+        "--fix", is_flag=True, help="Rebuild the target's VMs that are missing or silent, keeping their disks."
+    )
     @with_view
     @with_pace
     @pass_terminal

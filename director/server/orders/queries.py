@@ -41,7 +41,8 @@ class ListInstances(Order):
     def documents(self, workspace: Workspace, ask_agents: bool) -> list[dict[str, Any]]:
         infos = inspection.instances(workspace, self.deployment, ask_agents)
         stored = {instance.id: instance for instance in workspace.store.deployments.get(self.deployment).instances}
-        groups = load(inspection.manifest(workspace, self.deployment), "manifest").get("instance_groups")
+        inputs = inspection.readable_inputs(workspace, self.deployment)
+        groups = load(inputs.manifest, "manifest").get("instance_groups") if inputs else None
         vm_types = {
             str(group.get("name")): str(group["vm_type"])
             for group in (groups if isinstance(groups, list) else ())

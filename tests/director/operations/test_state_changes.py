@@ -4,6 +4,7 @@ import pytest
 
 from director import DirectorError
 from director.operations.repair import Resolution
+from tests.support.command_line import Command
 from tests.support.promises import assert_promises, data_of
 from tests.support.rehearsal import group, manifest
 
@@ -102,7 +103,7 @@ def test_fix_mends_the_target_and_passes_over_the_damage_of_others(rehearsal, da
     rehearsal.cloud.silence_agent(before["db/0"].vm_cid)
     rehearsal.cloud.lose_disk(before["db/1"].disk_cid)
 
-    rehearsal.director.recreate("demo", "db/0", fix=True)
+    Command(rehearsal.folder, "-n", "-d", "demo")("recreate", "db/0", "--fix")
 
     assert [call["instance"] for call in rehearsal.new_calls("create_vm")] == ["db/0"]
     assert rehearsal.director.scan("demo")[0].instance == "db/1"
