@@ -13,7 +13,7 @@ from models.store import StateFolder, Store
 from planners.codes import Code
 from planners.errors import DirectorError
 
-BUILT_IN_CLOUDS = ("local", "sim")
+BUILT_IN_CLOUDS = ("local", "container", "sim")
 _SIGNAL_PORTS = range(20000, 30000)
 """Below those that the kernel hands out by itself."""
 
@@ -96,7 +96,9 @@ class Workspace:
         cloud = self._wanted_cloud or "local"
         if cloud not in BUILT_IN_CLOUDS and not (Path(cloud).is_file() and os.access(cloud, os.X_OK)):
             raise DirectorError(
-                Code.CpiNotFound, f"there is no CPI executable at {cloud}", "give --cloud local, sim, or a CPI's path"
+                Code.CpiNotFound,
+                f"there is no CPI executable at {cloud}",
+                "give --cloud local, container, sim, or a CPI's path",
             )
         signal_address = f"127.0.0.1:{random.SystemRandom().choice(_SIGNAL_PORTS)}"
         return {"uuid": str(uuid4()), "name": "director", "cloud": cloud, "signal_address": signal_address}

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+BUILT_IN_STEMCELL_NAME = "built-in"
+
 
 @dataclass(frozen=True, slots=True)
 class Stemcell:
@@ -15,6 +17,11 @@ class Stemcell:
     def platform(self) -> str:
         """`OS/VERSION`: what a package is compiled for."""
         return f"{self.os}/{self.version}"
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether a built-in cloud offers it without an upload. Its cloud id is then its name."""
+        return self.name == BUILT_IN_STEMCELL_NAME
 
     def __str__(self) -> str:
         return f"{self.name}/{self.version}"

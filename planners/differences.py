@@ -21,7 +21,9 @@ def hardware_differences(old: VmSpec, new: VmSpec, cpi_names: CpiNames) -> list[
     """The reasons for a new VM that have nothing to do with networks."""
     reasons = []
     if old.stemcell != new.stemcell:
-        reasons.append(f"stemcell {old.stemcell} -> {new.stemcell}")
+        differs_in_os_alone = str(old.stemcell) == str(new.stemcell)
+        before, after = (vm.stemcell.os if differs_in_os_alone else vm.stemcell for vm in (old, new))
+        reasons.append(f"stemcell {before} -> {after}")
     if keys := _changed_keys(old.cloud_properties, new.cloud_properties):
         reasons.append(f"cloud properties changed: {_listed(keys)}")
     if keys := _changed_keys(old.resources or {}, new.resources or {}):

@@ -49,7 +49,7 @@ _EVERYDAY: dict[str, dict[str, Any]] = {
 }
 _OCCASIONAL: dict[str, dict[str, Any]] = {
     "--database": {"metavar": "URL", "help": "A postgresql:// URL. [default: SQLite in the state folder]"},
-    "--cloud": {"metavar": "local|sim|PATH", "help": "The cloud, or a CPI; remembered. [default: local]"},
+    "--cloud": {"metavar": "local|container|sim|PATH", "help": "The cloud, or a CPI; remembered. [default: local]"},
     "--no-color": {"is_flag": True, "help": "Print no colours."},
 }
 _OPTIONS: dict[str, dict[str, Any]] = {

@@ -1,5 +1,9 @@
 """The uploaded copies of stemcells, on any cloud. Where there are several CPIs, each has its own."""
 
+import re
+from dataclasses import replace
+
+from director.clouds.base import BUILT_IN_STEMCELL
 from director.clouds.cpi_configs import present_names
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
@@ -7,8 +11,11 @@ from models.store import Store
 from planners.catalog import Stemcell
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.manifests import StemcellRef
 from planners.plan import Plan
 from planners.prerequisites import needed_stemcells
+
+_UBUNTU = re.compile(r"ubuntu(-[a-z]+)?")
 
 
 def stemcell_copies(store: Store) -> dict[tuple[Stemcell, str | None], UploadedStemcell]:
@@ -30,6 +37,22 @@ def put_copy(store: Store, new: UploadedStemcell) -> None:
             if str(old.stemcell) == str(new.stemcell) and present.get(old.cpi, old.cpi) == new.cpi:
                 store.artifacts.remove_stemcell(old)
         store.artifacts.add_stemcell(new)
+
+
+def stand_in(workspace: Workspace, ref: StemcellRef) -> Stemcell | None:
+    """The container cloud's built-in image, under the OS of an Ubuntu stemcell that it is to replace.
+
+    With that OS, addons choose the instances that they would choose on the real stemcell. With the image's name as its
+    version, packages that are compiled on it are never taken for those of the real stemcell.
+    """
+    if workspace.cloud != "container":
+        return None
+    from director.clouds.container.image import image_name
+
+    if ubuntu := _UBUNTU.search(ref.name or ref.os or ""):
+        return Stemcell(BUILT_IN_STEMCELL.name, ubuntu[0], image_name())
+    asks_for_built_in = ref.name == BUILT_IN_STEMCELL.name if ref.name else ref.os == BUILT_IN_STEMCELL.os
+    return replace(BUILT_IN_STEMCELL, version=image_name()) if asks_for_built_in else None
 
 
 def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from director.address import Address
 from director.clouds.base import Cloud, Context
 from director.options import Options
 from director.workspace import Workspace
@@ -40,6 +41,11 @@ def open_cloud(workspace: Workspace, task: "RunningTask | None", check: Callable
         from director.clouds.local import LocalCloud
 
         return LocalCloud(workspace.path / "local", workspace.blobs)
+    if workspace.cloud == "container":
+        from director.clouds.container.cloud import ContainerCloud
+
+        signals = Address.read(workspace.signal_address)
+        return ContainerCloud(workspace.path / "container", workspace.blobs, signals, task)
     from director.clouds.cpi import open_cpi_cloud
 
     return open_cpi_cloud(workspace, task)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from time import time
 
+from director.clouds.container.defaults import CONTAINER_CLOUD_CONFIG
 from director.clouds.cpi_configs import check_cpi_config
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from director.credentials.sources import Sources
@@ -86,7 +87,10 @@ def configs_in_force(workspace: Workspace, cloud_config: Loaded | None = None) -
         others = (config for config in configs if (config.type, config.name) != (CLOUD, DEFAULT))
         return sorted([Config(CLOUD, DEFAULT, str(cloud_config.text)), *others], key=lambda c: (c.type, c.name))
     if workspace.has_built_in_cloud and not any(map(_stands_alone, configs)):
-        return [Config(CLOUD, DEFAULT, DEFAULT_CLOUD_CONFIG), *configs]
+        return [
+            Config(CLOUD, DEFAULT, CONTAINER_CLOUD_CONFIG if workspace.cloud == "container" else DEFAULT_CLOUD_CONFIG),
+            *configs,
+        ]
     return configs
 
 

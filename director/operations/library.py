@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from director.artifacts import OpenedRelease, open_release
+from director.clouds.stemcells import stand_in
 from director.operations.releases import Incoming
 from director.operations.stemcells import available_stemcells
 from director.operations.variables import VariableBook
@@ -66,8 +67,15 @@ class StoredLibrary:
 
     def stemcell(self, deployment: str, ref: StemcellRef) -> Stemcell:
         if deployment in self._pins and (pinned := self._pins[deployment].stemcells.get(ref.alias)):
-            ref = replace(ref, name=pinned.name, version=pinned.version)
-        return choose_stemcell(ref, {uploaded.stemcell for uploaded in available_stemcells(self._workspace)})
+            if pinned.is_built_in:
+                return pinned
+            return choose_stemcell(replace(ref, name=pinned.name, version=pinned.version), self._stemcells())
+        try:
+            return choose_stemcell(ref, self._stemcells())
+        except DirectorError:
+            if image := stand_in(self._workspace, ref):
+                return image
+            raise
 
     def variables(
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
@@ -76,6 +84,9 @@ class StoredLibrary:
 
     def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
         return {condition: wait_handle(self._workspace, deployment, condition) for condition in conditions}
+
+    def _stemcells(self) -> set[Stemcell]:
+        return {uploaded.stemcell for uploaded in available_stemcells(self._workspace)}
 
     def _from_url(self, ref: ReleaseRef, url: str) -> Release:
         if _is_remote(url) and not ref.sha1:

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from director.artifacts import open_stemcell
 from director.clouds.base import BUILT_IN_STEMCELL, Context
 from director.clouds.session import cloud_session
-from director.clouds.stemcells import put_copy, stemcell_copies
+from director.clouds.stemcells import put_copy, stand_in, stemcell_copies
 from director.operations.releases import permitted_source
 from director.options import Operator
 from director.tasks.lease import leased
@@ -16,11 +16,14 @@ from models.artifacts import UploadedStemcell
 from planners.catalog import Stemcell
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.manifests import StemcellRef
 
 
 def available_stemcells(workspace: Workspace) -> list[UploadedStemcell]:
-    built_in = [UploadedStemcell(BUILT_IN_STEMCELL, BUILT_IN_STEMCELL.name)] if workspace.has_built_in_cloud else []
-    return [*workspace.store.artifacts.stemcells(), *built_in]
+    if not workspace.has_built_in_cloud:
+        return workspace.store.artifacts.stemcells()
+    built_in = stand_in(workspace, StemcellRef("", BUILT_IN_STEMCELL.name, None, "latest")) or BUILT_IN_STEMCELL
+    return [*workspace.store.artifacts.stemcells(), UploadedStemcell(built_in, built_in.name)]
 
 
 def upload_stemcell(

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -116,13 +116,15 @@ class RunningTask:
         self.report(Progress(self.id, time.time(), ProgressState.NOTE, detail=text))
 
     @contextmanager
-    def step(self, stage: str, subject: str, index: int = 1, total: int = 1) -> Iterator[None]:
+    def step(self, stage: str, subject: str, index: int = 1, total: int = 1) -> Iterator[Callable[[str], None]]:
+        """Reports the beginning and the end of a step. The block gets a function that says what it is doing."""
+
         def report(state: ProgressState, detail: str = "") -> None:
             self.report(Progress(self.id, time.time(), state, stage, subject, index, total, detail))
 
         report(ProgressState.STARTED)
         try:
-            yield
+            yield lambda detail: report(ProgressState.IN_PROGRESS, detail)
         except Exception as error:
             report(ProgressState.FAILED, explained(error).problems[0].cause.partition("\n")[0])
             raise

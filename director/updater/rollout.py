@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from director.agents.client import Agent
-from director.clouds.base import BUILT_IN_STEMCELL, Context
+from director.clouds.base import Context
 from director.clouds.session import Session
 from director.clouds.stemcells import stemcell_copies
 from director.tasks.running import RunningTask
@@ -54,7 +54,7 @@ class Rollout:
 
     def stemcell_cid(self, stemcell: Stemcell, cpi: str | None) -> str:
         cid = self._stemcell_cids.get((stemcell, cpi))
-        if cid is None and stemcell != BUILT_IN_STEMCELL:
+        if cid is None and not stemcell.is_built_in:
             raise DirectorError(
                 Code.StemcellNotFound,
                 f"stemcell {stemcell} has not been uploaded{f' to CPI {cpi!r}' if cpi else ''}",

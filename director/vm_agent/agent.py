@@ -16,6 +16,7 @@ from director.vm_agent.hooks import Hooks
 from director.vm_agent.installer import Installer
 from director.vm_agent.layout import Layout, Settings
 from director.vm_agent.logs import deliver_logs
+from director.vm_agent.platform import Platform
 from director.vm_agent.programs import Programs
 from director.vm_agent.specs import EMPTY_SPEC, Spec, job_names, package_blobs
 from director.vm_agent.supervisor import Supervisor
@@ -33,19 +34,20 @@ _QUEUED = (
 class Agent:
     queued: tuple[str, ...] = _QUEUED
 
-    def __init__(self, settings: Settings, blobs: BlobSource) -> None:
+    def __init__(self, settings: Settings, blobs: BlobSource, platform: Platform | None = None) -> None:
         self._settings = settings
         self._layout = layout = Layout(Path(settings.root))
-        layout.create()
+        self._platform = platform = platform or Platform(layout)
+        platform.set_up()
         self._spec_file = layout.bosh / "spec.json"
         self._spec: Spec = files.read_json(self._spec_file, EMPTY_SPEC)
         self._blobs = BlobAccess(blobs, layout.bosh / "blobs")
-        self._programs = Programs(layout)
+        self._programs = Programs(platform)
         self._installer = Installer(layout, self._blobs)
         self._compiler = Compiler(layout, self._blobs, self._installer, self._programs)
         self._hooks = Hooks(layout, self._programs)
-        self._disks = Disks(layout, Path(settings.devices), self._programs)
-        self._supervisor = Supervisor(layout, self._programs)
+        self._disks = Disks(platform, Path(settings.devices), self._programs)
+        self.supervisor = Supervisor(layout, self._programs)
 
     async def recover(self, *, after_boot: bool) -> None:
         """Carry on from the files of an earlier agent. Unless the VM has just booted, its jobs are still there."""
@@ -56,7 +58,7 @@ class Agent:
         except RequestError as error:  # The agent must come up all the same, or no apply could mend it.
             print(error, file=sys.stderr)
             checks = []
-        await self._supervisor.recover(checks, after_boot=after_boot)
+        await self.supervisor.recover(checks, after_boot=after_boot)
 
     def dispatcher(self) -> Dispatcher:
         return Dispatcher(*({name: getattr(self, name) for name in names} for names in (_IMMEDIATE, self.queued)))
@@ -72,8 +74,8 @@ class Agent:
             **self._spec,
             "agent_id": self._settings.agent_id,
             "vm": {"name": f"vm-{self._settings.agent_id}"},
-            "job_state": self._supervisor.job_state(),
-            "processes": self._supervisor.processes(),
+            "job_state": self.supervisor.job_state(),
+            "processes": self.supervisor.processes(),
         }
         if detail == "full":
             disks = {"system": self._layout.root, "ephemeral": self._layout.data}
@@ -89,8 +91,9 @@ class Agent:
 
     async def apply(self, spec: Spec) -> str:
         if spec.get("configuration_hash"):
-            await self._supervisor.configure(await self._stage(spec))
+            await self.supervisor.configure(await self._stage(spec))
             await in_thread(self._installer.install, spec)
+        await in_thread(self._platform.finish_install, spec)
         networks = {name: self._with_address(name, network) for name, network in (spec.get("networks") or {}).items()}
         applied = {**EMPTY_SPEC, **spec, "networks": networks}
         files.write_json(self._spec_file, applied)
@@ -98,23 +101,23 @@ class Agent:
         return "applied"
 
     async def start(self) -> str:
-        await self._supervisor.start()
-        self._supervisor.set_on_trial(True)
+        await self.supervisor.start()
+        self.supervisor.set_on_trial(True)
         return "started"
 
     async def stop(self) -> str:
-        await self._supervisor.stop()
+        await self.supervisor.stop()
         return "stopped"
 
     async def drain(self, kind: str, new_spec: Spec | None = None) -> int:
         """The agent does the waiting that drain scripts ask for, which leaves none for the director."""
-        await self._supervisor.release()
+        await self.supervisor.release()
         await self._hooks.drain(kind, self._spec, new_spec)
         return 0
 
     async def run_script(self, name: str, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
         if name == "post-start":  # The director's watch is over.
-            self._supervisor.set_on_trial(False)
+            self.supervisor.set_on_trial(False)
         await self._hooks.run_script(self._spec, name, (options or {}).get("env") or {})
         return {}
 
@@ -127,7 +130,7 @@ class Agent:
         return blob.id
 
     async def update_settings(self, settings: Mapping[str, Any]) -> str:
-        """Jobs can read them there. The host's trusted certificates are not the agent's to change."""
+        await in_thread(self._platform.trust, settings.get("trusted_certs") or "")
         files.write_json(self._layout.bosh / "update_settings.json", settings)
         return "ok"
 

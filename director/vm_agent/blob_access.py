@@ -1,5 +1,6 @@
 """How the agent gets and delivers blobs."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +18,16 @@ class BlobSource(Protocol):
         """A file on this machine with the blob's content, if there is such a blob."""
 
     def add(self, source: Path) -> Blob: ...
+
+
+class SharedBlobFolder(BlobFolder):
+    """A folder that the VM shares with a director who is another user."""
+
+    def add(self, source: Path) -> Blob:
+        blob = super().add(source)
+        with suppress(PermissionError):  # The director has put the same blob there.
+            self.path(blob.id).chmod(0o644)
+        return blob
 
 
 class BlobAccess:

@@ -7,18 +7,22 @@ import signal
 import sys
 import time
 import traceback
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from director.blobs import BlobFolder
 from director.vm_agent import files, processes, unix_transport
 from director.vm_agent.agent import Agent
 from director.vm_agent.layout import Settings
 
+Serve = Callable[[bool], Coroutine[Any, Any, None]]
+"""Runs an agent, which is told whether it is the first since the VM booted."""
+
 _PR_SET_CHILD_SUBREAPER = 36
 _RESTART_INTERVAL = 0.5
-_FOLDER_CHECK_INTERVAL = 2
+_POWER_CHECK_INTERVAL = 1
 
 
 def main(settings_file: str) -> None:
@@ -27,21 +31,37 @@ def main(settings_file: str) -> None:
     settings = Settings(**files.read_json(path))
     if os.fork():
         os._exit(0)
-    _detach()
-    after_boot = True
-    while path.exists():
-        began = time.monotonic()
-        agent = os.fork() or _run_agent(settings, path.parent, after_boot)
-        after_boot = False
-        while path.exists() and agent not in _collect_children():
-            signal.sigtimedwait({signal.SIGCHLD}, _FOLDER_CHECK_INTERVAL)
-        time.sleep(max(0, began + _RESTART_INTERVAL - time.monotonic()))
+    os.setsid()
+    reset_process()
+
+    async def serve(after_boot: bool) -> None:
+        if settings.blobs is None:
+            from director.vm_agent.remote import serve_over_nats
+
+            return await serve_over_nats(settings, after_boot=after_boot)
+        agent = Agent(settings, BlobFolder(Path(settings.blobs)))
+        await agent.recover(after_boot=after_boot)
+        return await unix_transport.serve(path.parent, agent.dispatcher().answer)
+
+    keep_agent_running(serve, path.exists)
     # The VM's folder was removed by hand, so nothing else could end its processes any more.
     processes.kill_all(processes.VM_MARK, os.environ[processes.VM_MARK])
 
 
-def _detach() -> None:
-    os.setsid()
+def keep_agent_running(serve: Serve, has_power: Callable[[], bool]) -> None:
+    """Runs the agent in a child process, and again whenever that dies, for as long as the VM has power."""
+    after_boot = True
+    while has_power():
+        began = time.monotonic()
+        agent = os.fork() or _run_agent(serve, after_boot)
+        after_boot = False
+        while has_power() and agent not in _collect_children():
+            signal.sigtimedwait({signal.SIGCHLD}, _POWER_CHECK_INTERVAL)
+        time.sleep(max(0, began + _RESTART_INTERVAL - time.monotonic()))
+
+
+def reset_process() -> None:
+    """Gives the first process what all others are to inherit, whatever the director's own process had."""
     os.umask(0o022)
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)  # `nohup` and `&` ignore some, and jobs would inherit that.
@@ -57,19 +77,10 @@ def _collect_children() -> set[int]:
     return ended
 
 
-def _run_agent(settings: Settings, folder: Path, after_boot: bool) -> NoReturn:
-    async def serve() -> None:
-        if settings.blobs is None:
-            from director.vm_agent.remote import serve_over_nats
-
-            return await serve_over_nats(settings, after_boot=after_boot)
-        agent = Agent(settings, BlobFolder(Path(settings.blobs)))
-        await agent.recover(after_boot=after_boot)
-        return await unix_transport.serve(folder, agent.dispatcher().answer)
-
+def _run_agent(serve: Serve, after_boot: bool) -> NoReturn:
     try:
         signal.pthread_sigmask(signal.SIG_SETMASK, set())
-        asyncio.run(serve())
+        asyncio.run(serve(after_boot))
     except Exception:
         traceback.print_exc()
         sys.stderr.flush()

@@ -1,4 +1,4 @@
-"""Persistent disks. A device is a folder whose `data` is the file system; `store` is a symlink to the mounted one."""
+"""Persistent disks. A device is a folder whose `data` is the file system; the store shows the mounted one."""
 
 import os
 from pathlib import Path
@@ -6,19 +6,20 @@ from pathlib import Path
 from director.artifacts.archives import list_folder
 from director.vm_agent import files
 from director.vm_agent.errors import RequestError
-from director.vm_agent.layout import Layout, file_name
+from director.vm_agent.layout import file_name
+from director.vm_agent.platform import Platform
 from director.vm_agent.programs import Command, Log, Programs
 from director.vm_agent.waiting import in_thread
 
 FILE_SYSTEM = "data"
 _MIGRATION = "migration.json"
 """Beside the file system of a migration's target, so that it is known on any VM how far the copy got."""
-_STORE_WITHOUT_DISK = "data/root_store"
 
 
 class Disks:
-    def __init__(self, layout: Layout, devices: Path, programs: Programs) -> None:
-        self._layout = layout
+    def __init__(self, platform: Platform, devices: Path, programs: Programs) -> None:
+        self._platform = platform
+        self._layout = layout = platform.layout
         self._devices = devices
         self._programs = programs
         self._record = layout.bosh / "disks.json"
@@ -30,7 +31,6 @@ class Disks:
 
     def recover(self) -> None:
         """Mount again what was mounted, unless it has been detached since."""
-        (self._layout.root / _STORE_WITHOUT_DISK).mkdir(exist_ok=True)
         self._save(self._store, self._spare)
 
     def mounted(self) -> list[str]:
@@ -95,7 +95,7 @@ class Disks:
         store = store if self._is_attached(store) else None
         spare = spare if self._is_attached(spare) and spare != store else None
         files.write_json(self._record, {"hints": self._hints, "store": store, "spare": spare})
-        files.relink(self._layout.store, self._device(store) / FILE_SYSTEM if store else _STORE_WITHOUT_DISK)
+        self._platform.mount_store(self._device(store) / FILE_SYSTEM if store else None)
         self._store, self._spare = store, spare
 
 

@@ -23,6 +23,8 @@ _CHECK_KINDS = {"process", "file", "directory", "filesystem", "device", "fifo", 
 class Program:
     arguments: tuple[str, ...]
     timeout: int = _DEFAULT_TIMEOUT
+    user: str | None = None
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -130,13 +132,12 @@ def _program(tokens: _Tokens, root: Path) -> Program:
         _rooted_script(word) if _is_shell_script(words, index) else _rooted(word, str(root))
         for index, word in enumerate(words)
     )
-    timeout = _DEFAULT_TIMEOUT
+    options = {}
     while tokens.peek().keyword in ("uid", "gid", "timeout"):
-        option, value = tokens.take().keyword, tokens.take().text
-        if option == "timeout":
-            timeout = int(value)
-            tokens.accept("second", "seconds")
-    return Program(arguments, timeout)
+        option = tokens.take().keyword
+        options[option] = tokens.take().text
+        tokens.accept("second", "seconds")
+    return Program(arguments, int(options.get("timeout", _DEFAULT_TIMEOUT)), options.get("uid"), options.get("gid"))
 
 
 def _is_shell_script(words: list[str], index: int) -> bool:

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from director.vm_agent import files, processes, tools
+from director.vm_agent import files, processes
 from director.vm_agent.errors import RequestError
-from director.vm_agent.layout import ROOT_VARIABLE, STANDARD_ROOT, Layout
+from director.vm_agent.layout import ROOT_VARIABLE, STANDARD_ROOT
+from director.vm_agent.platform import Platform
 from director.vm_agent.processes import RUN_MARK, VM_MARK, Process
 from director.vm_agent.waiting import in_thread, until
 
@@ -49,13 +50,16 @@ class Command:
     stderr: Log
     variables: Mapping[str, str] | None = None
     folder: Path | None = None
+    user: str | None = None
+    group: str | None = None
 
 
 class Programs:
     """Each program is started under a *run* name, by which it and all that it starts can be found again."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, platform: Platform) -> None:
+        self._platform = platform
+        self._layout = layout = platform.layout
         self._vm = os.environ[VM_MARK]
         self._unfinished = layout.bosh / "unfinished"
         self._bin = layout.bosh / "bin"
@@ -63,7 +67,6 @@ class Programs:
     async def recover(self) -> None:
         """Set up, and end the scripts that an earlier agent was still waiting for."""
         self._unfinished.mkdir(exist_ok=True)
-        tools.install(self._bin)
         for record in self._unfinished.iterdir():
             await self.kill(record.name)
             record.unlink()
@@ -83,6 +86,7 @@ class Programs:
                     cwd=command.folder or self._layout.root,
                     env=self._environment(run, command.variables or {}),
                     start_new_session=True,
+                    **self._platform.identity(command.user, command.group),
                 )
             except OSError as error:
                 hint = " (check its #! line)" if Path(command.arguments[0]).is_file() else ""
@@ -147,6 +151,7 @@ class Programs:
             "PATH": f"{self._bin}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
             "TMPDIR": str(self._layout.tmp),
             ROOT_VARIABLE: str(self._layout.root),
+            **self._platform.variables,
             **variables,
             RUN_MARK: self._mark(run),
         }

@@ -41,6 +41,10 @@ class Service:
             return "running" if time.monotonic() - self._settled_at >= (self._probation or 0) else "failing"
         return "starting" if self._watcher and not (self._has_failed or self._process) else "failing"
 
+    @property
+    def is_watched(self) -> bool:
+        return self._watcher is not None
+
     def adopt(self) -> None:
         """Take over a process that an earlier agent started."""
         self._process = self._locate()
@@ -163,7 +167,8 @@ class Service:
         return None
 
     def _command(self, program: Program, action: str) -> Command:
-        return Command(program.arguments, *self._programs.logs(self.check.job, f"{self.check.name}.{action}"))
+        logs = self._programs.logs(self.check.job, f"{self.check.name}.{action}")
+        return Command(program.arguments, *logs, user=program.user, group=program.group)
 
     def _note(self, action: str, line: str) -> None:
         with suppress(OSError):  # A full disk must not end the supervision.

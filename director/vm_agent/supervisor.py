@@ -24,12 +24,12 @@ class Supervisor:
         self._programs = programs
         self._record = layout.bosh / "goal.json"
         self._goal = Goal(files.read_json(self._record, Goal.STOPPED))
-        self._services: dict[str, Service] = {}
+        self.services: dict[str, Service] = {}
         self._changing = asyncio.Lock()
 
     async def recover(self, checks: Sequence[Check], *, after_boot: bool) -> None:
         await self.configure(checks)
-        for service in self._services.values():
+        for service in self.services.values():
             if after_boot:
                 service.forget_pidfile()
             else:
@@ -40,20 +40,39 @@ class Supervisor:
     async def configure(self, checks: Sequence[Check]) -> None:
         """Stop the processes that are not among `checks`. New ones wait for `start`."""
         async with self._changing:
-            kept = {name: service for name, service in self._services.items() if service.check in checks}
-            await _stop_in_order(service for name, service in self._services.items() if name not in kept)
-            self._services = {check.name: kept.get(check.name) or Service(check, self._programs) for check in checks}
+            kept = {name: service for name, service in self.services.items() if service.check in checks}
+            await _stop_in_order(service for name, service in self.services.items() if name not in kept)
+            self.services = {check.name: kept.get(check.name) or Service(check, self._programs) for check in checks}
 
     async def start(self) -> None:
         async with self._changing:
             self._aim_for(Goal.RUNNING)
-            for service in self._services.values():
-                if service.state == "failing":  # Try again now, not after its backoff.
-                    await service.unwatch()
-                service.watch([self._services[name] for name in service.check.depends_on])
+            await self.start_services(self.services.values())
+
+    async def start_services(self, services: Iterable[Service]) -> None:
+        """Starts some processes and those that they depend on, without changing the director's goal."""
+        wanted = {service.check.name for service in services}
+        for name, service in reversed(self.services.items()):  # Each comes after those that it depends on.
+            if name in wanted:
+                wanted.update(service.check.depends_on)
+        for service in [service for name, service in self.services.items() if name in wanted]:
+            if service.state == "failing":  # Try again now, not after its backoff.
+                await service.unwatch()
+            service.watch([self.services[name] for name in service.check.depends_on])
+
+    async def stop_services(self, services: Iterable[Service]) -> None:
+        """Stops some processes and those that depend on them, without changing the director's goal."""
+        await _stop_in_order(self.with_dependents(services))
+
+    def with_dependents(self, services: Iterable[Service]) -> list[Service]:
+        names = {service.check.name for service in services}
+        for name, service in self.services.items():
+            if names.intersection(service.check.depends_on):
+                names.add(name)
+        return [service for name, service in self.services.items() if name in names]
 
     def set_on_trial(self, on_trial: bool) -> None:
-        for service in self._services.values():
+        for service in self.services.values():
             service.set_on_trial(on_trial)
 
     async def release(self) -> None:
@@ -67,25 +86,25 @@ class Supervisor:
         async with self._changing:
             self._aim_for(Goal.STOPPED)
             await self._unwatch_all()
-            await _stop_in_order(self._services.values())
+            await _stop_in_order(self.services.values())
 
     def job_state(self) -> str:
         if self._goal is Goal.STOPPED:
             return "stopped"
-        states = {service.state for service in self._services.values()}
+        states = {service.state for service in self.services.values()}
         return next((state for state in ("failing", "starting") if state in states), "running")
 
     def processes(self) -> list[dict[str, Any]]:
         return [
             {"name": name, "state": self._state_of(service), **vitals.of_process(service.process)}
-            for name, service in self._services.items()
+            for name, service in self.services.items()
         ]
 
     def _state_of(self, service: Service) -> str:
         return "stopped" if self._goal is Goal.STOPPED and not service.process else service.state
 
     async def _unwatch_all(self) -> None:
-        await asyncio.gather(*(service.unwatch() for service in self._services.values()))
+        await asyncio.gather(*(service.unwatch() for service in self.services.values()))
 
     def _aim_for(self, goal: Goal) -> None:
         if goal is not self._goal:

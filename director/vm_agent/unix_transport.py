@@ -12,25 +12,38 @@ from typing import Any
 
 from director import foreign_json
 
+Answer = Callable[[Any], Awaitable[Any]]
+
 SOCKET_NAME = "agent.sock"
 _CREDENTIALS = struct.Struct("iII")
 
 
-async def serve(folder: Path, answer: Callable[[Any], Awaitable[Any]]) -> None:
+async def serve(folder: Path, answer: Answer) -> None:
     """Answer this user's requests for ever. Anyone else is hung up on."""
+    await serve_on(listen(folder), answer)
 
-    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(ConnectionError, ValueError):
-            if _is_same_user(writer):
-                reply = await answer(json.loads(await reader.read()))
-                writer.write(json.dumps(reply).encode())
-                await writer.drain()
 
+def listen(folder: Path) -> socket.socket:
+    """Makes the folder's socket, which only this user may open."""
     (folder / SOCKET_NAME).unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX)
     with _address(folder) as address:
         listener.bind(address)
     (folder / SOCKET_NAME).chmod(0o600)
+    listener.listen(socket.SOMAXCONN)
+    return listener
+
+
+async def serve_on(listener: socket.socket, answer: Answer, *, any_user: bool = False) -> None:
+    """`any_user` is for a socket that the director made outside the VM, where no process of the VM can open it."""
+
+    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(ConnectionError, ValueError):
+            if any_user or _is_same_user(writer):
+                reply = await answer(json.loads(await reader.read()))
+                writer.write(json.dumps(reply).encode())
+                await writer.drain()
+
     server = await asyncio.start_unix_server(converse, sock=listener, backlog=socket.SOMAXCONN)
     await server.serve_forever()
 

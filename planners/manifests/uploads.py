@@ -25,7 +25,11 @@ def read_stemcells(manifest: Section, catalog: Catalog, stages: Stages) -> Table
         if version is None or section.has_errors:
             return None
         with _collecting(stages.preliminary if is_floating(version) else stages.uploads, section.start):
-            return catalog.stemcell(StemcellRef(alias, name, os, version, section.start))
+            stemcell = catalog.stemcell(StemcellRef(alias, name, os, version, section.start))
+            if stemcell.is_built_in and stemcell.os != "host":
+                asked = f"{name or os}/{version}"
+                section.warn("version", f"{asked} is not uploaded, so the image {stemcell.version} stands in for it")
+            return stemcell
         return None
 
     table = Table[Stemcell]("stemcell", "'stemcells'", Code.StemcellAliasAlreadyExists)

@@ -61,6 +61,9 @@ class HostedCloud:
             await _in_thread(exchange.collect, blob_id)
         return reply["value"]
 
+    async def prepare_for_vms(self) -> None:
+        """See `Cloud.prepare_for_vms`."""
+
     def shell(self, vm_cid: str, command: str | None) -> list[str]:
         return self._cpi.running_machine(vm_cid).shell(command)
 

@@ -34,6 +34,8 @@ class HostedCpi(ABC):
     name: ClassVar[str]
     dynamic_range: ClassVar[IPv4Network]
     """Where a VM on a dynamic network gets its address."""
+    file_system: ClassVar[str] = FILE_SYSTEM
+    """Where a disk's folder has the files that jobs see."""
 
     def __init__(self, root: Path) -> None:
         self._stemcells = Shelf(root, "stemcell")
@@ -85,13 +87,13 @@ class HostedCpi(ABC):
             try:
                 machine.power_on()
             except (CpiError, OSError) as error:
-                machine.destroy()
+                self._destroy(machine)
                 raise CpiError("VMCreationFailed", str(error)) from error
             return [cid, machine.networks()]
 
     def delete_vm(self, cid: str) -> None:
         with self._machine(cid) as machine:
-            machine.destroy()
+            self._destroy(machine)
 
     def has_vm(self, cid: str) -> bool:
         return self._vms.find(cid) is not None
@@ -119,7 +121,7 @@ class HostedCpi(ABC):
         with self._disks.locked():
             if not self._disks.find(cid):
                 with self._disks.adding(cid) as folder:
-                    (folder / FILE_SYSTEM).mkdir()
+                    (folder / self.file_system).mkdir(parents=True)
                     files.write_json(folder / "disk.json", {"size": size})
         return cid
 
@@ -176,6 +178,9 @@ class HostedCpi(ABC):
 
     def _unpack_stemcell(self, image: Path, folder: Path) -> None:  # noqa: B027
         """Keeps what VMs will need of an uploaded image, which is nothing by default."""
+
+    def _destroy(self, machine: HostedMachine) -> None:
+        machine.destroy()
 
     def _remove(self, folder: Path) -> None:
         files.remove(folder)

@@ -42,7 +42,7 @@ def test_the_statements_that_matter_are_read_among_those_that_do_not():
             "web",
             "job",
             pidfile=ROOT / "sys/run/web.pid",
-            start=Program((f"{ROOT}/jobs/web/bin/ctl", "start", "#1 a"), 60),
+            start=Program((f"{ROOT}/jobs/web/bin/ctl", "start", "#1 a"), 60, "vcap", "vcap"),
             stop=Program((f"{ROOT}/jobs/web/bin/ctl", "stop", "/var/vcapital"), 30),
             depends_on=("db", "cache"),
         )

@@ -1,0 +1,64 @@
+"""The `container` cloud's CPI."""
+
+from ipaddress import IPv4Network
+from pathlib import Path
+from typing import Any
+
+from director.address import Address
+from director.clouds.container import user_namespace
+from director.clouds.container.host import check_host
+from director.clouds.container.image import image_folder
+from director.clouds.container.machine import DEVICE, ROOT_FILESYSTEM, ContainerMachine
+from director.clouds.container.network import check_addresses
+from director.clouds.container.switch import SwitchClient
+from director.clouds.hosted.addresses import Networks
+from director.clouds.hosted.cpi import HostedCpi
+from director.clouds.hosted.machine import HostedMachine
+from director.vm_agent.disks import FILE_SYSTEM
+
+STEMCELL_FORMAT = "warden-tar"
+
+
+class ContainerCpi(HostedCpi):
+    """A CPI whose VMs are containers on one switch. The switch runs for as long as there is a VM."""
+
+    name = "container"
+    dynamic_range = IPv4Network("100.127.0.0/16")
+    file_system = f"{DEVICE}/{FILE_SYSTEM}"
+
+    def __init__(self, root: Path, signals: Address | None) -> None:
+        super().__init__(root)
+        self._signals = signals
+        self._switch = SwitchClient(root / "switch", self._vms.folder)
+        self._is_host_checked = False
+
+    def info(self) -> dict[str, Any]:
+        return {"api_version": 2, "stemcell_formats": [STEMCELL_FORMAT]}
+
+    def check_host(self) -> None:
+        if not self._is_host_checked:
+            check_host(needs_image=lambda: not image_folder().exists())
+            self._is_host_checked = True
+
+    def relay_signals(self, agent_id: str) -> None:
+        self._machine_in(self.machine_of(agent_id).folder).relay_signals()
+
+    def _machine_in(self, folder: Path) -> ContainerMachine:
+        return ContainerMachine(folder, self._switch, self._signals)
+
+    def _check(self, networks: Networks) -> None:
+        self.check_host()
+        check_addresses(networks)
+
+    def _destroy(self, machine: HostedMachine) -> None:
+        super()._destroy(machine)
+        with self._vms.locked():
+            if not self._vms.all():
+                self._switch.stop()
+
+    def _unpack_stemcell(self, image: Path, folder: Path) -> None:
+        self.check_host()
+        user_namespace.unpack(image, folder / ROOT_FILESYSTEM)
+
+    def _remove(self, folder: Path) -> None:
+        user_namespace.remove(folder)

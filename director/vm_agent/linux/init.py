@@ -1,0 +1,60 @@
+"""A container VM's first process. It starts the system's services and the agent, and collects every orphan."""
+
+import asyncio
+import json
+import os
+import resource
+import select
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from director.vm_agent import boot, unix_transport
+from director.vm_agent.agent import Agent
+from director.vm_agent.blob_access import SharedBlobFolder
+from director.vm_agent.layout import Layout, Settings
+from director.vm_agent.linux import paths
+from director.vm_agent.linux.monit_commands import MonitCommands
+from director.vm_agent.linux.platform import LinuxPlatform
+
+_LISTENER, _LIFELINE, _POWER_LOCK = 3, 4, 5
+_SERVICES = ("rsyslog", "cron")
+
+
+def main() -> None:
+    """The arguments are the agent's settings, and then the command line of its Python."""
+    settings = Settings(**json.loads(sys.argv[1]))
+    platform = LinuxPlatform(Layout(Path(settings.root)), sys.argv[2:])
+    for descriptor in (_LISTENER, _LIFELINE, _POWER_LOCK):
+        os.set_inheritable(descriptor, False)
+    boot.reset_process()
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**20), most_files))
+    platform.boot(settings)
+    with (platform.layout.agent_logs / "agent.log").open("ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    _start_services()
+
+    async def serve(after_boot: bool) -> None:
+        agent = Agent(settings, SharedBlobFolder(paths.BLOBS), platform)
+        await agent.recover(after_boot=after_boot)
+        await asyncio.gather(
+            unix_transport.serve_on(socket.socket(fileno=_LISTENER), agent.dispatcher().answer, any_user=True),
+            unix_transport.serve(paths.MONIT, MonitCommands(agent.supervisor).answer),
+        )
+
+    boot.keep_agent_running(serve, _has_network)
+
+
+def _start_services() -> None:
+    """Nothing waits for them: rsyslogd has its socket at once, but takes up to a second to say so."""
+    for script in (f"/etc/init.d/{name}" for name in _SERVICES):
+        with suppress(OSError):  # An uploaded stemcell may lack it.
+            os.posix_spawn(script, [script, "start"], {"PATH": paths.SEARCH_PATH}, setsigmask=())
+
+
+def _has_network() -> bool:
+    """The lifeline becomes readable, at its end, only when the switch has died."""
+    return not select.select([_LIFELINE], [], [], 0)[0]

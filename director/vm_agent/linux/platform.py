@@ -1,0 +1,145 @@
+"""The system of a container VM, laid out as BOSH's agent lays out a stemcell's."""
+
+import grp
+import os
+import pwd
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from director.artifacts.archives import list_folder
+from director.vm_agent import files
+from director.vm_agent.errors import RequestError
+from director.vm_agent.layout import Layout, Settings
+from director.vm_agent.linux import paths, syscalls
+from director.vm_agent.platform import Platform
+from director.vm_agent.specs import Spec, job_names
+
+_FILES = Path(__file__).with_name("root")
+"""Files that every VM gets at boot, each at its path below this folder."""
+_FOLDER_MODES = {
+    ".": 0o755, "bosh": 0o755, "bosh/bin": 0o755, "bosh/etc": 0o755, "bosh/log": 0o750, "bosh/cloud": 0o700,
+    "data": 0o755, "data/sys": 0o750, "data/sys/log": 0o750, "data/sys/run": 0o750, "data/jobs": 0o750,
+    "data/packages": 0o755, "data/tmp": 0o755, "packages": 0o755, "instance": 0o755, "monit": 0o700, "store": 0o755,
+}  # fmt: skip
+_PRIVATE_PARTS = ("staged", "blobs", "scratch")
+"""The folders of the agent in which rendered jobs pass through."""
+_CERTIFICATES = Path("/usr/local/share/ca-certificates")
+_PEM_END = "-----END CERTIFICATE-----"
+_BPM_RUNC = "bpm/bin/runc"
+
+
+class LinuxPlatform(Platform):
+    """A VM with users, mounts and an `/etc` of its own. `python` is the command line of the agent's interpreter."""
+
+    def __init__(self, layout: Layout, python: Sequence[str]) -> None:
+        super().__init__(layout)
+        self._python = python
+        self.variables = {"BASH_ENV": str(layout.bosh / "etc/bash_env")}
+
+    def boot(self, settings: Settings) -> None:
+        """Gives the system its identity and its folders, once for each boot."""
+        if not self.layout.agent_logs.joinpath("agent.log").exists():  # Later, jobs may have changed the modes.
+            for name, mode in _FOLDER_MODES.items():
+                _own_folder(self.layout.root / name, mode)
+            files.remove(self.layout.root / "sys")
+            files.relink(self.layout.root / "sys", "data/sys")
+        for name in _PRIVATE_PARTS:
+            (self.layout.bosh / name).mkdir(0o700, exist_ok=True)
+        for name, source in list_folder(_FILES).items():
+            if source.is_file():
+                _write(Path("/", name), source.read_text(), 0o755)
+        _write(self.layout.bosh / "bin/monit", self._script("monit_cli"), 0o755)
+        servers = [server for network in settings.networks.values() for server in network.get("dns") or ()]
+        _write(Path("/etc/resolv.conf"), "".join(f"nameserver {server}\n" for server in dict.fromkeys(servers)))
+        if not (hosts := Path("/etc/hosts")).exists() or settings.agent_id not in hosts.read_text():
+            _write(Path("/etc/hostname"), f"{settings.agent_id}\n")
+            _write(hosts, f"127.0.0.1 localhost {settings.agent_id}\n::1 localhost ip6-localhost ip6-loopback\n")
+        Path("/run/lock").mkdir(exist_ok=True)
+        Path("/run/lock").chmod(0o1777)
+
+    def set_up(self) -> None:
+        self.layout.create()
+
+    def identity(self, user: str | None, group: str | None) -> dict[str, Any]:
+        try:
+            gid = group and (int(group) if group.isdigit() else grp.getgrnam(group).gr_gid)
+            if user is None:
+                return {"group": gid}
+            account = pwd.getpwuid(int(user)) if user.isdigit() else pwd.getpwnam(user)
+        except KeyError:
+            raise RequestError(f"this VM has no user {user!r} or no group {group!r}") from None
+        groups = os.getgrouplist(account.pw_name, account.pw_gid)
+        return {"user": account.pw_uid, "group": account.pw_gid if gid is None else gid, "extra_groups": groups}
+
+    def mount_store(self, file_system: Path | None) -> None:
+        store = self.layout.store
+        if not (file_system and store.samefile(file_system)):
+            with suppress(OSError):  # Nothing is mounted there.
+                syscalls.unmount(store)
+            if file_system:
+                syscalls.mount(file_system, store, flags=syscalls.BIND)
+
+    def finish_install(self, spec: Spec) -> None:
+        for name in ("id", "name", "az", "deployment"):
+            _write(self.layout.root / "instance" / name, str(spec.get(name) or ""))
+        if self.layout.jobs.exists():
+            self.layout.jobs.chmod(0o755)
+        for job in job_names(spec):
+            _give_to_vcap(self.layout.jobs / job)
+            for folder in (parent / job for parent in (self.layout.logs, self.layout.run, self.layout.data)):
+                if folder.stat().st_gid == 0:  # A job may have taken it over since.
+                    _own_folder(folder, 0o770)
+        self._wrap_runc(self.layout.packages / _BPM_RUNC)
+
+    def trust(self, certificates: str) -> None:
+        wanted = [f"{pem.strip()}\n{_PEM_END}\n" for pem in certificates.split(_PEM_END)[:-1]]
+        present = sorted(_CERTIFICATES.glob("bosh-trusted-cert-*.crt"))
+        if sorted(wanted) != sorted(path.read_text() for path in present):
+            for path in present:
+                path.unlink()
+            for number, pem in enumerate(wanted, 1):
+                _write(_CERTIFICATES / f"bosh-trusted-cert-{number}.crt", pem)
+            update = subprocess.run(["update-ca-certificates", "--fresh"], capture_output=True, text=True, check=False)
+            if update.returncode:
+                raise RequestError(f"update-ca-certificates failed\n{update.stderr}")
+
+    def _wrap_runc(self, runc: Path) -> None:
+        """bpm calls the runc of its own package, which must not ask for more than this container has."""
+        if runc.exists() and not (real := runc.with_name("runc.real")).exists():
+            os.link(runc, real, follow_symlinks=False)
+            passing = f'case " $* " in *" --bundle "*) ;; *) exec {real} "$@" ;; esac\n'
+            _write(runc, self._script("runc_wrapper", str(real), prologue=passing), 0o755)
+
+    def _script(self, module: str, *arguments: str, prologue: str = "") -> str:
+        """A shell script that calls `main` of a module of this package."""
+        call = f"import sys; sys.path.insert(0, '{paths.AGENT_CODE}'); from {__package__}.{module} import main; main()"
+        return f'#!/bin/sh\n{prologue}exec {shlex.join([*self._python, "-c", call, *arguments])} "$@"\n'
+
+
+def _write(path: Path, text: str, mode: int = 0o644) -> None:
+    """Replaces whatever is at the path, such as a link that an image has for /etc/resolv.conf."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text)
+    partial.chmod(mode)
+    partial.replace(path)
+
+
+def _own_folder(folder: Path, mode: int) -> None:
+    folder.mkdir(exist_ok=True)
+    shutil.chown(folder, 0, "vcap")
+    folder.chmod(mode)
+
+
+def _give_to_vcap(job: Path) -> None:
+    """Lets the group `vcap`, and no other user, read a newly installed job, whose files hold its secrets."""
+    if job.stat().st_gid == 0:
+        for name, path in (*list_folder(job).items(), ("", job)):
+            if not path.is_symlink():
+                path.chmod(0o750 if path.is_dir() or name.startswith("bin/") else 0o640)
+                shutil.chown(path, "root", "vcap")

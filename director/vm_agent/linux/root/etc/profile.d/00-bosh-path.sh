@@ -1,0 +1,1 @@
+[ "$(id -u)" != 0 ] || export PATH="/var/vcap/bosh/bin:$PATH"

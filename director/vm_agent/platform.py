@@ -1,0 +1,39 @@
+"""The parts of an agent's work that depend on what kind of system its VM is."""
+
+from pathlib import Path
+from typing import Any
+
+from director.vm_agent import files, tools
+from director.vm_agent.layout import Layout
+from director.vm_agent.specs import Spec
+
+_STORE_WITHOUT_DISK = "data/root_store"
+
+
+class Platform:
+    """A VM that shares the host's system. It has one user, mounts nothing, and changes nothing outside its folder."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.variables: dict[str, str] = {}
+        """What every program of a release gets in its environment."""
+
+    def set_up(self) -> None:
+        """Makes the folders and commands that jobs expect. It is repeated whenever the agent starts."""
+        self.layout.create()
+        (self.layout.root / _STORE_WITHOUT_DISK).mkdir(exist_ok=True)
+        tools.install(self.layout.bosh / "bin")
+
+    def identity(self, user: str | None, group: str | None) -> dict[str, Any]:
+        """The arguments with which `Popen` starts a program as that user and group."""
+        return {}
+
+    def mount_store(self, file_system: Path | None) -> None:
+        """Makes the store show a disk's file system, or no disk."""
+        files.relink(self.layout.store, file_system or _STORE_WITHOUT_DISK)
+
+    def finish_install(self, spec: Spec) -> None:
+        """Adapts the VM to a spec whose jobs and packages are in place."""
+
+    def trust(self, certificates: str) -> None:
+        """Makes the system trust those authorities. The host's are not the agent's to change."""
