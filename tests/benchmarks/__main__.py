@@ -9,6 +9,7 @@ PARTS = {  # Each module, and the arguments that its `main` takes.
     "first_run": ("runs",),
     "critical_path": (),
     "server_memory": (),
+    "containers": (),
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
