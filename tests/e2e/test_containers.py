@@ -18,7 +18,6 @@ from tests.support.command_line import Command
 from tests.support.container_vms import (
     namespaces_of,
     needs_containers,
-    processes_in,
     require_containers,
     restart_host,
     switch_of,
@@ -26,7 +25,6 @@ from tests.support.container_vms import (
 from tests.support.environment import ROOT, missing
 from tests.support.loopback import http
 from tests.support.postgres import free_port
-from tests.support.waiting import eventually
 
 pytestmark = needs_containers
 COUNTER = "/instance_groups/name=counter"
