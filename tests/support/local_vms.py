@@ -5,7 +5,9 @@ import base64
 import hashlib
 import os
 import random
+import re
 import signal
+import subprocess
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +17,7 @@ import pytest
 from director.blobs import BlobFolder
 from director.clouds.base import Context
 from director.clouds.local import LocalCloud
-from director.clouds.local.sandbox import sandbox_command
+from director.clouds.local.sandbox import why_unavailable
 from director.vm_agent import processes
 from tests.support.environment import require_program
 from tests.support.tarballs import files_in, tarball
@@ -64,7 +66,7 @@ def host(tmp_path, monkeypatch, mode):
     """Its state folder has spaces in its path, and is too long for a socket's address."""
     if mode == "plain":
         refuse_bubblewrap(tmp_path / "bin", monkeypatch)
-    elif require_program("bwrap") and not sandbox_command(tmp_path, tmp_path):
+    elif require_program("bwrap") and why_unavailable(tmp_path):
         pytest.skip("bubblewrap is refused here")
     host = Host(tmp_path / ("a long name " * 9) / "state")
     yield host
@@ -177,16 +179,27 @@ class Vm:
         self.send("mount_disk", disk)
 
     def pid(self, name="app"):
+        """The host's number for the process in a pidfile, or None if it has ended in a sandbox."""
         path = self.vcap / "sys/run/app" / f"{name}.pid"
 
         def written():
             with suppress(FileNotFoundError):
                 return path.read_text()
 
-        return int(eventually(written))
+        number = eventually(written).strip()
+        if not (self.folder / "agent").exists():
+            return int(number)
+        for process in self.processes():
+            with suppress(OSError):
+                if re.search(rf"^NSpid:.*\t{number}$", Path(f"/proc/{process.pid}/status").read_text(), re.MULTILINE):
+                    return process.pid
+        return None
 
     def processes(self):
         return processes.find(processes.VM_MARK, self._mark)
+
+    def shell(self, command):
+        return subprocess.run(self.host.cloud.shell(self.cid, command), capture_output=True, text=True, check=False)
 
     def kill_agent(self):
         first, agent, *_ = self.processes()

@@ -13,8 +13,7 @@ import director
 from director.clouds.base import CpiError
 from director.clouds.hosted.addresses import Networks
 from director.clouds.hosted.machine import HostedMachine
-from director.clouds.local import namespaces
-from director.clouds.local.sandbox import sandbox_command
+from director.clouds.local import namespaces, sandbox
 from director.vm_agent import files, processes, unix_transport
 from director.vm_agent.layout import STANDARD_ROOT, Layout, Settings
 
@@ -22,51 +21,81 @@ _BOOT_SECONDS = 60
 _POWER_OFF_SECONDS = 30
 _CONNECT_SECONDS = 10
 _SHELL = 'exec "$(command -v bash || echo /bin/sh)" "$@"'
-_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH")
+_SETTINGS = "settings.json"
+_SANDBOX_MARK = "VCAP_SANDBOX_MARK"
+"""Marks bubblewrap's own processes, which the agent must not take for a job's."""
+_INHERITED = ("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH")
+_INHERITED_WITHOUT_SANDBOX = ("PATH", "HOME", "USER", "LOGNAME")
 _BOOT = """\
-import sys
-if sys.argv[1] not in sys.path: sys.path.insert(0, sys.argv[1])
-from director.vm_agent.boot import main; main(sys.argv[2])"""
+import os, sys
+packages, settings, log = sys.argv[1:]
+if packages not in sys.path: sys.path.insert(0, packages)
+from director.vm_agent.boot import main
+os.makedirs(os.path.dirname(log), exist_ok=True)
+with open(log, "ab") as file: os.dup2(file.fileno(), 1); os.dup2(file.fileno(), 2)
+main(settings)"""
 """Run with `-I`, which keeps the current folder and PYTHONPATH out; it is told where this very package is."""
 
 
 class Machine(HostedMachine):
-    """A local VM: an agent process and its `/var/vcap` folder."""
+    """A local VM: an agent process and its `/var/vcap` folder, in a sandbox where bubblewrap works.
+
+    A sandboxed VM can write to `vcap`, `blobs`, `agent` and its disks, so the host trusts no symlink in those.
+    """
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self._layout = Layout(folder / "vcap")
+        self._agent = folder / "agent"
+        """The agent's socket and its copy of the settings. It exists only if the VM last booted in the sandbox."""
+        self._boot_log = folder / "boot.log"
+        self._disks = folder.parent.parent / "disks"
+        self._state = self._disks.parent.parent
 
     def assemble(self, agent_id: str, networks: Networks, stemcell: Path | None) -> None:
         self._layout.create()
         super().assemble(agent_id, networks, stemcell)
 
+    def has_var_vcap(self) -> bool:
+        """Returns whether the VM saw its folder as /var/vcap when it last booted."""
+        return bool(files.read_json(self.folder / _SETTINGS, {}).get("root") == STANDARD_ROOT)
+
+    def attach(self, disk: Path) -> None:
+        """The record comes first and goes last, so that a VM never sees a disk that another could be given."""
+        super().attach(disk)
+        self._change_mounts("mount", disk)
+
+    def detach(self, disk: str) -> None:
+        self._change_mounts("unmount", self._disks / disk)
+        super().detach(disk)
+
     def power_on(self) -> None:
-        log = self._layout.agent_logs / "agent.log"
         if not self.is_on():
-            self._launch(log)
+            self._launch()
         deadline = time.monotonic() + _BOOT_SECONDS
         while not unix_transport.is_listening(self.folder):
             if not self.is_on() or time.monotonic() > deadline:
-                raise CpiError("CloudError", f"the agent of {self.folder.name} did not start\n{files.tail(log)}")
+                raise CpiError("CloudError", f"the agent of {self.folder.name} did not start\n{self._last_output()}")
             time.sleep(0.005)
 
     def power_off(self) -> None:
         (self.folder / unix_transport.SOCKET_NAME).unlink(missing_ok=True)
         deadline = time.monotonic() + _POWER_OFF_SECONDS
-        processes.kill_all(processes.VM_MARK, self._mark())
+        self._kill_processes()
         while self.is_on():  # A director that was killed may have left a boot just beginning.
             if time.monotonic() > deadline:
                 raise CpiError("CloudError", f"{self.folder.name} has processes that this director cannot see")
             time.sleep(0.01)
-            processes.kill_all(processes.VM_MARK, self._mark())
+            self._kill_processes()
 
     def shell(self, command: str | None) -> list[str]:
         """Returns the command line that runs `command`, or a shell, with what the VM's jobs see."""
-        first = self._first_process()
-        root = files.read_json(self.folder / "settings.json")["root"]
+        if (first := self._first_process()) is None:
+            raise CpiError("CloudError", f"the VM {self.folder.name} is off")
+        joins = self.has_var_vcap()
+        root = STANDARD_ROOT if joins else self._layout.root
         arguments = [] if command is None else ["-c", "--", command]
-        return namespaces.command_line(first, root == STANDARD_ROOT, root, "/bin/sh", "-c", _SHELL, "sh", *arguments)
+        return namespaces.command_line("run", first, joins, root, "/bin/sh", "-c", _SHELL, "sh", *arguments)
 
     def connect(self, address: str, port: int) -> socket.socket:
         """Connects to a port of the VM, whose network is the host's."""
@@ -74,37 +103,82 @@ class Machine(HostedMachine):
         connection.settimeout(None)
         return connection
 
-    def _first_process(self) -> int:
-        """Returns the pid of the VM's oldest process."""
+    def _first_process(self) -> int | None:
+        """Returns the pid of the VM's oldest process, or None if it is off."""
         found = processes.find(processes.VM_MARK, self._mark()) if self.is_on() else []
-        if not found:
-            raise CpiError("CloudError", f"the VM {self.folder.name} is off")
-        return found[0].pid
+        return found[0].pid if found else None
 
-    def _launch(self, log: Path) -> None:
+    def _kill_processes(self) -> None:
+        processes.kill_all(processes.VM_MARK, self._mark(), processes.find(_SANDBOX_MARK, self._mark()))
+
+    def _change_mounts(self, action: str, disk: Path) -> None:
+        """Mounts or unmounts a disk in a running sandbox. One that is off gets its disks when it boots."""
+        if self._agent.exists() and (first := self._first_process()):
+            done = subprocess.run(
+                namespaces.command_line(action, first, disk),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=_BOOT_SECONDS,
+                check=False,
+            )
+            if done.returncode and self.is_on():
+                raise CpiError("CloudError", f"cannot {action} {disk.name} on {self.folder.name}: {done.stderr}")
+
+    def _launch(self) -> None:
         agent_id, networks = self._identity()
+        obstacle = sandbox.why_unavailable(self._state)
+        if obstacle and self.has_var_vcap():
+            cause = f"{self.folder.name} has run in a sandbox, and does not boot without one: {obstacle}"
+            raise CpiError("CloudError", cause, fix="mend bubblewrap, or recreate the VM")
         self.blobs.mkdir(exist_ok=True)
-        self._layout.create()
-        sandbox = sandbox_command(self._layout.root, self.blobs)
-        root = STANDARD_ROOT if sandbox else str(self._layout.root)
-        settings = self.folder / "settings.json"
-        files.write_json(settings, asdict(Settings(agent_id, networks, root, str(self.devices), str(self.blobs))))
-        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        with self._power.open("wb") as power, log.open("ab") as output:
+        files.remove(self._agent)
+        root = str(self._layout.root) if obstacle else STANDARD_ROOT
+        settings = asdict(Settings(agent_id, networks, root, str(self.devices), str(self.blobs)))
+        files.write_json(self.folder / _SETTINGS, settings)
+        if obstacle:
+            mark = {processes.VM_MARK: self._mark()}
+            self._boot([], self.folder / _SETTINGS, root, _inherited(*_INHERITED_WITHOUT_SANDBOX) | mark)
+        else:
+            self._agent.mkdir()
+            files.write_json(self._agent / _SETTINGS, settings)
+            files.relink(self.folder / unix_transport.SOCKET_NAME, Path(self._agent.name, unix_transport.SOCKET_NAME))
+            confinement = sandbox.command(self._state, self.folder, self._mounts(), {processes.VM_MARK: self._mark()})
+            self._boot(confinement, self._agent / _SETTINGS, root, {_SANDBOX_MARK: self._mark()})
+
+    def _mounts(self) -> list[str | Path]:
+        """Returns the sandbox's options for the VM's folders, which keep their paths so that `store` works outside."""
+        options: list[str | Path] = ["--bind", self._layout.root, STANDARD_ROOT, "--tmpfs", self._disks]
+        options += ["--ro-bind", self.devices, self.devices]
+        for folder in (self._agent, self.blobs, *(self._disks / disk for disk in self.disks())):
+            options += ["--bind-try", folder, folder]
+        return options
+
+    def _boot(self, confinement: list[str | Path], settings: Path, root: str, variables: dict[str, str]) -> None:
+        packages, log = Path(director.__file__).parents[1], Layout(Path(root)).agent_logs / "agent.log"
+        with self._power.open("wb") as power, self._boot_log.open("wb") as output:
             fcntl.flock(power, fcntl.LOCK_EX)
             subprocess.run(
-                [*sandbox, sys.executable, "-I", "-c", _BOOT, Path(director.__file__).parents[1], settings],
+                [*confinement, sys.executable, "-I", "-c", _BOOT, packages, settings, log],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 pass_fds=[power.fileno()],
                 cwd="/",
-                env={**inherited, processes.VM_MARK: self._mark()},
+                env=_inherited(*_INHERITED) | variables,
                 start_new_session=True,
                 timeout=_BOOT_SECONDS,
                 check=False,
             )
 
+    def _last_output(self) -> str:
+        logs = (self._boot_log, self._layout.agent_logs / "agent.log")
+        return "\n".join(files.tail(log) for log in logs if log.is_file() and log.resolve() == log).strip()
+
     def _mark(self) -> str:
         """With the inode, a copy of the state folder cannot claim the original's processes."""
         return f"{self.folder.name}-{self.folder.stat().st_ino}"
+
+
+def _inherited(*names: str) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}

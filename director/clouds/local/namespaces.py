@@ -1,4 +1,4 @@
-"""A program that runs a command in the namespaces of a local VM.
+"""A program that runs a command, or mounts or unmounts a disk, in the namespaces of a local VM.
 
 It is a program because a process cannot leave a user namespace that it has joined. It imports only the standard
 library, and all of that before it joins, since the VM's view of the files is not the host's.
@@ -10,12 +10,18 @@ import os
 import signal
 import sys
 import warnings  # noqa: F401 (`os.execvpe` would import it after joining)
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NoReturn
 
 _NS_GET_USERNS = 0xB701
 _PR_SET_DUMPABLE, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 4, 24, 38
 _CAPABILITY_VERSION = 0x20080522
+_CLONE_NEWNS = 0x20000
+_SYS_OPEN_TREE, _SYS_MOVE_MOUNT = 428, 429
+_AT_FDCWD, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 0x8000, 1, 4
+_MNT_DETACH, _UMOUNT_NOFOLLOW = 2, 8
 _CANNOT_ENTER = 255
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -55,6 +61,30 @@ def run(pid: str, sandboxed: str, root: str, *command: str) -> NoReturn:
     os.execvpe(command[0], command, environment)
 
 
+def mount(pid: str, folder: str) -> None:
+    """Makes a folder of the host appear in the VM at the same path, unless it is there already."""
+    with ExitStack() as stack:
+        mounts = _open_namespace(pid, "mnt", stack)
+        _join_owner(mounts, stack)
+        _check(_libc.unshare(_CLONE_NEWNS))  # A copy of the host's mounts, from which this process may take one.
+        tree = _syscall(_SYS_OPEN_TREE, _AT_FDCWD, os.fsencode(folder), _OPEN_TREE_CLONE | _AT_RECURSIVE)
+        _check(_libc.setns(mounts, 0))
+    if not os.path.ismount(folder):
+        Path(folder).mkdir(exist_ok=True)
+        _syscall(_SYS_MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(folder), _MOVE_MOUNT_F_EMPTY_PATH)
+
+
+def unmount(pid: str, folder: str) -> None:
+    """Takes a folder of the host out of the VM, if it is there."""
+    with ExitStack() as stack:
+        mounts = _open_namespace(pid, "mnt", stack)
+        _join_owner(mounts, stack)
+        _check(_libc.setns(mounts, 0))
+    if os.path.ismount(folder):
+        _check(_libc.umount2(os.fsencode(folder), _MNT_DETACH | _UMOUNT_NOFOLLOW))
+        Path(folder).rmdir()
+
+
 def _leads_terminal() -> bool:
     """Returns whether stdin is a terminal that was made for this program."""
     try:
@@ -65,18 +95,28 @@ def _leads_terminal() -> bool:
 
 def _join(pid: str) -> None:
     """Joins a process's namespaces, and gives up the capabilities that come with that."""
-    theirs = {kind: os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY) for kind in ("ipc", "pid", "mnt", "user")}
-    differing = [kind for kind, descriptor in theirs.items() if not _is_ours(descriptor, kind)]
-    owner = fcntl.ioctl(theirs["mnt"], _NS_GET_USERNS)  # bubblewrap may put a second user namespace inside it.
-    if not _is_ours(owner, "user"):
-        _check(_libc.setns(owner, 0))
-    for kind in differing:
-        if not os.path.sameopenfile(theirs[kind], owner):
-            _check(_libc.setns(theirs[kind], 0))
-    for descriptor in (*theirs.values(), owner):
-        os.close(descriptor)
+    with ExitStack() as stack:
+        theirs = {kind: _open_namespace(pid, kind, stack) for kind in ("ipc", "pid", "mnt", "user")}
+        differing = [kind for kind, descriptor in theirs.items() if not _is_ours(descriptor, kind)]
+        owner = _join_owner(theirs["mnt"], stack)
+        for kind in differing:
+            if not os.path.sameopenfile(theirs[kind], owner):
+                _check(_libc.setns(theirs[kind], 0))
     if "user" in differing:
         _drop_privileges()
+
+
+def _open_namespace(pid: str, kind: str, stack: ExitStack) -> int:
+    return stack.enter_context(Path(f"/proc/{pid}/ns/{kind}").open("rb", buffering=0)).fileno()
+
+
+def _join_owner(mounts: int, stack: ExitStack) -> int:
+    """Joins the user namespace that owns a mount namespace. bubblewrap may run the VM in a second one inside it."""
+    owner = fcntl.ioctl(mounts, _NS_GET_USERNS)
+    stack.callback(os.close, owner)
+    if not _is_ours(owner, "user"):
+        _check(_libc.setns(owner, 0))
+    return owner
 
 
 def _is_ours(namespace: int, kind: str) -> bool:
@@ -96,6 +136,10 @@ def _prctl(option: int, value: int) -> int:
     return int(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
 
 
+def _syscall(*arguments: int | bytes) -> int:
+    return _check(_libc.syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
+
+
 def _check(result: int) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -104,7 +148,8 @@ def _check(result: int) -> int:
 
 if __name__ == "__main__":
     try:
-        run(*sys.argv[1:])
+        actions: dict[str, Callable[..., None]] = {"run": run, "mount": mount, "unmount": unmount}
+        actions[sys.argv[1]](*sys.argv[2:])
     except OSError as error:
         print(f"cannot enter the VM: {error}", file=sys.stderr)
         sys.exit(_CANNOT_ENTER)

@@ -188,4 +188,4 @@ def test_with_bubblewrap_each_vm_has_its_own_var_vcap(host):
     for vm, disk in [(host.vm(), host.disk()) for _ in range(2)]:
         vm.attach(disk)
         assert vm.start(sleeper_job(**{"app/bin/ctl": start})) == "running"
-        assert host.on_disk(disk) == {"pid": f"{vm.pid()}\n"}
+        assert host.on_disk(disk) == {"pid": (vm.vcap / "sys/run/app/app.pid").read_text()}
