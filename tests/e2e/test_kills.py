@@ -71,11 +71,12 @@ def test_a_deploy_that_is_killed_again_and_again_ends_with_all_its_data(quicksta
     quickstart.assert_nothing_is_left()
 
 
-def test_after_a_reboot_one_command_brings_the_vms_back_with_their_data(quickstart):
+@pytest.mark.parametrize("remedy", ["--auto", "--resolution=reboot_vm"])
+def test_after_a_reboot_one_command_brings_the_vms_back_with_their_data(quickstart, remedy):
     while processes := processes_of(quickstart.command.state):
         for number in (signal.SIGSTOP, signal.SIGKILL):
             for process in processes:
                 with suppress(ProcessLookupError):
                     os.kill(process, number)
-    quickstart.command("cloud-check", "--auto")
+    quickstart.command("cloud-check", remedy)
     assert quickstart.everywhere("/values/colour") == ["teal"] * 2
