@@ -26,7 +26,8 @@ def main():
         try:
             host.run(host.cloud.prepare_for_vms())
         except CpiError as error:
-            return print(f"No container VMs: {error}")
+            print(f"No container VMs: {error}")
+            return
         vms, seconds = [], []
         for _ in range(VMS):
             began = time.monotonic()

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import uuid
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -78,22 +77,20 @@ def containers(tmp_path):
 
 
 class ContainerHost(Host):
+    remove_by_hand = staticmethod(user_namespace.remove)
+
     def __init__(self, state, signals=None):
         super().__init__(state)
         self.run(self.cloud.close())
         self.state, self.root = state, state / "container"
         self.cloud = ContainerCloud(self.root, self.blobs, signals)
+        self.vm_class = ContainerVm
         self._last_parts = count(10)
 
     def network(self, ip=None):
         ip = ip or f"10.9.0.{next(self._last_parts)}"
         subnet = {"netmask": "255.255.255.0", "gateway": f"{ip.rpartition('.')[0]}.1", "default": ["dns", "gateway"]}
         return {"default": {"type": "manual", "ip": ip, **subnet}}
-
-    def vm(self, networks=None, stemcell="built-in"):
-        agent_id = str(uuid.uuid4())
-        cid, networks = self.call("create_vm", agent_id, stemcell, {}, networks or self.network(), [], {})
-        return ContainerVm(self, agent_id, cid, networks["default"]["ip"])
 
     def disk(self, **contents):
         cid = self.call("create_disk", 64, {}, None)

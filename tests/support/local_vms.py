@@ -6,6 +6,7 @@ import hashlib
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import uuid
@@ -15,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from director.blobs import BlobFolder
-from director.clouds.base import Context
+from director.clouds.base import Context, CpiError
 from director.clouds.local import LocalCloud
 from director.clouds.local.sandbox import why_unavailable
 from director.vm_agent import processes
@@ -63,6 +64,10 @@ def mode():
 
 @pytest.fixture
 def host(tmp_path, monkeypatch, mode):
+    yield from opened_host(tmp_path, monkeypatch, mode)
+
+
+def opened_host(tmp_path, monkeypatch, mode):
     """Its state folder has spaces in its path, and is too long for a socket's address."""
     if mode == "plain":
         refuse_bubblewrap(tmp_path / "bin", monkeypatch)
@@ -74,7 +79,10 @@ def host(tmp_path, monkeypatch, mode):
 
 
 class Host:
+    remove_by_hand = staticmethod(shutil.rmtree)
+
     def __init__(self, state):
+        self.vm_class = Vm
         self.root = state / "local"
         self.blobs = BlobFolder(state / "blobs")
         self.cloud = LocalCloud(self.root, self.blobs)
@@ -87,13 +95,18 @@ class Host:
     def call(self, method, *arguments, request_id=None):
         return self.run(self.cloud.call(method, arguments, Context(request_id=request_id)))
 
+    def refusal(self, method, *arguments):
+        with pytest.raises(CpiError) as caught:
+            self.call(method, *arguments)
+        return f"{caught.value.type}: {caught.value}"
+
     def network(self, ip=None):
         return {"default": {"type": "manual", "ip": ip or next(self._addresses)}}
 
-    def vm(self, networks=None):
+    def vm(self, networks=None, stemcell="built-in"):
         agent_id = str(uuid.uuid4())
-        cid, networks = self.call("create_vm", agent_id, "built-in", {}, networks or self.network(), [], {})
-        return Vm(self, agent_id, cid, networks["default"]["ip"])
+        cid, networks = self.call("create_vm", agent_id, stemcell, {}, networks or self.network(), [], {})
+        return self.vm_class(self, agent_id, cid, networks["default"]["ip"])
 
     def disk(self, **contents):
         cid = self.call("create_disk", 64, {}, None)
