@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from director.operations.configs import RUNTIME
 from director.operations.stemcells import available_stemcells
 from director.workspace import Workspace
+from models.artifacts import UploadedStemcell
 from models.sealing import UndecryptableError
 from models.variables import SHARED_SCOPE
 from planners.catalog import Stemcell
@@ -96,7 +97,10 @@ def releases(workspace: Workspace, usage: Usage | None = None) -> list[ReleaseIn
 def stemcells(workspace: Workspace, usage: Usage | None = None) -> list[StemcellInfo]:
     """By name, the newest version first."""
     usage = usage or Usage(workspace)
-    found = sorted(available_stemcells(workspace), key=lambda u: version_key(u.stemcell.version), reverse=True)
+    available = available_stemcells(workspace)
+    stand_ins = {stemcell for stemcell in usage.stemcells if stemcell.is_built_in} - {u.stemcell for u in available}
+    available += [UploadedStemcell(stemcell, stemcell.name) for stemcell in sorted(stand_ins, key=lambda s: s.os)]
+    found = sorted(available, key=lambda u: version_key(u.stemcell.version), reverse=True)
     return [
         StemcellInfo(
             s.name, s.version, s.os, uploaded.cid, uploaded.cpi, tuple(sorted(usage.stemcells[s] | usage.damaged))
