@@ -9,15 +9,17 @@ from director.vm_agent import files, relocation
 from director.vm_agent.blob_access import BlobAccess
 from director.vm_agent.errors import RequestError
 from director.vm_agent.installer import Installer
-from director.vm_agent.layout import Layout, file_name
+from director.vm_agent.layout import file_name
+from director.vm_agent.platform import Platform
 from director.vm_agent.programs import Command, Log, Programs
 from director.vm_agent.waiting import in_thread
 from models.blob import Blob
 
 
 class Compiler:
-    def __init__(self, layout: Layout, blobs: BlobAccess, installer: Installer, programs: Programs) -> None:
-        self._layout = layout
+    def __init__(self, platform: Platform, blobs: BlobAccess, installer: Installer, programs: Programs) -> None:
+        self._platform = platform
+        self._layout = layout = platform.layout
         self._blobs = blobs
         self._installer = installer
         self._programs = programs
@@ -37,7 +39,7 @@ class Compiler:
         self._clear()
         self._installer.install_packages(dependencies)
         extract(self._blobs.fetch(source), folder)
-        files.fresh_folder(target)
+        self._platform.lay_out(files.fresh_folder(target), "compiling")
 
     async def _run_packaging(self, name: str, version: str, folder: Path, target: Path) -> None:
         variables = {
@@ -53,9 +55,10 @@ class Compiler:
             raise RequestError(f"the packaging script of {name!r} failed with exit status {status}\n{output}")
 
     def _deliver(self, target: Path) -> dict[str, str]:
-        relocation.make_portable(target, self._layout.root)
+        if not target.is_symlink():  # Where packages are links, a relative path from one to another leads nowhere.
+            relocation.make_portable(target, self._layout.root)
         archive = self._sources / ".compiled.tgz"
-        pack(target, archive)
+        pack(target.resolve(), archive)
         return self._blobs.deliver(archive)
 
     def _clear(self) -> None:

@@ -8,14 +8,15 @@ from director.artifacts.archives import extract, list_folder
 from director.vm_agent import files, relocation
 from director.vm_agent.blob_access import BlobAccess
 from director.vm_agent.errors import RequestError
-from director.vm_agent.layout import Layout
+from director.vm_agent.platform import Platform
 from director.vm_agent.specs import Spec, job_names, packages_of, templates_of
 from models.blob import Blob
 
 
 class Installer:
-    def __init__(self, layout: Layout, blobs: BlobAccess) -> None:
-        self._layout = layout
+    def __init__(self, platform: Platform, blobs: BlobAccess) -> None:
+        self._platform = platform
+        self._layout = layout = platform.layout
         self._blobs = blobs
         self._staging = layout.bosh / "staged"
         self._record = layout.bosh / "installed.json"
@@ -31,7 +32,8 @@ class Installer:
         for job in job_names(spec):
             if not (jobs / job).is_dir():
                 raise RequestError(f"the rendered templates lack the job {job!r}")
-            _finish_job(jobs / job)
+            if jobs != self._layout.jobs:
+                _finish_job(jobs / job)
         return jobs
 
     def install(self, spec: Spec) -> None:
@@ -71,13 +73,14 @@ class Installer:
         if staged != target:
             self._uninstall(place)
             staged.rename(target)
+            self._platform.lay_out(target, staged.name)
             self._installed[place] = blob.digest
             files.write_json(self._record, self._installed)
 
     def _uninstall(self, place: str) -> None:
         if self._installed.pop(place, None):
             files.write_json(self._record, self._installed)
-        files.remove(self._layout.root / place)
+        self._platform.remove(self._layout.root / place)
 
 
 def _finish_job(job: Path) -> None:

@@ -1,4 +1,4 @@
-"""Reads the `check process` entries of monit files. Whatever else they hold is passed over."""
+"""Reads the entries of monit files that start something. Whatever else they hold is passed over."""
 
 import re
 import shlex
@@ -16,7 +16,8 @@ _QUOTED = r""""(?:\\.|[^"\\])*"|'[^']*'"""
 _TOKEN = re.compile(rf"\#[^\n]*|{_QUOTED}|,|[^\s,=]+", re.DOTALL)
 _ROOT = re.compile(rf"(?<![\w./]){STANDARD_ROOT}(?![\w.-])")
 _FILLERS = {"with", "and", "as", "on", "program", "is", "using", "use"}
-_CHECK_KINDS = {"process", "file", "directory", "filesystem", "device", "fifo", "host", "system", "network"}
+_PATH_KINDS = {"file", "directory", "fifo"}
+_CHECK_KINDS = {"process", *_PATH_KINDS, "filesystem", "device", "host", "system", "network"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Check:
     start: Program | None = None
     stop: Program | None = None
     depends_on: tuple[str, ...] = ()
+    kind: str = "process"
+    path: Path | None = None
+    """What a check of a file, directory or fifo expects to exist."""
 
 
 class _Token(NamedTuple):
@@ -79,13 +83,16 @@ def parse(text: str, job: str, root: Path) -> list[Check]:
     tokens = _Tokens(text)
     checks = []
     while tokens:
-        if tokens.take().keyword == "check" and tokens.accept("process"):
-            check = Check(file_name(tokens.take().text, "process"), job)
+        if tokens.take().keyword == "check" and tokens.peek().keyword in _CHECK_KINDS:
+            kind = tokens.take().keyword
+            check = Check(tokens.take().text, job, kind=kind)
             while tokens and not _begins_check(tokens):
                 check = _with_statement(check, tokens, root)
-            if not (check.pidfile or check.matching):
-                raise RequestError(f"the process {check.name!r} needs a pidfile")
-            checks.append(check)
+            if kind == "process" or check.start:
+                file_name(check.name, kind)
+                if kind == "process" and not (check.pidfile or check.matching):
+                    raise RequestError(f"the process {check.name!r} needs a pidfile")
+                checks.append(check)
     return checks
 
 
@@ -108,6 +115,8 @@ def _with_statement(check: Check, tokens: _Tokens, root: Path) -> Check:
     match tokens.take().keyword:
         case "pidfile":
             return replace(check, pidfile=root / _rooted(tokens.take().text, str(root)))
+        case "path" if check.kind in _PATH_KINDS and not check.path:
+            return replace(check, path=root / _rooted(tokens.take().text, str(root)))
         case "matching":
             return replace(check, matching=re.compile(_rooted(tokens.take().text, re.escape(str(root)))).pattern)
         case "start" if not tokens.peek().keyword:

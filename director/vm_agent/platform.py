@@ -1,5 +1,6 @@
 """The parts of an agent's work that depend on what kind of system its VM is."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ class Platform:
         self.layout = layout
         self.variables: dict[str, str] = {}
         """What every program of a release gets in its environment."""
+        self.withheld_by_monit: tuple[str, ...] = ()
+        """The variables of the agent that start and stop programs do not inherit."""
 
     def set_up(self) -> None:
         """Makes the folders and commands that jobs expect. It is repeated whenever the agent starts."""
@@ -27,6 +30,17 @@ class Platform:
     def identity(self, user: str | None, group: str | None) -> dict[str, Any]:
         """The arguments with which `Popen` starts a program as that user and group."""
         return {}
+
+    def command_line(self, arguments: Sequence[str | Path]) -> Sequence[str | Path]:
+        """The command line that runs a release's program."""
+        return arguments
+
+    def lay_out(self, folder: Path, version: str) -> None:
+        """Moves a new package, or the new folder of all jobs, to where the system keeps it, and leaves links."""
+
+    def remove(self, folder: Path) -> None:
+        """Removes a package, or the folder of all jobs, wherever `lay_out` has put it."""
+        files.remove(folder)
 
     def mount_store(self, file_system: Path | None) -> None:
         """Makes the store show a disk's file system, or no disk."""

@@ -52,6 +52,7 @@ class Command:
     folder: Path | None = None
     user: str | None = None
     group: str | None = None
+    by_monit: bool = False
 
 
 class Programs:
@@ -79,12 +80,12 @@ class Programs:
         with command.stdout.path.open("ab") as stdout, command.stderr.path.open("ab") as stderr:
             try:
                 child = subprocess.Popen(
-                    command.arguments,
+                    self._platform.command_line(command.arguments),
                     stdin=subprocess.DEVNULL,
                     stdout=stdout,
                     stderr=stderr,
                     cwd=command.folder or self._layout.root,
-                    env=self._environment(run, command.variables or {}),
+                    env=self._environment(run, command),
                     start_new_session=True,
                     **self._platform.identity(command.user, command.group),
                 )
@@ -145,13 +146,14 @@ class Programs:
     def _mark(self, run: str) -> str:
         return f"{self._vm}/{run}"
 
-    def _environment(self, run: str, variables: Mapping[str, str]) -> dict[str, str]:
+    def _environment(self, run: str, command: Command) -> dict[str, str]:
+        withheld = self._platform.withheld_by_monit if command.by_monit else ()
         return {
-            **os.environ,
+            **{name: value for name, value in os.environ.items() if name not in withheld},
             "PATH": f"{self._bin}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
             "TMPDIR": str(self._layout.tmp),
             ROOT_VARIABLE: str(self._layout.root),
             **self._platform.variables,
-            **variables,
+            **(command.variables or {}),
             RUN_MARK: self._mark(run),
         }

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Self
 
 from director.vm_agent.errors import RequestError
 from director.vm_agent.monit import Check, Program
@@ -36,8 +35,12 @@ class Service:
         return self._process if self._process and self._process.is_alive() else None
 
     @property
+    def is_up(self) -> bool:
+        return self.process is not None
+
+    @property
     def state(self) -> str:
-        if self.process:
+        if self.is_up:
             return "running" if time.monotonic() - self._settled_at >= (self._probation or 0) else "failing"
         return "starting" if self._watcher and not (self._has_failed or self._process) else "failing"
 
@@ -58,7 +61,7 @@ class Service:
             with suppress(OSError):
                 self.check.pidfile.unlink()
 
-    def watch(self, dependencies: Sequence[Self]) -> None:
+    def watch(self, dependencies: Sequence["Service"]) -> None:
         """Start it, once its dependencies run, and again whenever it dies."""
         if self._watcher is None:
             self._has_failed = False
@@ -93,13 +96,13 @@ class Service:
         if process.is_alive():
             raise RequestError(f"the stop program did not stop {self.check.name}")
 
-    async def _keep_alive(self, dependencies: Sequence[Self]) -> None:
+    async def _keep_alive(self, dependencies: Sequence["Service"]) -> None:
         backoff = _FIRST_BACKOFF
         while True:
             began = time.monotonic()
             try:
-                if not self.process:
-                    await until(lambda: all(dependency.process for dependency in dependencies))
+                if not self.is_up:
+                    await until(lambda: all(dependency.is_up for dependency in dependencies))
                     await self._bring_up()
                 await until(self._has_died)
                 if self._probation is not None:
@@ -168,7 +171,7 @@ class Service:
 
     def _command(self, program: Program, action: str) -> Command:
         logs = self._programs.logs(self.check.job, f"{self.check.name}.{action}")
-        return Command(program.arguments, *logs, user=program.user, group=program.group)
+        return Command(program.arguments, *logs, user=program.user, group=program.group, by_monit=True)
 
     def _note(self, action: str, line: str) -> None:
         with suppress(OSError):  # A full disk must not end the supervision.

@@ -9,6 +9,7 @@ from director.vm_agent import files, vitals
 from director.vm_agent.layout import Layout
 from director.vm_agent.monit import Check
 from director.vm_agent.programs import Programs
+from director.vm_agent.scripted_service import ScriptedService
 from director.vm_agent.service import Service
 
 
@@ -23,6 +24,7 @@ class Supervisor:
     def __init__(self, layout: Layout, programs: Programs) -> None:
         self._programs = programs
         self._record = layout.bosh / "goal.json"
+        self._started = layout.bosh / "started"
         self._goal = Goal(files.read_json(self._record, Goal.STOPPED))
         self.services: dict[str, Service] = {}
         self._changing = asyncio.Lock()
@@ -42,7 +44,7 @@ class Supervisor:
         async with self._changing:
             kept = {name: service for name, service in self.services.items() if service.check in checks}
             await _stop_in_order(service for name, service in self.services.items() if name not in kept)
-            self.services = {check.name: kept.get(check.name) or Service(check, self._programs) for check in checks}
+            self.services = {check.name: kept.get(check.name) or self._service(check) for check in checks}
 
     async def start(self) -> None:
         async with self._changing:
@@ -100,8 +102,13 @@ class Supervisor:
             for name, service in self.services.items()
         ]
 
+    def _service(self, check: Check) -> Service:
+        if check.kind == "process":
+            return Service(check, self._programs)
+        return ScriptedService(check, self._programs, self._started)
+
     def _state_of(self, service: Service) -> str:
-        return "stopped" if self._goal is Goal.STOPPED and not service.process else service.state
+        return "stopped" if self._goal is Goal.STOPPED and not service.is_up else service.state
 
     async def _unwatch_all(self) -> None:
         await asyncio.gather(*(service.unwatch() for service in self.services.values()))

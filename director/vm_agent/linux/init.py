@@ -14,7 +14,7 @@ from director.vm_agent import boot, unix_transport
 from director.vm_agent.agent import Agent
 from director.vm_agent.blob_access import SharedBlobFolder
 from director.vm_agent.layout import Layout, Settings
-from director.vm_agent.linux import paths
+from director.vm_agent.linux import kernel_settings, paths
 from director.vm_agent.linux.monit_commands import MonitCommands
 from director.vm_agent.linux.platform import LinuxPlatform
 
@@ -35,6 +35,7 @@ def main() -> None:
     with (platform.layout.agent_logs / "agent.log").open("ab") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
+    kernel_settings.restore()
     _start_services()
 
     async def serve(after_boot: bool) -> None:

@@ -65,10 +65,12 @@ class MonitCommands:
 
 
 def _title(service: Service) -> str:
-    return f"Process '{service.check.name}'"
+    return f"{service.check.kind.capitalize()} '{service.check.name}'"
 
 
 def _status(service: Service) -> str:
+    if service.is_watched and service.is_up and service.check.path:
+        return "accessible"
     return _STATUS[service.state] if service.is_watched else "not monitored"
 
 

@@ -3,6 +3,7 @@
 import grp
 import os
 import pwd
+import re
 import shlex
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ from director.artifacts.archives import list_folder
 from director.vm_agent import files
 from director.vm_agent.errors import RequestError
 from director.vm_agent.layout import Layout, Settings
-from director.vm_agent.linux import paths, syscalls
+from director.vm_agent.linux import kernel_settings, paths, syscalls
 from director.vm_agent.platform import Platform
 from director.vm_agent.specs import Spec, job_names
 
@@ -24,13 +25,16 @@ _FILES = Path(__file__).with_name("root")
 _FOLDER_MODES = {
     ".": 0o755, "bosh": 0o755, "bosh/bin": 0o755, "bosh/etc": 0o755, "bosh/log": 0o750, "bosh/cloud": 0o700,
     "data": 0o755, "data/sys": 0o750, "data/sys/log": 0o750, "data/sys/run": 0o750, "data/jobs": 0o750,
-    "data/packages": 0o755, "data/tmp": 0o755, "packages": 0o755, "instance": 0o755, "monit": 0o700, "store": 0o755,
+    "data/packages": 0o755, "data/tmp": 0o755, "packages": 0o755, "instance": 0o755, "monit": 0o700,
+    "monit/job": 0o700, "store": 0o755,
 }  # fmt: skip
 _PRIVATE_PARTS = ("staged", "blobs", "scratch")
 """The folders of the agent in which rendered jobs pass through."""
 _CERTIFICATES = Path("/usr/local/share/ca-certificates")
 _PEM_END = "-----END CERTIFICATE-----"
 _BPM_RUNC = "bpm/bin/runc"
+_VERSION_LENGTH = 40
+_SH_LINE = re.compile(rb"#! *(?:/usr)?/bin/(?:env +)?(?:da)?sh( +-[a-z]+)? *\n")
 
 
 class LinuxPlatform(Platform):
@@ -39,7 +43,9 @@ class LinuxPlatform(Platform):
     def __init__(self, layout: Layout, python: Sequence[str]) -> None:
         super().__init__(layout)
         self._python = python
-        self.variables = {"BASH_ENV": str(layout.bosh / "etc/bash_env")}
+        self._shell_setup = layout.bosh / "etc/bash_env"
+        self.variables = {"BASH_ENV": str(self._shell_setup), "TMPDIR": "/tmp"}
+        self.withheld_by_monit = ("HOME", "USER")  # They would be root's for a daemon that runs as vcap.
 
     def boot(self, settings: Settings) -> None:
         """Gives the system its identity and its folders, once for each boot."""
@@ -53,6 +59,7 @@ class LinuxPlatform(Platform):
         for name, source in list_folder(_FILES).items():
             if source.is_file():
                 _write(Path("/", name), source.read_text(), 0o755)
+        kernel_settings.set_up(self.layout.bosh / "bin/sysctl")
         _write(self.layout.bosh / "bin/monit", self._script("monit_cli"), 0o755)
         servers = [server for network in settings.networks.values() for server in network.get("dns") or ()]
         _write(Path("/etc/resolv.conf"), "".join(f"nameserver {server}\n" for server in dict.fromkeys(servers)))
@@ -76,6 +83,30 @@ class LinuxPlatform(Platform):
         groups = os.getgrouplist(account.pw_name, account.pw_gid)
         return {"user": account.pw_uid, "group": account.pw_gid if gid is None else gid, "extra_groups": groups}
 
+    def command_line(self, arguments: Sequence[str | Path]) -> Sequence[str | Path]:
+        """`sh` knows no BASH_ENV, so a script of it that sets limits is read by a shell that has been set up first."""
+        with suppress(OSError), Path(arguments[0]).open("rb") as script:
+            if (line := _SH_LINE.fullmatch(script.readline(80))) and b"ulimit" in script.read():
+                options = (line[1] or b"").decode().split()
+                return ["/bin/sh", *options, "-c", f'. {self._shell_setup}; . "$0"', *arguments]
+        return arguments
+
+    def lay_out(self, folder: Path, version: str) -> None:
+        """`packages/NAME` becomes a link to `data/packages/NAME/VERSION`, and each `jobs/NAME` likewise."""
+        are_jobs = folder == self.layout.jobs
+        for path in sorted(folder.iterdir()) if are_jobs else [folder]:
+            if are_jobs and (path / "packages").is_symlink():
+                files.relink(path / "packages", self.layout.packages)
+            home = files.fresh_folder(self._home_of(path)) / version[:_VERSION_LENGTH]
+            path.rename(home)
+            path.symlink_to(home)
+
+    def remove(self, folder: Path) -> None:
+        home = self._home_of(folder)
+        for path in list(home.iterdir()) if folder == self.layout.jobs else [home]:
+            files.remove(path)
+        files.remove(folder)
+
     def mount_store(self, file_system: Path | None) -> None:
         store = self.layout.store
         if not (file_system and store.samefile(file_system)):
@@ -90,7 +121,7 @@ class LinuxPlatform(Platform):
         if self.layout.jobs.exists():
             self.layout.jobs.chmod(0o755)
         for job in job_names(spec):
-            _give_to_vcap(self.layout.jobs / job)
+            _give_to_vcap((self.layout.jobs / job).resolve())
             for folder in (parent / job for parent in (self.layout.logs, self.layout.run, self.layout.data)):
                 if folder.stat().st_gid == 0:  # A job may have taken it over since.
                     _own_folder(folder, 0o770)
@@ -107,6 +138,9 @@ class LinuxPlatform(Platform):
             update = subprocess.run(["update-ca-certificates", "--fresh"], capture_output=True, text=True, check=False)
             if update.returncode:
                 raise RequestError(f"update-ca-certificates failed\n{update.stderr}")
+
+    def _home_of(self, path: Path) -> Path:
+        return self.layout.data / path.relative_to(self.layout.root)
 
     def _wrap_runc(self, runc: Path) -> None:
         """bpm calls the runc of its own package, which must not ask for more than this container has."""

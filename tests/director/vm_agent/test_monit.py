@@ -34,6 +34,8 @@ def test_the_statements_that_matter_are_read_among_those_that_do_not():
       group start
     check file config with path /var/vcap/config
       start program "/bin/other"
+    check host health address localhost
+      if failed port 80 protocol http and request "/health" with timeout 20 seconds then alert
     check program probe with path "/bin/probe"
       stop program "/bin/other"
     """
@@ -45,7 +47,8 @@ def test_the_statements_that_matter_are_read_among_those_that_do_not():
             start=Program((f"{ROOT}/jobs/web/bin/ctl", "start", "#1 a"), 60, "vcap", "vcap"),
             stop=Program((f"{ROOT}/jobs/web/bin/ctl", "stop", "/var/vcapital"), 30),
             depends_on=("db", "cache"),
-        )
+        ),
+        Check("config", "job", start=Program(("/bin/other",)), kind="file", path=ROOT / "config"),
     ]
 
 

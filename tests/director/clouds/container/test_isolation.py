@@ -16,6 +16,7 @@ def test_a_hook_sees_nothing_of_the_host(containers, tmp_path, monkeypatch):
     cat /proc/[0-9]*/environ | grep -ac hunter2
     grep -la 'p[y]test' /proc/[0-9]*/cmdline
     command -v shutdown reboot systemctl
+    umount /proc/sys/kernel/core_pattern  # A plain file stands in for it.
     test -w /proc/sysrq-trigger -o -w /proc/sys/kernel/core_pattern -o -w /sys/fs/cgroup/cgroup.procs; echo $?
     awk '{ print $2 }' /proc/self/uid_map"""
     vm.apply({"app/monit": "", "app/bin/run": script(hook)})

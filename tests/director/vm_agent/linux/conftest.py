@@ -1,0 +1,1 @@
+from tests.support.container_vms import containers  # noqa: F401
