@@ -93,13 +93,15 @@ class Director:
         cloud_config: Document | None = None,
         recreate: bool = False,
         recreate_persistent_disks: bool = False,
+        allow_empty_disks: bool = False,
         fix: bool = False,
         out: str | Path | None = None,
         **pace: Unpack[Pace],
     ) -> Plan:
         """What `deploy` would do. Nothing changes, except that `out` is written, for `apply`."""
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
-        request = _request(Verb.DEPLOY, pace, recreate=recreate, recreate_disks=recreate_persistent_disks)
+        disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
+        request = _request(Verb.DEPLOY, pace, recreate=recreate, **disks)
         return deploys.plan(self._workspace, submission, request, fix, Path(out) if out else None)
 
     def deploy(
@@ -110,20 +112,26 @@ class Director:
         cloud_config: Document | None = None,
         recreate: bool = False,
         recreate_persistent_disks: bool = False,
+        allow_empty_disks: bool = False,
         fix: bool = False,
         **pace: Unpack[Pace],
     ) -> Result:
         """`cloud_config` is stored as the default one once the plan is accepted."""
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
-        request = _request(Verb.DEPLOY, pace, recreate=recreate, recreate_disks=recreate_persistent_disks)
+        disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
+        request = _request(Verb.DEPLOY, pace, recreate=recreate, **disks)
         return deploys.deploy(self._workspace, self._operator, submission, request, fix)
 
     def apply(self, saved_plan: str | Path) -> Result:
         """Do exactly what a saved plan says, or refuse because the state has moved."""
         return deploys.apply(self._workspace, self._operator, Path(saved_plan))
 
-    def rollback(self, deployment: str, *, to: int | None = None, **pace: Unpack[Pace]) -> Result:
-        return deploys.rollback(self._workspace, self._operator, deployment, to, _request(Verb.ROLLBACK, pace))
+    def rollback(
+        self, deployment: str, *, to: int | None = None, allow_empty_disks: bool = False, **pace: Unpack[Pace]
+    ) -> Result:
+        """With `allow_empty_disks`, an instance whose disk has been deleted since comes back with an empty one."""
+        request = _request(Verb.ROLLBACK, pace, allow_empty_disks=allow_empty_disks)
+        return deploys.rollback(self._workspace, self._operator, deployment, to, request)
 
     def start(
         self,

@@ -10,7 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from director.artifacts.checksums import ExpectedDigest
 from models.blob import Blob
+from planners.codes import Code
+from planners.errors import DirectorError
 
 _ID = re.compile(r"[0-9A-Za-z][0-9A-Za-z-]{7,127}")
 
@@ -29,14 +32,25 @@ class BlobFolder:
         return self.root / blob_id
 
     def add(self, source: Path) -> Blob:
-        """Copy a file in under its content's digest, so that adding it again costs no space."""
+        """Copy a file in under its content's digest, so that adding it again costs no space and mends it."""
         with source.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-            if not self.path(sha256).exists():
+            blob = Blob(sha256, f"sha256:{sha256}")
+            if self.fault_of(blob):
                 file.seek(0)
                 with self.writing(sha256) as target:
                     shutil.copyfileobj(file, target)
-        return Blob(sha256, f"sha256:{sha256}")
+        return blob
+
+    def fault_of(self, blob: Blob) -> str | None:
+        """Returns "missing" or "damaged", or None if the blob's file matches its digest."""
+        try:
+            ExpectedDigest.parse(blob.digest, blob.id, Code.StateUnusable).verify(self.path(blob.id))
+        except (FileNotFoundError, IsADirectoryError):
+            return "missing"
+        except DirectorError:
+            return "damaged"
+        return None
 
     @contextmanager
     def writing(self, blob_id: str) -> Iterator[IO[bytes]]:

@@ -89,6 +89,13 @@ class Artifacts:
     def remove_compiled(self, packages: Iterable[PackageRef]) -> None:
         self._database.remove(tables.CompiledPackage, [(package.key, package.platform) for package in packages])
 
+    def blobs(self) -> dict[Blob, str]:
+        """Every blob that a row names, with what it holds in words, such as "job 'web'"."""
+        found = {blob: f"compiled package {package.name!r}" for package, blob in self.compiled().items()}
+        for kind in (JOB, PACKAGE):
+            found |= {blob: f"{kind} {name!r}" for (name, _), blob in self.archives(kind).items()}
+        return found
+
     def blob_ids(self) -> set[str]:
         queries = (table.select(table.blob_id) for table in (tables.Archive, tables.CompiledPackage))
         return {blob_id for query in queries for (blob_id,) in self._database.rows(query)}

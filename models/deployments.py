@@ -82,11 +82,14 @@ class Deployments:
                 frozenset(self._database.rows(compiled)),
                 self.orphaned_disks(with_doomed=False),
                 self.stray_vms(),
+                self._disks_in([rows.DOOMED, rows.DELETED]),
             )
         return Snapshot(state, {other: stamp for other, stamp, _ in found})
 
     def orphaned_disks(self, with_doomed: bool = True) -> tuple[OrphanedDisk, ...]:
-        roles = _OWNERLESS if with_doomed else [rows.ORPHANED]
+        return self._disks_in(_OWNERLESS if with_doomed else [rows.ORPHANED])
+
+    def _disks_in(self, roles: list[str]) -> tuple[OrphanedDisk, ...]:
         found = self._database.rows(tables.Disk.select().where(tables.Disk.role.in_(roles)))
         return tuple(sorted(map(rows.read_orphaned_disk, found), key=lambda orphan: orphan.orphaned_at))
 
@@ -95,8 +98,34 @@ class Deployments:
         query = tables.Disk.update(role=rows.DOOMED).where(tables.Disk.id == disk_id, tables.Disk.role.in_(_OWNERLESS))
         return bool(self._database.change(query))
 
-    def forget_doomed_disk(self, disk_id: str) -> None:
-        self._database.remove(tables.Disk, [(disk_id,)])
+    def record_disk_deletion(self, orphan: OrphanedDisk) -> None:
+        """Drops a deleted disk's row, unless it held an instance's data: a later plan must know that this is gone."""
+        if orphan.held_data:
+            self._database.change(tables.Disk.update(role=rows.DELETED).where(tables.Disk.id == orphan.disk.id))
+        else:
+            self._database.remove(tables.Disk, [(orphan.disk.id,)])
+
+    def doubt_disks(self) -> None:
+        """Marks the disk of each instance as unconfirmed. No stamp changes.
+
+        One that has given up its disk is spared, since the cloud would name that orphan as the last that it had.
+        """
+        disks = self._database.rows(tables.Disk.select(tables.Disk.instance_id, tables.Disk.role))
+        owners = {instance_id for instance_id, role in disks if role in (rows.CURRENT, rows.NEXT)}
+        spared = {instance_id for instance_id, _ in disks} - owners
+        found = (row for row in self._database.rows(tables.Instance.select()) if row[0] not in spared)
+        self._database.put(tables.Instance, [rows.with_unconfirmed_disk(row, True) for row in found])
+
+    def confirm_disk(self, instance_id: str) -> None:
+        """Marks an instance's disk as confirmed. No stamp changes."""
+        found = self._database.rows(tables.Instance.select().where(tables.Instance.id == instance_id))
+        self._database.put(tables.Instance, [rows.with_unconfirmed_disk(row, False) for row in found])
+
+    def with_unconfirmed_disks(self) -> set[str]:
+        """The names of the deployments that have any."""
+        table = tables.Instance
+        query = table.select(table.deployment).where(table.details.contains('"has_unconfirmed_disk":true'))
+        return {name for (name,) in self._database.rows(query.distinct())}
 
     def stray_vms(self) -> tuple[StrayVm, ...]:
         found = self._database.rows(tables.Vm.select().where(tables.Vm.role == rows.STRAY))
@@ -137,7 +166,7 @@ class Deployments:
             else:
                 vms[instance_id][role] = rows.read_vm(row, shared)
         disks: dict[str, dict[str, list[Disk]]] = defaultdict(dict)
-        for row in select(tables.Disk, tables.Disk.role.not_in(_OWNERLESS)):
+        for row in select(tables.Disk, tables.Disk.role.in_([rows.CURRENT, rows.NEXT, rows.OLD])):
             _, _, instance_id, role, *_ = row
             disks[instance_id].setdefault(role, []).append(rows.read_disk(row))
         instances = defaultdict(list)

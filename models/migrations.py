@@ -1,8 +1,9 @@
 """The version of the database's format, and the steps from each version to the next."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 
-from peewee import SchemaManager
+from peewee import SchemaManager, Table
 from playhouse.migrate import PostgresqlMigrator, SchemaMigrator, SqliteMigrator
 
 from models.database import Database
@@ -19,7 +20,11 @@ It leaves the stamps of deployments as they are, so that saved plans still apply
 
 
 def _to_format_2(database: Database, migrator: SchemaMigrator, sealer: Sealer) -> None:
-    """Format 2 adds fields to stored values. Those that have a default need no row to be rewritten."""
+    """Gives each instance `has_unconfirmed_disk`. The new fields of stored dataclasses have defaults."""
+    table = Table("instance")
+    for instance_id, details in database.rows(table.select(table.c.id, table.c.details)):
+        extended = json.dumps(json.loads(details) | {"has_unconfirmed_disk": False})
+        database.change(table.update({table.c.details: extended}).where(table.c.id == instance_id))
 
 
 MIGRATIONS: Sequence[Migration] = (_to_format_2,)

@@ -27,7 +27,7 @@ from planners.state import (
 )
 
 CURRENT, NEXT, OLD, ORPHANED, DOOMED = "current", "next", "old", "orphaned", "doomed"
-STRAY = "stray"
+DELETED, STRAY = "deleted", "stray"
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ def instance_row(deployment: str, instance: Instance) -> Row:
         "swaps": instance.swaps,
         "former_names": instance.former_names,
         "on_loan": instance.on_loan,
+        "has_unconfirmed_disk": instance.has_unconfirmed_disk,
         "applied": setup
         and {
             "vm": setup.vm.key,
@@ -98,7 +99,14 @@ def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mappin
         details["swaps"],
         tuple(details["former_names"]),
         details["on_loan"],
+        details["has_unconfirmed_disk"],
     )
+
+
+def with_unconfirmed_disk(row: Row, value: bool) -> Row:
+    """An instance's row, with that value for `Instance.has_unconfirmed_disk`."""
+    *columns, text = row
+    return *columns, to_text(json.loads(text) | {"has_unconfirmed_disk": value})
 
 
 def _setup(details: Mapping[str, Any], shared: Shared) -> Setup:

@@ -41,7 +41,7 @@ class Disk(Model):
     id = TextField(primary_key=True)
     deployment = TextField(index=True)
     instance_id = TextField()
-    role = TextField()  # "current", "next", "old", "orphaned", or "doomed" once an orphan's deletion has begun.
+    role = TextField()  # "current", "next", "old" or "orphaned"; "doomed" during an orphan's deletion, then "deleted".
     cid = TextField(null=True)
     details = TextField()
 

@@ -116,7 +116,8 @@ class DeploymentPlanner:
         targeted = targeted_ids(self._name, existing, request, [group.name for group in self.desired.groups])
         resuming = self._run.is_rerun or self._stored.record.unfinished == request.signature
         members = {}
-        restored = restore_disks(self._name, [p for p in placements if p.group.name not in self._idle], self._run)
+        active = [placement for placement in placements if placement.group.name not in self._idle]
+        restored = restore_disks(self._name, active, self._run)
         for placement in placements:
             group = placement.group
             if group.name in self._idle:

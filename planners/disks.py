@@ -1,15 +1,18 @@
 """Disks that leave an instance, and orphaned ones that come back to one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 from planners.codes import Code
 from planners.desired import DiskSpec
+from planners.digests import digest
 from planners.errors import DirectorError, Findings
 from planners.placement import Placement
 from planners.plan import Change, DeploymentPlan, DiskChange, VmChange
+from planners.request import Verb
 from planners.run import Run
 from planners.state import (
     Attachment,
@@ -68,23 +71,66 @@ def refuse_held_disks(root: DeploymentPlan, state: State) -> None:
 
 
 def restore_disks(deployment: str, placements: Sequence[Placement], run: Run) -> Mapping[str, Instance]:
-    """In a rollback, an instance without a disk gets back the one that was orphaned from its place since. By id."""
-    since = run.circumstances.restores_disks_since
-    orphans = [orphan for orphan in run.state.orphaned_disks if orphan.deployment == deployment and orphan.held_data]
-    orphans.sort(key=lambda orphan: orphan.orphaned_at)
+    """The instances that get back the disk which was orphaned from their place, each with that disk, by id.
+
+    That happens when an earlier revision is planned again, and in a deploy that undoes an unfinished deletion.
+    """
+    since, request = run.circumstances.restores_disks_since, run.request
     if since is None:
-        if orphans and any(stored.record.deleting for stored in run.settled.values()):
-            _warn_of_empty_disks(deployment, _match(placements, orphans[::-1])[0], run.findings)
         return {}
-    matches, left = _match(placements, [orphan for orphan in orphans if orphan.orphaned_at >= since])
+
+    def given_up_since(disks: Sequence[OrphanedDisk]) -> list[OrphanedDisk]:
+        """A revision had the first disk that was orphaned after it; a deletion orphaned the last."""
+        own = (disk for disk in disks if disk.deployment == deployment and disk.held_data and disk.orphaned_at >= since)
+        return sorted(own, key=lambda disk: disk.orphaned_at, reverse=request.verb is Verb.DEPLOY)
+
+    deleted = {orphan.disk.id for orphan in run.state.deleted_disks}
+    matches, left = _match(placements, given_up_since((*run.state.orphaned_disks, *run.state.deleted_disks)))
+    restored, lost = {}, {}
     for instance, orphan in matches:
-        run.findings.warn(f"{instance.name} gets back the orphaned disk {orphan.disk.cid}")
-    for orphan in left:
+        if orphan.disk.id in deleted:
+            lost[instance.id] = f"{instance.name} (its disk {orphan.disk.cid} has been deleted)"
+        else:
+            restored[instance.id] = replace(instance, az=orphan.az, disk=orphan.disk)
+            run.findings.warn(f"{instance.name} gets back the orphaned disk {orphan.disk.cid}")
+    for orphan in (orphan for orphan in left if orphan.disk.id not in deleted):
         run.findings.warn(
             f"disk {orphan.disk.cid}, which {orphan.group}/{orphan.index} has given up since, stays orphaned: "
             f"no instance in AZ {orphan.az!r} lacks one; see 'director attach-disk'"
         )
-    return {instance.id: replace(instance, disk=orphan.disk) for instance, orphan in matches}
+    stranded = {orphan.group for orphan in left}
+    for instance in _lacking(placements):
+        had_data = request.verb is Verb.ROLLBACK or instance.group in stranded
+        if had_data and instance.id not in restored and _gets_first_disk(instance):
+            lost.setdefault(instance.id, f"{instance.name} (no orphan in its AZ has its data)")
+    if lost and request.verb is not Verb.BEGIN_ERRAND:
+        _refuse_empty_disks(deployment, list(lost.values()), run)
+    return restored
+
+
+def _lacking(placements: Sequence[Placement]) -> Iterator[Instance]:
+    """The instances that have no disk although their group gives them one."""
+    for placement in placements:
+        if placement.group.disk:
+            yield from (m.instance for m in placement.members if not (m.instance.disk or m.instance.ignored))
+
+
+def _gets_first_disk(instance: Instance) -> bool:
+    """One that was last applied with a disk has none because the operator gave that up. One at rest gets none yet."""
+    return instance.state is InstanceState.STARTED and not (instance.applied and instance.applied.disk)
+
+
+def _refuse_empty_disks(deployment: str, losers: Sequence[str], run: Run) -> None:
+    """Refuses to start instances on empty disks in place of their data, or only warns if the operator allows that."""
+    whose = f"in {deployment!r}, {listed(losers, _MOST_DISKS_NAMED)}"
+    if run.request.allow_empty_disks:
+        run.findings.warn(f"data is given up: {whose} will start on an EMPTY disk")
+        return
+    if run.request.deploys:
+        fix = "to give that data up, run this again with --allow-empty-disks"
+    else:
+        fix = "deploy or roll back first, where --allow-empty-disks gives that data up; or add --no-converge"
+    raise DirectorError(Code.CloudDiskMissing, f"{whose} would start on an empty disk; nothing was changed", fix)
 
 
 def _match(placements: Sequence[Placement], orphans: Sequence[OrphanedDisk]) -> tuple[_Matches, list[OrphanedDisk]]:
@@ -92,14 +138,15 @@ def _match(placements: Sequence[Placement], orphans: Sequence[OrphanedDisk]) -> 
 
     A disk belongs to the latest of its instance's groups that is placed, and failing that to an earlier one.
     Placement may number an instance otherwise than it was. A disk of its AZ is then better than an empty one.
+    It may also spread a group otherwise. A new instance without static addresses then goes to its disk's AZ.
     """
-    groups = {placement.group.name: placement.members for placement in placements if placement.group.disk}
+    groups = {placement.group.name for placement in placements if placement.group.disk}
     homes = {
         o.disk.id: [name for name in (f"{o.group}/{o.index}", *reversed(o.former_names)) if group_of(name) in groups]
         for o in orphans
     }
     left = {orphan.disk.id: orphan for orphan in orphans if homes[orphan.disk.id]}
-    lacking = [m.instance for members in groups.values() for m in members if not m.instance.disk] if left else []
+    lacking = list(_lacking(placements)) if left else []
     matches: dict[str, tuple[Instance, OrphanedDisk]] = {}
     places: list[Callable[[str], str]] = [str, group_of]
     for reach, place_of in product((1, None), places):
@@ -107,24 +154,28 @@ def _match(placements: Sequence[Placement], orphans: Sequence[OrphanedDisk]) -> 
         for disk_id, orphan in left.items():
             for name in homes[disk_id][:reach]:
                 offered[orphan.az, place_of(name)].append(disk_id)
-        for instance in (i for i in lacking if not i.ignored and i.id not in matches):
+        for instance in (i for i in lacking if i.id not in matches):
             if fitting := next((id for id in offered[instance.az, place_of(instance.name)] if id in left), None):
                 matches[instance.id] = instance, left.pop(fitting)
+    for placement in placements if left else ():
+        zones = {zone.name for zone in placement.group.zones}
+        free = [m.instance for m in placement.members if not (m.before or m.static or m.instance.id in matches)]
+        elsewhere = [id for id, o in left.items() if o.az in zones and group_of(homes[id][0]) == placement.group.name]
+        for instance, disk_id in zip(free, elsewhere, strict=False):
+            matches[instance.id] = instance, left.pop(disk_id)
     return list(matches.values()), list(left.values())
 
 
-def _warn_of_empty_disks(deployment: str, matches: _Matches, findings: Findings) -> None:
-    """A deploy that cuts a deletion short may well be meant to undo it."""
-    if matches:
-        names = listed([instance.name for instance, _ in matches], _MOST_DISKS_NAMED)
-        findings.warn(
-            f"new, empty disks are made for {names} of {deployment!r}, whose data stays orphaned; "
-            "to undo the deletion with the data, use 'rollback' instead"
-        )
-
-
 def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk]) -> Instance:
-    """The instance with an orphaned disk as its store. The disk that it had is orphaned in turn."""
+    """The instance with an orphaned disk as its store. The disk that it had is orphaned in turn.
+
+    After a restore this is the operator's word on where its data is, and the disk need not be in the records.
+    """
+    if instance.has_unconfirmed_disk:
+        new_id = partial(digest, [instance.id, cid])
+        if all(orphan.disk.cid != cid for orphan in orphans):
+            return with_confirmed_store(instance, cid, (), new_id)
+        instance = with_confirmed_store(instance, instance.disk.cid if instance.disk else None, (), new_id)
     if instance.disk and instance.disk.cid == cid:  # An earlier run got this far, and may have left the rest to do.
         return instance
     orphan = next((orphan for orphan in orphans if orphan.disk.cid == cid), None)
@@ -149,9 +200,10 @@ def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk])
 
 def trusts_disk_records(change: Change) -> bool:
     """Whether it mounts a disk on a VM that is there already, or takes one off. On stale records that loses data."""
-    has_disk = change.instance.disk is not None or change.disk is DiskChange.CREATE
+    instance = change.instance
+    has_disk = instance.disk is not None or instance.has_unconfirmed_disk or change.disk is DiskChange.CREATE
     stays_as_it_is = change.vm is VmChange.NONE and not change.mounts
-    return has_disk and change.instance.vm is not None and not stays_as_it_is
+    return has_disk and instance.vm is not None and not stays_as_it_is
 
 
 def with_adopted(
@@ -161,6 +213,8 @@ def with_adopted(
 
     The others are orphaned, and so is the disk that it had. No cloud tells a disk's size, so that one's is assumed.
     """
+    if instance.has_unconfirmed_disk:
+        return with_confirmed_store(instance, next(iter(cids), None), cids[1:], new_id, orphans)
     assert instance.vm is not None
     spec = instance.disk.spec if instance.disk else DiskSpec(0)
     known = {disk.cid: disk for disk in (instance.next_disk, *(orphan.disk for orphan in orphans)) if disk}
@@ -170,11 +224,52 @@ def with_adopted(
     return replace(instance, disk=store, next_disk=spare, old_disks=(*instance.old_disks, *others))
 
 
-def refuse_to_share(cids: Sequence[str], deployments: Iterable[DeploymentState]) -> None:
-    """One record of a disk could orphan and delete it while the other has it for a store."""
+def with_confirmed_store(
+    instance: Instance,
+    store: str | None,
+    others: Sequence[str],
+    new_id: Callable[[], str],
+    orphans: Sequence[OrphanedDisk] = (),
+) -> Instance:
+    """A restored instance, once it is known that the disk `store` has its data, or with None that no disk has.
+
+    All its other disks, and those in `others`, are to be orphaned. That includes the target of a migration, which jobs
+    may have written to since the backup. A disk that is in no record is assumed to have the size of the recorded one.
+    """
+    recorded = instance.disk or instance.next_disk
+    spec = recorded.spec if recorded else DiskSpec(0)
+    disks = {disk.cid: disk for disk in (*instance.old_disks, instance.next_disk, instance.disk) if disk and disk.cid}
+    orphaned = {orphan.disk.cid: orphan.disk for orphan in orphans}
+    for cid in (store, *others):
+        if cid and cid not in disks:
+            disks[cid] = orphaned.get(cid) or Disk(new_id(), spec, cid, cpi=cpi_of(instance))
+
+    def as_found(disk: Disk) -> Disk:
+        stays_mounted = disk is instance.disk and disk.cid == store and disk.attachment is Attachment.MOUNTED
+        attachment = Attachment.UNSURE if instance.vm else Attachment.DETACHED
+        return replace(disk, attachment=disk.attachment if stays_mounted else attachment)
+
+    found = {cid: as_found(disk) for cid, disk in disks.items()}
+    kept = found.pop(store) if store else None
+    return replace(instance, disk=kept, next_disk=None, old_disks=tuple(found.values()), has_unconfirmed_disk=False)
+
+
+def cpi_of(instance: Instance) -> str | None:
+    """The CPI that has the instance's disks, or would have them."""
+    if disk := instance.disk or instance.next_disk:
+        return disk.cpi
+    return instance.vm.spec.cpi if instance.vm else instance.applied.vm.cpi if instance.applied else None
+
+
+def refuse_to_share(adopters: Mapping[str, str | None], deployments: Iterable[DeploymentState]) -> None:
+    """Refuses to give an instance a disk that the records give to another, which could orphan and delete it.
+
+    `adopters` has the id of the instance that is to get each disk, by the disk's cloud id.
+    """
     for state in deployments:
         for instance in state.instances:
-            if cid := next((d.cid for d in (instance.disk, *instance.old_disks) if d and d.cid in cids), None):
+            cids = [disk.cid for disk in (instance.disk, *instance.old_disks) if disk and disk.cid]
+            if cid := next((cid for cid in cids if adopters.get(cid, instance.id) != instance.id), None):
                 raise DirectorError(
                     Code.AgentDiskOutOfSync,
                     f"disk {cid} cannot be adopted: the records give it to {instance.name} of {state.name!r}",

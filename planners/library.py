@@ -49,4 +49,4 @@ class Circumstances:
     frozen_rosters: Mapping[str, Rosters] = field(default_factory=dict)
     """By deployment: what its own links list instead of its present instances."""
     restores_disks_since: float | None = None
-    """For a rollback: instances that come back get the disks orphaned from them after this time."""
+    """To undo a deploy or a deletion: instances that come back get the disks orphaned from them after this time."""

@@ -154,7 +154,7 @@ def _suspected(loose: LooseVm, circumstances: Circumstances) -> LooseVm:
 def _with_damage(instance: Instance, damage: Collection[Damage]) -> Instance:
     if Damage.JOBS_DOWN in damage:
         instance = replace(instance, jobs=Jobs.UNSETTLED)
-    if Damage.DISK_UNMOUNTED in damage and instance.disk:
+    if Damage.DISK_UNMOUNTED in damage and instance.disk and instance.vm:
         instance = replace(instance, disk=replace(instance.disk, attachment=Attachment.UNSURE))
     return replace(instance, disk=None) if Damage.DISK_LOST in damage else instance
 

@@ -60,6 +60,8 @@ class Request:
     """The ids of instances whose jobs are started and not waited for. As in BOSH, their post-start does not run."""
     signalled: Mapping[str, Mapping[str, frozenset[str]]] = field(default_factory=dict)
     """For a repair: the ids under which jobs have signalled success, by deployment and wait condition."""
+    allow_empty_disks: bool = False
+    """Whether an instance that comes back may start on an empty disk if the one with its data cannot be had."""
 
     @property
     def repairs(self) -> bool:

@@ -31,6 +31,7 @@ class Run:
     ) -> None:
         self.configs = configs
         self.state = state
+        self.request = request
         self.library = library
         self.circumstances = circumstances
         self.findings = Findings()

@@ -174,6 +174,8 @@ class Instance:
     """Its `GROUP/INDEX` in each group that it has migrated from, the latest last."""
     on_loan: bool = False
     """Whether its VM and addresses, if it has any, are only for one run of an errand."""
+    has_unconfirmed_disk: bool = False
+    """True from a restore until its agent, the cloud or the operator has said which disk, if any, has its data."""
 
     @property
     def name(self) -> str:
@@ -298,6 +300,8 @@ class State:
     """The key and platform of each compiled package."""
     orphaned_disks: tuple[OrphanedDisk, ...] = ()
     stray_vms: tuple[StrayVm, ...] = ()
+    deleted_disks: tuple[OrphanedDisk, ...] = ()
+    """The orphans that held an instance's data and have been deleted. No empty disk takes their place unasked."""
 
     def children(self, name: str) -> list[DeploymentState]:
         return [state for state in self.deployments.values() if state.record.parent == name]

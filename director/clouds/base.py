@@ -43,9 +43,10 @@ class AgentSilentError(Exception):
 class Cloud(Protocol):
     """A cloud and the way to the agents on its VMs. One object serves one event loop, and is then closed.
 
-    Arguments and results are those of CPI API 2 and agent protocol 3. The built-in clouds have two more methods:
-    `find_vm(agent id)` and `find_disk(request id)` give a cloud id or None. With a CPI `find_vm` knows only of the
-    VMs whose `create_vm` answered after its director had gone, so its None proves nothing.
+    Arguments and results are those of CPI API 2 and agent protocol 3. The built-in clouds have three more methods,
+    which give a cloud id or None: `find_vm(agent id)`, `find_disk(request id)`, and `find_last_disk(instance id)` for
+    the disk that `set_disk_metadata` last gave that `instance_id`. With a CPI `find_vm` knows only of the VMs whose
+    `create_vm` answered after its director had gone, so its None proves nothing.
     """
 
     async def call(self, method: str, arguments: Sequence[Any], context: Context) -> Any:

@@ -20,7 +20,9 @@ _SAFE_TO_REPEAT = frozenset(
         "delete_vm",
         "detach_disk",
         "find_disk",
+        "find_last_disk",
         "find_vm",
+        "get_disks",
         "has_disk",
         "has_vm",
         "set_disk_metadata",
@@ -88,6 +90,18 @@ class CloudClient:
     async def find_disk(self, request_id: str, context: Context) -> str | None:
         cid: str | None = await self._call("find_disk", [request_id], context)
         return cid
+
+    async def find_last_disk(self, instance_id: str, context: Context) -> str | None:
+        cid: str | None = await self._call("find_last_disk", [instance_id], context)
+        return cid
+
+    async def get_disks(self, vm: str, context: Context) -> list[str] | None:
+        """The disks that are attached to a VM, perhaps with its own. None if it is gone, or the cloud cannot say."""
+        try:
+            cids = await self._call("get_disks", [vm], context)
+        except CloudCallError:  # CPIs differ in how they say that a VM is gone, or that they lack this method.
+            return None
+        return list(map(str, cids)) if isinstance(cids, list) else None
 
     async def attach_disk(self, vm: str, disk: str, context: Context) -> Any:
         """The hint by which the agent finds the disk."""

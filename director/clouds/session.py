@@ -30,6 +30,8 @@ class Session:
         self._runner = runner
         default = workspace.options.agent_timeout if workspace.has_built_in_cloud else _CPI_BOOT_SECONDS
         self.boot_seconds = workspace.options.boot_timeout or default
+        self.can_find_disks = workspace.has_built_in_cloud
+        """Whether the cloud answers `find_disk` and `find_last_disk`."""
         self._stemcells = stemcell_copies(workspace.store)
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:

@@ -5,15 +5,18 @@ import os
 import shutil
 import tarfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 from director.artifacts.archives import Tarball, write_tarball
+from director.blobs import BlobFolder
+from director.clouds.sim.agent import is_simulated
 from director.operations.drafts import REMOVALS
 from director.workspace import Workspace
 from models import migrations
+from models.blob import Blob
 from models.copying import copy_rows
 from models.database import Database
 from models.store import DATABASE_FILE, KEY_FILE, StateFolder, Store, write_private
@@ -35,9 +38,11 @@ def back_up(workspace: Workspace, file: Path) -> None:
         with TemporaryDirectory(dir=file.parent, prefix=".backup-") as scratch:
             draft = Path(scratch, "backup")
             removals = store.settings().get(REMOVALS)
-            write_tarball(_contents(workspace, Path(scratch)), draft)
-            if store.settings().get(REMOVALS) != removals:
-                raise DirectorError(Code.StateMoved, "a release was deleted during the backup", "run it again")
+            try:
+                write_tarball(_contents(workspace, Path(scratch)), draft)
+            finally:  # Its blobs may be gone, which is then no damage.
+                if store.settings().get(REMOVALS) != removals:
+                    raise DirectorError(Code.StateMoved, "a release was deleted during the backup", "run it again")
             draft.chmod(0o600)
             with draft.open("rb") as written:
                 os.fsync(written.fileno())
@@ -62,8 +67,14 @@ def _contents(workspace: Workspace, scratch: Path) -> dict[str, Path]:
     label.write_text(json.dumps({"kind": _KIND, "format": migrations.current_format()}))
     with closing(Database.sqlite(rows)) as copy:
         copy_rows(workspace.store.database, copy)
-        named = Store(copy, workspace.store.sealer).artifacts.blob_ids()
-    files = [workspace.folder.key_file, *map(workspace.blobs.path, named.intersection(workspace.blobs.ids()))]
+        blobs = _blobs_of(Store(copy, workspace.store.sealer))
+    if faults := _faults(blobs, workspace.blobs):
+        raise DirectorError(
+            Code.StateUnusable,
+            f"no backup was written, since it would not be whole. In {workspace.blobs.root}:{faults}",
+            "copy each from the 'blobs' folder of an earlier backup, or upload its release again",
+        )
+    files = [workspace.folder.key_file, *(workspace.blobs.path(blob.id) for blob in blobs)]
     contents = {str(path.relative_to(workspace.path)): path for path in files}
     for task in workspace.path.glob("tasks/*"):  # Copied first, since a running task may prune them.
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -74,8 +85,22 @@ def _contents(workspace: Workspace, scratch: Path) -> dict[str, Path]:
     return {_LABEL_FILE: label, DATABASE_FILE: rows} | contents
 
 
+def _blobs_of(store: Store) -> dict[Blob, str]:
+    """The blobs that a director needs, each with what it holds."""
+    return {blob: what for blob, what in store.artifacts.blobs().items() if not is_simulated(blob)}
+
+
+def _faults(blobs: Mapping[Blob, str], folder: BlobFolder) -> str:
+    """A line for each blob that is missing from the folder or does not match its digest."""
+    faults = ((blob, what, folder.fault_of(blob)) for blob, what in blobs.items())
+    return "".join(sorted(f"\n  {blob.id} ({what}) is {fault}" for blob, what, fault in faults if fault))
+
+
 def restore(workspace: Workspace, file: Path) -> None:
-    """The database comes last, so a restore that was cut short can be run again."""
+    """Fills an empty state from a backup. The database comes last, so a restore that was cut short can be run again.
+
+    Instances may have got other disks since the backup, so theirs are unconfirmed, unless the director is only moving.
+    """
     folder = workspace.folder
     with TemporaryDirectory(prefix="director-") as scratch:
         files = Tarball(file, str(file)).extract(Path(scratch))
@@ -86,10 +111,18 @@ def restore(workspace: Workspace, file: Path) -> None:
         with closing(backup.database):
             workspace.refuse_other_cloud(backup.settings()["cloud"], f"the backup {file}")
             _refuse_to_overwrite(folder, backup)
+            blobs, unpacked = _blobs_of(backup), BlobFolder(Path(scratch, "blobs"))
+            if faults := _faults(blobs, unpacked):
+                cause = f"this backup is not whole, and nothing was restored. In its 'blobs' folder:{faults}"
+                fix = "restore another backup, or unpack this one, put good copies of those in, and pack it again"
+                raise DirectorError(Code.FileUnreadable, cause, fix, Location(str(file)))
             with folder.exclusively():
                 _refuse_to_overwrite(folder, backup)
+                if _sqlite_stamps(folder) is None:
+                    backup.deployments.doubt_disks()
                 _set_later_logs_aside(workspace, backup)
-                _copy_files(files, workspace)
+                _copy_blobs(blobs, unpacked, workspace.blobs)
+                _copy_logs(files, workspace)
                 write_private(folder.key_file, backup.sealer.key.hex())
                 with folder.new_database() as database:
                     copy_rows(backup.database, database)
@@ -143,12 +176,15 @@ def _set_later_logs_aside(workspace: Workspace, backup: Store) -> None:
             shutil.move(logs, aside)
 
 
-def _copy_files(files: Mapping[str, Path], workspace: Workspace) -> None:
+def _copy_blobs(blobs: Iterable[Blob], source: BlobFolder, target: BlobFolder) -> None:
+    for blob in blobs:
+        with source.path(blob.id).open("rb") as content, target.writing(blob.id) as copy:
+            shutil.copyfileobj(content, copy)
+
+
+def _copy_logs(files: Mapping[str, Path], workspace: Workspace) -> None:
     for name, path in files.items():
         match name.split("/"):
-            case ["blobs", blob_id] if workspace.blobs.is_id(blob_id):
-                with path.open("rb") as source, workspace.blobs.writing(blob_id) as target:
-                    shutil.copyfileobj(source, target)
             case ["tasks", _, _]:
                 (workspace.path / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, workspace.path / name)

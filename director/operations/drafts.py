@@ -21,7 +21,7 @@ from director.operations.variables import VariableBook
 from director.templates import TemplateRenderer
 from director.workspace import Workspace
 from models.configs import Config
-from models.deployments import Snapshot, not_found
+from models.deployments import Snapshot, lineage, not_found
 from models.revisions import Inputs, Pins
 from models.variables import scope_of
 from planners.addresses.reservations import ReservationRepository
@@ -122,7 +122,7 @@ class ManifestDraft:
     def _circumstances(self, snapshot: Snapshot, request: Request) -> Circumstances:
         circumstances = replace(_circumstances(self._workspace, snapshot), seed=self.seed)
         if self._earlier is None:
-            return circumstances
+            return replace(circumstances, restores_disks_since=self._last_deployed_if_half_deleted(snapshot))
         revision, inputs = self._earlier
         links = {} if request.deploys else {name: pins.links for name, pins in inputs.pins.items()}
         circumstances = replace(
@@ -133,6 +133,14 @@ class ManifestDraft:
         # As in BOSH, only a deploy changes what links list. After one that failed, those instances may be gone.
         is_newest = self._workspace.store.revisions.of(self.deployment)[-1].number == revision.number
         return replace(circumstances, frozen_rosters=inputs.rosters if is_newest else {})
+
+    def _last_deployed_if_half_deleted(self, snapshot: Snapshot) -> float | None:
+        """When the revision in force ended, if the deployment or one nested in it is in the middle of a deletion."""
+        records = {name: stored.record for name, stored in snapshot.state.deployments.items()}
+        if not any(record.deleting and self.deployment in lineage(name, records) for name, record in records.items()):
+            return None
+        revision = self._workspace.store.revisions.in_force(self.deployment)
+        return (revision.ended_at or revision.created_at) if revision else None
 
     def _copy_inputs(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
         workspace, submission = self._workspace, self.submission

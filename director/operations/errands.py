@@ -11,11 +11,13 @@ from director.operations.instances import drafting_in_force, rewrite
 from director.operations.operation import Operation, operating
 from director.options import Operator
 from director.workspace import Workspace
+from planners.codes import Code
 from planners.errands import ErrandRun, configuration_of, errand_names, plan_errand
 from planners.errors import DirectorError
 from planners.outcome import state_after
 from planners.request import Request, Verb
 from planners.state import Instance
+from planners.wording import command
 
 SKIPPED = "skipped - no changes detected"
 
@@ -121,6 +123,10 @@ async def _run_on(operation: Operation, instance: Instance, job: str) -> ErrandR
     agent = operation.session.agent(operation.deployment, instance.name, instance.vm)
     with operation.task.step("Running errand", f"{job} on {instance.name}"):
         try:
+            if instance.disk and instance.disk.cid not in await agent.ask("list_disk"):
+                cause = f"its disk {instance.disk.cid} is not mounted, so the errand would not see its data"
+                fix = f"run '{command('-d', operation.deployment, 'cloud-check')}', and then this again"
+                raise DirectorError(Code.AgentDiskOutOfSync, cause, fix)
             outcome = await agent.ask("run_errand", job, cancellable=True)
             logs = await fetch_logs(agent, operation.workspace.blobs)
         except DirectorError as error:

@@ -8,6 +8,7 @@ from typing import Any
 from director.agents.client import SilentAgentError
 from director.clouds.base import Context
 from director.clouds.session import Session, for_each
+from director.operations.disk_confirmation import check_disk
 from director.updater.disks import unknown_disks
 from director.workspace import Workspace
 from planners.codes import Code
@@ -30,6 +31,8 @@ class Fault(StrEnum):
     MISSING_DISK = "missing_disk"
     UNMOUNTED_DISK = "mount_info_mismatch"
     UNKNOWN_DISK = "unknown_disk"
+    LATER_DISK = "later_disk"
+    UNCONFIRMED_DISK = "unconfirmed_disk"
     JOBS_DOWN = "jobs_not_running"
     UNACKNOWLEDGED_VM = "unacknowledged_vm"
     UNDELETED_VM = "undeleted_vm"
@@ -42,6 +45,8 @@ _DESCRIPTIONS = {
     Fault.MISSING_DISK: "its disk ({cid}) is missing",
     Fault.UNMOUNTED_DISK: "its disk ({cid}) is not attached",
     Fault.UNKNOWN_DISK: "its VM has mounted a disk ({cid}) that the records do not have",
+    Fault.LATER_DISK: "the cloud gave it a later disk ({cid}), with its newest data unless that copy was cut short",
+    Fault.UNCONFIRMED_DISK: "its disk ({cid}) is known only from a backup, and a later one may have its data",
     Fault.JOBS_DOWN: "its jobs are not running, or their last start did not finish",
     Fault.UNACKNOWLEDGED_VM: "a VM with agent id {cid} may exist; clear it with 'director delete-vm {cid}'",
     Fault.UNDELETED_VM: "the cloud failed to delete its VM; try again with 'director delete-vm {cid}'",
@@ -54,6 +59,8 @@ _DAMAGE = {
     Fault.MISSING_DISK: Damage.DISK_LOST,
     Fault.UNMOUNTED_DISK: Damage.DISK_UNMOUNTED,
     Fault.UNKNOWN_DISK: Damage.DISK_UNMOUNTED,
+    Fault.LATER_DISK: Damage.DISK_UNMOUNTED,
+    Fault.UNCONFIRMED_DISK: Damage.DISK_UNMOUNTED,
     Fault.JOBS_DOWN: Damage.JOBS_DOWN,
 }
 
@@ -94,13 +101,31 @@ async def examine(session: Session, deployments: Iterable[DeploymentState]) -> l
 
     async def look_at(pair: tuple[DeploymentRecord, Instance]) -> list[Finding]:
         record, instance = pair
-        return [
-            Finding(record.name, fault, instance.name, instance.id, cid)
-            for fault, cid in await _faults(session, record, instance)
-        ]
+        if instance.has_unconfirmed_disk:
+            faults = await _faults_after_restore(session, record, instance)
+        else:
+            faults = await _faults(session, record, instance)
+        return [Finding(record.name, fault, instance.name, instance.id, cid) for fault, cid in faults]
 
     pairs = [(state.record, i) for state in deployments for i in state.instances if not i.ignored]
     return [finding for findings in await for_each(pairs, look_at) for finding in findings]
+
+
+async def _faults_after_restore(
+    session: Session, record: DeploymentRecord, instance: Instance
+) -> list[tuple[Fault, str | None]]:
+    """The faults of an instance whose disk is unconfirmed, led by any doubt that a check of that disk leaves."""
+    check = await check_disk(session, record.name, instance)
+    instance = check.instance
+    faults = await _faults(session, record, instance)
+    if not instance.has_unconfirmed_disk:
+        return faults
+    others = [(fault, cid) for fault, cid in faults if fault not in (Fault.UNKNOWN_DISK, Fault.MISSING_DISK)]
+    if check.mounted:
+        return [*((Fault.UNKNOWN_DISK, cid) for cid in check.mounted), *others]
+    if check.later:
+        return [(Fault.LATER_DISK, check.later), *others]
+    return [(Fault.UNCONFIRMED_DISK, instance.disk.cid if instance.disk else None), *faults]
 
 
 async def _faults(session: Session, record: DeploymentRecord, instance: Instance) -> list[tuple[Fault, str | None]]:

@@ -166,7 +166,7 @@ def _delete_disk(workspace: Workspace, session: Session, orphan: OrphanedDisk) -
         cause = f"disk {disk.cid} is no longer an orphan, and was not deleted"
         raise DirectorError(Code.DeletingPersistentDiskError, cause, "run 'director disks' to see who has it")
     session.run(session.cloud.delete_disk(str(disk.cid), Context(orphan.deployment, cpi=disk.cpi)))
-    deployments.forget_doomed_disk(disk.id)
+    deployments.record_disk_deletion(orphan)
 
 
 def _delete_stemcell(workspace: Workspace, session: Session, info: StemcellInfo) -> None:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from director.clouds.interrupted import wait_for_calls
 from director.clouds.session import Session, cloud_session
+from director.operations.disk_confirmation import DiskCheck, confirm_disks, refuse_unconfirmed_disks
 from director.operations.drafts import Proposal, basis_of, stamp_name
 from director.operations.health import refuse_missing_disks, with_damage
 from director.options import Operator
@@ -82,10 +83,20 @@ class Operation:
             self.lock()
         wait_for_calls(self.workspace, self._lock_name, lambda: self.session)
 
+    def confirm_disks(self) -> dict[str, DiskCheck]:
+        """After a restore, takes the lock and checks the disks. It returns the doubts that remain, by instance id."""
+        deployments = self.workspace.store.deployments
+        unconfirmed = deployments.with_unconfirmed_disks()
+        records = deployments.records() if unconfirmed else {}
+        if not any(self.deployment in lineage(name, records) for name in unconfirmed):
+            return {}
+        return confirm_disks(self.workspace, self.session, self.deployment, self.lock().renew)
+
     def with_damage(self, request: Request) -> Request:
         """Returns the request with the damage that `--fix` is to mend, as found under the lock."""
         if self.deployment not in self.workspace.store.deployments.stamps():
             return request
+        self.confirm_disks()
         return with_damage(self.workspace, self.session, self.deployment, request)
 
     def carry_out(
@@ -98,11 +109,13 @@ class Operation:
         refuse a confirmed plan before anything changes.
         """
         self.wait_for_other_runs()
+        doubts = self.confirm_disks()
         agreed: Plan | None = None
         for remaining in reversed(range(_MOST_PLANS)):
             version = self._version()
             proposal = propose()
             plan = proposal.plan
+            refuse_unconfirmed_disks(plan, doubts)
             if ask and (agreed is None or fingerprint(agreed) != fingerprint(plan)) and not self.operator.confirm(plan):
                 raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
             agreed = plan

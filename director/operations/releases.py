@@ -1,7 +1,7 @@
 """Takes releases in: from an upload, or from the URL in a manifest."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -54,14 +54,14 @@ class Incoming:
             packages[name] = replace(package, has_source=has_source, compiled_for=compiled_for)
         return cls(replace(release, packages=packages), opened)
 
-    def copy_files(self, workspace: Workspace, again: bool = False) -> "Copied":
-        """Put in the blob folder the files that it lacks, or all of them `again`."""
+    def copy_files(self, workspace: Workspace, again: Callable[[Blob], bool] = lambda stored: False) -> "Copied":
+        """Put in the blob folder the files that it lacks, and `again` those whose stored blob is not to be kept."""
         artifacts, opened, release = workspace.store.artifacts, self.opened, self.release
 
         def copy(kind: str, files: Mapping[str, Path], fingerprints: Mapping[str, str]) -> dict[tuple[str, str], Blob]:
             stored = artifacts.archives(kind)
             keys = ((name, fingerprints[name]) for name in files)
-            return {key: workspace.blobs.add(files[key[0]]) for key in keys if again or key not in stored}
+            return {key: workspace.blobs.add(files[key[0]]) for key in keys if key not in stored or again(stored[key])}
 
         jobs, packages = _contents(release)
         compiled = {
@@ -109,7 +109,7 @@ def upload_release(
     fix: bool = False,
     name: str | None = None,
 ) -> Release:
-    """With `fix`, its jobs and packages take the place of the stored ones with the same fingerprints.
+    """Its jobs and packages take the place of damaged ones with the same fingerprints, or with `fix` of any.
 
     `name` is what errors call a file whose path would mean nothing to the operator.
     """
@@ -120,11 +120,11 @@ def upload_release(
             running_task(workspace, operator, "create release") as task,
             task.step("Storing release", str(incoming.release)),
         ):
-            copied, store = incoming.copy_files(workspace, fix), workspace.store
+            store = workspace.store
+            copied = incoming.copy_files(workspace, lambda stored: fix or bool(workspace.blobs.fault_of(stored)))
             with store.database.writing():
-                if fix:
-                    store.artifacts.remove_archives(JOB, copied.jobs)
-                    store.artifacts.remove_archives(PACKAGE, copied.packages)
+                store.artifacts.remove_archives(JOB, copied.jobs)
+                store.artifacts.remove_archives(PACKAGE, copied.packages)
                 copied.store(store.artifacts)
                 store.events.add([task.event("create", "release", str(incoming.release))])
             task.result = f"Created release '{incoming.release}'"

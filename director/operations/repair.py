@@ -6,6 +6,7 @@ from dataclasses import replace
 from enum import StrEnum
 from uuid import uuid4
 
+from director.clouds.base import Context
 from director.clouds.interrupted import late_answers
 from director.clouds.session import Session, cloud_session, for_each
 from director.operations.drafts import Proposal, drafting_state
@@ -16,7 +17,7 @@ from director.options import Operator
 from director.workspace import Workspace
 from models.deployments import lineage
 from planners.codes import Code
-from planners.disks import orphan_of, refuse_to_share, with_adopted
+from planners.disks import cpi_of, orphan_of, refuse_to_share, with_adopted
 from planners.errors import DirectorError, Findings
 from planners.library import Circumstances
 from planners.recovery import settle_tree, without_vm
@@ -36,6 +37,7 @@ class Resolution(StrEnum):
     DELETE_VM_REFERENCE = "delete_vm_reference"
     REATTACH_DISK = "reattach_disk"
     ADOPT_DISK = "adopt_disk"
+    CONFIRM_DISK = "confirm_disk"
     RESTART_JOBS = "restart_jobs"
     DELETE_DISK_REFERENCE = "delete_disk_reference"
     END_ERRAND = "end_errand"
@@ -45,7 +47,8 @@ _RECREATING = (Resolution.RECREATE_VM, Resolution.RECREATE_VM_WITHOUT_WAIT)
 _DELETING = (Resolution.DELETE_VM, Resolution.DELETE_VM_REFERENCE)
 _WITHOUT_A_PLAN = (Resolution.IGNORE, Resolution.REBOOT_VM, *_DELETING)
 _LEFT_BY_A_REBOOT = (Fault.UNMOUNTED_DISK, Fault.JOBS_DOWN)
-_DOUBTS = (Fault.MISSING_DISK, Fault.UNKNOWN_DISK)
+_ADOPTING = (Resolution.ADOPT_DISK, Resolution.CONFIRM_DISK)
+_DOUBTS = (Fault.MISSING_DISK, Fault.UNKNOWN_DISK, Fault.LATER_DISK, Fault.UNCONFIRMED_DISK)
 
 RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
     Fault.MISSING_VM: (*_RECREATING, Resolution.DELETE_VM_REFERENCE, Resolution.IGNORE),
@@ -54,6 +57,8 @@ RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
     Fault.JOBS_DOWN: (Resolution.RESTART_JOBS, Resolution.IGNORE),
     Fault.MISSING_DISK: (Resolution.IGNORE, Resolution.DELETE_DISK_REFERENCE),
     Fault.UNKNOWN_DISK: (Resolution.IGNORE, Resolution.ADOPT_DISK),
+    Fault.LATER_DISK: (Resolution.IGNORE, Resolution.ADOPT_DISK),
+    Fault.UNCONFIRMED_DISK: (Resolution.IGNORE, Resolution.CONFIRM_DISK),
     Fault.UNACKNOWLEDGED_VM: (Resolution.IGNORE,),
     Fault.UNDELETED_VM: (Resolution.IGNORE,),
     Fault.INTERRUPTED_ERRAND: (Resolution.END_ERRAND, Resolution.IGNORE),
@@ -89,6 +94,7 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
         session = operation.session
         operation.wait_for_other_runs()
         with operation.task.step("Scanning", deployment):
+            operation.confirm_disks()
             findings = session.run(examine(session, _tree(workspace, deployment)))
         chosen = {finding: choose(finding) for finding in [*findings, *_unacknowledged(workspace, deployment)]}
         # An instance whose disk is gone or in doubt is not started until the operator has settled that.
@@ -97,7 +103,7 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
             f: Resolution.IGNORE if f.instance_id in in_doubt and how not in _DELETING else how
             for f, how in chosen.items()
         }
-        _adopt_disks(operation, [finding for finding, how in chosen.items() if how is Resolution.ADOPT_DISK])
+        _adopt_disks(operation, [finding for finding, how in chosen.items() if how in _ADOPTING])
         failures = Findings()
         chosen |= _reboot(operation, [f for f, how in chosen.items() if how is Resolution.REBOOT_VM], failures)
         for finding in (finding for finding, how in chosen.items() if how in _DELETING):
@@ -136,9 +142,24 @@ def attach_disk(workspace: Workspace, operator: Operator, deployment: str, targe
                 raise DirectorError(Code.AttachDiskErrorUnknownInstance, cause, "name it as GROUP/INDEX")
             [instance] = chosen
             by_id = f"{instance.group}/{instance.id}"
-            return draft.propose(Request(Verb.REPAIR, by_id, converge=False, attach={instance.id: disk_cid}))
+            request = Request(Verb.REPAIR, by_id, converge=False, attach={instance.id: disk_cid})
+            if instance.has_unconfirmed_disk:
+                request = _naming_restored_disk(operation, instance, request)
+            return draft.propose(request)
 
         return operation.carry_out(propose)
+
+
+def _naming_restored_disk(operation: Operation, instance: Instance, request: Request) -> Request:
+    """Checks the disk that an operator names after a restore. If the VM is missing, the request rebuilds it."""
+    session, deployments, cid = operation.session, operation.workspace.store.deployments, request.attach[instance.id]
+    context = Context(operation.deployment, instance.name, cpi=cpi_of(instance))
+    if not session.run(session.cloud.has_disk(cid, context)):
+        fix = f"look there for the disks whose metadata has the instance_id {instance.id}"
+        raise DirectorError(Code.CloudDiskMissing, f"the cloud has no disk {cid!r}", fix)
+    refuse_to_share({cid: instance.id}, deployments.all().values())
+    findings = session.run(examine(session, [replace(deployments.get(operation.deployment), instances=(instance,))]))
+    return replace(request, damage=damage_of(finding for finding in findings if finding.fault is Fault.MISSING_VM))
 
 
 def orphan_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
@@ -222,13 +243,13 @@ def _adopt_disks(operation: Operation, findings: Sequence[Finding]) -> None:
     if not findings:
         return
     deployments = operation.workspace.store.deployments
-    refuse_to_share([str(finding.cid) for finding in findings], deployments.all().values())
+    refuse_to_share({str(finding.cid): finding.instance_id for finding in findings}, deployments.all().values())
     orphans = deployments.orphaned_disks()
     for name in dict.fromkeys(finding.deployment for finding in findings):
         stored, found = deployments.get(name), [f for f in findings if f.deployment == name]
         cids: dict[str | None, list[str]] = {}
         for finding in found:
-            cids.setdefault(finding.instance_id, []).append(str(finding.cid))
+            cids.setdefault(finding.instance_id, []).extend(filter(None, [finding.cid]))
         instances = tuple(
             with_adopted(i, cids[i.id], orphans, lambda: str(uuid4())) if i.id in cids else i for i in stored.instances
         )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from uuid import uuid4
 
+from director.clouds.base import Context
 from director.clouds.client import CloudCallError
 from director.clouds.session import Session
 from director.updater.rollout import Tracked, timestamp
@@ -22,7 +23,11 @@ async def unknown_disks(session: Session, deployment: str, instance: Instance, m
     """Those of `mounted` that the records lack, as after a restore. An agent may list a disk that has been deleted."""
     assert instance.vm is not None
     recorded = {disk.cid for disk in (instance.disk, instance.next_disk, *instance.old_disks) if disk}
-    if instance.disk and instance.disk.cid not in mounted and instance.next_disk and instance.next_disk.cid in mounted:
+    if instance.has_unconfirmed_disk:  # After a restore, whichever disk it has mounted may be the store.
+        recorded = {instance.disk.cid} if instance.disk else set()
+    elif (
+        instance.disk and instance.disk.cid not in mounted and instance.next_disk and instance.next_disk.cid in mounted
+    ):
         # Jobs stay stopped until a copy is on record. If they run on it, it is newer than the records.
         state = await session.agent(deployment, instance.name, instance.vm).ask("get_state")
         if state.get("job_state") != "stopped":
@@ -41,20 +46,29 @@ class Disks:
     async def adopt_unknown(self) -> None:
         """For an instance that goes, so that its real store is the orphan that holds the data."""
         instance = self._instance
-        if unknown := await self._unknown():
+        mounted = await instance.agent.ask("list_disk")
+        if unknown := await unknown_disks(instance.rollout.session, instance.deployment, instance.record, mounted):
             orphans = instance.rollout.plan.before.orphaned_disks
-            instance.put(with_adopted(instance.record, unknown, orphans, lambda: str(uuid4())))
+            instance.put(with_adopted(instance.record, unknown, orphans, _new_id))
             instance.rollout.task.note(f"{instance.record.name}: its data is on {unknown[0]}, which the records lacked")
 
-    async def refuse_unknown(self) -> None:
-        instance = self._instance
-        if unknown := await self._unknown():
+    async def refuse_mismatch(self, needs_store: bool) -> None:
+        """Refuses to update an instance whose VM has a disk that the records lack, or whose own disk is gone."""
+        instance, disk = self._instance, self._instance.record.disk
+        mounted = await instance.agent.ask("list_disk")
+        if unknown := await unknown_disks(instance.rollout.session, instance.deployment, instance.record, mounted):
             adopt = command("-d", instance.deployment, "cloud-check", "--resolution", "adopt_disk")
             raise DirectorError(
                 Code.AgentDiskOutOfSync,
                 f"its VM has mounted a disk ({unknown[0]}) that the records do not have; going on would abandon it",
                 f"make that its store with '{adopt}', which orphans the recorded disk; then run this again",
             )
+        if disk is None or disk.cid in mounted or not needs_store:
+            return
+        if not await self._cloud.has_disk(str(disk.cid), instance.disk_context(disk)):
+            give_up = command("-d", instance.deployment, "cloud-check", "--resolution", "delete_disk_reference")
+            cause = f"its disk {disk.cid} is gone from the cloud"
+            raise DirectorError(Code.CloudDiskMissing, cause, f"restore it, or give it up with '{give_up}'")
 
     async def settle(self, change: DiskChange, wanted: DiskSpec | None) -> None:
         instance = self._instance
@@ -76,8 +90,16 @@ class Disks:
             await self._replace_store(wanted)
 
     async def mount_store(self) -> None:
-        if disk := self._instance.record.disk:
-            await self._mount(disk)
+        """Mounts the instance's disk, unless its agent says that it is mounted: a VM may come back without it."""
+        instance = self._instance
+        if (disk := instance.record.disk) is None:
+            return
+        if disk.attachment is Attachment.MOUNTED and disk.cid not in await instance.agent.ask("list_disk"):
+            instance.rollout.task.note(
+                f"{instance.record.name}: its disk {disk.cid} is not mounted; attaching it again"
+            )
+            disk = _unsure(disk)
+        await self._mount(disk)
 
     async def detach_all(self) -> None:
         for disk in self._all():
@@ -88,6 +110,7 @@ class Disks:
         instance = self._instance
         try:
             await self._verify_next()
+            await self._adopt_last()
         except CloudCallError as error:
             if not instance.rollout.plan.request.abandons_vms:
                 raise
@@ -96,10 +119,13 @@ class Disks:
         for disk in self._all():
             self._orphan(disk, held_data=disk is instance.record.disk, held_by=held_by)
 
-    async def _unknown(self) -> list[str]:
-        instance = self._instance
-        mounted = await instance.agent.ask("list_disk")
-        return await unknown_disks(instance.rollout.session, instance.deployment, instance.record, mounted)
+    async def _adopt_last(self) -> None:
+        """After a restore, records the disk that the cloud last gave the instance, which no agent has reported."""
+        instance, record = self._instance, self._instance.record
+        if record.has_unconfirmed_disk and instance.rollout.session.can_find_disks:
+            last = await self._cloud.find_last_disk(record.id, Context(instance.deployment, record.name))
+            if last:
+                instance.put(with_adopted(record, [last], instance.rollout.plan.before.orphaned_disks, _new_id))
 
     def _abandoned_vms(self) -> tuple[str, ...]:
         instance = self._instance
@@ -133,7 +159,7 @@ class Disks:
 
     async def _create(self, spec: DiskSpec) -> Disk:
         instance = self._instance
-        disk = Disk(str(uuid4()), spec, cpi=instance.vm.spec.cpi)
+        disk = Disk(_new_id(), spec, cpi=instance.vm.spec.cpi)
         await instance.commit(next_disk=disk)
         context = replace(instance.context, request_id=disk.id)
         cid = await self._cloud.create_disk(spec.size_mb, spec.cloud_properties, str(instance.vm.cid), context)
@@ -146,7 +172,8 @@ class Disks:
         disk = instance.record.next_disk
         if disk and disk.cid is None:
             cid = await self._cloud.find_disk(disk.id, instance.disk_context(disk))
-            instance.note(next_disk=replace(disk, cid=cid) if cid else None)
+            is_recorded = any(other.cid == cid for other in self._all())
+            instance.note(next_disk=replace(disk, cid=cid) if cid and not is_recorded else None)
         elif disk and not await self._cloud.has_disk(str(disk.cid), instance.disk_context(disk)):
             instance.rollout.task.note(f"{instance.record.name}: its unfinished new disk {disk.cid} is gone")
             await self._detach(disk)
@@ -215,6 +242,10 @@ class Disks:
         else:
             self._instance.note(old_disks=tuple(disk if old.id == disk.id else old for old in record.old_disks))
         return disk
+
+
+def _new_id() -> str:
+    return str(uuid4())
 
 
 def _unsure(disk: Disk) -> Disk:

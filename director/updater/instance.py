@@ -12,7 +12,7 @@ from director.updater.rollout import Tracked
 from director.updater.vms import Owner, VmMaker, destroy_or_abandon
 from planners.disks import trusts_disk_records
 from planners.errors import DirectorError
-from planners.plan import Action, Change, VmChange
+from planners.plan import Action, Change, DiskChange, VmChange
 from planners.recovery import without_vm
 from planners.state import Jobs, Looseness, LooseVm, Order, Vm, VmStatus
 
@@ -48,8 +48,7 @@ class InstanceUpdate:
 
     async def run(self, entering: Callable[[str], None]) -> None:
         if trusts_disk_records(self._change):
-            is_deleted = self._change.action is Action.DELETE
-            await self._unless_vm_is_lost(self._disks.adopt_unknown if is_deleted else self._disks.refuse_unknown)
+            await self._unless_vm_is_lost(self._check_disks)
         lifecycle = Lifecycle(self._change)
         try:
             while (state := lifecycle.trigger("advance")) != "done":
@@ -118,6 +117,13 @@ class InstanceUpdate:
         if self._instance.record.id not in self._instance.rollout.plan.request.unwatched:
             await self._jobs.watch(*self._watch_ms)
         self._instance.note(jobs=Jobs.RUNNING, orders=frozenset())
+
+    async def _check_disks(self) -> None:
+        change = self._change
+        if change.action is Action.DELETE:
+            await self._disks.adopt_unknown()
+        else:
+            await self._disks.refuse_mismatch(needs_store=change.mounts and change.disk is not DiskChange.ORPHAN)
 
     async def _unless_vm_is_lost(self, work: Callable[[], Awaitable[None]]) -> None:
         """A VM that is to go need not answer if the cloud no longer has it, or if the operator forces it."""

@@ -19,6 +19,9 @@ _CHANGES_PENDING = 3
 
 _recreate = click.option("--recreate", is_flag=True, help="Replace every VM.")
 _recreate_disks = click.option("--recreate-persistent-disks", is_flag=True, help="Copy every disk's data to a new one.")
+_allow_empty_disks = click.option(
+    "--allow-empty-disks", is_flag=True, help="Bring instances back even if their data is gone, on empty disks."
+)
 _fix = click.option("--fix", is_flag=True, help="Rebuild VMs that are missing or silent, keeping their disks.")
 
 
@@ -40,6 +43,7 @@ _fix = click.option("--fix", is_flag=True, help="Rebuild VMs that are missing or
 @click.option("--previous", type=FILE, help="Offline: the manifest that is deployed now.")
 @_recreate
 @_recreate_disks
+@_allow_empty_disks
 @_fix
 @with_view
 @with_pace
@@ -82,9 +86,10 @@ def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], 
 
     if not cloud_config:
         raise click.UsageError("--offline needs --cloud-config FILE")
-    for name in ("out", "fix"):
+    for name in ("out", "fix", "allow_empty_disks"):
         if flags[name]:
-            raise click.UsageError(f"--{name} needs a director's state, so it does not go with --offline")
+            flag = name.replace("_", "-")
+            raise click.UsageError(f"--{flag} needs a director's state, so it does not go with --offline")
     request = Request(recreate=flags["recreate"], recreate_disks=flags["recreate_persistent_disks"])
     return offline.plan(
         manifest, sources, cloud_config, flags["runtime_config"], flags["release_specs"], flags["previous"], request
@@ -115,6 +120,7 @@ def _show(terminal: Terminal, result: "Plan", graph: str | None) -> None:
 @click.option("--dry-run", is_flag=True, help="Only show the plan.")
 @_recreate
 @_recreate_disks
+@_allow_empty_disks
 @_fix
 @with_view
 @with_pace
@@ -159,10 +165,11 @@ def apply(terminal: Terminal, file: Path) -> None:
 
 @click.command()
 @click.option("--to", type=click.IntRange(1), metavar="N", help="A revision of 'director history'.")
+@_allow_empty_disks
 @with_view
 @with_pace
 @pass_terminal
-def rollback(terminal: Terminal, to: int | None, pace: dict[str, Any]) -> None:
+def rollback(terminal: Terminal, to: int | None, allow_empty_disks: bool, pace: dict[str, Any]) -> None:
     """Deploy an earlier revision, with the configs, releases and variables it had.
 
     Without --to: the last success if a later attempt failed, else the last success that differs from the present one.
@@ -171,7 +178,7 @@ def rollback(terminal: Terminal, to: int | None, pace: dict[str, Any]) -> None:
     Example:
       director -d quickstart rollback --to 3
     """
-    result = terminal.director.rollback(terminal.deployment, to=to, **pace)
+    result = terminal.director.rollback(terminal.deployment, to=to, allow_empty_disks=allow_empty_disks, **pace)
     terminal.finished(result, f"Rolled back {terminal.deployment!r}")
 
 

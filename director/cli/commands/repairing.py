@@ -27,7 +27,7 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
 
     Without -d it checks every deployment, and lists the VMs that deleted ones may have left. The resolutions are
     recreate_vm, recreate_vm_without_wait, reboot_vm, delete_vm, delete_vm_reference, reattach_disk, restart_jobs,
-    delete_disk_reference, adopt_disk, end_errand and ignore.
+    delete_disk_reference, adopt_disk, confirm_disk, end_errand and ignore.
 
     \b
     Example:
@@ -133,6 +133,8 @@ def disks(terminal: Terminal, orphaned: bool) -> None:
 def attach_disk(terminal: Terminal, instance: str, disk: str) -> None:
     """Make an orphaned disk an instance's store. The disk that it had is orphaned.
 
+    After a restore it also names the disk of an instance whose disk is unconfirmed, even one that is in no record.
+
     \b
     Example:
       director -d quickstart attach-disk store/0 disk-5f3c
@@ -230,6 +232,7 @@ def restore(terminal: Terminal, file: Path) -> None:
     """
     terminal.director.restore(file)
     terminal.result({"backup": str(file)}, f"Restored {file}")
+    terminal.note("Now run 'director cloud-check', which confirms each instance's disk while its VM can still tell.")
 
 
 COMMANDS = [cloud_check, disks, attach_disk, delete_disk, delete_vm, clean_up, backup, restore]

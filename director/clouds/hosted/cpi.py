@@ -23,7 +23,7 @@ Properties = Mapping[str, Any]
 METHODS = frozenset({
     "info", "create_stemcell", "delete_stemcell",
     "create_vm", "delete_vm", "has_vm", "find_vm", "reboot_vm", "set_vm_metadata", "calculate_vm_cloud_properties",
-    "create_disk", "delete_disk", "has_disk", "find_disk", "set_disk_metadata",
+    "create_disk", "delete_disk", "has_disk", "find_disk", "find_last_disk", "set_disk_metadata",
     "attach_disk", "detach_disk", "get_disks",
 })  # fmt: skip
 
@@ -145,6 +145,15 @@ class HostedCpi(ABC):
     def find_disk(self, request_id: str) -> str | None:
         cid = self._disks.cid_for(request_id)
         return cid if self.has_disk(cid) else None
+
+    def find_last_disk(self, instance_id: str) -> str | None:
+        labelled = []
+        with self._disks.locked():
+            for file in (folder / "metadata.json" for folder in self._disks.all()):
+                metadata = files.read_json(file, {})
+                if metadata.get("instance_id") == instance_id:  # Its `attached_at` has only whole seconds.
+                    labelled.append((metadata.get("attached_at", ""), file.stat().st_mtime_ns, file.parent.name))
+        return max(labelled)[-1] if labelled else None
 
     def set_disk_metadata(self, cid: str, metadata: Properties) -> None:
         with self._disk(cid) as folder:

@@ -8,9 +8,16 @@ from typing import Any
 from director.clouds.base import AgentError
 from director.clouds.sim.cpi import new_id
 from director.clouds.sim.store import Disk, DiskUse, Store, Vm
+from models.blob import Blob
 
 # The rest of a spec may hold secrets, and is not kept.
 _KEPT_FROM_SPEC = ("deployment", "name", "index", "id", "az", "networks", "persistent_disk", "configuration_hash")
+_COMPILED = "compiled"
+
+
+def is_simulated(blob: Blob) -> bool:
+    """Whether it stands for a package that this cloud pretended to compile, and so never had a file."""
+    return blob.id.startswith(f"{_COMPILED}-")
 
 
 class Agent:
@@ -90,7 +97,7 @@ class Agent:
 
     def compile_package(self, source: str, digest: str, name: str, version: str, needs: object) -> dict[str, Any]:
         self._line["package"] = name
-        blob = new_id("compiled")
+        blob = new_id(_COMPILED)
         return {"result": {"blobstore_id": blob, "sha1": f"sha256:{hashlib.sha256(blob.encode()).hexdigest()}"}}
 
     def list_disk(self) -> list[str]:

@@ -125,8 +125,12 @@ class Cpi:
         self._need_vm(vm)
         return [disk.cid for disk in self._store.disks_of(vm)]
 
-    def set_disk_metadata(self, cid: str, metadata: object) -> None:
+    def set_disk_metadata(self, cid: str, metadata: Mapping[str, str]) -> None:
         self._need_disk(cid)
+        self._store.label_disk(cid, metadata.get("instance_id"))
+
+    def find_last_disk(self, instance_id: str) -> str | None:
+        return self._store.last_disk_of(instance_id)
 
     def _need_vm(self, cid: str) -> Vm:
         vm = self._store.vm(cid)

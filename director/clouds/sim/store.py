@@ -23,6 +23,7 @@ CREATE TABLE IF NOT EXISTS disks (
 );
 CREATE INDEX IF NOT EXISTS disks_by_vm ON disks (vm);
 CREATE INDEX IF NOT EXISTS disks_by_request ON disks (request_id);
+CREATE TABLE IF NOT EXISTS labels (disk TEXT UNIQUE, instance_id TEXT);
 CREATE TABLE IF NOT EXISTS stemcells (cid TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS faults (key TEXT PRIMARY KEY, fired INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS last_change (id INTEGER PRIMARY KEY, ticket INTEGER, line BLOB);
@@ -167,6 +168,13 @@ class Store:
 
     def remove_disk(self, cid: str) -> None:
         self._db.execute("DELETE FROM disks WHERE cid = ?", (cid,))
+        self._db.execute("DELETE FROM labels WHERE disk = ?", (cid,))
+
+    def label_disk(self, cid: str, instance_id: str | None) -> None:
+        self._db.execute("REPLACE INTO labels VALUES (?, ?)", (cid, instance_id))
+
+    def last_disk_of(self, instance_id: str) -> str | None:
+        return self._value("SELECT disk FROM labels WHERE instance_id = ? ORDER BY rowid DESC", instance_id) or None
 
     def has_stemcell(self, cid: str) -> bool:
         return self._value("SELECT 1 FROM stemcells WHERE cid = ?", cid) is not None

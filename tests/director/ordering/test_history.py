@@ -1,9 +1,13 @@
+import json
 import re
+from contextlib import closing
 
 import pytest
 
 from director import DirectorError, Sources
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
+from models import tables
+from models.store import StateFolder
 from tests.support.command_line import Command
 from tests.support.rehearsal import JOBS, group, manifest, write_release
 from tests.support.stacks import UPDATING, Stack, greeter, nested
@@ -441,11 +445,76 @@ def test_a_rollback_gives_back_disks_that_were_orphaned_under_a_later_name(stack
     assert disks(stack) == before
 
 
-def test_a_deploy_that_interrupts_a_deletion_warns_of_the_empty_disks(stack):
-    stack.deploy(document := manifest(group("db", 2, persistent_disk=64)))
+@pytest.mark.parametrize("name", ["demo", "demo-inner"])
+def test_a_deploy_that_interrupts_a_deletion_gives_back_the_disks_that_it_orphaned_and_no_others(stack, name):
+    def document(count):
+        db = group("db", count, persistent_disk=64)
+        return manifest(db) if name == "demo" else manifest(deployments=[nested("inner", db)])
+
+    stack.deploy(document(3))
+    earlier = disks(stack, name)
+    stack.deploy(document(2))
+    before = disks(stack, name)
     half_delete(stack, "db/1")
 
-    [warning] = stack.director.plan(document).warnings
+    stack.deploy(document(3))
 
-    assert "empty disks are made for db/0" in warning
-    assert "rollback" in warning
+    after = disks(stack, name)
+    assert after.pop("db/2") not in earlier.values()
+    assert after == before
+
+
+@pytest.mark.parametrize(
+    "comeback", [["rollback", "--to", "1"], ["deploy", "demo.json"]], ids=["rollback", "deploy after half a deletion"]
+)
+def test_an_instance_whose_disk_was_deleted_comes_back_only_once_the_operator_gives_the_data_up(stack, comeback):
+    stack.deploy(document := manifest(group("db", 2, persistent_disk=64)))
+    (stack.folder / "demo.json").write_text(json.dumps(document))
+    if "rollback" in comeback:
+        stack.deploy(manifest(group("db", 1, persistent_disk=64)))
+    else:
+        half_delete(stack, "db/1")
+    [orphan], kept = stack.director.clean_up(all=True).disks, disks(stack)
+    command, revisions = Command(stack.folder, "-n", "-d", "demo"), attempts(stack)
+    stack.new_calls()
+
+    refusal = command(*comeback, status=1).err
+
+    assert f"{orphan.disk.cid} has been deleted" in " ".join(refusal.split())
+    assert (stack.new_calls("create_vm", "create_disk", "stop"), attempts(stack)) == ([], revisions)
+    done = command(*comeback, "--allow-empty-disks")
+    assert "EMPTY" in done.out + done.err
+    assert (len(disks(stack)), kept.items() < disks(stack).items()) == (2, True)
+
+
+def test_a_restart_does_not_bring_back_on_an_empty_disk_what_a_failed_deploy_removed(stack):
+    stack.deploy(manifest(group("web"), group("db", persistent_disk=64)))
+    stack.configure(fail=[{"method": "post-deploy", "times": 1}])
+    stack.failure(manifest(greeter("web", "v2")))
+    stack.director.clean_up(all=True)
+
+    with pytest.raises(DirectorError, match=r"(?s)db/0.*empty disk.*--no-converge"):
+        stack.director.restart("demo", "web/0")
+
+
+def test_a_rollback_refuses_an_empty_disk_even_if_no_record_of_the_deleted_one_is_left(stack):
+    stack.deploy(manifest(group("db", persistent_disk=64)))
+    stack.deploy(manifest(group("db")))
+    with closing(StateFolder(stack.state, stack.database).connect()) as database:
+        database.change(tables.Disk.delete())  # As in format 1.
+
+    with pytest.raises(DirectorError, match=r"db/0.*empty disk"):
+        stack.director.rollback("demo")
+
+
+def test_instances_come_back_in_the_az_of_their_disks(stack):
+    stack.deploy(manifest(group("db", 3, azs=["z1"], persistent_disk=64)))
+    stack.deploy(manifest(group("db", 3, azs=["z1", "z2"], persistent_disk=64)))
+    before = disks(stack)
+    stack.director.delete_deployment("demo")
+
+    stack.director.rollback("demo")
+
+    assert sorted(disks(stack).values()) == sorted(before.values())
+    assert stack.director.plan(manifest(group("db", 3, azs=["z1", "z2"], persistent_disk=64))).is_empty
+    assert {instance.az for instance in stack.instances().values()} == {"z1"}

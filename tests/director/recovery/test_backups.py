@@ -1,6 +1,8 @@
+import hashlib
 import json
 import shutil
 import stat
+from contextlib import closing
 from unittest.mock import patch
 
 import pytest
@@ -8,6 +10,9 @@ import pytest
 from director import Director, DirectorError, Operator
 from director.artifacts.archives import extract, pack
 from director.clouds.sim.agent import AGENT_MESSAGES
+from models.blob import Blob
+from models.store import StateFolder
+from planners.specs import PackageRef
 from tests.support.command_line import Command
 from tests.support.postgres import fresh_database
 from tests.support.promises import assert_promises, data_of
@@ -97,6 +102,49 @@ def test_a_bad_backup_is_refused_and_nothing_is_made(backed_up, tmp_path, spoil,
     pack(tmp_path / "opened", tmp_path / "bad.tgz")
     assert message in Command(tmp_path)("restore", "bad.tgz", "--state", "new", status=1).err
     assert not (tmp_path / "new").exists()
+
+
+BLOB_DAMAGE = {
+    "missing": lambda blob: blob.unlink(),
+    "cut short": lambda blob: blob.write_bytes(blob.read_bytes()[:-1]),
+    "changed": lambda blob: blob.write_bytes(blob.read_bytes()[::-1]),
+}
+
+
+@pytest.mark.parametrize("damage", BLOB_DAMAGE)
+def test_a_backup_that_would_lack_a_blob_fails_by_its_name_and_replaces_nothing(backed_up, damage):
+    command, file = Command(backed_up.folder), backed_up.folder / "backup.tgz"
+    good, blobs = file.read_bytes(), sorted(backed_up.state.glob("blobs/*"))[:2]
+    for blob in blobs:
+        BLOB_DAMAGE[damage](blob)
+
+    refusal = command("backup", "backup.tgz", status=1).err
+
+    assert [blob.name in refusal for blob in blobs] == [True, True]
+    assert (file.read_bytes(), list(backed_up.folder.glob(".backup-*"))) == (good, [])
+    command("upload-release", "release")
+    command("backup", "backup.tgz")
+
+
+@pytest.mark.parametrize("damage", BLOB_DAMAGE)
+def test_a_backup_that_lacks_a_blob_is_not_restored(backed_up, tmp_path, damage):
+    extract(tmp_path / "backup.tgz", tmp_path / "opened")
+    BLOB_DAMAGE[damage](blob := min(tmp_path.glob("opened/blobs/*")))
+    pack(tmp_path / "opened", tmp_path / "bad.tgz")
+
+    assert blob.name in Command(tmp_path)("restore", "bad.tgz", "--state", "new", status=1).err
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_backup_checks_compiled_packages_by_the_digest_that_their_agent_gave(backed_up):
+    blob = Blob("0f8fad5b-d9cb-469f-a165-70867728950e", hashlib.sha1(b"compiled").hexdigest())
+    with closing((store := StateFolder(backed_up.state).open()).database):
+        store.artifacts.add_compiled(PackageRef("nginx", "fingerprint", "key", "platform"), blob)
+    command = Command(backed_up.folder)
+
+    assert "(compiled package 'nginx') is missing" in command("backup", "backup.tgz", status=1).err
+    (backed_up.state / "blobs" / blob.id).write_bytes(b"compiled")
+    command("backup", "backup.tgz")
 
 
 @pytest.mark.parametrize("name", [".director/key", "release/config/final.yml", "release.tgz", "release"])
