@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import os
 import signal
+import socket
 import sys
 import time
 import traceback
@@ -25,8 +26,8 @@ _RESTART_INTERVAL = 0.5
 _POWER_CHECK_INTERVAL = 1
 
 
-def main(settings_file: str) -> None:
-    """Returns at once, leaving the VM in the background. A local VM's socket appears beside the settings file."""
+def main(settings_file: str, listener: int | None = None) -> None:
+    """Returns at once, leaving the VM in the background. `listener` is the descriptor of a local VM's socket."""
     path = Path(settings_file)
     settings = Settings(**files.read_json(path))
     if os.fork():
@@ -41,7 +42,7 @@ def main(settings_file: str) -> None:
             return await serve_over_nats(settings, after_boot=after_boot)
         agent = Agent(settings, BlobFolder(Path(settings.blobs)))
         await agent.recover(after_boot=after_boot)
-        return await unix_transport.serve(path.parent, agent.dispatcher().answer)
+        return await unix_transport.serve_on(socket.socket(fileno=listener), agent.dispatcher().answer)
 
     keep_agent_running(serve, path.exists)
     # The VM's folder was removed by hand, so nothing else could end its processes any more.

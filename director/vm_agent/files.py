@@ -20,9 +20,10 @@ def read_json(path: Path, default: Any = None) -> Any:
 
 
 def write_json(path: Path, value: object) -> None:
-    """Replace the file whole. A path may have only one writer at a time."""
+    """Replace the file whole. A path may have only one writer at a time. No symlink in its folder is followed."""
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("w") as file:
+    partial.unlink(missing_ok=True)
+    with partial.open("x") as file:
         json.dump(value, file)
         file.flush()
         os.fsync(file.fileno())

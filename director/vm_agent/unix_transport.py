@@ -48,14 +48,6 @@ async def serve_on(listener: socket.socket, answer: Answer, *, any_user: bool = 
     await server.serve_forever()
 
 
-def is_listening(folder: Path) -> bool:
-    with socket.socket(socket.AF_UNIX) as probe, suppress(OSError), _address(folder) as address:
-        probe.settimeout(1)
-        probe.connect(address)
-        return True
-    return False
-
-
 async def request(folder: Path, message: object) -> Any:
     """Raises `ConnectionRefusedError` or `FileNotFoundError` if nothing was sent, and other `OSError`s after that."""
     with _address(folder) as address:

@@ -1,5 +1,6 @@
 """One VM's folder and processes."""
 
+import asyncio
 import fcntl
 import os
 import socket
@@ -28,26 +29,26 @@ _INHERITED = ("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH")
 _INHERITED_WITHOUT_SANDBOX = ("PATH", "HOME", "USER", "LOGNAME")
 _BOOT = """\
 import os, sys
-packages, settings, log = sys.argv[1:]
+packages, settings, log, listener = sys.argv[1:]
 if packages not in sys.path: sys.path.insert(0, packages)
 from director.vm_agent.boot import main
 os.makedirs(os.path.dirname(log), exist_ok=True)
 with open(log, "ab") as file: os.dup2(file.fileno(), 1); os.dup2(file.fileno(), 2)
-main(settings)"""
+main(settings, int(listener))"""
 """Run with `-I`, which keeps the current folder and PYTHONPATH out; it is told where this very package is."""
 
 
 class Machine(HostedMachine):
     """A local VM: an agent process and its `/var/vcap` folder, in a sandbox where bubblewrap works.
 
-    A sandboxed VM can write to `vcap`, `blobs`, `agent` and its disks, so the host trusts no symlink in those.
+    A sandboxed VM can write to `vcap`, `blobs` and its disks, so the host trusts no symlink in those.
     """
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self._layout = Layout(folder / "vcap")
         self._agent = folder / "agent"
-        """The agent's socket and its copy of the settings. It exists only if the VM last booted in the sandbox."""
+        """Holds a copy of the settings for the agent. It exists only if the VM last booted in the sandbox."""
         self._boot_log = folder / "boot.log"
         self._disks = folder.parent.parent / "disks"
         self._state = self._disks.parent.parent
@@ -72,11 +73,12 @@ class Machine(HostedMachine):
     def power_on(self) -> None:
         if not self.is_on():
             self._launch()
-        deadline = time.monotonic() + _BOOT_SECONDS
-        while not unix_transport.is_listening(self.folder):
-            if not self.is_on() or time.monotonic() > deadline:
-                raise CpiError("CloudError", f"the agent of {self.folder.name} did not start\n{self._last_output()}")
-            time.sleep(0.005)
+        try:
+            ping = unix_transport.request(self.folder, {"method": "ping", "arguments": []})
+            asyncio.run(asyncio.wait_for(ping, _BOOT_SECONDS))
+        except OSError:
+            cause = f"the agent of {self.folder.name} did not start\n{self._last_output()}"
+            raise CpiError("CloudError", cause) from None
 
     def power_off(self) -> None:
         (self.folder / unix_transport.SOCKET_NAME).unlink(missing_ok=True)
@@ -142,28 +144,31 @@ class Machine(HostedMachine):
         else:
             self._agent.mkdir()
             files.write_json(self._agent / _SETTINGS, settings)
-            files.relink(self.folder / unix_transport.SOCKET_NAME, Path(self._agent.name, unix_transport.SOCKET_NAME))
             confinement = sandbox.command(self._state, self.folder, self._mounts(), {processes.VM_MARK: self._mark()})
             self._boot(confinement, self._agent / _SETTINGS, root, {_SANDBOX_MARK: self._mark()})
 
     def _mounts(self) -> list[str | Path]:
         """Returns the sandbox's options for the VM's folders, which keep their paths so that `store` works outside."""
         options: list[str | Path] = ["--bind", self._layout.root, STANDARD_ROOT, "--tmpfs", self._disks]
-        options += ["--ro-bind", self.devices, self.devices]
-        for folder in (self._agent, self.blobs, *(self._disks / disk for disk in self.disks())):
+        options += ["--ro-bind", self.devices, self.devices, "--ro-bind", self._agent, self._agent]
+        for folder in (self.blobs, *(self._disks / disk for disk in self.disks())):
             options += ["--bind-try", folder, folder]
         return options
 
     def _boot(self, confinement: list[str | Path], settings: Path, root: str, variables: dict[str, str]) -> None:
         packages, log = Path(director.__file__).parents[1], Layout(Path(root)).agent_logs / "agent.log"
-        with self._power.open("wb") as power, self._boot_log.open("wb") as output:
+        with (
+            unix_transport.listen(self.folder) as listener,  # Made out here, the socket is out of a job's reach.
+            self._power.open("wb") as power,
+            self._boot_log.open("wb") as output,
+        ):
             fcntl.flock(power, fcntl.LOCK_EX)
             subprocess.run(
-                [*confinement, sys.executable, "-I", "-c", _BOOT, packages, settings, log],
+                [*confinement, sys.executable, "-I", "-c", _BOOT, packages, settings, log, str(listener.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                pass_fds=[power.fileno()],
+                pass_fds=[power.fileno(), listener.fileno()],
                 cwd="/",
                 env=_inherited(*_INHERITED) | variables,
                 start_new_session=True,

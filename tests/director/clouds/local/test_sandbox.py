@@ -46,7 +46,7 @@ def test_scripts_see_nothing_of_the_state_the_home_or_other_vms(host, tmp_path, 
     other.attach(others_disk)
     (key := host.root.parent / "key").write_text("secret")
     hidden = [key, home, host.blobs.root, other.folder, host.root / "disks" / others_disk, vm.folder / "vm.json"]
-    hidden += [ROOT / "README.md", ROOT / ".git", "/etc/shadow", "/var/lib", "/var/log"]
+    hidden += [vm.folder / "agent.sock", ROOT / "README.md", ROOT / ".git", "/etc/shadow", "/var/lib", "/var/log"]
     with socket.socket(socket.AF_UNIX) as service:
         service.bind(str(tmp_path / "s"))
         body = existing([*hidden, tmp_path / "s", "/usr/bin/env"]) + "; ls -A /run"
@@ -117,10 +117,13 @@ def test_a_disk_is_visible_exactly_while_it_is_attached(host):
     assert (vm.shell(read).stdout, host.on_disk(disk)) == ("", {"value": "42"})
 
 
-def test_a_reboot_follows_no_symlink_of_the_vm(host, tmp_path):
+def test_the_host_follows_no_symlink_that_a_vm_has_made(host, tmp_path):
     (outside := tmp_path / "outside").mkdir()
-    vm = host.vm()
-    vm.shell(f"ln -sf {outside}/log bosh/log/agent.log; ln -sf {outside}/s '{vm.folder}/agent/.settings.json.partial'")
+    vm, disk = host.vm(), host.disk()
+    vm.attach(disk)
+    for link in ("bosh/log/agent.log", "store/../.metadata.json.partial"):
+        assert vm.shell(f"ln -sf {outside}/file {link}").returncode == 0
+    host.call("set_disk_metadata", disk, {"deployment": "demo"})
     with pytest.raises(CpiError, match="did not start"):
         host.call("reboot_vm", vm.cid)
     assert list(outside.iterdir()) == []
