@@ -127,10 +127,21 @@ class Director:
         return deploys.apply(self._workspace, self._operator, Path(saved_plan))
 
     def rollback(
-        self, deployment: str, *, to: int | None = None, allow_empty_disks: bool = False, **pace: Unpack[Pace]
+        self,
+        deployment: str,
+        *,
+        to: int | None = None,
+        allow_empty_disks: bool = False,
+        restore_variables: bool = False,
+        **pace: Unpack[Pace],
     ) -> Result:
-        """With `allow_empty_disks`, an instance whose disk has been deleted since comes back with an empty one."""
-        request = _request(Verb.ROLLBACK, pace, allow_empty_disks=allow_empty_disks)
+        """With `allow_empty_disks`, an instance whose disk has been deleted since comes back with an empty one.
+
+        With `restore_variables`, credentials that were rotated since get their old values back.
+        """
+        request = _request(
+            Verb.ROLLBACK, pace, allow_empty_disks=allow_empty_disks, restore_variables=restore_variables
+        )
         return deploys.rollback(self._workspace, self._operator, deployment, to, request)
 
     def start(

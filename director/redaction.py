@@ -12,7 +12,7 @@ from planners.credentials import SECRET_NAME
 from planners.documents import load
 from planners.errors import DirectorError
 from planners.history import Revision, still_needed
-from planners.views.document import REDACTED
+from planners.views.comparison import REDACTED
 
 _SIGNATURE = re.compile(r"(?<=\?signature=)[0-9a-f]{64}")
 """That of a wait condition's URL, with which anyone could approve a deploy."""

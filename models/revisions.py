@@ -13,7 +13,7 @@ from models.configs import Config
 from models.database import Database
 from models.sealing import Sealer, to_text
 from planners.catalog import Stemcell
-from planners.credentials import StoredVariable
+from planners.credentials import StoredVariable, credentials_among
 from planners.desired import Rosters, SharedLink
 from planners.digests import digest
 from planners.history import Revision, RevisionStatus, in_force
@@ -46,6 +46,12 @@ class Inputs:
     """Of the plan, by which a saved one knows its own attempt."""
     given_read: tuple[str, ...] = ()
     """The names in `given` that the manifest or a config mentions. The others make no difference."""
+    credentials: frozenset[str] | None = None
+    """The names in `given` that it used as credentials. Format 1 did not record them."""
+
+    @property
+    def given_credentials(self) -> frozenset[str]:
+        return credentials_among(self.given, (), self.given) if self.credentials is None else self.credentials
 
     @property
     def given_used(self) -> dict[str, Any]:

@@ -31,8 +31,8 @@ from planners.errors import DirectorError
 
 DATABASE_FILE, KEY_FILE = "director.db", "key"
 _OWN_ENTRIES = (
-    KEY_FILE, f"{DATABASE_FILE}*", "database", "blobs", "tasks*", "uploads", "cpi-calls", "nats",
-    "local", "container*", "sim",
+    KEY_FILE, f"{DATABASE_FILE}*", "database", "blobs", "tasks", "lost-tasks-*", "uploads",
+    "cpi-calls", "nats", "local", "container", "sim",
 )  # fmt: skip
 """Patterns for what a director keeps in its state folder."""
 

@@ -174,6 +174,7 @@ class Code(IntEnum):
     WaitConditionTimeout = 900023
     NestedDeployment = 900024
     RevisionNotFound = 900025
+    RetiredVariable = 900026
     StateUnusable = 900030
     StateTooNew = 900031
     StateMoved = 900032

@@ -1,7 +1,7 @@
 """Decides which declared variables keep their stored value, and what the others are generated from."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -99,11 +99,26 @@ def _with_ca_named(definition: VariableDefinition, known: Mapping[str, Any]) -> 
     )
 
 
-def _check_type(definition: VariableDefinition, value: Any) -> None:
+def credentials_among(given: Mapping[str, Any], declared: Collection[str], used: Collection[str]) -> frozenset[str]:
+    """The given variables that are credentials: the `declared` ones, and `used` ones that are named like a secret."""
+
+    def is_named_as_secret(name: object, value: Any) -> bool:
+        if isinstance(value, Mapping):
+            return bool(SECRET_NAME.search(str(name))) or any(is_named_as_secret(*item) for item in value.items())
+        return isinstance(value, str) and bool(SECRET_NAME.search(str(name)))
+
+    return frozenset(n for n, value in given.items() if n in declared or (n in used and is_named_as_secret(n, value)))
+
+
+def type_of(value: Any) -> str:
+    """The type of variable that has such a value."""
     keys = value if isinstance(value, Mapping) else ()
     telling_keys = {"certificate": "certificate", "public_key_fingerprint": "ssh", "public_key": "rsa"}
-    stored_type = next((kind for key, kind in telling_keys.items() if key in keys), "password")
-    if stored_type != definition.type:
+    return next((kind for key, kind in telling_keys.items() if key in keys), "password")
+
+
+def _check_type(definition: VariableDefinition, value: Any) -> None:
+    if (stored_type := type_of(value)) != definition.type:
         cause = f"variable {definition.name!r} has type {definition.type}, but its stored value has type {stored_type}"
         fix = "give it a new name, or set 'update_mode: converge' to replace the value"
         raise DirectorError(Code.ConfigServerGenerationError, cause, fix, definition.at)

@@ -1,26 +1,29 @@
 """Plans with no director: no database, tarballs or Ruby. What cannot be known that way is a warning."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from planners.catalog import Release, Stemcell
 from planners.codes import Code
-from planners.digests import digest
-from planners.documents import UpdateMode, VariableDefinition, apply_ops, interpolate, parse_ops
+from planners.credentials import credentials_among
+from planners.documents import VariableDefinition, apply_ops, interpolate, parse_ops
 from planners.documents.expansion import adopt, expand
 from planners.errors import DirectorError, Findings, Location
 from planners.inputs import Document, anchor_releases, load_document, with_nested_inline
 from planners.library import Circumstances
 from planners.manifests import Configs, ReleaseRef, StemcellRef, read_release_folder, read_release_specs
 from planners.manifests.versions import is_floating
+from planners.offline_variables import StandIns
 from planners.plan import DeploymentPlan, Plan
 from planners.planner import plan_manifest
+from planners.prerequisites import changes_every_stemcell
 from planners.request import Request
 from planners.specs import Software
 from planners.state import State
+from planners.variable_changes import OfflineVariables
 
 
 def plan_deploy(
@@ -43,25 +46,40 @@ def plan_deploy(
     loaded, variables = load_document(manifest, "manifest"), adopt(variables or {}, "mapping of variables")
     sources = [load_document(source, "ops") for source in ops]
     operations = [operation for s in sources for operation in parse_ops(s.document, str(s.path or "ops"))]
-    document = interpolate(apply_ops(loaded.document, operations), variables, skip_nested=True).document
+    filled = interpolate(apply_ops(loaded.document, operations), variables, skip_nested=True)
     folder = loaded.folder or Path.cwd()
     return plan_offline(
-        with_nested_inline(document, folder, loaded.path),
+        with_nested_inline(filled.document, folder, loaded.path),
         Configs(_documents(cloud_config, "cloud config"), _documents(runtime_config, "runtime config")),
         state or State(),
         OfflineLibrary(Path(release_specs) if release_specs else None, folder),
         Request(recreate=recreate, recreate_disks=recreate_persistent_disks),
         variables,
+        credentials_among(variables, (), filled.used),
     )
 
 
 def plan_offline(
-    manifest: Any, configs: Configs, state: State, library: "OfflineLibrary", request: Request, given: Mapping[str, Any]
+    manifest: Any,
+    configs: Configs,
+    state: State,
+    library: "OfflineLibrary",
+    request: Request,
+    given: Mapping[str, Any],
+    credentials: Collection[str],
 ) -> Plan:
-    """`manifest` has its ops applied and its nested manifests inline."""
+    """`manifest` has its ops applied and its nested manifests inline. `credentials` are names among `given`."""
     # An index may be used again after a deletion, and the instance that takes it must not have the old one's id.
     seed = " ".join(sorted(instance.id for stored in state.deployments.values() for instance in stored.instances))
-    plan = plan_manifest(manifest, configs, state, library, request, Circumstances(seed), given)
+
+    def planned(stemcells_changed: bool) -> Plan:
+        library.stand_ins = StandIns(state.offline_variables, stemcells_changed)
+        return plan_manifest(manifest, configs, state, library, request, Circumstances(seed), given)
+
+    plan = planned(stemcells_changed=False)
+    if library.stand_ins.awaits_stemcells and changes_every_stemcell(plan):
+        plan = planned(stemcells_changed=True)
+    plan = library.stand_ins.completing(plan, credentials)
     if any(change.instance.applied and change.starts for change in plan.changes):
         library.findings.warn("templates are not rendered offline, so a job counts as changed if any input of it has")
     if any(_changes_conditions(part, state) for part in plan.root.walk()):
@@ -93,8 +111,7 @@ class OfflineLibrary:
         self._specs = specs
         self._folder = folder
         self.findings = Findings()
-        self.definitions: dict[tuple[str, str], VariableDefinition] = {}
-        """The variables declared so far, by deployment and name."""
+        self.stand_ins = StandIns(OfflineVariables())
 
     def release(self, deployment: str, ref: ReleaseRef) -> Release | None:
         self._warn_if_floating(f"release {ref.name!r}", ref)
@@ -111,25 +128,11 @@ class OfflineLibrary:
     def variables(
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
     ) -> Mapping[str, Any]:
-        """Nothing is generated: a declared variable stays as it is written, which is the same in every plan."""
-        for definition in definitions:
-            self.definitions[deployment, definition.name] = definition
-        return given
+        return self.stand_ins.values(deployment, definitions, given)
 
     def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
         """A handle never changes while it exists, so it is not among the inputs that make a job count as changed."""
         return {}
-
-    def warnings_of_new_values(self, earlier: "OfflineLibrary") -> tuple[str, ...]:
-        """For the variables that a director would generate again, after a deploy that declared those of `earlier`."""
-        findings = Findings()
-        for key, new in self.definitions.items():
-            if old := earlier.definitions.get(key):
-                differs = digest([old.type, old.options]) != digest([new.type, new.options])
-                if new.update_mode is UpdateMode.OVERWRITE or (new.update_mode is UpdateMode.CONVERGE and differs):
-                    text = f"variable {new.name!r} gets a new value; what that restarts is not seen offline"
-                    findings.warn(text, new.at)
-        return findings.warnings
 
     def _warn_if_floating(self, what: str, ref: ReleaseRef | StemcellRef) -> None:
         if is_floating(ref.version) or ref.version == "create":

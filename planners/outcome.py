@@ -35,6 +35,7 @@ def state_after(plan: Plan) -> State:
         {ip: name for name, deployment in deployments.items() for ip in deployment.held()},
         plan.before.compiled.union((build.package.key, build.package.platform) for build in plan.builds),
         tuple(orphans),
+        offline_variables=plan.offline_variables or plan.before.offline_variables,
     )
 
 

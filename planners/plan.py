@@ -11,6 +11,7 @@ from planners.errors import Problem
 from planners.request import Request, names
 from planners.specs import PackageRef, VmSpec
 from planners.state import Condition, DeploymentRecord, DeploymentState, Disk, Instance, Ips, LooseVm, Setup, State
+from planners.variable_changes import OfflineVariables, VariableChange
 
 
 class Action(StrEnum):
@@ -101,6 +102,27 @@ class PropertyChange:
     name: str
     before: Any = field(repr=False)
     after: Any = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ConfigEffect:
+    """What a changed config means for the next deploy of a deployment outside the plan."""
+
+    deployment: str
+    breaks: bool
+    detail: str
+    """The error if it `breaks`, and otherwise a summary of that deploy."""
+
+
+@dataclass(frozen=True)
+class ConfigChange:
+    """A config that the run stores, for every deployment."""
+
+    type: str
+    name: str
+    before: Mapping[str, Any] = field(repr=False)
+    after: Mapping[str, Any] = field(repr=False)
+    effects: tuple[ConfigEffect, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -271,6 +293,11 @@ class Plan:
     warnings: tuple[str, ...] = ()
     unmendable: tuple[Problem, ...] = field(default=(), repr=False)
     """For a repair, which mends what it can: the damage that it has to leave."""
+    variables: tuple[VariableChange, ...] = ()
+    """The credentials that it generates or replaces, those of nested deployments included."""
+    configs: tuple[ConfigChange, ...] = ()
+    offline_variables: OfflineVariables | None = field(default=None, repr=False)
+    """For an offline plan: what later ones compare their variables with."""
 
     @property
     def deployment(self) -> str:
@@ -293,8 +320,8 @@ class Plan:
 
     @property
     def is_empty(self) -> bool:
-        """Whether it would touch no instance, compile and wait for nothing, and leave what others read as it is."""
-        return not self.builds and not any(self._is_busy(part) for part in self.root.walk())
+        """Whether it would touch no instance, compile and wait for nothing, and store nothing new but its revision."""
+        return not (self.builds or self.variables or self.configs or any(map(self._is_busy, self.root.walk())))
 
     def _is_busy(self, part: DeploymentPlan) -> bool:
         comes_or_goes = part.outcome is None or part.deployment not in self.before.deployments

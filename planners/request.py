@@ -44,6 +44,8 @@ class Request:
     recreate: bool = False
     recreate_disks: bool = False
     skip_drain: bool = False
+    restore_variables: bool = False
+    """Whether a rollback brings back the credentials that later deploys have replaced."""
     undrained: tuple[str, ...] = ()
     """Targets whose drain is skipped even without `skip_drain`. Those of nested deployments are not meant."""
     keep_alive: bool = False

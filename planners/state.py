@@ -11,6 +11,7 @@ from typing import Any
 
 from planners.desired import DiskSpec, SharedLink, UpdatePolicy
 from planners.specs import Software, VmSpec
+from planners.variable_changes import OfflineVariables
 
 Ips = Mapping[str, str]
 """An address for each manual or vip network, by the network's name."""
@@ -302,6 +303,7 @@ class State:
     stray_vms: tuple[StrayVm, ...] = ()
     deleted_disks: tuple[OrphanedDisk, ...] = ()
     """The orphans that held an instance's data and have been deleted. No empty disk takes their place unasked."""
+    offline_variables: OfflineVariables = field(default_factory=OfflineVariables, repr=False)
 
     def children(self, name: str) -> list[DeploymentState]:
         return [state for state in self.deployments.values() if state.record.parent == name]

@@ -15,7 +15,7 @@ from director.agents.tls import Credentials
 from director.agents.transfer.courier import Courier, Message
 from director.clouds.base import AgentError, Context
 from director.workspace import Workspace
-from planners.views.document import REDACTED
+from planners.views.comparison import REDACTED
 
 _MOST_PAYLOAD_BYTES = MOST_MESSAGE_BYTES - 1024
 _SIGNATURE = re.compile(r"(?<=st=)[0-9a-f]{64}")

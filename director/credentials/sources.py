@@ -9,7 +9,7 @@ from typing import Any
 from director.credentials import flags, generator
 from director.credentials.vars_store import add_to_store, read_store, with_cli_defaults
 from planners.codes import Code
-from planners.credentials import resolve_variables
+from planners.credentials import credentials_among, resolve_variables
 from planners.documents import VariableDefinition, apply_ops, find, interpolate, parse_ops, read, references
 from planners.documents.interpolation import inert_variables
 from planners.documents.tree import Seq, location_of
@@ -42,6 +42,8 @@ class Evaluated:
     document: Any = field(repr=False)
     given: Mapping[str, Any] = field(repr=False)
     save: Callable[[], None] = field(repr=False)
+    credentials: frozenset[str]
+    """The names in `given` that the document uses as credentials."""
 
 
 def evaluate(
@@ -77,7 +79,7 @@ def evaluate(
     if filled_later is not None and dropped and dropped & inert_variables(document):
         document = interpolate(document, usable, skip_nested=skip_nested, follow=dropped).document
     save = partial(add_to_store, store, generated) if store else lambda: None
-    return Evaluated(find(document, sources.path), given, save)
+    return Evaluated(find(document, sources.path), given, save, credentials_among(given, declared, result.used))
 
 
 def _flag_values(sources: Sources) -> dict[str, Any]:

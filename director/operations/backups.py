@@ -19,7 +19,7 @@ from models import migrations
 from models.blob import Blob
 from models.copying import copy_rows
 from models.database import Database
-from models.store import DATABASE_FILE, KEY_FILE, StateFolder, Store, write_private
+from models.store import DATABASE_FILE, KEY_FILE, StateFolder, Store, copy_private, write_private
 from planners.codes import Code
 from planners.errors import DirectorError, Location
 
@@ -186,5 +186,5 @@ def _copy_logs(files: Mapping[str, Path], workspace: Workspace) -> None:
     for name, path in files.items():
         match name.split("/"):
             case ["tasks", _, _]:
-                (workspace.path / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, workspace.path / name)
+                (workspace.path / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                copy_private(path, workspace.path / name)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,10 +14,12 @@ from director.clouds.cpi_configs import present_names
 from director.clouds.interrupted import late_answers
 from director.clouds.session import cloud_session, for_each
 from director.clouds.stemcells import refuse_missing_stemcells
+from director.operations.config_changes import cloud_config_changes
 from director.operations.configs import CLOUD, DEFAULT, as_documents, configs_in_force
 from director.operations.inputs import Submission
 from director.operations.library import StoredLibrary, stored_job_archive
-from director.operations.variables import VariableBook
+from director.operations.rotations import rotated_since, warning_of
+from director.operations.variables import VariableBook, values_of
 from director.templates import TemplateRenderer
 from director.workspace import Workspace
 from models.configs import Config
@@ -25,7 +27,7 @@ from models.deployments import Snapshot, lineage, not_found
 from models.revisions import Inputs, Pins
 from models.variables import scope_of
 from planners.addresses.reservations import ReservationRepository
-from planners.credentials import StoredVariable
+from planners.credentials import StoredVariable, credentials_among
 from planners.documents import dump
 from planners.history import Revision, outdates
 from planners.in_place import plan_in_place
@@ -36,6 +38,7 @@ from planners.prerequisites import changes_every_stemcell
 from planners.removal import plan_deletion
 from planners.request import Request, Verb
 from planners.state import DeploymentState, Instance
+from planners.variable_changes import Values, VariableChange
 
 REMOVALS = "removals"
 """A setting that changes whenever a release or a stemcell is deleted."""
@@ -98,6 +101,7 @@ class ManifestDraft:
     def propose(self, request: Request) -> Proposal:
         workspace, submission = self._workspace, self.submission
         self.library.start_over()
+        warnings = [*self._keep_rotated_variables(request), *self._warn_of_signal_address(request)]
         snapshot = workspace.store.deployments.snapshot(self.deployment)
         stored_configs = workspace.store.configs.current()
         configs = self._earlier[1].configs if self._earlier else configs_in_force(workspace, submission.cloud_config)
@@ -115,9 +119,50 @@ class ManifestDraft:
         if changes_every_stemcell(plan) and self.library.book.rotate_for_new_stemcells():
             plan = planning()
         refuse_missing_stemcells(workspace, plan)
+        if request.deploys:
+            planned = {part.deployment for part in plan.root.walk()}
+            plan = replace(
+                plan,
+                warnings=(*plan.warnings, *warnings),
+                variables=tuple(self._variable_changes(plan)),
+                configs=cloud_config_changes(workspace, submission.cloud_config, planned, self._plan_other),
+            )
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
         copy_inputs = self._copy_inputs if request.deploys else self._note_children
         return Proposal(plan, basis, self.library.renderer, partial(copy_inputs, plan, configs))
+
+    def _keep_rotated_variables(self, request: Request) -> list[str]:
+        """Give a rollback the present values of the variables that were rotated since. Returns its warnings."""
+        if self._earlier is None or request.verb is not Verb.ROLLBACK or request.restore_variables:
+            return []
+        rotated = rotated_since(self._workspace.store, *self._earlier)
+        self.library.book.settle(_pinned_variables(self._earlier[1]))
+        self.library.book.settle(rotated)
+        return [warning_of(rotated)] if rotated else []
+
+    def _warn_of_signal_address(self, request: Request) -> list[str]:
+        store, new = self._workspace.store, self._workspace.options.signal_address
+        if not (new and request.deploys) or new == store.settings()["signal_address"] or not store.deployments.stamps():
+            return []
+        return [f"the address for the signals of wait conditions becomes {new}, for every deployment"]
+
+    def _variable_changes(self, plan: Plan) -> Iterator[VariableChange]:
+        revisions = self._workspace.store.revisions
+        for part in plan.root.walk():
+            if source := part.source:
+                last = revisions.in_force(part.deployment) if part.deployment in plan.before.deployments else None
+                before = values_of(revisions.inputs(last), part.deployment) if last else Values()
+                generated = {name: variable.value for name, variable in self._pins(part, source).variables.items()}
+                after = Values(generated, source.given, self._credentials(plan, part, source))
+                yield from self.library.book.changes(part.deployment, before, after)
+
+    def _credentials(self, plan: Plan, part: DeploymentPlan, source: Source) -> frozenset[str]:
+        filled_in = self.submission.credentials if part is plan.root else ()
+        return credentials_among(source.given, (), source.variables).union(filled_in)
+
+    def _plan_other(self, revision: Revision, inputs: Inputs) -> Plan:
+        with _drafting_inputs(self._workspace, revision, inputs, self.seed) as draft:
+            return draft.propose(Request()).plan
 
     def _circumstances(self, snapshot: Snapshot, request: Request) -> Circumstances:
         circumstances = replace(_circumstances(self._workspace, snapshot), seed=self.seed)
@@ -183,7 +228,8 @@ class ManifestDraft:
                 pins = {p.deployment: self._pins(p, p.source) for p in part.walk() if p.source}
                 rosters = {p.deployment: p.source.rosters for p in part.walk() if p.source}
                 read = tuple(sorted(source.variables.intersection(source.given)))
-                inputs = Inputs(text, source.given, tuple(configs), pins, rosters, part.record.parent, self.seed, read)
+                parent, credentials = part.record.parent, self._credentials(plan, part, source)
+                inputs = Inputs(text, source.given, tuple(configs), pins, rosters, parent, self.seed, read, credentials)
                 yield part.deployment, inputs
 
     def _pins(self, part: DeploymentPlan, source: Source) -> Pins:
@@ -208,18 +254,26 @@ def drafting(
             yield ManifestDraft(workspace, submission, library, seed or uuid4().hex, earlier)
 
 
-@contextmanager
-def drafting_revision(workspace: Workspace, revision: Revision) -> Iterator[ManifestDraft]:
+def drafting_revision(workspace: Workspace, revision: Revision) -> AbstractContextManager[ManifestDraft]:
     """With the configs, releases, stemcells and variables that the revision had."""
-    inputs = workspace.store.revisions.inputs(revision)
+    return _drafting_inputs(workspace, revision, workspace.store.revisions.inputs(revision))
+
+
+def _drafting_inputs(
+    workspace: Workspace, revision: Revision, inputs: Inputs, seed: str | None = None
+) -> AbstractContextManager[ManifestDraft]:
     name = f"revision {revision.number} of {revision.deployment!r}"
+    submission = Submission.of_text(inputs.manifest, name, inputs.given, inputs.given_credentials)
+    return drafting(workspace, submission, seed, _pinned_variables(inputs), (revision, inputs))
+
+
+def _pinned_variables(inputs: Inputs) -> dict[str, dict[str, StoredVariable]]:
+    """The generated variables of a revision, by scope."""
     variables: dict[str, dict[str, StoredVariable]] = {}
     for deployment, pins in inputs.pins.items():
         for variable, value in pins.variables.items():
             variables.setdefault(scope_of(variable, deployment), {})[variable] = value
-    submission = Submission.of_text(inputs.manifest, name, inputs.given)
-    with drafting(workspace, submission, variables=variables, earlier=(revision, inputs)) as draft:
-        yield draft
+    return variables
 
 
 class StateDraft:

@@ -1,6 +1,6 @@
 """Reads what an operator hands in: a manifest or a config, with its ops files, variables and nested manifests."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -28,14 +28,17 @@ class Submission:
     cloud_config: Loaded | None = field(default=None, repr=False)
     """To take the place of the default cloud config."""
     save_variables: Callable[[], None] = field(default=lambda: None, repr=False)
+    credentials: frozenset[str] = frozenset()
+    """The names in `given` that it uses as credentials."""
 
     @property
     def deployment(self) -> str:
         return deployment_name(self.document)
 
     @classmethod
-    def of_text(cls, text: str, name: str, given: Mapping[str, Any]) -> "Submission":
-        return cls(load(text, name), text, given)
+    def of_text(cls, text: str, name: str, given: Mapping[str, Any], credentials: Iterable[str] = ()) -> "Submission":
+        """A manifest that was stored, in a revision or a saved plan."""
+        return cls(load(text, name), text, given, credentials=frozenset(credentials))
 
 
 def read_manifest(manifest: Document, sources: Sources, cloud_config: Document | None, reads_files: bool) -> Submission:
@@ -53,7 +56,9 @@ def read_manifest(manifest: Document, sources: Sources, cloud_config: Document |
         config = read_config(cloud_config, "cloud config", Sources(values=evaluated.given), reads_files)[0]
     is_untouched = document is evaluated.document and not (sources.ops_files or sources.path or evaluated.given)
     text = loaded.text if is_untouched and loaded.text is not None else _text_of(document, loaded)
-    return Submission(document, text, evaluated.given, str(folder) if folder else None, config, evaluated.save)
+    return Submission(
+        document, text, evaluated.given, str(folder) if folder else None, config, evaluated.save, evaluated.credentials
+    )
 
 
 def read_config(config: Document, what: str, sources: Sources, reads_files: bool) -> tuple[Loaded, Callable[[], None]]:

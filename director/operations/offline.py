@@ -17,7 +17,7 @@ from planners.request import Request
 from planners.state import State
 
 
-def interpolate(file: Path, sources: Sources, warn: Callable[[str], None] = lambda text: None) -> Any:
+def interpolate(file: Path, sources: Sources, warn: Callable[[str], None]) -> Any:
     """The document that `bosh interpolate` prints. So a key that it has twice is no error here, only a warning."""
 
     def warn_of_each(duplicates: Sequence[Problem]) -> None:
@@ -52,7 +52,7 @@ def plan(
             old = read_manifest(
                 previous, replace(values, ops_files=sources.ops_files, path=sources.path), None, reads_files=True
             )
-            first = plan_offline(old.document, configs, state, earlier, Request(), old.given)
+            first = plan_offline(old.document, configs, state, earlier, Request(), old.given, old.credentials)
         except DirectorError as error:
             raise error.about("in the previous manifest") from None
         state = state_after(first)
@@ -61,5 +61,4 @@ def plan(
         )
         if first.deployment != deployment_name(submission.document):
             library.findings.warn(f"the previous manifest is of another deployment, {first.deployment!r}, which stays")
-    result = plan_offline(submission.document, configs, state, library, request, submission.given)
-    return replace(result, warnings=(*result.warnings, *library.warnings_of_new_values(earlier)))
+    return plan_offline(submission.document, configs, state, library, request, submission.given, submission.credentials)

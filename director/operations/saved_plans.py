@@ -28,7 +28,7 @@ from planners.history import RevisionStatus
 from planners.inputs import Loaded
 from planners.plan import Action, Plan
 from planners.request import Request
-from planners.views.document import fingerprint, plan_document, sources_digest
+from planners.views.document import effects_digest, plan_document, sources_digest, work_digest
 
 _KIND = "director plan"
 
@@ -50,11 +50,16 @@ class SavedPlan:
     """A digest of the file's readable part, which must not promise anything else."""
     aims: frozenset[str] = frozenset()
     """A digest of what is to become of each instance that it touches, and one of its releases and stemcells."""
+    credentials: frozenset[str] = frozenset()
+    effects: str | None = None
+    """The plan's `effects_digest`, as `fingerprint` is its `work_digest`. A plan of format 1 promised none."""
 
     def submission(self) -> Submission:
         config = Loaded(load(self.cloud_config, "cloud config"), self.cloud_config) if self.cloud_config else None
         return replace(
-            Submission.of_text(self.manifest, "manifest", self.given), folder=self.folder, cloud_config=config
+            Submission.of_text(self.manifest, "manifest", self.given, self.credentials),
+            folder=self.folder,
+            cloud_config=config,
         )
 
     def was_cut_short(self, workspace: Workspace, deployment: str) -> bool:
@@ -86,8 +91,10 @@ class SavedPlan:
         for what, then in self.basis.items():
             if proposal.basis.get(what) != then:
                 raise _stale(f"{what} has changed")
-        if fingerprint(proposal.plan) != self.fingerprint:
+        if work_digest(proposal.plan) != self.fingerprint:
             raise _stale("an address, a release, a stemcell or a link that it depends on has changed")
+        if self.effects not in (None, effects_digest(proposal.plan)):
+            raise _stale("a variable, or what its cloud config does to other deployments, has changed")
 
 
 def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal: Proposal) -> None:
@@ -106,9 +113,11 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal:
         draft.seed,
         workspace.options.signal_address,
         proposal.basis,
-        fingerprint(plan),
+        work_digest(plan),
         digest(shown),
         _aims(plan),
+        submission.credentials,
+        effects_digest(plan),
     )
     sealed = base64.b64encode(workspace.begin().sealer.seal(saved)).decode()
     try:

@@ -1,13 +1,15 @@
 """The variables of one plan: stored ones, and new ones that stay in memory until the plan is reserved."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from director.credentials import generator
+from models.revisions import Inputs
 from models.variables import SHARED_SCOPE, Variables, scope_of
 from planners.credentials import StoredVariable, resolve_variables
 from planners.digests import digest
 from planners.documents import VariableDefinition
+from planners.variable_changes import Values, VariableChange, variable_changes
 
 Scopes = dict[str, dict[str, StoredVariable]]
 
@@ -45,6 +47,17 @@ class VariableBook:
         shared = self._stored[SHARED_SCOPE] | self.settled[SHARED_SCOPE]
         return {name: variable for name, variable in shared.items() if name in read} | self.settled[deployment]
 
+    def changes(self, deployment: str, before: Values, after: Values) -> Iterator[VariableChange]:
+        """What this plan does to a deployment's variables. `before` are those of its last success."""
+        seen = self._stored[deployment] | ({} if self._looks_back else self._stored[SHARED_SCOPE])
+        stored = {name: variable.value for name, variable in seen.items()}
+        made = [name for name, value in after.generated.items() if not self._looks_back and stored.get(name) != value]
+        return variable_changes(deployment, before, after, stored, made)
+
+    def settle(self, values: Scopes) -> None:
+        for scope, variables in values.items():
+            self.settled.setdefault(scope, {}).update(variables)
+
     def rotate_for_new_stemcells(self) -> bool:
         """Let the variables that wait for a change of stemcell be generated again. False if there are none."""
         if self._stemcells_changed or not self._awaiting:
@@ -58,7 +71,9 @@ class VariableBook:
         """Before planning again: a value that another run has stored meanwhile wins over one generated here."""
         for scope, seen in self._stored.items():
             if (stored := store.of(scope)) != seen:
-                self._stored[scope], self.settled[scope] = stored, {}
+                self._stored[scope] = stored
+                if not self._looks_back:
+                    self.settled[scope] = {}
 
     def store(self, store: Variables) -> None:
         for scope, seen in self._stored.items():
@@ -68,6 +83,12 @@ class VariableBook:
     def basis(self) -> str:
         """What `basis_now` said when the stored variables were read."""
         return _basis(self.settled, self._stored)
+
+
+def values_of(inputs: Inputs, deployment: str) -> Values:
+    """The variables in one of a deployment's own revisions."""
+    pinned = inputs.pins[deployment].variables if deployment in inputs.pins else {}
+    return Values({name: variable.value for name, variable in pinned.items()}, inputs.given, inputs.given_credentials)
 
 
 def basis_now(store: Variables, settled: Mapping[str, Mapping[str, StoredVariable]]) -> str:

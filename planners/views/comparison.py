@@ -1,12 +1,13 @@
 """How two documents differ, value by value, under the paths that ops files use."""
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from planners.digests import digest
-from planners.views.document import REDACTED
 
+REDACTED = "<redacted>"
 _SECRET_KEYS = frozenset({"properties", "env", "vars", "cloud_properties", "outputs", "url"})
 """Values at or under these keys are shown only on request."""
 
@@ -18,6 +19,14 @@ class Difference:
     """added, removed or changed."""
     before: Any = field(default=None, repr=False)
     after: Any = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        old, new = (
+            json.dumps(value, ensure_ascii=False).replace(f'"{REDACTED}"', REDACTED)
+            for value in (self.before, self.after)
+        )
+        mark, values = {"added": ("+", new), "removed": ("-", old), "changed": ("~", f"{old} -> {new}")}[self.kind]
+        return "".join(char if char.isprintable() else " " for char in f"{mark} {self.path}: {values}")
 
 
 def compare(old: Any, new: Any, redact: bool, path: str = "", is_secret: bool = False) -> Iterator[Difference]:

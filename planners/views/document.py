@@ -5,9 +5,10 @@ from typing import Any
 
 from planners.catalog import JobSpec, PackageSpec
 from planners.digests import digest
-from planners.plan import Change, DeploymentPlan, Plan, PropertyChange
+from planners.plan import Change, ConfigChange, DeploymentPlan, Plan, PropertyChange
+from planners.views.comparison import REDACTED, compare
+from planners.views.rollout import GroupRollout, flags_of, group_rollouts, rolls_back, written
 
-REDACTED = "<redacted>"
 _BINDING = {
     "instances": (
         "deployment", "group", "index", "az", "bootstrap", "state", "ips", "action", "vm", "disk", "orphaned_disks",
@@ -39,6 +40,44 @@ def plan_document(plan: Plan, redact: bool = True) -> dict[str, Any]:
             for change in shown_properties(part, redact)
         ],
         "deployments": [_deployment(plan, part) for part in parts],
+        "variables": [
+            {"deployment": v.deployment, "name": v.name, "action": v.action.value, "reason": v.reason}
+            for v in plan.variables
+        ],
+        "configs": [_config(change, redact) for change in plan.configs],
+        "flags": flags_of(plan.request),
+        "rollout": _rollout(plan),
+    }
+
+
+def _config(change: ConfigChange, redact: bool) -> dict[str, Any]:
+    return {
+        "type": change.type,
+        "name": change.name,
+        "differences": [vars(difference) for difference in compare(change.before, change.after, redact)],
+        "deployments": [
+            {"name": effect.deployment, "effect": "break" if effect.breaks else "change", "detail": effect.detail}
+            for effect in change.effects
+        ],
+    }
+
+
+def _rollout(plan: Plan) -> list[dict[str, Any]]:
+    return [_group(part, group) for part in plan.root.walk() for group in group_rollouts(plan, part)]
+
+
+def _group(part: DeploymentPlan, group: GroupRollout) -> dict[str, Any]:
+    policy = group.policy
+    return {
+        "deployment": part.deployment,
+        "group": group.name,
+        "canaries": written(policy.canaries) if policy else 0,
+        "max_in_flight": written(policy.max_in_flight) if policy else "100%",
+        "canary_watch_time": policy and list(policy.canary_watch_ms),
+        "update_watch_time": policy and list(policy.update_watch_ms),
+        "all_azs_at_once": policy is None or group.all_azs_at_once,
+        "after": list(group.after),
+        "undrained": list(group.undrained),
     }
 
 
@@ -76,11 +115,24 @@ def _deployment(plan: Plan, part: DeploymentPlan) -> dict[str, Any]:
         "delete_vms": [loose.vm.cid or loose.vm.agent_id for loose in part.clean_up],
         "post_deploy": part.post_deploy,
         "stores": list(part.stores),
+        "on_failure": "rollback" if rolls_back(plan, part) else "stop",
     }
 
 
 def fingerprint(plan: Plan) -> str:
-    """Equal for two plans that do the same, down to what each template is given. Saved plans hold it."""
+    """A digest that is equal for two plans which do the same, in the same way."""
+    return digest([work_digest(plan), effects_digest(plan), _rollout(plan)])
+
+
+def effects_digest(plan: Plan) -> str:
+    """A digest of what a plan does to variables, configs and other deployments. Saved plans hold it."""
+    variables = [(change.deployment, change.name, change.action) for change in plan.variables]
+    configs = [(c.before, c.after, [(effect.deployment, effect.breaks) for effect in c.effects]) for c in plan.configs]
+    return digest([variables, configs])
+
+
+def work_digest(plan: Plan) -> str:
+    """A digest of what a plan does to its instances, down to what each template is given. Saved plans hold it."""
     document = plan_document(plan)
     deeds = {part: [[entry[key] for key in keys] for entry in document[part]] for part, keys in _BINDING.items()}
     setups = [(c.instance.id, c.setup.vm.key, c.setup.software.key) for c in plan.changes if c.setup]

@@ -8,14 +8,18 @@ from itertools import groupby
 from textwrap import wrap
 from typing import Any
 
-from planners.plan import Action, Change, DeploymentPlan, DiskChange, Plan
-from planners.views.document import REDACTED, shown_properties
-from planners.wording import counted
+from planners.plan import Action, Change, ConfigChange, DeploymentPlan, DiskChange, Plan
+from planners.variable_changes import VariableAction, VariableChange
+from planners.views.comparison import REDACTED, compare
+from planners.views.document import shown_properties
+from planners.views.rollout import GroupRollout, flags_of, group_rollouts, rolls_back, written
+from planners.wording import counted, listed
 
 _MARKS = {Action.CREATE: "+", Action.RECREATE: "-/+", Action.UPDATE: "~", Action.DELETE: "-"}
 _MOST_ALIKE = 5
 """More instances than this with the same action and reasons are folded into one entry."""
 _MOST_RANGES = 6
+_MOST_DIFFERENCES = 20
 _WIDTH = 110
 
 
@@ -34,14 +38,35 @@ def plan_lines(plan: Plan, redact: bool = True, fold: bool = True) -> list[Line]
     if plan.compile:
         names = f"Compile: {', '.join(dict.fromkeys(plan.compile))}"
         sections.append(list(map(Line, wrap(names, _WIDTH, subsequent_indent="  ", break_on_hyphens=False))))
+    variables: dict[str, list[VariableChange]] = defaultdict(list)
+    for variable in plan.variables:
+        variables[variable.deployment].append(variable)
     for part in plan.root.walk():
-        if lines := [*_instances(part, fold), *_properties(part, redact), *_other_work(part)]:
+        blocks = (
+            [*_instances(part, fold), *_other_work(part)],
+            _titled("Changed properties:", _properties(part, redact)),
+            _titled("Variables:", _variables(variables[part.deployment])),
+            _titled("Rollout:", _rollout(plan, part, fold)),
+        )
+        if lines := _spaced(blocks):
             sections.append(lines if part is plan.root else [_nested_heading(plan, part), *lines])
         elif part is not plan.root and (part.outcome is None or part.deployment not in plan.before.deployments):
             sections.append([_nested_heading(plan, part)])
+    if flags := flags_of(plan.request):
+        sections.append([Line(f"Flags: {' '.join(flags)}")])
+    sections += (list(_config(change, redact, fold)) for change in plan.configs)
     if plan.warnings:
         sections.append([Line(f"Warning: {warning}", "warning") for warning in plan.warnings])
-    return [line for section in sections for line in (*section, Line())][:-1]
+    return _spaced(sections)
+
+
+def _spaced(blocks: Iterable[Sequence[Line]]) -> list[Line]:
+    return [line for block in blocks if block for line in (*block, Line())][:-1]
+
+
+def _titled(title: str, lines: Iterable[Line]) -> list[Line]:
+    block = list(lines)
+    return [Line(title), *block] if block else []
 
 
 def tally(changes: Iterable[Change]) -> list[str]:
@@ -59,6 +84,11 @@ def _summary(plan: Plan) -> str:
         parts.append(f"{counted(len(plan.builds), 'package')} to compile")
     if disks := sum(len(change.orphaned_disks) for change in changes):
         parts.append(f"{counted(disks, 'disk')} to be ORPHANED")
+    if replaced := sum(variable.action is not VariableAction.GENERATE for variable in plan.variables):
+        parts.append(f"{counted(replaced, 'variable')} to be replaced")
+    for config in plan.configs:
+        broken = sum(effect.breaks for effect in config.effects)
+        parts.append(f"a new {config.type} config" + f" that BREAKS {counted(broken, 'deployment')}" * bool(broken))
     return ", ".join(parts) + ("; the deployment is deleted" if plan.root.outcome is None else "")
 
 
@@ -99,15 +129,15 @@ def _zones(changes: Sequence[Change]) -> str:
 
 
 def _addresses(changes: Sequence[Change]) -> str:
-    def listed(ips: dict[str, str | None]) -> str:
+    def joined(ips: dict[str, str | None]) -> str:
         return ", ".join(ip or "dynamic" for ip in ips.values())
 
-    first, last = listed(changes[0].ips), listed(changes[-1].ips)
+    first, last = joined(changes[0].ips), joined(changes[-1].ips)
     if len(changes) > 1:
         return first if first == last else f"{first} ... {last}"
     instance, setup = changes[0].instance, changes[0].setup
     moves = instance.vm and setup and instance.vm.ips != setup.ips
-    return f"{listed(instance.ips)} -> {first}" if moves else first
+    return f"{joined(instance.ips)} -> {first}" if moves else first
 
 
 def _orphans(changes: Sequence[Change]) -> str:
@@ -121,8 +151,6 @@ def _properties(part: DeploymentPlan, redact: bool) -> Iterator[Line]:
     def shown(value: Any) -> str:
         return REDACTED if redact else json.dumps(value, ensure_ascii=False)
 
-    if part.properties:
-        yield from (Line(), Line("Changed properties:"))
     for change in shown_properties(part, redact):
         yield Line(f"    {change.group}: {change.job}: {change.name}: {shown(change.before)} -> {shown(change.after)}")
 
@@ -137,3 +165,49 @@ def _other_work(part: DeploymentPlan) -> Iterator[Line]:
         yield Line(f"  - delete    {loose.why} VM {loose.vm.cid or loose.vm.agent_id}", Action.DELETE.value)
     if part.post_deploy and not part.changes:
         yield Line("    run       post-deploy, which an earlier deploy still owes")
+
+
+def _variables(changes: Sequence[VariableChange]) -> Iterator[Line]:
+    if new := [change.name for change in changes if change.action is VariableAction.GENERATE]:
+        names = f"    {VariableAction.GENERATE:<10}  {', '.join(new)}"
+        yield from map(Line, wrap(names, _WIDTH, subsequent_indent=" " * 16, break_on_hyphens=False))
+    for change in changes:
+        if change.action is not VariableAction.GENERATE:
+            yield Line(f"  ! {change.action:<10}  {change.name}: {change.reason}", "warning")
+
+
+def _rollout(plan: Plan, part: DeploymentPlan, fold: bool) -> Iterator[Line]:
+    groups = list(group_rollouts(plan, part))
+    width = max((len(group.name) for group in groups), default=0)
+    for group in groups:
+        yield Line(f"    {group.name:<{width}}  {_pace(group, fold)}")
+        if names := group.undrained:
+            stopped = listed(names, _MOST_ALIKE if fold else len(names))
+            yield Line(f"  ! {stopped} will be stopped WITHOUT DRAINING", "warning")
+    if rolls_back(plan, part) and any(inner.changes for inner in part.walk()):
+        yield Line("    a failure is rolled back")
+
+
+def _pace(group: GroupRollout, fold: bool) -> str:
+    words = ["all at once"]
+    if policy := group.policy:
+        canary, update = (f"{least}-{most} ms" for least, most in (policy.canary_watch_ms, policy.update_watch_ms))
+        words = [f"canaries {written(policy.canaries)}", f"max_in_flight {written(policy.max_in_flight)}"]
+        words.append(f"watch {update}" + f" (canaries {canary})" * (canary != update))
+    words += ["all AZs at once"] * group.all_azs_at_once + ["create-swap-delete"] * group.swaps
+    after = listed(group.after, _MOST_ALIKE if fold else len(group.after))
+    return ", ".join(words) + f"; after {after}" * bool(after)
+
+
+def _config(change: ConfigChange, redact: bool, fold: bool) -> Iterator[Line]:
+    yield Line(f"The {change.type} config {change.name!r} is replaced, for every deployment:", "heading")
+    differences = list(compare(change.before, change.after, redact))
+    shown = differences[:_MOST_DIFFERENCES] if fold else differences
+    yield from (Line(f"  {difference}") for difference in shown)
+    if hidden := len(differences) - len(shown):
+        yield Line(f"    and {hidden} more, which --no-fold shows")
+    for effect in change.effects:
+        fate = "can NO LONGER BE DEPLOYED" if effect.breaks else "changes at its next deploy"
+        yield Line(f"  ! deployment {effect.deployment!r} {fate}: {effect.detail}", "warning")
+    if not change.effects:
+        yield Line("    no other deployment is affected")

@@ -82,6 +82,7 @@ def _plan(terminal: Terminal, manifest: Path, cloud_config: list[Path], pace: di
 
 def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], **flags: Any) -> "Plan":
     from director.operations import offline
+    from planners.manifests.updates import read_pace
     from planners.request import Request
 
     if not cloud_config:
@@ -90,7 +91,15 @@ def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], 
         if flags[name]:
             flag = name.replace("_", "-")
             raise click.UsageError(f"--{flag} needs a director's state, so it does not go with --offline")
-    request = Request(recreate=flags["recreate"], recreate_disks=flags["recreate_persistent_disks"])
+    pace = flags["pace"]
+    canaries, most = read_pace(pace["canaries"], pace["max_in_flight"])
+    request = Request(
+        recreate=flags["recreate"],
+        recreate_disks=flags["recreate_persistent_disks"],
+        skip_drain=pace["skip_drain"],
+        canaries=canaries,
+        max_in_flight=most,
+    )
     return offline.plan(
         manifest, sources, cloud_config, flags["runtime_config"], flags["release_specs"], flags["previous"], request
     )
@@ -165,12 +174,13 @@ def apply(terminal: Terminal, file: Path) -> None:
 
 @click.command()
 @click.option("--to", type=click.IntRange(1), metavar="N", help="A revision of 'director history'.")
+@click.option("--restore-variables", is_flag=True, help="Bring back credentials that were rotated since.")
 @_allow_empty_disks
 @with_view
 @with_pace
 @pass_terminal
-def rollback(terminal: Terminal, to: int | None, allow_empty_disks: bool, pace: dict[str, Any]) -> None:
-    """Deploy an earlier revision, with the configs, releases and variables it had.
+def rollback(terminal: Terminal, to: int | None, pace: dict[str, Any], **flags: bool) -> None:
+    """Deploy an earlier revision, with the configs and releases it had.
 
     Without --to: the last success if a later attempt failed, else the last success that differs from the present one.
 
@@ -178,7 +188,7 @@ def rollback(terminal: Terminal, to: int | None, allow_empty_disks: bool, pace: 
     Example:
       director -d quickstart rollback --to 3
     """
-    result = terminal.director.rollback(terminal.deployment, to=to, allow_empty_disks=allow_empty_disks, **pace)
+    result = terminal.director.rollback(terminal.deployment, to=to, **flags, **pace)
     terminal.finished(result, f"Rolled back {terminal.deployment!r}")
 
 
@@ -215,7 +225,7 @@ def interpolate(terminal: Terminal, file: Path, sources: "Sources") -> None:
     from director.operations import offline
     from planners.documents import dump, to_json
 
-    value = offline.interpolate(file, sources)
+    value = offline.interpolate(file, sources, lambda text: terminal.note(f"Warning: {text}"))
     if terminal.as_json:
         click.echo(to_json(value))
     elif sources.path and isinstance(value, str):

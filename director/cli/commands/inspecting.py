@@ -172,20 +172,9 @@ def history(terminal: Terminal, revisions: tuple[int, ...], diff: bool, no_redac
     latest = attempts[-1].number
     old, new = (*revisions, latest)[:2] if revisions else (max(latest - 1, 1), latest)
     differences = terminal.director.diff(terminal.deployment, old, new, redact=not no_redact)
-    lines = [_difference(**vars(difference)) for difference in differences]
+    colours = {"added": "green", "removed": "red", "changed": "yellow"}
+    lines = [click.style(str(difference), colours[difference.kind]) for difference in differences]
     return terminal.result(list(map(vars, differences)), "\n".join(lines) or f"Revisions {old} and {new} are the same")
-
-
-def _difference(path: str, kind: str, before: Any, after: Any) -> str:
-    old, new = (
-        json.dumps(value, ensure_ascii=False).replace('"<redacted>"', "<redacted>") for value in (before, after)
-    )
-    text, colour = {
-        "added": (f"+ {path}: {new}", "green"),
-        "removed": (f"- {path}: {old}", "red"),
-        "changed": (f"~ {path}: {old} -> {new}", "yellow"),
-    }[kind]
-    return click.style(printable(text), colour)
 
 
 @click.command("wait-conditions")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from director.clouds.cpi.protocol import Request
-from planners.views.document import REDACTED
+from planners.views.comparison import REDACTED
 
 _SHORTEST = 6
 _PUBLIC = frozenset({"group", "groups", "tags", "urls", "endpoint", "user", "provider"})

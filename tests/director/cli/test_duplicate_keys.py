@@ -104,3 +104,4 @@ def test_interpolate_prints_what_the_bosh_cli_does_and_warns(tmp_path):
     desk = Desk(tmp_path, uploads=False)
     outcome = desk("interpolate", desk.write("twice.yml", TWICE))
     assert outcome.out == "a: 3\nb: 2\n"
+    assert "on lines 1 and 3; the last one counts" in outcome.err

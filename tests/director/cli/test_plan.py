@@ -37,6 +37,12 @@ def test_the_summary_comes_first_then_each_changed_instance_with_its_reasons(des
         "",
         "Changed properties:",
         "    c: node: greeting: <redacted> -> <redacted>",
+        "",
+        "Rollout:",
+        "    a  canaries 1, max_in_flight 1, watch 0-2000 ms",
+        "    b  canaries 1, max_in_flight 1, watch 0-2000 ms; after a",
+        "    c  canaries 1, max_in_flight 1, watch 0-2000 ms; after b",
+        "    d  all at once",
     ]
 
 
@@ -216,4 +222,4 @@ def test_an_offline_plan_warns_of_what_it_cannot_know(tmp_path):
     second = " ".join(desk.plan(document(30), *OFFLINE, "--previous", desk.write("old.yml", document(20)))["warnings"])
 
     assert all(text in first for text in ("'unset' has no value", "'far' cannot be checked", "'latest'", "compilation"))
-    assert "'word' gets a new value" in second
+    assert "a first deploy of --previous" in second

@@ -109,6 +109,7 @@ def test_the_state_folder_ignores_itself_also_if_it_is_old_or_restored(tmp_path)
     desk("backup", "backup.tgz")
     desk("--state", "restored", "restore", "backup.tgz")
     assert untracked(tmp_path) == ["backup.tgz", "cloud.yml", "manifest.yml"]
+    assert {log.stat().st_mode & 0o777 for log in tmp_path.glob("restored/tasks/*/*")} == {0o600}
 
 
 def test_a_state_folder_that_holds_other_files_hides_only_its_own(tmp_path):

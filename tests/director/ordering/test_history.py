@@ -135,7 +135,7 @@ def test_a_rollback_has_the_release_configs_and_variables_of_its_revision(tmp_pa
         assert all(old != new for old, new in zip(applied(first), applied(second), strict=True))
         assert director.variables("demo") != variables
 
-        assert applied(director.rollback("demo")) == applied(first)
+        assert applied(director.rollback("demo", restore_variables=True)) == applied(first)
 
         assert director.variables("demo") == variables
         assert director.diff("demo", 1, 3) == []
@@ -151,7 +151,7 @@ def test_a_rollback_leaves_a_variable_that_other_deployments_share_as_it_is_now(
     stack.deploy(document(20))
     stack.deploy(document(20, "other"))
 
-    assert stack.director.rollback("demo").plan.changes
+    assert stack.director.rollback("demo", restore_variables=True).plan.changes
 
     assert runs(stack, document(20, "other"))
 
