@@ -61,6 +61,9 @@ class Cloud(Protocol):
     async def cpis_for(self, stemcell_formats: Sequence[str]) -> Sequence[str | None]:
         """The CPIs that take a stemcell, by their names in the CPI config; None stands for the only one."""
 
+    async def prepare_for_vms(self) -> None:
+        """Gets ready to create VMs, before a run changes anything. Raises `CpiError` if it could create none."""
+
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         """Let an agent connect, before its VM is created. Returns what to add to that VM's `env.bosh`."""
 

@@ -89,6 +89,9 @@ class CpiCloud:
                 takers.append(name)
         return takers
 
+    async def prepare_for_vms(self) -> None:
+        """Nothing needs to be prepared."""
+
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         return await self._remote().admit(agent_id)
 

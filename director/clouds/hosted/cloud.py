@@ -62,7 +62,7 @@ class HostedCloud:
         return reply["value"]
 
     async def prepare_for_vms(self) -> None:
-        """See `Cloud.prepare_for_vms`."""
+        """Nothing needs to be prepared, unless a subclass says otherwise."""
 
     def shell(self, vm_cid: str, command: str | None) -> list[str]:
         return self._cpi.running_machine(vm_cid).shell(command)

@@ -50,6 +50,9 @@ class SimCloud:
     async def cpis_for(self, stemcell_formats: Sequence[str]) -> Sequence[str | None]:
         return [None]
 
+    async def prepare_for_vms(self) -> None:
+        """Nothing needs to be prepared."""
+
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         return {}
 
