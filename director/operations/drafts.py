@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 from uuid import uuid4
 
+from director.artifacts import OpenedRelease
 from director.clouds.cpi_configs import present_names
 from director.clouds.interrupted import late_answers
 from director.clouds.session import cloud_session, for_each
@@ -55,6 +56,8 @@ class Proposal:
     renderer: TemplateRenderer
     copy_inputs: Callable[[], StoreInputs] = lambda: lambda task: None
     """Writes the files that the plan brings, and returns what stores its rows."""
+    incoming: Sequence[OpenedRelease] = ()
+    """The releases that the plan brings, which are not stored yet."""
 
 
 class Draft(Protocol):
@@ -129,7 +132,8 @@ class ManifestDraft:
             )
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
         copy_inputs = self._copy_inputs if request.deploys else self._note_children
-        return Proposal(plan, basis, self.library.renderer, partial(copy_inputs, plan, configs))
+        incoming = [release.opened for release in self.library.incoming.values()]
+        return Proposal(plan, basis, self.library.renderer, partial(copy_inputs, plan, configs), incoming)
 
     def _keep_rotated_variables(self, request: Request) -> list[str]:
         """Give a rollback the present values of the variables that were rotated since. Returns its warnings."""

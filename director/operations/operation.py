@@ -116,6 +116,7 @@ class Operation:
             proposal = propose()
             plan = proposal.plan
             refuse_unconfirmed_disks(plan, doubts)
+            self._refuse_vm_releases(proposal)
             if ask and (agreed is None or fingerprint(agreed) != fingerprint(plan)) and not self.operator.confirm(plan):
                 raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
             agreed = plan
@@ -153,6 +154,12 @@ class Operation:
         """A value that differs after any run on the deployment, even if it neither existed before nor exists now."""
         store = self.workspace.store
         return store.deployments.stamps().get(self.deployment), len(store.revisions.of(self.deployment))
+
+    def _refuse_vm_releases(self, proposal: Proposal) -> None:
+        if self.workspace.cloud == "local":
+            from director.operations.vm_releases import refuse_vm_releases
+
+            refuse_vm_releases(self.workspace, proposal.plan, proposal.incoming)
 
     def _refuse_if_moved(self, proposal: Proposal) -> None:
         store = self.workspace.store
