@@ -61,7 +61,8 @@ class Pace(TypedDict, total=False):
 class Director:
     """A director's state folder. Every failure is a `DirectorError`.
 
-    `cloud` is "local", "container", "sim" or the path of a CPI; it is remembered at first use. Reading never creates the folder.
+    `cloud` is "local", "container", "sim" or the path of a CPI; it is remembered at first use.
+    Reading never creates the folder.
     """
 
     def __init__(

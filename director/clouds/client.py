@@ -46,6 +46,12 @@ class CloudClient:
         self._wire = wire
         self._slots = asyncio.Semaphore(wire.options.max_cloud_calls)
 
+    async def prepare_for_vms(self) -> None:
+        try:
+            await self._wire.cloud.prepare_for_vms()
+        except CpiError as error:
+            raise DirectorError(Code.CloudFailed, str(error), error.fix) from None
+
     async def create_stemcell(self, image: Path, properties: Mapping[str, Any], context: Context) -> str:
         return str(await self._call("create_stemcell", [str(image), properties], context))
 

@@ -28,6 +28,7 @@ from planners.addresses.repository import AddressTakenError
 from planners.codes import Code
 from planners.errors import DirectorError
 from planners.plan import Plan
+from planners.prerequisites import needed_stemcells
 from planners.request import Request
 from planners.views.document import fingerprint
 
@@ -188,6 +189,8 @@ class Operation:
     def _apply(self, proposal: Proposal) -> None:
         plan, session = proposal.plan, self.session
         self.task.raise_if_cancelled()
+        if any(needed_stemcells(plan)):
+            session.run(session.cloud.prepare_for_vms())
         with self._listening_for_signals(plan):
             journal = Journal(self._reserve(proposal))
             self.last_reserved = plan
