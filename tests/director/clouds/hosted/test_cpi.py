@@ -104,6 +104,15 @@ def test_a_disk_is_attached_to_one_vm_at_a_time(host):
     assert (host.call("get_disks", first.cid), host.call("get_disks", second.cid)) == ([], [disk])
 
 
+def test_the_cloud_knows_which_disk_an_instance_was_given_last(host):
+    new, old, other = host.disk(), host.disk(), host.disk()
+    for disk, instance, second in ((new, "a", 2), (old, "a", 1), (other, "b", 3)):
+        host.call("set_disk_metadata", disk, {"instance_id": instance, "attached_at": f"2026-01-01T00:00:0{second}Z"})
+    host.disk()
+
+    assert [host.call("find_last_disk", instance) for instance in "abc"] == [new, other, None]
+
+
 def test_a_deleted_disk_leaves_no_data(host):
     disk = host.disk(value="42")
     host.call("set_disk_metadata", disk, {"deployment": "demo"})
