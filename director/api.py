@@ -8,45 +8,46 @@ from director.credentials.sources import Sources
 from director.operations import (
     access,
     artifacts,
+    clean_up,
+    cloud_check,
     conditions,
     configs,
     deploys,
     errands,
     followed_logs,
     history,
-    housekeeping,
     inspection,
     instances,
     port_forwarding,
     releases,
-    repair,
     stemcells,
     tasks,
 )
 from director.operations.artifacts import ReleaseInfo, StemcellInfo
+from director.operations.clean_up import Unused
 from director.operations.conditions import ConditionInfo
-from director.operations.configs import CLOUD, DEFAULT, ConfigUpdate
+from director.operations.configs import ConfigUpdate
 from director.operations.errands import ErrandResult
 from director.operations.followed_logs import LogLine
-from director.operations.health import Finding
-from director.operations.housekeeping import Unused
-from director.operations.inputs import read_manifest
 from director.operations.inspection import DeploymentInfo, InstanceInfo
-from director.operations.operation import Result
-from director.operations.repair import Choose, Resolution
 from director.options import Operator, Options
+from director.pipeline.configs import CLOUD, DEFAULT, configs_in_force
+from director.pipeline.inputs import read_manifest
+from director.pipeline.runner import Result
 from director.signals.bodies import signal_of
 from director.workspace import Workspace
 from models.configs import Config
 from models.locks import Holder
 from models.tasks import Event, Task
-from planners.catalog import Release, Stemcell
-from planners.history import Revision
-from planners.inputs import Document
+from planners.deployments.history import Revision
+from planners.domain.catalog import Release, Stemcell
+from planners.domain.plan import Plan
+from planners.domain.request import Request, Verb
+from planners.domain.state import OrphanedDisk
+from planners.manifests.loading import Document
 from planners.manifests.updates import read_pace
-from planners.plan import Plan
-from planners.request import Request, Verb
-from planners.state import OrphanedDisk
+from planners.repair.problems import Finding
+from planners.repair.resolutions import Choose, Resolution, automatic
 from planners.views.comparison import Difference
 
 
@@ -236,7 +237,7 @@ class Director:
 
     def configs(self) -> list[Config]:
         """Those in force."""
-        return configs.configs_in_force(self._workspace)
+        return configs_in_force(self._workspace)
 
     def delete_config(self, type: str, name: str = DEFAULT) -> None:
         configs.delete_config(self._workspace, self._operator, type, name)
@@ -248,10 +249,10 @@ class Director:
         return artifacts.stemcells(self._workspace)
 
     def delete_release(self, name: str, version: str | None = None) -> None:
-        housekeeping.delete_release(self._workspace, self._operator, name, version)
+        clean_up.delete_release(self._workspace, self._operator, name, version)
 
     def delete_stemcell(self, name: str, version: str | None = None) -> None:
-        housekeeping.delete_stemcell(self._workspace, self._operator, name, version)
+        clean_up.delete_stemcell(self._workspace, self._operator, name, version)
 
     def deployments(self) -> list[DeploymentInfo]:
         return inspection.deployments(self._workspace)
@@ -349,28 +350,28 @@ class Director:
 
     def scan(self, deployment: str) -> list[Finding]:
         """What `cloud_check` would find. Nothing changes."""
-        return repair.scan(self._workspace, deployment)
+        return cloud_check.scan(self._workspace, deployment)
 
-    def cloud_check(self, deployment: str, *, choose: Choose = repair.automatic) -> dict[Finding, Resolution]:
+    def cloud_check(self, deployment: str, *, choose: Choose = automatic) -> dict[Finding, Resolution]:
         """Mend what the cloud has lost. By default no disk is ever given up."""
-        return repair.repair(self._workspace, self._operator, deployment, choose)
+        return cloud_check.repair(self._workspace, self._operator, deployment, choose)
 
     def stray_vms(self) -> list[Finding]:
         """The VMs that deleted deployments have left, or may have. Each holds its addresses until `delete_vm`."""
-        return repair.strays(self._workspace)
+        return cloud_check.strays(self._workspace)
 
     def orphaned_disks(self) -> list[OrphanedDisk]:
         return list(self._workspace.store.deployments.orphaned_disks())
 
     def attach_disk(self, deployment: str, instance: str, disk_cid: str) -> Result:
-        return repair.attach_disk(self._workspace, self._operator, deployment, instance, disk_cid)
+        return cloud_check.attach_disk(self._workspace, self._operator, deployment, instance, disk_cid)
 
     def delete_disk(self, disk_cid: str) -> None:
-        housekeeping.delete_disk(self._workspace, self._operator, disk_cid)
+        clean_up.delete_disk(self._workspace, self._operator, disk_cid)
 
     def delete_vm(self, vm: str, *, deployment: str | None = None) -> None:
         """By its cloud id or its agent id. Its instance and disk stay."""
-        repair.delete_vm(self._workspace, self._operator, deployment, vm)
+        cloud_check.delete_vm(self._workspace, self._operator, deployment, vm)
 
     def clean_up(
         self,
@@ -381,7 +382,7 @@ class Director:
         confirm: Callable[[Unused], object] = lambda unused: None,
     ) -> Unused:
         """Delete what no deployment needs. Orphaned disks go only with `all`. `confirm` may raise to stop it."""
-        return housekeeping.clean_up(self._workspace, self._operator, all, keep_orphaned_disks, dry_run, confirm)
+        return clean_up.clean_up(self._workspace, self._operator, all, keep_orphaned_disks, dry_run, confirm)
 
     def backup(self, file: str | Path) -> None:
         from director.operations.backups import back_up

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from director.artifacts.checksums import ExpectedDigest
+from director.system.checksums import ExpectedDigest
 from models.blob import Blob
 from planners.codes import Code
 from planners.errors import DirectorError

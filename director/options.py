@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from director.tasks.progress import Progress
-    from planners.plan import Plan
+    from director.progress import Progress
+    from planners.domain.plan import Plan
 
 
 @dataclass(frozen=True, kw_only=True)

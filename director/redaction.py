@@ -8,10 +8,10 @@ from typing import Any
 
 from models.store import Store
 from models.variables import SHARED_SCOPE
-from planners.credentials import SECRET_NAME
+from planners.deployments.history import Revision, still_needed
 from planners.documents import load
 from planners.errors import DirectorError
-from planners.history import Revision, still_needed
+from planners.variables.generation import SECRET_NAME
 from planners.views.comparison import REDACTED
 
 _SIGNATURE = re.compile(r"(?<=\?signature=)[0-9a-f]{64}")

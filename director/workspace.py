@@ -6,8 +6,8 @@ from copy import copy
 from pathlib import Path
 from uuid import uuid4
 
-from director.agents.addresses import remember_addresses
 from director.blobs import BlobFolder
+from director.endpoints import remember_addresses
 from director.options import Options
 from models.store import StateFolder, Store
 from planners.codes import Code

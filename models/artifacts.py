@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from models import tables
 from models.blob import Blob
 from models.database import Database
-from models.sealing import from_text, to_text
-from planners.catalog import Release, Stemcell
-from planners.specs import PackageRef
+from models.encryption import from_text, to_text
+from planners.domain.catalog import Release, Stemcell
+from planners.domain.specs import PackageRef
 
 JOB, PACKAGE = "job", "package"
 

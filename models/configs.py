@@ -8,7 +8,7 @@ from peewee import fn
 
 from models import tables
 from models.database import Database
-from models.sealing import Sealer
+from models.encryption import Cipher
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,9 @@ class Config:
 
 
 class ConfigStore:
-    def __init__(self, database: Database, sealer: Sealer) -> None:
+    def __init__(self, database: Database, cipher: Cipher) -> None:
         self._database = database
-        self._sealer = sealer
+        self._cipher = cipher
 
     def current(self, type: str | None = None) -> list[Config]:
         """The latest version of each, by type and name."""
@@ -48,7 +48,7 @@ class ConfigStore:
         with self._database.writing():
             latest = self.get(type, name)
             if text != (latest and latest.text):
-                sealed = None if text is None else self._sealer.seal(text)
+                sealed = None if text is None else self._cipher.seal(text)
                 self._database.append(tables.Config, [(type, name, time.time(), sealed)])
             return self.get(type, name)
 
@@ -60,4 +60,4 @@ class ConfigStore:
         table = tables.Config
         query = table.select().where(table.sealed.is_null(False), *conditions).order_by(table.id.desc()).limit(limit)
         rows = self._database.rows(query)
-        return [Config(kind, name, self._sealer.open_plain(sealed), id, at) for id, kind, name, at, sealed in rows]
+        return [Config(kind, name, self._cipher.open_plain(sealed), id, at) for id, kind, name, at, sealed in rows]

@@ -79,24 +79,24 @@ class Database:
         with self._transaction(None if self.is_postgres else "IMMEDIATE"):
             yield
 
-    def take_turns(self) -> None:
+    def lock_writers(self) -> None:
         """Inside `writing`: wait for the other transactions that call this, as on SQLite all writers do anyway."""
         if self.is_postgres:
             self.engine.execute_sql("SELECT pg_advisory_xact_lock(%s)", (_TURN_LOCK,))
 
     def rows(self, query: Any) -> list[Row]:
         """The result as the driver gives it, which for thousands of rows is many times faster than models."""
-        with self.explaining():
+        with self.translating_errors():
             return list(self.engine.execute(query).fetchall())
 
     def change(self, query: Any) -> int:
         """Run an update or a delete, and count the rows that it matched."""
-        with self.explaining():
+        with self.translating_errors():
             return int(self.engine.execute(query).rowcount)
 
     def insert(self, query: Any) -> int:
         """Add a row to a table that numbers them, and return its number."""
-        with self.explaining():
+        with self.translating_errors():
             return int(query.clone().bind(self.engine).execute())
 
     def put(self, table: type[peewee.Model], rows: Sequence[Row]) -> None:
@@ -116,11 +116,11 @@ class Database:
 
     def close(self) -> None:
         """Close this thread's connection."""
-        with self.explaining():
+        with self.translating_errors():
             self.engine.close()
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         try:
             yield
         except self._errors as error:
@@ -138,7 +138,7 @@ class Database:
         if self.engine.in_transaction():
             yield
             return
-        with self.explaining(), self.engine.transaction(mode):
+        with self.translating_errors(), self.engine.transaction(mode):
             yield
 
     def _many(self, table: type[peewee.Model], verb: str, rows: Sequence[Row]) -> int:
@@ -146,7 +146,7 @@ class Database:
             return 0
         if (table, verb) not in self._statements:
             self._statements[table, verb] = _statement(table, verb).bind(self.engine).sql()[0]
-        with self.writing(), self.explaining():
+        with self.writing(), self.translating_errors():
             cursor = self.engine.cursor()
             cursor.executemany(self._statements[table, verb], rows)
             return int(cursor.rowcount)

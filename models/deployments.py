@@ -7,13 +7,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from models import rows, tables
-from models.addresses import DatabaseIpRepository
 from models.database import Database
-from models.sealing import Sealer, UndecryptableError
+from models.encryption import Cipher, UndecryptableError
+from models.ip_repository import DatabaseIpRepository
 from planners.codes import Code
+from planners.domain.specs import Software, VmSpec
+from planners.domain.state import (
+    DeploymentRecord,
+    DeploymentState,
+    Disk,
+    OrphanedDisk,
+    State,
+    StrayVm,
+    UnassignedVm,
+    Vm,
+)
 from planners.errors import DirectorError, suggest
-from planners.specs import Software, VmSpec
-from planners.state import DeploymentRecord, DeploymentState, Disk, LooseVm, OrphanedDisk, State, StrayVm, Vm
 
 VM_SPEC, SOFTWARE, FILES = "vm", "software", "files"
 _OWNERLESS = [rows.ORPHANED, rows.DOOMED]
@@ -27,9 +36,9 @@ class Snapshot:
 
 
 class Deployments:
-    def __init__(self, database: Database, sealer: Sealer) -> None:
+    def __init__(self, database: Database, cipher: Cipher) -> None:
         self._database = database
-        self._sealer = sealer
+        self._cipher = cipher
 
     def records(self) -> dict[str, DeploymentRecord]:
         return {name: record for name, _, record in self._records()}
@@ -37,7 +46,7 @@ class Deployments:
     def record(self, name: str) -> DeploymentRecord:
         table = tables.Deployment
         for (sealed,) in self._database.rows(table.select(table.sealed).where(table.name == name)):
-            return self._sealer.open(sealed, DeploymentRecord)
+            return self._cipher.open(sealed, DeploymentRecord)
         raise not_found(name, self.stamps())
 
     def readable_records(self) -> dict[str, DeploymentRecord]:
@@ -45,7 +54,7 @@ class Deployments:
         records = {}
         for name, _, sealed in sorted(self._database.rows(tables.Deployment.select()), key=lambda row: row[0]):
             with suppress(UndecryptableError):
-                records[name] = self._sealer.open(sealed, DeploymentRecord)
+                records[name] = self._cipher.open(sealed, DeploymentRecord)
         return records
 
     def stamps(self) -> dict[str, str]:
@@ -141,12 +150,12 @@ class Deployments:
         [(sealed,)] = self._database.rows(
             table.select(table.sealed).where(table.deployment == deployment, table.key == digest)
         )
-        files: Mapping[str, str] = self._sealer.open_plain(sealed)
+        files: Mapping[str, str] = self._cipher.open_plain(sealed)
         return files
 
     def _records(self) -> list[tuple[str, str, DeploymentRecord]]:
         found = self._database.rows(tables.Deployment.select())
-        return sorted((name, stamp, self._sealer.open(sealed, DeploymentRecord)) for name, stamp, sealed in found)
+        return sorted((name, stamp, self._cipher.open(sealed, DeploymentRecord)) for name, stamp, sealed in found)
 
     def _load(self, records: Mapping[str, DeploymentRecord]) -> dict[str, DeploymentState]:
         def select(table: Any, *conditions: Any) -> list[tuple[Any, ...]]:
@@ -154,15 +163,15 @@ class Deployments:
 
         documents = select(tables.Document, tables.Document.kind != FILES)
         shared = rows.Shared(
-            {key: self._sealer.open(sealed, VmSpec) for _, key, kind, sealed in documents if kind == VM_SPEC},
-            {key: self._sealer.open(sealed, Software) for _, key, kind, sealed in documents if kind == SOFTWARE},
+            {key: self._cipher.open(sealed, VmSpec) for _, key, kind, sealed in documents if kind == VM_SPEC},
+            {key: self._cipher.open(sealed, Software) for _, key, kind, sealed in documents if kind == SOFTWARE},
         )
         vms: dict[str, dict[str, Vm]] = defaultdict(dict)
-        loose: dict[str, list[LooseVm]] = defaultdict(list)
+        unassigned: dict[str, list[UnassignedVm]] = defaultdict(list)
         for row in sorted(select(tables.Vm, tables.Vm.role != rows.STRAY)):
             _, deployment, instance_id, role, *_ = row
             if instance_id is None:
-                loose[deployment].append(rows.read_loose_vm(row, shared))
+                unassigned[deployment].append(rows.read_unassigned_vm(row, shared))
             else:
                 vms[instance_id][role] = rows.read_vm(row, shared)
         disks: dict[str, dict[str, list[Disk]]] = defaultdict(dict)
@@ -174,7 +183,7 @@ class Deployments:
             instance_id, deployment, *_ = row
             instances[deployment].append(rows.read_instance(row, shared, vms[instance_id], disks[instance_id]))
         return {
-            name: DeploymentState(record, tuple(instances[name]), tuple(loose[name]))
+            name: DeploymentState(record, tuple(instances[name]), tuple(unassigned[name]))
             for name, record in records.items()
         }
 

@@ -7,19 +7,19 @@ from peewee import SchemaManager, Table
 from playhouse.migrate import PostgresqlMigrator, SchemaMigrator, SqliteMigrator
 
 from models.database import Database
-from models.sealing import Sealer
+from models.encryption import Cipher
 from models.tables import TABLES, Setting
 from planners.codes import Code
 from planners.errors import DirectorError
 
-Migration = Callable[[Database, SchemaMigrator, Sealer], None]
-"""One step. It reads encrypted columns with `Sealer.open_plain`, since the dataclasses are those of the newest format.
+Migration = Callable[[Database, SchemaMigrator, Cipher], None]
+"""One step. It reads encrypted columns with `Cipher.open_plain`, since the dataclasses are those of the newest format.
 
 It leaves the stamps of deployments as they are, so that saved plans still apply.
 """
 
 
-def _to_format_2(database: Database, migrator: SchemaMigrator, sealer: Sealer) -> None:
+def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -> None:
     """Gives each instance `has_unconfirmed_disk`. The new fields of stored dataclasses have defaults."""
     table = Table("instance")
     for instance_id, details in database.rows(table.select(table.c.id, table.c.details)):
@@ -37,7 +37,7 @@ def current_format() -> int:
 
 def read_settings(database: Database) -> dict[str, str]:
     """Empty for a database that has no tables yet."""
-    with database.explaining():
+    with database.translating_errors():
         exists = database.engine.table_exists("setting")
     return dict(database.rows(Setting.select())) if exists else {}
 
@@ -45,7 +45,7 @@ def read_settings(database: Database) -> dict[str, str]:
 def create(database: Database, settings: Mapping[str, str]) -> None:
     """Make the tables, unless another process just has."""
     with database.writing():
-        database.take_turns()
+        database.lock_writers()
         if not read_settings(database):
             for table in TABLES:
                 SchemaManager(table, database.engine).create_all(safe=False)
@@ -61,12 +61,12 @@ def refuse_newer(found: int, what: str) -> None:
         )
 
 
-def upgrade(database: Database, sealer: Sealer) -> None:
+def upgrade(database: Database, cipher: Cipher) -> None:
     """Run the steps that the database lacks, all in one transaction."""
     with database.writing():
-        database.take_turns()
+        database.lock_writers()
         found = int(read_settings(database)["format"])
         migrator = PostgresqlMigrator if database.is_postgres else SqliteMigrator
         for migration in MIGRATIONS[found - 1 :]:
-            migration(database, migrator(database.engine), sealer)
+            migration(database, migrator(database.engine), cipher)
         database.put(Setting, [("format", str(current_format()))])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from models.database import Database
-from models.sealing import from_text, to_text
+from models.encryption import from_text, to_text
 from models.tables import Problem
 
 T = TypeVar("T")

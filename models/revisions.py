@@ -11,13 +11,13 @@ from peewee import fn
 from models import tables
 from models.configs import Config
 from models.database import Database
-from models.sealing import Sealer, to_text
-from planners.catalog import Stemcell
-from planners.credentials import StoredVariable, credentials_among
-from planners.desired import Rosters, SharedLink
+from models.encryption import Cipher, to_text
+from planners.deployments.history import Revision, RevisionStatus, in_force
 from planners.digests import digest
-from planners.history import Revision, RevisionStatus, in_force
-from planners.request import Verb
+from planners.domain.catalog import Stemcell
+from planners.domain.desired import Rosters, SharedLink
+from planners.domain.request import Verb
+from planners.variables.generation import StoredVariable, credentials_among
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class Inputs:
 
 
 class Revisions:
-    def __init__(self, database: Database, sealer: Sealer) -> None:
+    def __init__(self, database: Database, cipher: Cipher) -> None:
         self._database = database
-        self._sealer = sealer
+        self._cipher = cipher
 
     def of(self, deployment: str) -> list[Revision]:
         """The oldest first."""
@@ -81,19 +81,19 @@ class Revisions:
             table.deployment == revision.deployment, table.number == revision.number
         )
         [(sealed,)] = self._database.rows(query)
-        return self._sealer.open(sealed, Inputs)
+        return self._cipher.open(sealed, Inputs)
 
     def digest_of(self, inputs: Inputs) -> str:
         """It depends on the state's key, so that it tells nothing of a secret."""
         plain = json.loads(to_text([inputs.manifest, inputs.pins, [c.text for c in inputs.configs], inputs.given_used]))
-        return digest([self._sealer.key.hex(), *plain])
+        return digest([self._cipher.key.hex(), *plain])
 
     def begin(self, deployment: str, verb: str, task: int, inputs: Inputs) -> None:
         """Call it under the deployment's lock, which is why an attempt that still reads as running was cut short."""
         self.end(deployment, RevisionStatus.INTERRUPTED)
         table = tables.Revision
         [(last,)] = self._database.rows(table.select(fn.MAX(table.number)).where(table.deployment == deployment))
-        same, sealed = self.digest_of(inputs), self._sealer.seal(inputs)
+        same, sealed = self.digest_of(inputs), self._cipher.seal(inputs)
         row = deployment, (last or 0) + 1, verb, RevisionStatus.RUNNING.value, time.time(), None, task, same, sealed
         self._database.put(table, [row])
 

@@ -6,22 +6,22 @@ from dataclasses import dataclass
 from typing import Any
 
 from models.database import Row
-from models.sealing import to_text
-from planners.catalog import Stemcell
-from planners.desired import DiskSpec
-from planners.specs import Software, VmSpec
-from planners.state import (
+from models.encryption import to_text
+from planners.domain.catalog import Stemcell
+from planners.domain.desired import DiskSpec
+from planners.domain.specs import Software, VmSpec
+from planners.domain.state import (
     Attachment,
     Disk,
     Instance,
+    InstanceSpec,
     InstanceState,
-    Jobs,
-    Looseness,
-    LooseVm,
-    Order,
+    JobState,
     OrphanedDisk,
-    Setup,
+    PendingAction,
     StrayVm,
+    UnassignedReason,
+    UnassignedVm,
     Vm,
     VmStatus,
 )
@@ -50,7 +50,7 @@ def disks_of(instance: Instance | None) -> Iterator[tuple[str, Disk]]:
 
 
 def instance_row(deployment: str, instance: Instance) -> Row:
-    setup = instance.applied
+    spec = instance.applied
     details = {
         "bootstrap": instance.bootstrap,
         "ignored": instance.ignored,
@@ -61,15 +61,15 @@ def instance_row(deployment: str, instance: Instance) -> Row:
         "former_names": instance.former_names,
         "on_loan": instance.on_loan,
         "has_unconfirmed_disk": instance.has_unconfirmed_disk,
-        "applied": setup
+        "applied": spec
         and {
-            "vm": setup.vm.key,
-            "ips": setup.ips,
-            "software": setup.software.key,
-            "seat": setup.seat,
-            "disk": setup.disk,
-            "rendered": setup.rendered,
-            "assigned": setup.assigned,
+            "vm": spec.vm.key,
+            "ips": spec.ips,
+            "software": spec.software.key,
+            "seat": spec.seat,
+            "disk": spec.disk,
+            "rendered": spec.rendered,
+            "assigned": spec.assigned,
         },
     }
     return instance.id, deployment, instance.group, instance.index, instance.az, instance.state.value, to_text(details)
@@ -93,9 +93,9 @@ def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mappin
         disks[CURRENT][0] if CURRENT in disks else None,
         disks[NEXT][0] if NEXT in disks else None,
         tuple(disks.get(OLD, ())),
-        Jobs(details["jobs"]),
-        details["applied"] and _setup(details["applied"], shared),
-        frozenset(map(Order, details["orders"])),
+        JobState(details["jobs"]),
+        details["applied"] and _spec(details["applied"], shared),
+        frozenset(map(PendingAction, details["orders"])),
         details["swaps"],
         tuple(details["former_names"]),
         details["on_loan"],
@@ -109,8 +109,8 @@ def with_unconfirmed_disk(row: Row, value: bool) -> Row:
     return *columns, to_text(json.loads(text) | {"has_unconfirmed_disk": value})
 
 
-def _setup(details: Mapping[str, Any], shared: Shared) -> Setup:
-    return Setup(
+def _spec(details: Mapping[str, Any], shared: Shared) -> InstanceSpec:
+    return InstanceSpec(
         shared.vms[details["vm"]],
         details["ips"],
         shared.software[details["software"]],
@@ -126,8 +126,10 @@ def vm_row(deployment: str, instance_id: str | None, role: str, vm: Vm, **more: 
     return vm.agent_id, deployment, instance_id, role, vm.cid, to_text(details | more)
 
 
-def loose_vm_row(deployment: str, loose: LooseVm) -> Row:
-    return vm_row(deployment, None, loose.why.value, loose.vm, instance=loose.instance, since=loose.since)
+def unassigned_vm_row(deployment: str, unassigned: UnassignedVm) -> Row:
+    return vm_row(
+        deployment, None, unassigned.why.value, unassigned.vm, instance=unassigned.instance, since=unassigned.since
+    )
 
 
 def read_vm(row: Row, shared: Shared) -> Vm:
@@ -137,16 +139,18 @@ def read_vm(row: Row, shared: Shared) -> Vm:
     return Vm(agent_id, spec, details["ips"], status, cid, details["assigned"], details["at"])
 
 
-def read_loose_vm(row: Row, shared: Shared) -> LooseVm:
+def read_unassigned_vm(row: Row, shared: Shared) -> UnassignedVm:
     *_, role, _, text = row
     details = json.loads(text)
-    return LooseVm(read_vm(row, shared), Looseness(role), details["instance"], details["since"])
+    return UnassignedVm(read_vm(row, shared), UnassignedReason(role), details["instance"], details["since"])
 
 
-def stray_vm_row(deployment: str, loose: LooseVm) -> Row:
+def stray_vm_row(deployment: str, unassigned: UnassignedVm) -> Row:
     """It refers to no document, since those go with the deployment."""
-    spec = loose.vm.spec
-    return vm_row(deployment, None, STRAY, loose.vm, instance=loose.instance, stemcell=spec.stemcell, cpi=spec.cpi)
+    spec = unassigned.vm.spec
+    return vm_row(
+        deployment, None, STRAY, unassigned.vm, instance=unassigned.instance, stemcell=spec.stemcell, cpi=spec.cpi
+    )
 
 
 def read_stray_vm(row: Row) -> StrayVm:

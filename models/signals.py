@@ -7,7 +7,7 @@ from typing import Any
 
 from models import tables
 from models.database import Database
-from models.sealing import Sealer
+from models.encryption import Cipher
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,15 @@ class Signal:
 
 
 class Signals:
-    def __init__(self, database: Database, sealer: Sealer) -> None:
+    def __init__(self, database: Database, cipher: Cipher) -> None:
         self._database = database
-        self._sealer = sealer
+        self._cipher = cipher
 
     def add(self, deployment: str, condition: str, signal: Signal, may_undo_failure: bool = False) -> None:
         """A repeated id counts once, and its latest signal stands."""
         table = tables.Signal
         key = deployment, condition, signal.id
-        row = *key, time.time(), signal.success, self._sealer.seal([signal.reason, signal.data, signal.by_hand])
+        row = *key, time.time(), signal.success, self._cipher.seal([signal.reason, signal.data, signal.by_hand])
         earlier = self._delete(deployment).where(table.condition == condition, table.id == signal.id)
         with self._database.writing():
             self._database.change(earlier if may_undo_failure else earlier.where(table.success))
@@ -45,7 +45,7 @@ class Signals:
         query = table.select().where(table.deployment == deployment, table.condition == condition)
         signals = []
         for _, _, signal_id, received_at, success, sealed in self._database.rows(query.order_by(table.received_at)):
-            reason, data, by_hand = self._sealer.open_plain(sealed)
+            reason, data, by_hand = self._cipher.open_plain(sealed)
             signals.append(Signal(signal_id, bool(success), reason, data, received_at, by_hand))
         return signals
 

@@ -16,16 +16,16 @@ from models.artifacts import Artifacts
 from models.configs import ConfigStore
 from models.database import Database, is_postgres_url
 from models.deployments import Deployments
+from models.encryption import KEY_BYTES, Cipher
 from models.locks import Locks
 from models.problems import Problems
+from models.queue import WorkQueue
 from models.revisions import Revisions
-from models.sealing import KEY_BYTES, Sealer
 from models.signals import Signals
 from models.tables import Instance, Setting
 from models.tasks import Events, Tasks
 from models.users import Users
 from models.variables import Variables
-from models.work import WorkQueue
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -38,21 +38,21 @@ _OWN_ENTRIES = (
 
 
 class Store:
-    def __init__(self, database: Database, sealer: Sealer, is_blank: bool = False) -> None:
+    def __init__(self, database: Database, cipher: Cipher, is_blank: bool = False) -> None:
         self.database = database
-        self.sealer = sealer
+        self.cipher = cipher
         self.is_blank = is_blank
         """True for the stand-in, in memory, of a state that has not been begun."""
-        self.deployments = Deployments(database, sealer)
-        self.revisions = Revisions(database, sealer)
-        self.configs = ConfigStore(database, sealer)
-        self.variables = Variables(database, sealer)
-        self.signals = Signals(database, sealer)
+        self.deployments = Deployments(database, cipher)
+        self.revisions = Revisions(database, cipher)
+        self.configs = ConfigStore(database, cipher)
+        self.variables = Variables(database, cipher)
+        self.signals = Signals(database, cipher)
         self.artifacts = Artifacts(database)
         self.tasks = Tasks(database)
         self.events = Events(database)
         self.locks = Locks(database)
-        self.work = WorkQueue(database, sealer, self.tasks)
+        self.work = WorkQueue(database, cipher, self.tasks)
         self.problems = Problems(database)
         self.users = Users(database)
 
@@ -89,7 +89,7 @@ class StateFolder:
 
     def open(self) -> Store | None:
         """None if there is no state yet."""
-        with self._explaining():
+        with self._translating_errors():
             if not self._url and self._elsewhere.exists():
                 raise DirectorError(
                     Code.StateUnusable,
@@ -106,12 +106,12 @@ class StateFolder:
                 raise
 
     def blank(self, settings: Mapping[str, str]) -> Store:
-        with self._explaining():
+        with self._translating_errors():
             self._refuse_to_begin_again()
             key = self.read_key() if self.key_file.exists() else os.urandom(KEY_BYTES)
         database = Database.sqlite(None)
         migrations.create(database, settings)
-        return Store(database, Sealer(key), is_blank=True)
+        return Store(database, Cipher(key), is_blank=True)
 
     def begin(self, blank: Store) -> Store:
         """Make a blank state real, with its key and settings, unless another process has begun one meanwhile."""
@@ -119,15 +119,15 @@ class StateFolder:
             if store := self.open():
                 return store
             if not self.key_file.exists():
-                write_private(self.key_file, blank.sealer.key.hex())
-            check = Sealer(self.read_key()).seal("key").hex()
+                write_private(self.key_file, blank.cipher.key.hex())
+            check = Cipher(self.read_key()).seal("key").hex()
             with self.new_database() as database:
                 migrations.create(database, {**blank.settings(), "key_check": check})
-            return Store(self.connect(), Sealer(self.read_key()))
+            return Store(self.connect(), Cipher(self.read_key()))
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
-        with self._explaining():
+        with self._translating_errors():
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             descriptor = os.open(self.path, os.O_RDONLY)
             try:
@@ -142,7 +142,7 @@ class StateFolder:
     def hide_from_git(self) -> None:
         """Keep the state out of a repository around it. In a folder with other files, only its own are ignored."""
         file = self.path / ".gitignore"
-        with self._explaining():
+        with self._translating_errors():
             present = file.read_bytes().decode(errors="replace").splitlines() if file.exists() else []
             if "*" in present:
                 return
@@ -201,11 +201,11 @@ class StateFolder:
             return None
         found = int(settings["format"])
         migrations.refuse_newer(found, f"the database {database.name}")
-        sealer = Sealer(self.read_key())
-        sealer.open_plain(bytes.fromhex(settings["key_check"]))
+        cipher = Cipher(self.read_key())
+        cipher.open_plain(bytes.fromhex(settings["key_check"]))
         if found < migrations.current_format():
-            migrations.upgrade(database, sealer)
-        return Store(database, sealer)
+            migrations.upgrade(database, cipher)
+        return Store(database, cipher)
 
     def read_key(self) -> bytes:
         try:
@@ -221,7 +221,7 @@ class StateFolder:
         return key
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -1,7 +1,7 @@
 """The tables of the current format.
 
 No table is bound to a database, so that one process can open several: each query names the one it runs on.
-Columns called `sealed` are encrypted (see `models.sealing`); those called `details` hold JSON.
+Columns called `sealed` are encrypted (see `models.encryption`); those called `details` hold JSON.
 """
 
 from peewee import AutoField, BlobField, BooleanField, CompositeKey, DoubleField, IntegerField, Model, TextField
@@ -32,7 +32,8 @@ class Vm(Model):
     agent_id = TextField(primary_key=True)
     deployment = TextField(index=True)
     instance_id = TextField(null=True)
-    role = TextField()  # "current" or "next" for an instance's, "stray" without a deployment, else why it is loose.
+    # "current" or "next" for an instance's, "stray" without a deployment, else why it is unassigned.
+    role = TextField()
     cid = TextField(null=True)
     details = TextField()
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from models.database import ConflictError, Database
-from models.sealing import Sealer
+from models.encryption import Cipher
 from models.tables import Variable
-from planners.credentials import StoredVariable
+from planners.variables.generation import StoredVariable
 
 SHARED_SCOPE = ""
 
@@ -16,18 +16,18 @@ def scope_of(name: str, deployment: str) -> str:
 
 
 class Variables:
-    def __init__(self, database: Database, sealer: Sealer) -> None:
+    def __init__(self, database: Database, cipher: Cipher) -> None:
         self._database = database
-        self._sealer = sealer
+        self._cipher = cipher
 
     def of(self, scope: str) -> dict[str, StoredVariable]:
         query = Variable.select(Variable.name, Variable.sealed).where(Variable.scope == scope)
-        return {name: self._sealer.open(sealed, StoredVariable) for name, sealed in sorted(self._database.rows(query))}
+        return {name: self._cipher.open(sealed, StoredVariable) for name, sealed in sorted(self._database.rows(query))}
 
     def put(self, scope: str, values: Mapping[str, StoredVariable], seen: Mapping[str, StoredVariable]) -> None:
         """Store those of `values` that differ from what the plan had `seen`."""
         rows = {
-            name: (scope, name, self._sealer.seal(value)) for name, value in values.items() if value != seen.get(name)
+            name: (scope, name, self._cipher.seal(value)) for name, value in values.items() if value != seen.get(name)
         }
         new = [row for name, row in rows.items() if name not in seen]
         if self._database.add_new(Variable, new) < len(new):

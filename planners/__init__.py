@@ -10,14 +10,22 @@ from planners.lazy import on_first_use
 __all__ = ["Action", "Change", "DirectorError", "Plan", "State", "plan_deploy", "state_after"]
 
 if TYPE_CHECKING:
+    from planners.deployments.outcome import state_after
+    from planners.domain.change import Action, Change
+    from planners.domain.plan import Plan
+    from planners.domain.state import State
     from planners.errors import DirectorError
     from planners.offline import plan_deploy
-    from planners.outcome import state_after
-    from planners.plan import Action, Change, Plan
-    from planners.state import State
 else:
     __getattr__ = on_first_use(
         __name__,
-        dict.fromkeys(("Action", "Change", "Plan"), "plan")
-        | {"DirectorError": "errors", "State": "state", "plan_deploy": "offline", "state_after": "outcome"},
+        {
+            "Action": "domain.change",
+            "Change": "domain.change",
+            "DirectorError": "errors",
+            "Plan": "domain.plan",
+            "State": "domain.state",
+            "plan_deploy": "offline",
+            "state_after": "deployments.outcome",
+        },
     )

@@ -68,7 +68,7 @@ class DirectorError(Exception):
         return "\n".join(map(str, self.problems))
 
 
-class Findings:
+class ProblemCollector:
     """Collects errors and warnings, so that an operator sees all of them at once, each a single time."""
 
     def __init__(self) -> None:

@@ -6,24 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from planners.catalog import Release, Stemcell
 from planners.codes import Code
-from planners.credentials import credentials_among
-from planners.documents import VariableDefinition, apply_ops, interpolate, parse_ops
+from planners.deployments.from_manifest import plan_manifest
+from planners.deployments.prerequisites import changes_every_stemcell
+from planners.documents import apply_ops, interpolate, parse_ops
 from planners.documents.expansion import adopt, expand
-from planners.errors import DirectorError, Findings, Location
-from planners.inputs import Document, anchor_releases, load_document, with_nested_inline
-from planners.library import Circumstances
+from planners.domain.catalog import Release, Stemcell
+from planners.domain.observations import Observations
+from planners.domain.plan import DeploymentPlan, Plan
+from planners.domain.request import Request
+from planners.domain.specs import Software
+from planners.domain.state import State
+from planners.domain.variable_changes import OfflineVariables
+from planners.errors import DirectorError, Location, ProblemCollector
 from planners.manifests import Configs, ReleaseRef, StemcellRef, read_release_folder, read_release_specs
+from planners.manifests.loading import Document, anchor_releases, load_document, with_nested_inline
 from planners.manifests.versions import is_floating
-from planners.offline_variables import StandIns
-from planners.plan import DeploymentPlan, Plan
-from planners.planner import plan_manifest
-from planners.prerequisites import changes_every_stemcell
-from planners.request import Request
-from planners.specs import Software
-from planners.state import State
-from planners.variable_changes import OfflineVariables
+from planners.variables.definitions import VariableDefinition
+from planners.variables.generation import credentials_among
+from planners.variables.stand_ins import StandIns
 
 
 def plan_deploy(
@@ -52,7 +53,7 @@ def plan_deploy(
         with_nested_inline(filled.document, folder, loaded.path),
         Configs(_documents(cloud_config, "cloud config"), _documents(runtime_config, "runtime config")),
         state or State(),
-        OfflineLibrary(Path(release_specs) if release_specs else None, folder),
+        OfflineLookups(Path(release_specs) if release_specs else None, folder),
         Request(recreate=recreate, recreate_disks=recreate_persistent_disks),
         variables,
         credentials_among(variables, (), filled.used),
@@ -63,7 +64,7 @@ def plan_offline(
     manifest: Any,
     configs: Configs,
     state: State,
-    library: "OfflineLibrary",
+    lookups: "OfflineLookups",
     request: Request,
     given: Mapping[str, Any],
     credentials: Collection[str],
@@ -73,20 +74,20 @@ def plan_offline(
     seed = " ".join(sorted(instance.id for stored in state.deployments.values() for instance in stored.instances))
 
     def planned(stemcells_changed: bool) -> Plan:
-        library.stand_ins = StandIns(state.offline_variables, stemcells_changed)
-        return plan_manifest(manifest, configs, state, library, request, Circumstances(seed), given)
+        lookups.stand_ins = StandIns(state.offline_variables, stemcells_changed)
+        return plan_manifest(manifest, configs, state, lookups, request, Observations(seed), given)
 
     plan = planned(stemcells_changed=False)
-    if library.stand_ins.awaits_stemcells and changes_every_stemcell(plan):
+    if lookups.stand_ins.awaits_stemcells and changes_every_stemcell(plan):
         plan = planned(stemcells_changed=True)
-    plan = library.stand_ins.completing(plan, credentials)
+    plan = lookups.stand_ins.completing(plan, credentials)
     if any(change.instance.applied and change.starts for change in plan.changes):
-        library.findings.warn("templates are not rendered offline, so a job counts as changed if any input of it has")
+        lookups.problems.warn("templates are not rendered offline, so a job counts as changed if any input of it has")
     if any(_changes_conditions(part, state) for part in plan.root.walk()):
-        library.findings.warn("wait conditions come or go; a job that looks for their handles is not seen to change")
-    if any(_lacks_package_specs(change.setup.software) for change in plan.changes if change.setup):
-        library.findings.warn("some packages have no RELEASE/packages/PACKAGE/spec, so their compilation is not shown")
-    return replace(plan, warnings=(*plan.warnings, *library.findings.warnings))
+        lookups.problems.warn("wait conditions come or go; a job that looks for their handles is not seen to change")
+    if any(_lacks_package_specs(change.spec.software) for change in plan.changes if change.spec):
+        lookups.problems.warn("some packages have no RELEASE/packages/PACKAGE/spec, so their compilation is not shown")
+    return replace(plan, warnings=(*plan.warnings, *lookups.problems.warnings))
 
 
 def _changes_conditions(part: DeploymentPlan, state: State) -> bool:
@@ -99,7 +100,7 @@ def _lacks_package_specs(software: Software) -> bool:
     return any(name not in known for job in software.jobs for name in job.spec.packages)
 
 
-class OfflineLibrary:
+class OfflineLookups:
     """`folder` is what relative release URLs start from: a release folder there supplies its own specs."""
 
     renderer = None
@@ -110,7 +111,7 @@ class OfflineLibrary:
             raise DirectorError(Code.FileUnreadable, "there is no such folder", fix, Location(str(specs)))
         self._specs = specs
         self._folder = folder
-        self.findings = Findings()
+        self.problems = ProblemCollector()
         self.stand_ins = StandIns(OfflineVariables())
 
     def release(self, deployment: str, ref: ReleaseRef) -> Release | None:
@@ -136,7 +137,7 @@ class OfflineLibrary:
 
     def _warn_if_floating(self, what: str, ref: ReleaseRef | StemcellRef) -> None:
         if is_floating(ref.version) or ref.version == "create":
-            self.findings.warn(f"{what} has the version {ref.version!r}; a change in that is not seen offline", ref.at)
+            self.problems.warn(f"{what} has the version {ref.version!r}; a change in that is not seen offline", ref.at)
 
 
 def _documents(sources: Document | Sequence[Document], what: str) -> tuple[Any, ...]:

@@ -29,10 +29,10 @@ def database(request):
 
 
 @pytest.fixture
-def rehearsal(tmp_path, database):
+def sim(tmp_path, database):
     """A director on the sim cloud, once on each kind of database."""
-    from tests.support.rehearsal import Rehearsal
+    from tests.support.sim_director import SimDirector
 
-    rehearsal = Rehearsal(tmp_path, database)
-    with rehearsal.director:
-        yield rehearsal
+    sim = SimDirector(tmp_path, database)
+    with sim.director:
+        yield sim

@@ -21,12 +21,12 @@ from director.clouds.sim.records import VmView
 from director.clouds.sim.store import Disk
 from director.operations.errands import ErrandResult
 from director.operations.inspection import InstanceInfo
-from director.operations.operation import Result
+from director.pipeline.runner import Result
 from director.server.routes import ENDPOINTS
 from planners import Action, Change, DirectorError, Plan, State, plan_deploy, state_after
 from planners.codes import Code
+from planners.domain.state import DeploymentState, Instance
 from planners.errors import Problem
-from planners.state import DeploymentState, Instance
 
 LISTED = yaml.safe_load(Path(__file__).with_name("public_names.yml").read_text())
 CLASSES = (

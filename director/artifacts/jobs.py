@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from director.artifacts.archives import Tarball
-from planners.catalog import JobSpec
 from planners.codes import Code
-from planners.errors import Findings, Location
+from planners.domain.catalog import JobSpec
+from planners.errors import Location, ProblemCollector
 
 
 def read_job_files(archive: Path, name: str) -> dict[str, bytes]:
@@ -22,14 +22,14 @@ def template_paths(job: JobSpec) -> Mapping[str, str]:
 
 def check_job(job: JobSpec, name: str, exists: Callable[[str], bool], at: Location) -> None:
     """Check the spec of the job that its release calls `name` against the files beside it."""
-    findings = Findings()
+    problems = ProblemCollector()
     if job.name != name:
-        findings.error(Code.JobInvalidArchive, f"job {name!r} is named {job.name!r} in its spec", "use one name", at)
+        problems.error(Code.JobInvalidArchive, f"job {name!r} is named {job.name!r} in its spec", "use one name", at)
     for path in template_paths(job).values():
         if path == "monit" and not exists(path):
             fix = "add one; it is empty if the job runs no process"
-            findings.error(Code.JobMissingMonit, f"job {name!r} has no monit file", fix, at)
+            problems.error(Code.JobMissingMonit, f"job {name!r} has no monit file", fix, at)
         elif not exists(path):
             fix = "add the file, or take it out of the spec's 'templates'"
-            findings.error(Code.JobMissingTemplateFile, f"job {name!r} has no file {path!r}", fix, at)
-    findings.raise_errors()
+            problems.error(Code.JobMissingTemplateFile, f"job {name!r} has no file {path!r}", fix, at)
+    problems.raise_errors()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from planners.catalog import Release, Stemcell
+from planners.domain.catalog import Release, Stemcell
 
 
 @dataclass(frozen=True, slots=True)

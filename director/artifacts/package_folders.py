@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Protocol
 
 from director.artifacts.archives import Tarball, extract, list_folder
-from director.artifacts.checksums import ExpectedDigest
 from director.artifacts.globs import Glob
 from director.artifacts.metadata import Metadata
 from director.artifacts.source_files import PACKAGING_SCRIPTS, fingerprint, pack_reproducibly
-from planners.catalog import PackageSpec
+from director.system.checksums import ExpectedDigest
 from planners.codes import Code
+from planners.domain.catalog import PackageSpec
 from planners.errors import DirectorError, Location
 
 _OUTPUT_LINES_SHOWN = 20

@@ -11,8 +11,8 @@ from director.artifacts.opened import OpenedRelease
 from director.artifacts.package_folders import PackageFolders, PackageSource
 from director.artifacts.source_files import fingerprint, pack_reproducibly
 from director.artifacts.sources import Source, file_errors
-from planners.catalog import JobSpec, Release
 from planners.codes import Code
+from planners.domain.catalog import JobSpec, Release
 from planners.errors import DirectorError, Location
 from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from director.artifacts.archives import Tarball
-from director.artifacts.checksums import ExpectedDigest
 from director.artifacts.jobs import check_job, read_job_files
 from director.artifacts.metadata import Metadata
 from director.artifacts.opened import CompiledFile, OpenedRelease
 from director.artifacts.sources import Source
-from planners.catalog import JobSpec, PackageSpec, Release
+from director.system.checksums import ExpectedDigest
 from planners.codes import Code
+from planners.domain.catalog import JobSpec, PackageSpec, Release
 from planners.errors import DirectorError, Location
 from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
 
@@ -24,13 +24,13 @@ def unpack_release(source: Source) -> OpenedRelease:
         raise DirectorError(Code.ReleaseManifestNotFound, f"{source.name} has no release.MF", fix)
     manifest = Metadata.read(files["release.MF"], f"{source.name}/release.MF")
     jobs, sources, compiled = (
-        _Shelf.of(kind, manifest, files, source.name) for kind in ("jobs", "packages", "compiled_packages")
+        _ArchiveFolder.of(kind, manifest, files, source.name) for kind in ("jobs", "packages", "compiled_packages")
     )
     packages = {name: _package(name, entry, has_source=False) for name, entry in compiled.entries.items()}
     packages |= {name: _package(name, entry, has_source=True) for name, entry in sources.entries.items()}
-    for shelf in (sources, compiled):
-        for name, path in shelf.archives.items():
-            Tarball(path, shelf.describe(name), Code.PackageInvalidArchive).check()
+    for folder in (sources, compiled):
+        for name, path in folder.archives.items():
+            Tarball(path, folder.describe(name), Code.PackageInvalidArchive).check()
     specs = {name: _job(name, jobs) for name in jobs.entries}
     return OpenedRelease(
         release=Release(manifest.identifier("name"), manifest.identifier("version"), specs, packages),
@@ -45,7 +45,7 @@ def unpack_release(source: Source) -> OpenedRelease:
 
 
 @dataclass(frozen=True)
-class _Shelf:
+class _ArchiveFolder:
     """One list of release.MF, with those of its archives that are in the folder of the same name."""
 
     folder: str
@@ -53,25 +53,25 @@ class _Shelf:
     archives: dict[str, Path]
 
     @staticmethod
-    def of(kind: str, manifest: Metadata, files: Mapping[str, Path], source_name: str) -> "_Shelf":
-        shelf = _Shelf(f"{source_name}/{kind}", {}, {})
+    def of(kind: str, manifest: Metadata, files: Mapping[str, Path], source_name: str) -> "_ArchiveFolder":
+        folder = _ArchiveFolder(f"{source_name}/{kind}", {}, {})
         for entry in manifest.sections(kind):
             name = entry.identifier("name")
-            if name in shelf.entries:
+            if name in folder.entries:
                 raise DirectorError(Code.ReleaseInvalidArchive, f"{kind!r} lists {name!r} twice", at=entry.at("name"))
-            shelf.entries[name] = entry
+            folder.entries[name] = entry
             if path := files.get(f"{kind}/{name}.tgz"):
-                ExpectedDigest.parse(entry.text("sha1"), shelf.describe(name), Code.ReleaseSha1DoesNotMatch).verify(
+                ExpectedDigest.parse(entry.text("sha1"), folder.describe(name), Code.ReleaseSha1DoesNotMatch).verify(
                     path
                 )
-                shelf.archives[name] = path
-        return shelf
+                folder.archives[name] = path
+        return folder
 
     def describe(self, name: str) -> str:
         return f"{self.folder}/{name}.tgz"
 
 
-def _job(name: str, jobs: _Shelf) -> JobSpec:
+def _job(name: str, jobs: _ArchiveFolder) -> JobSpec:
     archive_name = jobs.describe(name)
     if name not in jobs.archives:
         raise DirectorError(Code.ReleaseInvalidArchive, f"{archive_name} is missing", "build the release again")

@@ -7,9 +7,9 @@ from director.artifacts.opened import OpenedRelease
 from director.artifacts.release_folders import build_release
 from director.artifacts.release_tarballs import unpack_release
 from director.artifacts.sources import obtained
-from planners.catalog import Release
 from planners.codes import Code
-from planners.errors import Findings, Location, suggest
+from planners.domain.catalog import Release
+from planners.errors import Location, ProblemCollector, suggest
 
 
 def open_release(
@@ -26,7 +26,7 @@ def open_release(
 
 
 def _check_references(release: Release, at: Location) -> None:
-    findings = Findings()
+    problems = ProblemCollector()
     dependencies = {name: package.dependencies for name, package in release.packages.items()}
     users = [(Code.JobMissingPackage, f"job {name!r}", job.packages) for name, job in release.jobs.items()]
     users += [(Code.ReleaseInvalidPackage, f"package {name!r}", needed) for name, needed in dependencies.items()]
@@ -34,10 +34,10 @@ def _check_references(release: Release, at: Location) -> None:
         for name in needed:
             if name not in release.packages:
                 cause = f"{user} needs the package {name!r}, which the release does not have"
-                findings.error(code, cause, suggest(name, release.packages, "add that package"), at)
+                problems.error(code, cause, suggest(name, release.packages, "add that package"), at)
     try:
         TopologicalSorter(dependencies).prepare()
     except CycleError as error:
         cause = f"packages depend on each other in a cycle: {' -> '.join(reversed(error.args[1]))}"
-        findings.error(Code.ReleaseInvalidPackage, cause, "remove one of these dependencies", at)
-    findings.raise_errors()
+        problems.error(Code.ReleaseInvalidPackage, cause, "remove one of these dependencies", at)
+    problems.raise_errors()

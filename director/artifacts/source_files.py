@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from director.artifacts.archives import write_tarball
-from director.artifacts.checksums import file_checksum
+from director.system.checksums import file_checksum
 
 PACKAGING_SCRIPTS = ("packaging", "pre_packaging")
 _FIXED_TIME = 946_684_800  # The year 2000: packaging scripts make zip files, which cannot date anything before 1980.

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from director.artifacts.checksums import ExpectedDigest
+from director.system.checksums import ExpectedDigest
 from planners.codes import Code
 from planners.errors import DirectorError
 

@@ -6,9 +6,9 @@ from director.artifacts.archives import Tarball
 from director.artifacts.metadata import Metadata
 from director.artifacts.opened import OpenedStemcell
 from director.artifacts.sources import obtained
-from planners.catalog import Stemcell
 from planners.codes import Code
 from planners.documents.tree import plain
+from planners.domain.catalog import Stemcell
 from planners.errors import DirectorError
 
 

@@ -34,7 +34,7 @@ class _Address(click.ParamType[str]):
     name = "host:port"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        from director.address import Address
+        from director.system.host_port import Address
 
         if Address.read(str(value)) is None:
             self.fail(f"{value!r} is not an address; write it like 127.0.0.1:8443", param, ctx)

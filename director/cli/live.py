@@ -10,7 +10,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from director.tasks.progress import Progress, ProgressState
+from director.progress import Progress, ProgressState
 
 _MOST_ROWS = 12
 _PRINT_SECONDS = 0.1

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from director.tasks.progress import Progress, ProgressState
+from director.progress import Progress, ProgressState
 
 
 @contextmanager

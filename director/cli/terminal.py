@@ -15,10 +15,10 @@ from director.cli.interrupts import Interrupts
 
 if TYPE_CHECKING:
     from director.api import Director
-    from director.operations.operation import Result
     from director.options import Options
+    from director.pipeline.runner import Result
     from director.workspace import Workspace
-    from planners.plan import Plan
+    from planners.domain.plan import Plan
 
 _COLOURS = {"create": "green", "recreate": "magenta", "update": "yellow", "delete": "red", "warning": "bright_yellow"}
 _NOT_IN_JSON = {"Infinity": ".inf", "-Infinity": "-.inf", "NaN": ".nan"}

@@ -1,10 +1,10 @@
 """The two narrow edges of the director, both BOSH's own: the CPI's methods and the agent's messages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from planners.catalog import Stemcell
+from planners.domain.catalog import Stemcell
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class AgentError(Exception):
     """The agent answered with an exception."""
 
 
-class AgentSilentError(Exception):
+class AgentUnreachableError(Exception):
     """The agent cannot be reached."""
 
 
@@ -55,7 +55,7 @@ class Cloud(Protocol):
     async def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Any:
         """Send an agent a message and return its `value`, which may name a task to poll.
 
-        Raises `AgentError` or `AgentSilentError`. Blobs are named by their id in the director's blob folder.
+        Raises `AgentError` or `AgentUnreachableError`. Blobs are named by their id in the director's blob folder.
         """
 
     async def cpis_for(self, stemcell_formats: Sequence[str]) -> Sequence[str | None]:
@@ -75,3 +75,18 @@ class Cloud(Protocol):
 
 BUILT_IN_STEMCELL = Stemcell(name="built-in", os="host", version="1")
 """What the built-in clouds offer without an upload. Its cloud id is its name."""
+
+
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.01, 1.0
+
+
+def pauses() -> Iterator[float]:
+    """Polls come quickly at first, since most things are quick, and then back off."""
+    pause = _FIRST_PAUSE_SECONDS
+    while True:
+        yield pause
+        pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
+
+
+def is_running(value: Any) -> bool:
+    return isinstance(value, dict) and "agent_task_id" in value

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from director.clouds.base import Context, CpiError
-from director.clouds.wire import Wire
+from director.clouds.connection import CloudConnection
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -42,13 +42,13 @@ class CloudCallError(DirectorError):
 
 
 class CloudClient:
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
-        self._slots = asyncio.Semaphore(wire.options.max_cloud_calls)
+    def __init__(self, connection: CloudConnection) -> None:
+        self._connection = connection
+        self._slots = asyncio.Semaphore(connection.options.max_cloud_calls)
 
     async def prepare_for_vms(self) -> None:
         try:
-            await self._wire.cloud.prepare_for_vms()
+            await self._connection.cloud.prepare_for_vms()
         except CpiError as error:
             raise DirectorError(Code.CloudFailed, str(error), error.fix) from None
 
@@ -135,26 +135,26 @@ class CloudClient:
             attempt += 1
 
     async def _attempt(self, method: str, arguments: Sequence[Any], context: Context) -> Any:
-        wire = self._wire
+        connection = self._connection
         async with self._slots:
-            wire.check()
+            connection.check()
             began = time.monotonic()
             try:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(wire.options.cloud_timeout):
-                        result = await wire.cloud.call(method, arguments, context)
-                    wire.log_call("cloud", method, context, began)
+                    async with asyncio.timeout(connection.options.cloud_timeout):
+                        result = await connection.cloud.call(method, arguments, context)
+                    connection.log_call("cloud", method, context, began)
                     return result
-                raise CpiError(TIMEOUT, f"no answer within {wire.options.cloud_timeout:g} s")
+                raise CpiError(TIMEOUT, f"no answer within {connection.options.cloud_timeout:g} s")
             except CpiError as error:
-                wire.log_call("cloud", method, context, began, error)
+                connection.log_call("cloud", method, context, began, error)
                 raise
 
     def _explained(self, method: str, error: CpiError) -> CloudCallError:
         fix = "raise --cloud-timeout if the cloud is slow" if error.type == TIMEOUT else "correct that in the cloud"
         explained = CloudCallError(
             Code.CloudFailed,
-            f"the cloud's {method} failed ({error.type}): {self._wire.redact(str(error))}",
+            f"the cloud's {method} failed ({error.type}): {self._connection.redact(str(error))}",
             f"{error.fix or fix}, then run the same command again",
         )
         explained.type, explained.ok_to_retry = error.type, error.ok_to_retry

@@ -12,7 +12,7 @@ from models.variables import SHARED_SCOPE
 from planners.codes import Code
 from planners.documents import interpolate, load
 from planners.documents.tree import location_of, plain
-from planners.errors import DirectorError, Findings, Location, suggest
+from planners.errors import DirectorError, Location, ProblemCollector, suggest
 
 _WORD = re.compile(r"[\w-]+")
 _UPDATE = "store it with 'director update-cpi-config'"
@@ -87,13 +87,13 @@ def present_names(store: Store) -> dict[str | None, str]:
     return {}
 
 
-def check_cpi_config(document: object, findings: Findings) -> None:
+def check_cpi_config(document: object, problems: ProblemCollector) -> None:
     """For a config that is about to be stored. Like the checks of the other types, it only warns."""
     try:
         _by_name([document])
     except DirectorError as error:
         for problem in error.problems:
-            findings.warn(f"{problem.cause}; until that is corrected no CPI can be called", problem.at)
+            problems.warn(f"{problem.cause}; until that is corrected no CPI can be called", problem.at)
 
 
 def _stored(store: Store) -> dict[str, _Entry]:

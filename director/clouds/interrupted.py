@@ -8,7 +8,7 @@ from models.deployments import lineage
 
 
 def late_answers(workspace: Workspace) -> Mapping[str, str | None]:
-    """For `Circumstances.late_answers`. It waits for nothing and writes nothing."""
+    """For `Observations.late_answers`. It waits for nothing and writes nothing."""
     if workspace.has_built_in_cloud:
         return {}
     from director.clouds.cpi.calls import Calls
@@ -26,5 +26,5 @@ def wait_for_calls(workspace: Workspace, root: str, locked_session: Callable[[],
     for deployment in sorted(calls.awaited()):
         if root in lineage(deployment, workspace.store.deployments.records()):
             session = locked_session()
-            assert session.wire.task is not None
-            session.run(calls.settle(deployment, session.wire.task.note))
+            assert session.connection.task is not None
+            session.run(calls.settle(deployment, session.connection.task.note))

@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from director.agents.client import Agent
+from director.clouds.agent_client import AgentClient
 from director.clouds.base import Context
 from director.clouds.client import CloudClient
+from director.clouds.connection import CloudConnection, open_cloud
 from director.clouds.stemcells import stemcell_copies
-from director.clouds.wire import Wire, open_cloud
 from director.workspace import Workspace
-from planners.state import Vm
+from planners.domain.state import Vm
 
 if TYPE_CHECKING:
     from director.tasks.running import RunningTask
@@ -24,9 +24,9 @@ _CPI_BOOT_SECONDS = 600
 
 
 class Session:
-    def __init__(self, workspace: Workspace, wire: Wire, runner: asyncio.Runner) -> None:
-        self.wire = wire
-        self.cloud = CloudClient(wire)
+    def __init__(self, workspace: Workspace, connection: CloudConnection, runner: asyncio.Runner) -> None:
+        self.connection = connection
+        self.cloud = CloudClient(connection)
         self._runner = runner
         default = workspace.options.agent_timeout if workspace.has_built_in_cloud else _CPI_BOOT_SECONDS
         self.boot_seconds = workspace.options.boot_timeout or default
@@ -41,8 +41,8 @@ class Session:
         copy = self._stemcells.get((vm.spec.stemcell, vm.spec.cpi))
         return Context(deployment, instance, cpi=vm.spec.cpi, stemcell_api_version=copy.api_version if copy else None)
 
-    def agent(self, deployment: str, instance: str | None, vm: Vm) -> Agent:
-        return Agent(self.wire, vm.agent_id, self.context(deployment, instance, vm))
+    def agent(self, deployment: str, instance: str | None, vm: Vm) -> AgentClient:
+        return AgentClient(self.connection, vm.agent_id, self.context(deployment, instance, vm))
 
     async def destroy(self, deployment: str, instance: str | None, vm: Vm) -> str | None:
         """Return once the cloud has confirmed that the VM does not exist, with its cloud id if it ever had one."""
@@ -50,7 +50,7 @@ class Session:
         cid = vm.cid or await self.cloud.find_vm(vm.agent_id, context)
         if cid:
             await self.cloud.delete_vm(cid, context)
-        await self.wire.cloud.dismiss(vm.agent_id)
+        await self.connection.cloud.dismiss(vm.agent_id)
         return cid
 
 
@@ -58,12 +58,12 @@ class Session:
 def cloud_session(
     workspace: Workspace, task: "RunningTask | None" = None, check: Callable[[], None] = lambda: None
 ) -> Iterator[Session]:
-    wire = Wire(open_cloud(workspace, task, check), workspace.options, task, check)
+    connection = CloudConnection(open_cloud(workspace, task, check), workspace.options, task, check)
     with asyncio.Runner() as runner:
         try:
-            yield Session(workspace, wire, runner)
+            yield Session(workspace, connection, runner)
         finally:
-            runner.run(wire.cloud.close())
+            runner.run(connection.cloud.close())
 
 
 async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> list[R]:

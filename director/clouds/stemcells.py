@@ -8,12 +8,12 @@ from director.clouds.cpi_configs import present_names
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
 from models.store import Store
-from planners.catalog import Stemcell
 from planners.codes import Code
+from planners.deployments.prerequisites import needed_stemcells
+from planners.domain.catalog import Stemcell
+from planners.domain.plan import Plan
 from planners.errors import DirectorError
 from planners.manifests import StemcellRef
-from planners.plan import Plan
-from planners.prerequisites import needed_stemcells
 
 _UBUNTU = re.compile(r"ubuntu(-[a-z]+)?")
 
@@ -70,3 +70,10 @@ def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:
                 f"{user} needs stemcell {stemcell}, which has not been uploaded to {whose}",
                 "give its zone a 'cpi' in the cloud config" if needs_a_name else "run 'director upload-stemcell' again",
             )
+
+
+def available_stemcells(workspace: Workspace) -> list[UploadedStemcell]:
+    if not workspace.has_built_in_cloud:
+        return workspace.store.artifacts.stemcells()
+    built_in = stand_in(workspace, StemcellRef("", BUILT_IN_STEMCELL.name, None, "latest")) or BUILT_IN_STEMCELL
+    return [*workspace.store.artifacts.stemcells(), UploadedStemcell(built_in, built_in.name)]

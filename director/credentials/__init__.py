@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from planners.credentials import Generate
-from planners.documents import VariableDefinition
+from planners.variables.definitions import VariableDefinition
+from planners.variables.generation import Generate
 
 
 def generator() -> Generate:

@@ -12,8 +12,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from director.credentials.certificates import Identity, Subject, issue, private_pem, rsa_key
 from planners.codes import Code
-from planners.documents import VariableDefinition
 from planners.errors import DirectorError
+from planners.variables.definitions import VariableDefinition
 
 _PASSWORD_LENGTH = 30
 _KEY_BITS = 2048

@@ -9,12 +9,18 @@ from typing import Any
 from director.credentials import flags, generator
 from director.credentials.vars_store import add_to_store, read_store, with_cli_defaults
 from planners.codes import Code
-from planners.credentials import credentials_among, resolve_variables
-from planners.documents import VariableDefinition, apply_ops, find, interpolate, parse_ops, read, references
+from planners.documents import apply_ops, find, interpolate, parse_ops, read, references
 from planners.documents.interpolation import inert_variables
 from planners.documents.tree import Seq, location_of
-from planners.documents.variables import declared_entries, declared_twice, generation_order, read_definition
-from planners.errors import Findings, Location
+from planners.errors import Location, ProblemCollector
+from planners.variables.definitions import (
+    VariableDefinition,
+    declared_entries,
+    declared_twice,
+    generation_order,
+    read_definition,
+)
+from planners.variables.generation import credentials_among, resolve_variables
 
 _Entry = dict[str, Any]
 
@@ -67,13 +73,13 @@ def evaluate(
     usable = {name: value for name, value in given.items() if name not in waiting}
 
     result = interpolate(document, usable, skip_nested=skip_nested)
-    findings = Findings()
+    problems = ProblemCollector()
     if sources.var_errs:
         unset = {name: location_of(entry) for name, entry in declared.items() if name not in usable}
-        _report_missing({**unset, **result.missing}, {*waiting, *(filled_later or ())}, findings)
+        _report_missing({**unset, **result.missing}, {*waiting, *(filled_later or ())}, problems)
     if sources.var_errs_unused:
-        _report_unused(given.keys() - declared.keys() - result.used, findings)
-    findings.raise_errors()
+        _report_unused(given.keys() - declared.keys() - result.used, problems)
+    problems.raise_errors()
     document, dropped = result.document, declared.keys() & usable.keys()
     _drop_definitions(document, dropped)
     if filled_later is not None and dropped and dropped & inert_variables(document):
@@ -119,26 +125,26 @@ def _waiting_for_options(declared: Mapping[str, _Entry], given: Mapping[str, Any
 
 def _generate(entries: Sequence[_Entry], given: Mapping[str, Any], follow: Collection[str]) -> dict[str, Any]:
     """`follow` names the variables that are filled in also where a given value brings them into the options."""
-    findings = Findings()
+    problems = ProblemCollector()
     definitions = []
     for entry in entries:
         if entry["name"] not in given and entry.get("type"):
-            with findings.collecting():
-                definitions.append(with_cli_defaults(read_definition(entry, findings)).following(given, follow))
-    findings.raise_errors()
+            with problems.collecting():
+                definitions.append(with_cli_defaults(read_definition(entry, problems)).following(given, follow))
+    problems.raise_errors()
     return {name: variable.value for name, variable in resolve_variables(definitions, {}, given, generator()).items()}
 
 
-def _report_missing(missing: Mapping[str, Location | None], excused: set[str], findings: Findings) -> None:
+def _report_missing(missing: Mapping[str, Location | None], excused: set[str], problems: ProblemCollector) -> None:
     for name in sorted(missing.keys() - excused):
         fix = f"set it with -v {name}=VALUE or -l FILE"
-        findings.error(Code.ConfigServerFetchError, f"variable {name!r} has no value", fix, missing[name])
+        problems.error(Code.ConfigServerFetchError, f"variable {name!r} has no value", fix, missing[name])
 
 
-def _report_unused(names: set[str], findings: Findings) -> None:
+def _report_unused(names: set[str], problems: ProblemCollector) -> None:
     for name in sorted(names):
         fix = "check its spelling, remove it, or leave out --var-errs-unused"
-        findings.error(Code.InterpolationFailed, f"variable {name!r} is given but not used", fix)
+        problems.error(Code.InterpolationFailed, f"variable {name!r} is given but not used", fix)
 
 
 def _drop_definitions(document: Any, names: set[str]) -> None:

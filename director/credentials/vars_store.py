@@ -11,9 +11,10 @@ from typing import Any
 
 from director.credentials.flags import from_vars_file
 from planners.codes import Code
-from planners.documents import VariableDefinition, dump
+from planners.documents import dump
 from planners.documents.expansion import map_like
 from planners.errors import DirectorError, Location
+from planners.variables.definitions import VariableDefinition
 
 
 def read_store(path: Path) -> dict[str, Any]:

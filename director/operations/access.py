@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from ipaddress import ip_address
 
-from director.address import is_loopback
 from director.clouds.access import VmAccess
 from director.clouds.base import CpiError
 from director.clouds.session import cloud_session
+from director.system.host_port import is_loopback
 from director.workspace import Workspace
 from planners.codes import Code
+from planners.domain.request import select
+from planners.domain.state import Instance, JobState
 from planners.errors import DirectorError
-from planners.request import select
-from planners.state import Instance, Jobs
 
 _PROBE_SECONDS = 5
 _PROBES_AT_ONCE = 8
@@ -54,10 +54,10 @@ def vm_access(workspace: Workspace, deployment: str, command: str) -> Iterator[V
         fix = "use the cloud's own way to its VMs; 'director instances' has their addresses, and 'logs' their logs"
         raise DirectorError(Code.NotSupported, f"{command} cannot reach the VMs of a CPI", fix)
     with cloud_session(workspace) as session:
-        if not isinstance(session.wire.cloud, VmAccess):
+        if not isinstance(session.connection.cloud, VmAccess):
             cause = f"{command} needs real VMs, which the {workspace.cloud} cloud does not have"
             raise DirectorError(Code.NotSupported, cause, "deploy with --cloud local or --cloud container")
-        yield session.wire.cloud
+        yield session.connection.cloud
 
 
 def targets(workspace: Workspace, deployment: str, target: str | None) -> list[Target]:
@@ -95,12 +95,12 @@ def endpoints(workspace: Workspace, deployment: str) -> list[Endpoints]:
     """Returns the endpoints of each group whose jobs run. A simulated VM has none."""
     groups: dict[str, list[Target]] = {}
     for instance in workspace.store.deployments.get(deployment).instances:
-        if instance.jobs is Jobs.RUNNING and (target := _as_target(instance)) and target.addresses:
+        if instance.jobs is JobState.RUNNING and (target := _as_target(instance)) and target.addresses:
             groups.setdefault(instance.group, []).append(target)
     if not workspace.has_built_in_cloud:
         return [_endpoints_of(group, members, None) for group, members in groups.items()]
     with cloud_session(workspace) as session, ThreadPoolExecutor(_PROBES_AT_ONCE) as threads:
-        if not isinstance(access := session.wire.cloud, VmAccess):
+        if not isinstance(access := session.connection.cloud, VmAccess):
             return []
         return list(threads.map(lambda group: _endpoints_of(group, groups[group], access), groups))
 

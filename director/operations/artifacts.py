@@ -4,16 +4,16 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 
-from director.operations.configs import RUNTIME
-from director.operations.stemcells import available_stemcells
+from director.clouds.stemcells import available_stemcells
+from director.pipeline.configs import RUNTIME
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
-from models.sealing import UndecryptableError
+from models.encryption import UndecryptableError
 from models.variables import SHARED_SCOPE
-from planners.catalog import Stemcell
+from planners.deployments.history import still_needed
 from planners.documents import interpolate, load
+from planners.domain.catalog import Stemcell
 from planners.errors import DirectorError
-from planners.history import still_needed
 from planners.manifests import releases_named_by, version_key
 
 
@@ -64,9 +64,9 @@ class Usage:
                         self.releases[release].add(user)
                     for stemcell in pins.stemcells.values():
                         self.stemcells[stemcell].add(user)
-            for setup in filter(None, (instance.applied for instance in state.instances)):
-                self.stemcells[setup.vm.stemcell].add(name)
-                for release in (job.context["release"] for job in setup.software.jobs):
+            for spec in filter(None, (instance.applied for instance in state.instances)):
+                self.stemcells[spec.vm.stemcell].add(name)
+                for release in (job.context["release"] for job in spec.software.jobs):
                     self.releases[release["name"], release["version"]].add(name)
 
 

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from director.artifacts.archives import Tarball, write_tarball
 from director.blobs import BlobFolder
 from director.clouds.sim.agent import is_simulated
-from director.operations.drafts import REMOVALS
+from director.pipeline.planning import REMOVALS
 from director.workspace import Workspace
 from models import migrations
 from models.blob import Blob
@@ -67,7 +67,7 @@ def _contents(workspace: Workspace, scratch: Path) -> dict[str, Path]:
     label.write_text(json.dumps({"kind": _KIND, "format": migrations.current_format()}))
     with closing(Database.sqlite(rows)) as copy:
         copy_rows(workspace.store.database, copy)
-        blobs = _blobs_of(Store(copy, workspace.store.sealer))
+        blobs = _blobs_of(Store(copy, workspace.store.cipher))
     if faults := _faults(blobs, workspace.blobs):
         raise DirectorError(
             Code.StateUnusable,
@@ -123,7 +123,7 @@ def restore(workspace: Workspace, file: Path) -> None:
                 _set_later_logs_aside(workspace, backup)
                 _copy_blobs(blobs, unpacked, workspace.blobs)
                 _copy_logs(files, workspace)
-                write_private(folder.key_file, backup.sealer.key.hex())
+                write_private(folder.key_file, backup.cipher.key.hex())
                 with folder.new_database() as database:
                     copy_rows(backup.database, database)
 
@@ -149,7 +149,7 @@ def _refuse_to_overwrite(folder: StateFolder, backup: Store) -> None:
         existing.database.close()
         cause = f"the database {existing.database.name} holds a director already"
         raise DirectorError(Code.StateUnusable, cause, "restore into a new --state folder, or an empty --database")
-    if folder.key_file.exists() and folder.read_key() != backup.sealer.key:
+    if folder.key_file.exists() and folder.read_key() != backup.cipher.key:
         cause = f"the state folder {folder.path} has the key of another director"
         raise DirectorError(Code.StateUnusable, cause, "restore into a new --state folder")
     if _sqlite_stamps(folder) not in (None, backup.deployments.stamps()):

@@ -5,14 +5,12 @@ from time import time
 
 from director.options import Operator
 from director.signals.handles import wait_handle
+from director.signals.receiving import store_signal
 from director.tasks.running import user_of
 from director.workspace import Workspace
 from models.deployments import lineage
 from models.signals import Signal
 from models.tasks import Event
-from planners.codes import Code
-from planners.errors import DirectorError, suggest
-from planners.state import ConditionStatus
 
 
 @dataclass(frozen=True)
@@ -47,18 +45,6 @@ def wait_conditions(workspace: Workspace, deployment: str | None) -> list[Condit
             if deployment is None or deployment in lineage(name, records)
             for condition in record.conditions.values()
         ]
-
-
-def store_signal(workspace: Workspace, deployment: str, condition: str, signal: Signal) -> None:
-    known = workspace.store.deployments.record(deployment).conditions
-    if condition not in known:
-        raise DirectorError(
-            Code.ResourceNotFound,
-            f"deployment {deployment!r} has no wait condition {condition!r}",
-            suggest(condition, known, "add it under 'wait_conditions' and deploy"),
-        )
-    # A FAILURE stands until it has failed a deploy, so that the outcome does not depend on when a run looks.
-    workspace.store.signals.add(deployment, condition, signal, known[condition].status is ConditionStatus.FAILED)
 
 
 def signal_by_hand(workspace: Workspace, operator: Operator, deployment: str, condition: str, signal: Signal) -> None:

@@ -1,29 +1,24 @@
 """Stores cloud, runtime and CPI configs. They are stored unchecked, as in BOSH, but what is wrong is said at once."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from time import time
 
-from director.clouds.container.defaults import CONTAINER_CLOUD_CONFIG
 from director.clouds.cpi_configs import check_cpi_config
-from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from director.credentials.sources import Sources
-from director.operations.inputs import read_config
 from director.options import Operator
+from director.pipeline.configs import CLOUD, CPI, RESURRECTION, RUNTIME, configs_in_force
+from director.pipeline.inputs import read_config
 from director.tasks.running import user_of
 from director.workspace import Workspace
 from models.configs import Config
 from models.tasks import Event
 from planners.codes import Code
-from planners.documents import load
-from planners.errors import DirectorError, Findings, Location, suggest
-from planners.inputs import Document, Loaded
-from planners.manifests import Configs, check_cloud_config, check_runtime_config
-from planners.resurrection import read_rules
+from planners.errors import DirectorError, Location, ProblemCollector, suggest
+from planners.manifests import check_cloud_config, check_runtime_config
+from planners.manifests.loading import Document
+from planners.repair.resurrection import read_rules
 from planners.wording import command
 
-CLOUD, RUNTIME, CPI, RESURRECTION = "cloud", "runtime", "cpi", "resurrection"
-DEFAULT = "default"
 _CHECKS = {CLOUD: check_cloud_config, RUNTIME: check_runtime_config, CPI: check_cpi_config}
 
 
@@ -44,13 +39,13 @@ def update_config(
         raise DirectorError(Code.ValidationInvalidType, f"a {type} config must be a mapping", "check the file", at)
     if type == RESURRECTION:  # No later plan would show its faults.
         read_rules(loaded.document, name)
-    findings = Findings()
+    problems = ProblemCollector()
     if check := _CHECKS.get(type):
-        check(loaded.document, findings)
+        check(loaded.document, problems)
     save_variables()
     stored = _put(workspace, operator, type, name, loaded.text)
     assert stored is not None
-    return ConfigUpdate(stored, findings.warnings)
+    return ConfigUpdate(stored, problems.warnings)
 
 
 def delete_config(workspace: Workspace, operator: Operator, type: str, name: str) -> None:
@@ -75,42 +70,6 @@ def get_config(workspace: Workspace, type: str, name: str) -> Config:
     if found is None:
         raise _not_found(workspace, type, name)
     return found
-
-
-def configs_in_force(workspace: Workspace, cloud_config: Loaded | None = None) -> list[Config]:
-    """Those stored, with `cloud_config` as the default one. A built-in cloud has a cloud config of its own.
-
-    That one gives way to a stored default, and to any with a `compilation` block, which can stand alone.
-    """
-    configs = workspace.store.configs.current()
-    if cloud_config:
-        others = (config for config in configs if (config.type, config.name) != (CLOUD, DEFAULT))
-        return sorted([Config(CLOUD, DEFAULT, str(cloud_config.text)), *others], key=lambda c: (c.type, c.name))
-    if workspace.has_built_in_cloud and not any(map(_stands_alone, configs)):
-        return [
-            Config(CLOUD, DEFAULT, CONTAINER_CLOUD_CONFIG if workspace.cloud == "container" else DEFAULT_CLOUD_CONFIG),
-            *configs,
-        ]
-    return configs
-
-
-def _stands_alone(config: Config) -> bool:
-    return config.type == CLOUD and (config.name == DEFAULT or "compilation" in (load(config.text, config.name) or {}))
-
-
-def as_documents(configs: Sequence[Config], cloud_config: Loaded | None = None) -> Configs:
-    """`cloud_config` is the default one as it was just read, whose errors can name its file."""
-
-    def documents(type: str) -> tuple[object, ...]:
-        return tuple(
-            cloud_config.document
-            if cloud_config and (type, config.name) == (CLOUD, DEFAULT)
-            else load(config.text, f"{type} config {config.name!r}")
-            for config in configs
-            if config.type == type
-        )
-
-    return Configs(documents(CLOUD), documents(RUNTIME), documents(CPI))
 
 
 def _put(workspace: Workspace, operator: Operator, type: str, name: str, text: str | None) -> Config | None:

@@ -5,22 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from director.clouds.session import cloud_session
-from director.operations.drafts import Proposal, drafting, drafting_revision
-from director.operations.health import refuse_silent_agents, with_damage
 from director.operations.history import history
-from director.operations.inputs import Submission
-from director.operations.operation import Operation, Result, operating
-from director.operations.redrafting import redrafting
-from director.operations.saved_plans import read_plan, write_plan
 from director.options import Operator
+from director.pipeline.inputs import Submission
+from director.pipeline.planning import Proposal, drafting, drafting_revision
+from director.pipeline.redrafting import redrafting
+from director.pipeline.runner import Operation, Result, operating
+from director.pipeline.saved_plans import read_plan, write_plan
+from director.pipeline.scan import refuse_silent_agents, with_damage
 from director.updater.report import RunFailedError
 from director.workspace import Workspace
 from planners.codes import Code
+from planners.deployments.history import Revision, RevisionStatus, to_restore
+from planners.deployments.nesting import refuse_behind_parent, to_roll_back
+from planners.domain.plan import Plan
+from planners.domain.request import Request, Verb
 from planners.errors import DirectorError
-from planners.history import Revision, RevisionStatus, to_restore
-from planners.nesting import refuse_behind_parent, to_roll_back
-from planners.plan import Plan
-from planners.request import Request, Verb
 
 
 def plan(workspace: Workspace, submission: Submission, request: Request, fix: bool, out: Path | None) -> Plan:

@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from director.agents.logs import fetch_logs
+from director.clouds.agent_logs import fetch_logs
 from director.clouds.session import for_each
-from director.operations.drafts import drafting_state
 from director.operations.instances import drafting_in_force, rewrite
-from director.operations.operation import Operation, operating
 from director.options import Operator
+from director.pipeline.planning import drafting_state
+from director.pipeline.runner import Operation, operating
 from director.workspace import Workspace
 from planners.codes import Code
-from planners.errands import ErrandRun, configuration_of, errand_names, plan_errand
+from planners.deployments.errands import ErrandRun, configuration_of, errand_names, plan_errand
+from planners.deployments.outcome import state_after
+from planners.domain.request import Request, Verb
+from planners.domain.state import Instance
 from planners.errors import DirectorError
-from planners.outcome import state_after
-from planners.request import Request, Verb
-from planners.state import Instance
 from planners.wording import command
 
 SKIPPED = "skipped - no changes detected"

@@ -6,9 +6,9 @@ from typing import Any
 from director.workspace import Workspace
 from models.revisions import Inputs
 from models.tasks import RUNNING
+from planners.deployments.history import Revision, RevisionStatus, no_such_revision
 from planners.digests import as_json
 from planners.documents import load
-from planners.history import Revision, RevisionStatus, no_such_revision
 from planners.views.comparison import Difference, compare
 
 _SECRET_FACETS = ("variables:", "variables given:")

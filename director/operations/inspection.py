@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from director.agents.logs import fetch_logs
+from director.clouds.agent_logs import fetch_logs
 from director.clouds.session import Session, cloud_session, for_each
-from director.operations.health import agent_state
 from director.operations.history import history
+from director.pipeline.scan import agent_state
 from director.workspace import Workspace
 from models.configs import Config
+from models.encryption import UndecryptableError
 from models.revisions import Inputs
-from models.sealing import UndecryptableError
 from models.store import copy_private, private
 from planners.codes import Code
+from planners.deployments.history import Revision
+from planners.domain.request import select
+from planners.domain.state import DeploymentRecord, Instance, VmStatus
 from planners.errors import DirectorError
-from planners.history import Revision
-from planners.request import select
-from planners.state import DeploymentRecord, Instance, VmStatus
 from planners.wording import command
 
 

@@ -4,19 +4,19 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from director.clouds.session import cloud_session
-from director.operations.drafts import drafting_state
-from director.operations.health import with_damage
-from director.operations.operation import Operation, Result, operating
-from director.operations.redrafting import Propose, redrafting
 from director.options import Operator
+from director.pipeline.planning import drafting_state
+from director.pipeline.redrafting import Propose, redrafting
+from director.pipeline.runner import Operation, Result, operating
+from director.pipeline.scan import with_damage
 from director.workspace import Workspace
-from models.ledger import Ledger
+from models.unit_of_work import UnitOfWork
 from planners.codes import Code
+from planners.deployments.history import Revision
+from planners.domain.plan import Plan
+from planners.domain.request import Request, Verb, select
+from planners.domain.state import DeploymentState, OrphanedDisk
 from planners.errors import DirectorError
-from planners.history import Revision
-from planners.plan import Plan
-from planners.request import Request, Verb, select
-from planners.state import DeploymentState, OrphanedDisk
 
 
 def change_state(
@@ -83,9 +83,11 @@ def rewrite(
 ) -> None:
     """Change records that no VM needs to hear of. `stored` must have been read under the operation's lock."""
     store = operation.workspace.store
-    ledger = Ledger(store.database, store.sealer, {stored.name: stored}, {}, operation.lock().renew)
-    ledger.deployments[stored.name].put_state(new)
+    unit_of_work = UnitOfWork(store.database, store.cipher, {stored.name: stored}, {}, operation.lock().renew)
+    unit_of_work.deployments[stored.name].put_state(new)
     if orphan:
-        ledger.deployments[stored.name].put_orphaned_disk(orphan)
-    ledger.also(lambda: store.events.add([operation.task.event(*event, deployment=stored.name) for event in events]))
-    ledger.flush()
+        unit_of_work.deployments[stored.name].put_orphaned_disk(orphan)
+    unit_of_work.in_transaction(
+        lambda: store.events.add([operation.task.event(*event, deployment=stored.name) for event in events])
+    )
+    unit_of_work.flush()

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from director.credentials.sources import Sources, evaluate
-from director.operations.inputs import read_config, read_manifest
+from director.pipeline.inputs import read_config, read_manifest
+from planners.deployments.outcome import state_after
 from planners.documents import read
+from planners.domain.plan import Plan
+from planners.domain.request import Request
+from planners.domain.state import State
 from planners.errors import DirectorError, Problem
 from planners.manifests import Configs, deployment_name
-from planners.offline import OfflineLibrary, plan_offline
-from planners.outcome import state_after
-from planners.plan import Plan
-from planners.request import Request
-from planners.state import State
+from planners.offline import OfflineLookups, plan_offline
 
 
 def interpolate(file: Path, sources: Sources, warn: Callable[[str], None]) -> Any:
@@ -46,7 +46,7 @@ def plan(
         tuple(read_config(file, "runtime config", values, True)[0].document for file in runtime_configs),
     )
     folder = Path(submission.folder or "")
-    library, earlier, state = OfflineLibrary(release_specs, folder), OfflineLibrary(release_specs, folder), State()
+    lookups, earlier, state = OfflineLookups(release_specs, folder), OfflineLookups(release_specs, folder), State()
     if previous:
         try:
             old = read_manifest(
@@ -56,9 +56,9 @@ def plan(
         except DirectorError as error:
             raise error.about("in the previous manifest") from None
         state = state_after(first)
-        library.findings.warn(
+        lookups.problems.warn(
             "the present instances and addresses are taken to be those of a first deploy of --previous"
         )
         if first.deployment != deployment_name(submission.document):
-            library.findings.warn(f"the previous manifest is of another deployment, {first.deployment!r}, which stays")
-    return plan_offline(submission.document, configs, state, library, request, submission.given, submission.credentials)
+            lookups.problems.warn(f"the previous manifest is of another deployment, {first.deployment!r}, which stays")
+    return plan_offline(submission.document, configs, state, lookups, request, submission.given, submission.credentials)

@@ -7,10 +7,10 @@ from contextlib import suppress
 from threading import Thread
 from typing import NoReturn
 
-from director.address import is_loopback
 from director.clouds.access import VmAccess
 from director.clouds.base import CpiError
 from director.operations.access import Target, one_target, shell_on, vm_access
+from director.system.host_port import is_loopback
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.errors import DirectorError

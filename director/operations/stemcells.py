@@ -4,26 +4,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from director.artifacts import open_stemcell
-from director.clouds.base import BUILT_IN_STEMCELL, Context
+from director.clouds.base import Context
 from director.clouds.session import cloud_session
-from director.clouds.stemcells import put_copy, stand_in, stemcell_copies
+from director.clouds.stemcells import put_copy, stemcell_copies
 from director.operations.releases import permitted_source
 from director.options import Operator
 from director.tasks.lease import leased
 from director.tasks.running import running_task
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
-from planners.catalog import Stemcell
 from planners.codes import Code
+from planners.domain.catalog import Stemcell
 from planners.errors import DirectorError
-from planners.manifests import StemcellRef
-
-
-def available_stemcells(workspace: Workspace) -> list[UploadedStemcell]:
-    if not workspace.has_built_in_cloud:
-        return workspace.store.artifacts.stemcells()
-    built_in = stand_in(workspace, StemcellRef("", BUILT_IN_STEMCELL.name, None, "latest")) or BUILT_IN_STEMCELL
-    return [*workspace.store.artifacts.stemcells(), UploadedStemcell(built_in, built_in.name)]
 
 
 def upload_stemcell(
@@ -45,7 +37,7 @@ def upload_stemcell(
         ):
             store = workspace.store
             has_it = {cpi for uploaded, cpi in stemcell_copies(store) if uploaded == stemcell}
-            cpis = session.run(session.wire.cloud.cpis_for(opened.formats))
+            cpis = session.run(session.connection.cloud.cpis_for(opened.formats))
             if not cpis:
                 raise DirectorError(
                     Code.StemcellNotSupported,

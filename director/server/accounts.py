@@ -83,7 +83,7 @@ def _with_password(store: Store, name: str, role: Role, password: str | None) ->
 
 def _derived(store: Store, salt: str) -> str:
     """The admin's password is stored nowhere: it follows from the state's key, which opens every secret anyway."""
-    return hmac.digest(store.sealer.key, f"admin password {salt}".encode(), "sha256")[:16].hex()
+    return hmac.digest(store.cipher.key, f"admin password {salt}".encode(), "sha256")[:16].hex()
 
 
 def _check(password: str | None) -> None:

@@ -15,10 +15,10 @@ from starlette.routing import Route
 
 from director.redaction import without_paths
 from director.server.authentication import Authenticator
-from director.server.calls import Access, Call, Endpoint, RefusalError, forbidden, unsupported
 from director.server.log import log_fault
 from director.server.metrics import Metrics
 from director.server.queue import TaskQueue
+from director.server.requests import Access, ApiRequest, Endpoint, RefusalError, forbidden, unsupported
 from director.server.routes import ENDPOINTS
 from director.server.uploads import new_upload
 from director.tasks.running import explained
@@ -47,7 +47,7 @@ _STATUSES = {
 
 def endpoints(metrics: Metrics) -> list[Endpoint]:
     """The first that matches answers."""
-    scraped = Endpoint("GET", "/metrics", Access.USER, lambda call: metrics.response())
+    scraped = Endpoint("GET", "/metrics", Access.USER, lambda api_request: metrics.response())
     others = (Endpoint(method, "/{route:path}", Access.USER, partial(_no_such_route, method)) for method in _METHODS)
     return [*ENDPOINTS, scraped, *others]
 
@@ -94,25 +94,27 @@ class _Gate:
         user = await self._authenticator.user(request.headers.get("Authorization", ""))
         if user is None and endpoint.access is not Access.ANYONE:
             return PlainTextResponse("Not authorized\n", 401, {"WWW-Authenticate": 'Basic realm="director"'})
-        call = Call(self._workspace, self._queue, user, request.path_params, request.query_params, request.headers)
-        if endpoint.access is Access.ADMIN and not call.is_admin:
+        api_request = ApiRequest(
+            self._workspace, self._queue, user, request.path_params, request.query_params, request.headers
+        )
+        if endpoint.access is Access.ADMIN and not api_request.is_admin:
             raise forbidden()
-        if any("\0" in text for text in (*call.path.values(), *call.query.values())):
+        if any("\0" in text for text in (*api_request.path.values(), *api_request.query.values())):
             raise DirectorError(Code.BadUsage, "a name cannot have a NUL character")
         if endpoint.takes_upload and not request.headers.get("Content-Type", "").startswith("application/json"):
-            return await self._answer_upload(endpoint, call, request)
+            return await self._answer_upload(endpoint, api_request, request)
         if endpoint.access is Access.ADMIN:  # No other route has a use for a body.
             chunks = [chunk async for chunk in _limited(request, MAX_FILE_BYTES, "make it smaller")]
-            call = replace(call, body=b"".join(chunks))
-        return await self._on_thread(_response, endpoint, call)
+            api_request = replace(api_request, body=b"".join(chunks))
+        return await self._on_thread(_response, endpoint, api_request)
 
-    async def _answer_upload(self, endpoint: Endpoint, call: Call, request: Request) -> Response:
+    async def _answer_upload(self, endpoint: Endpoint, api_request: ApiRequest, request: Request) -> Response:
         path, file = await self._on_thread(new_upload, self._workspace)
         try:
             async for chunk in _limited(request, self._max_upload_bytes, "start the server with a higher --max-upload"):
                 await self._on_thread(file.write, chunk)
             await self._on_thread(file.flush)
-            return await self._on_thread(_response, endpoint, replace(call, upload=path))
+            return await self._on_thread(_response, endpoint, replace(api_request, upload=path))
         finally:
             await self._on_thread(path.unlink, True)
             await self._on_thread(file.close)
@@ -121,8 +123,8 @@ class _Gate:
         return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
 
 
-def _response(endpoint: Endpoint, call: Call) -> Response:
-    answer = endpoint.answer(call)
+def _response(endpoint: Endpoint, api_request: ApiRequest) -> Response:
+    answer = endpoint.answer(api_request)
     return answer if isinstance(answer, Response) else JSONResponse(answer)
 
 
@@ -138,6 +140,6 @@ async def _limited(request: Request, most: int, fix: str) -> AsyncIterator[bytes
         yield chunk
 
 
-def _no_such_route(method: str, call: Call) -> None:
-    error = unsupported(f"{method} /{call.path['route']}", "see docs/server.md for the commands that it serves")
+def _no_such_route(method: str, api_request: ApiRequest) -> None:
+    error = unsupported(f"{method} /{api_request.path['route']}", "see docs/server.md for the commands that it serves")
     raise RefusalError(404, error.code, str(error))

@@ -1,24 +1,24 @@
-"""One worker's go at a queued task. Whatever becomes of its order, the task ends, and its log says why."""
+"""One worker's go at a queued task. Whatever happens, the task ends, and its log says why."""
 
 from collections.abc import Callable
 from contextlib import suppress
 
 from director.options import Operator
 from director.server.log import log, log_fault
-from director.server.orders import Job, Order
+from director.server.task_types import ClaimedTask, QueuedTask
 from director.server.uploads import upload_of
 from director.tasks.heartbeat import heartbeat
 from director.tasks.running import cancellation, running_task
 from director.workspace import Workspace
+from models.queue import Claim
 from models.tasks import Task, TaskState
-from models.work import Claim
 from planners.codes import Code
 from planners.errors import DirectorError
 
 MOST_ATTEMPTS = 3
 
 
-def attempt(workspace: Workspace, claim: Claim, read_order: Callable[[], Order]) -> None:
+def attempt(workspace: Workspace, claim: Claim, read_task: Callable[[], QueuedTask]) -> None:
     store, lease = workspace.store, workspace.options.lease
     task = store.tasks.get(claim.task)
     if not task.ended_at:
@@ -27,7 +27,7 @@ def attempt(workspace: Workspace, claim: Claim, read_order: Callable[[], Order])
         failure = None
         with heartbeat(lease / 5, lambda: store.tasks.keep_alive(task.id, lease), store.database):
             try:
-                _carry_out(read_order(), Job(workspace, operator, task.id), task, claim.attempt)
+                _carry_out(read_task(), ClaimedTask(workspace, operator, task.id), task, claim.attempt)
             except Exception as error:
                 failure = error
             _end(workspace, operator, task, failure)
@@ -37,12 +37,12 @@ def attempt(workspace: Workspace, claim: Claim, read_order: Callable[[], Order])
         upload_of(workspace, task.id).unlink(missing_ok=True)
 
 
-def _carry_out(order: Order, job: Job, task: Task, number: int) -> None:
+def _carry_out(queued_task: QueuedTask, claimed: ClaimedTask, task: Task, number: int) -> None:
     if number > 1:
-        job.drop_torn_event()
+        claimed.drop_torn_event()
     if task.state is TaskState.CANCELLING:
         raise cancellation(task.id)
-    if number > 1 and not order.is_repeatable:
+    if number > 1 and not queued_task.is_repeatable:
         cause = "its worker died, perhaps after the errand had run, so it is not run again"
         raise DirectorError(
             Code.RunErrandError, cause, "see what it did with 'bosh logs', then run it again if need be"
@@ -51,8 +51,10 @@ def _carry_out(order: Order, job: Job, task: Task, number: int) -> None:
         cause = f"{MOST_ATTEMPTS} workers in a row died while they ran this task"
         raise DirectorError(Code.OperationFailed, cause, "see the workers' logs, then run the same command again")
     if number > 1:
-        job.warn(f"The worker that ran this task has died; another takes it up (attempt {number} of {MOST_ATTEMPTS})")
-    order.run(job)
+        claimed.warn(
+            f"The worker that ran this task has died; another takes it up (attempt {number} of {MOST_ATTEMPTS})"
+        )
+    queued_task.run(claimed)
 
 
 def _end(workspace: Workspace, operator: Operator, task: Task, failure: Exception | None) -> None:

@@ -8,9 +8,9 @@ from datetime import datetime
 
 from cryptography import x509
 
-from director.address import Address
 from director.credentials.certificates import Identity, Subject, issue, make_ca
 from director.server.accounts import ADMIN, admin_password
+from director.system.host_port import Address
 from models.store import Store
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -80,5 +80,5 @@ def _authority(store: Store) -> Identity:
     sealed = store.settings().get(_CA)
     if sealed is None:
         new = make_ca(Subject("director API CA", organization="director"), days=_DAYS)
-        sealed = store.settle_setting(_CA, store.sealer.seal([new.certificate_pem, new.private_key_pem]).hex())
-    return Identity.from_pem(*store.sealer.open_plain(bytes.fromhex(sealed)))
+        sealed = store.settle_setting(_CA, store.cipher.seal([new.certificate_pem, new.private_key_pem]).hex())
+    return Identity.from_pem(*store.cipher.open_plain(bytes.fromhex(sealed)))

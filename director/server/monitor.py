@@ -8,15 +8,15 @@ from contextlib import ExitStack, suppress
 from director.clouds.session import cloud_session, for_each
 from director.server.accounts import RESURRECTOR
 from director.server.log import log, log_fault
-from director.server.orders.repairs import Resurrect
 from director.server.queue import TaskQueue
 from director.server.resurrection import permitted
+from director.server.task_types.repairs import Resurrect
 from director.workspace import Workspace
 from models.database import ConflictError
 from models.deployments import lineage
-from models.sealing import UndecryptableError
+from models.encryption import UndecryptableError
 from planners.errors import DirectorError
-from planners.resurrection import Verdict, Watched, judge, silent_among, watched_in
+from planners.repair.resurrection import Verdict, Watched, judge, silent_among, watched_in
 
 _CPI_SILENCE_SECONDS = 90
 """Three heartbeats."""
@@ -122,8 +122,8 @@ class Monitor:
         if (last is not None and now < last + pause) or store.work.holds(slot) or not (dead := permitted(store, dead)):
             return
         with suppress(ConflictError):  # Another server was quicker.
-            order = Resurrect(deployment=deployment, keys=tuple(one.key for one in dead))
-            task = self._queue.submit(order, RESURRECTOR, slot=slot)
+            queued_task = Resurrect(deployment=deployment, keys=tuple(one.key for one in dead))
+            task = self._queue.submit(queued_task, RESURRECTOR, slot=slot)
             self.repairs += 1
             log.warning("repair queued", deployment=deployment, task=task, silent=len(dead))
         self._pauses[deployment] = now, min(pause * 2, _LONGEST_PAUSE_SECONDS)

@@ -11,7 +11,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from director.address import Address
 from director.credentials.certificates import Identity
 from director.server.accounts import ensure_admin
 from director.server.identity import checked_name, listening_address, publish
@@ -19,8 +18,9 @@ from director.server.log import log
 from director.server.monitor import Monitor
 from director.server.queue import TaskQueue
 from director.signals.endpoint import listening
+from director.system.host_port import Address
 from director.workspace import Workspace
-from models.work import Lane
+from models.queue import Lane
 from planners.codes import Code
 from planners.errors import DirectorError
 

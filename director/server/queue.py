@@ -1,6 +1,6 @@
-"""Hands orders to workers through huey, whose storage here is the director's own database.
+"""Hands queued tasks to workers through huey, whose storage here is the director's own database.
 
-So a task and its order are stored in one transaction, sealed, and an order outlives the worker that took it.
+So a task and its sealed arguments are stored in one transaction, and outlive the worker that took them.
 """
 
 import hmac
@@ -18,11 +18,11 @@ from huey.storage import BlackHoleStorage  # type: ignore[import-untyped]
 
 from director.server.attempts import attempt
 from director.server.log import log_fault
-from director.server.orders import ORDERS, Order
+from director.server.task_types import TASK_TYPES, QueuedTask
 from director.server.uploads import give_to_task, make_durable
 from director.workspace import Workspace
-from models.sealing import to_text
-from models.work import Claim, Lane
+from models.encryption import to_text
+from models.queue import Claim, Lane
 from planners.errors import DirectorError
 
 _POLL_SECONDS = 0.5
@@ -40,27 +40,34 @@ class TaskQueue:
         self._runs = {lane: huey.task(name="run")(self._run) for lane, huey in self._hueys.items()}
 
     def submit(
-        self, order: Order, user: str, upload: Path | None = None, slot: str | None = None, context_id: str = ""
+        self,
+        queued_task: QueuedTask,
+        user: str,
+        upload: Path | None = None,
+        slot: str | None = None,
+        context_id: str = "",
     ) -> int:
         """The `bosh` CLI sends a request again if the answer is lost; that gets the task which the first one made.
 
-        Raises `ConflictError` if another order holds the `slot`.
+        Raises `ConflictError` if another task holds the `slot`.
         """
-        store, kind = self._workspace.store, type(order).__name__
+        store, kind = self._workspace.store, type(queued_task).__name__
         request = None
         if upload:
             make_durable(upload)
         elif not slot:
-            request = hmac.digest(store.sealer.key, to_text([user, context_id, kind, order]).encode(), "sha256").hex()
+            request = hmac.digest(
+                store.cipher.key, to_text([user, context_id, kind, queued_task]).encode(), "sha256"
+            ).hex()
         since = time.time() - _RETRY_WINDOW_SECONDS
         with store.database.writing():
-            if request and (earlier := store.work.repeated(request, order.deployment, since)):
+            if request and (earlier := store.work.repeated(request, queued_task.deployment, since)):
                 return earlier
-            task = store.tasks.add(order.description, order.deployment, user, context_id)
-            self._runs[order.lane](number=task, payload=[kind, order], slot=slot, request=request)
+            task = store.tasks.add(queued_task.description, queued_task.deployment, user, context_id)
+            self._runs[queued_task.lane](number=task, payload=[kind, queued_task], slot=slot, request=request)
             if upload:
                 give_to_task(self._workspace, upload, task)
-        self._hueys[order.lane].storage.wake.set()
+        self._hueys[queued_task.lane].storage.wake.set()
         return task
 
     def work(self, lane: Lane, stopping: threading.Event) -> None:
@@ -76,7 +83,7 @@ class TaskQueue:
     def _run(self, claim: Claim) -> None:
         kind, fields = claim.payload
         try:
-            attempt(self._workspace, claim, lambda: msgspec.convert(fields, ORDERS[kind]))
+            attempt(self._workspace, claim, lambda: msgspec.convert(fields, TASK_TYPES[kind]))
         except Exception as error:
             log_fault("task could not be ended", error, task=claim.task)
 

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Sequence
 
-from director.operations.configs import RESURRECTION
 from director.options import Operator
+from director.pipeline.configs import RESURRECTION
 from director.tasks.running import user_of
 from director.workspace import Workspace
 from models.store import Store
 from models.tasks import Event
 from planners.documents import load
-from planners.resurrection import Watched, read_rules
+from planners.repair.resurrection import Watched, read_rules
 
 _SETTING = "resurrection"
 

@@ -13,10 +13,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
-from director.address import Address
-from director.operations.conditions import store_signal
 from director.signals.bodies import MAX_BODY_BYTES, read_signal
 from director.signals.handles import signature
+from director.signals.receiving import store_signal
+from director.system.host_port import Address
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.digests import digest

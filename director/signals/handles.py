@@ -9,7 +9,7 @@ from director.workspace import Workspace
 
 def signature(workspace: Workspace, deployment: str, condition: str) -> str:
     subject = "\0".join(["wait condition", deployment, condition])
-    return hmac.digest(workspace.store.sealer.key, subject.encode(), "sha256").hex()
+    return hmac.digest(workspace.store.cipher.key, subject.encode(), "sha256").hex()
 
 
 def wait_handle(workspace: Workspace, deployment: str, condition: str) -> dict[str, str]:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from director.options import Operator
+from director.progress import Progress, ProgressState
 from director.tasks.heartbeat import heartbeat
-from director.tasks.progress import Progress, ProgressState
 from director.tasks.retention import prune_logs
 from director.workspace import Workspace
 from models.store import private

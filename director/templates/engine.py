@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from planners.rendering import RenderRequest
+from planners.domain.rendering import RenderRequest
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,8 +14,8 @@ from typing import IO, Any, cast
 from director.templates.engine import Failure, FailureKind, Outcome, Template
 from director.templates.failures import describe_job
 from planners.codes import Code
+from planners.domain.rendering import RenderRequest
 from planners.errors import DirectorError
-from planners.rendering import RenderRequest
 
 LONGEST_SILENCE_SECONDS = 60.0
 

@@ -3,10 +3,10 @@
 import re
 
 from director.templates.engine import Failure, Template
-from planners.catalog import JobSpec
 from planners.codes import Code
+from planners.domain.catalog import JobSpec
+from planners.domain.rendering import RenderRequest
 from planners.errors import Problem, suggest
-from planners.rendering import RenderRequest
 
 _LONGEST_EXCERPT = 200
 _WORD = re.compile(r"[^\W_]+")

@@ -12,7 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from director.templates.engine import Failure, FailureKind, Outcome, Template
 from planners.documents.tree import plain
-from planners.rendering import RenderRequest
+from planners.domain.rendering import RenderRequest
 
 _NO_DEFAULT = object()
 _TEMPLATE_FILENAME = "<template>"

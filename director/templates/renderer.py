@@ -10,16 +10,19 @@ from director.artifacts.jobs import read_job_files, template_paths
 from director.templates.engine import Engine, Failure, Outcome, Template
 from director.templates.erb import ErbEngine
 from director.templates.failures import explain
-from planners.catalog import JobSpec
 from planners.digests import digest
+from planners.domain.catalog import JobSpec
+from planners.domain.rendering import RenderRequest
 from planners.errors import DirectorError, Problem
-from planners.rendering import RenderRequest
 
 _Language = Literal["erb", "jinja", "plain"]
 
 
 class TemplateRenderer:
-    """A `planners.rendering.Renderer`, for one thread at a time. Leaving its `with` block ends Ruby; `files` stays."""
+    """A `planners.domain.rendering.Renderer`, for one thread at a time.
+
+    Leaving its `with` block ends Ruby; `files` stays.
+    """
 
     def __init__(self, job_archive: Callable[[JobSpec], Path]) -> None:
         self.files: dict[str, Mapping[str, str]] = {}

@@ -8,14 +8,14 @@ from uuid import uuid4
 from director.clouds.base import Context
 from director.clouds.client import CloudCallError
 from director.clouds.session import Session
-from director.updater.rollout import Tracked, timestamp
+from director.updater.context import InstanceInFlight, timestamp
 from planners.codes import Code
-from planners.desired import DiskSpec
 from planners.digests import digest
-from planners.disks import with_adopted
+from planners.domain.change import DiskChange
+from planners.domain.desired import DiskSpec
+from planners.domain.state import Attachment, Disk, Instance, OrphanedDisk, PendingAction, UnassignedReason
 from planners.errors import DirectorError
-from planners.plan import DiskChange
-from planners.state import Attachment, Disk, Instance, Looseness, Order, OrphanedDisk
+from planners.instances.disks import with_adopted
 from planners.wording import command
 
 
@@ -39,12 +39,12 @@ async def unknown_disks(session: Session, deployment: str, instance: Instance, m
 class Disks:
     """A disk is marked `UNSURE` before it is touched. One found in that state is detached and then attached afresh."""
 
-    def __init__(self, instance: Tracked) -> None:
+    def __init__(self, instance: InstanceInFlight) -> None:
         self._instance = instance
         self._cloud = instance.rollout.cloud
 
     async def adopt_unknown(self) -> None:
-        """For an instance that goes, so that its real store is the orphan that holds the data."""
+        """For an instance that goes, so that its real persistent disk is the orphan that holds the data."""
         instance = self._instance
         mounted = await instance.agent.ask("list_disk")
         if unknown := await unknown_disks(instance.rollout.session, instance.deployment, instance.record, mounted):
@@ -61,7 +61,7 @@ class Disks:
             raise DirectorError(
                 Code.AgentDiskOutOfSync,
                 f"its VM has mounted a disk ({unknown[0]}) that the records do not have; going on would abandon it",
-                f"make that its store with '{adopt}', which orphans the recorded disk; then run this again",
+                f"make that its persistent disk with '{adopt}', which orphans the recorded disk; then run this again",
             )
         if disk is None or disk.cid in mounted or not needs_store:
             return
@@ -132,9 +132,11 @@ class Disks:
         if not instance.rollout.plan.request.abandons_vms:
             return ()
         return tuple(
-            loose.vm.cid
-            for loose in instance.ledger.loose_vms.values()
-            if loose.why is Looseness.LEFTOVER and loose.instance == instance.record.name and loose.vm.cid
+            unassigned.vm.cid
+            for unassigned in instance.working_copy.unassigned_vms.values()
+            if unassigned.why is UnassignedReason.LEFTOVER
+            and unassigned.instance == instance.record.name
+            and unassigned.vm.cid
         )
 
     def _all(self) -> list[Disk]:
@@ -142,7 +144,7 @@ class Disks:
         return [disk for disk in (record.next_disk, *record.old_disks, record.disk) if disk and disk.cid]
 
     async def _replace_store(self, wanted: DiskSpec) -> None:
-        """The old disk stays the store, in the records, until the new one has all its data."""
+        """The old disk stays the persistent disk, in the records, until the new one has all its data."""
         instance = self._instance
         new = await self._mount(instance.record.next_disk or await self._create(wanted))
         old = instance.record.disk
@@ -153,7 +155,7 @@ class Disks:
             disk=new,
             next_disk=None,
             old_disks=(_unsure(old),) if old else (),
-            orders=instance.record.orders - {Order.RECREATE_DISK},
+            orders=instance.record.orders - {PendingAction.RECREATE_DISK},
         )
         await self._orphan_old()
 
@@ -225,7 +227,7 @@ class Disks:
         detached = replace(disk, attachment=Attachment.DETACHED)
         origin = instance.deployment, record.group, record.index, record.id, record.az
         orphan = OrphanedDisk(detached, *origin, time.time(), held_data, record.former_names, held_by)
-        instance.ledger.put_orphaned_disk(orphan)
+        instance.working_copy.put_orphaned_disk(orphan)
         instance.record_event("orphan", "disk", str(disk.cid))
 
     async def _commit(self, disk: Disk) -> None:

@@ -9,32 +9,32 @@ from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
-from director.agents.client import pauses
-from director.agents.logs import hook_tails, process_tails
+from director.clouds.agent_logs import hook_tails, process_tails
+from director.clouds.base import pauses
 from director.templates import job_archive_bytes
+from director.updater.context import InstanceInFlight
 from director.updater.messages import apply_spec
-from director.updater.rollout import Tracked
 from models.blob import Blob
 from planners.codes import Code
+from planners.domain.change import Action, Change, DiskChange, VmChange
+from planners.domain.request import Verb
+from planners.domain.state import InstanceSpec, JobState
 from planners.errors import DirectorError
-from planners.plan import Action, Change, DiskChange, VmChange
-from planners.request import Verb
-from planners.setups import with_assigned
-from planners.state import Jobs, Setup
+from planners.instances.instance_specs import with_assigned
 from planners.wording import command
 
 _FAILED_JOBS = re.compile(r"Failed Jobs: (.+?)\.(?:\s|$)")
 
 
 class JobControl:
-    def __init__(self, instance: Tracked, change: Change) -> None:
+    def __init__(self, instance: InstanceInFlight, change: Change) -> None:
         self._instance = instance
         self._change = change
-        self._upload: tuple[Setup, Blob, str] | None = None
+        self._upload: tuple[InstanceSpec, Blob, str] | None = None
 
     async def prepare(self) -> None:
         """Let the agent fetch what it will need while the jobs still run."""
-        await self._instance.agent.ask("prepare", await self._upload_and_describe(self._setup()))
+        await self._instance.agent.ask("prepare", await self._upload_and_describe(self._spec()))
 
     async def drain(self) -> None:
         instance, change = self._instance, self._change
@@ -42,7 +42,7 @@ class JobControl:
         goes = {
             "VM": not keeps_vm,
             "INSTANCE": change.action is Action.DELETE,
-            "DEPLOYMENT": instance.ledger.record.deleting,
+            "DEPLOYMENT": instance.working_copy.record.deleting,
         }
         env = {f"BOSH_{what}_NEXT_STATE": "delete" if deleted else "keep" for what, deleted in goes.items()}
         await run_hook(instance, "pre-stop", {"env": env})
@@ -61,11 +61,11 @@ class JobControl:
         await run_hook(self._instance, "post-stop")
 
     async def apply(self) -> None:
-        instance, setup = self._instance, self._setup()
-        await instance.commit(applied=setup, jobs=Jobs.UNSETTLED)
+        instance, spec = self._instance, self._spec()
+        await instance.commit(applied=spec, jobs=JobState.UNSETTLED)
         if self._change.vm is VmChange.NONE:
             await instance.agent.ask("update_settings", {"trusted_certs": "", "disk_associations": []})
-        await instance.agent.ask("apply", await self._upload_and_describe(setup))
+        await instance.agent.ask("apply", await self._upload_and_describe(spec))
 
     async def start(self) -> None:
         await run_hook(self._instance, "pre-start")
@@ -88,35 +88,35 @@ class JobControl:
     def _next_spec(self) -> dict[str, Any]:
         """The spec that drain scripts are told of. One without a disk tells a job to leave its cluster for good."""
         change, record = self._change, self._instance.record
-        if change.setup:
-            return self._describe(change.setup)
+        if change.spec:
+            return self._describe(change.spec)
         if change.action is Action.DELETE:
             return {}
         own = self._describe(record.applied) if record.applied else {}
         return own | {"persistent_disk": record.disk.spec.size_mb} if record.disk else own
 
-    def _setup(self) -> Setup:
+    def _spec(self) -> InstanceSpec:
         instance = self._instance
-        assert self._change.setup is not None
+        assert self._change.spec is not None
         if self._upload and self._upload[0].assigned == instance.vm.assigned:
             return self._upload[0]
-        return with_assigned(instance.deployment, instance.record, self._change.setup, instance.rollout.renderer)
+        return with_assigned(instance.deployment, instance.record, self._change.spec, instance.rollout.renderer)
 
-    async def _upload_and_describe(self, setup: Setup) -> dict[str, Any]:
+    async def _upload_and_describe(self, spec: InstanceSpec) -> dict[str, Any]:
         instance = self._instance
-        if self._upload is None or self._upload[0] is not setup:
-            jobs = zip(setup.software.jobs, setup.rendered, strict=True)
+        if self._upload is None or self._upload[0] is not spec:
+            jobs = zip(spec.software.jobs, spec.rendered, strict=True)
             archive = job_archive_bytes({job.name: instance.rollout.files(instance.deployment, d) for job, d in jobs})
             blob = Blob(str(uuid4()), hashlib.sha1(archive, usedforsecurity=False).hexdigest())
-            self._upload = setup, blob, base64.b64encode(archive).decode()
+            self._upload = spec, blob, base64.b64encode(archive).decode()
         _, blob, payload = self._upload
         await instance.agent.ask("upload_blob", {"blob_id": blob.id, "checksum": blob.digest, "payload": payload})
-        return self._describe(setup)
+        return self._describe(spec)
 
-    def _describe(self, setup: Setup) -> dict[str, Any]:
+    def _describe(self, spec: InstanceSpec) -> dict[str, Any]:
         instance = self._instance
         archive = self._upload[1] if self._upload else None
-        return apply_spec(instance.deployment, instance.record.id, setup, instance.rollout.compiled, archive)
+        return apply_spec(instance.deployment, instance.record.id, spec, instance.rollout.compiled, archive)
 
     async def _not_running(self, state: dict[str, Any], watched_ms: int) -> DirectorError:
         instance = self._instance
@@ -125,7 +125,7 @@ class JobControl:
         cause += f"; not running: {', '.join(failing)}" if failing else f"; they are {state.get('job_state')}"
         with suppress(DirectorError):
             tails = await process_tails(instance.agent, instance.rollout.workspace.blobs, failing)
-            cause += instance.rollout.session.wire.redact(tails)
+            cause += instance.rollout.session.connection.redact(tails)
         return DirectorError(
             Code.AgentJobNotRunning,
             cause,
@@ -133,11 +133,11 @@ class JobControl:
         )
 
 
-async def run_hook(instance: Tracked, hook: str, options: dict[str, Any] | None = None) -> None:
+async def run_hook(instance: InstanceInFlight, hook: str, options: dict[str, Any] | None = None) -> None:
     await _ask_for_hook(instance, hook, "run_script", hook, options or {})
 
 
-async def _ask_for_hook(instance: Tracked, hook: str, method: str, *arguments: Any) -> Any:
+async def _ask_for_hook(instance: InstanceInFlight, hook: str, method: str, *arguments: Any) -> Any:
     """BOSH's agent says only which jobs' scripts failed, so the reason is fetched from their logs."""
     try:
         return await instance.agent.ask(method, *arguments)
@@ -151,12 +151,12 @@ async def _ask_for_hook(instance: Tracked, hook: str, method: str, *arguments: A
     with suppress(DirectorError):
         names = [f"{hook}.{stream}.log" for stream in streams]
         tails = await hook_tails(instance.agent, instance.rollout.workspace.blobs, names, jobs)
-        cause += instance.rollout.session.wire.redact(tails)
+        cause += instance.rollout.session.connection.redact(tails)
     way_round = "; --skip-drain passes over this script" if hook in ("pre-stop", "drain") else ""
     raise DirectorError(Code.RpcRemoteException, cause, _where_to_look(instance) + way_round)
 
 
-def _where_to_look(instance: Tracked) -> str:
+def _where_to_look(instance: InstanceInFlight) -> str:
     logs = command("-d", instance.deployment, "logs", instance.record.name)
     again = "deploy again" if instance.rollout.plan.request.verb is Verb.DEPLOY else "run the same command again"
     return f"see all its logs with '{logs}', correct the fault and {again}"

@@ -5,12 +5,12 @@ from typing import Any
 
 from models.blob import Blob
 from planners.digests import digest
-from planners.links import DOMAIN
-from planners.specs import PackageRef
-from planners.state import Setup, Vm
+from planners.domain.specs import PackageRef
+from planners.domain.state import InstanceSpec, Vm
+from planners.instances.links import DOMAIN
 
 
-def network_settings(of: Vm | Setup) -> dict[str, Any]:
+def network_settings(of: Vm | InstanceSpec) -> dict[str, Any]:
     spec = of.spec if isinstance(of, Vm) else of.vm
     return {
         name: {**settings, "ip": of.ips[name]} if name in of.ips else {**settings, **of.assigned.get(name, {})}
@@ -39,26 +39,26 @@ def package_spec(package: PackageRef, blob: Blob) -> dict[str, str]:
 
 
 def apply_spec(
-    deployment: str, instance_id: str, setup: Setup, compiled: Mapping[PackageRef, Blob], archive: Blob | None
+    deployment: str, instance_id: str, spec: InstanceSpec, compiled: Mapping[PackageRef, Blob], archive: Blob | None
 ) -> dict[str, Any]:
     """Job properties and links never reach the agent; only their rendered files do, in `archive`."""
-    software = setup.software
-    index, _, az = setup.seat
+    software = spec.software
+    index, _, az = spec.seat
     templates = [{"name": job.name, "version": job.spec.fingerprint} for job in software.jobs]
     first = {"template": templates[0]["name"], "version": templates[0]["version"]} if templates else {}
-    spec = {
+    message = {
         "deployment": deployment,
         "name": software.group,
         "index": index,
         "id": instance_id,
         "az": az,
         "job": {"name": software.group, "templates": templates, **first},
-        "networks": network_settings(setup),
+        "networks": network_settings(spec),
         "packages": {package.name: package_spec(package, compiled[package]) for package in software.packages},
         "dns_domain_name": DOMAIN,
-        "persistent_disk": setup.disk.size_mb if setup.disk else 0,
-        "configuration_hash": digest(setup.rendered),
+        "persistent_disk": spec.disk.size_mb if spec.disk else 0,
+        "configuration_hash": digest(spec.rendered),
     }
     if archive:
-        spec["rendered_templates_archive"] = {"blobstore_id": archive.id, "sha1": archive.digest}
-    return spec
+        message["rendered_templates_archive"] = {"blobstore_id": archive.id, "sha1": archive.digest}
+    return message

@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from director.scheduler import Node
 from director.tasks.running import cancellation, explained
 from director.tasks.spans import Span
+from director.updater.scheduler import Node
 from director.updater.waits import AbandonedError
 from models.store import private
+from planners.domain.change import Action, Change
+from planners.domain.plan import Plan, Step, StepKind
 from planners.errors import DirectorError, Problem
-from planners.plan import Action, Change, Plan, Step, StepKind
 from planners.wording import listed
 
 _STAGES = {

@@ -8,14 +8,14 @@ from typing import Any
 from uuid import uuid4
 
 from director.clouds.client import TIMEOUT, CloudCallError
+from director.updater.context import Rollout, timestamp
 from director.updater.messages import identity_spec, network_settings
-from director.updater.rollout import Rollout, timestamp
 from planners.codes import Code
+from planners.domain.specs import VmSpec
+from planners.domain.state import Ips, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, Problem
 from planners.manifests import canonical_name
-from planners.recovery import how_to_clear
-from planners.specs import VmSpec
-from planners.state import Ips, LooseVm, Vm, VmStatus
+from planners.repair.recovery import how_to_clear
 from planners.wording import command
 
 Keep = Callable[[Vm | None], Awaitable[None]]
@@ -77,7 +77,7 @@ class VmMaker:
     async def _create(self, vm: Vm, stemcell_cid: str, properties: Mapping[str, Any], disk_cids: Sequence[str]) -> Vm:
         rollout, owner = self._rollout, self._owner
         try:
-            env = self._env(vm.spec, await rollout.session.wire.cloud.admit(vm.agent_id))
+            env = self._env(vm.spec, await rollout.session.connection.cloud.admit(vm.agent_id))
         except DirectorError:
             await self._keep(None)
             raise
@@ -103,7 +103,7 @@ class VmMaker:
                     return
             fix = "the next run looks for it and deletes it"
         elif error.ok_to_retry:
-            await rollout.session.wire.cloud.dismiss(vm.agent_id)
+            await rollout.session.connection.cloud.dismiss(vm.agent_id)
             await self._keep(None)
             return
         else:
@@ -161,15 +161,15 @@ async def destroy(rollout: Rollout, deployment: str, instance: str | None, vm: V
         rollout.record_event("delete", "vm", cid, deployment=deployment)
 
 
-async def destroy_or_abandon(rollout: Rollout, deployment: str, loose: LooseVm) -> bool:
-    """Whether it is gone. If not, it is on record as `loose`, and becomes a stray VM when its deployment goes."""
-    vm, instance = loose.vm, loose.instance
+async def destroy_or_abandon(rollout: Rollout, deployment: str, unassigned: UnassignedVm) -> bool:
+    """Whether it is gone. If not, it is on record as `unassigned`, and becomes a stray VM when its deployment goes."""
+    vm, instance = unassigned.vm, unassigned.instance
     try:
         await destroy(rollout, deployment, instance, vm)
     except CloudCallError as error:
         if not rollout.plan.request.abandons_vms:
             raise
-        rollout.ledger(deployment).put_loose_vm(vm.agent_id, loose)
+        rollout.working_copy(deployment).put_unassigned_vm(vm.agent_id, unassigned)
         vm_id = vm.cid or vm.agent_id
         rollout.task.note(
             f"Warning: VM {vm_id} of {instance or 'compilation'} is left in the cloud, and keeps its addresses and "
@@ -179,7 +179,7 @@ async def destroy_or_abandon(rollout: Rollout, deployment: str, loose: LooseVm) 
     return True
 
 
-async def delete_loose_vm(rollout: Rollout, deployment: str, loose: LooseVm) -> None:
-    if await destroy_or_abandon(rollout, deployment, loose):
-        rollout.ledger(deployment).put_loose_vm(loose.vm.agent_id, None)
-    await rollout.journal.commit()
+async def delete_unassigned_vm(rollout: Rollout, deployment: str, unassigned: UnassignedVm) -> None:
+    if await destroy_or_abandon(rollout, deployment, unassigned):
+        rollout.working_copy(deployment).put_unassigned_vm(unassigned.vm.agent_id, None)
+    await rollout.group_commit.commit()

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from director.updater.rollout import Rollout
+from director.updater.context import Rollout
 from models.signals import Signal
 from planners.codes import Code
+from planners.domain.plan import Wait
+from planners.domain.state import Condition, ConditionStatus
 from planners.errors import DirectorError
 from planners.ordering.waits import signal_ids
-from planners.plan import Wait
-from planners.state import Condition, ConditionStatus
 from planners.wording import command, counted, listed
 
 _POLL_SECONDS = 0.025
@@ -43,22 +43,24 @@ class Waits:
         """Only the first call for a condition has an effect."""
         rollout, name = self._rollout, wait.condition.name
         if (deployment, name) in self._armed:
-            await rollout.journal.commit()
+            await rollout.group_commit.commit()
             return
         self._armed.add((deployment, name))
         if wait.only_listens:
             await self._begin_listening(deployment, wait.condition)
             return
-        has_failed = rollout.ledger(deployment).record.conditions[name].status is ConditionStatus.FAILED
+        has_failed = rollout.working_copy(deployment).record.conditions[name].status is ConditionStatus.FAILED
         stale_ids = set(wait.stale_ids)
 
         def is_stale(signal: Signal) -> bool:
             is_outdated = wait.forgets_signals and not (wait.keeps_approvals and signal.by_hand)
             return is_outdated or signal.id in stale_ids or (has_failed and not signal.success)
 
-        rollout.journal.ledger.also(lambda: rollout.store.signals.forget(deployment, name, is_stale))
+        rollout.group_commit.unit_of_work.in_transaction(
+            lambda: rollout.store.signals.forget(deployment, name, is_stale)
+        )
         self._put(deployment, wait.condition)
-        await rollout.journal.commit()
+        await rollout.group_commit.commit()
         self._open[deployment, name] = wait.condition
 
     async def wait(self, deployment: str, wait: Wait, saying: Callable[[str], None]) -> None:
@@ -74,7 +76,7 @@ class Waits:
                     return None
                 self._open.pop((deployment, condition.name), None)
                 self._put(deployment, replace(condition, status=ConditionStatus.MET))
-                return await self._rollout.journal.commit()
+                return await self._rollout.group_commit.commit()
             if len(signals) != said:
                 said = len(signals)
                 saying(f"{said} of {counted(condition.count, 'signal')}")
@@ -94,16 +96,22 @@ class Waits:
                 self._put(key[0], replace(condition, status=ConditionStatus.FAILED))
                 successes = [signal for signal in signals if signal.success]
                 if len(successes) >= condition.count:  # They were overruled, and would open it for a mere rerun.
-                    self._rollout.journal.ledger.also(partial(store.signals.forget, *key, successes.__contains__))
+                    self._rollout.group_commit.unit_of_work.in_transaction(
+                        partial(store.signals.forget, *key, successes.__contains__)
+                    )
         return failures
 
     async def _begin_listening(self, deployment: str, condition: Condition) -> None:
         """A FAILURE sent since the condition was met is of no round, and would stand in place of the new signal."""
-        journal, signals, key = self._rollout.journal, self._rollout.store.signals, (deployment, condition.name)
+        group_commit, signals, key = (
+            self._rollout.group_commit,
+            self._rollout.store.signals,
+            (deployment, condition.name),
+        )
         self._earlier[key] = {(signal.id, signal.received_at) for signal in signals.of(*key)}
         if condition.status is ConditionStatus.MET:
-            journal.ledger.also(partial(signals.forget, *key, lambda signal: not signal.success))
-        await journal.commit()
+            group_commit.unit_of_work.in_transaction(partial(signals.forget, *key, lambda signal: not signal.success))
+        await group_commit.commit()
 
     def _signals(self, deployment: str, wait: Wait) -> list[Signal]:
         key = deployment, wait.condition.name
@@ -114,11 +122,13 @@ class Waits:
         return [s for s in signals if s.id in ids and (s.id, s.received_at) not in self._earlier[key]]
 
     def _put(self, deployment: str, condition: Condition) -> None:
-        ledger = self._rollout.ledger(deployment)
-        ledger.put_record(replace(ledger.record, conditions={**ledger.record.conditions, condition.name: condition}))
+        working_copy = self._rollout.working_copy(deployment)
+        working_copy.put_record(
+            replace(working_copy.record, conditions={**working_copy.record.conditions, condition.name: condition})
+        )
 
     def _failure(self, signals: Sequence[Signal]) -> DirectorError | None:
-        redact = self._rollout.session.wire.redact
+        redact = self._rollout.session.connection.redact
         reasons = [
             f"{redact(signal.reason)[:_LONGEST_REASON] or 'no reason given'} (signal {signal.id})"
             for signal in signals

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from director.vm_agent import files, monit, vitals
+from director.system import files
+from director.vm_agent import monit, vitals
 from director.vm_agent.blob_access import BlobAccess, BlobSource
 from director.vm_agent.compiler import Compiler
 from director.vm_agent.disks import Disks

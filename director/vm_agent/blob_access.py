@@ -4,8 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from director.artifacts.checksums import ExpectedDigest
 from director.blobs import BlobFolder
+from director.system.checksums import ExpectedDigest
 from director.vm_agent.errors import RequestError
 from models.blob import Blob
 from planners.codes import Code

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from director.blobs import BlobFolder
-from director.vm_agent import files, processes, unix_transport
+from director.system import files
+from director.vm_agent import processes, unix_transport
 from director.vm_agent.agent import Agent
 from director.vm_agent.layout import Settings
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from director.artifacts.archives import list_folder
-from director.vm_agent import files
+from director.system import files
 from director.vm_agent.errors import RequestError
 from director.vm_agent.layout import file_name
 from director.vm_agent.platform import Platform

@@ -9,10 +9,10 @@ from uuid import uuid4
 
 import httpx
 
-from director.agents.tls import trusting
-from director.artifacts.checksums import file_checksum
 from director.blobs import BlobFolder
-from director.vm_agent import files
+from director.system import files
+from director.system.checksums import file_checksum
+from director.system.tls import trusting
 from director.vm_agent.errors import RequestError
 from models.blob import Blob
 

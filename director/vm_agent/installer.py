@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from director.artifacts.archives import extract, list_folder
-from director.vm_agent import files, relocation
+from director.system import files
+from director.vm_agent import relocation
 from director.vm_agent.blob_access import BlobAccess
 from director.vm_agent.errors import RequestError
 from director.vm_agent.platform import Platform

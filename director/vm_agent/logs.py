@@ -7,7 +7,7 @@ from pathlib import Path
 
 from director.artifacts.archives import pack
 from director.artifacts.globs import Glob
-from director.vm_agent import files
+from director.system import files
 from director.vm_agent.blob_access import BlobAccess
 from director.vm_agent.errors import RequestError
 from director.vm_agent.layout import Layout

@@ -9,9 +9,9 @@ from typing import Any
 
 from nats.aio.msg import Msg
 
-from director.agents.nats import subjects
-from director.agents.nats.connection import FAULTS, Connection
-from director.agents.tls import Credentials
+from director.mbus import subjects
+from director.mbus.connection import FAULTS, Connection
+from director.system.tls import Credentials
 
 _HEARTBEAT_SECONDS = 30
 _RETRY_SECONDS = 0.5

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from director.vm_agent import files, tools
+from director.system import files
+from director.vm_agent import tools
 from director.vm_agent.layout import Layout
 from director.vm_agent.specs import Spec
 

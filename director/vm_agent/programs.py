@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from director.vm_agent import files, processes
+from director.system import files
+from director.vm_agent import processes
 from director.vm_agent.errors import RequestError
 from director.vm_agent.layout import ROOT_VARIABLE, STANDARD_ROOT
 from director.vm_agent.platform import Platform

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from director.vm_agent import files
+from director.system import files
 from director.vm_agent.agent import Agent
 from director.vm_agent.http_blobs import HttpBlobs
 from director.vm_agent.layout import Layout, Settings

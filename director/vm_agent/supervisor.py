@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Any
 
-from director.vm_agent import files, vitals
+from director.system import files
+from director.vm_agent import vitals
 from director.vm_agent.layout import Layout
 from director.vm_agent.monit import Check
 from director.vm_agent.programs import Programs

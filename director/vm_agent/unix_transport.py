@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from director import foreign_json
+from director.system import lenient_json
 
 Answer = Callable[[Any], Awaitable[Any]]
 
@@ -57,7 +57,7 @@ async def request(folder: Path, message: object) -> Any:
         writer.write_eof()
         reply = await reader.read()
     try:
-        return foreign_json.loads(reply)
+        return lenient_json.loads(reply)
     except ValueError:
         raise ConnectionResetError("the agent hung up without a reply") from None
 

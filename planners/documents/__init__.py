@@ -2,17 +2,14 @@
 
 from planners.documents.interpolation import Interpolated, interpolate, references
 from planners.documents.loader import allow_duplicates, load, read, refuse_duplicates
-from planners.documents.ops_files import Operation, apply_ops, parse_ops
+from planners.documents.ops_files import PatchOperation, apply_ops, parse_ops
 from planners.documents.paths import find
 from planners.documents.text import read_text
-from planners.documents.variables import UpdateMode, VariableDefinition, read_definitions
 from planners.documents.writer import dump, to_json
 
 __all__ = [
     "Interpolated",
-    "Operation",
-    "UpdateMode",
-    "VariableDefinition",
+    "PatchOperation",
     "allow_duplicates",
     "apply_ops",
     "dump",
@@ -21,7 +18,6 @@ __all__ = [
     "load",
     "parse_ops",
     "read",
-    "read_definitions",
     "read_text",
     "references",
     "refuse_duplicates",

@@ -9,7 +9,7 @@ from planners.codes import Code
 from planners.documents.expansion import CONTAINERS, check_size, expand, shallow_copy, too_large
 from planners.documents.paths import INDEX
 from planners.documents.tree import InertText, Map, kind_of, location_of
-from planners.errors import DirectorError, Findings, Location, suggest
+from planners.errors import DirectorError, Location, ProblemCollector, suggest
 from planners.limits import MAX_EXPANDED_CHARACTERS, MAX_EXPANDED_VALUES
 
 _REFERENCE = re.compile(r"\(\( ?!?([-/.\w]+) ?\)\)")
@@ -37,7 +37,7 @@ def interpolate(
     check_size(document)
     filler = _Filler(values, skip_nested, follow)
     filled = filler.fill(document, location_of(document), ())
-    filler.findings.raise_errors()
+    filler.problems.raise_errors()
     return Interpolated(expand(filled), frozenset(filler.used), filler.missing)
 
 
@@ -95,7 +95,7 @@ class _Filler:
         self._characters = 0
         self.used: set[str] = set()
         self.missing: dict[str, Location | None] = {}
-        self.findings = Findings()
+        self.problems = ProblemCollector()
 
     def fill(self, node: Any, at: Location | None, trail: _Trail) -> Any:
         if isinstance(node, str):
@@ -116,7 +116,7 @@ class _Filler:
             new_key = self.fill(key, key_at, ())
             if isinstance(new_key, CONTAINERS):
                 cause = f"{key} is used as a key, but is {kind_of(new_key)}"
-                self.findings.error(Code.InterpolationFailed, cause, "give it a string", key_at)
+                self.problems.error(Code.InterpolationFailed, cause, "give it a string", key_at)
             elif new_key != key or key not in filled:  # A key that a variable supplies wins over a literal one.
                 filled[new_key] = item
                 if isinstance(filled, Map):
@@ -133,7 +133,7 @@ class _Filler:
                 unfilled.add(reference)
                 continue
             self.used.add(name)
-            with self.findings.collecting():
+            with self.problems.collecting():
                 value = _part_of(self._values[name], reference, at)
                 if _REFERENCE.fullmatch(text):
                     return self._made_inert(value, trail) if self._holds_references(reference, value) else value

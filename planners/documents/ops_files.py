@@ -8,13 +8,13 @@ from planners.codes import Code
 from planners.documents.expansion import check_size, expand, map_like, seq_like, shallow_copy
 from planners.documents.paths import Key, PathError, Step, existing_slot, follow, parse_path, slot_of, stand_in
 from planners.documents.tree import Map, Seq, kind_of, location_of
-from planners.errors import DirectorError, Findings, Location, suggest
+from planners.errors import DirectorError, Location, ProblemCollector, suggest
 
 _TYPES = ("replace", "remove", "test")
 
 
 @dataclass(frozen=True, slots=True)
-class Operation:
+class PatchOperation:
     type: str
     path: str
     steps: tuple[Step, ...]
@@ -25,7 +25,7 @@ class Operation:
     value_at: Location
 
 
-def parse_ops(document: Any, name: str) -> tuple[Operation, ...]:
+def parse_ops(document: Any, name: str) -> tuple[PatchOperation, ...]:
     """Raises one error that lists every malformed operation."""
     if document is None:
         return ()
@@ -34,16 +34,16 @@ def parse_ops(document: Any, name: str) -> tuple[Operation, ...]:
         fix = "start each operation with '- type:'"
         raise DirectorError(Code.OperationFailed, cause, fix, location_of(document) or Location(name))
     check_size(document, Location(name))
-    findings = Findings()
+    problems = ProblemCollector()
     operations = []
     for index, entry in enumerate(document):
-        with findings.collecting():
+        with problems.collecting():
             operations.append(_parse(entry, f"operation [{index}]", location_of(document, index) or Location(name)))
-    findings.raise_errors()
+    problems.raise_errors()
     return tuple(operations)
 
 
-def apply_ops(document: Any, operations: Iterable[Operation]) -> Any:
+def apply_ops(document: Any, operations: Iterable[PatchOperation]) -> Any:
     """A new document, which shares nothing with the old one or with the operations."""
     document = expand(document)
     for operation in operations:
@@ -56,7 +56,7 @@ def apply_ops(document: Any, operations: Iterable[Operation]) -> Any:
     return expand(document)
 
 
-def _parse(entry: Any, subject: str, at: Location) -> Operation:
+def _parse(entry: Any, subject: str, at: Location) -> PatchOperation:
     try:
         _check_keys(entry)
         steps = parse_path(entry["path"], at)
@@ -64,7 +64,7 @@ def _parse(entry: Any, subject: str, at: Location) -> Operation:
         raise error.explained(subject, at) from None
     advice = entry["error"] if isinstance(entry.get("error"), str) else None
     value_at = location_of(entry, "value") or at
-    return Operation(
+    return PatchOperation(
         entry["type"], entry["path"], steps, entry.get("value"), bool(entry.get("absent")), advice, at, value_at
     )
 
@@ -87,7 +87,7 @@ def _check_keys(entry: Any) -> None:
         raise PathError("a test has nothing to check", "add a value, or 'absent: true'")
 
 
-def _apply(document: Any, operation: Operation) -> Any:
+def _apply(document: Any, operation: PatchOperation) -> Any:
     if operation.type == "replace":
         return _replaced(document, operation.steps, operation)
     if operation.type == "test":
@@ -98,7 +98,7 @@ def _apply(document: Any, operation: Operation) -> Any:
     return _removed(document, operation.steps)
 
 
-def _replaced(node: Any, steps: tuple[Step, ...], operation: Operation) -> Any:
+def _replaced(node: Any, steps: tuple[Step, ...], operation: PatchOperation) -> Any:
     """Copies only the containers along the path, so a value may be shared until `expand` separates it."""
     if not steps:
         return operation.value
@@ -140,7 +140,7 @@ def _removed(node: Any, steps: tuple[Step, ...]) -> Any:
     return copy
 
 
-def _test(document: Any, operation: Operation) -> None:
+def _test(document: Any, operation: PatchOperation) -> None:
     try:
         found = follow(document, operation.steps)
     except PathError as error:

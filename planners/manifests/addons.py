@@ -107,7 +107,7 @@ def _rules(addon: Section, key: str, in_manifest: bool) -> Rules:
     stemcells = _required_texts(section, "stemcell", "stemcell", ("os",), Code.AddonIncompleteFilterStemcellSection)
     rules.update(jobs=jobs, stemcell=[os for (os,) in stemcells])
     if section.has_errors:
-        addon.distrust(key)
+        addon.mark_invalid(key)
     return {criterion: frozenset(accepted) for criterion, accepted in rules.items() if accepted}
 
 

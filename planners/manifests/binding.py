@@ -3,25 +3,25 @@
 from dataclasses import replace
 
 from planners.codes import Code
-from planners.desired import Compilation, Deployment, Group
 from planners.documents.tree import plain
-from planners.errors import DirectorError, Findings
+from planners.domain.desired import Compilation, Deployment, Group
+from planners.errors import DirectorError, ProblemCollector
 from planners.manifests.addons import apply_addons, read_addons
-from planners.manifests.cloud import CLOUD_KEYS, Cloud, open_configs, read_cloud, read_cpi_names
+from planners.manifests.cloud_config import CLOUD_KEYS, CloudConfig, open_configs, read_cloud_config, read_cpi_names
+from planners.manifests.dependencies import check_graph, read_nested, read_wait_conditions
+from planners.manifests.error_order import Stages
 from planners.manifests.features import read_features, read_tags
-from planners.manifests.graph import check_graph, read_nested, read_wait_conditions
 from planners.manifests.groups import GROUP_KEYS, DraftGroup, GroupReader, check_migrations
 from planners.manifests.jobs import JobBinder, check_packages
 from planners.manifests.links import LinkResolver
-from planners.manifests.machines import read_compilation
 from planners.manifests.names import Table, read_dns_name
 from planners.manifests.properties import read_given
-from planners.manifests.runtime import read_runtime_addons, read_runtime_tags
+from planners.manifests.releases import Releases, read_release_refs, read_stemcells
+from planners.manifests.runtime_config import read_runtime_addons, read_runtime_tags
 from planners.manifests.sections import Section
 from planners.manifests.sources import Catalog, Configs
-from planners.manifests.stages import Stages
 from planners.manifests.updates import read_deployment_update
-from planners.manifests.uploads import Releases, read_release_refs, read_stemcells
+from planners.manifests.vm_types import read_compilation
 
 _KEYS = (
     "name", "director_uuid", "manifest_version", "releases", "release", "stemcells", "update", "features", "tags",
@@ -35,25 +35,25 @@ _V1_KEYS = {
 }
 
 
-def bind(manifest: object, configs: Configs, catalog: Catalog, findings: Findings) -> Deployment:
-    """Raises one `DirectorError` with every problem, BOSH's first. Warnings are left in `findings`."""
+def bind(manifest: object, configs: Configs, catalog: Catalog, problems: ProblemCollector) -> Deployment:
+    """Raises one `DirectorError` with every problem, BOSH's first. Warnings are left in `problems`."""
     stages = Stages()
     deployment = _bind(Section.of(manifest, "the manifest", stages.parsing), configs, catalog, stages)
-    stages.report_to(findings)
-    findings.raise_errors()
+    stages.report_to(problems)
+    problems.raise_errors()
     assert deployment, "binding gives up only after an error"
     return deployment
 
 
 def deployment_name(manifest: object) -> str:
     """Needs nothing else of the manifest, so it also works before variables are filled in."""
-    findings = Findings()
-    section = Section.of(manifest, "the manifest", findings)
+    problems = ProblemCollector()
+    section = Section.of(manifest, "the manifest", problems)
     if "name" not in section:
         section.allow(_KEYS)
     name = read_dns_name(section)
-    if name is None or findings.errors:
-        raise DirectorError.of(findings.errors)
+    if name is None or problems.errors:
+        raise DirectorError.of(problems.errors)
     return name
 
 
@@ -62,7 +62,7 @@ def _bind(manifest: Section, configs: Configs, catalog: Catalog, stages: Stages)
     name = read_dns_name(manifest) or ""
     runtime = open_configs(configs.runtime, "the runtime config", stages.parsing)
     tags = read_runtime_tags(runtime) | read_tags(manifest)
-    cloud, compilation = _read_cloud(configs, stages.parsing)
+    cloud_config, compilation = _read_cloud_config(configs, stages.parsing)
 
     is_only_a_parent = "deployments" in manifest and not manifest.values.get("instance_groups")
     stemcells = read_stemcells(manifest, catalog, stages)
@@ -71,7 +71,7 @@ def _bind(manifest: Section, configs: Configs, catalog: Catalog, stages: Stages)
     binder = JobBinder(Releases(listed, catalog, stages), stages)
     update, rollback = read_deployment_update(manifest, required=not is_only_a_parent)
     features = read_features(manifest)
-    reader = GroupReader(cloud, stemcells, listed, binder, update, features, properties, tags)
+    reader = GroupReader(cloud_config, stemcells, listed, binder, update, features, properties, tags)
     drafts = _read_groups(manifest, reader)
 
     apply_addons(read_addons(manifest, listed, in_manifest=True), name, drafts, binder)
@@ -108,20 +108,22 @@ def _check_keys(manifest: Section, stages: Stages) -> None:
         if key in manifest.values:
             early.reject(key, code, f"top-level {key!r} belongs to v1 manifests", fix)
     if "jobs" in manifest.values:
-        manifest.distrust("instance_groups")
+        manifest.mark_invalid("instance_groups")
     if manifest.values.get("properties"):
         manifest.warn("properties", "top-level 'properties' reach only jobs that have none; set them on each job")
     manifest.allow((*_KEYS, *CLOUD_KEYS, *_V1_KEYS))
 
 
-def _read_cloud(configs: Configs, findings: Findings) -> tuple[Cloud, Compilation | None]:
-    documents = open_configs(configs.cloud, "the cloud config", findings)
+def _read_cloud_config(configs: Configs, problems: ProblemCollector) -> tuple[CloudConfig, Compilation | None]:
+    documents = open_configs(configs.cloud, "the cloud config", problems)
     if not documents:
         fix = "store one with 'update-cloud-config', or pass --cloud-config"
-        findings.error(Code.ValidationMissingField, "there is no cloud config, so no network is defined", fix)
-    cpi_configs = open_configs(configs.cpi, "the CPI config", findings)
-    cloud = read_cloud(documents, read_cpi_names(cpi_configs) if cpi_configs else None, is_whole=bool(documents))
-    return cloud, read_compilation(documents, cloud, required=True)
+        problems.error(Code.ValidationMissingField, "there is no cloud config, so no network is defined", fix)
+    cpi_configs = open_configs(configs.cpi, "the CPI config", problems)
+    cloud_config = read_cloud_config(
+        documents, read_cpi_names(cpi_configs) if cpi_configs else None, is_whole=bool(documents)
+    )
+    return cloud_config, read_compilation(documents, cloud_config, required=True)
 
 
 def _read_groups(manifest: Section, reader: GroupReader) -> list[DraftGroup]:

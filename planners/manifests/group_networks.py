@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from planners.addresses.ip import IpSet, format_ip
-from planners.addresses.networks import Network, NetworkType
 from planners.codes import Code
-from planners.desired import GroupNetwork, Zone
-from planners.errors import Findings, suggest
-from planners.manifests.cloud import Cloud
+from planners.domain.desired import GroupNetwork, Zone
+from planners.domain.ip import IpSet, format_ip
+from planners.domain.networks import Network, NetworkType
+from planners.errors import ProblemCollector, suggest
+from planners.manifests.cloud_config import CloudConfig
 from planners.manifests.networks import find_network, serves
-from planners.manifests.ranges import Run, read_runs
+from planners.manifests.ranges import IpRange, read_ranges
 from planners.manifests.sections import Section, Word
 
 _NEEDED_DEFAULTS = ("dns", "gateway")
@@ -23,12 +23,12 @@ class NetworkEntry:
     section: Section
     name: str | None
     network: Network | None
-    static: list[Run] | None
+    static: list[IpRange] | None
     default: tuple[str, ...]
 
 
-def read_network_entries(group: Section, cloud: Cloud) -> list[NetworkEntry]:
-    entries = [_entry(section, cloud) for section in group.sections("networks", "network", required=True)]
+def read_network_entries(group: Section, cloud_config: CloudConfig) -> list[NetworkEntry]:
+    entries = [_entry(section, cloud_config) for section in group.sections("networks", "network", required=True)]
     if group.is_faulty("networks"):
         return entries
     if not entries:
@@ -40,7 +40,7 @@ def read_network_entries(group: Section, cloud: Cloud) -> list[NetworkEntry]:
     return entries
 
 
-def read_zones(group: Section, cloud: Cloud, entries: list[NetworkEntry]) -> tuple[Zone, ...] | None:
+def read_zones(group: Section, cloud_config: CloudConfig, entries: list[NetworkEntry]) -> tuple[Zone, ...] | None:
     """None unless all are known, and reach all of the group's networks."""
     names = group.words("azs")
     if group.is_faulty("azs"):
@@ -51,14 +51,14 @@ def read_zones(group: Section, cloud: Cloud, entries: list[NetworkEntry]) -> tup
     networks = [entry.network for entry in entries if entry.network]
     if not names:
         return (Zone(None),) if _needs_no_zone(group, networks) else None
-    reached = [name for name in names if _reaches(group, name, networks, cloud)]
-    zones = {name.text: cloud.zones.find(name, group, Code.JobUnknownAvailabilityZone) for name in reached}
+    reached = [name for name in names if _reaches(group, name, networks, cloud_config)]
+    zones = {name.text: cloud_config.zones.find(name, group, Code.JobUnknownAvailabilityZone) for name in reached}
     found = tuple(zone for zone in zones.values() if zone)
     return found if len(reached) == len(names) and len(found) == len(zones) else None
 
 
 def bind_network(
-    entry: NetworkEntry, count: int | None, zones: tuple[Zone, ...] | None, has_vms: bool, placement: Findings
+    entry: NetworkEntry, count: int | None, zones: tuple[Zone, ...] | None, has_vms: bool, placement: ProblemCollector
 ) -> GroupNetwork | None:
     """`count` and `zones` are None if they could not be read; the checks that need them are then left out."""
     network, section = entry.network, entry.section
@@ -83,13 +83,13 @@ def bind_network(
     return replace(bound, static_ips=tuple(ip for (first, last), _ in entry.static for ip in range(first, last + 1)))
 
 
-def _entry(section: Section, cloud: Cloud) -> NetworkEntry:
+def _entry(section: Section, cloud_config: CloudConfig) -> NetworkEntry:
     section.allow(("name", "default", "static_ips", "nic_group"))
     name = section.word("name", required=True)
     defaults = section.words("default")
-    static = read_runs(section, "static_ips") if "static_ips" in section else None
+    static = read_ranges(section, "static_ips") if "static_ips" in section else None
     _check_listed_once(section, static or [])
-    network = find_network(name, cloud.networks, section, Code.JobUnknownNetwork)
+    network = find_network(name, cloud_config.networks, section, Code.JobUnknownNetwork)
     if network and network.type is NetworkType.DYNAMIC and "static_ips" in section.values:
         cause = "a dynamic network has no static addresses"
         fix = "remove 'static_ips', or use a manual network"
@@ -104,9 +104,9 @@ def _entry(section: Section, cloud: Cloud) -> NetworkEntry:
     return NetworkEntry(section, name.text if name else None, network, static, default)
 
 
-def _check_listed_once(section: Section, runs: list[Run]) -> None:
+def _check_listed_once(section: Section, ip_ranges: list[IpRange]) -> None:
     reach = -1
-    for (first, last), at in sorted(runs, key=lambda run: run.span):
+    for (first, last), at in sorted(ip_ranges, key=lambda ip_range: ip_range.span):
         if first <= reach:
             section.error(Code.JobInvalidStaticIPs, f"{format_ip(first)} is listed twice", "remove one of them", at)
         reach = max(reach, last)
@@ -140,13 +140,13 @@ def _needs_no_zone(group: Section, networks: list[Network]) -> bool:
     return zoned is None
 
 
-def _reaches(group: Section, az: Word, networks: list[Network], cloud: Cloud) -> bool:
+def _reaches(group: Section, az: Word, networks: list[Network], cloud_config: CloudConfig) -> bool:
     unreached = [network for network in networks if not serves(network, az.text)]
     for network in unreached:
         cause = f"network {network.name!r} has no subnet in AZ {az.text!r}"
-        if cloud.zones.lacks(az.text):
+        if cloud_config.zones.lacks(az.text):
             cause = f"AZ {az.text!r} is not defined, so no network has a subnet there"
-            fix = suggest(az.text, cloud.zones.entries, "add it, with a subnet, to the cloud config")
+            fix = suggest(az.text, cloud_config.zones.entries, "add it, with a subnet, to the cloud config")
         elif names := _zone_names(network):
             fix = f"use its AZs ({', '.join(names)}), or give it a subnet there in the cloud config"
         else:
@@ -159,22 +159,22 @@ def _zone_names(network: Network) -> list[str]:
     return sorted({az for subnet in network.subnets for az in subnet.azs})
 
 
-def _check_static(section: Section, runs: list[Run], network: Network, zones: tuple[Zone, ...] | None) -> None:
-    if not runs:
+def _check_static(section: Section, ip_ranges: list[IpRange], network: Network, zones: tuple[Zone, ...] | None) -> None:
+    if not ip_ranges:
         return
     static = IpSet.of(span for subnet in network.subnets for span in subnet.static.spans)
     near = [subnet for subnet in network.subnets if zones is None or any(subnet.serves(zone.name) for zone in zones)]
     usable = IpSet.of(span for subnet in near for span in subnet.static.spans)
-    for run in runs:
-        if stray := next(static.gaps_in(run.span), None):
-            cause = f"{Run(stray, None)} is not in a 'static' list of the network"
+    for ip_range in ip_ranges:
+        if stray := next(static.gaps_in(ip_range.span), None):
+            cause = f"{IpRange(stray, None)} is not in a 'static' list of the network"
             fix = "use an address from one, or add it to one in the cloud config"
-            section.error(Code.InstanceGroupNetworkInstanceIpMismatch, cause, fix, run.at)
-    for run in runs:
-        if static.covers(run.span) and (stray := next(usable.gaps_in(run.span), None)):
-            cause = f"{Run(stray, None)} is in a subnet outside the group's AZs"
+            section.error(Code.InstanceGroupNetworkInstanceIpMismatch, cause, fix, ip_range.at)
+    for ip_range in ip_ranges:
+        if static.covers(ip_range.span) and (stray := next(usable.gaps_in(ip_range.span), None)):
+            cause = f"{IpRange(stray, None)} is in a subnet outside the group's AZs"
             fix = "add that subnet's AZ to 'azs', or use another address"
-            section.error(Code.JobStaticIpsFromInvalidAvailabilityZone, cause, fix, run.at)
+            section.error(Code.JobStaticIpsFromInvalidAvailabilityZone, cause, fix, ip_range.at)
 
 
 def _check_vip(section: Section, entry: NetworkEntry, network: Network, has_vms: bool) -> None:

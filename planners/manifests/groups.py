@@ -3,21 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from planners.catalog import Stemcell
 from planners.codes import Code
-from planners.desired import Group, Migration, UpdatePolicy, Zone
-from planners.errors import Findings, suggest
+from planners.domain.catalog import Stemcell
+from planners.domain.desired import Group, Migration, UpdatePolicy, Zone
+from planners.errors import ProblemCollector, suggest
 from planners.limits import MAX_INSTANCES
-from planners.manifests.cloud import Cloud
+from planners.manifests.cloud_config import CloudConfig
+from planners.manifests.dependencies import read_dependencies
 from planners.manifests.features import Features, read_tags
-from planners.manifests.graph import read_dependencies
 from planners.manifests.group_networks import bind_network, read_network_entries, read_zones
 from planners.manifests.jobs import JobBinder, JobList, list_jobs
-from planners.manifests.machines import read_disk, read_group_machine
 from planners.manifests.names import Table
 from planners.manifests.sections import Section
 from planners.manifests.sources import ReleaseRef
 from planners.manifests.updates import read_group_update
+from planners.manifests.vm_types import read_disk, read_group_vm_size
 
 _KEYS = (
     "name", "lifecycle", "instances", "azs", "networks", "jobs", "properties", "stemcell", "env", "tags", "update",
@@ -47,7 +47,7 @@ class DraftGroup:
 
 @dataclass
 class GroupReader:
-    cloud: Cloud
+    cloud_config: CloudConfig
     stemcells: Table[Stemcell]
     releases: Table[ReleaseRef]
     binder: JobBinder
@@ -62,13 +62,13 @@ class GroupReader:
         """The keys are read in BOSH's order, which decides the first error."""
         is_errand = section.choice("lifecycle", ("service", "errand"), Code.JobInvalidLifecycle) == "errand"
         jobs = self._jobs(section)
-        disk = read_disk(section, self.cloud)
+        disk = read_disk(section, self.cloud_config)
         alias = section.word("stemcell", required="resource_pool" not in section)
         stemcell = self.stemcells.find(alias, section, Code.InstanceGroupUnknownStemcell)
-        machine = read_group_machine(section, self.cloud, self.features.use_tmpfs)
+        vm_size = read_group_vm_size(section, self.cloud_config, self.features.use_tmpfs)
         update = read_group_update(section, self.update)
-        entries = read_network_entries(section, self.cloud)
-        zones = read_zones(section, self.cloud, entries)
+        entries = read_network_entries(section, self.cloud_config)
+        zones = read_zones(section, self.cloud_config, entries)
         migrations = _migrations(section, zones)
         _refuse_states(section)
         count = self._count(section)
@@ -79,7 +79,7 @@ class GroupReader:
             zones=zones or (),
             networks=tuple(network for network in networks if network),
             stemcell=stemcell or _NO_STEMCELL,
-            machine=machine,
+            vm_size=vm_size,
             jobs=(),
             update=update,
             disk=disk,
@@ -95,7 +95,7 @@ class GroupReader:
         for key in ("template", "templates"):
             if key in section.values:
                 section.reject(key, Code.V1DeprecatedTemplate, f"{key!r} belongs to v1 manifests", "use 'jobs'")
-                section.distrust("jobs")
+                section.mark_invalid("jobs")
         entries = list_jobs(section, self._release_of, required=True)
         jobs = self.binder.bind_all(section, entries, self.properties, Code.ReleaseMissingJob)
         by_name = {}
@@ -120,7 +120,7 @@ class GroupReader:
         return count
 
 
-def check_migrations(drafts: list[DraftGroup], placement: Findings) -> None:
+def check_migrations(drafts: list[DraftGroup], placement: ProblemCollector) -> None:
     listed = {draft.group.name for draft in drafts}
     heirs: dict[str, str] = {}
     for draft in drafts:

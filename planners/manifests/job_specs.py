@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from planners.catalog import ConsumedLink, JobSpec, ProvidedLink
 from planners.codes import Code
 from planners.documents import load
 from planners.documents.ruby_scalars import resolve_as_ruby
 from planners.documents.tree import kind_of, plain
-from planners.errors import Findings
+from planners.domain.catalog import ConsumedLink, JobSpec, ProvidedLink
+from planners.errors import ProblemCollector
 from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section
 
@@ -23,8 +23,8 @@ def load_job_spec(source: bytes, name: str) -> Any:
 
 def read_job_spec(document: object, fingerprint: str, has_schema: bool = False) -> JobSpec:
     """Raises a `DirectorError` with all that is wrong in the spec."""
-    findings = Findings()
-    spec = Section.of(document, "the job spec", findings)
+    problems = ProblemCollector()
+    spec = Section.of(document, "the job spec", problems)
     name = spec.name() or ""
     if name:
         spec.label = f"the spec of job {name!r}"
@@ -39,7 +39,7 @@ def read_job_spec(document: object, fingerprint: str, has_schema: bool = False) 
         ConsumedLink(link_name, link_type, bool(link.flag("optional")))
         for link_name, link_type, link in _links(spec, "consumes")
     )
-    findings.raise_errors()
+    problems.raise_errors()
     return JobSpec(name, fingerprint, templates, packages, properties, provides, consumes, has_schema)
 
 

@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from planners.catalog import JobSpec, ProvidedLink, Release
 from planners.codes import Code
-from planners.desired import Job
 from planners.digests import digest
 from planners.documents.tree import plain
-from planners.errors import Findings, suggest
+from planners.domain.catalog import JobSpec, ProvidedLink, Release
+from planners.domain.desired import Job
+from planners.errors import ProblemCollector, suggest
+from planners.manifests.error_order import Stages
 from planners.manifests.job_specs import SCHEMA_FILE
 from planners.manifests.link_entries import LinkRequest, read_consumes, read_definitions, read_provides
 from planners.manifests.properties import is_given, merge_properties, overlay, read_given, warn_of_undeclared
+from planners.manifests.releases import Releases
 from planners.manifests.sections import Section
 from planners.manifests.sources import ReleaseRef
-from planners.manifests.stages import Stages
-from planners.manifests.uploads import Releases
 
 _KEYS = ("name", "release", "properties", "provides", "consumes", "custom_provider_definitions")
 
@@ -98,7 +98,7 @@ class JobBinder:
 
     def _spec(self, section: Section, release: Release, name: str, missing_code: Code) -> JobSpec | None:
         if name in release.jobs:
-            with section.findings.collecting():
+            with section.problems.collecting():
                 return release.jobs[name]
             return None
         if not self.releases.is_stand_in(release):
@@ -107,7 +107,7 @@ class JobBinder:
                 section.reject("name", missing_code, f"release {release} has no such job", fix)
                 return None
             text = f"job {release.name}/{name} has no spec, so its properties and links are unchecked"
-            section.findings.warn(f"{text}; {suggest(name, release.jobs, 'add its spec')}", section.at("name"))
+            section.problems.warn(f"{text}; {suggest(name, release.jobs, 'add its spec')}", section.at("name"))
         return JobSpec(name, digest([release.name, release.version, name]))
 
 
@@ -126,22 +126,22 @@ def _declared(section: Section, spec: JobSpec, links: list[ProvidedLink], given:
     return {**spec.properties, **passed_on}
 
 
-def check_packages(label: str, jobs: Iterable[Job], offline: bool, findings: Findings) -> None:
+def check_packages(label: str, jobs: Iterable[Job], offline: bool, problems: ProblemCollector) -> None:
     """A VM has one folder for each package name, so jobs of different releases must mean the same by it."""
     users: dict[str, Job] = {}
     for job in jobs:
         for name in job.spec.packages:
             first = users.setdefault(name, job)
-            with findings.collecting():
+            with problems.collecting():
                 if first.release is job.release or not _differs(name, first.release, job.release):
                     continue
                 pair = f"jobs {first.release.name}/{first.name} and {job.release.name}/{job.name}"
                 if offline:
-                    findings.warn(f"{label}: {pair} each bring a package {name!r}, and the two may differ", job.at)
+                    problems.warn(f"{label}: {pair} each bring a package {name!r}, and the two may differ", job.at)
                 else:
                     cause = f"{label}: {pair} need different packages that are both named {name!r}"
                     fix = "put the jobs in different groups, or use releases that share the package"
-                    findings.error(Code.JobPackageCollision, cause, fix, job.at)
+                    problems.error(Code.JobPackageCollision, cause, fix, job.at)
 
 
 def _differs(package: str, *releases: Release) -> bool:

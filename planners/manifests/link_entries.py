@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from planners.catalog import ConsumedLink, JobSpec, ProvidedLink
 from planners.codes import Code
-from planners.desired import ManualLink, Provided
 from planners.documents.tree import sorted_plain
+from planners.domain.catalog import ConsumedLink, JobSpec, ProvidedLink
+from planners.domain.desired import ManualLink, Provided
 from planners.errors import Location, suggest
 from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section
@@ -41,7 +41,7 @@ def read_definitions(job: Section, spec: JobSpec) -> list[ProvidedLink]:
         elif name and link_type:
             definitions[name] = ProvidedLink(name, link_type, custom.texts("properties"))
         if custom.has_errors:
-            job.distrust("provides")
+            job.mark_invalid("provides")
     return list(definitions.values())
 
 
@@ -58,7 +58,7 @@ def read_provides(job: Section, definitions: list[ProvidedLink], has_spec: bool)
                 entry.warn("aliases", "DNS 'aliases' are not supported; those names will not resolve")
             provided.append(replace(offer, name=entry.text("as") or link.name, shared=bool(entry.flag("shared"))))
     if entries and entries.has_errors:
-        job.distrust("provides")
+        job.mark_invalid("provides")
     return tuple(provided)
 
 

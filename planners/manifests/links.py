@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from planners.codes import Code
-from planners.desired import ExternalLink, Job, Link, LocalLink, SharedLink
-from planners.errors import DirectorError, Findings, suggest
+from planners.domain.desired import ExternalLink, Job, Link, LocalLink, SharedLink
+from planners.errors import DirectorError, ProblemCollector, suggest
 from planners.manifests.groups import DraftGroup
 from planners.manifests.jobs import DraftJob
 from planners.manifests.link_entries import ANY_TYPE, LinkRequest
@@ -18,7 +18,7 @@ _MOST_PROVIDERS_SHOWN = 6
 
 class LinkResolver:
     def __init__(
-        self, deployment: str, drafts: list[DraftGroup], is_complete: bool, catalog: Catalog, findings: Findings
+        self, deployment: str, drafts: list[DraftGroup], is_complete: bool, catalog: Catalog, problems: ProblemCollector
     ) -> None:
         """Unless `is_complete`, a provider may have been lost to an error, so a missing one is not reported."""
         self._deployment = deployment
@@ -28,7 +28,7 @@ class LinkResolver:
         self._is_complete = is_complete and has_distinct_names and all(draft.jobs.is_complete for draft in drafts)
         self._has_all_specs = all(job.has_spec for job in self._jobs)
         self._catalog = catalog
-        self._findings = findings
+        self._problems = problems
         self._shared: dict[str, Sequence[SharedLink] | None] = {}
         self._offers: defaultdict[tuple[str, str | None], list[LocalLink]] = defaultdict(list)
         """By type and name, by name alone (under ANY_TYPE), and by type alone (under the name None)."""
@@ -42,7 +42,7 @@ class LinkResolver:
         links = {}
         for request in draft.requests:
             subject = f"{group.section.label}, job {draft.job.name!r}: link {request.link.name!r}"
-            with self._findings.collecting():
+            with self._problems.collecting():
                 if link := self._find(request, subject):
                     links[request.link.name] = link
         return replace(draft.job, consumes=links)
@@ -73,9 +73,9 @@ class LinkResolver:
             return
         cause = f"{subject} has no provider{_wanted(request)}"
         if not self._has_all_specs:
-            self._findings.warn(f"{cause} among the jobs with specs; one without may provide it", request.at)
+            self._problems.warn(f"{cause} among the jobs with specs; one without may provide it", request.at)
         elif self._catalog.offline and link.type not in self._types_in_specs:
-            self._findings.warn(f"{cause} in any spec at hand; these may be of other versions", request.at)
+            self._problems.warn(f"{cause} in any spec at hand; these may be of other versions", request.at)
         else:
             names = {offer.provided.name for offer in self._offers.get((link.type, None), [])}
             fix = suggest(request.source or link.name, names, "add a job that provides it")
@@ -98,7 +98,7 @@ class LinkResolver:
             raise DirectorError(Code.DirectorError, cause, fix, request.at) from None
         shared = self._shared[deployment]
         if shared is None:
-            self._findings.warn(f"{subject} cannot be checked without the director's state", request.at)
+            self._problems.warn(f"{subject} cannot be checked without the director's state", request.at)
             return None
         fitting = [link for link in shared if request.link.type in (ANY_TYPE, link.type)]
         offers = [link for link in fitting if link.name == request.source]

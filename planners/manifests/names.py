@@ -70,7 +70,7 @@ class Table(Generic[T]):
             user.error(unknown_code, f"{self.noun} {name.text!r} is not defined", fix, name.at)
         value = self.entries.get(name.text)
         if value is None:
-            user.spoil()
+            user.mark_incomplete()
         return value
 
     def lacks(self, name: str) -> bool:

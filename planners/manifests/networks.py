@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from planners.addresses.ip import IpSet, Span, format_ip
-from planners.addresses.networks import Network, NetworkType, Subnet
 from planners.codes import Code
-from planners.desired import Zone
+from planners.domain.desired import Zone
+from planners.domain.ip import IpSet, Span, format_ip
+from planners.domain.networks import Network, NetworkType, Subnet
 from planners.manifests.names import Table
-from planners.manifests.ranges import Block, blocks_in, parse_block, read_runs
+from planners.manifests.ranges import Block, blocks_in, parse_block, read_ranges
 from planners.manifests.sections import Section, Word
 
 NETWORK_KEYS = ("name", "type", "subnets", "cloud_properties", "dns", "managed", "az", "azs", "prefix")
@@ -91,7 +91,7 @@ def _dynamic_subnets(network: Section, zones: Table[Zone]) -> tuple[Subnet, ...]
 
 def _vip_subnet(section: Section, zones: Table[Zone]) -> Subnet:
     section.allow(("name", "az", "azs", "static", "prefix"))
-    spans = tuple(run.span for run in read_runs(section, "static"))
+    spans = tuple(ip_range.span for ip_range in read_ranges(section, "static"))
     return Subnet(_zone_names(section, zones), static=IpSet.of(spans), pool=spans, at=section.start)
 
 
@@ -163,28 +163,28 @@ def _gateway(section: Section, block: Block | None) -> int | None:
 
 
 def _reserved(section: Section, block: Block) -> list[Span]:
-    runs = read_runs(section, "reserved")
-    for run in runs:
-        if not IpSet((block.span,)).covers(run.span):
-            cause = f"reserved {run} is outside {block.cidr}"
-            section.error(Code.NetworkReservedIpOutOfRange, cause, "correct it or remove it", run.at)
-    return [run.span for run in runs]
+    ip_ranges = read_ranges(section, "reserved")
+    for ip_range in ip_ranges:
+        if not IpSet((block.span,)).covers(ip_range.span):
+            cause = f"reserved {ip_range} is outside {block.cidr}"
+            section.error(Code.NetworkReservedIpOutOfRange, cause, "correct it or remove it", ip_range.at)
+    return [ip_range.span for ip_range in ip_ranges]
 
 
 def _static(section: Section, block: Block, restricted: IpSet) -> IpSet:
     """BOSH lets a static range touch restricted addresses, so long as none of its CIDR blocks is wholly restricted."""
-    runs = read_runs(section, "static")
-    for run in runs:
-        if not IpSet((block.span,)).covers(run.span):
-            cause = f"static {run} is outside {block.cidr}"
-            section.error(Code.NetworkStaticIpOutOfRange, cause, "correct it or remove it", run.at)
-        elif list(restricted.gaps_in(run.span)) != [run.span]:
-            cause = f"static {run} takes in a reserved address, the gateway, or an end of the range"
-            if any(map(restricted.covers, blocks_in(run.span))):
-                section.error(Code.NetworkStaticIpOutOfRange, cause, "leave those addresses out", run.at)
+    ip_ranges = read_ranges(section, "static")
+    for ip_range in ip_ranges:
+        if not IpSet((block.span,)).covers(ip_range.span):
+            cause = f"static {ip_range} is outside {block.cidr}"
+            section.error(Code.NetworkStaticIpOutOfRange, cause, "correct it or remove it", ip_range.at)
+        elif list(restricted.gaps_in(ip_range.span)) != [ip_range.span]:
+            cause = f"static {ip_range} takes in a reserved address, the gateway, or an end of the range"
+            if any(map(restricted.covers, blocks_in(ip_range.span))):
+                section.error(Code.NetworkStaticIpOutOfRange, cause, "leave those addresses out", ip_range.at)
             else:
-                section.findings.warn(f"{section.label}: {cause}, which cannot be used", run.at)
-    return IpSet.of(run.span for run in runs) - restricted
+                section.problems.warn(f"{section.label}: {cause}, which cannot be used", ip_range.at)
+    return IpSet.of(ip_range.span for ip_range in ip_ranges) - restricted
 
 
 def _name_servers(section: Section) -> tuple[str, ...]:

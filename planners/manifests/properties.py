@@ -57,7 +57,7 @@ def warn_of_undeclared(owner: Section, declared: Iterable[str]) -> None:
         return
     for name, at, fix in _undeclared(given, _as_tree(declared), ""):
         text = f"{owner.label}: property {name!r} is not in the job spec, and is ignored; {fix}"
-        owner.findings.warn(text, at or owner.at("properties"))
+        owner.problems.warn(text, at or owner.at("properties"))
 
 
 def _given_value(given: object, name: str, job: Section) -> object:

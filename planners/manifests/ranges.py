@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from netaddr import AddrFormatError, IPNetwork, iprange_to_cidrs, ipv6_verbose
 
-from planners.addresses.ip import IPV6_BASE, Span, format_ip, parse_ip
 from planners.codes import Code
 from planners.documents.tree import kind_of, location_of
+from planners.domain.ip import IPV6_BASE, Span, format_ip, parse_ip
 from planners.errors import Location
 from planners.manifests.sections import Section
 
@@ -18,7 +18,7 @@ class Block(NamedTuple):
     netmask: str
 
 
-class Run(NamedTuple):
+class IpRange(NamedTuple):
     span: Span
     at: Location | None
 
@@ -43,9 +43,9 @@ def blocks_in(span: Span) -> Iterator[Span]:
     return map(_span_of, iprange_to_cidrs(format_ip(span[0]), format_ip(span[1])))
 
 
-def read_runs(section: Section, key: str) -> list[Run]:
+def read_ranges(section: Section, key: str) -> list[IpRange]:
     """In the order written, and never expanded."""
-    runs = []
+    ip_ranges = []
     for item, at in _flattened(section.values.get(key), section.at(key)):
         if section.reports_variables(item, repr(key), at):
             continue
@@ -56,10 +56,10 @@ def read_runs(section: Section, key: str) -> list[Run]:
             fix = "write 10.0.0.5, 10.0.0.5 - 10.0.0.9 or 10.0.0.8/29"
             section.error(Code.NetworkInvalidIpRangeFormat, cause, fix, at)
         elif span[0] > span[1]:
-            section.findings.warn(f"{section.label}: the range {item!r} runs backwards, so it holds no address", at)
+            section.problems.warn(f"{section.label}: the range {item!r} runs backwards, so it holds no address", at)
         else:
-            runs.append(Run(span, at))
-    return runs
+            ip_ranges.append(IpRange(span, at))
+    return ip_ranges
 
 
 def _flattened(value: object, at: Location | None) -> Iterator[tuple[object, Location | None]]:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from planners.catalog import JobSpec, PackageSpec, Release
 from planners.codes import Code
 from planners.digests import digest
 from planners.documents import allow_duplicates, read
 from planners.documents.text import read_bytes
-from planners.errors import DirectorError, Findings, Location
+from planners.domain.catalog import JobSpec, PackageSpec, Release
+from planners.errors import DirectorError, Location, ProblemCollector
 from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
 from planners.manifests.scalars import name_flaw
 from planners.manifests.sections import Section
@@ -77,9 +77,9 @@ def _read_job(path: Path, ref: ReleaseRef) -> JobSpec:
 def _read_package(path: Path, ref: ReleaseRef) -> PackageSpec:
     """A vendored package's `spec.lock` has its true fingerprint, which releases that vendor it share."""
     document = read(path, on_duplicates=allow_duplicates)
-    findings = Findings()
-    spec = Section.of(document, f"the spec of package {ref.name}/{path.parent.name}", findings)
+    problems = ProblemCollector()
+    spec = Section.of(document, f"the spec of package {ref.name}/{path.parent.name}", problems)
     dependencies = spec.texts("dependencies")
     locked = spec.text("fingerprint")
-    findings.raise_errors()
+    problems.raise_errors()
     return PackageSpec(path.parent.name, locked or digest([ref.name, ref.version, document]), dependencies)

@@ -7,7 +7,7 @@ from planners.codes import Code
 from planners.documents import references
 from planners.documents.expansion import check_size
 from planners.documents.tree import kind_of, location_of, plain
-from planners.errors import Findings, Location
+from planners.errors import Location, ProblemCollector
 from planners.manifests.scalars import name_flaw, placeholder_name, to_integer, to_text
 from planners.manifests.spelling import meant_key
 
@@ -32,13 +32,13 @@ class Section:
         self,
         values: Mapping[Any, Any],
         label: str,
-        findings: Findings,
+        problems: ProblemCollector,
         at: Location | None = None,
         parent: "Section | None" = None,
     ) -> None:
         self.values = values
         self.label = label
-        self.findings = findings
+        self.problems = problems
         self.start = at or location_of(values)
         self.has_errors = False
         self.shape_code: Code | None = parent.shape_code if parent else None
@@ -48,16 +48,16 @@ class Section:
         self._is_unreadable = False
 
     @classmethod
-    def of(cls, document: object, label: str, findings: Findings) -> "Section":
+    def of(cls, document: object, label: str, problems: ProblemCollector) -> "Section":
         """The top of a document. If it cannot be read at all, that is reported, and every key counts as faulty."""
-        with findings.collecting():
+        with problems.collecting():
             check_size(document)
             if isinstance(document, dict):
-                return cls(document, label, findings)
+                return cls(document, label, problems)
             cause = f"{label} must be a mapping of keys to values, but is {kind_of(document)}"
             fix = "check that this is the right file"
-            findings.error(Code.ValidationInvalidType, cause, fix, location_of(document))
-        section = cls({}, label, findings)
+            problems.error(Code.ValidationInvalidType, cause, fix, location_of(document))
+        section = cls({}, label, problems)
         section.has_errors = section._is_unreadable = True
         return section
 
@@ -71,30 +71,30 @@ class Section:
     def is_faulty(self, key: str) -> bool:
         return self._is_unreadable or key in self._faulty
 
-    def distrust(self, key: str) -> None:
+    def mark_invalid(self, key: str) -> None:
         """Count `key` as faulty, for an error reported somewhere inside its value."""
         self._faulty.add(key)
 
     def error(self, code: Code, cause: str, fix: str | None, at: Location | None) -> None:
-        self.findings.error(code, f"{self.label}: {cause}", fix, at)
-        self.spoil()
+        self.problems.error(code, f"{self.label}: {cause}", fix, at)
+        self.mark_incomplete()
 
     def reject(self, key: object, code: Code, cause: str, fix: str | None = None) -> None:
         self._faulty.add(key)
         self.error(code, cause, fix, self.at(key))
 
     def warn(self, key: object, text: str) -> None:
-        self.findings.warn(f"{self.label}: {text}", self.at(key))
+        self.problems.warn(f"{self.label}: {text}", self.at(key))
 
-    def spoil(self) -> None:
+    def mark_incomplete(self) -> None:
         """Note that this section, and so each one around it, could not be read in full."""
         self.has_errors = True
         if self._parent:
-            self._parent.spoil()
+            self._parent.mark_incomplete()
 
-    def reporting_to(self, findings: Findings) -> "Section":
+    def reporting_to(self, problems: ProblemCollector) -> "Section":
         """A view of this section for the checks of another stage."""
-        return Section(self.values, self.label, findings, self.start)
+        return Section(self.values, self.label, problems, self.start)
 
     def allow(self, known: Collection[str]) -> None:
         """A near miss of a known key is an error, and any other unknown key is a warning.
@@ -163,7 +163,7 @@ class Section:
         values = self._container(key, dict, "a mapping", required)
         if values is None:
             return None
-        return Section(values, label or f"{self.label}, {key}", self.findings, self.at(key), self)
+        return Section(values, label or f"{self.label}, {key}", self.problems, self.at(key), self)
 
     def data(self, key: str) -> dict[Any, Any]:
         """A free-form mapping that is passed on as it is, so it must hold no variable."""
@@ -204,7 +204,7 @@ class Section:
         for position, (values, at) in enumerate(entries, start=1):
             name = to_text(values.get(named_by))
             title = repr(name) if name and name.isprintable() else f"#{position}"
-            yield Section(values, f"{prefix}{noun} {title}", self.findings, at, self)
+            yield Section(values, f"{prefix}{noun} {title}", self.problems, at, self)
 
     def _container(self, key: Any, kind: Any, wanted: str, required: bool = False) -> Any:
         """An optional list or mapping that is left empty counts as absent."""

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from planners.catalog import Release, Stemcell
 from planners.codes import Code
-from planners.desired import SharedLink
+from planners.domain.catalog import Release, Stemcell
+from planners.domain.desired import SharedLink
 from planners.errors import DirectorError, Location, suggest
 from planners.manifests.versions import choose_version, version_key
 

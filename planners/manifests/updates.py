@@ -3,7 +3,7 @@
 import re
 
 from planners.codes import Code
-from planners.desired import Share, UpdatePolicy, VmStrategy
+from planners.domain.desired import CountOrPercent, UpdatePolicy, VmStrategy
 from planners.errors import DirectorError
 from planners.manifests.scalars import to_integer, to_text
 from planners.manifests.sections import Section
@@ -14,7 +14,7 @@ _KEYS = (
 )  # fmt: skip
 _PERCENTAGE = re.compile(r"\s*([0-9]{1,9})%\s*")
 _WATCH_TIME = re.compile(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?")
-_UNSET = UpdatePolicy(Share(1), Share(1), (0, 0), (0, 0))
+_UNSET = UpdatePolicy(CountOrPercent(1), CountOrPercent(1), (0, 0), (0, 0))
 """Has the defaults of the optional keys. Its other values only stand in for those reported as missing."""
 
 
@@ -38,23 +38,23 @@ def read_group_update(group: Section, inherited: UpdatePolicy) -> UpdatePolicy:
     return _policy(section, inherited, required=False)
 
 
-def read_pace(canaries: object, max_in_flight: object) -> tuple[Share | None, Share | None]:
+def read_pace(canaries: object, max_in_flight: object) -> tuple[CountOrPercent | None, CountOrPercent | None]:
     """What an operator gives in place of the manifest's values. None leaves one as it is."""
 
-    def read(name: str, value: object, least: int) -> Share | None:
-        share = None if value is None else _to_share(value)
-        if value is not None and (share is None or share.amount < least):
+    def read(name: str, value: object, least: int) -> CountOrPercent | None:
+        count = None if value is None else _to_count(value)
+        if value is not None and (count is None or count.amount < least):
             fix = f"give a whole number, {least} or more, or a percentage such as 25%"
             raise DirectorError(Code.BadUsage, f"{name} cannot be {value!r}", fix)
-        return share
+        return count
 
     return read("canaries", canaries, 0), read("max_in_flight", max_in_flight, 1)
 
 
 def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolicy:
     wanted = "a whole number, 0 or more, or a percentage such as 25%"
-    canaries = section.read("canaries", _to_share, wanted, required)
-    in_flight = section.read("max_in_flight", _to_share, wanted, required) or base.max_in_flight
+    canaries = section.read("canaries", _to_count, wanted, required)
+    in_flight = section.read("max_in_flight", _to_count, wanted, required) or base.max_in_flight
     if not in_flight.amount:
         section.warn("max_in_flight", "a 'max_in_flight' of 0 counts as 1; it does not mean no limit, which is 100%")
     canary_watch = _watch_time(section, "canary_watch_time", required)
@@ -64,7 +64,7 @@ def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolic
     azs_at_first = section.choice("initial_deploy_az_update_strategy", ("serial", "parallel"))
     return UpdatePolicy(
         canaries=canaries or base.canaries,
-        max_in_flight=in_flight if in_flight.amount else Share(1),
+        max_in_flight=in_flight if in_flight.amount else CountOrPercent(1),
         canary_watch_ms=canary_watch or base.canary_watch_ms,
         update_watch_ms=update_watch or base.update_watch_ms,
         serial=base.serial if serial is None else serial,
@@ -73,11 +73,11 @@ def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolic
     )
 
 
-def _to_share(value: object) -> Share | None:
+def _to_count(value: object) -> CountOrPercent | None:
     if isinstance(value, str) and (match := _PERCENTAGE.fullmatch(value)):
-        return Share(int(match[1]), is_percentage=True)
+        return CountOrPercent(int(match[1]), is_percentage=True)
     number = to_integer(value)
-    return None if number is None or number < 0 else Share(number)
+    return None if number is None or number < 0 else CountOrPercent(number)
 
 
 def _watch_time(section: Section, key: str, required: bool) -> tuple[int, int] | None:

@@ -3,19 +3,20 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from planners.desired import UpdatePolicy
-from planners.machines import rollout_rank
-from planners.plan import Action, Build, Change, DeploymentPlan, Graph, Step, StepKind, Unit, VmChange
-from planners.specs import PackageRef
+from planners.domain.change import Action, Change, VmChange
+from planners.domain.desired import UpdatePolicy
+from planners.domain.plan import Build, DeploymentPlan, Graph, Step, StepKind, Unit
+from planners.domain.specs import PackageRef
+from planners.placement.update_order import rollout_rank
 
 After = tuple[int, ...]
 """The steps that something waits for."""
 
 
-def build_graph(root: DeploymentPlan, builds: Sequence[Build], workers: int) -> Graph:
+def build_graph(root: DeploymentPlan, builds: Sequence[Build], slots: int) -> Graph:
     builder = _Builder()
     cleaned = {part.deployment: builder.clean_up(part) for part in root.walk()}
-    builder.compile(root.deployment, builds, workers, cleaned[root.deployment])
+    builder.compile(root.deployment, builds, slots, cleaned[root.deployment])
     _DeploymentSteps(builder, root, cleaned).add(after=(), is_root=True)
     return Graph(tuple(builder.steps), tuple(builder.limits))
 
@@ -43,16 +44,18 @@ class _Builder:
 
     def clean_up(self, part: DeploymentPlan) -> After:
         steps = {
-            self.add(Step(StepKind.CLEAN_UP, part.deployment, loose.vm.cid or loose.vm.agent_id, loose)): loose
-            for loose in part.clean_up
+            self.add(
+                Step(StepKind.CLEAN_UP, part.deployment, unassigned.vm.cid or unassigned.vm.agent_id, unassigned)
+            ): unassigned
+            for unassigned in part.clean_up
         }
         self.optional_clean_up[part.deployment] = tuple(steps)
-        return self.join(part.deployment, (step for step, loose in steps.items() if loose.blocks_work))
+        return self.join(part.deployment, (step for step, unassigned in steps.items() if unassigned.blocks_work))
 
-    def compile(self, deployment: str, builds: Sequence[Build], workers: int, after: After) -> None:
+    def compile(self, deployment: str, builds: Sequence[Build], slots: int, after: After) -> None:
         if not builds:
             return
-        limit = self.limit(workers)
+        limit = self.limit(slots)
         for build in builds:
             needs = (*after, *self.compiled(build.dependencies))
             step = Step(StepKind.COMPILE, deployment, build.package.name, build, needs, limit)

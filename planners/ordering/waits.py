@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from planners.desired import WaitCondition
 from planners.digests import digest
-from planners.errors import Findings
-from planners.ordering.needs import Needs, waiting_for
-from planners.plan import Action, Change, DeploymentPlan, Wait
-from planners.request import Request
-from planners.state import Condition, ConditionStatus, InstanceState, group_of
+from planners.domain.change import Action, Change
+from planners.domain.desired import WaitCondition
+from planners.domain.plan import DeploymentPlan, Wait
+from planners.domain.request import Request
+from planners.domain.state import Condition, ConditionStatus, InstanceState, group_of
+from planners.errors import ProblemCollector
+from planners.ordering.dependencies import Needs, waiting_for
 
 
 def signal_ids(name: str, instance_id: str) -> set[str]:
@@ -27,14 +28,14 @@ class WaitPlanner:
         changes: Mapping[str, Sequence[Change]],
         children: Mapping[str, Sequence[DeploymentPlan]],
         request: Request,
-        findings: Findings,
+        problems: ProblemCollector,
     ) -> None:
         self._conditions = {condition.name: condition for condition in conditions}
         self._needs = needs
         self._changes = changes
         self._children = children
         self._request = request
-        self._findings = findings
+        self._problems = problems
         self._watched: dict[str, list[str]] = {}
         """The groups and nested deployments that each condition depends on, directly or through other conditions."""
         for name in filter(self._conditions.__contains__, needs):
@@ -75,7 +76,7 @@ class WaitPlanner:
         senders = left | starting if continues else starting
         able = len(running.intersection(senders))
         if wanted.count and able < wanted.count <= len(running) and starting:
-            self._findings.warn(
+            self._problems.warn(
                 f"wait condition {name!r} needs {wanted.count} new signals, but this run starts only {able} "
                 f"of its {len(running)} instances; 'count: all' would wait for just those",
                 wanted.at,
@@ -133,5 +134,5 @@ class WaitPlanner:
 
 
 def _inputs(instances: Mapping[str, Change]) -> str:
-    setups = ((sender, change.setup or change.instance.applied) for sender, change in instances.items())
-    return digest(sorted({(group_of(sender), s.software.key, s.vm.key) for sender, s in setups if s}))
+    specs = ((sender, change.spec or change.instance.applied) for sender, change in instances.items())
+    return digest(sorted({(group_of(sender), s.software.key, s.vm.key) for sender, s in specs if s}))

@@ -3,31 +3,31 @@
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from planners.addresses.ip import parse_ip
-from planners.desired import Group
-from planners.placement.seats import Seat
-from planners.state import Instance
+from planners.domain.desired import Group
+from planners.domain.ip import parse_ip
+from planners.domain.state import Instance
+from planners.placement.slots import PlacementSlot
 
 
-def place_balanced(group: Group, existing: Sequence[Instance]) -> list[Seat]:
+def place_balanced(group: Group, existing: Sequence[Instance]) -> list[PlacementSlot]:
     """Kept instances in the order they were kept, among new ones in the order they were added.
 
     If a scale-down would delete the holder of a vip address that stays listed, such holders are kept first.
     """
-    seats = _balance(group, existing, _pinned(group, existing, ()))
+    slots = _balance(group, existing, _pinned(group, existing, ()))
     listed = {ip for wanted in group.networks for ip in wanted.static_ips or ()}
     if not listed or group.count >= len(existing):
-        return seats
+        return slots
     holders = [instance for instance in existing if any(parse_ip(ip) in listed for _, ip in instance.held())]
-    kept = {seat.existing.id for seat in seats if seat.existing}
+    kept = {slot.existing.id for slot in slots if slot.existing}
     if all(holder.id in kept for holder in holders):
-        return seats
+        return slots
     return _balance(group, existing, _pinned(group, existing, holders))
 
 
-def _balance(group: Group, existing: Sequence[Instance], pinned: Sequence[Instance]) -> list[Seat]:
+def _balance(group: Group, existing: Sequence[Instance], pinned: Sequence[Instance]) -> list[PlacementSlot]:
     azs = [zone.name for zone in group.zones]
-    seats = [Seat(instance.az, instance) for instance in pinned]
+    slots = [PlacementSlot(instance.az, instance) for instance in pinned]
     placed = Counter(instance.az for instance in pinned)
 
     pinned_ids = {instance.id for instance in pinned}
@@ -35,14 +35,14 @@ def _balance(group: Group, existing: Sequence[Instance], pinned: Sequence[Instan
     population = Counter(instance.az for instance in existing)
     ranked = sorted(azs, key=lambda az: -population[az])
 
-    while len(seats) < group.count:
+    while len(slots) < group.count:
         fewest = min(placed[az] for az in azs)
         emptiest = [az for az in ranked if placed[az] == fewest]
         reusable = [az for az in emptiest if waiting[az]]
         az = reusable[0] if reusable else min(emptiest, key=lambda az: az or "")
-        seats.append(Seat(az, waiting[az].popleft() if reusable else None))
+        slots.append(PlacementSlot(az, waiting[az].popleft() if reusable else None))
         placed[az] += 1
-    return seats
+    return slots
 
 
 def _pinned(group: Group, existing: Sequence[Instance], holders: Sequence[Instance]) -> list[Instance]:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from planners.addresses.ip import parse_ip
-from planners.addresses.networks import NetworkType
 from planners.codes import Code
-from planners.desired import Group, Migration
-from planners.errors import DirectorError, Findings
-from planners.request import how_to_unignore
-from planners.state import Instance, group_of
+from planners.domain.desired import Group, Migration
+from planners.domain.ip import parse_ip
+from planners.domain.networks import NetworkType
+from planners.domain.request import how_to_unignore
+from planners.domain.state import Instance, group_of
+from planners.errors import DirectorError, ProblemCollector
 
 
 def by_group(
@@ -50,10 +50,10 @@ def _migrated(instance: Instance, migration: Migration, group: Group) -> Instanc
     )
 
 
-def warn_of_ignored(deployment: str, instances: Sequence[Instance], findings: Findings) -> None:
+def warn_of_ignored(deployment: str, instances: Sequence[Instance], problems: ProblemCollector) -> None:
     """They count as unchanged in a plan, however far they are from its manifest."""
     if names := sorted(instance.name for instance in instances if instance.ignored):
-        findings.warn(f"ignored instances of {deployment!r} are left as they are: {', '.join(names)}")
+        problems.warn(f"ignored instances of {deployment!r} are left as they are: {', '.join(names)}")
 
 
 def check_ignored(deployment: str, group: Group, existing: Sequence[Instance]) -> None:

@@ -3,13 +3,13 @@
 from collections import deque
 from collections.abc import Sequence
 
-from planners.addresses.ip import format_ip, parse_ip
 from planners.codes import Code
-from planners.desired import Group, GroupNetwork
+from planners.domain.desired import Group, GroupNetwork
+from planners.domain.ip import format_ip, parse_ip
+from planners.domain.state import Instance
 from planners.errors import DirectorError
-from planners.placement.seats import Seat
+from planners.placement.slots import PlacementSlot
 from planners.placement.spreading import spread
-from planners.state import Instance
 
 
 class _List:
@@ -44,37 +44,37 @@ class _List:
         return queue[0] if queue else None
 
 
-def place_static(group: Group, networks: Sequence[GroupNetwork], existing: Sequence[Instance]) -> list[Seat]:
+def place_static(group: Group, networks: Sequence[GroupNetwork], existing: Sequence[Instance]) -> list[PlacementSlot]:
     lists = [_List(wanted, group) for wanted in networks]
-    seats = [seat for instance in existing if (seat := _seat_of_holder(instance, lists))]
-    del seats[group.count :]
-    holders = list(seats)
-    seated = {seat.existing.id for seat in seats if seat.existing}
+    slots = [slot for instance in existing if (slot := _slot_of_holder(instance, lists))]
+    del slots[group.count :]
+    holders = list(slots)
+    placed = {slot.existing.id for slot in slots if slot.existing}
 
     for instance in existing:
-        fits = len(seats) < group.count and all(listed.first_in(instance.az) is not None for listed in lists)
-        if fits and instance.id not in seated:
-            seats.append(_complete(Seat(instance.az, instance), lists, group))
-    for seat in holders:
-        _complete(seat, lists, group)
+        fits = len(slots) < group.count and all(listed.first_in(instance.az) is not None for listed in lists)
+        if fits and instance.id not in placed:
+            slots.append(_complete(PlacementSlot(instance.az, instance), lists, group))
+    for slot in holders:
+        _complete(slot, lists, group)
 
     chosen = spread([list(listed.azs.values()) for listed in lists])
     if chosen is None:
         raise _uneven(group, Code.InstanceGroupNetworkInstanceIpMismatch)
     for listed, azs in zip(lists, chosen, strict=True):
         listed.azs = {ip: [az] for ip, az in zip(listed.azs, azs, strict=True)}
-    for ip in lists[0].unclaimed()[: group.count - len(seats)]:
-        seats.append(_complete(Seat(lists[0].azs[ip][0]), lists, group))
-    return seats
+    for ip in lists[0].unclaimed()[: group.count - len(slots)]:
+        slots.append(_complete(PlacementSlot(lists[0].azs[ip][0]), lists, group))
+    return slots
 
 
-def _seat_of_holder(instance: Instance, lists: Sequence[_List]) -> Seat | None:
+def _slot_of_holder(instance: Instance, lists: Sequence[_List]) -> PlacementSlot | None:
     """An instance that holds a listed address stays, and keeps it."""
-    seat = Seat(instance.az, instance)
+    slot = PlacementSlot(instance.az, instance)
     held = [parse_ip(ip) for _, ip in instance.held()]
     for listed in lists:
         for ip in held:
-            if ip not in listed.azs or listed.wanted.name in seat.static:
+            if ip not in listed.azs or listed.wanted.name in slot.static:
                 continue
             if instance.az not in listed.azs[ip]:
                 raise DirectorError(
@@ -84,18 +84,18 @@ def _seat_of_holder(instance: Instance, lists: Sequence[_List]) -> Seat | None:
                     "keep that AZ in the group's and the subnet's lists, or replace the address",
                     listed.wanted.at,
                 )
-            seat.static[listed.wanted.name] = listed.claim(ip, instance.az)
-    return seat if seat.static else None
+            slot.static[listed.wanted.name] = listed.claim(ip, instance.az)
+    return slot if slot.static else None
 
 
-def _complete(seat: Seat, lists: Sequence[_List], group: Group) -> Seat:
+def _complete(slot: PlacementSlot, lists: Sequence[_List], group: Group) -> PlacementSlot:
     for listed in lists:
-        if listed.wanted.name not in seat.static:
-            ip = listed.first_in(seat.az)
+        if listed.wanted.name not in slot.static:
+            ip = listed.first_in(slot.az)
             if ip is None:
                 raise _uneven(group, Code.NetworkReservationError)
-            seat.static[listed.wanted.name] = listed.claim(ip, seat.az)
-    return seat
+            slot.static[listed.wanted.name] = listed.claim(ip, slot.az)
+    return slot
 
 
 def _uneven(group: Group, code: Code) -> DirectorError:
@@ -108,14 +108,14 @@ def _uneven(group: Group, code: Code) -> DirectorError:
     )
 
 
-def assign_listed_vips(seats: Sequence[Seat], wanted: GroupNetwork) -> None:
+def assign_listed_vips(slots: Sequence[PlacementSlot], wanted: GroupNetwork) -> None:
     """Instances keep a listed address that they hold; the others take the rest, kept instances first."""
     free = dict.fromkeys(wanted.static_ips or ())
-    for seat in seats:
-        for ip in (parse_ip(ip) for _, ip in seat.existing.held()) if seat.existing else ():
-            if ip in free and wanted.name not in seat.static:
-                seat.static[wanted.name] = ip
+    for slot in slots:
+        for ip in (parse_ip(ip) for _, ip in slot.existing.held()) if slot.existing else ():
+            if ip in free and wanted.name not in slot.static:
+                slot.static[wanted.name] = ip
                 del free[ip]
-    without = sorted((seat for seat in seats if wanted.name not in seat.static), key=lambda seat: not seat.existing)
-    for seat, ip in zip(without, free, strict=True):
-        seat.static[wanted.name] = ip
+    without = sorted((slot for slot in slots if wanted.name not in slot.static), key=lambda slot: not slot.existing)
+    for slot, ip in zip(without, free, strict=True):
+        slot.static[wanted.name] = ip

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from planners.catalog import JobSpec, PackageSpec
 from planners.digests import digest
-from planners.plan import Change, ConfigChange, DeploymentPlan, Plan, PropertyChange
+from planners.domain.catalog import JobSpec, PackageSpec
+from planners.domain.change import Change
+from planners.domain.plan import ConfigChange, DeploymentPlan, Plan, PropertyChange
 from planners.views.comparison import REDACTED, compare
 from planners.views.rollout import GroupRollout, flags_of, group_rollouts, rolls_back, written
 
@@ -112,7 +113,7 @@ def _deployment(plan: Plan, part: DeploymentPlan) -> dict[str, Any]:
         "wait_conditions": [
             {"name": w.condition.name, "count": w.condition.count, "timeout": w.timeout} for w in part.waits
         ],
-        "delete_vms": [loose.vm.cid or loose.vm.agent_id for loose in part.clean_up],
+        "delete_vms": [unassigned.vm.cid or unassigned.vm.agent_id for unassigned in part.clean_up],
         "post_deploy": part.post_deploy,
         "stores": list(part.stores),
         "on_failure": "rollback" if rolls_back(plan, part) else "stop",
@@ -135,10 +136,10 @@ def work_digest(plan: Plan) -> str:
     """A digest of what a plan does to its instances, down to what each template is given. Saved plans hold it."""
     document = plan_document(plan)
     deeds = {part: [[entry[key] for key in keys] for entry in document[part]] for part, keys in _BINDING.items()}
-    setups = [(c.instance.id, c.setup.vm.key, c.setup.software.key) for c in plan.changes if c.setup]
+    specs = [(c.instance.id, c.spec.vm.key, c.spec.software.key) for c in plan.changes if c.spec]
     outcomes = filter(None, (part.outcome for part in plan.root.walk()))
     offered = [(outcome.outputs, [vars(link) for link in outcome.shared_links]) for outcome in outcomes]
-    return digest([deeds, document["compile"], setups, offered, sources_digest(plan)])
+    return digest([deeds, document["compile"], specs, offered, sources_digest(plan)])
 
 
 def sources_digest(plan: Plan) -> str:

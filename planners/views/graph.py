@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from planners.plan import DeploymentPlan, Plan, Unit
+from planners.domain.plan import DeploymentPlan, Plan, Unit
 from planners.views.text import tally
 from planners.wording import counted
 

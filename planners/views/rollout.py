@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
-from planners.desired import Share, UpdatePolicy
-from planners.plan import DeploymentPlan, Plan, Unit, VmChange
-from planners.request import Request, Verb
+from planners.domain.change import VmChange
+from planners.domain.desired import CountOrPercent, UpdatePolicy
+from planners.domain.plan import DeploymentPlan, Plan, Unit
+from planners.domain.request import Request, Verb
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,6 @@ def flags_of(request: Request) -> list[str]:
     ]
 
 
-def written(share: Share) -> int | str:
+def written(share: CountOrPercent) -> int | str:
     """A share as a manifest has it: a number, or a percentage such as "25%"."""
     return f"{share.amount}%" if share.is_percentage else share.amount

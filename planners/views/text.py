@@ -8,8 +8,9 @@ from itertools import groupby
 from textwrap import wrap
 from typing import Any
 
-from planners.plan import Action, Change, ConfigChange, DeploymentPlan, DiskChange, Plan
-from planners.variable_changes import VariableAction, VariableChange
+from planners.domain.change import Action, Change, DiskChange
+from planners.domain.plan import ConfigChange, DeploymentPlan, Plan
+from planners.domain.variable_changes import VariableAction, VariableChange
 from planners.views.comparison import REDACTED, compare
 from planners.views.document import shown_properties
 from planners.views.rollout import GroupRollout, flags_of, group_rollouts, rolls_back, written
@@ -135,8 +136,8 @@ def _addresses(changes: Sequence[Change]) -> str:
     first, last = joined(changes[0].ips), joined(changes[-1].ips)
     if len(changes) > 1:
         return first if first == last else f"{first} ... {last}"
-    instance, setup = changes[0].instance, changes[0].setup
-    moves = instance.vm and setup and instance.vm.ips != setup.ips
+    instance, spec = changes[0].instance, changes[0].spec
+    moves = instance.vm and spec and instance.vm.ips != spec.ips
     return f"{joined(instance.ips)} -> {first}" if moves else first
 
 
@@ -161,8 +162,10 @@ def _other_work(part: DeploymentPlan) -> Iterator[Line]:
         yield Line(f"    wait      {wait.condition.name}: {signals} within {wait.timeout:g} s")
     for text in part.stores:
         yield Line(f"    store     {text}")
-    for loose in part.clean_up:
-        yield Line(f"  - delete    {loose.why} VM {loose.vm.cid or loose.vm.agent_id}", Action.DELETE.value)
+    for unassigned in part.clean_up:
+        yield Line(
+            f"  - delete    {unassigned.why} VM {unassigned.vm.cid or unassigned.vm.agent_id}", Action.DELETE.value
+        )
     if part.post_deploy and not part.changes:
         yield Line("    run       post-deploy, which an earlier deploy still owes")
 

@@ -3,10 +3,10 @@
 import time
 from statistics import median
 
-from planners.addresses.ip import parse_ip
-from planners.addresses.networks import Network, NetworkType, Subnet
-from planners.addresses.provider import Applicant, IpProvider
-from planners.addresses.repository import InMemoryIpRepository
+from planners.domain.ip import parse_ip
+from planners.domain.networks import Network, NetworkType, Subnet
+from planners.networks.ip_provider import IpProvider, IpRequest
+from planners.networks.ip_repository import InMemoryIpRepository
 
 COUNT = 100_000
 V4, V6 = parse_ip("10.0.0.2"), parse_ip("fd00::2")
@@ -23,7 +23,7 @@ def seconds_for(pool, held):
     network = Network("default", NetworkType.MANUAL, (Subnet(azs=("z1",), pool=tuple(pool)),))
     began = time.perf_counter()
     provider = IpProvider(InMemoryIpRepository(dict.fromkeys(held, "another")))
-    given = {provider.allocate(Applicant(f"web/{number}", "z1", []), network) for number in range(COUNT)}
+    given = {provider.allocate(IpRequest(f"web/{number}", "z1", []), network) for number in range(COUNT)}
     seconds = time.perf_counter() - began
     assert len(given - {None}) == COUNT
     return seconds

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from tests.support.command_line import Command
-from tests.support.rehearsal import Rehearsal, group, manifest
+from tests.support.sim_director import SimDirector, group, manifest
 
 LATENCY = {"create_vm": 6, "delete_vm": 2, "compile_package": 4, "start": 5}
 MAX_IN_FLIGHT = 2
@@ -47,13 +47,13 @@ def deploy_seconds(with_dependencies):
     update = {"max_in_flight": MAX_IN_FLIGHT, "canary_watch_time": "0-60000", "update_watch_time": "0-60000"}
     with TemporaryDirectory() as name:
         folder = Path(name)
-        rehearsal = Rehearsal(folder)
-        rehearsal.configure(latency=LATENCY)
-        rehearsal.director.close()
+        sim = SimDirector(folder)
+        sim.configure(latency=LATENCY)
+        sim.director.close()
         (folder / "manifest.yml").write_text(yaml.safe_dump(manifest(*groups, update=update)))
         began = time.monotonic()
         Command(folder, "-n", own_process=True)("deploy", "manifest.yml")
-        seconds, calls = time.monotonic() - began, rehearsal.cloud.calls()
+        seconds, calls = time.monotonic() - began, sim.cloud.calls()
         return seconds, max(call["end"] for call in calls) - min(call["start"] for call in calls)
 
 

@@ -83,13 +83,13 @@ def test_the_cli_runs_the_recorded_day_with_the_recorded_exit_codes(tmp_path, cl
         (tmp_path / "tiny-1.tgz").write_bytes(day.release)
         (tmp_path / "stemcell.tgz").write_bytes(day.stemcell)
         anonymous = {"BOSH_CLIENT": "", "BOSH_CLIENT_SECRET": ""}
-        circumstances = {
+        observations = {
             "env-anonymous": anonymous,
             "login": anonymous | {"stdin": f"admin\n{bosh.environment['BOSH_CLIENT_SECRET']}\n"},
             "bad-password": {"BOSH_CLIENT_SECRET": "wrong"},
         }
         if not day.cloud.runs_scripts:
-            circumstances["run-errand-failing"] = {"status": 0}
+            observations["run-errand-failing"] = {"status": 0}
 
         def perform(step):
             arguments = [day.ours(word).replace("<dir>", str(tmp_path)) for word in step.command]
@@ -98,7 +98,7 @@ def test_the_cli_runs_the_recorded_day_with_the_recorded_exit_codes(tmp_path, cl
                     arguments[place + 1] = day.our_task(arguments[place + 1])
                 elif word.endswith(".yml"):
                     (tmp_path / word).write_text(day.ours(next(r["body"] for r, _ in step.exchanges if r.get("body"))))
-            output = bosh(*arguments, **{"status": step.exit} | circumstances.get(step.name, {}))
+            output = bosh(*arguments, **{"status": step.exit} | observations.get(step.name, {}))
             assert re.search(SAYS.get(step.name, ""), output), step.name
 
         day.run(perform)

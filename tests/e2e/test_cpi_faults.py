@@ -5,10 +5,10 @@ import json
 import pytest
 
 from director import Operator
-from director.agents.nats.bus import Bus
-from director.agents.roster import Roster
-from director.operations.repair import Resolution
+from director.clouds.cpi.agent_users import AgentUsers
+from director.clouds.cpi.nats.session import NatsSession
 from planners.errors import DirectorError
+from planners.repair.resolutions import Resolution
 from tests.support.command_line import Command
 from tests.support.cpi_clouds import cpi_rig, group, manifest
 from tests.support.waiting import eventually
@@ -70,7 +70,7 @@ def test_the_vm_outlives_its_deployment_and_holds_its_address_until_delete_vm(ri
         assert f"director delete-vm {agent_id}" in warning
         assert director.deployments() == []
         with rig.workspace() as workspace:
-            assert Roster(workspace.store).users() == []
+            assert AgentUsers(workspace.store).users() == []
         assert planned_ip(director) != FIRST_IP
         assert [row["cid"] for row in command.json("cloud-check", "--report", status=1)] == [agent_id]
         director.deploy(manifest(group("app", instances=0)))  # Its name may be used again, and deleted again.
@@ -159,8 +159,9 @@ def test_delete_vm_reference_forgets_a_vm_without_asking_the_cloud_to_delete_it(
     with rig.director() as director:
         director.deploy(manifest(group("app")))
     rig.cloud.power_off(*rig.cloud.vms())
-    dial = Bus._dial
-    monkeypatch.setattr(Bus, "_dial", lambda bus, tls, _: dial(bus, tls, 60))  # Only the agent is given little time.
+    dial = NatsSession._dial
+    # Only the agent is given little time.
+    monkeypatch.setattr(NatsSession, "_dial", lambda nats, tls, _: dial(nats, tls, 60))
     with rig.director(agent_timeout=0.2) as director:
         director.cloud_check("demo", choose=lambda finding: Resolution.DELETE_VM_REFERENCE)
 

@@ -16,7 +16,7 @@ from tests.support.command_line import Command
 from tests.support.cpi_clouds import free_address
 from tests.support.old_states import FOLDER
 from tests.support.postgres import fresh_database
-from tests.support.rehearsal import group, manifest
+from tests.support.sim_director import group, manifest
 
 
 def holds(now, then):
@@ -59,52 +59,52 @@ def test_a_state_of_every_format_opens_whole_and_goes_on(tmp_path, number, sourc
         assert migrations.read_settings(database)["format"] == str(migrations.current_format())
 
 
-def stored_format(rehearsal):
-    with closing(StateFolder(rehearsal.state, rehearsal.database).connect()) as database:
+def stored_format(sim):
+    with closing(StateFolder(sim.state, sim.database).connect()) as database:
         return migrations.read_settings(database)["format"], [c.name for c in database.engine.get_columns("task")][-1]
 
 
-def test_a_database_from_a_newer_version_is_refused_untouched(rehearsal):
-    store = StateFolder(rehearsal.state, rehearsal.database).open()
+def test_a_database_from_a_newer_version_is_refused_untouched(sim):
+    store = StateFolder(sim.state, sim.database).open()
     store.put_setting("format", "99")
     store.database.close()
-    rehearsal.director.close()
-    files = {path: path.read_bytes() for path in rehearsal.state.rglob("*") if path.is_file()}
+    sim.director.close()
+    files = {path: path.read_bytes() for path in sim.state.rglob("*") if path.is_file()}
     for arguments in (["instances"], ["upload-release", "release"], ["backup", "backup.tgz"]):
-        error = Command(rehearsal.folder, *rehearsal.flags).json(*arguments, status=1)["error"]
+        error = Command(sim.folder, *sim.flags).json(*arguments, status=1)["error"]
         assert (error["name"], "has format 99" in error["message"]) == ("StateTooNew", True)
-    assert {path: path.read_bytes() for path in rehearsal.state.rglob("*") if path.is_file()} == files
-    assert stored_format(rehearsal)[0] == "99"
+    assert {path: path.read_bytes() for path in sim.state.rglob("*") if path.is_file()} == files
+    assert stored_format(sim)[0] == "99"
 
 
-def test_migrations_run_at_the_next_opening_all_or_none(rehearsal, monkeypatch):
-    def add_a_column(database, migrator, sealer):
+def test_migrations_run_at_the_next_opening_all_or_none(sim, monkeypatch):
+    def add_a_column(database, migrator, cipher):
         migrate(migrator.add_column("task", "note", TextField(null=True)))
 
-    def fail(database, migrator, sealer):
+    def fail(database, migrator, cipher):
         database.engine.execute_sql("no such statement")
 
     def open_with(*steps):
         monkeypatch.setattr(migrations, "MIGRATIONS", (*released, *steps))
-        with Director(rehearsal.state, database=rehearsal.database) as director:
+        with Director(sim.state, database=sim.database) as director:
             return [release.name for release in director.releases()]
 
-    released, before = migrations.MIGRATIONS, stored_format(rehearsal)
+    released, before = migrations.MIGRATIONS, stored_format(sim)
     with pytest.raises(DirectorError):
         open_with(add_a_column, fail)
-    assert stored_format(rehearsal) == before
+    assert stored_format(sim) == before
     assert open_with(add_a_column) == open_with(add_a_column) == ["app"]
-    assert stored_format(rehearsal) == (str(len(released) + 2), "note")
+    assert stored_format(sim) == (str(len(released) + 2), "note")
 
 
-def test_a_migration_can_rewrite_an_encrypted_column(rehearsal, monkeypatch):
-    def rename_an_output(database, migrator, sealer):
+def test_a_migration_can_rewrite_an_encrypted_column(sim, monkeypatch):
+    def rename_an_output(database, migrator, cipher):
         for name, stamp, sealed in database.rows(tables.Deployment.select()):
-            record = sealer.open_plain(sealed)
+            record = cipher.open_plain(sealed)
             record["outputs"] = {"new": record["outputs"]["old"]}
-            database.put(tables.Deployment, [(name, stamp, sealer.seal(record))])
+            database.put(tables.Deployment, [(name, stamp, cipher.seal(record))])
 
-    rehearsal.director.deploy(manifest(group("web"), outputs={"old": "kept"}))
+    sim.director.deploy(manifest(group("web"), outputs={"old": "kept"}))
     monkeypatch.setattr(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, rename_an_output))
-    with Director(rehearsal.state, database=rehearsal.database) as director:
+    with Director(sim.state, database=sim.database) as director:
         assert director.outputs("demo") == {"new": "kept"}

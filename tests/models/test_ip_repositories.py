@@ -5,11 +5,11 @@ from random import Random
 
 import pytest
 
-from models.addresses import DatabaseIpRepository
+from models.ip_repository import DatabaseIpRepository
 from models.store import StateFolder
-from planners.addresses.ip import format_ip, parse_ip
-from planners.addresses.networks import Subnet
-from planners.addresses.repository import AddressTakenError, InMemoryIpRepository
+from planners.domain.ip import format_ip, parse_ip
+from planners.domain.networks import Subnet
+from planners.networks.ip_repository import AddressTakenError, InMemoryIpRepository
 from tests.support.postgres import fresh_database
 
 A, B, C = map(parse_ip, ("10.0.0.2", "10.0.0.3", "10.0.0.4"))

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.rehearsal import Rehearsal, group, manifest
+from tests.support.sim_director import SimDirector, group, manifest
 from tests.support.statements import recording_statements
 
 
@@ -13,9 +13,9 @@ def test_the_sql_of_a_plan_or_an_unchanged_redeploy_does_not_grow_with_the_fleet
             web = group("web", size, "web", {"greeting": greeting}, azs=["z1", "z2"])
             return manifest(group("db", size, "db", persistent_disk=10), web, update={"max_in_flight": 30})
 
-        rehearsal = Rehearsal(tmp_path / str(size))
-        rehearsal.director.deploy(fleet("hello"))
-        with recording_statements() as recorded, rehearsal.another() as director:
+        sim = SimDirector(tmp_path / str(size))
+        sim.director.deploy(fleet("hello"))
+        with recording_statements() as recorded, sim.another() as director:
             getattr(director, operation)(fleet("hello" if operation == "deploy" else "changed"))
         return len(recorded)
 

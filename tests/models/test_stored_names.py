@@ -10,25 +10,44 @@ from typing import get_args, get_type_hints
 
 import yaml
 
-from director.operations.health import Finding
-from director.operations.saved_plans import SavedPlan
-from director.server.orders import ORDERS
+from director.pipeline.saved_plans import SavedPlan
+from director.server.task_types import TASK_TYPES
+from models.queue import Lane
 from models.revisions import Inputs
 from models.tables import TABLES
 from models.tasks import TaskState
 from models.users import Role
-from models.work import Lane
-from planners.catalog import Release
-from planners.credentials import StoredVariable
-from planners.desired import DiskSpec, Machine
-from planners.history import RevisionStatus
-from planners.specs import Software, VmSpec
-from planners.state import Attachment, DeploymentRecord, InstanceState, Jobs, Looseness, Order, VmStatus
+from planners.deployments.history import RevisionStatus
+from planners.domain.catalog import Release
+from planners.domain.desired import DiskSpec, VmSize
+from planners.domain.specs import Software, VmSpec
+from planners.domain.state import (
+    Attachment,
+    DeploymentRecord,
+    InstanceState,
+    JobState,
+    PendingAction,
+    UnassignedReason,
+    VmStatus,
+)
+from planners.repair.problems import Finding
+from planners.variables.generation import StoredVariable
 
 LISTED = yaml.safe_load(Path(__file__).with_name("stored_names.yml").read_text())
 STORED_AS_JSON = (DeploymentRecord, DiskSpec, Finding, Inputs, Release, SavedPlan, Software, StoredVariable, VmSpec)
-STORED_IN_A_DIGEST = (Machine,)
-STORED_IN_ROWS = (Attachment, InstanceState, Jobs, Lane, Looseness, Order, RevisionStatus, Role, TaskState, VmStatus)
+STORED_IN_A_DIGEST = (VmSize,)
+STORED_IN_ROWS = (
+    Attachment,
+    InstanceState,
+    JobState,
+    Lane,
+    UnassignedReason,
+    PendingAction,
+    RevisionStatus,
+    Role,
+    TaskState,
+    VmStatus,
+)
 
 
 def reachable(kind, found):
@@ -54,13 +73,13 @@ def field_names(kind):
 
 def stored_names():
     kinds = []
-    for root in (*STORED_AS_JSON, *STORED_IN_A_DIGEST, *STORED_IN_ROWS, *ORDERS.values()):
+    for root in (*STORED_AS_JSON, *STORED_IN_A_DIGEST, *STORED_IN_ROWS, *TASK_TYPES.values()):
         reachable(root, kinds)
-    kinds = [kind for kind in kinds if kind not in ORDERS.values()]
+    kinds = [kind for kind in kinds if kind not in TASK_TYPES.values()]
     assert len({kind.__name__ for kind in kinds}) == len(kinds)
     return {
         "tables": {table._meta.table_name: list(table._meta.columns) for table in TABLES},
-        "queued tasks": {name: field_names(kind) for name, kind in ORDERS.items()},
+        "queued tasks": {name: field_names(kind) for name, kind in TASK_TYPES.items()},
         "classes": {kind.__name__: field_names(kind) for kind in kinds if dataclasses.is_dataclass(kind)},
         "enums": {kind.__name__: [member.value for member in kind] for kind in kinds if issubclass(kind, Enum)},
     }
@@ -72,3 +91,7 @@ def flat(names):
 
 def test_no_stored_name_is_lost():
     assert flat(LISTED) - flat(stored_names()) == set()
+
+
+def test_every_stored_name_is_listed():
+    assert flat(stored_names()) - flat(LISTED) == set(), "add these to stored_names.yml"

@@ -7,8 +7,8 @@ from random import Random
 import pytest
 
 from planners import DirectorError, State, plan_deploy, state_after
-from tests.support.rehearsal import write_release
 from tests.support.sequences import kept_out, sequence, static_ips
+from tests.support.sim_director import write_release
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def specs(tmp_path_factory):
 def holders(state):
     for deployment in state.deployments.values():
         yield from (ip for instance in deployment.instances for ip in {ip for _, ip in instance.held()})
-        yield from (ip for loose in deployment.loose_vms for ip in loose.vm.ips.values())
+        yield from (ip for unassigned in deployment.unassigned_vms for ip in unassigned.vm.ips.values())
 
 
 def shuffled(state, random):
@@ -45,7 +45,7 @@ def test_addresses_stay_sound_and_every_plan_converges(seed, specs):
 
         assert [ip for ip, count in Counter(holders(state)).items() if count > 1] == []
         in_use = {ip for instance in own.instances for _, ip in instance.held()}
-        compiling = {ip for worker in plan.workers for ip in worker.ips.values()}
+        compiling = {ip for slot in plan.compilation_slots for ip in slot.ips.values()}
         assert in_use & kept_out(config) <= static_ips(manifest)
         assert not compiling & {*kept_out(config), *plan.before.addresses, *in_use}
         for group in manifest["instance_groups"]:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from planners.catalog import PackageSpec, Release, Stemcell
 from planners.codes import Code
-from planners.errors import DirectorError, Findings
+from planners.domain.catalog import PackageSpec, Release, Stemcell
+from planners.errors import DirectorError, ProblemCollector
 from planners.manifests import Configs, bind, choose_release, choose_stemcell, read_job_spec
 
 JAMMY = Stemcell("jammy-image", "ubuntu-jammy", "1.1")
@@ -113,25 +113,25 @@ def cloud(*more_networks, **keys):
     return _given(usual | keys)
 
 
-def bound(document, *clouds, runtime=(), cpi=(), catalog=None, findings=None):
+def bound(document, *clouds, runtime=(), cpi=(), catalog=None, problems=None):
     configs = Configs(clouds or (cloud(),), tuple(runtime), tuple(cpi))
-    return bind(document, configs, catalog or Uploads(), findings or Findings())
+    return bind(document, configs, catalog or Uploads(), problems or ProblemCollector())
 
 
-def problems(*arguments, **options):
+def errors(*arguments, **options):
     with pytest.raises(DirectorError) as caught:
         bound(*arguments, **options)
     return caught.value.problems
 
 
 def codes(*arguments, **options):
-    return [problem.code.name for problem in problems(*arguments, **options)]
+    return [problem.code.name for problem in errors(*arguments, **options)]
 
 
 def warnings(*arguments, **options):
-    findings = Findings()
-    bound(*arguments, **options, findings=findings)
-    return findings.warnings
+    problems = ProblemCollector()
+    bound(*arguments, **options, problems=problems)
+    return problems.warnings
 
 
 def _given(keys):

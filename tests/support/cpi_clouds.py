@@ -22,8 +22,8 @@ from uuid import uuid4
 
 from director import Director, Operator, Options
 from director.clouds.session import cloud_session
+from director.system import files
 from director.tasks.running import running_task
-from director.vm_agent import files
 from director.vm_agent.processes import Process
 from director.workspace import Workspace
 from tests.support.environment import require_program
@@ -166,7 +166,7 @@ class CpiRig:
 
     @contextmanager
     def session(self, **options):
-        """The cloud and its agents, open for a task of their own, which is `session.wire.task`."""
+        """The cloud and its agents, open for a task of their own, which is `session.connection.task`."""
         with (
             self.workspace(**options) as workspace,
             running_task(workspace, Operator(), "test") as task,

@@ -5,16 +5,16 @@ import signal
 import sys
 
 from director.cli import main
-from director.clouds.wire import Wire
+from director.clouds.connection import CloudConnection
 
-fatal, log_call = sys.argv.pop(1), Wire.log_call
+fatal, log_call = sys.argv.pop(1), CloudConnection.log_call
 
 
-def log_call_and_die(wire, edge, method, *rest):
-    log_call(wire, edge, method, *rest)
+def log_call_and_die(connection, edge, method, *rest):
+    log_call(connection, edge, method, *rest)
     if method == fatal:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-Wire.log_call = log_call_and_die
+CloudConnection.log_call = log_call_and_die
 main()

@@ -15,7 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[0] = str(ROOT)
 
-from director.vm_agent import files, processes  # noqa: E402
+from director.system import files  # noqa: E402
+from director.vm_agent import processes  # noqa: E402
 
 OWN_AGENT = "import sys; sys.path.insert(0, sys.argv[1]); from {} import main; main(sys.argv[2])"
 # A stemcell restarts its agent. Without -b, -M and a file as the only source of settings, BOSH's would use

@@ -17,7 +17,7 @@ from models.migrations import current_format
 from tests.support.command_line import Command
 from tests.support.crashes import dies_at
 from tests.support.environment import ROOT
-from tests.support.rehearsal import Rehearsal, group, manifest
+from tests.support.sim_director import SimDirector, group, manifest
 
 FOLDER = ROOT / "tests/models/formats"
 LISTINGS = [
@@ -41,8 +41,8 @@ def _demo(databases, greeting):
 
 
 def _fill(folder):
-    rehearsal = Rehearsal(folder, operator=Operator(name="operator"))
-    director = rehearsal.director
+    sim = SimDirector(folder, operator=Operator(name="operator"))
+    director = sim.director
     director.update_cloud_config(DEFAULT_CLOUD_CONFIG)
     director.update_config("runtime", {"tags": {"team": "blue"}})
     director.upload_stemcell(ROOT / "tests/conformance/data/stemcells/ubuntu-jammy-1.1.tgz")
@@ -60,9 +60,9 @@ def _fill(folder):
     resized = manifest(group("db", persistent_disk=20), name="cut-short")
     (folder / "cut-short.json").write_text(json.dumps(resized))
     director.close()
-    assert dies_at(50, lambda: rehearsal.another(Operator(name="operator"), lease=3).deploy(resized))
+    assert dies_at(50, lambda: sim.another(Operator(name="operator"), lease=3).deploy(resized))
     time.sleep(3)  # On any other machine the dead run counts as alive until then.
-    assert len(rehearsal.cloud.disks()) == 4, "it should die in the middle of the migration"
+    assert len(sim.cloud.disks()) == 4, "it should die in the middle of the migration"
 
     director.plan(manifest(group("web"), name="saved"), out=folder / "saved.plan")
     director.backup(folder / "backup.tgz")

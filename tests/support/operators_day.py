@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 
 from director.clouds.sim import SimRecords
-from director.vm_agent import files
+from director.system import files
 from tests.support.command_line import Command
 from tests.support.cpi_clouds import cpi_rig
 from tests.support.environment import require_shared

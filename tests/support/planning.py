@@ -20,7 +20,7 @@ def refusal(*groups, **options):
     return caught.value
 
 
-def seats(plan):
+def slots(plan):
     """The AZ and the addresses of each instance that stays."""
     return {change.name: (change.az, *change.ips.values()) for change in plan.instances if change.action != "delete"}
 

@@ -4,7 +4,7 @@ import json
 import shutil
 from contextlib import contextmanager
 
-from models.addresses import DatabaseIpRepository
+from models.ip_repository import DatabaseIpRepository
 from models.store import StateFolder
 from tests.support.command_line import Command
 from tests.support.environment import ROOT

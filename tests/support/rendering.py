@@ -5,9 +5,9 @@ from itertools import count
 import pytest
 
 from director.templates import TemplateRenderer
-from planners.catalog import JobSpec
+from planners.domain.catalog import JobSpec
+from planners.domain.rendering import RenderRequest
 from planners.errors import DirectorError
-from planners.rendering import RenderRequest
 from tests.support.tarballs import tarball
 
 SECRET = "hunter2"

@@ -1,10 +1,10 @@
-"""Seeded random sequences of manifests and cloud configs, for the release of `rehearsal`."""
+"""Seeded random sequences of manifests and cloud configs, for the release of `sim`."""
 
 from copy import deepcopy
 from ipaddress import ip_address
 from random import Random
 
-from tests.support.rehearsal import group, manifest
+from tests.support.sim_director import group, manifest
 
 AZS = ["z1", "z2", "z3"]
 PREFIXES = {"default": "10.0.{}.", "second": "2001:db8:{}::"}

@@ -133,7 +133,7 @@ def serving(command, *flags):
 
 
 def on_sim(folder, *flags):
-    """The command line of the director that a `Rehearsal` in this folder is."""
+    """The command line of the director that a `SimDirector` in this folder is."""
     return Command(folder, "--cloud", "sim", *flags)
 
 

@@ -9,7 +9,7 @@ import pytest
 from director import DirectorError, Operator
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from planners import plan_deploy, state_after
-from tests.support.rehearsal import Rehearsal, group, manifest
+from tests.support.sim_director import SimDirector, group, manifest
 
 WAITING = "Waiting for"
 UPDATING = "Updating instance"
@@ -56,8 +56,8 @@ def overlap(calls):
     return max(sum(other["start"] <= call["start"] < other["end"] for other in calls) for call in calls)
 
 
-class Stack(Rehearsal):
-    """A rehearsal whose deploys stand still while a cue runs, so that no test needs to race one."""
+class Stack(SimDirector):
+    """A sim director whose deploys stand still while a cue runs, so that no test needs to race one."""
 
     def __init__(self, folder, database=None, **options):
         self._cues = []

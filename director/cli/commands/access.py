@@ -16,7 +16,7 @@ from director.cli.terminal import Terminal, pass_terminal, printable
 
 if TYPE_CHECKING:
     from director.operations.access import Endpoints
-    from planners.plan import Plan
+    from planners.domain.plan import Plan
 
 _MOST_INSTANCES_SHOWN = 3
 _FIRST_UNPRIVILEGED_PORT = 1024

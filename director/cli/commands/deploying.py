@@ -12,7 +12,7 @@ from director.cli.terminal import Terminal, pass_terminal
 
 if TYPE_CHECKING:
     from director.credentials.sources import Sources
-    from planners.plan import Plan
+    from planners.domain.plan import Plan
 
 _GRAPH_FORMATS = {"mermaid": "mermaid", ".mmd": "mermaid", ".mermaid": "mermaid", "dot": "dot", ".dot": "dot"}
 _CHANGES_PENDING = 3
@@ -82,8 +82,8 @@ def _plan(terminal: Terminal, manifest: Path, cloud_config: list[Path], pace: di
 
 def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], **flags: Any) -> "Plan":
     from director.operations import offline
+    from planners.domain.request import Request
     from planners.manifests.updates import read_pace
-    from planners.request import Request
 
     if not cloud_config:
         raise click.UsageError("--offline needs --cloud-config FILE")
@@ -163,7 +163,7 @@ def apply(terminal: Terminal, file: Path) -> None:
     Example:
       director apply scale.plan
     """
-    from director.operations.saved_plans import read_plan
+    from director.pipeline.saved_plans import read_plan
 
     if terminal.chosen_deployment:
         terminal.refuse_other_deployment(read_plan(file, terminal.workspace).submission().deployment, "plan")

@@ -10,9 +10,9 @@ from director.cli.flags import FILE
 from director.cli.terminal import Terminal, pass_terminal, when
 
 if TYPE_CHECKING:
-    from director.operations.health import Finding
-    from director.operations.housekeeping import Unused
-    from director.operations.repair import Resolution
+    from director.operations.clean_up import Unused
+    from planners.repair.problems import Finding
+    from planners.repair.resolutions import Resolution
 
     _Found = dict[Finding, Resolution | None]
 
@@ -33,7 +33,7 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
     Example:
       director cloud-check --auto
     """
-    from director.operations.repair import RESOLUTIONS, Resolution
+    from planners.repair.resolutions import RESOLUTIONS, Resolution
 
     if unknown := set(resolutions) - set(Resolution):
         raise click.UsageError(f"there is no resolution {min(unknown)!r}; use one of {', '.join(Resolution)}")
@@ -131,7 +131,7 @@ def disks(terminal: Terminal, orphaned: bool) -> None:
 @click.argument("disk", metavar="DISK-CID")
 @pass_terminal
 def attach_disk(terminal: Terminal, instance: str, disk: str) -> None:
-    """Make an orphaned disk an instance's store. The disk that it had is orphaned.
+    """Make an orphaned disk an instance's persistent disk. The disk that it had is orphaned.
 
     After a restore it also names the disk of an instance whose disk is unconfirmed, even one that is in no record.
 

@@ -60,7 +60,7 @@ def task(terminal: Terminal, number: int, kind: str | None, timeline: Path | Non
       director task 1 --timeline deploy.html
     """
     from director.cli.progress import PlainProgress
-    from director.tasks.progress import Progress
+    from director.progress import Progress
 
     director = terminal.director
     if timeline:

@@ -8,13 +8,12 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-import director
 from director.clouds.container import user_namespace
 from director.clouds.container.image import cache_folder
 from director.clouds.hosted.folders import locked
-from director.vm_agent import files
+from director.system import files
+from director.system.installation import PACKAGES_FOLDER
 
-_SOURCE = Path(director.__file__).parents[1]
 _PATTERNS = ("director/**/*.py", "models/**/*.py", "planners/**/*.py", "director/vm_agent/linux/root/**/*")
 _COMPILE = "import sys; sys.path.insert(0, '.'); import director.vm_agent.linux.init, director.vm_agent.linux.monit_cli"
 
@@ -38,7 +37,7 @@ def ensure_agent_code(image: Path) -> Path:
 
 def _fill(folder: Path, image: Path) -> None:
     for source in _sources():
-        target = folder / source.relative_to(_SOURCE)
+        target = folder / source.relative_to(PACKAGES_FOLDER)
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(source.read_bytes())
     user_namespace.run([*image_python(image, image), "-c", _COMPILE], cwd=folder)
@@ -48,7 +47,7 @@ def _fill(folder: Path, image: Path) -> None:
 
 @cache
 def _sources() -> list[Path]:
-    return sorted(path for pattern in _PATTERNS for path in _SOURCE.glob(pattern) if path.is_file())
+    return sorted(path for pattern in _PATTERNS for path in PACKAGES_FOLDER.glob(pattern) if path.is_file())
 
 
 @cache

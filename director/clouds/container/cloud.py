@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from director.address import Address
 from director.blobs import BlobFolder
 from director.clouds.base import Context
 from director.clouds.container.agent_code import ensure_agent_code
 from director.clouds.container.cpi import STEMCELL_FORMAT, ContainerCpi
 from director.clouds.container.image import ensure_image, image_folder, image_name
 from director.clouds.hosted.cloud import HostedCloud
+from director.system.host_port import Address
 
 if TYPE_CHECKING:
     from director.tasks.running import RunningTask

@@ -4,7 +4,6 @@ from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
 
-from director.address import Address
 from director.clouds.container import user_namespace
 from director.clouds.container.host import check_host
 from director.clouds.container.image import image_folder
@@ -14,6 +13,7 @@ from director.clouds.container.switch import SwitchClient
 from director.clouds.hosted.addresses import Networks
 from director.clouds.hosted.cpi import HostedCpi
 from director.clouds.hosted.machine import HostedMachine
+from director.system.host_port import Address
 from director.vm_agent.disks import FILE_SYSTEM
 
 STEMCELL_FORMAT = "warden-tar"

@@ -13,7 +13,6 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from director.address import Address
 from director.clouds.base import CpiError
 from director.clouds.container import bundle, inside, user_namespace
 from director.clouds.container.agent_code import ensure_agent_code, image_python
@@ -23,7 +22,9 @@ from director.clouds.container.switch import SwitchClient, end_process
 from director.clouds.container.user_namespace import VM_ROOT
 from director.clouds.hosted.addresses import Networks
 from director.clouds.hosted.machine import HostedMachine
-from director.vm_agent import files, unix_transport
+from director.system import files
+from director.system.host_port import Address
+from director.vm_agent import unix_transport
 from director.vm_agent.layout import STANDARD_ROOT, Settings
 from director.vm_agent.linux import paths
 

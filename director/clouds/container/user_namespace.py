@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
-import director
 from director.clouds.base import CpiError
 from director.clouds.container.host import IDS_PER_VM, environment, subordinate_ids
+from director.system.installation import PACKAGES_FOLDER
 
 VM_ROOT = 1
 """The user and group id of a VM's root in the operator's namespace."""
@@ -28,7 +28,7 @@ getattr(importlib.import_module(module), function)(*sys.argv[3:])"""
 
 def python_command(function: str, *arguments: object) -> list[str]:
     """The command line that calls `MODULE:FUNCTION` of this very package in a new interpreter."""
-    package = Path(director.__file__).parents[1]
+    package = PACKAGES_FOLDER
     return [sys.executable, "-I", "-S", "-c", _CALL, str(package), function, *map(str, arguments)]
 
 

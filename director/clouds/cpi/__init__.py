@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from director.agents.addresses import Addresses, remember_addresses
 from director.clouds.base import Cloud
+from director.endpoints import Addresses, remember_addresses
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -36,17 +36,19 @@ def hosting(workspace: Workspace) -> Iterator[None]:
     """
     store = workspace.begin()
     _prepare(workspace)
-    from director.agents.authority import Authority
-    from director.agents.nats.broker import Broker
-    from director.agents.nats.keeper import Keeper
-    from director.agents.transfer.endpoint import serving_blobs
+    from director.clouds.cpi.blobstore.server import serving_blobs
+    from director.clouds.cpi.certificate_authority import Authority
+    from director.clouds.cpi.nats.server import NatsServer
+    from director.clouds.cpi.nats.supervisor import NatsSupervisor
 
     authority = Authority.of(store)
     with (
         serving_blobs(workspace, authority, Addresses.of(store.settings()).blobs),
-        closing(Keeper(Broker(workspace.path, store, authority), store.database, logs_faults=True)) as keeper,
+        closing(
+            NatsSupervisor(NatsServer(workspace.path, store, authority), store.database, logs_faults=True)
+        ) as supervisor,
     ):
-        keeper.soon().result()
+        supervisor.soon().result()
         yield
 
 
@@ -58,7 +60,7 @@ def following_heartbeats(workspace: Workspace, on_heartbeat: Callable[[str], Non
     """
     store = workspace.begin()
     _prepare(workspace)
-    from director.agents.nats.heartbeats import following
+    from director.clouds.cpi.nats.heartbeats import following
 
     with following(store, on_heartbeat):
         yield

@@ -11,7 +11,7 @@ from typing import IO, Self
 
 from director.clouds.cpi import process
 from director.clouds.cpi.protocol import Response, read_response
-from director.vm_agent import files
+from director.system import files
 from director.vm_agent.processes import Process
 from director.workspace import Workspace
 

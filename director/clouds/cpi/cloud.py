@@ -10,22 +10,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from director.address import is_loopback
-from director.agents.addresses import Addresses
 from director.clouds.base import Context, CpiError
 from director.clouds.cpi.arguments import completed
 from director.clouds.cpi.caller import Caller, NotCalledError
 from director.clouds.cpi.calls import Call, Calls
 from director.clouds.cpi.protocol import NEWEST_VERSION, OLDEST_VERSION, Request
 from director.clouds.cpi_configs import Cpi, CpiConfigs
+from director.endpoints import Addresses
 from director.redaction import Redactor
+from director.system.host_port import is_loopback
 from director.workspace import Workspace
 from models.deployments import lineage
 from planners.codes import Code
 from planners.errors import DirectorError
 
 if TYPE_CHECKING:
-    from director.agents.remote import RemoteAgents
+    from director.clouds.cpi.agents import RemoteAgents
     from director.tasks.running import RunningTask
 
 
@@ -109,7 +109,7 @@ class CpiCloud:
 
     def _remote(self) -> "RemoteAgents":
         if self._agents is None:
-            from director.agents.remote import RemoteAgents
+            from director.clouds.cpi.agents import RemoteAgents
 
             self._agents = RemoteAgents(self._workspace)
         return self._agents

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from director.agents.client import pauses
+from director.clouds.base import pauses
 
 _PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _INHERITED = ("HOME", "TMPDIR")

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from director import foreign_json
 from director.clouds.base import CpiError
+from director.system import lenient_json
 
 OLDEST_VERSION, NEWEST_VERSION = 2, 3
 INVALID_RESPONSE = "InvalidResponse"
@@ -45,7 +45,7 @@ class Response:
 def read_response(method: str, output: bytes) -> Response | None:
     """None if the output is no response at all."""
     try:
-        answer = foreign_json.loads(output)
+        answer = lenient_json.loads(output)
     except (ValueError, RecursionError):
         return None
     if not (isinstance(answer, dict) and answer.keys() & {"result", "error"}):

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from director.blobs import BlobFolder
-from director.clouds.base import AgentError, AgentSilentError, Context, CpiError
+from director.clouds.base import AgentError, AgentUnreachableError, Context, CpiError
 from director.clouds.hosted.blob_exchange import BlobExchange, delivered_blob, named_blobs
 from director.clouds.hosted.cpi import METHODS, HostedCpi
 from director.clouds.hosted.machine import HostedMachine
@@ -54,7 +54,7 @@ class HostedCloud:
             async with asyncio.timeout(_REPLY_SECONDS):
                 reply = await _deliver(machine, message)
         except OSError as error:
-            raise AgentSilentError(f"the agent {agent_id} does not answer {method}") from error
+            raise AgentUnreachableError(f"the agent {agent_id} does not answer {method}") from error
         if "exception" in reply:
             raise AgentError(reply["exception"]["message"])
         if blob_id := delivered_blob(reply["value"]):

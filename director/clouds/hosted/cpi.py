@@ -1,6 +1,6 @@
 """The CPI's methods on folders. They block; each is atomic or can be repeated.
 
-Locks are taken in this order: a VM's, then the shelf of VMs or the shelf of disks.
+Locks are taken in this order: a VM's, then the folder of VMs or the folder of disks.
 """
 
 from abc import ABC, abstractmethod
@@ -13,9 +13,9 @@ from typing import Any, ClassVar
 from director.clouds.base import BUILT_IN_STEMCELL, CpiError
 from director.clouds.hosted import addresses
 from director.clouds.hosted.addresses import Networks
-from director.clouds.hosted.folders import Shelf, locked
+from director.clouds.hosted.folders import RecordFolder, locked
 from director.clouds.hosted.machine import HostedMachine
-from director.vm_agent import files
+from director.system import files
 from director.vm_agent.disks import FILE_SYSTEM
 
 Properties = Mapping[str, Any]
@@ -38,9 +38,9 @@ class HostedCpi(ABC):
     """Where a disk's folder has the files that jobs see."""
 
     def __init__(self, root: Path) -> None:
-        self._stemcells = Shelf(root, "stemcell")
-        self._vms = Shelf(root, "vm")
-        self._disks = Shelf(root, "disk")
+        self._stemcells = RecordFolder(root, "stemcell")
+        self._vms = RecordFolder(root, "vm")
+        self._disks = RecordFolder(root, "disk")
 
     def machine_of(self, agent_id: str) -> HostedMachine:
         return self._machine_in(self._vms.folder / self._vms.cid_for(agent_id))

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from director.vm_agent import files
+from director.system import files
 
 
-class Shelf:
+class RecordFolder:
     """The folders of one kind, each named by its cloud id."""
 
     def __init__(self, root: Path, kind: str) -> None:
@@ -40,7 +40,7 @@ class Shelf:
 
     @contextmanager
     def adding(self, cid: str) -> Iterator[Path]:
-        """Under the shelf's lock: a folder to fill, which appears under its id when the block ends."""
+        """Under its lock: a folder to fill, which appears under its id when the block ends."""
         partial = files.fresh_folder(self.folder / ".partial")
         partial.chmod(0o700)
         yield partial

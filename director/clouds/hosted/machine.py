@@ -7,7 +7,7 @@ from pathlib import Path
 
 from director.clouds.base import CpiError
 from director.clouds.hosted.addresses import Networks
-from director.vm_agent import files
+from director.system import files
 
 
 class HostedMachine(ABC):

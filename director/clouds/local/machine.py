@@ -10,12 +10,13 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-import director
 from director.clouds.base import CpiError
 from director.clouds.hosted.addresses import Networks
 from director.clouds.hosted.machine import HostedMachine
 from director.clouds.local import namespaces, sandbox
-from director.vm_agent import files, processes, unix_transport
+from director.system import files
+from director.system.installation import PACKAGES_FOLDER
+from director.vm_agent import processes, unix_transport
 from director.vm_agent.layout import STANDARD_ROOT, Layout, Settings
 
 _BOOT_SECONDS = 60
@@ -156,7 +157,7 @@ class Machine(HostedMachine):
         return options
 
     def _boot(self, confinement: list[str | Path], settings: Path, root: str, variables: dict[str, str]) -> None:
-        packages, log = Path(director.__file__).parents[1], Layout(Path(root)).agent_logs / "agent.log"
+        packages, log = PACKAGES_FOLDER, Layout(Path(root)).agent_logs / "agent.log"
         with (
             unix_transport.listen(self.folder) as listener,  # Made out here, the socket is out of a job's reach.
             self._power.open("wb") as power,

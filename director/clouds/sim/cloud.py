@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from director.clouds.base import AgentError, AgentSilentError, Context, CpiError
+from director.clouds.base import AgentError, AgentUnreachableError, Context, CpiError
 from director.clouds.sim.agent import AGENT_MESSAGES, Agent
 from director.clouds.sim.config import Fault, read_config
 from director.clouds.sim.cpi import CPI_METHODS, Cpi
@@ -39,7 +39,7 @@ class SimCloud:
         def answer(store: Store) -> Any:
             vm = store.vm_of_agent(agent_id)
             if vm is None or vm.silent:
-                raise AgentSilentError(f"agent {agent_id} does not answer")
+                raise AgentUnreachableError(f"agent {agent_id} does not answer")
             if method not in AGENT_MESSAGES:
                 raise AgentError(f"unknown message {method}")
             line["vm"] = vm.cid
@@ -115,7 +115,7 @@ def _cpi_error(fault: Fault) -> Exception:
 
 
 def _agent_error(fault: Fault) -> Exception:
-    kind = AgentSilentError if fault.method in ("ping", "get_state") else AgentError
+    kind = AgentUnreachableError if fault.method in ("ping", "get_state") else AgentError
     return kind(_fault_message(fault))
 
 

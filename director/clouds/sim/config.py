@@ -12,7 +12,7 @@ from director.clouds.sim.cpi import CPI_METHODS
 from planners import documents
 from planners.codes import Code
 from planners.documents.tree import location_of
-from planners.errors import DirectorError, Findings, Location, suggest
+from planners.errors import DirectorError, Location, ProblemCollector, suggest
 
 _SCRIPTS = ("pre-start", "post-start", "post-deploy", "pre-stop", "post-stop")
 # Real methods, so a config may name them, although this cloud has no use for them.
@@ -76,23 +76,23 @@ def read_config(path: Path) -> SimConfig:
     if not isinstance(document, dict):
         at = location_of(document) or Location(str(path), 1)
         raise DirectorError(Code.ValidationInvalidType, "must be a mapping", "use the keys 'latency' and 'fail'", at)
-    findings = Findings()
-    sections = _checked(document, {"latency": _MAPPING, "fail": _LIST}, "key", findings)
-    latency = _checked(sections.get("latency", {}), dict.fromkeys(_METHODS, _SECONDS), "method", findings)
+    problems = ProblemCollector()
+    sections = _checked(document, {"latency": _MAPPING, "fail": _LIST}, "key", problems)
+    latency = _checked(sections.get("latency", {}), dict.fromkeys(_METHODS, _SECONDS), "method", problems)
     faults: dict[str, list[Fault]] = {}
     entries = sections.get("fail", [])
     for index, entry in enumerate(entries):
-        with findings.collecting():
-            fault = _fault(entry, f"{written_at}/{index}/{entry!r}", location_of(entries, index), findings)
+        with problems.collecting():
+            fault = _fault(entry, f"{written_at}/{index}/{entry!r}", location_of(entries, index), problems)
             faults.setdefault(fault.method, []).append(fault)
-    findings.raise_errors()
+    problems.raise_errors()
     return SimConfig(latency, faults)
 
 
-def _fault(entry: object, counter: str, at: Location | None, findings: Findings) -> Fault:
+def _fault(entry: object, counter: str, at: Location | None, problems: ProblemCollector) -> Fault:
     if not isinstance(entry, dict):
         raise DirectorError(Code.ValidationInvalidType, "a fault must be a mapping", "write {method: NAME}", at)
-    values = _checked(entry, _FAULT_KEYS, "key", findings)
+    values = _checked(entry, _FAULT_KEYS, "key", problems)
     if "method" not in values:
         raise DirectorError(Code.ValidationMissingField, "a fault needs a 'method'", "name the call that fails", at)
     if values["method"] not in _METHODS:
@@ -103,12 +103,14 @@ def _fault(entry: object, counter: str, at: Location | None, findings: Findings)
     return Fault(counter, **values)
 
 
-def _checked(mapping: dict[Any, Any], kinds: Mapping[str, _Kind], noun: str, findings: Findings) -> dict[str, Any]:
-    """The valid entries that have a value. The invalid ones go to `findings`."""
+def _checked(
+    mapping: dict[Any, Any], kinds: Mapping[str, _Kind], noun: str, problems: ProblemCollector
+) -> dict[str, Any]:
+    """The valid entries that have a value. The invalid ones go to `problems`."""
     valid = {}
     for key, value in mapping.items():
         at = location_of(mapping, key)
-        with findings.collecting():
+        with problems.collecting():
             if key not in kinds:
                 raise _unknown(noun, str(key), kinds, at)
             description, accepts = kinds[key]

@@ -1,6 +1,6 @@
 """The Director API. Each route says who may call it; none can be added without saying so."""
 
-from director.server.calls import Endpoint
+from director.server.requests import Endpoint
 from director.server.routes import artifacts, configs, deployments, director, housekeeping, instances, tasks
 
 ENDPOINTS: tuple[Endpoint, ...] = tuple(

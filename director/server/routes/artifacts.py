@@ -8,21 +8,21 @@ import msgspec
 from starlette.responses import Response
 
 from director.operations import artifacts
-from director.operations.configs import CPI
 from director.operations.releases import permitted_source
-from director.server.calls import Access, Call, Endpoint, unsupported
-from director.server.orders.artifacts import Artifact, DeleteArtifact, Upload
+from director.pipeline.configs import CPI
+from director.server.requests import Access, ApiRequest, Endpoint, unsupported
 from director.server.routes.forms import stemcell_documents
+from director.server.task_types.artifacts import Artifact, DeleteArtifact, Upload
 from models.artifacts import JOB, PACKAGE
 from models.blob import Blob
 from planners.codes import Code
-from planners.compilation import package_key
+from planners.deployments.compilation import package_key
 from planners.documents import load
 from planners.errors import DirectorError
 
 
-def list_releases(call: Call) -> list[dict[str, Any]]:
-    store = call.store.artifacts
+def list_releases(api_request: ApiRequest) -> list[dict[str, Any]]:
+    store = api_request.store.artifacts
     dirty = {(found.name, found.version) for found in store.release_versions() if found.uncommitted_changes}
 
     def version(info: artifacts.ReleaseInfo) -> dict[str, Any]:
@@ -37,12 +37,12 @@ def list_releases(call: Call) -> list[dict[str, Any]]:
 
     return [
         {"name": name, "release_versions": [version(info) for info in infos][::-1]}
-        for name, infos in groupby(artifacts.releases(call.workspace), key=lambda info: info.name)
+        for name, infos in groupby(artifacts.releases(api_request.workspace), key=lambda info: info.name)
     ]
 
 
-def inspect_release(call: Call) -> dict[str, Any]:
-    store, name, version = call.store.artifacts, call.path["name"], call.query.get("version", "")
+def inspect_release(api_request: ApiRequest) -> dict[str, Any]:
+    store, name, version = api_request.store.artifacts, api_request.path["name"], api_request.query.get("version", "")
     release = store.release(name, version)
     if release is None:
         cause = f"there is no release {f'{name}/{version}'!r}"
@@ -78,20 +78,20 @@ def _file(blob: Blob | None) -> dict[str, str | None]:
     return {"blobstore_id": blob.id, "sha1": blob.digest} if blob else {"blobstore_id": None, "sha1": None}
 
 
-def known_packages(call: Call) -> list[str]:
+def known_packages(api_request: ApiRequest) -> list[str]:
     """The CLI leaves out every package that has one of these fingerprints, so each of those must be stored."""
-    manifest = load(call.text("release.MF"), "release.MF")
+    manifest = load(api_request.text("release.MF"), "release.MF")
     entries = manifest.get("packages") if isinstance(manifest, dict) else None
     listed = {
         (str(entry.get("name")), str(entry.get("fingerprint")))
         for entry in (entries if isinstance(entries, list) else ())
         if isinstance(entry, dict)
     }
-    stored = call.store.artifacts.archives(PACKAGE).keys()
+    stored = api_request.store.artifacts.archives(PACKAGE).keys()
     return sorted({fingerprint for _, fingerprint in listed} - {fingerprint for _, fingerprint in listed - stored})
 
 
-def known_compiled_packages(call: Call) -> list[str]:
+def known_compiled_packages(api_request: ApiRequest) -> list[str]:
     """A compiled release always comes whole: a fingerprint alone does not say what a package was compiled against."""
     return []
 
@@ -101,23 +101,23 @@ class _Remote(msgspec.Struct):
     sha1: str | None = None
 
 
-def upload(what: Artifact, call: Call) -> Response:
-    if call.flag("rebase"):
+def upload(what: Artifact, api_request: ApiRequest) -> Response:
+    if api_request.flag("rebase"):
         raise unsupported("--rebase", "give the release a version of its own")
-    if call.upload:
-        return call.submit(Upload(what=what, digest=call.query.get("sha1"), fix=call.flag("fix")))
-    remote = call.json(_Remote)
-    location = permitted_source(call.operator, remote.location)
-    return call.submit(Upload(what=what, location=location, digest=remote.sha1, fix=call.flag("fix")))
+    if api_request.upload:
+        return api_request.submit(Upload(what=what, digest=api_request.query.get("sha1"), fix=api_request.flag("fix")))
+    remote = api_request.json(_Remote)
+    location = permitted_source(api_request.operator, remote.location)
+    return api_request.submit(Upload(what=what, location=location, digest=remote.sha1, fix=api_request.flag("fix")))
 
 
-def delete(what: Artifact, call: Call) -> Response:
-    version = call.path.get("version") or call.query.get("version") or None
-    return call.submit(DeleteArtifact(what=what, name=call.path["name"], version=version))
+def delete(what: Artifact, api_request: ApiRequest) -> Response:
+    version = api_request.path.get("version") or api_request.query.get("version") or None
+    return api_request.submit(DeleteArtifact(what=what, name=api_request.path["name"], version=version))
 
 
-def list_stemcells(call: Call) -> list[dict[str, Any]]:
-    return stemcell_documents(call, artifacts.stemcells(call.workspace))
+def list_stemcells(api_request: ApiRequest) -> list[dict[str, Any]]:
+    return stemcell_documents(api_request, artifacts.stemcells(api_request.workspace))
 
 
 class _Named(msgspec.Struct):
@@ -129,11 +129,11 @@ class _Offer(msgspec.Struct):
     stemcell: _Named
 
 
-def stemcell_is_needed(call: Call) -> dict[str, bool]:
+def stemcell_is_needed(api_request: ApiRequest) -> dict[str, bool]:
     """With a CPI config, only the stemcell's own formats can tell whether another CPI wants it."""
-    offered = call.json(_Offer).stemcell
-    stored = {(found.stemcell.name, found.stemcell.version) for found in call.store.artifacts.stemcells()}
-    return {"needed": (offered.name, offered.version) not in stored or bool(call.store.configs.current(CPI))}
+    offered = api_request.json(_Offer).stemcell
+    stored = {(found.stemcell.name, found.stemcell.version) for found in api_request.store.artifacts.stemcells()}
+    return {"needed": (offered.name, offered.version) not in stored or bool(api_request.store.configs.current(CPI))}
 
 
 ENDPOINTS = (

@@ -8,9 +8,9 @@ from starlette.responses import JSONResponse, Response
 
 from director.credentials.sources import Sources
 from director.operations import configs, inspection
-from director.operations.configs import CLOUD, CPI, DEFAULT, RESURRECTION, RUNTIME
-from director.server.calls import Access, Call, Endpoint, RefusalError, whole_number
+from director.pipeline.configs import CLOUD, CPI, DEFAULT, RESURRECTION, RUNTIME, configs_in_force
 from director.server.diffs import diff
+from director.server.requests import Access, ApiRequest, Endpoint, RefusalError, whole_number
 from director.server.routes.forms import time_text
 from models.configs import Config
 from planners.codes import Code
@@ -42,84 +42,89 @@ class _Comparison(msgspec.Struct):
     to: _Side | None = None
 
 
-def list_configs(call: Call) -> list[dict[str, Any]]:
-    type, name = call.query.get("type"), call.query.get("name")
-    limit = 1 if call.flag("latest") else call.number("limit") or _ALL_VERSIONS
+def list_configs(api_request: ApiRequest) -> list[dict[str, Any]]:
+    type, name = api_request.query.get("type"), api_request.query.get("name")
+    limit = 1 if api_request.flag("latest") else api_request.number("limit") or _ALL_VERSIONS
     return [
         _document(config, current)
-        for current in configs.configs_in_force(call.workspace)
+        for current in configs_in_force(api_request.workspace)
         if type in (None, current.type) and name in (None, current.name)
-        for config in _versions(call, current, limit)
+        for config in _versions(api_request, current, limit)
     ]
 
 
-def get_config(call: Call) -> dict[str, Any]:
-    config = _by_id(call, call.path["id"])
-    return _document(config, _current(call, config.type, config.name))
+def get_config(api_request: ApiRequest) -> dict[str, Any]:
+    config = _by_id(api_request, api_request.path["id"])
+    return _document(config, _current(api_request, config.type, config.name))
 
 
-def update_config(call: Call) -> Response:
-    update = call.json(_Update)
-    with call.store.database.writing():
-        latest = _id(_current(call, update.type, update.name))
+def update_config(api_request: ApiRequest) -> Response:
+    update = api_request.json(_Update)
+    with api_request.store.database.writing():
+        latest = _id(_current(api_request, update.type, update.name))
         if update.expected_latest_id and update.expected_latest_id != latest:
             cause = f"the latest version of this config is {latest}"
             raise RefusalError(
                 412, Code.StateMoved, cause, latest_id=latest, expected_latest_id=update.expected_latest_id
             )
-        config = _store(call, update.type, update.name, update.content)
+        config = _store(api_request, update.type, update.name, update.content)
     return JSONResponse(_document(config, config), 201)
 
 
-def delete_config(call: Call) -> Response:
-    configs.delete_config(call.workspace, call.operator, call.query.get("type", ""), call.query.get("name", ""))
+def delete_config(api_request: ApiRequest) -> Response:
+    configs.delete_config(
+        api_request.workspace,
+        api_request.operator,
+        api_request.query.get("type", ""),
+        api_request.query.get("name", ""),
+    )
     return Response(status_code=204)
 
 
-def delete_version(call: Call) -> Response:
-    configs.delete_version(call.workspace, call.operator, _by_id(call, call.path["id"]))
+def delete_version(api_request: ApiRequest) -> Response:
+    configs.delete_version(api_request.workspace, api_request.operator, _by_id(api_request, api_request.path["id"]))
     return Response(status_code=204)
 
 
-def diff_configs(call: Call) -> dict[str, Any]:
+def diff_configs(api_request: ApiRequest) -> dict[str, Any]:
     """The CLI cannot ask for this one unredacted."""
-    asked = call.json(_Comparison)
+    asked = api_request.json(_Comparison)
     if asked.before and asked.to:
-        sides = [_by_id(call, s.id) if s.id else Config("", "", s.content) for s in (asked.before, asked.to)]
+        sides = [_by_id(api_request, s.id) if s.id else Config("", "", s.content) for s in (asked.before, asked.to)]
         return _diff(sides[0], sides[1], redact=True)
-    current = _current(call, asked.type, asked.name)
+    current = _current(api_request, asked.type, asked.name)
     return _diff(current, Config(asked.type, asked.name, asked.content), redact=True) | {"from": {"id": _id(current)}}
 
 
-def list_of_type(type: str, call: Call) -> list[dict[str, Any]]:
-    current = _current(call, type, _name(call))
-    versions = _versions(call, current, call.number("limit") or 1) if current else []
+def list_of_type(type: str, api_request: ApiRequest) -> list[dict[str, Any]]:
+    current = _current(api_request, type, _name(api_request))
+    versions = _versions(api_request, current, api_request.number("limit") or 1) if current else []
     return [{"properties": config.text, "created_at": time_text(config.created_at)} for config in versions]
 
 
-def update_of_type(type: str, call: Call) -> Response:
-    _store(call, type, _name(call), call.text(f"{type} config"))
+def update_of_type(type: str, api_request: ApiRequest) -> Response:
+    _store(api_request, type, _name(api_request), api_request.text(f"{type} config"))
     return Response(status_code=201)
 
 
-def diff_of_type(type: str, call: Call) -> dict[str, Any]:
-    new = Config(type, _name(call), call.text(f"{type} config"))
-    return _diff(_current(call, type, new.name), new, redact=call.query.get("redact") != "false")
+def diff_of_type(type: str, api_request: ApiRequest) -> dict[str, Any]:
+    new = Config(type, _name(api_request), api_request.text(f"{type} config"))
+    return _diff(_current(api_request, type, new.name), new, redact=api_request.query.get("redact") != "false")
 
 
-def deployment_configs(call: Call) -> list[dict[str, Any]]:
-    names = call.query.getlist("deployment[]")
+def deployment_configs(api_request: ApiRequest) -> list[dict[str, Any]]:
+    names = api_request.query.getlist("deployment[]")
     return [
         {"id": number, "deployment": info.name, "config": {"id": c.id or 0, "type": c.type, "name": c.name}}
-        for number, info in enumerate(inspection.deployments(call.workspace), 1)
+        for number, info in enumerate(inspection.deployments(api_request.workspace), 1)
         if info.name in names
         for c in info.configs
         if c.type in (CLOUD, RUNTIME)
     ]
 
 
-def _store(call: Call, type: str, name: str, text: str) -> Config:
-    return configs.update_config(call.workspace, call.operator, type, name, text, Sources()).config
+def _store(api_request: ApiRequest, type: str, name: str, text: str) -> Config:
+    return configs.update_config(api_request.workspace, api_request.operator, type, name, text, Sources()).config
 
 
 def _diff(before: Config | None, after: Config, redact: bool) -> dict[str, Any]:
@@ -129,22 +134,22 @@ def _diff(before: Config | None, after: Config, redact: bool) -> dict[str, Any]:
     return {"diff": diff(old, new, redact, is_secret=not is_known)}
 
 
-def _name(call: Call) -> str:
-    return call.query.get("name") or DEFAULT
+def _name(api_request: ApiRequest) -> str:
+    return api_request.query.get("name") or DEFAULT
 
 
-def _current(call: Call, type: str, name: str) -> Config | None:
-    return next((c for c in configs.configs_in_force(call.workspace) if (c.type, c.name) == (type, name)), None)
+def _current(api_request: ApiRequest, type: str, name: str) -> Config | None:
+    return next((c for c in configs_in_force(api_request.workspace) if (c.type, c.name) == (type, name)), None)
 
 
-def _versions(call: Call, current: Config, limit: int) -> list[Config]:
-    return call.store.configs.history(current.type, current.name, limit) if current.id else [current]
+def _versions(api_request: ApiRequest, current: Config, limit: int) -> list[Config]:
+    return api_request.store.configs.history(current.type, current.name, limit) if current.id else [current]
 
 
-def _by_id(call: Call, text: str) -> Config:
+def _by_id(api_request: ApiRequest, text: str) -> Config:
     number = whole_number(text, "id")
-    built_in = (config for config in configs.configs_in_force(call.workspace) if config.id is None)
-    config = call.store.configs.version(number) if number else next(built_in, None)
+    built_in = (config for config in configs_in_force(api_request.workspace) if config.id is None)
+    config = api_request.store.configs.version(number) if number else next(built_in, None)
     if config is None:
         raise DirectorError(Code.ConfigNotFound, f"there is no config {number}", "run 'bosh configs' to see them")
     return config

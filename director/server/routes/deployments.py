@@ -7,24 +7,24 @@ import msgspec
 from starlette.responses import Response
 
 from director.operations import errands, inspection
-from director.operations.configs import CLOUD, RUNTIME, configs_in_force
-from director.server.calls import Access, Call, Endpoint
+from director.pipeline.configs import CLOUD, RUNTIME, configs_in_force
 from director.server.diffs import Line, diff
-from director.server.orders.deployments import DeleteDeployment, Deploy, RunErrand, config_ids, submission_of
+from director.server.requests import Access, ApiRequest, Endpoint
 from director.server.routes.forms import name_and_version, request_of
+from director.server.task_types.deployments import DeleteDeployment, Deploy, RunErrand, config_ids, submission_of
 from models.configs import Config
 from planners.codes import Code
 from planners.digests import digest
 from planners.documents import load
+from planners.domain.request import Verb
 from planners.errors import DirectorError
-from planners.request import Verb
 
 
-def list_deployments(call: Call) -> list[dict[str, Any]]:
-    locked = {holder.name for holder in call.store.locks.held()}
-    latest = _texts(configs_in_force(call.workspace), CLOUD)
+def list_deployments(api_request: ApiRequest) -> list[dict[str, Any]]:
+    locked = {holder.name for holder in api_request.store.locks.held()}
+    latest = _texts(configs_in_force(api_request.workspace), CLOUD)
     documents = []
-    for info in inspection.deployments(call.workspace):
+    for info in inspection.deployments(api_request.workspace):
         document = {
             "name": info.name,
             "teams": [],
@@ -32,24 +32,30 @@ def list_deployments(call: Call) -> list[dict[str, Any]]:
             "releases": [*map(name_and_version, info.releases)],
             "locked": info.name in locked,
         }
-        if not call.flag("exclude_configs"):
+        if not api_request.flag("exclude_configs"):
             used = _texts(info.configs, CLOUD)
             document["cloud_config"] = "none" if not used else "latest" if used == latest else "outdated"
         documents.append(document)
     return documents
 
 
-def manifest(call: Call) -> dict[str, str]:
-    return {"manifest": inspection.manifest(call.workspace, call.deployment)}
+def manifest(api_request: ApiRequest) -> dict[str, str]:
+    return {"manifest": inspection.manifest(api_request.workspace, api_request.deployment)}
 
 
-def diff_deployment(call: Call) -> dict[str, Any]:
+def diff_deployment(api_request: ApiRequest) -> dict[str, Any]:
     """What differs in the configs since the deployment last used them, then in the manifest."""
-    workspace, name, redact = call.workspace, call.path["deployment"], call.query.get("redact") != "false"
-    new = submission_of(call.text("manifest")).document
-    with call.store.database.reading():
-        revision = call.store.revisions.in_force(name) if name in call.store.deployments.stamps() else None
-        inputs = revision and call.store.revisions.inputs(revision)
+    workspace, name, redact = (
+        api_request.workspace,
+        api_request.path["deployment"],
+        api_request.query.get("redact") != "false",
+    )
+    new = submission_of(api_request.text("manifest")).document
+    with api_request.store.database.reading():
+        revision = (
+            api_request.store.revisions.in_force(name) if name in api_request.store.deployments.stamps() else None
+        )
+        inputs = revision and api_request.store.revisions.inputs(revision)
         configs, context = configs_in_force(workspace), config_ids(workspace)
     lines: list[Line] = []
     for type in (CLOUD, RUNTIME):
@@ -62,39 +68,42 @@ def diff_deployment(call: Call) -> dict[str, Any]:
     return {"context": context, "diff": lines + diff(inputs and load(inputs.manifest, "manifest"), new, redact)}
 
 
-def deploy(call: Call) -> Response:
-    text = call.text("manifest")
+def deploy(api_request: ApiRequest) -> Response:
+    text = api_request.text("manifest")
     try:
-        context = msgspec.json.decode(call.query.get("context") or "{}", type=dict[str, list[int] | int | None])
+        context = msgspec.json.decode(api_request.query.get("context") or "{}", type=dict[str, list[int] | int | None])
     except msgspec.MsgspecError as error:
         raise DirectorError(Code.BadUsage, f"the context cannot be read: {error}", "send the diff's own") from None
-    return call.submit(
+    return api_request.submit(
         Deploy(
             deployment=submission_of(text).deployment,
             manifest=text,
-            request=request_of(call, Verb.DEPLOY),
-            fix=call.flag("fix"),
-            dry_run=call.flag("dry_run"),
+            request=request_of(api_request, Verb.DEPLOY),
+            fix=api_request.flag("fix"),
+            dry_run=api_request.flag("dry_run"),
             context=context,
         )
     )
 
 
-def delete_deployment(call: Call) -> Response:
-    return call.submit(DeleteDeployment(deployment=call.deployment, force=call.flag("force")))
+def delete_deployment(api_request: ApiRequest) -> Response:
+    return api_request.submit(DeleteDeployment(deployment=api_request.deployment, force=api_request.flag("force")))
 
 
-def variables(call: Call) -> list[dict[str, str]]:
+def variables(api_request: ApiRequest) -> list[dict[str, str]]:
     """An id changes when its value does, and tells nothing of it."""
-    prefix, key = f"/{call.workspace.setting('name')}/{call.deployment}/", call.store.sealer.key.hex()
+    prefix, key = (
+        f"/{api_request.workspace.setting('name')}/{api_request.deployment}/",
+        api_request.store.cipher.key.hex(),
+    )
     return [
         {"id": digest([key, name, value])[:16], "name": name if name.startswith("/") else prefix + name}
-        for name, value in inspection.variable_values(call.workspace, call.deployment).items()
+        for name, value in inspection.variable_values(api_request.workspace, api_request.deployment).items()
     ]
 
 
-def list_errands(call: Call) -> list[dict[str, str]]:
-    return [{"name": name} for name in errands.errands(call.workspace, call.deployment)]
+def list_errands(api_request: ApiRequest) -> list[dict[str, str]]:
+    return [{"name": name} for name in errands.errands(api_request.workspace, api_request.deployment)]
 
 
 class _Instances(msgspec.Struct):
@@ -108,12 +117,12 @@ class _Run(msgspec.Struct, rename="kebab"):
     when_changed: bool = False
 
 
-def run_errand(call: Call) -> Response:
-    run = call.json(_Run)
-    return call.submit(
+def run_errand(api_request: ApiRequest) -> Response:
+    run = api_request.json(_Run)
+    return api_request.submit(
         RunErrand(
-            deployment=call.deployment,
-            name=call.path["errand"],
+            deployment=api_request.deployment,
+            name=api_request.path["errand"],
             targets=tuple(f"{some.group}/{some.id}" if some.id else some.group for some in run.instances or ()),
             keep_alive=run.keep_alive,
             when_changed=run.when_changed,

@@ -10,8 +10,8 @@ import msgspec
 from starlette.responses import Response
 
 from director.server import resurrection
-from director.server.calls import Access, Call, Endpoint, whole_number
 from director.server.identity import authority_expires
+from director.server.requests import Access, ApiRequest, Endpoint, whole_number
 from models.tasks import Event
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -24,13 +24,13 @@ def _version() -> str:
     return version("deploy-director")
 
 
-def info(call: Call) -> dict[str, Any]:
-    workspace = call.workspace
+def info(api_request: ApiRequest) -> dict[str, Any]:
+    workspace = api_request.workspace
     return {
         "name": workspace.setting("name"),
         "uuid": workspace.setting("uuid"),
         "version": _version(),
-        "user": call.user and call.user.name,
+        "user": api_request.user and api_request.user.name,
         "cpi": Path(workspace.cloud).name,
         "stemcell_os": "-",
         "stemcell_version": "-",
@@ -43,16 +43,16 @@ def info(call: Call) -> dict[str, Any]:
     }
 
 
-def certificate_expiry(call: Call) -> list[dict[str, Any]]:
+def certificate_expiry(api_request: ApiRequest) -> list[dict[str, Any]]:
     """The server's own certificate is new at each start, so only its CA can run out."""
-    end = authority_expires(call.store)
+    end = authority_expires(api_request.store)
     days = (end - datetime.now(UTC)).days
     return [{"certificate_path": "director.ssl.ca", "expiry": f"{end:%Y-%m-%dT%H:%M:%SZ}", "days_left": days}]
 
 
-def locks(call: Call) -> list[dict[str, Any]]:
+def locks(api_request: ApiRequest) -> list[dict[str, Any]]:
     documents = []
-    for holder in call.store.locks.held():
+    for holder in api_request.store.locks.held():
         kind, _, name = holder.name.rpartition(" ")
         timeout = f"{holder.alive_until:.6f}"
         documents.append(
@@ -61,31 +61,31 @@ def locks(call: Call) -> list[dict[str, Any]]:
     return documents
 
 
-def events(call: Call) -> list[dict[str, Any]]:
-    filters: dict[str, Any] = {name: call.query.get(name) or None for name in _EVENT_FILTERS}
-    found = call.store.events.recent(
-        before_id=call.number("before_id"),
-        between=(_time(call, "after_time"), _time(call, "before_time")),
-        task=call.number("task"),
+def events(api_request: ApiRequest) -> list[dict[str, Any]]:
+    filters: dict[str, Any] = {name: api_request.query.get(name) or None for name in _EVENT_FILTERS}
+    found = api_request.store.events.recent(
+        before_id=api_request.number("before_id"),
+        between=(_time(api_request, "after_time"), _time(api_request, "before_time")),
+        task=api_request.number("task"),
         **filters,
     )
-    return [_event(call, *entry) for entry in found.items()]
+    return [_event(api_request, *entry) for entry in found.items()]
 
 
-def event(call: Call) -> dict[str, Any]:
-    number = whole_number(call.path["id"], "id")
-    found = call.store.events.recent(id=number)
+def event(api_request: ApiRequest) -> dict[str, Any]:
+    number = whole_number(api_request.path["id"], "id")
+    found = api_request.store.events.recent(id=number)
     if not found:
         raise DirectorError(Code.ResourceNotFound, f"there is no event {number}")
-    return _event(call, number, found[number])
+    return _event(api_request, number, found[number])
 
 
-def _event(call: Call, number: int, event: Event) -> dict[str, Any]:
+def _event(api_request: ApiRequest, number: int, event: Event) -> dict[str, Any]:
     optional = {
         "task": event.task and str(event.task),
         "deployment": event.deployment,
         "instance": event.instance,
-        "error": event.error and call.visible_part(event.error),
+        "error": event.error and api_request.visible_part(event.error),
     }
     return {
         "id": str(number),
@@ -99,8 +99,8 @@ def _event(call: Call, number: int, event: Event) -> dict[str, Any]:
     }
 
 
-def _time(call: Call, name: str) -> float | None:
-    text = call.query.get(name)
+def _time(api_request: ApiRequest, name: str) -> float | None:
+    text = api_request.query.get(name)
     if not text:
         return None
     try:
@@ -116,8 +116,10 @@ class _Resurrection(msgspec.Struct):
     resurrection_paused: bool
 
 
-def update_resurrection(call: Call) -> Response:
-    resurrection.switch(call.workspace, call.operator, on=not call.json(_Resurrection).resurrection_paused)
+def update_resurrection(api_request: ApiRequest) -> Response:
+    resurrection.switch(
+        api_request.workspace, api_request.operator, on=not api_request.json(_Resurrection).resurrection_paused
+    )
     return Response()
 
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from director.operations.artifacts import StemcellInfo
-from director.server.calls import Call, unsupported
+from director.server.requests import ApiRequest, unsupported
+from planners.domain.request import Request, Verb
 from planners.manifests.updates import read_pace
-from planners.request import Request, Verb
 
 
 def time_text(seconds: float) -> str:
@@ -19,8 +19,8 @@ def name_and_version(text: str) -> dict[str, str]:
     return {"name": name, "version": version}
 
 
-def stemcell_documents(call: Call, stemcells: Sequence[StemcellInfo]) -> list[dict[str, Any]]:
-    api_versions = {uploaded.cid: uploaded.api_version for uploaded in call.store.artifacts.stemcells()}
+def stemcell_documents(api_request: ApiRequest, stemcells: Sequence[StemcellInfo]) -> list[dict[str, Any]]:
+    api_versions = {uploaded.cid: uploaded.api_version for uploaded in api_request.store.artifacts.stemcells()}
     return [
         {
             "id": number,
@@ -36,26 +36,28 @@ def stemcell_documents(call: Call, stemcells: Sequence[StemcellInfo]) -> list[di
     ]
 
 
-def target_of(call: Call) -> str | None:
+def target_of(api_request: ApiRequest) -> str | None:
     """`*` stands for every group, or every instance of one."""
-    group, which = call.path.get("group", "*"), call.path.get("id", "*")
+    group, which = api_request.path.get("group", "*"), api_request.path.get("id", "*")
     return None if group == "*" else group if which == "*" else f"{group}/{which}"
 
 
-def request_of(call: Call, verb: Verb) -> Request:
+def request_of(api_request: ApiRequest, verb: Verb) -> Request:
     """An option that cannot be honoured is refused, since going on without it would do something else."""
-    skip_drain = call.query.get("skip_drain", "false")  # A deploy sends `*` or a list, and the others `true`.
-    if call.query.get("recreate_vms_created_before"):
+    skip_drain = api_request.query.get("skip_drain", "false")  # A deploy sends `*` or a list, and the others `true`.
+    if api_request.query.get("recreate_vms_created_before"):
         raise unsupported("recreating VMs by their age", "leave that out: an interrupted recreate resumes by itself")
-    canaries, most = read_pace(call.query.get("canaries") or None, call.query.get("max_in_flight") or None)
+    canaries, most = read_pace(
+        api_request.query.get("canaries") or None, api_request.query.get("max_in_flight") or None
+    )
     return Request(
         verb,
-        target_of(call),
-        recreate=call.flag("recreate"),
-        recreate_disks=call.flag("recreate_persistent_disks"),
+        target_of(api_request),
+        recreate=api_request.flag("recreate"),
+        recreate_disks=api_request.flag("recreate_persistent_disks"),
         skip_drain=skip_drain in ("true", "*"),
         undrained=() if skip_drain in ("true", "*", "false") else tuple(filter(None, skip_drain.split(","))),
-        force=call.flag("force"),
+        force=api_request.flag("force"),
         canaries=canaries,
         max_in_flight=most,
     )

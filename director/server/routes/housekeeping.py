@@ -6,66 +6,71 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from director.operations import housekeeping
-from director.server.calls import Access, Call, Endpoint
-from director.server.orders.artifacts import CleanUp, DeleteDisk
-from director.server.orders.repairs import AttachDisk, DeleteVm, OrphanDisk
+from director.operations import clean_up
+from director.server.requests import Access, ApiRequest, Endpoint
 from director.server.routes.forms import stemcell_documents, time_text
+from director.server.task_types.artifacts import CleanUp, DeleteDisk
+from director.server.task_types.repairs import AttachDisk, DeleteVm, OrphanDisk
 from planners.digests import as_json
-from planners.state import Looseness, OrphanedDisk, Vm
+from planners.domain.state import OrphanedDisk, UnassignedReason, Vm
 
 
-def orphaned_disks(call: Call) -> list[dict[str, Any]]:
-    return [_disk(call, orphan) for orphan in call.store.deployments.orphaned_disks()]
+def orphaned_disks(api_request: ApiRequest) -> list[dict[str, Any]]:
+    return [_disk(api_request, orphan) for orphan in api_request.store.deployments.orphaned_disks()]
 
 
-def _disk(call: Call, orphan: OrphanedDisk) -> dict[str, Any]:
+def _disk(api_request: ApiRequest, orphan: OrphanedDisk) -> dict[str, Any]:
     return {
         "disk_cid": orphan.disk.cid,
         "size": orphan.disk.spec.size_mb,
         "az": orphan.az,
         "deployment_name": orphan.deployment,
         "instance_name": f"{orphan.group}/{orphan.instance_id}",
-        "cloud_properties": as_json(orphan.disk.spec.cloud_properties) if call.is_admin else {},
+        "cloud_properties": as_json(orphan.disk.spec.cloud_properties) if api_request.is_admin else {},
         "orphaned_at": time_text(orphan.orphaned_at),
     }
 
 
-def delete_disk(call: Call) -> Response:
-    order = OrphanDisk if call.flag("orphan") else DeleteDisk
-    return call.submit(order(cid=call.path["cid"]))
+def delete_disk(api_request: ApiRequest) -> Response:
+    queued_task = OrphanDisk if api_request.flag("orphan") else DeleteDisk
+    return api_request.submit(queued_task(cid=api_request.path["cid"]))
 
 
-def attach_disk(call: Call) -> Response:
-    deployment = call.store.deployments.record(call.query.get("deployment", "")).name
-    target = f"{call.query.get('job', '')}/{call.query.get('instance_id', '')}"
-    return call.submit(AttachDisk(deployment=deployment, target=target, disk_cid=call.path["cid"]))
+def attach_disk(api_request: ApiRequest) -> Response:
+    deployment = api_request.store.deployments.record(api_request.query.get("deployment", "")).name
+    target = f"{api_request.query.get('job', '')}/{api_request.query.get('instance_id', '')}"
+    return api_request.submit(AttachDisk(deployment=deployment, target=target, disk_cid=api_request.path["cid"]))
 
 
-def list_vms(call: Call) -> list[dict[str, Any]]:
+def list_vms(api_request: ApiRequest) -> list[dict[str, Any]]:
     """Every VM on record: the `bosh` CLI takes a failed `delete-vm` for a success unless the VM is still here."""
-    deployments = call.store.deployments
+    deployments = api_request.store.deployments
     vms = [vm for state in deployments.readable().values() for vm in state.vms()]
     vms += (stray.vm for stray in deployments.stray_vms())
     return [{"vm_cid": vm.cid or vm.agent_id} for vm in vms]
 
 
-def delete_vm(call: Call) -> Response:
-    return call.submit(DeleteVm(vm_cid=call.path["cid"]))
+def delete_vm(api_request: ApiRequest) -> Response:
+    return api_request.submit(DeleteVm(vm_cid=api_request.path["cid"]))
 
 
-def orphaned_vms(call: Call) -> list[dict[str, Any]]:
+def orphaned_vms(api_request: ApiRequest) -> list[dict[str, Any]]:
     """This is the only listing in which the `bosh` CLI can show the VMs that belong to no instance."""
-    loose = _loose_vms(call, Looseness.ORPHANED, Looseness.LEFTOVER, Looseness.SUSPECT)
-    return [*loose, *(_vm(s.vm, s.deployment, s.instance, s.vm.created_at) for s in call.store.deployments.stray_vms())]
-
-
-def _loose_vms(call: Call, *kinds: Looseness) -> list[dict[str, Any]]:
+    unassigned = _unassigned_vms(
+        api_request, UnassignedReason.ORPHANED, UnassignedReason.LEFTOVER, UnassignedReason.SUSPECT
+    )
     return [
-        _vm(loose.vm, name, loose.instance, loose.since or loose.vm.created_at)
-        for name, state in call.store.deployments.readable().items()
-        for loose in state.loose_vms
-        if loose.why in kinds
+        *unassigned,
+        *(_vm(s.vm, s.deployment, s.instance, s.vm.created_at) for s in api_request.store.deployments.stray_vms()),
+    ]
+
+
+def _unassigned_vms(api_request: ApiRequest, *kinds: UnassignedReason) -> list[dict[str, Any]]:
+    return [
+        _vm(unassigned.vm, name, unassigned.instance, unassigned.since or unassigned.vm.created_at)
+        for name, state in api_request.store.deployments.readable().items()
+        for unassigned in state.unassigned_vms
+        if unassigned.why in kinds
     ]
 
 
@@ -89,25 +94,29 @@ class _CleanUp(msgspec.Struct):
     config: _Extent = msgspec.field(default_factory=_Extent)
 
 
-def clean_up(call: Call) -> Response:
-    extent = call.json(_CleanUp).config
-    return call.submit(CleanUp(everything=extent.remove_all, keep_orphaned_disks=extent.keep_orphaned_disks))
+def submit_clean_up(api_request: ApiRequest) -> Response:
+    extent = api_request.json(_CleanUp).config
+    return api_request.submit(CleanUp(everything=extent.remove_all, keep_orphaned_disks=extent.keep_orphaned_disks))
 
 
-def preview_clean_up(call: Call) -> dict[str, Any]:
+def preview_clean_up(api_request: ApiRequest) -> dict[str, Any]:
     """Compiled packages go with their releases, and are not listed apart."""
-    unused = housekeeping.clean_up(
-        call.workspace, call.operator, call.flag("remove_all"), call.flag("keep_orphaned_disks"), dry_run=True
+    unused = clean_up.clean_up(
+        api_request.workspace,
+        api_request.operator,
+        api_request.flag("remove_all"),
+        api_request.flag("keep_orphaned_disks"),
+        dry_run=True,
     )
     return {
         "releases": [
             {"name": name, "versions": [info.version for info in infos]}
             for name, infos in groupby(unused.releases, key=lambda info: info.name)
         ],
-        "stemcells": stemcell_documents(call, unused.stemcells),
+        "stemcells": stemcell_documents(api_request, unused.stemcells),
         "compiled_packages": [],
-        "orphaned_disks": [_disk(call, orphan) for orphan in unused.disks],
-        "orphaned_vms": _loose_vms(call, Looseness.ORPHANED),
+        "orphaned_disks": [_disk(api_request, orphan) for orphan in unused.disks],
+        "orphaned_vms": _unassigned_vms(api_request, UnassignedReason.ORPHANED),
         "exported_releases": [],
         "dns_blobs": [],
     }
@@ -120,6 +129,6 @@ ENDPOINTS = (
     Endpoint("GET", "/vms", Access.USER, list_vms),
     Endpoint("DELETE", "/vms/{cid:path}", Access.ADMIN, delete_vm),
     Endpoint("GET", "/orphaned_vms", Access.USER, orphaned_vms),
-    Endpoint("POST", "/cleanup", Access.ADMIN, clean_up),
+    Endpoint("POST", "/cleanup", Access.ADMIN, submit_clean_up),
     Endpoint("GET", "/cleanup/dryrun", Access.USER, preview_clean_up),
 )

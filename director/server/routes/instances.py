@@ -8,16 +8,16 @@ import msgspec
 from starlette.responses import FileResponse, Response
 
 from director.operations import instances
-from director.operations.health import Finding
-from director.operations.repair import RESOLUTIONS, Resolution, automatic
-from director.server.calls import Access, Call, Endpoint
-from director.server.orders.deployments import ChangeState
-from director.server.orders.queries import FetchLogs, ListInstances, Scan
-from director.server.orders.repairs import Resolve
+from director.server.requests import Access, ApiRequest, Endpoint
 from director.server.routes.forms import request_of, target_of
+from director.server.task_types.deployments import ChangeState
+from director.server.task_types.queries import FetchLogs, ListInstances, Scan
+from director.server.task_types.repairs import Resolve
 from planners.codes import Code
+from planners.domain.request import Verb, select
 from planners.errors import DirectorError
-from planners.request import Verb, select
+from planners.repair.problems import Finding
+from planners.repair.resolutions import RESOLUTIONS, Resolution, automatic
 
 _STATES = {
     "started": Verb.START,
@@ -43,32 +43,47 @@ _PLANS = {
 }
 
 
-def list_instances(vms_only: bool, call: Call) -> Response | list[dict[str, Any]]:
+def list_instances(vms_only: bool, api_request: ApiRequest) -> Response | list[dict[str, Any]]:
     """The short form, which monitoring tools ask for, needs no agent and so no task."""
-    order = ListInstances(deployment=call.deployment, vms_only=vms_only, with_cloud_properties=call.is_admin)
-    if call.query.get("format") == "full":
-        return call.submit(order)
-    errands = {name for name, group in call.store.deployments.record(call.deployment).groups.items() if group.is_errand}
+    queued_task = ListInstances(
+        deployment=api_request.deployment, vms_only=vms_only, with_cloud_properties=api_request.is_admin
+    )
+    if api_request.query.get("format") == "full":
+        return api_request.submit(queued_task)
+    errands = {
+        name
+        for name, group in api_request.store.deployments.record(api_request.deployment).groups.items()
+        if group.is_errand
+    }
     return [
         {"cid": full["vm_cid"], "job": full["job_name"]}
         | {"expects_vm": full["state"] != "detached" and full["job_name"] not in errands}
         | {key: full[key] for key in ("agent_id", "index", "id", "az", "ips", "vm_created_at", "active")}
-        for full in order.documents(call.workspace, ask_agents=False)
+        for full in queued_task.documents(api_request.workspace, ask_agents=False)
     ]
 
 
-def change_state(call: Call) -> Response:
-    state = call.query.get("state", "")
-    request = replace(request_of(call, _verb(state, _STATES)), hard=state == "detached")
-    return call.submit(
-        ChangeState(deployment=call.deployment, request=request, fix=call.flag("fix"), dry_run=call.flag("dry_run"))
+def change_state(api_request: ApiRequest) -> Response:
+    state = api_request.query.get("state", "")
+    request = replace(request_of(api_request, _verb(state, _STATES)), hard=state == "detached")
+    return api_request.submit(
+        ChangeState(
+            deployment=api_request.deployment,
+            request=request,
+            fix=api_request.flag("fix"),
+            dry_run=api_request.flag("dry_run"),
+        )
     )
 
 
-def act_alone(call: Call) -> Response:
-    request = replace(request_of(call, _verb(call.path["action"], _ACTIONS)), hard=call.flag("hard"), converge=False)
-    fix = call.flag("ignore_unresponsive_agent")
-    return call.submit(ChangeState(deployment=call.deployment, request=request, fix=fix))
+def act_alone(api_request: ApiRequest) -> Response:
+    request = replace(
+        request_of(api_request, _verb(api_request.path["action"], _ACTIONS)),
+        hard=api_request.flag("hard"),
+        converge=False,
+    )
+    fix = api_request.flag("ignore_unresponsive_agent")
+    return api_request.submit(ChangeState(deployment=api_request.deployment, request=request, fix=fix))
 
 
 def _verb(word: str, verbs: dict[str, Verb]) -> Verb:
@@ -83,47 +98,51 @@ class _Ignore(msgspec.Struct):
     ignore: bool
 
 
-def set_ignored(call: Call) -> Response:
+def set_ignored(api_request: ApiRequest) -> Response:
     """The CLI expects no task here, so it cannot be kept waiting for the lock."""
-    ignored, deployment, target = call.json(_Ignore).ignore, call.deployment, f"{call.path['group']}/{call.path['id']}"
-    impatient = call.workspace.with_options(replace(call.workspace.options, lock_timeout=2))
-    instances.set_ignored(impatient, call.operator, deployment, target, ignored)
+    ignored, deployment, target = (
+        api_request.json(_Ignore).ignore,
+        api_request.deployment,
+        f"{api_request.path['group']}/{api_request.path['id']}",
+    )
+    impatient = api_request.workspace.with_options(replace(api_request.workspace.options, lock_timeout=2))
+    instances.set_ignored(impatient, api_request.operator, deployment, target, ignored)
     return Response()
 
 
-def logs(call: Call) -> Response:
-    deployment, target = call.deployment, target_of(call)
-    select(call.store.deployments.get(deployment).instances, target)
-    filters = tuple(filter(None, call.query.get("filters", "").split(",")))
-    kind = call.query.get("type") or "job"
-    return call.submit(FetchLogs(deployment=deployment, target=target, kind=kind, filters=filters))
+def logs(api_request: ApiRequest) -> Response:
+    deployment, target = api_request.deployment, target_of(api_request)
+    select(api_request.store.deployments.get(deployment).instances, target)
+    filters = tuple(filter(None, api_request.query.get("filters", "").split(",")))
+    kind = api_request.query.get("type") or "job"
+    return api_request.submit(FetchLogs(deployment=deployment, target=target, kind=kind, filters=filters))
 
 
-def resource(call: Call) -> Response:
+def resource(api_request: ApiRequest) -> Response:
     try:
-        path = call.workspace.blobs.path(call.path["id"])
+        path = api_request.workspace.blobs.path(api_request.path["id"])
         return FileResponse(path, media_type="application/x-gzip", stat_result=path.stat())
     except (ValueError, FileNotFoundError):
-        raise DirectorError(Code.ResourceNotFound, f"there is no blob {call.path['id']!r}") from None
+        raise DirectorError(Code.ResourceNotFound, f"there is no blob {api_request.path['id']!r}") from None
 
 
-def scan(call: Call) -> Response:
-    return call.submit(Scan(deployment=call.deployment))
+def scan(api_request: ApiRequest) -> Response:
+    return api_request.submit(Scan(deployment=api_request.deployment))
 
 
-def problems(call: Call) -> list[dict[str, Any]]:
+def problems(api_request: ApiRequest) -> list[dict[str, Any]]:
     return [
         {
             "id": number,
             "type": finding.fault,
             "data": {},
             "description": str(finding)
-            if finding.deployment == call.deployment
+            if finding.deployment == api_request.deployment
             else f"{finding.deployment}: {finding}",
             "instance_group": finding.instance.partition("/")[0],
             "resolutions": [{"name": how, "plan": _PLANS[how]} for how in _offered(finding)],
         }
-        for number, finding in call.store.problems.open(call.deployment, Finding).items()
+        for number, finding in api_request.store.problems.open(api_request.deployment, Finding).items()
     ]
 
 
@@ -137,16 +156,16 @@ class _Answers(msgspec.Struct):
     """None asks for the automatic one."""
 
 
-def resolve(call: Call) -> Response:
-    found, chosen = call.store.problems.open(call.deployment, Finding), []
-    for number, how in call.json(_Answers).resolutions.items():
+def resolve(api_request: ApiRequest) -> Response:
+    found, chosen = api_request.store.problems.open(api_request.deployment, Finding), []
+    for number, how in api_request.json(_Answers).resolutions.items():
         if number not in found:
             raise DirectorError(Code.StateMoved, f"problem {number} is not open", "run 'bosh cloud-check' again")
         if how and how not in RESOLUTIONS[found[number].fault]:
             fix = f"use one of ({', '.join(_offered(found[number]))})"
             raise DirectorError(Code.BadUsage, f"problem {number} cannot be resolved by {how}", fix)
         chosen.append((found[number], how or automatic(found[number])))
-    return call.submit(Resolve(deployment=call.deployment, resolutions=tuple(chosen)))
+    return api_request.submit(Resolve(deployment=api_request.deployment, resolutions=tuple(chosen)))
 
 
 _D = "/deployments/{deployment}"

@@ -9,8 +9,8 @@ from typing import IO, Any
 import msgspec
 from starlette.responses import Response, StreamingResponse
 
-from director.server.calls import Access, Call, Endpoint, forbidden, whole_number
-from director.tasks.progress import Progress, ProgressState
+from director.progress import Progress, ProgressState
+from director.server.requests import Access, ApiRequest, Endpoint, forbidden, whole_number
 from director.tasks.retention import FETCH_LOGS, QUERIES, VM_STATS, refuse_if_pruned
 from director.tasks.running import task_file
 from models.tasks import UNFINISHED, Task, TaskState
@@ -42,25 +42,25 @@ _TYPES = {
 """BOSH's types of task, each with how the descriptions of its tasks begin here."""
 
 
-def list_tasks(call: Call) -> list[dict[str, Any]]:
-    deployment, limit = call.query.get("deployment") or None, call.number("limit")
-    hidden = () if call.query.get("verbose") == "2" else QUERIES
-    states = set(filter(None, call.query.get("state", "").split(",")))
-    context_id = call.query.get("context_id")
+def list_tasks(api_request: ApiRequest) -> list[dict[str, Any]]:
+    deployment, limit = api_request.query.get("deployment") or None, api_request.number("limit")
+    hidden = () if api_request.query.get("verbose") == "2" else QUERIES
+    states = set(filter(None, api_request.query.get("state", "").split(",")))
+    context_id = api_request.query.get("context_id")
     if states and states <= set(UNFINISHED) and not context_id:
-        tasks = call.store.tasks.unfinished()
+        tasks = api_request.store.tasks.unfinished()
         tasks = [task for task in tasks if deployment in (None, task.deployment) and task.description not in hidden]
     else:
-        tasks = call.store.tasks.recent(None if states else limit, deployment, but=hidden, context_id=context_id)
-    return [_document(call, task) for task in tasks if not states or task.state in states][:limit]
+        tasks = api_request.store.tasks.recent(None if states else limit, deployment, but=hidden, context_id=context_id)
+    return [_document(api_request, task) for task in tasks if not states or task.state in states][:limit]
 
 
-def get_task(call: Call) -> dict[str, Any]:
-    return _document(call, _task(call))
+def get_task(api_request: ApiRequest) -> dict[str, Any]:
+    return _document(api_request, _task(api_request))
 
 
-def cancel_task(call: Call) -> Response:
-    call.store.tasks.cancel(_task(call).id)
+def cancel_task(api_request: ApiRequest) -> Response:
+    api_request.store.tasks.cancel(_task(api_request).id)
     return Response(status_code=204)
 
 
@@ -70,63 +70,63 @@ class _Selection(msgspec.Struct):
     types: list[str] | None = None
 
 
-def cancel_tasks(call: Call) -> Response:
-    selection = call.json(_Selection)
+def cancel_tasks(api_request: ApiRequest) -> Response:
+    selection = api_request.json(_Selection)
     if unknown := set(selection.types or ()) - _TYPES.keys():
         raise DirectorError(
             Code.BadUsage, f"no task has the type {min(unknown)!r}", f"use one of ({', '.join(_TYPES)})"
         )
     beginnings = tuple(text for type in selection.types or () for text in _TYPES[type]) or ""
     states = selection.states or [TaskState.QUEUED]
-    for task in call.store.tasks.unfinished():
+    for task in api_request.store.tasks.unfinished():
         is_of_type = task.description.startswith(beginnings)
         if is_of_type and task.state in states and selection.deployment in (None, "", task.deployment):
-            call.store.tasks.cancel(task.id)
+            api_request.store.tasks.cancel(task.id)
     return Response(status_code=204)
 
 
-def output(call: Call) -> Response:
-    task, kind = _task(call), call.query.get("type") or "debug"
+def output(api_request: ApiRequest) -> Response:
+    task, kind = _task(api_request), api_request.query.get("type") or "debug"
     if kind not in _OUTPUTS:
         raise DirectorError(Code.BadUsage, f"a task has no {kind!r} output", f"use one of ({', '.join(_OUTPUTS)})")
-    is_own_listing = kind == "result" and (task.description, task.user) == (VM_STATS, call.operator.name)
-    if not (call.is_admin or kind == "event" or is_own_listing):
+    is_own_listing = kind == "result" and (task.description, task.user) == (VM_STATS, api_request.operator.name)
+    if not (api_request.is_admin or kind == "event" or is_own_listing):
         raise forbidden()
-    if task.user == call.operator.name:
-        call.store.work.mark_followed(task.id)
+    if task.user == api_request.operator.name:
+        api_request.store.work.mark_followed(task.id)
     try:
-        file: IO[bytes] = task_file(call.workspace, task.id, kind).open("rb")
+        file: IO[bytes] = task_file(api_request.workspace, task.id, kind).open("rb")
     except FileNotFoundError:
-        file = io.BytesIO(_in_place_of_log(call, task, kind).encode())
+        file = io.BytesIO(_in_place_of_log(api_request, task, kind).encode())
     if kind == "event":
         with file:
-            file = io.BytesIO(_visible_events(call, file.read()))
-    return _ranged(file, call.headers.get("Range", ""))
+            file = io.BytesIO(_visible_events(api_request, file.read()))
+    return _ranged(file, api_request.headers.get("Range", ""))
 
 
-def _in_place_of_log(call: Call, task: Task, kind: str) -> str:
+def _in_place_of_log(api_request: ApiRequest, task: Task, kind: str) -> str:
     """Of an error here the `bosh` CLI would show only the status."""
     try:
-        refuse_if_pruned(call.workspace, task)
+        refuse_if_pruned(api_request.workspace, task)
     except DirectorError as gone:
         note = Progress(task.id, task.ended_at or task.created_at, ProgressState.NOTE, detail=str(gone))
         return f"{json.dumps(note.as_event()) if kind in ('event', 'result') else gone}\n"
     return ""
 
 
-def _visible_events(call: Call, log: bytes) -> bytes:
+def _visible_events(api_request: ApiRequest, log: bytes) -> bytes:
     """Whole lines only, since the last may still be being written."""
     lines = log[: log.rfind(b"\n") + 1].splitlines(keepends=True)
     return b"".join(
-        _visible_event(call, line) if b'"error"' in line or b'"message"' in line else line for line in lines
+        _visible_event(api_request, line) if b'"error"' in line or b'"message"' in line else line for line in lines
     )
 
 
-def _visible_event(call: Call, line: bytes) -> bytes:
+def _visible_event(api_request: ApiRequest, line: bytes) -> bytes:
     event = json.loads(line)
     for holder, key in ((event.get("error", {}), "message"), (event.get("data", {}), "error"), (event, "message")):
         if key in holder:
-            holder[key] = call.visible_part(holder[key])
+            holder[key] = api_request.visible_part(holder[key])
     return f"{json.dumps(event)}\n".encode()
 
 
@@ -150,18 +150,18 @@ def _chunks(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
             yield file.read(min(_CHUNK_BYTES, end - position))
 
 
-def _task(call: Call) -> Task:
-    return call.store.tasks.get(whole_number(call.path["id"], "id"))
+def _task(api_request: ApiRequest) -> Task:
+    return api_request.store.tasks.get(whole_number(api_request.path["id"], "id"))
 
 
-def _document(call: Call, task: Task) -> dict[str, Any]:
+def _document(api_request: ApiRequest, task: Task) -> dict[str, Any]:
     return {
         "id": task.id,
         "state": task.state,
         "description": task.description,
         "timestamp": task.ended_at and int(task.ended_at),
         "started_at": task.started_at and int(task.started_at),
-        "result": task.result and call.visible_part(task.result),
+        "result": task.result and api_request.visible_part(task.result),
         "user": task.user,
         "deployment": task.deployment,
         "context_id": task.context_id,

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from director.artifacts.archives import list_folder
-from director.vm_agent import files
+from director.system import files
 from director.vm_agent.errors import RequestError
 from director.vm_agent.layout import Layout, Settings
 from director.vm_agent.linux import kernel_settings, paths, syscalls

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from director.artifacts import open_release
-from planners.catalog import PackageSpec
+from planners.domain.catalog import PackageSpec
 from planners.errors import DirectorError
 from tests.support.environment import ROOT
 from tests.support.tarballs import files_in, special, symlink, tarball

@@ -1,7 +1,7 @@
 import pytest
 
 from director.artifacts import open_stemcell
-from planners.catalog import Stemcell
+from planners.domain.catalog import Stemcell
 from planners.errors import DirectorError
 from tests.support.tarballs import symlink, tarball
 

@@ -9,20 +9,20 @@ from contextlib import suppress
 import pytest
 
 from tests.support.command_line import Command
-from tests.support.rehearsal import Rehearsal, group, manifest
+from tests.support.sim_director import SimDirector, group, manifest
 
 
 @pytest.fixture
-def rehearsal(tmp_path):
-    rehearsal = Rehearsal(tmp_path)
-    rehearsal.director.close()
+def sim(tmp_path):
+    sim = SimDirector(tmp_path)
+    sim.director.close()
     (tmp_path / "demo.yml").write_text(json.dumps(manifest(group("db", 1, "db", persistent_disk=10), group("web", 2))))
-    return rehearsal
+    return sim
 
 
 @pytest.fixture
-def command(rehearsal):
-    return Command(rehearsal.folder)
+def command(sim):
+    return Command(sim.folder)
 
 
 @pytest.mark.parametrize("answer", ["n\n", "\n", ""])
@@ -87,7 +87,7 @@ def test_an_error_is_one_document_and_a_status(command, arguments, status, name)
     assert "hunter2" not in outcome.out + outcome.err
 
 
-def test_every_listing_works_before_and_after_a_deploy(rehearsal, command):
+def test_every_listing_works_before_and_after_a_deploy(sim, command):
     listings = [
         "instances",
         "vms",
@@ -103,7 +103,7 @@ def test_every_listing_works_before_and_after_a_deploy(rehearsal, command):
     ]
     for listing in listings:
         assert isinstance(command.json(listing, "--state", "unused"), list)
-    assert not (rehearsal.folder / "unused").exists()
+    assert not (sim.folder / "unused").exists()
     command("-n", "deploy", "demo.yml")
     assert all(command(listing).out for listing in listings)
     assert "db: running" in command("instances", "--ps").out

@@ -6,14 +6,14 @@ import yaml
 from director import Director, DirectorError
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from director.operations import deploys
-from director.operations.inputs import Submission
 from director.options import Operator, Options
+from director.pipeline.inputs import Submission
 from director.workspace import Workspace
 from planners import plan_deploy
 from planners.documents import load, refuse_duplicates
-from planners.request import Request
-from tests.support.operating import Desk, actions
-from tests.support.rehearsal import group, manifest
+from planners.domain.request import Request
+from tests.support.sim_cli import SimCli, actions
+from tests.support.sim_director import group, manifest
 
 GOOD = yaml.safe_dump(manifest(group("db", persistent_disk=10)), sort_keys=False)
 MERGED = GOOD + yaml.safe_dump({"instance_groups": [group("web")]})
@@ -60,12 +60,12 @@ def test_comparing_aliases_that_multiply_stops_at_the_limit(monkeypatch):
 
 
 def test_every_kind_of_file_is_refused_and_nothing_changes(tmp_path):
-    desk = Desk(tmp_path)
-    desk.deploy(GOOD)
-    desk.write("merged.yml", MERGED)
-    desk.write("twice.yml", TWICE)
-    desk.write("ops.yml", "- type: replace\n  path: /name\n  path: /tags?\n  value: {}\n")
-    desk.write("parent.yml", manifest(name="parent", deployments=[{"name": "child", "manifest": "merged.yml"}]))
+    cli = SimCli(tmp_path)
+    cli.deploy(GOOD)
+    cli.write("merged.yml", MERGED)
+    cli.write("twice.yml", TWICE)
+    cli.write("ops.yml", "- type: replace\n  path: /name\n  path: /tags?\n  value: {}\n")
+    cli.write("parent.yml", manifest(name="parent", deployments=[{"name": "child", "manifest": "merged.yml"}]))
     offline = ["plan", "manifest.yml", "--offline", "--cloud-config"]
     for arguments in [
         ["deploy", "merged.yml"],
@@ -79,29 +79,29 @@ def test_every_kind_of_file_is_refused_and_nothing_changes(tmp_path):
         [*offline, "cloud.yml", "--runtime-config", "twice.yml"],
         [*offline, "cloud.yml", "--previous", "merged.yml"],
     ]:
-        assert "is written twice" in desk(*arguments, status=1).err, arguments
-    assert "not overwritten" in desk("plan", "manifest.yml", "--out", "merged.yml", status=1).err
-    assert actions(desk.plan(GOOD)) == {}
-    with Director(desk.state) as director, pytest.raises(DirectorError, match="written twice"):
+        assert "is written twice" in cli(*arguments, status=1).err, arguments
+    assert "not overwritten" in cli("plan", "manifest.yml", "--out", "merged.yml", status=1).err
+    assert actions(cli.plan(GOOD)) == {}
+    with Director(cli.state) as director, pytest.raises(DirectorError, match="written twice"):
         director.deploy(MERGED)
     with pytest.raises(DirectorError, match="written twice"):
         plan_deploy(MERGED, cloud_config=DEFAULT_CLOUD_CONFIG)
 
 
 def test_a_manifest_that_an_earlier_version_stored_still_works(tmp_path):
-    desk = Desk(tmp_path)
-    workspace = Workspace(desk.state, None, None, Options())
+    cli = SimCli(tmp_path)
+    workspace = Workspace(cli.state, None, None, Options())
     deploys.deploy(workspace, Operator(), Submission.of_text(MERGED, "manifest", {}), Request(), fix=False)
     workspace.close()
 
-    result = desk.json("-d", "demo", "recreate")
+    result = cli.json("-d", "demo", "recreate")
 
     assert actions(result) == {"web/0": "recreate"}
     assert "'instance_groups' is written twice" in result["warnings"][0]
 
 
 def test_interpolate_prints_what_the_bosh_cli_does_and_warns(tmp_path):
-    desk = Desk(tmp_path, uploads=False)
-    outcome = desk("interpolate", desk.write("twice.yml", TWICE))
+    cli = SimCli(tmp_path, uploads=False)
+    outcome = cli("interpolate", cli.write("twice.yml", TWICE))
     assert outcome.out == "a: 3\nb: 2\n"
     assert "on lines 1 and 3; the last one counts" in outcome.err

@@ -44,7 +44,7 @@ def test_the_commands_and_links_of_the_manual_exist(page):
 def test_help_imports_none_of_the_heavy_modules():
     script = "import sys, director.cli; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
-    assert not {"peewee", "yaml", "asyncio", "rich", "cryptography", "planners.plan"}.intersection(modules)
+    assert not {"peewee", "yaml", "asyncio", "rich", "cryptography", "planners.domain.plan"}.intersection(modules)
 
 
 @pytest.mark.parametrize(("typed", "offered"), [("rec", "recreate"), ("deploy --skip", "--skip-drain")])

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from tests.support.operating import Desk, actions
-from tests.support.rehearsal import group, manifest
+from tests.support.sim_cli import SimCli, actions
+from tests.support.sim_director import group, manifest
 
 FLAGS = [
     *("-o", "ops.yml", "-v", "a=flag", "-l", "vars.yml", "--var-file", "c=c.txt", "--vars-env", "MY"),
@@ -64,9 +64,9 @@ UNCLEAR = {
 
 @pytest.fixture(scope="module")
 def deployed(tmp_path_factory):
-    desk = Desk(tmp_path_factory.mktemp("variants"))
-    desk.deploy(TEXT)
-    return desk
+    cli = SimCli(tmp_path_factory.mktemp("variants"))
+    cli.deploy(TEXT)
+    return cli
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -80,49 +80,49 @@ def test_a_manifest_that_cannot_be_read_is_refused_with_its_line_and_the_cause(d
 
 
 def wrapping(folder, document, path):
-    """A desk whose `file.yml`, read with `FLAGS`, is `document` with `FILLED` at `path`."""
-    desk = Desk(folder)
-    desk.environment["MY_d"] = "environment"
-    desk.write("file.yml", {"wanted": document})
-    desk.write("ops.yml", [{"type": "replace", "path": f"/wanted{path}", "value": "((a)) ((b)) ((c)) ((d)) ((e))"}])
+    """A `SimCli` whose `file.yml`, read with `FLAGS`, is `document` with `FILLED` at `path`."""
+    cli = SimCli(folder)
+    cli.environment["MY_d"] = "environment"
+    cli.write("file.yml", {"wanted": document})
+    cli.write("ops.yml", [{"type": "replace", "path": f"/wanted{path}", "value": "((a)) ((b)) ((c)) ((d)) ((e))"}])
     for name, content in {"vars.yml": "b: file", "c.txt": "text", "store.yml": "e: stored"}.items():
-        desk.write(name, content)
-    return desk
+        cli.write(name, content)
+    return cli
 
 
 def test_the_flags_work_on_every_command_that_reads_a_manifest(tmp_path):
-    desk = wrapping(tmp_path, manifest(group("web")), "/instance_groups/0/jobs/0/properties/greeting?")
+    cli = wrapping(tmp_path, manifest(group("web")), "/instance_groups/0/jobs/0/properties/greeting?")
     result = manifest(group("web", properties={"greeting": FILLED}))
-    offline = desk.json("plan", "file.yml", *FLAGS, "--offline", "--cloud-config", "cloud.yml")
-    previews = [offline, desk.json("plan", "file.yml", *FLAGS), desk.json("deploy", "file.yml", *FLAGS, "--dry-run")]
+    offline = cli.json("plan", "file.yml", *FLAGS, "--offline", "--cloud-config", "cloud.yml")
+    previews = [offline, cli.json("plan", "file.yml", *FLAGS), cli.json("deploy", "file.yml", *FLAGS, "--dry-run")]
 
-    desk("deploy", "file.yml", *FLAGS)
+    cli("deploy", "file.yml", *FLAGS)
 
-    assert desk.json("interpolate", "file.yml", *FLAGS) == result
+    assert cli.json("interpolate", "file.yml", *FLAGS) == result
     assert [actions(preview) for preview in previews] == [{"web/0": "create"}] * 3
-    assert actions(desk.plan(result)) == {}
+    assert actions(cli.plan(result)) == {}
 
 
 @pytest.mark.parametrize("kind", ["cloud", "runtime", "cpi"])
 def test_the_flags_work_on_every_command_that_reads_a_config(tmp_path, kind):
-    desk = wrapping(tmp_path, {}, "/x-note?")
+    cli = wrapping(tmp_path, {}, "/x-note?")
 
-    desk(f"update-{kind}-config", "file.yml", *FLAGS)
-    desk("update-config", "--type", kind, "--name", "other", "file.yml", *FLAGS)
+    cli(f"update-{kind}-config", "file.yml", *FLAGS)
+    cli("update-config", "--type", kind, "--name", "other", "file.yml", *FLAGS)
 
-    assert desk.json(f"{kind}-config") == desk.json(f"{kind}-config", "--name", "other") == {"x-note": FILLED}
-    assert "'a' has no value" in desk(f"update-{kind}-config", "file.yml", "-o", "ops.yml", "--var-errs", status=1).err
+    assert cli.json(f"{kind}-config") == cli.json(f"{kind}-config", "--name", "other") == {"x-note": FILLED}
+    assert "'a' has no value" in cli(f"update-{kind}-config", "file.yml", "-o", "ops.yml", "--var-errs", status=1).err
 
 
 def test_a_vars_store_is_written_by_a_deploy_and_never_by_a_plan(tmp_path):
-    desk = Desk(tmp_path)
+    cli = SimCli(tmp_path)
     document = manifest(
         group("web", properties={"greeting": "((word))"}), variables=[{"name": "word", "type": "password"}]
     )
 
-    desk.plan(document, "--vars-store", "store.yml")
+    cli.plan(document, "--vars-store", "store.yml")
     assert not (tmp_path / "store.yml").exists()
-    desk.deploy(document, "--vars-store", "store.yml")
+    cli.deploy(document, "--vars-store", "store.yml")
 
     assert list(yaml.safe_load((tmp_path / "store.yml").read_text())) == ["word"]
-    assert actions(desk.plan(document, "--vars-store", "store.yml")) == {}
+    assert actions(cli.plan(document, "--vars-store", "store.yml")) == {}

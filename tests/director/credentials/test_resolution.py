@@ -7,14 +7,14 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key, l
 
 from director.credentials import generator
 from director.credentials.certificates import Subject, make_ca
-from planners import credentials
-from planners.documents import UpdateMode, VariableDefinition
 from planners.errors import DirectorError
+from planners.variables import generation
+from planners.variables.definitions import UpdateMode, VariableDefinition
 from tests.support.environment import require_program
 
 
 def resolve_variables(definitions, stored, given, **more):
-    return credentials.resolve_variables(definitions, stored, given, generator(), **more)
+    return generation.resolve_variables(definitions, stored, given, generator(), **more)
 
 
 def variable(name, kind, mode="no-overwrite", **options):

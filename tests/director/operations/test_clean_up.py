@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.support.rehearsal import Rehearsal
 from tests.support.serving import release_tarball
+from tests.support.sim_director import SimDirector
 
 
 @pytest.mark.parametrize(("everything", "kept"), [(False, ["5", "4", "1"]), (True, ["1"])])
 def test_a_release_stays_while_a_current_runtime_config_names_it(tmp_path, everything, kept):
-    director = Rehearsal(tmp_path).director
+    director = SimDirector(tmp_path).director
     for version in "12345":
         (tmp_path / "extra.tgz").write_bytes(release_tarball("extra", version, {}))
         director.upload_release(tmp_path / "extra.tgz")

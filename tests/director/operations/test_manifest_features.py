@@ -8,24 +8,24 @@ from cryptography import x509
 from director import DirectorError
 from director.clouds.base import AgentError
 from director.clouds.sim.agent import AGENT_MESSAGES
-from tests.support.rehearsal import Rehearsal, group, manifest
+from tests.support.sim_director import SimDirector, group, manifest
 
 RUNTIME = {"releases": [{"name": "app", "version": "0+dev.1"}]}
 
 
 @pytest.fixture
-def rehearsal(tmp_path):
-    return Rehearsal(tmp_path)
+def sim(tmp_path):
+    return SimDirector(tmp_path)
 
 
 @pytest.fixture
-def director(rehearsal):
-    return rehearsal.director
+def director(sim):
+    return sim.director
 
 
 def seen_by(result, name):
     """What the templates of each of an instance's jobs were given."""
-    return {job.name: job.context for job in result.plan[name].setup.software.jobs}
+    return {job.name: job.context for job in result.plan[name].spec.software.jobs}
 
 
 def with_job_keys(name, job, instances=1, **keys):
@@ -40,7 +40,7 @@ def using(*variables, name="demo"):
     )
 
 
-def test_variables_are_generated_once_and_never_stored_in_the_clear(rehearsal, director):
+def test_variables_are_generated_once_and_never_stored_in_the_clear(sim, director):
     document = using(
         {"name": "word", "type": "password"},
         {"name": "leaf", "type": "certificate", "options": {"ca": "middle", "common_name": "leaf"}},
@@ -62,17 +62,17 @@ def test_variables_are_generated_once_and_never_stored_in_the_clear(rehearsal, d
     leaf.verify_directly_issued_by(middle)
     middle.verify_directly_issued_by(root)
     assert values["login"]["public_key"].startswith("ssh-rsa ")
-    stored = b"".join(path.read_bytes() for path in rehearsal.state.rglob("*") if path.is_file())
+    stored = b"".join(path.read_bytes() for path in sim.state.rglob("*") if path.is_file())
     for secret in (values["word"], values["signing"]["private_key"].splitlines()[1]):
         assert secret.encode() not in stored
 
 
-def test_variables_cannot_be_read_without_the_key_beside_the_database(rehearsal, director):
+def test_variables_cannot_be_read_without_the_key_beside_the_database(sim, director):
     director.deploy(using({"name": "word", "type": "password"}))
-    (rehearsal.state / "key").unlink()
+    (sim.state / "key").unlink()
 
     with pytest.raises(DirectorError, match="key"):
-        rehearsal.another().variables("demo")
+        sim.another().variables("demo")
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_rollback_leaves_a_shared_variable_as_other_deployments_have_it(direct
 
 
 @pytest.mark.parametrize("name", ["/shared", "own"])
-def test_a_secret_that_comes_through_another_deployments_link_is_redacted(rehearsal, director, name):
+def test_a_secret_that_comes_through_another_deployments_link_is_redacted(sim, director, name):
     db = with_job_keys("db", "db", provides={"db": {"shared": True}}, properties={"port": f"(({name}))"})
     director.deploy(manifest(db, name="other", variables=[{"name": name, "type": "password"}]))
     secret = director.variables("other")[name]
@@ -115,17 +115,17 @@ def test_a_secret_that_comes_through_another_deployments_link_is_redacted(rehear
     web = with_job_keys("web", "web", consumes={"db": {"from": "db", "deployment": "other"}})
     with patch.dict(AGENT_MESSAGES, start=fail), pytest.raises(DirectorError, match="log in with <redacted>"):
         director.deploy(manifest(web))
-    assert not any(secret.encode() in log.read_bytes() for log in rehearsal.state.glob("tasks/*/*"))
+    assert not any(secret.encode() in log.read_bytes() for log in sim.state.glob("tasks/*/*"))
 
 
-def test_a_saved_plan_is_refused_once_an_output_would_differ(rehearsal, director):
+def test_a_saved_plan_is_refused_once_an_output_would_differ(sim, director):
     rotating = using({"name": "/word", "type": "password", "update_mode": "overwrite"}, name="other")
     director.deploy(rotating)
-    director.plan(manifest(group("a"), outputs={"word": "((/word))"}), out=rehearsal.folder / "plan")
+    director.plan(manifest(group("a"), outputs={"word": "((/word))"}), out=sim.folder / "plan")
     director.deploy(rotating)
 
     with pytest.raises(DirectorError, match="the state has moved"):
-        director.apply(rehearsal.folder / "plan")
+        director.apply(sim.folder / "plan")
 
 
 def test_each_kind_of_link_reaches_its_consumer(director):
@@ -193,7 +193,7 @@ def test_named_cloud_configs_add_up_and_may_not_define_a_name_twice(director):
     director.update_cloud_config({"vm_extensions": [{"name": "lb", "cloud_properties": {"pool": "web"}}]}, name="lb")
     document = manifest(group("a", vm_extensions=["lb"]))
 
-    assert director.deploy(document).plan["a/0"].setup.vm.cloud_properties == {"pool": "web"}
+    assert director.deploy(document).plan["a/0"].spec.vm.cloud_properties == {"pool": "web"}
     director.update_cloud_config({"vm_types": [{"name": "small"}]}, name="twice")
     with pytest.raises(DirectorError, match="cloud config 'twice'"):
         director.plan(document)
@@ -202,4 +202,4 @@ def test_named_cloud_configs_add_up_and_may_not_define_a_name_twice(director):
 def test_a_named_cloud_config_adds_to_the_built_in_one(director):
     director.update_cloud_config({"disk_types": [{"name": "vast", "disk_size": 99999}]}, name="disks")
 
-    assert director.plan(manifest(group("a", persistent_disk_type="vast")))["a/0"].setup.disk.size_mb == 99999
+    assert director.plan(manifest(group("a", persistent_disk_type="vast")))["a/0"].spec.disk.size_mb == 99999

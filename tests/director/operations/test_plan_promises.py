@@ -6,9 +6,9 @@ import pytest
 
 from director import DirectorError
 from planners import state_after
-from planners.plan import DiskChange, VmChange
-from tests.support.rehearsal import Rehearsal
+from planners.domain.change import DiskChange, VmChange
 from tests.support.sequences import kept_out, sequence, static_ips
+from tests.support.sim_director import SimDirector
 
 REFUSALS = {"NetworkReservationAlreadyInUse", "NetworkReservationNotEnoughCapacity", "NetworkReservationError"}
 
@@ -34,8 +34,8 @@ def made(calls, names):
     return Counter((method, subject) for method, subject in subjects if method in methods and subject)
 
 
-def walk(rehearsal, seed, length):
-    director, deployed = rehearsal.director, 0
+def walk(sim, seed, length):
+    director, deployed = sim.director, 0
     for manifest, config in sequence(seed, length):
         director.update_cloud_config(config)
         try:
@@ -49,7 +49,7 @@ def walk(rehearsal, seed, length):
             continue
         director.deploy(manifest)
         deployed += 1
-        calls, again = rehearsal.new_calls(), director.plan(manifest)
+        calls, again = sim.new_calls(), director.plan(manifest)
 
         assert again.is_empty, again.changes
         names = {change.instance.vm.cid: change.name for change in plan.instances if change.instance.vm}
@@ -57,7 +57,7 @@ def walk(rehearsal, seed, length):
         given = {ip for call in calls if call["method"] == "create_vm" for ip in call["ips"]}
         assert given & kept_out(config) <= static_ips(manifest)
 
-        in_cloud = [ip for vm in rehearsal.cloud.vms() for ip in vm.ips]
+        in_cloud = [ip for vm in sim.cloud.vms() for ip in vm.ips]
         in_database = again.before.addresses
         held = [ip for instance in director.instances() for ip in instance.ips.values() if ip in in_database]
         assert (len(set(in_cloud)), len(set(held))) == (len(in_cloud), len(held))
@@ -72,4 +72,4 @@ def walk(rehearsal, seed, length):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_deploy_does_what_its_plan_said_and_leaves_nothing_to_do(seed, tmp_path):
-    assert walk(Rehearsal(tmp_path), seed, length=10) >= 3
+    assert walk(SimDirector(tmp_path), seed, length=10) >= 3

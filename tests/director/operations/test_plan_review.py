@@ -7,8 +7,8 @@ import yaml
 
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from planners.views.document import plan_document
-from tests.support.operating import Desk, actions
-from tests.support.rehearsal import group, manifest
+from tests.support.sim_cli import SimCli, actions
+from tests.support.sim_director import group, manifest
 from tests.support.stacks import planned
 
 
@@ -18,14 +18,14 @@ def saying(greeting, **update):
 
 
 @pytest.fixture
-def desk(tmp_path):
-    desk = Desk(tmp_path)
-    desk.deploy(saying("v1"))
-    return desk
+def cli(tmp_path):
+    cli = SimCli(tmp_path)
+    cli.deploy(saying("v1"))
+    return cli
 
 
-def test_each_way_of_rolling_out_reads_differently_in_every_form(desk):
-    desk.write("old.yml", saying("v1"))
+def test_each_way_of_rolling_out_reads_differently_in_every_form(cli):
+    cli.write("old.yml", saying("v1"))
     offline = ["--offline", "--cloud-config", "cloud.yml", "--previous", "old.yml"]
     flags = [[], ["--skip-drain"], ["--canaries", "0"], ["--max-in-flight", "100%"]]
     updates = [{"canaries": 0}, {"max_in_flight": 2}, {"serial": False}, {"on_failure": "rollback"}]
@@ -34,32 +34,32 @@ def test_each_way_of_rolling_out_reads_differently_in_every_form(desk):
 
     forms = []
     for document, some in ways:
-        text = desk.plan_text(document, *some, "--out", "saved")
-        saved = json.loads((desk.folder / "saved").read_text())["plan"]
-        assert saved == desk.plan(document, *some)
-        forms.append((text, json.dumps(saved), desk.plan_text(document, *some, *offline)))
+        text = cli.plan_text(document, *some, "--out", "saved")
+        saved = json.loads((cli.folder / "saved").read_text())["plan"]
+        assert saved == cli.plan(document, *some)
+        forms.append((text, json.dumps(saved), cli.plan_text(document, *some, *offline)))
 
     assert [len(set(form)) for form in zip(*forms, strict=True)] == [len(ways)] * 3
 
 
-def test_the_plan_says_what_the_run_then_does(desk):
+def test_the_plan_says_what_the_run_then_does(cli):
     flags = ["--skip-drain", "--canaries", "0", "--max-in-flight", "100%"]
-    text = desk.plan_text(saying("v2"), *flags, "--out", "saved")
+    text = cli.plan_text(saying("v2"), *flags, "--out", "saved")
     assert "    web  canaries 0, max_in_flight 100%, watch 0-2000 ms; after db\n" in text
     assert "  ! web/0, web/1 will be stopped WITHOUT DRAINING\n" in text
     assert "Flags: --skip-drain --canaries=0 --max-in-flight=100%\n" in text
 
-    earlier = len(desk.cloud.calls())
-    first, _ = desk.json("apply", "saved")["rollout"]
+    earlier = len(cli.cloud.calls())
+    first, _ = cli.json("apply", "saved")["rollout"]
 
     assert [first[key] for key in ("canaries", "max_in_flight", "undrained")] == [0, "100%", ["db/0", "db/1"]]
-    assert "drain" not in {call["method"] for call in desk.cloud.calls()[earlier:]}
+    assert "drain" not in {call["method"] for call in cli.cloud.calls()[earlier:]}
     for command in (["restart"], ["stop", "web"], ["rollback"], ["delete-deployment"]):
-        assert "WITHOUT DRAINING" in desk("-d", "demo", *command, "--skip-drain").out, command
+        assert "WITHOUT DRAINING" in cli("-d", "demo", *command, "--skip-drain").out, command
 
 
-def test_a_plan_warns_that_it_moves_the_address_of_signals(desk):
-    [warning] = desk.plan(saying("v1"), "--signal-address", "127.0.0.1:9")["warnings"]
+def test_a_plan_warns_that_it_moves_the_address_of_signals(cli):
+    [warning] = cli.plan(saying("v1"), "--signal-address", "127.0.0.1:9")["warnings"]
     assert "127.0.0.1:9, for every deployment" in warning
 
 
@@ -71,13 +71,13 @@ def cloud_config(**properties):
 
 
 @pytest.fixture
-def shared(desk):
+def shared(cli):
     """Beside `demo`, the deployments `kept`, `resized` and `dropped`, each on the VM type of its name."""
-    desk("update-cloud-config", desk.write("old.yml", cloud_config(kept=1, resized="s3cret", dropped=1)))
+    cli("update-cloud-config", cli.write("old.yml", cloud_config(kept=1, resized="s3cret", dropped=1)))
     for name in ("kept", "resized", "dropped"):
-        desk.deploy(manifest(group("web", vm_type=name), name=name))
-    desk.write("new.yml", cloud_config(kept=1, resized="another"))
-    return desk
+        cli.deploy(manifest(group("web", vm_type=name), name=name))
+    cli.write("new.yml", cloud_config(kept=1, resized="another"))
+    return cli
 
 
 def test_a_new_cloud_config_is_shown_with_the_deployments_that_it_changes_or_breaks(shared):

@@ -2,11 +2,11 @@
 
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from planners import plan_deploy
-from tests.support.rehearsal import JOBS, Rehearsal, group, manifest, write_release
+from tests.support.sim_director import JOBS, SimDirector, group, manifest, write_release
 
 
 def test_a_links_dns_name_is_a_warning_where_a_template_writes_it(tmp_path):
-    director = Rehearsal(tmp_path).director
+    director = SimDirector(tmp_path).director
     naming = JOBS["web"] | {"template": "{% if spec.index == 1 %}{{ link('db').address }}{% endif %}"}
     director.upload_release(write_release(tmp_path / "other", JOBS | {"web": naming}))
 
@@ -16,7 +16,7 @@ def test_a_links_dns_name_is_a_warning_where_a_template_writes_it(tmp_path):
 
 
 def test_a_schema_of_properties_is_said_to_be_unchecked(tmp_path):
-    director, document = Rehearsal(tmp_path).director, manifest(group("a"), group("db", job="db"))
+    director, document = SimDirector(tmp_path).director, manifest(group("a"), group("db", job="db"))
     folder = write_release(tmp_path / "specs/app")
     (folder / "jobs/node/properties_schema.json").write_text("{}")
     director.upload_release(folder)
@@ -29,7 +29,7 @@ def test_a_schema_of_properties_is_said_to_be_unchecked(tmp_path):
 
 
 def test_new_tags_are_a_warning_while_a_vm_would_keep_the_old_ones(tmp_path):
-    director = Rehearsal(tmp_path).director
+    director = SimDirector(tmp_path).director
     old, new = (manifest(group("a"), tags={"team": team}) for team in ("red", "blue"))
     director.deploy(old)
 

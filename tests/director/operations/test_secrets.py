@@ -12,8 +12,8 @@ from models.store import StateFolder
 from planners.codes import Code
 from tests.support.command_line import Command
 from tests.support.environment import require_program
-from tests.support.operating import Desk
-from tests.support.rehearsal import JOBS, Rehearsal, group, manifest, write_release
+from tests.support.sim_cli import SimCli
+from tests.support.sim_director import JOBS, SimDirector, group, manifest, write_release
 
 OLD, NEW, NEWER = "first-s3cret", "second-s3cret", "third-s3cret"
 DOCUMENT = manifest(group("web", 2, properties={"greeting": "((word))"}))
@@ -25,22 +25,22 @@ def given(word):
 
 @pytest.fixture
 def telling(tmp_path, monkeypatch):
-    """A rehearsal whose failing hooks print every secret of these tests."""
+    """A sim director whose failing hooks print every secret of these tests."""
 
     def message(fault):
         return f"saw {OLD} {NEW} {NEWER}" if fault.method == "pre-start" else "no answer"
 
     monkeypatch.setattr("director.clouds.sim.cloud._fault_message", message)
-    rehearsal = Rehearsal(tmp_path)
-    with rehearsal.director:
-        yield rehearsal
+    sim = SimDirector(tmp_path)
+    with sim.director:
+        yield sim
 
 
-def everything_said(rehearsal, action, *arguments, **options):
+def everything_said(sim, action, *arguments, **options):
     """By the error, and in the logs of its task."""
     with pytest.raises(DirectorError) as raised:
         action(*arguments, **options)
-    logs = (rehearsal.state / "tasks" / str(rehearsal.director.tasks()[0].id)).iterdir()
+    logs = (sim.state / "tasks" / str(sim.director.tasks()[0].id)).iterdir()
     said = "\n".join([str(raised.value), *(log.read_text() for log in logs)])
     assert "saw <redacted>" in said
     return said
@@ -100,14 +100,14 @@ def untracked(folder):
 
 
 def test_the_state_folder_ignores_itself_also_if_it_is_old_or_restored(tmp_path):
-    desk = Desk(tmp_path)
-    desk.deploy(manifest(group("web")))
+    cli = SimCli(tmp_path)
+    cli.deploy(manifest(group("web")))
     assert untracked(tmp_path) == ["cloud.yml", "manifest.yml"]
 
-    (desk.state / ".gitignore").unlink()
-    desk("-d", "demo", "restart")
-    desk("backup", "backup.tgz")
-    desk("--state", "restored", "restore", "backup.tgz")
+    (cli.state / ".gitignore").unlink()
+    cli("-d", "demo", "restart")
+    cli("backup", "backup.tgz")
+    cli("--state", "restored", "restore", "backup.tgz")
     assert untracked(tmp_path) == ["backup.tgz", "cloud.yml", "manifest.yml"]
     assert {log.stat().st_mode & 0o777 for log in tmp_path.glob("restored/tasks/*/*")} == {0o600}
 
@@ -116,18 +116,18 @@ def test_a_state_folder_that_holds_other_files_hides_only_its_own(tmp_path):
     write_release(tmp_path / "release")
     (tmp_path / ".gitignore").write_text("*.log")
     (tmp_path / "run.log").touch()
-    desk = Desk(tmp_path, uploads=False)
-    desk("--state", ".", "upload-release", "release")
-    desk.deploy(manifest(group("web")), "--state", ".")
+    cli = SimCli(tmp_path, uploads=False)
+    cli("--state", ".", "upload-release", "release")
+    cli.deploy(manifest(group("web")), "--state", ".")
     assert untracked(tmp_path) == [".gitignore", "cloud.yml", "manifest.yml"]
 
 
 def test_logs_and_the_files_of_a_task_are_for_their_owner_alone(tmp_path):
-    desk = Desk(tmp_path, {**JOBS, "check": {"template": "#!/bin/sh\necho done", "destination": "bin/run"}}, False)
+    cli = SimCli(tmp_path, {**JOBS, "check": {"template": "#!/bin/sh\necho done", "destination": "bin/run"}}, False)
     command = Command(tmp_path, "-n")
     command("upload-release", "specs/app")
     (tmp_path / "out").mkdir()
-    command("deploy", desk.write("manifest.yml", manifest(group("web", 2, job="check"))))
+    command("deploy", cli.write("manifest.yml", manifest(group("web", 2, job="check"))))
     try:
         command("-d", "demo", "logs", "--dir", "out")
         command("-d", "demo", "logs", "web/0", "--dir", "out")

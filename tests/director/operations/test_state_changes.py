@@ -3,10 +3,10 @@
 import pytest
 
 from director import DirectorError
-from director.operations.repair import Resolution
+from planners.repair.resolutions import Resolution
 from tests.support.command_line import Command
-from tests.support.promises import assert_promises, data_of
-from tests.support.rehearsal import group, manifest
+from tests.support.invariants import assert_invariants, data_of
+from tests.support.sim_director import group, manifest
 
 DB, WEB = group("db", 2, persistent_disk=10), group("web", 2)
 CHANGING = ("drain", "stop", "detach_disk", "delete_vm", "create_vm")
@@ -18,18 +18,18 @@ def database():
 
 
 @pytest.fixture
-def data(rehearsal):
-    rehearsal.director.deploy(manifest(DB, WEB))
-    rehearsal.new_calls()
-    return data_of(rehearsal)
+def data(sim):
+    sim.director.deploy(manifest(DB, WEB))
+    sim.new_calls()
+    return data_of(sim)
 
 
-def fail_to_deploy(rehearsal, document, method="post-deploy"):
-    rehearsal.configure(fail=[{"method": method}])
+def fail_to_deploy(sim, document, method="post-deploy"):
+    sim.configure(fail=[{"method": method}])
     with pytest.raises(DirectorError):
-        rehearsal.director.deploy(document)
-    rehearsal.configure()
-    rehearsal.new_calls()
+        sim.director.deploy(document)
+    sim.configure()
+    sim.new_calls()
 
 
 FAILED_DEPLOYS = {
@@ -42,42 +42,42 @@ FAILED_DEPLOYS = {
 
 @pytest.mark.parametrize("owners", FAILED_DEPLOYS)
 @pytest.mark.parametrize("verb", ["start", "stop", "restart", "recreate"])
-def test_a_command_takes_no_disk_from_an_instance_outside_its_target(rehearsal, data, verb, owners):
-    fail_to_deploy(rehearsal, FAILED_DEPLOYS[owners])
-    command, disks = getattr(rehearsal.director, verb), data_of(rehearsal)
-    orphans = rehearsal.director.orphaned_disks()
+def test_a_command_takes_no_disk_from_an_instance_outside_its_target(sim, data, verb, owners):
+    fail_to_deploy(sim, FAILED_DEPLOYS[owners])
+    command, disks = getattr(sim.director, verb), data_of(sim)
+    orphans = sim.director.orphaned_disks()
 
     with pytest.raises(DirectorError, match=rf"(?s)orphan the disk of {owners};.*--no-converge.*-d demo rollback"):
         command("demo", "web/1")
-    assert rehearsal.new_calls() == []
+    assert sim.new_calls() == []
 
     command("demo", "web/1", converge=False)
-    assert (data_of(rehearsal), rehearsal.director.orphaned_disks()) == (disks, orphans)
-    rehearsal.director.rollback("demo")
+    assert (data_of(sim), sim.director.orphaned_disks()) == (disks, orphans)
+    sim.director.rollback("demo")
     command("demo", "web/1")
-    assert_promises(rehearsal, disks)
+    assert_invariants(sim, disks)
 
 
 @pytest.mark.parametrize("target", [None, "db", "db/2"])
-def test_a_command_deletes_no_instance_with_a_disk_even_in_its_target(rehearsal, data, target):
-    fail_to_deploy(rehearsal, FAILED_DEPLOYS["db/2"])
+def test_a_command_deletes_no_instance_with_a_disk_even_in_its_target(sim, data, target):
+    fail_to_deploy(sim, FAILED_DEPLOYS["db/2"])
     with pytest.raises(DirectorError, match="orphan the disk of db/2;"):
-        rehearsal.director.restart("demo", target)
-    assert rehearsal.new_calls() == []
+        sim.director.restart("demo", target)
+    assert sim.new_calls() == []
 
 
-def test_a_command_still_undoes_what_a_failed_deploy_did_without_disks(rehearsal, data):
-    fail_to_deploy(rehearsal, manifest(DB, WEB, group("cache")))
-    rehearsal.director.restart("demo", "web/1")
-    assert "cache/0" not in rehearsal.instances()
+def test_a_command_still_undoes_what_a_failed_deploy_did_without_disks(sim, data):
+    fail_to_deploy(sim, manifest(DB, WEB, group("cache")))
+    sim.director.restart("demo", "web/1")
+    assert "cache/0" not in sim.instances()
 
 
-def test_a_stopped_instance_gets_its_larger_disk_when_it_is_started(rehearsal, data):
-    rehearsal.director.stop("demo", "db/0")
-    rehearsal.director.deploy(manifest(group("db", 2, persistent_disk=20), WEB))
-    rehearsal.director.start("demo", "db/0")
-    assert rehearsal.instances()["db/0"].disk_mb == 20
-    assert_promises(rehearsal, data)
+def test_a_stopped_instance_gets_its_larger_disk_when_it_is_started(sim, data):
+    sim.director.stop("demo", "db/0")
+    sim.director.deploy(manifest(group("db", 2, persistent_disk=20), WEB))
+    sim.director.start("demo", "db/0")
+    assert sim.instances()["db/0"].disk_mb == 20
+    assert_invariants(sim, data)
 
 
 REPLACING = {
@@ -91,68 +91,68 @@ REPLACING = {
 
 
 @pytest.mark.parametrize("command", REPLACING)
-def test_no_vm_is_replaced_if_its_disk_is_gone(rehearsal, data, command):
-    rehearsal.cloud.lose_disk(rehearsal.instances()["db/1"].disk_cid)
+def test_no_vm_is_replaced_if_its_disk_is_gone(sim, data, command):
+    sim.cloud.lose_disk(sim.instances()["db/1"].disk_cid)
     with pytest.raises(DirectorError, match=r"(?s)the disk of db/1 is gone.*delete_disk_reference"):
-        REPLACING[command](rehearsal.director)
-    assert rehearsal.new_calls(*CHANGING) == []
+        REPLACING[command](sim.director)
+    assert sim.new_calls(*CHANGING) == []
 
 
-def test_fix_mends_the_target_and_passes_over_the_damage_of_others(rehearsal, data):
-    before = rehearsal.instances()
-    rehearsal.cloud.silence_agent(before["db/0"].vm_cid)
-    rehearsal.cloud.lose_disk(before["db/1"].disk_cid)
+def test_fix_mends_the_target_and_passes_over_the_damage_of_others(sim, data):
+    before = sim.instances()
+    sim.cloud.silence_agent(before["db/0"].vm_cid)
+    sim.cloud.lose_disk(before["db/1"].disk_cid)
 
-    Command(rehearsal.folder, "-n", "-d", "demo")("recreate", "db/0", "--fix")
+    Command(sim.folder, "-n", "-d", "demo")("recreate", "db/0", "--fix")
 
-    assert [call["instance"] for call in rehearsal.new_calls("create_vm")] == ["db/0"]
-    assert rehearsal.director.scan("demo")[0].instance == "db/1"
+    assert [call["instance"] for call in sim.new_calls("create_vm")] == ["db/0"]
+    assert sim.director.scan("demo")[0].instance == "db/1"
 
 
 @pytest.mark.parametrize("damage", ["lose_vm", "silence_agent"])
 @pytest.mark.parametrize("remedy", ["start", "restart", "recreate", "cloud_check"])
-def test_an_instance_that_was_never_applied_is_not_rebuilt_alone_and_keeps_its_vm(rehearsal, remedy, damage):
-    fail_to_deploy(rehearsal, manifest(WEB), method="prepare")
-    getattr(rehearsal.cloud, damage)(rehearsal.instances()["web/0"].vm_cid)
+def test_an_instance_that_was_never_applied_is_not_rebuilt_alone_and_keeps_its_vm(sim, remedy, damage):
+    fail_to_deploy(sim, manifest(WEB), method="prepare")
+    getattr(sim.cloud, damage)(sim.instances()["web/0"].vm_cid)
     alone = {} if remedy == "cloud_check" else {"target": "web/0", "converge": False, "fix": True}
 
     with pytest.raises(DirectorError, match=r"web/0 cannot be built.*it has never been deployed"):
-        getattr(rehearsal.director, remedy)("demo", **alone)
+        getattr(sim.director, remedy)("demo", **alone)
 
-    assert rehearsal.new_calls(*CHANGING) == []
-    rehearsal.director.deploy(manifest(WEB), fix=True)
-    assert_promises(rehearsal, {})
+    assert sim.new_calls(*CHANGING) == []
+    sim.director.deploy(manifest(WEB), fix=True)
+    assert_invariants(sim, {})
 
 
-def reboot(rehearsal, *names):
+def reboot(sim, *names):
     for name in names:
-        rehearsal.cloud.silence_agent(rehearsal.instances()[name].vm_cid)
-    return rehearsal.director.cloud_check("demo", choose=lambda finding: Resolution.REBOOT_VM)
+        sim.cloud.silence_agent(sim.instances()[name].vm_cid)
+    return sim.director.cloud_check("demo", choose=lambda finding: Resolution.REBOOT_VM)
 
 
-def test_a_reboot_is_followed_by_mounting_the_disk_and_starting_the_jobs(rehearsal, data):
-    rehearsal.cloud.detach_disk(rehearsal.instances()["db/0"].disk_cid)
+def test_a_reboot_is_followed_by_mounting_the_disk_and_starting_the_jobs(sim, data):
+    sim.cloud.detach_disk(sim.instances()["db/0"].disk_cid)
 
-    done = reboot(rehearsal, "db/0")
+    done = reboot(sim, "db/0")
 
     assert list(done.values()) == [Resolution.REBOOT_VM, Resolution.REATTACH_DISK]
-    assert [call["method"] for call in rehearsal.new_calls("mount_disk", "start", "create_vm")] == [
+    assert [call["method"] for call in sim.new_calls("mount_disk", "start", "create_vm")] == [
         "mount_disk",
         "start",
     ]
-    assert_promises(rehearsal, data)
+    assert_invariants(sim, data)
 
 
-def test_a_reboot_fails_if_the_jobs_do_not_come_up(rehearsal):
-    rehearsal.director.deploy(manifest(WEB, update={"canary_watch_time": "0-50", "update_watch_time": "0-50"}))
-    rehearsal.cloud.fail_jobs(rehearsal.instances()["web/0"].vm_cid)
+def test_a_reboot_fails_if_the_jobs_do_not_come_up(sim):
+    sim.director.deploy(manifest(WEB, update={"canary_watch_time": "0-50", "update_watch_time": "0-50"}))
+    sim.cloud.fail_jobs(sim.instances()["web/0"].vm_cid)
     with pytest.raises(DirectorError, match="its jobs are not running"):
-        reboot(rehearsal, "web/0")
+        reboot(sim, "web/0")
 
 
-def test_a_reboot_that_fails_holds_up_no_other_repair(rehearsal, data):
-    rehearsal.cloud.detach_disk(rehearsal.instances()["db/1"].disk_cid)
-    rehearsal.configure(fail=[{"method": "reboot_vm", "instance": "db/0"}])
+def test_a_reboot_that_fails_holds_up_no_other_repair(sim, data):
+    sim.cloud.detach_disk(sim.instances()["db/1"].disk_cid)
+    sim.configure(fail=[{"method": "reboot_vm", "instance": "db/0"}])
     with pytest.raises(DirectorError, match="db/0"):
-        reboot(rehearsal, "db/0", "db/1")
-    assert [finding.instance for finding in rehearsal.director.scan("demo")] == ["db/0"]
+        reboot(sim, "db/0", "db/1")
+    assert [finding.instance for finding in sim.director.scan("demo")] == ["db/0"]

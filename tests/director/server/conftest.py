@@ -1,18 +1,18 @@
 import pytest
 
-from tests.support.rehearsal import Rehearsal
 from tests.support.serving import on_sim, serving
+from tests.support.sim_director import SimDirector
 
 
 @pytest.fixture(scope="session")
-def rehearsal(tmp_path_factory):
-    return Rehearsal(tmp_path_factory.mktemp("served"))
+def sim(tmp_path_factory):
+    return SimDirector(tmp_path_factory.mktemp("served"))
 
 
 @pytest.fixture(scope="session")
-def server(rehearsal):
+def server(sim):
     """One for all tests that can share it, each with deployments and users of its own."""
-    with serving(on_sim(rehearsal.folder), "--max-upload", "1", "--silence", "86400") as server:
+    with serving(on_sim(sim.folder), "--max-upload", "1", "--silence", "86400") as server:
         yield server
 
 

@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from director.server.app import endpoints
-from director.server.calls import Access
-from tests.support.rehearsal import group, manifest
+from director.server.requests import Access
 from tests.support.serving import release_tarball
+from tests.support.sim_director import group, manifest
 
 ENDPOINTS = endpoints(metrics=None)
 SECRET = "correct-horse-battery"
@@ -48,7 +48,7 @@ def test_a_read_only_user_is_refused_every_route_that_is_not_a_get(reader, admin
     assert admin.json("/events")[:1] == before
 
 
-def test_a_read_only_user_finds_no_secret_on_any_route(admin, reader, rehearsal):
+def test_a_read_only_user_finds_no_secret_on_any_route(admin, reader, sim):
     cloud = {"vm_extensions": [{"name": "keyed", "cloud_properties": {"key": SECRET}}]}
     cloud["disk_types"] = [{"name": "keyed", "disk_size": 1, "cloud_properties": {"key": SECRET}}]
     default = admin.json("/cloud_configs", limit=1)[0]["properties"]
@@ -67,7 +67,7 @@ def test_a_read_only_user_finds_no_secret_on_any_route(admin, reader, rehearsal)
         admin.follow(admin.get("/deployments/vault/jobs/a/0/logs")),
         reader.follow(reader.get("/deployments/vault/vms?format=full")),
     ]
-    secrets = SECRET, rehearsal.director.variables("vault")["pin"]
+    secrets = SECRET, sim.director.variables("vault")["pin"]
     ids = [*(task.document["id"] for task in tasks), stored["id"], tasks[5].document["result"]]
     queries = ["", "?limit=9&name=keys&version=0%2Bdev.1&remove_all=true&deployment[]=vault"]
     queries += [f"?type={kind}" for kind in ("event", "result", "debug", "cpi")]

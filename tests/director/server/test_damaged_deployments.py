@@ -9,8 +9,8 @@ from director import DirectorError
 from director.clouds.base import AgentError
 from director.clouds.sim.agent import AGENT_MESSAGES, Agent
 from tests.support.command_line import Command
-from tests.support.rehearsal import Rehearsal, group, manifest, write_release
 from tests.support.serving import on_sim, serving
+from tests.support.sim_director import SimDirector, group, manifest, write_release
 
 DAMAGE = {
     "no revision": "DELETE FROM revision WHERE deployment = 'broken'",
@@ -24,23 +24,23 @@ ROUTES = ["deployments", "deployments/demo/instances", "releases", "stemcells", 
 
 
 @pytest.fixture(scope="module")
-def rehearsal(tmp_path_factory):
-    rehearsal = Rehearsal(tmp_path_factory.mktemp("damaged"))
-    with rehearsal.director as director:
+def sim(tmp_path_factory):
+    sim = SimDirector(tmp_path_factory.mktemp("damaged"))
+    with sim.director as director:
         for name in ("broken", "demo"):
             director.deploy(manifest(group("db", persistent_disk=10), name=name))
-        yield rehearsal
+        yield sim
 
 
 @pytest.fixture(scope="module")
-def admin(rehearsal):
-    with serving(on_sim(rehearsal.folder), "--silence", "86400") as server:
+def admin(sim):
+    with serving(on_sim(sim.folder), "--silence", "86400") as server:
         yield server.admin
 
 
 @contextmanager
-def damaged(rehearsal, how):
-    with closing(sqlite3.connect(rehearsal.state / "director.db", isolation_level=None)) as database:
+def damaged(sim, how):
+    with closing(sqlite3.connect(sim.state / "director.db", isolation_level=None)) as database:
         table = DAMAGE[how].removeprefix("DELETE FROM").removeprefix("UPDATE").split()[0]
         database.execute(f"CREATE TEMP TABLE whole AS SELECT * FROM {table}")
         database.execute(DAMAGE[how])
@@ -51,10 +51,10 @@ def damaged(rehearsal, how):
 
 
 @pytest.mark.parametrize("how", DAMAGE)
-def test_a_damaged_deployment_is_listed_as_such_beside_the_others(rehearsal, admin, how):
-    command = Command(rehearsal.folder)
-    with damaged(rehearsal, how):
-        statuses = {info.name: info.status for info in rehearsal.director.deployments()}
+def test_a_damaged_deployment_is_listed_as_such_beside_the_others(sim, admin, how):
+    command = Command(sim.folder)
+    with damaged(sim, how):
+        statuses = {info.name: info.status for info in sim.director.deployments()}
         assert statuses == {"broken": "damaged", "demo": "succeeded"}
         assert [row["name"] for row in admin.json("/deployments")] == ["broken", "demo"]
         assert "demo" in {row["deployment"] for row in command.json("instances")}
@@ -63,25 +63,25 @@ def test_a_damaged_deployment_is_listed_as_such_beside_the_others(rehearsal, adm
         assert {route: admin.get(f"/{route}").status_code for route in ROUTES} == dict.fromkeys(ROUTES, 200)
 
 
-def test_a_deployment_without_a_manifest_shows_its_instances_and_says_how_to_mend_it(rehearsal, admin):
-    with damaged(rehearsal, "no revision"):
+def test_a_deployment_without_a_manifest_shows_its_instances_and_says_how_to_mend_it(sim, admin):
+    with damaged(sim, "no revision"):
         assert list(admin.instances("broken")) == ["db/0"]
         with pytest.raises(DirectorError, match="deploy it again"):
-            rehearsal.director.manifest("broken")
+            sim.director.manifest("broken")
 
 
-def test_no_release_is_deleted_that_an_unreadable_deployment_may_need(rehearsal):
-    rehearsal.director.upload_release(write_release(rehearsal.folder / "other", name="other"))
-    with damaged(rehearsal, "an unreadable revision"), pytest.raises(DirectorError, match="in use by broken"):
-        rehearsal.director.delete_release("other")
+def test_no_release_is_deleted_that_an_unreadable_deployment_may_need(sim):
+    sim.director.upload_release(write_release(sim.folder / "other", name="other"))
+    with damaged(sim, "an unreadable revision"), pytest.raises(DirectorError, match="in use by broken"):
+        sim.director.delete_release("other")
 
 
-def test_an_agent_that_answers_with_an_error_hides_no_other_instance(rehearsal, monkeypatch):
+def test_an_agent_that_answers_with_an_error_hides_no_other_instance(sim, monkeypatch):
     def get_state(agent, detail):
         if (state := Agent.get_state(agent))["deployment"] == "broken":
             raise AgentError("monit is not running")
         return state
 
     monkeypatch.setitem(AGENT_MESSAGES, "get_state", get_state)
-    states = {info.deployment: info.process_state for info in rehearsal.director.instances(ask_agents=True)}
+    states = {info.deployment: info.process_state for info in sim.director.instances(ask_agents=True)}
     assert states == {"broken": "unresponsive agent", "demo": "running"}

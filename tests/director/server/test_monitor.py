@@ -12,17 +12,17 @@ from director.server import monitor, resurrection
 from director.server.metrics import Metrics
 from director.server.queue import TaskQueue
 from director.workspace import Workspace
+from models.queue import Lane
 from models.tables import Document
-from models.work import Lane
 from planners.errors import DirectorError
-from planners.resurrection import Watched, judge
-from tests.support.rehearsal import Rehearsal, group, manifest
+from planners.repair.resurrection import Watched, judge
+from tests.support.sim_director import SimDirector, group, manifest
 from tests.support.waiting import eventually
 
 LIMIT = 60
 
 
-class Watch(Rehearsal):
+class Watch(SimDirector):
     def __init__(self, folder):
         super().__init__(folder)
         self.now = 0

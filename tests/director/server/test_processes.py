@@ -9,15 +9,15 @@ import httpx
 import pytest
 
 from director import Director, Options
-from director.address import Address
 from director.server.processes import taking_signals
+from director.system.host_port import Address
 from director.workspace import Workspace
 from tests.support import cpi_clouds
 from tests.support.command_line import Command
 from tests.support.cpi_clouds import free_address
 from tests.support.postgres import fresh_database
-from tests.support.rehearsal import Rehearsal, group, manifest
 from tests.support.serving import on_sim, running, serving, task_of
+from tests.support.sim_director import SimDirector, group, manifest
 from tests.support.waiting import eventually
 
 HALTING = manifest(
@@ -34,40 +34,40 @@ def deploy_halfway(admin):
     return task
 
 
-def approve(rehearsal):
-    httpx.post(rehearsal.director.wait_conditions("demo")[0].url, trust_env=False).raise_for_status()
+def approve(sim):
+    httpx.post(sim.director.wait_conditions("demo")[0].url, trust_env=False).raise_for_status()
 
 
-def assert_converged(rehearsal, document):
-    instances = rehearsal.director.instances("demo")
+def assert_converged(sim, document):
+    instances = sim.director.instances("demo")
     assert len(instances) == 4
-    assert {vm.cid: vm.job_state for vm in rehearsal.cloud.vms()} == {i.vm_cid: "running" for i in instances}
-    assert {disk.cid: disk.vm for disk in rehearsal.cloud.disks()} == {i.disk_cid: i.vm_cid for i in instances}
-    assert {change.action for change in rehearsal.director.plan(document).root.instances} == {"keep"}
+    assert {vm.cid: vm.job_state for vm in sim.cloud.vms()} == {i.vm_cid: "running" for i in instances}
+    assert {disk.cid: disk.vm for disk in sim.cloud.disks()} == {i.disk_cid: i.vm_cid for i in instances}
+    assert {change.action for change in sim.director.plan(document).root.instances} == {"keep"}
 
 
 def test_with_two_workers_on_postgresql_killing_one_in_mid_deploy_ends_in_a_converged_deployment(tmp_path):
-    rehearsal = Rehearsal(tmp_path, database=(database := fresh_database()))
-    rehearsal.configure(fail=[{"method": "attach_disk", "instance": "db/2", "hang": True, "times": 1}])
+    sim = SimDirector(tmp_path, database=(database := fresh_database()))
+    sim.configure(fail=[{"method": "attach_disk", "instance": "db/2", "hang": True, "times": 1}])
     command = on_sim(tmp_path, "--database", database)
     document = manifest(group("db", 4, persistent_disk=8))
     with serving(command, "--workers", "0") as server, ExitStack() as stack:
         workers = [stack.enter_context(running(command, "worker", ready="working")) for _ in range(2)]
         task = task_of(server.admin.send_yaml("/deployments", document))
-        eventually(lambda: len(rehearsal.cloud.disks()) == 3)
+        eventually(lambda: len(sim.cloud.disks()) == 3)
         busy, idle = sorted(workers, key=lambda worker: "task started" not in worker.log)
         assert "task started" not in idle.log
 
         busy.process.send_signal(signal.SIGSTOP)
-        rehearsal.configure()
+        sim.configure()
         busy.kill()
         ended = server.admin.follow(task)
 
         assert "attempt=2" in idle.log
         assert any("another takes it up" in event.get("message", "") for event in ended.events)
-        assert_converged(rehearsal, document)
-        assert len(rehearsal.new_calls("create_vm")) == 4
-    rehearsal.director.close()
+        assert_converged(sim, document)
+        assert len(sim.new_calls("create_vm")) == 4
+    sim.director.close()
 
 
 def test_a_paused_worker_does_not_hold_up_its_successors_blobs_nor_write_to_its_logs(tmp_path):
@@ -98,7 +98,7 @@ def test_a_paused_worker_does_not_hold_up_its_successors_blobs_nor_write_to_its_
 
 
 def test_a_killed_server_comes_back_with_its_credentials_and_finishes_the_task(tmp_path):
-    rehearsal, command = Rehearsal(tmp_path), on_sim(tmp_path)
+    sim, command = SimDirector(tmp_path), on_sim(tmp_path)
     signals = "--signal-address", free_address()
     with serving(command, *signals) as first:
         task = deploy_halfway(first.admin)
@@ -108,12 +108,12 @@ def test_a_killed_server_comes_back_with_its_credentials_and_finishes_the_task(t
         second.daemon.process.terminate()
         second.daemon.wait_for("stopping once these tasks end")
         eventually(lambda: second.admin.get(f"/tasks/{task}/output?type=event").text.count('"approved') > 1)
-        approve(rehearsal)
+        approve(sim)
 
         assert second.daemon.process.wait() == 0
 
-    assert rehearsal.director.task(task).state == "done"
-    assert_converged(rehearsal, HALTING)
+    assert sim.director.task(task).state == "done"
+    assert_converged(sim, HALTING)
     assert first.variables | {"BOSH_ENVIRONMENT": ""} == second.variables | {"BOSH_ENVIRONMENT": ""}
 
 

@@ -7,8 +7,8 @@ import yaml
 
 from director.server.app import endpoints
 from planners.codes import Code
-from tests.support.rehearsal import group, manifest, write_release
 from tests.support.serving import release_tarball, stemcell_tarball
+from tests.support.sim_director import group, manifest, write_release
 
 MIB = 2**20
 

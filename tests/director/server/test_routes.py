@@ -17,8 +17,8 @@ from director import DirectorError, Operator, Options
 from director.tasks.running import running_task
 from director.workspace import Workspace
 from planners.codes import Code
-from tests.support.rehearsal import group, manifest
 from tests.support.serving import release_tarball, stemcell_tarball, task_of
+from tests.support.sim_director import group, manifest
 from tests.support.tarballs import tarball
 from tests.support.waiting import eventually
 
@@ -28,9 +28,9 @@ def waiting(name, *groups):
     return manifest(*groups, name=name, wait_conditions=[{"name": "approved", "timeout": 600}])
 
 
-def approve(rehearsal, admin, name):
+def approve(sim, admin, name):
     eventually(lambda: any(deployment["name"] == name for deployment in admin.json("/deployments")))
-    [condition] = eventually(lambda: [c for c in rehearsal.director.wait_conditions(name) if c.status == "armed"])
+    [condition] = eventually(lambda: [c for c in sim.director.wait_conditions(name) if c.status == "armed"])
     httpx.post(condition.url, trust_env=False).raise_for_status()
 
 
@@ -105,9 +105,9 @@ def test_configs_keep_their_versions_and_refuse_a_stale_update(admin):
     assert int(update("a: 3\n").json()["id"]) > int(second["id"])
 
 
-def test_a_task_takes_signals_and_its_output_comes_by_range(admin, rehearsal):
+def test_a_task_takes_signals_and_its_output_comes_by_range(admin, sim):
     task = task_of(admin.send_yaml("/deployments", waiting("signalled")))
-    approve(rehearsal, admin, "signalled")
+    approve(sim, admin, "signalled")
     admin.follow(task)
 
     def output(**headers):
@@ -119,7 +119,7 @@ def test_a_task_takes_signals_and_its_output_comes_by_range(admin, rehearsal):
     assert output(Range=f"bytes={len(whole)}-").status_code == 416
 
 
-def test_changes_wait_their_turn_and_a_repeated_request_is_one_task(admin, rehearsal):
+def test_changes_wait_their_turn_and_a_repeated_request_is_one_task(admin, sim):
     first = task_of(admin.send_yaml("/deployments", waiting("queue")))
     eventually(lambda: admin.get("/deployments/queue").is_success)
     second, repeated = (task_of(admin.send_yaml("/deployments", manifest(group("a"), name="queue"))) for _ in "12")
@@ -143,27 +143,27 @@ def test_changes_wait_their_turn_and_a_repeated_request_is_one_task(admin, rehea
     assert admin.instances("queue").keys() == {"a/0"}
 
 
-def test_a_vm_that_could_not_be_deleted_stays_listed_even_without_its_deployment(admin, rehearsal):
+def test_a_vm_that_could_not_be_deleted_stays_listed_even_without_its_deployment(admin, sim):
     """`bosh delete-vm` fails only if the VM is still under /vms."""
     admin.deploy(yaml.safe_dump(manifest(group("undying"), name="stuck")))
-    cid = rehearsal.instances("stuck")["undying/0"].vm_cid
+    cid = sim.instances("stuck")["undying/0"].vm_cid
 
     def listings():
         return {"vm_cid": cid} in admin.json("/vms"), cid in [vm["cid"] for vm in admin.json("/orphaned_vms")]
 
-    rehearsal.configure(fail=[{"method": "delete_vm", "instance": "undying/0"}])
+    sim.configure(fail=[{"method": "delete_vm", "instance": "undying/0"}])
     admin.follow(admin.delete(f"/vms/{cid}"), "error")
     assert listings() == (True, True)
     admin.follow(admin.delete("/deployments/stuck?force=true"))
     assert listings() == (True, True)
-    rehearsal.configure()
+    sim.configure()
     admin.follow(admin.delete(f"/vms/{cid}"))
     assert listings() == (False, False)
 
 
-def test_a_scan_finds_an_unattached_disk_and_a_resolution_mends_it(admin, rehearsal):
+def test_a_scan_finds_an_unattached_disk_and_a_resolution_mends_it(admin, sim):
     admin.deploy(manifest(group("db", persistent_disk=8), name="checked"))
-    rehearsal.cloud.detach_disk(admin.instances("checked")["db/0"]["disk_cid"])
+    sim.cloud.detach_disk(admin.instances("checked")["db/0"]["disk_cid"])
 
     def scan():
         admin.follow(admin.post("/deployments/checked/scans"))
@@ -236,15 +236,15 @@ def test_metrics_count_tasks_instances_and_requests(admin, reader):
     assert after["director_resurrection_enabled",] == 1
 
 
-def test_a_deploy_skips_the_drain_of_the_groups_and_instances_that_it_names(admin, rehearsal):
+def test_a_deploy_skips_the_drain_of_the_groups_and_instances_that_it_names(admin, sim):
     inner = [{"name": "inner", "manifest": manifest(group("a"))}]
     admin.deploy(document := manifest(group("a"), group("b", 2), name="undrained", deployments=inner))
     second = admin.json("/deployments/undrained/instances")[2]["id"]
-    rehearsal.new_calls()
+    sim.new_calls()
 
     ended = admin.deploy(document, recreate=True, skip_drain=f"a,b/{second},c")
 
-    drained = [(call["deployment"], call["instance"]) for call in rehearsal.new_calls("drain")]
+    drained = [(call["deployment"], call["instance"]) for call in sim.new_calls("drain")]
     assert sorted(drained) == [("undrained", "b/0"), ("undrained-inner", "a/0")]
     assert "Warning: --skip-drain=c names no instance" in ended.events[0]["task"]
 
@@ -257,8 +257,8 @@ def test_an_error_about_an_upload_does_not_name_the_servers_copy(admin, what):
         assert ended.error["message"].startswith(f"the uploaded {what}")
 
 
-def test_errors_do_not_give_away_the_servers_folders(admin, rehearsal):
-    workspace = Workspace(rehearsal.state, None, "sim", Options())
+def test_errors_do_not_give_away_the_servers_folders(admin, sim):
+    workspace = Workspace(sim.state, None, "sim", Options())
     with (
         suppress(DirectorError),
         running_task(workspace, Operator(), "copy") as task,
@@ -266,7 +266,7 @@ def test_errors_do_not_give_away_the_servers_folders(admin, rehearsal):
     ):
         task.note(f"{scratch}/image is large")
         with task.step("Copying", "image"):
-            (rehearsal.state / "absent").read_text()
+            (sim.state / "absent").read_text()
 
     ended = admin.follow(task.id, "error")
 
@@ -288,25 +288,25 @@ def test_a_disk_is_orphaned_only_after_a_hard_stop_and_does_not_come_back(admin)
     assert [disk["disk_cid"] for disk in admin.json("/disks") if disk["deployment_name"] == "parted"] == [cid]
 
 
-def test_a_log_that_was_pruned_says_so(admin, rehearsal):
+def test_a_log_that_was_pruned_says_so(admin, sim):
     task = admin.deploy(manifest(name="pruned")).document["id"]
-    shutil.rmtree(rehearsal.state / f"tasks/{task}")
+    shutil.rmtree(sim.state / f"tasks/{task}")
 
     [event] = admin.follow(task).events
     assert event["message"].startswith(f"the logs of task {task} are gone")
     assert admin.get(f"/tasks/{task}/output?type=debug").text == event["message"] + "\n"
 
 
-def test_a_fix_with_a_target_leaves_its_namesake_in_a_nested_deployment_alone(admin, rehearsal):
+def test_a_fix_with_a_target_leaves_its_namesake_in_a_nested_deployment_alone(admin, sim):
     inner = [{"name": "inner", "manifest": manifest(group("web"))}]
     admin.deploy(manifest(group("web"), name="outer", deployments=inner))
     for deployment in ("outer", "outer-inner"):
-        rehearsal.cloud.lose_vm(rehearsal.instances(deployment)["web/0"].vm_cid)
+        sim.cloud.lose_vm(sim.instances(deployment)["web/0"].vm_cid)
 
     def rebuilt_by(target):
-        rehearsal.new_calls()
+        sim.new_calls()
         admin.follow(admin.put(f"/deployments/outer/jobs/{target}?state=recreate&fix=true"))
-        return sorted(call["deployment"] for call in rehearsal.new_calls("create_vm"))
+        return sorted(call["deployment"] for call in sim.new_calls("create_vm"))
 
     assert rebuilt_by("web/0") == ["outer"]
     assert rebuilt_by("*") == ["outer", "outer-inner"]
@@ -334,10 +334,10 @@ def test_tasks_are_found_by_the_context_id_that_they_were_asked_for_with(admin):
     assert deploy("x" * 65).json()["code"] == Code.ContextIdViolatedMax
 
 
-def test_a_fix_refuses_an_instance_whose_disk_is_gone_and_so_does_its_dry_run(admin, rehearsal):
+def test_a_fix_refuses_an_instance_whose_disk_is_gone_and_so_does_its_dry_run(admin, sim):
     admin.deploy(manifest(group("db", persistent_disk=8), name="diskless"))
-    before = rehearsal.instances("diskless")["db/0"]
-    rehearsal.cloud.lose_disk(before.disk_cid)
+    before = sim.instances("diskless")["db/0"]
+    sim.cloud.lose_disk(before.disk_cid)
 
     for task in (
         admin.post("/deployments/diskless/instance_groups/db/0/actions/recreate?ignore_unresponsive_agent=true"),
@@ -346,14 +346,14 @@ def test_a_fix_refuses_an_instance_whose_disk_is_gone_and_so_does_its_dry_run(ad
     ):
         assert "the disk of db/0 is gone" in admin.follow(task, "error").error["message"]
 
-    assert before.vm_cid in {vm.cid for vm in rehearsal.cloud.vms() if vm.job_state == "running"}
+    assert before.vm_cid in {vm.cid for vm in sim.cloud.vms() if vm.job_state == "running"}
 
 
-def test_a_fix_that_cannot_build_its_instance_ends_in_an_error(admin, rehearsal):
-    rehearsal.configure(fail=[{"method": "prepare"}])
+def test_a_fix_that_cannot_build_its_instance_ends_in_an_error(admin, sim):
+    sim.configure(fail=[{"method": "prepare"}])
     admin.deploy(manifest(group("web"), name="unapplied"), "error")
-    rehearsal.configure()
-    rehearsal.cloud.lose_vm(rehearsal.instances("unapplied")["web/0"].vm_cid)
+    sim.configure()
+    sim.cloud.lose_vm(sim.instances("unapplied")["web/0"].vm_cid)
 
     task = admin.post("/deployments/unapplied/instance_groups/web/0/actions/recreate?ignore_unresponsive_agent=true")
 

@@ -13,7 +13,7 @@ from director.signals.endpoint import listening
 from director.workspace import Workspace
 from tests.support.environment import require_program
 from tests.support.postgres import free_port
-from tests.support.rehearsal import manifest
+from tests.support.sim_director import manifest
 from tests.support.stacks import WAITING, Stack, gated, post
 
 CLOUDFORMATION = {"Status": "SUCCESS", "Reason": "Configuration Complete", "UniqueId": "i-1", "Data": "all done"}

@@ -4,11 +4,12 @@ from unittest.mock import Mock, patch
 
 import pytest
 
-from director import DirectorError, foreign_json
+from director import DirectorError
 from director.clouds.base import AgentError
 from director.clouds.sim.agent import AGENT_MESSAGES
 from director.signals.bodies import signal_of
-from tests.support.rehearsal import group, manifest
+from director.system import lenient_json
+from tests.support.sim_director import group, manifest
 
 
 @pytest.mark.parametrize(
@@ -22,15 +23,15 @@ from tests.support.rehearsal import group, manifest
     ],
 )
 def test_only_what_is_not_unicode_is_replaced_in_a_reply(sent, read):
-    assert foreign_json.loads(b'{"%s": ["%s"]}' % (sent, sent)) == {read: [read]}
+    assert lenient_json.loads(b'{"%s": ["%s"]}' % (sent, sent)) == {read: [read]}
 
 
-def test_a_task_ends_with_its_own_error_whatever_that_quotes(rehearsal):
+def test_a_task_ends_with_its_own_error_whatever_that_quotes(sim):
     failing = patch.dict(AGENT_MESSAGES, start=Mock(side_effect=AgentError("bad \0 \ud800")))
     with failing, pytest.raises(DirectorError, match="start failed: bad"):
-        rehearsal.director.deploy(manifest(group("web")))
+        sim.director.deploy(manifest(group("web")))
 
-    assert rehearsal.director.tasks()[0].result.endswith("start failed: bad \ufffd \ufffd")
+    assert sim.director.tasks()[0].result.endswith("start failed: bad \ufffd \ufffd")
 
 
 @pytest.mark.parametrize("fields", [{"reason": "\udcff"}, {"data": {"\ud800": 1}}, {"data": {1, 2}}])

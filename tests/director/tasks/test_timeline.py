@@ -1,7 +1,7 @@
 from html.parser import HTMLParser
 
 from tests.support.command_line import Command
-from tests.support.rehearsal import group, manifest
+from tests.support.sim_director import group, manifest
 from tests.support.stacks import WAITING, greeter
 
 

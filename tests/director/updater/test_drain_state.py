@@ -4,7 +4,7 @@ import json
 
 from director import Director
 from tests.support.loopback import deleting_everything
-from tests.support.rehearsal import group, manifest, write_release
+from tests.support.sim_director import group, manifest, write_release
 
 DRAIN = '#!/bin/sh\necho "$BOSH_JOB_NEXT_STATE" > "$VCAP_ROOT/store/next-state"\necho 0\n'
 

@@ -3,8 +3,8 @@
 import pytest
 
 from director import DirectorError
-from tests.support.promises import assert_promises, data_of
-from tests.support.rehearsal import Rehearsal, group, manifest
+from tests.support.invariants import assert_invariants, data_of
+from tests.support.sim_director import SimDirector, group, manifest
 
 
 def version(greeting="v1", size=10):
@@ -23,12 +23,12 @@ COMMANDS = {
 
 @pytest.fixture
 def deployed(tmp_path):
-    rehearsal = Rehearsal(tmp_path)
-    with rehearsal.director as director:
+    sim = SimDirector(tmp_path)
+    with sim.director as director:
         director.deploy(version())
         director.deploy(version("v2"))
-        rehearsal.new_calls()
-        yield rehearsal
+        sim.new_calls()
+        yield sim
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -40,7 +40,7 @@ def test_the_disk_is_attached_again_before_the_jobs_start(deployed, command):
 
     calls = [call["method"] for call in deployed.new_calls("stop", "mount_disk", "start")]
     assert (calls[:2], calls[-1]) == (["stop", "mount_disk"], "start")
-    assert_promises(deployed, data)
+    assert_invariants(deployed, data)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

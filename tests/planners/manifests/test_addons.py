@@ -1,6 +1,6 @@
 import pytest
 
-from planners.errors import Findings
+from planners.errors import ProblemCollector
 from planners.manifests import check_runtime_config
 from tests.support.binding import bound, cloud, codes, group, job, manifest, subnet
 
@@ -92,9 +92,9 @@ def test_a_faulty_addon_gets_one_error(document, config, code):
 
 
 def test_checking_a_runtime_config_only_warns():
-    findings = Findings()
+    problems = ProblemCollector()
 
-    check_runtime_config(runtime(addon(), version="latest", variables=[]), findings)
+    check_runtime_config(runtime(addon(), version="latest", variables=[]), problems)
 
-    assert not findings.errors
-    assert ["give an exact version" in warning for warning in findings.warnings] == [True]
+    assert not problems.errors
+    assert ["give an exact version" in warning for warning in problems.warnings] == [True]

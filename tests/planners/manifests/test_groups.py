@@ -1,7 +1,7 @@
 import pytest
 
-from planners.addresses.ip import format_ip
-from planners.desired import DiskSpec, Share, UpdatePolicy, VmStrategy
+from planners.domain.desired import CountOrPercent, DiskSpec, UpdatePolicy, VmStrategy
+from planners.domain.ip import format_ip
 from tests.support.binding import Offline, bound, cloud, codes, group, job, manifest, warnings
 
 CLOUD = cloud(
@@ -51,7 +51,7 @@ def test_a_groups_update_block_goes_over_the_deployments():
 
     assert deployment.rollback_on_failure
     assert deployment.groups[0].update == UpdatePolicy(
-        Share(0), Share(30, True), (1, 9), (5, 5), False, VmStrategy.CREATE_SWAP_DELETE, True
+        CountOrPercent(0), CountOrPercent(30, True), (1, 9), (5, 5), False, VmStrategy.CREATE_SWAP_DELETE, True
     )
 
 

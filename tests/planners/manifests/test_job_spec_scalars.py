@@ -7,7 +7,7 @@ from director.artifacts import open_release
 from planners.manifests import ReleaseRef, read_release_folder
 from planners.manifests.job_specs import load_job_spec
 from tests.support.environment import require_program
-from tests.support.rehearsal import write_release
+from tests.support.sim_director import write_release
 
 SCALARS = """\
 y n Y N yes No oN oFF tRuE nUll ~ 1234e56 1e3 1.0e3 1.5e+3 1. .5 . -.5 1,000.5 089 017 0o17 0x1F 0X1F 0b101 1_000 1__0

@@ -1,7 +1,7 @@
 import pytest
 
-from planners.desired import ExternalLink, LocalLink, ManualLink, Provided, SharedLink
-from tests.support.binding import APP, Offline, Uploads, bound, group, job, manifest, problems, release, warnings
+from planners.domain.desired import ExternalLink, LocalLink, ManualLink, Provided, SharedLink
+from tests.support.binding import APP, Offline, Uploads, bound, errors, group, job, manifest, release, warnings
 
 DB = Provided("db", "sql", ("port",))
 SHARED = SharedLink("main", "sql", {"networks": ["net"]})
@@ -82,7 +82,7 @@ def test_a_link_may_come_from_another_deployment():
     ],
 )
 def test_a_link_that_cannot_be_made_is_one_error_that_says_why(jobs, words):
-    (problem,) = problems(deployment(*jobs), catalog=CATALOG)
+    (problem,) = errors(deployment(*jobs), catalog=CATALOG)
 
     assert problem.code.name == "DirectorError"
     assert words in str(problem)
@@ -108,5 +108,5 @@ def test_offline_a_link_that_cannot_be_known_is_a_warning(jobs, words):
 def test_offline_a_missing_provider_is_an_error_if_the_specs_know_its_type():
     older = release("app", "1", {"name": "proxy", "consumes": [{"name": "backend", "type": "sql"}]})
 
-    assert "no provider" in problems(deployment(job("proxy")), catalog=Offline(lambda ref: APP))[0].cause
+    assert "no provider" in errors(deployment(job("proxy")), catalog=Offline(lambda ref: APP))[0].cause
     assert "in any spec" in warnings(deployment(job("proxy")), catalog=Offline(lambda ref: older))[0]

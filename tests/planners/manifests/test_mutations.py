@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from planners.desired import SharedLink
-from planners.errors import DirectorError, Findings
+from planners.domain.desired import SharedLink
+from planners.errors import DirectorError, ProblemCollector
 from planners.manifests import check_cloud_config, check_runtime_config, deployment_name, read_job_spec
 from tests.support.binding import APP, Offline, Uploads, bound, cloud, group, job, manifest, subnet
 
@@ -110,8 +110,8 @@ def mutate(documents, chance):
 
 
 def outcome(documents, catalog):
-    check_cloud_config(documents["cloud"], Findings())
-    check_runtime_config(documents["runtime"], Findings())
+    check_cloud_config(documents["cloud"], ProblemCollector())
+    check_runtime_config(documents["runtime"], ProblemCollector())
     try:
         read_job_spec(documents["spec"], "f")
         configs = {"runtime": [documents["runtime"]], "cpi": [documents["cpi"]]}

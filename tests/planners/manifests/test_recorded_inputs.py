@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from planners.catalog import Stemcell
-from planners.desired import SharedLink
 from planners.documents import read
-from planners.errors import DirectorError, Findings
+from planners.domain.catalog import Stemcell
+from planners.domain.desired import SharedLink
+from planners.errors import DirectorError, ProblemCollector
 from planners.manifests import ReleaseRef, read_release_specs
 from tests.support.binding import Offline, Uploads, bound
 from tests.support.environment import ROOT, require_shared
@@ -88,10 +88,10 @@ def test_a_manifest_binds_or_fails_as_it_did_in_bosh(file):
 def test_a_public_deployment_binds_offline(name):
     folder = require_shared("corpus/deployments") / name
     facts = next(entry for entry in json.loads((folder.parent / "index.json").read_text()) if entry["name"] == name)
-    catalog, findings = Offline(partial(read_release_specs, folder / "releases")), Findings()
+    catalog, problems = Offline(partial(read_release_specs, folder / "releases")), ProblemCollector()
 
     deployment = bound(
-        read(folder / "manifest.yml"), read(folder / "cloud-config.yml"), catalog=catalog, findings=findings
+        read(folder / "manifest.yml"), read(folder / "cloud-config.yml"), catalog=catalog, problems=problems
     )
 
     assert [(g.name, g.count) for g in deployment.groups] == [(g["name"], g["instances"]) for g in facts["groups"]]
@@ -103,4 +103,4 @@ def test_a_public_deployment_binds_offline(name):
         if not link.optional and link.name not in job.consumes
     ]
     assert bool(unresolved) != facts["complete_specs"]
-    assert all(any(repr(name) in warning for warning in findings.warnings) for name in unresolved)
+    assert all(any(repr(name) in warning for warning in problems.warnings) for name in unresolved)

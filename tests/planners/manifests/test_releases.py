@@ -2,8 +2,8 @@ from itertools import pairwise
 
 import pytest
 
-from planners.catalog import ConsumedLink, JobSpec, ProvidedLink, Release, Stemcell
 from planners.documents import load
+from planners.domain.catalog import ConsumedLink, JobSpec, ProvidedLink, Release, Stemcell
 from planners.errors import DirectorError
 from planners.manifests import (
     ReleaseRef,
@@ -14,7 +14,7 @@ from planners.manifests import (
     read_release_specs,
     version_key,
 )
-from tests.support.binding import Offline, Uploads, bound, codes, group, job, manifest, problems, warnings
+from tests.support.binding import Offline, Uploads, bound, codes, errors, group, job, manifest, warnings
 
 VERSIONS = ["0.9", "1-rc.2", "1-rc.10", "1", "1.1-dev", "1+dev.2", "1+dev.10", "1.1", "1.9", "1.10", "1.x", "10"]
 RELEASES = [Release("app", version) for version in VERSIONS]
@@ -131,7 +131,7 @@ def test_a_faulty_spec_in_the_folder_matters_only_if_its_job_is_used(tmp_path):
     catalog = Offline(lambda ref: read_release_specs(tmp_path, ref))
 
     assert bound(manifest(), catalog=catalog).groups[0].jobs[0].name == "node"
-    (problem,) = problems(manifest(group("a", job("bad"))), catalog=catalog)
+    (problem,) = errors(manifest(group("a", job("bad"))), catalog=catalog)
     assert str(problem.at).endswith("bad/spec:2")
 
 

@@ -7,7 +7,7 @@ from planners.documents import load
 from planners.errors import DirectorError, Location
 from planners.limits import MAX_INSTANCES
 from planners.manifests import deployment_name
-from tests.support.binding import Offline, bound, cloud, codes, group, job, manifest, problems, warnings
+from tests.support.binding import Offline, bound, cloud, codes, errors, group, job, manifest, warnings
 
 MANIFEST = """\
 name: d
@@ -35,7 +35,7 @@ def edited(*replacements):
 
 
 def test_all_problems_come_at_once_with_their_lines_and_suggestions():
-    found = problems(edited(("small", "smal"), ("name: net", "name: nett"), ("node", "nod")))
+    found = errors(edited(("small", "smal"), ("name: net", "name: nett"), ("node", "nod")))
 
     assert [(problem.code.name, problem.at, problem.fix.split("?")[0]) for problem in found] == [
         ("ReleaseMissingJob", Location("m.yml", 14), "did you mean 'node'"),
@@ -63,7 +63,7 @@ def test_all_problems_come_at_once_with_their_lines_and_suggestions():
     ],
 )
 def test_a_near_miss_of_a_key_is_one_error_that_names_the_key(key, typo):
-    (problem,) = problems(edited((f"{key}:", f"{typo}:")))
+    (problem,) = errors(edited((f"{key}:", f"{typo}:")))
 
     assert problem.fix == f"did you mean {key!r}?"
     assert f"{typo}:" in MANIFEST.replace(f"{key}:", f"{typo}:").splitlines()[problem.at.line - 1]
@@ -115,7 +115,7 @@ def test_the_first_error_is_the_one_that_bosh_meets_first():
     ],
 )
 def test_one_fault_is_one_error(document, config):
-    assert len(problems(document, config)) == 1
+    assert len(errors(document, config)) == 1
 
 
 def test_quoted_numbers_and_json_bind_like_plain_yaml():
@@ -133,7 +133,7 @@ def test_a_count_must_be_an_unambiguous_whole_number(count):
 
 
 def test_a_name_that_yaml_read_as_a_boolean_is_explained():
-    (problem,) = problems(edited(("name: a\n", "name: no\n")))
+    (problem,) = errors(edited(("name: a\n", "name: no\n")))
 
     assert problem.at.line == 6
     assert "quotes" in problem.fix
@@ -142,7 +142,7 @@ def test_a_name_that_yaml_read_as_a_boolean_is_explained():
 @pytest.mark.parametrize("name", ["a/b", "..", "a\\b", "a\nb", "a\x1b[2J", "", "x" * 201])
 def test_a_name_that_is_unsafe_in_a_path_or_a_log_is_refused(name):
     for document in (manifest(name=name), manifest(group(name)), manifest(group("a", job(name)))):
-        (problem,) = problems(document)
+        (problem,) = errors(document)
         assert problem.code.name == "ValidationInvalidValue"
         assert problem.cause.isprintable()
     with pytest.raises(DirectorError, match="'name'"):
@@ -160,13 +160,13 @@ def test_the_name_of_a_deployment_needs_nothing_else():
     [{"instances": "((n))"}, {"azs": "((n))"}, {"azs": ["((n))"]}, {"vm_type": "x-((n))"}, {"tags": {"a": "((n))"}}],
 )
 def test_a_variable_left_outside_properties_is_said_to_have_no_value(keys):
-    (problem,) = problems(manifest(group(**keys)), catalog=Offline())
+    (problem,) = errors(manifest(group(**keys)), catalog=Offline())
 
     assert "((n)), which has no value" in problem.cause
 
 
 def test_an_error_never_quotes_a_property():
-    found = problems(manifest(group("a", job("node", properties={"tls": "s3cret"}), env="s3cret", update="s3cret")))
+    found = errors(manifest(group("a", job("node", properties={"tls": "s3cret"}), env="s3cret", update="s3cret")))
 
     assert len(found) == 3
     assert not any("s3cret" in str(problem) for problem in found)

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from planners import DirectorError, plan_deploy, state_after
-from planners.library import Circumstances
-from planners.plan import StepKind
-from planners.removal import plan_deletion
-from planners.request import Request, Verb
-from tests.support.rehearsal import group, manifest, write_release
+from planners.deployments.deletion import plan_deletion
+from planners.domain.observations import Observations
+from planners.domain.plan import StepKind
+from planners.domain.request import Request, Verb
+from tests.support.sim_director import group, manifest, write_release
 from tests.support.stacks import nested, planned
 
 
@@ -55,7 +55,7 @@ def waves(plan):
 
 
 def deletion(plan):
-    return plan_deletion("demo", state_after(plan), Request(Verb.DELETE), Circumstances())
+    return plan_deletion("demo", state_after(plan), Request(Verb.DELETE), Observations())
 
 
 def test_canaries_go_first_and_the_rest_follow_within_max_in_flight():

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 from planners import state_after
 from tests.support.binding import cloud, group, subnet
-from tests.support.planning import actions, deployed, planned, refusal, seats
+from tests.support.planning import actions, deployed, planned, refusal, slots
 
 BOTH = ["z1", "z2"]
 
 
 def zones(plan):
-    return {name: seat[0] for name, seat in seats(plan).items()}
+    return {name: slot[0] for name, slot in slots(plan).items()}
 
 
 def static(*ips, **keys):
@@ -87,7 +87,7 @@ def test_the_walk_over_stretched_subnets_counts_across_networks():
         {"name": "n4", "static_ips": ["10.0.4.200 - 10.0.4.202"]},
     ]
 
-    assert list(seats(planned(group(instances=3, azs=BOTH, networks=networks), config=config)).values()) == [
+    assert list(slots(planned(group(instances=3, azs=BOTH, networks=networks), config=config)).values()) == [
         ("z1", "10.0.3.200", "10.0.4.201"),
         ("z2", "10.0.3.201", "10.0.4.200"),
         ("z1", "10.0.3.202", "10.0.4.202"),

@@ -1,5 +1,5 @@
 from planners.views.graph import dot, mermaid
-from tests.support.rehearsal import group, manifest
+from tests.support.sim_director import group, manifest
 from tests.support.stacks import nested, planned
 
 STACK = manifest(

@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from director.address import Address
-from director.clouds.base import AgentSilentError, CpiError
+from director.clouds.base import AgentUnreachableError, CpiError
+from director.system.host_port import Address
 from tests.support.container_vms import ContainerHost, needs_containers, require_containers, switch_of
 from tests.support.waiting import eventually
 
@@ -79,7 +79,7 @@ def test_when_the_switch_dies_every_vm_powers_off_and_can_be_booted_again(contai
     first, second = containers.vm(), containers.vm()
     os.kill(switch_of(containers.state), signal.SIGKILL)
     eventually(lambda: not first.processes() and not second.processes())
-    with pytest.raises(AgentSilentError):
+    with pytest.raises(AgentUnreachableError):
         first.send("ping")
     for vm in (first, second):
         containers.call("reboot_vm", vm.cid)

@@ -36,7 +36,7 @@ def shell_cpi(rig, body):
 
 
 def cpi_log(session):
-    return session.wire.task.file("cpi").read_text()
+    return session.connection.task.file("cpi").read_text()
 
 
 @pytest.fixture
@@ -218,7 +218,7 @@ def test_a_vm_gets_a_password_that_nobody_knows_unless_its_manifest_has_one(rig)
 def test_a_vm_elsewhere_brings_one_warning_that_it_cannot_reach_a_director_on_loopback(rig):
     shell_cpi(rig, f"echo '{answer(['vm-1', {}])}'")
     with rig.session() as session:
-        events = session.wire.task.file("event")
+        events = session.connection.task.file("event")
         create_vm(session)
         assert "cannot reach" not in events.read_text()
         for _ in range(2):

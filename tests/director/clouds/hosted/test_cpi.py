@@ -11,7 +11,7 @@ from ipaddress import ip_address, ip_network
 
 import pytest
 
-from director.clouds.base import AgentSilentError, Context
+from director.clouds.base import AgentUnreachableError, Context
 from tests.support.environment import ROOT
 from tests.support.local_vms import is_alive, script, sleeper_job
 from tests.support.waiting import eventually
@@ -147,7 +147,7 @@ def test_a_reboot_brings_a_dead_vm_back_with_its_disk_and_jobs(host):
     vm.start(sleeper_job())
     vm.lose_power()
     assert host.call("has_vm", vm.cid)
-    with pytest.raises(AgentSilentError):
+    with pytest.raises(AgentUnreachableError):
         vm.send("ping")
 
     host.call("reboot_vm", vm.cid)
@@ -219,5 +219,5 @@ def test_only_the_owner_can_reach_an_agents_socket(host):
 
 
 def test_an_unknown_agent_is_silent(host):
-    with pytest.raises(AgentSilentError):
+    with pytest.raises(AgentUnreachableError):
         host.run(host.cloud.send("nobody", "ping", [], Context()))

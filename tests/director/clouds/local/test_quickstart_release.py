@@ -5,7 +5,7 @@ import pytest
 
 from director.artifacts import open_release
 from director.templates import TemplateRenderer
-from planners.rendering import RenderRequest
+from planners.domain.rendering import RenderRequest
 from tests.support.environment import ROOT
 from tests.support.local_vms import in_both_modes
 

@@ -60,5 +60,5 @@ def open_sim(root):
 
 
 @pytest.fixture
-def sim(open_sim):
+def sim_cloud(open_sim):
     return open_sim()

@@ -3,37 +3,37 @@ import os
 
 import pytest
 
-from director.clouds.base import AgentError, AgentSilentError, Context, CpiError
+from director.clouds.base import AgentError, AgentUnreachableError, Context, CpiError
 from planners.errors import DirectorError
 
 
-def still_waiting(sim, method, *arguments):
+def still_waiting(sim_cloud, method, *arguments):
     """Whether a call is unanswered after a turn of the event loop. It is then cancelled."""
 
     async def attempt():
-        task = asyncio.create_task(sim.cloud.call(method, arguments, Context()))
+        task = asyncio.create_task(sim_cloud.cloud.call(method, arguments, Context()))
         await asyncio.sleep(0)
         return task.cancel()
 
-    return sim.run(attempt())
+    return sim_cloud.run(attempt())
 
 
 def test_a_slow_call_takes_effect_only_at_its_end(open_sim, records):
-    sim = open_sim("latency: {create_disk: 3600, create_vm: 0.02}")
-    assert still_waiting(sim, "create_disk", 1, {}, None)
-    assert not still_waiting(sim, "info")
-    sim.create_vm()
+    sim_cloud = open_sim("latency: {create_disk: 3600, create_vm: 0.02}")
+    assert still_waiting(sim_cloud, "create_disk", 1, {}, None)
+    assert not still_waiting(sim_cloud, "info")
+    sim_cloud.create_vm()
     created = records.calls()[-1]
     assert created["end"] - created["start"] >= 0.019
     assert records.disks() == []
 
 
 def test_start_returns_at_once_and_its_line_ends_when_the_jobs_run(open_sim, records):
-    sim = open_sim("latency: {start: 3600}")
-    sim.create_vm()
-    sim.send("start")
-    sim.send("start")
-    state = sim.send("get_state")
+    sim_cloud = open_sim("latency: {start: 3600}")
+    sim_cloud.create_vm()
+    sim_cloud.send("start")
+    sim_cloud.send("start")
+    state = sim_cloud.send("get_state")
     _, first, repeat, asked = records.calls()
     assert first["end"] == repeat["end"] == pytest.approx(first["start"] + 3600, abs=1e-5)
     assert state["job_state"] == "starting"
@@ -52,11 +52,11 @@ def test_a_fault_is_counted_across_runs_until_the_file_is_rewritten(open_sim, re
 
 
 def test_a_fault_without_times_always_strikes_its_instance_alone(open_sim, records):
-    sim = open_sim("fail: [{method: create_vm, instance: web/1, error: VMCreationFailed, ok_to_retry: true}]")
-    sim.create_vm(0)
+    sim_cloud = open_sim("fail: [{method: create_vm, instance: web/1, error: VMCreationFailed, ok_to_retry: true}]")
+    sim_cloud.create_vm(0)
     for _ in range(3):
         with pytest.raises(CpiError) as caught:
-            sim.create_vm(1)
+            sim_cloud.create_vm(1)
         assert (caught.value.type, caught.value.ok_to_retry) == ("VMCreationFailed", True)
     assert [vm.instance for vm in records.vms()] == ["web/0"]
 
@@ -69,25 +69,25 @@ def test_a_fault_that_takes_effect_leaves_its_vm_behind(open_sim, records):
 
 @pytest.mark.parametrize(("takes_effect", "disks"), [("false", 0), ("true", 1)])
 def test_a_hanging_call_never_answers(open_sim, records, takes_effect, disks):
-    sim = open_sim(f"fail: [{{method: create_disk, hang: true, takes_effect: {takes_effect}}}]")
-    assert still_waiting(sim, "create_disk", 1, {}, None)
+    sim_cloud = open_sim(f"fail: [{{method: create_disk, hang: true, takes_effect: {takes_effect}}}]")
+    assert still_waiting(sim_cloud, "create_disk", 1, {}, None)
     assert len(records.disks()) == disks
 
 
 def test_agent_faults_single_out_a_script_or_a_package(open_sim, records):
-    sim = open_sim(
+    sim_cloud = open_sim(
         "latency: {pre-start: 0.02}\n"
         "fail: [{method: post-deploy}, {method: compile_package, package: ruby}, {method: ping}]"
     )
-    sim.create_vm()
-    sim.send("run_script", "pre-start", {})
-    sim.send("compile_package", "blob", "digest", "go", "1", {})
+    sim_cloud.create_vm()
+    sim_cloud.send("run_script", "pre-start", {})
+    sim_cloud.send("compile_package", "blob", "digest", "go", "1", {})
     with pytest.raises(AgentError):
-        sim.send("run_script", "post-deploy", {})
+        sim_cloud.send("run_script", "post-deploy", {})
     with pytest.raises(AgentError):
-        sim.send("compile_package", "blob", "digest", "ruby", "1", {})
-    with pytest.raises(AgentSilentError):
-        sim.send("ping")
+        sim_cloud.send("compile_package", "blob", "digest", "ruby", "1", {})
+    with pytest.raises(AgentUnreachableError):
+        sim_cloud.send("ping")
     _, script, _ = records.calls()
     assert script["end"] - script["start"] >= 0.019
 

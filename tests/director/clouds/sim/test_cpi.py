@@ -1,6 +1,6 @@
 import pytest
 
-from director.clouds.base import AgentSilentError, CpiError
+from director.clouds.base import AgentUnreachableError, CpiError
 
 
 def refusal(call, *arguments, **options):
@@ -9,13 +9,13 @@ def refusal(call, *arguments, **options):
     return caught.value.type
 
 
-def test_nothing_is_written_before_the_first_call(sim, records, root):
+def test_nothing_is_written_before_the_first_call(sim_cloud, records, root):
     assert (records.vms(), records.disks(), records.calls()) == ([], [], [])
     assert not root.exists()
 
 
-def test_a_vm_outlives_its_run_and_is_found_by_its_agent_id(sim, open_sim, records):
-    cid = sim.create_vm()
+def test_a_vm_outlives_its_run_and_is_found_by_its_agent_id(sim_cloud, open_sim, records):
+    cid = sim_cloud.create_vm()
     later = open_sim()
     assert (later.call("find_vm", "a0"), later.call("find_vm", "a1"), later.call("has_vm", cid)) == (cid, None, True)
     [vm] = records.vms()
@@ -23,44 +23,44 @@ def test_a_vm_outlives_its_run_and_is_found_by_its_agent_id(sim, open_sim, recor
 
 
 @pytest.mark.parametrize(("first", "second"), [("10.0.0.5", "10.0.0.5"), ("fd00::5", "fd00:0:0:0:0:0:0:0005")])
-def test_an_address_is_refused_until_its_vm_is_deleted(sim, records, first, second):
-    holder = sim.create_vm(0, first)
-    assert refusal(sim.create_vm, 1, second) == "VMCreationFailed"
-    sim.call("delete_vm", holder)
-    sim.create_vm(1, second)
+def test_an_address_is_refused_until_its_vm_is_deleted(sim_cloud, records, first, second):
+    holder = sim_cloud.create_vm(0, first)
+    assert refusal(sim_cloud.create_vm, 1, second) == "VMCreationFailed"
+    sim_cloud.call("delete_vm", holder)
+    sim_cloud.create_vm(1, second)
     assert [vm.instance for vm in records.vms()] == ["web/1"]
     assert [call["method"] for call in records.calls()] == ["create_vm", "delete_vm", "create_vm"]
 
 
-def test_a_dynamic_network_gives_no_address(sim):
-    _, networks = sim.call("create_vm", "a0", "built-in", {}, {"dhcp": {"type": "dynamic"}}, [], {})
+def test_a_dynamic_network_gives_no_address(sim_cloud):
+    _, networks = sim_cloud.call("create_vm", "a0", "built-in", {}, {"dhcp": {"type": "dynamic"}}, [], {})
     assert networks == {"dhcp": {"type": "dynamic", "ip": None}}
 
 
-def test_a_vm_needs_a_stemcell_that_exists(sim):
-    stemcell = sim.call("create_stemcell", "image", {})
-    sim.create_vm(0, stemcell=stemcell)
-    sim.call("delete_stemcell", stemcell)
-    assert refusal(sim.create_vm, 1, stemcell=stemcell) == "VMCreationFailed"
+def test_a_vm_needs_a_stemcell_that_exists(sim_cloud):
+    stemcell = sim_cloud.call("create_stemcell", "image", {})
+    sim_cloud.create_vm(0, stemcell=stemcell)
+    sim_cloud.call("delete_stemcell", stemcell)
+    assert refusal(sim_cloud.create_vm, 1, stemcell=stemcell) == "VMCreationFailed"
 
 
-def test_an_attached_disk_cannot_be_taken_or_deleted_until_its_vm_goes(sim, records):
-    first, second = sim.create_vm(0), sim.create_vm(1)
-    disk = sim.mounted_disk(first)
-    assert refusal(sim.call, "attach_disk", second, disk) == "CloudError"
-    assert refusal(sim.call, "delete_disk", disk) == "CloudError"
-    assert refusal(sim.call, "detach_disk", second, disk) == "DiskNotAttached"
-    sim.call("delete_vm", first)
-    sim.call("attach_disk", second, disk)
-    assert (sim.call("get_disks", second), sim.send("list_disk", agent="a1")) == ([disk], [])
-    sim.call("detach_disk", second, disk)
-    sim.call("delete_disk", disk)
+def test_an_attached_disk_cannot_be_taken_or_deleted_until_its_vm_goes(sim_cloud, records):
+    first, second = sim_cloud.create_vm(0), sim_cloud.create_vm(1)
+    disk = sim_cloud.mounted_disk(first)
+    assert refusal(sim_cloud.call, "attach_disk", second, disk) == "CloudError"
+    assert refusal(sim_cloud.call, "delete_disk", disk) == "CloudError"
+    assert refusal(sim_cloud.call, "detach_disk", second, disk) == "DiskNotAttached"
+    sim_cloud.call("delete_vm", first)
+    sim_cloud.call("attach_disk", second, disk)
+    assert (sim_cloud.call("get_disks", second), sim_cloud.send("list_disk", agent="a1")) == ([disk], [])
+    sim_cloud.call("detach_disk", second, disk)
+    sim_cloud.call("delete_disk", disk)
     assert records.disks() == []
 
 
-def test_a_disk_is_found_by_its_request_id(sim):
-    disk = sim.call("create_disk", 1024, {}, None, request_id="r1")
-    assert (sim.call("find_disk", "r1"), sim.call("find_disk", "r2")) == (disk, None)
+def test_a_disk_is_found_by_its_request_id(sim_cloud):
+    disk = sim_cloud.call("create_disk", 1024, {}, None, request_id="r1")
+    assert (sim_cloud.call("find_disk", "r1"), sim_cloud.call("find_disk", "r2")) == (disk, None)
 
 
 @pytest.mark.parametrize(
@@ -76,27 +76,31 @@ def test_a_disk_is_found_by_its_request_id(sim):
         (("resize_disk", "gone", 2), "NotImplemented"),
     ],
 )
-def test_refusals_have_the_types_of_bosh(sim, call, expected):
-    assert refusal(sim.call, *call) == expected
+def test_refusals_have_the_types_of_bosh(sim_cloud, call, expected):
+    assert refusal(sim_cloud.call, *call) == expected
 
 
-def test_a_silenced_agent_answers_again_after_a_reboot(sim, records):
-    vm = sim.create_vm()
-    sim.send("ping")
+def test_a_silenced_agent_answers_again_after_a_reboot(sim_cloud, records):
+    vm = sim_cloud.create_vm()
+    sim_cloud.send("ping")
     records.silence_agent(vm)
-    with pytest.raises(AgentSilentError):
-        sim.send("ping")
-    sim.call("reboot_vm", vm)
-    assert sim.send("ping") == "pong"
+    with pytest.raises(AgentUnreachableError):
+        sim_cloud.send("ping")
+    sim_cloud.call("reboot_vm", vm)
+    assert sim_cloud.send("ping") == "pong"
 
 
-def test_staged_losses_show_through_the_cpi(sim, records):
-    vm = sim.create_vm()
-    lost, detached = sim.mounted_disk(vm), sim.mounted_disk(vm)
+def test_staged_losses_show_through_the_cpi(sim_cloud, records):
+    vm = sim_cloud.create_vm()
+    lost, detached = sim_cloud.mounted_disk(vm), sim_cloud.mounted_disk(vm)
     records.lose_disk(lost)
     records.detach_disk(detached)
-    assert (sim.call("has_disk", lost), sim.call("has_disk", detached), sim.call("get_disks", vm)) == (False, True, [])
+    assert (
+        sim_cloud.call("has_disk", lost),
+        sim_cloud.call("has_disk", detached),
+        sim_cloud.call("get_disks", vm),
+    ) == (False, True, [])
     records.lose_vm(vm)
-    assert sim.call("has_vm", vm) is False
+    assert sim_cloud.call("has_vm", vm) is False
     with pytest.raises(KeyError):
         records.lose_vm(vm)

@@ -72,11 +72,11 @@ def assert_in_step(records):
 @pytest.mark.parametrize(
     ("write", "fraction", "created"), [(0, 0, False), (0, 1, False), (1, 0, True), (1, 0.5, True), (2, 0, True)]
 )
-def test_the_next_call_finishes_that_of_a_killed_process(sim, records, root, write, fraction, created):
-    sim.create_vm()
+def test_the_next_call_finishes_that_of_a_killed_process(sim_cloud, records, root, write, fraction, created):
+    sim_cloud.create_vm()
     with spawn(DIE_AT_WRITE, root, write, fraction) as process:
         assert process.wait() == -signal.SIGKILL
-    assert (sim.call("find_vm", "victim") is not None) == created
+    assert (sim_cloud.call("find_vm", "victim") is not None) == created
     assert_in_step(records)
 
 
@@ -94,15 +94,15 @@ def test_eight_processes_killed_in_full_flow_leave_records_and_log_in_step(root,
 @pytest.mark.parametrize(
     "clear", [lambda log: log.unlink(), lambda log: log.write_text(""), lambda log: log.rename(f"{log}.old")]
 )
-def test_the_log_can_be_cleared_without_loss_of_records(sim, records, root, clear):
-    vm = sim.create_vm()
+def test_the_log_can_be_cleared_without_loss_of_records(sim_cloud, records, root, clear):
+    vm = sim_cloud.create_vm()
     clear(root / "calls.jsonl")
-    assert sim.call("has_vm", vm)
+    assert sim_cloud.call("has_vm", vm)
     assert [call["method"] for call in records.calls()] == ["has_vm"]
 
 
-def test_damaged_records_are_a_clear_error(sim, root):
+def test_damaged_records_are_a_clear_error(sim_cloud, root):
     root.mkdir()
     (root / "records.db").write_text("not a database" * 100)
     with pytest.raises(DirectorError, match="cannot keep its records"):
-        sim.call("info")
+        sim_cloud.call("info")

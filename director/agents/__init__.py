@@ -1,1 +1,0 @@
-"""How the director talks to the agent on a VM."""

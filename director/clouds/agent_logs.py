@@ -1,0 +1,64 @@
+"""Fetches an instance's logs, and picks from them what explains a failed start or hook."""
+
+import re
+import tarfile
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
+
+from director.blobs import BlobFolder
+from director.clouds.agent_client import AgentClient
+
+_MOST_FILES, _MOST_LINES, _MOST_BYTES = 4, 12, 4096
+_HOOK_LOG = re.compile(r"(drain|run|(pre|post)-(start|stop|deploy))\.std(out|err)\.log")
+_Logs = list[tarfile.TarInfo]
+
+
+async def fetch_logs(
+    agent: AgentClient, blobs: BlobFolder, kind: str = "job", filters: Sequence[str] = ()
+) -> Path | None:
+    """The gzipped tar of the logs, in the blob folder; None if the VM has none to give."""
+    blob_id = (await agent.ask("fetch_logs", kind, list(filters) or None)).get("blobstore_id")
+    return blobs.path(blob_id) if blob_id and blobs.path(blob_id).exists() else None
+
+
+async def process_tails(agent: AgentClient, blobs: BlobFolder, processes: Sequence[str]) -> str:
+    """From the jobs that have a log named after one of the processes, else from all; hooks' logs as a last resort."""
+
+    def related(logs: _Logs) -> _Logs:
+        logs = [log for log in logs if not _HOOK_LOG.fullmatch(PurePosixPath(log.name).name)] or logs
+        jobs = {_job_of(log) for log in logs if any(process in log.name for process in processes)}
+        return [log for log in logs if _job_of(log) in jobs] or logs
+
+    return _tails(await fetch_logs(agent, blobs), related)
+
+
+async def hook_tails(agent: AgentClient, blobs: BlobFolder, names: Sequence[str], jobs: Sequence[str]) -> str:
+    """From the logs with those names, of those jobs or else of all."""
+    archive = await fetch_logs(agent, blobs, filters=[f"*/{name}" for name in names])
+    return _tails(archive, lambda logs: [log for log in logs if _job_of(log) in jobs or not jobs])
+
+
+def _tails(archive: Path | None, choose: Callable[[_Logs], _Logs]) -> str:
+    """The ends of the newest of the chosen logs, standard error first."""
+    if archive is None:
+        return ""
+    try:
+        with tarfile.open(archive) as tar:
+            logs = choose([member for member in tar if member.isfile() and member.size])
+            logs.sort(key=lambda log: ("err" not in PurePosixPath(log.name).name, -log.mtime))
+            return "".join(_tail(tar, log) for log in logs[:_MOST_FILES])
+    except (tarfile.TarError, EOFError):
+        return ""
+
+
+def _job_of(log: tarfile.TarInfo) -> str:
+    return PurePosixPath(log.name).parts[0]
+
+
+def _tail(tar: tarfile.TarFile, member: tarfile.TarInfo) -> str:
+    file = tar.extractfile(member)
+    assert file is not None
+    file.seek(max(member.size - _MOST_BYTES, 0))
+    lines = file.read().decode(errors="replace").splitlines()[-_MOST_LINES:]
+    printable = ("".join(char for char in line.expandtabs() if char.isprintable()) for line in lines)
+    return f"\n  the end of {PurePosixPath(member.name)}:" + "".join(f"\n    {line}" for line in printable)

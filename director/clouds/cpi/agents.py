@@ -1,0 +1,113 @@
+"""The agents on a CPI's VMs: messages go over NATS, and blobs over HTTPS."""
+
+import asyncio
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from director.clouds.base import AgentError, Context, is_running
+from director.clouds.cpi.agent_users import AgentUser, AgentUsers
+from director.clouds.cpi.blobstore.translation import BlobTranslator, Message
+from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.nats.rpc import MOST_MESSAGE_BYTES
+from director.clouds.cpi.nats.session import NatsSession
+from director.system.tls import Credentials
+from director.workspace import Workspace
+from planners.views.comparison import REDACTED
+
+_MOST_PAYLOAD_BYTES = MOST_MESSAGE_BYTES - 1024
+_SIGNATURE = re.compile(r"(?<=st=)[0-9a-f]{64}")
+_PREAMBLE = re.compile(r"^Action Failed \w+: (Task \S+ result: )?")
+_UNKNOWN_TO_OLD_AGENTS = ("add_persistent_disk", "remove_persistent_disk")
+"""They learn of disks from the CPI instead."""
+
+
+class RemoteAgents:
+    def __init__(self, workspace: Workspace) -> None:
+        self._authority = Authority.of(workspace.store)
+        self._agent_users = AgentUsers(workspace.store)
+        self._nats = NatsSession(workspace, self._authority)
+        self._translator = BlobTranslator(workspace, self._authority)
+        self._on_bootstrap: set[str] = set()
+        """A VM whose set-up is interrupted is never taken up again, so only the run that admits it need know."""
+        self._unfinished: dict[tuple[str, str], Message] = {}
+
+    async def admit(self, agent_id: str) -> Mapping[str, Any]:
+        user = AgentUser(agent_id, is_bootstrap=True)
+        credentials = self._authority.for_client(user.name)
+        self._translator.serve()  # A port that is taken is better found before there is a VM to pay for.
+        await self._nats.await_admission(credentials)
+        self._on_bootstrap.add(agent_id)
+        return self._settings(user, credentials)
+
+    def dismiss(self, agent_id: str) -> None:
+        """NATS refuses the agent once its VM's record is gone, which comes next."""
+        self._on_bootstrap.discard(agent_id)
+        self._agent_users.forget(agent_id)
+        self._translator.forget(agent_id)
+
+    async def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Any:
+        if method == "upload_blob" and len(arguments[0]["payload"]) > _MOST_PAYLOAD_BYTES:
+            return self._translator.hold(agent_id, arguments[0])
+        if method == "add_persistent_disk" and arguments[1] is None:
+            return {}  # A CPI that gives no hint has told the agent itself, and an empty one would override that.
+        if method == "update_settings" and agent_id in self._on_bootstrap:
+            user = AgentUser(agent_id)
+            arguments = [{**arguments[0], **self._settings(user, self._authority.for_client(user.name))}]
+        message = self._translator.translate(agent_id, context.stemcell_api_version, Message(method, arguments))
+        value = await self._request(agent_id, message)
+        if method != "get_task":
+            if is_running(value):
+                self._unfinished[agent_id, value["agent_task_id"]] = message
+                return value
+            return await self._finish(agent_id, message, value)
+        task = agent_id, arguments[0]
+        if task in self._unfinished and not is_running(value):
+            value = await self._finish(agent_id, self._unfinished[task], value)
+            del self._unfinished[task]
+        return value
+
+    async def close(self) -> None:
+        try:
+            await self._nats.close()
+        finally:
+            self._translator.close()
+
+    def _settings(self, user: AgentUser, credentials: Credentials) -> dict[str, Any]:
+        """With `urls`, nothing depends on the addresses in the CPI's own configuration."""
+        mbus = {"urls": [self._nats.url], "cert": asdict(credentials)}
+        return {"mbus": mbus, "blobstores": [self._translator.signer.blobstore(user)]}
+
+    async def _request(self, agent_id: str, message: Message) -> Any:
+        try:
+            return await self._nats.rpc.request(agent_id, message.method, message.arguments)
+        except AgentError as error:
+            if str(error).startswith("unknown message"):
+                if message.method == "upload_blob":
+                    return self._translator.hold(agent_id, message.arguments[0])
+                if message.method in _UNKNOWN_TO_OLD_AGENTS:
+                    return {}
+            raise AgentError(_SIGNATURE.sub(REDACTED, _PREAMBLE.sub("", str(error)))) from None
+
+    async def _finish(self, agent_id: str, message: Message, value: Any) -> Any:
+        if message.method == "update_settings" and agent_id in self._on_bootstrap:
+            if not await self._has_own_certificate(agent_id):
+                self._agent_users.keep_bootstrap(agent_id)
+            self._on_bootstrap.discard(agent_id)
+        return message.finish(value) if message.finish else value
+
+    async def _has_own_certificate(self, agent_id: str) -> bool:
+        """Old agents ignore a new certificate and still say "ok".
+
+        Pings are answered in order: once two later ones have come back, the first is not going to.
+        """
+        rpc = self._nats.rpc
+        proof = asyncio.create_task(rpc.request(agent_id, "ping", [], as_proof=True))
+        try:
+            await asyncio.sleep(0)
+            for _ in range(2):
+                await rpc.request(agent_id, "ping", [])
+            return proof.done() and proof.exception() is None
+        finally:
+            proof.cancel()

@@ -1,0 +1,108 @@
+"""Serves blobs on a thread of its own. Every process of a director that needs the port shares it."""
+
+import socket
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import uvicorn
+
+from director.clouds.cpi.blobstore.routes import BlobRoutes
+from director.clouds.cpi.blobstore.signing import BlobSigner
+from director.clouds.cpi.certificate_authority import Authority
+from director.system.host_port import Address
+from director.system.tls import trusting
+from director.workspace import Workspace
+from planners.codes import Code
+from planners.errors import DirectorError
+
+_FINISH_SECONDS = 300
+"""For transfers under way when this process is done, since they may be another process's."""
+_PROBE_SECONDS = 10
+
+_lock = threading.Lock()
+_endpoints: dict[tuple[Path, Address], "_Endpoint"] = {}
+_users: Counter[tuple[Path, Address]] = Counter()
+
+
+@contextmanager
+def serving_blobs(workspace: Workspace, authority: Authority, address: Address) -> Iterator[None]:
+    """If the address is another machine's, that one serves. Blocks that overlap in one process share a thread."""
+    key = workspace.path, address
+    with _lock:
+        if key not in _endpoints and (listener := _listener(address, authority)):
+            _endpoints[key] = _Endpoint(workspace, authority, address, listener)
+        _users[key] += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users[key] -= 1
+            unused = None if _users[key] else _endpoints.pop(key, None)
+        if unused:
+            unused.close()
+
+
+class _Endpoint:
+    def __init__(self, workspace: Workspace, authority: Authority, address: Address, listener: socket.socket) -> None:
+        self._database = workspace.store.database
+        config = uvicorn.Config(
+            BlobRoutes(workspace.store, workspace.blobs, BlobSigner(authority, address)).application(),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            headers=[("Connection", "close")],  # An idle connection could outlast this process's share of the port.
+            timeout_graceful_shutdown=_FINISH_SECONDS,
+        )
+        config.load()
+        config.ssl = authority.for_server(address.host).server_context()
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._serve, args=[listener], name="blob-endpoint", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._server.should_exit = True
+        self._thread.join()
+
+    def _serve(self, listener: socket.socket) -> None:
+        with listener:
+            self._server.run([listener])
+        with suppress(DirectorError):
+            self._database.close()
+
+
+def _listener(address: Address, authority: Authority) -> socket.socket | None:
+    try:
+        listener = address.bind(shared=True)
+    except OSError as error:
+        raise _unusable(address, error.strerror or str(error)) from None
+    if listener is None:
+        return None
+    if _is_a_strangers(address, authority):
+        listener.close()
+        raise _unusable(address, "another program or another director listens there")
+    listener.listen(socket.SOMAXCONN)
+    return listener
+
+
+def _is_a_strangers(address: Address, authority: Authority) -> bool:
+    """The kernel would let two different directors share the port, and each would get some of the other's agents."""
+    try:
+        with socket.create_connection((address.host, address.port), _PROBE_SECONDS) as plain:
+            trusting(authority.ca_pem).wrap_socket(plain, server_hostname=address.host).close()
+    except ConnectionError:
+        return False
+    except OSError:
+        return True
+    return False
+
+
+def _unusable(address: Address, why: str) -> DirectorError:
+    return DirectorError(
+        Code.OperationFailed, f"blobs cannot be served at {address}: {why}", "give a free port with --blob-address"
+    )

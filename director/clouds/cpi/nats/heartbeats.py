@@ -1,0 +1,64 @@
+"""Listens to every agent's heartbeats, on a thread of its own."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from nats.aio.msg import Msg
+
+from director.clouds.cpi.certificate_authority import Authority
+from director.endpoints import Addresses
+from director.mbus import subjects
+from director.mbus.connection import FAULTS, Connection
+from models.store import Store
+from planners.errors import DirectorError
+
+_RETRY_SECONDS = 0.5
+_FIRST_TRY_SECONDS = 30
+
+
+@contextmanager
+def following(store: Store, on_heartbeat: Callable[[str], None]) -> Iterator[None]:
+    """If NATS is up, no heartbeat is missed from the moment that the block begins."""
+    tls = Authority.of(store).for_client(subjects.DIRECTOR).client_context()
+    tried = threading.Event()
+
+    async def receive(message: Msg) -> None:
+        on_heartbeat(message.subject.rpartition(".")[2])  # The server vouches for the subject, not for the body.
+
+    async def follow() -> None:
+        while True:
+            with suppress(DirectorError, *FAULTS):
+                connection = await Connection.open(f"nats://{Addresses.of(store.settings()).nats}", tls)
+                try:
+                    await connection.subscribe(subjects.heartbeats("*"), receive)
+                    tried.set()
+                    await connection.closed.wait()
+                finally:
+                    await connection.close()
+            tried.set()
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def until_stopped() -> None:
+        task = asyncio.create_task(follow())
+        await stopped.wait()
+        while not task.done():  # The NATS library can swallow a cancellation.
+            task.cancel()
+            await asyncio.wait([task], timeout=_RETRY_SECONDS)
+
+    def run() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(until_stopped())
+        with suppress(DirectorError):
+            store.database.close()
+
+    loop, stopped = asyncio.new_event_loop(), asyncio.Event()
+    thread = threading.Thread(target=run, name="agent-heartbeats", daemon=True)
+    thread.start()
+    try:
+        tried.wait(_FIRST_TRY_SECONDS)
+        yield
+    finally:
+        loop.call_soon_threadsafe(stopped.set)
+        thread.join()

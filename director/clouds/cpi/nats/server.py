@@ -1,0 +1,199 @@
+"""The nats-server process and its files, which all the director's processes on a machine look after together."""
+
+import errno
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from director.clouds.cpi.agent_users import AgentUsers
+from director.clouds.cpi.certificate_authority import Authority
+from director.endpoints import Addresses
+from director.mbus import subjects
+from director.system import files
+from director.system.host_port import Address
+from models.store import Store, write_private
+from planners.codes import Code
+from planners.errors import DirectorError
+
+_START_SECONDS = _STOP_SECONDS = _HANDSHAKE_SECONDS = 30
+_MOST_LOG_BYTES = 10 * 2**20
+
+
+class NatsServer:
+    def __init__(self, state: Path, store: Store, authority: Authority) -> None:
+        self._store = store
+        self._authority = authority
+        self._folder = state.resolve() / "nats"
+        self.config_file = self._folder / "nats-server.conf"
+        self._pid_file = self._folder / "nats-server.pid"
+        self._log_file = self._folder / "nats-server.log"
+        self._loaded_file = self._folder / "loaded.json"
+        """What the server was last told to load. A process may die between writing the config and saying so."""
+        self._last_synced: object = None
+
+    def sync(self, *, start: bool = True) -> None:
+        """Bring the server in step with the database. This is cheap when nothing has changed."""
+        settings = self._store.settings()
+        addresses, pid = Addresses.of(settings), self._running()
+        seen = addresses, pid, self._store.deployments.stamps()
+        if seen == self._last_synced and (pid or addresses.external_nats) and not self._has_long_log():
+            return
+        try:
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            with (self._folder / "lock").open("w") as lock:
+                # The users are read under the lock, so that the last to write has the newest.
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if self._has_long_log():
+                    self._turn_log_over()
+                self._converge(addresses, start)
+        except OSError as error:
+            raise DirectorError(
+                Code.StateUnusable,
+                f"nats-server cannot be set up at {addresses.nats}: {error.filename or ''} {error.strerror or error}",
+                "correct that, or give another --nats-address",
+            ) from None
+        self._last_synced = seen
+
+    def _has_long_log(self) -> bool:
+        with suppress(OSError):
+            return self._log_file.stat().st_size > _MOST_LOG_BYTES
+        return False
+
+    def _turn_log_over(self) -> None:
+        """The server appends, and so goes on at the start. Its own rotation would keep every old file."""
+        with suppress(OSError), self._log_file.open("r+b") as log:
+            log.seek(-_MOST_LOG_BYTES, os.SEEK_END)
+            end = log.read(_MOST_LOG_BYTES)
+            log.truncate(0)
+            self._log_file.with_suffix(".log.1").write_bytes(end)
+
+    def _converge(self, addresses: Addresses, start: bool) -> None:
+        address, pid = addresses.nats, self._running()
+        loaded = files.read_json(self._loaded_file, {})
+        if pid and not addresses.external_nats and loaded.get("address", str(address)) != str(address):
+            self._stop(pid)
+            pid = None
+        if not (pid or addresses.external_nats or (start and _is_free_here(address))):
+            return
+        wanted = {"address": str(address), "config": self._write_config(address)}
+        if pid is None and not addresses.external_nats:
+            self._loaded_file.unlink(missing_ok=True)
+            files.write_json(self._loaded_file, {**wanted, "pid": self._start(address)})
+        elif pid and loaded != {**wanted, "pid": pid}:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGHUP)
+                files.write_json(self._loaded_file, {**wanted, "pid": pid})
+
+    def _write_config(self, address: Address) -> str:
+        """Returns a digest of all that the server reads."""
+        ca_file, own_file = self._folder / "ca.pem", self._folder / "server.pem"
+        heading = f"For {address.host}\n"
+        if _text(ca_file) != self._authority.ca_pem or not _text(own_file).startswith(heading):
+            own = self._authority.for_server(address.host)
+            write_private(own_file, heading + own.certificate + own.private_key)
+            write_private(ca_file, own.ca)
+        agents = [
+            {"user": user.name, "permissions": subjects.agent_permissions(user.agent_id, user.is_bootstrap)}
+            for user in AgentUsers(self._store).users()
+        ]
+        config = {
+            "listen": str(address),
+            "pid_file": str(self._pid_file),
+            "tls": {
+                "ca_file": str(ca_file),
+                "cert_file": str(own_file),
+                "key_file": str(own_file),
+                "verify_and_map": True,
+                "timeout": _HANDSHAKE_SECONDS,
+            },
+            "authorization": {
+                "timeout": _HANDSHAKE_SECONDS,
+                "users": [{"user": subjects.DIRECTOR, "permissions": subjects.director_permissions()}, *agents],
+            },
+        }
+        text = json.dumps(config, indent=1, ensure_ascii=False)  # nats-server does not read \u escapes.
+        if _text(self.config_file) != text:
+            write_private(self.config_file, text)
+        return hashlib.sha256((text + _text(own_file)).encode()).hexdigest()
+
+    def _running(self) -> int | None:
+        """A pid may have been given out again, so it counts only if that process was started on this config."""
+        with suppress(OSError, ValueError):
+            pid = int(self._pid_file.read_text())
+            process = Path("/proc", str(pid))
+            program, *words = os.fsdecode((process / "cmdline").read_bytes()).split("\0")
+            paths = (word.removeprefix("--config=") for word in words if word.endswith(self.config_file.name))
+            if "nats-server" in program and any((process / "cwd" / path).samefile(self.config_file) for path in paths):
+                return pid
+        return None
+
+    def _start(self, address: Address) -> int:
+        program = shutil.which("nats-server")
+        if program is None:
+            raise DirectorError(
+                Code.MissingProgram,
+                "nats-server, through which the director talks to a CPI's VMs, is not on PATH",
+                "install it (Debian's package puts it in /usr/sbin), or run your own and give --external-nats",
+            )
+        with self._log_file.open("ab") as log:
+            begins_at = log.tell()
+            server = subprocess.Popen(
+                [program, "--config", self.config_file],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                env={},
+                start_new_session=True,
+            )
+        threading.Thread(target=server.wait, name="nats-server", daemon=True).start()
+        deadline = time.monotonic() + _START_SECONDS
+        while not _is_listening(address):
+            if server.returncode is not None or time.monotonic() > deadline:
+                server.kill()
+                last_words = files.tail(self._log_file, begins_at).rpartition("\n")[2]
+                cause = f"nats-server did not start at {address}: {last_words}"
+                raise DirectorError(Code.OperationFailed, cause, f"see {self._log_file}")
+            time.sleep(0.01)
+        return server.pid
+
+    def _stop(self, pid: int) -> None:
+        deadline = time.monotonic() + _STOP_SECONDS
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
+            while self._running() == pid:
+                if time.monotonic() > deadline:
+                    os.kill(pid, signal.SIGKILL)
+                time.sleep(0.01)
+
+
+def _is_free_here(address: Address) -> bool:
+    """If not, the server may be another machine's or another state folder's; connecting to it will tell."""
+    try:
+        bound = address.bind()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            return False
+        raise
+    if bound:
+        bound.close()
+    return bound is not None
+
+
+def _is_listening(address: Address) -> bool:
+    with suppress(OSError), socket.create_connection((address.host, address.port), timeout=1):
+        return True
+    return False
+
+
+def _text(path: Path) -> str:
+    return path.read_text() if path.exists() else ""

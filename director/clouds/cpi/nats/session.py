@@ -1,0 +1,107 @@
+"""One run's use of NATS: the server is started when it is first needed, and agents are let in."""
+
+import asyncio
+import ssl
+import time
+from functools import cached_property
+
+from director.clouds.base import pauses
+from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.nats.rpc import AgentRpc
+from director.clouds.cpi.nats.server import NatsServer
+from director.clouds.cpi.nats.supervisor import NatsSupervisor
+from director.endpoints import Addresses
+from director.mbus import subjects
+from director.mbus.connection import FAULTS, WRONG_SERVER, Connection
+from director.system.tls import Credentials
+from director.workspace import Workspace
+from planners.codes import Code
+from planners.errors import DirectorError
+
+_MOST_CONNECT_SECONDS = 15
+_MOST_ADMISSIONS_AT_ONCE = 32
+
+
+class NatsSession:
+    def __init__(self, workspace: Workspace, authority: Authority) -> None:
+        self.rpc = AgentRpc(self._connect)
+        self._store = workspace.store
+        self._patience = workspace.options.agent_timeout
+        self._authority = authority
+        self._server = NatsServer(workspace.path, self._store, authority)
+        self._supervisor: NatsSupervisor | None = None
+        self._admissions = asyncio.Semaphore(_MOST_ADMISSIONS_AT_ONCE)
+
+    @property
+    def url(self) -> str:
+        return f"nats://{self._addresses().nats}"
+
+    async def await_admission(self, credentials: Credentials) -> None:
+        """A reload is never confirmed, and may be another machine's to make. Connecting as the agent is the proof."""
+        await self.rpc.connected()
+        await self._synced()
+        async with self._admissions:
+            try:
+                connection = await self._dial(credentials.client_context(), self._patience)
+            except FAULTS:
+                raise self._not_admitted() from None
+            await connection.close()
+
+    async def close(self) -> None:
+        """By now the records of deleted VMs are gone, so one more reload locks their agents out."""
+        await self.rpc.close()
+        if self._supervisor:
+            self._supervisor.close()
+        self._server.sync(start=False)
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return self._authority.for_client(subjects.DIRECTOR).client_context()
+
+    def _addresses(self) -> Addresses:
+        return Addresses.of(self._store.settings())
+
+    async def _synced(self) -> None:
+        self._supervisor = self._supervisor or NatsSupervisor(self._server, self._store.database)
+        await asyncio.wrap_future(self._supervisor.soon())
+
+    async def _connect(self) -> Connection:
+        """It gives up well before a message times out, so that the agents are not blamed."""
+        await self._synced()
+        try:
+            return await self._dial(self._tls, min(self._patience / 2, _MOST_CONNECT_SECONDS))
+        except FAULTS as error:
+            raise self._unreachable(error) from None
+
+    async def _dial(self, tls: ssl.SSLContext, seconds: float) -> Connection:
+        deadline, waits = time.monotonic() + seconds, pauses()
+        while True:
+            try:
+                async with asyncio.timeout(seconds):
+                    return await Connection.open(self.url, tls)
+            except FAULTS as error:
+                if isinstance(error, WRONG_SERVER) or time.monotonic() + (pause := next(waits)) > deadline:
+                    raise
+            await asyncio.sleep(pause)
+
+    def _unreachable(self, error: Exception) -> DirectorError:
+        addresses = self._addresses()
+        if addresses.external_nats:
+            fix = f"run 'nats-server --config {self._server.config_file}' there"
+        else:
+            fix = "give this machine's address and a free port with --nats-address, or run 'director serve' on that one"
+        if isinstance(error, WRONG_SERVER):
+            cause = f"the NATS server at {addresses.nats} is not this director's"
+        else:
+            cause = f"this director's NATS server does not answer at {addresses.nats} ({str(error) or 'timed out'})"
+        return DirectorError(Code.OperationFailed, cause, fix)
+
+    def _not_admitted(self) -> DirectorError:
+        addresses = self._addresses()
+        return DirectorError(
+            Code.OperationFailed,
+            f"the NATS server at {addresses.nats} did not let a new agent in within {self._patience:g} s",
+            f"have it reload {self._server.config_file} whenever that file changes"
+            if addresses.external_nats
+            else "keep 'director serve' running on its machine, and see nats/nats-server.log in the state folder there",
+        )

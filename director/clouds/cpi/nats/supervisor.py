@@ -1,0 +1,67 @@
+"""Keeps nats-server running and in step with the database, on a thread of its own."""
+
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import SimpleQueue
+
+import structlog
+
+from director.clouds.cpi.nats.server import NatsServer
+from models.database import Database
+from planners.errors import DirectorError
+
+_LOOK_SECONDS = 0.5
+_AFTER_FAULT_SECONDS = 5
+_BETWEEN_RELOADS_SECONDS = 0.1
+"""All that is asked for in this time shares one reload."""
+
+
+class NatsSupervisor:
+    def __init__(self, server: NatsServer, database: Database, *, logs_faults: bool = False) -> None:
+        self._server = server
+        self._database = database
+        self._logs_faults = logs_faults
+        self._waiting: SimpleQueue[Future[None]] = SimpleQueue()
+        self._woken, self._stopped = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._keep, name="nats-supervisor", daemon=True)
+        self._thread.start()
+
+    def soon(self) -> Future[None]:
+        """Done once the server has been told of all that is in the database now."""
+        done: Future[None] = Future()
+        self._waiting.put(done)
+        self._woken.set()
+        return done
+
+    def close(self) -> None:
+        """The server runs on."""
+        self._stopped.set()
+        self._woken.set()
+        self._thread.join()
+
+    def _keep(self) -> None:
+        pause = _LOOK_SECONDS
+        while not self._stopped.is_set():
+            self._woken.wait(pause)
+            self._woken.clear()
+            if not self._stopped.is_set():
+                pause = _LOOK_SECONDS if self._sync() else _AFTER_FAULT_SECONDS
+                self._stopped.wait(_BETWEEN_RELOADS_SECONDS)
+        with suppress(DirectorError):
+            self._database.close()
+
+    def _sync(self) -> bool:
+        asked = [self._waiting.get() for _ in range(self._waiting.qsize())]
+        waiting = [done for done in asked if done.set_running_or_notify_cancel()]
+        try:
+            self._server.sync()
+        except Exception as error:
+            if self._logs_faults and not waiting:
+                structlog.get_logger().warning("nats-server is not in step", error=str(error))
+            for done in waiting:
+                done.set_exception(error)
+            return False
+        for done in waiting:
+            done.set_result(None)
+        return True

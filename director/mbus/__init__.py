@@ -1,0 +1,1 @@
+"""The NATS connection and subjects that the director and the agent share."""

@@ -1,0 +1,230 @@
+"""Deletes what no deployment needs: releases, stemcells, orphaned disks and VMs, and the blobs behind them."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+from uuid import uuid4
+
+from director.clouds.base import BUILT_IN_STEMCELL, Context
+from director.clouds.session import Session, cloud_session
+from director.operations.artifacts import ReleaseInfo, StemcellInfo, Usage, releases, runtime_releases, stemcells
+from director.operations.cloud_check import delete_vms
+from director.options import Operator
+from director.pipeline.planning import REMOVALS
+from director.pipeline.runner import operating
+from director.tasks.lease import leased
+from director.tasks.running import RunningTask, running_task
+from director.workspace import Workspace
+from models.artifacts import JOB, PACKAGE
+from models.tasks import RUNNING
+from planners.codes import Code
+from planners.deployments.compilation import package_key
+from planners.domain.state import OrphanedDisk, UnassignedReason
+from planners.errors import DirectorError, suggest
+from planners.instances.disks import holders
+from planners.wording import command
+
+Artifact = TypeVar("Artifact", ReleaseInfo, StemcellInfo)
+
+_SPARE_VERSIONS = 2
+_BLOB_GRACE_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Unused:
+    releases: Sequence[ReleaseInfo] = ()
+    stemcells: Sequence[StemcellInfo] = ()
+    disks: Sequence[OrphanedDisk] = ()
+    vms: Sequence[tuple[str, str]] = ()
+    """The deployment and cloud id of each VM that was swapped out."""
+
+
+def clean_up(
+    workspace: Workspace,
+    operator: Operator,
+    everything: bool,
+    keep_orphaned_disks: bool,
+    dry_run: bool,
+    confirm: Callable[[Unused], object] = lambda unused: None,
+) -> Unused:
+    """Unless `everything` is to go, orphaned disks stay, as do the newest unused versions and what a rollback needs."""
+    usage, spare = Usage(workspace, for_rollback=not everything), 0 if everything else _SPARE_VERSIONS
+    states = workspace.store.deployments.all().values()
+    named = runtime_releases(workspace)
+    orphans = workspace.store.deployments.orphaned_disks() if everything and not keep_orphaned_disks else ()
+    held = holders(orphans, workspace.store.deployments.stray_vms())
+    unused = Unused(
+        _surplus([r for r in releases(workspace, usage) if (r.name, r.version) not in named], spare),
+        _surplus(_uploaded(stemcells(workspace, usage)), spare),
+        [orphan for orphan in orphans if orphan.disk.id not in held],
+        [
+            (s.name, str(unassigned.vm.cid))
+            for s in states
+            for unassigned in s.unassigned_vms
+            if unassigned.why is UnassignedReason.ORPHANED
+        ],
+    )
+    if not (dry_run or workspace.store.is_blank):
+        confirm(unused)
+        _delete(workspace, operator, "clean up", unused)
+    return unused
+
+
+def delete_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
+    """Only an orphaned disk can be deleted."""
+    disks = [orphan for orphan in workspace.store.deployments.orphaned_disks() if orphan.disk.cid == cid]
+    if not disks:
+        fix = "run 'director disks --orphaned' to see them; a disk that an instance has is never deleted"
+        raise DirectorError(Code.DeletingPersistentDiskError, f"there is no orphaned disk {cid!r}", fix)
+    for vm in holders(disks, workspace.store.deployments.stray_vms()).values():
+        cause = f"disk {cid} may still be attached to VM {vm}, which the cloud failed to delete"
+        raise DirectorError(Code.DeletingPersistentDiskError, cause, f"run '{command('delete-vm', vm)}' first")
+    _delete(workspace, operator, f"delete orphan disk {cid}", Unused(disks=disks))
+
+
+def delete_release(workspace: Workspace, operator: Operator, name: str, version: str | None) -> None:
+    """One version, or all of them."""
+    chosen = _chosen(releases(workspace), name, version, "release", Code.ReleaseNotFound)
+    _refuse_if_needed(chosen)
+    _delete(workspace, operator, f"delete release: {name}", Unused(releases=chosen))
+
+
+def delete_stemcell(workspace: Workspace, operator: Operator, name: str, version: str | None) -> None:
+    chosen = _chosen(_uploaded(stemcells(workspace)), name, version, "stemcell", Code.StemcellNotFound)
+    _refuse_if_needed(chosen)
+    _delete(workspace, operator, f"delete stemcell: {name}", Unused(stemcells=chosen))
+
+
+def _uploaded(found: Iterable[StemcellInfo]) -> list[StemcellInfo]:
+    return [stemcell for stemcell in found if stemcell.cid != BUILT_IN_STEMCELL.name]
+
+
+def _surplus(newest_first: Sequence[Artifact], spare: int) -> list[Artifact]:
+    unused = [artifact for artifact in newest_first if not artifact.deployments]
+    seen: Counter[str] = Counter()
+    ranks = {}
+    for name, version in dict.fromkeys((artifact.name, artifact.version) for artifact in unused):
+        ranks[name, version] = seen[name] = seen[name] + 1
+    return [artifact for artifact in unused if ranks[artifact.name, artifact.version] > spare]
+
+
+def _chosen(found: Sequence[Artifact], name: str, version: str | None, noun: str, code: Code) -> list[Artifact]:
+    chosen = [artifact for artifact in found if artifact.name == name and version in (None, artifact.version)]
+    if not chosen:
+        wanted = f"{name}/{version}" if version else name
+        fix = suggest(wanted, {f"{a.name}/{a.version}" for a in found}, f"run 'director {noun}s' to see them")
+        raise DirectorError(code, f"there is no {noun} {wanted!r}", fix)
+    return chosen
+
+
+def _refuse_if_needed(artifacts: Iterable[ReleaseInfo | StemcellInfo]) -> None:
+    for artifact in artifacts:
+        if artifact.deployments:
+            raise DirectorError(
+                Code.ReleaseVersionInUse if isinstance(artifact, ReleaseInfo) else Code.StemcellInUse,
+                f"{artifact.name}/{artifact.version} is still in use by {', '.join(artifact.deployments)}",
+                "deploy another version there first",
+            )
+
+
+def _delete(workspace: Workspace, operator: Operator, description: str, unused: Unused) -> None:
+    for deployment in dict.fromkeys(deployment for deployment, _ in unused.vms):
+        _delete_orphaned_vms(workspace, Operator(name=operator.name, progress=operator.progress), deployment)
+    with (
+        running_task(workspace, operator, description) as task,
+        leased(workspace.store, "clean-up", task, workspace.options),
+        cloud_session(workspace, task) as session,
+    ):
+        for orphan in unused.disks:
+            with _deleting(workspace, task, "disk", str(orphan.disk.cid)):
+                _delete_disk(workspace, session, orphan)
+        for stemcell in unused.stemcells:
+            with _deleting(workspace, task, "stemcell", f"{stemcell.name}/{stemcell.version}"):
+                _delete_stemcell(workspace, session, stemcell)
+        for release in unused.releases:
+            with _deleting(workspace, task, "release", f"{release.name}/{release.version}"):
+                _delete_release(workspace, release)
+        _sweep_blobs(workspace, task)
+
+
+@contextmanager
+def _deleting(workspace: Workspace, task: RunningTask, noun: str, name: str) -> Iterator[None]:
+    task.raise_if_cancelled()
+    with task.step(f"Deleting {noun}", name):
+        yield
+        workspace.store.events.add([task.event("delete", noun, name)])
+
+
+def _delete_orphaned_vms(workspace: Workspace, operator: Operator, deployment: str) -> None:
+    with operating(workspace, operator, deployment, "delete orphaned vms") as operation:
+        operation.lock()
+        if stored := workspace.store.deployments.all().get(deployment):
+            delete_vms(
+                operation,
+                stored,
+                [unassigned.vm for unassigned in stored.unassigned_vms if unassigned.why is UnassignedReason.ORPHANED],
+            )
+
+
+def _delete_disk(workspace: Workspace, session: Session, orphan: OrphanedDisk) -> None:
+    deployments, disk = workspace.store.deployments, orphan.disk
+    if not deployments.doom_orphaned_disk(disk.id):
+        cause = f"disk {disk.cid} is no longer an orphan, and was not deleted"
+        raise DirectorError(Code.DeletingPersistentDiskError, cause, "run 'director disks' to see who has it")
+    session.run(session.cloud.delete_disk(str(disk.cid), Context(orphan.deployment, cpi=disk.cpi)))
+    deployments.record_disk_deletion(orphan)
+
+
+def _delete_stemcell(workspace: Workspace, session: Session, info: StemcellInfo) -> None:
+    """Its row goes first, so that no deploy can come to rely on an image that is being deleted."""
+    artifacts = workspace.store.artifacts
+    for uploaded in (found for found in artifacts.stemcells() if (found.cid, found.cpi) == (info.cid, info.cpi)):
+        with _removing(workspace):
+            _refuse_if_needed(other for other in stemcells(workspace) if other.cid == info.cid)
+            artifacts.remove_stemcell(uploaded)
+        try:
+            session.run(session.cloud.delete_stemcell(info.cid, Context(cpi=info.cpi)))
+        except DirectorError:
+            artifacts.add_stemcell(uploaded)
+            raise
+
+
+@contextmanager
+def _removing(workspace: Workspace) -> Iterator[None]:
+    """A transaction after which every plan that was made before it is made again."""
+    store = workspace.store
+    with store.database.writing():
+        store.database.lock_writers()
+        store.put_setting(REMOVALS, uuid4().hex)
+        yield
+
+
+def _delete_release(workspace: Workspace, info: ReleaseInfo) -> None:
+    """Its jobs and packages go with it, unless another release has them."""
+    artifacts = workspace.store.artifacts
+    with _removing(workspace):
+        _refuse_if_needed(
+            other for other in releases(workspace) if (other.name, other.version) == (info.name, info.version)
+        )
+        artifacts.remove_release(info.name, info.version)
+        left = list(filter(None, (artifacts.release(r.name, r.version) for r in artifacts.release_versions())))
+        jobs = {(name, job.fingerprint) for release in left for name, job in release.jobs.items()}
+        packages = {(name, package.fingerprint) for release in left for name, package in release.packages.items()}
+        keys = {package_key(release, name) for release in left for name in release.packages}
+        artifacts.remove_archives(JOB, artifacts.archives(JOB).keys() - jobs)
+        artifacts.remove_archives(PACKAGE, artifacts.archives(PACKAGE).keys() - packages)
+        artifacts.remove_compiled(package for package in artifacts.compiled() if package.key not in keys)
+
+
+def _sweep_blobs(workspace: Workspace, task: RunningTask) -> None:
+    """A blob is written before the row that names it, so while other tasks run only old ones are taken for unused."""
+    store, blobs = workspace.store, workspace.blobs
+    candidates = blobs.ids()
+    is_alone = all(other.id == task.id or other.state not in RUNNING for other in store.tasks.unfinished())
+    used = store.artifacts.blob_ids()
+    for blob_id in (blob_id for blob_id in candidates if blob_id not in used):
+        if is_alone or time.time() - blobs.path(blob_id).stat().st_mtime > _BLOB_GRACE_SECONDS:
+            blobs.delete(blob_id)

@@ -1,0 +1,50 @@
+"""Reads the configs that a plan is made with."""
+
+from collections.abc import Sequence
+
+from director.clouds.container.defaults import CONTAINER_CLOUD_CONFIG
+from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
+from director.workspace import Workspace
+from models.configs import Config
+from planners.documents import load
+from planners.manifests import Configs
+from planners.manifests.loading import Loaded
+
+CLOUD, RUNTIME, CPI, RESURRECTION = "cloud", "runtime", "cpi", "resurrection"
+DEFAULT = "default"
+
+
+def configs_in_force(workspace: Workspace, cloud_config: Loaded | None = None) -> list[Config]:
+    """Those stored, with `cloud_config` as the default one. A built-in cloud has a cloud config of its own.
+
+    That one gives way to a stored default, and to any with a `compilation` block, which can stand alone.
+    """
+    configs = workspace.store.configs.current()
+    if cloud_config:
+        others = (config for config in configs if (config.type, config.name) != (CLOUD, DEFAULT))
+        return sorted([Config(CLOUD, DEFAULT, str(cloud_config.text)), *others], key=lambda c: (c.type, c.name))
+    if workspace.has_built_in_cloud and not any(map(_stands_alone, configs)):
+        return [
+            Config(CLOUD, DEFAULT, CONTAINER_CLOUD_CONFIG if workspace.cloud == "container" else DEFAULT_CLOUD_CONFIG),
+            *configs,
+        ]
+    return configs
+
+
+def _stands_alone(config: Config) -> bool:
+    return config.type == CLOUD and (config.name == DEFAULT or "compilation" in (load(config.text, config.name) or {}))
+
+
+def as_documents(configs: Sequence[Config], cloud_config: Loaded | None = None) -> Configs:
+    """`cloud_config` is the default one as it was just read, whose errors can name its file."""
+
+    def documents(type: str) -> tuple[object, ...]:
+        return tuple(
+            cloud_config.document
+            if cloud_config and (type, config.name) == (CLOUD, DEFAULT)
+            else load(config.text, f"{type} config {config.name!r}")
+            for config in configs
+            if config.type == type
+        )
+
+    return Configs(documents(CLOUD), documents(RUNTIME), documents(CPI))

@@ -1,0 +1,335 @@
+"""Turns a request into a proposal: a plan, with what must be stored if it is accepted. Drafting writes nothing."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol
+from uuid import uuid4
+
+from director.artifacts import OpenedRelease
+from director.clouds.cpi_configs import present_names
+from director.clouds.interrupted import late_answers
+from director.clouds.session import cloud_session, for_each
+from director.clouds.stemcells import refuse_missing_stemcells
+from director.pipeline.config_changes import cloud_config_changes
+from director.pipeline.configs import CLOUD, DEFAULT, as_documents, configs_in_force
+from director.pipeline.inputs import Submission
+from director.pipeline.lookups import StoredLookups, stored_job_archive
+from director.pipeline.rotations import rotated_since, warning_of
+from director.pipeline.variables import PendingVariables, values_of
+from director.templates import TemplateRenderer
+from director.workspace import Workspace
+from models.configs import Config
+from models.deployments import Snapshot, lineage, not_found
+from models.revisions import Inputs, Pins
+from models.variables import scope_of
+from planners.deployments.deletion import plan_deletion
+from planners.deployments.from_manifest import plan_manifest
+from planners.deployments.from_state import plan_in_place
+from planners.deployments.history import Revision, outdates
+from planners.deployments.prerequisites import changes_every_stemcell
+from planners.documents import dump
+from planners.domain.observations import Observations
+from planners.domain.plan import DeploymentPlan, Plan, Source
+from planners.domain.request import Request, Verb
+from planners.domain.state import DeploymentState, Instance
+from planners.domain.variable_changes import Values, VariableChange
+from planners.networks.reservation_repository import NetworkReservationRepository
+from planners.variables.generation import StoredVariable, credentials_among
+
+REMOVALS = "removals"
+"""A setting that changes whenever a release or a stemcell is deleted."""
+
+StoreInputs = Callable[[int], None]
+"""Runs inside the transaction that reserves a plan, and is given the task's id."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    plan: Plan
+    basis: Mapping[str, object]
+    """What `basis_of` said when the plan was made."""
+    renderer: TemplateRenderer
+    copy_inputs: Callable[[], StoreInputs] = lambda: lambda task: None
+    """Writes the files that the plan brings, and returns what stores its rows."""
+    incoming: Sequence[OpenedRelease] = ()
+    """The releases that the plan brings, which are not stored yet."""
+
+
+class Draft(Protocol):
+    deployment: str
+
+    def propose(self, request: Request) -> Proposal:
+        """It may be called again, when another run has moved the state."""
+
+
+def stamp_name(deployment: str) -> str:
+    return f"deployment {deployment!r}"
+
+
+def basis_of(
+    workspace: Workspace, plan: Plan, stamps: Mapping[str, str], configs: Sequence[Config]
+) -> dict[str, object]:
+    """What must still hold when a plan is reserved, by the name that an operator would know it under."""
+    basis: dict[str, object] = {stamp_name(p.deployment): stamps.get(p.deployment) for p in plan.root.walk()}
+    return basis | {
+        "the state folder": workspace.setting("uuid"),
+        "a config": [config.id for config in configs],
+        "the stored releases or stemcells": workspace.store.settings().get(REMOVALS),
+    }
+
+
+class ManifestDraft:
+    """Plans a manifest: a new one, or with `earlier` a stored revision."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        submission: Submission,
+        lookups: StoredLookups,
+        seed: str,
+        earlier: tuple[Revision, Inputs] | None,
+    ) -> None:
+        self.deployment = submission.deployment
+        self.submission = submission
+        self.lookups = lookups
+        self.seed = seed
+        self._workspace = workspace
+        self._earlier = earlier
+
+    def propose(self, request: Request) -> Proposal:
+        workspace, submission = self._workspace, self.submission
+        self.lookups.start_over()
+        warnings = [*self._keep_rotated_variables(request), *self._warn_of_signal_address(request)]
+        snapshot = workspace.store.deployments.snapshot(self.deployment)
+        stored_configs = workspace.store.configs.current()
+        configs = self._earlier[1].configs if self._earlier else configs_in_force(workspace, submission.cloud_config)
+        planning = partial(
+            plan_manifest,
+            submission.document,
+            as_documents(configs, submission.cloud_config),
+            snapshot.state,
+            self.lookups,
+            request,
+            self._observations(snapshot, request),
+            submission.given,
+        )
+        plan = planning()
+        if changes_every_stemcell(plan) and self.lookups.pending_variables.rotate_for_new_stemcells():
+            plan = planning()
+        refuse_missing_stemcells(workspace, plan)
+        if request.deploys:
+            planned = {part.deployment for part in plan.root.walk()}
+            plan = replace(
+                plan,
+                warnings=(*plan.warnings, *warnings),
+                variables=tuple(self._variable_changes(plan)),
+                configs=cloud_config_changes(workspace, submission.cloud_config, planned, self._plan_other),
+            )
+        basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
+        copy_inputs = self._copy_inputs if request.deploys else self._note_children
+        incoming = [release.opened for release in self.lookups.incoming.values()]
+        return Proposal(plan, basis, self.lookups.renderer, partial(copy_inputs, plan, configs), incoming)
+
+    def _keep_rotated_variables(self, request: Request) -> list[str]:
+        """Give a rollback the present values of the variables that were rotated since. Returns its warnings."""
+        if self._earlier is None or request.verb is not Verb.ROLLBACK or request.restore_variables:
+            return []
+        rotated = rotated_since(self._workspace.store, *self._earlier)
+        self.lookups.pending_variables.settle(_pinned_variables(self._earlier[1]))
+        self.lookups.pending_variables.settle(rotated)
+        return [warning_of(rotated)] if rotated else []
+
+    def _warn_of_signal_address(self, request: Request) -> list[str]:
+        store, new = self._workspace.store, self._workspace.options.signal_address
+        if not (new and request.deploys) or new == store.settings()["signal_address"] or not store.deployments.stamps():
+            return []
+        return [f"the address for the signals of wait conditions becomes {new}, for every deployment"]
+
+    def _variable_changes(self, plan: Plan) -> Iterator[VariableChange]:
+        revisions = self._workspace.store.revisions
+        for part in plan.root.walk():
+            if source := part.source:
+                last = revisions.in_force(part.deployment) if part.deployment in plan.before.deployments else None
+                before = values_of(revisions.inputs(last), part.deployment) if last else Values()
+                generated = {name: variable.value for name, variable in self._pins(part, source).variables.items()}
+                after = Values(generated, source.given, self._credentials(plan, part, source))
+                yield from self.lookups.pending_variables.changes(part.deployment, before, after)
+
+    def _credentials(self, plan: Plan, part: DeploymentPlan, source: Source) -> frozenset[str]:
+        filled_in = self.submission.credentials if part is plan.root else ()
+        return credentials_among(source.given, (), source.variables).union(filled_in)
+
+    def _plan_other(self, revision: Revision, inputs: Inputs) -> Plan:
+        with _drafting_inputs(self._workspace, revision, inputs, self.seed) as draft:
+            return draft.propose(Request()).plan
+
+    def _observations(self, snapshot: Snapshot, request: Request) -> Observations:
+        observations = replace(_observations(self._workspace, snapshot), seed=self.seed)
+        if self._earlier is None:
+            return replace(observations, restores_disks_since=self._last_deployed_if_half_deleted(snapshot))
+        revision, inputs = self._earlier
+        links = {} if request.deploys else {name: pins.links for name, pins in inputs.pins.items()}
+        observations = replace(
+            observations, frozen_links=links, restores_disks_since=revision.ended_at or revision.created_at
+        )
+        if request.deploys or request.verb is Verb.BEGIN_ERRAND:
+            return observations
+        # As in BOSH, only a deploy changes what links list. After one that failed, those instances may be gone.
+        is_newest = self._workspace.store.revisions.of(self.deployment)[-1].number == revision.number
+        return replace(observations, frozen_rosters=inputs.rosters if is_newest else {})
+
+    def _last_deployed_if_half_deleted(self, snapshot: Snapshot) -> float | None:
+        """When the revision in force ended, if the deployment or one nested in it is in the middle of a deletion."""
+        records = {name: stored.record for name, stored in snapshot.state.deployments.items()}
+        if not any(record.deleting and self.deployment in lineage(name, records) for name, record in records.items()):
+            return None
+        revision = self._workspace.store.revisions.in_force(self.deployment)
+        return (revision.ended_at or revision.created_at) if revision else None
+
+    def _copy_inputs(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
+        workspace, submission = self._workspace, self.submission
+        releases = [incoming.copy_files(workspace) for incoming in self.lookups.incoming.values()]
+        submission.save_variables()
+
+        def store_inputs(task: int) -> None:
+            store = workspace.store
+            for release in releases:
+                release.store(store.artifacts)
+            self.lookups.pending_variables.store(store.variables)
+            used = list(configs)
+            if submission.cloud_config and (new := store.configs.put(CLOUD, DEFAULT, submission.cloud_config.text)):
+                used = [new if (config.type, config.name) == (CLOUD, DEFAULT) else config for config in configs]
+            if workspace.options.signal_address:
+                store.put_setting("signal_address", workspace.options.signal_address)
+            for deployment, inputs in self._inputs(plan, plan.root.walk(), used):
+                store.revisions.begin(deployment, plan.request.verb.value, task, inputs)
+
+        return store_inputs
+
+    def _note_children(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
+        """A child's own commands plan its own revision, which must therefore be what its parent last made of it."""
+        revisions = self._workspace.store.revisions
+        nested = list(self._inputs(plan, (part for part in plan.root.walk() if part is not plan.root), configs))
+
+        def store_inputs(task: int) -> None:
+            for deployment, inputs in nested:
+                if outdates(revisions.of(deployment), revisions.digest_of(inputs)):
+                    revisions.begin(deployment, plan.request.verb.value, task, inputs)
+
+        return store_inputs
+
+    def _inputs(
+        self, plan: Plan, parts: Iterable[DeploymentPlan], configs: Sequence[Config]
+    ) -> Iterator[tuple[str, Inputs]]:
+        for part in parts:
+            if source := part.source:
+                text = self.submission.text if part is plan.root else dump(source.manifest)
+                pins = {p.deployment: self._pins(p, p.source) for p in part.walk() if p.source}
+                rosters = {p.deployment: p.source.rosters for p in part.walk() if p.source}
+                read = tuple(sorted(source.variables.intersection(source.given)))
+                parent, credentials = part.record.parent, self._credentials(plan, part, source)
+                inputs = Inputs(text, source.given, tuple(configs), pins, rosters, parent, self.seed, read, credentials)
+                yield part.deployment, inputs
+
+    def _pins(self, part: DeploymentPlan, source: Source) -> Pins:
+        releases = {release.name: release.version for release in source.releases}
+        variables = self.lookups.pending_variables.of(part.deployment, source.variables.difference(source.given))
+        return Pins(releases, source.stemcells, variables, source.links)
+
+
+@contextmanager
+def drafting(
+    workspace: Workspace,
+    submission: Submission,
+    seed: str | None = None,
+    variables: Mapping[str, Mapping[str, StoredVariable]] | None = None,
+    earlier: tuple[Revision, Inputs] | None = None,
+) -> Iterator[ManifestDraft]:
+    with TemporaryDirectory(prefix="director-") as scratch:
+        pins = earlier[1].pins if earlier else {}
+        pending_variables = PendingVariables(variables or {}, looks_back=earlier is not None)
+        lookups = StoredLookups(workspace, Path(scratch), submission.folder, pins, pending_variables)
+        with lookups.renderer:
+            yield ManifestDraft(workspace, submission, lookups, seed or uuid4().hex, earlier)
+
+
+def drafting_revision(workspace: Workspace, revision: Revision) -> AbstractContextManager[ManifestDraft]:
+    """With the configs, releases, stemcells and variables that the revision had."""
+    return _drafting_inputs(workspace, revision, workspace.store.revisions.inputs(revision))
+
+
+def _drafting_inputs(
+    workspace: Workspace, revision: Revision, inputs: Inputs, seed: str | None = None
+) -> AbstractContextManager[ManifestDraft]:
+    name = f"revision {revision.number} of {revision.deployment!r}"
+    submission = Submission.of_text(inputs.manifest, name, inputs.given, inputs.given_credentials)
+    return drafting(workspace, submission, seed, _pinned_variables(inputs), (revision, inputs))
+
+
+def _pinned_variables(inputs: Inputs) -> dict[str, dict[str, StoredVariable]]:
+    """The generated variables of a revision, by scope."""
+    variables: dict[str, dict[str, StoredVariable]] = {}
+    for deployment, pins in inputs.pins.items():
+        for variable, value in pins.variables.items():
+            variables.setdefault(scope_of(variable, deployment), {})[variable] = value
+    return variables
+
+
+class StateDraft:
+    """Plans from the stored records alone."""
+
+    def __init__(self, workspace: Workspace, deployment: str, renderer: TemplateRenderer) -> None:
+        self.deployment = deployment
+        self._workspace = workspace
+        self._renderer = renderer
+
+    def propose(self, request: Request) -> Proposal:
+        workspace = self._workspace
+        snapshot = workspace.store.deployments.snapshot(self.deployment)
+        if self.deployment not in snapshot.state.deployments:
+            raise not_found(self.deployment, snapshot.state.deployments)
+        planner = plan_deletion if request.verb is Verb.DELETE else plan_in_place
+        plan = planner(self.deployment, snapshot.state, request, _observations(workspace, snapshot))
+        refuse_missing_stemcells(workspace, plan)
+        basis = basis_of(workspace, plan, snapshot.stamps, workspace.store.configs.current())
+        return Proposal(plan, basis, self._renderer)
+
+
+@contextmanager
+def drafting_state(workspace: Workspace, deployment: str) -> Iterator[StateDraft]:
+    with TemplateRenderer(partial(stored_job_archive, workspace)) as renderer:
+        yield StateDraft(workspace, deployment, renderer)
+
+
+def _observations(workspace: Workspace, snapshot: Snapshot) -> Observations:
+    unknown = [
+        (deployment, instance)
+        for deployment in snapshot.state.deployments.values()
+        for instance in deployment.instances
+        if NetworkReservationRepository.needs_report(instance)
+    ]
+    reported = _reported_networks(workspace, unknown) if unknown else {}
+    return Observations(
+        now=time.time(),
+        can_find_vms=workspace.has_built_in_cloud,
+        late_answers=late_answers(workspace),
+        cpi_names=present_names(workspace.store),
+        reported_networks=reported,
+    )
+
+
+def _reported_networks(workspace: Workspace, instances: Sequence[tuple[DeploymentState, Instance]]) -> dict[str, Any]:
+    with cloud_session(workspace) as session:
+
+        async def ask(pair: tuple[DeploymentState, Instance]) -> tuple[str, Any]:
+            deployment, instance = pair
+            assert instance.vm is not None
+            state = await session.agent(deployment.name, instance.name, instance.vm).ask("get_state")
+            return instance.id, state.get("networks") or {}
+
+        return dict(session.run(for_each(instances, ask)))

@@ -1,0 +1,103 @@
+"""Checks a release that is not stored yet, copies its files and stores it."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from director.artifacts import OpenedRelease
+from director.workspace import Workspace
+from models.artifacts import JOB, PACKAGE, Artifacts
+from models.blob import Blob
+from models.database import ConflictError
+from planners.codes import Code
+from planners.deployments.compilation import package_key
+from planners.domain.catalog import Release
+from planners.domain.specs import PackageRef
+from planners.errors import DirectorError
+
+_DEV_VERSION = re.compile(r"0\+dev\.(\d+)")
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """A release that has been opened and checked, and is not stored yet."""
+
+    release: Release
+    opened: OpenedRelease
+
+    @classmethod
+    def of(cls, opened: OpenedRelease, artifacts: Artifacts) -> "Incoming":
+        release = replace(opened.release, version=opened.release.version or _dev_version(opened.release, artifacts))
+        stored = artifacts.release(release.name, release.version)
+        if stored and _contents(stored) != _contents(release):
+            raise DirectorError(
+                Code.ReleaseAlreadyExists,
+                f"release {release} has been uploaded before, with other jobs or packages",
+                "give this one a new version",
+            )
+        sources = artifacts.archives(PACKAGE)
+        known = {ref.key for ref in artifacts.compiled()}
+        packages = {}
+        for name, package in release.packages.items():
+            has_source = name in opened.packages or (name, package.fingerprint) in sources
+            compiled_for = tuple(file.platform for file in opened.compiled if file.name == name)
+            if not (has_source or compiled_for or package_key(release, name) in known):
+                raise DirectorError(
+                    Code.ReleaseInvalidArchive,
+                    f"release {release} lists package {name!r}, which is neither in it nor stored",
+                    "upload the complete release",
+                )
+            packages[name] = replace(package, has_source=has_source, compiled_for=compiled_for)
+        return cls(replace(release, packages=packages), opened)
+
+    def copy_files(self, workspace: Workspace, again: Callable[[Blob], bool] = lambda stored: False) -> "Copied":
+        """Put in the blob folder the files that it lacks, and `again` those whose stored blob is not to be kept."""
+        artifacts, opened, release = workspace.store.artifacts, self.opened, self.release
+
+        def copy(kind: str, files: Mapping[str, Path], fingerprints: Mapping[str, str]) -> dict[tuple[str, str], Blob]:
+            stored = artifacts.archives(kind)
+            keys = ((name, fingerprints[name]) for name in files)
+            return {key: workspace.blobs.add(files[key[0]]) for key in keys if key not in stored or again(stored[key])}
+
+        jobs, packages = _contents(release)
+        compiled = {
+            PackageRef(file.name, packages[file.name], package_key(release, file.name), file.platform): (
+                workspace.blobs.add(file.path)
+            )
+            for file in opened.compiled
+        }
+        return Copied(self, copy(JOB, opened.jobs, jobs), copy(PACKAGE, opened.packages, packages), compiled)
+
+
+@dataclass(frozen=True)
+class Copied:
+    incoming: Incoming
+    jobs: Mapping[tuple[str, str], Blob]
+    packages: Mapping[tuple[str, str], Blob]
+    compiled: Mapping[PackageRef, Blob]
+
+    def store(self, artifacts: Artifacts) -> None:
+        """Call it inside a transaction."""
+        release, opened = self.incoming.release, self.incoming.opened
+        artifacts.add_release(release, opened.commit_hash, opened.uncommitted_changes)
+        stored = artifacts.release(release.name, release.version)
+        if stored is None or _contents(stored) != _contents(release):
+            raise ConflictError.about(f"release {release}")
+        artifacts.add_archives(JOB, self.jobs)
+        artifacts.add_archives(PACKAGE, self.packages)
+        for package, blob in self.compiled.items():
+            artifacts.add_compiled(package, blob)
+
+
+def _contents(release: Release) -> tuple[dict[str, str], dict[str, str]]:
+    jobs = {name: job.fingerprint for name, job in release.jobs.items()}
+    return jobs, {name: package.fingerprint for name, package in release.packages.items()}
+
+
+def _dev_version(release: Release, artifacts: Artifacts) -> str:
+    """The newest version built from a folder, if the folder has not changed since; else the next."""
+    versions = (stored.version for stored in artifacts.release_versions() if stored.name == release.name)
+    newest = max((int(found[1]) for found in map(_DEV_VERSION.fullmatch, versions) if found), default=0)
+    stored = artifacts.release(release.name, f"0+dev.{newest}")
+    return f"0+dev.{newest if stored and _contents(stored) == _contents(release) else newest + 1}"

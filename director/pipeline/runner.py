@@ -1,0 +1,238 @@
+"""The one path from a request to a changed deployment: plan, confirm, lock, reserve, apply."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+
+from director.clouds.interrupted import wait_for_calls
+from director.clouds.session import Session, cloud_session
+from director.options import Operator
+from director.pipeline.disk_confirmation import DiskCheck, confirm_disks, refuse_unconfirmed_disks
+from director.pipeline.planning import Proposal, basis_of, stamp_name
+from director.pipeline.scan import refuse_missing_disks, with_damage
+from director.redaction import Redactor
+from director.tasks.lease import Lease, leased
+from director.tasks.running import RunningTask, running_task
+from director.updater.context import Rollout
+from director.updater.executor import PlanExecutor
+from director.updater.group_commit import GroupCommit
+from director.updater.report import RunFailedError
+from director.workspace import Workspace
+from models.database import ConflictError
+from models.deployments import lineage
+from models.unit_of_work import UnitOfWork
+from planners.codes import Code
+from planners.deployments.prerequisites import needed_stemcells
+from planners.domain.plan import Plan
+from planners.domain.request import Request
+from planners.errors import DirectorError
+from planners.networks.ip_repository import AddressTakenError
+from planners.views.document import fingerprint
+
+_MOST_PLANS = 100
+_LONGEST_PAUSE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Result:
+    task: int
+    plan: Plan
+    """What was done."""
+
+
+class Operation:
+    """One task under one lock. Neither exists until something is about to change, so a bad request leaves no trace."""
+
+    def __init__(
+        self, workspace: Workspace, operator: Operator, deployment: str, description: str, stack: ExitStack
+    ) -> None:
+        self.workspace = workspace
+        self.operator = operator
+        self.deployment = deployment
+        self.last_reserved: Plan | None = None
+        self._description = description
+        self._stack = stack
+        self._lock_name = lineage(deployment, workspace.store.deployments.records())[-1]
+
+    @cached_property
+    def task(self) -> RunningTask:
+        return self._stack.enter_context(
+            running_task(self.workspace, self.operator, self._description, self.deployment)
+        )
+
+    def lock(self) -> Lease:
+        """Takes the deployment's lock, unless it is held already. Nested deployments share the lock of their root."""
+        lease, records = self._lease, self.workspace.store.deployments.records()
+        if self.deployment in records and lineage(self.deployment, records)[-1] != self._lock_name:
+            cause = f"another run has deployed {self.deployment!r} with another parent meanwhile; nothing was changed"
+            raise DirectorError(Code.StateMoved, cause, "run the same command again")
+        return lease
+
+    @cached_property
+    def session(self) -> Session:
+        lease = self.lock()
+        session = self._stack.enter_context(cloud_session(self.workspace, self.task, lease.check))
+        session.connection.redact = Redactor(self.workspace.store, self._lock_name)
+        return session
+
+    def wait_for_other_runs(self) -> None:
+        """What is read in the middle of another run's work would be worth nothing. A killed run's calls may go on."""
+        if self.workspace.store.locks.holder(self._lock_name):
+            self.lock()
+        wait_for_calls(self.workspace, self._lock_name, lambda: self.session)
+
+    def confirm_disks(self) -> dict[str, DiskCheck]:
+        """After a restore, takes the lock and checks the disks. It returns the doubts that remain, by instance id."""
+        deployments = self.workspace.store.deployments
+        unconfirmed = deployments.with_unconfirmed_disks()
+        records = deployments.records() if unconfirmed else {}
+        if not any(self.deployment in lineage(name, records) for name in unconfirmed):
+            return {}
+        return confirm_disks(self.workspace, self.session, self.deployment, self.lock().renew)
+
+    def with_damage(self, request: Request) -> Request:
+        """Returns the request with the damage that `--fix` is to mend, as found under the lock."""
+        if self.deployment not in self.workspace.store.deployments.stamps():
+            return request
+        self.confirm_disks()
+        return with_damage(self.workspace, self.session, self.deployment, request)
+
+    def carry_out(
+        self, propose: Callable[[], Proposal], ask: bool = True, preflight: Callable[[Plan], None] = lambda plan: None
+    ) -> Result:
+        """Plans, asks, takes the lock and applies the plan. It then raises the errors of what the plan had to leave.
+
+        If another run gets in between the plan and its reservation, `propose` is called again, so it must itself read
+        everything that the plan depends on. The operator is asked again only if the new plan differs. `preflight` may
+        refuse a confirmed plan before anything changes.
+        """
+        self.wait_for_other_runs()
+        doubts = self.confirm_disks()
+        agreed: Plan | None = None
+        for remaining in reversed(range(_MOST_PLANS)):
+            version = self._version()
+            proposal = propose()
+            plan = proposal.plan
+            refuse_unconfirmed_disks(plan, doubts)
+            self._refuse_vm_releases(proposal)
+            if ask and (agreed is None or fingerprint(agreed) != fingerprint(plan)) and not self.operator.confirm(plan):
+                raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
+            agreed = plan
+            self.lock()
+            self.wait_for_other_runs()
+            try:
+                if self._version() != version:
+                    raise ConflictError.about(stamp_name(self.deployment))
+                self._refuse_if_moved(proposal)
+                self._refuse_if_links_moved(plan)
+                self._refuse_if_orphans_moved(plan)
+                preflight(plan)
+                self.session.run(refuse_missing_disks(self.session, plan))
+                self._apply(proposal)
+            except (ConflictError, AddressTakenError) as conflict:
+                if not remaining:
+                    raise
+                self.task.log.info("planning again", because=conflict.problems[0].cause)
+                time.sleep(random.uniform(0, _LONGEST_PAUSE_SECONDS))
+            except RunFailedError as failure:
+                failure.problems += plan.errors
+                raise
+            else:
+                break
+        if plan.errors:
+            raise DirectorError.of(plan.errors)
+        return Result(self.task.id, plan)
+
+    @cached_property
+    def _lease(self) -> Lease:
+        task = self.task
+        return self._stack.enter_context(leased(self.workspace.store, self._lock_name, task, self.workspace.options))
+
+    def _version(self) -> tuple[str | None, int]:
+        """A value that differs after any run on the deployment, even if it neither existed before nor exists now."""
+        store = self.workspace.store
+        return store.deployments.stamps().get(self.deployment), len(store.revisions.of(self.deployment))
+
+    def _refuse_vm_releases(self, proposal: Proposal) -> None:
+        if self.workspace.cloud == "local":
+            from director.pipeline.vm_releases import refuse_vm_releases
+
+            refuse_vm_releases(self.workspace, proposal.plan, proposal.incoming)
+
+    def _refuse_if_moved(self, proposal: Proposal) -> None:
+        store = self.workspace.store
+        for what, now in basis_of(
+            self.workspace, proposal.plan, store.deployments.stamps(), store.configs.current()
+        ).items():
+            if now != proposal.basis[what]:
+                raise ConflictError.about(what)
+
+    def _refuse_if_links_moved(self, plan: Plan) -> None:
+        """Raises a conflict if another deployment no longer shares the links that the plan read from it."""
+        providers = {name for part in plan.root.walk() if part.source for name in part.source.links}
+        records = self.workspace.store.deployments.records() if providers else {}
+        for name in providers.intersection(plan.before.deployments):
+            if name not in records or records[name].shared_links != plan.before.deployments[name].record.shared_links:
+                raise ConflictError.about(f"a link that {name!r} shares")
+
+    def _refuse_if_orphans_moved(self, plan: Plan) -> None:
+        """Raises a conflict if an orphaned disk that the plan gives to an instance has been deleted or taken."""
+        taken = {change.instance.disk.id for change in plan.changes if change.instance.disk}
+        left = {orphan.disk.id for orphan in self.workspace.store.deployments.orphaned_disks(with_doomed=False)}
+        for disk in (orphan.disk for orphan in plan.before.orphaned_disks):
+            if disk.id in taken and disk.id not in left:
+                raise ConflictError.about(f"the orphaned disk {disk.cid}")
+
+    def _apply(self, proposal: Proposal) -> None:
+        plan, session = proposal.plan, self.session
+        self.task.raise_if_cancelled()
+        if any(needed_stemcells(plan)):
+            session.run(session.cloud.prepare_for_vms())
+        with self._listening_for_signals(plan):
+            group_commit = GroupCommit(self._reserve(proposal))
+            self.last_reserved = plan
+            session.run(
+                PlanExecutor(Rollout(plan, self.workspace, session, self.task, group_commit, proposal.renderer)).run()
+            )
+        self.task.result = f"/deployments/{self.deployment}"
+
+    def _reserve(self, proposal: Proposal) -> UnitOfWork:
+        """In one transaction: the revision, its inputs, every address, and the intent for every instance."""
+        store, plan = self.workspace.store, proposal.plan
+        stored = {part.deployment: plan.before.deployments.get(part.deployment) for part in plan.root.walk()}
+        unit_of_work = UnitOfWork(store.database, store.cipher, stored, proposal.renderer.files, self.lock().renew)
+        store_inputs = proposal.copy_inputs()
+        # With the deletion of a release or stemcell that this plan uses.
+        unit_of_work.in_transaction(store.database.lock_writers)
+        unit_of_work.in_transaction(lambda: self._refuse_if_moved(proposal))
+        unit_of_work.in_transaction(lambda: store_inputs(self.task.id))
+        orphaned = {orphan.disk.id for orphan in plan.before.orphaned_disks}
+        for part in plan.root.walk():
+            unit_of_work.deployments[part.deployment].put_state(part.reserved)
+            for disk in (change.instance.disk for change in part.instances):
+                if disk and disk.id in orphaned:
+                    unit_of_work.claim_orphan(disk.id)
+        unit_of_work.flush()
+        return unit_of_work
+
+    def _listening_for_signals(self, plan: Plan) -> AbstractContextManager[object]:
+        if self.operator.task is not None:  # The server that queued it takes them, perhaps on another machine.
+            return nullcontext()
+        parts = list(plan.root.walk())
+        if any(part.waits or (part.record.conditions and any(c.starts for c in part.instances)) for part in parts):
+            from director.signals.endpoint import listening
+
+            return listening(self.workspace)
+        return nullcontext()
+
+
+@contextmanager
+def operating(workspace: Workspace, operator: Operator, deployment: str, description: str) -> Iterator[Operation]:
+    with ExitStack() as stack:
+        operation = Operation(workspace, operator, deployment, description, stack)
+        if operator.task is not None:
+            operation.task.raise_if_cancelled()
+        yield operation

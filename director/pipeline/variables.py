@@ -1,0 +1,105 @@
+"""The variables of one plan: stored ones, and new ones that stay in memory until the plan is reserved."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from director.credentials import generator
+from models.revisions import Inputs
+from models.variables import SHARED_SCOPE, Variables, scope_of
+from planners.digests import digest
+from planners.domain.variable_changes import Values, VariableChange, variable_changes
+from planners.variables.definitions import VariableDefinition
+from planners.variables.generation import StoredVariable, resolve_variables
+
+Scopes = dict[str, dict[str, StoredVariable]]
+
+
+class PendingVariables:
+    def __init__(self, settled: Mapping[str, Mapping[str, StoredVariable]], looks_back: bool = False) -> None:
+        """`settled` has values to use whatever is stored, by scope: a saved plan's, or an earlier revision's.
+
+        With `looks_back` it stores no shared variable, since other deployments rely on the present one.
+        """
+        self._looks_back = looks_back
+        self.settled: Scopes = {scope: dict(values) for scope, values in settled.items()}
+        self._stemcells_changed = False
+        self._stored: Scopes = {}
+        self._awaiting: set[tuple[str, str]] = set()
+
+    def values(
+        self, store: Variables, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        known: dict[str, StoredVariable] = {}
+        for scope in (SHARED_SCOPE, deployment):
+            if scope not in self._stored:
+                self._stored[scope] = store.of(scope)
+            known |= self._stored[scope] | self.settled.setdefault(scope, {})
+        pending = [d for d in definitions if d.name not in self.settled[scope_of(d.name, deployment)]]
+        self._awaiting |= {(scope_of(d.name, deployment), d.name) for d in pending if d.waits_for_stemcell}
+        resolved = resolve_variables(pending, known, given, generator(), stemcells_changed=self._stemcells_changed)
+        for name, value in resolved.items():
+            self.settled[scope_of(name, deployment)][name] = known[name] = value
+        readable = {definition.name for definition in definitions}.union(self._stored[SHARED_SCOPE])
+        return {name: variable.value for name, variable in known.items() if name in readable} | dict(given)
+
+    def of(self, deployment: str, read: Collection[str]) -> dict[str, StoredVariable]:
+        """Its own, and of the shared ones only those that it has `read`."""
+        shared = self._stored[SHARED_SCOPE] | self.settled[SHARED_SCOPE]
+        return {name: variable for name, variable in shared.items() if name in read} | self.settled[deployment]
+
+    def changes(self, deployment: str, before: Values, after: Values) -> Iterator[VariableChange]:
+        """What this plan does to a deployment's variables. `before` are those of its last success."""
+        seen = self._stored[deployment] | ({} if self._looks_back else self._stored[SHARED_SCOPE])
+        stored = {name: variable.value for name, variable in seen.items()}
+        made = [name for name, value in after.generated.items() if not self._looks_back and stored.get(name) != value]
+        return variable_changes(deployment, before, after, stored, made)
+
+    def settle(self, values: Scopes) -> None:
+        for scope, variables in values.items():
+            self.settled.setdefault(scope, {}).update(variables)
+
+    def rotate_for_new_stemcells(self) -> bool:
+        """Let the variables that wait for a change of stemcell be generated again. False if there are none."""
+        if self._stemcells_changed or not self._awaiting:
+            return False
+        self._stemcells_changed = True
+        for scope, name in self._awaiting:
+            self.settled[scope].pop(name, None)
+        return True
+
+    def drop_overtaken(self, store: Variables) -> None:
+        """Before planning again: a value that another run has stored meanwhile wins over one generated here."""
+        for scope, seen in self._stored.items():
+            if (stored := store.of(scope)) != seen:
+                self._stored[scope] = stored
+                if not self._looks_back:
+                    self.settled[scope] = {}
+
+    def store(self, store: Variables) -> None:
+        for scope, seen in self._stored.items():
+            if scope != SHARED_SCOPE or not self._looks_back:
+                store.put(scope, self.settled[scope], seen)
+
+    def basis(self) -> str:
+        """What `basis_now` said when the stored variables were read."""
+        return _basis(self.settled, self._stored)
+
+
+def values_of(inputs: Inputs, deployment: str) -> Values:
+    """The variables in one of a deployment's own revisions."""
+    pinned = inputs.pins[deployment].variables if deployment in inputs.pins else {}
+    return Values({name: variable.value for name, variable in pinned.items()}, inputs.given, inputs.given_credentials)
+
+
+def basis_now(store: Variables, settled: Mapping[str, Mapping[str, StoredVariable]]) -> str:
+    """A digest of the stored values that `settled` would keep or replace."""
+    return _basis(settled, {scope: store.of(scope) for scope in settled})
+
+
+def are_stored(store: Variables, settled: Mapping[str, Mapping[str, StoredVariable]]) -> bool:
+    return basis_now(store, settled) == _basis(settled, {scope: dict(values) for scope, values in settled.items()})
+
+
+def _basis(settled: Mapping[str, Mapping[str, StoredVariable]], stored: Scopes) -> str:
+    names = ((scope, name) for scope, values in settled.items() for name in values if name in stored[scope])
+    return digest([(scope, name, stored[scope][name].value) for scope, name in sorted(names)])

@@ -1,0 +1,127 @@
+"""What a route is given and may answer. A route is a plain function, which runs on a thread."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from starlette.datastructures import Headers, QueryParams
+from starlette.responses import JSONResponse, Response
+
+from director.options import Operator
+from director.redaction import without_paths
+from director.server.queue import TaskQueue
+from director.server.task_types import QueuedTask
+from director.workspace import Workspace
+from models.store import Store
+from models.users import Role, User
+from planners.codes import Code
+from planners.documents.text import decode
+from planners.errors import DirectorError
+
+T = TypeVar("T")
+
+NOT_PERMITTED = 600000
+"""BOSH's number for it."""
+_LARGEST_NUMBER = 2**31 - 1
+_LONGEST_CONTEXT_ID = 64
+
+
+class Access(Enum):
+    ANYONE = auto()
+    USER = auto()
+    ADMIN = auto()
+
+
+class RefusalError(Exception):
+    """An answer other than success, in BOSH's form."""
+
+    def __init__(self, status: int, code: int, description: str, **more: object) -> None:
+        super().__init__(description)
+        self.response = JSONResponse({"code": code, "description": description, **more}, status)
+
+
+def forbidden() -> RefusalError:
+    return RefusalError(403, NOT_PERMITTED, "a read-only user can neither change anything nor read what may be secret")
+
+
+def unsupported(what: str, instead: str) -> DirectorError:
+    return DirectorError(Code.NotSupported, f"this director does not support {what}", instead)
+
+
+@dataclass(frozen=True)
+class ApiRequest:
+    workspace: Workspace
+    queue: TaskQueue
+    user: User | None
+    path: Mapping[str, str]
+    query: QueryParams
+    headers: Headers
+    body: bytes = field(default=b"", repr=False)
+    upload: Path | None = None
+    """The body of an upload, which is removed after the request unless a task takes it."""
+
+    @property
+    def store(self) -> Store:
+        return self.workspace.store
+
+    @property
+    def operator(self) -> Operator:
+        assert self.user is not None
+        return Operator(name=self.user.name, reads_files=False)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.user is not None and self.user.role is Role.ADMIN
+
+    @property
+    def deployment(self) -> str:
+        """The one that the path names, which must exist."""
+        return self.store.deployments.record(self.path["deployment"]).name
+
+    def visible_part(self, error: str) -> str:
+        """After its first line an error may quote a script's output or a job's log, which is for admins."""
+        return without_paths(error if self.is_admin else error.partition("\n")[0], self.workspace.path)
+
+    def flag(self, name: str) -> bool:
+        return self.query.get(name) == "true"
+
+    def number(self, name: str) -> int | None:
+        text = self.query.get(name)
+        return whole_number(text, name) if text else None
+
+    def text(self, what: str) -> str:
+        return decode(self.body, what)
+
+    def json(self, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(self.body, type=kind)
+        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+            raise DirectorError(Code.BadUsage, f"the request's body cannot be read: {error}") from None
+
+    def submit(self, queued_task: QueuedTask) -> Response:
+        """The Location is relative, which is right behind any proxy too."""
+        context_id = self.headers.get("X-Bosh-Context-Id", "").encode("latin-1").decode(errors="replace")
+        if len(context_id) > _LONGEST_CONTEXT_ID:
+            cause = f"the header X-Bosh-Context-Id has more than {_LONGEST_CONTEXT_ID} characters"
+            raise DirectorError(Code.ContextIdViolatedMax, cause, "send a shorter one")
+        task = self.queue.submit(queued_task, str(self.operator.name), self.upload, context_id=context_id)
+        return Response(status_code=302, headers={"Location": f"/tasks/{task}"})
+
+
+def whole_number(text: str, what: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= 10 and int(text) <= _LARGEST_NUMBER):
+        raise DirectorError(Code.BadUsage, f"{what!r} must be a whole number up to {_LARGEST_NUMBER}")
+    return int(text)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: str
+    path: str
+    access: Access
+    answer: Callable[[ApiRequest], Any]
+    """Returns a `Response`, or a value to send as JSON."""
+    takes_upload: bool = False

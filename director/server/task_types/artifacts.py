@@ -1,0 +1,71 @@
+"""Queued tasks that store and delete releases and stemcells, and clear away what is unused."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from director.operations import clean_up
+from director.operations.releases import upload_release
+from director.operations.stemcells import upload_stemcell
+from director.server.task_types.base import ClaimedTask, QueuedTask
+from director.server.uploads import upload_of
+
+Artifact = Literal["release", "stemcell"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upload(QueuedTask):
+    what: Artifact
+    location: str | None = field(default=None, repr=False)
+    """None for the file that came with the request."""
+    digest: str | None = None
+    fix: bool = False
+
+    @property
+    def description(self) -> str:
+        return f"create {self.what}"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        upload = upload_release if self.what == "release" else upload_stemcell
+        source = upload_of(claimed.workspace, claimed.task) if self.location is None else self.location
+        name = f"the uploaded {self.what}" if self.location is None else None
+        upload(claimed.workspace, claimed.operator, source, self.digest, self.fix, name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeleteArtifact(QueuedTask):
+    what: Artifact
+    name: str
+    version: str | None
+
+    @property
+    def description(self) -> str:
+        return f"delete {self.what}: {self.name}"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        delete = clean_up.delete_release if self.what == "release" else clean_up.delete_stemcell
+        delete(claimed.workspace, claimed.operator, self.name, self.version)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeleteDisk(QueuedTask):
+    cid: str
+
+    @property
+    def description(self) -> str:
+        return f"delete orphan disk {self.cid}"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        clean_up.delete_disk(claimed.workspace, claimed.operator, self.cid)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleanUp(QueuedTask):
+    everything: bool
+    keep_orphaned_disks: bool
+
+    @property
+    def description(self) -> str:
+        return "clean up all" if self.everything else "clean up"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        clean_up.clean_up(claimed.workspace, claimed.operator, self.everything, self.keep_orphaned_disks, dry_run=False)

@@ -1,0 +1,80 @@
+"""A queued task, and what a worker that has claimed it runs it with."""
+
+import json
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+from director.options import Operator
+from director.progress import Progress, ProgressState
+from director.tasks.running import RunningTask, running_task, task_file
+from director.workspace import Workspace
+from models.queue import Lane
+from models.store import private
+from planners.domain.plan import Plan
+from planners.views.text import plan_lines
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueuedTask(ABC):
+    lane: ClassVar[Lane] = Lane.CHANGES
+    is_repeatable: ClassVar[bool] = True
+    """Whether it may be begun again when its worker has died."""
+
+    deployment: str | None = None
+
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
+
+    @abstractmethod
+    def run(self, claimed: "ClaimedTask") -> None: ...
+
+
+@dataclass(frozen=True)
+class ClaimedTask:
+    workspace: Workspace
+    operator: Operator
+    task: int
+
+    @property
+    def showing_plans(self) -> Operator:
+        """The operator has confirmed before the task was queued, so each plan is only put in the log."""
+
+        def confirm(plan: Plan) -> bool:
+            self.show(plan)
+            return True
+
+        return replace(self.operator, confirm=confirm)
+
+    def running(self, queued_task: QueuedTask) -> AbstractContextManager[RunningTask]:
+        """For a queued task whose operation does not open a running task itself."""
+        return running_task(self.workspace, self.operator, queued_task.description, queued_task.deployment)
+
+    def warn(self, text: str) -> None:
+        self._write("event", "a", [Progress(self.task, time.time(), ProgressState.NOTE, detail=text).as_event()])
+
+    def show(self, plan: Plan) -> None:
+        """As one step that never ends, which is the only event that the `bosh` CLI prints with nothing added."""
+        stage, _, text = "\n".join(map(str, plan_lines(plan, redact=True))).partition(": ")
+        self._write("event", "a", [Progress(self.task, time.time(), ProgressState.STARTED, stage, text).as_event()])
+
+    def write_result(self, documents: Iterable[Any]) -> None:
+        """Call it before the task ends: the CLI fetches the result as soon as it sees that."""
+        self._write("result", "w", documents)
+
+    def drop_torn_event(self) -> None:
+        """Half a line from a worker that died would spoil the next, and the CLI panics at one that is not JSON."""
+        with suppress(FileNotFoundError), task_file(self.workspace, self.task, "event").open("r+b") as file:
+            file.truncate(file.read().rfind(b"\n") + 1)
+
+    def _write(self, kind: str, mode: str, documents: Iterable[Any]) -> None:
+        if not self.workspace.store.tasks.is_ours_to_end(self.task):
+            return  # Another worker has taken it over.
+        path = task_file(self.workspace, self.task, kind)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(path, mode, opener=private) as file:
+            file.write("".join(f"{json.dumps(document)}\n" for document in documents))

@@ -1,0 +1,144 @@
+"""Queued tasks that change a deployment."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from director.credentials.sources import Sources
+from director.operations import deploys, errands, instances
+from director.pipeline.inputs import Submission, read_manifest
+from director.server.task_types.base import ClaimedTask, QueuedTask
+from director.workspace import Workspace
+from planners.codes import Code
+from planners.domain.plan import Plan
+from planners.domain.request import Request, Verb
+from planners.errors import DirectorError
+from planners.views.document import plan_document
+
+
+def submission_of(manifest: str) -> Submission:
+    return read_manifest(manifest, Sources(), None, reads_files=False)
+
+
+def config_ids(workspace: Workspace) -> dict[str, list[int]]:
+    """The `context` that a diff is answered with, and that the deploy brings back."""
+    configs = workspace.store.configs.current()
+    return {f"{type}_config_ids": [c.id for c in configs if c.type == type and c.id] for type in ("cloud", "runtime")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deploy(QueuedTask):
+    deployment: str
+    manifest: str = field(repr=False)
+    request: Request
+    fix: bool = False
+    dry_run: bool = False
+    context: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def description(self) -> str:
+        return "create deployment (dry run)" if self.dry_run else "create deployment"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        def confirm(plan: Plan) -> bool:
+            if any(self.context.get(key, ids) != ids for key, ids in config_ids(claimed.workspace).items()):
+                cause = "a cloud or runtime config has changed since the diff was shown"
+                raise DirectorError(Code.StateMoved, cause, "deploy again, to see what that changes")
+            claimed.show(plan)
+            return True
+
+        submission = submission_of(self.manifest)
+        if self.dry_run:
+            with claimed.running(self):
+                confirm(plan := deploys.plan(claimed.workspace, submission, self.request, self.fix, out=None))
+                claimed.write_result([plan_document(plan)])
+        else:
+            deploys.deploy(
+                claimed.workspace, replace(claimed.operator, confirm=confirm), submission, self.request, self.fix
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeState(QueuedTask):
+    deployment: str
+    request: Request
+    fix: bool = False
+    dry_run: bool = False
+
+    @property
+    def description(self) -> str:
+        return f"{self.request.verb} {self.request.target or 'deployment'}{' (dry run)' if self.dry_run else ''}"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        if self.dry_run:
+            with claimed.running(self):
+                claimed.show(
+                    plan := instances.plan_state_change(claimed.workspace, self.deployment, self.request, self.fix)
+                )
+                claimed.write_result([plan_document(plan)])
+        else:
+            instances.change_state(claimed.workspace, claimed.showing_plans, self.deployment, self.request, self.fix)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeleteDeployment(QueuedTask):
+    deployment: str
+    force: bool = False
+
+    @property
+    def description(self) -> str:
+        return f"delete deployment {self.deployment}"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        """An earlier task, or an earlier attempt of this one, may have deleted it already."""
+        if self.deployment in claimed.workspace.store.deployments.stamps():
+            request = Request(Verb.DELETE, force=self.force)
+            instances.delete_deployment(claimed.workspace, claimed.showing_plans, self.deployment, request)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunErrand(QueuedTask):
+    is_repeatable = False
+
+    deployment: str
+    name: str
+    targets: tuple[str, ...] = ()
+    keep_alive: bool = False
+    when_changed: bool = False
+
+    @property
+    def description(self) -> str:
+        return f"run errand {self.name} from deployment {self.deployment}"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        def record(results: Sequence[errands.ErrandResult]) -> None:
+            claimed.write_result(map(_errand_document, results))
+
+        errands.run_errand(
+            claimed.workspace,
+            claimed.operator,
+            self.deployment,
+            self.name,
+            self.targets,
+            self.keep_alive,
+            self.when_changed,
+            record,
+        )
+
+
+def _errand_document(result: errands.ErrandResult) -> dict[str, Any]:
+    return {
+        "instance": {"group": result.group, "id": result.instance_id},
+        "errand_name": result.errand,
+        "exit_code": result.exit_code,
+        "stdout": result.stdout,
+        "stderr": result.stderr,
+        "logs": {"blobstore_id": result.logs and result.logs.name, "sha1": result.logs and _sha1(result.logs)},
+    }
+
+
+def _sha1(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha1").hexdigest()

@@ -1,0 +1,131 @@
+"""Queued tasks that ask the agents and change nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from director.operations import cloud_check, inspection
+from director.server.task_types.base import ClaimedTask, QueuedTask
+from director.tasks.retention import FETCH_LOGS, VM_STATS
+from director.workspace import Workspace
+from models.queue import Lane
+from planners.documents import load
+from planners.documents.tree import plain
+from planners.domain.state import Instance
+
+_LISTING_SECONDS = 10
+"""To wait for an agent. Nothing is decided by a listing, and one dead VM should not hold it up for long."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListInstances(QueuedTask):
+    lane = Lane.QUERIES
+
+    deployment: str
+    vms_only: bool
+    with_cloud_properties: bool
+
+    @property
+    def description(self) -> str:
+        return VM_STATS
+
+    def run(self, claimed: ClaimedTask) -> None:
+        options = claimed.workspace.options
+        impatient = replace(options, agent_timeout=min(options.agent_timeout, _LISTING_SECONDS))
+        with claimed.running(self):
+            claimed.write_result(self.documents(claimed.workspace.with_options(impatient), ask_agents=True))
+
+    def documents(self, workspace: Workspace, ask_agents: bool) -> list[dict[str, Any]]:
+        infos = inspection.instances(workspace, self.deployment, ask_agents)
+        stored = {instance.id: instance for instance in workspace.store.deployments.get(self.deployment).instances}
+        inputs = inspection.readable_inputs(workspace, self.deployment)
+        groups = load(inputs.manifest, "manifest").get("instance_groups") if inputs else None
+        vm_types = {
+            str(group.get("name")): str(group["vm_type"])
+            for group in (groups if isinstance(groups, list) else ())
+            if isinstance(group, dict) and group.get("vm_type")
+        }
+        api_versions = {str(s.stemcell): s.api_version for s in workspace.store.artifacts.stemcells()}
+        return [
+            _document(info, vm_types, api_versions) | {"cloud_properties": self._properties(stored.get(info.id))}
+            for info in infos
+            if info.vm_cid or not self.vms_only
+        ]
+
+    def _properties(self, instance: Instance | None) -> Any:
+        vm = instance.vm if instance and self.with_cloud_properties else None
+        return plain(dict(vm.spec.cloud_properties)) if vm else {}
+
+
+def _document(
+    info: inspection.InstanceInfo, vm_types: Mapping[str, str], api_versions: Mapping[str, int | None]
+) -> dict[str, Any]:
+    name, _, version = (info.stemcell or "").partition("/")
+    created = datetime.fromtimestamp(info.vm_created_at, UTC) if info.vm_created_at else None
+    return {
+        "vm_cid": info.vm_cid,
+        "active": True if info.vm_cid else None,
+        "vm_created_at": created and created.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "disk_cid": info.disk_cid,
+        "disk_cids": [info.disk_cid] if info.disk_cid else [],
+        "ips": [ip for ip in info.ips.values() if ip] if info.vm_cid else [],
+        "agent_id": info.agent_id,
+        "job_name": info.group,
+        "index": info.index,
+        "job_state": info.process_state,
+        "state": info.state,
+        "vm_type": vm_types.get(info.group),
+        "vitals": info.vitals,
+        "processes": list(info.processes),
+        "az": info.az,
+        "id": info.id,
+        "bootstrap": info.bootstrap,
+        "ignore": info.ignored,
+        "stemcell": {
+            "name": name or None,
+            "version": version or None,
+            "api_version": api_versions.get(info.stemcell or ""),
+        },
+    }
+
+
+@dataclass(frozen=True, kw_only=True)
+class FetchLogs(QueuedTask):
+    lane = Lane.QUERIES
+
+    deployment: str
+    target: str | None
+    kind: str
+    filters: tuple[str, ...]
+
+    @property
+    def description(self) -> str:
+        return FETCH_LOGS
+
+    def run(self, claimed: ClaimedTask) -> None:
+        with claimed.running(self) as task, TemporaryDirectory(prefix="director-") as scratch:
+            archive = Path(scratch, "logs.tgz")
+            with task.step("Fetching logs", self.target or self.deployment):
+                inspection.logs(claimed.workspace, self.deployment, self.target, archive, self.kind, self.filters)
+            task.result = claimed.workspace.blobs.add(archive).id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scan(QueuedTask):
+    """It waits its turn among the changes, since half a deploy would look like damage."""
+
+    deployment: str
+
+    @property
+    def description(self) -> str:
+        return "scan cloud"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        with claimed.running(self) as task, task.step("Scanning", self.deployment):
+            claimed.workspace.store.problems.replace(
+                self.deployment, cloud_check.scan(claimed.workspace, self.deployment)
+            )
+            task.result = "scan complete"

@@ -1,0 +1,94 @@
+"""Queued tasks that mend a deployment."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from director.operations import cloud_check
+from director.server import resurrection
+from director.server.task_types.base import ClaimedTask, QueuedTask
+from planners.repair.problems import Fault, Finding
+from planners.repair.resolutions import Resolution
+from planners.repair.resurrection import watched_in
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolve(QueuedTask):
+    deployment: str
+    resolutions: tuple[tuple[Finding, Resolution], ...]
+
+    @property
+    def description(self) -> str:
+        return "apply resolutions"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        chosen = dict(self.resolutions)
+        done = cloud_check.repair(
+            claimed.workspace, claimed.operator, self.deployment, lambda f: chosen.get(f, Resolution.IGNORE)
+        )
+        left = [finding for finding, how in done.items() if how is Resolution.IGNORE]
+        claimed.workspace.store.problems.replace(self.deployment, left)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resurrect(QueuedTask):
+    deployment: str
+    keys: tuple[str, ...]
+    """Of what was silent, as `Watched.key`."""
+
+    @property
+    def description(self) -> str:
+        return "scan and fix"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        store = claimed.workspace.store
+
+        @cache
+        def still_wanted() -> set[str]:
+            """First called under the lock: an operator may have switched it off, or stepped in, meanwhile."""
+            watched = watched_in(store.deployments.get(self.deployment))
+            return {w.instance.id for w in resurrection.permitted(store, [w for w in watched if w.key in self.keys])}
+
+        def choose(finding: Finding) -> Resolution:
+            is_dead = finding.fault in (Fault.MISSING_VM, Fault.UNRESPONSIVE_AGENT)
+            return Resolution.RECREATE_VM if is_dead and finding.instance_id in still_wanted() else Resolution.IGNORE
+
+        if self.deployment in store.deployments.stamps():
+            cloud_check.repair(claimed.workspace, claimed.operator, self.deployment, choose)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttachDisk(QueuedTask):
+    deployment: str
+    target: str
+    disk_cid: str
+
+    @property
+    def description(self) -> str:
+        return f"attach disk {self.disk_cid} to {self.target}"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        cloud_check.attach_disk(claimed.workspace, claimed.showing_plans, self.deployment, self.target, self.disk_cid)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OrphanDisk(QueuedTask):
+    cid: str
+
+    @property
+    def description(self) -> str:
+        return f"orphan disk {self.cid}"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        cloud_check.orphan_disk(claimed.workspace, claimed.operator, self.cid)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeleteVm(QueuedTask):
+    vm_cid: str
+
+    @property
+    def description(self) -> str:
+        return f"delete vm {self.vm_cid}"
+
+    def run(self, claimed: ClaimedTask) -> None:
+        cloud_check.delete_vm(claimed.workspace, claimed.operator, self.deployment, self.vm_cid)

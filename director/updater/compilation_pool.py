@@ -1,0 +1,94 @@
+"""Compiles packages on a pool of VMs."""
+
+from dataclasses import dataclass, replace
+from uuid import uuid4
+
+from director.clouds.session import for_each
+from director.updater.context import Rollout
+from director.updater.messages import package_spec, package_version
+from director.updater.vms import Owner, VmMaker, delete_unassigned_vm
+from models.artifacts import PACKAGE
+from models.blob import Blob
+from planners.domain.plan import Build, CompilationSlot
+from planners.domain.state import UnassignedReason, UnassignedVm, Vm, VmStatus
+from planners.errors import DirectorError
+
+
+@dataclass(eq=False)
+class _Slot:
+    planned: CompilationSlot
+    owner: Owner
+    vm: Vm | None = None
+    is_busy: bool = False
+
+
+class CompilationVmPool:
+    """The graph never runs more compilations than there are slots, so one is always free."""
+
+    def __init__(self, rollout: Rollout) -> None:
+        self._rollout = rollout
+        self._deployment = rollout.plan.deployment
+        tags = next((group.tags for group in rollout.plan.root.record.groups.values()), {})
+        self._slots = [
+            _Slot(planned, Owner(self._deployment, f"compilation-{uuid4()}", 0, str(uuid4()), None, tags))
+            for planned in rollout.plan.compilation_slots
+        ]
+
+    async def compile(self, build: Build) -> None:
+        def reluctance(slot: _Slot) -> int:
+            return 1 if slot.vm is None else 0 if slot.vm.spec.stemcell == build.stemcell else 2
+
+        slot = min((slot for slot in self._slots if not slot.is_busy), key=reluctance)
+        slot.is_busy = True  # One that fails stays busy, so its VM serves nothing more and goes when the pool closes.
+        maker = VmMaker(self._rollout, slot.owner, lambda vm: self._keep(slot, vm))
+        if slot.vm and slot.vm.spec.stemcell != build.stemcell:
+            await self._delete(slot)
+        vm = slot.vm or await maker.make(replace(slot.planned.vm, stemcell=build.stemcell), slot.planned.ips)
+        await maker.label(vm, compiling=build.package.name)
+        await self._compile_on(vm, build)
+        if not self._rollout.plan.reuse_compilation_vms:
+            await self._delete(slot)
+        slot.is_busy = False
+
+    async def close(self) -> None:
+        """Delete the VMs and free their addresses. One whose deletion fails stays recorded, for the next run."""
+        slots, self._slots = self._slots, []
+        errors = await for_each(slots, self._try_to_delete)
+        working_copy = self._rollout.working_copy(self._deployment)
+        if working_copy.record.compilation_ips:
+            working_copy.put_record(replace(working_copy.record, compilation_ips=()))
+        await self._rollout.group_commit.commit()
+        if error := next(filter(None, errors), None):
+            raise error
+
+    async def _compile_on(self, vm: Vm, build: Build) -> None:
+        rollout, package = self._rollout, build.package
+        source = rollout.store.artifacts.archives(PACKAGE)[package.name, package.fingerprint]
+        dependencies = {other.name: package_spec(other, rollout.compiled[other]) for other in build.dependencies}
+        answer = await rollout.session.agent(self._deployment, None, vm).ask(
+            "compile_package", source.id, source.digest, package.name, package_version(package), dependencies
+        )
+        blob = rollout.compiled[package] = Blob(answer["result"]["blobstore_id"], answer["result"]["sha1"])
+        rollout.group_commit.unit_of_work.in_transaction(lambda: rollout.store.artifacts.add_compiled(package, blob))
+        await rollout.group_commit.commit()
+
+    async def _keep(self, slot: _Slot, vm: Vm | None) -> None:
+        if known := vm or slot.vm:
+            unassigned = UnassignedVm(vm, UnassignedReason.COMPILATION) if vm else None
+            self._rollout.working_copy(self._deployment).put_unassigned_vm(known.agent_id, unassigned)
+        slot.vm = vm
+        await self._rollout.group_commit.commit()
+
+    async def _delete(self, slot: _Slot) -> None:
+        if slot.vm and slot.vm.status is not VmStatus.CREATING:
+            await delete_unassigned_vm(
+                self._rollout, self._deployment, UnassignedVm(slot.vm, UnassignedReason.COMPILATION)
+            )
+            slot.vm = None
+
+    async def _try_to_delete(self, slot: _Slot) -> DirectorError | None:
+        try:
+            await self._delete(slot)
+        except DirectorError as error:
+            return error
+        return None

@@ -1,0 +1,136 @@
+"""What all the steps of one run share."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from director.clouds.agent_client import AgentClient
+from director.clouds.base import Context
+from director.clouds.session import Session
+from director.clouds.stemcells import stemcell_copies
+from director.tasks.running import RunningTask
+from director.templates import TemplateRenderer
+from director.updater.group_commit import GroupCommit
+from director.workspace import Workspace
+from models.blob import Blob
+from models.tasks import Event
+from models.unit_of_work import WorkingCopy
+from planners.codes import Code
+from planners.domain.catalog import Stemcell
+from planners.domain.plan import Plan
+from planners.domain.specs import PackageRef
+from planners.domain.state import Disk, Instance, Vm
+from planners.errors import DirectorError
+
+
+class Rollout:
+    def __init__(
+        self,
+        plan: Plan,
+        workspace: Workspace,
+        session: Session,
+        task: RunningTask,
+        group_commit: GroupCommit,
+        renderer: TemplateRenderer,
+    ) -> None:
+        self.plan = plan
+        self.workspace = workspace
+        self.store = workspace.store
+        self.session = session
+        self.cloud = session.cloud
+        self.task = task
+        self.group_commit = group_commit
+        self.renderer = renderer
+        self._events: list[Event] = []
+
+    def working_copy(self, deployment: str) -> WorkingCopy:
+        return self.group_commit.unit_of_work.deployments[deployment]
+
+    @cached_property
+    def compiled(self) -> dict[PackageRef, Blob]:
+        return self.store.artifacts.compiled()
+
+    def stemcell_cid(self, stemcell: Stemcell, cpi: str | None) -> str:
+        cid = self._stemcell_cids.get((stemcell, cpi))
+        if cid is None and not stemcell.is_built_in:
+            raise DirectorError(
+                Code.StemcellNotFound,
+                f"stemcell {stemcell} has not been uploaded{f' to CPI {cpi!r}' if cpi else ''}",
+                "upload it with 'director upload-stemcell'",
+            )
+        return cid or stemcell.name
+
+    def files(self, deployment: str, digest: str) -> Mapping[str, str]:
+        if digest not in self.renderer.files:
+            self.renderer.files[digest] = self.store.deployments.rendered_files(deployment, digest)
+        return self.renderer.files[digest]
+
+    def record_event(self, action: str, object_type: str, name: str, **about: str | None) -> None:
+        """It is stored with the next commit."""
+        if not self._events:
+            self.group_commit.unit_of_work.in_transaction(self._store_events)
+        self._events.append(self.task.event(action, object_type, name, **about))
+
+    def _store_events(self) -> None:
+        events, self._events = self._events, []
+        self.store.events.add(events)
+
+    @cached_property
+    def _stemcell_cids(self) -> dict[tuple[Stemcell, str | None], str]:
+        return {key: copy.cid for key, copy in stemcell_copies(self.store).items()}
+
+
+class InstanceInFlight:
+    """An instance that a step is working on. `record` is always what the working copy has."""
+
+    def __init__(self, rollout: Rollout, deployment: str, instance_id: str) -> None:
+        self.rollout = rollout
+        self.deployment = deployment
+        self.working_copy = rollout.working_copy(deployment)
+        self.record = self.working_copy.instances[instance_id]
+
+    @property
+    def vm(self) -> Vm:
+        assert self.record.vm is not None, "the plan gives an instance a VM before anything needs one"
+        return self.record.vm
+
+    @property
+    def agent(self) -> AgentClient:
+        return self.rollout.session.agent(self.deployment, self.record.name, self.vm)
+
+    @property
+    def context(self) -> Context:
+        return self.rollout.session.context(self.deployment, self.record.name, self.vm)
+
+    def disk_context(self, disk: Disk) -> Context:
+        """For a call that needs no VM."""
+        return Context(self.deployment, self.record.name, cpi=disk.cpi)
+
+    @property
+    def tags(self) -> Mapping[str, str]:
+        group = self.working_copy.record.groups.get(self.record.group)
+        return group.tags if group else {}
+
+    def put(self, record: Instance) -> None:
+        """For a result, which a rerun could find out again: it is stored soon, and before any later intent."""
+        self.record = record
+        self.working_copy.put_instance(record.id, record)
+        self.rollout.group_commit.soon()
+
+    def note(self, **changes: Any) -> None:
+        self.put(replace(self.record, **changes))
+
+    async def commit(self, **changes: Any) -> None:
+        """For an intent, which must be on disk before the call that it announces."""
+        self.note(**changes)
+        await self.rollout.group_commit.commit()
+
+    def record_event(self, action: str, object_type: str, name: str, error: str | None = None) -> None:
+        instance = f"{self.record.group}/{self.record.id}"
+        self.rollout.record_event(action, object_type, name, deployment=self.deployment, instance=instance, error=error)
+
+
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())

@@ -1,0 +1,165 @@
+"""Runs the graph of a plan, giving each kind of step to the part that does it."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from director.clouds.session import for_each
+from director.progress import Progress, ProgressState
+from director.updater.compilation_pool import CompilationVmPool
+from director.updater.context import InstanceInFlight, Rollout
+from director.updater.instance_updater import InstanceUpdater, create_vm
+from director.updater.jobs import run_hook
+from director.updater.report import failure_of, stage_of, subject_of, write_timeline
+from director.updater.scheduler import Node, Scheduler
+from director.updater.vms import delete_unassigned_vm
+from director.updater.waits import Waits
+from planners.deployments.history import RevisionStatus
+from planners.domain.change import Change
+from planners.domain.plan import Build, Step, StepKind, Wait
+from planners.domain.state import Instance, JobState, UnassignedVm
+from planners.errors import DirectorError
+from planners.repair.recovery import after_failure
+
+_CALL_THE_CLOUD = (StepKind.CLEAN_UP, StepKind.CREATE_VM, StepKind.UPDATE)
+
+
+class PlanExecutor:
+    def __init__(self, rollout: Rollout) -> None:
+        self._rollout = rollout
+        graph = rollout.plan.graph
+        self._steps = graph.steps
+        self._parts = {part.deployment: part for part in rollout.plan.root.walk()}
+        self._unfinished = set(self._parts)
+        # Steps that would only queue for the cloud wait unstarted instead, so that a failure can still spare them.
+        cloud_limit = len(graph.limits)
+        self._nodes = [
+            Node(
+                step.needs,
+                cloud_limit if step.limit is None and step.kind in _CALL_THE_CLOUD else step.limit,
+                step.requires,
+            )
+            for step in graph.steps
+        ]
+        limits = [*graph.limits, rollout.workspace.options.max_cloud_calls]
+        self._scheduler = Scheduler(self._nodes, limits, self._perform, self._must_halt, graph.continues_on_failure)
+        self._pool = CompilationVmPool(rollout)
+        self._waits = Waits(rollout, lambda: self._scheduler.is_halting)
+        self._totals = Counter(map(stage_of, graph.steps))
+        self._begun: Counter[str] = Counter()
+
+    async def run(self) -> None:
+        rollout = self._rollout
+        await self._scheduler.run()
+        if self._unfinished:
+            with suppress(DirectorError):
+                self._give_up_waits()
+        if not rollout.task.is_lost():
+            with suppress(OSError):
+                write_timeline(rollout.task.file("timeline"), rollout.plan, self._nodes)
+        if self._unfinished:
+            with suppress(DirectorError):  # What cannot be tidied now stays recorded, and the next run does it.
+                await self._pool.close()
+            with suppress(DirectorError):
+                await self._record_failure()
+            raise failure_of(rollout.plan, self._nodes, rollout.task.id)
+
+    def _must_halt(self) -> bool:
+        return self._rollout.task.is_cancelled() or self._waits.has_failure()
+
+    def _give_up_waits(self) -> None:
+        """A FAILURE fails its wait, even if the run did not get that far."""
+        failures = self._waits.give_up()
+        for step, node in zip(self._steps, self._nodes, strict=True):
+            if step.kind is StepKind.WAIT:
+                node.error = failures.get((step.deployment, step.label), node.error)
+
+    async def _perform(self, position: int) -> None:
+        step = self._steps[position]
+        stage = stage_of(step)
+        if not stage:
+            return await self._do(step, lambda detail: None)
+        task, subject = self._rollout.task, subject_of(self._rollout.plan, step)
+        self._begun[stage] += 1
+        numbers = self._begun[stage], self._totals[stage]
+
+        def saying(detail: str) -> None:
+            task.report(Progress(task.id, time.time(), ProgressState.IN_PROGRESS, stage, subject, *numbers, detail))
+
+        with task.step(stage, subject, *numbers):
+            return await self._do(step, saying)
+
+    async def _do(self, step: Step, saying: Callable[[str], None]) -> None:
+        rollout, deployment = self._rollout, step.deployment
+        match step.kind, step.subject:
+            case StepKind.UPDATE, Change() as change:
+                await InstanceUpdater(
+                    InstanceInFlight(rollout, deployment, change.instance.id), change, step.watch_ms
+                ).run(saying)
+            case StepKind.CREATE_VM, Change() as change:
+                await create_vm(InstanceInFlight(rollout, deployment, change.instance.id), change)
+            case StepKind.CLEAN_UP, UnassignedVm() as unassigned:
+                await delete_unassigned_vm(rollout, deployment, unassigned)
+            case StepKind.COMPILE, Build() as build:
+                await self._pool.compile(build)
+            case StepKind.END_COMPILATION, _:
+                await self._pool.close()
+            case StepKind.ARM, Wait() as wait:
+                await self._waits.arm(deployment, wait)
+            case StepKind.WAIT, Wait() as wait:
+                await self._waits.wait(deployment, wait, saying)
+            case StepKind.POST_DEPLOY, _:
+                await self._post_deploy(deployment)
+            case StepKind.FINISH, _:
+                await self._finish(deployment)
+
+    async def _post_deploy(self, deployment: str) -> None:
+        async def run_on(instance: Instance) -> None:
+            try:
+                await run_hook(InstanceInFlight(self._rollout, deployment, instance.id), "post-deploy")
+            except DirectorError as error:
+                raise error.about(instance.name) from None
+
+        instances = self._rollout.working_copy(deployment).instances.values()
+        await for_each([i for i in instances if i.vm and i.jobs is JobState.RUNNING and not i.ignored], run_on)
+
+    async def _finish(self, deployment: str) -> None:
+        rollout, outcome = self._rollout, self._parts[deployment].outcome
+        working_copy, store = rollout.working_copy(deployment), rollout.store
+        working_copy.put_state(replace(working_copy.state, record=outcome) if outcome else None)
+
+        def close_the_books() -> None:
+            store.signals.keep_only(deployment, outcome.conditions if outcome else ())
+            store.revisions.end(deployment, RevisionStatus.SUCCEEDED, rollout.task.id)
+            if outcome is None:
+                store.revisions.record_deletion(deployment, rollout.task.id)
+
+        rollout.group_commit.unit_of_work.in_transaction(close_the_books)
+        rollout.record_event(self._action_on(deployment), "deployment", deployment, deployment=deployment)
+        await rollout.group_commit.commit()
+        self._unfinished.remove(deployment)
+
+    async def _record_failure(self) -> None:
+        rollout = self._rollout
+
+        def close_the_books() -> None:
+            for deployment in self._unfinished:
+                rollout.store.revisions.end(deployment, RevisionStatus.FAILED, rollout.task.id)
+
+        working_copies = [rollout.working_copy(deployment) for deployment in reversed(self._parts)]
+        for working_copy in (working_copy for working_copy in working_copies if working_copy.name in self._unfinished):
+            has_children = any(other.exists and other.record.parent == working_copy.name for other in working_copies)
+            working_copy.put_state(after_failure(working_copy.state, rollout.plan.request, has_children))
+            action = self._action_on(working_copy.name)
+            rollout.record_event(
+                action, "deployment", working_copy.name, deployment=working_copy.name, error="did not finish"
+            )
+        rollout.group_commit.unit_of_work.in_transaction(close_the_books)
+        await rollout.group_commit.commit()
+
+    def _action_on(self, deployment: str) -> str:
+        if self._parts[deployment].outcome is None:
+            return "delete"
+        return "update" if deployment in self._rollout.plan.before.deployments else "create"

@@ -1,0 +1,149 @@
+"""What happens in each state of an instance's update. Every method is safe to run again after a crash."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from director.clouds.agent_client import AgentTimeoutError
+from director.updater.context import InstanceInFlight
+from director.updater.disks import Disks
+from director.updater.jobs import JobControl
+from director.updater.state_machine import InstanceStateMachine
+from director.updater.vms import Owner, VmMaker, destroy_or_abandon
+from planners.domain.change import Action, Change, DiskChange, VmChange
+from planners.domain.state import JobState, PendingAction, UnassignedReason, UnassignedVm, Vm, VmStatus
+from planners.errors import DirectorError
+from planners.instances.disks import trusts_disk_records
+from planners.repair.recovery import without_vm
+
+
+async def create_vm(instance: InstanceInFlight, change: Change) -> None:
+    """Give the instance the VM that its plan asks for. One made ahead of a swap gets its disks at the swap."""
+    record, spec = instance.record, change.spec
+    assert spec is not None
+
+    async def keep(vm: Vm | None) -> None:
+        if change.vm is VmChange.SWAP:
+            await instance.commit(next_vm=vm)
+        else:
+            instance.put(replace(instance.record, vm=vm) if vm else without_vm(instance.record))
+            await instance.commit(orders=instance.record.orders - {PendingAction.RECREATE})
+
+    owner = Owner(instance.deployment, record.group, record.index, record.id, record.name, instance.tags)
+    disk_cids = [str(record.disk.cid)] if record.disk else []
+    mount = None if change.vm is VmChange.SWAP else Disks(instance).mount_store
+    await VmMaker(instance.rollout, owner, keep).make(spec.vm, spec.ips, disk_cids, mount)
+
+
+class InstanceUpdater:
+    """Each state of `state_machine.TABLE` is the method of that name."""
+
+    def __init__(self, instance: InstanceInFlight, change: Change, watch_ms: tuple[int, int]) -> None:
+        self._instance = instance
+        self._change = change
+        self._watch_ms = watch_ms
+        self._jobs = JobControl(instance, change)
+        self._disks = Disks(instance)
+        self._vm_is_lost = False
+
+    async def run(self, entering: Callable[[str], None]) -> None:
+        if trusts_disk_records(self._change):
+            await self._unless_vm_is_lost(self._check_disks)
+        state_machine = InstanceStateMachine(self._change)
+        try:
+            while (state := state_machine.trigger("advance")) != "done":
+                entering(state)
+                await getattr(self, state)()
+        except DirectorError as error:
+            state_machine.trigger("fail")
+            self._record_event(error.problems[0].cause.partition("\n")[0])
+            raise
+        self._record_event()
+        await self._instance.rollout.group_commit.commit()
+
+    async def preparing(self) -> None:
+        await self._jobs.prepare()
+
+    async def draining(self) -> None:
+        instance = self._instance
+        await instance.commit(jobs=JobState.UNSETTLED)
+        if instance.rollout.plan.drains(instance.deployment, instance.record):
+            await self._unless_vm_is_lost(self._jobs.drain)
+
+    async def stopping(self) -> None:
+        await self._unless_vm_is_lost(self._jobs.stop)
+        self._instance.note(jobs=JobState.STOPPED)
+
+    async def detaching(self) -> None:
+        await self._unless_vm_is_lost(self._disks.detach_all)
+
+    async def deleting_vm(self) -> None:
+        instance = self._instance
+        await instance.commit(vm=replace(instance.vm, status=VmStatus.DELETING))
+        going = UnassignedVm(instance.vm, UnassignedReason.LEFTOVER, instance.record.name, time.time())
+        await destroy_or_abandon(instance.rollout, instance.deployment, going)
+        instance.put(without_vm(instance.record))
+
+    async def creating_vm(self) -> None:
+        await create_vm(self._instance, self._change)
+
+    async def swapping(self) -> None:
+        instance, record = self._instance, self._instance.record
+        if self._vm_is_lost:
+            await self.deleting_vm()
+        else:
+            orphan = UnassignedVm(instance.vm, UnassignedReason.ORPHANED, record.name, time.time())
+            instance.working_copy.put_unassigned_vm(orphan.vm.agent_id, orphan)
+            instance.record_event("orphan", "vm", str(orphan.vm.cid))
+        await instance.commit(vm=record.next_vm, next_vm=None, orders=record.orders - {PendingAction.RECREATE})
+
+    async def removing(self) -> None:
+        await self._disks.orphan_all()
+        self._instance.working_copy.put_instance(self._instance.record.id, None)
+
+    async def mounting(self) -> None:
+        spec = self._change.spec
+        await self._disks.settle(self._change.disk, spec.disk if spec else None)
+
+    async def applying(self) -> None:
+        await self._jobs.apply()
+        if not self._change.starts:
+            self._instance.note(jobs=JobState.STOPPED)
+
+    async def starting(self) -> None:
+        await self._jobs.start()
+
+    async def watching(self) -> None:
+        if self._instance.record.id not in self._instance.rollout.plan.request.unwatched:
+            await self._jobs.watch(*self._watch_ms)
+        self._instance.note(jobs=JobState.RUNNING, orders=frozenset())
+
+    async def _check_disks(self) -> None:
+        change = self._change
+        if change.action is Action.DELETE:
+            await self._disks.adopt_unknown()
+        else:
+            await self._disks.refuse_mismatch(needs_store=change.mounts and change.disk is not DiskChange.ORPHAN)
+
+    async def _unless_vm_is_lost(self, work: Callable[[], Awaitable[None]]) -> None:
+        """A VM that is to go need not answer if the cloud no longer has it, or if the operator forces it."""
+        if self._vm_is_lost:
+            return
+        instance = self._instance
+        try:
+            await work()
+        except DirectorError as error:
+            goes = self._change.vm not in (VmChange.NONE, VmChange.CREATE)
+            may_be_gone = goes and isinstance(error, AgentTimeoutError)
+            if goes and instance.rollout.plan.request.force:
+                instance.rollout.task.note(f"{instance.record.name}: going on although {error.problems[0].cause}")
+            elif not may_be_gone or await instance.rollout.cloud.has_vm(str(instance.vm.cid), instance.context):
+                raise
+            self._vm_is_lost = True
+
+    def _record_event(self, error: str | None = None) -> None:
+        record, change = self._instance.record, self._change
+        action = (
+            "stop" if change.action is Action.UPDATE and change.stops and not change.starts else change.action.value
+        )
+        self._instance.record_event(action, "instance", f"{record.group}/{record.id}", error)

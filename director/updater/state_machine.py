@@ -1,0 +1,94 @@
+"""The states that an instance passes through. The table is the only way to move, and the documentation's source."""
+
+from dataclasses import dataclass
+
+from transitions import Machine
+
+from planners.domain.change import Action, Change, VmChange
+
+AT_REST = ["planned", "stopping"]
+BUSY = [
+    "preparing", "draining", "stopping", "detaching", "deleting_vm", "creating_vm",
+    "swapping", "removing", "mounting", "applying", "starting", "watching",
+]  # fmt: skip
+TABLE: list[tuple[str, list[str], str, str | None]] = [  # The first matching row wins.
+    # trigger   from                                                   to             only if
+    ("advance", ["planned"],                                           "preparing",   "stays_on_its_vm"),
+    ("advance", ["planned", "preparing"],                              "draining",    "stops"),
+    ("advance", ["draining"],                                          "stopping",    None),
+    ("advance", AT_REST,                                               "detaching",   "takes_disks_along"),
+    ("advance", ["detaching"],                                         "swapping",    "orphans_vm"),
+    ("advance", [*AT_REST, "detaching"],                               "deleting_vm", "deletes_vm"),
+    ("advance", ["deleting_vm"],                                       "creating_vm", "replaces_vm"),
+    ("advance", [*AT_REST, "deleting_vm", "swapping"],                 "removing",    "is_deleted"),
+    ("advance", [*AT_REST, "preparing", "creating_vm", "swapping"],    "mounting",    "mounts"),
+    ("advance", ["mounting"],                                          "applying",    "applies"),
+    ("advance", ["applying"],                                          "starting",    "starts"),
+    ("advance", ["starting"],                                          "watching",    None),
+    ("advance", [*AT_REST, "deleting_vm", "removing", "mounting", "applying", "watching"], "done", None),
+    ("fail",    BUSY,                                                  "failed",      None),
+]  # fmt: skip
+
+_MACHINE = Machine(
+    model=None,
+    states=["planned", *BUSY, "done", "failed"],
+    initial="planned",
+    auto_transitions=False,
+    transitions=[
+        {"trigger": trigger, "source": sources, "dest": target, "conditions": guard}
+        for trigger, sources, target, guard in TABLE
+    ],
+)
+
+
+@dataclass(slots=True)
+class InstanceStateMachine:
+    """One instance in flight. Its guards read the plan, and never decide it again."""
+
+    change: Change
+    state: str = "planned"
+
+    def trigger(self, name: str) -> str:
+        _MACHINE.events[name].trigger(self)
+        return self.state
+
+    def stays_on_its_vm(self) -> bool:
+        return self.applies() and self.change.vm in (VmChange.NONE, VmChange.CREATE)
+
+    def stops(self) -> bool:
+        return self.change.stops
+
+    def takes_disks_along(self) -> bool:
+        return self.orphans_vm() or (self.deletes_vm() and not self.is_deleted())
+
+    def orphans_vm(self) -> bool:
+        return self.change.vm in (VmChange.SWAP, VmChange.ORPHAN)
+
+    def deletes_vm(self) -> bool:
+        return self.change.vm in (VmChange.REPLACE, VmChange.DELETE)
+
+    def replaces_vm(self) -> bool:
+        return self.change.vm is VmChange.REPLACE
+
+    def is_deleted(self) -> bool:
+        return self.change.action is Action.DELETE
+
+    def mounts(self) -> bool:
+        return self.change.mounts
+
+    def applies(self) -> bool:
+        return self.change.spec is not None
+
+    def starts(self) -> bool:
+        return self.change.starts
+
+
+def diagram() -> str:
+    """The table as a Mermaid state diagram, without the moves to `failed` that every busy state has."""
+    moves = (
+        f"    {source} --> {target}{f': {guard}' if guard else ''}"
+        for trigger, sources, target, guard in TABLE
+        for source in sources
+        if trigger != "fail"
+    )
+    return "\n".join(["stateDiagram-v2", "    [*] --> planned", *moves, "    done --> [*]"])

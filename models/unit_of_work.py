@@ -1,0 +1,245 @@
+"""Writes the records of a run: changes gather in memory, and `flush` commits them as one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
+from uuid import uuid4
+
+from peewee import Model
+
+from models import rows, tables
+from models.database import ConflictError, Database, Row
+from models.deployments import FILES, SOFTWARE, VM_SPEC
+from models.encryption import Cipher
+from models.ip_repository import DatabaseIpRepository
+from planners.domain.ip import parse_ip
+from planners.domain.state import DeploymentRecord, DeploymentState, Instance, OrphanedDisk, UnassignedVm
+
+T = TypeVar("T")
+Files = Mapping[str, Mapping[str, str]]
+
+
+class _Batch:
+    def __init__(self) -> None:
+        self.removed: dict[type[Model], list[Row]] = defaultdict(list)
+        self.written: dict[type[Model], list[Row]] = defaultdict(list)
+
+
+class WorkingCopy:
+    """One deployment's records. It keeps the address table in step with them, so no caller frees an address."""
+
+    def __init__(
+        self, name: str, stored: DeploymentState | None, documents: set[str], cipher: Cipher, files: Files
+    ) -> None:
+        self.name = name
+        self.exists = stored is not None
+        self.record = stored.record if stored else DeploymentRecord(name)
+        self.instances = {instance.id: instance for instance in stored.instances} if stored else {}
+        self.unassigned_vms = (
+            {unassigned.vm.agent_id: unassigned for unassigned in stored.unassigned_vms} if stored else {}
+        )
+        self.is_dirty = False
+        self._cipher, self._files, self._documents = cipher, files, documents
+        self._mentions = Counter(_ips_of([self.record, *self.instances.values(), *self.unassigned_vms.values()]))
+        # What the database has of each thing that has changed since the last flush.
+        self._stored_record = self.record
+        self._stored_instances: dict[str, Instance | None] = {}
+        self._stored_unassigned: dict[str, UnassignedVm | None] = {}
+        self._orphans: list[OrphanedDisk] = []
+        self._strays: list[UnassignedVm] = []
+        self._sweeps = False
+
+    @property
+    def state(self) -> DeploymentState:
+        return DeploymentState(self.record, tuple(self.instances.values()), tuple(self.unassigned_vms.values()))
+
+    def put_record(self, record: DeploymentRecord) -> None:
+        self.record, self.exists, self.is_dirty = record, True, True
+
+    def put_instance(self, instance_id: str, instance: Instance | None) -> None:
+        self._put(self.instances, self._stored_instances, instance_id, instance)
+
+    def put_unassigned_vm(self, agent_id: str, unassigned: UnassignedVm | None) -> None:
+        self._put(self.unassigned_vms, self._stored_unassigned, agent_id, unassigned)
+
+    def put_orphaned_disk(self, orphan: OrphanedDisk) -> None:
+        self._orphans.append(orphan)
+        self.is_dirty = True
+
+    def put_state(self, state: DeploymentState | None) -> None:
+        """Replace everything, and drop the documents that nothing refers to any more. None deletes the deployment.
+
+        The unassigned VMs that a deleted deployment still has stay on record, with their addresses.
+        """
+        if state is None:
+            self._strays += self.unassigned_vms.values()
+        self.put_record(state.record if state else DeploymentRecord(self.name))
+        instances = {instance.id: instance for instance in state.instances} if state else {}
+        unassigned_vms = {unassigned.vm.agent_id: unassigned for unassigned in state.unassigned_vms} if state else {}
+        for instance_id in {**self.instances, **instances}:
+            self.put_instance(instance_id, instances.get(instance_id))
+        for agent_id in {**self.unassigned_vms, **unassigned_vms}:
+            self.put_unassigned_vm(agent_id, unassigned_vms.get(agent_id))
+        self.exists, self._sweeps = state is not None, True
+
+    def _put(self, current: dict[str, T], stored: dict[str, T | None], key: str, value: T | None) -> None:
+        if current.get(key) is not value:
+            stored.setdefault(key, current.get(key))
+            self.is_dirty = True
+            if value is None:
+                del current[key]
+            else:
+                current[key] = value
+
+    def write(self, database: Database) -> None:
+        batch = _Batch()
+        before = [self._stored_record, *self._stored_instances.values(), *self._stored_unassigned.values()]
+        after = [
+            self.record,
+            *map(self.instances.get, self._stored_instances),
+            *map(self.unassigned_vms.get, self._stored_unassigned),
+        ]
+        self._write_addresses(DatabaseIpRepository(database), before, after)
+        for instance_id, stored in self._stored_instances.items():
+            self._write_instance(batch, instance_id, stored, self.instances.get(instance_id))
+        for agent_id in self._stored_unassigned:
+            if unassigned := self.unassigned_vms.get(agent_id):
+                batch.written[tables.Vm].append(rows.unassigned_vm_row(self.name, unassigned))
+            else:
+                batch.removed[tables.Vm].append((agent_id,))
+        batch.written[tables.Disk] += map(rows.orphaned_disk_row, self._orphans)
+        for stray in self._strays:
+            DatabaseIpRepository(database).claim(map(parse_ip, stray.vm.ips.values()), stray.vm.agent_id)
+            batch.written[tables.Vm].append(rows.stray_vm_row(self.name, stray))
+        self._write_documents(batch, after)
+        self._write_record(batch, database)
+        for table, keys in batch.removed.items():
+            database.remove(table, keys)
+        for table, written in batch.written.items():
+            database.put(table, written)
+        self._stored_record, self._stored_instances, self._stored_unassigned = self.record, {}, {}
+        self._orphans, self._strays, self.is_dirty, self._sweeps = [], [], False, False
+
+    def _write_record(self, batch: _Batch, database: Database) -> None:
+        table = tables.Deployment
+        if not self.exists:
+            batch.removed[table].append((self.name,))
+        elif self.record is not self._stored_record:
+            batch.written[table].append((self.name, uuid4().hex, self._cipher.seal(self.record)))
+        else:
+            database.change(table.update(stamp=uuid4().hex).where(table.name == self.name))
+
+    def _write_addresses(
+        self, repository: DatabaseIpRepository, before: list["_Holder"], after: list["_Holder"]
+    ) -> None:
+        difference = Counter(_ips_of(after))
+        difference.subtract(_ips_of(before))
+        repository.claim(
+            [parse_ip(ip) for ip, more in difference.items() if more and not self._mentions[ip]], self.name
+        )
+        self._mentions.update(difference)
+        repository.release([parse_ip(ip) for ip, more in difference.items() if more and not self._mentions[ip]])
+
+    def _write_instance(self, batch: _Batch, instance_id: str, old: Instance | None, new: Instance | None) -> None:
+        if new:
+            batch.written[tables.Instance].append(rows.instance_row(self.name, new))
+        else:
+            batch.removed[tables.Instance].append((instance_id,))
+        old_vms = {vm.agent_id: (role, vm) for role, vm in rows.vms_of(old)}
+        for role, vm in rows.vms_of(new):
+            if old_vms.pop(vm.agent_id, None) != (role, vm):
+                batch.written[tables.Vm].append(rows.vm_row(self.name, instance_id, role, vm))
+        batch.removed[tables.Vm] += ((agent_id,) for agent_id in old_vms)
+        old_disks = {disk.id: (role, disk) for role, disk in rows.disks_of(old)}
+        for role, disk in rows.disks_of(new):
+            if old_disks.pop(disk.id, None) != (role, disk):
+                batch.written[tables.Disk].append(rows.disk_row(self.name, instance_id, role, disk))
+        batch.removed[tables.Disk] += ((disk_id,) for disk_id in old_disks)
+
+    def _write_documents(self, batch: _Batch, changed: list["_Holder"]) -> None:
+        for key, kind, value in _documents_of(changed):
+            if key not in self._documents:
+                self._documents.add(key)
+                sealed = self._cipher.seal(self._files[key] if kind == FILES else value)
+                batch.written[tables.Document].append((self.name, key, kind, sealed))
+        if self._sweeps:
+            used = {key for key, _, _ in _documents_of([*self.instances.values(), *self.unassigned_vms.values()])}
+            batch.removed[tables.Document] += ((self.name, key) for key in self._documents - used)
+            self._documents &= used
+
+
+_Holder = DeploymentRecord | Instance | UnassignedVm | None
+
+
+def _ips_of(holders: Iterable[_Holder]) -> Iterator[str]:
+    for holder in holders:
+        if isinstance(holder, Instance):
+            yield from (ip for _, ip in holder.held())
+        elif isinstance(holder, UnassignedVm):
+            yield from holder.vm.ips.values()
+        elif holder:
+            yield from holder.compilation_ips
+
+
+def _documents_of(holders: Iterable[_Holder]) -> Iterator[tuple[str, str, object]]:
+    for holder in holders:
+        if isinstance(holder, UnassignedVm):
+            yield holder.vm.spec.key, VM_SPEC, holder.vm.spec
+        elif isinstance(holder, Instance):
+            yield from ((vm.spec.key, VM_SPEC, vm.spec) for _, vm in rows.vms_of(holder))
+            if spec := holder.applied:
+                yield spec.vm.key, VM_SPEC, spec.vm
+                yield spec.software.key, SOFTWARE, spec.software
+                yield from ((digest, FILES, None) for digest in spec.rendered)
+
+
+class UnitOfWork:
+    """The deployments that one run may write. After a failed `flush` it no longer matches the database."""
+
+    def __init__(
+        self,
+        database: Database,
+        cipher: Cipher,
+        stored: Mapping[str, DeploymentState | None],
+        files: Files,
+        fence: Callable[[], None],
+    ) -> None:
+        """`files` has rendered files by digest. `fence` runs in each transaction, and raises if the lease is lost."""
+        self._database = database
+        self._fence = fence
+        self._in_transaction: list[Callable[[], object]] = []
+        documents: dict[str, set[str]] = defaultdict(set)
+        table = tables.Document
+        for name, key in database.rows(
+            table.select(table.deployment, table.key).where(table.deployment.in_(list(stored)))
+        ):
+            documents[name].add(key)
+        self.deployments = {
+            name: WorkingCopy(name, state, documents[name], cipher, files) for name, state in stored.items()
+        }
+
+    def in_transaction(self, write: Callable[[], object]) -> None:
+        """Make another write part of the next commit."""
+        self._in_transaction.append(write)
+
+    def flush(self) -> None:
+        dirty = [unit_of_work for unit_of_work in self.deployments.values() if unit_of_work.is_dirty]
+        if not dirty and not self._in_transaction:
+            return
+        writes, self._in_transaction = self._in_transaction, []
+        with self._database.writing():
+            self._fence()
+            for write in writes:
+                write()
+            for unit_of_work in dirty:
+                unit_of_work.write(self._database)
+
+    def claim_orphan(self, disk_id: str) -> None:
+        """In the next commit, make sure that no other run has taken or deleted a disk that an instance gets back."""
+
+        def claim() -> None:
+            table = tables.Disk
+            if not self._database.change(table.delete().where(table.id == disk_id, table.role == rows.ORPHANED)):
+                raise ConflictError.about("an orphaned disk")
+
+        self.in_transaction(claim)

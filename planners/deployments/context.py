@@ -1,0 +1,108 @@
+"""What all the deployments of one plan share while it is being made."""
+
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from uuid import UUID
+
+from planners.codes import Code
+from planners.deployments.compilation import Builds
+from planners.deployments.lookups import Lookups
+from planners.domain.catalog import Release, Stemcell
+from planners.domain.desired import SharedLink
+from planners.domain.observations import Observations
+from planners.domain.request import Request
+from planners.domain.state import State
+from planners.errors import DirectorError, ProblemCollector, suggest
+from planners.limits import MAX_INSTANCES, MAX_NESTED_DEPLOYMENTS
+from planners.manifests import Configs, ReleaseRef, StemcellRef
+from planners.networks.ip_provider import IpProvider
+from planners.networks.reservation_repository import NetworkReservationRepository
+from planners.repair.recovery import settle_tree
+
+
+class PlanningContext:
+    def __init__(
+        self,
+        root: str,
+        configs: Configs,
+        state: State,
+        lookups: Lookups,
+        observations: Observations,
+        request: Request,
+    ) -> None:
+        self.configs = configs
+        self.state = state
+        self.request = request
+        self.lookups = lookups
+        self.observations = observations
+        self.problems = ProblemCollector()
+        self.settled = settle_tree(root, state, request, observations, self.problems)
+        stored = self.settled.get(root)
+        self.is_rerun = stored is not None and request.target is None and stored.record.unfinished == request.signature
+        """Of a request for the whole tree, in which some nested deployments may have finished."""
+        self.provider = IpProvider(NetworkReservationRepository.taken(state, self.settled.values()))
+        self.builds = Builds(state.compiled)
+        self.planned_links: dict[str, Sequence[SharedLink]] = {}
+        """What the deployments planned so far will share, for those nested in or beside them."""
+        self.unfilled: set[str] = set()
+        """The variables that have stayed as written so far, and may be passed on to nested deployments that way."""
+        self._names: set[str] = set()
+        self._instances = 0
+
+    @property
+    def offline(self) -> bool:
+        return self.lookups.renderer is None
+
+    def new_id(self, deployment: str, instance: str) -> str:
+        unique = sha256(f"{self.observations.seed}/{deployment}/{instance}".encode()).digest()
+        return str(UUID(bytes=unique[:16], version=4))
+
+    def admit(self, deployment: str, instances: int) -> None:
+        """Count a deployment against the limits of one plan."""
+        if deployment in self._names:
+            raise DirectorError(
+                Code.NestedDeployment, f"two nested deployments would be named {deployment!r}", "rename one of them"
+            )
+        self._names.add(deployment)
+        self._instances += instances
+        if self._instances > MAX_INSTANCES or len(self._names) > MAX_NESTED_DEPLOYMENTS + 1:
+            raise DirectorError(
+                Code.LimitExceeded,
+                f"one plan may hold {MAX_INSTANCES:,} instances and {MAX_NESTED_DEPLOYMENTS:,} nested deployments",
+                "split it into several deployments",
+            )
+
+
+class DeploymentCatalog:
+    """Answers the questions that binding one manifest raises, and notes which links and variables it read."""
+
+    def __init__(self, context: PlanningContext, deployment: str) -> None:
+        self._context = context
+        self._deployment = deployment
+        self.offline = context.offline
+        self.links_read: dict[str, tuple[SharedLink, ...]] = {}
+        self.variables_read: set[str] = set()
+
+    def release(self, ref: ReleaseRef) -> Release | None:
+        return self._context.lookups.release(self._deployment, ref)
+
+    def stemcell(self, ref: StemcellRef) -> Stemcell:
+        return self._context.lookups.stemcell(self._deployment, ref)
+
+    def shared_links(self, deployment: str) -> Sequence[SharedLink] | None:
+        context = self._context
+        known: Mapping[str, Sequence[SharedLink]] = {
+            **{name: stored.record.shared_links for name, stored in context.state.deployments.items()},
+            **context.observations.frozen_links.get(self._deployment, {}),
+            **context.planned_links,
+        }
+        if deployment in known:
+            self.links_read[deployment] = tuple(known[deployment])
+            return known[deployment]
+        if self.offline:
+            return None
+        raise DirectorError(
+            Code.DirectorError,
+            f"there is no deployment {deployment!r} to take a link from",
+            suggest(deployment, known, "deploy it first"),
+        )

@@ -1,0 +1,180 @@
+"""Plans one deployment: its instances, its links, its nested deployments, and the order of them all."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from planners.deployments.context import DeploymentCatalog, PlanningContext
+from planners.deployments.deletion import gone_units
+from planners.deployments.disk_restore import restore_disks
+from planners.deployments.interpolation import (
+    GROUPS,
+    bind_filled,
+    check_env,
+    fill_late,
+    late_inputs,
+    outputs_read,
+    with_late_values,
+)
+from planners.deployments.nesting import Child, entry_of, plan_children
+from planners.deployments.records import records, stored_changes, warn_of_new_tags
+from planners.digests import as_json
+from planners.documents.tree import location_of
+from planners.domain.change import Action, Change
+from planners.domain.desired import Deployment, Group
+from planners.domain.plan import DeploymentPlan, Source, Unit
+from planners.domain.request import Request, Verb
+from planners.domain.specs import Software
+from planners.domain.state import DeploymentRecord, DeploymentState
+from planners.instances.instance_planner import InstancePlanner
+from planners.instances.instance_specs import software_of
+from planners.instances.links import Links, warn_of_dns_names
+from planners.manifests import deployment_name
+from planners.ordering.dependencies import unit_needs, uses_graph_keys
+from planners.ordering.waits import WaitPlanner
+from planners.repair.recovery import with_clean_up
+
+
+class DeploymentPlanner:
+    """Turns one manifest into a `DeploymentPlan`. It leaves each instance to `InstancePlanner`."""
+
+    def __init__(
+        self,
+        context: PlanningContext,
+        manifest: Mapping[str, Any],
+        given: Mapping[str, Any],
+        request: Request,
+        identity: DeploymentRecord | None,
+        depth: int = 0,
+    ) -> None:
+        """`identity` says which parent the deployment has, if any."""
+        self._context, self._request, self._depth = context, request, depth
+        self._name = name = deployment_name(manifest)
+        self._stored = context.settled.get(name) or DeploymentState(identity or DeploymentRecord(name))
+
+        catalog = DeploymentCatalog(context, name)
+        self.desired: Deployment = bind_filled(context, name, manifest, given, catalog)
+        context.admit(name, sum(group.count for group in self.desired.groups))
+        desired = self.desired
+        self._source = Source(
+            manifest,
+            given,
+            desired.releases,
+            desired.stemcells,
+            catalog.links_read,
+            desired.rollback_on_failure,
+            variables=frozenset(catalog.variables_read),
+        )
+        self._instances = InstancePlanner(
+            self._stored, desired.groups, request, context.provider, context.observations.cpi_names, context.problems
+        )
+
+    def plan(self) -> DeploymentPlan:
+        context, desired = self._context, self.desired
+        for group in desired.groups:
+            check_env(context, group)
+        members = self._instances.reserve(
+            partial(context.new_id, self._name), partial(restore_disks, self._name, context=context), context.is_rerun
+        )
+
+        frozen = context.observations.frozen_rosters.get(self._name, {})
+        links = Links(self._name, desired.groups, members, frozen)
+        context.planned_links[self._name] = links.shared()
+        planned: dict[str, Any] = {GROUPS: {group.name: links.summary(group) for group in desired.groups}}
+        children = self._children(planned)
+        groups = [with_late_values(group, planned) for group in desired.groups]
+        links = Links(self._name, groups, members, frozen)
+        context.planned_links[self._name] = links.shared()
+        warn_of_dns_names(groups, context.problems)
+
+        software = self._software(groups, links)
+        links.warn_of_outdated(context.problems)
+        self._source = replace(self._source, rosters=links.rosters)
+        changes = self._instances.plan(groups, software, context.lookups.renderer)
+        warn_of_new_tags(self._stored.record, groups, changes, context.problems)
+        units = self._units(software, changes, children)
+        outputs = as_json(fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs")))
+        return replace(self._assemble(software, units, changes, outputs), properties=self._instances.property_changes)
+
+    def _children(self, planned: dict[str, Any]) -> dict[str, tuple[DeploymentPlan, ...]]:
+        request = self._request
+        if request.target:
+            request = replace(request, verb=Verb.REPAIR, target=None)
+
+        def plan_child(child: Child) -> DeploymentPlan:
+            return DeploymentPlanner(
+                self._context, child.manifest, child.given, request, child.record, self._depth + 1
+            ).plan()
+
+        return plan_children(self.desired, self._depth, self._context.state, planned, plan_child)
+
+    def _software(self, groups: Sequence[Group], links: Links) -> dict[str, Software]:
+        conditions = [condition.name for condition in self.desired.wait_conditions]
+        handles = self._context.lookups.wait_handles(self._name, conditions)
+        software = {}
+        for group in groups:
+            with self._context.problems.collecting():
+                software[group.name] = software_of(
+                    self._name, group, self._context.builds.packages_of(group), links, handles
+                )
+        self._context.problems.raise_errors()
+        return software
+
+    def _units(
+        self,
+        software: Mapping[str, Software],
+        changes: Mapping[str, Sequence[Change]],
+        children: Mapping[str, tuple[DeploymentPlan, ...]],
+    ) -> dict[str, Unit]:
+        desired, request = self.desired, self._request
+        groups = {group.name: group for group in desired.groups}
+        conditions = {condition.name for condition in desired.wait_conditions}
+        mentions = {group.name: late_inputs(group) for group in desired.groups if desired.nested}
+        mentions |= {nested.name: [nested.vars] for nested in desired.nested}
+        reads = {name: [entry_of(n, desired.nested) for n in outputs_read(value)] for name, value in mentions.items()}
+        units: dict[str, Unit] = {}
+        order = unit_needs(desired, self._instances.idle, reads)
+        waits = WaitPlanner(desired.wait_conditions, order, changes, children, request, self._context.problems)
+        for name, needs in order.items():
+            if name in groups:
+                work = tuple(change for change in changes[name] if change.action is not Action.KEEP)
+                policy = request.overriding(groups[name].update)
+                units[name] = Unit(name, needs, changes=work, policy=policy, packages=software[name].packages)
+            elif name in conditions:
+                units[name] = Unit(name, needs, wait=waits.plan(name, self._stored.record.conditions.get(name)))
+            else:
+                units[name] = Unit(name, needs, children=children.get(name, ()))
+        return units
+
+    def _assemble(
+        self,
+        software: Mapping[str, Software],
+        units: Mapping[str, Unit],
+        changes: Mapping[str, Sequence[Change]],
+        outputs: Mapping[str, Any],
+    ) -> DeploymentPlan:
+        desired, stored, context = self.desired, self._stored.record, self._context
+        instances = [change for of_group in changes.values() for change in of_group]
+        placed = {change.instance.id for change in instances}
+        obsolete = [instance for instance in self._stored.instances if instance.id not in placed]
+        gone = gone_units(
+            stored, obsolete, units, context.settled, "its group is no longer in the manifest", self._request
+        )
+        instances += [change for unit in gone for change in unit.changes]
+        instances.sort(key=lambda change: (change.group, change.index))
+
+        record, outcome = records(stored, desired, self._request, software, units, instances)
+        outcome = replace(outcome, shared_links=tuple(context.planned_links[self._name]), outputs=outputs)
+        part = DeploymentPlan(
+            record,
+            outcome,
+            tuple(instances),
+            (*units.values(), *gone),
+            self._stored.unassigned_vms,
+            overlaps=uses_graph_keys(desired),
+            post_deploy=record.owes_post_deploy,
+            source=self._source,
+            stores=stored_changes(stored, outcome) if stored.succeeded and self._request.deploys else (),
+        )
+        return with_clean_up(part, context.observations.now)

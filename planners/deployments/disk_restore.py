@@ -1,0 +1,114 @@
+"""In a rollback, gives instances back the disks that were orphaned from them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import product
+
+from planners.codes import Code
+from planners.deployments.context import PlanningContext
+from planners.domain.request import Verb
+from planners.domain.state import Instance, InstanceState, OrphanedDisk, group_of
+from planners.errors import DirectorError
+from planners.placement import Placement
+from planners.wording import listed
+
+_MOST_DISKS_NAMED = 5
+
+_Matches = list[tuple[Instance, OrphanedDisk]]
+
+
+def restore_disks(deployment: str, placements: Sequence[Placement], context: PlanningContext) -> Mapping[str, Instance]:
+    """The instances that get back the disk which was orphaned from their place, each with that disk, by id.
+
+    That happens when an earlier revision is planned again, and in a deploy that undoes an unfinished deletion.
+    """
+    since, request = context.observations.restores_disks_since, context.request
+    if since is None:
+        return {}
+
+    def given_up_since(disks: Sequence[OrphanedDisk]) -> list[OrphanedDisk]:
+        """A revision had the first disk that was orphaned after it; a deletion orphaned the last."""
+        own = (disk for disk in disks if disk.deployment == deployment and disk.held_data and disk.orphaned_at >= since)
+        return sorted(own, key=lambda disk: disk.orphaned_at, reverse=request.verb is Verb.DEPLOY)
+
+    deleted = {orphan.disk.id for orphan in context.state.deleted_disks}
+    matches, left = _match(placements, given_up_since((*context.state.orphaned_disks, *context.state.deleted_disks)))
+    restored, lost = {}, {}
+    for instance, orphan in matches:
+        if orphan.disk.id in deleted:
+            lost[instance.id] = f"{instance.name} (its disk {orphan.disk.cid} has been deleted)"
+        else:
+            restored[instance.id] = replace(instance, az=orphan.az, disk=orphan.disk)
+            context.problems.warn(f"{instance.name} gets back the orphaned disk {orphan.disk.cid}")
+    for orphan in (orphan for orphan in left if orphan.disk.id not in deleted):
+        context.problems.warn(
+            f"disk {orphan.disk.cid}, which {orphan.group}/{orphan.index} has given up since, stays orphaned: "
+            f"no instance in AZ {orphan.az!r} lacks one; see 'director attach-disk'"
+        )
+    stranded = {orphan.group for orphan in left}
+    for instance in _lacking(placements):
+        had_data = request.verb is Verb.ROLLBACK or instance.group in stranded
+        if had_data and instance.id not in restored and _gets_first_disk(instance):
+            lost.setdefault(instance.id, f"{instance.name} (no orphan in its AZ has its data)")
+    if lost and request.verb is not Verb.BEGIN_ERRAND:
+        _refuse_empty_disks(deployment, list(lost.values()), context)
+    return restored
+
+
+def _lacking(placements: Sequence[Placement]) -> Iterator[Instance]:
+    """The instances that have no disk although their group gives them one."""
+    for placement in placements:
+        if placement.group.disk:
+            yield from (m.instance for m in placement.members if not (m.instance.disk or m.instance.ignored))
+
+
+def _gets_first_disk(instance: Instance) -> bool:
+    """One that was last applied with a disk has none because the operator gave that up. One at rest gets none yet."""
+    return instance.state is InstanceState.STARTED and not (instance.applied and instance.applied.disk)
+
+
+def _refuse_empty_disks(deployment: str, losers: Sequence[str], context: PlanningContext) -> None:
+    """Refuses to start instances on empty disks in place of their data, or only warns if the operator allows that."""
+    whose = f"in {deployment!r}, {listed(losers, _MOST_DISKS_NAMED)}"
+    if context.request.allow_empty_disks:
+        context.problems.warn(f"data is given up: {whose} will start on an EMPTY disk")
+        return
+    if context.request.deploys:
+        fix = "to give that data up, run this again with --allow-empty-disks"
+    else:
+        fix = "deploy or roll back first, where --allow-empty-disks gives that data up; or add --no-converge"
+    raise DirectorError(Code.CloudDiskMissing, f"{whose} would start on an empty disk; nothing was changed", fix)
+
+
+def _match(placements: Sequence[Placement], orphans: Sequence[OrphanedDisk]) -> tuple[_Matches, list[OrphanedDisk]]:
+    """A disk for each instance that lacks one, the first of `orphans` that fits; and those of their groups left over.
+
+    A disk belongs to the latest of its instance's groups that is placed, and failing that to an earlier one.
+    Placement may number an instance otherwise than it was. A disk of its AZ is then better than an empty one.
+    It may also spread a group otherwise. A new instance without static addresses then goes to its disk's AZ.
+    """
+    groups = {placement.group.name for placement in placements if placement.group.disk}
+    homes = {
+        o.disk.id: [name for name in (f"{o.group}/{o.index}", *reversed(o.former_names)) if group_of(name) in groups]
+        for o in orphans
+    }
+    left = {orphan.disk.id: orphan for orphan in orphans if homes[orphan.disk.id]}
+    lacking = list(_lacking(placements)) if left else []
+    matches: dict[str, tuple[Instance, OrphanedDisk]] = {}
+    places: list[Callable[[str], str]] = [str, group_of]
+    for reach, place_of in product((1, None), places):
+        offered: dict[tuple[str | None, str], list[str]] = defaultdict(list)
+        for disk_id, orphan in left.items():
+            for name in homes[disk_id][:reach]:
+                offered[orphan.az, place_of(name)].append(disk_id)
+        for instance in (i for i in lacking if i.id not in matches):
+            if fitting := next((id for id in offered[instance.az, place_of(instance.name)] if id in left), None):
+                matches[instance.id] = instance, left.pop(fitting)
+    for placement in placements if left else ():
+        zones = {zone.name for zone in placement.group.zones}
+        free = [m.instance for m in placement.members if not (m.before or m.static or m.instance.id in matches)]
+        elsewhere = [id for id, o in left.items() if o.az in zones and group_of(homes[id][0]) == placement.group.name]
+        for instance, disk_id in zip(free, elsewhere, strict=False):
+            matches[instance.id] = instance, left.pop(disk_id)
+    return list(matches.values()), list(left.values())

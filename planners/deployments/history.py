@@ -1,0 +1,102 @@
+"""Which of a deployment's attempts is in force, which one a rollback goes to, and which are still needed.
+
+Each function takes all of a deployment's revisions, the oldest first.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from planners.codes import Code
+from planners.domain.request import Verb
+from planners.errors import DirectorError
+from planners.wording import command
+
+
+class RevisionStatus(StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True)
+class Revision:
+    deployment: str
+    number: int
+    verb: str
+    status: RevisionStatus
+    created_at: float
+    ended_at: float | None
+    task: int
+    digest: str
+    """Equal for attempts with the same inputs."""
+
+    @property
+    def is_deletion(self) -> bool:
+        return self.verb == Verb.DELETE
+
+
+def in_force(revisions: Sequence[Revision]) -> Revision | None:
+    """The last that succeeded since the deployment was last deleted; failing that, the last attempt."""
+    attempts = _since_deletion(revisions)
+    return (_succeeded(attempts) or attempts)[-1] if attempts else None
+
+
+def to_restore(revisions: Sequence[Revision], number: int | None, half_deleted: bool) -> Revision:
+    """Without a number: the last success if a deletion or a failed attempt followed, else the last one unlike it.
+
+    A rollback that was cut short is that later attempt, and running it again aims at what it aimed at.
+    """
+    attempts = [revision for revision in revisions if not revision.is_deletion]
+    last = attempts[-1]
+    if number is not None:
+        candidates = [revision for revision in attempts if revision.number == number]
+    elif half_deleted or revisions[-1].is_deletion:
+        candidates = _succeeded(attempts)
+    elif last.status is not RevisionStatus.SUCCEEDED and last.verb == Verb.ROLLBACK:
+        alike = [revision for revision in attempts if revision.digest == last.digest]
+        candidates = _succeeded(alike) or alike[:1]
+    else:
+        succeeded = _succeeded(_since_deletion(revisions))
+        candidates = [r for r in succeeded if last.status is not RevisionStatus.SUCCEEDED or r.digest != last.digest]
+    if not candidates:
+        wanted = "earlier success" if number is None else f"revision {number}"
+        raise no_such_revision(last.deployment, f"{wanted} to go back to")
+    return candidates[-1]
+
+
+def outdates(revisions: Sequence[Revision], digest: str) -> bool:
+    """Whether a nested deployment needs a new revision when a command other than a deploy gives it these inputs.
+
+    Its parent's revision in force may be older than its own, or may bring it back after it was deleted.
+    """
+    current = in_force(revisions)
+    if current is None or current.digest != digest:
+        return True
+    last = revisions[-1]
+    return last.status is not RevisionStatus.SUCCEEDED and last.verb not in (Verb.DEPLOY, Verb.ROLLBACK)
+
+
+def still_needed(revisions: Sequence[Revision], for_rollback: bool) -> list[Revision]:
+    """Those whose software may be on an instance, and `for_rollback` the success before them."""
+    attempts = _since_deletion(revisions)
+    succeeded = _succeeded(attempts)
+    needed = [revision for revision in attempts if not succeeded or revision.number >= succeeded[-1].number]
+    if for_rollback:
+        needed += [revision for revision in succeeded if revision.digest != succeeded[-1].digest][-1:]
+    return list({revision.digest: revision for revision in needed}.values())
+
+
+def no_such_revision(deployment: str, wanted: str) -> DirectorError:
+    fix = f"run '{command('-d', deployment, 'history')}' to see its revisions"
+    return DirectorError(Code.RevisionNotFound, f"deployment {deployment!r} has no {wanted}", fix)
+
+
+def _since_deletion(revisions: Sequence[Revision]) -> list[Revision]:
+    deleted = max((revision.number for revision in revisions if revision.is_deletion), default=0)
+    return [revision for revision in revisions if revision.number > deleted]
+
+
+def _succeeded(revisions: Sequence[Revision]) -> list[Revision]:
+    return [revision for revision in revisions if revision.status is RevisionStatus.SUCCEEDED]

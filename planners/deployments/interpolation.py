@@ -1,0 +1,159 @@
+"""Fills in a deployment's ((variables)): first the stored and generated ones, later those that the plan decides."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from planners.codes import Code
+from planners.deployments.context import DeploymentCatalog, PlanningContext
+from planners.documents import interpolate, references
+from planners.documents.interpolation import inert_variables, variables_outside_arithmetic
+from planners.domain.desired import Deployment, Group, Job, Link, ManualLink
+from planners.errors import DirectorError, Location
+from planners.manifests import bind
+from planners.manifests.scalars import placeholder_name
+from planners.variables.definitions import VariableDefinition, declared_entries, read_definitions
+
+GROUPS = "instance_groups"
+"""`((instance_groups.NAME.ips))` is known once addresses are reserved."""
+NESTED = "deployments"
+"""`((deployments.NAME.OUTPUT))` is known once that deployment is planned."""
+
+
+def bind_filled(
+    context: PlanningContext,
+    name: str,
+    manifest: Mapping[str, Any],
+    given: Mapping[str, Any],
+    catalog: DeploymentCatalog,
+) -> Deployment:
+    """Binds with every variable filled in that does not depend on the plan. Raises with all the errors of both."""
+    problems, configs, read = context.problems, context.configs, catalog.variables_read
+    documents = [*configs.cloud, *configs.runtime, manifest]
+    if given:
+        results = [interpolate(document, given, skip_nested=True) for document in documents]
+        documents = [result.document for result in results]
+        read.update(*(result.used for result in results))
+    declared, values = _declared_values(context, name, documents[len(configs.cloud) :], given)
+    read.update(declared)
+    faults = problems.errors
+    try:
+        *filled, manifest = _filled(context, documents, declared, values, given, read)
+        cloud, runtime = tuple(filled[: len(configs.cloud)]), tuple(filled[len(configs.cloud) :])
+        return bind(manifest, replace(configs, cloud=cloud, runtime=runtime), catalog, problems)
+    except DirectorError as error:
+        # After a faulty declaration nothing is generated, so the lack of those values only follows from it.
+        lacking = tuple(f"(({variable}{end}" for variable in declared for end in ("))", ".")) if faults else ()
+        others = (problem for problem in error.problems if not any(text in problem.cause for text in lacking))
+        combined = DirectorError.of(dict.fromkeys((*faults, *others)))
+        combined.warnings = problems.warnings
+        raise combined from None
+
+
+def _declared_values(
+    context: PlanningContext, name: str, documents: Sequence[Any], given: Mapping[str, Any]
+) -> tuple[set[str], Mapping[str, Any]]:
+    """The names that are declared, rightly or not, and all values. Faults are left in `context.problems`."""
+    values = context.lookups.variables(name, (), given)
+    declared: set[str] = set()
+    definitions: list[VariableDefinition] = []
+    for document in documents:
+        definitions += read_definitions(document, context.problems, {*given, *values, *declared})
+        with context.problems.collecting():
+            declared.update(str(entry.get("name")) for entry in declared_entries(document))
+    known = declared | (values.keys() - given.keys())
+    definitions = [definition.following({}, known) for definition in definitions]
+    if not context.problems.errors:
+        with context.problems.collecting():
+            values = context.lookups.variables(name, definitions, given)
+    return declared, values
+
+
+def _filled(
+    context: PlanningContext,
+    documents: Sequence[Any],
+    declared: set[str],
+    values: Mapping[str, Any],
+    given: Mapping[str, Any],
+    read: set[str],
+) -> list[Any]:
+    """As in BOSH, a given value may mention what the director supplies. Anything else in it is text."""
+    known = {GROUPS, NESTED, *declared, *(values.keys() - given.keys())}
+    follow = known | (context.unfilled - given.keys())
+    results = [interpolate(document, values, skip_nested=True, follow=follow) for document in documents]
+    for variable, at in (pair for result in results for pair in result.missing.items()):
+        context.unfilled.add(variable)
+        if variable not in known:
+            _report_missing(context, variable, at)
+    read.update(*(result.used for result in results))
+    filled = [result.document for result in results]
+    _warn_of_unfilled_names(context, filled, given)
+    return filled
+
+
+def _warn_of_unfilled_names(context: PlanningContext, documents: Sequence[Any], given: Mapping[str, Any]) -> None:
+    """Outside a shell's `$((...))`, a given or a `/` name, or one that is a whole value, was likely meant as such."""
+    suspects = {
+        variable: [name for name in names if name in given or name.startswith("/") or placeholder_name(value)]
+        for variable, value in given.items()
+        if (names := variables_outside_arithmetic(value))
+    }
+    inert = inert_variables(documents) if any(suspects.values()) else set()
+    for variable, meant in suspects.items():
+        if not inert.isdisjoint(meant):
+            context.problems.warn(
+                f"the value of variable {variable!r} holds a ((name)) that stays as text; "
+                "only declared variables and stored '/' names are filled in there"
+            )
+
+
+def _report_missing(context: PlanningContext, variable: str, at: Location | None) -> None:
+    if context.offline:
+        context.problems.warn(f"variable {variable!r} has no value here; it must have one for a deploy", at)
+    else:
+        fix = f"pass it with -v {variable}=VALUE or -l FILE, or declare it under 'variables'"
+        context.problems.error(Code.ConfigServerFetchError, f"variable {variable!r} has no value", fix, at)
+
+
+def outputs_read(value: Any) -> list[str]:
+    """The nested deployments whose outputs a value mentions."""
+    return sorted({name.split(".")[1] for name in references(value) if name.startswith(f"{NESTED}.")})
+
+
+def late_inputs(group: Group) -> list[Any]:
+    """The parts of a group that may mention values which the plan decides."""
+    manual = [link.content for job in group.jobs for link in job.consumes.values() if isinstance(link, ManualLink)]
+    return [*(job.properties for job in group.jobs), *manual]
+
+
+def fill_late(value: Any, planned: Mapping[str, Any], at: Location | None) -> Any:
+    """Bound values no longer know their lines, so a mistake is reported `at` the section that they came from."""
+    try:
+        return interpolate(value, planned).document
+    except DirectorError as error:
+        raise DirectorError.of(replace(problem, at=problem.at or at) for problem in error.problems) from None
+
+
+def with_late_values(group: Group, planned: Mapping[str, Any]) -> Group:
+    if not any(name.partition(".")[0] in planned for name in references(late_inputs(group))):
+        return group
+
+    def link(link: Link) -> Link:
+        return ManualLink(fill_late(link.content, planned, group.at)) if isinstance(link, ManualLink) else link
+
+    def job(job: Job) -> Job:
+        consumes = {name: link(consumed) for name, consumed in job.consumes.items()}
+        return replace(job, properties=fill_late(job.properties, planned, job.at), consumes=consumes)
+
+    return replace(group, jobs=tuple(map(job, group.jobs)))
+
+
+def check_env(context: PlanningContext, group: Group) -> None:
+    for name in sorted(references(group.vm_size.env)):
+        if name.partition(".")[0] in (GROUPS, NESTED):
+            context.problems.error(
+                Code.InterpolationFailed,
+                f"the env of instance group {group.name!r} mentions (({name})), which is known only after placement",
+                "use it in a job's properties instead",
+                group.at,
+            )

@@ -1,0 +1,27 @@
+"""What the planner cannot work out by itself. Asking must change nothing that is stored."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from planners.domain.catalog import Release, Stemcell
+from planners.domain.rendering import Renderer
+from planners.manifests import ReleaseRef, StemcellRef
+from planners.variables.definitions import VariableDefinition
+
+
+class Lookups(Protocol):
+    @property
+    def renderer(self) -> Renderer | None:
+        """None offline, where the plan warns of what it cannot know instead of failing on it."""
+
+    def release(self, deployment: str, ref: ReleaseRef) -> Release | None: ...
+
+    def stemcell(self, deployment: str, ref: StemcellRef) -> Stemcell: ...
+
+    def variables(
+        self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
+    ) -> Mapping[str, Any]:
+        """The value of each variable that the deployment can read, stored or newly generated."""
+
+    def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
+        """The `url` and `curl_cli` of each, which must be the same in every plan."""

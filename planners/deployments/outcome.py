@@ -1,0 +1,81 @@
+"""The state that a plan would leave, worked out without a cloud."""
+
+from dataclasses import replace
+
+from planners.digests import digest
+from planners.domain.change import Action, Change, DiskChange, VmChange
+from planners.domain.plan import DeploymentPlan, Plan
+from planners.domain.state import (
+    Attachment,
+    DeploymentState,
+    Disk,
+    Instance,
+    JobState,
+    OrphanedDisk,
+    State,
+    UnassignedReason,
+    UnassignedVm,
+    Vm,
+)
+from planners.repair.recovery import without_vm
+
+
+def state_after(plan: Plan) -> State:
+    """Cloud ids are made up, and no time passes: an orphaned VM keeps its addresses in later plans."""
+    deployments = dict(plan.before.deployments)
+    adopted = {change.instance.disk.id for change in plan.changes if change.instance.disk}
+    orphans = [orphan for orphan in plan.before.orphaned_disks if orphan.disk.id not in adopted]
+    for part in plan.root.walk():
+        deployments.pop(part.deployment, None)
+        orphans += (_orphaned(part, change, disk) for change in part.changes for disk in change.orphaned_disks)
+        if part.outcome:
+            instances = tuple(_after(change) for change in part.instances if change.action is not Action.DELETE)
+            deployments[part.deployment] = DeploymentState(part.outcome, instances, _unassigned_vms(part))
+    return State(
+        deployments,
+        {ip: name for name, deployment in deployments.items() for ip in deployment.held()},
+        plan.before.compiled.union((build.package.key, build.package.platform) for build in plan.builds),
+        tuple(orphans),
+        offline_variables=plan.offline_variables or plan.before.offline_variables,
+    )
+
+
+def _after(change: Change) -> Instance:
+    instance, spec = change.instance, change.spec
+    if change.action is Action.KEEP:
+        return instance
+    if change.vm is not VmChange.NONE:
+        instance = without_vm(instance)
+        if spec:
+            name = _made_up(change, change.instance.vm)
+            instance = replace(instance, vm=Vm(f"agent-{name}", spec.vm, spec.ips, cid=f"vm-{name}"), next_vm=None)
+    if change.mounts:
+        disk = None if change.disk is DiskChange.ORPHAN else instance.disk
+        if spec and spec.disk and change.disk is not DiskChange.NONE:
+            name = _made_up(change, disk)
+            disk = Disk(name, spec.disk, f"disk-{name}")
+        if disk and instance.vm:
+            disk = replace(disk, attachment=Attachment.MOUNTED)
+        instance = replace(instance, disk=disk, next_disk=None, old_disks=())
+    jobs = JobState.RUNNING if change.starts else JobState.STOPPED
+    return replace(instance, jobs=jobs, applied=spec or instance.applied, orders=frozenset())
+
+
+def _made_up(change: Change, predecessor: Vm | Disk | None) -> str:
+    return digest([change.instance.id, predecessor and predecessor.cid])[:12]
+
+
+def _unassigned_vms(part: DeploymentPlan) -> tuple[UnassignedVm, ...]:
+    orphaned = (
+        UnassignedVm(change.instance.vm, UnassignedReason.ORPHANED, change.name)
+        for change in part.instances
+        if change.instance.vm and change.vm in (VmChange.SWAP, VmChange.ORPHAN)
+    )
+    return (*(unassigned for unassigned in part.unassigned_vms if unassigned not in part.clean_up), *orphaned)
+
+
+def _orphaned(part: DeploymentPlan, change: Change, disk: Disk) -> OrphanedDisk:
+    detached = replace(disk, attachment=Attachment.DETACHED)
+    held_data = change.disk is DiskChange.ORPHAN
+    origin = part.deployment, change.group, change.index, change.instance.id, change.az
+    return OrphanedDisk(detached, *origin, 0, held_data, change.instance.former_names)

@@ -1,0 +1,126 @@
+"""What is stored of a deployment as a whole: when its plan is reserved, and when that has succeeded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from planners.digests import as_json, digest
+from planners.domain.change import Action, Change, VmChange
+from planners.domain.desired import Deployment, Group
+from planners.domain.plan import Unit
+from planners.domain.request import Request, Verb
+from planners.domain.specs import Software
+from planners.domain.state import ConditionStatus, DeploymentRecord, GroupRecord
+from planners.errors import ProblemCollector
+from planners.ordering.dependencies import needs_to_store, uses_graph_keys
+from planners.wording import command
+
+
+def records(
+    stored: DeploymentRecord,
+    desired: Deployment,
+    request: Request,
+    software: Mapping[str, Software],
+    units: Mapping[str, Unit],
+    instances: Sequence[Change],
+) -> tuple[DeploymentRecord, DeploymentRecord]:
+    groups = {group.name: _group_record(stored, group, software[group.name], request.verb) for group in desired.groups}
+    meanwhile = {name: _until_success(stored, name, group) for name, group in groups.items()}
+    needs = {name: unit.needs for name, unit in units.items()} if uses_graph_keys(desired) else {}
+    awaited = {name: unit.wait.condition for name, unit in units.items() if unit.wait}
+    touches_any = any(change.stops or change.starts or change.vm is not VmChange.NONE for change in instances)
+    reserved = replace(
+        stored,
+        groups={**stored.groups, **meanwhile},
+        needs=needs_to_store(needs, stored.needs),
+        # A new condition takes signals from now on. A known one stays as it is until a step arms it.
+        conditions={**awaited, **stored.conditions},
+        unfinished=request.signature,
+        owes_post_deploy=touches_any or stored.owes_post_deploy,
+        deleting=False,
+    )
+    known = (wanted for wanted in desired.wait_conditions if wanted.name in stored.conditions)
+    conditions = {wanted.name: replace(stored.conditions[wanted.name], timeout=wanted.timeout) for wanted in known}
+    conditions |= {name: replace(condition, status=ConditionStatus.MET) for name, condition in awaited.items()}
+    succeeded = replace(
+        reserved,
+        groups=groups,
+        needs=needs,
+        conditions=conditions,
+        unfinished=None,
+        owes_post_deploy=False,
+        succeeded=True,
+    )
+    return reserved, succeeded
+
+
+def stored_changes(stored: DeploymentRecord, outcome: DeploymentRecord) -> tuple[str, ...]:
+    """What a deploy changes for later runs and other deployments, even if it touches no instance."""
+    before, after = _offered(stored), _offered(outcome)
+    verbs = {what: "removed" for what in before if what not in after}
+    verbs |= {what: "changed" if what in before else "added" for what in after if before.get(what) != after[what]}
+    return tuple(f"{what} {verb}" for what, verb in sorted(verbs.items()))
+
+
+def warn_of_new_tags(
+    stored: DeploymentRecord,
+    groups: Sequence[Group],
+    changes: Mapping[str, Sequence[Change]],
+    problems: ProblemCollector,
+) -> None:
+    """The cloud is told of tags only when a VM is made or a disk is attached."""
+    retagged = [g.name for g in groups if g.name in stored.groups and stored.groups[g.name].tags != g.tags]
+    if behind := [name for name in retagged if any(map(_keeps_vm, changes[name]))]:
+        problems.warn(
+            f"the tags of {', '.join(map(repr, behind))} change, but existing VMs and disks keep the old ones; "
+            f"run '{command('-d', stored.name, 'recreate')}' afterwards to give them the new ones"
+        )
+
+
+def _keeps_vm(change: Change) -> bool:
+    return change.instance.vm is not None and change.vm is VmChange.NONE and change.action is not Action.DELETE
+
+
+def _offered(record: DeploymentRecord) -> dict[str, str]:
+    return {
+        **{f"errand {name!r}": group.errand_inputs for name, group in record.groups.items() if group.errand_inputs},
+        **{f"shared link {link.name!r} of type {link.type!r}": digest(link.content) for link in record.shared_links},
+        **{f"output {name!r}": digest(value) for name, value in record.outputs.items()},
+    }
+
+
+def _group_record(stored: DeploymentRecord, group: Group, software: Software, verb: Verb) -> GroupRecord:
+    errands = tuple(job.name for job in group.jobs if job.spec.is_errand)
+    old, inputs = stored.groups.get(group.name), None
+    if group.is_errand:
+        # While it runs it has addresses, which its own properties may read.
+        kept = old.errand_inputs if old and verb is Verb.BEGIN_ERRAND else None
+        inputs = kept or _errand_inputs(stored.name, group, software)
+    return GroupRecord(group.update, as_json(group.tags), group.is_errand, errands, inputs)
+
+
+def _errand_inputs(deployment: str, group: Group, software: Software) -> str:
+    """Without the instances that its own deployment's links list, since each run looks those up anew."""
+
+    def settled(link: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**link, "instances": None} if link.get("deployment_name") == deployment else link
+
+    jobs = [
+        (
+            job.spec.fingerprint,
+            job.context["properties"],
+            {n: settled(link) for n, link in job.context["links"].items()},
+        )
+        for job in software.jobs
+    ]
+    packages = [package.key for package in software.packages]
+    networks = [network.name for network in group.networks]
+    return digest([jobs, packages, str(group.stemcell), vars(group.vm_size), networks, group.disk and vars(group.disk)])
+
+
+def _until_success(stored: DeploymentRecord, name: str, group: GroupRecord) -> GroupRecord:
+    """An errand group is run from the last manifest that succeeded, so it stays what that one made it."""
+    if not (group.is_errand and stored.succeeded):
+        return group
+    old = stored.groups.get(name) or replace(group, errands=(), errand_inputs=None)
+    return replace(old, update=group.update, tags=group.tags)

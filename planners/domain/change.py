@@ -1,0 +1,87 @@
+"""The plan for one instance: its action, what becomes of its VM and disk, and the reasons."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from planners.domain.state import Disk, Instance, InstanceSpec
+
+
+class Action(StrEnum):
+    CREATE = "create"
+    RECREATE = "recreate"
+    """A new VM for an instance that has had one."""
+    UPDATE = "update"
+    """Jobs are stopped or started, and no VM is made."""
+    DELETE = "delete"
+    KEEP = "keep"
+
+
+class VmChange(StrEnum):
+    NONE = "none"
+    CREATE = "create"
+    """It has none, and gets one ahead of its update."""
+    REPLACE = "replace"
+    SWAP = "swap"
+    """The new one is made ahead of the update, and the old one is orphaned."""
+    DELETE = "delete"
+    ORPHAN = "orphan"
+
+
+class DiskChange(StrEnum):
+    NONE = "none"
+    CREATE = "create"
+    MIGRATE = "migrate"
+    ORPHAN = "orphan"
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """The plan for one instance. Reasons are for people; nothing branches on them."""
+
+    instance: Instance = field(repr=False)
+    """The record as it is stored when the plan is reserved: its new name, state and addresses, and its old VM."""
+    action: Action = Action.KEEP
+    reasons: tuple[str, ...] = ()
+    spec: InstanceSpec | None = field(default=None, repr=False)
+    """What is applied to it, if anything is."""
+    vm: VmChange = VmChange.NONE
+    disk: DiskChange = DiskChange.NONE
+    mounts: bool = False
+    """Whether its disks are seen to: the persistent disk mounted, and those it gives up detached."""
+    stops: bool = False
+    starts: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.instance.name
+
+    @property
+    def group(self) -> str:
+        return self.instance.group
+
+    @property
+    def index(self) -> int:
+        return self.instance.index
+
+    @property
+    def az(self) -> str | None:
+        return self.instance.az
+
+    @property
+    def ips(self) -> dict[str, str | None]:
+        """Its addresses afterwards; for an instance that is deleted, those it gives up. None on a dynamic network."""
+        if self.spec is None:
+            return self.instance.ips
+        spec = self.spec
+        assigned = spec.assigned if self.vm is VmChange.NONE else {}
+        return {name: spec.ips.get(name) or assigned.get(name, {}).get("ip") for name in spec.vm.networks}
+
+    @property
+    def orphaned_disks(self) -> tuple[Disk, ...]:
+        """The disks that the instance gives up. They are kept in the cloud."""
+        instance = self.instance
+        gives_up = self.disk in (DiskChange.MIGRATE, DiskChange.ORPHAN)
+        return (*instance.old_disks, *([instance.disk] if instance.disk and gives_up else []))
+
+    def __repr__(self) -> str:
+        return f"<{self.action} {self.name}{': ' if self.reasons else ''}{'; '.join(self.reasons)}>"

@@ -1,0 +1,234 @@
+"""A deployment as its manifest wants it, with every name resolved: the input of placement."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from planners.domain.catalog import JobSpec, Release, Stemcell
+from planners.domain.networks import Network
+from planners.errors import Location
+
+
+@dataclass(frozen=True)
+class Zone:
+    name: str | None
+    """None is the one nameless zone of a group without `azs`."""
+    cloud_properties: Mapping[str, Any] = field(default_factory=dict)
+    cpi: str | None = None
+
+
+@dataclass(frozen=True)
+class VmSize:
+    """The size of a VM. Its cloud properties are the zone's, then the type's or resources', then the extensions'."""
+
+    type_properties: Mapping[str, Any] = field(default_factory=dict)
+    resources: Mapping[str, int] | None = None
+    """`vm_resources`, which the cloud turns into properties when it creates the VM."""
+    extension_properties: Mapping[str, Any] = field(default_factory=dict)
+    env: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class DiskSpec:
+    size_mb: int
+    cloud_properties: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class GroupNetwork:
+    network: Network
+    static_ips: tuple[int, ...] | None = None
+    """Expanded in the order written: one for each instance, and on a manual network all in a `static` list."""
+    default: tuple[str, ...] = ()
+    """Which of `addressable`, `dns` and `gateway` this network supplies, sorted, with BOSH's defaults filled in."""
+    at: Location | None = None
+
+    @property
+    def name(self) -> str:
+        return self.network.name
+
+
+@dataclass(frozen=True, slots=True)
+class CountOrPercent:
+    """A number of instances, or a percentage of them."""
+
+    amount: int
+    is_percentage: bool = False
+
+    def of(self, total: int) -> int:
+        """A percentage is rounded down."""
+        return min(total, self.amount * total // 100) if self.is_percentage else self.amount
+
+
+class VmStrategy(StrEnum):
+    DELETE_CREATE = "delete-create"
+    CREATE_SWAP_DELETE = "create-swap-delete"
+
+
+@dataclass(frozen=True, slots=True)
+class UpdatePolicy:
+    canaries: CountOrPercent
+    max_in_flight: CountOrPercent
+    canary_watch_ms: tuple[int, int]
+    update_watch_ms: tuple[int, int]
+    serial: bool = True
+    vm_strategy: VmStrategy = VmStrategy.DELETE_CREATE
+    parallel_azs_at_first: bool = False
+
+
+@dataclass(frozen=True)
+class Provided:
+    """A link that a job offers."""
+
+    name: str
+    """Its alias, or without one its name in the job's spec."""
+    type: str
+    properties: tuple[str, ...] = ()
+    """The dotted names of the job's properties that consumers see."""
+    shared: bool = False
+
+
+@dataclass(frozen=True)
+class LocalLink:
+    """A link to a provider in the same deployment."""
+
+    group: str
+    job: str
+    provided: Provided
+    network: str | None = None
+    """The provider's network that addresses are taken from; None for its default one."""
+
+
+@dataclass(frozen=True)
+class SharedLink:
+    """A link as a successful deploy left it for other deployments."""
+
+    name: str
+    type: str
+    content: Mapping[str, Any]
+    """What templates see, but each of `instances` has `addresses` by network besides its default `address`."""
+
+    @property
+    def networks(self) -> tuple[str, ...]:
+        return tuple(self.content["networks"])
+
+
+@dataclass(frozen=True)
+class ExternalLink:
+    """A link to a provider in another deployment."""
+
+    deployment: str
+    shared: SharedLink
+    network: str | None = None
+
+
+@dataclass(frozen=True)
+class ManualLink:
+    """A link whose `instances`, `properties` and `address` the manifest spells out."""
+
+    content: Mapping[str, Any]
+
+
+Link = LocalLink | ExternalLink | ManualLink
+
+Rosters = Mapping[str, Sequence[Mapping[str, Any]]]
+"""The `instances` that the links of each group list, by the group's name."""
+
+
+@dataclass(frozen=True)
+class Job:
+    release: Release
+    spec: JobSpec
+    properties: Mapping[str, Any]
+    """Nested, as templates see them: every declared property, from the manifest, else its default, else None."""
+    consumes: Mapping[str, Link] = field(default_factory=dict)
+    """By the name in the job's spec. Optional links without a provider and links set to `nil` are absent."""
+    provides: tuple[Provided, ...] = ()
+    at: Location | None = None
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+
+@dataclass(frozen=True, slots=True)
+class Migration:
+    group: str
+    az: str | None = None
+    at: Location | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Dependency:
+    """An entry of `depends_on`: the name of a group, wait condition or nested deployment."""
+
+    name: str
+    at: Location | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    count: int
+    zones: tuple[Zone, ...]
+    networks: tuple[GroupNetwork, ...]
+    stemcell: Stemcell
+    vm_size: VmSize
+    jobs: tuple[Job, ...]
+    """Its own, then those that addons bring."""
+    update: UpdatePolicy
+    disk: DiskSpec | None = None
+    is_errand: bool = False
+    migrated_from: tuple[Migration, ...] = ()
+    depends_on: tuple[Dependency, ...] | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """The runtime configs', the deployment's and its own, merged."""
+    at: Location | None = None
+
+
+@dataclass(frozen=True)
+class Compilation:
+    workers: int
+    zone: Zone
+    network: Network
+    vm_size: VmSize
+    reuse_vms: bool = False
+    at: Location | None = None
+
+
+@dataclass(frozen=True)
+class WaitCondition:
+    name: str
+    timeout: float
+    count: int | None = 1
+    """None for `all`."""
+    depends_on: tuple[Dependency, ...] = ()
+    at: Location | None = None
+
+
+@dataclass(frozen=True)
+class Nested:
+    """An entry of `deployments`. Its manifest is a document by now, with its ops files applied."""
+
+    name: str
+    manifest: Mapping[str, Any]
+    vars: Mapping[str, Any] = field(default_factory=dict)
+    count: int | None = None
+    depends_on: tuple[Dependency, ...] = ()
+    at: Location | None = None
+
+
+@dataclass(frozen=True)
+class Deployment:
+    name: str
+    groups: tuple[Group, ...]
+    releases: tuple[Release, ...]
+    stemcells: Mapping[str, Stemcell]
+    """By alias."""
+    compilation: Compilation
+    order_by_links: bool = False
+    rollback_on_failure: bool = False
+    wait_conditions: tuple[WaitCondition, ...] = ()
+    nested: tuple[Nested, ...] = ()
+    outputs: Mapping[str, Any] = field(default_factory=dict)

@@ -1,0 +1,58 @@
+"""The networks of a cloud config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+from planners.domain.ip import IpSet, Span
+from planners.errors import Location
+
+
+class NetworkType(StrEnum):
+    MANUAL = "manual"
+    DYNAMIC = "dynamic"
+    VIP = "vip"
+
+
+@dataclass(frozen=True, eq=False)
+class Subnet:
+    """A dynamic subnet has no addresses. A vip subnet has `static` ones only, and hands those out by itself."""
+
+    azs: tuple[str, ...] = ()
+    cloud_properties: Mapping[str, Any] = field(default_factory=dict)
+    dns: tuple[str, ...] = ()
+    cidr: str | None = None
+    span: Span | None = None
+    netmask: str | None = None
+    gateway: str | None = None
+    static: IpSet = field(default_factory=IpSet)
+    pool: tuple[Span, ...] = ()
+    """What may be allocated, in the order of allocation. Manual: the range without its first and last address, the
+    gateway, `reserved` and `static`, ascending. Vip: the `static` list as it was written."""
+    at: Location | None = None
+
+    @cached_property
+    def automatic(self) -> IpSet:
+        return IpSet.of(self.pool)
+
+    def serves(self, az: str | None) -> bool:
+        """An instance without an AZ uses the subnets without one."""
+        return az in self.azs if self.azs else az is None
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A dynamic network always has a subnet. A vip network has none when manifests list its addresses."""
+
+    name: str
+    type: NetworkType
+    subnets: tuple[Subnet, ...] = ()
+    cloud_properties: Mapping[str, Any] = field(default_factory=dict)
+    at: Location | None = None
+
+    def subnets_for(self, az: str | None) -> list[Subnet]:
+        """On a vip network an AZ limits the choice only if both the instance and the subnet have one."""
+        is_vip = self.type is NetworkType.VIP
+        return [subnet for subnet in self.subnets if subnet.serves(az) or (is_vip and not (az and subnet.azs))]

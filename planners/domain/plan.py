@@ -1,0 +1,261 @@
+"""A plan: what will happen to each instance and why. The updater reads it and never decides again."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from planners.domain.catalog import Release, Stemcell
+from planners.domain.change import Action, Change
+from planners.domain.desired import Rosters, SharedLink, UpdatePolicy
+from planners.domain.request import Request, names
+from planners.domain.specs import PackageRef, VmSpec
+from planners.domain.state import Condition, DeploymentRecord, DeploymentState, Instance, Ips, State, UnassignedVm
+from planners.domain.variable_changes import OfflineVariables, VariableChange
+from planners.errors import Problem
+
+
+@dataclass(frozen=True)
+class PropertyChange:
+    group: str
+    job: str
+    name: str
+    before: Any = field(repr=False)
+    after: Any = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ConfigEffect:
+    """What a changed config means for the next deploy of a deployment outside the plan."""
+
+    deployment: str
+    breaks: bool
+    detail: str
+    """The error if it `breaks`, and otherwise a summary of that deploy."""
+
+
+@dataclass(frozen=True)
+class ConfigChange:
+    """A config that the run stores, for every deployment."""
+
+    type: str
+    name: str
+    before: Mapping[str, Any] = field(repr=False)
+    after: Mapping[str, Any] = field(repr=False)
+    effects: tuple[ConfigEffect, ...] = ()
+
+
+@dataclass(frozen=True)
+class Build:
+    """A package to compile."""
+
+    package: PackageRef
+    stemcell: Stemcell
+    dependencies: tuple[PackageRef, ...]
+    """Direct and indirect."""
+
+
+@dataclass(frozen=True)
+class CompilationSlot:
+    """A place for one compilation VM at a time. The VM's stemcell is that of the package it is made for."""
+
+    vm: VmSpec
+    ips: Ips
+
+
+@dataclass(frozen=True)
+class Wait:
+    condition: Condition
+    timeout: float
+    forgets_signals: bool
+    """Whether the signals stored so far belong to an earlier rollout."""
+    stale_ids: tuple[str, ...] = ()
+    """Signals with these ids are forgotten in any case, since their senders start again."""
+    armed_by: tuple[str, ...] = ()
+    """Signals count from when the first of these units starts."""
+    only_listens: bool = False
+    """In a repair: each of the senders is to signal anew, and the stored condition stays as it is."""
+    keeps_approvals: bool = False
+    """Whether signals sent by hand are spared from `forgets_signals`: no new start sends those again."""
+
+
+class StepKind(StrEnum):
+    GATE = "gate"
+    """Does nothing; it joins edges."""
+    CLEAN_UP = "clean-up"
+    COMPILE = "compile"
+    END_COMPILATION = "end-compilation"
+    CREATE_VM = "create-vm"
+    UPDATE = "update"
+    ARM = "arm"
+    WAIT = "wait"
+    POST_DEPLOY = "post-deploy"
+    FINISH = "finish"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A node of the task graph."""
+
+    kind: StepKind
+    deployment: str
+    label: str
+    subject: Change | Build | UnassignedVm | Wait | None = field(default=None, repr=False)
+    needs: tuple[int, ...] = ()
+    """Positions in the graph."""
+    limit: int | None = None
+    canary: bool = False
+    watch_ms: tuple[int, int] = (0, 0)
+    requires: tuple[int, ...] = ()
+    """In a graph that `continues_on_failure`: the earlier steps without whose success it is skipped."""
+
+
+@dataclass(frozen=True)
+class Graph:
+    steps: tuple[Step, ...] = ()
+    limits: tuple[int, ...] = ()
+    """How many of the steps that name each limit may run at once."""
+    continues_on_failure: bool = False
+    """Whether a failure spares the steps that do not require it, so that `needs` is only an order."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What `depends_on` can name: a group, a wait condition, or an entry of `deployments`."""
+
+    name: str
+    needs: tuple[str, ...] = ()
+    """The units that finish first. For one that is `gone` they are those that used to need it."""
+    gone: bool = False
+    changes: tuple[Change, ...] = ()
+    policy: UpdatePolicy | None = None
+    packages: tuple[PackageRef, ...] = ()
+    wait: Wait | None = None
+    children: tuple["DeploymentPlan", ...] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a deployment was planned from, to be kept as its revision."""
+
+    manifest: Mapping[str, Any] = field(repr=False)
+    given: Mapping[str, Any] = field(repr=False)
+    """The variables that came from flags, or from its parent."""
+    releases: tuple[Release, ...] = field(repr=False)
+    stemcells: Mapping[str, Stemcell]
+    links: Mapping[str, tuple[SharedLink, ...]] = field(repr=False)
+    """The links that it read from other deployments, by deployment."""
+    rollback_on_failure: bool = False
+    rosters: Rosters = field(default_factory=dict, repr=False)
+    variables: frozenset[str] = frozenset()
+    """The names of those that its manifest and the configs declare or mention."""
+
+
+@dataclass(frozen=True)
+class DeploymentPlan:
+    """The part of a plan that concerns one deployment."""
+
+    record: DeploymentRecord = field(repr=False)
+    """As it is stored when the plan is reserved."""
+    outcome: DeploymentRecord | None = field(repr=False)
+    """As it is stored on success; None if the deployment is deleted."""
+    instances: tuple[Change, ...]
+    units: tuple[Unit, ...] = field(repr=False)
+    """Each after those it needs."""
+    unassigned_vms: tuple[UnassignedVm, ...] = field(default=(), repr=False)
+    clean_up: tuple[UnassignedVm, ...] = field(default=(), repr=False)
+    """Those of `unassigned_vms` that are deleted."""
+    overlaps: bool = False
+    """Whether compilation and VM creation may overlap with updates, which BOSH's order does not allow."""
+    post_deploy: bool = False
+    properties: tuple[PropertyChange, ...] = ()
+    source: Source | None = field(default=None, repr=False)
+    stores: tuple[str, ...] = ()
+    """The errand groups, shared links and outputs that differ from those of the last success, in words."""
+
+    @property
+    def waits(self) -> tuple[Wait, ...]:
+        return tuple(unit.wait for unit in self.units if unit.wait)
+
+    @property
+    def children(self) -> tuple["DeploymentPlan", ...]:
+        return tuple(child for unit in self.units for child in unit.children)
+
+    @property
+    def deployment(self) -> str:
+        return self.record.name
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return tuple(change for change in self.instances if change.action is not Action.KEEP)
+
+    @property
+    def reserved(self) -> DeploymentState:
+        return DeploymentState(self.record, tuple(change.instance for change in self.instances), self.unassigned_vms)
+
+    def walk(self) -> Iterator["DeploymentPlan"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that one run will do, nested deployments included."""
+
+    request: Request = field(repr=False)
+    root: DeploymentPlan
+    before: State = field(repr=False)
+    graph: Graph = field(repr=False)
+    builds: tuple[Build, ...] = field(default=(), repr=False)
+    compilation_slots: tuple[CompilationSlot, ...] = field(default=(), repr=False)
+    reuse_compilation_vms: bool = False
+    warnings: tuple[str, ...] = ()
+    errors: tuple[Problem, ...] = field(default=(), repr=False)
+    """For a repair, which mends what it can: the damage that it has to leave."""
+    variables: tuple[VariableChange, ...] = ()
+    """The credentials that it generates or replaces, those of nested deployments included."""
+    configs: tuple[ConfigChange, ...] = ()
+    offline_variables: OfflineVariables | None = field(default=None, repr=False)
+    """For an offline plan: what later ones compare their variables with."""
+
+    @property
+    def deployment(self) -> str:
+        return self.root.deployment
+
+    @property
+    def instances(self) -> tuple[Change, ...]:
+        """Every instance of the deployment itself, by group and index, those that are kept included."""
+        return self.root.instances
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """The instances that are not simply kept, those of nested deployments included."""
+        return tuple(change for part in self.root.walk() for change in part.changes)
+
+    @property
+    def compile(self) -> tuple[str, ...]:
+        """The packages to compile, sorted; a package appears once for each stemcell."""
+        return tuple(sorted(build.package.name for build in self.builds))
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it would touch no instance, compile and wait for nothing, and store nothing new but its revision."""
+        return not (self.builds or self.variables or self.configs or any(map(self._is_busy, self.root.walk())))
+
+    def _is_busy(self, part: DeploymentPlan) -> bool:
+        comes_or_goes = part.outcome is None or part.deployment not in self.before.deployments
+        leftovers = any(unassigned.blocks_work for unassigned in part.clean_up)
+        return bool(comes_or_goes or leftovers or part.changes or part.waits or part.post_deploy or part.stores)
+
+    def drains(self, deployment: str, instance: Instance) -> bool:
+        """Whether pre-stop and drain run before its jobs are stopped."""
+        spared = self.request.undrained if deployment == self.deployment else ()
+        return not (self.request.skip_drain or any(names(target, instance) for target in spared))
+
+    def __getitem__(self, name: str) -> Change:
+        """The plan for the instance `GROUP/INDEX`."""
+        for change in self.instances:
+            if change.name == name:
+                return change
+        raise KeyError(name)

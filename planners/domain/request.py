@@ -1,0 +1,155 @@
+"""What the operator asks for, besides the files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from planners.codes import Code
+from planners.domain.desired import CountOrPercent, UpdatePolicy
+from planners.domain.state import Instance, InstanceState, PendingAction
+from planners.errors import DirectorError, suggest
+from planners.wording import command
+
+
+class Verb(StrEnum):
+    DEPLOY = "deploy"
+    ROLLBACK = "rollback"
+    RECREATE = "recreate"
+    RESTART = "restart"
+    START = "start"
+    STOP = "stop"
+    DELETE = "delete"
+    REPAIR = "repair"
+    BEGIN_ERRAND = "begin-errand"
+    END_ERRAND = "end-errand"
+
+
+class Damage(StrEnum):
+    """What a look at the cloud and the agents found, and the plan is to mend."""
+
+    VM_LOST = "its VM is missing or silent"
+    JOBS_DOWN = "its jobs are not running"
+    DISK_UNMOUNTED = "its disk is not mounted"
+    DISK_LOST = "its disk is gone from the cloud"
+
+
+@dataclass(frozen=True)
+class Request:
+    verb: Verb = Verb.DEPLOY
+    target: str | None = None
+    """`GROUP`, or `GROUP/INDEX-OR-ID`; None for the whole deployment."""
+    converge: bool = True
+    """False to act on the target alone, from what was last applied to it."""
+    hard: bool = False
+    recreate: bool = False
+    recreate_disks: bool = False
+    skip_drain: bool = False
+    restore_variables: bool = False
+    """Whether a rollback brings back the credentials that later deploys have replaced."""
+    undrained: tuple[str, ...] = ()
+    """Targets whose drain is skipped even without `skip_drain`. Those of nested deployments are not meant."""
+    keep_alive: bool = False
+    """Whether the VMs that are made for an errand are to outlast its run."""
+    force: bool = False
+    """Go on even if agents fail or stay silent."""
+    canaries: CountOrPercent | None = None
+    max_in_flight: CountOrPercent | None = None
+    damage: Mapping[str, frozenset[Damage]] = field(default_factory=dict)
+    """By instance id."""
+    attach: Mapping[str, str] = field(default_factory=dict)
+    """The cloud id of an orphaned disk to become an instance's persistent disk, by instance id."""
+    unwatched: tuple[str, ...] = ()
+    """The ids of instances whose jobs are started and not waited for. As in BOSH, their post-start does not run."""
+    signalled: Mapping[str, Mapping[str, frozenset[str]]] = field(default_factory=dict)
+    """For a repair: the ids under which jobs have signalled success, by deployment and wait condition."""
+    allow_empty_disks: bool = False
+    """Whether an instance that comes back may start on an empty disk if the one with its data cannot be had."""
+
+    @property
+    def repairs(self) -> bool:
+        """Whether it mends damage and does nothing else."""
+        return self.verb is Verb.REPAIR and bool(self.damage)
+
+    @property
+    def abandons_vms(self) -> bool:
+        """Whether a VM that the cloud fails to delete is left behind, on record, instead of failing the run."""
+        return self.force and self.verb is Verb.DELETE
+
+    @property
+    def deploys(self) -> bool:
+        """Whether a manifest is being rolled out, rather than the last one being kept."""
+        return self.verb in (Verb.DEPLOY, Verb.ROLLBACK)
+
+    @property
+    def signature(self) -> str:
+        """Equal for a request and its rerun."""
+        return " ".join([self.verb, self.target or "*", *sorted(self.orders), *([] if self.converge else ["alone"])])
+
+    @property
+    def names_one_instance(self) -> bool:
+        return "/" in (self.target or "")
+
+    @property
+    def orders(self) -> frozenset[PendingAction]:
+        wanted = {
+            PendingAction.RECREATE: self.recreate or self.verb is Verb.RECREATE,
+            PendingAction.RECREATE_DISK: self.recreate_disks,
+            PendingAction.RESTART: self.verb is Verb.RESTART,
+        }
+        return frozenset(order for order, asked in wanted.items() if asked)
+
+    def overriding(self, policy: UpdatePolicy) -> UpdatePolicy:
+        return replace(
+            policy, canaries=self.canaries or policy.canaries, max_in_flight=self.max_in_flight or policy.max_in_flight
+        )
+
+    def state_of(self, instance: Instance) -> InstanceState:
+        """The state that a targeted instance is to have."""
+        if self.verb in (Verb.START, Verb.RESTART, Verb.RECREATE, Verb.BEGIN_ERRAND):
+            return InstanceState.STARTED
+        if self.verb is Verb.STOP and self.hard:
+            return InstanceState.DETACHED
+        if self.verb is Verb.STOP and instance.state is InstanceState.STARTED:
+            return InstanceState.STOPPED
+        return instance.state
+
+
+def names(target: str, instance: Instance) -> bool:
+    return target in (instance.group, instance.name, f"{instance.group}/{instance.id}")
+
+
+def select(instances: Sequence[Instance], target: str | None, groups: Sequence[str] = ()) -> list[Instance]:
+    """The instances that `target` names. `groups` are known to exist even if they have no instance."""
+    if target is None:
+        return list(instances)
+    group = target.partition("/")[0]
+    known = {*groups, *(instance.group for instance in instances)}
+    if group not in known:
+        raise DirectorError(
+            Code.InstanceNotFound,
+            f"there is no instance group {group!r}",
+            suggest(group, known, "run 'director instances' to see them"),
+        )
+    found = [instance for instance in instances if names(target, instance)]
+    if "/" in target and not found:
+        raise DirectorError(
+            Code.InstanceNotFound, f"there is no instance {target!r}", "run 'director instances' to see them"
+        )
+    return found
+
+
+def targeted_ids(
+    deployment: str, instances: Sequence[Instance], request: Request, groups: Sequence[str]
+) -> frozenset[str]:
+    chosen = select(instances, request.target, groups)
+    if request.names_one_instance and chosen[0].ignored:
+        raise DirectorError(
+            Code.JobInstanceIgnored,
+            f"instance {chosen[0].name} is ignored, so nothing may change it",
+            how_to_unignore(deployment, chosen[0]),
+        )
+    return frozenset(instance.id for instance in chosen)
+
+
+def how_to_unignore(deployment: str, instance: Instance) -> str:
+    return f"run '{command('-d', deployment, 'unignore', instance.name)}' first"

@@ -1,0 +1,79 @@
+"""What a VM is made of, and what runs on it. Many instances share each of these values, and it is stored once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from planners.digests import digest
+from planners.domain.catalog import JobSpec, Stemcell
+
+
+@dataclass(frozen=True)
+class VmSpec:
+    """A VM without its addresses."""
+
+    stemcell: Stemcell
+    cloud_properties: Mapping[str, Any] = field(repr=False)
+    """The zone's, the VM type's and the extensions', merged."""
+    env: Mapping[str, Any] = field(repr=False)
+    networks: Mapping[str, Mapping[str, Any]] = field(repr=False)
+    """The settings of each network as a CPI gets them, but for `ip`."""
+    resources: Mapping[str, int] | None = None
+    extension_keys: tuple[str, ...] = ()
+    """The cloud properties that win over those which the cloud derives from `resources`."""
+    cpi: str | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return digest([str(self.stemcell), self.cloud_properties, self.env, self.networks, self.resources, self.cpi])
+
+    @cached_property
+    def default_network(self) -> str:
+        """The network whose address stands for the instance."""
+        suppliers = {role: name for name, settings in self.networks.items() for role in settings.get("default", ())}
+        return suppliers.get("addressable") or suppliers.get("gateway") or next(iter(self.networks))
+
+    @cached_property
+    def dynamic_networks(self) -> tuple[str, ...]:
+        return tuple(name for name, settings in self.networks.items() if settings["type"] == "dynamic")
+
+
+@dataclass(frozen=True, slots=True)
+class PackageRef:
+    """A compiled package."""
+
+    name: str
+    fingerprint: str
+    key: str
+    """A digest of the name and fingerprint of the package and of all that it depends on."""
+    platform: str
+
+
+@dataclass(frozen=True)
+class InstalledJob:
+    spec: JobSpec = field(repr=False)
+    context: Mapping[str, Any] = field(repr=False)
+    """What the job's templates see on every instance of the group."""
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @cached_property
+    def key(self) -> str:
+        return digest([self.spec.fingerprint, self.context])
+
+
+@dataclass(frozen=True)
+class Software:
+    """The jobs and packages of a group, complete enough to render them again without the manifest."""
+
+    group: str
+    jobs: tuple[InstalledJob, ...]
+    """Sorted by name, since their order in the manifest changes nothing."""
+    packages: tuple[PackageRef, ...]
+
+    @cached_property
+    def key(self) -> str:
+        return digest([self.group, [job.key for job in self.jobs], [(p.key, p.platform) for p in self.packages]])

@@ -1,0 +1,311 @@
+"""What the director has stored, as frozen values: the planner's view of the world.
+
+The updater stores its intent in these records before each call to a cloud or an agent, and the result after it. So a
+record may describe work that was cut short, and the planner's job includes finishing that.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from planners.domain.desired import DiskSpec, SharedLink, UpdatePolicy
+from planners.domain.specs import Software, VmSpec
+from planners.domain.variable_changes import OfflineVariables
+
+Ips = Mapping[str, str]
+"""An address for each manual or vip network, by the network's name."""
+
+
+class VmStatus(StrEnum):
+    CREATING = "creating"
+    """The cloud was asked for it, and may or may not have made it."""
+    BOOTING = "booting"
+    READY = "ready"
+    DELETING = "deleting"
+
+
+@dataclass(frozen=True, slots=True)
+class Vm:
+    agent_id: str
+    spec: VmSpec
+    ips: Ips
+    status: VmStatus = VmStatus.READY
+    cid: str | None = None
+    assigned: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The `ip`, `netmask` and `gateway` that the cloud chose on each dynamic network."""
+    created_at: float = 0
+
+
+class UnassignedReason(StrEnum):
+    """Why a VM belongs to no instance."""
+
+    COMPILATION = "compilation"
+    LEFTOVER = "leftover"
+    """Broken or half-made; the next run deletes it first."""
+    ORPHANED = "orphaned"
+    """Swapped out by `create-swap-delete`."""
+    SUSPECT = "suspect"
+    """Never acknowledged by a CPI, which cannot be asked about it. Only an operator can clear it."""
+
+
+@dataclass(frozen=True, slots=True)
+class UnassignedVm:
+    vm: Vm
+    why: UnassignedReason
+    instance: str | None = None
+    """The `GROUP/INDEX` that it was made for."""
+    since: float = 0
+
+    @property
+    def blocks_work(self) -> bool:
+        """Whether it must go before anything else happens, since its address or disk may be needed again."""
+        return self.why in (UnassignedReason.COMPILATION, UnassignedReason.LEFTOVER)
+
+
+@dataclass(frozen=True, slots=True)
+class StrayVm:
+    """A suspect or undeletable VM that has outlived its deployment. It keeps its addresses until it is cleared."""
+
+    vm: Vm
+    """Of its spec only the stemcell and the CPI are left."""
+    deployment: str
+    instance: str | None
+
+
+class Attachment(StrEnum):
+    DETACHED = "detached"
+    UNSURE = "unsure"
+    """Anywhere between detached and mounted."""
+    MOUNTED = "mounted"
+
+
+@dataclass(frozen=True, slots=True)
+class Disk:
+    id: str
+    spec: DiskSpec
+    cid: str | None = None
+    """None from the request until the cloud's answer."""
+    attachment: Attachment = Attachment.DETACHED
+    cpi: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class OrphanedDisk:
+    disk: Disk
+    deployment: str
+    group: str
+    index: int
+    instance_id: str
+    az: str | None
+    orphaned_at: float
+    held_data: bool = True
+    """False if it was migrated from, never came into use, or was orphaned by name: none comes back unasked."""
+    former_names: tuple[str, ...] = ()
+    """Those of its instance."""
+    held_by: tuple[str, ...] = ()
+    """The cloud ids of its instance's VMs that could not be deleted. While one exists, it may have the disk."""
+
+
+class InstanceState(StrEnum):
+    """What the operator wants."""
+
+    STARTED = "started"
+    STOPPED = "stopped"
+    DETACHED = "detached"
+
+
+class JobState(StrEnum):
+    """What the director last saw."""
+
+    STOPPED = "stopped"
+    UNSETTLED = "unsettled"
+    """A stop or a start began, and did not end well."""
+    RUNNING = "running"
+
+
+class PendingAction(StrEnum):
+    """Work that an operator asked for although nothing differs. It is stored until it is done."""
+
+    RESTART = "restart"
+    RECREATE = "recreate"
+    RECREATE_DISK = "recreate-disk"
+
+
+@dataclass(frozen=True, slots=True)
+class InstanceSpec:
+    """Exactly what an instance runs: enough to build it again, whatever the manifest has become since."""
+
+    vm: VmSpec
+    ips: Ips
+    software: Software
+    seat: tuple[int, bool, str | None]
+    """The index, bootstrap flag and AZ that its templates saw."""
+    disk: DiskSpec | None = None
+    rendered: tuple[str, ...] = ()
+    """The digest of each job's files, in the order of `software.jobs`."""
+    assigned: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    id: str
+    group: str
+    index: int
+    az: str | None = None
+    bootstrap: bool = False
+    state: InstanceState = InstanceState.STARTED
+    ignored: bool = False
+    reserved: Ips = field(default_factory=dict)
+    """The addresses that it is meant to have. Those of its VMs stay taken as well."""
+    vm: Vm | None = None
+    next_vm: Vm | None = None
+    """Made ahead of a swap."""
+    disk: Disk | None = None
+    next_disk: Disk | None = None
+    """Being made or filled; it holds nothing that `disk` does not."""
+    old_disks: tuple[Disk, ...] = ()
+    """To be detached and orphaned."""
+    jobs: JobState = JobState.STOPPED
+    applied: InstanceSpec | None = None
+    orders: frozenset[PendingAction] = frozenset()
+    swaps: bool = False
+    """Whether it was last deployed with `create-swap-delete` and no static address: deleting it orphans its VM."""
+    former_names: tuple[str, ...] = ()
+    """Its `GROUP/INDEX` in each group that it has migrated from, the latest last."""
+    on_loan: bool = False
+    """Whether its VM and addresses, if it has any, are only for one run of an errand."""
+    has_unconfirmed_disk: bool = False
+    """True from a restore until its agent, the cloud or the operator has said which disk, if any, has its data."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.group}/{self.index}"
+
+    @property
+    def has_loan_out(self) -> bool:
+        """Unless its errand is running, that run was cut short."""
+        return self.on_loan and not self.ignored and bool(self.vm or self.reserved)
+
+    @property
+    def ips(self) -> dict[str, str | None]:
+        """Its VM's address on each network, None where unknown; without a VM, those that it holds."""
+        if self.vm is None:
+            return dict(self.reserved)
+        vm = self.vm
+        return {name: vm.ips.get(name) or vm.assigned.get(name, {}).get("ip") for name in vm.spec.networks}
+
+    def held(self) -> Iterator[tuple[str, str]]:
+        """Each network and address that it keeps from others, its VM's first. An address may repeat."""
+        for vm in (self.vm, self.next_vm):
+            if vm:
+                yield from vm.ips.items()
+        yield from self.reserved.items()
+
+
+def group_of(instance_name: str) -> str:
+    return instance_name.rpartition("/")[0]
+
+
+@dataclass(frozen=True)
+class GroupRecord:
+    """What operations need to know of a group when they do not read the manifest."""
+
+    update: UpdatePolicy
+    tags: Mapping[str, str] = field(default_factory=dict)
+    is_errand: bool = False
+    errands: tuple[str, ...] = ()
+    """Its jobs that can be run."""
+    errand_inputs: str | None = None
+    """For an errand group, which has no VM to compare with, a digest of what it is deployed to run."""
+
+
+class ConditionStatus(StrEnum):
+    ARMED = "armed"
+    MET = "met"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A wait condition's current round."""
+
+    name: str
+    status: ConditionStatus
+    count: int
+    request: str
+    """The signature of the request that armed it. By this and `inputs` a rerun recognises its own signals."""
+    inputs: str
+    """A digest of what the instances that it watches are to run."""
+    senders: Mapping[str, str] = field(default_factory=dict)
+    """The id of each instance that was to start in this round, by its name."""
+    met_with: str | None = None
+    """The `inputs` of the last earlier round that was met."""
+    timeout: float = 0
+    """For a repair, which reads no manifest."""
+
+
+@dataclass(frozen=True)
+class DeploymentRecord:
+    name: str
+    parent: str | None = None
+    unit: str | None = None
+    """Its entry's name in the parent's `deployments`."""
+    groups: Mapping[str, GroupRecord] = field(default_factory=dict)
+    needs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """What each group, condition and nested deployment waited for; empty when the manifest is in BOSH's order."""
+    conditions: Mapping[str, Condition] = field(default_factory=dict)
+    unfinished: str | None = None
+    """The signature of a request that began and has not succeeded."""
+    owes_post_deploy: bool = False
+    deleting: bool = False
+    compilation_ips: tuple[str, ...] = ()
+    succeeded: bool = False
+    shared_links: tuple[SharedLink, ...] = field(default=(), repr=False)
+    """As of the last success."""
+    outputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    errand_successes: Mapping[str, str] = field(default_factory=dict)
+    """For each job whose last run as an errand succeeded, a digest of where and with what it ran."""
+
+
+@dataclass(frozen=True)
+class DeploymentState:
+    record: DeploymentRecord
+    instances: tuple[Instance, ...] = ()
+    unassigned_vms: tuple[UnassignedVm, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    def vms(self) -> Iterator[Vm]:
+        """Those of its instances, and the unassigned ones."""
+        yield from (vm for instance in self.instances for vm in (instance.vm, instance.next_vm) if vm)
+        yield from (unassigned.vm for unassigned in self.unassigned_vms)
+
+    def held(self) -> set[str]:
+        """An address is taken for exactly as long as one of these records names it."""
+        ips = {ip for instance in self.instances for _, ip in instance.held()}
+        return ips.union(
+            self.record.compilation_ips, *(unassigned.vm.ips.values() for unassigned in self.unassigned_vms)
+        )
+
+
+@dataclass(frozen=True)
+class State:
+    """Everything that a plan depends on, apart from its files. `State()` is an empty director."""
+
+    deployments: Mapping[str, DeploymentState] = field(default_factory=dict)
+    """A snapshot may leave out the instances of deployments that the plan does not touch."""
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    """The deployment that holds each address, or the agent id of the stray VM that does."""
+    compiled: frozenset[tuple[str, str]] = frozenset()
+    """The key and platform of each compiled package."""
+    orphaned_disks: tuple[OrphanedDisk, ...] = ()
+    stray_vms: tuple[StrayVm, ...] = ()
+    deleted_disks: tuple[OrphanedDisk, ...] = ()
+    """The orphans that held an instance's data and have been deleted. No empty disk takes their place unasked."""
+    offline_variables: OfflineVariables = field(default_factory=OfflineVariables, repr=False)
+
+    def children(self, name: str) -> list[DeploymentState]:
+        return [state for state in self.deployments.values() if state.record.parent == name]

@@ -1,0 +1,1 @@
+"""Plans each instance: its addresses, what it runs, what differs, and its action."""

@@ -1,0 +1,141 @@
+"""Gives each instance its action, and the reasons for it."""
+
+from dataclasses import replace
+
+from planners.domain.change import Action, Change, DiskChange, VmChange
+from planners.domain.request import Request
+from planners.domain.state import Attachment, Instance, InstanceSpec, InstanceState, JobState, PendingAction
+from planners.instances.differences import CpiNames, SoftwareDifferences, disk_differences, vm_differences
+
+
+def with_intent(instance: Instance, request: Request, targeted: bool, resuming: bool) -> Instance:
+    """The record with the state and the orders that the request gives it.
+
+    When a request is run again after an interruption, the stored orders say which instances it had not reached.
+    """
+    if instance.ignored:
+        return instance
+    state = request.state_of(instance) if targeted else instance.state
+    orders: frozenset[PendingAction] = frozenset()
+    if targeted and state is InstanceState.STARTED:
+        orders = instance.orders if resuming else request.orders
+    if instance.disk is None:
+        orders -= {PendingAction.RECREATE_DISK}
+    if (state, orders) == (instance.state, instance.orders):
+        return instance
+    return replace(instance, state=state, orders=orders)
+
+
+def deletion(instance: Instance, reason: str, for_good: bool = False) -> Change:
+    """`for_good` is for a deployment that goes, and so can keep no orphaned VM."""
+    vm = VmChange.NONE
+    if instance.vm:
+        vm = VmChange.ORPHAN if instance.swaps and not for_good else VmChange.DELETE
+    disk = DiskChange.ORPHAN if instance.disk else DiskChange.NONE
+    return Change(instance, Action.DELETE, (reason,), vm=vm, disk=disk, stops=_may_be_running(instance))
+
+
+def detachment(instance: Instance, reason: str) -> Change:
+    return Change(instance, Action.UPDATE, (reason,), vm=VmChange.DELETE, stops=_may_be_running(instance))
+
+
+class ActionChooser:
+    def __init__(self, request: Request, cpi_names: CpiNames) -> None:
+        self._cpi_names = cpi_names
+        self._damage = request.damage
+        self.software = SoftwareDifferences()
+
+    def choose(
+        self, instance: Instance, before: Instance | None, spec: InstanceSpec | None, swap: bool = False
+    ) -> Change:
+        """`instance` carries the operator's intent, `before` is it as stored, and `spec` is what it should run."""
+        if instance.state is not InstanceState.STARTED:
+            return self._at_rest(instance, spec)
+        if spec is None:
+            return Change(instance) if before else Change(instance, Action.CREATE, ("an errand: no VM until it runs",))
+        vm, vm_reasons = self._vm_change(instance, before, spec, swap)
+        disk, disk_reasons = _disk_change(instance, spec)
+        reasons = [*self._damage.get(instance.id, ()), *vm_reasons, *disk_reasons]
+        if instance.applied:
+            reasons += self.software.between(instance.applied, spec)
+        if PendingAction.RESTART in instance.orders:
+            reasons.append("restart requested")
+        if before and before.state is not InstanceState.STARTED:
+            reasons.append("start requested")
+        elif instance.jobs is not JobState.RUNNING and not reasons:
+            reasons.append("its last update did not finish")
+        if not reasons:
+            # Nothing that the VM would notice differs. Keeping the new inputs saves rendering them next time.
+            return Change(instance if _same_inputs(instance.applied, spec) else replace(instance, applied=spec))
+        return Change(
+            instance,
+            _action(instance, vm),
+            tuple(map(str, reasons)),
+            spec,
+            vm,
+            disk,
+            mounts=True,
+            stops=_may_be_running(instance) or (instance.applied is None and vm in (VmChange.NONE, VmChange.CREATE)),
+            starts=True,
+        )
+
+    def _at_rest(self, instance: Instance, spec: InstanceSpec | None) -> Change:
+        """A stopped or detached instance keeps its VM and disk as they are until it is started."""
+        if instance.state is InstanceState.DETACHED and instance.vm:
+            return detachment(instance, "hard stop requested: its VM is deleted, its disk is kept")
+        if _may_be_running(instance):
+            return Change(instance, Action.UPDATE, ("stop requested",), stops=True)
+        if instance.state is InstanceState.STOPPED and instance.vm is None and instance.applied and spec:
+            spec = replace(spec, disk=instance.disk.spec if instance.disk else None)
+            return Change(instance, Action.RECREATE, ("it has no VM",), spec, VmChange.CREATE, mounts=True)
+        if instance.old_disks or (instance.vm and _is_unmounted(instance)):
+            return Change(instance, Action.UPDATE, ("its disk is to be attached",), mounts=True)
+        return Change(instance)
+
+    def _vm_change(
+        self, instance: Instance, before: Instance | None, spec: InstanceSpec, swap: bool
+    ) -> tuple[VmChange, list[str]]:
+        if instance.vm is None:
+            if instance.id in self._damage:
+                return VmChange.CREATE, []
+            return VmChange.CREATE, ["it has no VM" if before else "new instance"]
+        reasons = vm_differences(instance.vm, spec, self._cpi_names)
+        if PendingAction.RECREATE in instance.orders:
+            reasons.insert(0, "recreate requested")
+        if not reasons:
+            return VmChange.NONE, []
+        return VmChange.SWAP if swap else VmChange.REPLACE, reasons
+
+
+def _action(instance: Instance, vm: VmChange) -> Action:
+    if vm is VmChange.NONE:
+        return Action.UPDATE
+    return Action.CREATE if instance.vm is None and instance.applied is None else Action.RECREATE
+
+
+def _disk_change(instance: Instance, spec: InstanceSpec) -> tuple[DiskChange, list[str]]:
+    disk, wanted = instance.disk, spec.disk
+    if disk is None and wanted:
+        return DiskChange.CREATE, [f"new disk of {wanted.size_mb} MB"]
+    if disk and wanted is None:
+        return DiskChange.ORPHAN, ["no longer has a disk"]
+    if disk and wanted:
+        reasons = disk_differences(disk.spec, wanted)
+        if PendingAction.RECREATE_DISK in instance.orders:
+            reasons.append("new disk requested")
+        if reasons:
+            return DiskChange.MIGRATE, reasons
+    unsettled = instance.old_disks or instance.next_disk or (instance.vm and _is_unmounted(instance))
+    return DiskChange.NONE, ["its disk is to be attached"] if unsettled else []
+
+
+def _is_unmounted(instance: Instance) -> bool:
+    return instance.disk is not None and instance.disk.attachment is not Attachment.MOUNTED
+
+
+def _may_be_running(instance: Instance) -> bool:
+    return instance.vm is not None and instance.jobs is not JobState.STOPPED
+
+
+def _same_inputs(old: InstanceSpec | None, new: InstanceSpec) -> bool:
+    return old is not None and (old.software.key, old.seat) == (new.software.key, new.seat)

@@ -1,0 +1,150 @@
+"""Says how what an instance has differs from what it should have. No text here shows a property's value."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from planners.digests import digest
+from planners.domain.desired import DiskSpec
+from planners.domain.plan import PropertyChange
+from planners.domain.specs import InstalledJob, Software, VmSpec
+from planners.domain.state import InstanceSpec, Vm
+from planners.wording import listed
+
+_MOST_NAMES = 5
+_OTHER_INPUTS = {"release": "its release", "persistent_disk": "its disk size", "job": "the jobs beside it"}
+
+
+CpiNames = Mapping[str | None, str]
+
+
+def hardware_differences(old: VmSpec, new: VmSpec, cpi_names: CpiNames) -> list[str]:
+    """The reasons for a new VM that have nothing to do with networks."""
+    reasons = []
+    if old.stemcell != new.stemcell:
+        differs_in_os_alone = str(old.stemcell) == str(new.stemcell)
+        before, after = (vm.stemcell.os if differs_in_os_alone else vm.stemcell for vm in (old, new))
+        reasons.append(f"stemcell {before} -> {after}")
+    if keys := _changed_keys(old.cloud_properties, new.cloud_properties):
+        reasons.append(f"cloud properties changed: {_listed(keys)}")
+    if keys := _changed_keys(old.resources or {}, new.resources or {}):
+        reasons.append(f"vm_resources changed: {_listed(keys)}")
+    if keys := _changed_keys(old.env, new.env):
+        reasons.append(f"env changed: {_listed(keys)}")
+    if cpi_names.get(old.cpi, old.cpi) != cpi_names.get(new.cpi, new.cpi):
+        reasons.append(f"CPI {old.cpi or 'default'} -> {new.cpi or 'default'}")
+    return reasons
+
+
+def vm_differences(vm: Vm, spec: InstanceSpec, cpi_names: CpiNames) -> list[str]:
+    old, new = vm.spec, spec.vm
+    if old.key == new.key and vm.ips == spec.ips:
+        return []
+    reasons = hardware_differences(old, new, cpi_names)
+    reasons += [f"leaves network {name!r}" for name in old.networks if name not in new.networks]
+    for name, settings in new.networks.items():
+        if name not in old.networks:
+            reasons.append(f"joins network {name!r}")
+        elif vm.ips.get(name) != spec.ips.get(name):
+            reasons.append(f"new address on network {name!r}")
+        elif keys := _changed_keys(old.networks[name], settings):
+            reasons.append(f"settings of network {name!r} changed: {_listed(keys)}")
+    return reasons
+
+
+def disk_differences(old: DiskSpec, new: DiskSpec) -> list[str]:
+    reasons = [f"disk size {old.size_mb} MB -> {new.size_mb} MB"] if old.size_mb != new.size_mb else []
+    if keys := _changed_keys(old.cloud_properties, new.cloud_properties):
+        reasons.append(f"disk cloud properties changed: {_listed(keys)}")
+    return reasons
+
+
+class SoftwareDifferences:
+    """Compares instance specs, and remembers what holds for a whole group, since a group may have thousands."""
+
+    def __init__(self) -> None:
+        self._structural: dict[tuple[str, str], list[str]] = {}
+        self._causes: dict[tuple[str, str], list[str]] = {}
+        self.properties: list[PropertyChange] = []
+
+    def between(self, old: InstanceSpec, new: InstanceSpec) -> list[str]:
+        """The reasons for a restart. Properties, links, index and bootstrap count only through rendered text."""
+        if old.software.key == new.software.key and old.rendered == new.rendered:
+            return []
+        pair = old.software.key, new.software.key
+        if pair not in self._structural:
+            self._structural[pair] = list(_structural_differences(old.software, new.software))
+        reasons = list(self._structural[pair])
+        had = {job.name: (job, rendered) for job, rendered in zip(old.software.jobs, old.rendered, strict=True)}
+        for job, rendered in zip(new.software.jobs, new.rendered, strict=True):
+            old_job, old_rendered = had.get(job.name, (job, rendered))
+            if old_rendered != rendered and old_job.spec.fingerprint == job.spec.fingerprint:
+                causes = [*self._input_changes(new.software.group, old_job, job), *_seat_changes(old, new)]
+                reasons.append(f"job {job.name!r} renders differently: {_listed(causes) or 'its settings changed'}")
+        return reasons
+
+    def _input_changes(self, group: str, old: InstalledJob, new: InstalledJob) -> list[str]:
+        if (old.key, new.key) not in self._causes:
+            changes = list(_property_changes(group, old, new))
+            self.properties += changes
+            links = _changed_keys(old.context["links"], new.context["links"])
+            handles = _changed_keys(old.context["wait_handles"], new.context["wait_handles"])
+            self._causes[old.key, new.key] = [
+                *(f"property {change.name!r}" for change in changes),
+                *(f"link {name!r}" for name in links),
+                *(f"wait handle {name!r}" for name in handles),
+                *(text for key, text in _OTHER_INPUTS.items() if old.context[key] != new.context[key]),
+            ]
+        return self._causes[old.key, new.key]
+
+
+def _structural_differences(old: Software, new: Software) -> Iterator[str]:
+    if old.group != new.group:
+        yield f"migrated from group {old.group!r}"
+    jobs = [{job.name: job.spec.fingerprint for job in software.jobs} for software in (old, new)]
+    packages = [{package.name: (package.key, package.platform) for package in s.packages} for s in (old, new)]
+    yield from _additions_and_removals("job", *jobs)
+    yield from _additions_and_removals("package", *packages)
+
+
+def _additions_and_removals(noun: str, old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[str]:
+    by_verb = {
+        "added": [name for name in new if name not in old],
+        "removed": [name for name in old if name not in new],
+        "changed": [name for name in new if name in old and old[name] != new[name]],
+    }
+    for verb, names in by_verb.items():
+        if names:
+            yield f"{noun}{'s' * (len(names) > 1)} {_listed([repr(name) for name in names])} {verb}"
+
+
+def _seat_changes(old: InstanceSpec, new: InstanceSpec) -> Iterator[str]:
+    for name, before, after in zip(("its index", "its bootstrap flag", "its AZ"), old.seat, new.seat, strict=True):
+        if before != after:
+            yield name
+    if old.ips != new.ips:
+        yield "its address"
+
+
+def _property_changes(group: str, old: InstalledJob, new: InstalledJob) -> Iterator[PropertyChange]:
+    before, after = old.context["properties"], new.context["properties"]
+    for name in new.spec.properties or _changed_keys(before, after):
+        values = property_at(before, name), property_at(after, name)
+        if digest(values[0]) != digest(values[1]):
+            yield PropertyChange(group, new.name, name, *values)
+
+
+def property_at(properties: Any, dotted_name: str) -> Any:
+    for key in dotted_name.split("."):
+        properties = properties.get(key) if isinstance(properties, Mapping) else None
+    return properties
+
+
+def _changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    if not old and not new:
+        return []
+    both = old.keys() & new.keys()
+    return sorted(str(key) for key in {*old, *new} if key not in both or digest(old[key]) != digest(new[key]))
+
+
+def _listed(names: list[str]) -> str:
+    return listed(names, _MOST_NAMES)

@@ -1,0 +1,150 @@
+"""Plans the instances of one deployment: where each is, its addresses, and its action."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from planners.domain.change import Change
+from planners.domain.desired import Group
+from planners.domain.plan import PropertyChange
+from planners.domain.rendering import Renderer
+from planners.domain.request import Request, Verb, targeted_ids
+from planners.domain.specs import Software
+from planners.domain.state import DeploymentState, Instance, InstanceState
+from planners.errors import ProblemCollector
+from planners.instances.actions import ActionChooser, deletion, with_intent
+from planners.instances.differences import CpiNames
+from planners.instances.instance_specs import InstanceSpecBuilder
+from planners.instances.network_planner import NetworkPlanner, ReservedInstance
+from planners.networks.ip_provider import IpProvider
+from planners.placement import Placement, place, warn_of_imbalance
+from planners.placement.existing import by_group, refuse_to_delete_ignored, warn_of_ignored
+
+RestoreDisks = Callable[[Sequence[Placement]], Mapping[str, Instance]]
+"""Returns, by id, the placed instances that get back an orphaned disk, each with that disk."""
+
+
+class InstancePlanner:
+    """Turns a deployment's groups and its stored instances into a `Change` for each instance.
+
+    Call `reserve`, then `plan`. They are apart because links need the addresses of every group before any template
+    can be rendered.
+    """
+
+    def __init__(
+        self,
+        stored: DeploymentState,
+        groups: Sequence[Group],
+        request: Request,
+        provider: IpProvider,
+        cpi_names: CpiNames,
+        problems: ProblemCollector,
+    ) -> None:
+        self._name = stored.name
+        self._stored = stored
+        self._groups = groups
+        self._request = request
+        self._provider = provider
+        self._cpi_names = cpi_names
+        self._problems = problems
+        self._chooser = ActionChooser(request, cpi_names)
+        self._placements: Sequence[Placement] = ()
+        self._members: dict[str, list[ReservedInstance]] = {}
+        self.idle: set[str] = set()
+        """After `reserve`, the names of the errand groups that get no VMs or addresses in this run."""
+
+    def reserve(
+        self, new_id: Callable[[str], str], restore_disks: RestoreDisks, is_rerun: bool
+    ) -> Mapping[str, Sequence[ReservedInstance]]:
+        """Give each instance its AZ, index and addresses, and return the instances by their group's name.
+
+        `new_id` makes the id of a new `GROUP/INDEX`. `is_rerun` says that this request was cut short before.
+        """
+        self._placements = self._place(new_id)
+        self.idle = {placement.group.name for placement in self._placements if self._needs_no_vms(placement)}
+        self._members = self._reserve(self._placements, restore_disks, is_rerun)
+        self._problems.raise_errors()
+        return self._members
+
+    def plan(
+        self, groups: Sequence[Group], software: Mapping[str, Software], renderer: Renderer | None
+    ) -> dict[str, list[Change]]:
+        """Render each instance's templates and choose its action, and return the changes by their group's name.
+
+        `groups` are the same groups, now with the values that depend on addresses filled in. A group's changes include
+        the deletion of its surplus instances.
+        """
+        members = self._members
+        batch = InstanceSpecBuilder(self._name)
+        for group in groups:
+            batch.add(group, software[group.name], members[group.name])
+        specs = batch.render(renderer, self._problems)
+
+        changes: dict[str, list[Change]] = {}
+        for placement in self._placements:
+            name, count = placement.group.name, placement.group.count
+            changes[name] = [
+                self._chooser.choose(m.instance, m.before, specs.get(m.instance.id), m.swap) for m in members[name]
+            ]
+            azs = {zone.name for zone in placement.group.zones}
+            for instance in placement.surplus:
+                reason = f"not needed for {count} instance{'s' * (count != 1)} across its AZs"
+                reason = reason if instance.az in azs else f"AZ {instance.az!r} is no longer listed"
+                changes[name].append(deletion(instance, reason))
+        return changes
+
+    @property
+    def property_changes(self) -> tuple[PropertyChange, ...]:
+        """After `plan`, the job properties that differ from those last applied."""
+        return tuple(self._chooser.software.properties)
+
+    def _needs_no_vms(self, placement: Placement) -> bool:
+        """Whether the group is an errand that gets no VMs or addresses in this run.
+
+        An errand has VMs only while it runs, after `--keep-alive`, or if it used to be a service.
+        """
+        group = placement.group
+        if self._request.verb is Verb.BEGIN_ERRAND and group.name == self._request.target:
+            return False
+        kept = (member.instance for member in placement.members)
+        return group.is_errand and not any(i.vm or i.state is InstanceState.DETACHED for i in kept)
+
+    def _place(self, new_id: Callable[[str], str]) -> list[Placement]:
+        existing = by_group(self._stored.instances, self._groups, self._request.verb is not Verb.DEPLOY)
+        placements = []
+        for group in self._groups:
+            with self._problems.collecting():
+                placements.append(place(self._name, group, existing, new_id))
+                warn_of_imbalance(placements[-1], self._problems)
+        self._problems.raise_errors()
+        placed = {member.instance.id for placement in placements for member in placement.members}
+        refuse_to_delete_ignored(self._name, [i for i in self._stored.instances if i.id not in placed])
+        warn_of_ignored(self._name, self._stored.instances, self._problems)
+        return placements
+
+    def _reserve(
+        self, placements: Sequence[Placement], restore_disks: RestoreDisks, is_rerun: bool
+    ) -> dict[str, list[ReservedInstance]]:
+        request = self._request
+        existing = [member.instance for placement in placements for member in placement.members if member.before]
+        existing += [instance for placement in placements for instance in placement.surplus]
+        targeted = targeted_ids(self._name, existing, request, [group.name for group in self._groups])
+        resuming = is_rerun or self._stored.record.unfinished == request.signature
+        members = {}
+        active = [placement for placement in placements if placement.group.name not in self.idle]
+        restored = restore_disks(active)
+        for placement in placements:
+            group = placement.group
+            if group.name in self.idle:
+                members[group.name] = [
+                    ReservedInstance(replace(m.instance, reserved={}), m.before) for m in placement.members
+                ]
+                continue
+            intended = [
+                replace(m, instance=with_intent(instance, request, instance.id in targeted, resuming))
+                for m in placement.members
+                for instance in [restored.get(m.instance.id, m.instance)]
+            ]
+            with self._problems.collecting():
+                networks = NetworkPlanner(self._name, group, self._provider, request.recreate, self._cpi_names)
+                members[group.name] = networks.reserve(intended)
+        return members

@@ -1,0 +1,129 @@
+"""Works out exactly what each instance should run, rendering templates only where their inputs changed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from planners.digests import as_json, digest
+from planners.domain.desired import DiskSpec, Group
+from planners.domain.rendering import Renderer, RenderRequest
+from planners.domain.specs import InstalledJob, PackageRef, Software
+from planners.domain.state import Instance, InstanceSpec
+from planners.errors import Location, ProblemCollector
+from planners.instances.links import DOMAIN, Links, dns_name, warn_of_rendered_names
+from planners.instances.network_planner import ReservedInstance
+
+_UNKNOWN_ADDRESS = dict.fromkeys(("ip", "netmask", "gateway"), "127.0.0.1")
+"""What templates see on a dynamic network until the cloud has chosen; they are rendered again after that."""
+
+
+def software_of(
+    deployment: str, group: Group, packages: tuple[PackageRef, ...], links: Links, wait_handles: Mapping[str, Any]
+) -> Software:
+    jobs = sorted(group.jobs, key=lambda job: job.name)
+    common = {
+        "deployment": deployment,
+        "name": group.name,
+        "job": {"name": group.name, "templates": [{"name": job.name, "version": job.spec.fingerprint} for job in jobs]},
+        "persistent_disk": group.disk.size_mb if group.disk else 0,
+        "dns_domain_name": DOMAIN,
+        "wait_handles": wait_handles,
+    }
+    contexts = (
+        common
+        | {
+            "release": {"name": job.release.name, "version": job.release.version},
+            "properties": as_json(job.properties),
+            "links": {name: links.content(link) for name, link in job.consumes.items()},
+        }
+        for job in jobs
+    )
+    installed = tuple(InstalledJob(job.spec, context) for job, context in zip(jobs, contexts, strict=True))
+    return Software(group.name, installed, packages)
+
+
+def template_view(deployment: str, instance_id: str, spec: InstanceSpec) -> dict[str, Any]:
+    """The part of a template's `spec` that differs between the instances of a group."""
+    index, bootstrap, az = spec.seat
+    networks = {}
+    for name, settings in spec.vm.networks.items():
+        address = {"ip": spec.ips[name]} if name in spec.ips else _UNKNOWN_ADDRESS | dict(spec.assigned.get(name, {}))
+        record = f"{index}.{dns_name(spec.software.group, name, deployment)}"
+        networks[name] = {**settings, **address, "dns_record_name": record}
+    default = spec.vm.default_network
+    return {
+        "id": instance_id,
+        "index": index,
+        "az": az,
+        "bootstrap": bootstrap,
+        "ip": networks[default]["ip"],
+        "address": spec.ips.get(default) or dns_name(instance_id, spec.software.group, default, deployment),
+        "networks": networks,
+    }
+
+
+def with_assigned(deployment: str, instance: Instance, spec: InstanceSpec, render: Renderer) -> InstanceSpec:
+    """The spec rendered with the addresses that the cloud chose for the instance's VM, if it was not already."""
+    if instance.vm is None or instance.vm.assigned == spec.assigned:
+        return spec
+    spec = replace(spec, assigned=instance.vm.assigned)
+    view = template_view(deployment, instance.id, spec)
+    results = render([RenderRequest(job.spec, job.context, [view]) for job in spec.software.jobs])
+    return replace(spec, rendered=tuple(digests[0] for digests in results))
+
+
+class InstanceSpecBuilder:
+    """Collects the instances of a deployment, so that all their templates are rendered in one batch."""
+
+    def __init__(self, deployment: str) -> None:
+        self._deployment = deployment
+        self._specs: dict[str, InstanceSpec] = {}
+        self._rendered: dict[str, list[str]] = {}
+        self._stale: list[tuple[InstalledJob, int, Location | None, list[str]]] = []
+
+    def add(self, group: Group, software: Software, members: Sequence[ReservedInstance]) -> None:
+        disk = group.disk and DiskSpec(group.disk.size_mb, as_json(group.disk.cloud_properties))
+        stale: list[list[str]] = [[] for _ in software.jobs]
+        for member in members:
+            if member.vm is None:
+                continue
+            instance = member.instance
+            seat = instance.index, instance.bootstrap, instance.az
+            assigned = instance.vm.assigned if instance.vm and member.vm.dynamic_networks else {}
+            spec = InstanceSpec(member.vm, instance.reserved, software, seat, disk, (), assigned)
+            known = _still_valid(instance.applied, spec)
+            rendered = [known.get(job.key, "") for job in software.jobs]
+            self._specs[instance.id], self._rendered[instance.id] = spec, rendered
+            for position, known_digest in enumerate(rendered):
+                if not known_digest:
+                    stale[position].append(instance.id)
+        locations = {job.name: job.at for job in group.jobs}
+        for position, (job, ids) in enumerate(zip(software.jobs, stale, strict=True)):
+            if ids:
+                self._stale.append((job, position, locations[job.name], ids))
+
+    def render(self, renderer: Renderer | None, problems: ProblemCollector) -> dict[str, InstanceSpec]:
+        """By instance id. Without a renderer, whatever a template could read is taken to change its text."""
+        wanted = {instance_id for *_, ids in self._stale for instance_id in ids}
+        views = {id: template_view(self._deployment, id, self._specs[id]) for id in wanted}
+        if renderer is None:
+            results = [[digest([job.key, views[id]]) for id in ids] for job, _, _, ids in self._stale]
+        else:
+            requests = [
+                RenderRequest(j.spec, j.context, [views[id] for id in ids], at) for j, _, at, ids in self._stale
+            ]
+            results = renderer(requests) if requests else []
+            for (job, _, at, _), digests in zip(self._stale, results, strict=True):
+                warn_of_rendered_names(job, at, cache(partial(renderer.texts, digests)), problems)
+        for (_, position, _, ids), digests in zip(self._stale, results, strict=True):
+            for instance_id, result in zip(ids, digests, strict=True):
+                self._rendered[instance_id][position] = result
+        return {id: replace(spec, rendered=tuple(self._rendered[id])) for id, spec in self._specs.items()}
+
+
+def _still_valid(old: InstanceSpec | None, new: InstanceSpec) -> dict[str, str]:
+    """The digest of each job's files by the job's key, if the instance's own part of the inputs is unchanged."""
+    if old is None or (old.seat, old.ips, old.assigned, old.vm.key) != (new.seat, new.ips, new.assigned, new.vm.key):
+        return {}
+    return {job.key: rendered for job, rendered in zip(old.software.jobs, old.rendered, strict=True)}

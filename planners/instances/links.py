@@ -1,0 +1,167 @@
+"""What a template sees of a link. Which provider a consumer gets is settled in `planners.manifests`."""
+
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from planners.digests import as_json
+from planners.domain.desired import ExternalLink, Group, Job, Link, LocalLink, Provided, Rosters, SharedLink
+from planners.domain.networks import NetworkType
+from planners.domain.specs import InstalledJob
+from planners.errors import Location, ProblemCollector
+from planners.instances.differences import property_at
+from planners.instances.network_planner import ReservedInstance
+
+DOMAIN = "bosh"
+
+
+def dns_name(*labels: str) -> str:
+    """BOSH's name for an instance or a group on a network."""
+    return ".".join([*(re.sub(r"[^a-z0-9-]", "", label.lower().replace("_", "-")) for label in labels), DOMAIN])
+
+
+def default_network(group: Group) -> str:
+    suppliers = {role: wanted.name for wanted in group.networks for role in wanted.default}
+    return suppliers.get("addressable") or suppliers.get("gateway") or group.networks[0].name
+
+
+def warn_of_dns_names(groups: Sequence[Group], problems: ProblemCollector) -> None:
+    by_name = {group.name: group for group in groups}
+    for job in (job for group in groups for job in group.jobs):
+        for name, link in job.consumes.items():
+            if isinstance(link, LocalLink):
+                provider = by_name[link.group]
+                network = link.network or default_network(provider)
+                if any(w.name == network and w.network.type is NetworkType.DYNAMIC for w in provider.networks):
+                    problems.warn(
+                        f"link {name!r} of job {job.name!r} gets *.{DOMAIN} names as addresses, since network "
+                        f"{network!r} is dynamic; the director serves no DNS for them",
+                        job.at,
+                    )
+
+
+def warn_of_rendered_names(
+    job: InstalledJob, at: Location | None, texts: Callable[[], Collection[str]], problems: ProblemCollector
+) -> None:
+    """Every link to a group has a name as its `address`, which does harm only if it ends up in the job's files."""
+    for name, link in job.context["links"].items():
+        address = str(link.get("address"))
+        if address.endswith(f".{DOMAIN}") and any(address in text for text in texts()):
+            problems.warn(
+                f"job {job.name!r} writes the address of link {name!r} into its files, which is a *.{DOMAIN} name; "
+                "the director serves no DNS for it, so use the addresses of the link's instances",
+                at,
+            )
+
+
+class Links:
+    """The links of one deployment. Instances are listed by index, so a link never depends on the order of rows."""
+
+    def __init__(
+        self,
+        deployment: str,
+        groups: Sequence[Group],
+        members: Mapping[str, Sequence[ReservedInstance]],
+        frozen: Rosters,
+    ) -> None:
+        """The links of the groups in `frozen` list those instances, whatever has become of them since."""
+        self._deployment = deployment
+        self._frozen = frozen
+        self.rosters: dict[str, Sequence[Mapping[str, Any]]] = {}
+        """What the links read so far have listed. An errand group is left out, since its addresses come and go."""
+        self._groups = {group.name: group for group in groups}
+        self._members = members
+        self._instances: dict[str, list[dict[str, Any]]] = {}
+
+    def content(self, link: Link) -> Mapping[str, Any]:
+        if isinstance(link, LocalLink):
+            group = self._groups[link.group]
+            job = next(job for job in group.jobs if job.name == link.job)
+            return _on_network(self._provided(group, job, link.provided), link.network)
+        if isinstance(link, ExternalLink):
+            return _on_network(link.shared.content, link.network)
+        content: Mapping[str, Any] = as_json(link.content)
+        return content
+
+    def shared(self) -> tuple[SharedLink, ...]:
+        return tuple(
+            SharedLink(provided.name, provided.type, self._provided(group, job, provided))
+            for group in self._groups.values()
+            for job in group.jobs
+            for provided in job.provides
+            if provided.shared
+        )
+
+    def summary(self, group: Group) -> dict[str, Any]:
+        """What `((instance_groups.NAME))` stands for."""
+        instances = self._instances_of(group)
+        addresses = [instance["address"] for instance in instances]
+        by_network = {w.name: {"ips": [i["addresses"][w.name] for i in instances]} for w in group.networks}
+        return {"ips": addresses, "ids": [instance["id"] for instance in instances], "networks": by_network}
+
+    def _instances_of(self, group: Group) -> list[dict[str, Any]]:
+        if group.name not in self._instances:
+            self._instances[group.name] = [self._instance(group, member) for member in self._members[group.name]]
+        return self._instances[group.name]
+
+    def _instance(self, group: Group, member: ReservedInstance) -> dict[str, Any]:
+        instance = member.instance
+        ips = instance.vm.ips if instance.ignored and instance.vm else instance.reserved
+        addresses = {
+            wanted.name: ips.get(wanted.name) or dns_name(instance.id, group.name, wanted.name, self._deployment)
+            for wanted in group.networks
+        }
+        return {
+            "name": group.name,
+            "id": instance.id,
+            "index": instance.index,
+            "az": instance.az,
+            "bootstrap": instance.bootstrap,
+            "address": addresses[default_network(group)],
+            "addresses": addresses,
+        }
+
+    def _provided(self, group: Group, job: Job, provided: Provided) -> dict[str, Any]:
+        properties: dict[str, Any] = {}
+        for name in provided.properties:
+            *parents, leaf = name.split(".")
+            branch = properties
+            for key in parents:
+                if not isinstance(branch.get(key), dict):
+                    branch[key] = {}
+                branch = branch[key]
+            branch[leaf] = as_json(property_at(job.properties, name))
+        return {
+            "deployment_name": self._deployment,
+            "instance_group": group.name,
+            "domain": DOMAIN,
+            "default_network": default_network(group),
+            "networks": [wanted.name for wanted in group.networks],
+            "properties": properties,
+            "instances": self._roster(group),
+        }
+
+    def _roster(self, group: Group) -> Sequence[Mapping[str, Any]]:
+        roster = self._frozen.get(group.name, self._instances_of(group))
+        if not group.is_errand:
+            self.rosters[group.name] = roster
+        return roster
+
+    def warn_of_outdated(self, problems: ProblemCollector) -> None:
+        for name, roster in self.rosters.items():
+            if roster != self._instances_of(self._groups[name]):
+                problems.warn(
+                    f"the links of instance group {name!r} keep the instances and addresses of the last deploy, "
+                    f"which will be out of date; deploy {self._deployment!r} again to bring its consumers up to date"
+                )
+
+
+def _on_network(content: Mapping[str, Any], network: str | None) -> dict[str, Any]:
+    network = network or content["default_network"]
+    instances = [
+        {key: value for key, value in instance.items() if key != "addresses"}
+        | {"address": instance["addresses"][network]}
+        for instance in content["instances"]
+    ]
+    address = dns_name("q-s0", content["instance_group"], network, content["deployment_name"])
+    return {**content, "default_network": network, "address": address, "instances": instances}

@@ -1,0 +1,92 @@
+"""The cloud configs, merged: their lists are joined, and one of them has the `compilation` block."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from planners.codes import Code
+from planners.domain.desired import DiskSpec, Zone
+from planners.domain.networks import Network
+from planners.errors import ProblemCollector
+from planners.manifests.names import Table
+from planners.manifests.networks import NETWORK_KEYS, Unsupported, read_network
+from planners.manifests.sections import Section
+
+CLOUD_KEYS = ("azs", "networks", "vm_types", "vm_extensions", "disk_types", "compilation")
+_ENTRY_KEYS = ("name", "cloud_properties")
+
+Properties = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class CloudConfig:
+    zones: Table[Zone]
+    networks: Table[Network | Unsupported]
+    vm_types: Table[Properties]
+    vm_extensions: Table[Properties]
+    disk_types: Table[DiskSpec]
+
+
+def open_configs(documents: Iterable[object], label: str, problems: ProblemCollector) -> list[Section]:
+    """Empty documents are left out."""
+    return [Section.of(document, label, problems) for document in documents if document not in (None, {})]
+
+
+def read_cpi_names(configs: list[Section]) -> Table[str]:
+    table = Table[str]("CPI", "'cpis' in a CPI config", Code.CpiDuplicateName)
+    former: dict[str, str] = {}
+
+    def read(section: Section, name: str) -> str:
+        for other in section.sections("migrated_from", "former CPI"):
+            former[str(other.values.get("name"))] = name
+        return name
+
+    table.read(configs, "cpis", ("name", "type", "properties", "exec_path", "migrated_from"), read)
+    table.entries = {**former, **table.entries}
+    return table
+
+
+def read_cloud_config(configs: list[Section], cpis: Table[str] | None, is_whole: bool) -> CloudConfig:
+    """Unless `configs` are the whole set, a list that none of them has may be in another config."""
+
+    def table(key: str, noun: str, duplicate_code: Code) -> Table[Any]:
+        result = Table[Any](noun, f"{key!r} in the cloud config", duplicate_code, as_dns_labels=key == "networks")
+        result.is_complete = is_whole or any(key in config for config in configs)
+        return result
+
+    for config in configs:
+        config.allow(CLOUD_KEYS)
+    zones = table("azs", "AZ", Code.DeploymentDuplicateAvailabilityZoneName)
+    zones.read(configs, "azs", (*_ENTRY_KEYS, "cpi"), partial(_read_zone, cpis=cpis))
+    networks = table("networks", "network", Code.DeploymentCanonicalNetworkNameTaken)
+    networks.read(configs, "networks", NETWORK_KEYS, partial(read_network, zones=zones))
+    if is_whole and networks.is_complete and not networks.entries:
+        configs[0].reject("networks", Code.DeploymentNoNetworks, "it has no network", "add one under 'networks'")
+        networks.is_complete = False
+    vm_types = table("vm_types", "VM type", Code.DeploymentDuplicateVmTypeName)
+    vm_extensions = table("vm_extensions", "VM extension", Code.DeploymentDuplicateVmExtensionName)
+    disk_types = table("disk_types", "disk type", Code.DeploymentDuplicateDiskTypeName)
+    return CloudConfig(
+        zones,
+        networks,
+        vm_types.read(configs, "vm_types", _ENTRY_KEYS, _read_properties),
+        vm_extensions.read(configs, "vm_extensions", _ENTRY_KEYS, _read_properties),
+        disk_types.read(configs, "disk_types", (*_ENTRY_KEYS, "disk_size"), _read_disk_type),
+    )
+
+
+def _read_zone(section: Section, name: str, cpis: Table[str] | None) -> Zone:
+    cpi = section.word("cpi")
+    if cpis:
+        cpis.find(cpi, section, Code.CpiNotFound)
+    return Zone(name, section.data("cloud_properties"), cpi.text if cpi else None)
+
+
+def _read_properties(section: Section, _name: str) -> Properties:
+    return section.data("cloud_properties")
+
+
+def _read_disk_type(section: Section, _name: str) -> DiskSpec:
+    size = section.integer("disk_size", required=True, too_small=Code.DiskTypeInvalidDiskSize)
+    return DiskSpec(size or 0, section.data("cloud_properties"))

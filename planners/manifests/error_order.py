@@ -1,0 +1,37 @@
+"""The order of errors: BOSH stops at the first one it meets, and scripts match on that one."""
+
+from dataclasses import dataclass, field
+
+from planners.codes import Code
+from planners.errors import Problem, ProblemCollector
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Collects problems by the stage at which BOSH would come across them."""
+
+    preliminary: ProblemCollector = field(default_factory=ProblemCollector)
+    """Keys of v1 manifests, and versions given as `latest`."""
+    parsing: ProblemCollector = field(default_factory=ProblemCollector)
+    uploads: ProblemCollector = field(default_factory=ProblemCollector)
+    """Stemcells, and releases that no job uses."""
+    placement: ProblemCollector = field(default_factory=ProblemCollector)
+    jobs: ProblemCollector = field(default_factory=ProblemCollector)
+    """Package collisions and the shape of properties."""
+
+    def report_to(self, problems: ProblemCollector) -> None:
+        stages = (self.preliminary, self.parsing, self.uploads, self.placement, self.jobs)
+        unset = {problem.at for problem in problems.errors if problem.code is Code.ConfigServerFetchError} - {None}
+        for problem in sorted((problem for stage in stages for problem in stage.errors), key=_rank):
+            if problem.code is not Code.ConfigServerFetchError or problem.at not in unset:
+                problems.error(problem.code, problem.cause, problem.fix, problem.at)
+        for stage in stages:
+            for warning in stage.warnings:
+                problems.warn(warning)
+
+
+def _rank(problem: Problem) -> int:
+    """BOSH fills in variables before anything else, and never raises the errors that are ours alone."""
+    if problem.code is Code.ConfigServerFetchError:
+        return -1
+    return int(problem.code is Code.ValidationExtraField or problem.code >= Code.BadUsage)

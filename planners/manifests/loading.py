@@ -1,0 +1,151 @@
+"""Documents as callers give them (text, dicts or paths), and nested manifests put inline."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from planners.codes import Code
+from planners.documents import PatchOperation, apply_ops, load, parse_ops, read, read_text, refuse_duplicates
+from planners.documents.expansion import adopt, expand
+from planners.documents.tree import location_of
+from planners.errors import DirectorError, Location
+from planners.limits import MAX_NESTED_DEPLOYMENTS, MAX_NESTED_DEPTH
+
+Document = str | Path | Mapping[str, Any]
+"""A path, YAML text or a dict. A string is taken for a path if it is one line, with no `: ` and no leading `{`."""
+
+_FILE_URL = "file://"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    document: Any = field(repr=False)
+    text: str | None = field(default=None, repr=False)
+    path: Path | None = None
+
+    @property
+    def folder(self) -> Path | None:
+        return self.path.absolute().parent if self.path and self.path.is_file() else None
+
+
+def load_document(source: Document | list[Any], what: str, reads_files: bool = True) -> Loaded:
+    if not isinstance(source, str | Path):
+        return Loaded(adopt(source, what))
+    is_text = isinstance(source, str) and ("\n" in source or ": " in source or source.startswith("{"))
+    if is_text or not reads_files:
+        return Loaded(load(str(source), what, on_duplicates=refuse_duplicates), str(source))
+    text = read_text(source)
+    return Loaded(load(text, str(source), on_duplicates=refuse_duplicates), text, Path(source))
+
+
+def with_nested_inline(document: Any, folder: Path | None, path: Path | None = None) -> Any:
+    """A copy in which each entry of `deployments` holds its manifest, with its ops applied.
+
+    File names are relative to the manifest that has them. Without a `folder` no file is read.
+    """
+    if not _entries(document):
+        return document
+    document = expand(document)
+    _Inliner().inline(document, folder, [path.resolve()] if path else [], depth=0)
+    return document
+
+
+def _entries(document: Any) -> list[dict[str, Any]]:
+    entries = document.get("deployments") if isinstance(document, dict) else None
+    return [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+
+
+class _Inliner:
+    def __init__(self) -> None:
+        self._count = 0
+
+    def inline(self, document: Any, folder: Path | None, including: list[Path], depth: int) -> None:
+        for entry in _entries(document):
+            child, at = entry.get("manifest"), location_of(entry, "manifest")
+            its_folder, its_including = folder, including
+            if isinstance(child, str):
+                path = _file(child, folder, at)
+                child, its_folder, its_including = _read(path, at), path.parent, [*including, path.resolve()]
+                _refuse_inclusion_of_itself(path.resolve(), including, at)
+            if not isinstance(child, dict):
+                continue  # Binding says what is wrong with it.
+            self._check_limits(str(entry.get("name")), depth, at)
+            child = expand(apply_ops(child, _operations(entry, folder)))
+            if its_folder and its_folder != folder:
+                anchor_releases(child, its_folder)
+            self.inline(child, its_folder, its_including, depth + 1)
+            entry["manifest"] = child
+            entry.pop("ops", None)
+
+    def _check_limits(self, name: str, depth: int, at: Location | None) -> None:
+        self._count += 1
+        if depth >= MAX_NESTED_DEPTH:
+            raise too_deep(name, at)
+        if self._count > MAX_NESTED_DEPLOYMENTS:
+            cause = f"there are more than {MAX_NESTED_DEPLOYMENTS:,} nested deployments"
+            raise DirectorError(Code.LimitExceeded, cause, "split them over several manifests", at)
+
+
+def _file(name: str, folder: Path | None, at: Location | None) -> Path:
+    if folder is None:
+        raise DirectorError(
+            Code.NestedDeployment,
+            "a manifest that does not come from a file of the director's own cannot name one",
+            "put the nested manifest, and each of its ops, inline",
+            at,
+        )
+    if "\0" in name:
+        raise DirectorError(Code.FileUnreadable, "a file's name cannot hold a NUL character", "correct it", at)
+    path = folder / name
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _read(path: Path, at: Location | None) -> Any:
+    try:
+        return read(path)
+    except DirectorError as error:
+        first = error.problems[0]
+        if first.code is Code.FileUnreadable and at:
+            raise DirectorError(first.code, f"{path}: {first.cause}", first.fix, at) from None
+        raise
+
+
+def _refuse_inclusion_of_itself(path: Path, including: list[Path], at: Location | None) -> None:
+    if path in including:
+        chain = " -> ".join(file.name for file in [*including[including.index(path) :], path])
+        raise DirectorError(Code.NestedDeployment, f"a manifest includes itself: {chain}", "remove this entry", at)
+
+
+def _operations(entry: Mapping[str, Any], folder: Path | None) -> list[PatchOperation]:
+    """Each item of `ops` is a file's name, or one operation."""
+    items, at = entry.get("ops") or [], location_of(entry, "ops")
+    if not isinstance(items, list):
+        raise DirectorError(Code.ValidationInvalidType, "'ops' must be a list", "write it as ops: [FILE]", at)
+    operations: list[PatchOperation] = []
+    for item in items:
+        if isinstance(item, str):
+            operations += parse_ops(_read(_file(item, folder, at), at), item)
+        else:
+            operations += parse_ops([item], at.file if at else "manifest")
+    return operations
+
+
+def anchor_releases(document: Any, folder: Path) -> None:
+    """A relative release URL must go on meaning the same once its document has left its file."""
+    releases = document.get("releases") if isinstance(document, dict) else None
+    for release in releases if isinstance(releases, list) else ():
+        url = release.get("url") if isinstance(release, dict) else None
+        if isinstance(url, str) and (url.startswith(_FILE_URL) or "://" not in url) and "((" not in url:
+            path = url.removeprefix(_FILE_URL)
+            if path and not path.startswith(("/", "~")):
+                release["url"] = f"{_FILE_URL}{folder.absolute() / path}"
+
+
+def too_deep(name: str, at: Location | None) -> DirectorError:
+    return DirectorError(
+        Code.LimitExceeded,
+        f"nested deployment {name!r} is more than {MAX_NESTED_DEPTH} levels deep",
+        "move it up a level",
+        at,
+    )

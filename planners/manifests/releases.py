@@ -1,0 +1,118 @@
+"""The `releases` and `stemcells` of a manifest, looked up in the catalog."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from planners.codes import Code
+from planners.domain.catalog import Release, Stemcell
+from planners.errors import DirectorError, Location, ProblemCollector
+from planners.manifests.error_order import Stages
+from planners.manifests.names import Table
+from planners.manifests.sections import Section
+from planners.manifests.sources import Catalog, ReleaseRef, StemcellRef
+from planners.manifests.versions import choose_version, is_floating
+
+_RELEASE_KEYS = ("name", "version", "url", "sha1", "stemcell", "exported_from")
+
+
+def read_stemcells(manifest: Section, catalog: Catalog, stages: Stages) -> Table[Stemcell]:
+    def read(section: Section, alias: str) -> Stemcell | None:
+        name, os = section.name("name", required=False), section.name("os", required=False)
+        version = section.name("version")
+        if "name" not in section and "os" not in section:
+            section.reject("os", Code.ValidationMissingField, "it has neither 'os' nor 'name'", "add one of them")
+        if version is None or section.has_errors:
+            return None
+        with _collecting(stages.preliminary if is_floating(version) else stages.uploads, section.start):
+            stemcell = catalog.stemcell(StemcellRef(alias, name, os, version, section.start))
+            if stemcell.is_built_in and stemcell.os != "host":
+                asked = f"{name or os}/{version}"
+                section.warn("version", f"{asked} is not uploaded, so the image {stemcell.version} stands in for it")
+            return stemcell
+        return None
+
+    table = Table[Stemcell]("stemcell", "'stemcells'", Code.StemcellAliasAlreadyExists)
+    return table.read([manifest], "stemcells", ("alias", "name", "os", "version"), read, named_by="alias")
+
+
+def read_release_refs(document: Section, required: bool) -> Table[ReleaseRef]:
+    table = Table[ReleaseRef]("release", "'releases'", Code.DeploymentDuplicateReleaseName)
+    if single := document.section("release"):
+        single.allow(_RELEASE_KEYS)
+        name = single.name() or ""
+        table.entries[name] = _read_release_ref(single, name)
+    if single and "releases" in document:
+        cause = "it has both 'release' and 'releases'"
+        document.reject("release", Code.DeploymentAmbiguousReleaseSpec, cause, "list them all under 'releases'")
+    table.is_complete = not document.is_faulty("release") and "" not in table.entries
+    return table.read([document], "releases", _RELEASE_KEYS, _read_release_ref, required and "release" not in document)
+
+
+def _read_release_ref(section: Section, name: str) -> ReleaseRef | None:
+    version, url, sha1 = section.name("version"), section.text("url"), section.text("sha1")
+    if section.values.get("exported_from"):
+        section.warn("exported_from", "'exported_from' is not supported; packages must fit the group's own stemcell")
+    return None if version is None or section.has_errors else ReleaseRef(name, version, url, sha1, section.start)
+
+
+class Releases:
+    """The releases of a deployment. Each is looked up once, when BOSH would look it up."""
+
+    def __init__(self, listed: Table[ReleaseRef], catalog: Catalog, stages: Stages) -> None:
+        self.offline = catalog.offline
+        self._catalog = catalog
+        self._stages = stages
+        self._refs = {name: ref for name, ref in listed.entries.items() if ref}
+        self._found: dict[str, Release | None] = {}
+        self._unknown: set[str] = set()
+        for ref in self._refs.values():
+            if is_floating(ref.version):
+                self._look_up(ref, stages.preliminary)
+
+    def use(self, ref: ReleaseRef) -> Release | None:
+        """The release for a job. One from a runtime config joins the deployment."""
+        first = self._refs.setdefault(ref.name, ref)
+        release = self._look_up(first, self._stages.parsing)
+        if release and first is not ref and not self._agrees(release, ref):
+            cause = f"release {ref.name!r} is wanted at {ref.version!r}, but the deployment has {release.version!r}"
+            fix = f"use one version here and in {first.at or 'the manifest'}"
+            self._stages.parsing.error(Code.RuntimeInvalidDeploymentRelease, cause, fix, ref.at)
+        return release
+
+    def is_stand_in(self, release: Release) -> bool:
+        return release.name in self._unknown
+
+    def all(self) -> tuple[Release, ...]:
+        found = (self._look_up(ref, self._stages.uploads) for ref in self._refs.values())
+        return tuple(release for release in found if release)
+
+    def _agrees(self, release: Release, ref: ReleaseRef) -> bool:
+        is_unresolved = is_floating(release.version)
+        return (
+            is_unresolved
+            or self._refs[ref.name].version == ref.version
+            or bool(choose_version(ref.version, [release.version]))
+        )
+
+    def _look_up(self, ref: ReleaseRef, problems: ProblemCollector) -> Release | None:
+        if ref.name not in self._found:
+            self._found[ref.name] = None
+            with _collecting(problems, ref.at):
+                self._found[ref.name] = self._catalog.release(ref) or self._stand_in(ref, problems)
+        return self._found[ref.name]
+
+    def _stand_in(self, ref: ReleaseRef, problems: ProblemCollector) -> Release:
+        self._unknown.add(ref.name)
+        problems.warn(f"release {ref.name!r} has no specs, so its jobs, properties and links are unchecked", ref.at)
+        return Release(ref.name, ref.version)
+
+
+@contextmanager
+def _collecting(problems: ProblemCollector, at: Location | None) -> Iterator[None]:
+    """Record the catalog's errors, at `at` unless they have a place of their own."""
+    with problems.collecting():
+        try:
+            yield
+        except DirectorError as error:
+            raise DirectorError.of(replace(problem, at=problem.at or at) for problem in error.problems) from None

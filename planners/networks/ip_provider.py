@@ -1,0 +1,109 @@
+"""Gives out addresses per AZ on manual, dynamic and vip networks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from planners.codes import Code
+from planners.domain.desired import GroupNetwork
+from planners.domain.ip import IPV6_BASE, format_ip, parse_ip
+from planners.domain.networks import Network, NetworkType, Subnet
+from planners.errors import DirectorError, Location
+from planners.networks.ip_repository import AddressTakenError, IpRepository
+
+
+@dataclass(frozen=True, slots=True)
+class IpRequest:
+    """Who asks for addresses."""
+
+    name: str
+    az: str | None
+    held: Sequence[tuple[str, str]] = ()
+    """The network and address of each reservation that it may keep, the preferred ones first."""
+
+
+class IpProvider:
+    def __init__(self, repository: IpRepository) -> None:
+        self._repository = repository
+
+    def kept(
+        self, ip_request: IpRequest, networks: Iterable[GroupNetwork], static: Mapping[str, int]
+    ) -> dict[str, str | None]:
+        """For each network that gives out addresses, vip last: the one that the request keeps, or None."""
+        unused = {ip: network for network, ip in reversed(ip_request.held)}
+        ips: dict[str, str | None] = {}
+        for wanted in sorted(networks, key=lambda wanted: wanted.network.type is NetworkType.VIP):
+            if wanted.network.type is NetworkType.DYNAMIC:
+                continue
+            if wanted.name in static:
+                usable = [ip for ip in unused if parse_ip(ip) == static[wanted.name]]
+            else:
+                usable = [
+                    ip for _, ip in ip_request.held if ip in unused and _is_automatic(wanted.network, ip_request.az, ip)
+                ]
+            ips[wanted.name] = kept = min(usable, key=lambda ip: unused[ip] != wanted.name, default=None)
+            if kept:
+                del unused[kept]
+        return ips
+
+    def claim(self, ip_request: IpRequest, ip: int, at: Location | None = None) -> str:
+        try:
+            self._repository.claim([ip], ip_request.name)
+        except AddressTakenError as taken:
+            raise DirectorError(
+                Code.NetworkReservationAlreadyInUse,
+                f"{ip_request.name} cannot have its static address: {taken}",
+                "an address is free only after the task that gives it up, so take two steps: first deploy without it "
+                "at its present holder (or clear that VM with 'director delete-vm'), then deploy with it here",
+                at,
+            ) from None
+        return format_ip(ip)
+
+    def allocate(self, ip_request: IpRequest, network: Network) -> str | None:
+        """The first free address in the first subnet of the request's AZ that has one."""
+        for subnet in network.subnets_for(ip_request.az):
+            if (ip := self._repository.allocate(subnet, ip_request.name)) is not None:
+                return format_ip(ip)
+        return None
+
+
+def exhausted(who: str, network: Network, az: str | None, at: Location | None) -> DirectorError:
+    subnets = network.subnets_for(az)
+    size = sum(last - first + 1 for subnet in subnets for first, last in subnet.pool)
+    ranges = ", ".join(subnet.cidr for subnet in subnets if subnet.cidr)
+    return DirectorError(
+        Code.NetworkReservationNotEnoughCapacity,
+        f"network {network.name!r} has no free address{f' in AZ {az!r}' if az else ''} for {who}: "
+        f"all {size} usable addresses{f' of {ranges}' if ranges else ''} are taken",
+        "widen the subnet, shrink its 'reserved' or 'static' ranges, add a subnet, or ask for fewer instances; "
+        "addresses that this deploy gives up are free only in the next one",
+        at,
+    )
+
+
+def subnet_of(network: Network, az: str | None, ip: str | None) -> Subnet | None:
+    """The subnet whose settings go with an address; None on a vip network."""
+    if network.type is NetworkType.DYNAMIC:
+        return next((subnet for subnet in network.subnets if subnet.serves(az)), network.subnets[0])
+    if network.type is NetworkType.VIP or ip is None:
+        return None
+    number = parse_ip(ip)
+    return next(subnet for subnet in network.subnets if subnet.span and subnet.span[0] <= number <= subnet.span[1])
+
+
+def network_settings(network: Network, subnet: Subnet | None, default: Sequence[str]) -> dict[str, Any]:
+    """What a CPI and an agent are told about a network, apart from the address."""
+    source = subnet or network
+    settings: dict[str, Any] = {"type": network.type.value, "cloud_properties": source.cloud_properties}
+    settings["prefix"] = "128" if subnet and subnet.span and subnet.span[0] >= IPV6_BASE else "32"
+    if subnet:
+        optional = {"netmask": subnet.netmask, "gateway": subnet.gateway, "dns": list(subnet.dns)}
+        settings |= {key: value for key, value in optional.items() if value}
+    if default:
+        settings["default"] = list(default)
+    return settings
+
+
+def _is_automatic(network: Network, az: str | None, ip: str) -> bool:
+    number = parse_ip(ip)
+    return any(number in subnet.automatic for subnet in network.subnets_for(az))

@@ -1,0 +1,15 @@
+"""The result of placement."""
+
+from dataclasses import dataclass, field
+
+from planners.domain.state import Instance
+
+
+@dataclass(frozen=True, slots=True)
+class PlacementSlot:
+    """A place in a group, for an existing instance or a new one."""
+
+    az: str | None
+    existing: Instance | None = None
+    static: dict[str, int] = field(default_factory=dict)
+    """The address that the manifest lists for it, by network."""

@@ -1,0 +1,1 @@
+"""Reads a manifest's `variables`, and decides which values to generate."""

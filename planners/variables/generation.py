@@ -1,0 +1,124 @@
+"""Decides which declared variables keep their stored value, and what the others are generated from."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from planners.codes import Code
+from planners.digests import digest
+from planners.documents import interpolate
+from planners.errors import DirectorError, ProblemCollector
+from planners.variables.definitions import UpdateMode, VariableDefinition, generation_order
+from planners.variables.options import read_options
+
+SECRET_NAME = re.compile(r"passw|passphrase|secret|token|credential|private|(^|_)key$", re.IGNORECASE)
+"""Found in the name of a key or a variable that holds a secret."""
+
+Generate = Callable[[VariableDefinition, Mapping[str, Any], Any], Any]
+"""Makes a value from a definition, its checked options and its CA's value. The planner has no randomness."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoredVariable:
+    """`options_digest` covers what the value was made from: its type, its options and its CA's certificate."""
+
+    value: Any = field(repr=False)
+    options_digest: str
+
+
+def resolve_variables(
+    definitions: Iterable[VariableDefinition],
+    stored: Mapping[str, StoredVariable],
+    given: Mapping[str, Any],
+    generate: Generate,
+    *,
+    stemcells_changed: bool = False,
+) -> dict[str, StoredVariable]:
+    """A value for every definition that is not in `given`: the stored one where it stays, else a new one.
+
+    `stemcells_changed` says that this deploy changes every stemcell, which `on-stemcell-change` waits for.
+    """
+    pending = [definition for definition in definitions if definition.name not in given]
+    known = {name: variable.value for name, variable in stored.items()} | dict(given)
+    # The name of a CA may itself come from a variable, and the order depends on it.
+    ordered = generation_order(_with_ca_named(definition, known) for definition in pending)
+    maker = _Maker(known, generate)
+    resolved = {}
+    for definition in ordered:
+        old = stored.get(definition.name)
+        is_waiting = definition.waits_for_stemcell and not stemcells_changed
+        if old and (is_waiting or definition.update_mode == UpdateMode.NO_OVERWRITE):
+            _check_type(definition, old.value)
+            resolved[definition.name] = old
+        else:
+            resolved[definition.name] = maker.make(definition, old)
+        known[definition.name] = resolved[definition.name].value
+    return resolved
+
+
+class _Maker:
+    def __init__(self, known: Mapping[str, Any], generate: Generate) -> None:
+        self._known = known
+        self._generate = generate
+
+    def make(self, definition: VariableDefinition, old: StoredVariable | None) -> StoredVariable:
+        options = self._options(definition)
+        ca = self._value(options["ca"], definition) if options.get("ca") else None
+        made_from = digest([definition.type, options, ca.get("certificate") if isinstance(ca, Mapping) else None])
+        if old and definition.update_mode == UpdateMode.CONVERGE and old.options_digest == made_from:
+            return old
+        return StoredVariable(self._generate(definition, options, ca), made_from)
+
+    def _options(self, definition: VariableDefinition) -> dict[str, Any]:
+        filled = interpolate(definition.options, self._known).document
+        if unknown := sorted(replace(definition, options=filled).mentions):
+            raise _lacks(definition, unknown)
+        problems = ProblemCollector()
+        options = read_options(definition.type, filled, f"variable {definition.name!r}", definition.at, problems)
+        problems.raise_errors()
+        return options
+
+    def _value(self, name: str, definition: VariableDefinition) -> Any:
+        if name not in self._known:
+            raise _lacks(definition, [name])
+        return self._known[name]
+
+
+def _lacks(definition: VariableDefinition, names: list[str]) -> DirectorError:
+    cause = f"cannot generate variable {definition.name!r} without a value for {', '.join(map(repr, names))}"
+    fix = "set it with -v NAME=VALUE or -l FILE, or declare it under 'variables'"
+    return DirectorError(Code.ConfigServerGenerationError, cause, fix, definition.at)
+
+
+def _with_ca_named(definition: VariableDefinition, known: Mapping[str, Any]) -> VariableDefinition:
+    if definition.ca or not definition.options.get("ca"):
+        return definition
+    return replace(
+        definition, options={**definition.options, "ca": interpolate(definition.options["ca"], known).document}
+    )
+
+
+def credentials_among(given: Mapping[str, Any], declared: Collection[str], used: Collection[str]) -> frozenset[str]:
+    """The given variables that are credentials: the `declared` ones, and `used` ones that are named like a secret."""
+
+    def is_named_as_secret(name: object, value: Any) -> bool:
+        if isinstance(value, Mapping):
+            return bool(SECRET_NAME.search(str(name))) or any(is_named_as_secret(*item) for item in value.items())
+        return isinstance(value, str) and bool(SECRET_NAME.search(str(name)))
+
+    return frozenset(n for n, value in given.items() if n in declared or (n in used and is_named_as_secret(n, value)))
+
+
+def type_of(value: Any) -> str:
+    """The type of variable that has such a value."""
+    keys = value if isinstance(value, Mapping) else ()
+    telling_keys = {"certificate": "certificate", "public_key_fingerprint": "ssh", "public_key": "rsa"}
+    return next((kind for key, kind in telling_keys.items() if key in keys), "password")
+
+
+def _check_type(definition: VariableDefinition, value: Any) -> None:
+    if (stored_type := type_of(value)) != definition.type:
+        cause = f"variable {definition.name!r} has type {definition.type}, but its stored value has type {stored_type}"
+        fix = "give it a new name, or set 'update_mode: converge' to replace the value"
+        raise DirectorError(Code.ConfigServerGenerationError, cause, fix, definition.at)

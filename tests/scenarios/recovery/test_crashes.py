@@ -1,0 +1,115 @@
+"""A run is killed at every point in turn, and then run again."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from itertools import count
+
+import pytest
+
+from tests.support.crashes import dies_at
+from tests.support.invariants import assert_invariants, data_of
+from tests.support.postgres import fresh_database
+from tests.support.sim_director import SimDirector, group, manifest
+
+TOUCHES = ("create_vm", "delete_vm", "stop", "start", "create_disk", "migrate_disk", "compile_package")
+SWAP = {"vm_strategy": "create-swap-delete"}
+BEFORE = manifest(group("db", 2, "node", persistent_disk=100), group("web", 1))
+AFTER = manifest(group("db", 1, "db", persistent_disk=200), group("web", 1))
+SMALL = manifest(group("db", 1, persistent_disk=100))
+
+
+@dataclass
+class Scenario:
+    before: dict | None
+    operation: callable
+    outcome: dict
+    """The size of each instance's disk."""
+    stride: int = 1
+    loses_vms: bool = False
+
+
+SCENARIOS = {
+    "compile, scale down, recreate and migrate": Scenario(
+        BEFORE, lambda director: director.deploy(AFTER, recreate=True), {"db/0": 200, "web/0": None}
+    ),
+    "first deploy": Scenario(None, lambda director: director.deploy(SMALL), {"db/0": 100}, stride=3),
+    "swap": Scenario(
+        manifest(group("db", 1, persistent_disk=100), update=SWAP), lambda d: d.recreate("demo"), {"db/0": 100}, 3
+    ),
+    "new disks": Scenario(SMALL, lambda d: d.deploy(SMALL, recreate_persistent_disks=True), {"db/0": 100}, stride=3),
+    "hard stop": Scenario(SMALL, lambda director: director.stop("demo", hard=True), {"db/0": 100}, stride=3),
+    "repair": Scenario(SMALL, lambda director: director.cloud_check("demo"), {"db/0": 100}, 3, loses_vms=True),
+    "delete": Scenario(BEFORE, lambda director: director.delete_deployment("demo"), {}, stride=3),
+}
+
+
+class Experiment:
+    """Each trial starts from a copy of one prepared state."""
+
+    def __init__(self, folder, scenario, database=None):
+        self.scenario, self.original = scenario, folder / "original"
+        self.sim = sim = SimDirector(folder, database)
+        if scenario.before:
+            sim.director.deploy(scenario.before)
+        for vm in sim.cloud.vms() if scenario.loses_vms else ():
+            sim.cloud.lose_vm(vm.cid)
+        self.data, self.template = data_of(sim), database
+        self.tasks = len(sim.director.tasks())
+        sim.director.close()
+        sim.state.rename(self.original)
+
+    def trial(self, point):
+        sim = self.sim
+        shutil.rmtree(sim.state, ignore_errors=True)
+        shutil.copytree(self.original, sim.state)
+        sim.database = self.template and fresh_database(like=self.template)
+        sim.director = sim.another(lock_timeout=0)
+        if not dies_at(point, lambda: self.scenario.operation(sim.director)):
+            return False
+        with sim.director as director:
+            finished, known = self._finished_steps(), len(sim.cloud.calls())
+            if not self._had_succeeded():
+                self.scenario.operation(director)
+            again = {c.get("instance") or c.get("package") for c in sim.cloud.calls()[known:] if _touches(c)}
+            assert not again & finished, f"done again after a crash at point {point}"
+            assert {i.name: i.disk_mb for i in director.instances()} == self.scenario.outcome
+            assert_invariants(sim, self.data)
+            assert {task.state for task in director.tasks()} <= {"done", "error"}
+        return True
+
+    def _finished_steps(self):
+        """What the dead run had told the operator was done."""
+        log = self.sim.state / f"tasks/{self.tasks + 1}/event"
+        events = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
+        ends = [event for event in events if event.get("state") == "finished" and event["stage"] != "Creating VM"]
+        return {event["task"].removesuffix(" (canary)") for event in ends}
+
+    def _had_succeeded(self):
+        """Asking for new VMs or disks after a success is a new request, not a rerun."""
+        events = self.sim.director.events(task=self.tasks + 1, object_type="deployment").values()
+        return any(event.action == "update" for event in events)
+
+
+def _touches(call):
+    return call["method"] in TOUCHES
+
+
+def trials(experiment, first, stride):
+    return next(number for number in count() if not experiment.trial(first + number * stride))
+
+
+@pytest.mark.parametrize("share", range(4))
+def test_the_next_run_finishes_the_job_wherever_a_deploy_dies(tmp_path, share):
+    experiment = Experiment(tmp_path, SCENARIOS["compile, scale down, recreate and migrate"])
+    assert trials(experiment, share, 4) > 40
+
+
+@pytest.mark.parametrize("name", [name for name, scenario in SCENARIOS.items() if scenario.stride > 1])
+def test_the_next_run_finishes_other_operations_too(tmp_path, name):
+    assert trials(Experiment(tmp_path, SCENARIOS[name]), 0, SCENARIOS[name].stride) > 10
+
+
+def test_the_next_run_finishes_the_job_on_postgres(tmp_path):
+    experiment = Experiment(tmp_path, SCENARIOS["compile, scale down, recreate and migrate"], fresh_database())
+    assert trials(experiment, 0, 11) > 15
