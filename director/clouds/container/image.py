@@ -15,10 +15,12 @@ from director.clouds.container.host import environment, subordinate_ids
 from director.clouds.hosted.folders import locked
 
 _PACKAGES = """
-    autoconf automake bind9-host bison build-essential bzip2 ca-certificates cmake cron curl file flex iproute2
-    iputils-ping less libbz2-dev libcap2-bin libicu-dev libncurses-dev libreadline-dev libssl-dev libtool libxml2-dev
-    locales logrotate lsof mawk net-tools netbase netcat-openbsd openssl perl pkg-config procps psmisc python3 rsync
-    rsyslog rsyslog-gnutls rsyslog-relp runit sudo tzdata unzip uuid-dev wget xz-utils zip zlib1g-dev
+    autoconf automake bind9-dnsutils bind9-host bison build-essential bzip2 ca-certificates cmake cron curl file flex
+    gettext gpg iproute2 iptables iputils-ping kmod less libaio-dev libbz2-dev libcap-dev libcap2-bin
+    libcurl4-openssl-dev libgcrypt20-dev libicu-dev libncurses-dev libreadline-dev libssl-dev libtool libxml2-dev
+    libxslt1-dev locales logrotate lsb-release lsof mawk net-tools netbase netcat-openbsd openssl perl pkg-config procps
+    psmisc python3 rsync rsyslog rsyslog-gnutls rsyslog-openssl rsyslog-relp runit strace sudo tcpdump tzdata unzip
+    uuid-dev wget xz-utils zip zlib1g-dev
 """.split()  # noqa: SIM905
 _SCRIPT = Path(__file__).with_name("image.sh")
 _COMPONENTS = ("main", "universe")

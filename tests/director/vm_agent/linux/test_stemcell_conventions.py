@@ -92,3 +92,11 @@ def test_an_entry_without_a_process_is_started_once_and_again_when_its_file_goes
     eventually(lambda: vm.job_state() == "running" and vm.sh("ls /run/rules", status=None))
     vm.send("stop")
     assert vm.sh("cat /run/calls").split() == ["start", "start", "stop"]
+
+
+def test_a_package_compiles_against_the_libraries_of_a_stemcell(containers):
+    source = "#include <curl/curl.h>\n#include <sys/capability.h>\nint main() { puts(curl_version()); cap_init(); }\n"
+    packaging = 'set -e; cc main.c -lcurl -lcap -lxslt -lgcrypt -laio; ./a.out >"$BOSH_INSTALL_TARGET/version"'
+    vm = containers.vm()
+    package = vm.compile("client", {"main.c": source, "packaging": packaging})
+    assert vm.files_of(package)["version"].startswith(b"libcurl/")
