@@ -5,15 +5,19 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 COMPILE := $(BIN)/python -m compileall -q director models planners
 # One more than there are cores, since many tests wait for processes.
 WORKERS ?= $$($(BIN)/python -c 'import os; print(min(os.cpu_count() + 1, 8))')
+PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-slow lint bench
 
 demo: .venv/runtime
 	$(BIN)/director --non-interactive deploy fixtures/quickstart/manifest.yml
 	@$(BIN)/python fixtures/quickstart/next_steps.py
 
 test: .venv/development
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: .venv/development
+	$(PYTEST) -m slow $(ARGS)
 
 lint: .venv/development
 	$(BIN)/ruff check .

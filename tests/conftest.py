@@ -13,6 +13,14 @@ settings.load_profile("seeded")
 os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Besides the tests that are marked, those on PostgreSQL and the end-to-end ones belong to the slow tier."""
+    for item in items:
+        if "postgres" in item.name.lower() or item.path.parent.name == "e2e":
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def own_signal_ports(monkeypatch):
     """A new state draws its port at random. Each worker has a range that no other draws from."""

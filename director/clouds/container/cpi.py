@@ -40,6 +40,11 @@ class ContainerCpi(HostedCpi):
             check_host(needs_image=lambda: not image_folder().exists())
             self._is_host_checked = True
 
+    def delete_vm(self, cid: str) -> None:
+        if not self.has_vm(cid):  # A director that was killed may have removed the last VM, and left the switch.
+            self._stop_idle_switch()
+        super().delete_vm(cid)
+
     def relay_signals(self, agent_id: str) -> None:
         self._machine_in(self.machine_of(agent_id).folder).relay_signals()
 
@@ -52,13 +57,16 @@ class ContainerCpi(HostedCpi):
 
     def _destroy(self, machine: HostedMachine) -> None:
         super()._destroy(machine)
+        self._stop_idle_switch()
+
+    def _stop_idle_switch(self) -> None:
         with self._vms.locked():
             if not self._vms.all():
                 self._switch.stop()
 
     def _unpack_stemcell(self, image: Path, folder: Path) -> None:
         self.check_host()
-        user_namespace.unpack(image, folder / ROOT_FILESYSTEM)
+        user_namespace.unpack(image, folder / ROOT_FILESYSTEM, "--gzip")
 
     def _remove(self, folder: Path) -> None:
         user_namespace.remove(folder)

@@ -28,6 +28,8 @@ _UNUSED_FILES = ("/usr/share/doc/*", "/usr/share/info/*", "/usr/share/man/*", "/
 _SETTING_UP = re.compile(r"Setting up (\S+)")
 _PHASE = re.compile(r"I: ((?:running apt-get update|downloading|extracting|installing|creating tarball).*?)\.*$")
 _PACKAGES_PER_REPORT = 25
+_SCRATCH = "/var/tmp"
+"""mmdebstrap works as a subordinate user, who could not enter a private temporary folder."""
 
 Report = Callable[[str], None]
 
@@ -54,9 +56,9 @@ def ensure_image(report: Report = lambda _: None) -> Path:
     if not image.exists():
         cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         image.parent.mkdir(mode=0o700, exist_ok=True)
-        with locked(image.parent), TemporaryDirectory(prefix="director-image-") as scratch:
+        with locked(image.parent), TemporaryDirectory(prefix="director-image-", dir=_SCRATCH) as scratch:
             if not image.exists():
-                _bootstrap(archive := Path(scratch, "image.tar.gz"), report)
+                _bootstrap(archive := Path(scratch, "image.tar"), report)
                 report("unpacking")
                 user_namespace.remove(partial := image.with_name(".partial"))
                 user_namespace.unpack(archive, partial)
@@ -65,7 +67,7 @@ def ensure_image(report: Report = lambda _: None) -> Path:
 
 
 def _bootstrap(archive: Path, report: Report) -> None:
-    """The tarball is compressed only because an uploaded stemcell's is, so that both are unpacked alike."""
+    """Runs mmdebstrap, which writes the image as a tarball, and reports how far it has got."""
     suite = image_name().partition("-")[2]
     sources = archive.with_name("sources.list")
     sources.write_text(_host_sources(suite))
@@ -78,8 +80,7 @@ def _bootstrap(archive: Path, report: Report) -> None:
         *(suite, str(archive), "-"),
     ]  # fmt: skip
     proxies = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
-    # mmdebstrap works as a subordinate user, who cannot enter a private temporary folder.
-    variables = {**environment(), **proxies, "TMPDIR": "/var/tmp", "IMAGE_SCRIPT": _SCRIPT.read_text(), "GZIP": "-1"}
+    variables = {**environment(), **proxies, "TMPDIR": _SCRATCH, "IMAGE_SCRIPT": _SCRIPT.read_text()}
     lines = []
     with (
         sources.open() as stdin,
@@ -96,7 +97,7 @@ def _bootstrap(archive: Path, report: Report) -> None:
                 report(f"{installed} packages installed")
     if builder.returncode:
         output = re.sub(r"://[^/\s]*@", "://", "\n".join(lines[-15:]))
-        fix = "see that `sudo apt-get update` works and that /var/tmp has 2 GB free"
+        fix = "see that `sudo apt-get update` works and that /var/tmp has 3 GB free"
         raise CpiError("CloudError", f"mmdebstrap could not build the image:\n{output}", fix=fix)
 
 

@@ -71,13 +71,13 @@ def remove(path: Path) -> None:
         run_as_root(["rm", "-rf", "--", path.name], path.parent)
 
 
-def unpack(archive: Path, target: Path) -> None:
+def unpack(archive: Path, target: Path, compression: str = "") -> None:
     """Unpacks a root filesystem with its owners and capabilities. As a VM's root, `tar` can harm nothing else."""
     target.mkdir()
     target.chmod(0o755)
     run_as_root(["chown", f"{VM_ROOT}:{VM_ROOT}", "."], target)
     tar = (
-        "tar --extract --gzip --file=- --numeric-owner --same-owner --same-permissions --xattrs "
+        f"tar --extract {compression} --file=- --numeric-owner --same-owner --same-permissions --xattrs "
         "--xattrs-include=security.capability --anchored --exclude='./dev/*' --exclude='dev/*'"
     )
     with archive.open("rb") as source:
