@@ -57,6 +57,7 @@ def test_every_command_prints_what_the_tutorial_shows(tmp_path):
     command("-n", "update-cloud-config", cloud_config)
 
     with deleting_everything(command.state):
+        command("-n", "deploy", "fixtures/quickstart/manifest.yml")  # As `make demo` does.
         for typed, shown in steps(text):
             streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
             done = subprocess.run(["sh", "-c", typed], cwd=tmp_path, env=environment, text=True, check=False, **streams)
