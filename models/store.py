@@ -2,8 +2,6 @@
 
 import fcntl
 import os
-import shutil
-import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatch
@@ -17,6 +15,8 @@ from models.configs import ConfigStore
 from models.database import Database, is_postgres_url
 from models.deployments import Deployments
 from models.encryption import KEY_BYTES, Cipher
+from models.files import private as private
+from models.files import replace_durably, write_private
 from models.locks import Locks
 from models.problems import Problems
 from models.queue import WorkQueue
@@ -173,7 +173,7 @@ class StateFolder:
         finally:
             database.close()
         if draft and self.sqlite_file:
-            draft.replace(self.sqlite_file)
+            replace_durably(draft, self.sqlite_file)
         if self._url and self.sqlite_file != self.path / DATABASE_FILE:
             write_private(self._elsewhere, f"{self.connect().name}\n")
 
@@ -230,29 +230,3 @@ class StateFolder:
                 f"the state folder {self.path} cannot be used: {error.strerror}",
                 "name a folder that you can write to with --state",
             ) from error
-
-
-def private(path: str | Path, flags: int) -> int:
-    """An `opener` for a file that may hold a secret. Only its owner can read it, also if it existed before."""
-    descriptor = os.open(path, flags, 0o600)
-    status = os.fstat(descriptor)
-    if stat.S_ISREG(status.st_mode) and status.st_mode & 0o077 and status.st_uid == os.geteuid():
-        os.fchmod(descriptor, 0o600)
-    return descriptor
-
-
-def copy_private(source: Path, target: Path) -> Path:
-    """Copy a file that may hold a secret."""
-    with source.open("rb") as original, open(target, "wb", opener=private) as copy:
-        shutil.copyfileobj(original, copy)
-    return target
-
-
-def write_private(path: Path, text: str) -> None:
-    """The file appears whole, on disk, and readable by its owner alone."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)

@@ -19,7 +19,8 @@ from models import migrations
 from models.blob import Blob
 from models.copying import copy_rows
 from models.database import Database
-from models.store import DATABASE_FILE, KEY_FILE, StateFolder, Store, copy_private, write_private
+from models.files import copy_private, write_private
+from models.store import DATABASE_FILE, KEY_FILE, StateFolder, Store
 from planners.codes import Code
 from planners.errors import DirectorError, Location
 

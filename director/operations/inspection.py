@@ -14,8 +14,8 @@ from director.pipeline.scan import agent_state
 from director.workspace import Workspace
 from models.configs import Config
 from models.encryption import UndecryptableError
+from models.files import copy_private, private
 from models.revisions import Inputs
-from models.store import copy_private, private
 from planners.codes import Code
 from planners.deployments.history import Revision
 from planners.domain.request import select

@@ -17,8 +17,8 @@ from director.pipeline.inputs import Submission
 from director.pipeline.planning import ManifestDraft, Proposal, stamp_name
 from director.pipeline.variables import are_stored, basis_now
 from director.workspace import Workspace
+from models.files import write_private
 from models.migrations import current_format
-from models.store import write_private
 from planners.codes import Code
 from planners.deployments.history import RevisionStatus
 from planners.digests import digest

@@ -9,7 +9,7 @@ from director.tasks.running import cancellation, explained
 from director.tasks.spans import Span
 from director.updater.scheduler import Node
 from director.updater.waits import AbandonedError
-from models.store import private
+from models.files import private
 from planners.domain.change import Action, Change
 from planners.domain.plan import Plan, Step, StepKind
 from planners.errors import DirectorError, Problem

@@ -11,7 +11,7 @@ from director.vm_agent.http_blobs import HttpBlobs
 from director.vm_agent.layout import Layout, Settings
 from director.vm_agent.nats_transport import NatsTransport
 from director.vm_agent.specs import Spec
-from models.store import write_private
+from models.files import write_private
 
 _ACCESS = ("mbus", "blobstores")
 _SOURCE = "package-source"

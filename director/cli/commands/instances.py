@@ -99,7 +99,7 @@ def run_errand(
     Example:
       director -d quickstart run-errand smoke-test --instance web/0
     """
-    from models.store import copy_private
+    from models.files import copy_private
 
     if download_logs and not logs_dir.is_dir():
         raise click.UsageError(f"there is no folder {logs_dir}")

@@ -14,7 +14,7 @@ from director.clouds.cpi.calls import Call, Calls, Record
 from director.clouds.cpi.protocol import INVALID_RESPONSE, Request, read_response
 from director.clouds.cpi.secrets import without_secrets
 from director.clouds.cpi_configs import Cpi
-from models.store import private
+from models.files import private
 
 _MOST_OUTPUT_BYTES = 64 * 1024 * 1024
 _MOST_QUOTED = 300

@@ -20,7 +20,8 @@ from director.endpoints import Addresses
 from director.mbus import subjects
 from director.system import files
 from director.system.host_port import Address
-from models.store import Store, write_private
+from models.files import write_private
+from models.store import Store
 from planners.codes import Code
 from planners.errors import DirectorError
 
