@@ -14,10 +14,12 @@ FLAGS = "director.flags"
 """The key in click's `Context.meta` of the global flags, wherever they were given."""
 
 FILE = click.Path(path_type=Path, readable=False)
-"""Whoever reads the file says what is wrong with it."""
+"""A flag's type for a path. Click does not check it, so the code that reads the file reports what is wrong."""
 
 
 class _Seconds(click.ParamType[float]):
+    """A flag's type for a duration, such as 90, 90s, 10m or 2h."""
+
     name = "seconds"
 
     def __init__(self, may_be_zero: bool = False) -> None:
@@ -31,6 +33,8 @@ class _Seconds(click.ParamType[float]):
 
 
 class _Address(click.ParamType[str]):
+    """A flag's type for HOST:PORT."""
+
     name = "host:port"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
@@ -70,7 +74,10 @@ OPTION_NAMES = [flag.partition("/")[0].removeprefix("--").replace("-", "_") for 
 
 
 def global_flags(for_command: bool) -> list[click.Parameter]:
-    """Variables are read for the root alone, so that a flag wins over one wherever it stands."""
+    """Builds the global flags, for the root or for one command.
+
+    Only the root reads their environment variables, so a flag wins over a variable wherever the flag stands.
+    """
 
     def remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
         source = context.get_parameter_source(str(parameter.name))

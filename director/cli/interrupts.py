@@ -1,4 +1,4 @@
-"""Ctrl-C: before a task it ends the command; during one it cancels the task, and a second leaves at once."""
+"""Handles Ctrl-C. Before a task it ends the command; during one it cancels the task, and a second exits at once."""
 
 import os
 import signal
@@ -11,6 +11,8 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupts:
+    """The signal handlers that turn the first SIGINT or SIGTERM into a cancellation."""
+
     def __init__(self) -> None:
         self.cancelled = threading.Event()
         self._replaced: dict[signal.Signals, Any] = {}
@@ -25,7 +27,7 @@ class Interrupts:
 
     @contextmanager
     def suspended(self) -> Iterator[None]:
-        """For a question, during which nothing is in flight."""
+        """Restores the ordinary Ctrl-C while a question is asked, since nothing is in flight then."""
         was_gentle = bool(self._replaced)
         self.restore()
         yield
@@ -41,6 +43,6 @@ class Interrupts:
 
 
 def _say(text: str, show_cursor: bool = False) -> None:
-    """Unbuffered, since the signal may have come in the middle of another write."""
+    """Writes to stderr unbuffered, since the signal may have come in the middle of another write."""
     with suppress(OSError):
         os.write(2, f"\n{text}\n".encode() + b"\x1b[?25h" * show_cursor)

@@ -17,7 +17,10 @@ _PRINT_SECONDS = 0.1
 
 
 class LiveProgress:
-    """The live part exists only while steps are in flight, so that it is never in the way of a plan or a question."""
+    """Draws progress with Rich: a line for each finished step, above a live table of those in flight.
+
+    The table exists only while steps are in flight, so that it is never in the way of a plan or a question.
+    """
 
     def __init__(self, color: bool | None) -> None:
         self._console = Console(stderr=True, no_color=True if color is False else None, highlight=False)
@@ -32,7 +35,7 @@ class LiveProgress:
 
     def __exit__(self, *_: object) -> None:
         self._in_flight.clear()
-        self._settle()
+        self._refresh()
 
     def show(self, progress: Progress) -> None:
         key = progress.stage, progress.index
@@ -42,10 +45,13 @@ class LiveProgress:
         else:
             self._in_flight.pop(key, None)
             self._unprinted.append(_ending(progress, progress.time - began))
-        self._settle(at_once=progress.state is ProgressState.NOTE)
+        self._refresh(at_once=progress.state is ProgressState.NOTE)
 
-    def _settle(self, at_once: bool = False) -> None:
-        """Each print redraws the live part, so a burst of lines is printed together."""
+    def _refresh(self, at_once: bool = False) -> None:
+        """Prints the finished steps that are waiting, and starts or stops the live table.
+
+        Each print redraws the live part, so a burst of lines is printed together.
+        """
         with suppress(OSError):
             if self._live and not self._in_flight:
                 self._live.stop()

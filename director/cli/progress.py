@@ -21,6 +21,8 @@ def progress_display(color: bool | None) -> Iterator[Callable[[Progress], None]]
 
 
 class PlainProgress:
+    """Writes progress as plain lines, each with its time."""
+
     def __init__(self, write: Callable[[str], None]) -> None:
         self._write = write
         self._began: dict[tuple[str, int], float] = {}

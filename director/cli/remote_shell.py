@@ -62,7 +62,7 @@ def _run_on_terminal(command: list[str], stack: ExitStack) -> subprocess.Popen[b
 
 
 def _run_on_pipes(command: list[str], stack: ExitStack) -> subprocess.Popen[bytes]:
-    """Files and pipes are passed on as they are; only a terminal is replaced."""
+    """Runs the command with a pipe in place of each stream that is a terminal. The others are passed on."""
     stdin, stdout, stderr = (subprocess.PIPE if os.isatty(stream) else None for stream in (_STDIN, _STDOUT, _STDERR))
     child = stack.enter_context(
         subprocess.Popen(command, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True)
@@ -112,7 +112,7 @@ def _relay(
 
 
 def _may_read_keyboard() -> bool:
-    """Returns False for a background job, which reading would stop."""
+    """Whether stdin may be read. A background job may not, since reading the terminal would stop it."""
     try:
         return os.tcgetpgrp(_STDIN) == os.getpgrp()
     except OSError:

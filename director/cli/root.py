@@ -47,6 +47,8 @@ _ALIASES = {
 
 
 class _Root(click.Group):
+    """The command group, which accepts the `bosh` CLI's short names and lists its commands in sections."""
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return super().get_command(ctx, _ALIASES.get(cmd_name, cmd_name))
 

@@ -6,7 +6,7 @@ import os
 import sys
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
-"""A run builds many records and few cycles. At Python's 700 it would walk them all again and again."""
+"""The garbage collector's threshold. A run builds many records and few cycles, so Python's 700 wastes time."""
 
 
 def lighten_process() -> None:

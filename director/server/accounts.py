@@ -18,14 +18,14 @@ from planners.wording import command
 
 ADMIN = "admin"
 RESURRECTOR = "resurrector"
-"""Whom the server's own repairs are recorded under."""
+"""The user name under which the server's own repairs are recorded."""
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,63}")
 _SHORTEST_PASSWORD = 12
 
 
 def ensure_admin(store: Store) -> None:
-    """Unless some user is an admin already."""
+    """Creates the user `admin` with a generated password, unless some user is an admin already."""
     if all(user.role is not Role.ADMIN for user in store.users.all()):
         store.users.add(_with_password(store, ADMIN, Role.ADMIN, None)[0])
 
@@ -42,7 +42,7 @@ def admin_password(store: Store) -> str:
 
 
 def create_user(workspace: Workspace, operator: Operator, name: str, role: Role, password: str | None) -> str:
-    """Returns the password, which is generated unless it is given."""
+    """Creates a user and returns the password, which is generated unless it is given."""
     if not _NAME.fullmatch(name) or name == RESURRECTOR:
         fix = f"use up to 64 letters, digits and . _ @ -, and not {RESURRECTOR!r}"
         raise DirectorError(Code.BadUsage, f"{name!r} cannot be a user's name", fix)
@@ -82,7 +82,10 @@ def _with_password(store: Store, name: str, role: Role, password: str | None) ->
 
 
 def _derived(store: Store, salt: str) -> str:
-    """The admin's password is stored nowhere: it follows from the state's key, which opens every secret anyway."""
+    """Computes the admin's generated password from the state's key and a salt.
+
+    The password is stored nowhere. Whoever has the key can open every secret anyway.
+    """
     return hmac.digest(store.cipher.key, f"admin password {salt}".encode(), "sha256")[:16].hex()
 
 

@@ -46,7 +46,7 @@ _STATUSES = {
 
 
 def endpoints(metrics: Metrics) -> list[Endpoint]:
-    """The first that matches answers."""
+    """Lists every endpoint that the server has. A request is answered by the first that matches."""
     scraped = Endpoint("GET", "/metrics", Access.USER, lambda api_request: metrics.response())
     others = (Endpoint(method, "/{route:path}", Access.USER, partial(_no_such_route, method)) for method in _METHODS)
     return [*ENDPOINTS, scraped, *others]
@@ -58,6 +58,8 @@ def create_app(workspace: Workspace, queue: TaskQueue, metrics: Metrics, max_upl
 
 
 class _Gate:
+    """Wraps each endpoint in authentication, size limits, error responses and metrics."""
+
     def __init__(self, workspace: Workspace, queue: TaskQueue, metrics: Metrics, max_upload_bytes: int) -> None:
         self._workspace = workspace
         self._queue = queue

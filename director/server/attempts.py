@@ -1,4 +1,4 @@
-"""One worker's go at a queued task. Whatever happens, the task ends, and its log says why."""
+"""Runs one worker's attempt at a queued task. Whatever happens, the task ends, and its log says why."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -58,7 +58,10 @@ def _carry_out(queued_task: QueuedTask, claimed: ClaimedTask, task: Task, number
 
 
 def _end(workspace: Workspace, operator: Operator, task: Task, failure: Exception | None) -> None:
-    """An operation ends its own task, unless it failed or was through before it had opened it."""
+    """Records the task's final state, unless its operation has done so.
+
+    An operation ends its own task, except when it fails or returns before it has opened the task.
+    """
     if failure and not isinstance(failure, DirectorError):
         log_fault("task failed", failure, task=task.id)
     if workspace.store.tasks.is_ours_to_end(task.id):

@@ -11,9 +11,10 @@ from models.users import User, Users
 
 
 class Authenticator:
-    """The CLI sends its password with every request, so the slow hash is computed only when one is new.
+    """Checks a request's basic credentials against the stored users.
 
-    The user is read each time all the same: a deletion or a new password counts at once, on every server.
+    The CLI sends its password with every request, so the slow hash is computed only for a password that has not been
+    accepted before. The user is still read each time, so a deletion or a new password counts at once on every server.
     """
 
     def __init__(self, users: Users, threads: Executor) -> None:

@@ -7,11 +7,11 @@ from planners.documents import dump
 from planners.views.comparison import compare
 
 Line = tuple[str, str | None]
-"""Its text, and "added", "removed", or None for a line that only says where."""
+"""A line of a diff: its text, and "added", "removed", or None for a heading."""
 
 
 def diff(before: Any, after: Any, redact: bool, is_secret: bool = False) -> list[Line]:
-    """Each changed value as YAML, under the path that an ops file would have for what holds it."""
+    """Renders each changed value as YAML, under its parent's path as an ops file would write it."""
     lines: list[Line] = []
     heading = ""
     for difference in compare(as_json(before or {}), as_json(after or {}), redact, is_secret=is_secret):

@@ -24,7 +24,7 @@ _EVERY_INTERFACE = ("0.0.0.0", "::")
 
 
 def listening_address(text: str) -> Address:
-    """Unlike an address that VMs dial, it may name every interface, or port 0."""
+    """Parses the HOST:PORT to listen on. Unlike an address that VMs dial, it may name every interface, or port 0."""
     found = _ADDRESS.fullmatch(text)
     if not found or int(found["port"]) > 65535:
         raise DirectorError(Code.BadUsage, f"cannot listen on {text!r}", "write HOST:PORT, as 127.0.0.1:25555")
@@ -41,7 +41,10 @@ def checked_name(name: str) -> str:
 
 
 def publish(store: Store, listening: Address, names: Sequence[str]) -> tuple[str, Identity]:
-    """Remember the server's URL, which has the first of its names. Returns it, and a new certificate for them all."""
+    """Stores the server's URL, and returns it with a new certificate for all the server's names.
+
+    The URL has the first of those names.
+    """
     if listening.host in _EVERY_INTERFACE:
         own = [
             _LOOPBACK_NAMES[_EVERY_INTERFACE.index(listening.host)],
@@ -63,7 +66,7 @@ def publish(store: Store, listening: Address, names: Sequence[str]) -> tuple[str
 
 
 def client_environment(store: Store, with_credentials: bool) -> dict[str, str]:
-    """What the `bosh` CLI needs to reach the server that was started last."""
+    """Returns the environment variables with which the `bosh` CLI reaches the server that was started last."""
     url = store.settings().get(_URL)
     if url is None:
         raise DirectorError(Code.BadUsage, "this state has never been served", "start 'director serve' first")
@@ -76,7 +79,10 @@ def authority_expires(store: Store) -> datetime:
 
 
 def _authority(store: Store) -> Identity:
-    """It is in the database, sealed, so that every server of a director has the same and a backup has it too."""
+    """Returns the API's CA, which is generated on first use.
+
+    It is stored encrypted in the database, so that all servers of a director share it and a backup includes it.
+    """
     sealed = store.settings().get(_CA)
     if sealed is None:
         new = make_ca(Subject("director API CA", organization="director"), days=_DAYS)

@@ -20,7 +20,7 @@ log = structlog.BoundLogger(structlog.WriteLogger(sys.stderr), _PROCESSORS, {})
 
 
 def log_fault(what: str, error: Exception, **about: object) -> None:
-    """Of an error that nobody foresaw: where it arose, but not its message, which might quote a secret."""
+    """Logs an error. For an unexpected one it logs the type and the stack, since the message might quote a secret."""
     if isinstance(error, DirectorError | OSError):
         log.error(what, error=explained(error).problems[0].cause, **about)
     else:

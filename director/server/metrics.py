@@ -16,6 +16,8 @@ from director.workspace import Workspace
 
 
 class Metrics(Collector):
+    """The Prometheus collector for requests, tasks, instances and resurrection."""
+
     def __init__(self, workspace: Workspace, monitor: Monitor) -> None:
         self._workspace = workspace
         self._monitor = monitor

@@ -19,14 +19,17 @@ from planners.errors import DirectorError
 from planners.repair.resurrection import Verdict, Watched, judge, silent_among, watched_in
 
 _CPI_SILENCE_SECONDS = 90
-"""Three heartbeats."""
+"""How long a real agent may be silent: the time of three heartbeats."""
 _BUILT_IN_SILENCE_SECONDS = 15
 _LOOKS_PER_SILENCE = 6
 _LONGEST_PAUSE_SECONDS = 1800
 
 
 class Monitor:
-    """What it has heard is in memory: after a start, every agent has the whole limit in which to speak."""
+    """The health monitor, which tracks when each agent was last heard and queues repairs for the silent ones.
+
+    Those times are kept only in memory, so after a start every agent has the whole silence limit in which to answer.
+    """
 
     def __init__(self, workspace: Workspace, queue: TaskQueue, silence: float | None) -> None:
         self.verdict = Verdict({}, frozenset())
@@ -62,7 +65,10 @@ class Monitor:
             self._heard[key] = time.monotonic()
 
     def look(self) -> None:
-        """A deployment that is being changed is reported on but not judged: the run itself watches its VMs."""
+        """Checks every watched VM once, and queues a repair for the dead ones.
+
+        Silence in a deployment that is being changed is reported but not repaired: the running task watches those VMs.
+        """
         self._refresh()
         locked = {holder.name for holder in self._workspace.store.locks.held()}
         changing = {name for name, (_, lock, _) in self._known.items() if lock in locked}
@@ -96,7 +102,9 @@ class Monitor:
         self._heard.update(dict.fromkeys(keys - self._heard.keys(), time.monotonic()))
 
     def _watched_in(self, deployment: str) -> list[Watched]:
-        """Returns nothing for a deployment that cannot be read, so that the others are still watched."""
+        """Lists the instances to watch in a deployment. An unreadable one has none, so that the others are still
+        watched.
+        """
         try:
             return [*watched_in(self._workspace.store.deployments.get(deployment))]
         except UndecryptableError:
@@ -104,7 +112,10 @@ class Monitor:
             return []
 
     def _poll(self, watched: Sequence[Watched]) -> None:
-        """A heartbeat may be lost or late, and the built-in clouds have no message bus to carry any."""
+        """Pings the agents that have not been heard lately.
+
+        A heartbeat may be lost or late, and the built-in clouds have no message bus to carry any.
+        """
         with cloud_session(self._workspace) as session:
 
             async def ping(one: Watched) -> None:
@@ -116,7 +127,10 @@ class Monitor:
             session.run(for_each(watched, ping))
 
     def _queue_repair(self, deployment: str, dead: Sequence[Watched], now: float) -> None:
-        """Each repair that does not help doubles the wait for the next."""
+        """Queues a task that resurrects the dead instances, unless one is queued already or the last was too recent.
+
+        Each repair that does not help doubles the wait for the next.
+        """
         store, slot = self._workspace.store, f"repair {deployment}"
         last, pause = self._pauses.get(deployment, (None, self._limit / 2))
         if (last is not None and now < last + pause) or store.work.holds(slot) or not (dead := permitted(store, dead)):

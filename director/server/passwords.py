@@ -13,7 +13,10 @@ def new_salt() -> str:
 
 
 def hash_password(password: str, salt: str) -> str:
-    """The hash names its own parameters, so that they can rise without locking anyone out."""
+    """Hashes a password with scrypt.
+
+    The hash names its own parameters, so that they can rise without locking anyone out.
+    """
     return _hashed(password, salt, _COST, _BLOCK_SIZE, _LANES)
 
 

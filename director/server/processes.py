@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _QUERY_WORKERS = 2
 _LAST_POLL_SECONDS = 1.5
-"""Long enough for a CLI that polls twice a second to see how its task ended."""
+"""How long the API outlives its last task, so that a CLI that polls twice a second sees how the task ended."""
 _CLOSING_SECONDS = 5
 
 
@@ -73,6 +73,8 @@ def work(workspace: Workspace, workers: int) -> None:
 
 
 class _Stop:
+    """The requests to stop: `asked` is set by the first signal, and `at_once` by the second."""
+
     def __init__(self) -> None:
         self.asked = threading.Event()
         self.at_once = threading.Event()
@@ -80,7 +82,10 @@ class _Stop:
 
 @contextmanager
 def _stop_signals() -> Iterator[_Stop]:
-    """The first signal lets running tasks finish. The second leaves them to the next worker, as a crash would."""
+    """Turns SIGTERM and SIGINT into requests to stop, while the block runs.
+
+    The first signal lets running tasks finish. The second leaves them to the next worker, as a crash would.
+    """
     stop = _Stop()
 
     def handle(*_: object) -> None:
@@ -99,7 +104,7 @@ def _stop_signals() -> Iterator[_Stop]:
 
 
 def _work(queue: TaskQueue, workers: int, stop: _Stop) -> bool:
-    """Until it is time to stop. True if tasks were running then."""
+    """Runs the worker threads until a stop is requested. Returns whether tasks were running at that moment."""
     lanes = [Lane.CHANGES] * workers + [Lane.QUERIES] * (_QUERY_WORKERS if workers else 0)
     threads = [_started(f"worker of {lane}", partial(queue.work, lane, stop.asked)) for lane in lanes]
     while not stop.asked.wait(1):
@@ -120,7 +125,10 @@ def _started(name: str, target: Callable[[], None]) -> threading.Thread:
 
 @contextmanager
 def taking_signals(workspace: Workspace) -> Iterator[None]:
-    """Every server has the same address for them, since it is in the jobs' files; one machine owns it."""
+    """Listens for the signals of wait conditions, unless their address belongs to another machine.
+
+    The address is rendered into the jobs' files, so all servers have the same one and only one machine owns it.
+    """
     with ExitStack() as stack:
         if _is_elsewhere(Address.parse(workspace.signal_address, "--signal-address")):
             log.warning("signals are left to the machine that has their address", address=workspace.signal_address)
@@ -150,7 +158,7 @@ def _hosting_agents(workspace: Workspace) -> AbstractContextManager[object]:
 
 @contextmanager
 def _bound(address: Address) -> Iterator[socket.socket]:
-    """It accepts no connection yet, so whoever can connect can also run `print-env`."""
+    """Binds the API's socket without listening yet, so that whoever can connect can also run `print-env`."""
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     # Only if the protocol is named does asyncio set TCP_NODELAY, without which each answer stalls for 40 ms.
     with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
@@ -163,7 +171,7 @@ def _bound(address: Address) -> Iterator[socket.socket]:
 
 
 def _listen(listener: socket.socket) -> None:
-    """Connections wait from here on, so whoever has run `print-env` can also connect."""
+    """Starts to queue connections on the socket, so that whoever has run `print-env` can also connect."""
     try:
         listener.listen(socket.SOMAXCONN)
     except OSError as error:

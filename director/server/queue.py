@@ -1,6 +1,6 @@
 """Hands queued tasks to workers through huey, whose storage here is the director's own database.
 
-So a task and its sealed arguments are stored in one transaction, and outlive the worker that took them.
+That way a task and its encrypted arguments are stored in one transaction, and outlive the worker that took them.
 """
 
 import hmac
@@ -31,6 +31,8 @@ _AFTER_FAULT_SECONDS = 5
 
 
 class TaskQueue:
+    """The queue of tasks, to which routes submit and from which workers take. It has one huey for each lane."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._hueys = {
@@ -47,9 +49,10 @@ class TaskQueue:
         slot: str | None = None,
         context_id: str = "",
     ) -> int:
-        """The `bosh` CLI sends a request again if the answer is lost; that gets the task which the first one made.
+        """Queues a task and returns its id. Raises `ConflictError` if another task holds the `slot`.
 
-        Raises `ConflictError` if another task holds the `slot`.
+        The `bosh` CLI sends a request again if the answer is lost. The repeat gets the task that the first request
+        made.
         """
         store, kind = self._workspace.store, type(queued_task).__name__
         request = None
@@ -89,7 +92,10 @@ class TaskQueue:
 
 
 class _Unserialized(Serializer):  # type: ignore[misc]
-    """The storage seals what it keeps as JSON, which unlike huey's pickles a later version can read."""
+    """A huey serializer that leaves messages as they are.
+
+    The storage encrypts them as JSON, which a later version can read, unlike huey's pickles.
+    """
 
     def serialize(self, message: Message) -> Message:
         return message
@@ -98,7 +104,7 @@ class _Unserialized(Serializer):  # type: ignore[misc]
 
 
 class _Storage(BlackHoleStorage):  # type: ignore[misc]
-    """A queue with acknowledgements. Huey's results, schedules and locks are not used."""
+    """Huey's storage in the director's database: a queue with acknowledgements, and no results, schedules or locks."""
 
     blocking = True
 

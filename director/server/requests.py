@@ -24,12 +24,14 @@ from planners.errors import DirectorError
 T = TypeVar("T")
 
 NOT_PERMITTED = 600000
-"""BOSH's number for it."""
+"""BOSH's error code for a request that the user is not permitted to make."""
 _LARGEST_NUMBER = 2**31 - 1
 _LONGEST_CONTEXT_ID = 64
 
 
 class Access(Enum):
+    """Who may call an endpoint."""
+
     ANYONE = auto()
     USER = auto()
     ADMIN = auto()
@@ -53,6 +55,8 @@ def unsupported(what: str, instead: str) -> DirectorError:
 
 @dataclass(frozen=True)
 class ApiRequest:
+    """One request as a route sees it: the user, the parameters and the body, with the workspace and the task queue."""
+
     workspace: Workspace
     queue: TaskQueue
     user: User | None
@@ -78,11 +82,14 @@ class ApiRequest:
 
     @property
     def deployment(self) -> str:
-        """The one that the path names, which must exist."""
+        """The name of the deployment in the path. Raises an error if there is no such deployment."""
         return self.store.deployments.record(self.path["deployment"]).name
 
     def visible_part(self, error: str) -> str:
-        """After its first line an error may quote a script's output or a job's log, which is for admins."""
+        """Returns as much of an error message as this user may see.
+
+        After its first line an error may quote a script's output or a job's log, which is for admins.
+        """
         return without_paths(error if self.is_admin else error.partition("\n")[0], self.workspace.path)
 
     def flag(self, name: str) -> bool:
@@ -102,7 +109,7 @@ class ApiRequest:
             raise DirectorError(Code.BadUsage, f"the request's body cannot be read: {error}") from None
 
     def submit(self, queued_task: QueuedTask) -> Response:
-        """The Location is relative, which is right behind any proxy too."""
+        """Queues a task and redirects to it. The Location is relative, so that it is right behind a proxy too."""
         context_id = self.headers.get("X-Bosh-Context-Id", "").encode("latin-1").decode(errors="replace")
         if len(context_id) > _LONGEST_CONTEXT_ID:
             cause = f"the header X-Bosh-Context-Id has more than {_LONGEST_CONTEXT_ID} characters"
@@ -119,6 +126,8 @@ def whole_number(text: str, what: str) -> int:
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A method and a path, who may call them, and the function that answers."""
+
     method: str
     path: str
     access: Access

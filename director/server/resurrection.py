@@ -1,4 +1,4 @@
-"""The operator's say in resurrection: its switch, and its configs."""
+"""Applies the operator's controls over resurrection: the on/off switch and the resurrection configs."""
 
 import time
 from collections.abc import Sequence
@@ -27,7 +27,10 @@ def switch(workspace: Workspace, operator: Operator, on: bool) -> None:
 
 
 def permitted(store: Store, candidates: Sequence[Watched]) -> list[Watched]:
-    """A config that cannot be read raises an error, which rebuilds nothing."""
+    """Returns the candidates that the switch and the resurrection configs allow to be recreated.
+
+    A config that cannot be read raises an error, so nothing is recreated.
+    """
     if not is_on(store):
         return []
     rules = [rule for c in store.configs.current(RESURRECTION) for rule in read_rules(load(c.text, c.name), c.name)]

@@ -1,4 +1,4 @@
-"""An upload waits in the state folder, where every worker can reach it, until its task has run."""
+"""Keeps an uploaded file in the state folder, where every worker can reach it, until its task has run."""
 
 import os
 import time
@@ -15,7 +15,7 @@ _ABANDONED_SECONDS = 3600
 
 
 def new_upload(workspace: Workspace) -> tuple[Path, IO[bytes]]:
-    """It also clears away those that a server's death cut short."""
+    """Creates the file for an upload, and deletes the abandoned uploads that a dead server left behind."""
     folder = workspace.path / "uploads"
     folder.mkdir(mode=0o700, exist_ok=True)
     for other in folder.iterdir():

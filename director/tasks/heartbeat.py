@@ -10,7 +10,10 @@ from planners.errors import DirectorError
 
 @contextmanager
 def heartbeat(seconds: float, beat: Callable[[], object], database: Database) -> Iterator[None]:
-    """A beat that fails is simply tried again: the run meets the same fault at its next write, and reports it."""
+    """Calls `beat` every `seconds` while the block runs.
+
+    A failed call is tried again at the next beat. The run meets the same fault at its next write, and reports it.
+    """
     stopped = threading.Event()
 
     def keep_beating() -> None:

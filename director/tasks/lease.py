@@ -16,6 +16,8 @@ _RETRY_SECONDS = 0.1
 
 
 class Lease:
+    """A held lock that expires unless it is renewed."""
+
     def __init__(self, locks: Locks, holder: Holder, seconds: float) -> None:
         self._locks = locks
         self._holder = holder
@@ -28,7 +30,11 @@ class Lease:
         self._safe_until = began + self._seconds / 2
 
     def check(self) -> None:
-        """Before a call to a cloud or an agent: a run that was paused must find out whether it still has the lock."""
+        """Renews the lease if half of it has passed, which raises an error if the lock was lost.
+
+        Call it before each call to a cloud or an agent: a run that was paused must find out whether it still has the
+        lock.
+        """
         if time.time() > self._safe_until:
             self.renew()
 

@@ -15,7 +15,10 @@ PRUNED_EVERY = 100
 
 
 def prune_logs(workspace: Workspace, task_id: int) -> None:
-    """Call it as a task starts. What cannot be deleted is tried again the next time."""
+    """Deletes the logs of old tasks, once in every `PRUNED_EVERY` tasks.
+
+    Call it as a task starts. What cannot be deleted is tried again the next time.
+    """
     if task_id % PRUNED_EVERY:
         return
     tasks = workspace.store.tasks

@@ -25,7 +25,7 @@ _to_json = json.JSONEncoder(default=str).encode
 
 
 def task_file(workspace: Workspace, task_id: int, kind: str) -> Path:
-    """`kind` is event, debug, cpi, result or timeline."""
+    """Returns the path of one of a task's files, such as `event`, `debug`, `cpi`, `result` or `timeline`."""
     return workspace.path / "tasks" / str(task_id) / kind
 
 
@@ -45,6 +45,8 @@ def cancellation(task_id: int | None) -> DirectorError:
 
 
 class RunningTask:
+    """A task in progress. It writes the event and debug logs, reports progress, and notices a cancellation."""
+
     def __init__(self, workspace: Workspace, operator: Operator, task_id: int, files: ExitStack) -> None:
         import structlog  # It brings in Rich, which a plan or a listing should not wait for.
 
@@ -96,7 +98,7 @@ class RunningTask:
 
     @contextmanager
     def uncancellable(self) -> Iterator[None]:
-        """For tidying up, which a cancelled task must still do."""
+        """Ignores a cancellation while the block runs, so that a cancelled task can still clean up."""
         self._heeds_cancellation = False
         try:
             yield
@@ -147,6 +149,7 @@ class RunningTask:
 def running_task(
     workspace: Workspace, operator: Operator, description: str, deployment: str | None = None
 ) -> Iterator[RunningTask]:
+    """Runs the block as a task, and records whether it ended as done, cancelled or failed."""
     store, lease = workspace.begin(), workspace.options.lease
     with store.database.writing():  # A task that named no process would never be known to have died.
         task_id = operator.task or store.tasks.add(description, deployment, user_of(operator))
@@ -186,6 +189,7 @@ def _logging_failure(task: RunningTask) -> Iterator[None]:
 
 
 def explained(error: BaseException) -> DirectorError:
+    """Turns any exception into a `DirectorError`. An unexpected one shows its type but not its message."""
     if isinstance(error, DirectorError):
         return error
     if isinstance(error, KeyboardInterrupt):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Span:
+    """One step of a task, with its start and end and whether it lay on the critical path."""
+
     run: str
     """The verb of the plan that the step belonged to."""
     unit: str

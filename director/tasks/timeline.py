@@ -45,7 +45,10 @@ def timeline_page(task: Task, spans: Sequence[Span]) -> str:
 
 
 def _rows(spans: Sequence[Span]) -> Iterator[_Row]:
-    """In the order in which their work began, apart from making VMs, which all do at the start."""
+    """Makes one row for each unit, in the order in which their work began.
+
+    Creating a VM does not count as the beginning, since all units do that at the start.
+    """
     by_unit: dict[str, list[Span]] = defaultdict(list)
     for span in spans:
         by_unit[span.unit].append(span)

@@ -12,10 +12,10 @@ from planners.codes import Code
 
 
 class BlobSource(Protocol):
-    """The director's side, however it is reached."""
+    """The director's blobstore as the agent sees it, whether it is a shared folder or reached over HTTPS."""
 
     def path(self, blob_id: str) -> Path:
-        """A file on this machine with the blob's content, if there is such a blob."""
+        """Returns the path on this machine of the blob's content. No file is there if the blob does not exist."""
 
     def add(self, source: Path) -> Blob: ...
 
@@ -31,7 +31,10 @@ class SharedBlobFolder(BlobFolder):
 
 
 class BlobAccess:
-    """Blobs that came in a message stay on the VM and go with it; all others are the director's."""
+    """Fetches and verifies the blobs that the agent needs, and delivers those that it makes.
+
+    A blob that came in a message is kept on the VM and is deleted with it. All others are in the director's blobstore.
+    """
 
     def __init__(self, director: BlobSource, received: Path) -> None:
         self._director = director

@@ -28,7 +28,7 @@ _POWER_CHECK_INTERVAL = 1
 
 
 def main(settings_file: str, listener: int | None = None) -> None:
-    """Returns at once, leaving the VM in the background. `listener` is the descriptor of a local VM's socket."""
+    """Boots the VM in the background and returns at once. `listener` is the descriptor of a local VM's socket."""
     path = Path(settings_file)
     settings = Settings(**files.read_json(path))
     if os.fork():

@@ -18,6 +18,8 @@ from models.blob import Blob
 
 
 class Compiler:
+    """Compiles a package from its source blob, and delivers the result as a new blob."""
+
     def __init__(self, platform: Platform, blobs: BlobAccess, installer: Installer, programs: Programs) -> None:
         self._platform = platform
         self._layout = layout = platform.layout
@@ -63,7 +65,7 @@ class Compiler:
         return self._blobs.deliver(archive)
 
     def _clear(self) -> None:
-        """Dependencies go too, because a packaging script may have changed them."""
+        """Removes all that a compilation used, including its dependencies, which the script may have changed."""
         self._installer.install_packages({})
         files.remove(self._sources)
         files.fresh_folder(self._layout.tmp)

@@ -19,6 +19,8 @@ _MOST_TASKS_KEPT = 100
 
 
 class Dispatcher:
+    """Routes each request to its handler, and keeps the tasks of slow messages for `get_task` and `cancel_task`."""
+
     def __init__(self, immediate: Mapping[str, Handler], queued: Mapping[str, Handler]) -> None:
         self._immediate = {**immediate, "get_task": self._get_task, "cancel_task": self._cancel_task}
         self._queued = queued

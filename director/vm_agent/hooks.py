@@ -11,10 +11,12 @@ from director.vm_agent.programs import Command, Programs
 from director.vm_agent.specs import Spec, job_names, packages_of
 
 _MOST_ERRAND_BYTES = 400_000
-"""For each stream; both together fit in one message."""
+"""How much of an errand's stdout, and of its stderr, is returned. Both together fit in one message."""
 
 
 class Hooks:
+    """Runs the jobs' lifecycle scripts, drain scripts and errands."""
+
     def __init__(self, layout: Layout, programs: Programs) -> None:
         self._layout = layout
         self._programs = programs
@@ -41,7 +43,7 @@ class Hooks:
         }
 
     async def _drain_job(self, job: str, arguments: Sequence[str], current: Spec, new: Spec | None) -> None:
-        """A negative answer means: wait that long, then ask again."""
+        """Runs one job's drain script and waits as long as it says. After a negative answer it runs it again."""
         while True:
             command = self._command(job, "drain", arguments, _drain_variables(current, new))
             await self._succeed(command)

@@ -21,16 +21,18 @@ _CONNECT_RETRIES = 3
 
 
 class HttpBlobs:
+    """A `BlobSource` that downloads from and uploads to the director over HTTPS."""
+
     def __init__(self, options: Mapping[str, Any], downloads: Path) -> None:
         self.options = options
-        """Of the blobstore in the agent's settings."""
+        """The options of the blobstore in the agent's settings."""
         self._downloads = BlobFolder(downloads)
         self._urls: Mapping[str, str | None] = {}
         self._upload_url: str | None = None
 
     @contextmanager
     def for_one_message(self, urls: Mapping[str, str | None], upload_url: str | None = None) -> Iterator[None]:
-        """`urls` are by blob id."""
+        """Uses a message's signed URLs, given by blob id, while the block runs. Then it deletes the downloads."""
         self._urls, self._upload_url = urls, upload_url
         try:
             yield

@@ -15,6 +15,8 @@ from models.blob import Blob
 
 
 class Installer:
+    """Installs the packages and jobs of an apply spec, and skips those whose digest is installed already."""
+
     def __init__(self, platform: Platform, blobs: BlobAccess) -> None:
         self._platform = platform
         self._layout = layout = platform.layout

@@ -13,6 +13,8 @@ ROOT_VARIABLE = "VCAP_ROOT"
 
 @dataclass(frozen=True)
 class Settings:
+    """What the cloud tells an agent at boot."""
+
     agent_id: str
     networks: dict[str, dict[str, Any]]
     root: str
@@ -22,10 +24,12 @@ class Settings:
     blobs: str | None = None
     """The director's blob folder. Without it the director is remote, and `env` says how to reach it."""
     env: dict[str, Any] = field(default_factory=dict, repr=False)
-    """As `create_vm` was given it."""
+    """The `env` that was given to `create_vm`."""
 
 
 class Layout:
+    """The standard folders below a VM's `/var/vcap`."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.bosh = root / "bosh"
@@ -48,7 +52,7 @@ class Layout:
 
 
 def file_name(name: object, kind: str) -> str:
-    """A name from a message, checked before it becomes one step of a path."""
+    """Returns a name from a message, after checking that it is safe as one step of a path."""
     if not isinstance(name, str) or name in ("", ".", "..") or "/" in name or "\0" in name:
         raise RequestError(f"{name!r} is not a valid {kind} name")
     return name

@@ -14,7 +14,10 @@ from director.vm_agent.layout import Layout
 
 
 def deliver_logs(layout: Layout, blobs: BlobAccess, kinds: str, filters: Sequence[str] | None) -> dict[str, str]:
-    """`kinds` is `job`, `agent` or both, with a comma. The files are copied first, since jobs go on writing."""
+    """Packs the logs that match the filters, and delivers the archive as a blob.
+
+    `kinds` is `job`, `agent` or `job,agent`. The files are copied first, since jobs go on writing.
+    """
     folders = {"job": layout.logs, "agent": layout.agent_logs}
     work = files.fresh_folder(layout.scratch / "logs")
     copies = files.fresh_folder(work / "copies")
@@ -31,7 +34,7 @@ def deliver_logs(layout: Layout, blobs: BlobAccess, kinds: str, filters: Sequenc
 
 
 def _copy_matches(folder: Path, pattern: str, copies: Path) -> None:
-    """A pattern that names a folder stands for all that is in it."""
+    """Copies the files that match a pattern. A pattern that names a folder matches all that is in it."""
     for name, path in (Glob(pattern).find(folder) | Glob(f"{pattern}/**").find(folder)).items():
         if path.is_file():
             (copies / name).parent.mkdir(parents=True, exist_ok=True)

@@ -30,6 +30,8 @@ class Program:
 
 @dataclass(frozen=True)
 class Check:
+    """One `check` entry of a monit file."""
+
     name: str
     job: str
     pidfile: Path | None = None
@@ -45,10 +47,12 @@ class Check:
 class _Token(NamedTuple):
     text: str
     keyword: str
-    """In lower case; empty for a quoted string."""
+    """The text in lower case, or "" for a quoted string."""
 
 
 class _Tokens:
+    """The tokens of a monit file, which the parser takes one by one and can look ahead in."""
+
     def __init__(self, text: str) -> None:
         self._pending = list(_tokenize(text))[::-1]
 
@@ -66,7 +70,7 @@ class _Tokens:
 
 
 def read_checks(jobs: Path, names: Iterable[str], root: Path) -> list[Check]:
-    """The processes of those jobs, each after the ones it depends on."""
+    """Reads the checks in the named jobs' monit files, and sorts each after those that it depends on."""
     checks: dict[str, Check] = {}
     for job in names:
         for path in filter(Path.is_file, [jobs / job / "monit", *sorted((jobs / job).glob("*.monit"))]):
@@ -105,7 +109,10 @@ def _tokenize(text: str) -> Iterator[_Token]:
 
 
 def _begins_check(tokens: _Tokens) -> bool:
-    """`check program NAME path ...` has lost its second word among the fillers."""
+    """Whether the next tokens begin a new `check` entry.
+
+    `program` is dropped as a filler word, so `check program NAME path ...` is recognised by its `path`.
+    """
     return tokens.peek().keyword == "check" and (
         tokens.peek(1).keyword in _CHECK_KINDS or tokens.peek(2).keyword == "path"
     )
@@ -162,7 +169,7 @@ def _rooted(text: str, root: str) -> str:
 
 
 def _rooted_script(script: str) -> str:
-    """The shell gets the VM's folder from its environment, quoted so that it stays one word whatever it holds."""
+    """Replaces `/var/vcap` in a shell script with a variable, quoted so that its value stays one word."""
     variable = f"${{{ROOT_VARIABLE}}}"
     within = {'"': variable, "'": f"'\"{variable}\"'"}
     parts = re.split(f"({_QUOTED})", script)

@@ -18,6 +18,11 @@ _RETRY_SECONDS = 0.5
 
 
 class NatsTransport:
+    """Keeps the agent connected to NATS, answers its requests and sends its heartbeats.
+
+    `mbus` returns the URLs and the certificate, which a message may change.
+    """
+
     def __init__(
         self,
         agent_id: str,
@@ -25,7 +30,6 @@ class NatsTransport:
         answer: Callable[[Any], Awaitable[Any]],
         heartbeat: Callable[[], Awaitable[Any]],
     ) -> None:
-        """`mbus` gives the URLs and the certificate, which a message may change."""
         self._agent_id = agent_id
         self._mbus = mbus
         self._answer = answer
@@ -35,7 +39,7 @@ class NatsTransport:
         self._replying: set[asyncio.Task[None]] = set()
 
     async def serve(self) -> None:
-        """For ever. Each new connection begins with a heartbeat."""
+        """Stays connected and sends heartbeats for ever. Each new connection begins with a heartbeat."""
         while True:
             connection = await self._connected()
             with suppress(*FAULTS):
@@ -45,7 +49,10 @@ class NatsTransport:
                 await asyncio.wait_for(connection.closed.wait(), _HEARTBEAT_SECONDS)
 
     async def _connected(self) -> Connection:
-        """The old connection goes before a new one comes, so that no request arrives twice."""
+        """Returns a connection made with the current settings.
+
+        An old connection is closed before a new one is opened, so that no request arrives twice.
+        """
         async with self._connecting:
             while True:
                 if self._current:

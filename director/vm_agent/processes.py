@@ -24,13 +24,13 @@ _PROC = Path("/proc")
 class Status:
     parent: int
     started: int
-    """Clock ticks from the host's boot."""
+    """When the process started, in clock ticks since the host booted."""
     cpu_ticks: int
     resident_pages: int
 
 
 def status_of(pid: int) -> Status | None:
-    """None for a process that has ended, even if nobody has collected it yet."""
+    """Reads a process's status from /proc. Returns None if it has ended, even if it is still a zombie."""
     fields = _read(pid, "stat").rpartition(b")")[2].split()
     if not fields or (fields[0] in (b"Z", b"X") and int(fields[17]) <= 1):
         return None
@@ -39,7 +39,7 @@ def status_of(pid: int) -> Status | None:
 
 @dataclass(frozen=True, slots=True)
 class Process:
-    """With its start time, a pid names one process even after the number has been given out again."""
+    """A process, identified by its pid and its start time, since a pid alone may be given out again."""
 
     pid: int
     started: int

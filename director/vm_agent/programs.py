@@ -57,7 +57,7 @@ class Command:
 
 
 class Programs:
-    """Each program is started under a *run* name, by which it and all that it starts can be found again."""
+    """Starts a release's programs, each under a *run* name by which it and its descendants can be found and ended."""
 
     def __init__(self, platform: Platform) -> None:
         self._platform = platform
@@ -107,7 +107,7 @@ class Programs:
         )
 
     async def run(self, command: Command, *, keep_daemons: bool = True) -> int:
-        """Run to the end and give the exit status, which is 128 + N after signal N."""
+        """Runs a program to its end and returns its exit status, which is 128 + N after signal N."""
         run = os.urandom(8).hex()
         record = self._unfinished / run
         record.touch()

@@ -40,6 +40,6 @@ def relocate(package: Path, root: Path) -> None:
 
 
 def _text_of(path: Path) -> bytes:
-    """Nothing for a binary file, in which a path of another length would shift what follows."""
+    """Returns a text file's content. A binary file gives nothing, since a path of another length would corrupt it."""
     content = path.read_bytes() if path.is_file() and path.stat().st_size <= _MOST_TEXT_BYTES else b""
     return b"" if b"\0" in content else content

@@ -25,6 +25,8 @@ async def serve_over_nats(settings: Settings, *, after_boot: bool) -> None:
 
 
 class RemoteAgent(Agent):
+    """An `Agent` that takes its credentials from its settings, transfers blobs over HTTPS and sends heartbeats."""
+
     queued = (*Agent.queued, "compile_package_with_signed_url", "fetch_logs_with_signed_url")
 
     def __init__(self, settings: Settings) -> None:
@@ -44,7 +46,7 @@ class RemoteAgent(Agent):
         return {**about, "job": state["job"]["name"], "node_id": state["id"]}
 
     async def update_settings(self, settings: Mapping[str, Any]) -> str:
-        """New credentials are in use by the time that this is answered, and after any restart."""
+        """Stores new settings. New credentials are in use before the reply is sent, and survive a restart."""
         if replaced := {key: settings[key] for key in _ACCESS if settings.get(key)}:
             write_private(self._access_file, json.dumps(self._access | replaced))
             self._access |= replaced

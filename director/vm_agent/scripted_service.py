@@ -10,7 +10,7 @@ from director.vm_agent.waiting import until
 
 
 class ScriptedService(Service):
-    """It is up once its start program has been run, for as long as its path exists, if it has one.
+    """A service without a process. It is up once its start program has run, while its path, if it has one, exists.
 
     A file in `records` says that it was started, so that an agent that takes over does not start it a second time.
     """

@@ -18,15 +18,17 @@ _HEALTHY_AFTER_SECONDS = 30
 
 
 class Service:
+    """Supervises the process of one monit check, and restarts it with a growing delay when it dies."""
+
     def __init__(self, check: Check, programs: Programs) -> None:
         self.check = check
         self._programs = programs
         self._run = f"process/{check.name}"
         self._process: Process | None = None
-        """Set once it has settled."""
+        """The supervised process, which is set once it has survived its first moments."""
         self._has_failed = False
         self._probation: float | None = None
-        """While the director watches it: how long it must live after settling, which is longer than it last did."""
+        """During an update's watch, how long the process must live to count as running: longer than it last did."""
         self._settled_at = 0.0
         self._watcher: asyncio.Task[None] | None = None
 
@@ -53,7 +55,10 @@ class Service:
         self._process = self._locate()
 
     def set_on_trial(self, on_trial: bool) -> None:
-        """On trial, a process that keeps dying is not taken for running in the moments between."""
+        """Sets whether the director is watching the process after a start.
+
+        During the watch, a process that keeps dying is not reported as running between its deaths.
+        """
         self._probation = 0.0 if on_trial else None
 
     def forget_pidfile(self) -> None:
@@ -62,7 +67,7 @@ class Service:
                 self.check.pidfile.unlink()
 
     def watch(self, dependencies: Sequence["Service"]) -> None:
-        """Start it, once its dependencies run, and again whenever it dies."""
+        """Starts the process once its dependencies are up, and again whenever it dies."""
         if self._watcher is None:
             self._has_failed = False
             self._process = self.process
@@ -75,7 +80,7 @@ class Service:
             await asyncio.wait([watcher])
 
     async def stop(self) -> None:
-        """Give the stop program its time; then end whatever is left."""
+        """Runs the stop program and waits up to its timeout, then ends any process that is left."""
         await self.unwatch()
         process = self.process or self._locate()
         if process and self.check.stop:
@@ -129,7 +134,10 @@ class Service:
         raise RequestError(f"{self.check.name} died right after it started")
 
     async def _launch(self) -> None:
-        """The start program may put the process in the background, or become that process itself."""
+        """Runs the start program and waits for the process to appear.
+
+        The start program may put the process in the background, or become that process itself.
+        """
         if not (program := self.check.start):
             raise RequestError(f"{self.check.name} has no start program")
         command = self._command(program, "start")
@@ -152,7 +160,10 @@ class Service:
         return not self.process
 
     async def _clear_away(self, process: Process | None) -> None:
-        """Children that outlive their parent would hold its port against the next start."""
+        """Ends the service's remaining processes and removes its pidfile.
+
+        Children that outlive their parent would otherwise hold its port against the next start.
+        """
         await self._programs.terminate(self._run, process)
         self.forget_pidfile()
 

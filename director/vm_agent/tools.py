@@ -12,11 +12,14 @@ done
 shift $((OPTIND - 1))
 exec "$@"
 """
-"""Releases use it to become `vcap`. There is only one user here, so it passes over the user and the limits."""
+"""A stand-in for `chpst`, with which releases become `vcap`. This VM has one user, so it ignores its options."""
 
 
 def install(folder: Path) -> None:
-    """`python3` is a script, because a symlink would take the interpreter out of its virtual environment."""
+    """Writes the commands into a folder.
+
+    `python3` is a script, because a symlink would take the interpreter out of its virtual environment.
+    """
     folder.mkdir(exist_ok=True)
     for name, script in {"python3": f'exec {shlex.quote(sys.executable)} "$@"\n', "chpst": _CHPST}.items():
         partial = folder / f".{name}"

@@ -35,7 +35,10 @@ def listen(folder: Path) -> socket.socket:
 
 
 async def serve_on(listener: socket.socket, answer: Answer, *, any_user: bool = False) -> None:
-    """`any_user` is for a socket that the director made outside the VM, where no process of the VM can open it."""
+    """Answers requests on a listening socket for ever.
+
+    `any_user` is for a socket that the director made outside the VM, where no process of the VM can open it.
+    """
 
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(ConnectionError, ValueError):
@@ -49,7 +52,10 @@ async def serve_on(listener: socket.socket, answer: Answer, *, any_user: bool = 
 
 
 async def request(folder: Path, message: object) -> Any:
-    """Raises `ConnectionRefusedError` or `FileNotFoundError` if nothing was sent, and other `OSError`s after that."""
+    """Sends a request to the socket in a folder and returns the reply.
+
+    Raises `ConnectionRefusedError` or `FileNotFoundError` if nothing was sent, and other `OSError`s after that.
+    """
     with _address(folder) as address:
         reader, writer = await asyncio.open_unix_connection(address)
     with closing(writer):
@@ -64,7 +70,7 @@ async def request(folder: Path, message: object) -> Any:
 
 @contextmanager
 def _address(folder: Path) -> Iterator[str]:
-    """A socket's path may have only 108 bytes; this one is short wherever the folder is."""
+    """Yields a short path to the folder's socket, since a socket's path may have only 108 bytes."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         yield f"/proc/self/fd/{descriptor}/{SOCKET_NAME}"

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 async def until(condition: Callable[[], object], seconds: float = math.inf) -> bool:
-    """Poll, quickly at first. False if the time ran out."""
+    """Polls until the condition holds, quickly at first. Returns False if the time ran out."""
     began = time.monotonic()
     while not condition():
         waited = time.monotonic() - began
@@ -21,7 +21,10 @@ async def until(condition: Callable[[], object], seconds: float = math.inf) -> b
 
 
 async def in_thread(work: Callable[..., T], *arguments: object) -> T:
-    """A cancelled caller still waits for the thread, so that the next task never meets its work half done."""
+    """Runs blocking work on a thread.
+
+    A cancelled caller still waits for the thread, so that the next task never meets its work half done.
+    """
     running = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
     try:
         return await asyncio.shield(running)

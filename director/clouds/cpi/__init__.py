@@ -21,7 +21,10 @@ _PACKAGES = {"nats": "nats-py", "starlette": "starlette", "uvicorn": "uvicorn"}
 
 
 def open_cpi_cloud(workspace: Workspace, task: "RunningTask | None") -> Cloud:
-    """Nothing is started until a call or a message needs it."""
+    """Opens the cloud behind the workspace's CPI.
+
+    Nothing is started until a call or a message needs it.
+    """
     _prepare(workspace)
     from director.clouds.cpi.cloud import CpiCloud
 

@@ -1,4 +1,7 @@
-"""Who may connect. It follows from the records of VMs, so every process arrives at the same list."""
+"""Lists the users that may connect to NATS and the blobstore.
+
+The list is derived from the VM records, so every process arrives at the same one.
+"""
 
 import json
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ _STARTING = (VmStatus.CREATING, VmStatus.BOOTING)
 
 @dataclass(frozen=True, slots=True, order=True)
 class AgentUser:
-    """An agent boots as one user, whose key the cloud gets to see, and is then made another."""
+    """One of an agent's two identities. It boots with one whose key the cloud sees, and is then given its own."""
 
     agent_id: str
     is_bootstrap: bool = False
@@ -31,11 +34,13 @@ class AgentUser:
 
 
 class AgentUsers:
+    """Derives from the VM records which agents may connect, and which of them may still use the bootstrap identity."""
+
     def __init__(self, store: Store) -> None:
         self._database = store.database
 
     def users(self, agent_id: str | None = None) -> list[AgentUser]:
-        """Of every agent, or of one."""
+        """Lists the users of every agent, or of the given one."""
         vms = Vm.select(Vm.agent_id, Vm.details).where(Vm.role.not_in([UnassignedReason.SUSPECT.value, STRAY]))
         marks = Setting.select(Setting.name).where(Setting.name.startswith(_KEEPS_BOOTSTRAP))
         if agent_id is not None:
@@ -47,7 +52,7 @@ class AgentUsers:
         return sorted([*map(AgentUser, statuses), *(AgentUser(agent, is_bootstrap=True) for agent in booting)])
 
     def keep_bootstrap(self, agent_id: str) -> None:
-        """For an agent too old to take a new certificate, which would otherwise be locked out."""
+        """Keeps the bootstrap user of an agent that is too old to take a new certificate, and would be locked out."""
         self._database.put(Setting, [(_KEEPS_BOOTSTRAP + agent_id, "true")])
 
     def forget(self, agent_id: str) -> None:

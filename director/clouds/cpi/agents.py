@@ -20,17 +20,19 @@ _MOST_PAYLOAD_BYTES = MOST_MESSAGE_BYTES - 1024
 _SIGNATURE = re.compile(r"(?<=st=)[0-9a-f]{64}")
 _PREAMBLE = re.compile(r"^Action Failed \w+: (Task \S+ result: )?")
 _UNKNOWN_TO_OLD_AGENTS = ("add_persistent_disk", "remove_persistent_disk")
-"""They learn of disks from the CPI instead."""
+"""Messages that old agents do not know, since they learn of disks from the CPI."""
 
 
 class RemoteAgents:
+    """Gives the agents on a CPI's VMs their credentials, and sends them messages in a form that they understand."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._authority = Authority.of(workspace.store)
         self._agent_users = AgentUsers(workspace.store)
         self._nats = NatsSession(workspace, self._authority)
         self._translator = BlobTranslator(workspace, self._authority)
         self._on_bootstrap: set[str] = set()
-        """A VM whose set-up is interrupted is never taken up again, so only the run that admits it need know."""
+        """The agents still on their bootstrap user. No later run needs this: an interrupted VM is never reused."""
         self._unfinished: dict[tuple[str, str], Message] = {}
 
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
@@ -42,7 +44,7 @@ class RemoteAgents:
         return self._settings(user, credentials)
 
     def dismiss(self, agent_id: str) -> None:
-        """NATS refuses the agent once its VM's record is gone, which comes next."""
+        """Forgets an agent. NATS refuses it once its VM's record is deleted, which happens next."""
         self._on_bootstrap.discard(agent_id)
         self._agent_users.forget(agent_id)
         self._translator.forget(agent_id)
@@ -75,7 +77,10 @@ class RemoteAgents:
             self._translator.close()
 
     def _settings(self, user: AgentUser, credentials: Credentials) -> dict[str, Any]:
-        """With `urls`, nothing depends on the addresses in the CPI's own configuration."""
+        """Builds an agent's `mbus` and `blobstores` settings.
+
+        They include `urls`, so that nothing depends on the addresses in the CPI's own configuration.
+        """
         mbus = {"urls": [self._nats.url], "cert": asdict(credentials)}
         return {"mbus": mbus, "blobstores": [self._translator.signer.blobstore(user)]}
 
@@ -98,9 +103,10 @@ class RemoteAgents:
         return message.finish(value) if message.finish else value
 
     async def _has_own_certificate(self, agent_id: str) -> bool:
-        """Old agents ignore a new certificate and still say "ok".
+        """Whether the agent has reconnected with its own certificate. Old agents ignore it and still say "ok".
 
-        Pings are answered in order: once two later ones have come back, the first is not going to.
+        The proof is an answer to a ping that only that certificate may answer. Pings are answered in order, so once two
+        later ones have come back, the first is not going to.
         """
         rpc = self._nats.rpc
         proof = asyncio.create_task(rpc.request(agent_id, "ping", [], as_proof=True))

@@ -24,13 +24,16 @@ def completed(method: str, arguments: Sequence[Any], api_version: int, store: St
 
 
 def _unknown_hash() -> str:
-    """A SHA-512 crypt hash of no known password. Given none, a VM keeps its stemcell's, which is public."""
+    """Returns a SHA-512 crypt hash of no known password. Without one, a VM keeps its stemcell's public password."""
     salt, digest = ("".join(secrets.choice(_CRYPT_ALPHABET) for _ in range(length)) for length in (16, 86))
     return f"$6${salt}${digest}"
 
 
 def _runtime_tags(store: Store) -> Mapping[str, str]:
-    """A stemcell belongs to no deployment, so a tag whose variable only a deployment can fill is left out."""
+    """Returns the runtime configs' tags, to put on a stemcell.
+
+    A stemcell belongs to no deployment, so a tag whose variable only a deployment can fill is left out.
+    """
     shared = {name: variable.value for name, variable in store.variables.of(SHARED_SCOPE).items()}
     tags = {}
     for config in store.configs.current("runtime"):

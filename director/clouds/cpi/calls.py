@@ -20,10 +20,12 @@ _MAKES = {"create_vm": "VM", "create_disk": "disk", "create_stemcell": "stemcell
 
 @dataclass(frozen=True)
 class Call:
+    """What is recorded of a CPI call: its method, its deadline and its process."""
+
     method: str
     deployment: str | None
     agent_id: str | None
-    """Of the VM that it creates."""
+    """The agent id of the VM that the call creates, if it creates one."""
     deadline: float
     host: str = ""
     pid: int = 0
@@ -34,7 +36,7 @@ class Call:
 
 
 class Record:
-    """Its file is locked for as long as a director attends to the call."""
+    """The files of one running call. The record's file is locked for as long as a director waits for the call."""
 
     def __init__(self, file: IO[str], output: IO[bytes]) -> None:
         self.output = output
@@ -50,6 +52,8 @@ class Record:
 
 
 class Calls:
+    """The folder of call records, from which a later run learns what the calls of an interrupted run have made."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -95,7 +99,10 @@ class Calls:
         return {call.deployment for _, call in self._abandoned() if call.deployment and call.is_running()}
 
     def late_answers(self) -> dict[str, str | None]:
-        """By agent id, the VM that each abandoned `create_vm` has made, or None if it surely made none. Only reads."""
+        """Maps the agent id of each abandoned `create_vm` to the VM that it made, or to None if it surely made none.
+
+        It changes no file.
+        """
         unsettled = {call.agent_id: _made_by(call, path) for path, call in self._abandoned() if call.agent_id}
         answers = {agent_id: made or None for agent_id, made in unsettled.items() if made is not None}
         for path in self._folder.glob("*.vm"):
@@ -115,7 +122,10 @@ class Calls:
         return self._folder / f"{agent_id}.vm"
 
     def _abandoned(self) -> Iterator[tuple[Path, Call]]:
-        """Another machine's call cannot be watched, so it counts only once it has answered."""
+        """Yields the calls that no director is waiting for.
+
+        Another machine's call cannot be watched, so it counts only once it has answered.
+        """
         for path in sorted(self._folder.glob("*.json")):
             with suppress(BlockingIOError, FileNotFoundError, ValueError), path.open() as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -131,7 +141,7 @@ def _response_to(call: Call, path: Path) -> Response | None:
 
 
 def _made_by(call: Call, path: Path) -> str | None:
-    """The cloud id; empty if the CPI promises that it made nothing, and None if that is not known."""
+    """Returns the cloud id that a call made: "" if the CPI promises that it made nothing, and None if unknown."""
     response = _response_to(call, path)
     if response is None or call.method not in _MAKES:
         return None

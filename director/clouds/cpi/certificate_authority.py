@@ -1,4 +1,4 @@
-"""The CA and the signing key behind all that agents and the director prove to each other."""
+"""The CA and the signing key with which the agents and the director authenticate each other."""
 
 import hmac
 import os
@@ -11,12 +11,14 @@ from models.tables import Setting
 
 _SETTING = "agent_authority"
 _DAYS = 20 * 365
-"""An expiry would cut off VMs that are running well. What ends an agent's access is that `AgentUsers` drops it."""
+"""Certificates last long, since an expiry would cut off healthy VMs. `AgentUsers` is what ends an agent's access."""
 _SERVER_NAME = "default.nats.bosh-internal"
-"""BOSH's agent insists on a common name of this form."""
+"""The common name of server certificates. BOSH's agent insists on this form."""
 
 
 class Authority:
+    """Issues the TLS certificates for agents, NATS and the blobstore, and signs blob URLs and passwords."""
+
     def __init__(self, ca: Identity, signing_key: bytes) -> None:
         self.ca_pem = ca.certificate_pem
         self._ca = ca
@@ -24,7 +26,10 @@ class Authority:
 
     @classmethod
     def of(cls, store: Store) -> Self:
-        """Made at first use. It is kept in the database, so every machine and every backup has the same one."""
+        """Loads the director's authority, which is generated on first use.
+
+        It is stored in the database, so every machine and every backup has the same one.
+        """
         if _SETTING not in store.settings():
             ca = make_ca(Subject(f"agents of director {store.settings()['uuid']}"), days=_DAYS)
             made = {"certificate": ca.certificate_pem, "private_key": ca.private_key_pem, "key": os.urandom(32).hex()}
@@ -33,7 +38,7 @@ class Authority:
         return cls(Identity.from_pem(kept["certificate"], kept["private_key"]), bytes.fromhex(kept["key"]))
 
     def for_client(self, user: str) -> Credentials:
-        """nats-server takes the certificate's alternative name as the user's."""
+        """Issues a client certificate. nats-server takes its alternative name as the user's name."""
         return self._issue(user, user, "client_auth")
 
     def for_server(self, host: str) -> Credentials:

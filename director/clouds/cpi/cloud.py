@@ -1,4 +1,4 @@
-"""The two edges of a real cloud: its CPIs, and the agents on its VMs."""
+"""The driver for a real cloud, which calls its CPIs and talks to the agents on its VMs."""
 
 import asyncio
 import secrets
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class _Known:
+class _CpiInfo:
     """A CPI that has answered `info`."""
 
     cpi: Cpi
@@ -39,12 +39,14 @@ class _Known:
 
 
 class CpiCloud:
+    """A `Cloud` that runs a CPI executable for each call, and reaches agents over NATS."""
+
     def __init__(self, workspace: Workspace, task: "RunningTask | None") -> None:
         self._workspace = workspace
         self._task = task
         self._calls = Calls.of(workspace)
         self._caller = Caller(self._calls, task.file("cpi") if task else None)
-        self._known: dict[str | None, _Known] = {}
+        self._known: dict[str | None, _CpiInfo] = {}
         self._asking: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._settled: set[str | None] = set()
         self._settling = asyncio.Lock()
@@ -58,7 +60,7 @@ class CpiCloud:
         if method == "find_vm":
             return self._calls.vm_of(arguments[0])
         try:
-            known = await self._introduce(context.cpi, deadline)
+            known = await self._info_of(context.cpi, deadline)
         except DirectorError as error:
             problem = error.problems[0]
             raise NotCalledError(
@@ -75,13 +77,16 @@ class CpiCloud:
         return await self._remote().send(agent_id, method, arguments, context)
 
     async def cpis_for(self, stemcell_formats: Sequence[str]) -> Sequence[str | None]:
-        """A stemcell or a CPI that names no formats goes with any."""
+        """Lists the CPIs that accept a stemcell with these formats.
+
+        A stemcell or a CPI that names no formats goes with any.
+        """
         seconds = self._workspace.options.cloud_timeout
         takers = []
         for name in self._configs.names():
             try:
                 async with asyncio.timeout(seconds):
-                    formats = (await self._introduce(name, time.time() + seconds)).stemcell_formats
+                    formats = (await self._info_of(name, time.time() + seconds)).stemcell_formats
             except TimeoutError:
                 cause = f"{self._configs.find(name)} did not answer info within {seconds:g} s"
                 raise DirectorError(Code.CloudFailed, cause, "raise --cloud-timeout if it is slow") from None
@@ -115,7 +120,10 @@ class CpiCloud:
         return self._agents
 
     async def _settle(self, deployment: str | None) -> None:
-        """Without a task nothing is being changed, and nobody would be told."""
+        """Waits, once for each deployment, for the CPI calls that an interrupted run left behind.
+
+        This is skipped without a task, since nothing is being changed then and nobody would be told.
+        """
         if self._task and deployment not in self._settled:
             async with self._settling:
                 if deployment not in self._settled:
@@ -123,7 +131,10 @@ class CpiCloud:
                     self._settled.add(deployment)
 
     def _warn_of_loopback(self, networks: Mapping[str, Any]) -> None:
-        """Otherwise the first sign of a forgotten flag would be a VM that is silent for ten minutes."""
+        """Warns once if a VM with an outside address is told to reach NATS or the blobstore on loopback.
+
+        Otherwise the first sign of a forgotten flag would be a VM that is silent for ten minutes.
+        """
         if self._has_checked_addresses or all(is_loopback(network.get("ip", "")) for network in networks.values()):
             return
         self._has_checked_addresses = True
@@ -132,13 +143,13 @@ class CpiCloud:
             if self._task and is_loopback(address.host):
                 self._task.note(f"Warning: a VM on another machine cannot reach {address}; if so, give {flag}")
 
-    async def _introduce(self, name: str | None, deadline: float) -> _Known:
+    async def _info_of(self, name: str | None, deadline: float) -> _CpiInfo:
         async with self._asking[name]:
             if name not in self._known:
                 self._known[name] = await self._ask_info(self._configs.find(name), deadline)
         return self._known[name]
 
-    async def _ask_info(self, cpi: Cpi, deadline: float) -> _Known:
+    async def _ask_info(self, cpi: Cpi, deadline: float) -> _CpiInfo:
         try:
             info = await self._caller.call(cpi, self._request(cpi, "info", []), Call("info", None, None, deadline), str)
         except CpiError as error:
@@ -154,14 +165,14 @@ class CpiCloud:
                 f"{cpi} speaks only version 1 of the CPI API, which needs a registry",
                 f"use a release of it that speaks version {OLDEST_VERSION} or later",
             )
-        return _Known(cpi, min(version, NEWEST_VERSION), list(map(str, formats)) if isinstance(formats, list) else [])
+        return _CpiInfo(cpi, min(version, NEWEST_VERSION), list(map(str, formats)) if isinstance(formats, list) else [])
 
     def _request(self, cpi: Cpi, method: str, arguments: Sequence[Any], *versions: int | None) -> Request:
         request_id = f"cpi-{secrets.randbelow(10**12):012}"
         return Request(method, arguments, request_id, self._workspace.setting("uuid"), cpi.properties, *versions)
 
     def _redactor(self, deployment: str | None) -> Callable[[str], str]:
-        """A nested deployment's secrets are among its root's."""
+        """Returns a function that hides a deployment's secrets. Those of a nested deployment are among its root's."""
         if deployment is None:
             return str
         if deployment not in self._redactors:

@@ -22,7 +22,7 @@ _LONGEST_PAUSE_SECONDS = 0.05
 
 
 def memory_file(content: bytes = b"") -> IO[bytes]:
-    """For what may hold secrets, and need not outlast the processes that use it."""
+    """Opens a file in memory, for content that may hold secrets and need not outlast the processes that use it."""
     file = os.fdopen(os.memfd_create("cpi"), "w+b")
     file.write(content)
     file.seek(0)
@@ -38,14 +38,14 @@ def start(path: Path, request: bytes, stdout: IO[bytes], stderr: IO[bytes]) -> s
 
 
 async def wait(is_running: Callable[[], bool], deadline: float = float("inf")) -> None:
-    """`deadline` is in Unix seconds."""
+    """Waits until the process has ended or `deadline`, in Unix seconds, has passed."""
     waits = pauses()
     while is_running() and time.time() < deadline:
         await asyncio.sleep(min(next(waits), _LONGEST_PAUSE_SECONDS))
 
 
 async def end(pid: int, is_running: Callable[[], bool]) -> None:
-    """With all its children, since a CPI is usually a script that starts the real thing."""
+    """Terminates a CPI with all its children, since a CPI is usually a script that starts the real program."""
     with suppress(ProcessLookupError):
         if is_running():
             try:

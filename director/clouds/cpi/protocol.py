@@ -18,13 +18,15 @@ _OLD_NOT_IMPLEMENTED = {"InvalidCall": "Method is not known", "CloudError": "Inv
 
 @dataclass(frozen=True)
 class Request:
+    """One request to a CPI, which `encode` turns into the JSON for its standard input."""
+
     method: str
     arguments: Sequence[Any]
     id: str
     director_uuid: str
     properties: Mapping[str, Any]
     api_version: int | None = None
-    """None for `info`, which is how it is found."""
+    """The CPI API version to speak. It is None for `info`, the call that finds it out."""
     stemcell_api_version: int | None = None
 
     def encode(self) -> bytes:
@@ -43,7 +45,7 @@ class Response:
 
 
 def read_response(method: str, output: bytes) -> Response | None:
-    """None if the output is no response at all."""
+    """Parses a CPI's output, and checks the type of its result. Returns None if it is no response at all."""
     try:
         answer = lenient_json.loads(output)
     except (ValueError, RecursionError):
@@ -62,7 +64,10 @@ def read_response(method: str, output: bytes) -> Response | None:
 
 
 def _error(kind: str, error: Mapping[str, Any]) -> CpiError:
-    """Only of `VMCreationFailed` is `ok_to_retry` a promise that nothing was left behind."""
+    """Builds the `CpiError` for an error in a response.
+
+    `ok_to_retry` is believed only for `VMCreationFailed`, where it promises that nothing was left behind.
+    """
     message = str(error.get("message") or "")
     if kind in _OLD_NOT_IMPLEMENTED and message.startswith(_OLD_NOT_IMPLEMENTED[kind]):
         kind = "NotImplemented"

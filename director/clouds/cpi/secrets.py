@@ -29,7 +29,7 @@ def without_secrets(text: str, request: Request) -> str:
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, and as Python, Ruby and Go write it in JSON."""
+    """Returns a secret as it is, and as Python, Ruby and Go write it in JSON."""
     escaped = json.dumps(secret, ensure_ascii=False)[1:-1]
     by_go = re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", escaped)
     return {secret, json.dumps(secret)[1:-1], escaped, by_go}

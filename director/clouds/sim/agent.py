@@ -1,4 +1,4 @@
-"""The agent's messages, each answered with its final value."""
+"""The simulated agent, which answers each message at once with its final value."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ _COMPILED = "compiled"
 
 
 def is_simulated(blob: Blob) -> bool:
-    """Whether it stands for a package that this cloud pretended to compile, and so never had a file."""
+    """Whether a blob stands for a package that this cloud pretended to compile, and so never had a file."""
     return blob.id.startswith(f"{_COMPILED}-")
 
 

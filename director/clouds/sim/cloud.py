@@ -1,4 +1,4 @@
-"""Takes each call through its latency and its faults to the records."""
+"""The sim cloud's driver, which applies the configured latency and faults to each call and then runs it."""
 
 import asyncio
 import time
@@ -15,10 +15,12 @@ from director.clouds.sim.store import Store
 
 
 class SimCloud:
-    """A `Cloud` kept in `root`. It reads `config.yml` once, and writes nothing before its first call."""
+    """A `Cloud` kept in `root`. It reads `config.yml` once, and writes nothing before its first call.
+
+    `check` is called after each delay, and raises an error if the caller may no longer act.
+    """
 
     def __init__(self, root: Path, check: Callable[[], None] = lambda: None) -> None:
-        """`check` raises if the caller may no longer act."""
         self._check = check
         self._config = read_config(root / "config.yml")
         self._start_latency = self._config.latency.get("start", 0.0)
@@ -57,7 +59,7 @@ class SimCloud:
         return {}
 
     async def dismiss(self, agent_id: str) -> None:
-        """An agent goes with its VM's record, so nothing is left to forget."""
+        """Does nothing, since a simulated agent is deleted with its VM's record."""
 
     async def close(self) -> None:
         self._journal.close()

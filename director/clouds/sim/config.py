@@ -1,4 +1,4 @@
-"""`config.yml`: how long calls take, and which of them fail."""
+"""Reads the sim cloud's `config.yml`, which says how long calls take and which of them fail."""
 
 import math
 import re
@@ -44,7 +44,7 @@ _FAULT_KEYS: Mapping[str, _Kind] = {
 @dataclass(frozen=True, slots=True)
 class Fault:
     counter: str
-    """What its firings are counted under; a rewritten file has other counters."""
+    """The key under which the fault's firings are counted. Rewriting the file starts new counts."""
     method: str
     instance: str | None = None
     package: str | None = None
@@ -57,7 +57,7 @@ class Fault:
 
 @dataclass(frozen=True, slots=True)
 class SimConfig:
-    """Both mappings are keyed by the name of a method or of a script."""
+    """The configured latencies and faults, each keyed by the name of a method or a script."""
 
     latency: Mapping[str, float] = field(default_factory=dict)
     faults: Mapping[str, Sequence[Fault]] = field(default_factory=dict)
@@ -106,7 +106,7 @@ def _fault(entry: object, counter: str, at: Location | None, problems: ProblemCo
 def _checked(
     mapping: dict[Any, Any], kinds: Mapping[str, _Kind], noun: str, problems: ProblemCollector
 ) -> dict[str, Any]:
-    """The valid entries that have a value. The invalid ones go to `problems`."""
+    """Returns the entries of a mapping that are valid and have a value, and reports the invalid ones to `problems`."""
     valid = {}
     for key, value in mapping.items():
         at = location_of(mapping, key)

@@ -1,4 +1,4 @@
-"""The CPI's methods."""
+"""The simulated CPI, whose methods change the sim cloud's records."""
 
 import os
 from collections.abc import Mapping

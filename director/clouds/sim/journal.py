@@ -37,14 +37,14 @@ _DONE = -1
 
 
 class Journal:
-    """Opens its files at first use."""
+    """Runs each call as one transaction over the records and `calls.jsonl`. It opens the files on first use."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._files: _Files | None = None
 
     def run(self, work: Callable[[Store], T], line: Mapping[str, Any] | None = None) -> T:
-        """Do `work` alone, and wholly or not at all. `line` is logged as `work` leaves it."""
+        """Runs `work` atomically under the lock, and logs `line` as `work` leaves it."""
         try:
             if self._files is None:
                 self._files = _Files(self._root)
@@ -64,6 +64,8 @@ class Journal:
 
 
 class _Files:
+    """The open lock file, records and call log, and the four-step commit over them."""
+
     def __init__(self, root: Path) -> None:
         self._own_note = b""
         root.mkdir(parents=True, exist_ok=True)
@@ -117,7 +119,7 @@ class _Files:
 
 
 def _encode(line: Mapping[str, Any]) -> bytes:
-    """A line of JSON, in half the time of `json.dumps`, which would be the dearest part of most calls."""
+    """Encodes a line as JSON, in half the time of `json.dumps`, which would be the slowest part of most calls."""
     text = ""
     for key, value in line.items():
         if isinstance(value, str):
@@ -130,7 +132,7 @@ def _encode(line: Mapping[str, Any]) -> bytes:
 
 
 class _Log:
-    """`calls.jsonl`, which its users may truncate, move or delete."""
+    """The file `calls.jsonl`, which is reopened if a user moves or deletes it. A user may also truncate it."""
 
     def __init__(self, path: Path) -> None:
         self._path = str(path)

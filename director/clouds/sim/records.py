@@ -1,4 +1,4 @@
-"""What the cloud holds, and ways to damage it, for tests and rehearsals."""
+"""Lets tests and rehearsals inspect the sim cloud and damage it."""
 
 import json
 import time
@@ -27,7 +27,9 @@ class VmView:
 
 
 class SimRecords:
-    """Needs no event loop and no closing, and may be used during a run. Lists are oldest first.
+    """Lists the sim cloud's VMs, disks and calls, and damages them on request.
+
+    It needs no event loop and no closing, and may be used during a run. Lists are oldest first.
 
     Damage leaves no line in `calls.jsonl`. Naming a VM or disk that does not exist raises `KeyError`.
     """
@@ -49,11 +51,11 @@ class SimRecords:
         self._damage(cid, Store.vm, Store.remove_vm)
 
     def silence_agent(self, vm: str) -> None:
-        """The agent answers nothing until `reboot_vm`."""
+        """Makes a VM's agent answer nothing until `reboot_vm`."""
         self._set(vm, silent=True)
 
     def fail_jobs(self, vm: str) -> None:
-        """The VM reports `failing` instead of `running`, also after a restart, until `heal_jobs`."""
+        """Makes a VM report `failing` instead of `running`, also after a restart, until `heal_jobs`."""
         self._set(vm, failing=True)
 
     def heal_jobs(self, vm: str) -> None:

@@ -38,7 +38,7 @@ class Vm(NamedTuple):
     deployment: str | None
     instance: str | None
     ready_at: float | None
-    """When its jobs are up; None while they are stopped."""
+    """The time from which the VM's jobs count as running, or None while they are stopped."""
     silent: bool
     failing: bool
 
@@ -62,13 +62,16 @@ class Disk(NamedTuple):
     cid: str
     size: int
     contents: str
-    """Stands for the data: each new disk has its own token, and only `migrate_disk` copies it."""
+    """A token that stands for the data. Each new disk has its own, and only `migrate_disk` copies it."""
     vm: str | None
     use: DiskUse
 
 
 class Store:
-    """The first write opens a transaction, so a call that changes nothing pays for none."""
+    """The SQLite tables of the sim cloud's VMs, disks, stemcells and fault counts.
+
+    The first write opens a transaction, so a call that changes nothing pays for none.
+    """
 
     def __init__(self, path: Path) -> None:
         path.touch(0o600)  # It holds what each VM was told, secrets included.
@@ -93,7 +96,7 @@ class Store:
         self.drop_cache()
 
     def drop_cache(self) -> None:
-        """Call this when another `Store` may have written."""
+        """Forgets the cached VMs. Call it when another `Store` may have written."""
         self._cached_vms.clear()
 
     def close(self) -> None:
@@ -107,7 +110,7 @@ class Store:
         return Vm._make(row) if row else None
 
     def vm_of_agent(self, agent_id: str) -> Vm | None:
-        """A repeated `create_vm` gives an agent id two VMs, as on a real cloud; this is the newer."""
+        """Finds an agent's VM. If a repeated `create_vm` gave it two, as on a real cloud, this is the newer."""
         vm = self._cached_vms.get(agent_id)
         if vm is None:
             row = self._db.execute(f"{_VMS} WHERE agent_id = ? ORDER BY rowid DESC LIMIT 1", (agent_id,)).fetchone()

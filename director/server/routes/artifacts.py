@@ -79,7 +79,10 @@ def _file(blob: Blob | None) -> dict[str, str | None]:
 
 
 def known_packages(api_request: ApiRequest) -> list[str]:
-    """The CLI leaves out every package that has one of these fingerprints, so each of those must be stored."""
+    """Lists the fingerprints of a release's packages that need not be uploaded again.
+
+    The CLI leaves out every package with a listed fingerprint, so one is listed only if all such packages are stored.
+    """
     manifest = load(api_request.text("release.MF"), "release.MF")
     entries = manifest.get("packages") if isinstance(manifest, dict) else None
     listed = {
@@ -92,7 +95,10 @@ def known_packages(api_request: ApiRequest) -> list[str]:
 
 
 def known_compiled_packages(api_request: ApiRequest) -> list[str]:
-    """A compiled release always comes whole: a fingerprint alone does not say what a package was compiled against."""
+    """Reports no compiled package as known, so that a compiled release is always uploaded whole.
+
+    A fingerprint alone does not say what a package was compiled against.
+    """
     return []
 
 
@@ -130,7 +136,10 @@ class _Offer(msgspec.Struct):
 
 
 def stemcell_is_needed(api_request: ApiRequest) -> dict[str, bool]:
-    """With a CPI config, only the stemcell's own formats can tell whether another CPI wants it."""
+    """Tells the CLI whether to upload a stemcell.
+
+    With a CPI config the answer is always yes: only the stemcell's own formats tell whether another CPI needs it.
+    """
     offered = api_request.json(_Offer).stemcell
     stored = {(found.stemcell.name, found.stemcell.version) for found in api_request.store.artifacts.stemcells()}
     return {"needed": (offered.name, offered.version) not in stored or bool(api_request.store.configs.current(CPI))}

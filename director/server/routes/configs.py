@@ -33,7 +33,7 @@ class _Update(msgspec.Struct):
 
 
 class _Comparison(msgspec.Struct):
-    """Either a config's new content, or two sides."""
+    """The body of a diff request: either a config's new content, or the two sides to compare."""
 
     type: str = ""
     name: str = ""
@@ -87,7 +87,7 @@ def delete_version(api_request: ApiRequest) -> Response:
 
 
 def diff_configs(api_request: ApiRequest) -> dict[str, Any]:
-    """The CLI cannot ask for this one unredacted."""
+    """Compares two versions of a config. The diff is always redacted, since the CLI cannot ask for anything else."""
     asked = api_request.json(_Comparison)
     if asked.before and asked.to:
         sides = [_by_id(api_request, s.id) if s.id else Config("", "", s.content) for s in (asked.before, asked.to)]
@@ -156,7 +156,7 @@ def _by_id(api_request: ApiRequest, text: str) -> Config:
 
 
 def _id(config: Config | None) -> str:
-    """0 for none, and for a built-in cloud's own cloud config."""
+    """Returns a config's id as text. It is 0 for no config, and for a built-in cloud's default cloud config."""
     return str((config and config.id) or 0)
 
 

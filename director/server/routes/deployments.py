@@ -44,7 +44,7 @@ def manifest(api_request: ApiRequest) -> dict[str, str]:
 
 
 def diff_deployment(api_request: ApiRequest) -> dict[str, Any]:
-    """What differs in the configs since the deployment last used them, then in the manifest."""
+    """Shows what has changed in the configs since the deployment last used them, and then in the manifest."""
     workspace, name, redact = (
         api_request.workspace,
         api_request.path["deployment"],
@@ -91,7 +91,10 @@ def delete_deployment(api_request: ApiRequest) -> Response:
 
 
 def variables(api_request: ApiRequest) -> list[dict[str, str]]:
-    """An id changes when its value does, and tells nothing of it."""
+    """Lists the names and ids of a deployment's variables.
+
+    An id changes when its value does, and tells nothing of it.
+    """
     prefix, key = (
         f"/{api_request.workspace.setting('name')}/{api_request.deployment}/",
         api_request.store.cipher.key.hex(),

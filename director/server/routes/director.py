@@ -44,7 +44,7 @@ def info(api_request: ApiRequest) -> dict[str, Any]:
 
 
 def certificate_expiry(api_request: ApiRequest) -> list[dict[str, Any]]:
-    """The server's own certificate is new at each start, so only its CA can run out."""
+    """Reports when the API's CA expires. The server's own certificate is new at each start, so it is left out."""
     end = authority_expires(api_request.store)
     days = (end - datetime.now(UTC)).days
     return [{"certificate_path": "director.ssl.ca", "expiry": f"{end:%Y-%m-%dT%H:%M:%SZ}", "days_left": days}]

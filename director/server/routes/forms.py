@@ -37,13 +37,19 @@ def stemcell_documents(api_request: ApiRequest, stemcells: Sequence[StemcellInfo
 
 
 def target_of(api_request: ApiRequest) -> str | None:
-    """`*` stands for every group, or every instance of one."""
+    """Reads the `GROUP` or `GROUP/ID` that the path names, or None for the whole deployment.
+
+    In the path, `*` stands for every group, or for every instance of one.
+    """
     group, which = api_request.path.get("group", "*"), api_request.path.get("id", "*")
     return None if group == "*" else group if which == "*" else f"{group}/{which}"
 
 
 def request_of(api_request: ApiRequest, verb: Verb) -> Request:
-    """An option that cannot be honoured is refused, since going on without it would do something else."""
+    """Builds the planner's request from the path and the query.
+
+    An option that cannot be honoured is refused, since going on without it would do something else.
+    """
     skip_drain = api_request.query.get("skip_drain", "false")  # A deploy sends `*` or a list, and the others `true`.
     if api_request.query.get("recreate_vms_created_before"):
         raise unsupported("recreating VMs by their age", "leave that out: an interrupted recreate resumes by itself")

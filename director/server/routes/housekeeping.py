@@ -43,7 +43,7 @@ def attach_disk(api_request: ApiRequest) -> Response:
 
 
 def list_vms(api_request: ApiRequest) -> list[dict[str, Any]]:
-    """Every VM on record: the `bosh` CLI takes a failed `delete-vm` for a success unless the VM is still here."""
+    """Lists every VM on record. The `bosh` CLI takes a failed `delete-vm` for a success unless the VM is listed."""
     deployments = api_request.store.deployments
     vms = [vm for state in deployments.readable().values() for vm in state.vms()]
     vms += (stray.vm for stray in deployments.stray_vms())
@@ -55,7 +55,7 @@ def delete_vm(api_request: ApiRequest) -> Response:
 
 
 def orphaned_vms(api_request: ApiRequest) -> list[dict[str, Any]]:
-    """This is the only listing in which the `bosh` CLI can show the VMs that belong to no instance."""
+    """Lists the VMs that belong to no instance. No other listing of the `bosh` CLI can show them."""
     unassigned = _unassigned_vms(
         api_request, UnassignedReason.ORPHANED, UnassignedReason.LEFTOVER, UnassignedReason.SUSPECT
     )
@@ -100,7 +100,10 @@ def submit_clean_up(api_request: ApiRequest) -> Response:
 
 
 def preview_clean_up(api_request: ApiRequest) -> dict[str, Any]:
-    """Compiled packages go with their releases, and are not listed apart."""
+    """Lists what a clean-up would delete.
+
+    Compiled packages go with their releases, and are not listed apart.
+    """
     unused = clean_up.clean_up(
         api_request.workspace,
         api_request.operator,

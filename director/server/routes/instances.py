@@ -44,7 +44,10 @@ _PLANS = {
 
 
 def list_instances(vms_only: bool, api_request: ApiRequest) -> Response | list[dict[str, Any]]:
-    """The short form, which monitoring tools ask for, needs no agent and so no task."""
+    """Lists a deployment's instances or VMs, through a task if the full format is asked for.
+
+    The short format, which monitoring tools use, asks no agent and is answered at once.
+    """
     queued_task = ListInstances(
         deployment=api_request.deployment, vms_only=vms_only, with_cloud_properties=api_request.is_admin
     )
@@ -99,7 +102,10 @@ class _Ignore(msgspec.Struct):
 
 
 def set_ignored(api_request: ApiRequest) -> Response:
-    """The CLI expects no task here, so it cannot be kept waiting for the lock."""
+    """Ignores or unignores an instance.
+
+    The CLI expects no task here, so it cannot be kept waiting for the lock.
+    """
     ignored, deployment, target = (
         api_request.json(_Ignore).ignore,
         api_request.deployment,
@@ -147,13 +153,13 @@ def problems(api_request: ApiRequest) -> list[dict[str, Any]]:
 
 
 def _offered(finding: Finding) -> list[Resolution]:
-    """The harmless one comes first, as in BOSH."""
+    """Lists the resolutions of a problem, with "ignore" first as in BOSH."""
     return sorted(RESOLUTIONS[finding.fault], key=lambda how: how is not Resolution.IGNORE)
 
 
 class _Answers(msgspec.Struct):
     resolutions: dict[int, Resolution | None]
-    """None asks for the automatic one."""
+    """The resolution for each problem's id. None asks for the automatic one."""
 
 
 def resolve(api_request: ApiRequest) -> Response:

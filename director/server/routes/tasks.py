@@ -105,7 +105,10 @@ def output(api_request: ApiRequest) -> Response:
 
 
 def _in_place_of_log(api_request: ApiRequest, task: Task, kind: str) -> str:
-    """Of an error here the `bosh` CLI would show only the status."""
+    """Returns the text to send for a missing log: a note if it was pruned, and otherwise nothing.
+
+    An error response would not do, since the `bosh` CLI shows only its status.
+    """
     try:
         refuse_if_pruned(api_request.workspace, task)
     except DirectorError as gone:
@@ -115,7 +118,7 @@ def _in_place_of_log(api_request: ApiRequest, task: Task, kind: str) -> str:
 
 
 def _visible_events(api_request: ApiRequest, log: bytes) -> bytes:
-    """Whole lines only, since the last may still be being written."""
+    """Filters an event log for this user. It keeps whole lines only, since the last may still be being written."""
     lines = log[: log.rfind(b"\n") + 1].splitlines(keepends=True)
     return b"".join(
         _visible_event(api_request, line) if b'"error"' in line or b'"message"' in line else line for line in lines
@@ -131,7 +134,7 @@ def _visible_event(api_request: ApiRequest, line: bytes) -> bytes:
 
 
 def _ranged(file: IO[bytes], header: str) -> Response:
-    """The file may be growing, so the size that it has now is the end of this answer."""
+    """Answers with a file, or the range of it that was asked for. A growing file is sent up to its present size."""
     size, asked = file.seek(0, io.SEEK_END), _RANGE.fullmatch(header)
     start, end = (int(asked[1]), min(int(asked[2] or size) + 1, size)) if asked else (0, size)
     if asked and start >= end:

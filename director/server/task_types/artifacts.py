@@ -14,9 +14,11 @@ Artifact = Literal["release", "stemcell"]
 
 @dataclass(frozen=True, kw_only=True)
 class Upload(QueuedTask):
+    """A task that stores a release or a stemcell."""
+
     what: Artifact
     location: str | None = field(default=None, repr=False)
-    """None for the file that came with the request."""
+    """The URL to download, or None for the file that came with the request."""
     digest: str | None = None
     fix: bool = False
 
@@ -33,6 +35,8 @@ class Upload(QueuedTask):
 
 @dataclass(frozen=True, kw_only=True)
 class DeleteArtifact(QueuedTask):
+    """A task that deletes a release or a stemcell."""
+
     what: Artifact
     name: str
     version: str | None
@@ -48,6 +52,8 @@ class DeleteArtifact(QueuedTask):
 
 @dataclass(frozen=True, kw_only=True)
 class DeleteDisk(QueuedTask):
+    """A task that deletes an orphaned disk."""
+
     cid: str
 
     @property
@@ -60,6 +66,8 @@ class DeleteDisk(QueuedTask):
 
 @dataclass(frozen=True, kw_only=True)
 class CleanUp(QueuedTask):
+    """A task that deletes unused releases, stemcells and orphans, as `bosh clean-up` asks."""
+
     everything: bool
     keep_orphaned_disks: bool
 

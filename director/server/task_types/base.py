@@ -20,9 +20,11 @@ from planners.views.text import plan_lines
 
 @dataclass(frozen=True, kw_only=True)
 class QueuedTask(ABC):
+    """The base of all task types. Its fields are the stored arguments, and `run` carries the task out."""
+
     lane: ClassVar[Lane] = Lane.CHANGES
     is_repeatable: ClassVar[bool] = True
-    """Whether it may be begun again when its worker has died."""
+    """Whether the task may be started again when its worker has died."""
 
     deployment: str | None = None
 
@@ -36,13 +38,15 @@ class QueuedTask(ABC):
 
 @dataclass(frozen=True)
 class ClaimedTask:
+    """A task that a worker has taken from the queue: its id, its workspace and operator, and its output files."""
+
     workspace: Workspace
     operator: Operator
     task: int
 
     @property
     def showing_plans(self) -> Operator:
-        """The operator has confirmed before the task was queued, so each plan is only put in the log."""
+        """An operator that writes each plan to the event log and accepts it, since the CLI has asked the user."""
 
         def confirm(plan: Plan) -> bool:
             self.show(plan)
@@ -51,23 +55,29 @@ class ClaimedTask:
         return replace(self.operator, confirm=confirm)
 
     def running(self, queued_task: QueuedTask) -> AbstractContextManager[RunningTask]:
-        """For a queued task whose operation does not open a running task itself."""
+        """Starts the task's record and logs, for an operation that does not do so itself."""
         return running_task(self.workspace, self.operator, queued_task.description, queued_task.deployment)
 
     def warn(self, text: str) -> None:
         self._write("event", "a", [Progress(self.task, time.time(), ProgressState.NOTE, detail=text).as_event()])
 
     def show(self, plan: Plan) -> None:
-        """As one step that never ends, which is the only event that the `bosh` CLI prints with nothing added."""
+        """Writes a plan to the event log.
+
+        It is written as a step that never ends, which is the only event that the `bosh` CLI prints with nothing added.
+        """
         stage, _, text = "\n".join(map(str, plan_lines(plan, redact=True))).partition(": ")
         self._write("event", "a", [Progress(self.task, time.time(), ProgressState.STARTED, stage, text).as_event()])
 
     def write_result(self, documents: Iterable[Any]) -> None:
-        """Call it before the task ends: the CLI fetches the result as soon as it sees that."""
+        """Writes the task's result file. Call it before the task ends, since the CLI then fetches it at once."""
         self._write("result", "w", documents)
 
     def drop_torn_event(self) -> None:
-        """Half a line from a worker that died would spoil the next, and the CLI panics at one that is not JSON."""
+        """Removes the half line that a dead worker may have left at the end of the event log.
+
+        It would spoil the next line, and the CLI panics at a line that is not JSON.
+        """
         with suppress(FileNotFoundError), task_file(self.workspace, self.task, "event").open("r+b") as file:
             file.truncate(file.read().rfind(b"\n") + 1)
 

@@ -23,13 +23,17 @@ def submission_of(manifest: str) -> Submission:
 
 
 def config_ids(workspace: Workspace) -> dict[str, list[int]]:
-    """The `context` that a diff is answered with, and that the deploy brings back."""
+    """Returns the ids of the current cloud and runtime configs: the `context` that a diff gives and a deploy sends
+    back.
+    """
     configs = workspace.store.configs.current()
     return {f"{type}_config_ids": [c.id for c in configs if c.type == type and c.id] for type in ("cloud", "runtime")}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Deploy(QueuedTask):
+    """A task that deploys a manifest, or only plans it in a dry run."""
+
     deployment: str
     manifest: str = field(repr=False)
     request: Request
@@ -62,6 +66,8 @@ class Deploy(QueuedTask):
 
 @dataclass(frozen=True, kw_only=True)
 class ChangeState(QueuedTask):
+    """A task that starts, stops, restarts or recreates instances."""
+
     deployment: str
     request: Request
     fix: bool = False
@@ -84,6 +90,8 @@ class ChangeState(QueuedTask):
 
 @dataclass(frozen=True, kw_only=True)
 class DeleteDeployment(QueuedTask):
+    """A task that deletes a deployment."""
+
     deployment: str
     force: bool = False
 
@@ -92,7 +100,7 @@ class DeleteDeployment(QueuedTask):
         return f"delete deployment {self.deployment}"
 
     def run(self, claimed: ClaimedTask) -> None:
-        """An earlier task, or an earlier attempt of this one, may have deleted it already."""
+        """Deletes the deployment, unless an earlier task or an earlier attempt at this one has done so."""
         if self.deployment in claimed.workspace.store.deployments.stamps():
             request = Request(Verb.DELETE, force=self.force)
             instances.delete_deployment(claimed.workspace, claimed.showing_plans, self.deployment, request)
@@ -100,6 +108,8 @@ class DeleteDeployment(QueuedTask):
 
 @dataclass(frozen=True, kw_only=True)
 class RunErrand(QueuedTask):
+    """A task that runs an errand. It is not repeated after its worker dies, since the errand may have run."""
+
     is_repeatable = False
 
     deployment: str

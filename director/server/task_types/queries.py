@@ -17,11 +17,13 @@ from planners.documents.tree import plain
 from planners.domain.state import Instance
 
 _LISTING_SECONDS = 10
-"""To wait for an agent. Nothing is decided by a listing, and one dead VM should not hold it up for long."""
+"""How long a listing waits for an agent. It decides nothing, so one dead VM should not hold it up for long."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ListInstances(QueuedTask):
+    """A task that lists a deployment's instances, with the state that their agents report."""
+
     lane = Lane.QUERIES
 
     deployment: str
@@ -94,6 +96,8 @@ def _document(
 
 @dataclass(frozen=True, kw_only=True)
 class FetchLogs(QueuedTask):
+    """A task that collects logs from instances into a blob, whose id is its result."""
+
     lane = Lane.QUERIES
 
     deployment: str
@@ -115,7 +119,10 @@ class FetchLogs(QueuedTask):
 
 @dataclass(frozen=True, kw_only=True)
 class Scan(QueuedTask):
-    """It waits its turn among the changes, since half a deploy would look like damage."""
+    """A task that scans a deployment for problems and stores them.
+
+    It is queued with the tasks that make changes, since half a deploy would look like damage.
+    """
 
     deployment: str
 

@@ -1,4 +1,4 @@
-"""Queued tasks that mend a deployment."""
+"""Queued tasks that repair a deployment."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -13,6 +13,8 @@ from planners.repair.resurrection import watched_in
 
 @dataclass(frozen=True, kw_only=True)
 class Resolve(QueuedTask):
+    """A task that applies the resolutions that the operator chose in `bosh cloud-check`."""
+
     deployment: str
     resolutions: tuple[tuple[Finding, Resolution], ...]
 
@@ -31,9 +33,11 @@ class Resolve(QueuedTask):
 
 @dataclass(frozen=True, kw_only=True)
 class Resurrect(QueuedTask):
+    """A task that recreates the VMs that the health monitor found silent, if a scan confirms that they are dead."""
+
     deployment: str
     keys: tuple[str, ...]
-    """Of what was silent, as `Watched.key`."""
+    """The `Watched.key` of each instance that was silent."""
 
     @property
     def description(self) -> str:
@@ -44,7 +48,10 @@ class Resurrect(QueuedTask):
 
         @cache
         def still_wanted() -> set[str]:
-            """First called under the lock: an operator may have switched it off, or stepped in, meanwhile."""
+            """Returns the ids of the instances that may still be resurrected.
+
+            It is first called under the lock, since an operator may have switched resurrection off or stepped in.
+            """
             watched = watched_in(store.deployments.get(self.deployment))
             return {w.instance.id for w in resurrection.permitted(store, [w for w in watched if w.key in self.keys])}
 
@@ -58,6 +65,8 @@ class Resurrect(QueuedTask):
 
 @dataclass(frozen=True, kw_only=True)
 class AttachDisk(QueuedTask):
+    """A task that makes a disk an instance's persistent disk."""
+
     deployment: str
     target: str
     disk_cid: str
@@ -72,6 +81,8 @@ class AttachDisk(QueuedTask):
 
 @dataclass(frozen=True, kw_only=True)
 class OrphanDisk(QueuedTask):
+    """A task that takes a persistent disk from its instance and keeps it as an orphan."""
+
     cid: str
 
     @property
@@ -84,6 +95,8 @@ class OrphanDisk(QueuedTask):
 
 @dataclass(frozen=True, kw_only=True)
 class DeleteVm(QueuedTask):
+    """A task that deletes one VM, given its cloud id."""
+
     vm_cid: str
 
     @property

@@ -23,7 +23,10 @@ _SERVICES = ("rsyslog", "cron")
 
 
 def main() -> None:
-    """The arguments are the agent's settings, and then the command line of its Python."""
+    """Boots the VM and keeps its agent running.
+
+    The process's arguments are the agent's settings, and then the command line of its Python.
+    """
     settings = Settings(**json.loads(sys.argv[1]))
     platform = LinuxPlatform(Layout(Path(settings.root)), sys.argv[2:])
     for descriptor in (_LISTENER, _LIFELINE, _POWER_LOCK):
@@ -50,12 +53,12 @@ def main() -> None:
 
 
 def _start_services() -> None:
-    """Nothing waits for them: rsyslogd has its socket at once, but takes up to a second to say so."""
+    """Starts rsyslog and cron without waiting: rsyslogd has its socket at once, but takes a second to say so."""
     for script in (f"/etc/init.d/{name}" for name in _SERVICES):
         with suppress(OSError):  # An uploaded stemcell may lack it.
             os.posix_spawn(script, [script, "start"], {"PATH": paths.SEARCH_PATH}, setsigmask=())
 
 
 def _has_network() -> bool:
-    """The lifeline becomes readable, at its end, only when the switch has died."""
+    """Whether the VM's switch is still alive. The lifeline becomes readable only when the switch has died."""
     return not select.select([_LIFELINE], [], [], 0)[0]

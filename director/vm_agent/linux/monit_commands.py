@@ -12,6 +12,8 @@ _STATUS = {"running": "running", "starting": "initializing", "failing": "Does no
 
 
 class MonitCommands:
+    """Carries out a `monit` command line through the supervisor."""
+
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._began = time.monotonic()

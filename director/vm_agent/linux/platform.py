@@ -29,7 +29,7 @@ _FOLDER_MODES = {
     "monit/job": 0o700, "store": 0o755,
 }  # fmt: skip
 _PRIVATE_PARTS = ("staged", "blobs", "scratch")
-"""The folders of the agent in which rendered jobs pass through."""
+"""The agent's folders that rendered jobs pass through, which only root may read."""
 _CERTIFICATES = Path("/usr/local/share/ca-certificates")
 _PEM_END = "-----END CERTIFICATE-----"
 _BPM_RUNC = "bpm/bin/runc"
@@ -84,7 +84,11 @@ class LinuxPlatform(Platform):
         return {"user": account.pw_uid, "group": account.pw_gid if gid is None else gid, "extra_groups": groups}
 
     def command_line(self, arguments: Sequence[str | Path]) -> Sequence[str | Path]:
-        """`sh` knows no BASH_ENV, so a script of it that sets limits is read by a shell that has been set up first."""
+        """Returns the command line for a release's program.
+
+        `sh` ignores BASH_ENV, so an `sh` script that calls `ulimit` is sourced by a shell that has read that file
+        first.
+        """
         with suppress(OSError), Path(arguments[0]).open("rb") as script:
             if (line := _SH_LINE.fullmatch(script.readline(80))) and b"ulimit" in script.read():
                 options = (line[1] or b"").decode().split()
@@ -92,7 +96,7 @@ class LinuxPlatform(Platform):
         return arguments
 
     def lay_out(self, folder: Path, version: str) -> None:
-        """`packages/NAME` becomes a link to `data/packages/NAME/VERSION`, and each `jobs/NAME` likewise."""
+        """Moves a package to `data/packages/NAME/VERSION` and links `packages/NAME` to it, or each job likewise."""
         are_jobs = folder == self.layout.jobs
         for path in sorted(folder.iterdir()) if are_jobs else [folder]:
             if are_jobs and (path / "packages").is_symlink():
@@ -143,7 +147,7 @@ class LinuxPlatform(Platform):
         return self.layout.data / path.relative_to(self.layout.root)
 
     def _wrap_runc(self, runc: Path) -> None:
-        """bpm calls the runc of its own package, which must not ask for more than this container has."""
+        """Puts a wrapper around the runc in bpm's package, so that it asks for no more than this container has."""
         if runc.exists() and not (real := runc.with_name("runc.real")).exists():
             os.link(runc, real, follow_symlinks=False)
             passing = f'case " $* " in *" --bundle "*) ;; *) exec {real} "$@" ;; esac\n'

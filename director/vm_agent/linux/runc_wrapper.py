@@ -1,4 +1,4 @@
-"""Stands before the runc that bpm calls, and fits each bundle to what a container inside a container may have."""
+"""Wraps the runc that bpm calls, and fits each bundle to what a container inside a container may have."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    """The arguments are the real runc's command line."""
+    """Edits the bundle's config, and then executes the real runc, whose command line is in the arguments."""
     command = sys.argv[1:]
     position = command.index("--bundle")
     file = Path(command[position + 1], "config.json")

@@ -1,4 +1,4 @@
-"""The blob endpoint's routes: signed URLs, and the two of dav that agents use."""
+"""The blobstore's routes: GET and PUT, both for signed URLs and for the agents' dav client."""
 
 import asyncio
 import base64
@@ -26,6 +26,8 @@ _Handler = Callable[[Request], Awaitable[Response]]
 
 
 class BlobRoutes:
+    """The web application that authenticates an agent's request, and serves or receives the blob."""
+
     def __init__(self, store: Store, blobs: BlobFolder, signer: BlobSigner) -> None:
         self._cipher = store.cipher
         self._agent_users = AgentUsers(store)

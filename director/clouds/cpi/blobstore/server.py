@@ -19,7 +19,7 @@ from planners.codes import Code
 from planners.errors import DirectorError
 
 _FINISH_SECONDS = 300
-"""For transfers under way when this process is done, since they may be another process's."""
+"""How long transfers may go on once this process is done, since they may belong to another process's task."""
 _PROBE_SECONDS = 10
 
 _lock = threading.Lock()
@@ -29,7 +29,10 @@ _users: Counter[tuple[Path, Address]] = Counter()
 
 @contextmanager
 def serving_blobs(workspace: Workspace, authority: Authority, address: Address) -> Iterator[None]:
-    """If the address is another machine's, that one serves. Blocks that overlap in one process share a thread."""
+    """Serves blobs while the block runs, unless the address belongs to another machine, which then serves them.
+
+    Blocks that overlap in one process share a thread.
+    """
     key = workspace.path, address
     with _lock:
         if key not in _endpoints and (listener := _listener(address, authority)):
@@ -46,6 +49,8 @@ def serving_blobs(workspace: Workspace, authority: Authority, address: Address) 
 
 
 class _Endpoint:
+    """A running HTTPS server for blobs, with its thread."""
+
     def __init__(self, workspace: Workspace, authority: Authority, address: Address, listener: socket.socket) -> None:
         self._database = workspace.store.database
         config = uvicorn.Config(
@@ -83,15 +88,18 @@ def _listener(address: Address, authority: Authority) -> socket.socket | None:
         raise _unusable(address, error.strerror or str(error)) from None
     if listener is None:
         return None
-    if _is_a_strangers(address, authority):
+    if _has_foreign_listener(address, authority):
         listener.close()
         raise _unusable(address, "another program or another director listens there")
     listener.listen(socket.SOMAXCONN)
     return listener
 
 
-def _is_a_strangers(address: Address, authority: Authority) -> bool:
-    """The kernel would let two different directors share the port, and each would get some of the other's agents."""
+def _has_foreign_listener(address: Address, authority: Authority) -> bool:
+    """Whether something other than this director already listens at the address.
+
+    The kernel would let two different directors share the port, and each would get some of the other's agents.
+    """
     try:
         with socket.create_connection((address.host, address.port), _PROBE_SECONDS) as plain:
             trusting(authority.ca_pem).wrap_socket(plain, server_hostname=address.host).close()

@@ -1,4 +1,4 @@
-"""What an agent shows to the blob endpoint: a signed URL, or its own dav password."""
+"""Makes and checks what an agent presents to the blobstore: a signed URL, or its own dav password."""
 
 import time
 from typing import Any
@@ -9,6 +9,8 @@ from director.system.host_port import Address
 
 
 class BlobSigner:
+    """Derives signed URLs and dav passwords from the director's signing key, and verifies them."""
+
     def __init__(self, authority: Authority, address: Address) -> None:
         self._authority = authority
         self._endpoint = f"https://{address}"

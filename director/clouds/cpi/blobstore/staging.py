@@ -1,4 +1,4 @@
-"""What is on its way to or from each agent. It is in the blob folder, so any process can serve any transfer."""
+"""Stages the blobs on their way to or from each agent, in the blob folder, so that any process can serve them."""
 
 import shutil
 from collections.abc import Iterator
@@ -13,11 +13,14 @@ _GRANTED, _HELD, _EXPECTED, _ARRIVED = "granted", "held", "expected", "arrived"
 
 
 class UnexpectedUploadError(Exception):
-    pass
+    """An agent tried to upload something that the director had not asked for."""
+
 
 
 class BlobStaging:
-    """One agent's. An upload gets its place among the blobs from the director, never from the agent.
+    """The staging folder of one agent, which records what it may download and upload.
+
+    An upload gets its blob id from the director, never from the agent.
 
     Each method raises `ValueError` for a malformed id.
     """
@@ -48,7 +51,10 @@ class BlobStaging:
 
     @contextmanager
     def receiving(self, blob_id: str, *, named_by_agent: bool) -> Iterator[IO[bytes]]:
-        """An upload uses up its allowance, unless it fails, so an agent cannot send more than it was asked for."""
+        """Opens the file for an upload that the director expects.
+
+        An upload uses up its allowance, unless it fails, so an agent cannot send more than it was asked for.
+        """
         target = self._path(_ARRIVED, blob_id)
         candidates = (self._folder / _EXPECTED).glob("*") if named_by_agent else [self._path(_EXPECTED, blob_id)]
         allowance = None if target.exists() else next(filter(_take, candidates), None)
@@ -86,7 +92,7 @@ class BlobStaging:
 
 
 def _take(allowance: Path) -> bool:
-    """Of several processes that try at once, one succeeds."""
+    """Uses up an allowance, and returns whether it was still there. Of several processes that try, one succeeds."""
     with suppress(FileNotFoundError):
         allowance.unlink()
         return True

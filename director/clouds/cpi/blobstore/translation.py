@@ -16,7 +16,7 @@ from director.endpoints import Addresses
 from director.workspace import Workspace
 
 _SIGNED_URLS_FROM = 3
-"""The API version of the first stemcells that take them."""
+"""The API version of the first stemcells whose agents accept signed URLs."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,10 @@ class Message:
 
 
 class BlobTranslator:
-    """What it allows an agent ends when the run does, at the latest."""
+    """Adds signed URLs or dav access to the messages that name blobs, and collects what agents upload.
+
+    The access that it grants to an agent ends with the run, at the latest.
+    """
 
     def __init__(self, workspace: Workspace, authority: Authority) -> None:
         self._workspace = workspace
@@ -51,7 +54,10 @@ class BlobTranslator:
         return message
 
     def hold(self, agent_id: str, upload: Mapping[str, str]) -> str:
-        """Instead of `upload_blob`. The agent will not find the blob on its disk, and so will ask dav for it."""
+        """Keeps a blob for an agent to download, in place of sending it with `upload_blob`.
+
+        The agent will not find the blob on its disk, and so will ask dav for it.
+        """
         self.serve()
         sealed = self._workspace.store.cipher.seal(upload["payload"])
         self._allowances.add(self._staging(agent_id).hold(upload["blob_id"], sealed))
@@ -133,7 +139,10 @@ class BlobTranslator:
 
 
 def _collect(staging: BlobStaging, upload_id: str | None, result: Any) -> dict[str, str]:
-    """With dav the agent chooses the upload's name, and says it in its result."""
+    """Moves an agent's upload into the blobstore, and returns its id and digest.
+
+    With dav, the agent chooses the upload's name and gives it in its result.
+    """
     blob_id = None
     if isinstance(result, dict) and isinstance(result.get("sha1"), str):
         blob_id = staging.collect(upload_id or str(result.get("blobstore_id")))

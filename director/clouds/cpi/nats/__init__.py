@@ -1,1 +1,1 @@
-"""Messages to agents, over a nats-server that lets each one use its own subjects only."""
+"""Carries messages to agents, over a nats-server that lets each agent use only its own subjects."""

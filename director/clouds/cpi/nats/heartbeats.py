@@ -20,7 +20,10 @@ _FIRST_TRY_SECONDS = 30
 
 @contextmanager
 def following(store: Store, on_heartbeat: Callable[[str], None]) -> Iterator[None]:
-    """If NATS is up, no heartbeat is missed from the moment that the block begins."""
+    """Calls `on_heartbeat` with the agent's id for each heartbeat, while the block runs.
+
+    If NATS is up, no heartbeat is missed from the moment that the block begins.
+    """
     tls = Authority.of(store).for_client(subjects.DIRECTOR).client_context()
     tried = threading.Event()
 

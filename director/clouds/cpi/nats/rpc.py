@@ -25,8 +25,12 @@ _TRUSTED_IDLE_SECONDS = 5
 
 
 class AgentRpc:
+    """Sends requests to agents over one NATS connection, and matches their replies.
+
+    `connect` must raise a `DirectorError` when it fails, so that a fault of NATS is never taken for a silent agent.
+    """
+
     def __init__(self, connect: Callable[[], Awaitable[Connection]]) -> None:
-        """`connect` raises a `DirectorError`, so that a fault of NATS is never taken for a silent agent."""
         self._connect = connect
         self._id = uuid4().hex
         self._opening: asyncio.Task[Connection] | None = None
@@ -35,7 +39,10 @@ class AgentRpc:
         self._replies: dict[str, asyncio.Future[bytes | None]] = {}
 
     async def request(self, agent_id: str, method: str, arguments: Sequence[Any], *, as_proof: bool = False) -> Any:
-        """Waits for as long as the caller lets it. While the agent is not connected the request is sent again."""
+        """Sends a message to an agent and returns the value of its reply.
+
+        It has no timeout of its own. While the agent is not connected, the request is sent again.
+        """
         waits = pauses()
         while True:
             reply_to = subjects.reply(self._id, agent_id, uuid4().hex, as_proof=as_proof)
@@ -48,7 +55,10 @@ class AgentRpc:
             await asyncio.sleep(min(next(waits), _LONGEST_RESEND_PAUSE_SECONDS))
 
     async def connected(self) -> Connection:
-        """An idle connection is checked first, since the server may have dropped it while the event loop stood."""
+        """Returns a working connection, and opens one if necessary.
+
+        An idle connection is checked first, since the server may have dropped it while the event loop was not running.
+        """
         connection = self._connection
         if connection and connection.client.is_connected and time.monotonic() - self._heard_at < _TRUSTED_IDLE_SECONDS:
             return connection
@@ -65,7 +75,7 @@ class AgentRpc:
             await self._connection.close()
 
     async def _exchange(self, subject: str, body: bytes, reply_to: str, may_repeat: bool) -> bytes | None:
-        """None if the request should be sent again."""
+        """Publishes a request once and waits for the reply. Returns None if the request should be sent again."""
         connection = await self.connected()
         reply = self._replies[reply_to] = asyncio.Future[bytes | None]()
         try:

@@ -23,6 +23,8 @@ _MOST_ADMISSIONS_AT_ONCE = 32
 
 
 class NatsSession:
+    """One run's connection to NATS, with the supervisor that keeps the server in step while the run lasts."""
+
     def __init__(self, workspace: Workspace, authority: Authority) -> None:
         self.rpc = AgentRpc(self._connect)
         self._store = workspace.store
@@ -37,7 +39,10 @@ class NatsSession:
         return f"nats://{self._addresses().nats}"
 
     async def await_admission(self, credentials: Credentials) -> None:
-        """A reload is never confirmed, and may be another machine's to make. Connecting as the agent is the proof."""
+        """Waits until nats-server accepts a new agent's credentials.
+
+        A reload is never confirmed, and another machine may have to make it, so the test is to connect as the agent.
+        """
         await self.rpc.connected()
         await self._synced()
         async with self._admissions:
@@ -48,7 +53,7 @@ class NatsSession:
             await connection.close()
 
     async def close(self) -> None:
-        """By now the records of deleted VMs are gone, so one more reload locks their agents out."""
+        """Disconnects, and reloads the server once more to lock out the agents of the VMs that were deleted."""
         await self.rpc.close()
         if self._supervisor:
             self._supervisor.close()
@@ -66,7 +71,7 @@ class NatsSession:
         await asyncio.wrap_future(self._supervisor.soon())
 
     async def _connect(self) -> Connection:
-        """It gives up well before a message times out, so that the agents are not blamed."""
+        """Connects as the director. It gives up well before a message times out, so that no agent is blamed."""
         await self._synced()
         try:
             return await self._dial(self._tls, min(self._patience / 2, _MOST_CONNECT_SECONDS))

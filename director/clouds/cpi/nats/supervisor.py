@@ -14,33 +14,35 @@ from planners.errors import DirectorError
 _LOOK_SECONDS = 0.5
 _AFTER_FAULT_SECONDS = 5
 _BETWEEN_RELOADS_SECONDS = 0.1
-"""All that is asked for in this time shares one reload."""
+"""The shortest time between two reloads. All requests within it share one."""
 
 
 class NatsSupervisor:
+    """A thread that calls `NatsServer.sync` at intervals and on request."""
+
     def __init__(self, server: NatsServer, database: Database, *, logs_faults: bool = False) -> None:
         self._server = server
         self._database = database
         self._logs_faults = logs_faults
         self._waiting: SimpleQueue[Future[None]] = SimpleQueue()
         self._woken, self._stopped = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._keep, name="nats-supervisor", daemon=True)
+        self._thread = threading.Thread(target=self._supervise, name="nats-supervisor", daemon=True)
         self._thread.start()
 
     def soon(self) -> Future[None]:
-        """Done once the server has been told of all that is in the database now."""
+        """Requests a sync. The future is done once the server has been told of all that is in the database now."""
         done: Future[None] = Future()
         self._waiting.put(done)
         self._woken.set()
         return done
 
     def close(self) -> None:
-        """The server runs on."""
+        """Stops the thread, and leaves nats-server running."""
         self._stopped.set()
         self._woken.set()
         self._thread.join()
 
-    def _keep(self) -> None:
+    def _supervise(self) -> None:
         pause = _LOOK_SECONDS
         while not self._stopped.is_set():
             self._woken.wait(pause)
