@@ -1,6 +1,7 @@
-"""Decides: values in, a plan out. No database, network, clock, randomness or file writes.
+"""The planners turn manifests and stored state into a plan.
 
-The names in `__all__` are the public API, which docs/planner-api.md describes.
+They use no database, network, clock or randomness, and write no files. The names in `__all__` are the public API, which
+docs/planner-api.md describes.
 """
 
 from typing import TYPE_CHECKING

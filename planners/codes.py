@@ -4,7 +4,10 @@ from enum import IntEnum
 
 
 class Code(IntEnum):
-    """Numbers below 900000 are BOSH's, under BOSH's names, so that scripts written for BOSH keep working."""
+    """The kinds of error.
+
+    Numbers below 900000 are BOSH's, under BOSH's names, so that scripts written for BOSH keep working.
+    """
 
     DirectorError = 100
 

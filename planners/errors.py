@@ -1,4 +1,4 @@
-"""Problems keep their file, line, cause and fix as fields until they are printed."""
+"""Errors and warnings, which keep their file, line, cause and fix as fields until they are printed."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,10 +13,12 @@ _MOST_CHOICES_SHOWN = 12
 
 @dataclass(frozen=True, slots=True)
 class Location:
+    """A place in an input file."""
+
     file: str
     line: int | None = None
     hides: int | None = None
-    """For a key that its mapping has twice: the line of the earlier one, whose value is lost."""
+    """The line of an earlier duplicate of this key in its mapping, whose value is lost."""
 
     def __str__(self) -> str:
         return self.file if self.line is None else f"{self.file}:{self.line}"
@@ -37,13 +39,13 @@ class Problem:
 
 
 class DirectorError(Exception):
-    """Every failure that an operator can act on. The first of its `problems` gives it its `name` and `code`."""
+    """A failure that an operator can act on. The first of its `problems` gives it its `name` and `code`."""
 
     def __init__(self, code: Code, cause: str, fix: str | None = None, at: Location | None = None) -> None:
         super().__init__(code, cause, fix, at)
         self.problems: tuple[Problem, ...] = (Problem(code, cause, fix, at),)
         self.warnings: tuple[str, ...] = ()
-        """What else was found in the same files."""
+        """The warnings that were found in the same files."""
 
     @classmethod
     def of(cls, problems: Iterable[Problem]) -> Self:
@@ -53,7 +55,7 @@ class DirectorError(Exception):
         return error
 
     def about(self, subject: str) -> "DirectorError":
-        """The same problems, each saying what it happened to."""
+        """A copy of this error in which each problem's cause starts with `subject`."""
         return DirectorError.of(replace(problem, cause=f"{subject}: {problem.cause}") for problem in self.problems)
 
     @property

@@ -5,7 +5,10 @@ from importlib import import_module
 
 
 def on_first_use(package: str, modules: Mapping[str, str]) -> Callable[[str], object]:
-    """A module's `__getattr__`. Agents and `director --help` import these packages, and need almost none of them."""
+    """Make a package's `__getattr__`, which imports each public name from its module when it is first used.
+
+    Agents and `director --help` import these packages, and need almost none of them.
+    """
 
     def get(name: str) -> object:
         if name not in modules:

@@ -69,7 +69,10 @@ def plan_offline(
     given: Mapping[str, Any],
     credentials: Collection[str],
 ) -> Plan:
-    """`manifest` has its ops applied and its nested manifests inline. `credentials` are names among `given`."""
+    """Plan a manifest that is already loaded, with its ops files applied and its nested manifests inline.
+
+    `credentials` are the names in `given` that hold credentials.
+    """
     # An index may be used again after a deletion, and the instance that takes it must not have the old one's id.
     seed = " ".join(sorted(instance.id for stored in state.deployments.values() for instance in stored.instances))
 
@@ -101,7 +104,10 @@ def _lacks_package_specs(software: Software) -> bool:
 
 
 class OfflineLookups:
-    """`folder` is what relative release URLs start from: a release folder there supplies its own specs."""
+    """Answers the planner's lookups from spec files on disk, in place of a director.
+
+    Relative release URLs start from `folder`, and a release folder that such a URL names supplies its own specs.
+    """
 
     renderer = None
 
@@ -132,7 +138,10 @@ class OfflineLookups:
         return self.stand_ins.values(deployment, definitions, given)
 
     def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
-        """A handle never changes while it exists, so it is not among the inputs that make a job count as changed."""
+        """Offline there are no wait handles.
+
+        A handle never changes while it exists, so it is not among the inputs that make a job count as changed.
+        """
         return {}
 
     def _warn_if_floating(self, what: str, ref: ReleaseRef | StemcellRef) -> None:

@@ -9,13 +9,15 @@ BUILT_IN_STEMCELL_NAME = "built-in"
 
 @dataclass(frozen=True, slots=True)
 class Stemcell:
+    """A stemcell, known by its name, operating system and version."""
+
     name: str
     os: str
     version: str
 
     @property
     def platform(self) -> str:
-        """`OS/VERSION`: what a package is compiled for."""
+        """The `OS/VERSION` that packages for this stemcell are compiled for."""
         return f"{self.os}/{self.version}"
 
     @property
@@ -48,7 +50,7 @@ class JobSpec:
     name: str
     fingerprint: str
     templates: Mapping[str, str] = field(default_factory=dict)
-    """Source path under `templates/` to destination path under the job's folder."""
+    """Each template's destination under the job's folder, by its source path under `templates/`."""
     packages: tuple[str, ...] = ()
     properties: Mapping[str, Any] = field(default_factory=dict)
     """Each declared property's dotted name, with its default or None."""
@@ -68,13 +70,15 @@ class PackageSpec:
     fingerprint: str
     dependencies: tuple[str, ...] = ()
     has_source: bool = True
-    """False for a package of a compiled release."""
+    """Whether the release has the package's source, which a compiled release does not."""
     compiled_for: tuple[str, ...] = ()
     """The platforms for which the release itself brings it compiled."""
 
 
 @dataclass(frozen=True)
 class Release:
+    """One version of a release, with the specs of its jobs and packages."""
+
     name: str
     version: str
     jobs: Mapping[str, JobSpec] = field(default_factory=dict)

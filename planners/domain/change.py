@@ -7,9 +7,11 @@ from planners.domain.state import Disk, Instance, InstanceSpec
 
 
 class Action(StrEnum):
+    """What a plan does to an instance as a whole."""
+
     CREATE = "create"
     RECREATE = "recreate"
-    """A new VM for an instance that has had one."""
+    """An instance that has had a VM gets a new one."""
     UPDATE = "update"
     """Jobs are stopped or started, and no VM is made."""
     DELETE = "delete"
@@ -17,17 +19,21 @@ class Action(StrEnum):
 
 
 class VmChange(StrEnum):
+    """What a plan does to an instance's VM."""
+
     NONE = "none"
     CREATE = "create"
-    """It has none, and gets one ahead of its update."""
+    """The instance has no VM, and gets one ahead of its update."""
     REPLACE = "replace"
     SWAP = "swap"
-    """The new one is made ahead of the update, and the old one is orphaned."""
+    """The new VM is made ahead of the update, and the old one is orphaned."""
     DELETE = "delete"
     ORPHAN = "orphan"
 
 
 class DiskChange(StrEnum):
+    """What a plan does to an instance's persistent disk."""
+
     NONE = "none"
     CREATE = "create"
     MIGRATE = "migrate"
@@ -43,11 +49,11 @@ class Change:
     action: Action = Action.KEEP
     reasons: tuple[str, ...] = ()
     spec: InstanceSpec | None = field(default=None, repr=False)
-    """What is applied to it, if anything is."""
+    """The spec that is applied to the instance, or None if nothing is applied."""
     vm: VmChange = VmChange.NONE
     disk: DiskChange = DiskChange.NONE
     mounts: bool = False
-    """Whether its disks are seen to: the persistent disk mounted, and those it gives up detached."""
+    """Whether the update mounts the persistent disk and detaches the disks that the instance gives up."""
     stops: bool = False
     starts: bool = False
 
@@ -69,7 +75,10 @@ class Change:
 
     @property
     def ips(self) -> dict[str, str | None]:
-        """Its addresses afterwards; for an instance that is deleted, those it gives up. None on a dynamic network."""
+        """The instance's address on each network after the plan, or before it if the instance is deleted.
+
+        An address that the cloud has yet to choose, on a dynamic network, is None.
+        """
         if self.spec is None:
             return self.instance.ips
         spec = self.spec

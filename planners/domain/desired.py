@@ -12,8 +12,10 @@ from planners.errors import Location
 
 @dataclass(frozen=True)
 class Zone:
+    """An availability zone of the cloud config."""
+
     name: str | None
-    """None is the one nameless zone of a group without `azs`."""
+    """The AZ's name, or None for the one nameless zone of a group without `azs`."""
     cloud_properties: Mapping[str, Any] = field(default_factory=dict)
     cpi: str | None = None
 
@@ -24,7 +26,7 @@ class VmSize:
 
     type_properties: Mapping[str, Any] = field(default_factory=dict)
     resources: Mapping[str, int] | None = None
-    """`vm_resources`, which the cloud turns into properties when it creates the VM."""
+    """The `vm_resources`, which the cloud turns into properties when it creates the VM."""
     extension_properties: Mapping[str, Any] = field(default_factory=dict)
     env: Mapping[str, Any] = field(default_factory=dict)
 
@@ -37,9 +39,14 @@ class DiskSpec:
 
 @dataclass(frozen=True)
 class GroupNetwork:
+    """An entry of an instance group's `networks`."""
+
     network: Network
     static_ips: tuple[int, ...] | None = None
-    """Expanded in the order written: one for each instance, and on a manual network all in a `static` list."""
+    """The `static_ips`, one for each instance, with ranges expanded in the order written.
+
+    On a manual network each of them is in a subnet's `static` list.
+    """
     default: tuple[str, ...] = ()
     """Which of `addressable`, `dns` and `gateway` this network supplies, sorted, with BOSH's defaults filled in."""
     at: Location | None = None
@@ -57,7 +64,7 @@ class CountOrPercent:
     is_percentage: bool = False
 
     def of(self, total: int) -> int:
-        """A percentage is rounded down."""
+        """The number of instances that this means in a group of `total`. A percentage is rounded down."""
         return min(total, self.amount * total // 100) if self.is_percentage else self.amount
 
 
@@ -68,6 +75,8 @@ class VmStrategy(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class UpdatePolicy:
+    """The `update` block that applies to an instance group."""
+
     canaries: CountOrPercent
     max_in_flight: CountOrPercent
     canary_watch_ms: tuple[int, int]
@@ -107,7 +116,7 @@ class SharedLink:
     name: str
     type: str
     content: Mapping[str, Any]
-    """What templates see, but each of `instances` has `addresses` by network besides its default `address`."""
+    """The link as templates see it, except that each of its `instances` also has `addresses` by network."""
 
     @property
     def networks(self) -> tuple[str, ...]:
@@ -138,12 +147,17 @@ Rosters = Mapping[str, Sequence[Mapping[str, Any]]]
 
 @dataclass(frozen=True)
 class Job:
+    """A job of an instance group, with its properties and links resolved."""
+
     release: Release
     spec: JobSpec
     properties: Mapping[str, Any]
-    """Nested, as templates see them: every declared property, from the manifest, else its default, else None."""
+    """Every declared property, nested as templates see it: the manifest's value, else the default, else None."""
     consumes: Mapping[str, Link] = field(default_factory=dict)
-    """By the name in the job's spec. Optional links without a provider and links set to `nil` are absent."""
+    """The links that the job consumes, by the name in its spec.
+
+    Optional links without a provider and links set to `nil` are absent.
+    """
     provides: tuple[Provided, ...] = ()
     at: Location | None = None
 
@@ -154,6 +168,8 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class Migration:
+    """An entry of an instance group's `migrated_from`."""
+
     group: str
     az: str | None = None
     at: Location | None = None
@@ -169,6 +185,8 @@ class Dependency:
 
 @dataclass(frozen=True)
 class Group:
+    """An instance group of the manifest."""
+
     name: str
     count: int
     zones: tuple[Zone, ...]
@@ -176,19 +194,21 @@ class Group:
     stemcell: Stemcell
     vm_size: VmSize
     jobs: tuple[Job, ...]
-    """Its own, then those that addons bring."""
+    """The group's own jobs, then those that addons bring."""
     update: UpdatePolicy
     disk: DiskSpec | None = None
     is_errand: bool = False
     migrated_from: tuple[Migration, ...] = ()
     depends_on: tuple[Dependency, ...] | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
-    """The runtime configs', the deployment's and its own, merged."""
+    """The tags of the runtime configs, the deployment and the group, merged."""
     at: Location | None = None
 
 
 @dataclass(frozen=True)
 class Compilation:
+    """The `compilation` block of the cloud config."""
+
     workers: int
     zone: Zone
     network: Network
@@ -199,10 +219,12 @@ class Compilation:
 
 @dataclass(frozen=True)
 class WaitCondition:
+    """An entry of the manifest's `wait_conditions`."""
+
     name: str
     timeout: float
     count: int | None = 1
-    """None for `all`."""
+    """The number of signals to wait for, or None for `all`."""
     depends_on: tuple[Dependency, ...] = ()
     at: Location | None = None
 
@@ -221,11 +243,13 @@ class Nested:
 
 @dataclass(frozen=True)
 class Deployment:
+    """A manifest, bound to its cloud config, runtime configs, releases and stemcells."""
+
     name: str
     groups: tuple[Group, ...]
     releases: tuple[Release, ...]
     stemcells: Mapping[str, Stemcell]
-    """By alias."""
+    """The stemcells, by their alias in the manifest."""
     compilation: Compilation
     order_by_links: bool = False
     rollback_on_failure: bool = False

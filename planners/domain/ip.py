@@ -8,15 +8,15 @@ from functools import lru_cache
 from netaddr import INET_PTON, AddrFormatError, IPAddress
 
 Span = tuple[int, int]
-"""The first and the last address of a run."""
+"""The first and the last address of a range."""
 
 IPV6_BASE = 1 << 128
-"""Added to every IPv6 address, so that none equals an IPv4 address."""
+"""The offset that is added to every IPv6 address, so that none equals an IPv4 address."""
 
 
 @lru_cache(maxsize=1 << 15)
 def parse_ip(text: str) -> int:
-    """Raises `ValueError` unless `text` is one IPv4 or IPv6 address."""
+    """An address as an integer. Raises `ValueError` unless `text` is one IPv4 or IPv6 address."""
     try:
         address = IPAddress(text, flags=INET_PTON)
     except AddrFormatError:
@@ -25,7 +25,7 @@ def parse_ip(text: str) -> int:
 
 
 def format_ip(ip: int) -> str:
-    """The one spelling that plans and the database use; IPv6 is compressed."""
+    """An address as text, in the one spelling that plans and the database use. IPv6 is compressed."""
     if ip >= IPV6_BASE:
         return str(IPAddress(ip - IPV6_BASE, 6))
     return f"{ip >> 24}.{ip >> 16 & 255}.{ip >> 8 & 255}.{ip & 255}"

@@ -18,7 +18,10 @@ class NetworkType(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Subnet:
-    """A dynamic subnet has no addresses. A vip subnet has `static` ones only, and hands those out by itself."""
+    """A subnet of a network.
+
+    A dynamic subnet has no addresses. A vip subnet has only `static` ones, which are allocated automatically.
+    """
 
     azs: tuple[str, ...] = ()
     cloud_properties: Mapping[str, Any] = field(default_factory=dict)
@@ -29,8 +32,11 @@ class Subnet:
     gateway: str | None = None
     static: IpSet = field(default_factory=IpSet)
     pool: tuple[Span, ...] = ()
-    """What may be allocated, in the order of allocation. Manual: the range without its first and last address, the
-    gateway, `reserved` and `static`, ascending. Vip: the `static` list as it was written."""
+    """The addresses that may be allocated, in the order of allocation.
+
+    On a manual network these are the range in ascending order, without its first and last address, the gateway,
+    `reserved` and `static`. On a vip network they are the `static` list as it was written.
+    """
     at: Location | None = None
 
     @cached_property
@@ -38,13 +44,16 @@ class Subnet:
         return IpSet.of(self.pool)
 
     def serves(self, az: str | None) -> bool:
-        """An instance without an AZ uses the subnets without one."""
+        """Whether an instance in `az` can use this subnet. An instance without an AZ uses the subnets without one."""
         return az in self.azs if self.azs else az is None
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A dynamic network always has a subnet. A vip network has none when manifests list its addresses."""
+    """A manual, dynamic or vip network.
+
+    A dynamic network always has a subnet. A vip network has none when manifests list its addresses.
+    """
 
     name: str
     type: NetworkType
@@ -53,6 +62,9 @@ class Network:
     at: Location | None = None
 
     def subnets_for(self, az: str | None) -> list[Subnet]:
-        """On a vip network an AZ limits the choice only if both the instance and the subnet have one."""
+        """The subnets that an instance in `az` can use.
+
+        On a vip network an AZ limits the choice only if both the instance and the subnet have one.
+        """
         is_vip = self.type is NetworkType.VIP
         return [subnet for subnet in self.subnets if subnet.serves(az) or (is_vip and not (az and subnet.azs))]

@@ -17,6 +17,8 @@ from planners.errors import Problem
 
 @dataclass(frozen=True)
 class PropertyChange:
+    """A job property whose value the plan changes."""
+
     group: str
     job: str
     name: str
@@ -52,7 +54,7 @@ class Build:
     package: PackageRef
     stemcell: Stemcell
     dependencies: tuple[PackageRef, ...]
-    """Direct and indirect."""
+    """The packages that it depends on, directly or indirectly."""
 
 
 @dataclass(frozen=True)
@@ -65,23 +67,25 @@ class CompilationSlot:
 
 @dataclass(frozen=True)
 class Wait:
+    """A run's wait for the signals of one wait condition."""
+
     condition: Condition
     timeout: float
     forgets_signals: bool
     """Whether the signals stored so far belong to an earlier rollout."""
     stale_ids: tuple[str, ...] = ()
-    """Signals with these ids are forgotten in any case, since their senders start again."""
+    """The ids whose signals are forgotten in any case, since their senders start again."""
     armed_by: tuple[str, ...] = ()
-    """Signals count from when the first of these units starts."""
+    """The units that the condition watches and the run starts. Signals count from when the first of them starts."""
     only_listens: bool = False
-    """In a repair: each of the senders is to signal anew, and the stored condition stays as it is."""
+    """Whether this is a repair's wait: each sender is to signal anew, and the stored condition stays as it is."""
     keeps_approvals: bool = False
     """Whether signals sent by hand are spared from `forgets_signals`: no new start sends those again."""
 
 
 class StepKind(StrEnum):
     GATE = "gate"
-    """Does nothing; it joins edges."""
+    """A gate does nothing. It only joins edges."""
     CLEAN_UP = "clean-up"
     COMPILE = "compile"
     END_COMPILATION = "end-compilation"
@@ -102,16 +106,18 @@ class Step:
     label: str
     subject: Change | Build | UnassignedVm | Wait | None = field(default=None, repr=False)
     needs: tuple[int, ...] = ()
-    """Positions in the graph."""
+    """The positions in the graph of the steps that come before this one."""
     limit: int | None = None
     canary: bool = False
     watch_ms: tuple[int, int] = (0, 0)
     requires: tuple[int, ...] = ()
-    """In a graph that `continues_on_failure`: the earlier steps without whose success it is skipped."""
+    """The earlier steps without whose success this one is skipped, in a graph that `continues_on_failure`."""
 
 
 @dataclass(frozen=True)
 class Graph:
+    """The task graph: the steps of a plan, their order, and the limits on how many run at once."""
+
     steps: tuple[Step, ...] = ()
     limits: tuple[int, ...] = ()
     """How many of the steps that name each limit may run at once."""
@@ -121,7 +127,7 @@ class Graph:
 
 @dataclass(frozen=True)
 class Unit:
-    """What `depends_on` can name: a group, a wait condition, or an entry of `deployments`."""
+    """A part of a deployment that `depends_on` can name: a group, a wait condition, or an entry of `deployments`."""
 
     name: str
     needs: tuple[str, ...] = ()
@@ -148,7 +154,7 @@ class Source:
     rollback_on_failure: bool = False
     rosters: Rosters = field(default_factory=dict, repr=False)
     variables: frozenset[str] = frozenset()
-    """The names of those that its manifest and the configs declare or mention."""
+    """The names of the variables that its manifest and the configs declare or mention."""
 
 
 @dataclass(frozen=True)
@@ -156,15 +162,15 @@ class DeploymentPlan:
     """The part of a plan that concerns one deployment."""
 
     record: DeploymentRecord = field(repr=False)
-    """As it is stored when the plan is reserved."""
+    """The deployment's record as it is stored when the plan is reserved."""
     outcome: DeploymentRecord | None = field(repr=False)
-    """As it is stored on success; None if the deployment is deleted."""
+    """The deployment's record as it is stored on success, or None if the deployment is deleted."""
     instances: tuple[Change, ...]
     units: tuple[Unit, ...] = field(repr=False)
-    """Each after those it needs."""
+    """The deployment's units, each listed after those that it needs."""
     unassigned_vms: tuple[UnassignedVm, ...] = field(default=(), repr=False)
     clean_up: tuple[UnassignedVm, ...] = field(default=(), repr=False)
-    """Those of `unassigned_vms` that are deleted."""
+    """The `unassigned_vms` that the plan deletes."""
     overlaps: bool = False
     """Whether compilation and VM creation may overlap with updates, which BOSH's order does not allow."""
     post_deploy: bool = False
@@ -212,12 +218,12 @@ class Plan:
     reuse_compilation_vms: bool = False
     warnings: tuple[str, ...] = ()
     errors: tuple[Problem, ...] = field(default=(), repr=False)
-    """For a repair, which mends what it can: the damage that it has to leave."""
+    """The damage that a repair has to leave, while it mends the rest."""
     variables: tuple[VariableChange, ...] = ()
     """The credentials that it generates or replaces, those of nested deployments included."""
     configs: tuple[ConfigChange, ...] = ()
     offline_variables: OfflineVariables | None = field(default=None, repr=False)
-    """For an offline plan: what later ones compare their variables with."""
+    """The variables that an offline plan leaves for later offline plans to compare with."""
 
     @property
     def deployment(self) -> str:
@@ -249,7 +255,7 @@ class Plan:
         return bool(comes_or_goes or leftovers or part.changes or part.waits or part.post_deploy or part.stores)
 
     def drains(self, deployment: str, instance: Instance) -> bool:
-        """Whether pre-stop and drain run before its jobs are stopped."""
+        """Whether pre-stop and drain run before the instance's jobs are stopped."""
         spared = self.request.undrained if deployment == self.deployment else ()
         return not (self.request.skip_drain or any(names(target, instance) for target in spared))
 

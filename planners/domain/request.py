@@ -35,11 +35,13 @@ class Damage(StrEnum):
 
 @dataclass(frozen=True)
 class Request:
+    """An operator's command and its flags."""
+
     verb: Verb = Verb.DEPLOY
     target: str | None = None
-    """`GROUP`, or `GROUP/INDEX-OR-ID`; None for the whole deployment."""
+    """The `GROUP` or `GROUP/INDEX-OR-ID` to act on, or None for the whole deployment."""
     converge: bool = True
-    """False to act on the target alone, from what was last applied to it."""
+    """Whether the whole deployment converges. If not, only the target is acted on, from its last applied spec."""
     hard: bool = False
     recreate: bool = False
     recreate_disks: bool = False
@@ -47,21 +49,21 @@ class Request:
     restore_variables: bool = False
     """Whether a rollback brings back the credentials that later deploys have replaced."""
     undrained: tuple[str, ...] = ()
-    """Targets whose drain is skipped even without `skip_drain`. Those of nested deployments are not meant."""
+    """The targets whose drain is skipped even without `skip_drain`. They never match in a nested deployment."""
     keep_alive: bool = False
     """Whether the VMs that are made for an errand are to outlast its run."""
     force: bool = False
-    """Go on even if agents fail or stay silent."""
+    """Whether the run goes on even if agents fail or do not answer."""
     canaries: CountOrPercent | None = None
     max_in_flight: CountOrPercent | None = None
     damage: Mapping[str, frozenset[Damage]] = field(default_factory=dict)
-    """By instance id."""
+    """The damage to repair, by instance id."""
     attach: Mapping[str, str] = field(default_factory=dict)
     """The cloud id of an orphaned disk to become an instance's persistent disk, by instance id."""
     unwatched: tuple[str, ...] = ()
     """The ids of instances whose jobs are started and not waited for. As in BOSH, their post-start does not run."""
     signalled: Mapping[str, Mapping[str, frozenset[str]]] = field(default_factory=dict)
-    """For a repair: the ids under which jobs have signalled success, by deployment and wait condition."""
+    """The ids under which jobs have signalled success, by deployment and wait condition. A repair reads them."""
     allow_empty_disks: bool = False
     """Whether an instance that comes back may start on an empty disk if the one with its data cannot be had."""
 
@@ -82,7 +84,7 @@ class Request:
 
     @property
     def signature(self) -> str:
-        """Equal for a request and its rerun."""
+        """A text that identifies the request, and is the same for its rerun."""
         return " ".join([self.verb, self.target or "*", *sorted(self.orders), *([] if self.converge else ["alone"])])
 
     @property
@@ -99,6 +101,7 @@ class Request:
         return frozenset(order for order, asked in wanted.items() if asked)
 
     def overriding(self, policy: UpdatePolicy) -> UpdatePolicy:
+        """The update policy with `--canaries` and `--max-in-flight` applied."""
         return replace(
             policy, canaries=self.canaries or policy.canaries, max_in_flight=self.max_in_flight or policy.max_in_flight
         )
@@ -115,6 +118,7 @@ class Request:
 
 
 def names(target: str, instance: Instance) -> bool:
+    """Whether `target`, a `GROUP` or `GROUP/INDEX-OR-ID`, matches the instance."""
     return target in (instance.group, instance.name, f"{instance.group}/{instance.id}")
 
 

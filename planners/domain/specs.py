@@ -11,11 +11,11 @@ from planners.domain.catalog import JobSpec, Stemcell
 
 @dataclass(frozen=True)
 class VmSpec:
-    """A VM without its addresses."""
+    """Everything that a VM is created from, except its addresses."""
 
     stemcell: Stemcell
     cloud_properties: Mapping[str, Any] = field(repr=False)
-    """The zone's, the VM type's and the extensions', merged."""
+    """The cloud properties of the AZ, the VM type and the VM extensions, merged."""
     env: Mapping[str, Any] = field(repr=False)
     networks: Mapping[str, Mapping[str, Any]] = field(repr=False)
     """The settings of each network as a CPI gets them, but for `ip`."""
@@ -52,6 +52,8 @@ class PackageRef:
 
 @dataclass(frozen=True)
 class InstalledJob:
+    """A job as it is installed on the instances of a group."""
+
     spec: JobSpec = field(repr=False)
     context: Mapping[str, Any] = field(repr=False)
     """What the job's templates see on every instance of the group."""
@@ -71,7 +73,7 @@ class Software:
 
     group: str
     jobs: tuple[InstalledJob, ...]
-    """Sorted by name, since their order in the manifest changes nothing."""
+    """The jobs, sorted by name, since their order in the manifest changes nothing."""
     packages: tuple[PackageRef, ...]
 
     @cached_property

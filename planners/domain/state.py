@@ -19,7 +19,7 @@ Ips = Mapping[str, str]
 
 class VmStatus(StrEnum):
     CREATING = "creating"
-    """The cloud was asked for it, and may or may not have made it."""
+    """The cloud was asked for the VM, and may or may not have made it."""
     BOOTING = "booting"
     READY = "ready"
     DELETING = "deleting"
@@ -27,6 +27,8 @@ class VmStatus(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Vm:
+    """A VM that the director has created, or has asked the cloud for."""
+
     agent_id: str
     spec: VmSpec
     ips: Ips
@@ -42,15 +44,17 @@ class UnassignedReason(StrEnum):
 
     COMPILATION = "compilation"
     LEFTOVER = "leftover"
-    """Broken or half-made; the next run deletes it first."""
+    """The VM is broken or half-made, and the next run deletes it first."""
     ORPHANED = "orphaned"
-    """Swapped out by `create-swap-delete`."""
+    """The VM was swapped out by `create-swap-delete`."""
     SUSPECT = "suspect"
-    """Never acknowledged by a CPI, which cannot be asked about it. Only an operator can clear it."""
+    """A CPI never acknowledged the VM, and cannot be asked about it. Only an operator can clear it."""
 
 
 @dataclass(frozen=True, slots=True)
 class UnassignedVm:
+    """A VM of a deployment that belongs to none of its instances."""
+
     vm: Vm
     why: UnassignedReason
     instance: str | None = None
@@ -68,7 +72,7 @@ class StrayVm:
     """A suspect or undeletable VM that has outlived its deployment. It keeps its addresses until it is cleared."""
 
     vm: Vm
-    """Of its spec only the stemcell and the CPI are left."""
+    """The VM, whose spec keeps only the stemcell and the CPI."""
     deployment: str
     instance: str | None
 
@@ -76,22 +80,26 @@ class StrayVm:
 class Attachment(StrEnum):
     DETACHED = "detached"
     UNSURE = "unsure"
-    """Anywhere between detached and mounted."""
+    """The disk may be anywhere between detached and mounted."""
     MOUNTED = "mounted"
 
 
 @dataclass(frozen=True, slots=True)
 class Disk:
+    """A persistent disk."""
+
     id: str
     spec: DiskSpec
     cid: str | None = None
-    """None from the request until the cloud's answer."""
+    """The disk's cloud id, which is None from the request until the cloud's answer."""
     attachment: Attachment = Attachment.DETACHED
     cpi: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class OrphanedDisk:
+    """A persistent disk that its instance has given up, and that is kept in the cloud."""
+
     disk: Disk
     deployment: str
     group: str
@@ -100,15 +108,18 @@ class OrphanedDisk:
     az: str | None
     orphaned_at: float
     held_data: bool = True
-    """False if it was migrated from, never came into use, or was orphaned by name: none comes back unasked."""
+    """Whether the disk had its instance's data, so that it comes back with the instance.
+
+    It is False if the disk was migrated from, never came into use, or was orphaned by name.
+    """
     former_names: tuple[str, ...] = ()
-    """Those of its instance."""
+    """The `GROUP/INDEX` names that the disk's instance had before it migrated."""
     held_by: tuple[str, ...] = ()
     """The cloud ids of its instance's VMs that could not be deleted. While one exists, it may have the disk."""
 
 
 class InstanceState(StrEnum):
-    """What the operator wants."""
+    """The state that the operator wants an instance to be in."""
 
     STARTED = "started"
     STOPPED = "stopped"
@@ -116,7 +127,7 @@ class InstanceState(StrEnum):
 
 
 class JobState(StrEnum):
-    """What the director last saw."""
+    """The state that the director last saw an instance's jobs in."""
 
     STOPPED = "stopped"
     UNSETTLED = "unsettled"
@@ -149,6 +160,8 @@ class InstanceSpec:
 
 @dataclass(frozen=True, slots=True)
 class Instance:
+    """The stored record of an instance: its place in its group, and its VMs, disks and jobs."""
+
     id: str
     group: str
     index: int
@@ -160,12 +173,12 @@ class Instance:
     """The addresses that it is meant to have. Those of its VMs stay taken as well."""
     vm: Vm | None = None
     next_vm: Vm | None = None
-    """Made ahead of a swap."""
+    """The VM that has been made ahead of a swap."""
     disk: Disk | None = None
     next_disk: Disk | None = None
-    """Being made or filled; it holds nothing that `disk` does not."""
+    """The disk that is being created or migrated to. It holds nothing that `disk` does not."""
     old_disks: tuple[Disk, ...] = ()
-    """To be detached and orphaned."""
+    """The disks that are still to be detached and orphaned."""
     jobs: JobState = JobState.STOPPED
     applied: InstanceSpec | None = None
     orders: frozenset[PendingAction] = frozenset()
@@ -176,7 +189,10 @@ class Instance:
     on_loan: bool = False
     """Whether its VM and addresses, if it has any, are only for one run of an errand."""
     has_unconfirmed_disk: bool = False
-    """True from a restore until its agent, the cloud or the operator has said which disk, if any, has its data."""
+    """Whether it is unknown which disk, if any, has its data.
+
+    That is so from a restore until its agent, the cloud or the operator has said.
+    """
 
     @property
     def name(self) -> str:
@@ -184,7 +200,7 @@ class Instance:
 
     @property
     def has_loan_out(self) -> bool:
-        """Unless its errand is running, that run was cut short."""
+        """Whether it holds a VM or addresses for one run of an errand. If none is running, that run was cut short."""
         return self.on_loan and not self.ignored and bool(self.vm or self.reserved)
 
     @property
@@ -242,11 +258,13 @@ class Condition:
     met_with: str | None = None
     """The `inputs` of the last earlier round that was met."""
     timeout: float = 0
-    """For a repair, which reads no manifest."""
+    """The condition's timeout, kept here because a repair reads no manifest."""
 
 
 @dataclass(frozen=True)
 class DeploymentRecord:
+    """What is stored about a deployment itself, apart from its instances and VMs."""
+
     name: str
     parent: str | None = None
     unit: str | None = None
@@ -262,7 +280,7 @@ class DeploymentRecord:
     compilation_ips: tuple[str, ...] = ()
     succeeded: bool = False
     shared_links: tuple[SharedLink, ...] = field(default=(), repr=False)
-    """As of the last success."""
+    """The links that it shares with other deployments, as of its last successful deploy."""
     outputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
     errand_successes: Mapping[str, str] = field(default_factory=dict)
     """For each job whose last run as an errand succeeded, a digest of where and with what it ran."""
@@ -270,6 +288,8 @@ class DeploymentRecord:
 
 @dataclass(frozen=True)
 class DeploymentState:
+    """A deployment's record, with its instances and its unassigned VMs."""
+
     record: DeploymentRecord
     instances: tuple[Instance, ...] = ()
     unassigned_vms: tuple[UnassignedVm, ...] = ()
@@ -279,12 +299,15 @@ class DeploymentState:
         return self.record.name
 
     def vms(self) -> Iterator[Vm]:
-        """Those of its instances, and the unassigned ones."""
+        """Every VM of the deployment: those of its instances, then the unassigned ones."""
         yield from (vm for instance in self.instances for vm in (instance.vm, instance.next_vm) if vm)
         yield from (unassigned.vm for unassigned in self.unassigned_vms)
 
     def held(self) -> set[str]:
-        """An address is taken for exactly as long as one of these records names it."""
+        """The addresses that the deployment holds.
+
+        An address is taken for exactly as long as one of these records names it.
+        """
         ips = {ip for instance in self.instances for _, ip in instance.held()}
         return ips.union(
             self.record.compilation_ips, *(unassigned.vm.ips.values() for unassigned in self.unassigned_vms)
@@ -296,7 +319,7 @@ class State:
     """Everything that a plan depends on, apart from its files. `State()` is an empty director."""
 
     deployments: Mapping[str, DeploymentState] = field(default_factory=dict)
-    """A snapshot may leave out the instances of deployments that the plan does not touch."""
+    """The deployments, by name. A snapshot may leave out the instances of deployments that the plan does not touch."""
     addresses: Mapping[str, str] = field(default_factory=dict)
     """The deployment that holds each address, or the agent id of the stray VM that does."""
     compiled: frozenset[tuple[str, str]] = frozenset()

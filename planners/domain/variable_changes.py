@@ -10,11 +10,11 @@ from planners.digests import digest
 
 class VariableAction(StrEnum):
     GENERATE = "generate"
-    """It gets its first value."""
+    """The variable gets its first value."""
     REGENERATE = "regenerate"
     """The director makes a new value in place of one that it made before."""
     CHANGE = "change"
-    """It gets another value in any other way, or its value comes from another source."""
+    """The variable gets another value in any other way, or its value comes from another source."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class Values:
 
     generated: Mapping[str, Any] = field(default_factory=dict, repr=False)
     given: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    """From flags, files, a vars store or a parent."""
+    """The values that come from flags, files, a vars store or a parent deployment."""
     credentials: frozenset[str] = frozenset()
     """The names in `given` that are credentials. The others are settings, such as a number of instances."""
 
@@ -53,15 +53,18 @@ class OfflineVariables:
     """What offline plans leave for later ones, in place of a director's variables and revisions."""
 
     stored: Mapping[tuple[str, str], StandIn] = field(default_factory=dict)
-    """By deployment and name. The deployment of a shared variable is empty."""
+    """The generated variables, by deployment and name. The deployment of a shared variable is empty."""
     deployed: Mapping[str, Values] = field(default_factory=dict)
-    """By deployment."""
+    """The values that each deployment was last deployed with."""
 
 
 def variable_changes(
     deployment: str, before: Values, after: Values, stored: Mapping[str, Any], made: Collection[str]
 ) -> Iterator[VariableChange]:
-    """The changes since the last success, `before`. `stored` are the director's values, and this plan `made` some."""
+    """How the variables have changed since the last successful deploy, whose values are `before`.
+
+    `stored` has the director's values, and `made` names those that this plan has generated.
+    """
     for name in sorted({*after.generated, *after.given}):
         if found := _generated(name, before, after, stored, name in made) or _given(name, before, after):
             yield VariableChange(deployment, name, *found)

@@ -1,1 +1,1 @@
-"""Which instance gets which address."""
+"""Decides which instance gets which IP address."""

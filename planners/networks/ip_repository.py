@@ -1,4 +1,4 @@
-"""Who holds which address. There is one pool for the whole director, whatever the networks are called."""
+"""Records who holds which address. There is one pool for the whole director, whatever the networks are called."""
 
 from collections.abc import Iterable, Mapping
 from typing import Protocol
@@ -10,12 +10,16 @@ from planners.errors import DirectorError
 
 
 class AddressTakenError(DirectorError):
+    """An address was claimed that another holder has."""
+
     @classmethod
     def by(cls, holder: str, ip: int) -> "AddressTakenError":
         return cls(Code.NetworkReservationAlreadyInUse, f"address {format_ip(ip)} is held by {holder}")
 
 
 class IpRepository(Protocol):
+    """The record of which addresses are taken, and by whom."""
+
     def holder(self, ip: int) -> str | None: ...
 
     def claim(self, ips: Iterable[int], holder: str) -> None:
@@ -28,6 +32,8 @@ class IpRepository(Protocol):
 
 
 class InMemoryIpRepository:
+    """An IP repository in memory, from which a plan allocates without storing anything."""
+
     def __init__(self, holders: Mapping[int, str] | None = None) -> None:
         self._holders = dict(holders or {})
         # For each subnet, the span and address before which nothing is free. Free space is never enumerated.

@@ -1,4 +1,4 @@
-"""What each existing instance holds, before the plan gives out anything."""
+"""Finds the addresses that existing instances hold, before the plan gives out any."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -16,16 +16,17 @@ class NetworkReservationRepository:
     """
 
     def __init__(self, reported: Mapping[str, Mapping[str, Any]] | None = None) -> None:
-        """`reported` has the `networks` of an agent's state, by instance id."""
+        """Take the `networks` that each agent reports in its state, by instance id."""
         self._reported = reported or {}
 
     @staticmethod
     def needs_report(instance: Instance) -> bool:
-        """Whether its VM has an address that no record names."""
+        """Whether the instance's VM has an address that no record names, so that its agent must be asked."""
         vm = instance.vm
         return vm is not None and len(vm.ips) + len(vm.spec.dynamic_networks) < len(vm.spec.networks)
 
     def recover(self, instance: Instance) -> Instance:
+        """The instance, with the addresses that only its agent knew of filled in."""
         if instance.vm is None or not self.needs_report(instance):
             return instance
         reported = {
@@ -38,7 +39,10 @@ class NetworkReservationRepository:
 
     @staticmethod
     def taken(state: State, planned: Iterable[DeploymentState]) -> InMemoryIpRepository:
-        """The pool as the plan finds it. The deployments being `planned` are described by their records."""
+        """An IP repository with every address that is taken before the plan.
+
+        The addresses of the deployments being `planned` come from their records, so that errors can name the holder.
+        """
         own = {deployment.name: deployment for deployment in planned}
         holders = {ip: f"deployment {name!r}" for ip, name in state.addresses.items() if name not in own}
         for stray in state.stray_vms:

@@ -1,1 +1,1 @@
-"""What waits for what: between units, and then between the steps of the task graph."""
+"""Decides what waits for what: first between units, and then between the steps of the task graph."""

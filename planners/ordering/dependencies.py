@@ -20,7 +20,7 @@ def uses_graph_keys(deployment: Deployment) -> bool:
 
 
 def unit_needs(deployment: Deployment, idle: Collection[str], reads: Mapping[str, Collection[str]]) -> Needs:
-    """What each unit waits for, each after those it needs.
+    """The units that each unit waits for, with each unit listed after those that it needs.
 
     `idle` groups are errands, which have no place in the list. `reads` has the nested deployments whose outputs each
     unit reads. `depends_on` always holds; the orders that are only implied give way where they would contradict it.
@@ -43,7 +43,10 @@ def unit_needs(deployment: Deployment, idle: Collection[str], reads: Mapping[str
 
 
 def list_order(serial: Mapping[str, bool]) -> Needs:
-    """BOSH's order: a group waits for all before it, but neighbours that are not `serial` run together."""
+    """What each group waits for in the manifest's order.
+
+    As in BOSH, a group waits for all before it, but neighbours that are not `serial` run together.
+    """
     needs: Needs = {}
     finished: tuple[str, ...] = ()
     previous_is_serial = True
@@ -55,7 +58,7 @@ def list_order(serial: Mapping[str, bool]) -> Needs:
 
 
 def stored_order(stored: Mapping[str, Sequence[str]], serial: Mapping[str, bool]) -> Needs:
-    """For work on the groups of `serial` without a manifest: the order of the last deploy."""
+    """The order of the last deploy, for work on the groups in `serial` that reads no manifest."""
     if not stored:
         return list_order(serial)
     needs = dict.fromkeys(serial, ()) | {name: tuple(its) for name, its in stored.items()}
@@ -94,13 +97,19 @@ def sort_or_refuse(
 
 
 def removal_needs(gone: Collection[str], stored: Mapping[str, Sequence[str]], staying: Collection[str]) -> Needs:
-    """Deletion runs in reverse: a unit goes once those that needed it have gone, or have been updated if they stay."""
+    """What each unit that is removed waits for.
+
+    Deletion runs in reverse: a unit goes once those that needed it have gone, or have been updated if they stay.
+    """
     names = {*gone, *(name for name in stored if name not in staying)}
     needs = {name: tuple(other for other, its in stored.items() if name in its) for name in sorted(names)}
     return {name: needs[name] for name in TopologicalSorter(needs).static_order() if name in names}
 
 
 def needs_to_store(current: Needs, stored: Mapping[str, Sequence[str]]) -> Needs:
-    """Until a deploy succeeds, the units that it removes keep their place, so that a rerun removes them in order."""
+    """The order to store while a deploy runs.
+
+    Until a deploy succeeds, the units that it removes keep their place, so that a rerun removes them in order.
+    """
     gone = {name: tuple(n for n in its if n not in current) for name, its in stored.items() if name not in current}
     return {name: (*its, *(n for n in stored.get(name, ()) if n in gone)) for name, its in current.items()} | gone

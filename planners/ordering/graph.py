@@ -22,6 +22,8 @@ def build_graph(root: DeploymentPlan, builds: Sequence[Build], slots: int) -> Gr
 
 
 class _Builder:
+    """Collects the steps and limits of a task graph, and adds the clean-up and compilation steps."""
+
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.limits: list[int] = []
@@ -38,7 +40,7 @@ class _Builder:
         return len(self.limits) - 1
 
     def join(self, deployment: str, steps: Iterable[int]) -> After:
-        """One step that stands for many, so that edges grow with the number of steps and not with its square."""
+        """Join many steps in one gate, so that edges grow with the number of steps and not with its square."""
         after = tuple(dict.fromkeys(steps))
         return after if len(after) <= 1 else (self.add(Step(StepKind.GATE, deployment, "", needs=after)),)
 
@@ -68,6 +70,8 @@ class _Builder:
 
 
 class _DeploymentSteps:
+    """Adds the steps of one deployment, and of those nested in it, to a task graph."""
+
     def __init__(self, builder: _Builder, part: DeploymentPlan, cleaned: dict[str, After]) -> None:
         self._builder = builder
         self._part = part
@@ -124,7 +128,10 @@ class _DeploymentSteps:
                 self._removed[unit.name] = self._unit(unit, self._join((*after, *needed)))
 
     def _arm(self, unit: Unit, after: After) -> After:
-        """Signals count from the moment that the first thing a condition depends on starts."""
+        """Add a step that arms each wait condition which this unit is or sets off.
+
+        Signals count from the moment that the first thing a condition depends on starts.
+        """
         for other in self._part.units:
             if other.wait and (other is unit or unit.name in other.wait.armed_by):
                 after = (self._builder.add(Step(StepKind.ARM, self._name, other.name, other.wait, after)),)
@@ -149,7 +156,10 @@ class _DeploymentSteps:
         return self._batch(changes, after, policy.max_in_flight.of(len(changes)))
 
     def _roll_out(self, changes: Sequence[Change], policy: UpdatePolicy, after: After) -> After:
-        """AZ by AZ, with the canaries taken from the first. Percentages are of the changed instances in each AZ."""
+        """Add a group's updates AZ by AZ, with the canaries taken from the first AZ.
+
+        Percentages are of the changed instances in each AZ.
+        """
         group = changes[0].group if changes else None
         leader = next((c.instance for c in self._part.instances if c.instance.bootstrap and c.group == group), None)
         in_order = sorted(changes, key=lambda change: rollout_rank(change.instance, leader))

@@ -19,7 +19,10 @@ def signal_ids(name: str, instance_id: str) -> set[str]:
 
 
 class WaitPlanner:
-    """A condition is armed until it is first met, and again whenever an instance that it watches is started."""
+    """Plans a run's waits for the wait conditions of one deployment.
+
+    A condition is armed until it is first met, and again whenever an instance that it watches is started.
+    """
 
     def __init__(
         self,
@@ -43,6 +46,7 @@ class WaitPlanner:
             self._watched[name] = list(dict.fromkeys(found))
 
     def plan(self, name: str, stored: Condition | None) -> Wait | None:
+        """The run's wait for the named condition, or None if it need not wait."""
         wanted, watched = self._conditions[name], self._watched[name]
         instances = {s: c for unit in watched for s, c in self._changes_in(unit) if c.action is not Action.DELETE}
         starting = {sender: change.instance.id for sender, change in instances.items() if change.starts}
@@ -93,10 +97,12 @@ class WaitPlanner:
         )
 
     def plan_listening(self, stored: Condition, signalled: Collection[str], is_awaited: bool) -> Wait | None:
-        """A repair waits only for jobs that are known to signal as they start, and so never for a person.
+        """A repair's wait for a condition, or None if it need not wait.
+
+        A repair waits only for jobs that are known to signal as they start, and so never for a person.
 
         Those are the instances that a stored signal names, and their peers that the last round did not start.
-        `is_awaited` if work outside this deployment waits for the whole of it.
+        `is_awaited` says that work outside this deployment waits for the whole of it.
         """
         named = {name for name, id in stored.senders.items() if not signal_ids(name, id).isdisjoint(signalled)}
         groups = {group_of(name) for name in named}
@@ -116,7 +122,10 @@ class WaitPlanner:
         )
 
     def _changes_in(self, unit: str) -> Iterator[tuple[str, Change]]:
-        """An instance of a nested deployment is named `DEPLOYMENT/GROUP/INDEX`."""
+        """The name and the change of each instance of a unit.
+
+        An instance of a nested deployment is named `DEPLOYMENT/GROUP/INDEX`.
+        """
         yield from ((change.name, change) for change in self._changes.get(unit, ()))
         for part in (part for child in self._children.get(unit, ()) for part in child.walk()):
             yield from ((f"{part.deployment}/{change.name}", change) for change in part.instances)
@@ -129,7 +138,10 @@ class WaitPlanner:
         return any(change.starts for _, change in self._changes_in(unit))
 
     def _holds_back_work(self, name: str) -> bool:
-        """A restart or a stop need not wait for an unmet condition, but must not start what stands behind it."""
+        """Whether the run has work that must wait for the condition.
+
+        A restart or a stop need not wait for an unmet condition, but must not start what stands behind it.
+        """
         return self._request.deploys or any(map(self._starts_any, waiting_for(name, self._needs)))
 
 

@@ -17,24 +17,31 @@ from planners.placement.static import assign_listed_vips, place_static
 
 @dataclass(frozen=True, slots=True)
 class Member:
+    """An instance that a group has after placement, with its earlier record and its static addresses."""
+
     instance: Instance
-    """Under its new group, index and bootstrap flag."""
+    """The instance with its new group, index and bootstrap flag."""
     before: Instance | None
     static: Mapping[str, int]
 
 
 @dataclass(frozen=True)
 class Placement:
+    """The instances that a group is to have, and the surplus ones that it loses."""
+
     group: Group
     members: Sequence[Member]
-    """By index."""
+    """The group's instances, in the order of their indexes."""
     surplus: Sequence[Instance] = ()
 
 
 def place(
     deployment: str, group: Group, stored: Mapping[str, Sequence[Instance]], new_id: Callable[[str], str]
 ) -> Placement:
-    """`stored` has the deployment's instances by group; `new_id` names a new instance from its `GROUP/INDEX`."""
+    """Decide which instances a group keeps, adds and loses.
+
+    `stored` has the deployment's instances by group; `new_id` names a new instance from its `GROUP/INDEX`.
+    """
     existing = existing_instances(group, stored)
     check_ignored(deployment, group, existing)
 
@@ -51,7 +58,10 @@ def place(
 
 
 def _number(group: Group, slots: Sequence[PlacementSlot], existing: Sequence[Instance]) -> dict[int, PlacementSlot]:
-    """An instance that stays in its group keeps its index. Migrated ones, then new ones, take the lowest unused."""
+    """Give each slot its index.
+
+    An instance that stays in its group keeps its index. Migrated ones, then new ones, take the lowest unused.
+    """
     used = {instance.index for instance in existing if instance.group == group.name}
     unused = (index for index in count() if index not in used)
     numbered = {}

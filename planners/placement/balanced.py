@@ -10,9 +10,10 @@ from planners.placement.slots import PlacementSlot
 
 
 def place_balanced(group: Group, existing: Sequence[Instance]) -> list[PlacementSlot]:
-    """Kept instances in the order they were kept, among new ones in the order they were added.
+    """Choose the slots of a group so that its AZs are as even as its disks and ignored instances allow.
 
-    If a scale-down would delete the holder of a vip address that stays listed, such holders are kept first.
+    Kept and new instances are listed in the order in which they were chosen. If a scale-down would delete the holder of
+    a vip address that stays listed, such holders are kept first.
     """
     slots = _balance(group, existing, _pinned(group, existing, ()))
     listed = {ip for wanted in group.networks for ip in wanted.static_ips or ()}
@@ -46,7 +47,10 @@ def _balance(group: Group, existing: Sequence[Instance], pinned: Sequence[Instan
 
 
 def _pinned(group: Group, existing: Sequence[Instance], holders: Sequence[Instance]) -> list[Instance]:
-    """Those that stay however unbalanced that is: ignored ones, `holders`, then those that a disk ties to an AZ."""
+    """The instances that stay even if that unbalances the group.
+
+    These are the ignored ones, then `holders`, then those that a persistent disk ties to an AZ.
+    """
     azs = {zone.name for zone in group.zones}
     # Merged groups can share an index. BOSH then prefers the AZ that comes first among the instances.
     met = list(dict.fromkeys(instance.az for instance in existing))

@@ -15,7 +15,10 @@ from planners.errors import DirectorError, ProblemCollector
 def by_group(
     instances: Sequence[Instance], groups: Sequence[Group], undo_migrations: bool
 ) -> dict[str, list[Instance]]:
-    """With `undo_migrations`, for an earlier manifest, instances go back to a group that they have left empty."""
+    """Sort the stored instances into their groups.
+
+    With `undo_migrations`, for an earlier manifest, instances go back to a group that they have left empty.
+    """
     populated = {instance.group for instance in instances}
     emptied = {group.name for group in groups if undo_migrations and group.count and group.name not in populated}
     found: dict[str, list[Instance]] = {}
@@ -28,7 +31,9 @@ def by_group(
 
 
 def existing_instances(group: Group, stored: Mapping[str, Sequence[Instance]]) -> list[Instance]:
-    """The group's own, then those of each `migrated_from` entry, stably sorted by index."""
+    """The instances that a group may keep: its own, then those of each `migrated_from` entry, stably sorted by
+    index.
+    """
     found = {instance.id: instance for instance in stored.get(group.name, ())}
     for migration in group.migrated_from:
         found |= {instance.id: _migrated(instance, migration, group) for instance in stored.get(migration.group, ())}
@@ -51,7 +56,7 @@ def _migrated(instance: Instance, migration: Migration, group: Group) -> Instanc
 
 
 def warn_of_ignored(deployment: str, instances: Sequence[Instance], problems: ProblemCollector) -> None:
-    """They count as unchanged in a plan, however far they are from its manifest."""
+    """Warn of ignored instances, since a plan counts them as unchanged however far they are from the manifest."""
     if names := sorted(instance.name for instance in instances if instance.ignored):
         problems.warn(f"ignored instances of {deployment!r} are left as they are: {', '.join(names)}")
 

@@ -1,4 +1,4 @@
-"""The result of placement."""
+"""The slots that placement divides an instance group into."""
 
 from dataclasses import dataclass, field
 

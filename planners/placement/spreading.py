@@ -9,10 +9,10 @@ _MOST_STEPS_BACK = 20_000
 
 
 def spread(networks: Sequence[Sequence[Sequence[Az]]]) -> list[list[Az]] | None:
-    """From the candidate AZs of each address of each network, the AZ of each; None if no even spread is found.
+    """Choose one of the candidate AZs for each address of each network, or return None if no even spread is found.
 
-    The lists are walked one after another. An address gets the candidate with the fewest addresses earlier in the
-    walk, ties to the first, or the next best if that leaves no even spread.
+    The lists are walked one after another. An address gets the candidate with the fewest addresses earlier in the walk,
+    ties to the first, or the next best if that leaves no even spread.
     """
     walk = [(number, azs) for number, addresses in enumerate(networks) for azs in addresses]
     tally = _Tally(networks)
@@ -49,7 +49,7 @@ class _Tally:
         self._azs = {az for counts in self._most for az in counts}
 
     def count(self, network: int, candidates: Sequence[Az], choice: Az, times: int) -> None:
-        """-1 `times` takes a choice back."""
+        """Count the choice of an AZ for one address. With `times` of -1, take that choice back."""
         self.in_walk[choice] += times
         if len(candidates) > 1:
             self._fewest[network][choice] += times

@@ -12,7 +12,7 @@ from planners.placement.slots import PlacementSlot
 from planners.placement.spreading import spread
 
 
-class _List:
+class _StaticIps:
     """One network's listed addresses, each with the AZs that it may still go to."""
 
     def __init__(self, wanted: GroupNetwork, group: Group) -> None:
@@ -45,7 +45,7 @@ class _List:
 
 
 def place_static(group: Group, networks: Sequence[GroupNetwork], existing: Sequence[Instance]) -> list[PlacementSlot]:
-    lists = [_List(wanted, group) for wanted in networks]
+    lists = [_StaticIps(wanted, group) for wanted in networks]
     slots = [slot for instance in existing if (slot := _slot_of_holder(instance, lists))]
     del slots[group.count :]
     holders = list(slots)
@@ -68,8 +68,8 @@ def place_static(group: Group, networks: Sequence[GroupNetwork], existing: Seque
     return slots
 
 
-def _slot_of_holder(instance: Instance, lists: Sequence[_List]) -> PlacementSlot | None:
-    """An instance that holds a listed address stays, and keeps it."""
+def _slot_of_holder(instance: Instance, lists: Sequence[_StaticIps]) -> PlacementSlot | None:
+    """The slot of an instance that holds a listed address, and so stays and keeps it. Others get None."""
     slot = PlacementSlot(instance.az, instance)
     held = [parse_ip(ip) for _, ip in instance.held()]
     for listed in lists:
@@ -88,7 +88,7 @@ def _slot_of_holder(instance: Instance, lists: Sequence[_List]) -> PlacementSlot
     return slot if slot.static else None
 
 
-def _complete(slot: PlacementSlot, lists: Sequence[_List], group: Group) -> PlacementSlot:
+def _complete(slot: PlacementSlot, lists: Sequence[_StaticIps], group: Group) -> PlacementSlot:
     for listed in lists:
         if listed.wanted.name not in slot.static:
             ip = listed.first_in(slot.az)
@@ -109,7 +109,10 @@ def _uneven(group: Group, code: Code) -> DirectorError:
 
 
 def assign_listed_vips(slots: Sequence[PlacementSlot], wanted: GroupNetwork) -> None:
-    """Instances keep a listed address that they hold; the others take the rest, kept instances first."""
+    """Give each slot one of the vip addresses that the manifest lists.
+
+    Instances keep a listed address that they hold; the others take the rest, kept instances first.
+    """
     free = dict.fromkeys(wanted.static_ips or ())
     for slot in slots:
         for ip in (parse_ip(ip) for _, ip in slot.existing.held()) if slot.existing else ():

@@ -14,9 +14,11 @@ _SECRET_KEYS = frozenset({"properties", "env", "vars", "cloud_properties", "outp
 
 @dataclass(frozen=True)
 class Difference:
+    """A value that is added, removed or changed at one path of a document."""
+
     path: str
     kind: str
-    """added, removed or changed."""
+    """One of "added", "removed" and "changed"."""
     before: Any = field(default=None, repr=False)
     after: Any = field(default=None, repr=False)
 

@@ -16,11 +16,14 @@ _BINDING = {
     ),
     "deployments": ("name", "parent", "action", "wait_conditions", "post_deploy"),
 }  # fmt: skip
-"""What a saved plan promises: no wording, which a later version may change, and no VM that falls due with time."""
+"""The keys that a saved plan is held to.
+
+They leave out wording, which a later version may change, and VMs whose deletion falls due with time.
+"""
 
 
 def plan_document(plan: Plan, redact: bool = True) -> dict[str, Any]:
-    """`instances` has those of nested deployments too, each naming its `deployment`."""
+    """The plan as JSON-like data. `instances` has those of nested deployments too, each naming its `deployment`."""
     parts = list(plan.root.walk())
     return {
         "deployment": plan.deployment,
@@ -100,7 +103,10 @@ def _instance(part: DeploymentPlan, change: Change) -> dict[str, Any]:
 
 
 def shown_properties(part: DeploymentPlan, redact: bool) -> list[PropertyChange]:
-    """Each once. After a failed deploy a group's instances start from different values, which redaction hides."""
+    """The changed properties to show, each once.
+
+    After a failed deploy a group's instances start from different values, which look the same once redacted.
+    """
     return list({(c.group, c.job, c.name, redact or digest(c.before)): c for c in part.properties}.values())
 
 
@@ -143,7 +149,10 @@ def work_digest(plan: Plan) -> str:
 
 
 def sources_digest(plan: Plan) -> str:
-    """Of what it stores for later: errands and stopped instances run that although the plan does not touch them."""
+    """A digest of the releases, stemcells and errand inputs that a plan stores for later.
+
+    Errands and stopped instances will run these, although the plan does not touch them.
+    """
     return digest(
         {
             part.deployment: [

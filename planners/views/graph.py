@@ -34,7 +34,10 @@ def mermaid(plan: Plan) -> str:
 
 
 def dot(plan: Plan) -> str:
-    """DOT has no edges between clusters, so each is drawn between nodes inside them and cut off at the border."""
+    """The plan's order as a Graphviz drawing.
+
+    DOT has no edges between clusters, so each is drawn between nodes inside them and cut off at the border.
+    """
 
     def lines(nodes: tuple[_Node, ...], indent: str) -> Iterator[str]:
         by_id = {node.id: node for node in nodes}
@@ -56,7 +59,7 @@ def dot(plan: Plan) -> str:
 
 
 def _nodes(part: DeploymentPlan, prefix: str) -> tuple[_Node, ...]:
-    """Arrows that others imply are left out."""
+    """A node for each unit of a deployment. Arrows that others imply are left out."""
     ids: dict[str, str] = {}
     ancestors: dict[str, set[str]] = {}
     nodes = []

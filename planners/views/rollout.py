@@ -17,7 +17,7 @@ class GroupRollout:
 
     name: str
     policy: UpdatePolicy | None
-    """None for a group that is deleted all at once."""
+    """The group's update policy, or None for a group that is deleted all at once."""
     after: tuple[str, ...]
     """The nearest groups, wait conditions and nested deployments that have work and finish first."""
     all_azs_at_once: bool
@@ -71,14 +71,14 @@ def flags_of(request: Request) -> list[str]:
         "--force": request.force,
         "--restore-variables": request.restore_variables,
     }
-    shares = {"--canaries": request.canaries, "--max-in-flight": request.max_in_flight}
+    overrides = {"--canaries": request.canaries, "--max-in-flight": request.max_in_flight}
     return [
         *(flag for flag, is_set in switches.items() if is_set),
         *(f"--skip-drain={target}" for target in request.undrained),
-        *(f"{flag}={written(share)}" for flag, share in shares.items() if share),
+        *(f"{flag}={written(value)}" for flag, value in overrides.items() if value),
     ]
 
 
-def written(share: CountOrPercent) -> int | str:
-    """A share as a manifest has it: a number, or a percentage such as "25%"."""
-    return f"{share.amount}%" if share.is_percentage else share.amount
+def written(value: CountOrPercent) -> int | str:
+    """A count or percentage as a manifest has it, such as 2 or "25%"."""
+    return f"{value.amount}%" if value.is_percentage else value.amount

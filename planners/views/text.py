@@ -26,9 +26,11 @@ _WIDTH = 110
 
 @dataclass(frozen=True, slots=True)
 class Line:
+    """A line of a plan's text."""
+
     text: str = ""
     tone: str = ""
-    """For colour: the name of an action, "heading", "warning", or nothing."""
+    """What decides the line's colour: the name of an action, "heading", "warning", or nothing."""
 
     def __str__(self) -> str:
         return self.text

@@ -16,7 +16,6 @@ class UnexpectedUploadError(Exception):
     """An agent tried to upload something that the director had not asked for."""
 
 
-
 class BlobStaging:
     """The staging folder of one agent, which records what it may download and upload.
 
