@@ -1,4 +1,7 @@
-"""Does: applies plans to a cloud and its agents. The names in `__all__` are the public API."""
+"""The part of the project that acts: it applies plans to a cloud and its agents.
+
+The names in `__all__` are the public API.
+"""
 
 from typing import TYPE_CHECKING
 

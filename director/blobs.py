@@ -19,6 +19,8 @@ _ID = re.compile(r"[0-9A-Za-z][0-9A-Za-z-]{7,127}")
 
 
 class BlobFolder:
+    """Stores, finds, verifies and deletes the blobs in one folder."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -54,7 +56,7 @@ class BlobFolder:
 
     @contextmanager
     def writing(self, blob_id: str) -> Iterator[IO[bytes]]:
-        """The blob appears whole and on disk when the block ends, or not at all."""
+        """Opens a blob for writing. It appears whole and synced to disk when the block ends, or not at all."""
         target = self.path(blob_id)
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor, name = tempfile.mkstemp(dir=self.root, prefix=".partial-")

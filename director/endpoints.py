@@ -11,6 +11,8 @@ from models.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Addresses:
+    """The addresses of NATS and the blobstore, and whether something else runs nats-server."""
+
     nats: Address
     external_nats: bool
     blobs: Address
@@ -25,7 +27,7 @@ class Addresses:
 
 
 def remember_addresses(store: Store, options: Options) -> None:
-    """Nothing is stored unless all that is given is valid."""
+    """Stores the addresses that the options give. If one is invalid, none is stored."""
     external = None if options.external_nats is None else str(options.external_nats).lower()
     flags = {"nats_address": options.nats_address, "external_nats": external, "blob_address": options.blob_address}
     given = {name: value for name, value in flags.items() if value is not None}

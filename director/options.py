@@ -12,20 +12,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Times are in seconds."""
+    """A director's limits, timeouts and addresses. Times are in seconds."""
 
     max_cloud_calls: int = 32
-    """At once, over a whole run, nested deployments included."""
+    """How many cloud calls may run at once in a whole run, nested deployments included."""
     cloud_timeout: float = 1800
-    """For one call to the cloud."""
+    """How long one call to the cloud may take."""
     agent_timeout: float = 45
-    """For an agent to answer one message."""
+    """How long an agent may take to answer one message."""
     agent_task_timeout: float = 4 * 3600
-    """For an agent to finish what takes long: compiling, a hook, a drain, an errand, a disk's migration."""
+    """How long an agent may take over a compilation, a hook, a drain, an errand or a disk's migration."""
     boot_timeout: float | None = None
-    """For a new VM's agent to answer. By default 600 with a CPI, and `agent_timeout` on the built-in clouds."""
+    """How long a new VM's agent may take to answer. By default 600 with a CPI, and otherwise `agent_timeout`."""
     lock_timeout: float = 3600
-    """To wait for another run on the same deployment."""
+    """How long to wait for another run on the same deployment."""
     lease: float = 30
     """How long a lock outlasts a holder that is paused, or has died on another machine."""
     signal_address: str | None = None
@@ -40,14 +40,16 @@ class Options:
 
 @dataclass(frozen=True, kw_only=True)
 class Operator:
+    """Whoever runs an operation: their name, and how they confirm plans, see progress and cancel."""
+
     name: str | None = None
-    """For tasks and events; by default the user that runs this process."""
+    """The name that tasks and events record. By default it is the user that runs this process."""
     confirm: "Callable[[Plan], bool]" = lambda plan: True
-    """Shown each plan before anything changes. False ends the operation with the error `TaskCancelled`."""
+    """Is given each plan before anything changes. Returning False ends the operation with the error `TaskCancelled`."""
     progress: "Callable[[Progress], None]" = lambda progress: None
     cancelled: threading.Event = field(default_factory=threading.Event)
-    """Once it is set nothing new starts, and work in flight finishes."""
+    """Cancels the operation when it is set: nothing new starts, and work in flight finishes."""
     task: int | None = None
     """A queued task to run as, instead of a new one."""
     reads_files: bool = True
-    """False for a remote operator, whose manifests must not name files of this machine."""
+    """Whether manifests may name files of this machine. It is False for a remote operator."""

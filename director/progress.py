@@ -30,7 +30,7 @@ class Progress:
 
     @classmethod
     def of_event(cls, task: int, event: dict[str, Any]) -> "Progress":
-        """The reverse of `as_event`, to the second."""
+        """Reads a line of a task's event log. It reverses `as_event`, except that times have whole seconds."""
         if "stage" not in event:
             return cls(task, event["time"], ProgressState.NOTE, detail=event.get("message", ""))
         step = event["stage"], event["task"], event["index"], event["total"]

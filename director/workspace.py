@@ -15,11 +15,14 @@ from planners.errors import DirectorError
 
 BUILT_IN_CLOUDS = ("local", "container", "sim")
 _SIGNAL_PORTS = range(20000, 30000)
-"""Below those that the kernel hands out by itself."""
+"""The ports from which the signal port is drawn. They lie below those that the kernel hands out by itself."""
 
 
 class Workspace:
-    """Until `begin` is called a state that does not exist reads as an empty one, and nothing is written."""
+    """A director's state folder, database, blobs and options, which every operation is given.
+
+    Until `begin` is called, a state that does not exist reads as an empty one, and nothing is written.
+    """
 
     def __init__(self, path: Path, database: str | None, cloud: str | None, options: Options) -> None:
         self.folder = StateFolder(path.absolute(), database)
@@ -27,7 +30,7 @@ class Workspace:
         self.options = options
         self.blobs = BlobFolder(self.path / "blobs")
         self.serves_blobs = True
-        """False in a worker, which leaves that to the server: paused, it would hold up its share of the port."""
+        """Whether this process serves blobs. A worker does not: if paused, it would stall its share of the port."""
         self._wanted_cloud = cloud if cloud is None or cloud in BUILT_IN_CLOUDS else str(Path(cloud).absolute())
         self._store: Store | None = None
         self._settings: dict[str, str] = {}
@@ -44,7 +47,7 @@ class Workspace:
         return other
 
     def begin(self) -> Store:
-        """The store, ready to be written."""
+        """Returns the store ready for writing, and creates the state if it does not exist."""
         store = self.store
         store = self._use(self.folder.begin(store)) if store.is_blank else store
         self.folder.hide_from_git()
@@ -52,7 +55,7 @@ class Workspace:
         return store
 
     def setting(self, name: str) -> str:
-        """`uuid`, `name` or `cloud`, which never change."""
+        """Returns one of the settings that never change: `uuid`, `name` or `cloud`."""
         if not self._settings:
             self._use(self.store)
         return self._settings[name]

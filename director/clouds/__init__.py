@@ -1,1 +1,1 @@
-"""Where VMs and disks come from."""
+"""The cloud drivers, and the clients through which the director calls a cloud and its agents."""

@@ -22,7 +22,11 @@ async def fetch_logs(
 
 
 async def process_tails(agent: AgentClient, blobs: BlobFolder, processes: Sequence[str]) -> str:
-    """From the jobs that have a log named after one of the processes, else from all; hooks' logs as a last resort."""
+    """Returns the ends of the logs that may explain why some processes failed.
+
+    They come from the jobs that have a log named after one of the processes, or else from all jobs. The logs of hooks
+    are a last resort.
+    """
 
     def related(logs: _Logs) -> _Logs:
         logs = [log for log in logs if not _HOOK_LOG.fullmatch(PurePosixPath(log.name).name)] or logs
@@ -33,7 +37,7 @@ async def process_tails(agent: AgentClient, blobs: BlobFolder, processes: Sequen
 
 
 async def hook_tails(agent: AgentClient, blobs: BlobFolder, names: Sequence[str], jobs: Sequence[str]) -> str:
-    """From the logs with those names, of those jobs or else of all."""
+    """Returns the ends of the logs with the given names, from the given jobs, or from all if none is given."""
     archive = await fetch_logs(agent, blobs, filters=[f"*/{name}" for name in names])
     return _tails(archive, lambda logs: [log for log in logs if _job_of(log) in jobs or not jobs])
 

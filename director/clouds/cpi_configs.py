@@ -43,13 +43,15 @@ class _Entry:
 
 
 class CpiConfigs:
+    """The CPIs that the stored CPI configs define, looked up by their present or former names."""
+
     def __init__(self, store: Store, default: Path) -> None:
         self._store = store
         self._default = default
         self._entries = _stored(store)
 
     def names(self) -> list[str | None]:
-        """None stands for the director's own CPI, where no config names any."""
+        """Lists the CPIs' names, or only None, for the director's own CPI, if no config names any."""
         return [name for name, entry in self._entries.items() if name == entry.name] or [None]
 
     def find(self, name: str | None) -> Cpi:
@@ -61,7 +63,10 @@ class CpiConfigs:
         return Cpi(None, self._default)
 
     def _path(self, entry: _Entry) -> Path:
-        """The director's own CPI can stand in for one type, so that no cloud's credentials go to another's CPI."""
+        """Returns a CPI's executable: its `exec_path`, BOSH's standard path, or else the director's own CPI.
+
+        The director's own can stand in for only one type, so that no cloud's credentials go to another cloud's CPI.
+        """
         if entry.exec_path or entry.bosh_path.exists():
             return Path(entry.exec_path or entry.bosh_path)
         types = {other.type for other in self._entries.values() if not (other.exec_path or other.bosh_path.exists())}
@@ -81,14 +86,17 @@ class CpiConfigs:
 
 
 def present_names(store: Store) -> dict[str | None, str]:
-    """Of each CPI, by its former ones. A faulty config has none; it is reported when a CPI is called."""
+    """Maps each former name of a CPI to its present one.
+
+    A faulty config gives an empty map; the fault is reported when a CPI is called.
+    """
     with suppress(DirectorError):
         return {name or None: entry.name for name, entry in _stored(store).items() if name != entry.name}
     return {}
 
 
 def check_cpi_config(document: object, problems: ProblemCollector) -> None:
-    """For a config that is about to be stored. Like the checks of the other types, it only warns."""
+    """Checks a CPI config that is about to be stored. Like the checks of the other types, it only warns."""
     try:
         _by_name([document])
     except DirectorError as error:
@@ -101,7 +109,7 @@ def _stored(store: Store) -> dict[str, _Entry]:
 
 
 def _by_name(documents: Iterable[object]) -> dict[str, _Entry]:
-    """Under former names too."""
+    """Indexes the CPIs of some configs by their present and former names."""
     entries: dict[str, _Entry] = {}
     for entry in _entries(documents):
         for name in (entry.name, *entry.former_names):

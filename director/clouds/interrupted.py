@@ -8,7 +8,7 @@ from models.deployments import lineage
 
 
 def late_answers(workspace: Workspace) -> Mapping[str, str | None]:
-    """For `Observations.late_answers`. It waits for nothing and writes nothing."""
+    """Returns the VM that each abandoned `create_vm` made, by agent id. It waits for nothing and writes nothing."""
     if workspace.has_built_in_cloud:
         return {}
     from director.clouds.cpi.calls import Calls
@@ -17,7 +17,10 @@ def late_answers(workspace: Workspace) -> Mapping[str, str | None]:
 
 
 def wait_for_calls(workspace: Workspace, root: str, locked_session: Callable[[], Session]) -> None:
-    """For those that still run for `root` or a deployment nested in it. Only then is the session asked for."""
+    """Waits for the abandoned calls that still run for `root` or a deployment nested in it.
+
+    `locked_session` is called only if there is such a call.
+    """
     if workspace.has_built_in_cloud:
         return
     from director.clouds.cpi.calls import Calls

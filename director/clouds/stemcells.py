@@ -19,7 +19,10 @@ _UBUNTU = re.compile(r"ubuntu(-[a-z]+)?")
 
 
 def stemcell_copies(store: Store) -> dict[tuple[Stemcell, str | None], UploadedStemcell]:
-    """Each under every name that its CPI has or had. A copy that was uploaded under that very name wins."""
+    """Indexes the uploaded copies by stemcell and by every name that their CPI has or had.
+
+    A copy that was uploaded under that very name wins.
+    """
     present, copies = present_names(store), store.artifacts.stemcells()
     return {
         (copy.stemcell, name): copy
@@ -30,7 +33,7 @@ def stemcell_copies(store: Store) -> dict[tuple[Stemcell, str | None], UploadedS
 
 
 def put_copy(store: Store, new: UploadedStemcell) -> None:
-    """In place of those that its CPI has, under any of its names."""
+    """Stores a copy of a stemcell, in place of those that its CPI has under any of its names."""
     present = present_names(store)
     with store.database.writing():
         for old in store.artifacts.stemcells():
@@ -56,7 +59,10 @@ def stand_in(workspace: Workspace, ref: StemcellRef) -> Stemcell | None:
 
 
 def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:
-    """Found only when its VM is due, a missing copy would leave an instance with its old VM deleted."""
+    """Raises an error if the plan needs a stemcell that has not been uploaded to the right CPI.
+
+    If that came to light only when the VM was due, an instance would be left with its old VM deleted.
+    """
     if workspace.has_built_in_cloud:
         return
     store = workspace.store

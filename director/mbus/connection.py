@@ -15,7 +15,7 @@ from nats.errors import SecureConnWantedError
 FAULTS = (OSError, NatsError, UnicodeError)
 """What any use of a connection may raise."""
 WRONG_SERVER = (ssl.SSLCertVerificationError, SecureConnWantedError)
-"""Those that mean a server with another CA, or with no TLS."""
+"""The errors that mean a server with another CA, or with no TLS."""
 
 _PATIENCE_SECONDS = 10
 _PING_SECONDS = 20
@@ -25,13 +25,15 @@ logging.getLogger("asyncio").addFilter(lambda record: "eof_received() has no eff
 
 
 class Connection:
+    """A NATS client that never reconnects by itself, with an event that is set when it has closed."""
+
     def __init__(self) -> None:
         self.client = Client()
         self.closed = asyncio.Event()
 
     @classmethod
     async def open(cls, url: str, tls: ssl.SSLContext) -> Self:
-        """One attempt."""
+        """Makes one attempt to connect."""
         connection = cls()
 
         async def on_close() -> None:
@@ -61,7 +63,7 @@ class Connection:
         return connection
 
     async def subscribe(self, subject: str, receive: Callable[[Msg], Awaitable[None]]) -> None:
-        """Returns once the server has the subscription."""
+        """Subscribes to a subject, and returns once the server has the subscription."""
         await self.client.subscribe(subject, cb=receive)
         await self.client.flush(_PATIENCE_SECONDS)
 

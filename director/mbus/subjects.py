@@ -19,7 +19,10 @@ def inbox(rpc: str) -> str:
 
 
 def reply(rpc: str, agent_id: str, request: str, *, as_proof: bool = False) -> str:
-    """Only an agent that has left its bootstrap certificate behind can answer on a subject that is `as_proof`."""
+    """Returns the subject for the reply to a request.
+
+    With `as_proof`, only an agent that has replaced its bootstrap certificate may answer on it.
+    """
     return f"director.{rpc}.{agent_id}.{request}" + (f".{_PROOF}" if as_proof else "")
 
 

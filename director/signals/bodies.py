@@ -15,7 +15,7 @@ _CLOUDFORMATION_KEYS = {"Status": "status", "Reason": "reason", "Data": "data", 
 
 
 def read_signal(body: bytes) -> Signal:
-    """No body at all is a success in Heat's format, whose keys are all optional."""
+    """Parses a signal's body. An empty body is a success, since all keys of Heat's format are optional."""
     try:
         fields = json.loads(body, object_pairs_hook=_without_repeats, parse_constant=int) if body else {}
     except (ValueError, RecursionError):
@@ -30,7 +30,10 @@ def read_signal(body: bytes) -> Signal:
 
 
 def signal_of(status: Any = "SUCCESS", reason: Any = None, data: Any = None, id: Any = None) -> Signal:
-    """Signals without an id all count, so each gets one that no sender could have chosen."""
+    """Checks a signal's fields and builds the signal.
+
+    Signals without an id all count, so each gets one that no sender could have chosen.
+    """
     if status not in ("SUCCESS", "FAILURE"):
         raise _unreadable("the status is neither SUCCESS nor FAILURE")
     if _depth(data) > MAX_NESTING:

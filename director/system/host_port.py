@@ -17,6 +17,8 @@ _FORM = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """A host and a port."""
+
     host: str
     port: int
 
@@ -29,7 +31,7 @@ class Address:
 
     @classmethod
     def parse(cls, text: str, flag: str) -> Self:
-        """One that VMs can dial."""
+        """Parses an address that VMs can dial, and raises an error that names `flag` for any other."""
         address = cls.read(text)
         if address is None or _is_wildcard(address.host):
             raise DirectorError(
@@ -43,7 +45,10 @@ class Address:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     def bind(self, *, shared: bool = False) -> socket.socket | None:
-        """None if the address is another machine's. Raises `OSError` if it is taken or cannot be resolved."""
+        """Returns a socket bound to the address, or None if the address is another machine's.
+
+        Raises `OSError` if it is taken or cannot be resolved.
+        """
         family, kind, protocol, _, place = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)[0]
         bound = socket.socket(family, kind, protocol)  # Without the protocol asyncio sets no TCP_NODELAY.
         try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, slots=True)
 class Credentials:
-    """The fields are those of `mbus.cert` in an agent's settings."""
+    """A CA, a certificate and its key, with the field names of `mbus.cert` in an agent's settings."""
 
     ca: str
     certificate: str
@@ -20,7 +20,7 @@ class Credentials:
         return self._presented_by(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
 
     def _presented_by(self, context: ssl.SSLContext) -> ssl.SSLContext:
-        """`ssl` reads keys only from files; this one exists in memory alone."""
+        """Loads the certificate and key into a context. `ssl` reads only files, so they go through one in memory."""
         with os.fdopen(os.memfd_create("key"), "w") as file:
             file.write(self.certificate + self.private_key)
             file.flush()
@@ -29,5 +29,5 @@ class Credentials:
 
 
 def trusting(ca: str) -> ssl.SSLContext:
-    """For a client that accepts this CA and no other."""
+    """Returns a client context that accepts this CA and no other."""
     return ssl.create_default_context(cadata=ca)

@@ -32,7 +32,10 @@ _SHARED_FOLDERS = {"image": paths.RUNTIME, "agent": paths.AGENT_CODE, "blobs": p
 
 
 def configuration(host_name: str, first_process: Sequence[str]) -> dict[str, Any]:
-    """Nothing in /proc or /sys is masked, or bpm could not mount its own. No VM's user may change the host there."""
+    """Builds the `config.json` with which runc starts a VM.
+
+    Nothing in /proc or /sys is masked, or bpm could not mount its own. No VM's user may change the host there.
+    """
     ids = [{"containerID": 0, "hostID": VM_ROOT, "size": IDS_PER_VM}]
     capabilities = [f"CAP_{name}" for name in _CAPABILITIES]
     filesystems = [

@@ -40,7 +40,7 @@ def environment() -> dict[str, str]:
 
 
 def subordinate_ids() -> SubordinateIds:
-    """Even for root they are ids that own nothing on the host, so that a VM's root is nobody there."""
+    """Returns the host's ids for a VM's root. Even for a director that is root, they own nothing on the host."""
     if os.geteuid() == 0:
         return SubordinateIds(_IDS_FOR_ROOT, _IDS_FOR_ROOT)
     uid, gid = map(_first_subordinate_id, _ID_FILES)
@@ -107,7 +107,10 @@ def _has_user_namespaces() -> bool:
 
 
 def _user_namespace_cure() -> str:
-    """The settings that forbid them here. If none does, the likely cause is a container around the director."""
+    """Says how to enable user namespaces, by naming the kernel settings that forbid them here.
+
+    If none does, the likely cause is a container around the director.
+    """
     changes = []
     for name, (forbids, allows) in _USER_NAMESPACE_SETTINGS.items():
         setting = Path("/proc/sys", *name.split("."))

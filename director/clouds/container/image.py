@@ -29,7 +29,7 @@ _SETTING_UP = re.compile(r"Setting up (\S+)")
 _PHASE = re.compile(r"I: ((?:running apt-get update|downloading|extracting|installing|creating tarball).*?)\.*$")
 _PACKAGES_PER_REPORT = 25
 _SCRATCH = "/var/tmp"
-"""mmdebstrap works as a subordinate user, who could not enter a private temporary folder."""
+"""Where the image is built. mmdebstrap runs as a subordinate user, who could not enter a private folder."""
 
 Report = Callable[[str], None]
 

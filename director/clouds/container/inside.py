@@ -11,7 +11,7 @@ from pathlib import Path
 from director.vm_agent.linux import paths, syscalls
 
 PID_FILE, BOOT_FILE = "init.pid", "boot.json"
-"""In a VM's folder: its first process, and what `boot` is to do."""
+"""The files in a VM's folder that hold its first process's pid, and what `boot` is to do."""
 
 
 def boot(*descriptors: str) -> None:

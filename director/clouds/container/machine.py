@@ -29,7 +29,7 @@ from director.vm_agent.layout import STANDARD_ROOT, Settings
 from director.vm_agent.linux import paths
 
 ROOT_FILESYSTEM = "rootfs"
-"""In an uploaded stemcell's folder."""
+"""The name of the root filesystem in an uploaded stemcell's folder."""
 DEVICE = "device"
 """The part of a disk's folder that a VM sees. The cloud's records of the disk stay out of its reach."""
 _BOOT_SECONDS = 60
@@ -94,7 +94,10 @@ class ContainerMachine(HostedMachine):
             self._switch.relay(pid, self._signals.host, self._signals.port)
 
     def shell(self, command: str | None) -> list[str]:
-        """A login shell gets a terminal of the VM's own, which `sudo` and the like need."""
+        """Returns the command line that runs `command`, or a login shell, in the VM's namespaces.
+
+        A login shell gets a terminal of the VM's own, which `sudo` and the like need.
+        """
         namespaces = ("--user", "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup")
         variables = (f"PATH={paths.SEARCH_PATH}", "HOME=/root", "USER=root", f"TERM={os.environ.get('TERM', 'dumb')}")
         login = ["runuser", "--pty", "--login"] if command is None else ["bash", "--login", "-c", command]

@@ -18,7 +18,7 @@ class Wiring:
     """The lines for `ip -batch` that connect one VM."""
 
     unplug: list[str] = field(default_factory=list)
-    """For the switch, and may fail: the port of an earlier VM with that address goes only some time after that VM."""
+    """The switch's commands that delete the lingering port of an earlier VM with that address. They may fail."""
     on_switch: list[str] = field(default_factory=list)
     on_vm: list[str] = field(default_factory=lambda: ["link set lo up"])
 
@@ -36,7 +36,10 @@ def check_addresses(networks: Networks) -> None:
 
 
 def wiring_of(networks: Networks) -> Wiring:
-    """The network with the default gateway is `eth0`, since many jobs look for their address there."""
+    """Builds the `ip` commands that connect a VM to its networks.
+
+    The network with the default gateway is `eth0`, since many jobs look for their address there.
+    """
     wiring = Wiring()
     ordered = sorted(networks.values(), key=lambda network: "gateway" not in network.get("default", ()))
     routed_versions = set()
@@ -62,7 +65,7 @@ def wiring_of(networks: Networks) -> Wiring:
 
 
 def _interface(network: dict[str, Any]) -> IPv4Interface | IPv6Interface:
-    """An address without a netmask, such as a vip network's, stands alone."""
+    """Returns a network's address with its prefix. One without a netmask, as on a vip network, is a single host."""
     address = ip_address(str(network.get("ip")))
     prefix = int(ip_address(network["netmask"])).bit_count() if network.get("netmask") else address.max_prefixlen
     return ip_interface(f"{address}/{prefix}")

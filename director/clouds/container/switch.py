@@ -17,6 +17,8 @@ _ANSWER_SECONDS = _EXIT_SECONDS = 30
 
 
 class SwitchClient:
+    """Starts and stops the switch process, and sends it requests."""
+
     def __init__(self, folder: Path, vms: Path) -> None:
         self.lifeline = folder / switch_process.LIFELINE
         self._folder = folder
@@ -51,7 +53,7 @@ class SwitchClient:
         self._ask({"relay": [pid, host, port]})
 
     def _ask(self, request: dict[str, Any]) -> Any:
-        """None if the switch does not run."""
+        """Sends the switch a request and returns its reply, or None if it is not running."""
         with suppress(ConnectionError, FileNotFoundError):
             return asyncio.run(asyncio.wait_for(unix_transport.request(self._folder, request), _ANSWER_SECONDS))
         return None

@@ -48,6 +48,8 @@ def main(folder: str, vms: str) -> None:
 
 
 class Switch:
+    """Holds the VMs' network namespace open, relays ports, and exits when no VM is left."""
+
     def __init__(self, folder: Path, vms: Path) -> None:
         self._vms = vms
         self._network = _in_own_thread(_make_network)
@@ -72,7 +74,10 @@ class Switch:
         return {"pid": os.getpid(), "network": f"/proc/{os.getpid()}/fd/{self._network}"}
 
     def _exit_if_idle(self) -> None:
-        """The director ends the switch with the last VM, unless it is killed first or the folder is removed by hand."""
+        """Exits if there is no VM, or the switch's folder is gone.
+
+        The director ends the switch with the last VM, unless it is killed first or the folder is removed by hand.
+        """
         try:
             if not os.path.samestat(self._lifeline_path.stat(), os.fstat(self._lifeline)):
                 os._exit(0)
@@ -87,7 +92,10 @@ class Switch:
 
 
 def _in_own_thread(work: Callable[[], T]) -> T:
-    """A thread can change its network namespace, and takes that change with it when it ends."""
+    """Runs `work` on a new thread and returns its result.
+
+    A thread can change its network namespace, and takes that change with it when it ends.
+    """
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(work).result()
 
@@ -114,7 +122,10 @@ def _listen_on_vm(pid: int, host: str, port: int) -> tuple[socket.socket, int]:
 
 
 async def _relay(listener: socket.socket, vm: int, host: str, port: int) -> None:
-    """Ends with the VM, since an open socket would keep that VM's network in being."""
+    """Forwards connections from a VM's port to the host's.
+
+    It ends when the VM does, since an open socket would keep that VM's network alive.
+    """
     loop, is_off = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(vm, is_off.set)
     with closing(await asyncio.start_server(partial(_forward, host, port), sock=listener)):

@@ -1,4 +1,4 @@
-"""The two edges of a cloud on this host: CPI calls run in threads, and messages go to each agent's socket."""
+"""The driver for a cloud on this host. CPI calls run in threads, and messages go to each agent's socket."""
 
 import asyncio
 import inspect
@@ -74,11 +74,11 @@ class HostedCloud:
         return [None]
 
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
-        """An agent needs no credentials here: only the director's user can reach its socket."""
+        """Returns no credentials, since only the director's user can reach the agent's socket."""
         return {}
 
     async def dismiss(self, agent_id: str) -> None:
-        """Nothing is known of an agent outside its VM's folder."""
+        """Does nothing, since nothing is known of an agent outside its VM's folder."""
 
     async def close(self) -> None:
         """Waits for calls that have begun, even if their callers were cancelled. The VMs run on."""
@@ -93,7 +93,10 @@ async def _in_thread(transfer: Callable[..., None], *arguments: object) -> None:
 
 
 async def _deliver(machine: HostedMachine, message: object) -> Any:
-    """While a VM is on, an agent that takes no connection is being restarted, and is worth a short wait."""
+    """Sends a message to a VM's agent and returns the reply.
+
+    While a VM is on, an agent that takes no connection is being restarted, and is worth a short wait.
+    """
     loop = asyncio.get_running_loop()
     deadline = loop.time() + _RESTART_SECONDS
     while True:

@@ -19,7 +19,9 @@ class RecordFolder:
         self._kind = kind
 
     def cid_for(self, key: str | None) -> str:
-        """The same key always gives the same id, so a folder can be found again without a second record."""
+        """Derives a cloud id from a key, so that the folder can be found again without a record. None gives a random
+        id.
+        """
         digest = os.urandom(8).hex() if key is None else hashlib.sha256(key.encode()).hexdigest()[:16]
         return f"{self._kind}-{digest}"
 
@@ -40,7 +42,7 @@ class RecordFolder:
 
     @contextmanager
     def adding(self, cid: str) -> Iterator[Path]:
-        """Under its lock: a folder to fill, which appears under its id when the block ends."""
+        """Yields a folder to fill, which appears under its id when the block ends. The caller must hold `locked`."""
         partial = files.fresh_folder(self.folder / ".partial")
         partial.chmod(0o700)
         yield partial

@@ -21,7 +21,7 @@ class HostedMachine(ABC):
         """Where the director and the agent leave blobs for each other."""
         self._record = folder / "vm.json"
         self._power = folder / "power.lock"
-        """Locked before the VM's first process exists, and for as long as that or the agent lives."""
+        """The file whose lock shows that the VM is on: from before its boot, while its first process or agent lives."""
 
     def assemble(self, agent_id: str, networks: Networks, stemcell: Path | None) -> None:
         """Fills the new folder. `stemcell` is the folder of an uploaded stemcell, and None for the built-in one."""

@@ -9,7 +9,7 @@ __all__ = ["LocalCloud"]
 
 
 def __getattr__(name: str) -> Any:
-    """Planning needs only `defaults`, and does not pay for importing the cloud."""
+    """Imports the cloud on first use, since planning needs only `defaults`."""
     if name not in __all__:
         raise AttributeError(name)
     from director.clouds.local.cloud import LocalCloud

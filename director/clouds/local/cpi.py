@@ -11,7 +11,7 @@ from director.clouds.local.machine import Machine
 
 
 class LocalCpi(HostedCpi):
-    """A local VM runs the host's own system, so an uploaded stemcell's image is not kept."""
+    """The CPI of local VMs. They run the host's own system, so an uploaded stemcell's image is not kept."""
 
     name = "local"
     dynamic_range = IPv4Network("127.254.0.0/16")

@@ -36,7 +36,7 @@ from director.vm_agent.boot import main
 os.makedirs(os.path.dirname(log), exist_ok=True)
 with open(log, "ab") as file: os.dup2(file.fileno(), 1); os.dup2(file.fileno(), 2)
 main(settings, int(listener))"""
-"""Run with `-I`, which keeps the current folder and PYTHONPATH out; it is told where this very package is."""
+"""The script that boots a VM. It runs with `-I`, which ignores PYTHONPATH, so it is told where this package is."""
 
 
 class Machine(HostedMachine):
@@ -63,7 +63,10 @@ class Machine(HostedMachine):
         return bool(files.read_json(self.folder / _SETTINGS, {}).get("root") == STANDARD_ROOT)
 
     def attach(self, disk: Path) -> None:
-        """The record comes first and goes last, so that a VM never sees a disk that another could be given."""
+        """Records a disk as attached, and then mounts it.
+
+        The record is made first and removed last, so that a VM never sees a disk that another could be given.
+        """
         super().attach(disk)
         self._change_mounts("mount", disk)
 
@@ -182,7 +185,9 @@ class Machine(HostedMachine):
         return "\n".join(files.tail(log) for log in logs if log.is_file() and log.resolve() == log).strip()
 
     def _mark(self) -> str:
-        """With the inode, a copy of the state folder cannot claim the original's processes."""
+        """Returns the mark of this VM's processes. It has the inode, so a copy of the state folder cannot claim
+        them.
+        """
         return f"{self.folder.name}-{self.folder.stat().st_ino}"
 
 
