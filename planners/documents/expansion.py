@@ -1,4 +1,7 @@
-"""Aliases, ops files and variables first share values, which is cheap; the result is measured before it is copied."""
+"""Measures documents against the size limits, and copies them.
+
+Aliases, ops files and variables share values at first, which is cheap. The result is measured before it is copied.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -44,7 +47,10 @@ def adopt(value: Any, what: str) -> Any:
 
 
 def check_size(value: Any, at: Location | None = None) -> None:
-    """Passing this makes `value` safe to walk by recursion. It takes time only for each distinct container."""
+    """Raise an error if `value` is too large or too deep once its shared parts are copied.
+
+    Passing this makes `value` safe to walk by recursion. It takes time only for each distinct container.
+    """
     if isinstance(value, CONTAINERS):
         _measure(value, 1, at, {})
 
@@ -67,7 +73,7 @@ def too_large(at: Location | None) -> DirectorError:
 def _measure(
     node: Any, depth: int, at: Location | None, sizes: dict[int, tuple[int, int, int]]
 ) -> tuple[int, int, int]:
-    """The values, characters and levels in a container."""
+    """Count the values, characters and levels in a container, and raise an error at a limit."""
     at = location_of(node) or at
     if depth > MAX_NESTING:
         raise too_deep(at)
@@ -90,7 +96,7 @@ def _measure(
 
 
 def _copy(node: Any, at: Location | None) -> Any:
-    """A plain container takes the location of the place that holds it, if that has one."""
+    """Copy a value at every depth. A plain container takes the location of the place that holds it, if that has one."""
     if not isinstance(node, CONTAINERS):
         return node
     copy = shallow_copy(node, at)

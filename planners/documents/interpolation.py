@@ -13,13 +13,16 @@ from planners.errors import DirectorError, Location, ProblemCollector, suggest
 from planners.limits import MAX_EXPANDED_CHARACTERS, MAX_EXPANDED_VALUES
 
 _REFERENCE = re.compile(r"\(\( ?!?([-/.\w]+) ?\)\)")
-_Trail = tuple[Any, ...]
+_KeyPath = tuple[Any, ...]
 _TEXT_TAG = "!text"
 
 
 @dataclass(frozen=True, slots=True)
 class Interpolated:
-    """`used` and `missing` name variables: for `((db.host))` that is `db`. A missing one has its first mention."""
+    """A document after interpolation, with the variables that it used and those that had no value.
+
+    `used` and `missing` name whole variables: for `((db.host))` that is `db`. `missing` gives each one's first mention.
+    """
 
     document: Any = field(repr=False)
     used: frozenset[str]
@@ -35,10 +38,10 @@ def interpolate(
     `skip_nested` leaves alone the inline manifests and ops of `deployments`, whose variables are the children's.
     """
     check_size(document)
-    filler = _Filler(values, skip_nested, follow)
-    filled = filler.fill(document, location_of(document), ())
-    filler.problems.raise_errors()
-    return Interpolated(expand(filled), frozenset(filler.used), filler.missing)
+    interpolator = _Interpolator(values, skip_nested, follow)
+    filled = interpolator.fill(document, location_of(document), ())
+    interpolator.problems.raise_errors()
+    return Interpolated(expand(filled), frozenset(interpolator.used), interpolator.missing)
 
 
 def references(value: Any) -> set[str]:
@@ -48,12 +51,12 @@ def references(value: Any) -> set[str]:
 
 
 def inert_variables(value: Any) -> set[str]:
-    """What `follow` could name to make a difference to a value that has been interpolated."""
+    """The variables that the inert references in an interpolated value name, and that `follow` could fill in."""
     return {variable_of(name) for text in _strings(value) for name in _inert(text)}
 
 
 def variables_outside_arithmetic(value: Any) -> set[str]:
-    """Those that a value mentions, inert or not, other than as a shell's `$((name))`."""
+    """The variables that a value mentions, inert or not, other than as a shell's `$((name))`."""
     check_size(value)
     found = ((text, match) for text in _strings(value) for match in _REFERENCE.finditer(text))
     return {variable_of(match[1]) for text, match in found if not text.endswith("$", 0, match.start())}
@@ -85,7 +88,9 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(item)
 
 
-class _Filler:
+class _Interpolator:
+    """Walks a document and fills in its variables, noting those that are used and those that are missing."""
+
     def __init__(self, values: Mapping[str, Any], skip_nested: bool, follow: Collection[str] = ()) -> None:
         self._values = values
         self._skip_nested = skip_nested
@@ -97,14 +102,14 @@ class _Filler:
         self.missing: dict[str, Location | None] = {}
         self.problems = ProblemCollector()
 
-    def fill(self, node: Any, at: Location | None, trail: _Trail) -> Any:
+    def fill(self, node: Any, at: Location | None, key_path: _KeyPath) -> Any:
         if isinstance(node, str):
-            return self._fill_text(node, at, trail) if "((" in node else node
-        if not isinstance(node, CONTAINERS) or (self._skip_nested and _is_inline_child(trail)):
+            return self._fill_text(node, at, key_path) if "((" in node else node
+        if not isinstance(node, CONTAINERS) or (self._skip_nested and _is_inline_child(key_path)):
             return node
         copy = shallow_copy(node)
         for key, item in node.items() if isinstance(node, dict) else enumerate(node):
-            copy[key] = self.fill(item, location_of(node, key) or at, (*trail, key))
+            copy[key] = self.fill(item, location_of(node, key) or at, (*key_path, key))
         if isinstance(copy, dict) and any(isinstance(key, str) and "((" in key for key in copy):
             return self._fill_keys(copy, at)
         return copy
@@ -123,7 +128,7 @@ class _Filler:
                     filled.locations[new_key] = key_at
         return filled
 
-    def _fill_text(self, text: str, at: Location | None, trail: _Trail) -> Any:
+    def _fill_text(self, text: str, at: Location | None, key_path: _KeyPath) -> Any:
         inert = {reference for reference in _inert(text) if variable_of(reference) not in self._follow}
         unfilled = set()
         for reference in dict.fromkeys(found for found in _REFERENCE.findall(text) if found not in inert):
@@ -136,7 +141,7 @@ class _Filler:
             with self.problems.collecting():
                 value = _part_of(self._values[name], reference, at)
                 if _REFERENCE.fullmatch(text):
-                    return self._made_inert(value, trail) if self._holds_references(reference, value) else value
+                    return self._made_inert(value, key_path) if self._holds_references(reference, value) else value
                 text = self._splice(text, reference, value, at)
                 inert.update(_REFERENCE.findall(str(value)))
         return InertText.of(text, (inert - unfilled).intersection(_REFERENCE.findall(text))) if inert else str(text)
@@ -146,19 +151,19 @@ class _Filler:
             self._has_references[reference] = bool(references(value))
         return self._has_references[reference]
 
-    def _made_inert(self, node: Any, trail: _Trail) -> Any:
+    def _made_inert(self, node: Any, key_path: _KeyPath) -> Any:
         self._copied += 1
         if self._copied > MAX_EXPANDED_VALUES:
             raise too_large(None)
         if isinstance(node, str):
             return InertText.of(node, _REFERENCE.findall(node))
-        if not isinstance(node, CONTAINERS) or (self._skip_nested and _is_inline_child(trail)):
+        if not isinstance(node, CONTAINERS) or (self._skip_nested and _is_inline_child(key_path)):
             return node
         copy = shallow_copy(node)
         if isinstance(node, dict):
             copy.clear()
         for key, item in node.items() if isinstance(node, dict) else enumerate(node):
-            copy[self._made_inert(key, ()) if isinstance(key, str) else key] = self._made_inert(item, (*trail, key))
+            copy[self._made_inert(key, ()) if isinstance(key, str) else key] = self._made_inert(item, (*key_path, key))
         return copy
 
     def _splice(self, text: str, reference: str, value: Any, at: Location | None) -> str:
@@ -175,9 +180,12 @@ class _Filler:
         return text
 
 
-def _is_inline_child(trail: _Trail) -> bool:
-    """Asked of containers only: file names under `manifest` and `ops` are the parent's, and so are filled in."""
-    match trail:
+def _is_inline_child(key_path: _KeyPath) -> bool:
+    """Whether a container at this path is a nested deployment's inline manifest or operation.
+
+    Only containers are asked about: file names under `manifest` and `ops` are the parent's, and so are filled in.
+    """
+    match key_path:
         case ("deployments", int(), "manifest") | ("deployments", int(), "ops", _):
             return True
     return False

@@ -23,16 +23,16 @@ _MERGE = object()
 _MOST_DUPLICATES = 20
 
 OnDuplicates = Callable[[Sequence[Problem]], None]
-"""Is told of the keys that a mapping has twice, with different values. If it returns, the last value counts."""
+"""A callback for the keys that a mapping has twice, with different values. If it returns, the last value counts."""
 
 
 def refuse_duplicates(problems: Sequence[Problem]) -> None:
-    """For whatever an operator hands in."""
+    """Raise an error for duplicate keys. This is the rule for whatever an operator hands in."""
     raise DirectorError.of(problems)
 
 
 def allow_duplicates(problems: Sequence[Problem]) -> None:
-    """For what an operator cannot correct: a stored document, or a file of someone else's release."""
+    """Accept duplicate keys where an operator cannot correct them: in a stored document, or someone else's release."""
 
 
 def load(
@@ -61,7 +61,7 @@ def read(path: str | Path, *, keys_are_names: bool = False, on_duplicates: OnDup
 
 
 @dataclass(slots=True)
-class _Open:
+class _OpenContainer:
     """A container whose end has not come yet, and the key that waits for its value."""
 
     node: Map | Seq
@@ -72,12 +72,14 @@ class _Open:
 
 
 class _Builder:
+    """Builds one document from the parser's events, resolving anchors and merges and noting duplicate keys."""
+
     def __init__(self, name: str, keys_are_names: bool, unquoted: Callable[[str], Any]) -> None:
         self._line = cache(partial(Location, name))
         self._keys_are_names = keys_are_names
         self._unquoted = unquoted
         self._documents = Seq()
-        self._open = [_Open(self._documents)]
+        self._open = [_OpenContainer(self._documents)]
         self._anchors: dict[str, Any] = {}
         self._values = 0
         self.duplicates: list[Problem] = []
@@ -96,7 +98,7 @@ class _Builder:
                 raise too_deep(at)
             else:
                 node = Map(at) if isinstance(event, MappingStartEvent) else Seq(at)
-                self._open.append(_Open(self._anchor(event, node)))
+                self._open.append(_OpenContainer(self._anchor(event, node)))
         document = self._documents[0] if self._documents else None
         return expand(document) if self._anchors else document
 
@@ -157,7 +159,10 @@ class _Builder:
         return replace(at, hides=earlier_at.line)
 
     def _are_equal(self, first: Any, second: Any, at: Location) -> bool:
-        """Unlike `==`, this tells `1` from `true` and `1.1` from `1.10`, and stops at the limit on size."""
+        """Whether two values are the same as written.
+
+        Unlike `==`, this tells `1` from `true` and `1.1` from `1.10`, and stops at the limit on size.
+        """
         pairs = [(first, second)]
         while pairs:
             one, other = pairs.pop()
@@ -183,7 +188,10 @@ class _Builder:
         return scalar.value if self._keys_are_names and len(self._open) == 2 else value
 
     def _merge(self, target: Map, merged: Any, at: Location | None) -> None:
-        """A merge overrides the keys written above it; within a list of merges, the first has the last word."""
+        """Apply a `<<` key to a mapping.
+
+        A merge overrides the keys written above it; within a list of merges, the first has the last word.
+        """
         for source in reversed(merged) if isinstance(merged, Seq) else (merged,):
             if not isinstance(source, Map):
                 raise _invalid("'<<' takes a mapping or a list of mappings", "merge the alias of a mapping", at)
@@ -198,7 +206,10 @@ class _Builder:
 
 
 def _refuse_boolean_twin(node: Map, key: Any, at: Location | None) -> None:
-    """To Python `1` and `true` are one key, so one of the two values would be lost."""
+    """Refuse a mapping that has both a boolean and the equal number as keys.
+
+    To Python `1` and `true` are one key, so one of the two values would be lost.
+    """
     if any(other == key and isinstance(other, bool) != isinstance(key, bool) for other in node):
         raise _invalid("a mapping has both 1 and true, or both 0 and false, as keys", "quote one of them", at)
 

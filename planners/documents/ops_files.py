@@ -15,6 +15,8 @@ _TYPES = ("replace", "remove", "test")
 
 @dataclass(frozen=True, slots=True)
 class PatchOperation:
+    """One operation of an ops file."""
+
     type: str
     path: str
     steps: tuple[Step, ...]
@@ -26,7 +28,7 @@ class PatchOperation:
 
 
 def parse_ops(document: Any, name: str) -> tuple[PatchOperation, ...]:
-    """Raises one error that lists every malformed operation."""
+    """The operations of an ops file. It raises one error that lists every malformed operation."""
     if document is None:
         return ()
     if not isinstance(document, list):
@@ -99,7 +101,10 @@ def _apply(document: Any, operation: PatchOperation) -> Any:
 
 
 def _replaced(node: Any, steps: tuple[Step, ...], operation: PatchOperation) -> Any:
-    """Copies only the containers along the path, so a value may be shared until `expand` separates it."""
+    """The node with the operation's value put at `steps`.
+
+    Only the containers along the path are copied, so a value may be shared until `expand` separates it.
+    """
     if not steps:
         return operation.value
     step, rest = steps[0], steps[1:]
@@ -155,7 +160,7 @@ def _test(document: Any, operation: PatchOperation) -> None:
 
 
 def _identical(left: Any, right: Any) -> bool:
-    """Stricter than `==`, to which 1, 1.0 and true are the same."""
+    """Whether two values are equal and of the same kind. To `==`, 1, 1.0 and true are all the same."""
     if kind_of(left) != kind_of(right):
         return False
     if isinstance(left, dict):

@@ -106,7 +106,7 @@ def follow(node: Any, steps: tuple[Step, ...]) -> Any:
 
 
 def existing_slot(node: Any, step: Step) -> str | int | None:
-    """`slot_of`, for a step that is read, entered or removed and so cannot name a place to insert at."""
+    """The key or index of a step that is read, entered or removed, and so cannot name a place to insert at."""
     slot = slot_of(node, step)
     if isinstance(step, Append) or (slot is not None and step.insert is not None):
         fix = "use '-', :before and :after only at the end of the path of a replace"

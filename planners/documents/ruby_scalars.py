@@ -17,7 +17,7 @@ _WORDS = {
 }
 _NUMBER_STARTS = frozenset("0123456789+-.")
 _LONGEST_NUMBER = 300
-"""A longer one may fit no float."""
+"""The most characters in a number. A longer one may not fit in a float."""
 _INTEGERS = {
     10: re.compile(r"[-+]?(0|[1-9]([_,]?[0-9])*)"),
     8: re.compile(r"[-+]?0[0-7_,]+"),
@@ -30,7 +30,10 @@ _SYMBOL = re.compile(r""":(?:(["']):?(?P<quoted>.*)\1.*|(?P<bare>.+))""")
 
 
 def resolve_as_ruby(text: str) -> Any:
-    """As it reaches a template, where a symbol has become text. A date, which BOSH refuses, stays text too."""
+    """The value of an unquoted scalar as it reaches a template, where a Ruby symbol has become text.
+
+    A date, which BOSH refuses, stays text too.
+    """
     if (word := text.lower()) in _WORDS:
         return _WORDS[word]
     if text[0] == ":" and (symbol := _SYMBOL.fullmatch(text)):

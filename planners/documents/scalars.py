@@ -45,7 +45,10 @@ def resolve(text: str) -> Any:
 
 
 def resolve_tagged(text: str, tag: str) -> Any:
-    """Raises ValueError if the text is not what its tag says. Under any other tag, a scalar is a string."""
+    """The value of a scalar that has a YAML tag.
+
+    Raises ValueError if the text is not what its tag says. Under an unknown tag, a scalar is a string.
+    """
     kind = tag.removeprefix(STANDARD_TAG)
     if kind == "binary":
         return base64.b64decode("".join(text.split()), validate=True).decode()

@@ -1,4 +1,4 @@
-"""From text to the parser's events. Errors are put in our own words, since the text may hold secrets."""
+"""Parses text into YAML events. Errors are put in our own words, since the parser's may quote secrets."""
 
 import json
 import re
@@ -66,7 +66,10 @@ def events(text: str, name: str) -> Iterator[Any]:
 
 
 def _json_as_yaml(text: str) -> str:
-    """JSON is YAML but for tabs, surrogate pairs and a few raw characters; respell those, keeping every line."""
+    """Respell JSON text so that a YAML parser reads it, keeping every line in its place.
+
+    JSON is YAML except for tabs, surrogate pairs and a few raw characters.
+    """
     if not _JSON_START.match(text):
         return text
     try:

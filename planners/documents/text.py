@@ -1,4 +1,4 @@
-"""From a path to text, in whichever Unicode encoding an editor saved it."""
+"""Reads a file as text, in whichever Unicode encoding an editor saved it."""
 
 import codecs
 from pathlib import Path
@@ -26,7 +26,7 @@ def read_text(path: str | Path) -> str:
 
 
 def read_bytes(path: str | Path) -> bytes:
-    """Reads once and never seeks, so `path` may be a pipe."""
+    """The bytes of a file, within the size limit. It is read once and without seeking, so `path` may be a pipe."""
     at = Location(str(path))
     try:
         with Path(path).open("rb") as file:
@@ -62,7 +62,10 @@ def _check_length(source: str | bytes, at: Location) -> None:
 
 
 def _encoding_of(data: bytes) -> str:
-    """Without a mark, the zero bytes around the first character tell, as YAML's specification lays down."""
+    """The Unicode encoding of `data`, from its byte order mark.
+
+    Without a mark, the zero bytes around the first character tell, as YAML's specification lays down.
+    """
     for mark, encoding in _MARKS.items():
         if data.startswith(mark):
             return encoding

@@ -12,7 +12,7 @@ _BUILT_IN_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Map(dict[Any, Any]):
-    """A mapping; `locations[key]` is the line of that key, in the file that supplied its value."""
+    """A mapping that knows where it was written. `locations[key]` is a key's line in the file that gave its value."""
 
     __slots__ = ("at", "locations")
 
@@ -23,7 +23,7 @@ class Map(dict[Any, Any]):
 
 
 class Seq(list[Any]):
-    """A list; `locations` has one entry for each item."""
+    """A list that knows where it was written. `locations` has one entry for each item."""
 
     __slots__ = ("at", "locations")
 
@@ -58,7 +58,10 @@ class WrittenInt(int):
 
 
 class InertText(str):
-    """Text whose `inert` references, such as the `i` of `$((i))`, came with a variable's value. None is ever missed."""
+    """Text with references that came in a variable's value, such as the `i` of `$((i))`.
+
+    These `inert` references are neither filled in nor reported as missing.
+    """
 
     inert: frozenset[str]
 

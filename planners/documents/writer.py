@@ -90,7 +90,10 @@ def _scalar(value: Any) -> yaml.ScalarEvent:
 
 
 def _style(text: str) -> str | None:
-    """The emitter falls back on quotes by itself where the syntax needs them."""
+    """The YAML style in which a string reads back as the same string everywhere, or None for plain.
+
+    The emitter falls back on quotes by itself where the syntax needs them.
+    """
     if _OTHER_LINE_BREAKS.search(text):
         return '"'
     if "\n" in text:

@@ -1,4 +1,4 @@
-"""From interpolated manifests and configs to the typed values of `planners.domain.desired`."""
+"""Reads interpolated manifests and configs into the typed values of `planners.domain.desired`."""
 
 from planners.manifests.binding import bind, deployment_name
 from planners.manifests.configs import check_cloud_config, check_runtime_config, releases_named_by

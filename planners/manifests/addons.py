@@ -18,11 +18,13 @@ Rules = Mapping[str, frozenset[object]]
 
 @dataclass(frozen=True)
 class Addon:
+    """An entry of `addons`: its jobs, and the rules that select the groups which get them."""
+
     section: Section
     jobs: list[JobEntry]
     include: Rules
     exclude: Rules
-    has_sound_rules: bool
+    has_valid_rules: bool
 
     def selects(self, deployment: str, draft: DraftGroup) -> bool:
         traits = _traits(deployment, draft)
@@ -39,17 +41,20 @@ def read_addons(document: Section, releases: Table[ReleaseRef], in_manifest: boo
         section.text("name", required=True)
         jobs = list(list_jobs(section, release_of, required=False))
         include, exclude = _rules(section, "include", in_manifest), _rules(section, "exclude", in_manifest)
-        is_sound = not section.is_faulty("include") and not section.is_faulty("exclude")
-        addons.append(Addon(section, jobs, include, exclude, is_sound))
+        is_valid = not section.is_faulty("include") and not section.is_faulty("exclude")
+        addons.append(Addon(section, jobs, include, exclude, is_valid))
     return addons
 
 
 def apply_addons(addons: Iterable[Addon], deployment: str, drafts: list[DraftGroup], binder: JobBinder) -> None:
-    """In order, so that a later addon's `jobs` rule sees the jobs of an earlier one."""
+    """Add each addon's jobs to the groups that it selects.
+
+    Addons are applied in order, so that a later one's `jobs` rule sees the jobs of an earlier one.
+    """
     for addon in addons:
         chosen = []
         for draft in drafts:
-            if not addon.has_sound_rules or not draft.can_be_filtered:
+            if not addon.has_valid_rules or not draft.can_be_filtered:
                 draft.jobs.is_complete = False
             elif addon.selects(deployment, draft):
                 chosen.append(draft)

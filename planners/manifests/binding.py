@@ -1,4 +1,6 @@
-"""From a manifest and the configs to a `Deployment`. The steps come in BOSH's order, which decides the first error."""
+"""Binds a manifest and the configs into a `Deployment`. The steps are in BOSH's order, which decides the first
+error.
+"""
 
 from dataclasses import replace
 
@@ -36,7 +38,11 @@ _V1_KEYS = {
 
 
 def bind(manifest: object, configs: Configs, catalog: Catalog, problems: ProblemCollector) -> Deployment:
-    """Raises one `DirectorError` with every problem, BOSH's first. Warnings are left in `problems`."""
+    """Check a manifest, and resolve every name in it against the configs and the catalog.
+
+    It raises one `DirectorError` with every problem, starting with the one that BOSH would report. Warnings are left in
+    `problems`.
+    """
     stages = Stages()
     deployment = _bind(Section.of(manifest, "the manifest", stages.parsing), configs, catalog, stages)
     stages.report_to(problems)
@@ -46,7 +52,7 @@ def bind(manifest: object, configs: Configs, catalog: Catalog, problems: Problem
 
 
 def deployment_name(manifest: object) -> str:
-    """Needs nothing else of the manifest, so it also works before variables are filled in."""
+    """The manifest's `name`. Nothing else is needed, so this also works before variables are filled in."""
     problems = ProblemCollector()
     section = Section.of(manifest, "the manifest", problems)
     if "name" not in section:

@@ -1,4 +1,4 @@
-"""The cloud configs, merged: their lists are joined, and one of them has the `compilation` block."""
+"""Reads and merges the cloud configs: their lists are joined, and one of them has the `compilation` block."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ Properties = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class CloudConfig:
+    """The definitions of all cloud configs, by name."""
+
     zones: Table[Zone]
     networks: Table[Network | Unsupported]
     vm_types: Table[Properties]
@@ -29,7 +31,7 @@ class CloudConfig:
 
 
 def open_configs(documents: Iterable[object], label: str, problems: ProblemCollector) -> list[Section]:
-    """Empty documents are left out."""
+    """A section for each config that is not empty."""
     return [Section.of(document, label, problems) for document in documents if document not in (None, {})]
 
 
@@ -48,7 +50,10 @@ def read_cpi_names(configs: list[Section]) -> Table[str]:
 
 
 def read_cloud_config(configs: list[Section], cpis: Table[str] | None, is_whole: bool) -> CloudConfig:
-    """Unless `configs` are the whole set, a list that none of them has may be in another config."""
+    """Read the cloud configs as one.
+
+    Unless `is_whole` says that they are all there, a list that none of them has may be in another config.
+    """
 
     def table(key: str, noun: str, duplicate_code: Code) -> Table[Any]:
         result = Table[Any](noun, f"{key!r} in the cloud config", duplicate_code, as_dns_labels=key == "networks")

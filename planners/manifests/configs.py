@@ -28,7 +28,10 @@ def check_runtime_config(document: object, problems: ProblemCollector) -> None:
 
 
 def releases_named_by(runtime_config: object, uploaded: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
-    """Those names and versions that a deploy would look up for it. Entries that cannot be read name none."""
+    """The names and versions among `uploaded` that a deploy would use for a runtime config.
+
+    Entries that cannot be read are passed over.
+    """
     named = set()
     for config in open_configs([runtime_config], "the runtime config", ProblemCollector()):
         for ref in filter(None, read_release_refs(config, required=False).entries.values()):
@@ -38,7 +41,10 @@ def releases_named_by(runtime_config: object, uploaded: Collection[tuple[str, st
 
 
 def _pass_on_as_warnings(trial: ProblemCollector, problems: ProblemCollector) -> None:
-    """Variables in a stored config get their values at each deploy, so those are no fault yet."""
+    """Report the problems of a trial reading as warnings, except for missing variables.
+
+    Variables in a stored config get their values at each deploy, so those are no fault yet.
+    """
     for problem in trial.errors:
         if problem.code is not Code.ConfigServerFetchError:
             problems.warn(f"{problem.cause}; {problem.fix}" if problem.fix else problem.cause, problem.at)

@@ -40,7 +40,10 @@ def read_nested(manifest: Section) -> tuple[Nested, ...]:
 
 
 def check_graph(manifest: Section, nodes: Sequence[Node]) -> None:
-    """Names are unique across the three kinds, and every dependency names one. A nameless node has had its error."""
+    """Check that groups, wait conditions and nested deployments have distinct names, and that each dependency exists.
+
+    A node without a name has already been reported.
+    """
     by_name: dict[str, Node] = {}
     for node in nodes:
         first = by_name.setdefault(node.name, node)
@@ -79,7 +82,10 @@ def _nested(section: Section) -> Nested:
 
 
 def _check_child_names(manifest: Section, children: Iterable[Nested]) -> None:
-    """Children become deployments, so `db_0`, `db-0` and the first copy of `db` would all be the same one."""
+    """Check that no two nested deployments get the same name.
+
+    Children become deployments, so `db_0`, `db-0` and the first copy of `db` would all be the same one.
+    """
     labels = [(canonical_name(child.name), child) for child in children]
     first_by_label = dict(reversed(labels))
     for label, child in labels:

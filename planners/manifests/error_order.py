@@ -11,13 +11,13 @@ class Stages:
     """Collects problems by the stage at which BOSH would come across them."""
 
     preliminary: ProblemCollector = field(default_factory=ProblemCollector)
-    """Keys of v1 manifests, and versions given as `latest`."""
+    """The problems with keys of v1 manifests, and with versions given as `latest`."""
     parsing: ProblemCollector = field(default_factory=ProblemCollector)
     uploads: ProblemCollector = field(default_factory=ProblemCollector)
-    """Stemcells, and releases that no job uses."""
+    """The problems with stemcells, and with releases that no job uses."""
     placement: ProblemCollector = field(default_factory=ProblemCollector)
     jobs: ProblemCollector = field(default_factory=ProblemCollector)
-    """Package collisions and the shape of properties."""
+    """The problems with colliding packages, and with the shape of properties."""
 
     def report_to(self, problems: ProblemCollector) -> None:
         stages = (self.preliminary, self.parsing, self.uploads, self.placement, self.jobs)
@@ -31,7 +31,10 @@ class Stages:
 
 
 def _rank(problem: Problem) -> int:
-    """BOSH fills in variables before anything else, and never raises the errors that are ours alone."""
+    """The sort key that puts missing variables first, and errors that BOSH does not have last.
+
+    BOSH fills in variables before anything else, and never raises the errors that are ours alone.
+    """
     if problem.code is Code.ConfigServerFetchError:
         return -1
     return int(problem.code is Code.ValidationExtraField or problem.code >= Code.BadUsage)

@@ -41,7 +41,7 @@ def read_network_entries(group: Section, cloud_config: CloudConfig) -> list[Netw
 
 
 def read_zones(group: Section, cloud_config: CloudConfig, entries: list[NetworkEntry]) -> tuple[Zone, ...] | None:
-    """None unless all are known, and reach all of the group's networks."""
+    """The AZs of a group, or None unless all of them are defined and have a subnet in each of its networks."""
     names = group.words("azs")
     if group.is_faulty("azs"):
         return None
@@ -60,7 +60,10 @@ def read_zones(group: Section, cloud_config: CloudConfig, entries: list[NetworkE
 def bind_network(
     entry: NetworkEntry, count: int | None, zones: tuple[Zone, ...] | None, has_vms: bool, placement: ProblemCollector
 ) -> GroupNetwork | None:
-    """`count` and `zones` are None if they could not be read; the checks that need them are then left out."""
+    """Check an entry of a group's `networks`, and expand its static addresses.
+
+    `count` and `zones` are None if they could not be read; the checks that need them are then left out.
+    """
     network, section = entry.network, entry.section
     if network is None:
         return None

@@ -47,6 +47,8 @@ class DraftGroup:
 
 @dataclass
 class GroupReader:
+    """Reads the instance groups of a manifest one by one, with what they inherit from the deployment."""
+
     cloud_config: CloudConfig
     stemcells: Table[Stemcell]
     releases: Table[ReleaseRef]
@@ -56,10 +58,10 @@ class GroupReader:
     properties: object
     tags: Mapping[str, str]
     instances: int = 0
-    """The total of the groups read so far."""
+    """The number of instances in the groups read so far."""
 
     def read(self, section: Section, name: str) -> DraftGroup:
-        """The keys are read in BOSH's order, which decides the first error."""
+        """Read one instance group. The keys are read in BOSH's order, which decides the first error."""
         is_errand = section.choice("lifecycle", ("service", "errand"), Code.JobInvalidLifecycle) == "errand"
         jobs = self._jobs(section)
         disk = read_disk(section, self.cloud_config)
@@ -122,7 +124,7 @@ class GroupReader:
 
 def check_migrations(drafts: list[DraftGroup], placement: ProblemCollector) -> None:
     listed = {draft.group.name for draft in drafts}
-    heirs: dict[str, str] = {}
+    targets: dict[str, str] = {}
     for draft in drafts:
         name, section = draft.group.name, draft.section.reporting_to(placement)
         for migration in draft.group.migrated_from:
@@ -130,8 +132,8 @@ def check_migrations(drafts: list[DraftGroup], placement: ProblemCollector) -> N
             if source != name and source in listed:
                 cause = f"it is migrated from {source!r}, which is still in the manifest"
                 section.error(Code.DeploymentInvalidMigratedFromJob, cause, f"remove group {source!r}", migration.at)
-            elif heirs.setdefault(source, name) != name:
-                cause = f"{source!r} is already migrated to {heirs[source]!r}"
+            elif targets.setdefault(source, name) != name:
+                cause = f"{source!r} is already migrated to {targets[source]!r}"
                 section.error(Code.DeploymentInvalidMigratedFromJob, cause, "migrate it to one group", migration.at)
 
 
@@ -149,7 +151,7 @@ def _migrations(group: Section, zones: tuple[Zone, ...] | None) -> tuple[Migrati
 
 
 def _refuse_states(section: Section) -> None:
-    """Going on would start instances that the manifest wants stopped."""
+    """Refuse `state` and `instance_states`. Ignoring them would start instances that the manifest wants stopped."""
     for key in ("state", "instance_states"):
         if section.values.get(key):
             fix = "remove it, and use the 'stop' and 'start' commands"

@@ -17,12 +17,15 @@ SCHEMA_FILE = "properties_schema.json"
 
 
 def load_job_spec(source: bytes, name: str) -> Any:
-    """In BOSH a job's spec never passes through the CLI, so its scalars mean what they do in Ruby."""
+    """Parse a job's `spec` file.
+
+    In BOSH a job's spec never passes through the CLI, so its scalars mean what they do in Ruby.
+    """
     return load(source, name, unquoted=resolve_as_ruby)
 
 
 def read_job_spec(document: object, fingerprint: str, has_schema: bool = False) -> JobSpec:
-    """Raises a `DirectorError` with all that is wrong in the spec."""
+    """Check a job's parsed spec and return it typed. It raises one `DirectorError` with all that is wrong."""
     problems = ProblemCollector()
     spec = Section.of(document, "the job spec", problems)
     name = spec.name() or ""

@@ -23,6 +23,8 @@ _KEYS = ("name", "release", "properties", "provides", "consumes", "custom_provid
 
 @dataclass(frozen=True)
 class JobEntry:
+    """An entry of a `jobs` list, before its spec is looked up."""
+
     section: Section
     name: str | None
     release: ReleaseRef | None
@@ -30,6 +32,8 @@ class JobEntry:
 
 @dataclass(frozen=True)
 class DraftJob:
+    """A job with its properties merged, and the links that it asks for still unresolved."""
+
     job: Job
     requests: tuple[LinkRequest, ...]
     has_spec: bool
@@ -37,6 +41,8 @@ class DraftJob:
 
 @dataclass
 class JobList:
+    """The jobs of a group or an addon that could be read."""
+
     drafts: list[DraftJob] = field(default_factory=list)
     is_complete: bool = True
     """False if a job, or a link that one provides, was lost to an error."""
@@ -52,15 +58,20 @@ def list_jobs(
 
 @dataclass(frozen=True)
 class JobBinder:
+    """Binds entries of `jobs` to the specs in their releases, and gives each job its properties."""
+
     releases: Releases
     stages: Stages
 
     def bind_all(self, owner: Section, entries: Iterable[JobEntry], outer: object, missing_code: Code) -> JobList:
-        """A job without `properties` of its own takes those of `owner`, laid over `outer`."""
+        """Bind the jobs of a group or an addon, which is their `owner`.
+
+        A job without `properties` of its own takes those of `owner`, laid over `outer`.
+        """
         own = read_given(owner)
         inherited = outer if own is None else overlay(outer, own)
         jobs = JobList()
-        heirs = []
+        inheritors = []
         for entry in entries:
             draft = self._bind(entry, inherited, missing_code)
             lost_links = entry.section.is_faulty("provides") or entry.section.is_faulty("custom_provider_definitions")
@@ -68,10 +79,10 @@ class JobBinder:
             if draft:
                 jobs.drafts.append(draft)
             if draft and "properties" not in entry.section:
-                heirs.append(draft)
+                inheritors.append(draft)
         jobs.is_complete &= not owner.is_faulty("jobs")
-        if jobs.is_complete and all(heir.has_spec for heir in heirs):
-            warn_of_undeclared(owner, (name for heir in heirs for name in heir.job.spec.properties))
+        if jobs.is_complete and all(job.has_spec for job in inheritors):
+            warn_of_undeclared(owner, (name for job in inheritors for name in job.job.spec.properties))
         return jobs
 
     def _bind(self, entry: JobEntry, inherited: object, missing_code: Code) -> DraftJob | None:
@@ -112,7 +123,10 @@ class JobBinder:
 
 
 def _declared(section: Section, spec: JobSpec, links: list[ProvidedLink], given: object) -> Mapping[str, Any]:
-    """A link may pass on a property that the spec does not declare, if the manifest sets it."""
+    """The properties that a job has, with their defaults.
+
+    A link may pass on a property that the spec does not declare, if the manifest sets it.
+    """
     passed_on: dict[str, None] = {}
     for link in links:
         for name in link.properties:
@@ -127,7 +141,10 @@ def _declared(section: Section, spec: JobSpec, links: list[ProvidedLink], given:
 
 
 def check_packages(label: str, jobs: Iterable[Job], offline: bool, problems: ProblemCollector) -> None:
-    """A VM has one folder for each package name, so jobs of different releases must mean the same by it."""
+    """Check that no two jobs of a group need different packages of the same name.
+
+    A VM has one folder for each package name, so jobs of different releases must mean the same by it.
+    """
     users: dict[str, Job] = {}
     for job in jobs:
         for name in job.spec.packages:

@@ -20,6 +20,8 @@ _MANUAL_KEYS = ("instances", "properties", "address")
 
 @dataclass(frozen=True)
 class LinkRequest:
+    """A link that a job consumes, with what the manifest says about its provider."""
+
     link: ConsumedLink
     at: Location | None
     source: str | None = None
@@ -46,7 +48,7 @@ def read_definitions(job: Section, spec: JobSpec) -> list[ProvidedLink]:
 
 
 def read_provides(job: Section, definitions: list[ProvidedLink], has_spec: bool) -> tuple[Provided, ...]:
-    """Links set to `nil` are left out."""
+    """The links that a job provides, under their aliases. Links set to `nil` are left out."""
     entries = _entries(job, "provides", [link.name for link in definitions] if has_spec else None)
     provided = []
     for link in definitions:
@@ -63,7 +65,7 @@ def read_provides(job: Section, definitions: list[ProvidedLink], has_spec: bool)
 
 
 def read_consumes(job: Section, spec: JobSpec, has_spec: bool) -> tuple[LinkRequest, ...]:
-    """Links set to `nil`, and those whose entries are faulty, are left out."""
+    """The links that a job asks for. Those set to `nil`, and those whose entries are faulty, are left out."""
     entries = _entries(job, "consumes", [link.name for link in spec.consumes] if has_spec else None)
     if job.is_faulty("consumes"):
         return ()
@@ -90,7 +92,7 @@ def _entries(job: Section, key: str, known: Collection[str] | None) -> Section |
 
 
 def _entry(entries: Section, name: str, keys: tuple[str, ...]) -> Section | None:
-    """None for `nil` and for a faulty entry."""
+    """The manifest's entry for one link, or None if it is `nil` or faulty."""
     if entries.values[name] == _OFF:
         return None
     if entries.values[name] is None:
@@ -126,7 +128,7 @@ def _request(entries: Section, link: ConsumedLink) -> LinkRequest | None:
 
 
 def _manual_link(entry: Section) -> ManualLink:
-    """Its values are properties by another road, so variables may remain in them."""
+    """A link that the manifest spells out. Its values reach templates as properties do, so they may hold variables."""
     if "from" in entry.values and ("instances" in entry.values or "properties" in entry.values):
         cause = "'from' names a provider, while 'instances' and 'properties' stand in for one"
         entry.reject("from", Code.DirectorError, cause, "keep one or the other")

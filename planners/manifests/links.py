@@ -17,10 +17,15 @@ _MOST_PROVIDERS_SHOWN = 6
 
 
 class LinkResolver:
+    """Matches the links that jobs consume with providers in the same deployment or in another."""
+
     def __init__(
         self, deployment: str, drafts: list[DraftGroup], is_complete: bool, catalog: Catalog, problems: ProblemCollector
     ) -> None:
-        """Unless `is_complete`, a provider may have been lost to an error, so a missing one is not reported."""
+        """Index the links that the groups provide.
+
+        Unless `is_complete`, a provider may have been lost to an error, so a missing one is not reported.
+        """
         self._deployment = deployment
         self._groups = {draft.group.name: draft for draft in drafts}
         self._jobs = [job for draft in drafts for job in draft.jobs.drafts]
@@ -31,7 +36,7 @@ class LinkResolver:
         self._problems = problems
         self._shared: dict[str, Sequence[SharedLink] | None] = {}
         self._offers: defaultdict[tuple[str, str | None], list[LocalLink]] = defaultdict(list)
-        """By type and name, by name alone (under ANY_TYPE), and by type alone (under the name None)."""
+        """The providers by type and name, by name alone (under ANY_TYPE), and by type alone (under the name None)."""
         for draft in self._groups.values():
             for job in (entry.job for entry in draft.jobs.drafts):
                 for offer in job.provides:
@@ -83,7 +88,7 @@ class LinkResolver:
 
     @cached_property
     def _types_in_specs(self) -> set[str]:
-        """Those of jobs that are not deployed too."""
+        """The link types that any job of the releases in use provides, whether or not that job is deployed."""
         releases = {entry.job.release.name: entry.job.release for entry in self._jobs}
         in_specs = {link.type for each in releases.values() for spec in each.jobs.values() for link in spec.provides}
         return in_specs | {link_type for link_type, _ in self._offers}

@@ -1,4 +1,4 @@
-"""Documents as callers give them (text, dicts or paths), and nested manifests put inline."""
+"""Loads documents that callers give as text, dicts or paths, and puts nested manifests inline."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,6 +20,8 @@ _FILE_URL = "file://"
 
 @dataclass(frozen=True)
 class Loaded:
+    """A parsed document, with its text and its path if it has them."""
+
     document: Any = field(repr=False)
     text: str | None = field(default=None, repr=False)
     path: Path | None = None
@@ -57,6 +59,8 @@ def _entries(document: Any) -> list[dict[str, Any]]:
 
 
 class _Inliner:
+    """Replaces the file names of nested manifests with their content, within the limits on depth and number."""
+
     def __init__(self) -> None:
         self._count = 0
 
@@ -118,7 +122,7 @@ def _refuse_inclusion_of_itself(path: Path, including: list[Path], at: Location 
 
 
 def _operations(entry: Mapping[str, Any], folder: Path | None) -> list[PatchOperation]:
-    """Each item of `ops` is a file's name, or one operation."""
+    """The operations of a nested deployment's entry. Each item of `ops` is a file's name, or one operation."""
     items, at = entry.get("ops") or [], location_of(entry, "ops")
     if not isinstance(items, list):
         raise DirectorError(Code.ValidationInvalidType, "'ops' must be a list", "write it as ops: [FILE]", at)
@@ -132,7 +136,7 @@ def _operations(entry: Mapping[str, Any], folder: Path | None) -> list[PatchOper
 
 
 def anchor_releases(document: Any, folder: Path) -> None:
-    """A relative release URL must go on meaning the same once its document has left its file."""
+    """Make relative release URLs absolute, so that they mean the same once the document has left its file."""
     releases = document.get("releases") if isinstance(document, dict) else None
     for release in releases if isinstance(releases, list) else ():
         url = release.get("url") if isinstance(release, dict) else None

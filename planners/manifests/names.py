@@ -26,7 +26,10 @@ def read_dns_name(section: Section) -> str | None:
 
 
 class Table(Generic[T]):
-    """Definitions by name. One that could not be read is kept as None, so that using it is no second error."""
+    """The definitions of one kind, such as networks, by name.
+
+    One that could not be read is kept as None, so that using it causes no second error.
+    """
 
     def __init__(self, noun: str, home: str, duplicate_code: Code, as_dns_labels: bool = False) -> None:
         self.noun = noun

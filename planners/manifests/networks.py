@@ -172,7 +172,10 @@ def _reserved(section: Section, block: Block) -> list[Span]:
 
 
 def _static(section: Section, block: Block, restricted: IpSet) -> IpSet:
-    """BOSH lets a static range touch restricted addresses, so long as none of its CIDR blocks is wholly restricted."""
+    """The usable addresses of a subnet's `static` list.
+
+    BOSH lets a static range touch restricted addresses, so long as none of its CIDR blocks is wholly restricted.
+    """
     ip_ranges = read_ranges(section, "static")
     for ip_range in ip_ranges:
         if not IpSet((block.span,)).covers(ip_range.span):

@@ -13,12 +13,16 @@ from planners.manifests.sections import Section
 
 
 class Block(NamedTuple):
+    """A CIDR block."""
+
     cidr: str
     span: Span
     netmask: str
 
 
 class IpRange(NamedTuple):
+    """A range of addresses, and where it was written."""
+
     span: Span
     at: Location | None
 
@@ -44,7 +48,7 @@ def blocks_in(span: Span) -> Iterator[Span]:
 
 
 def read_ranges(section: Section, key: str) -> list[IpRange]:
-    """In the order written, and never expanded."""
+    """The address ranges under `key`, in the order written. They are never expanded into single addresses."""
     ip_ranges = []
     for item, at in _flattened(section.values.get(key), section.at(key)):
         if section.reports_variables(item, repr(key), at):

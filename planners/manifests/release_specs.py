@@ -36,6 +36,8 @@ def read_release_folder(root: Path, ref: ReleaseRef) -> Release | None:
 
 
 class _Specs(Mapping[str, T]):
+    """A release's job or package specs by name, each read from its file when it is first looked up."""
+
     def __init__(self, paths: Mapping[str, Path], ref: ReleaseRef, load: Callable[[Path, ReleaseRef], T]) -> None:
         self._paths = paths
         self._ref = ref
@@ -75,7 +77,10 @@ def _read_job(path: Path, ref: ReleaseRef) -> JobSpec:
 
 
 def _read_package(path: Path, ref: ReleaseRef) -> PackageSpec:
-    """A vendored package's `spec.lock` has its true fingerprint, which releases that vendor it share."""
+    """Read a package's spec.
+
+    A vendored package's `spec.lock` has its true fingerprint, which releases that vendor it share.
+    """
     document = read(path, on_duplicates=allow_duplicates)
     problems = ProblemCollector()
     spec = Section.of(document, f"the spec of package {ref.name}/{path.parent.name}", problems)

@@ -71,7 +71,7 @@ class Releases:
                 self._look_up(ref, stages.preliminary)
 
     def use(self, ref: ReleaseRef) -> Release | None:
-        """The release for a job. One from a runtime config joins the deployment."""
+        """The release that a job names. A release from a runtime config joins the deployment's."""
         first = self._refs.setdefault(ref.name, ref)
         release = self._look_up(first, self._stages.parsing)
         if release and first is not ref and not self._agrees(release, ref):

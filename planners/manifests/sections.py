@@ -42,7 +42,7 @@ class Section:
         self.start = at or location_of(values)
         self.has_errors = False
         self.shape_code: Code | None = parent.shape_code if parent else None
-        """Replaces the generic codes for a missing key or a wrong type, where BOSH has one of its own."""
+        """The code to use for a missing key or a wrong type, where BOSH has a special one."""
         self._parent = parent
         self._faulty: set[object] = set()
         self._is_unreadable = False
@@ -97,9 +97,9 @@ class Section:
         return Section(self.values, self.label, problems, self.start)
 
     def allow(self, known: Collection[str]) -> None:
-        """A near miss of a known key is an error, and any other unknown key is a warning.
+        """Report the keys that are not `known`: a near miss of a known key as an error, and any other as a warning.
 
-        So is a key that is written twice, which only a document stored by an earlier version can have.
+        A key that is written twice is a warning too. Only a document stored by an earlier version can have one.
         """
         for key in self.values:
             if key in known:
@@ -133,7 +133,7 @@ class Section:
         return None if text is None else Word(text, self.at(key))
 
     def name(self, key: str = "name", required: bool = True) -> str | None:
-        """Text that is safe in a path and in a log."""
+        """The value of `key` as a name, which must be safe in a path and in a log."""
         name = self.text(key, required)
         if name is not None and (flaw := name_flaw(name)):
             self.reject(key, Code.ValidationInvalidValue, f"{key!r} {flaw}", "use letters, digits, '-' and '_'")

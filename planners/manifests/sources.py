@@ -15,7 +15,7 @@ _MOST_VERSIONS_SHOWN = 8
 
 @dataclass(frozen=True)
 class Configs:
-    """Interpolated documents, any number of each type."""
+    """The interpolated cloud, runtime and CPI configs. There may be any number of each type."""
 
     cloud: tuple[Any, ...] = ()
     runtime: tuple[Any, ...] = ()
@@ -24,9 +24,11 @@ class Configs:
 
 @dataclass(frozen=True, slots=True)
 class ReleaseRef:
+    """An entry of `releases`."""
+
     name: str
     version: str
-    """As typed, so possibly `latest`, `N.latest` or `create`."""
+    """The version as it was typed, which may be `latest`, `N.latest` or `create`."""
     url: str | None = None
     sha1: str | None = None
     at: Location | None = None
@@ -34,7 +36,7 @@ class ReleaseRef:
 
 @dataclass(frozen=True, slots=True)
 class StemcellRef:
-    """It has a `name` or an `os`; with both, the name decides."""
+    """An entry of `stemcells`. It has a `name` or an `os`; with both, the name decides."""
 
     alias: str
     name: str | None
@@ -44,7 +46,10 @@ class StemcellRef:
 
 
 class Catalog(Protocol):
-    """Each method raises a `DirectorError` for what does not exist, and gives None for what it cannot know offline."""
+    """Looks up the releases, stemcells and shared links that a manifest names.
+
+    Each method raises a `DirectorError` for what does not exist, and gives None for what it cannot know offline.
+    """
 
     @property
     def offline(self) -> bool: ...

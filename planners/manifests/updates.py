@@ -1,4 +1,4 @@
-"""The `update` blocks: a group's own keys go over the deployment's."""
+"""Reads the `update` blocks. A group's own keys override the deployment's."""
 
 import re
 
@@ -15,11 +15,11 @@ _KEYS = (
 _PERCENTAGE = re.compile(r"\s*([0-9]{1,9})%\s*")
 _WATCH_TIME = re.compile(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?")
 _UNSET = UpdatePolicy(CountOrPercent(1), CountOrPercent(1), (0, 0), (0, 0))
-"""Has the defaults of the optional keys. Its other values only stand in for those reported as missing."""
+"""A policy with the defaults of the optional keys. Its other values only stand in for those reported missing."""
 
 
 def read_deployment_update(manifest: Section, required: bool) -> tuple[UpdatePolicy, bool]:
-    """The policy, and whether a failed deploy is rolled back."""
+    """The deployment's update policy, and whether a failed deploy is rolled back."""
     section = manifest.section("update", "update", required)
     if section is None:
         return _UNSET, False
@@ -39,7 +39,7 @@ def read_group_update(group: Section, inherited: UpdatePolicy) -> UpdatePolicy:
 
 
 def read_pace(canaries: object, max_in_flight: object) -> tuple[CountOrPercent | None, CountOrPercent | None]:
-    """What an operator gives in place of the manifest's values. None leaves one as it is."""
+    """Read the `canaries` and `max_in_flight` that override the manifest's. None means that one is not overridden."""
 
     def read(name: str, value: object, least: int) -> CountOrPercent | None:
         count = None if value is None else _to_count(value)
@@ -96,6 +96,6 @@ def _watch_time(section: Section, key: str, required: bool) -> tuple[int, int] |
 
 
 def _to_digits(value: object) -> str | None:
-    """A number counts by its value, so that `30_000` is 30000."""
+    """A watch time as text. A number counts by its value, so that `30_000` is 30000."""
     number = to_integer(value)
     return to_text(value if number is None else int(number))

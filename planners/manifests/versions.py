@@ -8,7 +8,7 @@ _ZERO = (False, 0, "")
 
 
 def version_key(version: str) -> tuple[_Part, bool, _Part, bool, _Part]:
-    """Sorts versions from oldest to newest: 1.9, 1.10-rc.1, 1.10, 1.10+dev.2."""
+    """The key that sorts versions from oldest to newest: 1.9, 1.10-rc.1, 1.10, 1.10+dev.2."""
     rest, plus, post = _modern(version).partition("+")
     release, minus, pre = rest.partition("-")
     return _part(release), not minus, _part(pre), bool(plus), _part(post)
@@ -29,12 +29,12 @@ def choose_version(wanted: str, available: Iterable[str]) -> str | None:
 
 
 def _modern(version: str) -> str:
-    """Dev releases were once numbered `8.1-dev`, which is `8+dev.1`."""
+    """A version in today's notation. Dev releases were once numbered `8.1-dev`, which is `8+dev.1`."""
     return re.sub(r"\.([0-9]+)-dev$", r"+dev.\1", version)
 
 
 def _part(text: str) -> _Part:
-    """Numbers sort by value and before words; trailing zeros do not count."""
+    """The sort key of one part of a version. Numbers sort by value and before words; trailing zeros do not count."""
     components = [
         (False, len(digits := word.lstrip("0")), digits) if word.isascii() and word.isdigit() else (True, 0, word)
         for word in text.split(".")

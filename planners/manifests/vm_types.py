@@ -117,7 +117,7 @@ def _extensions(owner: Section, cloud_config: CloudConfig, unknown_code: Code) -
 
 
 def _add_tmpfs(group: Section, env: dict[str, Any], use_tmpfs: bool) -> None:
-    """`features.use_tmpfs_config` is the default of two of the agent's settings."""
+    """Put `features.use_tmpfs_config` into `env`, as the default of two of the agent's settings."""
     for path in _TMPFS_PATHS:
         node: Any = env
         for key in path:

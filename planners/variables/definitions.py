@@ -24,6 +24,8 @@ class UpdateMode(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class VariableDefinition:
+    """An entry of `variables`, which says how one credential is generated."""
+
     name: str
     type: str
     options: Mapping[str, Any] = field(default_factory=dict, repr=False)  # As written: they may mention variables.
@@ -42,7 +44,9 @@ class VariableDefinition:
         return set(map(variable_of, references(self.options)))
 
     def following(self, given: Mapping[str, Any], names: Collection[str]) -> "VariableDefinition":
-        """Its options mention those of `names` that stand inside the `given` values that they use."""
+        """The definition with references to `names` made live, where they stand in `given` values that its options
+        use.
+        """
         options = interpolate(self.options, given).document
         if inert_variables(options).isdisjoint(names):
             return self
@@ -115,7 +119,7 @@ def read_definition(
 
 
 def generation_order(definitions: Iterable[VariableDefinition]) -> list[VariableDefinition]:
-    """Each definition comes after its CA and after the variables that its options mention."""
+    """Sort definitions so that each comes after its CA and after the variables that its options mention."""
     by_name = {definition.name: definition for definition in definitions}
     needs = {name: sorted(by_name.keys() & {*each.mentions, each.ca or ""}) for name, each in by_name.items()}
     try:
@@ -156,7 +160,10 @@ def _check_ca(
     known: set[str],
     problems: ProblemCollector,
 ) -> None:
-    """An absolute name may belong to another deployment, so only generation can tell whether it exists."""
+    """Check that a certificate's `ca` is declared or given, and is a CA.
+
+    An absolute name may belong to another deployment, so only generation can tell whether it exists.
+    """
     ca, at = definition.ca, location_of(definition.options, "ca") or definition.at
     if ca is None:
         return

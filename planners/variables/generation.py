@@ -13,7 +13,7 @@ from planners.variables.definitions import UpdateMode, VariableDefinition, gener
 from planners.variables.options import read_options
 
 SECRET_NAME = re.compile(r"passw|passphrase|secret|token|credential|private|(^|_)key$", re.IGNORECASE)
-"""Found in the name of a key or a variable that holds a secret."""
+"""Matches the name of a key or a variable that holds a secret."""
 
 Generate = Callable[[VariableDefinition, Mapping[str, Any], Any], Any]
 """Makes a value from a definition, its checked options and its CA's value. The planner has no randomness."""
@@ -21,7 +21,10 @@ Generate = Callable[[VariableDefinition, Mapping[str, Any], Any], Any]
 
 @dataclass(frozen=True, slots=True)
 class StoredVariable:
-    """`options_digest` covers what the value was made from: its type, its options and its CA's certificate."""
+    """A generated value, as the director stores it.
+
+    `options_digest` covers what the value was made from: its type, its options and its CA's certificate.
+    """
 
     value: Any = field(repr=False)
     options_digest: str
@@ -43,7 +46,7 @@ def resolve_variables(
     known = {name: variable.value for name, variable in stored.items()} | dict(given)
     # The name of a CA may itself come from a variable, and the order depends on it.
     ordered = generation_order(_with_ca_named(definition, known) for definition in pending)
-    maker = _Maker(known, generate)
+    generator = _ValueGenerator(known, generate)
     resolved = {}
     for definition in ordered:
         old = stored.get(definition.name)
@@ -52,12 +55,14 @@ def resolve_variables(
             _check_type(definition, old.value)
             resolved[definition.name] = old
         else:
-            resolved[definition.name] = maker.make(definition, old)
+            resolved[definition.name] = generator.make(definition, old)
         known[definition.name] = resolved[definition.name].value
     return resolved
 
 
-class _Maker:
+class _ValueGenerator:
+    """Generates a variable's value from its options and CA, or keeps a `converge` value whose inputs are the same."""
+
     def __init__(self, known: Mapping[str, Any], generate: Generate) -> None:
         self._known = known
         self._generate = generate

@@ -102,7 +102,10 @@ def read_options(
 
 
 def check_keys(mapping: Mapping[Any, Any], known: Collection[str], subject: str, problems: ProblemCollector) -> None:
-    """A near miss of a known key is an error; any other unknown key is a warning."""
+    """Report the unknown keys of a mapping.
+
+    A near miss of a known key is an error; any other unknown key is a warning.
+    """
     for key in mapping:
         if key in known:
             continue

@@ -44,7 +44,7 @@ class StandIns:
         return {name: _value(name, found) for name, found in readable.items() if found.renewals} | dict(given)
 
     def completing(self, plan: Plan, credentials: Collection[str]) -> Plan:
-        """The plan with its variables. `credentials` are names among those that were given to its root."""
+        """The plan with its variable changes added. `credentials` names those among the values given to its root."""
         deployed = dict(self._before.deployed)
         changes: list[VariableChange] = []
         for part in plan.root.walk():
