@@ -18,7 +18,7 @@ class ConditionInfo:
     deployment: str
     name: str
     status: str
-    """armed, met or failed."""
+    """One of "armed", "met" and "failed"."""
     count: int
     url: str = field(repr=False)
     curl_cli: str = field(repr=False)
@@ -26,7 +26,7 @@ class ConditionInfo:
 
 
 def wait_conditions(workspace: Workspace, deployment: str | None) -> list[ConditionInfo]:
-    """Of a deployment and those nested in it, or of all."""
+    """Lists the wait conditions of a deployment and of those nested in it, or of all deployments."""
     store = workspace.store
     with store.database.reading():
         if deployment:
@@ -48,7 +48,7 @@ def wait_conditions(workspace: Workspace, deployment: str | None) -> list[Condit
 
 
 def signal_by_hand(workspace: Workspace, operator: Operator, deployment: str, condition: str, signal: Signal) -> None:
-    """An approval is worth knowing the author of, so it leaves an event."""
+    """Stores an operator's signal, with an event that says who sent it, since it may be an approval."""
     store_signal(workspace, deployment, condition, replace(signal, by_hand=True))
     event = Event(time(), user_of(operator), "signal", "wait-condition", condition, deployment=deployment)
     workspace.store.events.add([event])

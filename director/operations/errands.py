@@ -32,7 +32,7 @@ class ErrandResult:
     stdout: str
     stderr: str
     logs: Path | None
-    """A gzipped tar in the blob folder."""
+    """The errand's logs, as a gzipped tar in the blob folder."""
 
 
 def errands(workspace: Workspace, deployment: str) -> list[str]:
@@ -49,7 +49,10 @@ def run_errand(
     when_changed: bool,
     record: Callable[[list[ErrandResult]], None] = lambda results: None,
 ) -> list[ErrandResult]:
-    """An errand that exits with an error is a result, not a failure. `record` is called before the task ends."""
+    """Runs an errand and returns a result for each instance.
+
+    An errand that exits with an error is a result, not a failure. `record` is called before the task ends.
+    """
     with operating(workspace, operator, deployment, f"run errand {name} from deployment {deployment}") as operation:
         operation.wait_for_other_runs()
         plan_errand(workspace.store.deployments.get(deployment), name, targets)
@@ -70,7 +73,10 @@ def run_errand(
 
 
 def _end_interrupted(operation: Operation) -> None:
-    """Any plan deletes what an earlier errand left, but a colocated or skipped errand has no plan of its own."""
+    """Deletes the VMs that an interrupted errand left behind.
+
+    Any plan would do that, but a colocated or skipped errand has no plan of its own.
+    """
     workspace, deployment = operation.workspace, operation.deployment
     if any(instance.has_loan_out for instance in workspace.store.deployments.get(deployment).instances):
         with drafting_state(workspace, deployment) as draft:
@@ -93,7 +99,10 @@ def _is_unchanged(operation: Operation, runs: Sequence[ErrandRun]) -> bool:
 
 
 def _remember(operation: Operation, job: str, succeeded_on: set[str] | None) -> None:
-    """None comes before each run, so that one which is cut short counts as failed."""
+    """Records the configuration with which an errand succeeded, for --when-changed, or with None forgets it.
+
+    It is forgotten before each run, so that a run that is cut short counts as failed.
+    """
     stored = operation.workspace.store.deployments.get(operation.deployment)
     successes = {other: ran for other, ran in stored.record.errand_successes.items() if other != job}
     if succeeded_on:

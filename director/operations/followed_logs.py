@@ -87,7 +87,7 @@ class _Follower:
         self._wanted = wanted
         self._old_lines = lines
         self._positions: dict[bytes, _Position] | None = None
-        """By inode, so that a log that is rotated by renaming is not printed again."""
+        """The position in each log, by inode, so that a log that is rotated by renaming is not printed again."""
         self._shell = subprocess.Popen(
             shell, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
         )

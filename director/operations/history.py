@@ -15,7 +15,7 @@ _SECRET_FACETS = ("variables:", "variables given:")
 
 
 def history(workspace: Workspace, deployment: str) -> list[Revision]:
-    """Every attempt, the oldest first. A deleted deployment keeps its history."""
+    """Lists every attempt to deploy a deployment, the oldest first. A deleted deployment keeps its history."""
     store = workspace.store
     revisions = store.revisions.of(deployment)
     if not revisions:
@@ -29,7 +29,7 @@ def history(workspace: Workspace, deployment: str) -> list[Revision]:
 
 
 def diff_revisions(workspace: Workspace, deployment: str, old: int, new: int, redact: bool) -> list[Difference]:
-    """The manifests, and what else the two were deployed with: configs, releases, stemcells and variables."""
+    """Compares two revisions: their manifests, configs, releases, stemcells and variables."""
     revisions = {revision.number: revision for revision in history(workspace, deployment)}
     for number in (old, new):
         if number not in revisions:
@@ -43,7 +43,7 @@ def diff_revisions(workspace: Workspace, deployment: str, old: int, new: int, re
 
 
 def _facets(inputs: Inputs) -> dict[str, Any]:
-    """By what comes before the path of a difference."""
+    """Returns the parts of a revision to compare, each under the label that precedes its differences."""
     pins = inputs.pins
     facets = {
         "": load(inputs.manifest, "manifest") or {},

@@ -142,7 +142,7 @@ def readable_inputs(workspace: Workspace, deployment: str) -> Inputs | None:
 
 
 def manifest(workspace: Workspace, deployment: str) -> str:
-    """The one in force: that of the last deploy that succeeded, or if none has, of the last attempt."""
+    """Returns the manifest of the last deploy that succeeded or, if none has, of the last attempt."""
     return workspace.store.revisions.inputs(_in_force(workspace, deployment)).manifest
 
 

@@ -50,7 +50,7 @@ def drafting_in_force(workspace: Workspace, deployment: str, converge: bool = Tr
 
 
 def delete_deployment(workspace: Workspace, operator: Operator, deployment: str, request: Request) -> Result | None:
-    """Running it again is no error, even if the first run had finished. A name that was never deployed is."""
+    """Deletes a deployment. Returns None if it was deleted already, and raises an error if it never existed."""
     with (
         operating(workspace, operator, deployment, f"delete deployment {deployment}") as operation,
         drafting_state(workspace, deployment) as draft,

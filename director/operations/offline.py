@@ -18,7 +18,7 @@ from planners.offline import OfflineLookups, plan_offline
 
 
 def interpolate(file: Path, sources: Sources, warn: Callable[[str], None]) -> Any:
-    """The document that `bosh interpolate` prints. So a key that it has twice is no error here, only a warning."""
+    """Returns the document that `bosh interpolate` would print. As there, a duplicate key is not an error."""
 
     def warn_of_each(duplicates: Sequence[Problem]) -> None:
         for problem in duplicates:
@@ -38,7 +38,10 @@ def plan(
     previous: Path | None,
     request: Request,
 ) -> Plan:
-    """`previous` is taken to have been deployed on an empty director, with the same configs, ops and variables."""
+    """Plans a manifest from files alone, without a state folder.
+
+    `previous` is taken to have been deployed on an empty director, with the same configs, ops and variables.
+    """
     submission = read_manifest(manifest, sources, None, reads_files=True)
     values = Sources(values=submission.given)
     configs = Configs(

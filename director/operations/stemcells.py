@@ -26,7 +26,7 @@ def upload_stemcell(
     fix: bool = False,
     name: str | None = None,
 ) -> Stemcell:
-    """To each CPI that takes its format and does not have it yet; with `fix`, also to those that have it."""
+    """Uploads a stemcell to each CPI that takes its format and lacks it, or with `fix` even if it has it."""
     with TemporaryDirectory(prefix="director-") as scratch:
         opened = open_stemcell(permitted_source(operator, source), Path(scratch), digest=digest, name=name)
         stemcell = opened.stemcell

@@ -42,7 +42,10 @@ def _effects(
     planned: Collection[str],
     plan_again: PlanAgain,
 ) -> Iterator[ConfigEffect]:
-    """Each other deployment's manifest in force is planned with both, so that only the config makes a difference."""
+    """Yields what the new cloud config would do to each other deployment at its next deploy.
+
+    Each one's manifest in force is planned with the old and the new config, so that only the config makes a difference.
+    """
     store = workspace.store
 
     def attempt(revision: Revision, cloud_configs: Sequence[Config]) -> Plan | DirectorError:

@@ -15,9 +15,10 @@ DEFAULT = "default"
 
 
 def configs_in_force(workspace: Workspace, cloud_config: Loaded | None = None) -> list[Config]:
-    """Those stored, with `cloud_config` as the default one. A built-in cloud has a cloud config of its own.
+    """Returns the stored configs, with `cloud_config`, if it is given, as the default cloud config.
 
-    That one gives way to a stored default, and to any with a `compilation` block, which can stand alone.
+    A built-in cloud adds a cloud config of its own. That one gives way to a stored default, and to any stored cloud
+    config with a `compilation` block, which can stand alone.
     """
     configs = workspace.store.configs.current()
     if cloud_config:
@@ -36,7 +37,10 @@ def _stands_alone(config: Config) -> bool:
 
 
 def as_documents(configs: Sequence[Config], cloud_config: Loaded | None = None) -> Configs:
-    """`cloud_config` is the default one as it was just read, whose errors can name its file."""
+    """Parses configs for the planner.
+
+    `cloud_config` is the default one as it was just read from its file, so that errors can name that file.
+    """
 
     def documents(type: str) -> tuple[object, ...]:
         return tuple(

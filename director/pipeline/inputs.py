@@ -24,12 +24,12 @@ class Submission:
     text: str = field(repr=False)
     given: Mapping[str, Any] = field(repr=False)
     folder: str | None = None
-    """What relative release URLs start from."""
+    """The folder that relative release URLs start from."""
     cloud_config: Loaded | None = field(default=None, repr=False)
-    """To take the place of the default cloud config."""
+    """A cloud config that is to replace the default one."""
     save_variables: Callable[[], None] = field(default=lambda: None, repr=False)
     credentials: frozenset[str] = frozenset()
-    """The names in `given` that it uses as credentials."""
+    """The names in `given` that the manifest uses as credentials."""
 
     @property
     def deployment(self) -> str:
@@ -37,7 +37,7 @@ class Submission:
 
     @classmethod
     def of_text(cls, text: str, name: str, given: Mapping[str, Any], credentials: Iterable[str] = ()) -> "Submission":
-        """A manifest that was stored, in a revision or a saved plan."""
+        """Builds a submission from a manifest that was stored in a revision or a saved plan."""
         return cls(load(text, name), text, given, credentials=frozenset(credentials))
 
 
@@ -62,7 +62,7 @@ def read_manifest(manifest: Document, sources: Sources, cloud_config: Document |
 
 
 def read_config(config: Document, what: str, sources: Sources, reads_files: bool) -> tuple[Loaded, Callable[[], None]]:
-    """The config, and what saves the variables that were generated for it."""
+    """Reads a config, and returns it with a function that saves the variables that were generated for it."""
     loaded = load_document(config, what, reads_files)
     evaluated = evaluate(loaded.document, sources, filled_later=_declared(loaded.document, sources))
     if what == "runtime config" and (folder := _folder_of(loaded, reads_files)):
@@ -75,12 +75,12 @@ def _folder_of(loaded: Loaded, reads_files: bool) -> Path | None:
 
 
 def _declared(document: Any, sources: Sources) -> set[str]:
-    """The director generates these, so --var-errs does not miss them."""
+    """Returns the variables that a document declares. The director generates them, so --var-errs accepts them."""
     names = (entry.get("name") for entry in declared_entries(document)) if sources.var_errs else ()
     return {name for name in names if isinstance(name, str)}
 
 
 def _text_of(document: Any, loaded: Loaded) -> str:
-    """As it was written, comments and anchors included, unless something has changed it."""
+    """Returns a document's YAML as it was written, comments and anchors included, unless something changed it."""
     text = dump(document)
     return loaded.text if loaded.text is not None and dump(loaded.document) == text else text

@@ -25,7 +25,10 @@ _CREATE = "create"
 
 
 class StoredLookups:
-    """`pins` make the names in an earlier revision mean what they meant then. Without a `folder` no file is read."""
+    """Finds the releases, stemcells, variables and wait handles that the planner asks for.
+
+    `pins` make the names in an earlier revision mean what they meant then. Without a `folder`, no file is read.
+    """
 
     def __init__(
         self,
@@ -38,7 +41,7 @@ class StoredLookups:
         self.renderer = TemplateRenderer(self._job_archive)
         self.pending_variables = variables
         self.incoming: dict[str, Incoming] = {}
-        """By URL."""
+        """The releases that the manifest's URLs bring, by URL."""
         self._workspace = workspace
         self._scratch = scratch
         self._folder = folder
@@ -46,7 +49,7 @@ class StoredLookups:
         self._opened: dict[str, OpenedRelease] = {}
 
     def start_over(self) -> None:
-        """Forget what another run may have overtaken, but neither downloads nor generated values."""
+        """Forgets what another run may have changed, before planning again. Downloads and generated values are kept."""
         self.incoming.clear()
         self.pending_variables.drop_overtaken(self._workspace.store.variables)
 

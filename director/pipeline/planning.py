@@ -50,6 +50,8 @@ StoreInputs = Callable[[int], None]
 
 @dataclass(frozen=True)
 class Proposal:
+    """A plan, with the state that it was based on and the inputs to store if it is accepted."""
+
     plan: Plan
     basis: Mapping[str, object]
     """What `basis_of` said when the plan was made."""
@@ -61,10 +63,12 @@ class Proposal:
 
 
 class Draft(Protocol):
+    """Something that can plan one deployment, from a manifest or from the stored records."""
+
     deployment: str
 
     def propose(self, request: Request) -> Proposal:
-        """It may be called again, when another run has moved the state."""
+        """Plans a request. It is called again if another run has changed the state meanwhile."""
 
 
 def stamp_name(deployment: str) -> str:
@@ -212,7 +216,10 @@ class ManifestDraft:
         return store_inputs
 
     def _note_children(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
-        """A child's own commands plan its own revision, which must therefore be what its parent last made of it."""
+        """Returns a function that stores a new revision for each nested deployment whose inputs have changed.
+
+        A child's own commands plan the child's revision, so that must be what its parent last made of it.
+        """
         revisions = self._workspace.store.revisions
         nested = list(self._inputs(plan, (part for part in plan.root.walk() if part is not plan.root), configs))
 
@@ -259,7 +266,7 @@ def drafting(
 
 
 def drafting_revision(workspace: Workspace, revision: Revision) -> AbstractContextManager[ManifestDraft]:
-    """With the configs, releases, stemcells and variables that the revision had."""
+    """Opens a draft of a stored revision, with the configs, releases, stemcells and variables that it had."""
     return _drafting_inputs(workspace, revision, workspace.store.revisions.inputs(revision))
 
 

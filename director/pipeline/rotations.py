@@ -60,7 +60,10 @@ def _latest(later: list[Inputs], root: str, deployment: str, name: str) -> Store
 
 
 def _replaced_given(deployment: str, inputs: Inputs, later: list[Inputs]) -> list[str]:
-    """The given credentials that have another value now. They are filled into the revision's manifest for good."""
+    """Lists the credentials that were given to a revision and have another value now.
+
+    They are filled into the revision's manifest for good, so a rollback cannot keep their present values.
+    """
     then = values_of(inputs, deployment)
     credentials, present = set(then.credentials), dict(then.given)
     for values in (values_of(each, deployment) for each in later):

@@ -36,6 +36,8 @@ _KIND = "director plan"
 
 @dataclass(frozen=True)
 class SavedPlan:
+    """The encrypted part of a plan file: the inputs to plan again, and digests of what the result must be."""
+
     manifest: str = field(repr=False)
     given: Mapping[str, Any] = field(repr=False)
     folder: str | None
@@ -82,7 +84,10 @@ class SavedPlan:
             raise _stale("an earlier apply did not finish, and what is left to do is no longer a part of this plan")
 
     def refuse_if_deployment_moved(self, workspace: Workspace, deployment: str) -> None:
-        """Asked first, because after such a change the inputs may not even plan."""
+        """Raises an error if the deployment or its variables have changed since the plan was saved.
+
+        It is checked before planning, because after such a change the inputs may not even plan.
+        """
         if workspace.store.deployments.stamps().get(deployment) != self.basis[stamp_name(deployment)]:
             raise _stale(f"{stamp_name(deployment)} has changed")
         if basis_now(workspace.store.variables, self.variables) != self.variables_basis:
@@ -99,7 +104,7 @@ class SavedPlan:
 
 
 def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal: Proposal) -> None:
-    """The state is begun if it has not been, since the file needs its key."""
+    """Saves a plan to a file. It creates the state if there is none, since the file is encrypted with its key."""
     _refuse_to_overwrite(file)
     plan, submission = proposal.plan, draft.submission
     shown = plan_document(plan)
@@ -131,7 +136,7 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal:
 
 
 def _aims(plan: Plan) -> frozenset[str]:
-    """They are the same however far an instance has got."""
+    """Returns digests of what a plan is to achieve. They stay the same however far an instance has got."""
     aims = {sources_digest(plan)}
     for change in plan.changes:
         instance, spec = change.instance, change.spec
@@ -141,7 +146,10 @@ def _aims(plan: Plan) -> frozenset[str]:
 
 
 def _refuse_to_overwrite(file: Path) -> None:
-    """A slip of the hand must not cost a manifest, an ops file or a vars store, nor put a file in a device's place."""
+    """Raises an error if the file is a document other than a saved plan, or is not a regular file.
+
+    A typing mistake must not cost a manifest, an ops file or a vars store, nor put a file in a device's place.
+    """
     try:
         content = read(file, on_duplicates=allow_duplicates) if file.is_file() else None
     except DirectorError:

@@ -15,11 +15,13 @@ Scopes = dict[str, dict[str, StoredVariable]]
 
 
 class PendingVariables:
-    def __init__(self, settled: Mapping[str, Mapping[str, StoredVariable]], looks_back: bool = False) -> None:
-        """`settled` has values to use whatever is stored, by scope: a saved plan's, or an earlier revision's.
+    """The variable values that one plan reads or generates, held in memory until the plan is reserved.
 
-        With `looks_back` it stores no shared variable, since other deployments rely on the present one.
-        """
+    `settled` has values, by scope, to use whatever is stored: a saved plan's or an earlier revision's. With
+    `looks_back` no shared variable is stored, since other deployments rely on its present value.
+    """
+
+    def __init__(self, settled: Mapping[str, Mapping[str, StoredVariable]], looks_back: bool = False) -> None:
         self._looks_back = looks_back
         self.settled: Scopes = {scope: dict(values) for scope, values in settled.items()}
         self._stemcells_changed = False
@@ -43,7 +45,7 @@ class PendingVariables:
         return {name: variable.value for name, variable in known.items() if name in readable} | dict(given)
 
     def of(self, deployment: str, read: Collection[str]) -> dict[str, StoredVariable]:
-        """Its own, and of the shared ones only those that it has `read`."""
+        """Returns a deployment's own variables, and those of the shared ones that it has `read`."""
         shared = self._stored[SHARED_SCOPE] | self.settled[SHARED_SCOPE]
         return {name: variable for name, variable in shared.items() if name in read} | self.settled[deployment]
 
@@ -68,7 +70,7 @@ class PendingVariables:
         return True
 
     def drop_overtaken(self, store: Variables) -> None:
-        """Before planning again: a value that another run has stored meanwhile wins over one generated here."""
+        """Forgets the values generated here in each scope that another run has changed, before planning again."""
         for scope, seen in self._stored.items():
             if (stored := store.of(scope)) != seen:
                 self._stored[scope] = stored

@@ -26,6 +26,10 @@ from planners.errors import DirectorError
 
 
 class Rollout:
+    """What the steps of one run share: the plan, the cloud, the task, the renderer and the pending changes to the
+    records.
+    """
+
     def __init__(
         self,
         plan: Plan,
@@ -68,7 +72,7 @@ class Rollout:
         return self.renderer.files[digest]
 
     def record_event(self, action: str, object_type: str, name: str, **about: str | None) -> None:
-        """It is stored with the next commit."""
+        """Adds an event, which is stored with the next commit."""
         if not self._events:
             self.group_commit.unit_of_work.in_transaction(self._store_events)
         self._events.append(self.task.event(action, object_type, name, **about))
@@ -105,7 +109,7 @@ class InstanceInFlight:
         return self.rollout.session.context(self.deployment, self.record.name, self.vm)
 
     def disk_context(self, disk: Disk) -> Context:
-        """For a call that needs no VM."""
+        """Returns the context for a cloud call about a disk, which needs no VM."""
         return Context(self.deployment, self.record.name, cpi=disk.cpi)
 
     @property
@@ -114,7 +118,10 @@ class InstanceInFlight:
         return group.tags if group else {}
 
     def put(self, record: Instance) -> None:
-        """For a result, which a rerun could find out again: it is stored soon, and before any later intent."""
+        """Replaces the instance's record without waiting for the commit.
+
+        This is for a result, which a rerun could find out again. It is stored soon, and before any later intent.
+        """
         self.record = record
         self.working_copy.put_instance(record.id, record)
         self.rollout.group_commit.soon()
@@ -123,7 +130,10 @@ class InstanceInFlight:
         self.put(replace(self.record, **changes))
 
     async def commit(self, **changes: Any) -> None:
-        """For an intent, which must be on disk before the call that it announces."""
+        """Changes the instance's record and waits until that is on disk.
+
+        This is for an intent, which must be stored before the call that it announces.
+        """
         self.note(**changes)
         await self.rollout.group_commit.commit()
 

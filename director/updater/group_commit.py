@@ -6,6 +6,8 @@ from models.unit_of_work import UnitOfWork
 
 
 class GroupCommit:
+    """Writes a unit of work in one transaction for each turn of the event loop, however many steps ask for it."""
+
     def __init__(self, unit_of_work: UnitOfWork) -> None:
         self.unit_of_work = unit_of_work
         self._next: asyncio.Future[None] | None = None

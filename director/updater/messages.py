@@ -19,7 +19,7 @@ def network_settings(of: Vm | InstanceSpec) -> dict[str, Any]:
 
 
 def identity_spec(deployment: str, group: str, index: int, instance_id: str, vm: Vm) -> dict[str, Any]:
-    """What a new VM is told first. It has no `configuration_hash`, so the agent installs nothing."""
+    """Builds the first apply spec of a new VM. It has no `configuration_hash`, so the agent installs nothing."""
     return {
         "deployment": deployment,
         "job": {"name": group},
@@ -30,7 +30,7 @@ def identity_spec(deployment: str, group: str, index: int, instance_id: str, vm:
 
 
 def package_version(package: PackageRef) -> str:
-    """`FINGERPRINT.BUILD`. The build number comes from the dependencies, so that it changes when they do."""
+    """Returns `FINGERPRINT.BUILD`. The build number comes from the dependencies, so it changes when they do."""
     return f"{package.fingerprint}.{int(package.key[:6], 16)}"
 
 
@@ -41,7 +41,10 @@ def package_spec(package: PackageRef, blob: Blob) -> dict[str, str]:
 def apply_spec(
     deployment: str, instance_id: str, spec: InstanceSpec, compiled: Mapping[PackageRef, Blob], archive: Blob | None
 ) -> dict[str, Any]:
-    """Job properties and links never reach the agent; only their rendered files do, in `archive`."""
+    """Builds the body of the agent's `prepare` and `apply` messages.
+
+    Job properties and links never reach the agent; only their rendered files do, in `archive`.
+    """
     software = spec.software
     index, _, az = spec.seat
     templates = [{"name": job.name, "version": job.spec.fingerprint} for job in software.jobs]

@@ -34,6 +34,8 @@ _MOST_NAMES = 20
 
 
 class RunFailedError(DirectorError):
+    """The failure of a run, with a summary of what failed, what was skipped and what was done."""
+
     summary: tuple[str, ...] = ()
     cut_short: frozenset[str] = frozenset()
     """The deployments that the run failed in, or left half updated."""
@@ -43,7 +45,7 @@ class RunFailedError(DirectorError):
 
 
 def stage_of(step: Step) -> str:
-    """Empty for the steps that an operator need not hear of."""
+    """Returns the stage under which a step's progress is shown, or "" for a step that is not shown."""
     if isinstance(step.subject, Change) and step.subject.action is Action.DELETE:
         return "Deleting instance"
     return _STAGES.get(step.kind, "")
@@ -68,7 +70,10 @@ def failure_of(plan: Plan, nodes: Sequence[Node], task_id: int) -> DirectorError
 
 
 def _cut_short(plan: Plan, nodes: Sequence[Node]) -> frozenset[str]:
-    """A VM made ahead of its turn does not begin an update, and one that lacks only its post-deploy is whole."""
+    """Returns the deployments that had a failure, or were left half updated, and the parents of those.
+
+    Creating a VM ahead of its turn does not begin an update, and a deployment that lacks only its post-deploy is whole.
+    """
     pairs = list(zip(plan.graph.steps, nodes, strict=True))
     failed = {step.deployment for step, node in pairs if _error_of(node)}
     begun = {step.deployment for step, node in pairs if step.kind is StepKind.UPDATE and node.started}

@@ -14,7 +14,7 @@ class Node:
     needs: Sequence[int] = ()
     limit: int | None = None
     requires: Sequence[int] = ()
-    """Where a failure halts nothing: the earlier tasks without whose success it is skipped."""
+    """The earlier tasks that must have succeeded, or this one is skipped. It matters if failures do not halt."""
     started: float | None = None
     ended: float | None = None
     error: Exception | None = None
@@ -27,9 +27,10 @@ class Node:
 
 
 class Scheduler:
-    """Once `is_cancelled`, or after a failure unless it `continues_on_failure`, nothing new starts.
+    """Starts each node once the nodes that it needs have ended and its limit has room.
 
-    What is in flight finishes.
+    Once `is_cancelled`, or after a failure unless it `continues_on_failure`, nothing new starts. What is in flight
+    finishes.
     """
 
     def __init__(

@@ -19,7 +19,7 @@ from planners.repair.recovery import how_to_clear
 from planners.wording import command
 
 Keep = Callable[[Vm | None], Awaitable[None]]
-"""Commits a VM's record, or with None its end."""
+"""A function that commits a VM's record, or removes the record if it is given None."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +31,15 @@ class Owner:
     index: int
     id: str
     name: str | None
-    """`GROUP/INDEX`; None for compilation."""
+    """The instance as `GROUP/INDEX`, or None for a compilation VM."""
     tags: Mapping[str, str]
 
 
 class VmMaker:
-    """A VM is recorded before the cloud is asked for it, and is `READY` only once its agent is set up."""
+    """Creates a VM for an instance or a compilation, and sets up its agent.
+
+    A VM is recorded before the cloud is asked for it, and is `READY` only once its agent is set up.
+    """
 
     def __init__(self, rollout: Rollout, owner: Owner, keep: Keep) -> None:
         self._rollout = rollout
@@ -93,7 +96,10 @@ class VmMaker:
         return replace(vm, cid=cid, status=VmStatus.BOOTING, assigned=_assigned(vm.spec, networks))
 
     async def _after_failed_creation(self, vm: Vm, error: CloudCallError) -> None:
-        """The record, and with it the address, goes only when it is certain that no VM is left."""
+        """Cleans up after a failed `create_vm`, or adds to the error that a VM may exist.
+
+        The VM's record, and with it the address, is given up only when it is certain that no VM is left.
+        """
         rollout, owner = self._rollout, self._owner
         if rollout.workspace.has_built_in_cloud:
             if error.type != TIMEOUT:
@@ -162,7 +168,11 @@ async def destroy(rollout: Rollout, deployment: str, instance: str | None, vm: V
 
 
 async def destroy_or_abandon(rollout: Rollout, deployment: str, unassigned: UnassignedVm) -> bool:
-    """Whether it is gone. If not, it is on record as `unassigned`, and becomes a stray VM when its deployment goes."""
+    """Deletes a VM and returns whether it is gone.
+
+    If the deletion fails and the request abandons VMs, the VM stays on record as `unassigned`. It becomes a stray VM
+    when its deployment is deleted.
+    """
     vm, instance = unassigned.vm, unassigned.instance
     try:
         await destroy(rollout, deployment, instance, vm)

@@ -29,6 +29,8 @@ class NotCalledError(CpiError):
 
 
 class Caller:
+    """Runs a CPI executable for one call, and turns its output into a result or a `CpiError`, without secrets."""
+
     def __init__(self, calls: Calls, log_file: Path | None) -> None:
         self._calls = calls
         self._log_file = log_file
@@ -63,7 +65,10 @@ class Caller:
         return response.result
 
     def _log(self, cpi: Cpi, request: Request, began: float, outcome: str, text: str) -> None:
-        """A log that cannot be written must not cost the director the id of what the cloud has just made."""
+        """Appends a call to the task's CPI log.
+
+        A failure to write is ignored, since it must not cost the director the id of what the cloud has just made.
+        """
         if self._log_file is None:
             return
         when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
@@ -96,6 +101,6 @@ async def _run(cpi: Cpi, request: Request, call: Call, record: Record, stderr: I
 
 
 def _read(file: IO[bytes]) -> bytes:
-    """Without moving the file's position, which the CPI shares."""
+    """Reads the end of a file without moving its position, which the CPI shares."""
     size = os.fstat(file.fileno()).st_size
     return os.pread(file.fileno(), min(size, _MOST_OUTPUT_BYTES), max(size - _MOST_OUTPUT_BYTES, 0))

@@ -30,6 +30,8 @@ _MOST_LOG_BYTES = 10 * 2**20
 
 
 class NatsServer:
+    """Writes nats-server's config from the database, and starts, reloads or stops the process to match."""
+
     def __init__(self, state: Path, store: Store, authority: Authority) -> None:
         self._store = store
         self._authority = authority
@@ -54,7 +56,7 @@ class NatsServer:
                 # The users are read under the lock, so that the last to write has the newest.
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if self._has_long_log():
-                    self._turn_log_over()
+                    self._rotate_log()
                 self._converge(addresses, start)
         except OSError as error:
             raise DirectorError(
@@ -69,8 +71,11 @@ class NatsServer:
             return self._log_file.stat().st_size > _MOST_LOG_BYTES
         return False
 
-    def _turn_log_over(self) -> None:
-        """The server appends, and so goes on at the start. Its own rotation would keep every old file."""
+    def _rotate_log(self) -> None:
+        """Moves the end of the log to a second file, and empties the log.
+
+        The server appends, so it carries on at the start of the file. Its own rotation would keep every old file.
+        """
         with suppress(OSError), self._log_file.open("r+b") as log:
             log.seek(-_MOST_LOG_BYTES, os.SEEK_END)
             end = log.read(_MOST_LOG_BYTES)
@@ -95,7 +100,7 @@ class NatsServer:
                 files.write_json(self._loaded_file, {**wanted, "pid": pid})
 
     def _write_config(self, address: Address) -> str:
-        """Returns a digest of all that the server reads."""
+        """Writes the server's config and certificates, and returns a digest of them."""
         ca_file, own_file = self._folder / "ca.pem", self._folder / "server.pem"
         heading = f"For {address.host}\n"
         if _text(ca_file) != self._authority.ca_pem or not _text(own_file).startswith(heading):
@@ -127,7 +132,10 @@ class NatsServer:
         return hashlib.sha256((text + _text(own_file)).encode()).hexdigest()
 
     def _running(self) -> int | None:
-        """A pid may have been given out again, so it counts only if that process was started on this config."""
+        """Returns the pid of the running server, or None.
+
+        A pid may have been given out again, so it counts only if that process was started on this config.
+        """
         with suppress(OSError, ValueError):
             pid = int(self._pid_file.read_text())
             process = Path("/proc", str(pid))
@@ -178,7 +186,10 @@ class NatsServer:
 
 
 def _is_free_here(address: Address) -> bool:
-    """If not, the server may be another machine's or another state folder's; connecting to it will tell."""
+    """Whether the address belongs to this machine and nothing listens there.
+
+    If not, the server may be another machine's or another state folder's; connecting to it will tell.
+    """
     try:
         bound = address.bind()
     except OSError as error:
