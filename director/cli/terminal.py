@@ -15,6 +15,7 @@ from director.cli.interrupts import Interrupts
 
 if TYPE_CHECKING:
     from director.api import Director
+    from director.operations.inspection import InstanceInfo
     from director.options import Options
     from director.pipeline.runner import Result
     from director.workspace import Workspace
@@ -83,6 +84,19 @@ class Terminal:
         """`rows` are the JSON result. Each column has a heading, and a key of the rows or a function of them."""
         cells = [[how(row) if callable(how) else row[how] for how in columns.values()] for row in rows]
         self.result(rows, "" if self.as_json else aligned(list(columns), cells))
+
+    def instances(self, ask_agents: bool = False) -> "list[InstanceInfo]":
+        """Lists the instances of the chosen deployment or of all, and notes each deployment that is left out."""
+        from planners.errors import DirectorError
+
+        found = self.director.instances(self.chosen_deployment, ask_agents=ask_agents)
+        names = () if self.chosen_deployment else self.workspace.store.deployments.stamps()
+        for name in sorted({*names} - {instance.deployment for instance in found}):
+            try:
+                self.director.instances(name)
+            except DirectorError as error:
+                self.note(f"Warning: deployment {name!r} is left out: {error.problems[0].cause}")
+        return found
 
     def note(self, text: str) -> None:
         click.echo(text, err=True)

@@ -53,6 +53,8 @@ class Agent:
     async def recover(self, *, after_boot: bool) -> None:
         """Carry on from the files of an earlier agent. Unless the VM has just booted, its jobs are still there."""
         await self._programs.recover()
+        if self._disks.has_lost_store():  # Jobs would start on an empty store, now or after another reboot.
+            await self.supervisor.stop()
         self._disks.recover()
         try:
             checks = self._checks(self._layout.jobs, self._spec)

@@ -33,6 +33,10 @@ class Disks:
         """Mount again what was mounted, unless it has been detached since."""
         self._save(self._store, self._spare)
 
+    def has_lost_store(self) -> bool:
+        """Whether the disk that was the store has been detached or has gone, without being unmounted first."""
+        return self._store is not None and not self._is_attached(self._store)
+
     def mounted(self) -> list[str]:
         return [cid for cid in (self._store, self._spare) if cid and self._is_attached(cid)]
 

@@ -39,7 +39,7 @@ def instances(terminal: Terminal, ps: bool, failing: bool, details: bool) -> Non
     Example:
       director -d quickstart instances --ps
     """
-    found = terminal.director.instances(terminal.chosen_deployment, ask_agents=ps or failing)
+    found = terminal.instances(ask_agents=ps or failing)
     rows = [
         vars(i) for i in found if not failing or (i.state == "started" and i.vm_cid and i.process_state != "running")
     ]
@@ -62,7 +62,7 @@ def vms(terminal: Terminal, vitals: bool) -> None:
     Example:
       director -d quickstart vms
     """
-    rows = [vars(i) for i in terminal.director.instances(terminal.chosen_deployment, ask_agents=True) if i.vm_cid]
+    rows = [vars(i) for i in terminal.instances(ask_agents=True) if i.vm_cid]
     columns = _instance_columns(terminal) | {"Jobs": "process_state", "VM": "vm_cid", "Stemcell": "stemcell"}
     if vitals:
         columns["Load"] = lambda row: (row["vitals"] or {}).get("load")

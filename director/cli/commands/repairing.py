@@ -121,7 +121,7 @@ def disks(terminal: Terminal, orphaned: bool) -> None:
         ]
         columns["Orphaned"] = lambda row: when(row["orphaned_at"])
     else:
-        found = (instance for instance in terminal.director.instances(chosen) if instance.disk_cid)
+        found = (instance for instance in terminal.instances() if instance.disk_cid)
         rows = [{key: getattr(instance, key) for key in ("disk_cid", "disk_mb", *keys)} for instance in found]
     terminal.table(rows, columns)
 

@@ -63,6 +63,14 @@ def test_a_damaged_deployment_is_listed_as_such_beside_the_others(sim, admin, ho
         assert {route: admin.get(f"/{route}").status_code for route in ROUTES} == dict.fromkeys(ROUTES, 200)
 
 
+@pytest.mark.parametrize("listing", ["instances", "vms", "disks"])
+@pytest.mark.parametrize("how", ["unreadable specs", "an unreadable record"])
+def test_a_listing_says_which_deployment_it_leaves_out(sim, how, listing):
+    with damaged(sim, how):
+        assert "deployment 'broken' is left out" in Command(sim.folder)(listing).err
+    assert Command(sim.folder)(listing).err == ""
+
+
 def test_a_deployment_without_a_manifest_shows_its_instances_and_says_how_to_mend_it(sim, admin):
     with damaged(sim, "no revision"):
         assert list(admin.instances("broken")) == ["db/0"]

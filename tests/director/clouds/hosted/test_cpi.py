@@ -169,6 +169,21 @@ def test_a_reboot_keeps_stopped_jobs_stopped_and_a_detached_disk_unmounted(host)
     assert vm.shell('ls "${VCAP_ROOT:-/var/vcap}/store/" && echo empty').stdout == "empty\n"
 
 
+@pytest.mark.parametrize("loss", ["detached", "gone"])
+def test_a_vm_that_boots_without_its_disk_starts_no_job(host, loss):
+    vm, disk = host.vm(), host.disk(value="42")
+    vm.attach(disk)
+    vm.start(sleeper_job())
+    vm.lose_power()
+    if loss == "detached":
+        host.call("detach_disk", vm.cid, disk)
+    else:
+        host.remove_by_hand(vm.folder.parent.parent / "disks" / disk)
+    for _ in range(2):
+        host.call("reboot_vm", vm.cid)
+        assert (vm.job_state(), vm.send("list_disk")) == ("stopped", [])
+
+
 def test_a_vm_whose_folder_is_removed_by_hand_ends_itself(host):
     vm = host.vm()
     vm.start(sleeper_job())
