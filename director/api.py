@@ -60,7 +60,7 @@ class Pace(TypedDict, total=False):
 
 
 class Director:
-    """A director's state folder. Every failure is a `DirectorError`.
+    """The operations on one director's state folder. Every failure is a `DirectorError`.
 
     `cloud` is "local", "container", "sim" or the path of a CPI; it is remembered at first use.
     Reading never creates the folder.
@@ -100,7 +100,7 @@ class Director:
         out: str | Path | None = None,
         **pace: Unpack[Pace],
     ) -> Plan:
-        """What `deploy` would do. Nothing changes, except that `out` is written, for `apply`."""
+        """Returns what `deploy` would do. It changes nothing, but saves the plan for `apply` if `out` is given."""
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
         disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
         request = _request(Verb.DEPLOY, pace, recreate=recreate, **disks)
@@ -118,7 +118,9 @@ class Director:
         fix: bool = False,
         **pace: Unpack[Pace],
     ) -> Result:
-        """`cloud_config` is stored as the default one once the plan is accepted."""
+        """Plans a manifest and carries the plan out. A `cloud_config` is stored as the default once the plan is
+        accepted.
+        """
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
         disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
         request = _request(Verb.DEPLOY, pace, recreate=recreate, **disks)
@@ -137,7 +139,9 @@ class Director:
         restore_variables: bool = False,
         **pace: Unpack[Pace],
     ) -> Result:
-        """With `allow_empty_disks`, an instance whose disk has been deleted since comes back with an empty one.
+        """Deploys an earlier revision, with the configs and releases that it had.
+
+        With `allow_empty_disks`, an instance whose disk has been deleted since comes back with an empty one.
 
         With `restore_variables`, credentials that were rotated since get their old values back.
         """
@@ -155,7 +159,9 @@ class Director:
         fix: bool = False,
         **pace: Unpack[Pace],
     ) -> Result:
-        """`target` is a group or `GROUP/INDEX-OR-ID`. Without `converge` nothing but the target is touched.
+        """Starts the jobs of a deployment, or of `target`, which is a group or `GROUP/INDEX-OR-ID`.
+
+        Without `converge`, nothing but the target is touched.
 
         With `fix`, the target's missing or silent VMs are rebuilt, as in a deploy.
         """
@@ -203,7 +209,7 @@ class Director:
         instances.set_ignored(self._workspace, self._operator, deployment, target, False)
 
     def delete_deployment(self, deployment: str, *, force: bool = False, skip_drain: bool = False) -> Result | None:
-        """Its disks are orphaned. None if it was deleted already.
+        """Deletes a deployment and orphans its disks. Returns None if it was deleted already.
 
         With `force`, agents that fail do not stop it, and a VM that cannot be deleted becomes one of `stray_vms`.
         """
@@ -211,7 +217,7 @@ class Director:
         return instances.delete_deployment(self._workspace, self._operator, deployment, request)
 
     def upload_release(self, source: str | Path, *, sha1: str | None = None) -> Release:
-        """`source` is a tarball, a release folder or a URL."""
+        """Stores a release from a tarball, a release folder or a URL."""
         return releases.upload_release(self._workspace, self._operator, str(source), sha1)
 
     def upload_stemcell(self, source: str | Path, *, sha1: str | None = None) -> Stemcell:
@@ -225,18 +231,18 @@ class Director:
     def update_config(
         self, type: str, config: Document, *, name: str = DEFAULT, sources: Sources | None = None
     ) -> ConfigUpdate:
-        """`type` is "cloud", "runtime", "cpi" or "resurrection"."""
+        """Stores a config whose `type` is "cloud", "runtime", "cpi" or "resurrection"."""
         return configs.update_config(self._workspace, self._operator, type, name, config, sources or Sources())
 
     def instances(self, deployment: str | None = None, *, ask_agents: bool = False) -> list[InstanceInfo]:
-        """Of one deployment or of all, by group and index. `ask_agents` adds their processes."""
+        """Lists the instances of one deployment or of all, by group and index. `ask_agents` adds their processes."""
         return inspection.instances(self._workspace, deployment, ask_agents)
 
     def config(self, type: str, name: str = DEFAULT) -> Config:
         return configs.get_config(self._workspace, type, name)
 
     def configs(self) -> list[Config]:
-        """Those in force."""
+        """Lists the configs in force."""
         return configs_in_force(self._workspace)
 
     def delete_config(self, type: str, name: str = DEFAULT) -> None:
@@ -258,15 +264,15 @@ class Director:
         return inspection.deployments(self._workspace)
 
     def manifest(self, deployment: str) -> str:
-        """That of the last deploy that succeeded, or if none has, of the last attempt."""
+        """Returns the manifest of the last deploy that succeeded or, if none has, of the last attempt."""
         return inspection.manifest(self._workspace, deployment)
 
     def variables(self, deployment: str) -> dict[str, Any]:
-        """The values that the director generated for it."""
+        """Returns the values that the director generated for a deployment's variables."""
         return inspection.variable_values(self._workspace, deployment)
 
     def outputs(self, deployment: str) -> dict[str, Any]:
-        """As of its last success."""
+        """Returns a deployment's outputs, as of its last successful deploy."""
         return dict(self._workspace.store.deployments.record(deployment).outputs)
 
     def logs(
@@ -319,17 +325,20 @@ class Director:
         keep_alive: bool = False,
         when_changed: bool = False,
     ) -> list[ErrandResult]:
-        """An errand that exits with an error is a result, not a `DirectorError`. One that is skipped has none."""
+        """Runs an errand and returns a result for each instance, or no results if it was skipped.
+
+        An errand that exits with an error gives a result, not a `DirectorError`.
+        """
         return errands.run_errand(
             self._workspace, self._operator, deployment, name, instances, keep_alive, when_changed
         )
 
     def history(self, deployment: str) -> list[Revision]:
-        """Every attempt, the oldest first."""
+        """Lists a deployment's revisions, one for each attempt, the oldest first."""
         return history.history(self._workspace, deployment)
 
     def diff(self, deployment: str, old: int, new: int, *, redact: bool = True) -> list[Difference]:
-        """Between two revisions."""
+        """Lists the differences between two revisions of a deployment."""
         return history.diff_revisions(self._workspace, deployment, old, new, redact)
 
     def wait_conditions(self, deployment: str | None = None) -> list[ConditionInfo]:
@@ -349,7 +358,7 @@ class Director:
         conditions.signal_by_hand(self._workspace, self._operator, deployment, condition, signal)
 
     def scan(self, deployment: str) -> list[Finding]:
-        """What `cloud_check` would find. Nothing changes."""
+        """Returns the problems that `cloud_check` would find, and changes nothing."""
         return cloud_check.scan(self._workspace, deployment)
 
     def cloud_check(self, deployment: str, *, choose: Choose = automatic) -> dict[Finding, Resolution]:
@@ -370,7 +379,7 @@ class Director:
         clean_up.delete_disk(self._workspace, self._operator, disk_cid)
 
     def delete_vm(self, vm: str, *, deployment: str | None = None) -> None:
-        """By its cloud id or its agent id. Its instance and disk stay."""
+        """Deletes a VM, given its cloud id or its agent id. Its instance and its disk stay."""
         cloud_check.delete_vm(self._workspace, self._operator, deployment, vm)
 
     def clean_up(
@@ -390,20 +399,20 @@ class Director:
         back_up(self._workspace, Path(file))
 
     def restore(self, file: str | Path) -> None:
-        """Into an empty database, which may be of another kind than the one that was backed up."""
+        """Restores a backup into an empty database, which may be of another kind than the one that was backed up."""
         from director.operations.backups import restore
 
         restore(self._workspace, Path(file))
 
     def tasks(self, deployment: str | None = None, *, limit: int | None = 30) -> list[Task]:
-        """The newest first."""
+        """Lists the tasks of one deployment or of all, the newest first."""
         return self._workspace.store.tasks.recent(limit, deployment)
 
     def task(self, number: int) -> Task:
         return self._workspace.store.tasks.get(number)
 
     def task_output(self, number: int, kind: str = "event") -> Iterator[str]:
-        """The lines of its event, debug, cpi or result log, until it has ended."""
+        """Yields the lines of a task's event, debug, cpi or result log, until the task has ended."""
         return tasks.follow_output(self._workspace, number, kind)
 
     def timeline(self, number: int, file: str | Path) -> None:
@@ -414,7 +423,9 @@ class Director:
         tasks.cancel_task(self._workspace, number)
 
     def events(self, *, limit: int = 200, before_id: int | None = None, **equal: Any) -> dict[int, Event]:
-        """By id, the newest first. Each further keyword is a field of an event, and the value that it must have."""
+        """Returns events by id, the newest first. Each further keyword names a field and the value that it must
+        have.
+        """
         return self._workspace.store.events.recent(limit, before_id, **equal)
 
     def locks(self) -> list[Holder]:

@@ -15,10 +15,10 @@ from planners.variables.generation import SECRET_NAME
 from planners.views.comparison import REDACTED
 
 _SIGNATURE = re.compile(r"(?<=\?signature=)[0-9a-f]{64}")
-"""That of a wait condition's URL, with which anyone could approve a deploy."""
+"""The signature in a wait condition's URL, with which anyone could approve a deploy."""
 _WITHHELD = "(withheld: without the database, its secrets cannot be taken out)"
 _SHORTEST = 6
-"""Replacing anything shorter would garble more text than it protects."""
+"""The length of the shortest secret that is replaced. A shorter one would garble more text than it protects."""
 
 
 class Redactor:
@@ -31,7 +31,7 @@ class Redactor:
     def __init__(self, store: Store, deployment: str) -> None:
         self._store = store
         self._revisions: dict[str, list[Revision]] = {deployment: []}
-        """Those read so far: of the deployment, of those nested in it, and of those that any of them links to."""
+        """The revisions read so far, of the deployment and of those that are nested in it or linked to."""
         self._found: set[str] = set()
         self._secrets: list[str] = []
 
@@ -80,14 +80,14 @@ class Redactor:
     def _read_instances(self, deployment: str) -> None:
         """Take what its instances run. One that is stopped or ignored may be many revisions behind."""
         if deployment in self._store.deployments.stamps():
-            setups = [i.applied for i in self._store.deployments.get(deployment).instances if i.applied]
-            jobs = {job.key: job.context for setup in setups for job in setup.software.jobs}
-            environments = {setup.vm.key: setup.vm.env for setup in setups}
+            specs = [i.applied for i in self._store.deployments.get(deployment).instances if i.applied]
+            jobs = {job.key: job.context for spec in specs for job in spec.software.jobs}
+            environments = {spec.vm.key: spec.vm.env for spec in specs}
             self._found.update(_lines([*jobs.values(), *environments.values()], False))
 
 
 def without_paths(text: str, state: Path) -> str:
-    """The state folder and the scratch folders go by the names that the manual has for them."""
+    """Replaces the paths of the state folder and of scratch folders with STATE and TMPDIR, as in the manual."""
     if "/" not in text:
         return text
     folders = "|".join(re.escape(str(folder)) for folder in (state, state.resolve()))

@@ -1,4 +1,4 @@
-"""Spares a process that is only the `director` command the work that it will not need. A library must not do this."""
+"""Makes the `director` command start and exit faster, by settings that a library must not make for its caller."""
 
 import atexit
 import gc

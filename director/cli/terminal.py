@@ -26,7 +26,9 @@ _NOT_IN_JSON = {"Infinity": ".inf", "-Infinity": "-.inf", "NaN": ".nan"}
 
 
 class Terminal:
-    """Results go to stdout, and everything else to stderr."""
+    """A command's access to its flags, its `Director` and the operator. Results go to stdout, and the rest to
+    stderr.
+    """
 
     def __init__(self, context: click.Context) -> None:
         self._context = context
@@ -67,7 +69,7 @@ class Terminal:
 
     @cached_property
     def workspace(self) -> "Workspace":
-        """For the commands that are not operations of `Director`."""
+        """The workspace, for the commands that are not operations of `Director`."""
         from director.workspace import Workspace
 
         workspace = Workspace(*self._place, self._options)
@@ -81,7 +83,10 @@ class Terminal:
             click.echo(text)
 
     def table(self, rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str | Callable[[Any], Any]]) -> None:
-        """`rows` are the JSON result. Each column has a heading, and a key of the rows or a function of them."""
+        """Prints rows as a table, or as they are with --json.
+
+        `columns` maps each heading to a key of the rows, or to a function of a row.
+        """
         cells = [[how(row) if callable(how) else row[how] for how in columns.values()] for row in rows]
         self.result(rows, "" if self.as_json else aligned(list(columns), cells))
 
@@ -191,7 +196,7 @@ def aligned(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def printable(value: Any) -> str:
-    """What others wrote cannot move the cursor or add a line."""
+    """Returns a value as one line without control characters, so that others' text cannot move the cursor."""
     if isinstance(value, list | tuple):
         value = ", ".join(map(str, value)) or None
     text = "-" if value is None else str(value)

@@ -19,13 +19,19 @@ class AgentTimeoutError(DirectorError):
 
 
 class AgentClient:
+    """Sends messages to one VM's agent, with timeouts, logging and polling for long-running tasks."""
+
     def __init__(self, connection: CloudConnection, agent_id: str, context: Context) -> None:
         self._connection = connection
         self._id = agent_id
         self._context = context
 
     async def ask(self, method: str, *arguments: Any, timeout: float | None = None, cancellable: bool = False) -> Any:
-        """Work on an agent is seen through to its end when the task is cancelled, unless it is `cancellable`."""
+        """Sends a message and returns its final result.
+
+        When the director's task is cancelled, the agent's work is still seen through to its end, unless it is
+        `cancellable`.
+        """
         began = time.monotonic()
         try:
             value = await self._send(method, arguments, timeout or self._connection.options.agent_timeout)
@@ -38,7 +44,10 @@ class AgentClient:
         return value
 
     async def wait_until_it_answers(self, seconds: float) -> None:
-        """A ping sent before the agent listens is lost, so each is given little time and the next a little more."""
+        """Pings the agent until it answers or `seconds` have passed.
+
+        A ping sent before the agent listens is lost, so each is given little time and the next a little more.
+        """
         deadline = time.monotonic() + seconds
         patience = _PING_SECONDS
         for pause in pauses():
@@ -64,7 +73,10 @@ class AgentClient:
         raise AgentUnreachableError(f"no answer within {seconds:g} s")
 
     async def _await_task(self, task_id: str, began: float, cancellable: bool) -> Any:
-        """An agent may restart while it works, so a lost poll is repeated until the agent has been silent too long."""
+        """Polls an agent's task until it ends, and cancels it if it takes too long.
+
+        An agent may restart while it works, so a lost poll is repeated until the agent has been silent too long.
+        """
         options, task = self._connection.options, self._connection.task
         heard = time.monotonic()
         for pause in pauses():

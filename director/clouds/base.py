@@ -1,4 +1,4 @@
-"""The two narrow edges of the director, both BOSH's own: the CPI's methods and the agent's messages."""
+"""The interface of a cloud driver. Both halves are BOSH's own: the CPI's methods and the agent's messages."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ class Context:
 
     deployment: str | None = None
     instance: str | None = None
-    """`GROUP/INDEX`; None for a compilation VM."""
+    """The instance as `GROUP/INDEX`, or None for a compilation VM."""
     request_id: str | None = None
-    """Stored before `create_disk`, so that `find_disk` can find a disk whose creation was never acknowledged."""
+    """An id that is stored before `create_disk`, so that `find_disk` can find a disk that was never acknowledged."""
     cpi: str | None = None
     """The zone's CPI, by its name in the CPI config."""
     stemcell_api_version: int | None = None
@@ -81,7 +81,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.01, 1.0
 
 
 def pauses() -> Iterator[float]:
-    """Polls come quickly at first, since most things are quick, and then back off."""
+    """Yields the delays between polls: short at first, since most things are quick, and then longer."""
     pause = _FIRST_PAUSE_SECONDS
     while True:
         yield pause

@@ -37,11 +37,15 @@ TIMEOUT = "Timeout"
 
 
 class CloudCallError(DirectorError):
+    """A cloud call that failed for good, with the CPI's error type."""
+
     type = ""
     ok_to_retry = False
 
 
 class CloudClient:
+    """Calls the cloud's methods, with a limit on concurrent calls, a timeout, logging and safe retries."""
+
     def __init__(self, connection: CloudConnection) -> None:
         self._connection = connection
         self._slots = asyncio.Semaphore(connection.options.max_cloud_calls)
@@ -62,7 +66,7 @@ class CloudClient:
         return await self._call("calculate_vm_cloud_properties", [resources], context) or {}
 
     async def create_vm(self, arguments: Sequence[Any], context: Context) -> tuple[str, Mapping[str, Any]]:
-        """The VM's cloud id, and its networks as the cloud made them."""
+        """Creates a VM, and returns its cloud id and its networks as the cloud made them."""
         cid, networks = await self._call("create_vm", arguments, context)
         return str(cid), networks or {}
 
@@ -73,7 +77,7 @@ class CloudClient:
         await self._call("reboot_vm", [cid], context)
 
     async def has_vm(self, cid: str, context: Context) -> bool:
-        """True if the cloud cannot say."""
+        """Whether the VM exists. It is assumed to if the cloud cannot say."""
         return await self._call("has_vm", [cid], context, tolerating=("NotImplemented",)) is not False
 
     async def find_vm(self, agent_id: str, context: Context) -> str | None:
@@ -90,7 +94,7 @@ class CloudClient:
         await self._call("delete_disk", [cid], context, tolerating=("DiskNotFound",))
 
     async def has_disk(self, cid: str, context: Context) -> bool:
-        """True if the cloud cannot say."""
+        """Whether the disk exists. It is assumed to if the cloud cannot say."""
         return await self._call("has_disk", [cid], context, tolerating=("NotImplemented",)) is not False
 
     async def find_disk(self, request_id: str, context: Context) -> str | None:
@@ -110,7 +114,7 @@ class CloudClient:
         return list(map(str, cids)) if isinstance(cids, list) else None
 
     async def attach_disk(self, vm: str, disk: str, context: Context) -> Any:
-        """The hint by which the agent finds the disk."""
+        """Attaches a disk, and returns the hint by which the agent finds it."""
         return await self._call("attach_disk", [vm, disk], context)
 
     async def detach_disk(self, vm: str, disk: str, context: Context) -> None:
@@ -162,7 +166,10 @@ class CloudClient:
 
 
 def _tries(method: str, error: CpiError) -> int:
-    """A call that makes something is repeated only when the cloud says that it left nothing behind."""
+    """Returns how many times a call that failed with this error may be tried.
+
+    A call that makes something is repeated only when the cloud says that it left nothing behind.
+    """
     if method == "create_vm":
         return _CREATE_TRIES if error.type == "VMCreationFailed" and error.ok_to_retry else 1
     return _TRIES if method in _SAFE_TO_REPEAT and error.type not in _ANSWERS else 1

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class CloudConnection:
+    """An open cloud driver, with the options, the task's log, the lock check and the redactor for its calls."""
+
     cloud: Cloud
     options: Options
     task: "RunningTask | None" = None
@@ -25,7 +27,7 @@ class CloudConnection:
     """Takes secrets out of what a cloud or an agent says."""
 
     def log_call(self, edge: str, method: str, context: Context, began: float, error: Exception | None = None) -> None:
-        """Arguments and results may hold secrets, and are never logged."""
+        """Writes a call to the task's debug log, without its arguments and result, which may hold secrets."""
         if self.task:
             fault = {"error": self.redact(str(error))} if error else {}
             seconds = round(time.monotonic() - began, 4)

@@ -20,6 +20,8 @@ _UPDATE = "store it with 'director update-cpi-config'"
 
 @dataclass(frozen=True)
 class Cpi:
+    """A CPI executable, with its name in the CPI config and the properties that go into each call's context."""
+
     name: str | None
     path: Path
     properties: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -30,6 +32,8 @@ class Cpi:
 
 @dataclass(frozen=True)
 class _Entry:
+    """One entry of `cpis` in a CPI config."""
+
     name: str
     type: str
     exec_path: str | None

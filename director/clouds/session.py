@@ -24,6 +24,8 @@ _CPI_BOOT_SECONDS = 600
 
 
 class Session:
+    """An open cloud with its event loop and its client. It also makes the clients for agents."""
+
     def __init__(self, workspace: Workspace, connection: CloudConnection, runner: asyncio.Runner) -> None:
         self.connection = connection
         self.cloud = CloudClient(connection)

@@ -28,7 +28,10 @@ _LABEL_FILE, _KIND = "backup.json", "director backup"
 
 
 def back_up(workspace: Workspace, file: Path) -> None:
-    """It takes no lock: a deploy that is running is in the backup as if it had been killed at that moment."""
+    """Writes the database, the key, the blobs and the task logs to one file.
+
+    It takes no lock: a deploy that is running is in the backup as if it had been killed at that moment.
+    """
     store = workspace.store
     if store.is_blank:
         raise DirectorError(Code.StateUnusable, f"there is no state in {workspace.path}", "name it with --state")
@@ -54,7 +57,7 @@ def back_up(workspace: Workspace, file: Path) -> None:
 
 
 def _may_be_replaced(file: Path) -> bool:
-    """An earlier backup or an empty file may; a slip of the hand must not cost a manifest, or the key."""
+    """Whether the file is an earlier backup or empty. A typing mistake must not cost a manifest or the key."""
     if not file.is_file():
         return False
     with suppress(tarfile.TarError, EOFError), tarfile.open(file, "r|gz") as archive:
@@ -63,7 +66,10 @@ def _may_be_replaced(file: Path) -> bool:
 
 
 def _contents(workspace: Workspace, scratch: Path) -> dict[str, Path]:
-    """The blobs are listed after the rows are copied, since a blob is written before the row that names it."""
+    """Returns the files of a backup by their names in it, after checking that every blob is whole.
+
+    The blobs are listed after the rows are copied, since a blob is written before the row that names it.
+    """
     label, rows = scratch / _LABEL_FILE, scratch / DATABASE_FILE
     label.write_text(json.dumps({"kind": _KIND, "format": migrations.current_format()}))
     with closing(Database.sqlite(rows)) as copy:
@@ -159,7 +165,10 @@ def _refuse_to_overwrite(folder: StateFolder, backup: Store) -> None:
 
 
 def _sqlite_stamps(folder: StateFolder) -> dict[str, str] | None:
-    """Of the director that is moving out of the folder's own database, if there is one and it can be read."""
+    """Returns the deployments' stamps in the folder's own SQLite database, or None if it has no readable one.
+
+    There is one when a director is moving from that database to another.
+    """
     with suppress(DirectorError):
         if store := StateFolder(folder.path).open():
             with closing(store.database):
@@ -168,7 +177,10 @@ def _sqlite_stamps(folder: StateFolder) -> dict[str, str] | None:
 
 
 def _set_later_logs_aside(workspace: Workspace, backup: Store) -> None:
-    """New tasks get the numbers of those that ran after the backup, whose logs are the only trace of what they did."""
+    """Moves the logs of the tasks that ran after the backup to a `lost-tasks` folder.
+
+    New tasks will get their numbers, and the logs are the only trace of what they did.
+    """
     newest = max((task.id for task in backup.tasks.recent(1)), default=0)
     later = [logs for logs in workspace.path.glob("tasks/*") if logs.name.isdecimal() and int(logs.name) > newest]
     if later:

@@ -26,6 +26,8 @@ from planners.wording import command
 
 @dataclass(frozen=True)
 class InstanceInfo:
+    """One instance as a listing shows it: its records and, if its agent was asked, what that reports."""
+
     deployment: str
     id: str
     group: str

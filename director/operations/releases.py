@@ -15,7 +15,10 @@ from planners.errors import DirectorError
 
 
 def permitted_source(operator: Operator, source: str | Path) -> str:
-    """A `Path` is a file that the director chose itself; text is whatever the operator typed."""
+    """Returns the source of an upload, after checking that a remote operator has not named a local file.
+
+    A `Path` is a file that the director chose itself, and text is whatever the operator typed.
+    """
     if isinstance(source, str) and not operator.reads_files and not source.lower().startswith(("http://", "https://")):
         cause = "a remote operator cannot name a file of the director's own"
         raise DirectorError(Code.NotSupported, cause, "upload the file, or give an http or https URL")
@@ -30,7 +33,9 @@ def upload_release(
     fix: bool = False,
     name: str | None = None,
 ) -> Release:
-    """Its jobs and packages take the place of damaged ones with the same fingerprints, or with `fix` of any.
+    """Stores a release from a tarball, a folder or a URL.
+
+    Its jobs and packages replace damaged ones with the same fingerprints, or with `fix` any that have them.
 
     `name` is what errors call a file whose path would mean nothing to the operator.
     """

@@ -72,13 +72,15 @@ class Incoming:
 
 @dataclass(frozen=True)
 class Copied:
+    """An incoming release whose files are in the blob folder, and whose rows are not stored yet."""
+
     incoming: Incoming
     jobs: Mapping[tuple[str, str], Blob]
     packages: Mapping[tuple[str, str], Blob]
     compiled: Mapping[PackageRef, Blob]
 
     def store(self, artifacts: Artifacts) -> None:
-        """Call it inside a transaction."""
+        """Stores the release and the rows of its blobs. Call it inside a transaction."""
         release, opened = self.incoming.release, self.incoming.opened
         artifacts.add_release(release, opened.commit_hash, opened.uncommitted_changes)
         stored = artifacts.release(release.name, release.version)
@@ -96,7 +98,7 @@ def _contents(release: Release) -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _dev_version(release: Release, artifacts: Artifacts) -> str:
-    """The newest version built from a folder, if the folder has not changed since; else the next."""
+    """Returns the `0+dev.N` version for a release folder: the newest if it is unchanged, or else the next."""
     versions = (stored.version for stored in artifacts.release_versions() if stored.name == release.name)
     newest = max((int(found[1]) for found in map(_DEV_VERSION.fullmatch, versions) if found), default=0)
     stored = artifacts.release(release.name, f"0+dev.{newest}")

@@ -27,6 +27,8 @@ _FAILED_JOBS = re.compile(r"Failed Jobs: (.+?)\.(?:\s|$)")
 
 
 class JobControl:
+    """Sends one instance's agent the messages that drain, stop, install, start and watch its jobs."""
+
     def __init__(self, instance: InstanceInFlight, change: Change) -> None:
         self._instance = instance
         self._change = change
@@ -138,7 +140,10 @@ async def run_hook(instance: InstanceInFlight, hook: str, options: dict[str, Any
 
 
 async def _ask_for_hook(instance: InstanceInFlight, hook: str, method: str, *arguments: Any) -> Any:
-    """BOSH's agent says only which jobs' scripts failed, so the reason is fetched from their logs."""
+    """Sends a message that runs a lifecycle script, and adds the script's logs to the error if it fails.
+
+    BOSH's agent says only which jobs' scripts failed, so the reason is fetched from their logs.
+    """
     try:
         return await instance.agent.ask(method, *arguments)
     except DirectorError as error:

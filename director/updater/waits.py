@@ -16,7 +16,7 @@ from planners.ordering.waits import signal_ids
 from planners.wording import command, counted, listed
 
 _POLL_SECONDS = 0.025
-"""Signals arrive through the database, since another process may be the one that takes them."""
+"""How often the database is polled for signals. Another process may be the one that receives them."""
 _MOST_NAMES = 20
 _LONGEST_REASON = 1000
 
@@ -26,21 +26,26 @@ class AbandonedError(DirectorError):
 
 
 class Waits:
+    """Arms the wait conditions of one run, polls for their signals, and records whether each was met or failed."""
+
     def __init__(self, rollout: Rollout, is_halting: Callable[[], bool]) -> None:
         self._rollout = rollout
         self._is_halting = is_halting
         self._armed: set[tuple[str, str]] = set()
         self._open: dict[tuple[str, str], Condition] = {}
-        """Armed by this run, and neither met nor failed yet."""
+        """The conditions that this run has armed, and that have neither been met nor failed yet."""
         self._earlier: dict[tuple[str, str], set[tuple[str, float]]] = {}
         """For a wait that only listens: the id and time of each signal that was there before."""
 
     def has_failure(self) -> bool:
-        """A canary's FAILURE spares the rest of its group, although the wait has not begun."""
+        """Whether a condition that this run armed has been sent a FAILURE.
+
+        The run then halts even if the wait has not begun, so a canary's FAILURE spares the rest of its group.
+        """
         return bool(self._open) and not self._rollout.store.signals.with_failures().isdisjoint(self._open)
 
     async def arm(self, deployment: str, wait: Wait) -> None:
-        """Only the first call for a condition has an effect."""
+        """Arms a condition and forgets its outdated signals. Only the first call for a condition has an effect."""
         rollout, name = self._rollout, wait.condition.name
         if (deployment, name) in self._armed:
             await rollout.group_commit.commit()
@@ -87,7 +92,9 @@ class Waits:
             await asyncio.sleep(_POLL_SECONDS * (1 + len(signals) // 100 + len(self._open) // 10))
 
     def give_up(self) -> dict[tuple[str, str], DirectorError]:
-        """For a run that has failed: mark the open conditions that were sent a FAILURE, and give those."""
+        """Marks the open conditions that were sent a FAILURE as failed, after a failed run, and returns their
+        errors.
+        """
         failures, store = {}, self._rollout.store
         for key, condition in self._open.items():
             signals = store.signals.of(*key)
@@ -102,7 +109,11 @@ class Waits:
         return failures
 
     async def _begin_listening(self, deployment: str, condition: Condition) -> None:
-        """A FAILURE sent since the condition was met is of no round, and would stand in place of the new signal."""
+        """Notes the signals that a condition has already, so that only new ones count.
+
+        A FAILURE that came after the condition was met is forgotten: it belongs to no deploy, and would block the new
+        signal.
+        """
         group_commit, signals, key = (
             self._rollout.group_commit,
             self._rollout.store.signals,
@@ -159,7 +170,7 @@ def _timed_out(deployment: str, wait: Wait, signals: Sequence[Signal]) -> Direct
 
 
 def _missing(condition: Condition, ids: set[str]) -> list[str]:
-    """Known only if every signal names its sender."""
+    """Lists the senders that have not signalled. That is known only if every signal names its sender."""
     spellings = {name: signal_ids(name, instance_id) for name, instance_id in condition.senders.items()}
     if not ids <= set().union(*spellings.values()):
         return []

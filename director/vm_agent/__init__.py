@@ -1,1 +1,1 @@
-"""The agent that runs on a `local` VM. It is started often, so it imports little beyond the standard library."""
+"""The agent of `local` and `container` VMs. It is started often, so it imports little beyond the standard library."""

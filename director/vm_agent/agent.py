@@ -1,4 +1,4 @@
-"""What each message does. Arguments and results have the shapes of BOSH's agent, and each is safe to repeat."""
+"""The agent's messages. Arguments and results have the shapes of BOSH's agent, and each message is safe to repeat."""
 
 import base64
 import sys
@@ -33,6 +33,8 @@ _QUEUED = (
 
 
 class Agent:
+    """The agent of one VM, with a method for each message of the director."""
+
     queued: tuple[str, ...] = _QUEUED
 
     def __init__(self, settings: Settings, blobs: BlobSource, platform: Platform | None = None) -> None:
@@ -113,7 +115,7 @@ class Agent:
         return "stopped"
 
     async def drain(self, kind: str, new_spec: Spec | None = None) -> int:
-        """The agent does the waiting that drain scripts ask for, which leaves none for the director."""
+        """Runs the jobs' drain scripts and waits as long as they ask, so the director is told to wait 0 seconds."""
         await self.supervisor.release()
         await self._hooks.drain(kind, self._spec, new_spec)
         return 0
@@ -177,7 +179,7 @@ class Agent:
         return monit.read_checks(jobs, job_names(spec), self._layout.root)
 
     def _with_address(self, name: str, network: Mapping[str, Any]) -> Mapping[str, Any]:
-        """On a dynamic network, only the VM knows its address."""
+        """Adds the VM's address to a dynamic network's settings, since only the VM knows it."""
         if network.get("type") == "dynamic":
             return {**network, **self._settings.networks.get(name, {})}
         return network

@@ -1,4 +1,7 @@
-"""Persistent disks. A device is a folder whose `data` is the file system; the store shows the mounted one."""
+"""Mounts and migrates persistent disks.
+
+A device is a folder whose `data` is the file system. The mounted one appears at `/var/vcap/store`.
+"""
 
 import os
 from pathlib import Path
@@ -13,10 +16,12 @@ from director.vm_agent.waiting import in_thread
 
 FILE_SYSTEM = "data"
 _MIGRATION = "migration.json"
-"""Beside the file system of a migration's target, so that it is known on any VM how far the copy got."""
+"""The file that says how far a migration got. It is on the target disk, so that any VM can read it."""
 
 
 class Disks:
+    """The VM's persistent disks: which are known, which is mounted at `store`, and which is a migration's target."""
+
     def __init__(self, platform: Platform, devices: Path, programs: Programs) -> None:
         self._platform = platform
         self._layout = layout = platform.layout
@@ -61,12 +66,12 @@ class Disks:
         return was_mounted
 
     async def migrate(self, old: str, new: str) -> None:
-        """Afterwards `new` is the store and has the data, and `old` is unmounted and as it was."""
+        """Copies the data of `old` to `new`, and mounts `new` in its place. `old` is left unmounted and unchanged."""
         if old == new:
             raise RequestError(f"cannot migrate the disk {old} to itself")
         progress = files.read_json(self._device(new) / _MIGRATION)
         finished = progress == {"from": old, "finished": True}
-        # While `old` is the store, jobs may have written to it since an earlier copy.
+        # While `old` is mounted at `store`, jobs may have written to it since an earlier copy.
         if not finished or (self._store == old and self._has_data(old)):
             interrupted = progress == {"from": old, "finished": False}
             if self._has_data(new) and not (self._has_data(old) and (finished or interrupted)):

@@ -44,7 +44,7 @@ class Platform:
         files.remove(folder)
 
     def mount_store(self, file_system: Path | None) -> None:
-        """Makes the store show a disk's file system, or no disk."""
+        """Makes `/var/vcap/store` show a disk's file system, or no disk."""
         files.relink(self.layout.store, file_system or _STORE_WITHOUT_DISK)
 
     def finish_install(self, spec: Spec) -> None:

@@ -22,6 +22,8 @@ class Goal(StrEnum):
 
 
 class Supervisor:
+    """The VM's stand-in for monit, which starts and stops all its services in the order of their dependencies."""
+
     def __init__(self, layout: Layout, programs: Programs) -> None:
         self._programs = programs
         self._record = layout.bosh / "goal.json"
@@ -121,7 +123,7 @@ class Supervisor:
 
 
 async def _stop_in_order(services: Iterable[Service]) -> None:
-    """All at once, except that each waits for those that depend on it."""
+    """Stops services in parallel, except that each waits for those that depend on it."""
     remaining = list(services)
     while remaining:
         needed = {name for service in remaining for name in service.check.depends_on}

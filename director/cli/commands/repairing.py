@@ -70,7 +70,7 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
 
 
 def _check_each(names: list[str], check: "Callable[[str], Mapping[Finding, Resolution | None]]") -> "_Found":
-    """A deployment that cannot be mended must not keep the others down."""
+    """Checks every deployment and raises the failures at the end, so that one cannot block the others' repair."""
     from planners.codes import Code
     from planners.errors import DirectorError
 

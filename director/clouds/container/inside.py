@@ -61,7 +61,7 @@ def attach(pid: str, disk: str, device: str, owner: str) -> None:
 
 
 def detach(pid: str, disk: str) -> None:
-    """Takes a disk away from a VM, also if it is mounted as the store."""
+    """Takes a disk away from a VM, also if it is mounted at `/var/vcap/store`."""
     with _on_vm(pid):
         if os.path.ismount(device := paths.DEVICES / disk):
             if any(paths.STORE.samefile(part) for part in device.iterdir()):

@@ -95,7 +95,7 @@ class CpiCloud:
         return takers
 
     async def prepare_for_vms(self) -> None:
-        """Nothing needs to be prepared."""
+        """Does nothing, since a CPI needs no preparation."""
 
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         return await self._remote().admit(agent_id)

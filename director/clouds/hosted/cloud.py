@@ -62,7 +62,7 @@ class HostedCloud:
         return reply["value"]
 
     async def prepare_for_vms(self) -> None:
-        """Nothing needs to be prepared, unless a subclass says otherwise."""
+        """Does nothing, unless a subclass has something to prepare."""
 
     def shell(self, vm_cid: str, command: str | None) -> list[str]:
         return self._cpi.running_machine(vm_cid).shell(command)

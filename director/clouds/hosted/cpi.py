@@ -126,7 +126,7 @@ class HostedCpi(ABC):
         return cid
 
     def delete_disk(self, cid: str) -> None:
-        """It is moved aside first, so that a disk never exists with only part of its data."""
+        """Deletes a disk. It is moved aside first, so that a disk never exists with only part of its data."""
         trash = self._disks.folder / ".deleted"
         try:
             with self._disk(cid) as folder:
@@ -160,7 +160,7 @@ class HostedCpi(ABC):
             files.write_json(folder / "metadata.json", metadata)
 
     def attach_disk(self, vm: str, disk: str) -> str:
-        """The hint is the disk's name among the VM's devices."""
+        """Attaches a disk, and returns its name among the VM's devices as the hint."""
         with self._machine(vm) as machine, self._disk(disk) as folder:
             holder = self._holder_of(disk)
             if holder not in (None, vm):

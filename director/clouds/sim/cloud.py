@@ -53,7 +53,7 @@ class SimCloud:
         return [None]
 
     async def prepare_for_vms(self) -> None:
-        """Nothing needs to be prepared."""
+        """Does nothing, since simulated VMs need no preparation."""
 
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         return {}

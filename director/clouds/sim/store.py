@@ -33,6 +33,8 @@ _DISKS = "SELECT cid, size, contents, vm, use FROM disks"
 
 
 class Vm(NamedTuple):
+    """The record of a simulated VM."""
+
     cid: str
     agent_id: str
     deployment: str | None
