@@ -118,8 +118,9 @@ class Director:
         fix: bool = False,
         **pace: Unpack[Pace],
     ) -> Result:
-        """Plans a manifest and carries the plan out. A `cloud_config` is stored as the default once the plan is
-        accepted.
+        """Plans a manifest and carries the plan out.
+
+        A `cloud_config` is stored as the default once the plan is accepted.
         """
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
         disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
@@ -423,8 +424,9 @@ class Director:
         tasks.cancel_task(self._workspace, number)
 
     def events(self, *, limit: int = 200, before_id: int | None = None, **equal: Any) -> dict[int, Event]:
-        """Returns events by id, the newest first. Each further keyword names a field and the value that it must
-        have.
+        """Returns events by id, the newest first.
+
+        Each further keyword names a field and the value that it must have.
         """
         return self._workspace.store.events.recent(limit, before_id, **equal)
 

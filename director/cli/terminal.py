@@ -26,8 +26,9 @@ _NOT_IN_JSON = {"Infinity": ".inf", "-Infinity": "-.inf", "NaN": ".nan"}
 
 
 class Terminal:
-    """A command's access to its flags, its `Director` and the operator. Results go to stdout, and the rest to
-    stderr.
+    """A command's access to its flags, its `Director` and the operator.
+
+    Results go to stdout, and the rest to stderr.
     """
 
     def __init__(self, context: click.Context) -> None:

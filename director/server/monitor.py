@@ -102,8 +102,9 @@ class Monitor:
         self._heard.update(dict.fromkeys(keys - self._heard.keys(), time.monotonic()))
 
     def _watched_in(self, deployment: str) -> list[Watched]:
-        """Lists the instances to watch in a deployment. An unreadable one has none, so that the others are still
-        watched.
+        """Lists the instances to watch in a deployment.
+
+        An unreadable one has none, so that the others are still watched.
         """
         try:
             return [*watched_in(self._workspace.store.deployments.get(deployment))]

@@ -9,7 +9,8 @@ _ESCAPE = re.compile(r"\\(?:\\|u(?i:d[89ab]..)\\u(?i:d[c-f]..)|(?P<half>u(?i:d[8
 
 
 def loads(data: bytes) -> Any:
-    """Parses JSON. A stray byte or half of a surrogate pair becomes U+FFFD, since neither could be stored or
-    printed.
+    """Parses JSON.
+
+    A stray byte or half of a surrogate pair becomes U+FFFD, since neither could be stored or printed.
     """
     return json.loads(_ESCAPE.sub(lambda found: "\ufffd" if found["half"] else found[0], data.decode(errors="replace")))

@@ -107,7 +107,7 @@ class Agent:
 
     async def start(self) -> str:
         await self.supervisor.start()
-        self.supervisor.set_on_trial(True)
+        self.supervisor.set_update_watch(True)
         return "started"
 
     async def stop(self) -> str:
@@ -122,7 +122,7 @@ class Agent:
 
     async def run_script(self, name: str, options: Mapping[str, Any] | None = None) -> dict[str, Any]:
         if name == "post-start":  # The director's watch is over.
-            self.supervisor.set_on_trial(False)
+            self.supervisor.set_update_watch(False)
         await self._hooks.run_script(self._spec, name, (options or {}).get("env") or {})
         return {}
 

@@ -54,12 +54,12 @@ class Service:
         """Take over a process that an earlier agent started."""
         self._process = self._locate()
 
-    def set_on_trial(self, on_trial: bool) -> None:
+    def set_update_watch(self, is_watching: bool) -> None:
         """Sets whether the director is watching the process after a start.
 
         During the watch, a process that keeps dying is not reported as running between its deaths.
         """
-        self._probation = 0.0 if on_trial else None
+        self._probation = 0.0 if is_watching else None
 
     def forget_pidfile(self) -> None:
         if self.check.pidfile:

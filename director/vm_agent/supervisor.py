@@ -76,9 +76,9 @@ class Supervisor:
                 names.add(name)
         return [service for name, service in self.services.items() if name in names]
 
-    def set_on_trial(self, on_trial: bool) -> None:
+    def set_update_watch(self, is_watching: bool) -> None:
         for service in self.services.values():
-            service.set_on_trial(on_trial)
+            service.set_update_watch(is_watching)
 
     async def release(self) -> None:
         """Stop restarting the processes, ahead of a drain."""

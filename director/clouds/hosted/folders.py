@@ -19,8 +19,9 @@ class RecordFolder:
         self._kind = kind
 
     def cid_for(self, key: str | None) -> str:
-        """Derives a cloud id from a key, so that the folder can be found again without a record. None gives a random
-        id.
+        """Derives a cloud id from a key, so that the folder can be found again without a record.
+
+        None gives a random id.
         """
         digest = os.urandom(8).hex() if key is None else hashlib.sha256(key.encode()).hexdigest()[:16]
         return f"{self._kind}-{digest}"
