@@ -1,4 +1,4 @@
-"""Tarballs, read without trusting them. Agents import this module, so it keeps to light imports."""
+"""Reads and writes tarballs, trusting none that it reads. Agents import this module, so it keeps to light imports."""
 
 import gzip
 import os
@@ -93,7 +93,9 @@ class Tarball:
         return files
 
     def extract(self, target: Path) -> dict[str, Path]:
-        """Returns the regular files, by their paths in the archive: reading these leads nowhere else."""
+        """Unpack into `target`, and return the regular files by their paths in the archive. None of them is a
+        symlink.
+        """
         with self._opened() as tar:
             folder = _Folder(target)
             for member in _safe_members(tar):
@@ -122,7 +124,10 @@ class _RefusedError(Exception):
 
 
 class _StrictStream:
-    """Makes up for `tarfile`, which takes a bad header for the end, and reads an extended header of any size."""
+    """A file wrapper that makes `tarfile` strict.
+
+    On its own, `tarfile` takes a bad header for the end, and reads an extended header of any size.
+    """
 
     def __init__(self, file: BufferedIOBase) -> None:
         self._file = file

@@ -10,26 +10,35 @@ from planners.domain.catalog import Release, Stemcell
 
 @dataclass(frozen=True, slots=True)
 class CompiledFile:
+    """The tarball of a compiled package that a release brings."""
+
     name: str
     platform: str
-    """`OS/VERSION` of the stemcell that it was compiled on."""
+    """The `OS/VERSION` of the stemcell that it was compiled on."""
     path: Path
 
 
 @dataclass(frozen=True)
 class OpenedRelease:
+    """A checked release, with the tarballs of its jobs and packages."""
+
     release: Release
-    """The version of a release folder is empty."""
+    """The release's metadata. For a release folder its version is empty."""
     commit_hash: str
     uncommitted_changes: bool
     jobs: Mapping[str, Path]
     packages: Mapping[str, Path]
-    """Source tarballs. An upload leaves out those that the director has. A folder builds each when it is looked up."""
+    """The packages' source tarballs, by name.
+
+    An upload leaves out those that the director has. A release folder builds each when it is looked up.
+    """
     compiled: tuple[CompiledFile, ...] = ()
 
 
 @dataclass(frozen=True)
 class OpenedStemcell:
+    """A checked stemcell, with its image and what its `stemcell.MF` says."""
+
     stemcell: Stemcell
     image: Path
     cloud_properties: Mapping[str, Any]

@@ -20,6 +20,8 @@ _OUTPUT_LINES_SHOWN = 20
 
 
 class PackageSource(Protocol):
+    """A package of a release folder: its spec, and the means to get its source tarball."""
+
     @property
     def spec(self) -> PackageSpec: ...
 
@@ -28,6 +30,8 @@ class PackageSource(Protocol):
 
 
 class PackageFolders:
+    """Reads the packages of one release folder, finding their files in `src/`, `blobs/` and a local blobstore."""
+
     def __init__(self, root: Path, config: Metadata) -> None:
         self._root = root
         self._blobstore = config.section("blobstore")
@@ -47,7 +51,7 @@ class PackageFolders:
                 raise _invalid(f"'files' must not include a file named {script!r}", "rename it", spec.at("files"))
             if (folder / script).is_file():
                 files[script] = (folder / script).resolve()
-        return _Files(PackageSpec(name, fingerprint(files, dependencies), dependencies), files, self._root)
+        return _PackageFiles(PackageSpec(name, fingerprint(files, dependencies), dependencies), files, self._root)
 
     def _listed_files(self, spec: Metadata) -> dict[str, Path]:
         excluded = [Glob(pattern) for pattern in spec.texts("excluded_files")]
@@ -86,7 +90,7 @@ class PackageFolders:
             fix = "use a tarball from `bosh create-release --tarball`, which downloads it"
             raise DirectorError(Code.PackageMissingSourceCode, cause, fix, lock.at("fingerprint"))
         subject = f"the vendored package {spec.name!r}"
-        return _Vendored(spec, path, ExpectedDigest.parse(digest, subject, Code.ReleaseSha1DoesNotMatch))
+        return _VendoredPackage(spec, path, ExpectedDigest.parse(digest, subject, Code.ReleaseSha1DoesNotMatch))
 
     def _in_local_blobstore(self, blob_id: str) -> Path | None:
         if self._blobstore.text("provider", "") != "local":
@@ -95,7 +99,9 @@ class PackageFolders:
 
 
 @dataclass(frozen=True)
-class _Vendored:
+class _VendoredPackage:
+    """A vendored package, whose source tarball exists already."""
+
     spec: PackageSpec
     path: Path
     digest: ExpectedDigest
@@ -107,7 +113,9 @@ class _Vendored:
 
 
 @dataclass(frozen=True)
-class _Files:
+class _PackageFiles:
+    """A package whose source tarball is packed from its files, after its `pre_packaging` script if it has one."""
+
     spec: PackageSpec
     files: dict[str, Path]
     release_folder: Path

@@ -38,7 +38,10 @@ def build_release(source: Source) -> OpenedRelease:
 
 
 class _BuiltOnDemand(Mapping[str, Path]):
-    """Packing is the slow part of a build, and neither a plan nor an unchanged package needs it."""
+    """The source tarballs of packages by name, each built when it is first looked up.
+
+    Packing is the slow part of a build, and neither a plan nor an unchanged package needs it.
+    """
 
     def __init__(self, packages: Mapping[str, PackageSource], workspace: Path) -> None:
         self._packages = packages

@@ -1,4 +1,4 @@
-"""Release tarballs, source and compiled."""
+"""Unpacks and checks release tarballs, both source and compiled."""
 
 import re
 from collections.abc import Mapping

@@ -21,7 +21,7 @@ def fingerprint(files: Mapping[str, Path], dependencies: Collection[str] = (), *
 
 
 def pack_reproducibly(files: Mapping[str, Path], archive: Path) -> None:
-    """Equal files give equal bytes, whatever their times, their owner and the umask."""
+    """Write a tarball in which equal files give equal bytes, whatever their times, their owner and the umask."""
 
     def normalize(member: tarfile.TarInfo) -> None:
         member.mtime = _FIXED_TIME

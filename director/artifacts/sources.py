@@ -1,4 +1,4 @@
-"""From a path or URL to a file on this machine."""
+"""Finds or downloads the release or stemcell that a path or URL names."""
 
 import os
 import re
@@ -21,9 +21,11 @@ _URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*)://(?P<rest>.*)", re.DOTA
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """A file or folder on this machine that is ready to be opened."""
+
     path: Path
     name: str
-    """For messages: the one that was given, else a path, or a URL without its credentials and query."""
+    """What messages call it: the name that was given, else its path, or its URL without credentials and query."""
     workspace: Path
     """A folder in the scratch folder that belongs to this source alone."""
 
@@ -57,7 +59,10 @@ def file_errors() -> Iterator[None]:
 
 
 def _public_part(address: str) -> str:
-    """Cuts at the last `@` before anything else, since a password may hold an unescaped `/`, `?` or `#`."""
+    """A URL's host and path, without its credentials and query.
+
+    It cuts at the last `@` before anything else, since a password may hold an unescaped `/`, `?` or `#`.
+    """
     before, _, after = address.rpartition("@")
     return "..." if "?" in before else re.split("[?#]", after)[0]
 

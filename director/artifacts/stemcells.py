@@ -1,4 +1,4 @@
-"""Stemcell tarballs."""
+"""Unpacks and checks stemcell tarballs."""
 
 from pathlib import Path
 

@@ -9,7 +9,10 @@ from planners.variables.generation import Generate
 
 
 def generator() -> Generate:
-    """For one set of variables. Most runs generate nothing, and so need not import what makes keys."""
+    """A function that generates the values of one set of variables.
+
+    It imports the code that makes keys on first use, since most runs generate nothing.
+    """
 
     @cache
     def real() -> Generate:

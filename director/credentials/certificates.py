@@ -28,6 +28,8 @@ _EXTENDED_KEY_USAGES = {
 
 @dataclass(frozen=True, slots=True)
 class Subject:
+    """The parts of a certificate's subject name."""
+
     common_name: str = ""
     organization: str = "Cloud Foundry"
     country: str = "US"
@@ -45,7 +47,7 @@ class Identity:
 
     @classmethod
     def from_pem(cls, certificate: str, private_key: str) -> Self:
-        """Raises ValueError unless these are a certificate and its own, unencrypted RSA or EC key."""
+        """Parse a certificate and its own, unencrypted RSA or EC key. Anything else raises ValueError."""
         parsed = x509.load_pem_x509_certificate(certificate.encode())
         try:
             key = serialization.load_pem_private_key(private_key.encode(), password=None)
@@ -79,7 +81,10 @@ def issue(
     days: int = 365,
     rsa_bits: int | None = None,
 ) -> Identity:
-    """Without an `issuer` the certificate signs itself. Without `rsa_bits` its key is P-256, which is far quicker."""
+    """Make a new key and a certificate for it.
+
+    Without an `issuer` the certificate signs itself. Without `rsa_bits` its key is P-256, which is far quicker.
+    """
     key = rsa_key(rsa_bits) if rsa_bits else ec.generate_private_key(ec.SECP256R1())
     start = datetime.now(UTC) - _CLOCK_SKEW
     with _any_name_length():
@@ -111,14 +116,17 @@ def rsa_key(bits: int) -> rsa.RSAPrivateKey:
 
 
 def private_pem(key: PrivateKey) -> str:
-    """In the traditional form (PKCS #1 for RSA), which is the one that BOSH's tools and jobs expect."""
+    """A private key as PEM, in the traditional form (PKCS #1 for RSA) that BOSH's tools and jobs expect."""
     form = serialization.PrivateFormat.TraditionalOpenSSL
     return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
 
 
 @contextmanager
 def _any_name_length() -> Iterator[None]:
-    """BOSH's agents have the country `USA` and common names over 64 characters, against X.509's advice."""
+    """Silence the warnings about the length of a subject's names.
+
+    BOSH's agents have the country `USA` and common names over 64 characters, against X.509's advice.
+    """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Attribute's length|Country names", UserWarning)
         yield
@@ -164,7 +172,10 @@ def _key_usage(usages: Sequence[str]) -> x509.KeyUsage:
 
 
 def _authority_key(issuer: Identity | None, own_key: PrivateKey) -> x509.AuthorityKeyIdentifier:
-    """Tools derive key identifiers in different ways, so the one in the issuer's certificate comes first."""
+    """The identifier of the key that signs a certificate.
+
+    Tools derive key identifiers in different ways, so the one in the issuer's certificate comes first.
+    """
     for extension in issuer.certificate.extensions if issuer else ():
         if isinstance(extension.value, x509.SubjectKeyIdentifier):
             return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(extension.value)

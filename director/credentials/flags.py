@@ -15,7 +15,10 @@ from planners.limits import MAX_NESTING
 
 
 def from_assignment(assignment: str) -> dict[str, Any]:
-    """The value is YAML, except that a string stays as typed, with its newlines and any '#'."""
+    """The variable that `-v NAME=VALUE` sets.
+
+    The value is YAML, except that a string stays as typed, with its newlines and any '#'.
+    """
     name, text = _split(assignment, "-v", "VALUE")
     value = _load_value(text, f"-v {name}")
     if isinstance(value, str):
@@ -67,7 +70,7 @@ def nest(values: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def with_home(path: str | Path) -> Path:
-    """A shell leaves the `~` in `name=~/file` alone."""
+    """The path with a leading `~/` expanded. A shell leaves the `~` in `name=~/file` alone."""
     return Path.home() / str(path)[2:] if str(path).startswith("~/") else Path(path)
 
 

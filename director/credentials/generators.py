@@ -1,4 +1,4 @@
-"""A new value for each type of variable, under the keys that BOSH gives it. The defaults are CredHub's."""
+"""Generates a value for each type of variable, under the keys that BOSH gives it. The defaults are CredHub's."""
 
 import base64
 import hashlib
@@ -21,13 +21,19 @@ _DAYS = 365
 
 
 class Generator:
-    """Remembers the CAs that it has parsed, because checking an RSA key takes as long as making one."""
+    """Generates passwords, certificates, and RSA and SSH keys.
+
+    It remembers the CAs that it has parsed, because checking an RSA key takes as long as making one.
+    """
 
     def __init__(self) -> None:
         self._authorities: dict[str, Identity] = {}
 
     def generate(self, definition: VariableDefinition, options: Mapping[str, Any], ca: Any) -> Any:
-        """`options` are valid and hold no variables; `ca` is the value of the variable that they name, if any."""
+        """A new value for a variable.
+
+        `options` are valid and hold no variables; `ca` is the value of the variable that they name, if any.
+        """
         if definition.type == "certificate":
             return _certificate(options, self._authority(definition, options["ca"], ca) if options.get("ca") else None)
         return {"password": _password, "rsa": _rsa, "ssh": _ssh}[definition.type](options)
@@ -44,7 +50,7 @@ class Generator:
 
 
 def _password(options: Mapping[str, Any]) -> str:
-    """Holds a character of every allowed kind, as far as its length permits."""
+    """A random password with a character of every allowed kind, as far as its length permits."""
     allowed = {
         string.ascii_lowercase: not options.get("exclude_lower"),
         string.ascii_uppercase: not options.get("exclude_upper"),

@@ -27,7 +27,10 @@ _Entry = dict[str, Any]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sources:
-    """The flags, as typed. Variables are listed from the weakest source to the strongest; in each, the last wins."""
+    """A command's flags for ops files and variables, as typed.
+
+    The sources of variables are listed from the weakest to the strongest. Within each, the last value wins.
+    """
 
     ops_files: Sequence[str | Path] = ()  # -o PATH
     vars_store: str | Path | None = None  # --vars-store PATH
@@ -43,7 +46,10 @@ class Sources:
 
 @dataclass(frozen=True, slots=True)
 class Evaluated:
-    """`given` is every value known, the vars store's included. Nothing is written until `save` is called."""
+    """A document with its ops files and variables applied.
+
+    `given` is every value known, the vars store's included. Nothing is written until `save` is called.
+    """
 
     document: Any = field(repr=False)
     given: Mapping[str, Any] = field(repr=False)
@@ -55,10 +61,10 @@ class Evaluated:
 def evaluate(
     document: Any, sources: Sources, *, skip_nested: bool = False, filled_later: Collection[str] | None = None
 ) -> Evaluated:
-    """Ops first, then variables; a declared variable that has a value is dropped from `variables`.
+    """Apply ops files to a document, and then variables. A declared variable with a value is dropped from `variables`.
 
-    `filled_later` names the variables that the caller will supply, and that --var-errs therefore does not miss. With
-    it the document is for the director, so a value may mention a declared variable, even one that is dropped here.
+    `filled_later` names the variables that the caller will supply, and that --var-errs therefore does not miss. With it
+    the document is for the director, so a value may mention a declared variable, even one that is dropped here.
     """
     operations = [operation for path in sources.ops_files for operation in parse_ops(read(path), str(path))]
     document = apply_ops(document, operations)
@@ -100,7 +106,7 @@ def _flag_values(sources: Sources) -> dict[str, Any]:
 
 
 def _declared(document: Any) -> dict[str, _Entry]:
-    """The first entry of each name. Whether it is valid matters only once a value has to be generated for it."""
+    """The first entry of `variables` for each name. Its validity matters only once a value has to be generated."""
     declared: dict[str, _Entry] = {}
     for entry in declared_entries(document):
         if isinstance(name := entry.get("name"), str) and not references(name):
@@ -109,7 +115,10 @@ def _declared(document: Any) -> dict[str, _Entry]:
 
 
 def _waiting_for_options(declared: Mapping[str, _Entry], given: Mapping[str, Any], *, can_generate: bool) -> set[str]:
-    """To the `bosh` CLI a declared variable has no value, even a given one, while its options lack a variable."""
+    """The declared variables whose options mention a variable that has no value.
+
+    To the `bosh` CLI a declared variable has no value, even a given one, while its options lack a variable.
+    """
     available = set(given) | {name for name, entry in declared.items() if can_generate and entry.get("type")}
     outlines = [
         VariableDefinition(name, "", {"options": entry.get("options")}, at=location_of(entry))
@@ -124,7 +133,10 @@ def _waiting_for_options(declared: Mapping[str, _Entry], given: Mapping[str, Any
 
 
 def _generate(entries: Sequence[_Entry], given: Mapping[str, Any], follow: Collection[str]) -> dict[str, Any]:
-    """`follow` names the variables that are filled in also where a given value brings them into the options."""
+    """Generate the declared variables that are not given.
+
+    `follow` names the variables that are filled in also where a given value brings them into the options.
+    """
     problems = ProblemCollector()
     definitions = []
     for entry in entries:

@@ -22,7 +22,7 @@ def read_store(path: Path) -> dict[str, Any]:
 
 
 def with_cli_defaults(definition: VariableDefinition) -> VariableDefinition:
-    """A vars store gets what the `bosh` CLI would put there, where that differs from what CredHub generates."""
+    """The definition with the `bosh` CLI's defaults for a vars store, where they differ from CredHub's."""
     options = map_like(definition.options)
     defaults: dict[str, Any] = {}
     if definition.type == "password":
@@ -34,7 +34,10 @@ def with_cli_defaults(definition: VariableDefinition) -> VariableDefinition:
 
 
 def add_to_store(path: Path, generated: Mapping[str, Any]) -> None:
-    """All or nothing, and never over a value that is there: that may be the only copy of a credential."""
+    """Add generated values to a vars store, all of them or none.
+
+    A value that is there is never overwritten, since it may be the only copy of a credential.
+    """
     if not generated:
         return
     at = Location(str(path))
@@ -57,7 +60,7 @@ def add_to_store(path: Path, generated: Mapping[str, Any]) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The lock is on the folder, since the file itself is replaced."""
+    """Lock a vars store against other writers. The lock is on its folder, since the file itself is replaced."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

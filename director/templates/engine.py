@@ -9,8 +9,10 @@ from planners.domain.rendering import RenderRequest
 
 @dataclass(frozen=True, slots=True)
 class Template:
+    """The source of one template of a job."""
+
     path: str
-    """Within the job: `monit`, or `templates/SOURCE`."""
+    """Its path within the job: `monit`, or `templates/SOURCE`."""
     text: str
 
 
@@ -24,8 +26,11 @@ class Failure:
     kind: FailureKind
     line: int | None
     details: tuple[str, ...]
-    """syntax: the parser's message. property: the link (or ""), then the names. link, address: the link.
-    undefined, forbidden: the name. raised: the exception's class and message."""
+    """The facts of the failure, which depend on its `kind`.
+
+    syntax: the parser's message. property: the link (or ""), then the names. link, address: the link. undefined,
+    forbidden: the name. raised: the exception's class and message.
+    """
 
 
 Outcome = list[str] | Failure
@@ -33,4 +38,6 @@ Outcome = list[str] | Failure
 
 
 class Engine(Protocol):
+    """Renders templates of one language for each instance of a request, with an outcome for each template."""
+
     def __call__(self, templates: Sequence[Template], request: RenderRequest) -> list[Outcome]: ...

@@ -1,4 +1,4 @@
-"""ERB, rendered by one Ruby process. `ruby/server.rb` describes the wire."""
+"""Renders ERB templates in one Ruby process. `ruby/server.rb` describes the protocol."""
 
 import json
 import os
@@ -23,13 +23,13 @@ _SERVER = Path(__file__).parent / "ruby" / "server.rb"
 
 
 class ErbEngine:
-    """Starts Ruby on first use, and again after a request that it did not finish."""
+    """The template engine for ERB. It starts Ruby on first use, and again after a request that did not finish."""
 
     def __init__(self) -> None:
-        self._ruby: _Ruby | None = None
+        self._ruby: _RubyProcess | None = None
 
     def __call__(self, templates: Sequence[Template], request: RenderRequest) -> list[Outcome]:
-        ruby = self._ruby or _Ruby(_find_ruby(request))
+        ruby = self._ruby or _RubyProcess(_find_ruby(request))
         self._ruby = None
         try:
             outcomes = _exchange(ruby, templates, request)
@@ -47,7 +47,9 @@ class ErbEngine:
             self._ruby = None
 
 
-class _Ruby:
+class _RubyProcess:
+    """A running `server.rb`, which is killed if it stays silent for too long."""
+
     def __init__(self, program: str) -> None:
         self.timed_out = False
         try:
@@ -80,7 +82,7 @@ class _Ruby:
         return header, [text.decode(errors="surrogateescape") for text in texts]
 
     def stop(self) -> str:
-        """Returns Ruby's complaints about starting; the server shuts stderr before it runs any template."""
+        """Kill Ruby, and return what it wrote to stderr while starting. The server shuts stderr before any template."""
         self._kill()
         return self._process.communicate()[1].decode(errors="replace").strip()
 
@@ -111,7 +113,7 @@ def _find_ruby(request: RenderRequest) -> str:
     return program
 
 
-def _exchange(ruby: _Ruby, templates: Sequence[Template], request: RenderRequest) -> list[Outcome]:
+def _exchange(ruby: _RubyProcess, templates: Sequence[Template], request: RenderRequest) -> list[Outcome]:
     sources = [template.text for template in templates]
     ruby.send({"templates": sources, "shared": request.shared, "instances": list(request.instances)})
     texts: list[str] = []
@@ -132,7 +134,7 @@ def _failure(fields: list[Any], texts: list[str]) -> Failure:
     return Failure(kind, fields[1], tuple(texts[number] for number in fields[2]))
 
 
-def _lost(ruby: _Ruby, request: RenderRequest) -> DirectorError:
+def _lost(ruby: _RubyProcess, request: RenderRequest) -> DirectorError:
     complaint = ruby.stop()
     subject = f"the templates of {describe_job(request)}"
     if ruby.timed_out:

@@ -1,4 +1,4 @@
-"""Jinja2 in a sandbox, with the helpers that ERB templates have."""
+"""Renders Jinja2 templates in a sandbox, with the helpers that ERB templates have."""
 
 import shlex
 import traceback
@@ -19,6 +19,8 @@ _TEMPLATE_FILENAME = "<template>"
 
 
 class JinjaEngine:
+    """The template engine for Jinja2. It compiles each template once."""
+
     def __init__(self) -> None:
         self._environment = _Sandbox(undefined=_Undefined, keep_trailing_newline=True, finalize=_as_erb_prints)
         self._environment.filters.update(toyaml=_to_yaml, shellescape=_shell_escape)
@@ -44,7 +46,7 @@ class JinjaEngine:
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    """Templates cannot change what they are given, so all instances share it."""
+    """A Jinja2 environment in which templates cannot change what they are given, so that all instances share it."""
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         if isinstance(obj, dict) and attribute in obj:  # A property named `keys` or `items` comes before the method.
@@ -53,6 +55,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 
 class _Undefined(jinja2.StrictUndefined):
+    """An undefined value, which fails on any use with its name alone as the message."""
+
     __slots__ = ()
 
     @property
@@ -65,11 +69,15 @@ class _Undefined(jinja2.StrictUndefined):
 
 
 class _MissingError(Exception):
+    """A template asked for a property, a link or a link's address that is not there."""
+
     def __init__(self, kind: FailureKind, *details: str) -> None:
         self.kind, self.details = kind, details
 
 
 class _Properties:
+    """The properties of a job, a link or a link's instance, with BOSH's `p` and `if_p`."""
+
     def __init__(self, values: Mapping[str, Any] | None, link_name: str = "") -> None:
         self.properties = values or {}
         self._link_name = link_name
@@ -98,6 +106,8 @@ class _Properties:
 
 
 class _Link(_Properties):
+    """A link as a template sees it."""
+
     def __init__(self, name: str, link: Mapping[str, Any]) -> None:
         super().__init__(link.get("properties"), name)
         self._address: str | None = link.get("address")

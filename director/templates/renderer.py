@@ -19,9 +19,10 @@ _Language = Literal["erb", "jinja", "plain"]
 
 
 class TemplateRenderer:
-    """A `planners.domain.rendering.Renderer`, for one thread at a time.
+    """Renders the templates of jobs for the planner, and keeps the rendered files by their digest.
 
-    Leaving its `with` block ends Ruby; `files` stays.
+    It is a `planners.domain.rendering.Renderer`, for one thread at a time. Leaving its `with` block ends Ruby, and
+    `files` stays.
     """
 
     def __init__(self, job_archive: Callable[[JobSpec], Path]) -> None:
@@ -97,6 +98,10 @@ class TemplateRenderer:
 
 
 def _language(template: Template, job: JobSpec) -> _Language:
+    """The language of a template: Jinja2 by its name, ERB by its tags, and otherwise plain text.
+
+    `monit` can have no `.j2` name, so it is Jinja2 if it has such tags and the job has other Jinja2 templates.
+    """
     if template.path.endswith(".j2"):
         return "jinja"
     if "<%" in template.text:

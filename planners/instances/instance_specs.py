@@ -104,7 +104,10 @@ class InstanceSpecBuilder:
                 self._stale.append((job, position, locations[job.name], ids))
 
     def render(self, renderer: Renderer | None, problems: ProblemCollector) -> dict[str, InstanceSpec]:
-        """By instance id. Without a renderer, whatever a template could read is taken to change its text."""
+        """Render the templates whose inputs changed, and return each instance's spec by its id.
+
+        Without a renderer, whatever a template could read is taken to change its text.
+        """
         wanted = {instance_id for *_, ids in self._stale for instance_id in ids}
         views = {id: template_view(self._deployment, id, self._specs[id]) for id in wanted}
         if renderer is None:

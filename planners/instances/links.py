@@ -43,7 +43,10 @@ def warn_of_dns_names(groups: Sequence[Group], problems: ProblemCollector) -> No
 def warn_of_rendered_names(
     job: InstalledJob, at: Location | None, texts: Callable[[], Collection[str]], problems: ProblemCollector
 ) -> None:
-    """Every link to a group has a name as its `address`, which does harm only if it ends up in the job's files."""
+    """Warn if a job's rendered files hold a link's DNS name, which nothing resolves.
+
+    Every link to a group has such a name as its `address`, but it does harm only if it ends up in the files.
+    """
     for name, link in job.context["links"].items():
         address = str(link.get("address"))
         if address.endswith(f".{DOMAIN}") and any(address in text for text in texts()):
@@ -64,11 +67,17 @@ class Links:
         members: Mapping[str, Sequence[ReservedInstance]],
         frozen: Rosters,
     ) -> None:
-        """The links of the groups in `frozen` list those instances, whatever has become of them since."""
+        """Take a deployment's groups and their instances.
+
+        The links of a group in `frozen` list the instances given there, whatever has become of them since.
+        """
         self._deployment = deployment
         self._frozen = frozen
         self.rosters: dict[str, Sequence[Mapping[str, Any]]] = {}
-        """What the links read so far have listed. An errand group is left out, since its addresses come and go."""
+        """The instances that the links read so far have listed, by group.
+
+        An errand group is left out, since its addresses come and go.
+        """
         self._groups = {group.name: group for group in groups}
         self._members = members
         self._instances: dict[str, list[dict[str, Any]]] = {}

@@ -24,7 +24,10 @@ class Watched:
 
     @property
     def key(self) -> str:
-        """Its agent's id; without a VM that is ready, its own, from which nothing is ever heard."""
+        """The id that its heartbeats come under: its agent's.
+
+        Without a VM that is ready it is the instance's own id, from which nothing is ever heard.
+        """
         vm = self.instance.vm
         return vm.agent_id if vm and vm.status is VmStatus.READY else self.instance.id
 
@@ -43,14 +46,19 @@ def watched_in(state: DeploymentState) -> Iterator[Watched]:
 
 @dataclass(frozen=True)
 class Verdict:
+    """The instances that count as dead, and the deployments in which they are not to be resurrected yet."""
+
     dead: Mapping[str, Sequence[Watched]]
-    """By deployment."""
+    """The instances whose agents have been silent for too long, by deployment."""
     held_off: frozenset[str]
-    """Those of them where so many are silent that the network is the likelier culprit, and new VMs would do harm."""
+    """The deployments where so many are silent that the network is the likelier cause, and new VMs would do harm."""
 
 
 def judge(silences: Sequence[tuple[Watched, float]], limit: float) -> Verdict:
-    """Agents that are cut off together reach the limit one by one, so an outage counts those halfway there too."""
+    """Decide which instances are dead, from the seconds for which each has been silent.
+
+    Agents that are cut off together reach the limit one by one, so an outage counts those halfway there too.
+    """
     dead: dict[str, list[Watched]] = defaultdict(list)
     quiet: dict[str, list[bool]] = defaultdict(list)
     for watched, seconds in silences:
@@ -64,9 +72,10 @@ def judge(silences: Sequence[tuple[Watched, float]], limit: float) -> Verdict:
 def silent_among(
     silences: Sequence[tuple[Watched, float]], limit: float, changing: Collection[str], before: Sequence[Watched]
 ) -> list[Watched]:
-    """Those to report. One that was silent `before` stays so until it has an agent again, however long a repair takes.
+    """The instances to report as silent.
 
-    Any other may be between two VMs for as long as its deployment is `changing`.
+    One that was silent `before` stays so until it has an agent again, however long a repair takes. Any other may be
+    between two VMs for as long as its deployment is `changing`.
     """
     known = {one.instance.id for one in before}
 
@@ -83,6 +92,8 @@ def _is_outage(quiet: Sequence[bool]) -> bool:
 
 
 class _Filter(msgspec.Struct, forbid_unknown_fields=True):
+    """The `include` or `exclude` of a resurrection rule. An empty list matches every name."""
+
     deployments: list[str] = []
     instance_groups: list[str] = []
 
