@@ -26,9 +26,7 @@ from planners.errors import DirectorError
 
 
 class Rollout:
-    """What the steps of one run share: the plan, the cloud, the task, the renderer and the pending changes to the
-    records.
-    """
+    """What the steps of one run share: the plan, the cloud, the task, the renderer and the unit of work."""
 
     def __init__(
         self,

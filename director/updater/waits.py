@@ -92,7 +92,7 @@ class Waits:
             await asyncio.sleep(_POLL_SECONDS * (1 + len(signals) // 100 + len(self._open) // 10))
 
     def give_up(self) -> dict[tuple[str, str], DirectorError]:
-        """Marks the open conditions that were sent a FAILURE as failed, after a failed run, and returns their
+        """After a failed run, marks the open conditions that were sent a FAILURE as failed, and returns their
         errors.
         """
         failures, store = {}, self._rollout.store

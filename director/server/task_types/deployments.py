@@ -23,9 +23,7 @@ def submission_of(manifest: str) -> Submission:
 
 
 def config_ids(workspace: Workspace) -> dict[str, list[int]]:
-    """Returns the ids of the current cloud and runtime configs: the `context` that a diff gives and a deploy sends
-    back.
-    """
+    """Returns the current cloud and runtime configs' ids: the `context` that a diff gives and a deploy sends back."""
     configs = workspace.store.configs.current()
     return {f"{type}_config_ids": [c.id for c in configs if c.type == type and c.id] for type in ("cloud", "runtime")}
 
