@@ -110,7 +110,7 @@ def test_several_cloud_configs_are_joined():
 
     deployment = bound(manifest(group(vm_type="large")), extra, None, cloud())
 
-    assert deployment.groups[0].machine.type_properties == {"cpus": 8}
+    assert deployment.groups[0].vm_size.type_properties == {"cpus": 8}
     assert (deployment.compilation.workers, deployment.compilation.zone.name) == (2, "z1")
 
 

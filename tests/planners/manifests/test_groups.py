@@ -21,19 +21,19 @@ def static(*addresses):
     return [{"name": "net", "static_ips": list(addresses)}]
 
 
-def test_a_machine_has_its_resources_extensions_and_env():
-    machine = one(vm_type=None, vm_resources=RESOURCES, vm_extensions=["x", "y"], env={"k": "((secret))"}).machine
+def test_a_vm_size_has_its_resources_extensions_and_env():
+    vm_size = one(vm_type=None, vm_resources=RESOURCES, vm_extensions=["x", "y"], env={"k": "((secret))"}).vm_size
 
-    assert (machine.resources, machine.extension_properties) == (RESOURCES, {"a": 1, "b": 2})
-    assert machine.env == {"k": "((secret))"}
+    assert (vm_size.resources, vm_size.extension_properties) == (RESOURCES, {"a": 1, "b": 2})
+    assert vm_size.env == {"k": "((secret))"}
 
 
 def test_the_tmpfs_feature_fills_in_what_env_leaves_open():
     env = {"bosh": {"job_dir": {"tmpfs": False}}}
 
-    machine = bound(manifest(group(env=env), features={"use_tmpfs_config": True})).groups[0].machine
+    vm_size = bound(manifest(group(env=env), features={"use_tmpfs_config": True})).groups[0].vm_size
 
-    assert machine.env == {"bosh": {"job_dir": {"tmpfs": False}, "agent": {"settings": {"tmpfs": True}}}}
+    assert vm_size.env == {"bosh": {"job_dir": {"tmpfs": False}, "agent": {"settings": {"tmpfs": True}}}}
     assert env == {"bosh": {"job_dir": {"tmpfs": False}}}
 
 

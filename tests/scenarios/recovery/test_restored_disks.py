@@ -64,8 +64,8 @@ def migrated(request, tmp_path_factory):
     folder, backups, flush = tmp_path_factory.mktemp("migrated"), [], UnitOfWork.flush
     sim = SimDirector(folder)
 
-    def flush_and_back_up(ledger):
-        flush(ledger)
+    def flush_and_back_up(unit_of_work):
+        flush(unit_of_work)
         backups.append(folder / f"{len(backups)}.tgz")
         sim.director.backup(backups[-1])
 
