@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Blob:
+    """A file in the blobstore."""
+
     id: str
     digest: str
-    """As agents expect it: bare SHA-1 hex, or `sha256:HEX`."""
+    """The file's digest as agents expect it: bare SHA-1 hex, or `sha256:HEX`."""

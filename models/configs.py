@@ -13,21 +13,25 @@ from models.encryption import Cipher
 
 @dataclass(frozen=True)
 class Config:
+    """One version of a named config."""
+
     type: str
     name: str
     text: str = field(repr=False)
     id: int | None = None
-    """None for one that is not stored."""
+    """The version's id, or None if it is not stored."""
     created_at: float = 0
 
 
 class ConfigStore:
+    """The stored configs, with their earlier versions."""
+
     def __init__(self, database: Database, cipher: Cipher) -> None:
         self._database = database
         self._cipher = cipher
 
     def current(self, type: str | None = None) -> list[Config]:
-        """The latest version of each, by type and name."""
+        """The latest version of each config, sorted by type and name."""
         table = tables.Config
         latest = table.select(fn.MAX(table.id)).group_by(table.type, table.name)
         configs = self._versions(table.id.in_(latest))
@@ -40,7 +44,7 @@ class ConfigStore:
         return next(iter(self._versions(tables.Config.id == id, limit=1)), None) if 0 < id < 2**31 else None
 
     def history(self, type: str, name: str, limit: int) -> list[Config]:
-        """The newest first."""
+        """The versions of one config, the newest first."""
         return self._versions(tables.Config.type == type, tables.Config.name == name, limit=limit)
 
     def put(self, type: str, name: str, text: str | None) -> Config | None:
@@ -53,7 +57,10 @@ class ConfigStore:
             return self.get(type, name)
 
     def remove_version(self, id: int) -> None:
-        """The one before it may be the latest again. An empty row stays, or SQLite would give its id out again."""
+        """Delete one version, so that the one before it may be the latest again.
+
+        An empty row stays, or SQLite would give its id out again.
+        """
         self._database.change(tables.Config.update(type="", name="", sealed=None).where(tables.Config.id == id))
 
     def _versions(self, *conditions: Any, limit: int | None = None) -> list[Config]:

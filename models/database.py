@@ -15,7 +15,7 @@ from planners.errors import DirectorError
 Row = tuple[Any, ...]
 
 _BUSY_SECONDS = 60
-_TURN_LOCK = 0x646972656374
+_WRITERS_LOCK = 0x646972656374
 _POSTGRES_SCHEMES = ("postgres", "postgresql")
 
 
@@ -28,18 +28,18 @@ class ConflictError(DirectorError):
 
 
 class Database:
-    """Each thread gets a connection of its own, at its first query."""
+    """A SQLite or PostgreSQL database. Each thread gets a connection of its own, at its first query."""
 
     def __init__(self, engine: Any, name: str, errors: tuple[type[Exception], ...]) -> None:
         self.engine = engine
         self.name = name
-        """For messages: it has no password."""
+        """The database's name for messages, without any password."""
         self._errors: tuple[type[Exception], ...] = (peewee.PeeweeException, *errors)
         self._statements: dict[tuple[type[peewee.Model], str], str] = {}
 
     @classmethod
     def sqlite(cls, path: Path | None) -> "Database":
-        """Without a path, an empty database in memory."""
+        """The SQLite database at `path`, or without a path an empty one in memory."""
         name = str(path or ":memory:")
         options: dict[str, Any] = {} if path else {"thread_safe": False, "check_same_thread": False}
         engine = peewee.SqliteDatabase(name, timeout=_BUSY_SECONDS, pragmas={"synchronous": "full"}, **options)
@@ -69,23 +69,23 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """One consistent view, which waits for no writer."""
+        """A transaction that reads one consistent view, and waits for no writer."""
         with self._transaction("REPEATABLE READ" if self.is_postgres else "DEFERRED"):
             yield
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """All or nothing. Inside another `writing` it is part of that."""
+        """A transaction whose writes all happen or none do. Inside another `writing` it is part of that one."""
         with self._transaction(None if self.is_postgres else "IMMEDIATE"):
             yield
 
     def lock_writers(self) -> None:
         """Inside `writing`: wait for the other transactions that call this, as on SQLite all writers do anyway."""
         if self.is_postgres:
-            self.engine.execute_sql("SELECT pg_advisory_xact_lock(%s)", (_TURN_LOCK,))
+            self.engine.execute_sql("SELECT pg_advisory_xact_lock(%s)", (_WRITERS_LOCK,))
 
     def rows(self, query: Any) -> list[Row]:
-        """The result as the driver gives it, which for thousands of rows is many times faster than models."""
+        """Run a query and return the driver's tuples, which for thousands of rows is many times faster than models."""
         with self.translating_errors():
             return list(self.engine.execute(query).fetchall())
 

@@ -10,6 +10,8 @@ from planners.networks.ip_repository import AddressTakenError, InMemoryIpReposit
 
 
 class DatabaseIpRepository:
+    """An `IpRepository` in the address table, whose key keeps two runs from taking the same address."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

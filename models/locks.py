@@ -1,4 +1,4 @@
-"""One writer for each deployment: leases that expire unless they are renewed."""
+"""The locks that allow one writer for each deployment. They are leases, which expire unless they are renewed."""
 
 import time
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ from planners.errors import DirectorError
 
 @dataclass(frozen=True)
 class Holder:
+    """The task and process that hold a lock."""
+
     name: str
     token: str
     task: int
@@ -24,6 +26,8 @@ class Holder:
 
 
 class Locks:
+    """Takes, renews and releases locks."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -35,7 +39,7 @@ class Locks:
         return next((holder for holder in self.held() if holder.name == name), None)
 
     def try_to_take(self, name: str, task: int, seconds: float) -> Holder | None:
-        """The new holder, or None if a live one has the lock."""
+        """Take a lock and return its new holder, or None if a live holder has it."""
         mine = (name, uuid4().hex, task, this_process(), time.time() + seconds)
         for row in self._database.rows(Lock.select().where(Lock.name == name)):
             last = Holder(*row)
@@ -45,7 +49,10 @@ class Locks:
         return Holder(*mine) if self._database.add_new(Lock, [mine]) else None
 
     def renew(self, holder: Holder, seconds: float) -> None:
-        """Inside a transaction this is the fence: it fails, and the writes with it, once another has taken over."""
+        """Extend a lease, or raise an error if another run has taken the lock over.
+
+        Inside a transaction this is the fence: if it fails, the transaction's writes fail with it.
+        """
         if not self._database.change(Lock.update(alive_until=time.time() + seconds).where(Lock.token == holder.token)):
             raise DirectorError(
                 Code.LockLost,

@@ -13,28 +13,37 @@ from models.tasks import Tasks
 
 
 class Lane(StrEnum):
+    """The two parts of the queue."""
+
     CHANGES = "changes"
-    """Those of one deployment run one at a time, in the order in which they came."""
+    """Tasks that change something. Those of one deployment run one at a time, in the order in which they came."""
     QUERIES = "queries"
-    """They have workers of their own, so that looking never waits for changing."""
+    """Tasks that only look. They have workers of their own, so that they never wait for a change."""
 
 
 @dataclass(frozen=True)
 class Claim:
+    """A queued task that a worker has taken."""
+
     task: int
     attempt: int
-    """1, and one more each time that the task is taken from a worker that died."""
+    """The attempt's number: 1, and one more each time that the task is taken from a worker that died."""
     payload: Any = field(repr=False)
 
 
 class WorkQueue:
+    """The queue from which a server's workers take tasks."""
+
     def __init__(self, database: Database, cipher: Cipher, tasks: Tasks) -> None:
         self._database = database
         self._cipher = cipher
         self._tasks = tasks
 
     def add(self, task: int, lane: Lane, payload: object, slot: str | None = None, request: str | None = None) -> None:
-        """Only one entry at a time can have a `slot`. `request` is a digest by which to recognise a repetition."""
+        """Queue a task.
+
+        Only one entry at a time can have a `slot`. `request` is a digest by which to recognise a repetition.
+        """
         if not self._database.add_new(Work, [(task, lane.value, slot, request, 0, self._cipher.seal(payload))]):
             raise ConflictError.about("the queue")
 
@@ -61,7 +70,7 @@ class WorkQueue:
             self._database.change(Work.update(request=None).where(*unfollowed))
 
     def claim(self, lane: Lane, seconds: float, but: Collection[int] = ()) -> Claim | None:
-        """The oldest entry that no live worker has. Its task becomes this process's, for a lease of `seconds`."""
+        """Take the oldest entry that no live worker has. Its task becomes this process's, for a lease of `seconds`."""
         query = (
             Work.select(Work.task, Work.attempts, Task.deployment, Task.process, Task.alive_until)
             .join(Task, on=Task.id == Work.task)
@@ -77,7 +86,7 @@ class WorkQueue:
         return None
 
     def finish(self, claim: Claim) -> None:
-        """Does nothing if another worker has taken the task over."""
+        """Remove a task from the queue, unless another worker has taken it over."""
         self._database.change(Work.delete().where(Work.task == claim.task, Work.attempts == claim.attempt))
 
     def _take(self, task: int, attempts: int, seconds: float) -> Claim | None:

@@ -12,6 +12,8 @@ from models.encryption import Cipher
 
 @dataclass(frozen=True)
 class Signal:
+    """A report of success or failure to a wait condition."""
+
     id: str
     success: bool = True
     reason: str = ""
@@ -21,12 +23,14 @@ class Signal:
 
 
 class Signals:
+    """The stored signals, by deployment and wait condition."""
+
     def __init__(self, database: Database, cipher: Cipher) -> None:
         self._database = database
         self._cipher = cipher
 
     def add(self, deployment: str, condition: str, signal: Signal, may_undo_failure: bool = False) -> None:
-        """A repeated id counts once, and its latest signal stands."""
+        """Store a signal in place of an earlier one with its id. A failure is replaced only with `may_undo_failure`."""
         table = tables.Signal
         key = deployment, condition, signal.id
         row = *key, time.time(), signal.success, self._cipher.seal([signal.reason, signal.data, signal.by_hand])

@@ -34,6 +34,8 @@ _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 @dataclass(frozen=True)
 class Task:
+    """The record of one command that the director ran, is running or has queued."""
+
     id: int
     state: TaskState
     description: str
@@ -44,11 +46,14 @@ class Task:
     ended_at: float | None
     result: str | None
     context_id: str = ""
-    """What the client that asked for it gave, to find its tasks by."""
+    """The id that the client gave, to find its tasks by."""
 
 
 class Tasks:
-    """A task whose process has died reads as queued if a worker will take it up, and otherwise as failed."""
+    """The stored tasks.
+
+    A task whose process has died reads as queued if a worker will take it up, and otherwise as failed.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -70,12 +75,12 @@ class Tasks:
         self._update(task_id, RUNNING, _is_ours(), process=this_process(), alive_until=now + seconds)
 
     def take_over(self, task_id: int, seconds: float) -> None:
-        """From now on the process that had the task can neither keep it alive nor end it."""
+        """Make a task this process's. The process that had it can no longer keep it alive or end it."""
         self._update(task_id, list(TaskState), process=this_process(), alive_until=time.time() + seconds)
         self.start(task_id, seconds)
 
     def keep_alive(self, task_id: int, seconds: float) -> bool:
-        """False if the task has ended, or is another process's now."""
+        """Renew a task's lease. Returns False if the task has ended, or is another process's now."""
         return self._update(task_id, RUNNING, _is_ours(), alive_until=time.time() + seconds)
 
     def end(self, task_id: int, state: TaskState, result: str) -> None:
@@ -105,7 +110,7 @@ class Tasks:
         only: Collection[str] = (),
         context_id: str | None = None,
     ) -> list[Task]:
-        """The newest first, `but` for those with certain descriptions, or `only` those."""
+        """The tasks, the newest first. `but` leaves out those with certain descriptions, and `only` selects them."""
         description = tables.Task.description
         query = tables.Task.select().where(description.in_(list(only)) if only else description.not_in(list(but)))
         query = query.where(tables.Task.context_id == context_id) if context_id else query
@@ -113,7 +118,7 @@ class Tasks:
         return self._select(query.where(tables.Task.deployment == deployment) if deployment else query)
 
     def unfinished(self) -> list[Task]:
-        """The newest first."""
+        """The tasks that are queued or running, the newest first."""
         query = tables.Task.select().where(tables.Task.state.in_([state.value for state in UNFINISHED]))
         return [task for task in self._select(query.order_by(tables.Task.id.desc())) if task.state in UNFINISHED]
 
@@ -144,7 +149,10 @@ class Tasks:
 
 
 def _storable(value: object) -> object:
-    """An error may quote anything, but no database takes half of a surrogate pair, and PostgreSQL takes no NUL."""
+    """The value with the characters replaced that a database would refuse.
+
+    An error may quote anything, but no database takes half of a surrogate pair, and PostgreSQL takes no NUL.
+    """
     return _UNSTORABLE.sub("\ufffd", value) if isinstance(value, str) else value
 
 
@@ -154,6 +162,8 @@ def _is_ours() -> Any:
 
 @dataclass(frozen=True)
 class Event:
+    """An entry of the audit log: who did what to which object."""
+
     time: float
     user: str
     action: str
@@ -166,6 +176,8 @@ class Event:
 
 
 class Events:
+    """The stored events."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -180,7 +192,10 @@ class Events:
         between: tuple[float | None, float | None] = (None, None),
         **equal: str | int | None,
     ) -> dict[int, Event]:
-        """By id, the newest first. Each further keyword is `id` or a field of `Event`; None matches anything."""
+        """The events by id, the newest first.
+
+        Each further keyword is `id` or a field of `Event` to filter by; None matches anything.
+        """
         table = tables.Event
         conditions = [getattr(table, name) == value for name, value in equal.items() if value is not None]
         conditions += [table.id < before_id] if before_id else []

@@ -1,4 +1,4 @@
-"""Those who may use the server."""
+"""The users of the server, and their roles."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -20,6 +20,8 @@ class User:
 
 
 class Users:
+    """The stored users."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -31,7 +33,7 @@ class Users:
         return next((user for user in self.all() if user.name == name), None)
 
     def add(self, user: User) -> bool:
-        """False if the name is taken."""
+        """Add a user. Returns False if the name is taken."""
         return bool(self._database.add_new(tables.User, [(user.name, user.role.value, user.password_hash)]))
 
     def put(self, user: User) -> None:

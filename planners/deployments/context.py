@@ -21,6 +21,8 @@ from planners.repair.recovery import settle_tree
 
 
 class PlanningContext:
+    """The inputs of one plan, with the addresses, builds and problems that all its deployments share."""
+
     def __init__(
         self,
         root: str,
@@ -39,7 +41,9 @@ class PlanningContext:
         self.settled = settle_tree(root, state, request, observations, self.problems)
         stored = self.settled.get(root)
         self.is_rerun = stored is not None and request.target is None and stored.record.unfinished == request.signature
-        """Of a request for the whole tree, in which some nested deployments may have finished."""
+        """Whether this repeats an unfinished request for the whole tree, of which some nested deployments may be
+        done.
+        """
         self.provider = IpProvider(NetworkReservationRepository.taken(state, self.settled.values()))
         self.builds = Builds(state.compiled)
         self.planned_links: dict[str, Sequence[SharedLink]] = {}

@@ -48,7 +48,7 @@ class DeploymentPlanner:
         identity: DeploymentRecord | None,
         depth: int = 0,
     ) -> None:
-        """`identity` says which parent the deployment has, if any."""
+        """Fill in the manifest's variables and bind it. `identity` says which parent the deployment has, if any."""
         self._context, self._request, self._depth = context, request, depth
         self._name = name = deployment_name(manifest)
         self._stored = context.settled.get(name) or DeploymentState(identity or DeploymentRecord(name))

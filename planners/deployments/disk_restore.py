@@ -28,7 +28,10 @@ def restore_disks(deployment: str, placements: Sequence[Placement], context: Pla
         return {}
 
     def given_up_since(disks: Sequence[OrphanedDisk]) -> list[OrphanedDisk]:
-        """A revision had the first disk that was orphaned after it; a deletion orphaned the last."""
+        """The deployment's disks that were orphaned with their data since then, the likeliest to be wanted first.
+
+        A revision had the first disk that was orphaned after it; a deletion orphaned the last.
+        """
         own = (disk for disk in disks if disk.deployment == deployment and disk.held_data and disk.orphaned_at >= since)
         return sorted(own, key=lambda disk: disk.orphaned_at, reverse=request.verb is Verb.DEPLOY)
 
@@ -64,13 +67,16 @@ def _lacking(placements: Sequence[Placement]) -> Iterator[Instance]:
 
 
 def _gets_first_disk(instance: Instance) -> bool:
-    """One that was last applied with a disk has none because the operator gave that up. One at rest gets none yet."""
+    """Whether the plan gives an instance that has no disk a new, empty one in place of its data.
+
+    One that was last applied with a disk has none because the operator gave that up. A stopped one gets none yet.
+    """
     return instance.state is InstanceState.STARTED and not (instance.applied and instance.applied.disk)
 
 
-def _refuse_empty_disks(deployment: str, losers: Sequence[str], context: PlanningContext) -> None:
+def _refuse_empty_disks(deployment: str, instances: Sequence[str], context: PlanningContext) -> None:
     """Refuses to start instances on empty disks in place of their data, or only warns if the operator allows that."""
-    whose = f"in {deployment!r}, {listed(losers, _MOST_DISKS_NAMED)}"
+    whose = f"in {deployment!r}, {listed(instances, _MOST_DISKS_NAMED)}"
     if context.request.allow_empty_disks:
         context.problems.warn(f"data is given up: {whose} will start on an EMPTY disk")
         return

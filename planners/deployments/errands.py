@@ -13,12 +13,14 @@ from planners.errors import DirectorError, suggest
 
 @dataclass(frozen=True)
 class ErrandRun:
+    """A run of one errand job on some instances of one group."""
+
     group: str
     job: str
     needs_vms: bool
     """Whether the group is an errand itself, whose VMs are made for the run."""
     ids: frozenset[str]
-    """Of the instances to run it on."""
+    """The ids of the instances to run it on."""
 
     def instances_among(self, instances: Sequence[Instance]) -> list[Instance]:
         found = [instance for instance in instances if instance.id in self.ids and instance.vm]
@@ -28,7 +30,7 @@ class ErrandRun:
 
 
 def errand_names(record: DeploymentRecord) -> list[str]:
-    """Each job that has `bin/run`, and each errand group, whose name stands for its first such job."""
+    """The errands that can be run: each job that has `bin/run`, and each errand group, for its first such job."""
     groups = [name for name, group in record.groups.items() if group.errand_inputs]
     return sorted({*groups, *(job for group in record.groups.values() for job in group.errands)})
 
@@ -49,22 +51,32 @@ def plan_errand(stored: DeploymentState, name: str, targets: Sequence[str]) -> l
     for group, job in jobs.items():
         members = [instance for instance in chosen if instance.group == group]
         needs_vms = groups[group].is_errand
-        if hosts := _lent_hosts(job, members, bool(targets)) if needs_vms else _running_hosts(job, members):
+        if (
+            hosts := _errand_group_hosts(job, members, bool(targets))
+            if needs_vms
+            else _service_group_hosts(job, members)
+        ):
             runs.append(ErrandRun(group, job, needs_vms, frozenset(instance.id for instance in hosts)))
     if not runs:
         raise _no_instance(name)
     return runs
 
 
-def _lent_hosts(job: str, members: Sequence[Instance], are_named: bool) -> Sequence[Instance]:
-    """As in BOSH, an errand group's errand runs once, however many instances get a VM for it."""
+def _errand_group_hosts(job: str, members: Sequence[Instance], are_named: bool) -> Sequence[Instance]:
+    """The instances of an errand group to run its errand on: those that are named, or else the first.
+
+    As in BOSH, an errand group's errand runs once, however many instances get a VM for it.
+    """
     hosts = members if are_named else sorted(members, key=lambda instance: instance.index)[:1]
     _refuse(job, [i for i in hosts if i.ignored and not i.vm], "is ignored, and so gets no VM", "unignore")
     return hosts
 
 
-def _running_hosts(job: str, members: Sequence[Instance]) -> Sequence[Instance]:
-    """One without a VM is passed over. A stopped one is refused, since an operator has stopped it for a reason."""
+def _service_group_hosts(job: str, members: Sequence[Instance]) -> Sequence[Instance]:
+    """The instances of a service group to run an errand on.
+
+    One without a VM is passed over. A stopped one is refused, since an operator has stopped it for a reason.
+    """
     _refuse(job, [i for i in members if i.state is InstanceState.STOPPED], "is stopped", "start")
     return [instance for instance in members if instance.vm and instance.state is InstanceState.STARTED]
 
@@ -81,19 +93,25 @@ def _no_instance(errand: str) -> DirectorError:
 
 
 def with_loan(change: Change, request: Request) -> Change:
-    """A VM that was there before the run, kept alive or from the group's time as a service, is not on loan."""
-    is_lent = change.vm is VmChange.CREATE and not request.keep_alive
-    return replace(change, instance=replace(change.instance, on_loan=True)) if is_lent else change
+    """The change with a newly created VM marked as being for this run of the errand only.
+
+    A VM that is to be kept alive is not marked, nor is one that was there before the run.
+    """
+    is_errand_only = change.vm is VmChange.CREATE and not request.keep_alive
+    return replace(change, instance=replace(change.instance, on_loan=True)) if is_errand_only else change
 
 
 def configuration_of(instances: Iterable[Instance]) -> str:
-    """As in BOSH, what counts is which instances they are, and the rendered files and packages of all their jobs."""
+    """A digest of what an errand runs with, which tells whether it has anything new to do.
+
+    As in BOSH, what counts is which instances they are, and the rendered files and packages of all their jobs.
+    """
     specs = ((instance.id, instance.applied) for instance in instances)
     return digest({id: spec and [spec.rendered, [p.key for p in spec.software.packages]] for id, spec in specs})
 
 
 def _select(instances: Sequence[Instance], target: str) -> list[Instance]:
-    """As everywhere else, and also `GROUP/first`."""
+    """The instances that `target` names. An errand also accepts `GROUP/first`."""
     if target.endswith("/first"):
         return select(instances, target.removesuffix("/first"))[:1]
     return select(instances, target)

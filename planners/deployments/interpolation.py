@@ -15,9 +15,9 @@ from planners.manifests.scalars import placeholder_name
 from planners.variables.definitions import VariableDefinition, declared_entries, read_definitions
 
 GROUPS = "instance_groups"
-"""`((instance_groups.NAME.ips))` is known once addresses are reserved."""
+"""The variable behind `((instance_groups.NAME.ips))`, which is known once addresses are reserved."""
 NESTED = "deployments"
-"""`((deployments.NAME.OUTPUT))` is known once that deployment is planned."""
+"""The variable behind `((deployments.NAME.OUTPUT))`, which is known once that deployment is planned."""
 
 
 def bind_filled(
@@ -27,7 +27,10 @@ def bind_filled(
     given: Mapping[str, Any],
     catalog: DeploymentCatalog,
 ) -> Deployment:
-    """Binds with every variable filled in that does not depend on the plan. Raises with all the errors of both."""
+    """Fill in every variable that does not depend on the plan, and bind the manifest.
+
+    One error has the problems of both steps.
+    """
     problems, configs, read = context.problems, context.configs, catalog.variables_read
     documents = [*configs.cloud, *configs.runtime, manifest]
     if given:
@@ -77,7 +80,10 @@ def _filled(
     given: Mapping[str, Any],
     read: set[str],
 ) -> list[Any]:
-    """As in BOSH, a given value may mention what the director supplies. Anything else in it is text."""
+    """The documents with their variables filled in.
+
+    As in BOSH, a given value may mention what the director supplies. Anything else in it is text.
+    """
     known = {GROUPS, NESTED, *declared, *(values.keys() - given.keys())}
     follow = known | (context.unfilled - given.keys())
     results = [interpolate(document, values, skip_nested=True, follow=follow) for document in documents]
@@ -92,7 +98,10 @@ def _filled(
 
 
 def _warn_of_unfilled_names(context: PlanningContext, documents: Sequence[Any], given: Mapping[str, Any]) -> None:
-    """Outside a shell's `$((...))`, a given or a `/` name, or one that is a whole value, was likely meant as such."""
+    """Warn of a `((name))` in a given value that stays as text, but was likely meant as a variable.
+
+    That is a given name, a `/` name or one that is a whole value, unless it is in a shell's `$((...))`.
+    """
     suspects = {
         variable: [name for name in names if name in given or name.startswith("/") or placeholder_name(value)]
         for variable, value in given.items()
@@ -127,7 +136,10 @@ def late_inputs(group: Group) -> list[Any]:
 
 
 def fill_late(value: Any, planned: Mapping[str, Any], at: Location | None) -> Any:
-    """Bound values no longer know their lines, so a mistake is reported `at` the section that they came from."""
+    """Fill in the variables that the plan decides.
+
+    Bound values no longer know their lines, so a mistake is reported `at` the section that they came from.
+    """
     try:
         return interpolate(value, planned).document
     except DirectorError as error:

@@ -10,9 +10,11 @@ from planners.variables.definitions import VariableDefinition
 
 
 class Lookups(Protocol):
+    """The planner's source of releases, stemcells, variables, wait handles and rendered templates."""
+
     @property
     def renderer(self) -> Renderer | None:
-        """None offline, where the plan warns of what it cannot know instead of failing on it."""
+        """The template renderer. It is None offline, where the plan warns of what it cannot know instead of failing."""
 
     def release(self, deployment: str, ref: ReleaseRef) -> Release | None: ...
 
@@ -24,4 +26,4 @@ class Lookups(Protocol):
         """The value of each variable that the deployment can read, stored or newly generated."""
 
     def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
-        """The `url` and `curl_cli` of each, which must be the same in every plan."""
+        """The `url` and `curl_cli` of each wait condition, which must be the same in every plan."""

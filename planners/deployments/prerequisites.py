@@ -45,6 +45,6 @@ def needed_disks(plan: Plan) -> list[tuple[str, Instance]]:
 
 
 def changes_every_stemcell(plan: Plan) -> bool:
-    """If so, the variables that wait for `on-stemcell-change` are due."""
+    """Whether every existing VM gets another stemcell, which makes `on-stemcell-change` variables due."""
     pairs = [(c.instance.vm, c.spec) for part in plan.root.walk() for c in part.instances if c.instance.vm]
     return bool(pairs) and all(spec and spec.vm.stemcell != vm.spec.stemcell for vm, spec in pairs)

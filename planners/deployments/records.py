@@ -24,6 +24,7 @@ def records(
     units: Mapping[str, Unit],
     instances: Sequence[Change],
 ) -> tuple[DeploymentRecord, DeploymentRecord]:
+    """The deployment's record as it is stored when the plan is reserved, and as it is stored on success."""
     groups = {group.name: _group_record(stored, group, software[group.name], request.verb) for group in desired.groups}
     meanwhile = {name: _until_success(stored, name, group) for name, group in groups.items()}
     needs = {name: unit.needs for name, unit in units.items()} if uses_graph_keys(desired) else {}
@@ -68,7 +69,10 @@ def warn_of_new_tags(
     changes: Mapping[str, Sequence[Change]],
     problems: ProblemCollector,
 ) -> None:
-    """The cloud is told of tags only when a VM is made or a disk is attached."""
+    """Warn that existing VMs and disks keep their old tags.
+
+    The cloud is told of tags only when a VM is made or a disk is attached.
+    """
     retagged = [g.name for g in groups if g.name in stored.groups and stored.groups[g.name].tags != g.tags]
     if behind := [name for name in retagged if any(map(_keeps_vm, changes[name]))]:
         problems.warn(
@@ -100,7 +104,10 @@ def _group_record(stored: DeploymentRecord, group: Group, software: Software, ve
 
 
 def _errand_inputs(deployment: str, group: Group, software: Software) -> str:
-    """Without the instances that its own deployment's links list, since each run looks those up anew."""
+    """A digest of what an errand group is deployed to run.
+
+    It leaves out the instances that its own deployment's links list, since each run looks those up anew.
+    """
 
     def settled(link: Mapping[str, Any]) -> Mapping[str, Any]:
         return {**link, "instances": None} if link.get("deployment_name") == deployment else link
@@ -119,7 +126,10 @@ def _errand_inputs(deployment: str, group: Group, software: Software) -> str:
 
 
 def _until_success(stored: DeploymentRecord, name: str, group: GroupRecord) -> GroupRecord:
-    """An errand group is run from the last manifest that succeeded, so it stays what that one made it."""
+    """A group's record while a deploy is under way.
+
+    An errand group is run from the last manifest that succeeded, so it stays what that one made it.
+    """
     if not (group.is_errand and stored.succeeded):
         return group
     old = stored.groups.get(name) or replace(group, errands=(), errand_inputs=None)
