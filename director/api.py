@@ -13,6 +13,7 @@ from director.operations import (
     conditions,
     configs,
     deploys,
+    disks,
     errands,
     followed_logs,
     history,
@@ -22,6 +23,7 @@ from director.operations import (
     releases,
     stemcells,
     tasks,
+    vms,
 )
 from director.operations.artifacts import ReleaseInfo, StemcellInfo
 from director.operations.clean_up import Unused
@@ -374,14 +376,14 @@ class Director:
         return list(self._workspace.store.deployments.orphaned_disks())
 
     def attach_disk(self, deployment: str, instance: str, disk_cid: str) -> Result:
-        return cloud_check.attach_disk(self._workspace, self._operator, deployment, instance, disk_cid)
+        return disks.attach_disk(self._workspace, self._operator, deployment, instance, disk_cid)
 
     def delete_disk(self, disk_cid: str) -> None:
         clean_up.delete_disk(self._workspace, self._operator, disk_cid)
 
     def delete_vm(self, vm: str, *, deployment: str | None = None) -> None:
         """Deletes a VM, given its cloud id or its agent id. Its instance and its disk stay."""
-        cloud_check.delete_vm(self._workspace, self._operator, deployment, vm)
+        vms.delete_vm(self._workspace, self._operator, deployment, vm)
 
     def clean_up(
         self,

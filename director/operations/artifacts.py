@@ -10,7 +10,7 @@ from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
 from models.encryption import UndecryptableError
 from models.variables import SHARED_SCOPE
-from planners.deployments.history import still_needed
+from planners.deployments.history import Artifact, still_needed
 from planners.documents import interpolate, load
 from planners.domain.catalog import Stemcell
 from planners.errors import DirectorError
@@ -18,23 +18,15 @@ from planners.manifests import releases_named_by, version_key
 
 
 @dataclass(frozen=True)
-class ReleaseInfo:
-    name: str
-    version: str
+class ReleaseInfo(Artifact):
     commit_hash: str
-    deployments: tuple[str, ...]
-    """Those that need it."""
 
 
 @dataclass(frozen=True)
-class StemcellInfo:
-    name: str
-    version: str
+class StemcellInfo(Artifact):
     os: str
     cid: str
     cpi: str | None
-    deployments: tuple[str, ...]
-    """Those that need it."""
 
 
 class Usage:
@@ -89,7 +81,7 @@ def releases(workspace: Workspace, usage: Usage | None = None) -> list[ReleaseIn
     usage = usage or Usage(workspace)
     found = sorted(workspace.store.artifacts.release_versions(), key=lambda r: version_key(r.version), reverse=True)
     return [
-        ReleaseInfo(r.name, r.version, r.commit_hash, tuple(sorted(usage.releases[r.name, r.version] | usage.damaged)))
+        ReleaseInfo(r.name, r.version, tuple(sorted(usage.releases[r.name, r.version] | usage.damaged)), r.commit_hash)
         for r in sorted(found, key=lambda r: r.name)
     ]
 
@@ -103,7 +95,7 @@ def stemcells(workspace: Workspace, usage: Usage | None = None) -> list[Stemcell
     found = sorted(available, key=lambda u: version_key(u.stemcell.version), reverse=True)
     return [
         StemcellInfo(
-            s.name, s.version, s.os, uploaded.cid, uploaded.cpi, tuple(sorted(usage.stemcells[s] | usage.damaged))
+            s.name, s.version, tuple(sorted(usage.stemcells[s] | usage.damaged)), s.os, uploaded.cid, uploaded.cpi
         )
         for uploaded, s in ((u, u.stemcell) for u in sorted(found, key=lambda u: u.stemcell.name))
     ]

@@ -1,7 +1,6 @@
 """Deletes what no deployment needs: releases, stemcells, orphaned disks and VMs, and the blobs behind them."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from uuid import uuid4
 from director.clouds.base import BUILT_IN_STEMCELL, Context
 from director.clouds.session import Session, cloud_session
 from director.operations.artifacts import ReleaseInfo, StemcellInfo, Usage, releases, runtime_releases, stemcells
-from director.operations.cloud_check import delete_vms
+from director.operations.vms import delete_vms
 from director.options import Operator
 from director.pipeline.planning import REMOVALS
 from director.pipeline.runner import operating
@@ -20,16 +19,16 @@ from director.tasks.running import RunningTask, running_task
 from director.workspace import Workspace
 from models.artifacts import JOB, PACKAGE
 from models.tasks import RUNNING
+from planners.checks.disks import holders
 from planners.codes import Code
 from planners.deployments.compilation import package_key
+from planners.deployments.history import surplus
 from planners.domain.state import OrphanedDisk, UnassignedReason
 from planners.errors import DirectorError, suggest
-from planners.instances.disks import holders
 from planners.wording import command
 
-Artifact = TypeVar("Artifact", ReleaseInfo, StemcellInfo)
+_Info = TypeVar("_Info", ReleaseInfo, StemcellInfo)
 
-_SPARE_VERSIONS = 2
 _BLOB_GRACE_SECONDS = 24 * 3600
 
 
@@ -51,14 +50,14 @@ def clean_up(
     confirm: Callable[[Unused], object] = lambda unused: None,
 ) -> Unused:
     """Unless `everything` is to go, orphaned disks stay, as do the newest unused versions and what a rollback needs."""
-    usage, spare = Usage(workspace, for_rollback=not everything), 0 if everything else _SPARE_VERSIONS
+    usage = Usage(workspace, for_rollback=not everything)
     states = workspace.store.deployments.all().values()
     named = runtime_releases(workspace)
     orphans = workspace.store.deployments.orphaned_disks() if everything and not keep_orphaned_disks else ()
     held = holders(orphans, workspace.store.deployments.stray_vms())
     unused = Unused(
-        _surplus([r for r in releases(workspace, usage) if (r.name, r.version) not in named], spare),
-        _surplus(_uploaded(stemcells(workspace, usage)), spare),
+        surplus([r for r in releases(workspace, usage) if (r.name, r.version) not in named], everything),
+        surplus(_uploaded(stemcells(workspace, usage)), everything),
         [orphan for orphan in orphans if orphan.disk.id not in held],
         [
             (s.name, str(unassigned.vm.cid))
@@ -102,16 +101,7 @@ def _uploaded(found: Iterable[StemcellInfo]) -> list[StemcellInfo]:
     return [stemcell for stemcell in found if stemcell.cid != BUILT_IN_STEMCELL.name]
 
 
-def _surplus(newest_first: Sequence[Artifact], spare: int) -> list[Artifact]:
-    unused = [artifact for artifact in newest_first if not artifact.deployments]
-    seen: Counter[str] = Counter()
-    ranks = {}
-    for name, version in dict.fromkeys((artifact.name, artifact.version) for artifact in unused):
-        ranks[name, version] = seen[name] = seen[name] + 1
-    return [artifact for artifact in unused if ranks[artifact.name, artifact.version] > spare]
-
-
-def _chosen(found: Sequence[Artifact], name: str, version: str | None, noun: str, code: Code) -> list[Artifact]:
+def _chosen(found: Sequence[_Info], name: str, version: str | None, noun: str, code: Code) -> list[_Info]:
     chosen = [artifact for artifact in found if artifact.name == name and version in (None, artifact.version)]
     if not chosen:
         wanted = f"{name}/{version}" if version else name

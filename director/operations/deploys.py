@@ -17,10 +17,11 @@ from director.updater.report import RunFailedError
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.deployments.history import Revision, RevisionStatus, to_restore
-from planners.deployments.nesting import refuse_behind_parent, to_roll_back
+from planners.deployments.nesting import refuse_behind_parent
 from planners.domain.plan import Plan
-from planners.domain.request import Request, Verb
+from planners.domain.request import Request
 from planners.errors import DirectorError
+from planners.repair.failures import rollback_request, to_roll_back
 
 
 def plan(workspace: Workspace, submission: Submission, request: Request, fix: bool, out: Path | None) -> Plan:
@@ -94,11 +95,11 @@ def _roll_out(operation: Operation, propose: Callable[[], Proposal], ask: bool =
         if (failed := operation.last_reserved) and failure.code not in (Code.LockLost, Code.StateUnusable):
             for deployment in to_roll_back(failed.root, failure.cut_short):
                 if not operation.task.is_cancelled():
-                    failure.summary += (_roll_back_after_failure(operation, deployment, failed.request),)
+                    failure.summary += (_roll_back_after_failure(operation, deployment, failed),)
         raise
 
 
-def _roll_back_after_failure(operation: Operation, deployment: str, failed: Request) -> str:
+def _roll_back_after_failure(operation: Operation, deployment: str, failed: Plan) -> str:
     """Says how it went. The deploy has failed either way."""
     workspace = operation.workspace
     revision = workspace.store.revisions.in_force(deployment)
@@ -106,11 +107,9 @@ def _roll_back_after_failure(operation: Operation, deployment: str, failed: Requ
     if revision is None or revision.status is not RevisionStatus.SUCCEEDED:
         return f"{whose}not rolled back: no earlier revision has succeeded"
     operation.task.note(f"{whose}The deploy failed; rolling back to revision {revision.number}")
-    undrained = failed.undrained if deployment == operation.deployment else ()
     try:
         with drafting_revision(workspace, revision) as draft:
-            request = Request(Verb.ROLLBACK, skip_drain=failed.skip_drain, undrained=undrained)
-            operation.carry_out(lambda: draft.propose(request), ask=False)
+            operation.carry_out(lambda: draft.propose(rollback_request(failed, deployment)), ask=False)
     except DirectorError as error:
         return f"{whose}the rollback to revision {revision.number} failed too: {error}"
     return f"{whose}rolled back to revision {revision.number}"

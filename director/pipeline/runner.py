@@ -10,7 +10,7 @@ from functools import cached_property
 from director.clouds.interrupted import wait_for_calls
 from director.clouds.session import Session, cloud_session
 from director.options import Operator
-from director.pipeline.disk_confirmation import DiskCheck, confirm_disks, refuse_unconfirmed_disks
+from director.pipeline.disk_confirmation import confirm_disks
 from director.pipeline.planning import Proposal, basis_of, stamp_name
 from director.pipeline.scan import refuse_missing_disks, with_damage
 from director.redaction import Redactor
@@ -24,12 +24,14 @@ from director.workspace import Workspace
 from models.database import ConflictError
 from models.deployments import lineage
 from models.unit_of_work import UnitOfWork
+from planners.checks.disks import refuse_unconfirmed_disks
 from planners.codes import Code
 from planners.deployments.prerequisites import needed_stemcells
 from planners.domain.plan import Plan
 from planners.domain.request import Request
 from planners.errors import DirectorError
 from planners.networks.ip_repository import AddressTakenError
+from planners.repair.disks import DiskCheck
 from planners.views.document import fingerprint
 
 _MOST_PLANS = 100

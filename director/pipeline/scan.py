@@ -15,18 +15,15 @@ from planners.deployments.prerequisites import needed_agents, needed_disks
 from planners.domain.plan import Plan
 from planners.domain.request import Request, names
 from planners.domain.state import (
-    Attachment,
     DeploymentRecord,
     DeploymentState,
     Instance,
-    InstanceState,
-    JobState,
     VmStatus,
 )
 from planners.errors import DirectorError
-from planners.repair.problems import Fault, Finding, damage_of
-from planners.repair.recovery import should_have_vm
-from planners.wording import command, listed
+from planners.repair.disks import lost_disk
+from planners.repair.problems import Fault, Finding, Report, damage_of, problems_of
+from planners.wording import listed
 
 _MOST_NAMED = 10
 
@@ -43,71 +40,39 @@ async def agent_state(session: Session, deployment: str, instance: Instance, *ar
 
 
 async def examine(session: Session, deployments: Iterable[DeploymentState]) -> list[Finding]:
-    """Ignored instances are not looked at."""
+    """Returns the problems of the deployments' instances. Ignored instances are not looked at."""
 
     async def look_at(pair: tuple[DeploymentRecord, Instance]) -> list[Finding]:
         record, instance = pair
-        if instance.has_unconfirmed_disk:
-            faults = await _faults_after_restore(session, record, instance)
-        else:
-            faults = await _faults(session, record, instance)
-        return [Finding(record.name, fault, instance.name, instance.id, cid) for fault, cid in faults]
+        check = await check_disk(session, record.name, instance) if instance.has_unconfirmed_disk else None
+        instance = check.instance if check else instance
+        report = Report() if instance.has_loan_out else await _report(session, record.name, instance)
+        return problems_of(record, instance, report, check)
 
     pairs = [(state.record, i) for state in deployments for i in state.instances if not i.ignored]
     return [finding for findings in await for_each(pairs, look_at) for finding in findings]
 
 
-async def _faults_after_restore(
-    session: Session, record: DeploymentRecord, instance: Instance
-) -> list[tuple[Fault, str | None]]:
-    """The faults of an instance whose disk is unconfirmed, led by any doubt that a check of that disk leaves."""
-    check = await check_disk(session, record.name, instance)
-    instance = check.instance
-    faults = await _faults(session, record, instance)
-    if not instance.has_unconfirmed_disk:
-        return faults
-    others = [(fault, cid) for fault, cid in faults if fault not in (Fault.UNKNOWN_DISK, Fault.MISSING_DISK)]
-    if check.mounted:
-        return [*((Fault.UNKNOWN_DISK, cid) for cid in check.mounted), *others]
-    if check.later:
-        return [(Fault.LATER_DISK, check.later), *others]
-    return [(Fault.UNCONFIRMED_DISK, instance.disk.cid if instance.disk else None), *faults]
-
-
-async def _faults(session: Session, record: DeploymentRecord, instance: Instance) -> list[tuple[Fault, str | None]]:
-    """Each with the cloud id of its VM or disk."""
-    deployment, vm, disk = record.name, instance.vm, instance.disk
-    vm_cid = vm.cid if vm else None
-    if instance.has_loan_out:
-        return [(Fault.INTERRUPTED_ERRAND, vm_cid)]
-    faults: list[tuple[Fault, str | None]] = []
-    if disk and await _has_lost_disk(session, deployment, instance):
-        faults.append((Fault.MISSING_DISK, disk.cid))
+async def _report(session: Session, deployment: str, instance: Instance) -> Report:
+    vm, has_lost_disk = instance.vm, await _has_lost_disk(session, deployment, instance)
     if vm is None or vm.status is not VmStatus.READY:
-        return [*faults, (Fault.MISSING_VM, vm_cid)] if should_have_vm(record, instance) else faults
+        return Report(has_lost_disk)
     state = await agent_state(session, deployment, instance)
     if state is None:
-        exists = await session.cloud.has_vm(str(vm.cid), session.context(deployment, instance.name, vm))
-        return [*faults, (Fault.UNRESPONSIVE_AGENT if exists else Fault.MISSING_VM, vm_cid)]
+        context = session.context(deployment, instance.name, vm)
+        return Report(has_lost_disk, await session.cloud.has_vm(str(vm.cid), context))
     try:
         mounted = await session.agent(deployment, instance.name, vm).ask("list_disk")
     except DirectorError as error:
-        if disk:
+        if instance.disk:
             raise error.about(instance.name) from None
         mounted = []  # It is meant to have none, so this is no reason to hold up the repair of others.
-    if unknown := await unknown_disks(session, deployment, instance, mounted):
-        faults = [(Fault.UNKNOWN_DISK, cid) for cid in unknown]  # The recorded disk is then likely an outdated one.
-    elif disk and not faults and (disk.cid not in mounted or disk.attachment is not Attachment.MOUNTED):
-        faults.append((Fault.UNMOUNTED_DISK, disk.cid))
-    is_down = instance.jobs is not JobState.RUNNING or state.get("job_state") in ("stopped", "failing")
-    if is_down and instance.applied and instance.state is InstanceState.STARTED:
-        faults.append((Fault.JOBS_DOWN, vm_cid))
-    return faults
+    return Report(has_lost_disk, True, state, mounted, await unknown_disks(session, deployment, instance, mounted))
 
 
 async def _has_lost_disk(session: Session, deployment: str, instance: Instance) -> bool:
-    disk = instance.disk
-    assert disk is not None
+    if (disk := instance.disk) is None:
+        return False
     return not await session.cloud.has_disk(str(disk.cid), Context(deployment, instance.name, cpi=disk.cpi))
 
 
@@ -138,9 +103,7 @@ async def refuse_missing_disks(session: Session, plan: Plan) -> None:
 def _refuse_lost_disks(owners: Sequence[tuple[str, str]]) -> None:
     """Raises an error for the first of `owners`, each of which is a deployment and an instance."""
     for deployment, instance in owners:
-        give_up = command("-d", deployment, "cloud-check", "--resolution", "delete_disk_reference")
-        cause = f"the disk of {instance} is gone from the cloud; nothing was changed"
-        raise DirectorError(Code.CloudDiskMissing, cause, f"restore it, or give it up with '{give_up}'")
+        raise lost_disk(deployment, f"the disk of {instance} is gone from the cloud; nothing was changed")
 
 
 async def refuse_silent_agents(session: Session, plan: Plan) -> None:

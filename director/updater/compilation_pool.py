@@ -1,4 +1,9 @@
-"""Compiles packages on a pool of VMs."""
+"""Compiles packages on a pool of VMs, and decides when one of them is reused.
+
+Without `reuse_compilation_vms`, each package gets a new VM, which is deleted after it. With it, a package takes an idle
+VM of its stemcell; failing that an empty slot; and failing that it replaces an idle VM of another stemcell. A VM on
+which a compilation failed is never reused. All are deleted when compilation ends, so none serves a later run.
+"""
 
 from dataclasses import dataclass, replace
 from uuid import uuid4

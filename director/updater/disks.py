@@ -9,31 +9,22 @@ from director.clouds.base import Context
 from director.clouds.client import CloudCallError
 from director.clouds.session import Session
 from director.updater.context import InstanceInFlight, timestamp
-from planners.codes import Code
 from planners.digests import digest
-from planners.domain.change import DiskChange
+from planners.domain.change import Action, Change, DiskChange
 from planners.domain.desired import DiskSpec
-from planners.domain.state import Attachment, Disk, Instance, OrphanedDisk, PendingAction, UnassignedReason
-from planners.errors import DirectorError
-from planners.instances.disks import with_adopted
-from planners.wording import command
+from planners.domain.state import Attachment, Disk, Instance, PendingAction, UnassignedReason
+from planners.repair.disks import has_only_copy_mounted, lost_disk, orphaned, unknown_disk, unrecorded, with_adopted
 
 
 async def unknown_disks(session: Session, deployment: str, instance: Instance, mounted: Sequence[str]) -> list[str]:
-    """Those of `mounted` that the records lack, as after a restore. An agent may list a disk that has been deleted."""
+    """Returns those of `mounted` that the records lack and the cloud has. An agent may list a deleted disk."""
     assert instance.vm is not None
-    recorded = {disk.cid for disk in (instance.disk, instance.next_disk, *instance.old_disks) if disk}
-    if instance.has_unconfirmed_disk:  # After a restore, whichever disk it has mounted may be the store.
-        recorded = {instance.disk.cid} if instance.disk else set()
-    elif (
-        instance.disk and instance.disk.cid not in mounted and instance.next_disk and instance.next_disk.cid in mounted
-    ):
-        # Jobs stay stopped until a copy is on record. If they run on it, it is newer than the records.
+    jobs_use_copy = False
+    if has_only_copy_mounted(instance, mounted):
         state = await session.agent(deployment, instance.name, instance.vm).ask("get_state")
-        if state.get("job_state") != "stopped":
-            recorded.remove(instance.next_disk.cid)
+        jobs_use_copy = state.get("job_state") != "stopped"
     context = session.context(deployment, instance.name, instance.vm)
-    return [cid for cid in mounted if cid not in recorded and await session.cloud.has_disk(cid, context)]
+    return [cid for cid in unrecorded(instance, mounted, jobs_use_copy) if await session.cloud.has_disk(cid, context)]
 
 
 class Disks:
@@ -43,53 +34,45 @@ class Disks:
         self._instance = instance
         self._cloud = instance.rollout.cloud
 
-    async def adopt_unknown(self) -> None:
-        """For an instance that goes, so that its real persistent disk is the orphan that holds the data."""
-        instance = self._instance
-        mounted = await instance.agent.ask("list_disk")
-        if unknown := await unknown_disks(instance.rollout.session, instance.deployment, instance.record, mounted):
-            orphans = instance.rollout.plan.before.orphaned_disks
-            instance.put(with_adopted(instance.record, unknown, orphans, _new_id))
-            instance.rollout.task.note(f"{instance.record.name}: its data is on {unknown[0]}, which the records lacked")
+    async def check(self, change: Change) -> None:
+        """Refuses to update an instance whose VM has a disk that the records lack, or whose own disk is gone.
 
-    async def refuse_mismatch(self, needs_store: bool) -> None:
-        """Refuses to update an instance whose VM has a disk that the records lack, or whose own disk is gone."""
+        An instance that is deleted adopts such a disk instead, so that the orphan which it leaves holds its data.
+        """
         instance, disk = self._instance, self._instance.record.disk
         mounted = await instance.agent.ask("list_disk")
-        if unknown := await unknown_disks(instance.rollout.session, instance.deployment, instance.record, mounted):
-            adopt = command("-d", instance.deployment, "cloud-check", "--resolution", "adopt_disk")
-            raise DirectorError(
-                Code.AgentDiskOutOfSync,
-                f"its VM has mounted a disk ({unknown[0]}) that the records do not have; going on would abandon it",
-                f"make that its persistent disk with '{adopt}', which orphans the recorded disk; then run this again",
-            )
-        if disk is None or disk.cid in mounted or not needs_store:
-            return
-        if not await self._cloud.has_disk(str(disk.cid), instance.disk_context(disk)):
-            give_up = command("-d", instance.deployment, "cloud-check", "--resolution", "delete_disk_reference")
-            cause = f"its disk {disk.cid} is gone from the cloud"
-            raise DirectorError(Code.CloudDiskMissing, cause, f"restore it, or give it up with '{give_up}'")
+        unknown = await unknown_disks(instance.rollout.session, instance.deployment, instance.record, mounted)
+        if unknown and change.action is Action.DELETE:
+            self._adopt(unknown)
+            instance.rollout.task.note(f"{instance.record.name}: its data is on {unknown[0]}, which the records lacked")
+        elif unknown:
+            raise unknown_disk(instance.deployment, unknown[0])
+        elif disk and disk.cid not in mounted and change.mounts and change.disk is not DiskChange.ORPHAN:
+            exists = await self._cloud.has_disk(str(disk.cid), instance.disk_context(disk))
+            if not exists:
+                raise lost_disk(instance.deployment, f"its disk {disk.cid} is gone from the cloud")
 
-    async def settle(self, change: DiskChange, wanted: DiskSpec | None) -> None:
-        instance = self._instance
+    async def settle(self, change: Change) -> None:
+        """Orphans the disks that the instance gives up, and mounts its persistent disk, making it if it is new."""
+        instance, wanted = self._instance, change.spec.disk if change.spec else None
         await self._verify_next()
         spare = instance.record.next_disk
-        is_wanted = change in (DiskChange.CREATE, DiskChange.MIGRATE)
+        is_wanted = change.disk in (DiskChange.CREATE, DiskChange.MIGRATE)
         if spare and not (is_wanted and wanted and digest(vars(spare.spec)) == digest(vars(wanted))):
             instance.note(next_disk=None, old_disks=(*instance.record.old_disks, spare))
         elif spare:
             await self._detach(spare)
         await self._orphan_old()
-        if change is DiskChange.ORPHAN and (disk := instance.record.disk):
+        if change.disk is DiskChange.ORPHAN and (disk := instance.record.disk):
             await self._detach(disk)
             self._orphan(disk, held_data=True)
             instance.note(disk=None)
         if instance.record.vm:
-            await self.mount_store()
-        if is_wanted and wanted:
-            await self._replace_store(wanted)
+            await self.mount()
+        if change.disk is DiskChange.CREATE:
+            await self.move_to_new(change)
 
-    async def mount_store(self) -> None:
+    async def mount(self) -> None:
         """Mounts the instance's disk, unless its agent says that it is mounted: a VM may come back without it."""
         instance = self._instance
         if (disk := instance.record.disk) is None:
@@ -125,7 +108,11 @@ class Disks:
         if record.has_unconfirmed_disk and instance.rollout.session.can_find_disks:
             last = await self._cloud.find_last_disk(record.id, Context(instance.deployment, record.name))
             if last:
-                instance.put(with_adopted(record, [last], instance.rollout.plan.before.orphaned_disks, _new_id))
+                self._adopt([last])
+
+    def _adopt(self, cids: Sequence[str]) -> None:
+        instance = self._instance
+        instance.put(with_adopted(instance.record, cids, instance.rollout.plan.before.orphaned_disks, uuid4))
 
     def _abandoned_vms(self) -> tuple[str, ...]:
         instance = self._instance
@@ -143,9 +130,10 @@ class Disks:
         record = self._instance.record
         return [disk for disk in (record.next_disk, *record.old_disks, record.disk) if disk and disk.cid]
 
-    async def _replace_store(self, wanted: DiskSpec) -> None:
-        """The old disk stays the persistent disk, in the records, until the new one has all its data."""
-        instance = self._instance
+    async def move_to_new(self, change: Change) -> None:
+        """Makes and mounts the planned disk. The records keep the old one, if any, until the new has all its data."""
+        instance, wanted = self._instance, change.spec.disk if change.spec else None
+        assert wanted is not None
         new = await self._mount(instance.record.next_disk or await self._create(wanted))
         old = instance.record.disk
         if old:
@@ -161,7 +149,7 @@ class Disks:
 
     async def _create(self, spec: DiskSpec) -> Disk:
         instance = self._instance
-        disk = Disk(_new_id(), spec, cpi=instance.vm.spec.cpi)
+        disk = Disk(str(uuid4()), spec, cpi=instance.vm.spec.cpi)
         await instance.commit(next_disk=disk)
         context = replace(instance.context, request_id=disk.id)
         cid = await self._cloud.create_disk(spec.size_mb, spec.cloud_properties, str(instance.vm.cid), context)
@@ -223,11 +211,9 @@ class Disks:
             self._instance.note(old_disks=self._instance.record.old_disks[1:])
 
     def _orphan(self, disk: Disk, held_data: bool, held_by: tuple[str, ...] = ()) -> None:
-        instance, record = self._instance, self._instance.record
-        detached = replace(disk, attachment=Attachment.DETACHED)
-        origin = instance.deployment, record.group, record.index, record.id, record.az
-        orphan = OrphanedDisk(detached, *origin, time.time(), held_data, record.former_names, held_by)
-        instance.working_copy.put_orphaned_disk(orphan)
+        instance = self._instance
+        orphan = orphaned(instance.deployment, instance.record, disk, time.time(), held_data)
+        instance.working_copy.put_orphaned_disk(replace(orphan, held_by=held_by))
         instance.record_event("orphan", "disk", str(disk.cid))
 
     async def _commit(self, disk: Disk) -> None:
@@ -244,10 +230,6 @@ class Disks:
         else:
             self._instance.note(old_disks=tuple(disk if old.id == disk.id else old for old in record.old_disks))
         return disk
-
-
-def _new_id() -> str:
-    return str(uuid4())
 
 
 def _unsure(disk: Disk) -> Disk:

@@ -21,7 +21,7 @@ from planners.domain.change import Change
 from planners.domain.plan import Build, Step, StepKind, Wait
 from planners.domain.state import Instance, JobState, UnassignedVm
 from planners.errors import DirectorError
-from planners.repair.recovery import after_failure
+from planners.repair.failures import after_failure
 
 _CALL_THE_CLOUD = (StepKind.CLEAN_UP, StepKind.CREATE_VM, StepKind.UPDATE)
 

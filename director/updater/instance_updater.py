@@ -10,10 +10,9 @@ from director.updater.disks import Disks
 from director.updater.jobs import JobControl
 from director.updater.state_machine import InstanceStateMachine
 from director.updater.vms import Owner, VmMaker, destroy_or_abandon
-from planners.domain.change import Action, Change, DiskChange, VmChange
+from planners.domain.change import Action, Change, VmChange
 from planners.domain.state import JobState, PendingAction, UnassignedReason, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError
-from planners.instances.disks import trusts_disk_records
 from planners.repair.recovery import without_vm
 
 
@@ -31,7 +30,7 @@ async def create_vm(instance: InstanceInFlight, change: Change) -> None:
 
     owner = Owner(instance.deployment, record.group, record.index, record.id, record.name, instance.tags)
     disk_cids = [str(record.disk.cid)] if record.disk else []
-    mount = None if change.vm is VmChange.SWAP else Disks(instance).mount_store
+    mount = None if change.vm is VmChange.SWAP else Disks(instance).mount
     await VmMaker(instance.rollout, owner, keep).make(spec.vm, spec.ips, disk_cids, mount)
 
 
@@ -47,8 +46,6 @@ class InstanceUpdater:
         self._vm_is_lost = False
 
     async def run(self, entering: Callable[[str], None]) -> None:
-        if trusts_disk_records(self._change):
-            await self._unless_vm_is_lost(self._check_disks)
         state_machine = InstanceStateMachine(self._change)
         try:
             while (state := state_machine.trigger("advance")) != "done":
@@ -60,6 +57,9 @@ class InstanceUpdater:
             raise
         self._record_event()
         await self._instance.rollout.group_commit.commit()
+
+    async def checking_disks(self) -> None:
+        await self._unless_vm_is_lost(lambda: self._disks.check(self._change))
 
     async def preparing(self) -> None:
         await self._jobs.prepare()
@@ -101,9 +101,11 @@ class InstanceUpdater:
         await self._disks.orphan_all()
         self._instance.working_copy.put_instance(self._instance.record.id, None)
 
-    async def mounting(self) -> None:
-        spec = self._change.spec
-        await self._disks.settle(self._change.disk, spec.disk if spec else None)
+    async def attaching_disk(self) -> None:
+        await self._disks.settle(self._change)
+
+    async def migrating_disk(self) -> None:
+        await self._disks.move_to_new(self._change)
 
     async def applying(self) -> None:
         await self._jobs.apply()
@@ -117,13 +119,6 @@ class InstanceUpdater:
         if self._instance.record.id not in self._instance.rollout.plan.request.unwatched:
             await self._jobs.watch(*self._watch_ms)
         self._instance.note(jobs=JobState.RUNNING, orders=frozenset())
-
-    async def _check_disks(self) -> None:
-        change = self._change
-        if change.action is Action.DELETE:
-            await self._disks.adopt_unknown()
-        else:
-            await self._disks.refuse_mismatch(needs_store=change.mounts and change.disk is not DiskChange.ORPHAN)
 
     async def _unless_vm_is_lost(self, work: Callable[[], Awaitable[None]]) -> None:
         """A VM that is to go need not answer if the cloud no longer has it, or if the operator forces it."""

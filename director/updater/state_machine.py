@@ -4,29 +4,32 @@ from dataclasses import dataclass
 
 from transitions import Machine
 
-from planners.domain.change import Action, Change, VmChange
+from planners.domain.change import Action, Change, DiskChange, VmChange
 
-AT_REST = ["planned", "stopping"]
+UNTOUCHED = ["planned", "checking_disks"]
+AT_REST = [*UNTOUCHED, "stopping"]
 BUSY = [
-    "preparing", "draining", "stopping", "detaching", "deleting_vm", "creating_vm",
-    "swapping", "removing", "mounting", "applying", "starting", "watching",
+    "checking_disks", "preparing", "draining", "stopping", "detaching", "deleting_vm", "creating_vm",
+    "swapping", "removing", "attaching_disk", "migrating_disk", "applying", "starting", "watching",
 ]  # fmt: skip
 TABLE: list[tuple[str, list[str], str, str | None]] = [  # The first matching row wins.
-    # trigger   from                                                   to             only if
-    ("advance", ["planned"],                                           "preparing",   "stays_on_its_vm"),
-    ("advance", ["planned", "preparing"],                              "draining",    "stops"),
-    ("advance", ["draining"],                                          "stopping",    None),
-    ("advance", AT_REST,                                               "detaching",   "takes_disks_along"),
-    ("advance", ["detaching"],                                         "swapping",    "orphans_vm"),
-    ("advance", [*AT_REST, "detaching"],                               "deleting_vm", "deletes_vm"),
-    ("advance", ["deleting_vm"],                                       "creating_vm", "replaces_vm"),
-    ("advance", [*AT_REST, "deleting_vm", "swapping"],                 "removing",    "is_deleted"),
-    ("advance", [*AT_REST, "preparing", "creating_vm", "swapping"],    "mounting",    "mounts"),
-    ("advance", ["mounting"],                                          "applying",    "applies"),
-    ("advance", ["applying"],                                          "starting",    "starts"),
-    ("advance", ["starting"],                                          "watching",    None),
-    ("advance", [*AT_REST, "deleting_vm", "removing", "mounting", "applying", "watching"], "done", None),
-    ("fail",    BUSY,                                                  "failed",      None),
+    # trigger   from                                                to                only if
+    ("advance", ["planned"],                                        "checking_disks", "trusts_disk_records"),
+    ("advance", UNTOUCHED,                                          "preparing",      "stays_on_its_vm"),
+    ("advance", [*UNTOUCHED, "preparing"],                          "draining",       "stops"),
+    ("advance", ["draining"],                                       "stopping",       None),
+    ("advance", AT_REST,                                            "detaching",      "takes_disks_along"),
+    ("advance", ["detaching"],                                      "swapping",       "orphans_vm"),
+    ("advance", [*AT_REST, "detaching"],                            "deleting_vm",    "deletes_vm"),
+    ("advance", ["deleting_vm"],                                    "creating_vm",    "replaces_vm"),
+    ("advance", [*AT_REST, "deleting_vm", "swapping"],              "removing",       "is_deleted"),
+    ("advance", [*AT_REST, "preparing", "creating_vm", "swapping"], "attaching_disk", "mounts"),
+    ("advance", ["attaching_disk"],                                 "migrating_disk", "migrates"),
+    ("advance", ["attaching_disk", "migrating_disk"],               "applying",       "applies"),
+    ("advance", ["applying"],                                       "starting",       "starts"),
+    ("advance", ["starting"],                                       "watching",       None),
+    ("advance", [*AT_REST, "deleting_vm", "removing", "attaching_disk", "applying", "watching"], "done", None),
+    ("fail",    BUSY,                                               "failed",         None),
 ]  # fmt: skip
 
 _MACHINE = Machine(
@@ -52,6 +55,12 @@ class InstanceStateMachine:
         _MACHINE.events[name].trigger(self)
         return self.state
 
+    def trusts_disk_records(self) -> bool:
+        """Whether it mounts a disk on a VM that is there already, or takes one off. Stale records would lose data."""
+        change, instance = self.change, self.change.instance
+        has_disk = instance.disk is not None or instance.has_unconfirmed_disk or change.disk is DiskChange.CREATE
+        return has_disk and instance.vm is not None and (change.mounts or change.vm is not VmChange.NONE)
+
     def stays_on_its_vm(self) -> bool:
         return self.applies() and self.change.vm in (VmChange.NONE, VmChange.CREATE)
 
@@ -75,6 +84,9 @@ class InstanceStateMachine:
 
     def mounts(self) -> bool:
         return self.change.mounts
+
+    def migrates(self) -> bool:
+        return self.change.disk is DiskChange.MIGRATE
 
     def applies(self) -> bool:
         return self.change.spec is not None

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from planners.checks import check
 from planners.codes import Code
 from planners.deployments.nesting import refuse_behind_parent
 from planners.domain.change import Change
@@ -27,7 +28,7 @@ def plan_deletion(name: str, state: State, request: Request, observations: Obser
     problems = ProblemCollector()
     tree = settle_tree(name, state, request, observations, problems)
     root = _removal(tree[name], tree, "its deployment is deleted", request)
-    return Plan(request, root, state, build_graph(root, (), 0), warnings=problems.warnings)
+    return check(Plan(request, root, state, build_graph(root, (), 0), warnings=problems.warnings))
 
 
 def refuse_half_deleted(record: DeploymentRecord, state: State) -> None:

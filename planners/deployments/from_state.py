@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from planners.checks import check
 from planners.codes import Code
 from planners.deployments.deletion import refuse_half_deleted
 from planners.domain.change import Action, Change
@@ -14,12 +15,12 @@ from planners.domain.request import Request, Verb, targeted_ids
 from planners.domain.state import DeploymentRecord, DeploymentState, Instance, InstanceState, State, UnassignedReason
 from planners.errors import DirectorError, Problem, ProblemCollector
 from planners.instances.actions import ActionChooser, detachment, with_intent
-from planners.instances.disks import refuse_held_disks, warn_of_orphans, with_attached
-from planners.ordering.continue_on_failure import going_on
 from planners.ordering.dependencies import Needs, stored_order, waiting_for
 from planners.ordering.graph import build_graph
 from planners.ordering.waits import WaitPlanner
-from planners.repair.recovery import how_to_clear, settle_tree, with_clean_up
+from planners.repair.disks import with_attached
+from planners.repair.failures import continuing_on_failure
+from planners.repair.recovery import how_to_clear, leftover_addresses, settle_tree, with_clean_up
 
 _REACH_CHILDREN = (Verb.START, Verb.STOP, Verb.RESTART, Verb.RECREATE)
 """When they have no target."""
@@ -73,11 +74,9 @@ def plan_in_place(name: str, state: State, request: Request, observations: Obser
             instance_id: damage for instance_id, damage in request.damage.items() if instance_id not in by_instance
         }
         return replace(plan_in_place(name, state, replace(request, damage=mendable), observations), errors=errors)
-    refuse_held_disks(root, state)
-    warn_of_orphans(root, problems)
     graph = build_graph(root, (), 0)
-    graph = going_on(graph, root) if request.repairs else graph
-    return Plan(request, root, state, graph, warnings=problems.warnings)
+    graph = continuing_on_failure(graph, root) if request.repairs else graph
+    return check(Plan(request, root, state, graph, warnings=problems.warnings))
 
 
 def in_place(
@@ -157,12 +156,7 @@ class _InPlace:
         self._request = request
         self._chooser = ActionChooser(request, observations.cpi_names)
         # An instance whose VM is to be deleted first may have that VM's addresses again.
-        self._left_over = {
-            (unassigned.instance, ip)
-            for unassigned in stored.unassigned_vms
-            if unassigned.why is UnassignedReason.LEFTOVER
-            for ip in unassigned.vm.ips.values()
-        }
+        self._left_over = leftover_addresses(stored)
         self._suspects = [
             unassigned.vm for unassigned in stored.unassigned_vms if unassigned.why is UnassignedReason.SUSPECT
         ]

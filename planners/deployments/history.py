@@ -1,16 +1,33 @@
 """Which of a deployment's attempts is in force, which one a rollback goes to, and which are still needed.
 
-Each function takes all of a deployment's revisions, the oldest first.
+`revisions` is always all of a deployment's revisions, the oldest first.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TypeVar
 
 from planners.codes import Code
 from planners.domain.request import Verb
 from planners.errors import DirectorError
 from planners.wording import command
+
+_SPARE_VERSIONS = 2
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A stored version of a release or a stemcell."""
+
+    name: str
+    version: str
+    deployments: tuple[str, ...]
+    """The deployments that need it."""
+
+
+_Stored = TypeVar("_Stored", bound=Artifact)
 
 
 class RevisionStatus(StrEnum):
@@ -86,6 +103,20 @@ def still_needed(revisions: Sequence[Revision], for_rollback: bool) -> list[Revi
     if for_rollback:
         needed += [revision for revision in succeeded if revision.digest != succeeded[-1].digest][-1:]
     return list({revision.digest: revision for revision in needed}.values())
+
+
+def surplus(newest_first: Sequence[_Stored], everything: bool) -> list[_Stored]:
+    """Returns the releases or stemcells that `clean-up` deletes.
+
+    It keeps those that a deployment needs (see `still_needed`) and, unless `everything` is to go, the two newest unused
+    versions of each name.
+    """
+    unused = [artifact for artifact in newest_first if not artifact.deployments]
+    spared: dict[str, set[str]] = defaultdict(set)
+    for artifact in () if everything else unused:
+        if len(spared[artifact.name]) < _SPARE_VERSIONS:
+            spared[artifact.name].add(artifact.version)
+    return [artifact for artifact in unused if artifact.version not in spared[artifact.name]]
 
 
 def no_such_revision(deployment: str, wanted: str) -> DirectorError:

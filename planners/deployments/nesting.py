@@ -1,6 +1,6 @@
 """Nested deployments: their names, their inputs and their outputs."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +10,11 @@ from planners.documents import apply_ops, parse_ops
 from planners.documents.tree import sorted_plain
 from planners.domain.desired import Deployment, Nested
 from planners.domain.plan import DeploymentPlan
-from planners.domain.state import ConditionStatus, DeploymentRecord, State
+from planners.domain.state import DeploymentRecord, State
 from planners.errors import DirectorError
 from planners.limits import MAX_NESTED_DEPTH
 from planners.manifests.loading import too_deep
-from planners.ordering.dependencies import sort_or_refuse, unit_needs, waiting_for
+from planners.ordering.dependencies import sort_or_refuse, unit_needs
 
 
 @dataclass(frozen=True)
@@ -31,40 +31,6 @@ def refuse_behind_parent(record: DeploymentRecord) -> None:
             f"deployment {record.name!r} is nested in {record.parent!r}, and is deployed and deleted only through it",
             f"change the entry {record.unit!r} under 'deployments' in its parent's manifest, and deploy that",
         )
-
-
-def refuse_start_out_of_turn(root: DeploymentPlan, state: State) -> None:
-    """A command on a child alone sees none of its parents' order, so it must not start what that holds back."""
-    changes = [change for part in root.walk() for change in part.instances]
-    if root.record.parent is None or not any(change.starts for change in changes):
-        return
-    record, unmet = root.record, []
-    while record.parent:
-        parent = state.deployments[record.parent].record
-        unmet += [
-            f"wait condition {name!r} of {parent.name!r}"
-            for name, condition in parent.conditions.items()
-            if condition.status is not ConditionStatus.MET and record.unit in waiting_for(name, parent.needs)
-        ]
-        record = parent
-    has_run = root.record.succeeded or any(change.instance.applied for change in changes)
-    if unmet or not has_run:
-        cause = f"stands behind {unmet[0]}, which is not met" if unmet else "has not had its turn in a deploy yet"
-        alone = ", or add --no-converge to start instances as they last ran" if has_run else ""
-        raise DirectorError(
-            Code.NestedDeployment, f"nested deployment {root.deployment!r} {cause}", f"deploy {record.name!r}{alone}"
-        )
-
-
-def to_roll_back(part: DeploymentPlan, cut_short: Collection[str]) -> Iterator[str]:
-    """The outermost deployments that ask for a rollback, of those that a run failed in or left half updated."""
-    if part.deployment not in cut_short:
-        return
-    if part.source and part.source.rollback_on_failure:
-        yield part.deployment
-    else:
-        for child in part.children:
-            yield from to_roll_back(child, cut_short)
 
 
 def entry_of(member: str, entries: Sequence[Nested]) -> str:

@@ -11,12 +11,12 @@ from planners.domain.state import (
     Disk,
     Instance,
     JobState,
-    OrphanedDisk,
     State,
     UnassignedReason,
     UnassignedVm,
     Vm,
 )
+from planners.repair.disks import orphaned
 from planners.repair.recovery import without_vm
 
 
@@ -27,7 +27,9 @@ def state_after(plan: Plan) -> State:
     orphans = [orphan for orphan in plan.before.orphaned_disks if orphan.disk.id not in adopted]
     for part in plan.root.walk():
         deployments.pop(part.deployment, None)
-        orphans += (_orphaned(part, change, disk) for change in part.changes for disk in change.orphaned_disks)
+        for change in part.changes:
+            held_data = change.disk is DiskChange.ORPHAN
+            orphans += (orphaned(part.deployment, change.instance, d, 0, held_data) for d in change.orphaned_disks)
         if part.outcome:
             instances = tuple(_after(change) for change in part.instances if change.action is not Action.DELETE)
             deployments[part.deployment] = DeploymentState(part.outcome, instances, _unassigned_vms(part))
@@ -66,16 +68,9 @@ def _made_up(change: Change, predecessor: Vm | Disk | None) -> str:
 
 
 def _unassigned_vms(part: DeploymentPlan) -> tuple[UnassignedVm, ...]:
-    orphaned = (
+    swapped_out = (
         UnassignedVm(change.instance.vm, UnassignedReason.ORPHANED, change.name)
         for change in part.instances
         if change.instance.vm and change.vm in (VmChange.SWAP, VmChange.ORPHAN)
     )
-    return (*(unassigned for unassigned in part.unassigned_vms if unassigned not in part.clean_up), *orphaned)
-
-
-def _orphaned(part: DeploymentPlan, change: Change, disk: Disk) -> OrphanedDisk:
-    detached = replace(disk, attachment=Attachment.DETACHED)
-    held_data = change.disk is DiskChange.ORPHAN
-    origin = part.deployment, change.group, change.index, change.instance.id, change.az
-    return OrphanedDisk(detached, *origin, 0, held_data, change.instance.former_names)
+    return (*(unassigned for unassigned in part.unassigned_vms if unassigned not in part.clean_up), *swapped_out)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from planners.domain.change import Action, Change, DiskChange, VmChange
 from planners.domain.request import Request
 from planners.domain.state import Attachment, Instance, InstanceSpec, InstanceState, JobState, PendingAction
-from planners.instances.differences import CpiNames, SoftwareDifferences, disk_differences, vm_differences
+from planners.instances.differences import SoftwareDifferences, disk_differences
+from planners.instances.recreation import CpiNames, vm_change
 
 
 def with_intent(instance: Instance, request: Request, targeted: bool, resuming: bool) -> Instance:
@@ -53,7 +54,9 @@ class ActionChooser:
             return self._at_rest(instance, spec)
         if spec is None:
             return Change(instance) if before else Change(instance, Action.CREATE, ("an errand: no VM until it runs",))
-        vm, vm_reasons = self._vm_change(instance, before, spec, swap)
+        vm, vm_reasons = vm_change(instance, spec, swap, self._cpi_names)
+        if vm is VmChange.CREATE and instance.id not in self._damage:
+            vm_reasons = ["it has no VM" if before else "new instance"]
         disk, disk_reasons = _disk_change(instance, spec)
         reasons = [*self._damage.get(instance.id, ()), *vm_reasons, *disk_reasons]
         if instance.applied:
@@ -91,20 +94,6 @@ class ActionChooser:
         if instance.old_disks or (instance.vm and _is_unmounted(instance)):
             return Change(instance, Action.UPDATE, ("its disk is to be attached",), mounts=True)
         return Change(instance)
-
-    def _vm_change(
-        self, instance: Instance, before: Instance | None, spec: InstanceSpec, swap: bool
-    ) -> tuple[VmChange, list[str]]:
-        if instance.vm is None:
-            if instance.id in self._damage:
-                return VmChange.CREATE, []
-            return VmChange.CREATE, ["it has no VM" if before else "new instance"]
-        reasons = vm_differences(instance.vm, spec, self._cpi_names)
-        if PendingAction.RECREATE in instance.orders:
-            reasons.insert(0, "recreate requested")
-        if not reasons:
-            return VmChange.NONE, []
-        return VmChange.SWAP if swap else VmChange.REPLACE, reasons
 
 
 def _action(instance: Instance, vm: VmChange) -> Action:

@@ -6,56 +6,23 @@ from typing import Any
 from planners.digests import digest
 from planners.domain.desired import DiskSpec
 from planners.domain.plan import PropertyChange
-from planners.domain.specs import InstalledJob, Software, VmSpec
-from planners.domain.state import InstanceSpec, Vm
+from planners.domain.specs import InstalledJob, Software
+from planners.domain.state import InstanceSpec
 from planners.wording import listed
 
 _MOST_NAMES = 5
 _OTHER_INPUTS = {"release": "its release", "persistent_disk": "its disk size", "job": "the jobs beside it"}
 
 
-CpiNames = Mapping[str | None, str]
-
-
-def hardware_differences(old: VmSpec, new: VmSpec, cpi_names: CpiNames) -> list[str]:
-    """The reasons for a new VM that have nothing to do with networks."""
-    reasons = []
-    if old.stemcell != new.stemcell:
-        differs_in_os_alone = str(old.stemcell) == str(new.stemcell)
-        before, after = (vm.stemcell.os if differs_in_os_alone else vm.stemcell for vm in (old, new))
-        reasons.append(f"stemcell {before} -> {after}")
-    if keys := _changed_keys(old.cloud_properties, new.cloud_properties):
-        reasons.append(f"cloud properties changed: {_listed(keys)}")
-    if keys := _changed_keys(old.resources or {}, new.resources or {}):
-        reasons.append(f"vm_resources changed: {_listed(keys)}")
-    if keys := _changed_keys(old.env, new.env):
-        reasons.append(f"env changed: {_listed(keys)}")
-    if cpi_names.get(old.cpi, old.cpi) != cpi_names.get(new.cpi, new.cpi):
-        reasons.append(f"CPI {old.cpi or 'default'} -> {new.cpi or 'default'}")
-    return reasons
-
-
-def vm_differences(vm: Vm, spec: InstanceSpec, cpi_names: CpiNames) -> list[str]:
-    old, new = vm.spec, spec.vm
-    if old.key == new.key and vm.ips == spec.ips:
-        return []
-    reasons = hardware_differences(old, new, cpi_names)
-    reasons += [f"leaves network {name!r}" for name in old.networks if name not in new.networks]
-    for name, settings in new.networks.items():
-        if name not in old.networks:
-            reasons.append(f"joins network {name!r}")
-        elif vm.ips.get(name) != spec.ips.get(name):
-            reasons.append(f"new address on network {name!r}")
-        elif keys := _changed_keys(old.networks[name], settings):
-            reasons.append(f"settings of network {name!r} changed: {_listed(keys)}")
-    return reasons
-
-
 def disk_differences(old: DiskSpec, new: DiskSpec) -> list[str]:
     reasons = [f"disk size {old.size_mb} MB -> {new.size_mb} MB"] if old.size_mb != new.size_mb else []
-    if keys := _changed_keys(old.cloud_properties, new.cloud_properties):
-        reasons.append(f"disk cloud properties changed: {_listed(keys)}")
-    return reasons
+    return reasons + key_changes("disk cloud properties", old.cloud_properties, new.cloud_properties)
+
+
+def key_changes(what: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """Returns one reason that names the keys in which two mappings differ, or none if they are equal."""
+    keys = _changed_keys(old, new)
+    return [f"{what} changed: {_listed(keys)}"] if keys else []
 
 
 class SoftwareDifferences:

@@ -12,9 +12,9 @@ from planners.domain.specs import Software
 from planners.domain.state import DeploymentState, Instance, InstanceState
 from planners.errors import ProblemCollector
 from planners.instances.actions import ActionChooser, deletion, with_intent
-from planners.instances.differences import CpiNames
 from planners.instances.instance_specs import InstanceSpecBuilder
 from planners.instances.network_planner import NetworkPlanner, ReservedInstance
+from planners.instances.recreation import CpiNames
 from planners.networks.ip_provider import IpProvider
 from planners.placement import Placement, place, warn_of_imbalance
 from planners.placement.existing import by_group, refuse_to_delete_ignored, warn_of_ignored

@@ -9,8 +9,8 @@ from planners.domain.desired import Group, GroupNetwork, VmSize, VmStrategy, Zon
 from planners.domain.networks import NetworkType, Subnet
 from planners.domain.specs import VmSpec
 from planners.domain.state import Instance, InstanceState, Ips, PendingAction
-from planners.instances.differences import CpiNames, hardware_differences
-from planners.networks.ip_provider import IpProvider, IpRequest, exhausted, network_settings, subnet_of
+from planners.instances.recreation import CpiNames, hardware_differences
+from planners.networks.ip_provider import IpProvider, IpRequest, network_settings, subnet_of
 from planners.placement import Member
 from planners.placement.update_order import rollout_rank
 
@@ -80,18 +80,17 @@ class NetworkPlanner:
         return sorted(map(self._reserve, in_order), key=lambda reserved: reserved.instance.index)
 
     def _reserve(self, member: Member) -> ReservedInstance:
-        instance = member.instance
+        instance, networks = member.instance, self._group.networks
         if instance.ignored:
             return ReservedInstance(instance, member.before)
         name = f"instance {instance.name} of deployment {self._deployment!r}"
         ip_request = IpRequest(name, instance.az, list(instance.held()))
-        kept = self._provider.kept(ip_request, self._group.networks, member.static)
-        swap = self._swaps and self._must_swap(member, kept)
+        swap = self._swaps and self._must_swap(member, self._provider.kept(ip_request, networks, member.static))
         if swap:
             old = instance.vm.ips if instance.vm else instance.reserved
             spare = [(network, ip) for network, ip in ip_request.held if ip not in old.values()]
-            kept = self._provider.kept(replace(ip_request, held=spare), self._group.networks, member.static)
-        ips = {network: ip or self._take(ip_request, network, member.static) for network, ip in kept.items()}
+            ip_request = replace(ip_request, held=spare)
+        ips = self._provider.provide(ip_request, networks, member.static)
         if (instance.reserved, instance.swaps) != (ips, self._orphans):
             instance = replace(instance, reserved=ips, swaps=self._orphans)
         return ReservedInstance(instance, member.before, self._specs.at(instance.az, ips), swap)
@@ -114,12 +113,3 @@ class NetworkPlanner:
             or set(spec.dynamic_networks) != self._networks.keys() - kept.keys()
             or bool(hardware_differences(spec, self._specs.without_networks[instance.az], self._cpi_names))
         )
-
-    def _take(self, ip_request: IpRequest, network: str, static: Mapping[str, int]) -> str:
-        wanted = self._networks[network]
-        if network in static:
-            return self._provider.claim(ip_request, static[network], wanted.at)
-        ip = self._provider.allocate(ip_request, wanted.network)
-        if ip is None:
-            raise exhausted(ip_request.name, wanted.network, ip_request.az, wanted.at)
-        return ip

@@ -1,4 +1,13 @@
-"""Gives out addresses per AZ on manual, dynamic and vip networks."""
+"""Chooses addresses on manual, dynamic and vip networks.
+
+On each network an instance gets, in this order of preference:
+
+1. the static address that placement gave it from `static_ips`, which must be free or its own already;
+2. an address that it holds, if that is still in the automatic range of a subnet of its AZ;
+3. the lowest free address in the first subnet of its AZ that has one.
+
+On a dynamic network the cloud chooses. A VM that is made ahead of a swap does not hold the old VM's addresses.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,6 +35,21 @@ class IpProvider:
     def __init__(self, repository: IpRepository) -> None:
         self._repository = repository
 
+    def provide(
+        self, ip_request: IpRequest, networks: Sequence[GroupNetwork], static: Mapping[str, int]
+    ) -> dict[str, str]:
+        """Reserves an address on each network that is not dynamic, and returns them by the network's name."""
+        ips = {}
+        for name, kept in self.kept(ip_request, networks, static).items():
+            wanted = next(wanted for wanted in networks if wanted.name == name)
+            if name in static:
+                ips[name] = kept or self._claim(ip_request, static[name], wanted.at)
+            elif ip := kept or self.allocate(ip_request, wanted.network):
+                ips[name] = ip
+            else:
+                raise exhausted(ip_request.name, wanted.network, ip_request.az, wanted.at)
+        return ips
+
     def kept(
         self, ip_request: IpRequest, networks: Iterable[GroupNetwork], static: Mapping[str, int]
     ) -> dict[str, str | None]:
@@ -46,7 +70,7 @@ class IpProvider:
                 del unused[kept]
         return ips
 
-    def claim(self, ip_request: IpRequest, ip: int, at: Location | None = None) -> str:
+    def _claim(self, ip_request: IpRequest, ip: int, at: Location | None) -> str:
         try:
             self._repository.claim([ip], ip_request.name)
         except AddressTakenError as taken:

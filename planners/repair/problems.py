@@ -1,10 +1,25 @@
-"""The problems that a scan can find, and the damage that each means to a repair."""
+"""Turns what the cloud and the agents report into problems, and problems into the damage that a repair mends."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from planners.domain.request import Damage
+from planners.domain.observations import Observations
+from planners.domain.request import Damage, Request
+from planners.domain.state import (
+    Attachment,
+    DeploymentRecord,
+    Instance,
+    InstanceState,
+    JobState,
+    State,
+    UnassignedReason,
+    Vm,
+    VmStatus,
+)
+from planners.errors import ProblemCollector
+from planners.repair.disks import DiskCheck
+from planners.repair.recovery import settle_tree, should_have_vm
 
 
 class Fault(StrEnum):
@@ -67,6 +82,69 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.instance}: {self.description}"
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the cloud and the agent say of one instance."""
+
+    has_lost_disk: bool = False
+    has_vm: bool = False
+    agent_state: Mapping[str, object] | None = None
+    """The agent's answer to `get_state`, or None if it is silent."""
+    mounted: Sequence[str] = ()
+    unknown: Sequence[str] = ()
+    """The mounted disks that the records lack."""
+
+
+def problems_of(
+    record: DeploymentRecord, instance: Instance, report: Report, check: DiskCheck | None = None
+) -> list[Finding]:
+    """Returns the problems of an instance. After a restore they are led by any doubt that `check` leaves."""
+    faults = list(_faults(record, instance, report))
+    if check and instance.has_unconfirmed_disk:
+        others = [(fault, cid) for fault, cid in faults if fault not in (Fault.UNKNOWN_DISK, Fault.MISSING_DISK)]
+        if check.mounted:
+            faults = [*((Fault.UNKNOWN_DISK, cid) for cid in check.mounted), *others]
+        elif check.later:
+            faults = [(Fault.LATER_DISK, check.later), *others]
+        else:
+            faults.insert(0, (Fault.UNCONFIRMED_DISK, instance.disk.cid if instance.disk else None))
+    return [Finding(record.name, fault, instance.name, instance.id, cid) for fault, cid in faults]
+
+
+def _faults(record: DeploymentRecord, instance: Instance, report: Report) -> Iterator[tuple[Fault, str | None]]:
+    """Yields each fault with the cloud id of its VM or disk."""
+    vm, disk, state = instance.vm, instance.disk, report.agent_state
+    vm_cid = vm.cid if vm else None
+    if instance.has_loan_out:
+        yield Fault.INTERRUPTED_ERRAND, vm_cid
+        return
+    if report.unknown:  # The recorded disk is then likely an outdated one.
+        yield from ((Fault.UNKNOWN_DISK, cid) for cid in report.unknown)
+    elif disk and report.has_lost_disk:
+        yield Fault.MISSING_DISK, disk.cid
+    elif disk and state is not None and (disk.cid not in report.mounted or disk.attachment is not Attachment.MOUNTED):
+        yield Fault.UNMOUNTED_DISK, disk.cid
+    if state is not None:
+        is_down = instance.jobs is not JobState.RUNNING or state.get("job_state") in ("stopped", "failing")
+        if is_down and instance.applied and instance.state is InstanceState.STARTED:
+            yield Fault.JOBS_DOWN, vm_cid
+    elif (vm and vm.status is VmStatus.READY) or should_have_vm(record, instance):
+        yield Fault.UNRESPONSIVE_AGENT if report.has_vm else Fault.MISSING_VM, vm_cid
+
+
+def unacknowledged_vms(deployment: str, state: State, observations: Observations) -> Iterator[Finding]:
+    """Yields a problem for each VM that a CPI was asked to make for the deployment, and never answered for."""
+    for name, stored in settle_tree(deployment, state, Request(), observations, ProblemCollector()).items():
+        for unassigned in stored.unassigned_vms:
+            if unassigned.vm.status is VmStatus.CREATING and unassigned.why is UnassignedReason.SUSPECT:
+                yield unowned_vm(name, unassigned.instance, unassigned.vm)
+
+
+def unowned_vm(deployment: str, instance: str | None, vm: Vm) -> Finding:
+    fault = Fault.UNDELETED_VM if vm.cid else Fault.UNACKNOWLEDGED_VM
+    return Finding(deployment, fault, instance or "compilation", None, vm.cid or vm.agent_id)
 
 
 def damage_of(findings: Iterable[Finding]) -> dict[str, frozenset[Damage]]:

@@ -120,12 +120,7 @@ def _settle(
 
 def _with_addresses_back(settled: DeploymentState, taken: Collection[str], regained: set[str]) -> DeploymentState:
     """An instance that lost its addresses to a suspect VM has them again, once that is cleared or is a leftover."""
-    left_over = {
-        (unassigned.instance, ip)
-        for unassigned in settled.unassigned_vms
-        if unassigned.why is UnassignedReason.LEFTOVER
-        for ip in unassigned.vm.ips.values()
-    }
+    left_over = leftover_addresses(settled)
 
     def restored(instance: Instance) -> Instance:
         if instance.vm or instance.applied is None or not should_have_vm(settled.record, instance):
@@ -141,6 +136,12 @@ def _with_addresses_back(settled: DeploymentState, taken: Collection[str], regai
         return replace(instance, reserved={**instance.reserved, **free})
 
     return replace(settled, instances=tuple(map(restored, settled.instances)))
+
+
+def leftover_addresses(stored: DeploymentState) -> set[tuple[str | None, str]]:
+    """Returns each address of a leftover VM, paired with the name of the instance that may have it again."""
+    leftovers = (unassigned for unassigned in stored.unassigned_vms if unassigned.why is UnassignedReason.LEFTOVER)
+    return {(leftover.instance, ip) for leftover in leftovers for ip in leftover.vm.ips.values()}
 
 
 def how_to_clear(suspect: Vm) -> str:
@@ -186,15 +187,3 @@ def without_vm(instance: Instance) -> Instance:
         next_disk=instance.next_disk and detached(instance.next_disk),
         old_disks=tuple(map(detached, instance.old_disks)),
     )
-
-
-def after_failure(stored: DeploymentState, request: Request, has_children: bool) -> DeploymentState | None:
-    """What is worth keeping of a run that failed: no instance that was never begun, nor a deployment made of those."""
-    record = stored.record
-    begun = tuple(i for i in stored.instances if i.vm or i.disk or i.next_disk or i.applied or i.ignored)
-    if not (begun or has_children or record.succeeded or record.conditions or stored.unassigned_vms):
-        return None
-    errands = tuple(i for i in stored.instances if record.groups[i.group].is_errand and i not in begun)
-    # Whoever asks again for one instance to be recreated wants another VM, not the rest of the last attempt.
-    unfinished = None if request.names_one_instance else record.unfinished
-    return replace(stored, record=replace(record, unfinished=unfinished), instances=(*begun, *errands))

@@ -1,9 +1,10 @@
-"""The ways to resolve each problem that a scan finds."""
+"""The ways to resolve each problem that a scan finds, and the repair that the operator's answers ask for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 
-from planners.repair.problems import Fault, Finding
+from planners.domain.request import Request, Verb
+from planners.repair.problems import Fault, Finding, damage_of
 
 
 class Resolution(StrEnum):
@@ -25,6 +26,9 @@ class Resolution(StrEnum):
 
 _RECREATING = (Resolution.RECREATE_VM, Resolution.RECREATE_VM_WITHOUT_WAIT)
 DELETING = (Resolution.DELETE_VM, Resolution.DELETE_VM_REFERENCE)
+ADOPTING = (Resolution.ADOPT_DISK, Resolution.CONFIRM_DISK)
+_WITHOUT_A_PLAN = (Resolution.IGNORE, Resolution.REBOOT_VM, *DELETING)
+_DOUBTS = (Fault.MISSING_DISK, Fault.UNKNOWN_DISK, Fault.LATER_DISK, Fault.UNCONFIRMED_DISK)
 
 RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
     Fault.MISSING_VM: (*_RECREATING, Resolution.DELETE_VM_REFERENCE, Resolution.IGNORE),
@@ -46,3 +50,19 @@ Choose = Callable[[Finding], Resolution]
 
 def automatic(finding: Finding) -> Resolution:
     return RESOLUTIONS[finding.fault][0]
+
+
+def resolve(findings: Iterable[Finding], choose: Choose) -> dict[Finding, Resolution]:
+    """Returns the answer to each problem. No instance is started while its disk is left missing or in doubt."""
+    chosen = {finding: choose(finding) for finding in findings}
+    in_doubt = {f.instance_id for f, how in chosen.items() if f.fault in _DOUBTS and how is Resolution.IGNORE}
+    return {
+        f: Resolution.IGNORE if f.instance_id in in_doubt and how not in DELETING else how for f, how in chosen.items()
+    }
+
+
+def repair_request(chosen: Mapping[Finding, Resolution]) -> Request:
+    """Returns the request for the answers that need a plan. It has no damage if none does."""
+    damage = damage_of(finding for finding, how in chosen.items() if how not in _WITHOUT_A_PLAN)
+    unwatched = tuple(str(f.instance_id) for f, how in chosen.items() if how is Resolution.RECREATE_VM_WITHOUT_WAIT)
+    return Request(Verb.REPAIR, converge=False, damage=damage, unwatched=unwatched)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
-from director.operations import cloud_check
+from director.operations import cloud_check, disks, vms
 from director.server import resurrection
 from director.server.task_types.base import ClaimedTask, QueuedTask
 from planners.repair.problems import Fault, Finding
@@ -76,7 +76,7 @@ class AttachDisk(QueuedTask):
         return f"attach disk {self.disk_cid} to {self.target}"
 
     def run(self, claimed: ClaimedTask) -> None:
-        cloud_check.attach_disk(claimed.workspace, claimed.showing_plans, self.deployment, self.target, self.disk_cid)
+        disks.attach_disk(claimed.workspace, claimed.showing_plans, self.deployment, self.target, self.disk_cid)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +90,7 @@ class OrphanDisk(QueuedTask):
         return f"orphan disk {self.cid}"
 
     def run(self, claimed: ClaimedTask) -> None:
-        cloud_check.orphan_disk(claimed.workspace, claimed.operator, self.cid)
+        disks.orphan_disk(claimed.workspace, claimed.operator, self.cid)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,4 +104,4 @@ class DeleteVm(QueuedTask):
         return f"delete vm {self.vm_cid}"
 
     def run(self, claimed: ClaimedTask) -> None:
-        cloud_check.delete_vm(claimed.workspace, claimed.operator, self.deployment, self.vm_cid)
+        vms.delete_vm(claimed.workspace, claimed.operator, self.deployment, self.vm_cid)

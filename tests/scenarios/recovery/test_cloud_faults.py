@@ -135,7 +135,7 @@ def test_a_lost_database_connection_is_a_clear_failure_that_the_next_run_recover
     sim = SimDirector(tmp_path, fresh_database())
 
     def cut_off(progress):
-        if progress.detail == "mounting":
+        if progress.detail == "attaching_disk":
             with psycopg.connect(sim.database) as connection:
                 others = "datname = current_database() AND pid <> pg_backend_pid()"
                 connection.execute(f"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE {others}")

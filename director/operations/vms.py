@@ -1,0 +1,105 @@
+"""Deletes VMs, or forgets them, without a plan and without asking their agents."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from director.clouds.session import for_each
+from director.operations.instances import rewrite
+from director.options import Operator
+from director.pipeline.runner import Operation, operating
+from director.workspace import Workspace
+from planners.codes import Code
+from planners.domain.state import (
+    DeploymentState,
+    StrayVm,
+    UnassignedReason,
+    UnassignedVm,
+    Vm,
+)
+from planners.errors import DirectorError
+from planners.repair.problems import Fault, Finding
+from planners.repair.recovery import without_vm
+from planners.repair.resolutions import Resolution
+
+
+def delete_vm(workspace: Workspace, operator: Operator, deployment: str | None, vm_id: str) -> None:
+    """Delete a VM without asking its agent, by its cloud id or its agent id. Its instance and disk stay.
+
+    For a VM that a CPI never acknowledged, this is the operator's word that it is gone, and frees its address.
+    """
+    for stray in workspace.store.deployments.stray_vms():
+        if vm_id in (stray.vm.cid, stray.vm.agent_id) and deployment in (None, stray.deployment):
+            _clear(workspace, operator, stray)
+            return
+    states = workspace.store.deployments.all().values()
+    owner = next((s.name for s in states if deployment in (None, s.name) and _find_vm(s, vm_id)), None)
+    if owner is None:
+        raise DirectorError(Code.InstanceVmMissing, f"there is no VM {vm_id!r}", "run 'director vms' to see them")
+    with operating(workspace, operator, owner, f"delete vm {vm_id}") as operation:
+        operation.lock()
+        stored = workspace.store.deployments.get(owner)
+        if vm := _find_vm(stored, vm_id):
+            delete_vms(operation, stored, [vm])
+
+
+def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm]) -> None:
+    """The intent is stored first, as the VMs' becoming leftovers, which any later run would delete."""
+    doomed = {vm.agent_id for vm in vms}
+    names = {vm.agent_id: i.name for i in stored.instances for vm in (i.vm, i.next_vm) if vm}
+    names |= {
+        unassigned.vm.agent_id: unassigned.instance for unassigned in stored.unassigned_vms if unassigned.instance
+    }
+    instances = [without_vm(i) if i.vm and i.vm.agent_id in doomed else i for i in stored.instances]
+    instances = [replace(i, next_vm=None) if i.next_vm and i.next_vm.agent_id in doomed else i for i in instances]
+    kept = tuple(unassigned for unassigned in stored.unassigned_vms if unassigned.vm.agent_id not in doomed)
+    leftovers = tuple(UnassignedVm(vm, UnassignedReason.LEFTOVER, names.get(vm.agent_id), time.time()) for vm in vms)
+    intent = DeploymentState(stored.record, tuple(instances), kept + leftovers)
+    rewrite(operation, stored, intent)
+
+    session = operation.session
+
+    async def delete(vm: Vm) -> None:
+        with operation.task.step("Deleting VM", vm.cid or vm.agent_id):
+            await session.destroy(stored.name, names.get(vm.agent_id), vm)
+
+    session.run(for_each(vms, delete))
+    rewrite(
+        operation,
+        intent,
+        replace(intent, unassigned_vms=kept),
+        *(("delete", "vm", vm.cid or vm.agent_id) for vm in vms),
+    )
+
+
+def give_up_vm(operation: Operation, finding: Finding, how: Resolution) -> None:
+    """The instance keeps its disk and addresses. A built-in cloud's VM is always deleted, since nobody else could."""
+    stored = operation.workspace.store.deployments.get(finding.deployment)
+    vm = _find_vm(stored, str(finding.cid))
+    if vm is None:
+        return
+    if how is Resolution.DELETE_VM or operation.workspace.has_built_in_cloud:
+        delete_vms(operation, stored, [vm])
+        return
+    if finding.fault is Fault.UNRESPONSIVE_AGENT:
+        operation.task.note(
+            f"Warning: {vm.cid} is left in the cloud; delete it before {finding.instance} gets a new VM"
+        )
+    operation.session.run(operation.session.connection.cloud.dismiss(vm.agent_id))
+    instances = tuple(without_vm(instance) if instance.vm is vm else instance for instance in stored.instances)
+    rewrite(operation, stored, replace(stored, instances=instances), ("forget", "vm", str(vm.cid)))
+
+
+def _clear(workspace: Workspace, operator: Operator, stray: StrayVm) -> None:
+    store, vm_id = workspace.store, stray.vm.cid or stray.vm.agent_id
+    with operating(workspace, operator, stray.deployment, f"delete vm {vm_id}") as operation:
+        session = operation.session
+        with operation.task.step("Deleting VM", vm_id):
+            session.run(session.destroy(stray.deployment, stray.instance, stray.vm))
+        with store.database.writing():
+            store.deployments.forget_stray_vm(stray.vm.agent_id)
+            store.events.add([operation.task.event("delete", "vm", vm_id, deployment=stray.deployment)])
+
+
+def _find_vm(stored: DeploymentState, vm_id: str) -> Vm | None:
+    return next((vm for vm in stored.vms() if vm_id in (vm.cid, vm.agent_id)), None)

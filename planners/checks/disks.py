@@ -1,0 +1,119 @@
+"""The rules for when a plan may give up a disk, or let an instance write to one.
+
+`repair/disks.py` decides which disk has an instance's data when the records are in doubt.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from planners.codes import Code
+from planners.domain.change import Action, Change, DiskChange, VmChange
+from planners.domain.plan import DeploymentPlan, Plan
+from planners.domain.request import Verb, names
+from planners.domain.state import Instance, OrphanedDisk, StrayVm
+from planners.errors import DirectorError, ProblemCollector
+from planners.repair.disks import DiskCheck
+from planners.wording import command, listed
+
+_MOST_NAMED = 5
+
+
+def refuse_to_take_disks(plan: Plan) -> None:
+    """Refuses a command that is not a deploy if it deletes an instance with a disk, or takes a disk outside its target.
+
+    Such a command plans the manifest in force, which would undo whatever a failed deploy has done since.
+    """
+    root, request = plan.root, plan.request
+    if request.deploys or request.verb is Verb.DELETE:
+        return
+
+    def loses_disk(part: DeploymentPlan, change: Change) -> bool:
+        is_targeted = request.target is None or (part is root and names(request.target, change.instance))
+        gives_up = change.disk in (DiskChange.ORPHAN, DiskChange.MIGRATE)
+        return gives_up and (change.action is Action.DELETE or not is_targeted)
+
+    losers = [
+        change.name if part is root else f"{part.deployment}/{change.name}"
+        for part in root.walk()
+        for change in part.instances
+        if loses_disk(part, change)
+    ]
+    if not losers:
+        return
+    is_errand = request.verb is Verb.BEGIN_ERRAND
+    what = "running this errand" if is_errand else f"{request.verb} {request.target or 'of the deployment'}"
+    alone = "" if is_errand else "add --no-converge to leave them as they are, "
+    raise DirectorError(
+        Code.DeletingPersistentDiskError,
+        f"{what} would apply the manifest in force, and so orphan the disk of {listed(losers, _MOST_NAMED)}; "
+        "nothing was changed",
+        f"{alone}finish the deploy, or undo it with '{command('-d', root.deployment, 'rollback')}'",
+    )
+
+
+def refuse_held_disks(plan: Plan) -> None:
+    """Refuses to give an instance an orphaned disk that a stray VM may still have mounted."""
+    held = holders(plan.before.orphaned_disks, plan.before.stray_vms)
+    for part in plan.root.walk() if held else ():
+        for change in part.instances:
+            if (disk := change.instance.disk) and disk.id in held:
+                raise DirectorError(
+                    Code.CloudFailed,
+                    f"{change.name} cannot have disk {disk.cid}: it may still be attached to VM {held[disk.id]}, "
+                    "which the cloud failed to delete",
+                    f"run '{command('delete-vm', held[disk.id])}', and then this again",
+                )
+
+
+def holders(orphans: Sequence[OrphanedDisk], strays: Sequence[StrayVm]) -> dict[str, str]:
+    """Returns the cloud id of the stray VM that may still have a disk mounted, by the id of that disk."""
+    cids = {stray.vm.cid for stray in strays}
+    return {orphan.disk.id: cid for orphan in orphans for cid in orphan.held_by if cid in cids}
+
+
+def warn_of_orphans(plan: Plan) -> Iterator[str]:
+    """Yields a warning for each disk that an instance gives up, unless the whole deployment is being deleted."""
+    for part in plan.root.walk() if plan.root.outcome else ():
+        where = "" if part is plan.root else f" in {part.deployment!r}"
+        losing = [change for change in part.instances if change.disk is DiskChange.ORPHAN]
+        counts = Counter(change.group for change in losing)
+        for change in losing:
+            if counts[change.group] > _MOST_NAMED:
+                disks = f"{counts[change.group]} disks of instance group {change.group!r}"
+                yield f"{disks}{where} will be orphaned: their data is kept, but no instance will use them"
+            elif disk := change.instance.disk:
+                disks = f"disk {disk.cid} ({disk.spec.size_mb} MB) of {change.name}"
+                yield f"{disks}{where} will be orphaned: its data is kept, but no instance will use it"
+
+
+def refuse_unconfirmed_disks(plan: Plan, doubts: Mapping[str, DiskCheck]) -> None:
+    """Refuses a plan that starts an instance whose disk is in doubt, or changes its VM. Deleting it is allowed.
+
+    The director calls this itself, since `doubts` come from the agents and the cloud.
+    """
+    problems = ProblemCollector()
+    for part in plan.root.walk():
+        for change in part.changes:
+            is_at_risk = change.action is not Action.DELETE and (change.mounts or change.vm is not VmChange.NONE)
+            if is_at_risk and change.instance.has_unconfirmed_disk:
+                with problems.collecting():
+                    raise _refusal(part.deployment, change.instance, doubts.get(change.instance.id))
+    problems.raise_errors()
+
+
+def _refusal(deployment: str, instance: Instance, check: DiskCheck | None) -> DirectorError:
+    resolve = command("-d", deployment, "cloud-check", "--resolution")
+    attach = command("-d", deployment, "attach-disk", instance.name, "CID")
+    if check and check.mounted:
+        cause = f"its VM has mounted a disk ({check.mounted[0]}) that the restored records do not have as its store"
+        fix = f"make that its store with '{resolve} adopt_disk', which orphans the recorded disk"
+    elif check and check.later:
+        cause = f"the cloud gave it a later disk ({check.later}) than the restored records have"
+        fix = f"make that its store with '{resolve} adopt_disk', or if its copy never finished use '{attach}'"
+    else:
+        recorded = instance.disk.cid if instance.disk else "none"
+        cause = f"neither its agent nor the cloud confirms the disk that the restored records have ({recorded})"
+        fix = f"if it has had no other since the backup, run '{resolve} confirm_disk', and otherwise '{attach}'"
+    return DirectorError(
+        Code.AgentDiskOutOfSync, f"{instance.name}: {cause}; nothing was changed", f"{fix}; then run this again"
+    )
