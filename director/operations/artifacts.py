@@ -30,7 +30,9 @@ class StemcellInfo(Artifact):
 
 
 class Usage:
-    """A deployment needs what its last success and every attempt since then named, and what its VMs were made from.
+    """Which deployments need each release and each stemcell.
+
+    A deployment needs what its last success and every attempt since then named, and what its VMs were made from.
 
     With `for_rollback` it also needs what a rollback would go back to. A parent stands in for a child that is gone.
     A deployment that cannot be read is taken to need everything.
@@ -77,7 +79,7 @@ def runtime_releases(workspace: Workspace) -> set[tuple[str, str]]:
 
 
 def releases(workspace: Workspace, usage: Usage | None = None) -> list[ReleaseInfo]:
-    """By name, the newest version first."""
+    """Lists the releases by name, the newest version first."""
     usage = usage or Usage(workspace)
     found = sorted(workspace.store.artifacts.release_versions(), key=lambda r: version_key(r.version), reverse=True)
     return [
@@ -87,7 +89,7 @@ def releases(workspace: Workspace, usage: Usage | None = None) -> list[ReleaseIn
 
 
 def stemcells(workspace: Workspace, usage: Usage | None = None) -> list[StemcellInfo]:
-    """By name, the newest version first."""
+    """Lists the stemcells by name, the newest version first."""
     usage = usage or Usage(workspace)
     available = available_stemcells(workspace)
     stand_ins = {stemcell for stemcell in usage.stemcells if stemcell.is_built_in} - {u.stemcell for u in available}

@@ -34,6 +34,8 @@ _BLOB_GRACE_SECONDS = 24 * 3600
 
 @dataclass(frozen=True)
 class Unused:
+    """The releases, stemcells, orphaned disks and orphaned VMs that a clean-up deletes."""
+
     releases: Sequence[ReleaseInfo] = ()
     stemcells: Sequence[StemcellInfo] = ()
     disks: Sequence[OrphanedDisk] = ()
@@ -49,7 +51,10 @@ def clean_up(
     dry_run: bool,
     confirm: Callable[[Unused], object] = lambda unused: None,
 ) -> Unused:
-    """Unless `everything` is to go, orphaned disks stay, as do the newest unused versions and what a rollback needs."""
+    """Deletes what no deployment needs, and returns it.
+
+    Unless `everything` is to go, orphaned disks stay, as do the newest unused versions and what a rollback needs.
+    """
     usage = Usage(workspace, for_rollback=not everything)
     states = workspace.store.deployments.all().values()
     named = runtime_releases(workspace)
@@ -73,7 +78,7 @@ def clean_up(
 
 
 def delete_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
-    """Only an orphaned disk can be deleted."""
+    """Deletes an orphaned disk. A disk that an instance has is never deleted."""
     disks = [orphan for orphan in workspace.store.deployments.orphaned_disks() if orphan.disk.cid == cid]
     if not disks:
         fix = "run 'director disks --orphaned' to see them; a disk that an instance has is never deleted"
@@ -85,7 +90,7 @@ def delete_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
 
 
 def delete_release(workspace: Workspace, operator: Operator, name: str, version: str | None) -> None:
-    """One version, or all of them."""
+    """Deletes one version of a release, or all of them, unless a deployment needs one."""
     chosen = _chosen(releases(workspace), name, version, "release", Code.ReleaseNotFound)
     _refuse_if_needed(chosen)
     _delete(workspace, operator, f"delete release: {name}", Unused(releases=chosen))
@@ -169,7 +174,10 @@ def _delete_disk(workspace: Workspace, session: Session, orphan: OrphanedDisk) -
 
 
 def _delete_stemcell(workspace: Workspace, session: Session, info: StemcellInfo) -> None:
-    """Its row goes first, so that no deploy can come to rely on an image that is being deleted."""
+    """Deletes a stemcell from the records and from the cloud.
+
+    Its row goes first, so that no deploy can come to rely on an image that is being deleted.
+    """
     artifacts = workspace.store.artifacts
     for uploaded in (found for found in artifacts.stemcells() if (found.cid, found.cpi) == (info.cid, info.cpi)):
         with _removing(workspace):
@@ -193,7 +201,7 @@ def _removing(workspace: Workspace) -> Iterator[None]:
 
 
 def _delete_release(workspace: Workspace, info: ReleaseInfo) -> None:
-    """Its jobs and packages go with it, unless another release has them."""
+    """Deletes a release, with those of its jobs and packages that no other release has."""
     artifacts = workspace.store.artifacts
     with _removing(workspace):
         _refuse_if_needed(
@@ -210,7 +218,10 @@ def _delete_release(workspace: Workspace, info: ReleaseInfo) -> None:
 
 
 def _sweep_blobs(workspace: Workspace, task: RunningTask) -> None:
-    """A blob is written before the row that names it, so while other tasks run only old ones are taken for unused."""
+    """Deletes the blobs that no row names.
+
+    A blob is written before its row, so while other tasks run, only old blobs are taken for unused.
+    """
     store, blobs = workspace.store, workspace.blobs
     candidates = blobs.ids()
     is_alone = all(other.id == task.id or other.state not in RUNNING for other in store.tasks.unfinished())

@@ -46,7 +46,10 @@ def strays(workspace: Workspace) -> list[Finding]:
 
 
 def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Choose) -> dict[Finding, Resolution]:
-    """Look under the lock, so that nothing comes back which an operator has stopped or deleted meanwhile."""
+    """Scans a deployment, applies the resolution that `choose` gives for each problem, and returns the choices.
+
+    It scans under the lock, so that nothing comes back which an operator has stopped or deleted meanwhile.
+    """
     _tree(workspace, deployment)
     with operating(workspace, operator, deployment, "scan and fix") as operation:
         session = operation.session
@@ -80,7 +83,10 @@ def _signalled(workspace: Workspace, deployment: str) -> dict[str, dict[str, fro
     records = store.deployments.records()
 
     def senders(name: str, condition: str) -> frozenset[str]:
-        """A person does not signal again, and no new signal replaces a FAILURE that stands."""
+        """Returns the ids of the signals that a repaired instance could send again.
+
+        A person does not signal again, and no new signal replaces a FAILURE that stands.
+        """
         return frozenset(s.id for s in store.signals.of(name, condition) if s.success and not s.by_hand)
 
     return {
@@ -91,7 +97,10 @@ def _signalled(workspace: Workspace, deployment: str) -> dict[str, dict[str, fro
 
 
 def _adopt_disks(operation: Operation, findings: Sequence[Finding]) -> None:
-    """In the records. The plan that follows, or any later one, detaches and orphans the disks that they replace."""
+    """Records each finding's disk as its instance's persistent disk.
+
+    The plan that follows, or any later one, detaches and orphans the disks that they replace.
+    """
     if not findings:
         return
     deployments = operation.workspace.store.deployments
@@ -108,7 +117,7 @@ def _adopt_disks(operation: Operation, findings: Sequence[Finding]) -> None:
 
 
 def _tree(workspace: Workspace, deployment: str) -> list[DeploymentState]:
-    """A deployment that is being deleted has nothing to mend."""
+    """Returns the states of a deployment and of those nested in it, except any that is being deleted."""
     workspace.store.deployments.record(deployment)
     states = workspace.store.deployments.snapshot(deployment).state.deployments.values()
     return [state for state in states if not state.record.deleting]

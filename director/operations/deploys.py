@@ -100,7 +100,10 @@ def _roll_out(operation: Operation, propose: Callable[[], Proposal], ask: bool =
 
 
 def _roll_back_after_failure(operation: Operation, deployment: str, failed: Plan) -> str:
-    """Says how it went. The deploy has failed either way."""
+    """Rolls a deployment back to its last success, and returns a line that says how that went.
+
+    The deploy has failed either way.
+    """
     workspace = operation.workspace
     revision = workspace.store.revisions.in_force(deployment)
     whose = "" if deployment == operation.deployment else f"{deployment}: "

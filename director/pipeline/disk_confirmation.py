@@ -43,7 +43,7 @@ async def _ask_agent(session: Session, deployment: str, instance: Instance) -> D
 
 
 async def _with_next_disk_found(session: Session, deployment: str, instance: Instance) -> Instance:
-    """The record with the cloud id of a disk that was only asked for when the backup was made."""
+    """Fills in the cloud id of a disk that had been asked for, but not yet recorded, when the backup was made."""
     spare = instance.next_disk
     if spare is None or spare.cid or not session.can_find_disks:
         return instance
@@ -69,7 +69,10 @@ def confirm_disks(
 def _store(
     workspace: Workspace, stored: DeploymentState, checks: Mapping[str, DiskCheck], fence: Callable[[], None]
 ) -> None:
-    """A disk that is merely confirmed leaves the deployment's stamp as it is, so that a saved plan still applies."""
+    """Stores the instances' records as the checks have corrected them.
+
+    A disk that is merely confirmed leaves the deployment's stamp as it is, so that a saved plan still applies.
+    """
     store = workspace.store
     unit_of_work = UnitOfWork(store.database, store.cipher, {stored.name: stored}, {}, fence)
     for before in (instance for instance in stored.instances if instance.id in checks):

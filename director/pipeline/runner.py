@@ -42,11 +42,14 @@ _LONGEST_PAUSE_SECONDS = 0.1
 class Result:
     task: int
     plan: Plan
-    """What was done."""
+    """The plan that was carried out."""
 
 
 class Operation:
-    """One task under one lock. Neither exists until something is about to change, so a bad request leaves no trace."""
+    """One task under one deployment's lock, which carries out plans.
+
+    Neither the task nor the lock exists until something is about to change, so a bad request leaves no trace.
+    """
 
     def __init__(
         self, workspace: Workspace, operator: Operator, deployment: str, description: str, stack: ExitStack
@@ -81,7 +84,10 @@ class Operation:
         return session
 
     def wait_for_other_runs(self) -> None:
-        """What is read in the middle of another run's work would be worth nothing. A killed run's calls may go on."""
+        """Waits for a run that holds the lock, and for the CPI calls that a killed run left running.
+
+        A plan made in the middle of their work would be out of date at once.
+        """
         if self.workspace.store.locks.holder(self._lock_name):
             self.lock()
         wait_for_calls(self.workspace, self._lock_name, lambda: self.session)
@@ -202,7 +208,7 @@ class Operation:
         self.task.result = f"/deployments/{self.deployment}"
 
     def _reserve(self, proposal: Proposal) -> UnitOfWork:
-        """In one transaction: the revision, its inputs, every address, and the intent for every instance."""
+        """Stores the revision, its inputs, every address and the intent for every instance, in one transaction."""
         store, plan = self.workspace.store, proposal.plan
         stored = {part.deployment: plan.before.deployments.get(part.deployment) for part in plan.root.walk()}
         unit_of_work = UnitOfWork(store.database, store.cipher, stored, proposal.renderer.files, self.lock().renew)

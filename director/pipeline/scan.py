@@ -29,7 +29,7 @@ _MOST_NAMED = 10
 
 
 async def agent_state(session: Session, deployment: str, instance: Instance, *arguments: str) -> dict[str, Any] | None:
-    """None if the instance has no VM that is ready, or its agent is silent."""
+    """Returns the agent's `get_state`, or None if the instance has no VM that is ready or its agent is silent."""
     if instance.vm is None or instance.vm.status is not VmStatus.READY:
         return None
     try:
@@ -107,7 +107,10 @@ def _refuse_lost_disks(owners: Sequence[tuple[str, str]]) -> None:
 
 
 async def refuse_silent_agents(session: Session, plan: Plan) -> None:
-    """A deploy that left a dead VM in place could not be said to have succeeded."""
+    """Raises an error if an agent that the plan relies on does not answer.
+
+    A deploy that left a dead VM in place could not be said to have succeeded.
+    """
     staying = needed_agents(plan)
     states = await for_each(staying, lambda pair: agent_state(session, *pair))
     silent = [pair for pair, state in zip(staying, states, strict=True) if state is None]

@@ -21,6 +21,8 @@ from planners.errors import DirectorError
 
 @dataclass(eq=False)
 class _Slot:
+    """A place for one compilation VM, with the VM that is there now."""
+
     planned: CompilationSlot
     owner: Owner
     vm: Vm | None = None
@@ -28,7 +30,10 @@ class _Slot:
 
 
 class CompilationVmPool:
-    """The graph never runs more compilations than there are slots, so one is always free."""
+    """Runs each compilation in a free slot, on that slot's VM if it has the right stemcell, or else on a new one.
+
+    The graph never runs more compilations than there are slots, so one is always free.
+    """
 
     def __init__(self, rollout: Rollout) -> None:
         self._rollout = rollout

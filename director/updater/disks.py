@@ -28,7 +28,10 @@ async def unknown_disks(session: Session, deployment: str, instance: Instance, m
 
 
 class Disks:
-    """A disk is marked `UNSURE` before it is touched. One found in that state is detached and then attached afresh."""
+    """Creates, attaches, migrates, detaches and orphans the persistent disks of one instance.
+
+    A disk is marked `UNSURE` before it is touched. One found in that state is detached and then attached afresh.
+    """
 
     def __init__(self, instance: InstanceInFlight) -> None:
         self._instance = instance
@@ -89,7 +92,7 @@ class Disks:
             await self._detach(disk)
 
     async def orphan_all(self) -> None:
-        """For an instance that goes, once its VM has gone or been abandoned."""
+        """Orphans every disk of an instance that is being deleted, once its VM is gone or abandoned."""
         instance = self._instance
         try:
             await self._verify_next()
@@ -157,7 +160,10 @@ class Disks:
         return self._note(replace(disk, cid=cid))
 
     async def _verify_next(self) -> None:
-        """The disk that an earlier run was making may not be there. It has no data of its own, so it is not missed."""
+        """Checks that the disk which an earlier run was making exists, and forgets it if not.
+
+        It has no data of its own, so nothing is lost.
+        """
         instance = self._instance
         disk = instance.record.next_disk
         if disk and disk.cid is None:

@@ -27,6 +27,8 @@ _CALL_THE_CLOUD = (StepKind.CLEAN_UP, StepKind.CREATE_VM, StepKind.UPDATE)
 
 
 class PlanExecutor:
+    """Carries out a plan's steps through the scheduler, and records whether each deployment succeeded."""
+
     def __init__(self, rollout: Rollout) -> None:
         self._rollout = rollout
         graph = rollout.plan.graph
@@ -70,7 +72,7 @@ class PlanExecutor:
         return self._rollout.task.is_cancelled() or self._waits.has_failure()
 
     def _give_up_waits(self) -> None:
-        """A FAILURE fails its wait, even if the run did not get that far."""
+        """Marks each wait that was sent a FAILURE as failed, even if the run did not get that far."""
         failures = self._waits.give_up()
         for step, node in zip(self._steps, self._nodes, strict=True):
             if step.kind is StepKind.WAIT:
@@ -130,13 +132,13 @@ class PlanExecutor:
         working_copy, store = rollout.working_copy(deployment), rollout.store
         working_copy.put_state(replace(working_copy.state, record=outcome) if outcome else None)
 
-        def close_the_books() -> None:
+        def end_revisions() -> None:
             store.signals.keep_only(deployment, outcome.conditions if outcome else ())
             store.revisions.end(deployment, RevisionStatus.SUCCEEDED, rollout.task.id)
             if outcome is None:
                 store.revisions.record_deletion(deployment, rollout.task.id)
 
-        rollout.group_commit.unit_of_work.in_transaction(close_the_books)
+        rollout.group_commit.unit_of_work.in_transaction(end_revisions)
         rollout.record_event(self._action_on(deployment), "deployment", deployment, deployment=deployment)
         await rollout.group_commit.commit()
         self._unfinished.remove(deployment)
@@ -144,7 +146,7 @@ class PlanExecutor:
     async def _record_failure(self) -> None:
         rollout = self._rollout
 
-        def close_the_books() -> None:
+        def end_revisions() -> None:
             for deployment in self._unfinished:
                 rollout.store.revisions.end(deployment, RevisionStatus.FAILED, rollout.task.id)
 
@@ -156,7 +158,7 @@ class PlanExecutor:
             rollout.record_event(
                 action, "deployment", working_copy.name, deployment=working_copy.name, error="did not finish"
             )
-        rollout.group_commit.unit_of_work.in_transaction(close_the_books)
+        rollout.group_commit.unit_of_work.in_transaction(end_revisions)
         await rollout.group_commit.commit()
 
     def _action_on(self, deployment: str) -> str:

@@ -35,7 +35,10 @@ async def create_vm(instance: InstanceInFlight, change: Change) -> None:
 
 
 class InstanceUpdater:
-    """Each state of `state_machine.TABLE` is the method of that name."""
+    """Takes one instance through the states of its update.
+
+    Each state of `state_machine.TABLE` is the method of that name.
+    """
 
     def __init__(self, instance: InstanceInFlight, change: Change, watch_ms: tuple[int, int]) -> None:
         self._instance = instance
@@ -121,7 +124,10 @@ class InstanceUpdater:
         self._instance.note(jobs=JobState.RUNNING, orders=frozenset())
 
     async def _unless_vm_is_lost(self, work: Callable[[], Awaitable[None]]) -> None:
-        """A VM that is to go need not answer if the cloud no longer has it, or if the operator forces it."""
+        """Runs work that needs the agent, and gives up on the agent if it fails and the VM is to be deleted anyway.
+
+        That is allowed only if the cloud no longer has the VM, or if the operator forces it.
+        """
         if self._vm_is_lost:
             return
         instance = self._instance

@@ -46,7 +46,7 @@ _MACHINE = Machine(
 
 @dataclass(slots=True)
 class InstanceStateMachine:
-    """One instance in flight. Its guards read the plan, and never decide it again."""
+    """The state of one instance's update, with the table's guards. They read the plan and never decide it again."""
 
     change: Change
     state: str = "planned"
