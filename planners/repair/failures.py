@@ -5,7 +5,7 @@
 2. The failed instance stays as it is, for inspection. Its record says that its update did not finish, so the next run
    takes it up again. The revision is marked as failed, and instances that were never begun are dropped
    (`after_failure`).
-3. A deployment whose manifest has `rollback_on_failure` goes back to its last success (`to_roll_back` and
+3. A deployment whose manifest has `on_failure: rollback` goes back to its last success (`to_roll_back` and
    `rollback_request`). The deploy has failed either way.
 """
 
