@@ -1,5 +1,7 @@
 """Plans without a director, for the cloud config and manifests of `binding`."""
 
+from dataclasses import replace
+
 import pytest
 
 from planners import DirectorError, plan_deploy, state_after
@@ -27,3 +29,13 @@ def slots(plan):
 
 def actions(plan):
     return {change.name: change.action for change in plan.changes}
+
+
+def instances_of(state, deployment="d"):
+    return state.deployments[deployment].instances
+
+
+def edited(state, instance):
+    """The state with another record for one of the instances of `d`."""
+    instances = tuple(instance if other.id == instance.id else other for other in instances_of(state))
+    return replace(state, deployments={**state.deployments, "d": replace(state.deployments["d"], instances=instances)})
