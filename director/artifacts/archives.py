@@ -93,8 +93,9 @@ class Tarball:
         return files
 
     def extract(self, target: Path) -> dict[str, Path]:
-        """Unpack into `target`, and return the regular files by their paths in the archive. None of them is a
-        symlink.
+        """Unpack into `target`, and return the regular files by their paths in the archive.
+
+        Reading those files leads nowhere else.
         """
         with self._opened() as tar:
             folder = _Folder(target)

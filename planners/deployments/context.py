@@ -41,9 +41,7 @@ class PlanningContext:
         self.settled = settle_tree(root, state, request, observations, self.problems)
         stored = self.settled.get(root)
         self.is_rerun = stored is not None and request.target is None and stored.record.unfinished == request.signature
-        """Whether this repeats an unfinished request for the whole tree, of which some nested deployments may be
-        done.
-        """
+        """Whether this repeats an unfinished request for the whole tree, in which some deployments may be done."""
         self.provider = IpProvider(NetworkReservationRepository.taken(state, self.settled.values()))
         self.builds = Builds(state.compiled)
         self.planned_links: dict[str, Sequence[SharedLink]] = {}

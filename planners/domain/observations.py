@@ -9,9 +9,7 @@ from planners.domain.desired import Rosters, SharedLink
 
 @dataclass(frozen=True)
 class Observations:
-    """The facts from outside the stored state that a plan needs, since the planner has no clock, randomness or
-    cloud.
-    """
+    """The facts from outside the stored state that a plan needs. The planner has no clock, randomness or cloud."""
 
     seed: str = ""
     """The text that the ids of new instances derive from."""

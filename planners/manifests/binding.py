@@ -1,6 +1,4 @@
-"""Binds a manifest and the configs into a `Deployment`. The steps are in BOSH's order, which decides the first
-error.
-"""
+"""Binds a manifest and the configs into a `Deployment`, in BOSH's order, which decides the first error."""
 
 from dataclasses import replace
 

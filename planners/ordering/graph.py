@@ -1,7 +1,7 @@
 """Lays a plan out as one task graph: canaries, `max_in_flight`, AZ order and `depends_on` become edges and limits."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from planners.domain.change import Action, Change, VmChange
 from planners.domain.desired import UpdatePolicy
@@ -95,12 +95,12 @@ class _DeploymentSteps:
             ready = self._join((*ready, *(builder.compilation_ended if is_root else ())))
             if any(unit.gone for unit in part.units):
                 self._remove_units((*ready, *after, *packages))
-                ready = self._join(step for steps in self._removed.values() for step in steps)
+                ready = self._join(chain(*self._removed.values()))
             self._create_vms(ready)
             self._update_units(self._join((*ready, *after, *packages, *self._created.values())))
 
         ends = [*self._done.values(), *self._removed.values(), builder.optional_clean_up[self._name], after]
-        end = self._join(step for steps in [*ends, builder.compilation_ended if is_root else ()] for step in steps)
+        end = self._join(chain(*ends, builder.compilation_ended if is_root else ()))
         if part.post_deploy:
             end = (builder.add(Step(StepKind.POST_DEPLOY, self._name, self._name, needs=end)),)
         return (builder.add(Step(StepKind.FINISH, self._name, self._name, needs=end)),)
@@ -140,7 +140,7 @@ class _DeploymentSteps:
     def _unit(self, unit: Unit, after: After) -> After:
         if unit.wait:
             return (self._builder.add(Step(StepKind.WAIT, self._name, unit.name, unit.wait, after)),)
-        ends = [s for c in unit.children for s in _DeploymentSteps(self._builder, c, self._cleaned).add(after)]
+        nested = [_DeploymentSteps(self._builder, child, self._cleaned).add(after) for child in unit.children]
         deletions = [change for change in unit.changes if change.action is Action.DELETE]
         updates = [change for change in unit.changes if change.action is not Action.DELETE]
         if unit.policy is None:
@@ -150,7 +150,7 @@ class _DeploymentSteps:
             after = self._delete(deletions, unit.policy, self._roll_out(updates, unit.policy, after))
         else:
             after = self._roll_out(updates, unit.policy, self._delete(deletions, unit.policy, after))
-        return self._join((*ends, *after))
+        return self._join(chain(*nested, after))
 
     def _delete(self, changes: Sequence[Change], policy: UpdatePolicy, after: After) -> After:
         return self._batch(changes, after, policy.max_in_flight.of(len(changes)))

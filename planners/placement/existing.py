@@ -31,9 +31,7 @@ def by_group(
 
 
 def existing_instances(group: Group, stored: Mapping[str, Sequence[Instance]]) -> list[Instance]:
-    """The instances that a group may keep: its own, then those of each `migrated_from` entry, stably sorted by
-    index.
-    """
+    """The instances that a group may keep, by index: its own, then those of each `migrated_from` entry."""
     found = {instance.id: instance for instance in stored.get(group.name, ())}
     for migration in group.migrated_from:
         found |= {instance.id: _migrated(instance, migration, group) for instance in stored.get(migration.group, ())}

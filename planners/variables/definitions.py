@@ -44,9 +44,7 @@ class VariableDefinition:
         return set(map(variable_of, references(self.options)))
 
     def following(self, given: Mapping[str, Any], names: Collection[str]) -> "VariableDefinition":
-        """The definition with references to `names` made live, where they stand in `given` values that its options
-        use.
-        """
+        """The definition with references to `names` made live in the `given` values that its options use."""
         options = interpolate(self.options, given).document
         if inert_variables(options).isdisjoint(names):
             return self
