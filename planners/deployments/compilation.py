@@ -16,6 +16,7 @@ from planners.networks.ip_provider import IpProvider, IpRequest, exhausted
 
 
 def package_key(release: Release, name: str) -> str:
+    """A digest of the name and fingerprint of a package and of all that it depends on."""
     return digest(sorted((package.name, package.fingerprint) for package in release.closure((name,))))
 
 
@@ -59,7 +60,10 @@ class Builds:
         return self._refs[known_as]
 
     def _compiled_platform(self, package: PackageSpec, key: str, stemcell: Stemcell) -> str | None:
-        """As in BOSH, a package without source also runs on other patch versions of its stemcell line."""
+        """The platform of a compiled package that can serve on this stemcell, or None if there is none.
+
+        As in BOSH, a package without source also runs on other patch versions of its stemcell line.
+        """
         if (key, stemcell.platform) in self._compiled or stemcell.platform in package.compiled_for:
             return stemcell.platform
         if package.has_source:
@@ -76,9 +80,10 @@ def _line(platform: str) -> tuple[str, str]:
 def reserve_slots(
     builds: Sequence[Build], config: Compilation, provider: IpProvider, leftovers: Sequence[UnassignedVm]
 ) -> tuple[CompilationSlot, ...]:
-    """As many as there are packages, `workers` and free addresses. They get their addresses after the instances.
+    """Reserve a slot for each compilation VM: as many as the packages, `workers` and free addresses allow.
 
-    `leftovers` are the compilation VMs of an interrupted run. They are deleted first, so their addresses serve again.
+    They get their addresses after the instances do. `leftovers` are the compilation VMs of an interrupted run. They are
+    deleted first, so their addresses serve again.
     """
     if not builds:
         return ()

@@ -32,7 +32,10 @@ def plan_deletion(name: str, state: State, request: Request, observations: Obser
 
 
 def refuse_half_deleted(record: DeploymentRecord, state: State) -> None:
-    """Only the root of a tree can be told to finish a deletion or to undo it."""
+    """Refuse to work on a deployment whose deletion has begun.
+
+    Only the root of a tree can be told to finish a deletion or to undo it.
+    """
     if not record.deleting:
         return
     root = record

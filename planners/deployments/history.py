@@ -39,6 +39,8 @@ class RevisionStatus(StrEnum):
 
 @dataclass(frozen=True)
 class Revision:
+    """One attempt to deploy or delete a deployment."""
+
     deployment: str
     number: int
     verb: str
@@ -47,7 +49,7 @@ class Revision:
     ended_at: float | None
     task: int
     digest: str
-    """Equal for attempts with the same inputs."""
+    """A digest that is equal for attempts with the same inputs."""
 
     @property
     def is_deletion(self) -> bool:
@@ -55,15 +57,16 @@ class Revision:
 
 
 def in_force(revisions: Sequence[Revision]) -> Revision | None:
-    """The last that succeeded since the deployment was last deleted; failing that, the last attempt."""
+    """The revision in force: the last success since the deployment was last deleted, or else the last attempt."""
     attempts = _since_deletion(revisions)
     return (_succeeded(attempts) or attempts)[-1] if attempts else None
 
 
 def to_restore(revisions: Sequence[Revision], number: int | None, half_deleted: bool) -> Revision:
-    """Without a number: the last success if a deletion or a failed attempt followed, else the last one unlike it.
+    """The revision that a rollback goes to.
 
-    A rollback that was cut short is that later attempt, and running it again aims at what it aimed at.
+    Without a number it is the last success if a deletion or a failed attempt followed, and otherwise the last success
+    with other inputs. A rollback that was cut short aims again at the same revision.
     """
     attempts = [revision for revision in revisions if not revision.is_deletion]
     last = attempts[-1]
@@ -96,7 +99,7 @@ def outdates(revisions: Sequence[Revision], digest: str) -> bool:
 
 
 def still_needed(revisions: Sequence[Revision], for_rollback: bool) -> list[Revision]:
-    """Those whose software may be on an instance, and `for_rollback` the success before them."""
+    """The revisions whose software may be on an instance, and with `for_rollback` the success before them."""
     attempts = _since_deletion(revisions)
     succeeded = _succeeded(attempts)
     needed = [revision for revision in attempts if not succeeded or revision.number >= succeeded[-1].number]

@@ -19,6 +19,8 @@ from planners.ordering.dependencies import sort_or_refuse, unit_needs
 
 @dataclass(frozen=True)
 class Child:
+    """A nested deployment to plan, with the variables that its parent gives it."""
+
     record: DeploymentRecord
     manifest: Mapping[str, Any]
     given: Mapping[str, Any]
@@ -34,7 +36,7 @@ def refuse_behind_parent(record: DeploymentRecord) -> None:
 
 
 def entry_of(member: str, entries: Sequence[Nested]) -> str:
-    """`db-0` is a member of the entry `db`."""
+    """The entry of `deployments` that a nested deployment belongs to: for `db-0` that is `db`."""
     return member if any(entry.name == member for entry in entries) else member.rpartition("-")[0]
 
 
@@ -88,7 +90,10 @@ def _members(parent: str, entry: Nested, given: Mapping[str, Any], state: State)
 
 
 def _outputs(entry: Nested, members: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """With `count`, each output is a list with an item for each member, and `NAME-INDEX` has one member's own."""
+    """What `((deployments))` holds for one entry.
+
+    With `count`, each output is a list with an item for each member, and `NAME-INDEX` has one member's own.
+    """
     if entry.count is None:
         return {entry.name: members[0]}
     lists = {key: [member[key] for member in members] for key in entry.manifest.get("outputs") or {}}

@@ -10,9 +10,10 @@ from planners.instances.recreation import CpiNames, vm_change
 
 
 def with_intent(instance: Instance, request: Request, targeted: bool, resuming: bool) -> Instance:
-    """The record with the state and the orders that the request gives it.
+    """The instance with the state and the pending actions that the request gives it.
 
-    When a request is run again after an interruption, the stored orders say which instances it had not reached.
+    When a request is run again after an interruption, the stored pending actions say which instances it had not
+    reached.
     """
     if instance.ignored:
         return instance
@@ -28,7 +29,10 @@ def with_intent(instance: Instance, request: Request, targeted: bool, resuming: 
 
 
 def deletion(instance: Instance, reason: str, for_good: bool = False) -> Change:
-    """`for_good` is for a deployment that goes, and so can keep no orphaned VM."""
+    """The change that deletes an instance.
+
+    `for_good` says that its deployment is deleted too, and so can keep no orphaned VM.
+    """
     vm = VmChange.NONE
     if instance.vm:
         vm = VmChange.ORPHAN if instance.swaps and not for_good else VmChange.DELETE
@@ -37,10 +41,13 @@ def deletion(instance: Instance, reason: str, for_good: bool = False) -> Change:
 
 
 def detachment(instance: Instance, reason: str) -> Change:
+    """The change that deletes an instance's VM, and keeps the instance and its persistent disk."""
     return Change(instance, Action.UPDATE, (reason,), vm=VmChange.DELETE, stops=_may_be_running(instance))
 
 
 class ActionChooser:
+    """Chooses an instance's action by comparing what it has with what it should run, and gives the reasons."""
+
     def __init__(self, request: Request, cpi_names: CpiNames) -> None:
         self._cpi_names = cpi_names
         self._damage = request.damage
@@ -49,9 +56,12 @@ class ActionChooser:
     def choose(
         self, instance: Instance, before: Instance | None, spec: InstanceSpec | None, swap: bool = False
     ) -> Change:
-        """`instance` carries the operator's intent, `before` is it as stored, and `spec` is what it should run."""
+        """The change for one instance.
+
+        `instance` carries the operator's intent, `before` is its stored record, and `spec` is what it should run.
+        """
         if instance.state is not InstanceState.STARTED:
-            return self._at_rest(instance, spec)
+            return self._not_started(instance, spec)
         if spec is None:
             return Change(instance) if before else Change(instance, Action.CREATE, ("an errand: no VM until it runs",))
         vm, vm_reasons = vm_change(instance, spec, swap, self._cpi_names)
@@ -82,8 +92,8 @@ class ActionChooser:
             starts=True,
         )
 
-    def _at_rest(self, instance: Instance, spec: InstanceSpec | None) -> Change:
-        """A stopped or detached instance keeps its VM and disk as they are until it is started."""
+    def _not_started(self, instance: Instance, spec: InstanceSpec | None) -> Change:
+        """The change for a stopped or detached instance, whose VM and disk are not updated until it is started."""
         if instance.state is InstanceState.DETACHED and instance.vm:
             return detachment(instance, "hard stop requested: its VM is deleted, its disk is kept")
         if _may_be_running(instance):

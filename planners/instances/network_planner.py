@@ -22,7 +22,7 @@ class ReservedInstance:
     instance: Instance
     before: Instance | None
     vm: VmSpec | None = None
-    """None for one that is left alone: it is ignored, or an errand that is not running."""
+    """The VM that it should have, or None if it is left alone: it is ignored, or an errand that is not running."""
     swap: bool = False
 
 
@@ -59,6 +59,8 @@ class VmSpecs:
 
 
 class NetworkPlanner:
+    """Reserves the addresses of one group's instances, and decides which of them get a new VM by a swap."""
+
     def __init__(
         self, deployment: str, group: Group, provider: IpProvider, recreates_all: bool, cpi_names: CpiNames
     ) -> None:
@@ -74,7 +76,7 @@ class NetworkPlanner:
         self._swaps = self._orphans and all(wanted.network.type is not NetworkType.VIP for wanted in group.networks)
 
     def reserve(self, members: Sequence[Member]) -> list[ReservedInstance]:
-        """Addresses go out in rollout order; the result is by index."""
+        """Reserve each member's addresses, in the order of the update. The result is sorted by index."""
         leader = next((member.instance for member in members if member.instance.bootstrap), None)
         in_order = sorted(members, key=lambda member: rollout_rank(member.instance, leader))
         return sorted(map(self._reserve, in_order), key=lambda reserved: reserved.instance.index)
@@ -96,7 +98,10 @@ class NetworkPlanner:
         return ReservedInstance(instance, member.before, self._specs.at(instance.az, ips), swap)
 
     def _must_swap(self, member: Member, kept: Mapping[str, str | None]) -> bool:
-        """Both VMs exist for a while, so the new one needs addresses of its own. BOSH moves a detached one too."""
+        """Whether the instance needs a new VM, which under `create-swap-delete` takes new addresses.
+
+        Both VMs exist for a while, so they cannot share addresses. BOSH moves a detached instance too.
+        """
         instance, applied = member.instance, member.instance.applied
         starts = instance.state is InstanceState.STARTED
         was_detached = member.before is not None and member.before.state is InstanceState.DETACHED

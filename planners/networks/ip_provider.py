@@ -23,7 +23,7 @@ from planners.networks.ip_repository import AddressTakenError, IpRepository
 
 @dataclass(frozen=True, slots=True)
 class IpRequest:
-    """Who asks for addresses."""
+    """A request for addresses, on behalf of an instance or a compilation VM."""
 
     name: str
     az: str | None
@@ -32,6 +32,8 @@ class IpRequest:
 
 
 class IpProvider:
+    """Chooses addresses: one that the requester already holds, a static one, or the first free one in its AZ."""
+
     def __init__(self, repository: IpRepository) -> None:
         self._repository = repository
 
@@ -53,7 +55,10 @@ class IpProvider:
     def kept(
         self, ip_request: IpRequest, networks: Iterable[GroupNetwork], static: Mapping[str, int]
     ) -> dict[str, str | None]:
-        """For each network that gives out addresses, vip last: the one that the request keeps, or None."""
+        """The address that the requester keeps on each manual and vip network, or None where it needs a new one.
+
+        Vip networks come last.
+        """
         unused = {ip: network for network, ip in reversed(ip_request.held)}
         ips: dict[str, str | None] = {}
         for wanted in sorted(networks, key=lambda wanted: wanted.network.type is NetworkType.VIP):
@@ -84,7 +89,7 @@ class IpProvider:
         return format_ip(ip)
 
     def allocate(self, ip_request: IpRequest, network: Network) -> str | None:
-        """The first free address in the first subnet of the request's AZ that has one."""
+        """Take the first free address in the first subnet of the request's AZ that has one."""
         for subnet in network.subnets_for(ip_request.az):
             if (ip := self._repository.allocate(subnet, ip_request.name)) is not None:
                 return format_ip(ip)
@@ -92,6 +97,7 @@ class IpProvider:
 
 
 def exhausted(who: str, network: Network, az: str | None, at: Location | None) -> DirectorError:
+    """The error for a network that has no free address left in an AZ."""
     subnets = network.subnets_for(az)
     size = sum(last - first + 1 for subnet in subnets for first, last in subnet.pool)
     ranges = ", ".join(subnet.cidr for subnet in subnets if subnet.cidr)

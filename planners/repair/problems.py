@@ -23,7 +23,7 @@ from planners.repair.recovery import settle_tree, should_have_vm
 
 
 class Fault(StrEnum):
-    """Under BOSH's names, where BOSH has them."""
+    """The kinds of problem that a scan finds. Each has BOSH's name, where BOSH has one."""
 
     MISSING_VM = "missing_vm"
     UNRESPONSIVE_AGENT = "unresponsive_agent"
@@ -66,13 +66,15 @@ _DAMAGE = {
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem that a scan found."""
+
     deployment: str
     fault: Fault
     instance: str
-    """`GROUP/INDEX`."""
+    """The `GROUP/INDEX` that the problem concerns."""
     instance_id: str | None
     cid: str | None
-    """Of the VM or disk; for a VM that was never acknowledged, its agent id."""
+    """The cloud id of the VM or disk, or the agent id of a VM that was never acknowledged."""
 
     @property
     def description(self) -> str:

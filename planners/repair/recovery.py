@@ -31,7 +31,7 @@ ORPHAN_SECONDS = 300
 def settle_tree(
     name: str, state: State, request: Request, observations: Observations, problems: ProblemCollector
 ) -> dict[str, DeploymentState]:
-    """The deployment, if it exists, and all that are nested in it."""
+    """The records of a deployment, if it exists, and of all nested in it, with interrupted work accounted for."""
     tree: dict[str, DeploymentState] = {}
     regained: set[str] = set()
 
@@ -47,7 +47,7 @@ def settle_tree(
 
 
 def should_have_vm(record: DeploymentRecord, instance: Instance) -> bool:
-    """Of an instance that has been deployed. An errand's should have one only while it is kept alive."""
+    """Whether an instance has been deployed and is meant to have a VM. An errand's has one only while kept alive."""
     if instance.applied is None or instance.state is InstanceState.DETACHED:
         return False
     return bool(instance.reserved) or not record.groups[instance.group].is_errand
@@ -77,7 +77,7 @@ def with_clean_up(part: DeploymentPlan, now: float) -> DeploymentPlan:
 
 
 def _useless_spares(part: DeploymentPlan) -> Iterator[tuple[Change, Vm]]:
-    """A VM made ahead of a swap that never came is used only if it still fits."""
+    """The VMs that were made ahead of a swap that never came, and that no longer fit the plan."""
     for change in part.instances:
         spare, spec = change.instance.next_vm, change.spec
         wanted = (spec.vm.key, spec.ips) if spec and change.vm is VmChange.SWAP else None
@@ -88,7 +88,10 @@ def _useless_spares(part: DeploymentPlan) -> Iterator[tuple[Change, Vm]]:
 def _settle(
     stored: DeploymentState, request: Request, observations: Observations, problems: ProblemCollector
 ) -> DeploymentState:
-    """Afterwards every VM that an instance has is ready. The others, and those that errands left, are unassigned."""
+    """A deployment's records in which every VM that an instance has is ready.
+
+    The other VMs, and those that errands left, become unassigned.
+    """
     reservations = NetworkReservationRepository(observations.reported_networks)
     unassigned_vms = [_suspected(unassigned, observations) for unassigned in stored.unassigned_vms]
     instances = []
@@ -119,7 +122,7 @@ def _settle(
 
 
 def _with_addresses_back(settled: DeploymentState, taken: Collection[str], regained: set[str]) -> DeploymentState:
-    """An instance that lost its addresses to a suspect VM has them again, once that is cleared or is a leftover."""
+    """Give an instance back the addresses that it lost to a suspect VM, once that is cleared or is a leftover."""
     left_over = leftover_addresses(settled)
 
     def restored(instance: Instance) -> Instance:

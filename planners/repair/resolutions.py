@@ -8,7 +8,7 @@ from planners.repair.problems import Fault, Finding, damage_of
 
 
 class Resolution(StrEnum):
-    """Under BOSH's names, where BOSH has them."""
+    """A way to resolve a problem. Each has BOSH's name, where BOSH has one."""
 
     IGNORE = "ignore"
     RECREATE_VM = "recreate_vm"
