@@ -70,6 +70,15 @@ class DirectorError(Exception):
         return "\n".join(map(str, self.problems))
 
 
+@contextmanager
+def errors_about(subject: str) -> Iterator[None]:
+    """Makes each problem of a `DirectorError` that is raised in the block say what it happened to."""
+    try:
+        yield
+    except DirectorError as error:
+        raise error.about(subject) from None
+
+
 class ProblemCollector:
     """Collects errors and warnings, so that an operator sees all of them at once, each a single time."""
 

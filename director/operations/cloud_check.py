@@ -16,12 +16,8 @@ from director.workspace import Workspace
 from models.deployments import lineage
 from planners.codes import Code
 from planners.domain.observations import Observations
-from planners.domain.state import (
-    DeploymentState,
-    Instance,
-    InstanceState,
-)
-from planners.errors import DirectorError, ProblemCollector
+from planners.domain.state import DeploymentState, Instance, InstanceState
+from planners.errors import DirectorError, ProblemCollector, errors_about
 from planners.repair.disks import refuse_to_share, with_adopted
 from planners.repair.problems import Fault, Finding, unacknowledged_vms, unowned_vm
 from planners.repair.resolutions import ADOPTING, DELETING, Choose, Resolution, automatic, repair_request, resolve
@@ -141,11 +137,8 @@ def _reboot(operation: Operation, findings: Sequence[Finding], failures: Problem
     async def reboot(finding: Finding) -> None:
         stored = states[finding.deployment]
         [instance] = (i for i in stored.instances if i.id == finding.instance_id)
-        with failures.collecting(), operation.task.step("Rebooting VM", finding.instance):
-            try:
-                left.extend(await _faults_after_reboot(session, stored, instance))
-            except DirectorError as error:
-                raise error.about(instance.name) from None
+        with failures.collecting(), operation.task.step("Rebooting VM", finding.instance), errors_about(instance.name):
+            left.extend(await _faults_after_reboot(session, stored, instance))
 
     session.run(for_each(findings, reboot))
     return {finding: automatic(finding) for finding in left}

@@ -16,7 +16,7 @@ from planners.deployments.errands import ErrandRun, configuration_of, errand_nam
 from planners.deployments.outcome import state_after
 from planners.domain.request import Request, Verb
 from planners.domain.state import Instance
-from planners.errors import DirectorError
+from planners.errors import DirectorError, errors_about
 from planners.wording import command
 
 SKIPPED = "skipped - no changes detected"
@@ -130,15 +130,12 @@ def _run_in_group(operation: Operation, run: ErrandRun, keep_alive: bool) -> lis
 async def _run_on(operation: Operation, instance: Instance, job: str) -> ErrandResult:
     assert instance.vm is not None
     agent = operation.session.agent(operation.deployment, instance.name, instance.vm)
-    with operation.task.step("Running errand", f"{job} on {instance.name}"):
-        try:
-            if instance.disk and instance.disk.cid not in await agent.ask("list_disk"):
-                cause = f"its disk {instance.disk.cid} is not mounted, so the errand would not see its data"
-                fix = f"run '{command('-d', operation.deployment, 'cloud-check')}', and then this again"
-                raise DirectorError(Code.AgentDiskOutOfSync, cause, fix)
-            outcome = await agent.ask("run_errand", job, cancellable=True)
-            logs = await fetch_logs(agent, operation.workspace.blobs)
-        except DirectorError as error:
-            raise error.about(instance.name) from None
+    with operation.task.step("Running errand", f"{job} on {instance.name}"), errors_about(instance.name):
+        if instance.disk and instance.disk.cid not in await agent.ask("list_disk"):
+            cause = f"its disk {instance.disk.cid} is not mounted, so the errand would not see its data"
+            fix = f"run '{command('-d', operation.deployment, 'cloud-check')}', and then this again"
+            raise DirectorError(Code.AgentDiskOutOfSync, cause, fix)
+        outcome = await agent.ask("run_errand", job, cancellable=True)
+        logs = await fetch_logs(agent, operation.workspace.blobs)
     output = outcome["exit_code"], outcome.get("stdout") or "", outcome.get("stderr") or ""
     return ErrandResult(instance.group, instance.index, instance.id, job, *output, logs)

@@ -12,7 +12,7 @@ from planners.documents import read
 from planners.domain.plan import Plan
 from planners.domain.request import Request
 from planners.domain.state import State
-from planners.errors import DirectorError, Problem
+from planners.errors import Problem, errors_about
 from planners.manifests import Configs, deployment_name
 from planners.offline import OfflineLookups, plan_offline
 
@@ -51,13 +51,11 @@ def plan(
     folder = Path(submission.folder or "")
     lookups, earlier, state = OfflineLookups(release_specs, folder), OfflineLookups(release_specs, folder), State()
     if previous:
-        try:
+        with errors_about("in the previous manifest"):
             old = read_manifest(
                 previous, replace(values, ops_files=sources.ops_files, path=sources.path), None, reads_files=True
             )
             first = plan_offline(old.document, configs, state, earlier, Request(), old.given, old.credentials)
-        except DirectorError as error:
-            raise error.about("in the previous manifest") from None
         state = state_after(first)
         lookups.problems.warn(
             "the present instances and addresses are taken to be those of a first deploy of --previous"

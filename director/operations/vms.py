@@ -10,13 +10,7 @@ from director.options import Operator
 from director.pipeline.runner import Operation, operating
 from director.workspace import Workspace
 from planners.codes import Code
-from planners.domain.state import (
-    DeploymentState,
-    StrayVm,
-    UnassignedReason,
-    UnassignedVm,
-    Vm,
-)
+from planners.domain.state import DeploymentState, StrayVm, UnassignedReason, UnassignedVm, Vm
 from planners.errors import DirectorError
 from planners.repair.problems import Fault, Finding
 from planners.repair.recovery import without_vm
@@ -47,9 +41,7 @@ def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm])
     """The intent is stored first, as the VMs' becoming leftovers, which any later run would delete."""
     doomed = {vm.agent_id for vm in vms}
     names = {vm.agent_id: i.name for i in stored.instances for vm in (i.vm, i.next_vm) if vm}
-    names |= {
-        unassigned.vm.agent_id: unassigned.instance for unassigned in stored.unassigned_vms if unassigned.instance
-    }
+    names |= {other.vm.agent_id: other.instance for other in stored.unassigned_vms if other.instance}
     instances = [without_vm(i) if i.vm and i.vm.agent_id in doomed else i for i in stored.instances]
     instances = [replace(i, next_vm=None) if i.next_vm and i.next_vm.agent_id in doomed else i for i in instances]
     kept = tuple(unassigned for unassigned in stored.unassigned_vms if unassigned.vm.agent_id not in doomed)
@@ -60,16 +52,11 @@ def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm])
     session = operation.session
 
     async def delete(vm: Vm) -> None:
-        with operation.task.step("Deleting VM", vm.cid or vm.agent_id):
+        with operation.task.step("Deleting VM", vm.label):
             await session.destroy(stored.name, names.get(vm.agent_id), vm)
 
     session.run(for_each(vms, delete))
-    rewrite(
-        operation,
-        intent,
-        replace(intent, unassigned_vms=kept),
-        *(("delete", "vm", vm.cid or vm.agent_id) for vm in vms),
-    )
+    rewrite(operation, intent, replace(intent, unassigned_vms=kept), *(("delete", "vm", vm.label) for vm in vms))
 
 
 def give_up_vm(operation: Operation, finding: Finding, how: Resolution) -> None:
@@ -91,7 +78,7 @@ def give_up_vm(operation: Operation, finding: Finding, how: Resolution) -> None:
 
 
 def _clear(workspace: Workspace, operator: Operator, stray: StrayVm) -> None:
-    store, vm_id = workspace.store, stray.vm.cid or stray.vm.agent_id
+    store, vm_id = workspace.store, stray.vm.label
     with operating(workspace, operator, stray.deployment, f"delete vm {vm_id}") as operation:
         session = operation.session
         with operation.task.step("Deleting VM", vm_id):

@@ -20,7 +20,7 @@ from planners.deployments.history import RevisionStatus
 from planners.domain.change import Change
 from planners.domain.plan import Build, Step, StepKind, Wait
 from planners.domain.state import Instance, JobState, UnassignedVm
-from planners.errors import DirectorError
+from planners.errors import DirectorError, errors_about
 from planners.repair.failures import after_failure
 
 _CALL_THE_CLOUD = (StepKind.CLEAN_UP, StepKind.CREATE_VM, StepKind.UPDATE)
@@ -97,9 +97,8 @@ class PlanExecutor:
         rollout, deployment = self._rollout, step.deployment
         match step.kind, step.subject:
             case StepKind.UPDATE, Change() as change:
-                await InstanceUpdater(
-                    InstanceInFlight(rollout, deployment, change.instance.id), change, step.watch_ms
-                ).run(saying)
+                instance = InstanceInFlight(rollout, deployment, change.instance.id)
+                await InstanceUpdater(instance, change, step.watch_ms).run(saying)
             case StepKind.CREATE_VM, Change() as change:
                 await create_vm(InstanceInFlight(rollout, deployment, change.instance.id), change)
             case StepKind.CLEAN_UP, UnassignedVm() as unassigned:
@@ -119,10 +118,8 @@ class PlanExecutor:
 
     async def _post_deploy(self, deployment: str) -> None:
         async def run_on(instance: Instance) -> None:
-            try:
+            with errors_about(instance.name):
                 await run_hook(InstanceInFlight(self._rollout, deployment, instance.id), "post-deploy")
-            except DirectorError as error:
-                raise error.about(instance.name) from None
 
         instances = self._rollout.working_copy(deployment).instances.values()
         await for_each([i for i in instances if i.vm and i.jobs is JobState.RUNNING and not i.ignored], run_on)

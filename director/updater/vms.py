@@ -180,7 +180,7 @@ async def destroy_or_abandon(rollout: Rollout, deployment: str, unassigned: Unas
         if not rollout.plan.request.abandons_vms:
             raise
         rollout.working_copy(deployment).put_unassigned_vm(vm.agent_id, unassigned)
-        vm_id = vm.cid or vm.agent_id
+        vm_id = vm.label
         rollout.task.note(
             f"Warning: VM {vm_id} of {instance or 'compilation'} is left in the cloud, and keeps its addresses and "
             f"disks until '{command('delete-vm', vm_id)}' succeeds: {error.problems[0].cause}"

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from planners.codes import Code
-from planners.domain.change import Action, Change, DiskChange, VmChange
-from planners.domain.plan import DeploymentPlan, Plan
+from planners.domain.change import Action, DiskChange, VmChange
+from planners.domain.plan import Plan
 from planners.domain.request import Verb, names
 from planners.domain.state import Instance, OrphanedDisk, StrayVm
 from planners.errors import DirectorError, ProblemCollector
@@ -23,21 +23,17 @@ def refuse_to_take_disks(plan: Plan) -> None:
 
     Such a command plans the manifest in force, which would undo whatever a failed deploy has done since.
     """
-    root, request = plan.root, plan.request
+    request = plan.request
     if request.deploys or request.verb is Verb.DELETE:
         return
 
-    def loses_disk(part: DeploymentPlan, change: Change) -> bool:
-        is_targeted = request.target is None or (part is root and names(request.target, change.instance))
+    losers = []
+    for deployment, change in plan.walk_instances():
+        is_own = deployment == plan.deployment
+        is_targeted = request.target is None or (is_own and names(request.target, change.instance))
         gives_up = change.disk in (DiskChange.ORPHAN, DiskChange.MIGRATE)
-        return gives_up and (change.action is Action.DELETE or not is_targeted)
-
-    losers = [
-        change.name if part is root else f"{part.deployment}/{change.name}"
-        for part in root.walk()
-        for change in part.instances
-        if loses_disk(part, change)
-    ]
+        if gives_up and (change.action is Action.DELETE or not is_targeted):
+            losers.append(change.name if is_own else f"{deployment}/{change.name}")
     if not losers:
         return
     is_errand = request.verb is Verb.BEGIN_ERRAND
@@ -47,22 +43,21 @@ def refuse_to_take_disks(plan: Plan) -> None:
         Code.DeletingPersistentDiskError,
         f"{what} would apply the manifest in force, and so orphan the disk of {listed(losers, _MOST_NAMED)}; "
         "nothing was changed",
-        f"{alone}finish the deploy, or undo it with '{command('-d', root.deployment, 'rollback')}'",
+        f"{alone}finish the deploy, or undo it with '{command('-d', plan.deployment, 'rollback')}'",
     )
 
 
 def refuse_held_disks(plan: Plan) -> None:
     """Refuses to give an instance an orphaned disk that a stray VM may still have mounted."""
     held = holders(plan.before.orphaned_disks, plan.before.stray_vms)
-    for part in plan.root.walk() if held else ():
-        for change in part.instances:
-            if (disk := change.instance.disk) and disk.id in held:
-                raise DirectorError(
-                    Code.CloudFailed,
-                    f"{change.name} cannot have disk {disk.cid}: it may still be attached to VM {held[disk.id]}, "
-                    "which the cloud failed to delete",
-                    f"run '{command('delete-vm', held[disk.id])}', and then this again",
-                )
+    for _, change in plan.walk_instances() if held else ():
+        if (disk := change.instance.disk) and disk.id in held:
+            raise DirectorError(
+                Code.CloudFailed,
+                f"{change.name} cannot have disk {disk.cid}: it may still be attached to VM {held[disk.id]}, "
+                "which the cloud failed to delete",
+                f"run '{command('delete-vm', held[disk.id])}', and then this again",
+            )
 
 
 def holders(orphans: Sequence[OrphanedDisk], strays: Sequence[StrayVm]) -> dict[str, str]:
@@ -92,12 +87,11 @@ def refuse_unconfirmed_disks(plan: Plan, doubts: Mapping[str, DiskCheck]) -> Non
     The director calls this itself, since `doubts` come from the agents and the cloud.
     """
     problems = ProblemCollector()
-    for part in plan.root.walk():
-        for change in part.changes:
-            is_at_risk = change.action is not Action.DELETE and (change.mounts or change.vm is not VmChange.NONE)
-            if is_at_risk and change.instance.has_unconfirmed_disk:
-                with problems.collecting():
-                    raise _refusal(part.deployment, change.instance, doubts.get(change.instance.id))
+    for deployment, change in plan.walk_instances():
+        is_at_risk = change.action is not Action.DELETE and (change.mounts or change.vm is not VmChange.NONE)
+        if is_at_risk and change.instance.has_unconfirmed_disk:
+            with problems.collecting():
+                raise _refusal(deployment, change.instance, doubts.get(change.instance.id))
     problems.raise_errors()
 
 

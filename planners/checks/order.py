@@ -21,7 +21,7 @@ def refuse_start_out_of_turn(plan: Plan) -> None:
             if condition.status is not ConditionStatus.MET and record.unit in waiting_for(name, parent.needs)
         ]
         record = parent
-    has_run = root.record.succeeded or any(c.instance.applied for part in root.walk() for c in part.instances)
+    has_run = root.record.succeeded or any(c.instance.applied for _, c in plan.walk_instances())
     if unmet or not has_run:
         cause = f"stands behind {unmet[0]}, which is not met" if unmet else "has not had its turn in a deploy yet"
         alone = ", or add --no-converge to start instances as they last ran" if has_run else ""

@@ -239,6 +239,10 @@ class Plan:
         """The instances that are not simply kept, those of nested deployments included."""
         return tuple(change for part in self.root.walk() for change in part.changes)
 
+    def walk_instances(self) -> Iterator[tuple[str, Change]]:
+        """Yields every instance with the name of its deployment, those of nested deployments included."""
+        return ((part.deployment, change) for part in self.root.walk() for change in part.instances)
+
     @property
     def compile(self) -> tuple[str, ...]:
         """The packages to compile, sorted; a package appears once for each stemcell."""

@@ -38,6 +38,11 @@ class Vm:
     """The `ip`, `netmask` and `gateway` that the cloud chose on each dynamic network."""
     created_at: float = 0
 
+    @property
+    def label(self) -> str:
+        """The id that an operator knows it by: its cloud id, or its agent id if the cloud never named it."""
+        return self.cid or self.agent_id
+
 
 class UnassignedReason(StrEnum):
     """Why a VM belongs to no instance."""

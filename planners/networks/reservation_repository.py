@@ -56,7 +56,7 @@ class NetworkReservationRepository:
                 if unassigned.why is UnassignedReason.SUSPECT:
                     holder = f"a VM that the cloud may have made for {unassigned.instance or 'compilation'} of {name!r}"
                 else:
-                    holder = f"{unassigned.why} VM {unassigned.vm.cid or unassigned.vm.agent_id} of deployment {name!r}"
+                    holder = f"{unassigned.why} VM {unassigned.vm.label} of deployment {name!r}"
                 holders.update(dict.fromkeys(unassigned.vm.ips.values(), holder))
             for instance in deployment.instances:
                 holder = f"instance {instance.name} of deployment {name!r}"

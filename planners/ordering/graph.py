@@ -45,12 +45,7 @@ class _Builder:
         return after if len(after) <= 1 else (self.add(Step(StepKind.GATE, deployment, "", needs=after)),)
 
     def clean_up(self, part: DeploymentPlan) -> After:
-        steps = {
-            self.add(
-                Step(StepKind.CLEAN_UP, part.deployment, unassigned.vm.cid or unassigned.vm.agent_id, unassigned)
-            ): unassigned
-            for unassigned in part.clean_up
-        }
+        steps = {self.add(Step(StepKind.CLEAN_UP, part.deployment, due.vm.label, due)): due for due in part.clean_up}
         self.optional_clean_up[part.deployment] = tuple(steps)
         return self.join(part.deployment, (step for step, unassigned in steps.items() if unassigned.blocks_work))
 

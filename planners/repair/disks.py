@@ -10,15 +10,7 @@ from functools import partial
 from planners.codes import Code
 from planners.digests import digest
 from planners.domain.desired import DiskSpec
-from planners.domain.state import (
-    Attachment,
-    DeploymentState,
-    Disk,
-    Instance,
-    InstanceState,
-    JobState,
-    OrphanedDisk,
-)
+from planners.domain.state import Attachment, DeploymentState, Disk, Instance, InstanceState, JobState, OrphanedDisk
 from planners.errors import DirectorError
 from planners.wording import command
 

@@ -146,7 +146,7 @@ def unacknowledged_vms(deployment: str, state: State, observations: Observations
 
 def unowned_vm(deployment: str, instance: str | None, vm: Vm) -> Finding:
     fault = Fault.UNDELETED_VM if vm.cid else Fault.UNACKNOWLEDGED_VM
-    return Finding(deployment, fault, instance or "compilation", None, vm.cid or vm.agent_id)
+    return Finding(deployment, fault, instance or "compilation", None, vm.label)
 
 
 def damage_of(findings: Iterable[Finding]) -> dict[str, frozenset[Damage]]:

@@ -119,7 +119,7 @@ def _deployment(plan: Plan, part: DeploymentPlan) -> dict[str, Any]:
         "wait_conditions": [
             {"name": w.condition.name, "count": w.condition.count, "timeout": w.timeout} for w in part.waits
         ],
-        "delete_vms": [unassigned.vm.cid or unassigned.vm.agent_id for unassigned in part.clean_up],
+        "delete_vms": [unassigned.vm.label for unassigned in part.clean_up],
         "post_deploy": part.post_deploy,
         "stores": list(part.stores),
         "on_failure": "rollback" if rolls_back(plan, part) else "stop",

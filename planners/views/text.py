@@ -165,9 +165,7 @@ def _other_work(part: DeploymentPlan) -> Iterator[Line]:
     for text in part.stores:
         yield Line(f"    store     {text}")
     for unassigned in part.clean_up:
-        yield Line(
-            f"  - delete    {unassigned.why} VM {unassigned.vm.cid or unassigned.vm.agent_id}", Action.DELETE.value
-        )
+        yield Line(f"  - delete    {unassigned.why} VM {unassigned.vm.label}", Action.DELETE.value)
     if part.post_deploy and not part.changes:
         yield Line("    run       post-deploy, which an earlier deploy still owes")
 

@@ -47,7 +47,7 @@ def list_vms(api_request: ApiRequest) -> list[dict[str, Any]]:
     deployments = api_request.store.deployments
     vms = [vm for state in deployments.readable().values() for vm in state.vms()]
     vms += (stray.vm for stray in deployments.stray_vms())
-    return [{"vm_cid": vm.cid or vm.agent_id} for vm in vms]
+    return [{"vm_cid": vm.label} for vm in vms]
 
 
 def delete_vm(api_request: ApiRequest) -> Response:
@@ -76,7 +76,7 @@ def _unassigned_vms(api_request: ApiRequest, *kinds: UnassignedReason) -> list[d
 
 def _vm(vm: Vm, deployment: str, instance: str | None, since: float) -> dict[str, Any]:
     return {
-        "cid": vm.cid or vm.agent_id,
+        "cid": vm.label,
         "az": None,
         "deployment_name": deployment,
         "instance_name": instance,
