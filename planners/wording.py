@@ -3,12 +3,14 @@
 import shlex
 from collections.abc import Sequence
 
+MOST_NAMED = 5
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def listed(items: Sequence[str], most: int, separator: str = ", ") -> str:
+def listed(items: Sequence[str], most: int = MOST_NAMED, separator: str = ", ") -> str:
     more = len(items) - most
     return separator.join(items[:most]) + (f" and {more} more" if more > 0 else "")
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,26 +25,20 @@ from planners.domain.state import Disk, Instance, Vm
 from planners.errors import DirectorError
 
 
+@dataclass(eq=False)
 class Rollout:
     """What the steps of one run share: the plan, the cloud, the task, the renderer and the unit of work."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        workspace: Workspace,
-        session: Session,
-        task: RunningTask,
-        group_commit: GroupCommit,
-        renderer: TemplateRenderer,
-    ) -> None:
-        self.plan = plan
-        self.workspace = workspace
-        self.store = workspace.store
-        self.session = session
-        self.cloud = session.cloud
-        self.task = task
-        self.group_commit = group_commit
-        self.renderer = renderer
+    plan: Plan
+    workspace: Workspace
+    session: Session
+    task: RunningTask
+    group_commit: GroupCommit
+    renderer: TemplateRenderer
+
+    def __post_init__(self) -> None:
+        self.store = self.workspace.store
+        self.cloud = self.session.cloud
         self._events: list[Event] = []
 
     def working_copy(self, deployment: str) -> WorkingCopy:

@@ -13,9 +13,7 @@ from planners.domain.request import Verb, names
 from planners.domain.state import Instance, OrphanedDisk, StrayVm
 from planners.errors import DirectorError, ProblemCollector
 from planners.repair.disks import DiskCheck
-from planners.wording import command, listed
-
-_MOST_NAMED = 5
+from planners.wording import MOST_NAMED, command, listed
 
 
 def refuse_to_take_disks(plan: Plan) -> None:
@@ -41,8 +39,7 @@ def refuse_to_take_disks(plan: Plan) -> None:
     alone = "" if is_errand else "add --no-converge to leave them as they are, "
     raise DirectorError(
         Code.DeletingPersistentDiskError,
-        f"{what} would apply the manifest in force, and so orphan the disk of {listed(losers, _MOST_NAMED)}; "
-        "nothing was changed",
+        f"{what} would apply the manifest in force, and so orphan the disk of {listed(losers)}; nothing was changed",
         f"{alone}finish the deploy, or undo it with '{command('-d', plan.deployment, 'rollback')}'",
     )
 
@@ -73,7 +70,7 @@ def warn_of_orphans(plan: Plan) -> Iterator[str]:
         losing = [change for change in part.instances if change.disk is DiskChange.ORPHAN]
         counts = Counter(change.group for change in losing)
         for change in losing:
-            if counts[change.group] > _MOST_NAMED:
+            if counts[change.group] > MOST_NAMED:
                 disks = f"{counts[change.group]} disks of instance group {change.group!r}"
                 yield f"{disks}{where} will be orphaned: their data is kept, but no instance will use them"
             elif disk := change.instance.disk:

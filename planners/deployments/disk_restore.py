@@ -13,8 +13,6 @@ from planners.errors import DirectorError
 from planners.placement import Placement
 from planners.wording import listed
 
-_MOST_DISKS_NAMED = 5
-
 _Matches = list[tuple[Instance, OrphanedDisk]]
 
 
@@ -76,7 +74,7 @@ def _gets_first_disk(instance: Instance) -> bool:
 
 def _refuse_empty_disks(deployment: str, instances: Sequence[str], context: PlanningContext) -> None:
     """Refuses to start instances on empty disks in place of their data, or only warns if the operator allows that."""
-    whose = f"in {deployment!r}, {listed(instances, _MOST_DISKS_NAMED)}"
+    whose = f"in {deployment!r}, {listed(instances)}"
     if context.request.allow_empty_disks:
         context.problems.warn(f"data is given up: {whose} will start on an EMPTY disk")
         return

@@ -10,7 +10,6 @@ from planners.domain.specs import InstalledJob, Software
 from planners.domain.state import InstanceSpec
 from planners.wording import listed
 
-_MOST_NAMES = 5
 _OTHER_INPUTS = {"release": "its release", "persistent_disk": "its disk size", "job": "the jobs beside it"}
 
 
@@ -22,7 +21,7 @@ def disk_differences(old: DiskSpec, new: DiskSpec) -> list[str]:
 def key_changes(what: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """Returns one reason that names the keys in which two mappings differ, or none if they are equal."""
     keys = _changed_keys(old, new)
-    return [f"{what} changed: {_listed(keys)}"] if keys else []
+    return [f"{what} changed: {listed(keys)}"] if keys else []
 
 
 class SoftwareDifferences:
@@ -46,7 +45,7 @@ class SoftwareDifferences:
             old_job, old_rendered = had.get(job.name, (job, rendered))
             if old_rendered != rendered and old_job.spec.fingerprint == job.spec.fingerprint:
                 causes = [*self._input_changes(new.software.group, old_job, job), *_seat_changes(old, new)]
-                reasons.append(f"job {job.name!r} renders differently: {_listed(causes) or 'its settings changed'}")
+                reasons.append(f"job {job.name!r} renders differently: {listed(causes) or 'its settings changed'}")
         return reasons
 
     def _input_changes(self, group: str, old: InstalledJob, new: InstalledJob) -> list[str]:
@@ -81,7 +80,7 @@ def _additions_and_removals(noun: str, old: Mapping[str, object], new: Mapping[s
     }
     for verb, names in by_verb.items():
         if names:
-            yield f"{noun}{'s' * (len(names) > 1)} {_listed([repr(name) for name in names])} {verb}"
+            yield f"{noun}{'s' * (len(names) > 1)} {listed([repr(name) for name in names])} {verb}"
 
 
 def _seat_changes(old: InstanceSpec, new: InstanceSpec) -> Iterator[str]:
@@ -111,7 +110,3 @@ def _changed_keys(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
         return []
     both = old.keys() & new.keys()
     return sorted(str(key) for key in {*old, *new} if key not in both or digest(old[key]) != digest(new[key]))
-
-
-def _listed(names: list[str]) -> str:
-    return listed(names, _MOST_NAMES)
