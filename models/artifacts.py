@@ -1,12 +1,13 @@
 """Releases, stemcells and compiled packages. Their files are blobs, which rows name."""
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from models import tables
 from models.blob import Blob
+from models.codec import decode, to_text
 from models.database import Database
-from models.encryption import from_text, to_text
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.specs import PackageRef
 
@@ -46,7 +47,7 @@ class Artifacts:
         rows = self._database.rows(table.select(table.details).where(table.name == name, table.version == version))
         if not rows:
             return None
-        release, sources = from_text(rows[0][0], Release), self.archives(PACKAGE)
+        release, sources = decode(json.loads(rows[0][0]), Release), self.archives(PACKAGE)
         packages = {
             package.name: replace(package, has_source=(package.name, package.fingerprint) in sources, compiled_for=())
             for package in release.packages.values()

@@ -19,8 +19,10 @@ from planners.domain.state import (
     OrphanedDisk,
     State,
     StrayVm,
+    UnassignedReason,
     UnassignedVm,
     Vm,
+    VmStatus,
 )
 from planners.errors import DirectorError, suggest
 
@@ -41,21 +43,41 @@ class Deployments:
         self._cipher = cipher
 
     def records(self) -> dict[str, DeploymentRecord]:
-        return {name: record for name, _, record in self._records()}
+        return {name: self._cipher.open(sealed, DeploymentRecord) for name, sealed in self._sealed()}
+
+    def find(self, name: str) -> DeploymentRecord | None:
+        """Returns a deployment's record, if there is one, without decrypting any other."""
+        found = self._sealed(tables.Deployment.name == name)
+        return self._cipher.open(found[0][1], DeploymentRecord) if found else None
 
     def record(self, name: str) -> DeploymentRecord:
-        table = tables.Deployment
-        for (sealed,) in self._database.rows(table.select(table.sealed).where(table.name == name)):
-            return self._cipher.open(sealed, DeploymentRecord)
+        if record := self.find(name):
+            return record
         raise not_found(name, self.stamps())
 
     def readable_records(self) -> dict[str, DeploymentRecord]:
         """The records that are not damaged, for listings."""
         records = {}
-        for name, _, sealed in sorted(self._database.rows(tables.Deployment.select()), key=lambda row: row[0]):
+        for name, sealed in self._sealed():
             with suppress(UndecryptableError):
                 records[name] = self._cipher.open(sealed, DeploymentRecord)
         return records
+
+    def root(self, name: str) -> str:
+        """Returns the outermost deployment that this one is nested in, or else its own name."""
+        table = tables.Deployment
+        found = self._database.rows(table.select(table.parent).where(table.name == name, table.parent.is_null(False)))
+        return self.root(found[0][0]) if found else name
+
+    def tree(self, name: str) -> list[str]:
+        """Returns the names of a stored deployment and of all that are nested in it, sorted."""
+        table = tables.Deployment
+        parents: dict[str, str | None] = dict(self._database.rows(table.select(table.name, table.parent)))
+
+        def is_inside(other: str | None) -> bool:
+            return other == name or (other in parents and is_inside(parents[other]))
+
+        return sorted(filter(is_inside, parents))
 
     def stamps(self) -> dict[str, str]:
         return dict(self._database.rows(tables.Deployment.select(tables.Deployment.name, tables.Deployment.stamp)))
@@ -80,9 +102,8 @@ class Deployments:
     def snapshot(self, name: str) -> Snapshot:
         """The state, with the instances of one deployment and of those nested in it."""
         with self._database.reading():
-            found = self._records()
-            records = {other: record for other, _, record in found}
-            tree = {other: record for other, record in records.items() if name in lineage(other, records)}
+            records = self.records()
+            tree = {other: records[other] for other in self.tree(name)}
             deployments = {other: DeploymentState(record) for other, record in records.items()} | self._load(tree)
             compiled = tables.CompiledPackage.select(tables.CompiledPackage.key, tables.CompiledPackage.platform)
             state = State(
@@ -93,7 +114,7 @@ class Deployments:
                 self.stray_vms(),
                 self._disks_in([rows.DOOMED, rows.DELETED]),
             )
-        return Snapshot(state, {other: stamp for other, stamp, _ in found})
+            return Snapshot(state, self.stamps())
 
     def orphaned_disks(self, with_doomed: bool = True) -> tuple[OrphanedDisk, ...]:
         return self._disks_in(_OWNERLESS if with_doomed else [rows.ORPHANED])
@@ -119,22 +140,29 @@ class Deployments:
 
         One that has given up its disk is spared, since the cloud would name that orphan as the last that it had.
         """
-        disks = self._database.rows(tables.Disk.select(tables.Disk.instance_id, tables.Disk.role))
-        owners = {instance_id for instance_id, role in disks if role in (rows.CURRENT, rows.NEXT)}
-        spared = {instance_id for instance_id, _ in disks} - owners
-        found = (row for row in self._database.rows(tables.Instance.select()) if row[0] not in spared)
-        self._database.put(tables.Instance, [rows.with_unconfirmed_disk(row, True) for row in found])
+        table, had_disks = tables.Instance, tables.Disk.select(tables.Disk.instance_id)
+        owners = had_disks.where(tables.Disk.role.in_([rows.CURRENT, rows.NEXT]))
+        doubted = table.id.in_(owners) | table.id.not_in(had_disks)
+        self._database.change(table.update(has_unconfirmed_disk=True).where(doubted))
 
     def confirm_disk(self, instance_id: str) -> None:
         """Marks an instance's disk as confirmed. No stamp changes."""
-        found = self._database.rows(tables.Instance.select().where(tables.Instance.id == instance_id))
-        self._database.put(tables.Instance, [rows.with_unconfirmed_disk(row, False) for row in found])
+        table = tables.Instance
+        self._database.change(table.update(has_unconfirmed_disk=False).where(table.id == instance_id))
 
     def with_unconfirmed_disks(self) -> set[str]:
         """The names of the deployments that have any."""
         table = tables.Instance
-        query = table.select(table.deployment).where(table.details.contains('"has_unconfirmed_disk":true'))
+        query = table.select(table.deployment).where(table.has_unconfirmed_disk)
         return {name for (name,) in self._database.rows(query.distinct())}
+
+    def vm_statuses(self, agent_id: str | None = None) -> dict[str, VmStatus]:
+        """Returns the status of every VM, or of one, by agent id. Suspect and stray VMs are left out."""
+        table = tables.Vm
+        query = table.select(table.agent_id, table.status)
+        query = query.where(table.role.not_in([UnassignedReason.SUSPECT.value, rows.STRAY]))
+        found = self._database.rows(query if agent_id is None else query.where(table.agent_id == agent_id))
+        return {agent: VmStatus(status) for agent, status in found}
 
     def stray_vms(self) -> tuple[StrayVm, ...]:
         found = self._database.rows(tables.Vm.select().where(tables.Vm.role == rows.STRAY))
@@ -153,9 +181,9 @@ class Deployments:
         files: Mapping[str, str] = self._cipher.open_plain(sealed)
         return files
 
-    def _records(self) -> list[tuple[str, str, DeploymentRecord]]:
-        found = self._database.rows(tables.Deployment.select())
-        return sorted((name, stamp, self._cipher.open(sealed, DeploymentRecord)) for name, stamp, sealed in found)
+    def _sealed(self, condition: Any = True) -> list[tuple[str, bytes]]:
+        query = tables.Deployment.select(tables.Deployment.name, tables.Deployment.sealed).where(condition)
+        return sorted(self._database.rows(query))
 
     def _load(self, records: Mapping[str, DeploymentRecord]) -> dict[str, DeploymentState]:
         def select(table: Any, *conditions: Any) -> list[tuple[Any, ...]]:

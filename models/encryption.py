@@ -5,10 +5,10 @@ import os
 import zlib
 from typing import Any, TypeVar
 
-import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from models.codec import decode, to_text
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -34,7 +34,7 @@ class Cipher:
         return nonce + self._cipher.encrypt(nonce, zlib.compress(to_text(value).encode(), 1), None)
 
     def open(self, sealed: bytes, kind: type[T]) -> T:
-        return msgspec.convert(self.open_plain(sealed), kind)
+        return decode(self.open_plain(sealed), kind)
 
     def open_plain(self, sealed: bytes) -> Any:
         sealed = bytes(sealed)
@@ -47,21 +47,3 @@ class Cipher:
                 "put back the 'key' file that belongs to this database, from its first state folder or a backup",
             ) from None
         return json.loads(zlib.decompress(data))
-
-
-def to_text(value: object) -> str:
-    """JSON in which a dataclass is an object of its fields, so their names are part of the state's format."""
-    return _encoder.encode(value)
-
-
-def from_text(text: str, kind: type[T]) -> T:
-    return msgspec.convert(json.loads(text), kind)
-
-
-def _fields(value: Any) -> Any:
-    if isinstance(value, frozenset):
-        return sorted(value)
-    return {name: getattr(value, name) for name in value.__dataclass_fields__}
-
-
-_encoder = json.JSONEncoder(separators=(",", ":"), default=_fields)

@@ -1,34 +1,84 @@
 """The version of the database's format, and the steps from each version to the next."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from peewee import SchemaManager, Table
-from playhouse.migrate import PostgresqlMigrator, SchemaMigrator, SqliteMigrator
+from peewee import BooleanField, SchemaManager, Table, TextField
+from playhouse.migrate import PostgresqlMigrator, SchemaMigrator, SqliteMigrator, migrate
 
+from models.codec import to_text
 from models.database import Database
-from models.encryption import Cipher
+from models.encryption import Cipher, UndecryptableError
 from models.tables import TABLES, Setting
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.variables.generation import credentials_among
 
-Migration = Callable[[Database, SchemaMigrator, Cipher], None]
-"""One step. It reads encrypted columns with `Cipher.open_plain`, since the dataclasses are those of the newest format.
 
-It leaves the stamps of deployments as they are, so that saved plans still apply.
-"""
+class Migration(NamedTuple):
+    """The step from one format to the next. It works on plain JSON, since classes and tables are the newest format's.
+
+    It leaves stamps and digests as they are, so that a migrated state plans no changes and saved plans still apply.
+    """
+
+    database: Callable[[Database, SchemaMigrator, Cipher], None]
+    saved_plan: Callable[[Any], None] = lambda plan: None
 
 
 def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -> None:
-    """Gives each instance `has_unconfirmed_disk`. The new fields of stored dataclasses have defaults."""
-    table = Table("instance")
-    for instance_id, details in database.rows(table.select(table.c.id, table.c.details)):
-        extended = json.dumps(json.loads(details) | {"has_unconfirmed_disk": False})
-        database.change(table.update({table.c.details: extended}).where(table.c.id == instance_id))
+    migrate(  # type: ignore[no-untyped-call]
+        migrator.add_column("deployment", "parent", TextField(null=True)),
+        migrator.add_column("instance", "has_unconfirmed_disk", BooleanField(default=False)),
+        migrator.add_column("vm", "status", TextField(default="")),
+    )
+    for record, columns in _rewriting(database, "deployment", ["name"], cipher):
+        columns["parent"] = record["parent"]
+    for vm, columns in _rewriting(database, "vm", ["agent_id"]):
+        columns["status"] = vm.pop("status")
+    for instance, _ in _rewriting(database, "instance", ["id"]):
+        instance.update(errand_only=instance.pop("on_loan"), pending_actions=instance.pop("orders"))
+        if applied := instance["applied"]:
+            applied["slot"] = applied.pop("seat")
+    for inputs, _ in _rewriting(database, "revision", ["deployment", "number"], cipher):
+        inputs["credentials"] = credentials_among(inputs["given"], (), inputs["given"])
+    for (_, task), _ in _rewriting(database, "work", ["task"], cipher):
+        if "request" in task:
+            _request_to_format_2(task["request"])
 
 
-MIGRATIONS: Sequence[Migration] = (_to_format_2,)
+def _plan_to_format_2(plan: Any) -> None:
+    plan.update(credentials=[], effects=None)
+    _request_to_format_2(plan["request"])
+
+
+def _request_to_format_2(request: Any) -> None:
+    request.update(restore_variables=False, allow_empty_disks=False)
+
+
+MIGRATIONS: Sequence[Migration] = (Migration(_to_format_2, _plan_to_format_2),)
 """The first takes format 1 to format 2, and so on. A released one never changes."""
+
+
+def _rewriting(
+    database: Database, name: str, key: Sequence[str], cipher: Cipher | None = None
+) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Yields the JSON of each row of a table and an empty dict for other columns, then stores what was done to both.
+
+    The JSON is that of `sealed` if there is a cipher, else that of `details`. A row that cannot be decrypted is left
+    alone, so that one damaged record does not lock the operator out of the rest.
+    """
+    table, column = Table(name), "sealed" if cipher else "details"
+    fields = [getattr(table.c, field) for field in key]
+    for stored, *values in database.rows(table.select(getattr(table.c, column), *fields)):
+        with suppress(UndecryptableError):
+            value = cipher.open_plain(stored) if cipher else json.loads(stored)
+            columns: dict[str, Any] = {}
+            yield value, columns
+            columns[column] = cipher.seal(value) if cipher else to_text(value)
+            this_row = (field == its for field, its in zip(fields, values, strict=True))
+            database.change(table.update(**columns).where(*this_row))
 
 
 def current_format() -> int:
@@ -68,5 +118,12 @@ def upgrade(database: Database, cipher: Cipher) -> None:
         found = int(read_settings(database)["format"])
         migrator = PostgresqlMigrator if database.is_postgres else SqliteMigrator
         for migration in MIGRATIONS[found - 1 :]:
-            migration(database, migrator(database.engine), cipher)
+            migration.database(database, migrator(database.engine), cipher)
         database.put(Setting, [("format", str(current_format()))])
+
+
+def upgrade_plan(plan: Any, found: int) -> Any:
+    """Brings the sealed part of a saved plan from the format that it was written in to the current one."""
+    for migration in MIGRATIONS[found - 1 :]:
+        migration.saved_plan(plan)
+    return plan

@@ -1,10 +1,11 @@
 """What a deployment's last scan found, under numbers by which a later request can say what to do about each."""
 
+import json
 from collections.abc import Sequence
 from typing import TypeVar
 
+from models.codec import decode, to_text
 from models.database import Database
-from models.encryption import from_text, to_text
 from models.tables import Problem
 
 T = TypeVar("T")
@@ -17,7 +18,7 @@ class Problems:
         self._database = database
 
     def open(self, deployment: str, kind: type[T]) -> dict[int, T]:
-        return {number: from_text(details, kind) for number, details in self._open(deployment)}
+        return {number: decode(json.loads(details), kind) for number, details in self._open(deployment)}
 
     def replace(self, deployment: str, problems: Sequence[object]) -> None:
         """One that was open already keeps its number."""

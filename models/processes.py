@@ -5,6 +5,8 @@ import platform
 import time
 from pathlib import Path
 
+import psutil
+
 
 def this_process() -> str:
     return " ".join([platform.node() or "?", *_boot_and_namespace(), str(os.getpid()), _start_time(os.getpid()) or "?"])
@@ -36,10 +38,14 @@ def _boot_and_namespace() -> tuple[str, str]:
 
 
 def _start_time(pid: int) -> str | None:
-    """None for a process that is gone; "?" for one that exists and cannot be looked at."""
+    """Returns when a process started, in hundredths of a second since boot, which setting the clock does not change.
+
+    It is None for a process that is gone, and "?" for one that exists and cannot be looked at.
+    """
     try:
-        state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    except OSError:
+        booted, process = psutil.boot_time(), psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else str(round((process.create_time() - booted) * 100))
+    except psutil.Error:  # With `hidepid`, psutil takes the processes of other users for gone.
         try:
             os.kill(pid, 0)
         except ProcessLookupError:
@@ -47,4 +53,3 @@ def _start_time(pid: int) -> str | None:
         except PermissionError:
             pass
         return "?"
-    return None if state == "Z" else fields[18]

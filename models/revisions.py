@@ -9,15 +9,16 @@ from typing import Any
 from peewee import fn
 
 from models import tables
+from models.codec import to_text
 from models.configs import Config
 from models.database import Database
-from models.encryption import Cipher, to_text
+from models.encryption import Cipher
 from planners.deployments.history import Revision, RevisionStatus, in_force
 from planners.digests import digest
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import Rosters, SharedLink
 from planners.domain.request import Verb
-from planners.variables.generation import StoredVariable, credentials_among
+from planners.variables.generation import StoredVariable
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,8 @@ class Inputs:
     """Of the plan, by which a saved one knows its own attempt."""
     given_read: tuple[str, ...] = ()
     """The names in `given` that the manifest or a config mentions. The others make no difference."""
-    credentials: frozenset[str] | None = None
-    """The names in `given` that it used as credentials. Format 1 did not record them."""
-
-    @property
-    def given_credentials(self) -> frozenset[str]:
-        return credentials_among(self.given, (), self.given) if self.credentials is None else self.credentials
+    credentials: frozenset[str] = frozenset()
+    """The names in `given` that it used as credentials."""
 
     @property
     def given_used(self) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from models.codec import decode, require_fields, to_text
 from models.database import Row
-from models.encryption import to_text
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import DiskSpec
 from planners.domain.specs import Software, VmSpec
@@ -28,6 +28,20 @@ from planners.domain.state import (
 
 CURRENT, NEXT, OLD, ORPHANED, DOOMED = "current", "next", "old", "orphaned", "doomed"
 DELETED, STRAY = "deleted", "stray"
+
+_VM, _DISK = {"spec", "ips", "assigned", "at"}, {"spec", "attachment", "cpi"}
+_PROGRESS = {"jobs", "pending_actions", "applied"}
+DETAILS = {
+    "instance": _PROGRESS | {"bootstrap", "ignored", "reserved", "swaps", "former_names", "errand_only"},
+    "applied spec": {"vm", "ips", "software", "slot", "disk", "rendered", "assigned"},
+    "VM": _VM,
+    "unassigned VM": _VM | {"instance", "since"},
+    "stray VM": _VM | {"instance", "stemcell", "cpi"},
+    "disk": _DISK,
+    "orphaned disk": _DISK | {"origin"},
+    "origin": {"group", "index", "az", "orphaned_at", "held_data", "former_names", "held_by"},
+}
+"""The fields of each kind of object in a `details` column."""
 
 
 @dataclass(frozen=True)
@@ -56,29 +70,29 @@ def instance_row(deployment: str, instance: Instance) -> Row:
         "ignored": instance.ignored,
         "reserved": instance.reserved,
         "jobs": instance.jobs,
-        "orders": sorted(instance.orders),
+        "pending_actions": sorted(instance.orders),
         "swaps": instance.swaps,
         "former_names": instance.former_names,
-        "on_loan": instance.on_loan,
-        "has_unconfirmed_disk": instance.has_unconfirmed_disk,
+        "errand_only": instance.on_loan,
         "applied": spec
         and {
             "vm": spec.vm.key,
             "ips": spec.ips,
             "software": spec.software.key,
-            "seat": spec.seat,
+            "slot": spec.seat,
             "disk": spec.disk,
             "rendered": spec.rendered,
             "assigned": spec.assigned,
         },
     }
-    return instance.id, deployment, instance.group, instance.index, instance.az, instance.state.value, to_text(details)
+    columns = instance.id, deployment, instance.group, instance.index, instance.az, instance.state.value
+    return *columns, instance.has_unconfirmed_disk, to_text(details)
 
 
 def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mapping[str, list[Disk]]) -> Instance:
     """`vms` and `disks` are its own, by role."""
-    instance_id, _, group, index, az, state, text = row
-    details = json.loads(text)
+    instance_id, _, group, index, az, state, has_unconfirmed_disk, _ = row
+    details = _details(row, "instance")
     return Instance(
         instance_id,
         group,
@@ -95,35 +109,34 @@ def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mappin
         tuple(disks.get(OLD, ())),
         JobState(details["jobs"]),
         details["applied"] and _spec(details["applied"], shared),
-        frozenset(map(PendingAction, details["orders"])),
+        frozenset(map(PendingAction, details["pending_actions"])),
         details["swaps"],
         tuple(details["former_names"]),
-        details["on_loan"],
-        details["has_unconfirmed_disk"],
+        details["errand_only"],
+        bool(has_unconfirmed_disk),
     )
 
 
-def with_unconfirmed_disk(row: Row, value: bool) -> Row:
-    """An instance's row, with that value for `Instance.has_unconfirmed_disk`."""
-    *columns, text = row
-    return *columns, to_text(json.loads(text) | {"has_unconfirmed_disk": value})
+def _details(row: Row, kind: str) -> dict[str, Any]:
+    return require_fields(json.loads(row[-1]), DETAILS[kind], kind)
 
 
-def _spec(details: Mapping[str, Any], shared: Shared) -> InstanceSpec:
+def _spec(details: dict[str, Any], shared: Shared) -> InstanceSpec:
+    require_fields(details, DETAILS["applied spec"], "applied spec")
     return InstanceSpec(
         shared.vms[details["vm"]],
         details["ips"],
         shared.software[details["software"]],
-        tuple(details["seat"]),
-        details["disk"] and DiskSpec(**details["disk"]),
+        tuple(details["slot"]),
+        details["disk"] and decode(details["disk"], DiskSpec),
         tuple(details["rendered"]),
         details["assigned"],
     )
 
 
 def vm_row(deployment: str, instance_id: str | None, role: str, vm: Vm, **more: object) -> Row:
-    details = {"spec": vm.spec.key, "ips": vm.ips, "status": vm.status, "assigned": vm.assigned, "at": vm.created_at}
-    return vm.agent_id, deployment, instance_id, role, vm.cid, to_text(details | more)
+    details = {"spec": vm.spec.key, "ips": vm.ips, "assigned": vm.assigned, "at": vm.created_at}
+    return vm.agent_id, deployment, instance_id, role, vm.status.value, vm.cid, to_text(details | more)
 
 
 def unassigned_vm_row(deployment: str, unassigned: UnassignedVm) -> Row:
@@ -132,17 +145,17 @@ def unassigned_vm_row(deployment: str, unassigned: UnassignedVm) -> Row:
     )
 
 
-def read_vm(row: Row, shared: Shared) -> Vm:
-    agent_id, *_, cid, text = row
-    details = json.loads(text)
-    spec, status = shared.vms[details["spec"]], VmStatus(details["status"])
-    return Vm(agent_id, spec, details["ips"], status, cid, details["assigned"], details["at"])
+def read_vm(row: Row, shared: Shared, kind: str = "VM") -> Vm:
+    agent_id, *_, status, cid, _ = row
+    details = _details(row, kind)
+    spec = shared.vms[details["spec"]]
+    return Vm(agent_id, spec, details["ips"], VmStatus(status), cid, details["assigned"], details["at"])
 
 
 def read_unassigned_vm(row: Row, shared: Shared) -> UnassignedVm:
-    *_, role, _, text = row
-    details = json.loads(text)
-    return UnassignedVm(read_vm(row, shared), UnassignedReason(role), details["instance"], details["since"])
+    _, _, _, role, *_ = row
+    vm, details = read_vm(row, shared, "unassigned VM"), json.loads(row[-1])
+    return UnassignedVm(vm, UnassignedReason(role), details["instance"], details["since"])
 
 
 def stray_vm_row(deployment: str, unassigned: UnassignedVm) -> Row:
@@ -154,10 +167,10 @@ def stray_vm_row(deployment: str, unassigned: UnassignedVm) -> Row:
 
 
 def read_stray_vm(row: Row) -> StrayVm:
-    _, deployment, *_, text = row
-    details = json.loads(text)
-    spec = VmSpec(Stemcell(**details["stemcell"]), {}, {}, {}, cpi=details["cpi"])
-    return StrayVm(read_vm(row, Shared({details["spec"]: spec}, {})), deployment, details["instance"])
+    _, deployment, *_ = row
+    details = _details(row, "stray VM")
+    spec = VmSpec(decode(details["stemcell"], Stemcell), {}, {}, {}, cpi=details["cpi"])
+    return StrayVm(read_vm(row, Shared({details["spec"]: spec}, {}), "stray VM"), deployment, details["instance"])
 
 
 def disk_row(deployment: str, instance_id: str, role: str, disk: Disk, **more: object) -> Row:
@@ -166,19 +179,18 @@ def disk_row(deployment: str, instance_id: str, role: str, disk: Disk, **more: o
 
 
 def orphaned_disk_row(orphan: OrphanedDisk) -> Row:
-    names = ("group", "index", "az", "orphaned_at", "held_data", "former_names", "held_by")
-    origin = {name: getattr(orphan, name) for name in names}
+    origin = {name: getattr(orphan, name) for name in DETAILS["origin"]}
     return disk_row(orphan.deployment, orphan.instance_id, ORPHANED, orphan.disk, origin=origin)
 
 
-def read_disk(row: Row) -> Disk:
-    disk_id, *_, cid, text = row
-    details = json.loads(text)
-    return Disk(disk_id, DiskSpec(**details["spec"]), cid, Attachment(details["attachment"]), details["cpi"])
+def read_disk(row: Row, kind: str = "disk") -> Disk:
+    disk_id, *_, cid, _ = row
+    details = _details(row, kind)
+    return Disk(disk_id, decode(details["spec"], DiskSpec), cid, Attachment(details["attachment"]), details["cpi"])
 
 
 def read_orphaned_disk(row: Row) -> OrphanedDisk:
-    _, deployment, instance_id, *_, text = row
-    origin = json.loads(text)["origin"]
+    _, deployment, instance_id, *_ = row
+    origin = require_fields(_details(row, "orphaned disk")["origin"], DETAILS["origin"], "origin")
     origin |= {name: tuple(origin[name]) for name in ("former_names", "held_by")}
-    return OrphanedDisk(read_disk(row), deployment, instance_id=instance_id, **origin)
+    return OrphanedDisk(read_disk(row, "orphaned disk"), deployment, instance_id=instance_id, **origin)

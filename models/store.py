@@ -1,6 +1,5 @@
 """Everything that a director remembers, behind one object, and how a state folder is opened or begun."""
 
-import fcntl
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,8 +14,7 @@ from models.configs import ConfigStore
 from models.database import Database, is_postgres_url
 from models.deployments import Deployments
 from models.encryption import KEY_BYTES, Cipher
-from models.files import private as private
-from models.files import replace_durably, write_private
+from models.files import private, replace_durably, write_private
 from models.locks import Locks
 from models.problems import Problems
 from models.queue import WorkQueue
@@ -29,9 +27,9 @@ from models.variables import Variables
 from planners.codes import Code
 from planners.errors import DirectorError
 
-DATABASE_FILE, KEY_FILE = "director.db", "key"
+DATABASE_FILE, KEY_FILE, _LOCK_FILE = "director.db", "key", ".director.lock"
 _OWN_ENTRIES = (
-    KEY_FILE, f"{DATABASE_FILE}*", "database", "blobs", "tasks", "lost-tasks-*", "uploads",
+    KEY_FILE, _LOCK_FILE, f"{DATABASE_FILE}*", "database", "blobs", "tasks", "lost-tasks-*", "uploads",
     "cpi-calls", "nats", "local", "container", "sim",
 )  # fmt: skip
 """Patterns for what a director keeps in its state folder."""
@@ -62,11 +60,15 @@ class Store:
         rows = self.database.rows(Instance.select(*columns, fn.COUNT(Instance.id)).group_by(*columns))
         return {(deployment, state): count for deployment, state, count in rows}
 
-    def settings(self) -> dict[str, str]:
-        return dict(self.database.rows(Setting.select()))
+    def settings(self, prefix: str = "") -> dict[str, str]:
+        return dict(self.database.rows(Setting.select().where(Setting.name.startswith(prefix) if prefix else True)))
 
     def put_setting(self, name: str, value: str) -> None:
         self.database.put(Setting, [(name, value)])
+
+    def remove_setting(self, name: str) -> None:
+        if self.settings(name):  # Most calls then need not write.
+            self.database.remove(Setting, [(name,)])
 
     def settle_setting(self, name: str, value: str) -> str:
         """Give a setting its first value, and return the one that it has: of two processes, the first wins."""
@@ -127,17 +129,16 @@ class StateFolder:
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
+        """Makes the folder if need be, and keeps out any other process that would begin or restore a state in it."""
+        from filelock import FileLock  # Most commands need no lock, and start faster without it.
+
         with self._translating_errors():
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            descriptor = os.open(self.path, os.O_RDONLY)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            with FileLock(self.path / _LOCK_FILE):
                 if not self._is_shared() or self.key_file.exists():
                     self.path.chmod(0o700)
                 self.hide_from_git()
                 yield
-            finally:
-                os.close(descriptor)
 
     def hide_from_git(self) -> None:
         """Keep the state out of a repository around it. In a folder with other files, only its own are ignored."""

@@ -15,6 +15,7 @@ class Setting(Model):
 class Deployment(Model):
     name = TextField(primary_key=True)
     stamp = TextField()  # Changes with every write, which is how a plan knows that the state has moved.
+    parent = TextField(null=True)  # As in the sealed record, so that nesting can be followed without decrypting.
     sealed = BlobField()
 
 
@@ -25,6 +26,7 @@ class Instance(Model):
     number = IntegerField()  # Its index in the group.
     az = TextField(null=True)
     state = TextField()
+    has_unconfirmed_disk = BooleanField()
     details = TextField()
 
 
@@ -34,6 +36,7 @@ class Vm(Model):
     instance_id = TextField(null=True)
     # "current" or "next" for an instance's, "stray" without a deployment, else why it is unassigned.
     role = TextField()
+    status = TextField()
     cid = TextField(null=True)
     details = TextField()
 

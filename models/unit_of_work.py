@@ -125,7 +125,7 @@ class WorkingCopy:
         if not self.exists:
             batch.removed[table].append((self.name,))
         elif self.record is not self._stored_record:
-            batch.written[table].append((self.name, uuid4().hex, self._cipher.seal(self.record)))
+            batch.written[table].append((self.name, uuid4().hex, self.record.parent, self._cipher.seal(self.record)))
         else:
             database.change(table.update(stamp=uuid4().hex).where(table.name == self.name))
 

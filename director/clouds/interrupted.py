@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 
 from director.clouds.session import Session
 from director.workspace import Workspace
-from models.deployments import lineage
 
 
 def late_answers(workspace: Workspace) -> Mapping[str, str | None]:
@@ -27,7 +26,7 @@ def wait_for_calls(workspace: Workspace, root: str, locked_session: Callable[[],
 
     calls = Calls.of(workspace)
     for deployment in sorted(calls.awaited()):
-        if root in lineage(deployment, workspace.store.deployments.records()):
+        if deployment in (root, *workspace.store.deployments.tree(root)):
             session = locked_session()
             assert session.connection.task is not None
             session.run(calls.settle(deployment, session.connection.task.note))

@@ -8,7 +8,6 @@ from director.signals.handles import wait_handle
 from director.signals.receiving import store_signal
 from director.tasks.running import user_of
 from director.workspace import Workspace
-from models.deployments import lineage
 from models.signals import Signal
 from models.tasks import Event
 
@@ -32,6 +31,7 @@ def wait_conditions(workspace: Workspace, deployment: str | None) -> list[Condit
         if deployment:
             store.deployments.record(deployment)
         records = store.deployments.readable_records()
+        names = store.deployments.tree(deployment) if deployment else records
         return [
             ConditionInfo(
                 name,
@@ -42,7 +42,7 @@ def wait_conditions(workspace: Workspace, deployment: str | None) -> list[Condit
                 **wait_handle(workspace, name, condition.name),
             )
             for name, record in records.items()
-            if deployment is None or deployment in lineage(name, records)
+            if name in names
             for condition in record.conditions.values()
         ]
 

@@ -24,7 +24,7 @@ from director.pipeline.variables import PendingVariables, values_of
 from director.templates import TemplateRenderer
 from director.workspace import Workspace
 from models.configs import Config
-from models.deployments import Snapshot, lineage, not_found
+from models.deployments import Snapshot, not_found
 from models.revisions import Inputs, Pins
 from models.variables import scope_of
 from planners.deployments.deletion import plan_deletion
@@ -189,8 +189,8 @@ class ManifestDraft:
 
     def _last_deployed_if_half_deleted(self, snapshot: Snapshot) -> float | None:
         """When the revision in force ended, if the deployment or one nested in it is in the middle of a deletion."""
-        records = {name: stored.record for name, stored in snapshot.state.deployments.items()}
-        if not any(record.deleting and self.deployment in lineage(name, records) for name, record in records.items()):
+        stored, tree = snapshot.state.deployments, self._workspace.store.deployments.tree(self.deployment)
+        if not any(stored[name].record.deleting for name in tree if name in stored):
             return None
         revision = self._workspace.store.revisions.in_force(self.deployment)
         return (revision.ended_at or revision.created_at) if revision else None
@@ -274,7 +274,7 @@ def _drafting_inputs(
     workspace: Workspace, revision: Revision, inputs: Inputs, seed: str | None = None
 ) -> AbstractContextManager[ManifestDraft]:
     name = f"revision {revision.number} of {revision.deployment!r}"
-    submission = Submission.of_text(inputs.manifest, name, inputs.given, inputs.given_credentials)
+    submission = Submission.of_text(inputs.manifest, name, inputs.given, inputs.credentials)
     return drafting(workspace, submission, seed, _pinned_variables(inputs), (revision, inputs))
 
 

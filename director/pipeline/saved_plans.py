@@ -17,8 +17,9 @@ from director.pipeline.inputs import Submission
 from director.pipeline.planning import ManifestDraft, Proposal, stamp_name
 from director.pipeline.variables import are_stored, basis_now
 from director.workspace import Workspace
+from models.codec import decode
 from models.files import write_private
-from models.migrations import current_format
+from models.migrations import current_format, upgrade_plan
 from planners.codes import Code
 from planners.deployments.history import RevisionStatus
 from planners.digests import digest
@@ -68,7 +69,7 @@ class SavedPlan:
     def was_cut_short(self, workspace: Workspace, deployment: str) -> bool:
         """Whether the deployment is in the middle of this very plan, with the configs and variables that it left."""
         store = workspace.store
-        record, revisions = store.deployments.records().get(deployment), store.revisions.of(deployment)
+        record, revisions = store.deployments.find(deployment), store.revisions.of(deployment)
         if not revisions or revisions[-1].status is RevisionStatus.SUCCEEDED:
             return False
         inputs = store.revisions.inputs(revisions[-1])
@@ -179,7 +180,8 @@ def read_plan(file: Path, workspace: Workspace) -> SavedPlan:
         raise refusal(cause, Code.StateTooNew)
     cipher = workspace.store.cipher
     try:
-        saved = cipher.open(base64.b64decode(str(content.get("sealed"))), SavedPlan)
+        sealed = cipher.open_plain(base64.b64decode(str(content.get("sealed"))))
+        saved = decode(upgrade_plan(sealed, int(content["format"])), SavedPlan)
     except (DirectorError, binascii.Error, ValueError):
         raise refusal("this plan is damaged, or was made for another state folder", Code.StateMoved) from None
     if digest(content.get("plan")) != saved.shown:

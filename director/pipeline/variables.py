@@ -90,7 +90,7 @@ class PendingVariables:
 def values_of(inputs: Inputs, deployment: str) -> Values:
     """The variables in one of a deployment's own revisions."""
     pinned = inputs.pins[deployment].variables if deployment in inputs.pins else {}
-    return Values({name: variable.value for name, variable in pinned.items()}, inputs.given, inputs.given_credentials)
+    return Values({name: variable.value for name, variable in pinned.items()}, inputs.given, inputs.credentials)
 
 
 def basis_now(store: Variables, settled: Mapping[str, Mapping[str, StoredVariable]]) -> str:

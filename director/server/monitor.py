@@ -13,7 +13,6 @@ from director.server.resurrection import permitted
 from director.server.task_types.repairs import Resurrect
 from director.workspace import Workspace
 from models.database import ConflictError
-from models.deployments import lineage
 from models.encryption import UndecryptableError
 from planners.errors import DirectorError
 from planners.repair.resurrection import Verdict, Watched, judge, silent_among, watched_in
@@ -92,10 +91,8 @@ class Monitor:
         with self._workspace.store.database.reading():
             stamps = deployments.stamps()
             self._known = {name: known for name, known in self._known.items() if known[0] == stamps.get(name)}
-            if changed := stamps.keys() - self._known.keys():
-                records = deployments.readable_records()
-                for name in changed:
-                    self._known[name] = stamps[name], lineage(name, records)[-1], self._watched_in(name)
+            for name in stamps.keys() - self._known.keys():
+                self._known[name] = stamps[name], deployments.root(name), self._watched_in(name)
         keys = {one.key for *_, some in self._known.values() for one in some}
         for key in self._heard.keys() - keys:
             del self._heard[key]

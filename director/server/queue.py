@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from huey.api import Huey  # type: ignore[import-untyped]
 from huey.consumer import Worker  # type: ignore[import-untyped]
 from huey.registry import Message  # type: ignore[import-untyped]
@@ -21,7 +20,7 @@ from director.server.log import log_fault
 from director.server.task_types import TASK_TYPES, QueuedTask
 from director.server.uploads import give_to_task, make_durable
 from director.workspace import Workspace
-from models.encryption import to_text
+from models.codec import decode, to_text
 from models.queue import Claim, Lane
 from planners.errors import DirectorError
 
@@ -86,7 +85,7 @@ class TaskQueue:
     def _run(self, claim: Claim) -> None:
         kind, fields = claim.payload
         try:
-            attempt(self._workspace, claim, lambda: msgspec.convert(fields, TASK_TYPES[kind]))
+            attempt(self._workspace, claim, lambda: decode(fields, TASK_TYPES[kind]))
         except Exception as error:
             log_fault("task could not be ended", error, task=claim.task)
 

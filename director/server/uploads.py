@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from director.tasks.running import task_file
 from director.workspace import Workspace
-from models.store import private
+from models.files import private
 
 _ABANDONED_SECONDS = 3600
 

@@ -15,7 +15,7 @@ from director.progress import Progress, ProgressState
 from director.tasks.heartbeat import heartbeat
 from director.tasks.retention import prune_logs
 from director.workspace import Workspace
-from models.store import private
+from models.files import private
 from models.tasks import Event, TaskState
 from planners.codes import Code
 from planners.errors import DirectorError

@@ -1,11 +1,8 @@
-"""The names that the state is stored under. To drop or rename one takes a step in `models/migrations.py`.
-
-A dataclass is stored as an object of its fields, so without that step a renamed field would read back as its default.
-"""
+"""The code stores exactly what `models/format.yml` lists. To change that takes a step in `models/migrations.py`."""
 
 import dataclasses
 from enum import Enum
-from pathlib import Path
+from importlib.resources import files
 from typing import get_args, get_type_hints
 
 import yaml
@@ -14,6 +11,7 @@ from director.pipeline.saved_plans import SavedPlan
 from director.server.task_types import TASK_TYPES
 from models.queue import Lane
 from models.revisions import Inputs
+from models.rows import DETAILS
 from models.tables import TABLES
 from models.tasks import TaskState
 from models.users import Role
@@ -33,7 +31,7 @@ from planners.domain.state import (
 from planners.repair.problems import Finding
 from planners.variables.generation import StoredVariable
 
-LISTED = yaml.safe_load(Path(__file__).with_name("stored_names.yml").read_text())
+LISTED = yaml.safe_load((files("models") / "format.yml").read_text())
 STORED_AS_JSON = (DeploymentRecord, DiskSpec, Finding, Inputs, Release, SavedPlan, Software, StoredVariable, VmSpec)
 STORED_IN_A_DIGEST = (VmSize,)
 STORED_IN_ROWS = (
@@ -79,6 +77,7 @@ def stored_names():
     assert len({kind.__name__ for kind in kinds}) == len(kinds)
     return {
         "tables": {table._meta.table_name: list(table._meta.columns) for table in TABLES},
+        "details": DETAILS,
         "queued tasks": {name: field_names(kind) for name, kind in TASK_TYPES.items()},
         "classes": {kind.__name__: field_names(kind) for kind in kinds if dataclasses.is_dataclass(kind)},
         "enums": {kind.__name__: [member.value for member in kind] for kind in kinds if issubclass(kind, Enum)},
@@ -90,8 +89,8 @@ def flat(names):
 
 
 def test_no_stored_name_is_lost():
-    assert flat(LISTED) - flat(stored_names()) == set()
+    assert flat(LISTED) - flat(stored_names()) == set(), "migrate these, and change models/format.yml"
 
 
 def test_every_stored_name_is_listed():
-    assert flat(stored_names()) - flat(LISTED) == set(), "add these to stored_names.yml"
+    assert flat(stored_names()) - flat(LISTED) == set(), "migrate to these, and add them to models/format.yml"

@@ -7,7 +7,6 @@ from typing import Self
 from director.credentials.certificates import Identity, Subject, issue, make_ca
 from director.system.tls import Credentials
 from models.store import Store
-from models.tables import Setting
 
 _SETTING = "agent_authority"
 _DAYS = 20 * 365
@@ -33,7 +32,7 @@ class Authority:
         if _SETTING not in store.settings():
             ca = make_ca(Subject(f"agents of director {store.settings()['uuid']}"), days=_DAYS)
             made = {"certificate": ca.certificate_pem, "private_key": ca.private_key_pem, "key": os.urandom(32).hex()}
-            store.database.add_new(Setting, [(_SETTING, store.cipher.seal(made).hex())])
+            store.settle_setting(_SETTING, store.cipher.seal(made).hex())
         kept = store.cipher.open_plain(bytes.fromhex(store.settings()[_SETTING]))
         return cls(Identity.from_pem(kept["certificate"], kept["private_key"]), bytes.fromhex(kept["key"]))
 

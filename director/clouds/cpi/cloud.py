@@ -20,7 +20,6 @@ from director.endpoints import Addresses
 from director.redaction import Redactor
 from director.system.host_port import is_loopback
 from director.workspace import Workspace
-from models.deployments import lineage
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -177,5 +176,5 @@ class CpiCloud:
             return str
         if deployment not in self._redactors:
             store = self._workspace.store
-            self._redactors[deployment] = Redactor(store, lineage(deployment, store.deployments.records())[-1])
+            self._redactors[deployment] = Redactor(store, store.deployments.root(deployment))
         return self._redactors[deployment]

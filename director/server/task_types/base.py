@@ -12,8 +12,8 @@ from director.options import Operator
 from director.progress import Progress, ProgressState
 from director.tasks.running import RunningTask, running_task, task_file
 from director.workspace import Workspace
+from models.files import private
 from models.queue import Lane
-from models.store import private
 from planners.domain.plan import Plan
 from planners.views.text import plan_lines
 

@@ -1,15 +1,16 @@
-# What the current format stores. The names of `classes` and `enums` are not stored, only their fields and values.
+# What the current format stores. A test fails if the code differs from it, and any change here takes a step in
+# migrations.py. The names of `classes` and `enums` are not stored, only their fields and values.
 tables:
   account: [name, role, password_hash]
   address: [ip, holder]
   archive: [kind, name, fingerprint, blob_id, digest]
   compiled_package: [key, platform, name, fingerprint, blob_id, digest]
   config: [id, type, name, created_at, sealed]
-  deployment: [name, stamp, sealed]
+  deployment: [name, stamp, parent, sealed]
   disk: [id, deployment, instance_id, role, cid, details]
   document: [deployment, key, kind, sealed]
   event: [id, time, user, action, object_type, object_name, task, deployment, instance, error]
-  instance: [id, deployment, group, number, az, state, details]
+  instance: [id, deployment, group, number, az, state, has_unconfirmed_disk, details]
   lock: [name, token, task, process, alive_until]
   problem: [id, deployment, details, is_open]
   release: [name, version, commit_hash, uncommitted_changes, details]
@@ -20,8 +21,17 @@ tables:
   task: [id, state, description, deployment, user, created_at, started_at, ended_at, result, context_id, process,
     alive_until]
   variable: [scope, name, sealed]
-  vm: [agent_id, deployment, instance_id, role, cid, details]
+  vm: [agent_id, deployment, instance_id, role, status, cid, details]
   work: [task, lane, slot, request, attempts, sealed]
+details:
+  applied spec: [vm, ips, software, slot, disk, rendered, assigned]
+  disk: [spec, attachment, cpi]
+  instance: [bootstrap, ignored, reserved, jobs, pending_actions, swaps, former_names, errand_only, applied]
+  orphaned disk: [spec, attachment, cpi, origin]
+  origin: [group, index, az, orphaned_at, held_data, former_names, held_by]
+  stray VM: [spec, ips, assigned, at, instance, stemcell, cpi]
+  unassigned VM: [spec, ips, assigned, at, instance, since]
+  VM: [spec, ips, assigned, at]
 queued tasks:
   AttachDisk: [deployment, target, disk_cid]
   ChangeState: [deployment, request, fix, dry_run]
