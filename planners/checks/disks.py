@@ -96,11 +96,11 @@ def _refusal(deployment: str, instance: Instance, check: DiskCheck | None) -> Di
     resolve = command("-d", deployment, "cloud-check", "--resolution")
     attach = command("-d", deployment, "attach-disk", instance.name, "CID")
     if check and check.mounted:
-        cause = f"its VM has mounted a disk ({check.mounted[0]}) that the restored records do not have as its store"
-        fix = f"make that its store with '{resolve} adopt_disk', which orphans the recorded disk"
+        cause = f"its VM has mounted a disk ({check.mounted[0]}) that the restored records do not give it"
+        fix = f"make that its disk with '{resolve} adopt_disk', which orphans the recorded disk"
     elif check and check.later:
         cause = f"the cloud gave it a later disk ({check.later}) than the restored records have"
-        fix = f"make that its store with '{resolve} adopt_disk', or if its copy never finished use '{attach}'"
+        fix = f"make that its disk with '{resolve} adopt_disk', or if its copy never finished use '{attach}'"
     else:
         recorded = instance.disk.cid if instance.disk else "none"
         cause = f"neither its agent nor the cloud confirms the disk that the restored records have ({recorded})"
