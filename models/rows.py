@@ -73,13 +73,13 @@ def instance_row(deployment: str, instance: Instance) -> Row:
         "pending_actions": sorted(instance.orders),
         "swaps": instance.swaps,
         "former_names": instance.former_names,
-        "errand_only": instance.on_loan,
+        "errand_only": instance.errand_only,
         "applied": spec
         and {
             "vm": spec.vm.key,
             "ips": spec.ips,
             "software": spec.software.key,
-            "slot": spec.seat,
+            "slot": spec.slot,
             "disk": spec.disk,
             "rendered": spec.rendered,
             "assigned": spec.assigned,

@@ -78,7 +78,7 @@ def _end_interrupted(operation: Operation) -> None:
     Any plan would do that, but a colocated or skipped errand has no plan of its own.
     """
     workspace, deployment = operation.workspace, operation.deployment
-    if any(instance.has_loan_out for instance in workspace.store.deployments.get(deployment).instances):
+    if any(instance.has_errand_resources for instance in workspace.store.deployments.get(deployment).instances):
         with drafting_state(workspace, deployment) as draft:
             operation.carry_out(lambda: draft.propose(Request(Verb.REPAIR, converge=False)), ask=False)
 

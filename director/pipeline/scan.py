@@ -41,7 +41,7 @@ async def examine(session: Session, deployments: Iterable[DeploymentState]) -> l
         record, instance = pair
         check = await check_disk(session, record.name, instance) if instance.has_unconfirmed_disk else None
         instance = check.instance if check else instance
-        report = Report() if instance.has_loan_out else await _report(session, record.name, instance)
+        report = Report() if instance.has_errand_resources else await _report(session, record.name, instance)
         return problems_of(record, instance, report, check)
 
     pairs = [(state.record, i) for state in deployments for i in state.instances if not i.ignored]

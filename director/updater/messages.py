@@ -46,7 +46,7 @@ def apply_spec(
     Job properties and links never reach the agent; only their rendered files do, in `archive`.
     """
     software = spec.software
-    index, _, az = spec.seat
+    index, _, az = spec.slot
     templates = [{"name": job.name, "version": job.spec.fingerprint} for job in software.jobs]
     first = {"template": templates[0]["name"], "version": templates[0]["version"]} if templates else {}
     message = {

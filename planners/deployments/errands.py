@@ -92,13 +92,13 @@ def _no_instance(errand: str) -> DirectorError:
     return DirectorError(Code.RunErrandError, cause, "start one, or name another with --instance")
 
 
-def with_loan(change: Change, request: Request) -> Change:
+def mark_errand_only(change: Change, request: Request) -> Change:
     """The change with a newly created VM marked as being for this run of the errand only.
 
     A VM that is to be kept alive is not marked, nor is one that was there before the run.
     """
     is_errand_only = change.vm is VmChange.CREATE and not request.keep_alive
-    return replace(change, instance=replace(change.instance, on_loan=True)) if is_errand_only else change
+    return replace(change, instance=replace(change.instance, errand_only=True)) if is_errand_only else change
 
 
 def configuration_of(instances: Iterable[Instance]) -> str:

@@ -8,7 +8,7 @@ from planners.checks import check
 from planners.deployments.compilation import reserve_slots
 from planners.deployments.context import PlanningContext
 from planners.deployments.deployment_planner import DeploymentPlanner
-from planners.deployments.errands import with_loan
+from planners.deployments.errands import mark_errand_only
 from planners.deployments.from_state import in_place
 from planners.deployments.lookups import Lookups
 from planners.deployments.nesting import refuse_behind_parent
@@ -41,7 +41,7 @@ def plan_manifest(
     planner = DeploymentPlanner(context, manifest, given or {}, request, stored.record if stored else None)
     root = planner.plan()
     if request.verb is Verb.BEGIN_ERRAND:
-        changes = [with_loan(change, request) for change in root.instances if change.group == request.target]
+        changes = [mark_errand_only(change, request) for change in root.instances if change.group == request.target]
         root = in_place(context.settled[name], changes, request, observations)
 
     builds = tuple(context.builds.needed.values())

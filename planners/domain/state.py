@@ -155,7 +155,7 @@ class InstanceSpec:
     vm: VmSpec
     ips: Ips
     software: Software
-    seat: tuple[int, bool, str | None]
+    slot: tuple[int, bool, str | None]
     """The index, bootstrap flag and AZ that its templates saw."""
     disk: DiskSpec | None = None
     rendered: tuple[str, ...] = ()
@@ -191,7 +191,7 @@ class Instance:
     """Whether it was last deployed with `create-swap-delete` and no static address: deleting it orphans its VM."""
     former_names: tuple[str, ...] = ()
     """Its `GROUP/INDEX` in each group that it has migrated from, the latest last."""
-    on_loan: bool = False
+    errand_only: bool = False
     """Whether its VM and addresses, if it has any, are only for one run of an errand."""
     has_unconfirmed_disk: bool = False
     """Whether it is unknown which disk, if any, has its data.
@@ -204,9 +204,9 @@ class Instance:
         return f"{self.group}/{self.index}"
 
     @property
-    def has_loan_out(self) -> bool:
+    def has_errand_resources(self) -> bool:
         """Whether it holds a VM or addresses for one run of an errand. If none is running, that run was cut short."""
-        return self.on_loan and not self.ignored and bool(self.vm or self.reserved)
+        return self.errand_only and not self.ignored and bool(self.vm or self.reserved)
 
     @property
     def ips(self) -> dict[str, str | None]:

@@ -84,7 +84,7 @@ def _additions_and_removals(noun: str, old: Mapping[str, object], new: Mapping[s
 
 
 def _seat_changes(old: InstanceSpec, new: InstanceSpec) -> Iterator[str]:
-    for name, before, after in zip(("its index", "its bootstrap flag", "its AZ"), old.seat, new.seat, strict=True):
+    for name, before, after in zip(("its index", "its bootstrap flag", "its AZ"), old.slot, new.slot, strict=True):
         if before != after:
             yield name
     if old.ips != new.ips:

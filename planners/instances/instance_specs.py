@@ -45,7 +45,7 @@ def software_of(
 
 def template_view(deployment: str, instance_id: str, spec: InstanceSpec) -> dict[str, Any]:
     """The part of a template's `spec` that differs between the instances of a group."""
-    index, bootstrap, az = spec.seat
+    index, bootstrap, az = spec.slot
     networks = {}
     for name, settings in spec.vm.networks.items():
         address = {"ip": spec.ips[name]} if name in spec.ips else _UNKNOWN_ADDRESS | dict(spec.assigned.get(name, {}))
@@ -89,9 +89,9 @@ class InstanceSpecBuilder:
             if member.vm is None:
                 continue
             instance = member.instance
-            seat = instance.index, instance.bootstrap, instance.az
+            slot = instance.index, instance.bootstrap, instance.az
             assigned = instance.vm.assigned if instance.vm and member.vm.dynamic_networks else {}
-            spec = InstanceSpec(member.vm, instance.reserved, software, seat, disk, (), assigned)
+            spec = InstanceSpec(member.vm, instance.reserved, software, slot, disk, (), assigned)
             known = _still_valid(instance.applied, spec)
             rendered = [known.get(job.key, "") for job in software.jobs]
             self._specs[instance.id], self._rendered[instance.id] = spec, rendered
@@ -127,6 +127,6 @@ class InstanceSpecBuilder:
 
 def _still_valid(old: InstanceSpec | None, new: InstanceSpec) -> dict[str, str]:
     """The digest of each job's files by the job's key, if the instance's own part of the inputs is unchanged."""
-    if old is None or (old.seat, old.ips, old.assigned, old.vm.key) != (new.seat, new.ips, new.assigned, new.vm.key):
+    if old is None or (old.slot, old.ips, old.assigned, old.vm.key) != (new.slot, new.ips, new.assigned, new.vm.key):
         return {}
     return {job.key: rendered for job, rendered in zip(old.software.jobs, old.rendered, strict=True)}

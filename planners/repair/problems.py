@@ -119,7 +119,7 @@ def _faults(record: DeploymentRecord, instance: Instance, report: Report) -> Ite
     """Yields each fault with the cloud id of its VM or disk."""
     vm, disk, state = instance.vm, instance.disk, report.agent_state
     vm_cid = vm.cid if vm else None
-    if instance.has_loan_out:
+    if instance.has_errand_resources:
         yield Fault.INTERRUPTED_ERRAND, vm_cid
         return
     if report.unknown:  # The recorded disk is then likely an outdated one.
