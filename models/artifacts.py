@@ -31,6 +31,8 @@ class UploadedStemcell:
 
 
 class Artifacts:
+    """The stored releases, stemcells and compiled packages."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -42,7 +44,7 @@ class Artifacts:
         return [ReleaseVersion(name, version, commit, bool(dirty)) for name, version, commit, dirty in sorted(rows)]
 
     def release(self, name: str, version: str) -> Release | None:
-        """A package has its source if any release brought it."""
+        """An uploaded release, or None. A package counts as having its source if any release brought that."""
         table = tables.Release
         rows = self._database.rows(table.select(table.details).where(table.name == name, table.version == version))
         if not rows:
@@ -55,7 +57,7 @@ class Artifacts:
         return replace(release, packages=packages)
 
     def add_release(self, release: Release, commit_hash: str, uncommitted_changes: bool) -> None:
-        """A version that is there already stays as it is."""
+        """Store a release's metadata. A version that is there already stays as it is."""
         row = release.name, release.version, commit_hash, uncommitted_changes, to_text(release)
         self._database.add_new(tables.Release, [row])
 
@@ -63,7 +65,7 @@ class Artifacts:
         self._database.remove(tables.Release, [(name, version)])
 
     def archives(self, kind: str) -> dict[tuple[str, str], Blob]:
-        """By name and fingerprint."""
+        """The source tarballs of all jobs or of all packages, by name and fingerprint."""
         rows = self._database.rows(tables.Archive.select().where(tables.Archive.kind == kind))
         return {(name, fingerprint): Blob(*blob) for _, name, fingerprint, *blob in rows}
 
@@ -83,7 +85,7 @@ class Artifacts:
         }
 
     def add_compiled(self, package: PackageRef, blob: Blob) -> None:
-        """Of two runs that compile one package, the first to finish is remembered."""
+        """Store a compiled package. Of two runs that compile one package, the first to finish is remembered."""
         row = package.key, package.platform, package.name, package.fingerprint, blob.id, blob.digest
         self._database.add_new(tables.CompiledPackage, [row])
 

@@ -32,12 +32,16 @@ _OWNERLESS = [rows.ORPHANED, rows.DOOMED]
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The state that a plan is made from, with the stamps that tell whether it has changed since."""
+
     state: State
     stamps: Mapping[str, str]
-    """Of every deployment; one changes whenever anything of its deployment does."""
+    """The stamp of every deployment, by name. A stamp changes whenever anything of its deployment does."""
 
 
 class Deployments:
+    """The stored deployments, with their instances, VMs and disks."""
+
     def __init__(self, database: Database, cipher: Cipher) -> None:
         self._database = database
         self._cipher = cipher
@@ -124,7 +128,7 @@ class Deployments:
         return tuple(sorted(map(rows.read_orphaned_disk, found), key=lambda orphan: orphan.orphaned_at))
 
     def doom_orphaned_disk(self, disk_id: str) -> bool:
-        """From now on no instance can get it. False if one just has."""
+        """Mark an orphaned disk for deletion, so that no instance can get it. Returns False if one just has."""
         query = tables.Disk.update(role=rows.DOOMED).where(tables.Disk.id == disk_id, tables.Disk.role.in_(_OWNERLESS))
         return bool(self._database.change(query))
 
@@ -151,7 +155,7 @@ class Deployments:
         self._database.change(table.update(has_unconfirmed_disk=False).where(table.id == instance_id))
 
     def with_unconfirmed_disks(self) -> set[str]:
-        """The names of the deployments that have any."""
+        """The names of the deployments that have an instance whose disk is unconfirmed."""
         table = tables.Instance
         query = table.select(table.deployment).where(table.has_unconfirmed_disk)
         return {name for (name,) in self._database.rows(query.distinct())}

@@ -23,7 +23,10 @@ class UndecryptableError(DirectorError):
 
 
 class Cipher:
-    """A sealed value is a nonce, then its JSON, compressed and encrypted with AES-256-GCM."""
+    """Encrypts and decrypts stored values.
+
+    A sealed value is a nonce, then its JSON, compressed and encrypted with AES-256-GCM.
+    """
 
     def __init__(self, key: bytes) -> None:
         self.key = key

@@ -58,7 +58,7 @@ def _request_to_format_2(request: Any) -> None:
 
 
 MIGRATIONS: Sequence[Migration] = (Migration(_to_format_2, _plan_to_format_2),)
-"""The first takes format 1 to format 2, and so on. A released one never changes."""
+"""The migrations in order: the first takes format 1 to format 2, and so on. A released one never changes."""
 
 
 def _rewriting(
@@ -86,7 +86,7 @@ def current_format() -> int:
 
 
 def read_settings(database: Database) -> dict[str, str]:
-    """Empty for a database that has no tables yet."""
+    """The settings by name. There are none in a database that has no tables yet."""
     with database.translating_errors():
         exists = database.engine.table_exists("setting")
     return dict(database.rows(Setting.select())) if exists else {}

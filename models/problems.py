@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 class Problems:
-    """A number is never given to another problem, so an answer to an old scan cannot act on the wrong instance."""
+    """The problems that the last scan of each deployment found, by number.
+
+    A number is never given to another problem, so an answer to an old scan cannot act on the wrong instance.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -21,7 +24,7 @@ class Problems:
         return {number: decode(json.loads(details), kind) for number, details in self._open(deployment)}
 
     def replace(self, deployment: str, problems: Sequence[object]) -> None:
-        """One that was open already keeps its number."""
+        """Store a new scan's problems in place of the open ones. One that was open already keeps its number."""
         found = [to_text(problem) for problem in problems]
         with self._database.writing():
             known = {details: number for number, details in self._open(deployment)}

@@ -18,7 +18,10 @@ def describe(process: str) -> str:
 
 
 def is_alive(process: str, alive_until: float) -> bool:
-    """A process counts as alive while it renews its lease, unless this machine knows better."""
+    """Whether the process that holds a lease is still running.
+
+    A process counts as alive while it renews its lease, unless this machine knows better.
+    """
     host, boot, namespace, pid, started = process.rsplit(" ", 4)
     if time.time() > alive_until:
         return False

@@ -33,18 +33,20 @@ class Pins:
 
 @dataclass(frozen=True)
 class Inputs:
+    """Everything that a revision was planned from."""
+
     manifest: str = field(repr=False)
-    """With its ops applied and its nested manifests inline."""
+    """The manifest's text, with its ops files applied and its nested manifests inline."""
     given: Mapping[str, Any] = field(repr=False)
     configs: tuple[Config, ...]
     pins: Mapping[str, Pins]
-    """For the deployment and each that is nested in it."""
+    """The pins of the deployment and of each that is nested in it, by name."""
     rosters: Mapping[str, Rosters] = field(default_factory=dict, repr=False)
-    """What the links of each of those listed."""
+    """The instances that the links of each of those deployments listed."""
     parent: str | None = None
     """The deployment that it was nested in."""
     seed: str = ""
-    """Of the plan, by which a saved one knows its own attempt."""
+    """The plan's seed, by which a saved plan recognises its own attempt."""
     given_read: tuple[str, ...] = ()
     """The names in `given` that the manifest or a config mentions. The others make no difference."""
     credentials: frozenset[str] = frozenset()
@@ -56,12 +58,14 @@ class Inputs:
 
 
 class Revisions:
+    """The stored revisions of every deployment."""
+
     def __init__(self, database: Database, cipher: Cipher) -> None:
         self._database = database
         self._cipher = cipher
 
     def of(self, deployment: str) -> list[Revision]:
-        """The oldest first."""
+        """A deployment's revisions, the oldest first."""
         table = tables.Revision
         columns = table.number, table.verb, table.status, table.created_at, table.ended_at, table.task, table.digest
         rows = self._database.rows(table.select(*columns).where(table.deployment == deployment).order_by(table.number))
@@ -81,12 +85,15 @@ class Revisions:
         return self._cipher.open(sealed, Inputs)
 
     def digest_of(self, inputs: Inputs) -> str:
-        """It depends on the state's key, so that it tells nothing of a secret."""
+        """A digest of a revision's inputs. It depends on the state's key, so that it tells nothing of a secret."""
         plain = json.loads(to_text([inputs.manifest, inputs.pins, [c.text for c in inputs.configs], inputs.given_used]))
         return digest([self._cipher.key.hex(), *plain])
 
     def begin(self, deployment: str, verb: str, task: int, inputs: Inputs) -> None:
-        """Call it under the deployment's lock, which is why an attempt that still reads as running was cut short."""
+        """Record a new attempt, and mark one that still reads as running as interrupted.
+
+        Call it under the deployment's lock, which is why no other attempt can really be running.
+        """
         self.end(deployment, RevisionStatus.INTERRUPTED)
         table = tables.Revision
         [(last,)] = self._database.rows(table.select(fn.MAX(table.number)).where(table.deployment == deployment))

@@ -1,4 +1,4 @@
-"""Instances, VMs and disks as rows, and back."""
+"""Converts instances, VMs and disks to rows, and back."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -90,7 +90,7 @@ def instance_row(deployment: str, instance: Instance) -> Row:
 
 
 def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mapping[str, list[Disk]]) -> Instance:
-    """`vms` and `disks` are its own, by role."""
+    """The instance in a row. `vms` and `disks` are its own, by role."""
     instance_id, _, group, index, az, state, has_unconfirmed_disk, _ = row
     details = _details(row, "instance")
     return Instance(
@@ -159,7 +159,7 @@ def read_unassigned_vm(row: Row, shared: Shared) -> UnassignedVm:
 
 
 def stray_vm_row(deployment: str, unassigned: UnassignedVm) -> Row:
-    """It refers to no document, since those go with the deployment."""
+    """The row of a VM that outlives its deployment. It refers to no document, since those go with the deployment."""
     spec = unassigned.vm.spec
     return vm_row(
         deployment, None, STRAY, unassigned.vm, instance=unassigned.instance, stemcell=spec.stemcell, cpi=spec.cpi

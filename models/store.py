@@ -36,11 +36,13 @@ _OWN_ENTRIES = (
 
 
 class Store:
+    """Everything that a director stores, with an attribute for each kind of record."""
+
     def __init__(self, database: Database, cipher: Cipher, is_blank: bool = False) -> None:
         self.database = database
         self.cipher = cipher
         self.is_blank = is_blank
-        """True for the stand-in, in memory, of a state that has not been begun."""
+        """Whether this is a stand-in, in memory, for a state that has not been begun."""
         self.deployments = Deployments(database, cipher)
         self.revisions = Revisions(database, cipher)
         self.configs = ConfigStore(database, cipher)
@@ -55,7 +57,7 @@ class Store:
         self.users = Users(database)
 
     def instance_counts(self) -> dict[tuple[str, str], int]:
-        """By deployment and state."""
+        """The number of instances, by deployment and state."""
         columns = Instance.deployment, Instance.state
         rows = self.database.rows(Instance.select(*columns, fn.COUNT(Instance.id)).group_by(*columns))
         return {(deployment, state): count for deployment, state, count in rows}
@@ -77,20 +79,25 @@ class Store:
 
 
 class StateFolder:
-    """Holds the key, and the SQLite database unless `url` names another. Opening writes nothing; `begin` does."""
+    """A director's state folder, which holds the key, and the SQLite database unless `url` names another.
+
+    Opening it creates nothing; `begin` does.
+    """
 
     def __init__(self, path: Path, url: str | None = None) -> None:
         self.path = path
         self.key_file = path / KEY_FILE
         self._url = url
         self._elsewhere = path / "database"
-        """Says that the database is not the default one, so that a command without --database cannot start afresh."""
+        """The file that names a database other than the default, so that a command without --database cannot start
+        afresh.
+        """
         self.sqlite_file: Path | None = path / DATABASE_FILE
         if url:
             self.sqlite_file = None if is_postgres_url(url) else Path(url.removeprefix("sqlite:///")).absolute()
 
     def open(self) -> Store | None:
-        """None if there is no state yet."""
+        """Open the stored state, migrating it if its format is older. Returns None if there is no state yet."""
         with self._translating_errors():
             if not self._url and self._elsewhere.exists():
                 raise DirectorError(
@@ -160,7 +167,7 @@ class StateFolder:
 
     @contextmanager
     def new_database(self) -> Iterator[Database]:
-        """A SQLite file appears under its name only once it is whole."""
+        """Yield an empty database to fill. A SQLite file appears under its name only once it is whole."""
         draft = self.sqlite_file and self.sqlite_file.with_name(f".{self.sqlite_file.name}.new")
         if draft:
             write_private(draft, "")
@@ -182,7 +189,10 @@ class StateFolder:
         return Database.postgres(self._url) if self._url and not self.sqlite_file else Database.sqlite(self.sqlite_file)
 
     def _refuse_to_begin_again(self) -> None:
-        """A second director here would know nothing of the first one's VMs, and would take its blobs for unused."""
+        """Refuse to begin a new state in a used folder whose database is missing.
+
+        A second director here would know nothing of the first one's VMs, and would take its blobs for unused.
+        """
         traces = self.path / "tasks", self.path / DATABASE_FILE, self._elsewhere
         if not (self.key_file.exists() and any(trace.exists() for trace in traces)):
             return

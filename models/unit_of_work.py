@@ -20,6 +20,8 @@ Files = Mapping[str, Mapping[str, str]]
 
 
 class _Batch:
+    """The rows that one commit removes and writes, by table."""
+
     def __init__(self) -> None:
         self.removed: dict[type[Model], list[Row]] = defaultdict(list)
         self.written: dict[type[Model], list[Row]] = defaultdict(list)
@@ -194,7 +196,10 @@ def _documents_of(holders: Iterable[_Holder]) -> Iterator[tuple[str, str, object
 
 
 class UnitOfWork:
-    """The deployments that one run may write. After a failed `flush` it no longer matches the database."""
+    """Gathers one run's changes to its deployments, and commits them together.
+
+    After a failed `flush` it no longer matches the database.
+    """
 
     def __init__(
         self,
@@ -204,7 +209,10 @@ class UnitOfWork:
         files: Files,
         fence: Callable[[], None],
     ) -> None:
-        """`files` has rendered files by digest. `fence` runs in each transaction, and raises if the lease is lost."""
+        """Start from the `stored` state of the deployments that the run may write.
+
+        `files` has rendered files by digest. `fence` runs in each transaction, and raises if the lease is lost.
+        """
         self._database = database
         self._fence = fence
         self._in_transaction: list[Callable[[], object]] = []
@@ -223,7 +231,7 @@ class UnitOfWork:
         self._in_transaction.append(write)
 
     def flush(self) -> None:
-        dirty = [unit_of_work for unit_of_work in self.deployments.values() if unit_of_work.is_dirty]
+        dirty = [working_copy for working_copy in self.deployments.values() if working_copy.is_dirty]
         if not dirty and not self._in_transaction:
             return
         writes, self._in_transaction = self._in_transaction, []
@@ -231,8 +239,8 @@ class UnitOfWork:
             self._fence()
             for write in writes:
                 write()
-            for unit_of_work in dirty:
-                unit_of_work.write(self._database)
+            for working_copy in dirty:
+                working_copy.write(self._database)
 
     def claim_orphan(self, disk_id: str) -> None:
         """In the next commit, make sure that no other run has taken or deleted a disk that an instance gets back."""
