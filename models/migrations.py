@@ -49,12 +49,15 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
 
 
 def _plan_to_format_2(plan: Any) -> None:
-    plan.update(credentials=[], effects=None)
+    """It overwrites nothing, since the number of a plan's format is not sealed and may have been edited."""
+    plan.setdefault("credentials", [])
+    plan.setdefault("effects", None)
     _request_to_format_2(plan["request"])
 
 
 def _request_to_format_2(request: Any) -> None:
-    request.update(restore_variables=False, allow_empty_disks=False)
+    request.setdefault("restore_variables", False)
+    request.setdefault("allow_empty_disks", False)
 
 
 MIGRATIONS: Sequence[Migration] = (Migration(_to_format_2, _plan_to_format_2),)

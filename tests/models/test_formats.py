@@ -11,6 +11,7 @@ from playhouse.migrate import migrate
 
 from director import Director, DirectorError
 from director.artifacts.archives import extract
+from director.pipeline.saved_plans import read_plan
 from models import migrations, tables
 from models.database import Database
 from models.store import StateFolder
@@ -137,6 +138,15 @@ def test_a_damaged_deployment_stops_neither_the_migration_nor_the_reading_of_ano
         assert store.deployments.get("demo-inner").record.parent == store.deployments.root("demo-inner") == "demo"
         with pytest.raises(DirectorError, match="cannot be decrypted"):
             store.deployments.get("other")
+
+
+def test_a_saved_plan_that_claims_an_older_format_loses_none_of_its_checks(sim):
+    file = sim.folder / "saved.plan"
+    sim.director.plan(manifest(group("web")), out=file)
+    saved = read_plan(file, sim.director._workspace)
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 1}))
+    assert saved.effects
+    assert read_plan(file, sim.director._workspace) == saved
 
 
 def stored_format(sim):
