@@ -38,7 +38,10 @@ def delete_vm(workspace: Workspace, operator: Operator, deployment: str | None, 
 
 
 def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm]) -> None:
-    """The intent is stored first, as the VMs' becoming leftovers, which any later run would delete."""
+    """Deletes some VMs of a deployment.
+
+    They are first recorded as leftovers, so that any later run deletes them if this one is interrupted.
+    """
     doomed = {vm.agent_id for vm in vms}
     names = {vm.agent_id: i.name for i in stored.instances for vm in (i.vm, i.next_vm) if vm}
     names |= {other.vm.agent_id: other.instance for other in stored.unassigned_vms if other.instance}
@@ -60,7 +63,10 @@ def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm])
 
 
 def give_up_vm(operation: Operation, finding: Finding, how: Resolution) -> None:
-    """The instance keeps its disk and addresses. A built-in cloud's VM is always deleted, since nobody else could."""
+    """Deletes an instance's VM, or only forgets it. The instance keeps its disk and addresses.
+
+    A built-in cloud's VM is always deleted, since nobody else could delete it.
+    """
     stored = operation.workspace.store.deployments.get(finding.deployment)
     vm = _find_vm(stored, str(finding.cid))
     if vm is None:
