@@ -1,17 +1,15 @@
 """The blob folder: files that never change, each under its id."""
 
 import hashlib
-import os
 import re
 import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO
 
 from director.system.checksums import ExpectedDigest
 from models.blob import Blob
+from models.files import atomic_write
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -54,21 +52,11 @@ class BlobFolder:
             return "damaged"
         return None
 
-    @contextmanager
-    def writing(self, blob_id: str) -> Iterator[IO[bytes]]:
+    def writing(self, blob_id: str) -> AbstractContextManager[IO[bytes]]:
         """Opens a blob for writing. It appears whole and synced to disk when the block ends, or not at all."""
         target = self.path(blob_id)
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor, name = tempfile.mkstemp(dir=self.root, prefix=".partial-")
-        partial = Path(name)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                yield file
-                file.flush()
-                os.fsync(descriptor)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        return atomic_write(target)
 
     def delete(self, blob_id: str) -> None:
         self.path(blob_id).unlink(missing_ok=True)

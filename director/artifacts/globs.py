@@ -1,60 +1,32 @@
-"""The patterns in a package's `files` and `excluded_files`."""
+"""The patterns in a package's `files` and `excluded_files`, and in the filters of logs."""
 
 import posixpath
 import re
-from fnmatch import fnmatchcase
-from itertools import takewhile
 from pathlib import Path
 
-from director.artifacts.archives import list_folder
+from wcmatch import glob
 
-_CHOICE = re.compile(r"\{([^{}]*)\}")
+_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
+_SINGLE_CHOICE = re.compile(r"\{([^{},]*)\}")
+"""BOSH reads `{a}` as `a`, where a shell would keep the braces."""
 
 
 class Glob:
     """`*`, `?`, `[a-z]` and `{a,b}` as in a shell, but matching hidden files too; `**` is any number of folders."""
 
     def __init__(self, pattern: str) -> None:
-        self._alternatives = [
-            tuple(posixpath.normpath(each.lstrip("/")).replace("[^", "[!").split("/")) for each in _expand(pattern)
-        ]
+        self._pattern = posixpath.normpath(_SINGLE_CHOICE.sub(r"\1", pattern).lstrip("/"))
 
     def matches(self, name: str) -> bool:
-        return any(_match(segments, tuple(name.split("/"))) for segments in self._alternatives)
+        return glob.globmatch(name, self._pattern, flags=_FLAGS, limit=0)
 
     def find(self, root: Path) -> dict[str, Path]:
-        """The matching files and symlinks below `root`, by relative path. No symlink is followed."""
-        found: dict[str, Path] = {}
-        for segments in self._alternatives:
-            found |= _candidates(
-                root.resolve(), tuple(takewhile(lambda each: not re.search(r"[*?\[]", each), segments))
-            )
+        """Returns the matching files and symlinks below `root`, by relative path. None lies behind a symlink."""
+        root = root.resolve()
+        paths = [root / name for name in glob.iglob(self._pattern, flags=_FLAGS, root_dir=root, limit=0)]
+        paths = [path for path in paths if path.is_relative_to(root)]
+        direct = {folder for folder in {path.parent for path in paths} if folder.resolve() == folder}
+        found = {str(path.relative_to(root)): path for path in paths if path.parent in direct}
         return {
             name: path for name, path in found.items() if self.matches(name) and (path.is_symlink() or path.is_file())
         }
-
-
-def _expand(pattern: str) -> list[str]:
-    choice = _CHOICE.search(pattern)
-    if not choice:
-        return [pattern]
-    before, after = pattern[: choice.start()], pattern[choice.end() :]
-    return [each for option in choice[1].split(",") for each in _expand(before + option + after)]
-
-
-def _match(segments: tuple[str, ...], parts: tuple[str, ...]) -> bool:
-    if not segments or not parts:
-        return segments == parts
-    if segments[0] == "**":
-        return len(segments) == 1 or any(_match(segments[1:], parts[skipped:]) for skipped in range(len(parts)))
-    return fnmatchcase(parts[0], segments[0]) and _match(segments[1:], parts[1:])
-
-
-def _candidates(root: Path, literal: tuple[str, ...]) -> dict[str, Path]:
-    """All that lies at or below the part of a pattern that has no wildcard."""
-    start = root.joinpath(*literal)
-    if ".." in literal or start.parent.resolve() != start.parent:
-        return {}
-    if start.is_symlink() or not start.is_dir():
-        return {"/".join(literal): start}
-    return {"/".join((*literal, name)): path for name, path in list_folder(start).items()}

@@ -1,15 +1,14 @@
 """A --vars-store: a YAML file of variables, to which generated values are added."""
 
-import fcntl
 import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from director.credentials.flags import from_vars_file
+from director.system.files import locked
+from models.files import write_private
 from planners.codes import Code
 from planners.documents import dump
 from planners.documents.expansion import map_like
@@ -44,7 +43,7 @@ def add_to_store(path: Path, generated: Mapping[str, Any]) -> None:
     try:
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(target.parent):
+        with locked(target.parent):  # The file itself is replaced, and a lock file would be left behind.
             if target.exists() and not target.is_file():
                 cause = "cannot write the vars store: it is not a regular file"
                 raise DirectorError(Code.FileUnreadable, cause, "name a file, or a path where one can be made", at)
@@ -52,31 +51,7 @@ def add_to_store(path: Path, generated: Mapping[str, Any]) -> None:
             if clash := next((name for name, value in generated.items() if present.get(name, value) != value), None):
                 cause = f"another run has added {clash!r} to the vars store meanwhile"
                 raise DirectorError(Code.StateMoved, cause, "run the command again to use that value", at)
-            _replace(target, dump(present | dict(generated)))
+            write_private(target, dump(present | dict(generated)))
     except OSError as error:
         cause, fix = f"cannot write the vars store: {error.strerror}", "check its folder's permissions and free space"
         raise DirectorError(Code.FileUnreadable, cause, fix, at) from None
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Lock a vars store against other writers. The lock is on its folder, since the file itself is replaced."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _replace(target: Path, text: str) -> None:
-    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")  # Its mode is 0600.
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(descriptor)
-        Path(name).replace(target)
-    finally:
-        Path(name).unlink(missing_ok=True)

@@ -11,12 +11,12 @@ from director.clouds.access import VmAccess
 from director.clouds.base import CpiError
 from director.operations.access import Target, one_target, shell_on, vm_access
 from director.system.host_port import is_loopback
+from director.system.relay import relay
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.errors import DirectorError
 
 _LOOPBACK = "127.0.0.1"
-_CHUNK_BYTES = 256 * 1024
 
 Report = Callable[[str], object]
 
@@ -57,10 +57,7 @@ def _serve(access: VmAccess, target: Target, port: int, client: socket.socket, r
             report(f"cannot connect to port {port} of {target.name}: {getattr(error, 'strerror', None) or error}")
             return
         with server:
-            replies = Thread(target=_copy, args=(server, client), daemon=True)
-            replies.start()
-            _copy(client, server)
-            replies.join()
+            relay(client, server)
 
 
 def _connect(access: VmAccess, target: Target, port: int) -> socket.socket:
@@ -71,16 +68,3 @@ def _connect(access: VmAccess, target: Target, port: int) -> socket.socket:
         with suppress(ConnectionRefusedError):
             return access.connect(target.vm_cid, address, port)
     return access.connect(target.vm_cid, last, port)
-
-
-def _copy(source: socket.socket, sink: socket.socket) -> None:
-    """Copies one direction. Its end is passed on and leaves the other direction open; an error ends both."""
-    try:
-        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        while chunk := source.recv(_CHUNK_BYTES):
-            sink.sendall(chunk)
-        sink.shutdown(socket.SHUT_WR)
-    except OSError:
-        for end in (source, sink):
-            with suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)

@@ -1,12 +1,12 @@
 """Finds the user behind a request's basic credentials."""
 
 import asyncio
-import base64
 import hmac
 import os
 from concurrent.futures import Executor, ThreadPoolExecutor
 
 from director.server.passwords import hash_password, matches, new_salt
+from director.system.http import basic_credentials
 from models.users import User, Users
 
 
@@ -26,13 +26,9 @@ class Authenticator:
         self._proofs: dict[str, bytes] = {}
 
     async def user(self, authorization: str) -> User | None:
-        scheme, _, encoded = authorization.partition(" ")
-        try:
-            name, _, password = base64.b64decode(encoded, validate=True).decode().partition(":")
-        except ValueError:
+        if (credentials := basic_credentials(authorization)) is None:
             return None
-        if scheme.lower() != "basic":
-            return None
+        name, password = credentials
         loop = asyncio.get_running_loop()
         user = await loop.run_in_executor(self._threads, self._users.get, name)
         if user and self._is_proven(user, password):

@@ -1,22 +1,26 @@
 """The HTTP endpoint behind the signed URLs. It only stores signals; whichever process waits reads them there."""
 
+import asyncio
 import errno
 import hmac
-import json
+import os
 import socket
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
-from urllib.parse import parse_qs, unquote
+from urllib.parse import unquote
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
 
 from director.signals.bodies import MAX_BODY_BYTES, read_signal
 from director.signals.handles import signature
 from director.signals.receiving import store_signal
 from director.system.host_port import Address
+from director.system.http import HttpServer
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.digests import digest
@@ -24,7 +28,9 @@ from planners.errors import DirectorError
 
 _MOST_DISCARDED_BYTES = 32 * MAX_BODY_BYTES
 _STATE_HEADER = "Director-State"
-_ANSWER_SECONDS = 3
+_ANSWER_SECONDS, _BODY_SECONDS = 3, 30
+_WRITERS = 4
+"""Each has a connection to the database, which a thousand senders at once must not all open."""
 _STATUSES = {
     Code.ValidationInvalidValue: HTTPStatus.BAD_REQUEST,
     Code.DeploymentNotFound: HTTPStatus.NOT_FOUND,
@@ -34,42 +40,38 @@ _STATUSES = {
 
 @contextmanager
 def listening(workspace: Workspace) -> Iterator[None]:
-    """Any number of processes of one state may listen at once, since any of them can store a signal."""
-    server = _bind(workspace)
-    thread = threading.Thread(target=server.serve_forever, args=(0.05,), name="signals", daemon=True)
-    thread.start()
+    """Takes signals during the block. Any number of processes of one state may do so at once."""
+    file = workspace.folder.sqlite_file
+    state = digest([workspace.setting("uuid"), str(file and file.resolve())])  # A restored copy has the same uuid.
+    listener = _listener(Address.parse(workspace.signal_address, "--signal-address"), state)
+    with listener, ThreadPoolExecutor(_WRITERS, "signals") as writers:
+        endpoint = _Endpoint(workspace, state, writers)
+        with closing(HttpServer(endpoint, listener, None, _ANSWER_SECONDS, keep_alive=False)):
+            yield
+
+
+def _listener(address: Address, state: str) -> socket.socket:
     try:
-        yield
-    finally:
-        server.shutdown()
-        server.server_close()
+        with ExitStack() as on_failure:
+            if (listener := address.bind(shared=True)) is None:
+                raise OSError(os.strerror(errno.EADDRNOTAVAIL))
+            on_failure.enter_context(listener)
+            if _state_that_listens(*listener.getsockname()[:2]) not in (None, state):
+                raise OSError("another state's director listens there")
+            listener.listen(socket.SOMAXCONN)
+            on_failure.pop_all()
+    except (OSError, ValueError) as error:
+        raise DirectorError(
+            Code.DirectorError,
+            f"signals cannot be received at {address}: {getattr(error, 'strerror', None) or error}",
+            "free that port, or give --signal-address a HOST:PORT of this machine that the VMs can reach",
+        ) from None
+    return listener
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 1024
-
-    def __init__(self, workspace: Workspace, family: socket.AddressFamily, address: Any) -> None:
-        self.workspace = workspace
-        file = workspace.folder.sqlite_file
-        self.state = digest([workspace.setting("uuid"), str(file and file.resolve())])
-        """Equal for the processes that store signals in one database; a restored copy has the same uuid."""
-        self.address_family = family
-        self.writers = threading.Semaphore(4)
-        """Each has a connection to the database, which a thousand senders at once must not all open."""
-        super().__init__(address, _Handler)
-
-    def server_bind(self) -> None:
-        """Without the reverse DNS lookup that an HTTP server makes, which can take many seconds."""
-        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        self.socket.bind(self.server_address)
-        if self._state_that_listens() not in (None, self.state):
-            raise OSError(errno.EADDRINUSE, "another state's director listens there")
-
-    def _state_that_listens(self) -> str | None:
-        """The kernel shares the port with any process of this user that offers to, and deals senders out at random."""
-        host, port = self.socket.getsockname()[:2]
-        connection = HTTPConnection(host, port, timeout=_ANSWER_SECONDS)
+def _state_that_listens(host: str, port: int) -> str | None:
+    """Asks who else is on the port. The kernel would share it with any process of this user that offers to."""
+    with closing(HTTPConnection(host, port, timeout=_ANSWER_SECONDS)) as connection:
         try:
             connection.request("GET", "/")
             return connection.getresponse().getheader(_STATE_HEADER, "")
@@ -78,123 +80,66 @@ class _Server(ThreadingHTTPServer):
         except TimeoutError:  # A run that is paused must not keep out the one that takes over its lock.
             return None
         except HTTPException:
-            raise OSError(errno.EADDRINUSE, "another program listens there") from None
-        finally:
-            connection.close()
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """A sender that hangs up is its own affair."""
+            raise OSError("another program listens there") from None
 
 
-def _bind(workspace: Workspace) -> _Server:
-    address = Address.parse(workspace.signal_address, "--signal-address")
-    try:
-        family, _, _, _, place = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)[0]
-        return _Server(workspace, family, place)
-    except (OSError, ValueError) as error:
-        raise DirectorError(
-            Code.DirectorError,
-            f"signals cannot be received at {address}: {getattr(error, 'strerror', None) or error}",
-            "free that port, or give --signal-address a HOST:PORT of this machine that the VMs can reach",
-        ) from None
+class _Endpoint:
+    """The ASGI application. Its answers name the state, which is equal for all that store signals in one database."""
 
+    def __init__(self, workspace: Workspace, state: str, writers: Executor) -> None:
+        self._workspace = workspace
+        self._headers = {"Allow": "POST, PUT", _STATE_HEADER: state}
+        self._writers = writers
 
-class _RefusedError(Exception):
-    def __init__(self, status: HTTPStatus, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        status, error = await self._take(Request(scope, receive))
+        await JSONResponse({"error": error} if error else {}, status, self._headers)(scope, receive, send)
 
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    protocol_version = "HTTP/1.1"
-    timeout = 30
-
-    def do_POST(self) -> None:
+    async def _take(self, request: Request) -> tuple[HTTPStatus, str]:
+        if request.method not in ("POST", "PUT"):  # A link that is opened, or previewed in a chat, approves nothing.
+            return HTTPStatus.METHOD_NOT_ALLOWED, "send a signal with POST or PUT"
+        subject = self._signed_subject(request)
         try:
-            deployment, condition = self._signed_subject()
-            self._store(deployment, condition, self._body())
-        except _RefusedError as refusal:
-            self._answer(refusal.status, {"error": str(refusal)})
-            self._discard_the_rest()
-        else:
-            self._answer(HTTPStatus.OK, {})
+            body = await asyncio.wait_for(_body(request, MAX_BODY_BYTES if subject else 0), _BODY_SECONDS)
+        except (ClientDisconnect, TimeoutError):
+            return HTTPStatus.BAD_REQUEST, "the body does not have the length that it announces"
+        if subject is None:
+            return HTTPStatus.FORBIDDEN, "the URL's signature is wrong"
+        if body is None:
+            return HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a body may have {MAX_BODY_BYTES} bytes"
+        return await asyncio.wrap_future(self._writers.submit(self._store, *subject, body))
 
-    do_PUT = do_POST  # noqa: N815
-
-    def do_GET(self) -> None:
-        """A link that is merely opened, or previewed by a chat program, approves nothing."""
-        self._answer(HTTPStatus.METHOD_NOT_ALLOWED, {"error": "send a signal with POST or PUT"})
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """A request line holds the signature."""
-
-    def _signed_subject(self) -> tuple[str, str]:
-        path, _, query = self.path.partition("?")
-        match [unquote(part) for part in path.split("/")], parse_qs(query).get("signature"):
+    def _signed_subject(self, request: Request) -> tuple[str, str] | None:
+        """Returns the deployment and the condition that the URL names, if its signature is theirs."""
+        parts = [unquote(part) for part in request.scope["raw_path"].split(b"/")]
+        match parts, request.query_params.getlist("signature"):
             case ["", "signals", deployment, condition], [given]:
-                if hmac.compare_digest(
-                    given.encode(), signature(self.server.workspace, deployment, condition).encode()
-                ):
+                if hmac.compare_digest(given.encode(), signature(self._workspace, deployment, condition).encode()):
                     return deployment, condition
-        raise _RefusedError(HTTPStatus.FORBIDDEN, "the URL's signature is wrong")
+        return None
 
-    def _body(self) -> bytes:
-        encoding = self.headers.get("Transfer-Encoding")
-        if encoding is None:
-            lengths = set(self.headers.get_all("Content-Length") or ["0"])
-            return self._read(",".join(lengths), 10, MAX_BODY_BYTES)
-        if encoding.strip().lower() != "chunked":
-            raise _RefusedError(HTTPStatus.BAD_REQUEST, "the body's transfer encoding is not supported")
-        body = bytearray()
-        while chunk := self._read(self._line().partition(";")[0], 16, MAX_BODY_BYTES - len(body)):
-            body += chunk
-            self._line()
-        self._line()
-        return bytes(body)
-
-    def _line(self) -> str:
-        return self.rfile.readline(1024).decode("latin-1")
-
-    def _read(self, length: str, base: int, room: int) -> bytes:
-        with suppress(ValueError):
-            size = int(length, base)
-            if size > room:
-                raise _RefusedError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a body may have {MAX_BODY_BYTES} bytes")
-            if size >= 0 and len(data := self.rfile.read(size)) == size:
-                return data
-        raise _RefusedError(HTTPStatus.BAD_REQUEST, "the body does not have the length that it announces")
-
-    def _store(self, deployment: str, condition: str, body: bytes) -> None:
-        workspace = self.server.workspace
+    def _store(self, deployment: str, condition: str, body: bytes) -> tuple[HTTPStatus, str]:
         try:
-            signal = read_signal(body)
-            with self.server.writers:
-                try:
-                    store_signal(workspace, deployment, condition, signal)
-                finally:
-                    workspace.close()
+            with closing(self._workspace):
+                store_signal(self._workspace, deployment, condition, read_signal(body))
         except DirectorError as error:
             status = _STATUSES.get(error.problems[0].code)
-            raise _RefusedError(
-                status or HTTPStatus.SERVICE_UNAVAILABLE, str(error) if status else "it cannot be stored; try again"
-            ) from None
+            return (
+                (status, str(error)) if status else (HTTPStatus.SERVICE_UNAVAILABLE, "it cannot be stored; try again")
+            )
+        return HTTPStatus.OK, ""
 
-    def _answer(self, status: HTTPStatus, document: dict[str, str]) -> None:
-        body = json.dumps(document).encode() + b"\n"
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Allow", "POST, PUT")
-        self.send_header(_STATE_HEADER, self.server.state)
-        self.send_header("Connection", "close")
-        self.end_headers()
-        self.wfile.write(body)
 
-    def _discard_the_rest(self) -> None:
-        """Closing on a sender that is still writing would reset the connection before it has read the answer."""
-        self.connection.shutdown(socket.SHUT_WR)
-        self.connection.settimeout(2)
-        for _ in range(_MOST_DISCARDED_BYTES // 65536):
-            if not self.rfile.read(65536):
-                return
+async def _body(request: Request, most_bytes: int) -> bytes | None:
+    """Returns the body, or None if it is too long.
+
+    It reads on past the limit, since closing on a sender that is still writing would keep the answer from it.
+    """
+    body, size = bytearray(), 0
+    async for chunk in request.stream():
+        size += len(chunk)
+        if size <= most_bytes:
+            body += chunk
+        elif size > _MOST_DISCARDED_BYTES:
+            break
+    return bytes(body) if size <= most_bytes else None

@@ -1,12 +1,16 @@
 """File operations that leave a usable state wherever their process is killed."""
 
+import fcntl
 import json
 import os
 import shutil
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from models.files import write_private
 
 _MOST_TAIL_BYTES = 8000
 _MOST_TAIL_LINES = 30
@@ -21,13 +25,18 @@ def read_json(path: Path, default: Any = None) -> Any:
 
 def write_json(path: Path, value: object) -> None:
     """Replace the file whole. A path may have only one writer at a time. No symlink in its folder is followed."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.unlink(missing_ok=True)
-    with partial.open("x") as file:
-        json.dump(value, file)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    write_private(path, json.dumps(value))
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Excludes other threads and processes. The kernel lets go when the holder dies."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def relink(link: Path, target: Path | str) -> None:

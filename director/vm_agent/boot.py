@@ -1,7 +1,6 @@
 """A VM's first process. It restarts the agent, and inherits every orphan so that none can get away."""
 
 import asyncio
-import ctypes
 import os
 import signal
 import socket
@@ -17,20 +16,22 @@ from director.blobs import BlobFolder
 from director.system import files
 from director.vm_agent import processes, unix_transport
 from director.vm_agent.agent import Agent
-from director.vm_agent.layout import Settings
+from director.vm_agent.layout import Layout, Settings
+from director.vm_agent.linux import syscalls
 
 Serve = Callable[[bool], Coroutine[Any, Any, None]]
 """Runs an agent, which is told whether it is the first since the VM booted."""
 
-_PR_SET_CHILD_SUBREAPER = 36
 _RESTART_INTERVAL = 0.5
 _POWER_CHECK_INTERVAL = 1
 
 
-def main(settings_file: str, listener: int | None = None) -> None:
+def main(settings_file: str, listener: str = "") -> None:
     """Boots the VM in the background and returns at once. `listener` is the descriptor of a local VM's socket."""
     path = Path(settings_file)
     settings = Settings(**files.read_json(path))
+    if listener:
+        log_to(Layout(Path(settings.root)))
     if os.fork():
         os._exit(0)
     os.setsid()
@@ -43,7 +44,7 @@ def main(settings_file: str, listener: int | None = None) -> None:
             return await serve_over_nats(settings, after_boot=after_boot)
         agent = Agent(settings, BlobFolder(Path(settings.blobs)))
         await agent.recover(after_boot=after_boot)
-        return await unix_transport.serve_on(socket.socket(fileno=listener), agent.dispatcher().answer)
+        return await unix_transport.serve_on(socket.socket(fileno=int(listener)), agent.dispatcher().answer)
 
     keep_agent_running(serve, path.exists)
     # The VM's folder was removed by hand, so nothing else could end its processes any more.
@@ -68,7 +69,15 @@ def reset_process() -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)  # `nohup` and `&` ignore some, and jobs would inherit that.
     signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGCHLD})
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    syscalls.adopt_orphans()
+
+
+def log_to(layout: Layout) -> None:
+    """Sends the output of this process and of its children to the agent's log."""
+    layout.agent_logs.mkdir(parents=True, exist_ok=True)
+    with (layout.agent_logs / "agent.log").open("ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
 
 
 def _collect_children() -> set[int]:

@@ -11,7 +11,6 @@ from planners.codes import Code
 from planners.documents.expansion import too_deep
 from planners.errors import DirectorError, Location
 
-_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _TAB_IN_INDENTATION = re.compile(r"[ -]*\t")
@@ -52,7 +51,7 @@ def events(text: str, name: str) -> Iterator[Any]:
         at = Location(name, len(_LINE_BREAK.findall(text, 0, unprintable.start())) + 1)
         fix = "remove it, and check that this is a text file"
         raise DirectorError(Code.InvalidYamlError, "the line holds a control character", fix, at)
-    next_event = _PARSER(text).get_event
+    next_event = yaml.CBaseLoader(text).get_event
     try:
         next_event()
         if isinstance(next_event(), yaml.DocumentStartEvent):
@@ -60,9 +59,6 @@ def events(text: str, name: str) -> Iterator[Any]:
                 yield event
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text, name) from None
-    except (ValueError, OverflowError):  # PyYAML's own, for an escape that names no character.
-        fix = "remove the escape, or put the value in single quotes"
-        raise DirectorError(Code.InvalidYamlError, "an escape is not valid Unicode", fix, Location(name)) from None
 
 
 def _json_as_yaml(text: str) -> str:

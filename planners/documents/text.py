@@ -1,19 +1,12 @@
 """Reads a file as text, in whichever Unicode encoding an editor saved it."""
 
-import codecs
+import json
 from pathlib import Path
 
 from planners.codes import Code
 from planners.errors import DirectorError, Location
 from planners.limits import MAX_FILE_BYTES
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "UTF-32-LE",
-    codecs.BOM_UTF32_BE: "UTF-32-BE",
-    codecs.BOM_UTF16_LE: "UTF-16-LE",
-    codecs.BOM_UTF16_BE: "UTF-16-BE",
-}
 _FIXES: dict[type[OSError], str] = {
     FileNotFoundError: "check the path",
     IsADirectoryError: "name a file, not a folder",
@@ -44,7 +37,7 @@ def decode(source: str | bytes, name: str) -> str:
     """The text without its byte order mark; line ends stay as they are."""
     _check_length(source, Location(name))
     if isinstance(source, bytes):
-        encoding = _encoding_of(source)
+        encoding = json.detect_encoding(source).upper().removesuffix("-SIG")  # YAML's rule is JSON's.
         try:
             source = source.decode(encoding)
         except UnicodeDecodeError as error:
@@ -59,20 +52,3 @@ def _check_length(source: str | bytes, at: Location) -> None:
     if len(source) > MAX_FILE_BYTES:
         cause = f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB"
         raise DirectorError(Code.LimitExceeded, cause, "check that it is the right file, or split it", at)
-
-
-def _encoding_of(data: bytes) -> str:
-    """The Unicode encoding of `data`, from its byte order mark.
-
-    Without a mark, the zero bytes around the first character tell, as YAML's specification lays down.
-    """
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    if data[:3] == b"\0\0\0":
-        return "UTF-32-BE"
-    if data[1:4] == b"\0\0\0":
-        return "UTF-32-LE"
-    if data[:1] == b"\0":
-        return "UTF-16-BE"
-    return "UTF-16-LE" if data[1:2] == b"\0" else "UTF-8"

@@ -13,7 +13,6 @@ from planners.documents.interpolation import tag_of
 from planners.documents.scalars import STANDARD_TAG, resolve
 from planners.documents.tree import InertText, WrittenFloat, WrittenInt
 
-_EMITTER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _NEVER_FOLD = 2**30
 _PYYAML: Any = yaml.resolver.Resolver()
 # Symbols, words in any case, and numbers with commas or colons: strings to Go, but not to Ruby.
@@ -35,7 +34,7 @@ def dump(value: Any, *, tags_text: bool = True) -> str:
         yaml.DocumentEndEvent(),
         yaml.StreamEndEvent(),
     )
-    text: str = yaml.emit(stream, Dumper=_EMITTER, allow_unicode=True, width=_NEVER_FOLD)
+    text: str = yaml.emit(stream, Dumper=yaml.CSafeDumper, allow_unicode=True, width=_NEVER_FOLD)
     return text.removesuffix("...\n") if text.endswith("\n...\n") else text
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from director.clouds.container import user_namespace
 from director.clouds.container.image import cache_folder
-from director.clouds.hosted.folders import locked
 from director.system import files
-from director.system.installation import PACKAGES_FOLDER
+from director.system.files import locked
+from director.system.installation import agent_packages
 
-_PATTERNS = ("director/**/*.py", "models/**/*.py", "planners/**/*.py", "director/vm_agent/linux/root/**/*")
 _COMPILE = "import sys; sys.path.insert(0, '.'); import director.vm_agent.linux.init, director.vm_agent.linux.monit_cli"
+_FILES_OF_A_VM = "vm_agent/linux/root/**/*"
 
 
 def image_python(image: Path, seen_at: Path) -> list[str]:
@@ -36,8 +36,8 @@ def ensure_agent_code(image: Path) -> Path:
 
 
 def _fill(folder: Path, image: Path) -> None:
-    for source in _sources():
-        target = folder / source.relative_to(PACKAGES_FOLDER)
+    for name, source in _sources().items():
+        target = folder / name
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(source.read_bytes())
     user_namespace.run([*image_python(image, image), "-c", _COMPILE], cwd=folder)
@@ -46,10 +46,15 @@ def _fill(folder: Path, image: Path) -> None:
 
 
 @cache
-def _sources() -> list[Path]:
-    return sorted(path for pattern in _PATTERNS for path in PACKAGES_FOLDER.glob(pattern) if path.is_file())
+def _sources() -> dict[Path, Path]:
+    """Returns the files to copy, by their paths in the copy."""
+    sources: dict[Path, Path] = {}
+    for package in agent_packages():
+        paths = sorted([*package.rglob("*.py"), *package.glob(_FILES_OF_A_VM)])
+        sources |= {path.relative_to(package.parent): path for path in paths if path.is_file()}
+    return sources
 
 
 @cache
 def _digest() -> str:
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in _sources())).hexdigest()[:12]
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in _sources().values())).hexdigest()[:12]

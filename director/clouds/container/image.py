@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from director.clouds.base import CpiError
 from director.clouds.container import user_namespace
 from director.clouds.container.host import environment, subordinate_ids
-from director.clouds.hosted.folders import locked
+from director.system.files import locked
 
 _PACKAGES = """
     autoconf automake bind9-dnsutils bind9-host bison build-essential bzip2 ca-certificates cmake cron curl file flex

@@ -1,12 +1,10 @@
 """One container VM: its folder, and the processes of the host that boot it, enter it and end it."""
 
-import asyncio
 import fcntl
 import json
 import os
 import socket
 import subprocess
-import time
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from ipaddress import ip_address
@@ -21,9 +19,10 @@ from director.clouds.container.network import wiring_of
 from director.clouds.container.switch import SwitchClient, end_process
 from director.clouds.container.user_namespace import VM_ROOT
 from director.clouds.hosted.addresses import Networks
-from director.clouds.hosted.machine import HostedMachine
+from director.clouds.hosted.machine import CONNECT_SECONDS, HostedMachine
 from director.system import files
 from director.system.host_port import Address
+from director.system.installation import calling, python_command
 from director.vm_agent import unix_transport
 from director.vm_agent.layout import STANDARD_ROOT, Settings
 from director.vm_agent.linux import paths
@@ -32,11 +31,8 @@ ROOT_FILESYSTEM = "rootfs"
 """The name of the root filesystem in an uploaded stemcell's folder."""
 DEVICE = "device"
 """The part of a disk's folder that a VM sees. The cloud's records of the disk stay out of its reach."""
-_BOOT_SECONDS = 60
-_POWER_OFF_SECONDS = 30
-_CONNECT_SECONDS = 10
 _FIRST_SPARE_DESCRIPTOR = 10
-_INIT = f"import sys; sys.path.insert(0, '{paths.AGENT_CODE}'); from director.vm_agent.linux.init import main; main()"
+_INIT = calling("director.vm_agent.linux.init:main", [paths.AGENT_CODE])
 
 
 class ContainerMachine(HostedMachine):
@@ -57,26 +53,8 @@ class ContainerMachine(HostedMachine):
         self.blobs.chmod(0o777)  # The VM's root is another user. The VM's folder keeps everyone else out.
 
     def power_on(self) -> None:
-        if not self.is_on():
-            self._launch()
-        try:
-            ping = unix_transport.request(self.folder, {"method": "ping", "arguments": []})
-            asyncio.run(asyncio.wait_for(ping, _BOOT_SECONDS))
-        except OSError:
-            cause = f"the agent of {self.folder.name} did not start\n{files.tail(self._console)}"
-            raise CpiError("CloudError", cause) from None
+        super().power_on()
         self.relay_signals()
-
-    def power_off(self) -> None:
-        deadline = time.monotonic() + _POWER_OFF_SECONDS
-        while self.is_on():  # A director that was killed may have left a boot just beginning.
-            if pid := self._pid():
-                end_process(pid)
-                self._pid_file.unlink()
-            elif time.monotonic() > deadline:
-                raise CpiError("CloudError", f"{self.folder.name} has processes that this director cannot see")
-            else:
-                time.sleep(0.01)
 
     def attach(self, disk: Path) -> None:
         super().attach(disk)
@@ -110,11 +88,19 @@ class ContainerMachine(HostedMachine):
         with ours, theirs, ExitStack() as on_failure:
             self._run_inside("send_socket", self._pid(), family.value, stdin=theirs)
             connection = on_failure.enter_context(socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0]))
-            connection.settimeout(_CONNECT_SECONDS)
+            connection.settimeout(CONNECT_SECONDS)
             connection.connect((address, port))
             connection.settimeout(None)
             on_failure.pop_all()
         return connection
+
+    def _kill_processes(self) -> None:
+        if pid := self._pid():
+            end_process(pid)
+            self._pid_file.unlink()
+
+    def _last_output(self) -> str:
+        return files.tail(self._console)
 
     def _remove_folder(self) -> None:
         user_namespace.remove(self.folder)
@@ -154,7 +140,7 @@ class ContainerMachine(HostedMachine):
         image = ensure_image()
         python = image_python(image, paths.RUNTIME)
         settings = Settings(agent_id, networks, STANDARD_ROOT, str(paths.DEVICES), str(paths.BLOBS))
-        first_process = [*python, "-c", _INIT, json.dumps(asdict(settings)), *python]
+        first_process = [*python, *_INIT, json.dumps(asdict(settings)), *python]
         folders = {
             "vm": self.folder,
             "stemcell": self._stemcell if self._stemcell.is_symlink() else image,
@@ -174,5 +160,5 @@ class ContainerMachine(HostedMachine):
         }
 
     def _run_inside(self, step: str, *arguments: object, **options: Any) -> None:
-        command = user_namespace.python_command(f"{inside.__name__}:{step}", *arguments)
+        command = python_command(f"{inside.__name__}:{step}", *arguments)
         user_namespace.run([*self._switch.entrance(), *command], cwd=self.folder, **options)

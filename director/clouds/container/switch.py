@@ -10,7 +10,8 @@ from typing import Any
 
 from director.clouds.base import CpiError
 from director.clouds.container import switch_process, user_namespace
-from director.clouds.hosted.folders import locked
+from director.system.files import locked
+from director.system.installation import python_command
 from director.vm_agent import unix_transport
 
 _ANSWER_SECONDS = _EXIT_SECONDS = 30
@@ -29,7 +30,7 @@ class SwitchClient:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         with locked(self._folder):
             if not self._ask({}):
-                command = user_namespace.python_command(f"{switch_process.__name__}:main", self._folder, self._vms)
+                command = python_command(f"{switch_process.__name__}:main", self._folder, self._vms)
                 user_namespace.run_as_root(command, self._folder)
 
     def stop(self) -> None:

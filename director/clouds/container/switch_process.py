@@ -11,11 +11,12 @@ import socket
 import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 from typing import Any, TypeVar
 
+from director.system.relay import relay
 from director.vm_agent import unix_transport
 from director.vm_agent.linux import syscalls
 
@@ -67,10 +68,10 @@ class Switch:
 
     async def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
         """Says where the namespaces are. A request may also ask to relay a port of a VM's loopback to the host's."""
-        if "relay" in request and (relay := tuple(request["relay"])) not in self._relays:
+        if "relay" in request and (route := tuple(request["relay"])) not in self._relays:
             with suppress(OSError):  # A job has that port, or the VM is gone.
-                self._relays[relay] = asyncio.create_task(_relay(*_listen_on_vm(*relay), *relay[1:]))
-                self._relays[relay].add_done_callback(lambda _: self._relays.pop(relay))
+                self._relays[route] = asyncio.create_task(_relay(*_listen_on_vm(*route), *route[1:]))
+                self._relays[route].add_done_callback(lambda _: self._relays.pop(route))
         return {"pid": os.getpid(), "network": f"/proc/{os.getpid()}/fd/{self._network}"}
 
     def _exit_if_idle(self) -> None:
@@ -128,23 +129,14 @@ async def _relay(listener: socket.socket, vm: int, host: str, port: int) -> None
     """
     loop, is_off = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(vm, is_off.set)
-    with closing(await asyncio.start_server(partial(_forward, host, port), sock=listener)):
+    loop.add_reader(listener, lambda: Thread(target=_forward, args=(listener.accept()[0], host, port)).start())
+    with listener:
         await is_off.wait()
+        loop.remove_reader(listener)
     loop.remove_reader(vm)
     os.close(vm)
 
 
-async def _forward(host: str, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    async def copy(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
-        with suppress(OSError):
-            while data := await source.read(65536):
-                target.write(data)
-                await target.drain()
-            target.write_eof()
-
-    with closing(writer), suppress(OSError):
-        answers, requests = await asyncio.open_connection(host, port)
-        with closing(requests):
-            sending = asyncio.create_task(copy(reader, requests))
-            await copy(answers, writer)
-            sending.cancel()
+def _forward(client: socket.socket, host: str, port: int) -> None:
+    with client, suppress(OSError), socket.create_connection((host, port)) as server:
+        relay(client, server)

@@ -6,30 +6,17 @@ namespace inside it, so a VM's root has no more right to the operator's files th
 
 import os
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
 from director.clouds.base import CpiError
 from director.clouds.container.host import IDS_PER_VM, environment, subordinate_ids
-from director.system.installation import PACKAGES_FOLDER
 
 VM_ROOT = 1
 """The user and group id of a VM's root in the operator's namespace."""
 _WAIT_FOR_IDS = 'echo; read _ && exec "$@"'
 _BECOME_ROOT = ("setpriv", "--reuid=0", "--regid=0", "--clear-groups")
-_CALL = """\
-import importlib, sys
-if sys.argv[1] not in sys.path: sys.path.insert(0, sys.argv[1])
-module, function = sys.argv[2].split(":")
-getattr(importlib.import_module(module), function)(*sys.argv[3:])"""
-
-
-def python_command(function: str, *arguments: object) -> list[str]:
-    """The command line that calls `MODULE:FUNCTION` of this very package in a new interpreter."""
-    package = PACKAGES_FOLDER
-    return [sys.executable, "-I", "-S", "-c", _CALL, str(package), function, *map(str, arguments)]
 
 
 def run(command: Sequence[str | Path], **options: Any) -> None:

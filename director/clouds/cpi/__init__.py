@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 __all__ = ["following_heartbeats", "hosting", "open_cpi_cloud"]
 
-_PACKAGES = {"nats": "nats-py", "starlette": "starlette", "uvicorn": "uvicorn"}
-
 
 def open_cpi_cloud(workspace: Workspace, task: "RunningTask | None") -> Cloud:
     """Opens the cloud behind the workspace's CPI.
@@ -72,10 +70,10 @@ def following_heartbeats(workspace: Workspace, on_heartbeat: Callable[[str], Non
 def _prepare(workspace: Workspace) -> None:
     if not sys.platform.startswith("linux"):
         raise DirectorError(Code.NotSupported, "a director with a CPI needs Linux", "run it on Linux")
-    if missing := [package for module, package in _PACKAGES.items() if find_spec(module) is None]:
+    if find_spec("nats") is None:
         raise DirectorError(
             Code.MissingProgram,
-            f"a director with a CPI needs {', '.join(missing)}",
+            "a director with a CPI needs nats-py",
             "install this package with its 'server' extra: pip install 'deploy-director[server]'",
         )
     remember_addresses(workspace.store, workspace.options)

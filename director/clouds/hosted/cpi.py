@@ -13,9 +13,10 @@ from typing import Any, ClassVar
 from director.clouds.base import BUILT_IN_STEMCELL, CpiError
 from director.clouds.hosted import addresses
 from director.clouds.hosted.addresses import Networks
-from director.clouds.hosted.folders import RecordFolder, locked
+from director.clouds.hosted.folders import RecordFolder
 from director.clouds.hosted.machine import HostedMachine
 from director.system import files
+from director.system.files import locked
 from director.vm_agent.disks import FILE_SYSTEM
 
 Properties = Mapping[str, Any]

@@ -1,6 +1,5 @@
 """The cloud's records are folders. Several processes share them, and any of those may be killed at any moment."""
 
-import fcntl
 import hashlib
 import os
 import re
@@ -38,7 +37,7 @@ class RecordFolder:
     def locked(self) -> Iterator[None]:
         for folder in (self.folder.parent, self.folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with locked(self.folder):
+        with files.locked(self.folder):
             yield
 
     @contextmanager
@@ -48,14 +47,3 @@ class RecordFolder:
         partial.chmod(0o700)
         yield partial
         partial.rename(self.folder / cid)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Excludes other threads and processes. The kernel lets go when the holder dies."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -1,13 +1,20 @@
 """What is common to a VM of either cloud on this host: its folder, its records and its power state."""
 
+import asyncio
 import fcntl
 import socket
+import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
 from director.clouds.base import CpiError
 from director.clouds.hosted.addresses import Networks
 from director.system import files
+from director.vm_agent import unix_transport
+
+BOOT_SECONDS = 60
+CONNECT_SECONDS = 10
+_POWER_OFF_SECONDS = 30
 
 
 class HostedMachine(ABC):
@@ -60,21 +67,46 @@ class HostedMachine(ABC):
         self._record.unlink(missing_ok=True)
         self._remove_folder()
 
-    @abstractmethod
     def power_on(self) -> None:
         """Boots the VM unless it is on, and returns when its agent listens."""
+        if not self.is_on():
+            self._launch()
+        try:
+            ping = unix_transport.request(self.folder, {"method": "ping", "arguments": []})
+            asyncio.run(asyncio.wait_for(ping, BOOT_SECONDS))
+        except OSError:
+            cause = f"the agent of {self.folder.name} did not start\n{self._last_output()}"
+            raise CpiError("CloudError", cause) from None
 
-    @abstractmethod
     def power_off(self) -> None:
         """Ends every process of the VM."""
+        deadline = time.monotonic() + _POWER_OFF_SECONDS
+        self._kill_processes()
+        while self.is_on():  # A director that was killed may have left a boot just beginning.
+            if time.monotonic() > deadline:
+                raise CpiError("CloudError", f"{self.folder.name} has processes that this director cannot see")
+            time.sleep(0.01)
+            self._kill_processes()
 
+    @abstractmethod
     def shell(self, command: str | None) -> list[str]:
         """See `VmAccess.shell`."""
-        raise NotImplementedError
 
+    @abstractmethod
     def connect(self, address: str, port: int) -> socket.socket:
         """See `VmAccess.connect`."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def _launch(self) -> None:
+        """Starts the VM's first process, which inherits the power lock."""
+
+    @abstractmethod
+    def _kill_processes(self) -> None:
+        """Kills those of the VM's processes that exist by now."""
+
+    @abstractmethod
+    def _last_output(self) -> str:
+        """Returns the end of what the VM printed while it booted."""
 
     def _identity(self) -> tuple[str, Networks]:
         """The agent id and the networks with which the VM was created."""

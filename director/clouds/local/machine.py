@@ -1,42 +1,28 @@
 """One VM's folder and processes."""
 
-import asyncio
 import fcntl
 import os
 import socket
 import subprocess
-import sys
-import time
 from dataclasses import asdict
 from pathlib import Path
 
 from director.clouds.base import CpiError
 from director.clouds.hosted.addresses import Networks
-from director.clouds.hosted.machine import HostedMachine
-from director.clouds.local import namespaces, sandbox
+from director.clouds.hosted.machine import BOOT_SECONDS, CONNECT_SECONDS, HostedMachine
+from director.clouds.local import sandbox
 from director.system import files
-from director.system.installation import PACKAGES_FOLDER
+from director.system.installation import python_command
 from director.vm_agent import processes, unix_transport
 from director.vm_agent.layout import STANDARD_ROOT, Layout, Settings
 
-_BOOT_SECONDS = 60
-_POWER_OFF_SECONDS = 30
-_CONNECT_SECONDS = 10
 _SHELL = 'exec "$(command -v bash || echo /bin/sh)" "$@"'
+_ENTER = "director.clouds.local.namespaces:main"
 _SETTINGS = "settings.json"
 _SANDBOX_MARK = "VCAP_SANDBOX_MARK"
 """Marks bubblewrap's own processes, which the agent must not take for a job's."""
 _INHERITED = ("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "LD_LIBRARY_PATH")
 _INHERITED_WITHOUT_SANDBOX = ("PATH", "HOME", "USER", "LOGNAME")
-_BOOT = """\
-import os, sys
-packages, settings, log, listener = sys.argv[1:]
-if packages not in sys.path: sys.path.insert(0, packages)
-from director.vm_agent.boot import main
-os.makedirs(os.path.dirname(log), exist_ok=True)
-with open(log, "ab") as file: os.dup2(file.fileno(), 1); os.dup2(file.fileno(), 2)
-main(settings, int(listener))"""
-"""The script that boots a VM. It runs with `-I`, which ignores PYTHONPATH, so it is told where this package is."""
 
 
 class Machine(HostedMachine):
@@ -74,25 +60,9 @@ class Machine(HostedMachine):
         self._change_mounts("unmount", self._disks / disk)
         super().detach(disk)
 
-    def power_on(self) -> None:
-        if not self.is_on():
-            self._launch()
-        try:
-            ping = unix_transport.request(self.folder, {"method": "ping", "arguments": []})
-            asyncio.run(asyncio.wait_for(ping, _BOOT_SECONDS))
-        except OSError:
-            cause = f"the agent of {self.folder.name} did not start\n{self._last_output()}"
-            raise CpiError("CloudError", cause) from None
-
     def power_off(self) -> None:
         (self.folder / unix_transport.SOCKET_NAME).unlink(missing_ok=True)
-        deadline = time.monotonic() + _POWER_OFF_SECONDS
-        self._kill_processes()
-        while self.is_on():  # A director that was killed may have left a boot just beginning.
-            if time.monotonic() > deadline:
-                raise CpiError("CloudError", f"{self.folder.name} has processes that this director cannot see")
-            time.sleep(0.01)
-            self._kill_processes()
+        super().power_off()
 
     def shell(self, command: str | None) -> list[str]:
         """Returns the command line that runs `command`, or a shell, with what the VM's jobs see."""
@@ -101,11 +71,11 @@ class Machine(HostedMachine):
         joins = self.has_var_vcap()
         root = STANDARD_ROOT if joins else self._layout.root
         arguments = [] if command is None else ["-c", "--", command]
-        return namespaces.command_line("run", first, joins, root, "/bin/sh", "-c", _SHELL, "sh", *arguments)
+        return python_command(_ENTER, "run", first, joins, root, "/bin/sh", "-c", _SHELL, "sh", *arguments)
 
     def connect(self, address: str, port: int) -> socket.socket:
         """Connects to a port of the VM, whose network is the host's."""
-        connection = socket.create_connection((address, port), _CONNECT_SECONDS)
+        connection = socket.create_connection((address, port), CONNECT_SECONDS)
         connection.settimeout(None)
         return connection
 
@@ -121,11 +91,11 @@ class Machine(HostedMachine):
         """Mounts or unmounts a disk in a running sandbox. One that is off gets its disks when it boots."""
         if self._agent.exists() and (first := self._first_process()):
             done = subprocess.run(
-                namespaces.command_line(action, first, disk),
+                python_command(_ENTER, action, first, disk),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,
-                timeout=_BOOT_SECONDS,
+                timeout=BOOT_SECONDS,
                 check=False,
             )
             if done.returncode and self.is_on():
@@ -144,12 +114,12 @@ class Machine(HostedMachine):
         files.write_json(self.folder / _SETTINGS, settings)
         if obstacle:
             mark = {processes.VM_MARK: self._mark()}
-            self._boot([], self.folder / _SETTINGS, root, _inherited(*_INHERITED_WITHOUT_SANDBOX) | mark)
+            self._boot([], self.folder / _SETTINGS, _inherited(*_INHERITED_WITHOUT_SANDBOX) | mark)
         else:
             self._agent.mkdir()
             files.write_json(self._agent / _SETTINGS, settings)
             confinement = sandbox.command(self._state, self.folder, self._mounts(), {processes.VM_MARK: self._mark()})
-            self._boot(confinement, self._agent / _SETTINGS, root, {_SANDBOX_MARK: self._mark()})
+            self._boot(confinement, self._agent / _SETTINGS, {_SANDBOX_MARK: self._mark()})
 
     def _mounts(self) -> list[str | Path]:
         """Returns the sandbox's options for the VM's folders, which keep their paths so that `store` works outside."""
@@ -159,8 +129,7 @@ class Machine(HostedMachine):
             options += ["--bind-try", folder, folder]
         return options
 
-    def _boot(self, confinement: list[str | Path], settings: Path, root: str, variables: dict[str, str]) -> None:
-        packages, log = PACKAGES_FOLDER, Layout(Path(root)).agent_logs / "agent.log"
+    def _boot(self, confinement: list[str | Path], settings: Path, variables: dict[str, str]) -> None:
         with (
             unix_transport.listen(self.folder) as listener,  # Made out here, the socket is out of a job's reach.
             self._power.open("wb") as power,
@@ -168,7 +137,7 @@ class Machine(HostedMachine):
         ):
             fcntl.flock(power, fcntl.LOCK_EX)
             subprocess.run(
-                [*confinement, sys.executable, "-I", "-c", _BOOT, packages, settings, log, str(listener.fileno())],
+                [*confinement, *python_command("director.vm_agent.boot:main", settings, listener.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -176,7 +145,7 @@ class Machine(HostedMachine):
                 cwd="/",
                 env=_inherited(*_INHERITED) | variables,
                 start_new_session=True,
-                timeout=_BOOT_SECONDS,
+                timeout=BOOT_SECONDS,
                 check=False,
             )
 

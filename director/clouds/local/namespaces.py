@@ -1,10 +1,9 @@
 """A program that runs a command, or mounts or unmounts a disk, in the namespaces of a local VM.
 
-It is a program because a process cannot leave a user namespace that it has joined. It imports only the standard
-library, and all of that before it joins, since the VM's view of the files is not the host's.
+It is a program because a process cannot leave a user namespace that it has joined. It imports all that it needs
+before it joins, since the VM's view of the files is not the host's.
 """
 
-import ctypes
 import fcntl
 import os
 import signal
@@ -15,21 +14,20 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NoReturn
 
+from director.vm_agent.linux import syscalls
+
 _NS_GET_USERNS = 0xB701
-_PR_SET_DUMPABLE, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 4, 24, 38
-_CAPABILITY_VERSION = 0x20080522
-_CLONE_NEWNS = 0x20000
-_SYS_OPEN_TREE, _SYS_MOVE_MOUNT = 428, 429
-_AT_FDCWD, _AT_RECURSIVE, _OPEN_TREE_CLONE, _MOVE_MOUNT_F_EMPTY_PATH = -100, 0x8000, 1, 4
-_MNT_DETACH, _UMOUNT_NOFOLLOW = 2, 8
 _CANNOT_ENTER = 255
 
-_libc = ctypes.CDLL(None, use_errno=True)
 
-
-def command_line(*arguments: object) -> list[str]:
-    """Returns the command line that runs this program."""
-    return [sys.executable, "-I", "-S", __file__, *map(str, arguments)]
+def main(action: str, *arguments: str) -> None:
+    """Calls the function that `action` names."""
+    actions: dict[str, Callable[..., None]] = {"run": run, "mount": mount, "unmount": unmount}
+    try:
+        actions[action](*arguments)
+    except OSError as error:
+        print(f"cannot enter the VM: {error}", file=sys.stderr)
+        sys.exit(_CANNOT_ENTER)
 
 
 def run(pid: str, sandboxed: str, root: str, *command: str) -> NoReturn:
@@ -66,12 +64,12 @@ def mount(pid: str, folder: str) -> None:
     with ExitStack() as stack:
         mounts = _open_namespace(pid, "mnt", stack)
         _join_owner(mounts, stack)
-        _check(_libc.unshare(_CLONE_NEWNS))  # A copy of the host's mounts, from which this process may take one.
-        tree = _syscall(_SYS_OPEN_TREE, _AT_FDCWD, os.fsencode(folder), _OPEN_TREE_CLONE | _AT_RECURSIVE)
-        _check(_libc.setns(mounts, 0))
+        syscalls.unshare(syscalls.MOUNT_NAMESPACE)  # A copy of the host's mounts, from which this process may take one.
+        tree = syscalls.clone_mount(Path(folder), syscalls.WHOLE_TREE)
+        syscalls.join(mounts)
     if not os.path.ismount(folder):
         Path(folder).mkdir(exist_ok=True)
-        _syscall(_SYS_MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(folder), _MOVE_MOUNT_F_EMPTY_PATH)
+        syscalls.place_mount(tree, Path(folder))
 
 
 def unmount(pid: str, folder: str) -> None:
@@ -79,9 +77,9 @@ def unmount(pid: str, folder: str) -> None:
     with ExitStack() as stack:
         mounts = _open_namespace(pid, "mnt", stack)
         _join_owner(mounts, stack)
-        _check(_libc.setns(mounts, 0))
+        syscalls.join(mounts)
     if os.path.ismount(folder):
-        _check(_libc.umount2(os.fsencode(folder), _MNT_DETACH | _UMOUNT_NOFOLLOW))
+        syscalls.unmount(Path(folder), syscalls.NO_FOLLOW)
         Path(folder).rmdir()
 
 
@@ -101,9 +99,9 @@ def _join(pid: str) -> None:
         owner = _join_owner(theirs["mnt"], stack)
         for kind in differing:
             if not os.path.sameopenfile(theirs[kind], owner):
-                _check(_libc.setns(theirs[kind], 0))
+                syscalls.join(theirs[kind])
     if "user" in differing:
-        _drop_privileges()
+        syscalls.drop_privileges()  # Until it runs the command, the child has the operator's environment.
 
 
 def _open_namespace(pid: str, kind: str, stack: ExitStack) -> int:
@@ -115,41 +113,9 @@ def _join_owner(mounts: int, stack: ExitStack) -> int:
     owner = fcntl.ioctl(mounts, _NS_GET_USERNS)
     stack.callback(os.close, owner)
     if not _is_ours(owner, "user"):
-        _check(_libc.setns(owner, 0))
+        syscalls.join(owner)
     return owner
 
 
 def _is_ours(namespace: int, kind: str) -> bool:
     return os.path.samestat(os.fstat(namespace), Path(f"/proc/self/ns/{kind}").stat())
-
-
-def _drop_privileges() -> None:
-    capability = 0
-    while _prctl(_PR_CAPBSET_DROP, capability) == 0:  # It fails after the last one that this kernel has.
-        capability += 1
-    _check(_libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()))
-    _check(_prctl(_PR_SET_NO_NEW_PRIVS, 1))
-    _check(_prctl(_PR_SET_DUMPABLE, 0))  # Until it runs the command, the child has the operator's environment.
-
-
-def _prctl(option: int, value: int) -> int:
-    return int(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
-
-
-def _syscall(*arguments: int | bytes) -> int:
-    return _check(_libc.syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
-
-
-def _check(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
-
-
-if __name__ == "__main__":
-    try:
-        actions: dict[str, Callable[..., None]] = {"run": run, "mount": mount, "unmount": unmount}
-        actions[sys.argv[1]](*sys.argv[2:])
-    except OSError as error:
-        print(f"cannot enter the VM: {error}", file=sys.stderr)
-        sys.exit(_CANNOT_ENTER)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from director.system.installation import PACKAGES_FOLDER
+from director.system.installation import agent_packages
 from director.vm_agent.layout import STANDARD_ROOT
 
 _PROBE_SECONDS = 30
@@ -104,7 +104,7 @@ def _interpreter() -> list[Path]:
     """Returns the files and folders of this Python and of the packages that the agent imports."""
     prefixes = {sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix}
     paths = {Path(prefix, part) for prefix in prefixes for part in _INTERPRETER_PARTS}
-    paths |= {PACKAGES_FOLDER / package for package in ("director", "models", "planners")}
+    paths |= set(agent_packages())
     paths |= {path.resolve() for path in paths}
     return sorted(path for path in paths if path.exists() and paths.isdisjoint(path.parents))
 

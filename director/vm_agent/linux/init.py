@@ -6,7 +6,6 @@ import os
 import resource
 import select
 import socket
-import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,22 +21,17 @@ _LISTENER, _LIFELINE, _POWER_LOCK = 3, 4, 5
 _SERVICES = ("rsyslog", "cron")
 
 
-def main() -> None:
-    """Boots the VM and keeps its agent running.
-
-    The process's arguments are the agent's settings, and then the command line of its Python.
-    """
-    settings = Settings(**json.loads(sys.argv[1]))
-    platform = LinuxPlatform(Layout(Path(settings.root)), sys.argv[2:])
+def main(settings_json: str, *python: str) -> None:
+    """Boots the VM and keeps its agent running. `python` is the command line of the agent's Python."""
+    settings = Settings(**json.loads(settings_json))
+    platform = LinuxPlatform(Layout(Path(settings.root)), python)
     for descriptor in (_LISTENER, _LIFELINE, _POWER_LOCK):
         os.set_inheritable(descriptor, False)
     boot.reset_process()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**20), most_files))
     platform.boot(settings)
-    with (platform.layout.agent_logs / "agent.log").open("ab") as log:
-        os.dup2(log.fileno(), 1)
-        os.dup2(log.fileno(), 2)
+    boot.log_to(platform.layout)
     kernel_settings.restore()
     _start_services()
 

@@ -7,9 +7,9 @@ from director.vm_agent import unix_transport
 from director.vm_agent.linux import paths
 
 
-def main() -> None:
+def main(*arguments: str) -> None:
     try:
-        reply = asyncio.run(unix_transport.request(paths.MONIT, sys.argv[1:]))
+        reply = asyncio.run(unix_transport.request(paths.MONIT, arguments))
     except OSError as error:
         sys.exit(f"monit: the agent cannot be reached: {error}")
     if "error" in reply:

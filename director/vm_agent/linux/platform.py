@@ -14,6 +14,7 @@ from typing import Any
 
 from director.artifacts.archives import list_folder
 from director.system import files
+from director.system.installation import calling
 from director.vm_agent.errors import RequestError
 from director.vm_agent.layout import Layout, Settings
 from director.vm_agent.linux import kernel_settings, paths, syscalls
@@ -155,8 +156,8 @@ class LinuxPlatform(Platform):
 
     def _script(self, module: str, *arguments: str, prologue: str = "") -> str:
         """A shell script that calls `main` of a module of this package."""
-        call = f"import sys; sys.path.insert(0, '{paths.AGENT_CODE}'); from {__package__}.{module} import main; main()"
-        return f'#!/bin/sh\n{prologue}exec {shlex.join([*self._python, "-c", call, *arguments])} "$@"\n'
+        call = calling(f"{__package__}.{module}:main", [paths.AGENT_CODE])
+        return f'#!/bin/sh\n{prologue}exec {shlex.join([*self._python, *call, *arguments])} "$@"\n'
 
 
 def _write(path: Path, text: str, mode: int = 0o644) -> None:

@@ -3,13 +3,12 @@
 import json
 import os
 import resource
-import sys
 from pathlib import Path
 
 
-def main() -> None:
+def main(*arguments: str) -> None:
     """Edits the bundle's config, and then executes the real runc, whose command line is in the arguments."""
-    command = sys.argv[1:]
+    command = list(arguments)
     position = command.index("--bundle")
     file = Path(command[position + 1], "config.json")
     configuration = json.loads(file.read_bytes())

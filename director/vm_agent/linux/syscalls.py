@@ -1,4 +1,4 @@
-"""The system calls for mounts and namespaces, which Python 3.11 does not offer."""
+"""The system calls for mounts, namespaces and privileges, which Python 3.11 does not offer."""
 
 import ctypes
 import os
@@ -7,7 +7,10 @@ from pathlib import Path
 
 MOUNT_NAMESPACE, CGROUP_NAMESPACE, USER_NAMESPACE, NETWORK_NAMESPACE = 0x20000, 0x2000000, 0x10000000, 0x40000000
 READ_ONLY, BIND, RECURSIVE, PRIVATE = 0x1, 0x1000, 0x4000, 0x40000
+NO_FOLLOW, WHOLE_TREE = 8, 0x8000
 _DETACH = 2
+_SET_DUMPABLE, _DROP_CAPABILITY, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 4, 24, 36, 38
+_CAPABILITY_VERSION = 0x20080522
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _CURRENT_FOLDER, _CLONE, _FROM_DESCRIPTOR = -100, 1, 4
 _LIBC = ctypes.CDLL(None, use_errno=True)
@@ -18,14 +21,14 @@ def mount(source: str | Path, target: str | Path, kind: str = "", flags: int = 0
     _checked(_LIBC.mount(*arguments), f"mount {kind or source} at {target}")
 
 
-def unmount(target: Path) -> None:
+def unmount(target: Path, flags: int = 0) -> None:
     """Takes a mount away at once. Processes that have files open there keep those."""
-    _checked(_LIBC.umount2(os.fsencode(target), _DETACH), f"unmount {target}")
+    _checked(_LIBC.umount2(os.fsencode(target), _DETACH | flags), f"unmount {target}")
 
 
-def clone_mount(folder: Path) -> int:
+def clone_mount(folder: Path, flags: int = 0) -> int:
     """A descriptor of a bind mount of the folder, which `place_mount` can put into any mount namespace."""
-    return _checked(_LIBC.syscall(_OPEN_TREE, _CURRENT_FOLDER, os.fsencode(folder), _CLONE), f"bind {folder}")
+    return _checked(_LIBC.syscall(_OPEN_TREE, _CURRENT_FOLDER, os.fsencode(folder), _CLONE | flags), f"bind {folder}")
 
 
 def place_mount(descriptor: int, target: Path) -> None:
@@ -50,6 +53,30 @@ def enter(pid: int, kinds: int) -> None:
         _checked(_LIBC.setns(process, kinds), f"enter the namespaces of process {pid}")
     finally:
         os.close(process)
+
+
+def join(namespace: int) -> None:
+    """Moves the calling thread into the namespace that a descriptor stands for."""
+    _checked(_LIBC.setns(namespace, 0), "join a namespace")
+
+
+def adopt_orphans() -> None:
+    """Makes this process the parent of each descendant that loses its own."""
+    _prctl(_SET_CHILD_SUBREAPER, 1)
+
+
+def drop_privileges() -> None:
+    """Gives up every capability for good, and hides this process's memory and environment from others."""
+    capability = 0
+    while _prctl(_DROP_CAPABILITY, capability) == 0:  # It fails after the last one that this kernel has.
+        capability += 1
+    _checked(_LIBC.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()), "drop capabilities")
+    _checked(_prctl(_SET_NO_NEW_PRIVILEGES, 1), "forbid new privileges")
+    _checked(_prctl(_SET_DUMPABLE, 0), "hide this process")
+
+
+def _prctl(option: int, value: int) -> int:
+    return int(_LIBC.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
 
 
 def _checked(result: int, action: str) -> int:

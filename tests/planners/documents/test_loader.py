@@ -2,21 +2,14 @@ import json
 import os
 
 import pytest
-import yaml
 
-from planners.documents import load, read, read_text, syntax
+from planners.documents import load, read, read_text
 from planners.documents.tree import as_written, location_of, plain
 from planners.errors import DirectorError, Location
 from planners.limits import MAX_FILE_BYTES, MAX_NESTING
 
 DOCUMENT = {"name": "café 🚀", "list": [1, {"text": "one\ntwo\n"}]}
 TEXT = "name: café 🚀\nlist:\n- 1\n- text: |\n    one\n    two\n"
-
-
-@pytest.fixture(autouse=True, params=["libyaml", "python"])
-def parser(request, monkeypatch):
-    if request.param == "python":
-        monkeypatch.setattr(syntax, "_PARSER", yaml.BaseLoader)
 
 
 def problem_of(source):

@@ -17,6 +17,7 @@ from director.blobs import BlobFolder
 from director.clouds.cpi.agent_users import AgentUser, AgentUsers
 from director.clouds.cpi.blobstore.signing import BlobSigner
 from director.clouds.cpi.blobstore.staging import BlobStaging, UnexpectedUploadError
+from director.system.http import basic_credentials
 from models.store import Store
 from planners.errors import DirectorError
 
@@ -58,11 +59,7 @@ class BlobRoutes:
         return self._file(blob_id)
 
     def _user(self, request: Request) -> AgentUser:
-        try:
-            text = base64.b64decode(request.headers.get("authorization", "").removeprefix("Basic ")).decode()
-        except ValueError:
-            text = ""
-        name, _, password = text.partition(":")
+        name, password = basic_credentials(request.headers.get("authorization", "")) or ("", "")
         user = AgentUser.named(name)
         if not (self._signer.is_password(name, password) and user in self._agent_users.users(user.agent_id)):
             raise HTTPException(401, headers={"WWW-Authenticate": 'Basic realm="blobs"'})

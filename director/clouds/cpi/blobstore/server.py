@@ -4,15 +4,14 @@ import socket
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-
-import uvicorn
 
 from director.clouds.cpi.blobstore.routes import BlobRoutes
 from director.clouds.cpi.blobstore.signing import BlobSigner
 from director.clouds.cpi.certificate_authority import Authority
 from director.system.host_port import Address
+from director.system.http import HttpServer
 from director.system.tls import trusting
 from director.workspace import Workspace
 from planners.codes import Code
@@ -23,7 +22,7 @@ _FINISH_SECONDS = 300
 _PROBE_SECONDS = 10
 
 _lock = threading.Lock()
-_endpoints: dict[tuple[Path, Address], "_Endpoint"] = {}
+_endpoints: dict[tuple[Path, Address], HttpServer] = {}
 _users: Counter[tuple[Path, Address]] = Counter()
 
 
@@ -36,7 +35,9 @@ def serving_blobs(workspace: Workspace, authority: Authority, address: Address) 
     key = workspace.path, address
     with _lock:
         if key not in _endpoints and (listener := _listener(address, authority)):
-            _endpoints[key] = _Endpoint(workspace, authority, address, listener)
+            app = BlobRoutes(workspace.store, workspace.blobs, BlobSigner(authority, address)).application()
+            tls = authority.for_server(address.host).server_context()
+            _endpoints[key] = HttpServer(app, listener, tls, _FINISH_SECONDS, keep_alive=False)
         _users[key] += 1
     try:
         yield
@@ -46,39 +47,6 @@ def serving_blobs(workspace: Workspace, authority: Authority, address: Address) 
             unused = None if _users[key] else _endpoints.pop(key, None)
         if unused:
             unused.close()
-
-
-class _Endpoint:
-    """A running HTTPS server for blobs, with its thread."""
-
-    def __init__(self, workspace: Workspace, authority: Authority, address: Address, listener: socket.socket) -> None:
-        self._database = workspace.store.database
-        config = uvicorn.Config(
-            BlobRoutes(workspace.store, workspace.blobs, BlobSigner(authority, address)).application(),
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            headers=[("Connection", "close")],  # An idle connection could outlast this process's share of the port.
-            timeout_graceful_shutdown=_FINISH_SECONDS,
-        )
-        config.load()
-        config.ssl = authority.for_server(address.host).server_context()
-        self._server = uvicorn.Server(config)
-        self._thread = threading.Thread(target=self._serve, args=[listener], name="blob-endpoint", daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        self._server.should_exit = True
-        self._thread.join()
-
-    def _serve(self, listener: socket.socket) -> None:
-        with listener:
-            self._server.run([listener])
-        with suppress(DirectorError):
-            self._database.close()
 
 
 def _listener(address: Address, authority: Authority) -> socket.socket | None:

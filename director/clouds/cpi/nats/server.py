@@ -1,7 +1,6 @@
 """The nats-server process and its files, which all the director's processes on a machine look after together."""
 
 import errno
-import fcntl
 import hashlib
 import json
 import os
@@ -13,6 +12,9 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
+from filelock import FileLock
 
 from director.clouds.cpi.agent_users import AgentUsers
 from director.clouds.cpi.certificate_authority import Authority
@@ -52,9 +54,9 @@ class NatsServer:
             return
         try:
             self._folder.mkdir(mode=0o700, exist_ok=True)
-            with (self._folder / "lock").open("w") as lock:
-                # The users are read under the lock, so that the last to write has the newest.
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with FileLock(
+                self._folder / "lock"
+            ):  # The users are read under it, so that the last writer has the newest.
                 if self._has_long_log():
                     self._rotate_log()
                 self._converge(addresses, start)
@@ -136,13 +138,12 @@ class NatsServer:
 
         A pid may have been given out again, so it counts only if that process was started on this config.
         """
-        with suppress(OSError, ValueError):
-            pid = int(self._pid_file.read_text())
-            process = Path("/proc", str(pid))
-            program, *words = os.fsdecode((process / "cmdline").read_bytes()).split("\0")
+        with suppress(OSError, ValueError, psutil.Error):
+            process = psutil.Process(int(self._pid_file.read_text()))
+            program, *words = process.cmdline()
             paths = (word.removeprefix("--config=") for word in words if word.endswith(self.config_file.name))
-            if "nats-server" in program and any((process / "cwd" / path).samefile(self.config_file) for path in paths):
-                return pid
+            if "nats-server" in program and any(Path(process.cwd(), path).samefile(self.config_file) for path in paths):
+                return process.pid
         return None
 
     def _start(self, address: Address) -> int:

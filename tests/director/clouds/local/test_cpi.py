@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
+from director.system.installation import agent_packages
 from director.vm_agent import unix_transport
-from tests.support.environment import ROOT
 from tests.support.local_vms import sleeper_job
 
 
@@ -45,8 +45,11 @@ def test_an_agent_that_cannot_start_leaves_no_vm(host, monkeypatch):
     assert host.call("find_vm", "agent") is None
 
 
-def test_the_agent_imports_only_the_standard_library():
-    subprocess.run([sys.executable, "-S", "-c", "import director.vm_agent.boot"], cwd=ROOT, check=True)
+def test_the_agent_imports_only_the_packages_that_its_vm_gets(tmp_path):
+    for package in agent_packages():
+        (tmp_path / package.name).symlink_to(package)
+
+    subprocess.run([sys.executable, "-S", "-c", "import director.vm_agent.boot"], cwd=tmp_path, check=True)
 
 
 def test_a_peer_that_is_another_user_gets_no_answer(tmp_path, monkeypatch):
