@@ -154,8 +154,9 @@ class Machine(HostedMachine):
         return "\n".join(files.tail(log) for log in logs if log.is_file() and log.resolve() == log).strip()
 
     def _mark(self) -> str:
-        """Returns the mark of this VM's processes. It has the inode, so a copy of the state folder cannot claim
-        them.
+        """Returns the mark of this VM's processes.
+
+        It has the folder's inode, so that a copy of the state folder cannot claim the original's processes.
         """
         return f"{self.folder.name}-{self.folder.stat().st_ino}"
 
