@@ -7,7 +7,7 @@ from tempfile import gettempdir
 from typing import Any
 
 from models.store import Store
-from models.variables import SHARED_SCOPE
+from models.variables import CONFIGS_SCOPE, SHARED_SCOPE
 from planners.deployments.history import Revision, still_needed
 from planners.documents import load
 from planners.errors import DirectorError
@@ -57,7 +57,7 @@ class Redactor:
             names += self._read_revisions(new, still_needed(revisions, for_rollback=False)).difference(names)
             read[name] = revisions
         if read != self._revisions or not self._secrets:
-            shared = self._store.variables.of(SHARED_SCOPE)
+            shared = self._store.variables.of(SHARED_SCOPE) | self._store.variables.of(CONFIGS_SCOPE)
             self._found.update(_lines([variable.value for variable in shared.values()], True))
             self._secrets = sorted(self._found, key=len, reverse=True)
         self._revisions = read

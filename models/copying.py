@@ -7,6 +7,7 @@ from peewee import AutoField, BlobField, BooleanField
 
 from models import migrations, tables
 from models.database import Database, Row
+from models.encryption import Cipher, UndecryptableError
 from models.tasks import INTERRUPTED, TaskState
 
 _OF_LIVE_PROCESSES = (tables.Lock, tables.Work)
@@ -23,6 +24,18 @@ def copy_rows(source: Database, target: Database) -> None:
                 _continue_numbering(target, table)
         unfinished = tables.Task.update(state=TaskState.ERROR.value, result=INTERRUPTED, ended_at=time.time())
         target.change(unfinished.where(tables.Task.ended_at.is_null()))
+
+
+def undecryptable_tables(database: Database, cipher: Cipher) -> list[str]:
+    """The names of the tables that have a value which is damaged."""
+    damaged = []
+    for table in (table for table in tables.TABLES if hasattr(table, "sealed")):
+        try:
+            for (sealed,) in database.rows(table.select(table.sealed).where(table.sealed.is_null(False))):
+                cipher.open_plain(sealed)
+        except UndecryptableError:
+            damaged.append(table._meta.table_name)
+    return damaged
 
 
 def _portable(table: Any, rows: list[Row]) -> list[Row]:

@@ -1,6 +1,7 @@
 """Generated credentials."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from uuid import uuid4
 
 from models.database import ConflictError, Database
 from models.encryption import Cipher
@@ -8,6 +9,8 @@ from models.tables import Variable
 from planners.variables.generation import StoredVariable
 
 SHARED_SCOPE = ""
+CONFIGS_SCOPE = "/configs"
+"""Has the values that were filled into configs. They are kept only so that they can be redacted."""
 
 
 def scope_of(name: str, deployment: str) -> str:
@@ -23,6 +26,10 @@ class Variables:
     def of(self, scope: str) -> dict[str, StoredVariable]:
         query = Variable.select(Variable.name, Variable.sealed).where(Variable.scope == scope)
         return {name: self._cipher.open(sealed, StoredVariable) for name, sealed in sorted(self._database.rows(query))}
+
+    def remember_config_values(self, values: Iterable[object]) -> None:
+        known = [variable.value for variable in self.of(CONFIGS_SCOPE).values()]
+        self.put(CONFIGS_SCOPE, {uuid4().hex: StoredVariable(value, "") for value in values if value not in known}, {})
 
     def put(self, scope: str, values: Mapping[str, StoredVariable], seen: Mapping[str, StoredVariable]) -> None:
         """Store those of `values` that differ from what the plan had `seen`."""

@@ -23,7 +23,7 @@ from planners.manifests import Configs, ReleaseRef, StemcellRef, read_release_fo
 from planners.manifests.loading import Document, anchor_releases, load_document, with_nested_inline
 from planners.manifests.versions import is_floating
 from planners.variables.definitions import VariableDefinition
-from planners.variables.generation import credentials_among
+from planners.variables.generation import credentials_among, placed_as_credentials
 from planners.variables.stand_ins import StandIns
 
 
@@ -47,7 +47,8 @@ def plan_deploy(
     loaded, variables = load_document(manifest, "manifest"), adopt(variables or {}, "mapping of variables")
     sources = [load_document(source, "ops") for source in ops]
     operations = [operation for s in sources for operation in parse_ops(s.document, str(s.path or "ops"))]
-    filled = interpolate(apply_ops(loaded.document, operations), variables, skip_nested=True)
+    document = apply_ops(loaded.document, operations)
+    filled = interpolate(document, variables, skip_nested=True)
     folder = loaded.folder or Path.cwd()
     return plan_offline(
         with_nested_inline(filled.document, folder, loaded.path),
@@ -56,7 +57,7 @@ def plan_deploy(
         OfflineLookups(Path(release_specs) if release_specs else None, folder),
         Request(recreate=recreate, recreate_disks=recreate_persistent_disks),
         variables,
-        credentials_among(variables, (), filled.used),
+        credentials_among(variables, placed_as_credentials(document), filled.used),
     )
 
 

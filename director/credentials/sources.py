@@ -20,7 +20,7 @@ from planners.variables.definitions import (
     generation_order,
     read_definition,
 )
-from planners.variables.generation import credentials_among, resolve_variables
+from planners.variables.generation import credentials_among, placed_as_credentials, resolve_variables
 
 _Entry = dict[str, Any]
 
@@ -79,6 +79,7 @@ def evaluate(
     usable = {name: value for name, value in given.items() if name not in waiting}
 
     result = interpolate(document, usable, skip_nested=skip_nested)
+    credentials = credentials_among(given, {*declared, *placed_as_credentials(document)}, result.used)
     problems = ProblemCollector()
     if sources.var_errs:
         unset = {name: location_of(entry) for name, entry in declared.items() if name not in usable}
@@ -91,7 +92,7 @@ def evaluate(
     if filled_later is not None and dropped and dropped & inert_variables(document):
         document = interpolate(document, usable, skip_nested=skip_nested, follow=dropped).document
     save = partial(add_to_store, store, generated) if store else lambda: None
-    return Evaluated(find(document, sources.path), given, save, credentials_among(given, declared, result.used))
+    return Evaluated(find(document, sources.path), given, save, credentials)
 
 
 def _flag_values(sources: Sources) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from director.pipeline.planning import REMOVALS
 from director.workspace import Workspace
 from models import migrations
 from models.blob import Blob
-from models.copying import copy_rows
+from models.copying import copy_rows, undecryptable_tables
 from models.database import Database
 from models.files import copy_private, write_private
 from models.store import DATABASE_FILE, KEY_FILE, StateFolder, Store
@@ -39,6 +39,10 @@ def back_up(workspace: Workspace, file: Path) -> None:
         if file.exists() and not _may_be_replaced(file):
             cause = "this exists and is not a backup, so it is not overwritten"
             raise DirectorError(Code.FileUnreadable, cause, "give the backup another name", Location(str(file)))
+        if file.exists() and (damaged := undecryptable_tables(store.database, store.cipher)):
+            cause = f"the database has damaged rows (in {', '.join(damaged)}), so this earlier backup is not replaced"
+            fix = "restore it, or give the new backup another name"
+            raise DirectorError(Code.StateUnusable, cause, fix, Location(str(file)))
         with TemporaryDirectory(dir=file.parent, prefix=".backup-") as scratch:
             draft = Path(scratch, "backup")
             removals = store.settings().get(REMOVALS)

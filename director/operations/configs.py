@@ -33,7 +33,7 @@ def update_config(
 ) -> ConfigUpdate:
     if not all(part and part.isprintable() for part in (type, name)):
         raise DirectorError(Code.ValidationInvalidValue, "a config needs a type and a name, of printable characters")
-    loaded, save_variables = read_config(config, f"{type} config", sources, operator.reads_files)
+    loaded, evaluated = read_config(config, f"{type} config", sources, operator.reads_files)
     if not isinstance(loaded.document, dict):
         at = Location(str(loaded.path)) if loaded.path else None
         raise DirectorError(Code.ValidationInvalidType, f"a {type} config must be a mapping", "check the file", at)
@@ -42,7 +42,8 @@ def update_config(
     problems = ProblemCollector()
     if check := _CHECKS.get(type):
         check(loaded.document, problems)
-    save_variables()
+    evaluated.save()
+    workspace.begin().variables.remember_config_values(evaluated.given.values())
     stored = _put(workspace, operator, type, name, loaded.text)
     assert stored is not None
     return ConfigUpdate(stored, problems.warnings)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from director.credentials.sources import Sources, evaluate
+from director.credentials.sources import Evaluated, Sources, evaluate
 from planners.codes import Code
 from planners.deployments.interpolation import GROUPS, NESTED
 from planners.documents import dump, load
@@ -61,13 +61,13 @@ def read_manifest(manifest: Document, sources: Sources, cloud_config: Document |
     )
 
 
-def read_config(config: Document, what: str, sources: Sources, reads_files: bool) -> tuple[Loaded, Callable[[], None]]:
-    """Reads a config, and returns it with a function that saves the variables that were generated for it."""
+def read_config(config: Document, what: str, sources: Sources, reads_files: bool) -> tuple[Loaded, Evaluated]:
+    """Reads a config, and returns it with the variables that were given or generated for it."""
     loaded = load_document(config, what, reads_files)
     evaluated = evaluate(loaded.document, sources, filled_later=_declared(loaded.document, sources))
     if what == "runtime config" and (folder := _folder_of(loaded, reads_files)):
         anchor_releases(evaluated.document, folder)
-    return replace(loaded, document=evaluated.document, text=_text_of(evaluated.document, loaded)), evaluated.save
+    return replace(loaded, document=evaluated.document, text=_text_of(evaluated.document, loaded)), evaluated
 
 
 def _folder_of(loaded: Loaded, reads_files: bool) -> Path | None:

@@ -8,12 +8,15 @@ from typing import Any
 from planners.codes import Code
 from planners.digests import digest
 from planners.documents import interpolate
+from planners.documents.interpolation import references, variable_of
 from planners.errors import DirectorError, ProblemCollector
 from planners.variables.definitions import UpdateMode, VariableDefinition, generation_order
 from planners.variables.options import read_options
 
 SECRET_NAME = re.compile(r"passw|passphrase|secret|token|credential|private|(^|_)key$", re.IGNORECASE)
 """Matches the name of a key or a variable that holds a secret."""
+
+_CREDENTIAL_KEY = re.compile(r"(passw(or)?d|passphrase|secret|token|private_key)$", re.IGNORECASE)
 
 Generate = Callable[[VariableDefinition, Mapping[str, Any], Any], Any]
 """Makes a value from a definition, its checked options and its CA's value. The planner has no randomness."""
@@ -113,6 +116,15 @@ def credentials_among(given: Mapping[str, Any], declared: Collection[str], used:
         return isinstance(value, str) and bool(SECRET_NAME.search(str(name)))
 
     return frozenset(n for n, value in given.items() if n in declared or (n in used and is_named_as_secret(n, value)))
+
+
+def placed_as_credentials(node: Any, key: object = "") -> set[str]:
+    """The variables that a document puts under a key such as `password`, whatever their own names."""
+    if isinstance(node, Mapping):
+        return {name for inner, item in node.items() for name in placed_as_credentials(item, inner)}
+    if isinstance(node, list):
+        return {name for item in node for name in placed_as_credentials(item, key)}
+    return set(map(variable_of, references(node))) if _CREDENTIAL_KEY.search(str(key)) else set()
 
 
 def type_of(value: Any) -> str:

@@ -82,6 +82,14 @@ def test_a_secret_that_only_a_stopped_instance_or_an_old_manifest_has_is_known(t
         assert redact(NEW) == "<redacted>"
 
 
+def test_a_value_that_was_filled_into_a_config_is_known(telling):
+    addon = {"name": "extra", "jobs": [{"name": "web", "release": "app", "properties": {"greeting": "((word))"}}]}
+    config = {"releases": [{"name": "app", "version": "0+dev.1"}], "addons": [addon]}
+    telling.director.update_config("runtime", config, sources=given(OLD))
+    telling.configure(fail=[{"method": "pre-start"}])
+    assert OLD not in everything_said(telling, telling.director.deploy, manifest(group("db")))
+
+
 def test_without_its_database_the_redactor_withholds_the_text(telling, monkeypatch):
     def fail(deployment):
         raise DirectorError(Code.StateUnusable, "the connection is lost")

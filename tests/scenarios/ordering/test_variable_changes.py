@@ -166,7 +166,9 @@ def test_a_nested_deployment_keeps_its_rotated_value(stack):
     assert len(stack.director.variables("demo-child")["word"]) == 30
 
 
-@pytest.mark.parametrize("document", [using(word()), using(greeting="((db_password))")])
+@pytest.mark.parametrize(
+    "document", [using(word()), using(greeting="((db_password))"), using(greeting=[{"password": "((word))"}])]
+)
 def test_a_revision_with_a_given_credential_that_was_retired_is_refused(cli, document):
     for value in ("s3cret-1", "s3cret-2"):
         cli.deploy(document, "-v", f"word={value}", "-v", f"db_password={value}")

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+import sqlite3
 import stat
 from contextlib import closing
 from unittest.mock import patch
@@ -145,6 +146,20 @@ def test_a_backup_checks_compiled_packages_by_the_digest_that_their_agent_gave(b
     assert "(compiled package 'nginx') is missing" in command("backup", "backup.tgz", status=1).err
     (backed_up.state / "blobs" / blob.id).write_bytes(b"compiled")
     command("backup", "backup.tgz")
+
+
+@pytest.mark.parametrize("table", ["deployment", "document", "revision"])
+def test_a_backup_of_damaged_rows_replaces_no_earlier_one(tmp_path, table):
+    sim, file = SimDirector(tmp_path), tmp_path / "backup.tgz"
+    with sim.director as director:
+        director.deploy(manifest(group("web")))
+        director.backup(file)
+        good = file.read_bytes()
+        with closing(sqlite3.connect(sim.state / "director.db", isolation_level=None)) as database:
+            database.execute(f"UPDATE {table} SET sealed = x'00'")
+    assert f"(in {table})" in Command(tmp_path)("backup", file, status=1).err
+    assert file.read_bytes() == good
+    Command(tmp_path)("backup", "another.tgz")
 
 
 @pytest.mark.parametrize("name", [".director/key", "release/config/final.yml", "release.tgz", "release"])
