@@ -378,8 +378,9 @@ class Director:
     def attach_disk(self, deployment: str, instance: str, disk_cid: str) -> Result:
         return disks.attach_disk(self._workspace, self._operator, deployment, instance, disk_cid)
 
-    def delete_disk(self, disk_cid: str) -> None:
-        clean_up.delete_disk(self._workspace, self._operator, disk_cid)
+    def delete_disk(self, disk_cid: str, *, force: bool = False) -> None:
+        """Deletes an orphaned disk. One that may have been used again since a restored backup needs `force`."""
+        clean_up.delete_disk(self._workspace, self._operator, disk_cid, force)
 
     def delete_vm(self, vm: str, *, deployment: str | None = None) -> None:
         """Deletes a VM, given its cloud id or its agent id. Its instance and its disk stay."""

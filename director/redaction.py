@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
 
+from models.deployments import lineage
 from models.store import Store
 from models.variables import CONFIGS_SCOPE, SHARED_SCOPE
 from planners.deployments.history import Revision, still_needed
@@ -84,6 +85,25 @@ class Redactor:
             jobs = {job.key: job.context for spec in specs for job in spec.software.jobs}
             environments = {spec.vm.key: spec.vm.env for spec in specs}
             self._found.update(_lines([*jobs.values(), *environments.values()], False))
+
+
+class Redactors:
+    """Redacts for any deployment. A nested one has the redactor of its root, which knows the whole tree."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._made: dict[str, Redactor] = {}
+
+    def redact(self, deployment: str | None, text: str) -> str:
+        if deployment is None:
+            return text
+        if deployment not in self._made:
+            store = self._store
+            try:
+                self._made[deployment] = Redactor(store, lineage(deployment, store.deployments.readable_records())[-1])
+            except DirectorError:
+                return _WITHHELD
+        return self._made[deployment](text)
 
 
 def without_paths(text: str, state: Path) -> str:

@@ -100,7 +100,7 @@ class AgentClient:
         raise AgentError(f"it did not finish within {options.agent_task_timeout:g} s (--agent-task-timeout)")
 
     def _explained(self, what: str, error: Exception) -> DirectorError:
-        text = self._connection.redact(str(error))
+        text = self._connection.redact(self._context.deployment, str(error))
         if isinstance(error, AgentUnreachableError):
             return AgentTimeoutError(
                 Code.RpcTimeout,

@@ -46,7 +46,8 @@ class Cloud(Protocol):
     Arguments and results are those of CPI API 2 and agent protocol 3. The built-in clouds have three more methods,
     which give a cloud id or None: `find_vm(agent id)`, `find_disk(request id)`, and `find_last_disk(instance id)` for
     the disk that `set_disk_metadata` last gave that `instance_id`. With a CPI `find_vm` knows only of the VMs whose
-    `create_vm` answered after its director had gone, so its None proves nothing.
+    `create_vm` answered after its director had gone, so its None proves nothing. A fourth, `find_last_use(disk)`,
+    gives the `instance_id` that a disk was last given and the time `at` which it was, or None.
     """
 
     async def call(self, method: str, arguments: Sequence[Any], context: Context) -> Any:

@@ -21,6 +21,7 @@ _SAFE_TO_REPEAT = frozenset(
         "detach_disk",
         "find_disk",
         "find_last_disk",
+        "find_last_use",
         "find_vm",
         "get_disks",
         "has_disk",
@@ -105,6 +106,10 @@ class CloudClient:
         cid: str | None = await self._call("find_last_disk", [instance_id], context)
         return cid
 
+    async def find_last_use(self, cid: str, context: Context) -> Mapping[str, Any] | None:
+        use: Mapping[str, Any] | None = await self._call("find_last_use", [cid], context)
+        return use
+
     async def get_disks(self, vm: str, context: Context) -> list[str] | None:
         """The disks that are attached to a VM, perhaps with its own. None if it is gone, or the cloud cannot say."""
         try:
@@ -134,7 +139,7 @@ class CloudClient:
                 if error.type in tolerating:
                     return None
                 if attempt >= _tries(method, error):
-                    raise self._explained(method, error) from None
+                    raise self._explained(method, error, context) from None
             await asyncio.sleep(_FIRST_PAUSE_SECONDS * 3 ** (attempt - 1))
             attempt += 1
 
@@ -154,11 +159,12 @@ class CloudClient:
                 connection.log_call("cloud", method, context, began, error)
                 raise
 
-    def _explained(self, method: str, error: CpiError) -> CloudCallError:
+    def _explained(self, method: str, error: CpiError, context: Context) -> CloudCallError:
+        said = self._connection.redact(context.deployment, str(error))
         fix = "raise --cloud-timeout if the cloud is slow" if error.type == TIMEOUT else "correct that in the cloud"
         explained = CloudCallError(
             Code.CloudFailed,
-            f"the cloud's {method} failed ({error.type}): {self._connection.redact(str(error))}",
+            f"the cloud's {method} failed ({error.type}): {said}",
             f"{error.fix or fix}, then run the same command again",
         )
         explained.type, explained.ok_to_retry = error.type, error.ok_to_retry

@@ -23,13 +23,13 @@ class CloudConnection:
     task: "RunningTask | None" = None
     check: Callable[[], None] = lambda: None
     """Raises if this run may no longer act."""
-    redact: Callable[[str], str] = lambda text: text
-    """Takes secrets out of what a cloud or an agent says."""
+    redact: Callable[[str | None, str], str] = lambda deployment, text: text
+    """Takes a deployment's secrets out of what a cloud or an agent says."""
 
     def log_call(self, edge: str, method: str, context: Context, began: float, error: Exception | None = None) -> None:
         """Writes a call to the task's debug log, without its arguments and result, which may hold secrets."""
         if self.task:
-            fault = {"error": self.redact(str(error))} if error else {}
+            fault = {"error": self.redact(context.deployment, str(error))} if error else {}
             seconds = round(time.monotonic() - began, 4)
             self.task.log.msg(edge, method=method, instance=context.instance, seconds=seconds, **fault)
 

@@ -10,6 +10,7 @@ from director.clouds.base import Context
 from director.clouds.client import CloudClient
 from director.clouds.connection import CloudConnection, open_cloud
 from director.clouds.stemcells import stemcell_copies
+from director.redaction import Redactors
 from director.workspace import Workspace
 from planners.domain.state import Vm
 
@@ -60,7 +61,8 @@ class Session:
 def cloud_session(
     workspace: Workspace, task: "RunningTask | None" = None, check: Callable[[], None] = lambda: None
 ) -> Iterator[Session]:
-    connection = CloudConnection(open_cloud(workspace, task, check), workspace.options, task, check)
+    redact = Redactors(workspace.store).redact
+    connection = CloudConnection(open_cloud(workspace, task, check), workspace.options, task, check, redact)
     with asyncio.Runner() as runner:
         try:
             yield Session(workspace, connection, runner)

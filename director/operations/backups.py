@@ -14,6 +14,7 @@ from director.artifacts.archives import Tarball, write_tarball
 from director.blobs import BlobFolder
 from director.clouds.sim.agent import is_simulated
 from director.pipeline.planning import REMOVALS
+from director.pipeline.restored_orphans import RESTORED_AT
 from director.workspace import Workspace
 from models import migrations
 from models.blob import Blob
@@ -83,7 +84,7 @@ def _contents(workspace: Workspace, scratch: Path) -> dict[str, Path]:
         raise DirectorError(
             Code.StateUnusable,
             f"no backup was written, since it would not be whole. In {workspace.blobs.root}:{faults}",
-            "copy each from the 'blobs' folder of an earlier backup, or upload its release again",
+            "upload its release again; for a compiled package, run 'director clean-up' and deploy to compile it again",
         )
     files = [workspace.folder.key_file, *(workspace.blobs.path(blob.id) for blob in blobs)]
     contents = {str(path.relative_to(workspace.path)): path for path in files}
@@ -131,6 +132,7 @@ def restore(workspace: Workspace, file: Path) -> None:
                 _refuse_to_overwrite(folder, backup)
                 if _sqlite_stamps(folder) is None:
                     backup.deployments.doubt_disks()
+                    backup.put_setting(RESTORED_AT, str(time.time()))
                 _set_later_logs_aside(workspace, backup)
                 _copy_blobs(blobs, unpacked, workspace.blobs)
                 _copy_logs(files, workspace)

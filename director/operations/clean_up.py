@@ -1,7 +1,7 @@
 """Deletes what no deployment needs: releases, stemcells, orphaned disks and VMs, and the blobs behind them."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -9,10 +9,12 @@ from uuid import uuid4
 
 from director.clouds.base import BUILT_IN_STEMCELL, Context
 from director.clouds.session import Session, cloud_session
+from director.clouds.sim.agent import is_simulated
 from director.operations.artifacts import ReleaseInfo, StemcellInfo, Usage, releases, runtime_releases, stemcells
 from director.operations.vms import delete_vms
 from director.options import Operator
 from director.pipeline.planning import REMOVALS
+from director.pipeline.restored_orphans import doubtful_orphans
 from director.pipeline.runner import operating
 from director.tasks.lease import leased
 from director.tasks.running import RunningTask, running_task
@@ -60,10 +62,11 @@ def clean_up(
     named = runtime_releases(workspace)
     orphans = workspace.store.deployments.orphaned_disks() if everything and not keep_orphaned_disks else ()
     held = holders(orphans, workspace.store.deployments.stray_vms())
+    doubtful = doubtful_orphans(workspace, orphans)
     unused = Unused(
         surplus([r for r in releases(workspace, usage) if (r.name, r.version) not in named], everything),
         surplus(_uploaded(stemcells(workspace, usage)), everything),
-        [orphan for orphan in orphans if orphan.disk.id not in held],
+        [orphan for orphan in orphans if orphan.disk.id not in held and orphan not in doubtful],
         [
             (s.name, str(unassigned.vm.cid))
             for s in states
@@ -73,11 +76,30 @@ def clean_up(
     )
     if not (dry_run or workspace.store.is_blank):
         confirm(unused)
-        _delete(workspace, operator, "clean up", unused)
+        notes = [f"{_doubt(orphan)}; it is kept" for orphan in doubtful] + forget_damaged_packages(workspace)
+        _delete(workspace, operator, "clean up", unused, notes)
     return unused
 
 
-def delete_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
+def forget_damaged_packages(workspace: Workspace, keys: Container[str] | None = None) -> list[str]:
+    """Forgets the compiled packages, among `keys` or all, whose blobs are not whole. It returns a note for each."""
+    artifacts = workspace.store.artifacts
+    damaged = [
+        package
+        for package, blob in artifacts.compiled().items()
+        if (keys is None or package.key in keys) and not is_simulated(blob) and workspace.blobs.fault_of(blob)
+    ]
+    if damaged:
+        with _removing(workspace):
+            artifacts.remove_compiled(damaged)
+    return [f"compiled package {p.name!r} was damaged; deploy what uses it, to compile it again" for p in damaged]
+
+
+def _doubt(orphan: OrphanedDisk) -> str:
+    return f"disk {orphan.disk.cid} may have newer data than the restored backup knows of"
+
+
+def delete_disk(workspace: Workspace, operator: Operator, cid: str, force: bool = False) -> None:
     """Deletes an orphaned disk. A disk that an instance has is never deleted."""
     disks = [orphan for orphan in workspace.store.deployments.orphaned_disks() if orphan.disk.cid == cid]
     if not disks:
@@ -86,6 +108,9 @@ def delete_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
     for vm in holders(disks, workspace.store.deployments.stray_vms()).values():
         cause = f"disk {cid} may still be attached to VM {vm}, which the cloud failed to delete"
         raise DirectorError(Code.DeletingPersistentDiskError, cause, f"run '{command('delete-vm', vm)}' first")
+    if not force and doubtful_orphans(workspace, disks):
+        fix = f"attach it to its instance, or if none needs it run '{command('delete-disk', cid, '--force')}'"
+        raise DirectorError(Code.DeletingPersistentDiskError, _doubt(disks[0]), fix)
     _delete(workspace, operator, f"delete orphan disk {cid}", Unused(disks=disks))
 
 
@@ -125,7 +150,9 @@ def _refuse_if_needed(artifacts: Iterable[ReleaseInfo | StemcellInfo]) -> None:
             )
 
 
-def _delete(workspace: Workspace, operator: Operator, description: str, unused: Unused) -> None:
+def _delete(
+    workspace: Workspace, operator: Operator, description: str, unused: Unused, notes: Iterable[str] = ()
+) -> None:
     for deployment in dict.fromkeys(deployment for deployment, _ in unused.vms):
         _delete_orphaned_vms(workspace, Operator(name=operator.name, progress=operator.progress), deployment)
     with (
@@ -133,6 +160,8 @@ def _delete(workspace: Workspace, operator: Operator, description: str, unused: 
         leased(workspace.store, "clean-up", task, workspace.options),
         cloud_session(workspace, task) as session,
     ):
+        for note in notes:
+            task.note(note)
         for orphan in unused.disks:
             with _deleting(workspace, task, "disk", str(orphan.disk.cid)):
                 _delete_disk(workspace, session, orphan)

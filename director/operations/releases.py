@@ -4,12 +4,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from director.artifacts import open_release
+from director.operations.clean_up import forget_damaged_packages
 from director.options import Operator
 from director.pipeline.releases import Incoming
 from director.tasks.running import running_task
 from director.workspace import Workspace
 from models.artifacts import JOB, PACKAGE
 from planners.codes import Code
+from planners.deployments.compilation import package_key
 from planners.domain.catalog import Release
 from planners.errors import DirectorError
 
@@ -53,5 +55,8 @@ def upload_release(
                 store.artifacts.remove_archives(PACKAGE, copied.packages)
                 copied.store(store.artifacts)
                 store.events.add([task.event("create", "release", str(incoming.release))])
+            keys = {package_key(incoming.release, package) for package in incoming.release.packages}
+            for note in forget_damaged_packages(workspace, keys):
+                task.note(note)
             task.result = f"Created release '{incoming.release}'"
     return incoming.release

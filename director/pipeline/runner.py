@@ -13,7 +13,6 @@ from director.options import Operator
 from director.pipeline.disk_confirmation import confirm_disks
 from director.pipeline.planning import Proposal, basis_of, stamp_name
 from director.pipeline.scan import refuse_missing_disks, with_damage
-from director.redaction import Redactor
 from director.tasks.lease import Lease, leased
 from director.tasks.running import RunningTask, running_task
 from director.updater.context import Rollout
@@ -79,9 +78,7 @@ class Operation:
     @cached_property
     def session(self) -> Session:
         lease = self.lock()
-        session = self._stack.enter_context(cloud_session(self.workspace, self.task, lease.check))
-        session.connection.redact = Redactor(self.workspace.store, self._lock_name)
-        return session
+        return self._stack.enter_context(cloud_session(self.workspace, self.task, lease.check))
 
     def wait_for_other_runs(self) -> None:
         """Waits for a run that holds the lock, and for the CPI calls that a killed run left running.

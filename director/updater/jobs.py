@@ -127,7 +127,7 @@ class JobControl:
         cause += f"; not running: {', '.join(failing)}" if failing else f"; they are {state.get('job_state')}"
         with suppress(DirectorError):
             tails = await process_tails(instance.agent, instance.rollout.workspace.blobs, failing)
-            cause += instance.rollout.session.connection.redact(tails)
+            cause += instance.rollout.session.connection.redact(instance.deployment, tails)
         return DirectorError(
             Code.AgentJobNotRunning,
             cause,
@@ -156,7 +156,7 @@ async def _ask_for_hook(instance: InstanceInFlight, hook: str, method: str, *arg
     with suppress(DirectorError):
         names = [f"{hook}.{stream}.log" for stream in streams]
         tails = await hook_tails(instance.agent, instance.rollout.workspace.blobs, names, jobs)
-        cause += instance.rollout.session.connection.redact(tails)
+        cause += instance.rollout.session.connection.redact(instance.deployment, tails)
     way_round = "; --skip-drain passes over this script" if hook in ("pre-stop", "drain") else ""
     raise DirectorError(Code.RpcRemoteException, cause, _where_to_look(instance) + way_round)
 

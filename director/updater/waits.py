@@ -139,7 +139,7 @@ class Waits:
         )
 
     def _failure(self, signals: Sequence[Signal]) -> DirectorError | None:
-        redact = self._rollout.session.connection.redact
+        redact = partial(self._rollout.session.connection.redact, self._rollout.plan.deployment)
         reasons = [
             f"{redact(signal.reason)[:_LONGEST_REASON] or 'no reason given'} (signal {signal.id})"
             for signal in signals

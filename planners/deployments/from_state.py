@@ -153,6 +153,7 @@ class _InPlace:
         self._record = stored.record
         self._resuming = is_rerun or stored.record.unfinished == request.signature
         self._orphans = state.orphaned_disks
+        self._compiled = state.compiled
         self._request = request
         self._chooser = ActionChooser(request, observations.cpi_names)
         # An instance whose VM is to be deleted first may have that VM's addresses again.
@@ -183,6 +184,10 @@ class _InPlace:
         spec = instance.applied
         if spec is None or not all(ip in held or (instance.name, ip) in self._left_over for ip in spec.ips.values()):
             raise self._cannot_be_built(instance)
+        for package in spec.software.packages:
+            if (package.key, package.platform) not in self._compiled:
+                cause = f"instance {instance.name} needs package {package.name!r}, which must be compiled again"
+                raise DirectorError(Code.InstanceVmMissing, cause, "deploy the manifest, with --fix if its VM is lost")
         spec = replace(spec, disk=instance.disk.spec) if instance.disk else spec
         return self._chooser.choose(replace(instance, reserved=spec.ips), before, spec)
 

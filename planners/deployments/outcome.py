@@ -33,10 +33,12 @@ def state_after(plan: Plan) -> State:
         if part.outcome:
             instances = tuple(_after(change) for change in part.instances if change.action is not Action.DELETE)
             deployments[part.deployment] = DeploymentState(part.outcome, instances, _unassigned_vms(part))
+    packages = {build.package for build in plan.builds}
+    packages.update(package for change in plan.changes if change.spec for package in change.spec.software.packages)
     return State(
         deployments,
         {ip: name for name, deployment in deployments.items() for ip in deployment.held()},
-        plan.before.compiled.union((build.package.key, build.package.platform) for build in plan.builds),
+        plan.before.compiled.union((package.key, package.platform) for package in packages),
         tuple(orphans),
         offline_variables=plan.offline_variables or plan.before.offline_variables,
     )

@@ -144,8 +144,9 @@ def attach_disk(terminal: Terminal, instance: str, disk: str) -> None:
 
 @click.command("delete-disk")
 @click.argument("disk", metavar="DISK-CID")
+@click.option("--force", is_flag=True, help="Even if it may have been used again since a restored backup was made.")
 @pass_terminal
-def delete_disk(terminal: Terminal, disk: str) -> None:
+def delete_disk(terminal: Terminal, disk: str, force: bool) -> None:
     """Delete an orphaned disk, and its data, for good.
 
     \b
@@ -153,7 +154,7 @@ def delete_disk(terminal: Terminal, disk: str) -> None:
       director delete-disk disk-5f3c
     """
     terminal.confirm(f"Delete disk {disk} and its data for good?")
-    terminal.director.delete_disk(disk)
+    terminal.director.delete_disk(disk, force=force)
     terminal.result({"disk_cid": disk}, f"Deleted disk {disk}")
 
 

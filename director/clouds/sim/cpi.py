@@ -132,6 +132,9 @@ class Cpi:
     def find_last_disk(self, instance_id: str) -> str | None:
         return self._store.last_disk_of(instance_id)
 
+    def find_last_use(self, cid: str) -> dict[str, Any] | None:
+        return self._store.label_of(cid)
+
     def _need_vm(self, cid: str) -> Vm:
         vm = self._store.vm(cid)
         if vm is None:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ CREATE TABLE IF NOT EXISTS disks (
 );
 CREATE INDEX IF NOT EXISTS disks_by_vm ON disks (vm);
 CREATE INDEX IF NOT EXISTS disks_by_request ON disks (request_id);
-CREATE TABLE IF NOT EXISTS labels (disk TEXT UNIQUE, instance_id TEXT);
+CREATE TABLE IF NOT EXISTS labels (disk TEXT UNIQUE, instance_id TEXT, at REAL);
 CREATE TABLE IF NOT EXISTS stemcells (cid TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS faults (key TEXT PRIMARY KEY, fired INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS last_change (id INTEGER PRIMARY KEY, ticket INTEGER, line BLOB);
@@ -176,7 +177,11 @@ class Store:
         self._db.execute("DELETE FROM labels WHERE disk = ?", (cid,))
 
     def label_disk(self, cid: str, instance_id: str | None) -> None:
-        self._db.execute("REPLACE INTO labels VALUES (?, ?)", (cid, instance_id))
+        self._db.execute("REPLACE INTO labels VALUES (?, ?, ?)", (cid, instance_id, time.time()))
+
+    def label_of(self, cid: str) -> dict[str, Any] | None:
+        row = self._db.execute("SELECT instance_id, at FROM labels WHERE disk = ?", (cid,)).fetchone()
+        return {"instance_id": row[0], "at": row[1]} if row else None
 
     def last_disk_of(self, instance_id: str) -> str | None:
         return self._value("SELECT disk FROM labels WHERE instance_id = ? ORDER BY rowid DESC", instance_id) or None

@@ -90,6 +90,15 @@ def test_a_value_that_was_filled_into_a_config_is_known(telling):
     assert OLD not in everything_said(telling, telling.director.deploy, manifest(group("db")))
 
 
+@pytest.mark.parametrize(("method", "line"), [("fetch_logs", "logs"), ("has_disk", "cloud-check --report")])
+def test_a_command_that_only_reads_redacts_errors_too(telling, monkeypatch, method, line):
+    document = manifest(group("web", persistent_disk=10, properties={"greeting": "((word))"}))
+    telling.director.deploy(document, sources=given(OLD))
+    monkeypatch.setattr("director.clouds.sim.cloud._fault_message", lambda fault: f"saw {OLD}")
+    telling.configure(fail=[{"method": method}])
+    assert "saw <redacted>" in Command(telling.folder)("-d", "demo", *line.split(), status=1).err
+
+
 def test_without_its_database_the_redactor_withholds_the_text(telling, monkeypatch):
     def fail(deployment):
         raise DirectorError(Code.StateUnusable, "the connection is lost")

@@ -162,6 +162,25 @@ def test_a_backup_of_damaged_rows_replaces_no_earlier_one(tmp_path, table):
     Command(tmp_path)("backup", "another.tgz")
 
 
+@pytest.mark.parametrize("remedy", ["clean-up", "upload-release release"])
+def test_a_damaged_compiled_package_is_forgotten_and_compiled_again(tmp_path, remedy):
+    sim, command, document = SimDirector(tmp_path), Command(tmp_path, "-n"), manifest(group("web", job="web"))
+    with sim.director as director, closing((store := StateFolder(sim.state).open()).database):
+        director.deploy(document)
+        [package] = store.artifacts.compiled()
+        store.artifacts.remove_compiled([package])
+        store.artifacts.add_compiled(package, Blob("0f8fad5b-d9cb-469f-a165-70867728950e", "0" * 40))
+        command("backup", "backup.tgz", status=1)
+
+        assert "'base' was damaged" in command(*remedy.split()).err
+        command("backup", "backup.tgz")
+        vms = sim.cloud.vms()
+        assert "must be compiled again" in command("-d", "demo", "recreate", "--no-converge", status=1).err
+        assert sim.cloud.vms() == vms
+        assert [build.package for build in director.deploy(document, recreate=True).plan.builds] == [package]
+        command("-d", "demo", "recreate", "--no-converge")
+
+
 @pytest.mark.parametrize("name", [".director/key", "release/config/final.yml", "release.tgz", "release"])
 def test_a_backup_replaces_nothing_but_an_earlier_backup(backed_up, name):
     command = Command(backed_up.folder)

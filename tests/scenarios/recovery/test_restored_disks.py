@@ -262,3 +262,25 @@ def test_a_director_that_only_moves_to_another_database_has_no_doubts(tmp_path):
     with like_a_cpi():
         command("cloud-check", "--auto")
     assert [vm.job_state for vm in sim.cloud.vms()] == ["running"]
+
+
+@pytest.mark.parametrize("cloud", ["built in", "CPI"])
+@pytest.mark.parametrize("user", ["db/0", "db/1"])
+def test_an_orphan_of_the_backup_that_was_used_again_is_deleted_only_by_force(tmp_path, monkeypatch, user, cloud):
+    sim, command = SimDirector(tmp_path), Command(tmp_path, "-n")
+    sim.director.deploy(manifest(group("db", 2, persistent_disk=10)))
+    reused, unused = (sim.instances()[name].disk_cid for name in ("db/0", "db/1"))
+    sim.director.deploy(manifest(group("db", 2, persistent_disk=20)))
+    sim.director.backup(tmp_path / "backup.tgz")
+    sim.director.attach_disk("demo", user, reused)
+    sim.director.stop("demo", hard=True)
+    restore(sim, tmp_path / "backup.tgz")
+    sim.director.close()
+    monkeypatch.setattr("director.workspace.Workspace.has_built_in_cloud", cloud == "built in")
+
+    assert f"disk {reused} may have newer data" in command("clean-up", "--all").err
+    assert "--force" in command("delete-disk", reused, status=1).err
+    left = {disk.cid for disk in sim.cloud.disks()}
+    assert (reused in left, unused in left) == (True, cloud == "CPI")
+    command("delete-disk", reused, "--force")
+    assert reused not in {disk.cid for disk in sim.cloud.disks()}

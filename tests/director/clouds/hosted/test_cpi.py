@@ -141,6 +141,13 @@ def test_deleting_a_vm_leaves_nothing_but_its_disk(host):
     assert host.on_disk(disk) == {"value": "42"}
 
 
+def test_a_disk_says_when_it_was_last_given_to_an_instance(host):
+    disk = host.disk()
+    assert host.call("find_last_use", disk) is None
+    host.call("set_disk_metadata", disk, {"instance_id": "a"})
+    assert host.call("find_last_use", disk) == {"instance_id": "a", "at": pytest.approx(time.time(), abs=600)}
+
+
 def test_a_reboot_brings_a_dead_vm_back_with_its_disk_and_jobs(host):
     vm, disk = host.vm(), host.disk(value="42")
     vm.attach(disk)
