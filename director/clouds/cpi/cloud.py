@@ -4,9 +4,9 @@ import asyncio
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from director.clouds.cpi.calls import Call, Calls
 from director.clouds.cpi.protocol import NEWEST_VERSION, OLDEST_VERSION, Request
 from director.clouds.cpi_configs import Cpi, CpiConfigs
 from director.endpoints import Addresses
-from director.redaction import Redactor
+from director.redaction import Redactors
 from director.system.host_port import is_loopback
 from director.workspace import Workspace
 from planners.codes import Code
@@ -49,7 +49,7 @@ class CpiCloud:
         self._asking: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._settled: set[str | None] = set()
         self._settling = asyncio.Lock()
-        self._redactors: dict[str, Redactor] = {}
+        self._redact = Redactors(workspace.store).redact
         self._agents: RemoteAgents | None = None
         self._has_checked_addresses = False
 
@@ -70,7 +70,7 @@ class CpiCloud:
         arguments = completed(method, arguments, known.api_version, self._workspace.store)
         request = self._request(known.cpi, method, arguments, known.api_version, context.stemcell_api_version)
         call = Call(method, context.deployment, arguments[0] if method == "create_vm" else None, deadline)
-        return await self._caller.call(known.cpi, request, call, self._redactor(context.deployment))
+        return await self._caller.call(known.cpi, request, call, partial(self._redact, context.deployment))
 
     async def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Any:
         return await self._remote().send(agent_id, method, arguments, context)
@@ -169,12 +169,3 @@ class CpiCloud:
     def _request(self, cpi: Cpi, method: str, arguments: Sequence[Any], *versions: int | None) -> Request:
         request_id = f"cpi-{secrets.randbelow(10**12):012}"
         return Request(method, arguments, request_id, self._workspace.setting("uuid"), cpi.properties, *versions)
-
-    def _redactor(self, deployment: str | None) -> Callable[[str], str]:
-        """Returns a function that hides a deployment's secrets. Those of a nested deployment are among its root's."""
-        if deployment is None:
-            return str
-        if deployment not in self._redactors:
-            store = self._workspace.store
-            self._redactors[deployment] = Redactor(store, store.deployments.root(deployment))
-        return self._redactors[deployment]

@@ -24,7 +24,7 @@ Properties = Mapping[str, Any]
 METHODS = frozenset({
     "info", "create_stemcell", "delete_stemcell",
     "create_vm", "delete_vm", "has_vm", "find_vm", "reboot_vm", "set_vm_metadata", "calculate_vm_cloud_properties",
-    "create_disk", "delete_disk", "has_disk", "find_disk", "find_last_disk", "set_disk_metadata",
+    "create_disk", "delete_disk", "has_disk", "find_disk", "find_last_disk", "find_last_use", "set_disk_metadata",
     "attach_disk", "detach_disk", "get_disks",
 })  # fmt: skip
 
@@ -155,6 +155,11 @@ class HostedCpi(ABC):
                 if metadata.get("instance_id") == instance_id:  # Its `attached_at` has only whole seconds.
                     labelled.append((metadata.get("attached_at", ""), file.stat().st_mtime_ns, file.parent.name))
         return max(labelled)[-1] if labelled else None
+
+    def find_last_use(self, cid: str) -> dict[str, Any] | None:
+        if (folder := self._disks.find(cid)) and (file := folder / "metadata.json").exists():
+            return {"instance_id": files.read_json(file).get("instance_id"), "at": file.stat().st_mtime}
+        return None
 
     def set_disk_metadata(self, cid: str, metadata: Properties) -> None:
         with self._disk(cid) as folder:
