@@ -210,7 +210,7 @@ class Operation:
         stored = {part.deployment: plan.before.deployments.get(part.deployment) for part in plan.root.walk()}
         unit_of_work = UnitOfWork(store.database, store.cipher, stored, proposal.renderer.files, self.lock().renew)
         store_inputs = proposal.copy_inputs()
-        # With the deletion of a release or stemcell that this plan uses.
+        # The lock keeps out the deletion of a release or stemcell that this plan uses.
         unit_of_work.in_transaction(store.database.lock_writers)
         unit_of_work.in_transaction(lambda: self._refuse_if_moved(proposal))
         unit_of_work.in_transaction(lambda: store_inputs(self.task.id))

@@ -92,8 +92,9 @@ class Waits:
             await asyncio.sleep(_POLL_SECONDS * (1 + len(signals) // 100 + len(self._open) // 10))
 
     def give_up(self) -> dict[tuple[str, str], DirectorError]:
-        """After a failed run, marks the open conditions that were sent a FAILURE as failed, and returns their
-        errors.
+        """Marks the open conditions that were sent a FAILURE as failed, and returns their errors.
+
+        It is called after a run has failed.
         """
         failures, store = {}, self._rollout.store
         for key, condition in self._open.items():
