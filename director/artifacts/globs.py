@@ -4,9 +4,10 @@ import posixpath
 import re
 from pathlib import Path
 
+import bracex
 from wcmatch import glob
 
-_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.BRACE
+_FLAGS = glob.GLOBSTAR | glob.DOTGLOB
 _SINGLE_CHOICE = re.compile(r"\{([^{},]*)\}")
 """BOSH reads `{a}` as `a`, where a shell would keep the braces."""
 
@@ -15,16 +16,17 @@ class Glob:
     """`*`, `?`, `[a-z]` and `{a,b}` as in a shell, but matching hidden files too; `**` is any number of folders."""
 
     def __init__(self, pattern: str) -> None:
-        self._pattern = posixpath.normpath(_SINGLE_CHOICE.sub(r"\1", pattern).lstrip("/"))
+        choices = bracex.expand(_SINGLE_CHOICE.sub(r"\1", pattern), keep_escapes=True, limit=0)
+        paths = [posixpath.normpath(choice.lstrip("/")) for choice in choices]
+        self._patterns = [path for path in paths if path.partition("/")[0] != ".."]
 
     def matches(self, name: str) -> bool:
-        return glob.globmatch(name, self._pattern, flags=_FLAGS, limit=0)
+        return glob.globmatch(name, self._patterns, flags=_FLAGS, limit=0)
 
     def find(self, root: Path) -> dict[str, Path]:
         """Returns the matching files and symlinks below `root`, by relative path. None lies behind a symlink."""
         root = root.resolve()
-        paths = [root / name for name in glob.iglob(self._pattern, flags=_FLAGS, root_dir=root, limit=0)]
-        paths = [path for path in paths if path.is_relative_to(root)]
+        paths = [root / name for name in glob.iglob(self._patterns, flags=_FLAGS, root_dir=root, limit=0)]
         direct = {folder for folder in {path.parent for path in paths} if folder.resolve() == folder}
         found = {str(path.relative_to(root)): path for path in paths if path.parent in direct}
         return {

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 
+from director.clouds.drivers import traits_of
 from director.clouds.session import Session
 from director.workspace import Workspace
 
 
 def late_answers(workspace: Workspace) -> Mapping[str, str | None]:
     """Returns the VM that each abandoned `create_vm` made, by agent id. It waits for nothing and writes nothing."""
-    if workspace.has_built_in_cloud:
+    if not traits_of(workspace).calls_outlive_director:
         return {}
     from director.clouds.cpi.calls import Calls
 
@@ -20,7 +21,7 @@ def wait_for_calls(workspace: Workspace, root: str, locked_session: Callable[[],
 
     `locked_session` is called only if there is such a call.
     """
-    if workspace.has_built_in_cloud:
+    if not traits_of(workspace).calls_outlive_director:
         return
     from director.clouds.cpi.calls import Calls
 

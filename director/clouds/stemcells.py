@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from director.clouds.base import BUILT_IN_STEMCELL
 from director.clouds.cpi_configs import present_names
+from director.clouds.drivers import traits_of
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
 from models.store import Store
@@ -48,10 +49,8 @@ def stand_in(workspace: Workspace, ref: StemcellRef) -> Stemcell | None:
     With that OS, addons choose the instances that they would choose on the real stemcell. With the image's name as its
     version, packages that are compiled on it are never taken for those of the real stemcell.
     """
-    if workspace.cloud != "container":
+    if (image_name := traits_of(workspace).stand_in_image) is None:
         return None
-    from director.clouds.container.image import image_name
-
     if ubuntu := _UBUNTU.search(ref.name or ref.os or ""):
         return Stemcell(BUILT_IN_STEMCELL.name, ubuntu[0], image_name())
     asks_for_built_in = ref.name == BUILT_IN_STEMCELL.name if ref.name else ref.os == BUILT_IN_STEMCELL.os
@@ -63,7 +62,7 @@ def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:
 
     If that came to light only when the VM was due, an instance would be left with its old VM deleted.
     """
-    if workspace.has_built_in_cloud:
+    if traits_of(workspace).has_default_stemcell:
         return
     store = workspace.store
     uploaded = stemcell_copies(store)
@@ -79,7 +78,7 @@ def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:
 
 
 def available_stemcells(workspace: Workspace) -> list[UploadedStemcell]:
-    if not workspace.has_built_in_cloud:
+    if not traits_of(workspace).has_default_stemcell:
         return workspace.store.artifacts.stemcells()
     built_in = stand_in(workspace, StemcellRef("", BUILT_IN_STEMCELL.name, None, "latest")) or BUILT_IN_STEMCELL
     return [*workspace.store.artifacts.stemcells(), UploadedStemcell(built_in, built_in.name)]

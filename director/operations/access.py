@@ -10,6 +10,7 @@ from ipaddress import ip_address
 
 from director.clouds.access import VmAccess
 from director.clouds.base import CpiError
+from director.clouds.drivers import traits_of
 from director.clouds.session import cloud_session
 from director.system.host_port import is_loopback
 from director.workspace import Workspace
@@ -50,7 +51,7 @@ class Endpoints:
 def vm_access(workspace: Workspace, deployment: str, command: str) -> Iterator[VmAccess]:
     """Opens the cloud for `command`, or refuses if it has no way into its VMs."""
     workspace.store.deployments.record(deployment)
-    if not workspace.has_built_in_cloud:
+    if traits_of(workspace).has_own_console:
         fix = "use the cloud's own way to its VMs; 'director instances' has their addresses, and 'logs' their logs"
         raise DirectorError(Code.NotSupported, f"{command} cannot reach the VMs of a CPI", fix)
     with cloud_session(workspace) as session:
@@ -97,7 +98,7 @@ def endpoints(workspace: Workspace, deployment: str) -> list[Endpoints]:
     for instance in workspace.store.deployments.get(deployment).instances:
         if instance.jobs is JobState.RUNNING and (target := _as_target(instance)) and target.addresses:
             groups.setdefault(instance.group, []).append(target)
-    if not workspace.has_built_in_cloud:
+    if traits_of(workspace).has_own_console:
         return [_endpoints_of(group, members, None) for group, members in groups.items()]
     with cloud_session(workspace) as session, ThreadPoolExecutor(_PROBES_AT_ONCE) as threads:
         if not isinstance(access := session.connection.cloud, VmAccess):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from uuid import uuid4
 
+from director.clouds.drivers import traits_of
 from director.clouds.interrupted import late_answers
 from director.clouds.session import Session, cloud_session, for_each
 from director.operations.instances import rewrite
@@ -121,7 +122,9 @@ def _tree(workspace: Workspace, deployment: str) -> list[DeploymentState]:
 
 def _unacknowledged(workspace: Workspace, deployment: str) -> Iterable[Finding]:
     state = workspace.store.deployments.snapshot(deployment).state
-    observations = Observations(can_find_vms=workspace.has_built_in_cloud, late_answers=late_answers(workspace))
+    observations = Observations(
+        can_find_vms=traits_of(workspace).finds_unacknowledged, late_answers=late_answers(workspace)
+    )
     return unacknowledged_vms(deployment, state, observations)
 
 

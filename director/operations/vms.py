@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from director.clouds.drivers import traits_of
 from director.clouds.session import for_each
 from director.operations.instances import rewrite
 from director.options import Operator
@@ -71,7 +72,7 @@ def give_up_vm(operation: Operation, finding: Finding, how: Resolution) -> None:
     vm = _find_vm(stored, str(finding.cid))
     if vm is None:
         return
-    if how is Resolution.DELETE_VM or operation.workspace.has_built_in_cloud:
+    if how is Resolution.DELETE_VM or not traits_of(operation.workspace).has_own_console:
         delete_vms(operation, stored, [vm])
         return
     if finding.fault is Fault.UNRESPONSIVE_AGENT:

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from director.clouds.container.defaults import CONTAINER_CLOUD_CONFIG
-from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
+from director.clouds.drivers import traits_of
 from director.workspace import Workspace
 from models.configs import Config
 from planners.documents import load
@@ -24,11 +23,9 @@ def configs_in_force(workspace: Workspace, cloud_config: Loaded | None = None) -
     if cloud_config:
         others = (config for config in configs if (config.type, config.name) != (CLOUD, DEFAULT))
         return sorted([Config(CLOUD, DEFAULT, str(cloud_config.text)), *others], key=lambda c: (c.type, c.name))
-    if workspace.has_built_in_cloud and not any(map(_stands_alone, configs)):
-        return [
-            Config(CLOUD, DEFAULT, CONTAINER_CLOUD_CONFIG if workspace.cloud == "container" else DEFAULT_CLOUD_CONFIG),
-            *configs,
-        ]
+    default = traits_of(workspace).default_cloud_config
+    if default and not any(map(_stands_alone, configs)):
+        return [Config(CLOUD, DEFAULT, default), *configs]
     return configs
 
 

@@ -12,6 +12,7 @@ from uuid import uuid4
 
 from director.artifacts import OpenedRelease
 from director.clouds.cpi_configs import present_names
+from director.clouds.drivers import traits_of
 from director.clouds.interrupted import late_answers
 from director.clouds.session import cloud_session, for_each
 from director.clouds.stemcells import refuse_missing_stemcells
@@ -323,7 +324,7 @@ def _observations(workspace: Workspace, snapshot: Snapshot) -> Observations:
     reported = _reported_networks(workspace, unknown) if unknown else {}
     return Observations(
         now=time.time(),
-        can_find_vms=workspace.has_built_in_cloud,
+        can_find_vms=traits_of(workspace).finds_unacknowledged,
         late_answers=late_answers(workspace),
         cpi_names=present_names(workspace.store),
         reported_networks=reported,

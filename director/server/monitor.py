@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
+from director.clouds.drivers import traits_of
 from director.clouds.session import cloud_session, for_each
 from director.server.accounts import RESURRECTOR
 from director.server.log import log, log_fault
@@ -17,9 +18,6 @@ from models.encryption import UndecryptableError
 from planners.errors import DirectorError
 from planners.repair.resurrection import Verdict, Watched, judge, silent_among, watched_in
 
-_CPI_SILENCE_SECONDS = 90
-"""How long a real agent may be silent: the time of three heartbeats."""
-_BUILT_IN_SILENCE_SECONDS = 15
 _LOOKS_PER_SILENCE = 6
 _LONGEST_PAUSE_SECONDS = 1800
 
@@ -36,7 +34,7 @@ class Monitor:
         self.repairs = 0
         self._workspace = workspace
         self._queue = queue
-        self._limit = silence or (_BUILT_IN_SILENCE_SECONDS if workspace.has_built_in_cloud else _CPI_SILENCE_SECONDS)
+        self._limit = silence or traits_of(workspace).silence_seconds
         self._heard: dict[str, float] = {}
         self._known: dict[str, tuple[str, str, list[Watched]]] = {}
         """Each deployment's stamp, the name of its lock, and what is watched in it."""
@@ -45,7 +43,7 @@ class Monitor:
 
     def run(self, stopping: threading.Event) -> None:
         with ExitStack() as stack:
-            needs_following = not self._workspace.has_built_in_cloud
+            needs_following = traits_of(self._workspace).uses_nats
             while not stopping.is_set():
                 try:
                     if needs_following:

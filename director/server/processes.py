@@ -3,14 +3,15 @@
 import os
 import signal
 import socket
+import ssl
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
+from director.clouds.drivers import traits_of
 from director.credentials.certificates import Identity
 from director.server.accounts import ensure_admin
 from director.server.identity import checked_name, listening_address, publish
@@ -19,13 +20,11 @@ from director.server.monitor import Monitor
 from director.server.queue import TaskQueue
 from director.signals.endpoint import listening
 from director.system.host_port import Address
+from director.system.http import HttpServer
 from director.workspace import Workspace
 from models.queue import Lane
 from planners.codes import Code
 from planners.errors import DirectorError
-
-if TYPE_CHECKING:
-    from starlette.applications import Starlette
 
 _QUERY_WORKERS = 2
 _LAST_POLL_SECONDS = 1.5
@@ -52,7 +51,7 @@ def serve(
         queue = TaskQueue(workspace)
         monitor = Monitor(workspace, queue, silence)
         app = create_app(workspace, queue, Metrics(workspace, monitor), max_upload_mb * 2**20)
-        stack.enter_context(_answering(app, listener, identity))
+        stack.callback(HttpServer(app, listener, _tls(identity), _CLOSING_SECONDS, keep_alive=True).close)
         watching = _started("monitor", partial(monitor.run, stop.asked))
         stack.callback(watching.join, _CLOSING_SECONDS)
         log.info("serving", url=url, cloud=workspace.cloud, workers=workers)
@@ -149,7 +148,7 @@ def _is_elsewhere(address: Address) -> bool:
 
 
 def _hosting_agents(workspace: Workspace) -> AbstractContextManager[object]:
-    if workspace.has_built_in_cloud:
+    if not traits_of(workspace).uses_nats:
         return nullcontext()
     from director.clouds.cpi import hosting
 
@@ -183,30 +182,10 @@ def _cannot_listen(address: object, error: OSError) -> DirectorError:
     return DirectorError(Code.OperationFailed, cause, "stop what is using it, or name another address with --listen")
 
 
-@contextmanager
-def _answering(app: "Starlette", listener: socket.socket, identity: Identity) -> Iterator[None]:
-    import uvicorn
-
+def _tls(identity: Identity) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     with TemporaryDirectory(prefix="director-") as folder:  # The ssl module reads keys from files only.
         pem = Path(folder, "server.pem")
         pem.write_text(identity.certificate_pem + identity.private_key_pem)
-        config = uvicorn.Config(
-            app,
-            ssl_certfile=pem,
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            log_level="error",
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            timeout_graceful_shutdown=_CLOSING_SECONDS,
-        )
-        config.load()
-    server = uvicorn.Server(config)
-    thread = _started("http", partial(server.run, [listener]))
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        thread.join(2 * _CLOSING_SECONDS)
+        context.load_cert_chain(pem)
+    return context

@@ -37,13 +37,14 @@ class HttpServer(uvicorn.Server):
         config.load()
         config.ssl = tls
         super().__init__(config)
+        self._finish_seconds = finish_seconds
         self._closing: Future[None] = Future()
         self._thread = threading.Thread(target=self.run, args=([listener],), name="http", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
         self._closing.set_result(None)
-        self._thread.join()
+        self._thread.join(2 * self._finish_seconds)
 
     async def main_loop(self) -> None:
         """Keeps the `Date` header current. Unlike uvicorn's own loop, it ends the moment the server is closed."""

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import uuid4
 
 from director.clouds.client import TIMEOUT, CloudCallError
+from director.clouds.drivers import traits_of
 from director.updater.context import Rollout, timestamp
 from director.updater.messages import identity_spec, network_settings
 from planners.codes import Code
@@ -101,7 +102,7 @@ class VmMaker:
         The VM's record, and with it the address, is given up only when it is certain that no VM is left.
         """
         rollout, owner = self._rollout, self._owner
-        if rollout.workspace.has_built_in_cloud:
+        if traits_of(rollout.workspace).finds_unacknowledged:
             if error.type != TIMEOUT:
                 with suppress(DirectorError):
                     await destroy(rollout, owner.deployment, owner.name, vm)

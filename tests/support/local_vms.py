@@ -17,7 +17,7 @@ import pytest
 
 from director.blobs import BlobFolder
 from director.clouds.base import Context, CpiError
-from director.clouds.local import LocalCloud
+from director.clouds.local.cloud import LocalCloud
 from director.clouds.local.sandbox import why_unavailable
 from director.vm_agent import processes
 from tests.support.environment import require_program

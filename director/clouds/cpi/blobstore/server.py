@@ -1,11 +1,14 @@
 """Serves blobs on a thread of its own. Every process of a director that needs the port shares it."""
 
 import socket
+import ssl
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from starlette.types import ASGIApp
 
 from director.clouds.cpi.blobstore.routes import BlobRoutes
 from director.clouds.cpi.blobstore.signing import BlobSigner
@@ -14,6 +17,7 @@ from director.system.host_port import Address
 from director.system.http import HttpServer
 from director.system.tls import trusting
 from director.workspace import Workspace
+from models.database import Database
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -37,7 +41,7 @@ def serving_blobs(workspace: Workspace, authority: Authority, address: Address) 
         if key not in _endpoints and (listener := _listener(address, authority)):
             app = BlobRoutes(workspace.store, workspace.blobs, BlobSigner(authority, address)).application()
             tls = authority.for_server(address.host).server_context()
-            _endpoints[key] = HttpServer(app, listener, tls, _FINISH_SECONDS, keep_alive=False)
+            _endpoints[key] = _BlobServer(workspace.store.database, app, listener, tls)
         _users[key] += 1
     try:
         yield
@@ -47,6 +51,19 @@ def serving_blobs(workspace: Workspace, authority: Authority, address: Address) 
             unused = None if _users[key] else _endpoints.pop(key, None)
         if unused:
             unused.close()
+
+
+class _BlobServer(HttpServer):
+    """The routes read the database on the server's own thread, whose connection is closed with it."""
+
+    def __init__(self, database: Database, app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext) -> None:
+        self._database = database
+        super().__init__(app, listener, tls, _FINISH_SECONDS, keep_alive=False)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        with suppress(DirectorError):
+            self._database.close()
 
 
 def _listener(address: Address, authority: Authority) -> socket.socket | None:
