@@ -11,11 +11,14 @@ from models.encryption import Cipher, UndecryptableError
 from models.tasks import INTERRUPTED, TaskState
 
 _OF_LIVE_PROCESSES = (tables.Lock, tables.Work)
-"""A copy must neither wait for the original's runs nor repeat them."""
+"""The tables that are not copied, since a copy must neither wait for the original's runs nor repeat them."""
 
 
 def copy_rows(source: Database, target: Database) -> None:
-    """The copy is of one moment, and is whole or absent. Tasks that had not ended read as interrupted in it."""
+    """Copy the database as it is at one moment, all of it or nothing.
+
+    Tasks that had not ended read as interrupted in the copy.
+    """
     with source.reading(), target.writing():
         migrations.create(target, {})
         for table in tables.TABLES:
@@ -39,7 +42,7 @@ def undecryptable_tables(database: Database, cipher: Cipher) -> list[str]:
 
 
 def _portable(table: Any, rows: list[Row]) -> list[Row]:
-    """SQLite gives booleans as numbers, which PostgreSQL refuses."""
+    """The rows with values that both databases accept. SQLite gives booleans as numbers, which PostgreSQL refuses."""
     kinds: dict[type, type] = {BooleanField: bool, BlobField: bytes}
     columns = [kinds.get(type(field)) for field in table._meta.sorted_fields]
     return [

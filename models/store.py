@@ -89,9 +89,7 @@ class StateFolder:
         self.key_file = path / KEY_FILE
         self._url = url
         self._elsewhere = path / "database"
-        """The file that names a database other than the default, so that a command without --database cannot start
-        afresh.
-        """
+        """The file that names a non-default database, so that a command without --database cannot start afresh."""
         self.sqlite_file: Path | None = path / DATABASE_FILE
         if url:
             self.sqlite_file = None if is_postgres_url(url) else Path(url.removeprefix("sqlite:///")).absolute()

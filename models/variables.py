@@ -1,4 +1,4 @@
-"""Generated credentials."""
+"""Stores generated credentials, encrypted."""
 
 from collections.abc import Iterable, Mapping
 from uuid import uuid4
@@ -14,11 +14,16 @@ CONFIGS_SCOPE = "/configs"
 
 
 def scope_of(name: str, deployment: str) -> str:
-    """A name that starts with `/` is the same variable in every deployment."""
+    """The scope that a deployment's variable is stored under.
+
+    A name that starts with `/` is the same variable in every deployment.
+    """
     return SHARED_SCOPE if name.startswith("/") else deployment
 
 
 class Variables:
+    """The stored variables, by scope and name."""
+
     def __init__(self, database: Database, cipher: Cipher) -> None:
         self._database = database
         self._cipher = cipher

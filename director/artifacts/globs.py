@@ -13,7 +13,10 @@ _SINGLE_CHOICE = re.compile(r"\{([^{},]*)\}")
 
 
 class Glob:
-    """`*`, `?`, `[a-z]` and `{a,b}` as in a shell, but matching hidden files too; `**` is any number of folders."""
+    """A file pattern with `*`, `?`, `[a-z]` and `{a,b}` as in a shell, and `**` for any number of folders.
+
+    It matches hidden files too.
+    """
 
     def __init__(self, pattern: str) -> None:
         choices = bracex.expand(_SINGLE_CHOICE.sub(r"\1", pattern), keep_escapes=True, limit=0)

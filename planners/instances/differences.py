@@ -44,7 +44,7 @@ class SoftwareDifferences:
         for job, rendered in zip(new.software.jobs, new.rendered, strict=True):
             old_job, old_rendered = had.get(job.name, (job, rendered))
             if old_rendered != rendered and old_job.spec.fingerprint == job.spec.fingerprint:
-                causes = [*self._input_changes(new.software.group, old_job, job), *_seat_changes(old, new)]
+                causes = [*self._input_changes(new.software.group, old_job, job), *_slot_changes(old, new)]
                 reasons.append(f"job {job.name!r} renders differently: {listed(causes) or 'its settings changed'}")
         return reasons
 
@@ -83,7 +83,7 @@ def _additions_and_removals(noun: str, old: Mapping[str, object], new: Mapping[s
             yield f"{noun}{'s' * (len(names) > 1)} {listed([repr(name) for name in names])} {verb}"
 
 
-def _seat_changes(old: InstanceSpec, new: InstanceSpec) -> Iterator[str]:
+def _slot_changes(old: InstanceSpec, new: InstanceSpec) -> Iterator[str]:
     for name, before, after in zip(("its index", "its bootstrap flag", "its AZ"), old.slot, new.slot, strict=True):
         if before != after:
             yield name

@@ -76,6 +76,7 @@ class IpProvider:
         return ips
 
     def _claim(self, ip_request: IpRequest, ip: int, at: Location | None) -> str:
+        """Take a static address, or raise an error that names its present holder."""
         try:
             self._repository.claim([ip], ip_request.name)
         except AddressTakenError as taken:

@@ -20,7 +20,7 @@ class DiskCheck:
     """The verdict on an instance whose disk is unconfirmed."""
 
     instance: Instance
-    """Its record, corrected by their answers. It is confirmed unless they leave a doubt."""
+    """Its record, corrected by the agent's and the cloud's answers. It is confirmed unless they leave a doubt."""
     mounted: tuple[str, ...] = ()
     """The disks that its VM uses in place of the recorded one."""
     later: str | None = None
@@ -144,9 +144,10 @@ def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk])
 def with_adopted(
     instance: Instance, cids: Sequence[str], orphans: Sequence[OrphanedDisk], new_id: Callable[[], object]
 ) -> Instance:
-    """The first of the disks that its VM was found to have becomes its persistent disk, under its record if it has one.
+    """The instance with the first of the disks that its VM was found to have as its persistent disk.
 
-    The others are orphaned, and so is the disk that it had. No cloud tells a disk's size, so that one's is assumed.
+    That disk keeps its record if it has one. The others are orphaned, and so is the disk that the instance had. No
+    cloud tells a disk's size, so a disk without a record is assumed to have the size of that earlier one.
     """
     if instance.has_unconfirmed_disk:
         return with_confirmed_disk(instance, next(iter(cids), None), cids[1:], new_id, orphans)
@@ -213,7 +214,7 @@ def refuse_to_share(adopters: Mapping[str, str | None], deployments: Iterable[De
 
 
 def orphan_of(deployment: str, instance: Instance, now: float) -> OrphanedDisk:
-    """Its persistent disk, once the operator has orphaned that. No job may be using it."""
+    """The record of an instance's persistent disk once the operator has orphaned it. A disk in use is refused."""
     disk = instance.disk
     assert disk is not None
     if instance.state is not InstanceState.DETACHED or disk.attachment is not Attachment.DETACHED:

@@ -49,7 +49,10 @@ def continuing_on_failure(graph: Graph, root: DeploymentPlan) -> Graph:
 
 
 def after_failure(stored: DeploymentState, request: Request, has_children: bool) -> DeploymentState | None:
-    """What is worth keeping of a run that failed: no instance that was never begun, nor a deployment made of those."""
+    """The records to keep after a failed run, or None if the deployment is not worth keeping.
+
+    Instances that were never begun are dropped, and so is a deployment that has only those.
+    """
     record = stored.record
     begun = tuple(i for i in stored.instances if i.vm or i.disk or i.next_disk or i.applied or i.ignored)
     if not (begun or has_children or record.succeeded or record.conditions or stored.unassigned_vms):

@@ -98,11 +98,11 @@ def _settle(
     for instance in stored.instances:
         damage = request.damage.get(instance.id, frozenset())
         instance = _with_damage(reservations.recover(instance), damage)
-        is_due_back = instance.errand_only and not instance.ignored and request.verb is not Verb.END_ERRAND
-        if is_due_back:
+        is_errand_leftover = instance.errand_only and not instance.ignored and request.verb is not Verb.END_ERRAND
+        if is_errand_leftover:
             instance = replace(instance, errand_only=False, reserved={})
         for vm in (instance.vm, instance.next_vm):
-            if vm and (vm.status is not VmStatus.READY or Damage.VM_LOST in damage or is_due_back):
+            if vm and (vm.status is not VmStatus.READY or Damage.VM_LOST in damage or is_errand_leftover):
                 unassigned_vms.append(
                     _suspected(UnassignedVm(vm, UnassignedReason.LEFTOVER, instance.name), observations)
                 )
