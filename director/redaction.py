@@ -1,10 +1,8 @@
 """Takes secrets out of what agents, jobs and clouds say, and the server's own paths out of what it answers."""
 
 import re
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any
 
 from models.deployments import lineage
 from models.store import Store
@@ -12,14 +10,11 @@ from models.variables import CONFIGS_SCOPE, SHARED_SCOPE
 from planners.deployments.history import Revision, still_needed
 from planners.documents import load
 from planners.errors import DirectorError
-from planners.variables.generation import SECRET_NAME
-from planners.views.comparison import REDACTED
+from planners.secrecy import REDACTED, secrets_in
 
 _SIGNATURE = re.compile(r"(?<=\?signature=)[0-9a-f]{64}")
 """The signature in a wait condition's URL, with which anyone could approve a deploy."""
 _WITHHELD = "(withheld: without the database, its secrets cannot be taken out)"
-_SHORTEST = 6
-"""The length of the shortest secret that is replaced. A shorter one would garble more text than it protects."""
 
 
 class Redactor:
@@ -59,7 +54,7 @@ class Redactor:
             read[name] = revisions
         if read != self._revisions or not self._secrets:
             shared = self._store.variables.of(SHARED_SCOPE) | self._store.variables.of(CONFIGS_SCOPE)
-            self._found.update(_lines([variable.value for variable in shared.values()], True))
+            self._found.update(secrets_in([variable.value for variable in shared.values()]))
             self._secrets = sorted(self._found, key=len, reverse=True)
         self._revisions = read
 
@@ -69,13 +64,13 @@ class Redactor:
         parsed = {revision.digest for revision in recent}
         for revision in {revision.digest: revision for revision in revisions}.values():
             inputs = self._store.revisions.inputs(revision)
-            self._found.update(_lines(inputs.given, True))
+            self._found.update(secrets_in(inputs.given))
             for name, pins in inputs.pins.items():
-                self._found.update(_lines([variable.value for variable in pins.variables.values()], True))
+                self._found.update(secrets_in([variable.value for variable in pins.variables.values()]))
                 related.update([name, *pins.links])
             if revision.digest in parsed:
                 texts = inputs.manifest, *(config.text for config in inputs.configs)
-                self._found.update(_lines([load(text, "") for text in texts], False))
+                self._found.update(secrets_in([load(text, "") for text in texts], all_secret=False))
         return related
 
     def _read_instances(self, deployment: str) -> None:
@@ -84,7 +79,7 @@ class Redactor:
             specs = [i.applied for i in self._store.deployments.get(deployment).instances if i.applied]
             jobs = {job.key: job.context for spec in specs for job in spec.software.jobs}
             environments = {spec.vm.key: spec.vm.env for spec in specs}
-            self._found.update(_lines([*jobs.values(), *environments.values()], False))
+            self._found.update(secrets_in([*jobs.values(), *environments.values()], all_secret=False))
 
 
 class Redactors:
@@ -113,14 +108,3 @@ def without_paths(text: str, state: Path) -> str:
     folders = "|".join(re.escape(str(folder)) for folder in (state, state.resolve()))
     text = re.sub(rf"(?<![\w./-])({folders})(?![\w-]|\.\w)", "STATE", text)
     return re.sub(rf"(?<![\w./-]){re.escape(gettempdir())}/director-\w{{8}}(?![\w-])(/tmp\w{{8}}\b)?", "TMPDIR", text)
-
-
-def _lines(value: Any, is_secret: bool) -> Iterator[str]:
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from _lines(item, is_secret or (not isinstance(item, Mapping) and bool(SECRET_NAME.search(str(key)))))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _lines(item, is_secret)
-    elif is_secret and isinstance(value, str | int):
-        yield from (line for line in map(str.strip, str(value).splitlines()) if len(line) >= _SHORTEST)

@@ -1,6 +1,5 @@
 """Decides which declared variables keep their stored value, and what the others are generated from."""
 
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,13 +9,9 @@ from planners.digests import digest
 from planners.documents import interpolate
 from planners.documents.interpolation import references, variable_of
 from planners.errors import DirectorError, ProblemCollector
+from planners.secrecy import CREDENTIAL_KEY, SECRET_NAME
 from planners.variables.definitions import UpdateMode, VariableDefinition, generation_order
 from planners.variables.options import read_options
-
-SECRET_NAME = re.compile(r"passw|passphrase|secret|token|credential|private|(^|_)key$", re.IGNORECASE)
-"""Matches the name of a key or a variable that holds a secret."""
-
-_CREDENTIAL_KEY = re.compile(r"(passw(or)?d|passphrase|secret|token|private_key)$", re.IGNORECASE)
 
 Generate = Callable[[VariableDefinition, Mapping[str, Any], Any], Any]
 """Makes a value from a definition, its checked options and its CA's value. The planner has no randomness."""
@@ -124,7 +119,7 @@ def placed_as_credentials(node: Any, key: object = "") -> set[str]:
         return {name for inner, item in node.items() for name in placed_as_credentials(item, inner)}
     if isinstance(node, list):
         return {name for item in node for name in placed_as_credentials(item, key)}
-    return set(map(variable_of, references(node))) if _CREDENTIAL_KEY.search(str(key)) else set()
+    return set(map(variable_of, references(node))) if CREDENTIAL_KEY.search(str(key)) else set()
 
 
 def type_of(value: Any) -> str:

@@ -6,10 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from planners.digests import digest
-
-REDACTED = "<redacted>"
-_SECRET_KEYS = frozenset({"properties", "env", "vars", "cloud_properties", "outputs", "url"})
-"""Values at or under these keys are shown only on request."""
+from planners.secrecy import REDACTED, is_hidden
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,8 @@ def compare(old: Any, new: Any, redact: bool, path: str = "", is_secret: bool = 
     if isinstance(old, list) and [step for step in before if step in after] != [s for s in after if s in before]:
         yield Difference(path, "changed", list(before), list(after))
     for step in {**before, **after}:
-        inner, secret = f"{path}/{step}", step in _SECRET_KEYS
+        inner = f"{path}/{step}"
+        secret = any(is_hidden(step, side[step]) for side in (before, after) if step in side)
         if step not in after:
             yield Difference(inner, "removed", before=shown(before[step], secret))
         elif step not in before:
@@ -67,7 +65,7 @@ def _by_step(value: Any, is_secret: bool) -> dict[str, Any] | None:
 
 def _redacted(value: Any, is_secret: bool) -> Any:
     if isinstance(value, Mapping):
-        return {key: _redacted(item, is_secret or key in _SECRET_KEYS) for key, item in value.items()}
+        return {key: _redacted(item, is_secret or is_hidden(key, item)) for key, item in value.items()}
     if isinstance(value, list):
         return [_redacted(item, is_secret) for item in value]
     return REDACTED if is_secret else value

@@ -7,7 +7,8 @@ from planners.digests import digest
 from planners.domain.catalog import JobSpec, PackageSpec
 from planners.domain.change import Change
 from planners.domain.plan import ConfigChange, DeploymentPlan, Plan, PropertyChange
-from planners.views.comparison import REDACTED, compare
+from planners.secrecy import REDACTED
+from planners.views.comparison import compare
 from planners.views.rollout import GroupRollout, flags_of, group_rollouts, rolls_back, written
 
 _BINDING = {

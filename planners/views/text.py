@@ -11,7 +11,8 @@ from typing import Any
 from planners.domain.change import Action, Change, DiskChange
 from planners.domain.plan import ConfigChange, DeploymentPlan, Plan
 from planners.domain.variable_changes import VariableAction, VariableChange
-from planners.views.comparison import REDACTED, compare
+from planners.secrecy import REDACTED
+from planners.views.comparison import compare
 from planners.views.document import shown_properties
 from planners.views.rollout import GroupRollout, flags_of, group_rollouts, rolls_back, written
 from planners.wording import counted, listed

@@ -14,7 +14,7 @@ from director.clouds.cpi.nats.rpc import MOST_MESSAGE_BYTES
 from director.clouds.cpi.nats.session import NatsSession
 from director.system.tls import Credentials
 from director.workspace import Workspace
-from planners.views.comparison import REDACTED
+from planners.secrecy import REDACTED
 
 _MOST_PAYLOAD_BYTES = MOST_MESSAGE_BYTES - 1024
 _SIGNATURE = re.compile(r"(?<=st=)[0-9a-f]{64}")

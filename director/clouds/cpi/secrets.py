@@ -2,13 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
 
 from director.clouds.cpi.protocol import Request
-from planners.views.comparison import REDACTED
+from planners.secrecy import REDACTED, secrets_in
 
-_SHORTEST = 6
 _PUBLIC = frozenset({"group", "groups", "tags", "urls", "endpoint", "user", "provider"})
 """Keys of `env.bosh` whose values name things."""
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\Z)", re.DOTALL)
@@ -17,10 +14,10 @@ _ENCODED = re.compile(r"(?:[A-Za-z0-9+/]{60,}+={0,2}(?:\r?\n|\\n)?){4,}|[A-Za-z0
 
 
 def without_secrets(text: str, request: Request) -> str:
-    secrets = set(_texts(request.properties))
+    secrets = set(secrets_in(request.properties))
     if request.method == "create_vm":
         env = dict(request.arguments[-1])
-        secrets.update(_texts(env.pop("bosh", None), _PUBLIC), _texts(env))
+        secrets.update(secrets_in(env.pop("bosh", None), public=_PUBLIC), secrets_in(env))
     text = _ENCODED.sub(REDACTED, _PRIVATE_KEY.sub(REDACTED, text))
     spellings = {form for secret in secrets for form in _spellings(secret)}
     for secret in sorted(spellings, key=len, reverse=True):
@@ -33,12 +30,3 @@ def _spellings(secret: str) -> set[str]:
     escaped = json.dumps(secret, ensure_ascii=False)[1:-1]
     by_go = re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", escaped)
     return {secret, json.dumps(secret)[1:-1], escaped, by_go}
-
-
-def _texts(value: Any, but_for: frozenset[str] = frozenset()) -> Iterator[str]:
-    if isinstance(value, Mapping):
-        yield from (text for key, item in value.items() if key not in but_for for text in _texts(item, but_for))
-    elif isinstance(value, list | tuple):
-        yield from (text for item in value for text in _texts(item, but_for))
-    elif isinstance(value, str | int):
-        yield from (line for line in map(str.strip, str(value).splitlines()) if len(line) >= _SHORTEST)
