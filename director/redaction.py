@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from tempfile import gettempdir
 
-from models.deployments import lineage
 from models.store import Store
 from models.variables import CONFIGS_SCOPE, SHARED_SCOPE
 from planners.deployments.history import Revision, still_needed
@@ -95,7 +94,7 @@ class Redactors:
         if deployment not in self._made:
             store = self._store
             try:
-                self._made[deployment] = Redactor(store, lineage(deployment, store.deployments.readable_records())[-1])
+                self._made[deployment] = Redactor(store, store.deployments.root(deployment))
             except DirectorError:
                 return _WITHHELD
         return self._made[deployment](text)

@@ -220,12 +220,6 @@ class Deployments:
         }
 
 
-def lineage(name: str, records: Mapping[str, DeploymentRecord]) -> list[str]:
-    """The deployment, its parent, and so on up to the root."""
-    parent = records[name].parent if name in records else None
-    return [name, *lineage(parent, records)] if parent else [name]
-
-
 def not_found(name: str, known: Collection[str]) -> DirectorError:
     return DirectorError(
         Code.DeploymentNotFound, f"there is no deployment {name!r}", suggest(name, known, "deploy it first")

@@ -70,7 +70,7 @@ def instance_row(deployment: str, instance: Instance) -> Row:
         "ignored": instance.ignored,
         "reserved": instance.reserved,
         "jobs": instance.jobs,
-        "pending_actions": sorted(instance.orders),
+        "pending_actions": sorted(instance.pending_actions),
         "swaps": instance.swaps,
         "former_names": instance.former_names,
         "errand_only": instance.errand_only,

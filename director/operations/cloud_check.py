@@ -14,7 +14,6 @@ from director.pipeline.planning import drafting_state
 from director.pipeline.runner import Operation, operating
 from director.pipeline.scan import agent_state, examine
 from director.workspace import Workspace
-from models.deployments import lineage
 from planners.codes import Code
 from planners.domain.observations import Observations
 from planners.domain.state import DeploymentState, Instance, InstanceState
@@ -32,7 +31,7 @@ def scan(workspace: Workspace, deployment: str) -> list[Finding]:
     tree = _tree(workspace, deployment)
     with cloud_session(workspace) as session:
         findings = session.run(examine(session, tree))
-    if workspace.store.locks.holder(lineage(deployment, workspace.store.deployments.records())[-1]):
+    if workspace.store.locks.holder(workspace.store.deployments.root(deployment)):
         findings = [f for f in findings if f.fault is not Fault.INTERRUPTED_ERRAND]  # It may be running still.
     return [*findings, *_unacknowledged(workspace, deployment)]
 
@@ -77,7 +76,6 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
 
 def _signalled(workspace: Workspace, deployment: str) -> dict[str, dict[str, frozenset[str]]]:
     store = workspace.store
-    records = store.deployments.records()
 
     def senders(name: str, condition: str) -> frozenset[str]:
         """Returns the ids of the signals that a repaired instance could send again.
@@ -87,9 +85,8 @@ def _signalled(workspace: Workspace, deployment: str) -> dict[str, dict[str, fro
         return frozenset(s.id for s in store.signals.of(name, condition) if s.success and not s.by_hand)
 
     return {
-        name: {condition: senders(name, condition) for condition in record.conditions}
-        for name, record in records.items()
-        if deployment in lineage(name, records)
+        name: {condition: senders(name, condition) for condition in store.deployments.record(name).conditions}
+        for name in store.deployments.tree(deployment)
     }
 
 

@@ -76,7 +76,7 @@ def rollback(workspace: Workspace, operator: Operator, deployment: str, number: 
 
 
 def _revision_to_restore(workspace: Workspace, deployment: str, number: int | None) -> Revision:
-    if record := workspace.store.deployments.records().get(deployment):
+    if record := workspace.store.deployments.find(deployment):
         refuse_behind_parent(record)
     revision = to_restore(history(workspace, deployment), number, bool(record and record.deleting))
     if parent := workspace.store.revisions.inputs(revision).parent:

@@ -21,7 +21,6 @@ from director.updater.group_commit import GroupCommit
 from director.updater.report import RunFailedError
 from director.workspace import Workspace
 from models.database import ConflictError
-from models.deployments import lineage
 from models.unit_of_work import UnitOfWork
 from planners.checks.disks import refuse_unconfirmed_disks
 from planners.codes import Code
@@ -59,7 +58,7 @@ class Operation:
         self.last_reserved: Plan | None = None
         self._description = description
         self._stack = stack
-        self._lock_name = lineage(deployment, workspace.store.deployments.records())[-1]
+        self._lock_name = workspace.store.deployments.root(deployment)
 
     @cached_property
     def task(self) -> RunningTask:
@@ -69,8 +68,8 @@ class Operation:
 
     def lock(self) -> Lease:
         """Takes the deployment's lock, unless it is held already. Nested deployments share the lock of their root."""
-        lease, records = self._lease, self.workspace.store.deployments.records()
-        if self.deployment in records and lineage(self.deployment, records)[-1] != self._lock_name:
+        lease, deployments = self._lease, self.workspace.store.deployments
+        if deployments.find(self.deployment) and deployments.root(self.deployment) != self._lock_name:
             cause = f"another run has deployed {self.deployment!r} with another parent meanwhile; nothing was changed"
             raise DirectorError(Code.StateMoved, cause, "run the same command again")
         return lease
@@ -92,9 +91,7 @@ class Operation:
     def confirm_disks(self) -> dict[str, DiskCheck]:
         """After a restore, takes the lock and checks the disks. It returns the doubts that remain, by instance id."""
         deployments = self.workspace.store.deployments
-        unconfirmed = deployments.with_unconfirmed_disks()
-        records = deployments.records() if unconfirmed else {}
-        if not any(self.deployment in lineage(name, records) for name in unconfirmed):
+        if deployments.with_unconfirmed_disks().isdisjoint(deployments.tree(self.deployment)):
             return {}
         return confirm_disks(self.workspace, self.session, self.deployment, self.lock().renew)
 
@@ -178,9 +175,9 @@ class Operation:
     def _refuse_if_links_moved(self, plan: Plan) -> None:
         """Raises a conflict if another deployment no longer shares the links that the plan read from it."""
         providers = {name for part in plan.root.walk() if part.source for name in part.source.links}
-        records = self.workspace.store.deployments.records() if providers else {}
         for name in providers.intersection(plan.before.deployments):
-            if name not in records or records[name].shared_links != plan.before.deployments[name].record.shared_links:
+            record = self.workspace.store.deployments.find(name)
+            if record is None or record.shared_links != plan.before.deployments[name].record.shared_links:
                 raise ConflictError.about(f"a link that {name!r} shares")
 
     def _refuse_if_orphans_moved(self, plan: Plan) -> None:

@@ -146,7 +146,7 @@ class Disks:
             disk=new,
             next_disk=None,
             old_disks=(_unsure(old),) if old else (),
-            orders=instance.record.orders - {PendingAction.RECREATE_DISK},
+            pending_actions=instance.record.pending_actions - {PendingAction.RECREATE_DISK},
         )
         await self._orphan_old()
 

@@ -26,7 +26,7 @@ async def create_vm(instance: InstanceInFlight, change: Change) -> None:
             await instance.commit(next_vm=vm)
         else:
             instance.put(replace(instance.record, vm=vm) if vm else without_vm(instance.record))
-            await instance.commit(orders=instance.record.orders - {PendingAction.RECREATE})
+            await instance.commit(pending_actions=instance.record.pending_actions - {PendingAction.RECREATE})
 
     owner = Owner(instance.deployment, record.group, record.index, record.id, record.name, instance.tags)
     disk_cids = [str(record.disk.cid)] if record.disk else []
@@ -98,7 +98,9 @@ class InstanceUpdater:
             orphan = UnassignedVm(instance.vm, UnassignedReason.ORPHANED, record.name, time.time())
             instance.working_copy.put_unassigned_vm(orphan.vm.agent_id, orphan)
             instance.record_event("orphan", "vm", str(orphan.vm.cid))
-        await instance.commit(vm=record.next_vm, next_vm=None, orders=record.orders - {PendingAction.RECREATE})
+        await instance.commit(
+            vm=record.next_vm, next_vm=None, pending_actions=record.pending_actions - {PendingAction.RECREATE}
+        )
 
     async def removing(self) -> None:
         await self._disks.orphan_all()
@@ -121,7 +123,7 @@ class InstanceUpdater:
     async def watching(self) -> None:
         if self._instance.record.id not in self._instance.rollout.plan.request.unwatched:
             await self._jobs.watch(*self._watch_ms)
-        self._instance.note(jobs=JobState.RUNNING, orders=frozenset())
+        self._instance.note(jobs=JobState.RUNNING, pending_actions=frozenset())
 
     async def _unless_vm_is_lost(self, work: Callable[[], Awaitable[None]]) -> None:
         """Runs work that needs the agent, and gives up on the agent if it fails and the VM is to be deleted anyway.

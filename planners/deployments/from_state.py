@@ -112,7 +112,7 @@ def in_place(
         for name, needs in (order | {name: () for name in members if name not in order}).items()
     )
     record = outcome = stored.record
-    if request.orders:
+    if request.pending_actions:
         record, outcome = replace(record, unfinished=request.signature), replace(record, unfinished=None)
     instances = tuple(sorted(by_id.values(), key=lambda change: (change.group, change.index)))
     return with_clean_up(DeploymentPlan(record, outcome, instances, units, stored.unassigned_vms), observations.now)

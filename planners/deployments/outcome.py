@@ -62,7 +62,7 @@ def _after(change: Change) -> Instance:
             disk = replace(disk, attachment=Attachment.MOUNTED)
         instance = replace(instance, disk=disk, next_disk=None, old_disks=())
     jobs = JobState.RUNNING if change.starts else JobState.STOPPED
-    return replace(instance, jobs=jobs, applied=spec or instance.applied, orders=frozenset())
+    return replace(instance, jobs=jobs, applied=spec or instance.applied, pending_actions=frozenset())
 
 
 def _made_up(change: Change, predecessor: Vm | Disk | None) -> str:

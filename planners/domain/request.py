@@ -85,20 +85,21 @@ class Request:
     @property
     def signature(self) -> str:
         """A text that identifies the request, and is the same for its rerun."""
-        return " ".join([self.verb, self.target or "*", *sorted(self.orders), *([] if self.converge else ["alone"])])
+        scope = [] if self.converge else ["alone"]
+        return " ".join([self.verb, self.target or "*", *sorted(self.pending_actions), *scope])
 
     @property
     def names_one_instance(self) -> bool:
         return "/" in (self.target or "")
 
     @property
-    def orders(self) -> frozenset[PendingAction]:
+    def pending_actions(self) -> frozenset[PendingAction]:
         wanted = {
             PendingAction.RECREATE: self.recreate or self.verb is Verb.RECREATE,
             PendingAction.RECREATE_DISK: self.recreate_disks,
             PendingAction.RESTART: self.verb is Verb.RESTART,
         }
-        return frozenset(order for order, asked in wanted.items() if asked)
+        return frozenset(action for action, asked in wanted.items() if asked)
 
     def overriding(self, policy: UpdatePolicy) -> UpdatePolicy:
         """The update policy with `--canaries` and `--max-in-flight` applied."""

@@ -186,7 +186,7 @@ class Instance:
     """The disks that are still to be detached and orphaned."""
     jobs: JobState = JobState.STOPPED
     applied: InstanceSpec | None = None
-    orders: frozenset[PendingAction] = frozenset()
+    pending_actions: frozenset[PendingAction] = frozenset()
     swaps: bool = False
     """Whether it was last deployed with `create-swap-delete` and no static address: deleting it orphans its VM."""
     former_names: tuple[str, ...] = ()

@@ -18,14 +18,14 @@ def with_intent(instance: Instance, request: Request, targeted: bool, resuming: 
     if instance.ignored:
         return instance
     state = request.state_of(instance) if targeted else instance.state
-    orders: frozenset[PendingAction] = frozenset()
+    pending_actions: frozenset[PendingAction] = frozenset()
     if targeted and state is InstanceState.STARTED:
-        orders = instance.orders if resuming else request.orders
+        pending_actions = instance.pending_actions if resuming else request.pending_actions
     if instance.disk is None:
-        orders -= {PendingAction.RECREATE_DISK}
-    if (state, orders) == (instance.state, instance.orders):
+        pending_actions -= {PendingAction.RECREATE_DISK}
+    if (state, pending_actions) == (instance.state, instance.pending_actions):
         return instance
-    return replace(instance, state=state, orders=orders)
+    return replace(instance, state=state, pending_actions=pending_actions)
 
 
 def deletion(instance: Instance, reason: str, for_good: bool = False) -> Change:
@@ -71,7 +71,7 @@ class ActionChooser:
         reasons = [*self._damage.get(instance.id, ()), *vm_reasons, *disk_reasons]
         if instance.applied:
             reasons += self.software.between(instance.applied, spec)
-        if PendingAction.RESTART in instance.orders:
+        if PendingAction.RESTART in instance.pending_actions:
             reasons.append("restart requested")
         if before and before.state is not InstanceState.STARTED:
             reasons.append("start requested")
@@ -120,7 +120,7 @@ def _disk_change(instance: Instance, spec: InstanceSpec) -> tuple[DiskChange, li
         return DiskChange.ORPHAN, ["no longer has a disk"]
     if disk and wanted:
         reasons = disk_differences(disk.spec, wanted)
-        if PendingAction.RECREATE_DISK in instance.orders:
+        if PendingAction.RECREATE_DISK in instance.pending_actions:
             reasons.append("new disk requested")
         if reasons:
             return DiskChange.MIGRATE, reasons

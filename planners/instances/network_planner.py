@@ -112,7 +112,7 @@ class NetworkPlanner:
         else:
             return False
         return (
-            PendingAction.RECREATE in instance.orders
+            PendingAction.RECREATE in instance.pending_actions
             or (self._recreates_all and not starts)
             or set(kept.values()) != set(ips.values())
             or set(spec.dynamic_networks) != self._networks.keys() - kept.keys()

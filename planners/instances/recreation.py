@@ -19,7 +19,7 @@ def vm_change(instance: Instance, spec: InstanceSpec, swap: bool, cpi_names: Cpi
     """Returns what becomes of a started instance's VM, and the reasons for replacing one that it has."""
     if instance.vm is None:
         return VmChange.CREATE, []
-    reasons = ["recreate requested"] if PendingAction.RECREATE in instance.orders else []
+    reasons = ["recreate requested"] if PendingAction.RECREATE in instance.pending_actions else []
     reasons += _vm_differences(instance.vm, spec, cpi_names)
     if not reasons:
         return VmChange.NONE, []
