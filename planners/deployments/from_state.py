@@ -23,11 +23,11 @@ from planners.repair.failures import continuing_on_failure
 from planners.repair.recovery import how_to_clear, leftover_addresses, settle_tree, with_clean_up
 
 _REACH_CHILDREN = (Verb.START, Verb.STOP, Verb.RESTART, Verb.RECREATE)
-"""When they have no target."""
+"""The commands that also act on nested deployments when they have no target."""
 
 
 def plan_in_place(name: str, state: State, request: Request, observations: Observations) -> Plan:
-    """For `--no-converge`, repair, attaching a disk, and the end of an errand."""
+    """Plan from the stored state alone: for `--no-converge`, repair, attaching a disk, and the end of an errand."""
     problems = ProblemCollector()
     tree = settle_tree(name, state, request, observations, problems)
     refuse_half_deleted(tree[name].record, state)
@@ -40,7 +40,7 @@ def plan_in_place(name: str, state: State, request: Request, observations: Obser
         return child.name in damaged if request.repairs else request.verb in _REACH_CHILDREN and not request.target
 
     def part_of(stored: DeploymentState, is_awaited: bool = False) -> DeploymentPlan:
-        """`is_awaited` if a repair has work that waits for the whole of this deployment."""
+        """Plan one deployment. `is_awaited` says that a repair has work that waits for the whole of it."""
         targeted = targeted_ids(stored.name, stored.instances, request, list(stored.record.groups))
         if request.verb is Verb.REPAIR:
             targeted &= {*request.damage, *request.attach}
@@ -146,10 +146,12 @@ def _waits(
 
 
 class _InPlace:
+    """Chooses the change for each targeted instance of one deployment, from the spec that was last applied to it."""
+
     def __init__(
         self, stored: DeploymentState, state: State, request: Request, observations: Observations, is_rerun: bool
     ) -> None:
-        """`is_rerun` is said of the whole tree, in which this deployment may have finished."""
+        """Prepare for one deployment. `is_rerun` is about the whole tree, in which this one may have finished."""
         self._record = stored.record
         self._resuming = is_rerun or stored.record.unfinished == request.signature
         self._orphans = state.orphaned_disks

@@ -21,7 +21,10 @@ from planners.repair.recovery import without_vm
 
 
 def state_after(plan: Plan) -> State:
-    """Cloud ids are made up, and no time passes: an orphaned VM keeps its addresses in later plans."""
+    """The state that the director would have after carrying out `plan`.
+
+    Cloud ids are made up, and no time passes: an orphaned VM keeps its addresses in later plans.
+    """
     deployments = dict(plan.before.deployments)
     adopted = {change.instance.disk.id for change in plan.changes if change.instance.disk}
     orphans = [orphan for orphan in plan.before.orphaned_disks if orphan.disk.id not in adopted]
