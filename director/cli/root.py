@@ -93,11 +93,12 @@ for _command in (command for commands in _SECTIONS.values() for command in comma
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    owns_process = arguments is None
     if arguments is None:
         arguments = sys.argv[1:]
         lighten_process()
     try:
-        status = root.main(arguments, "director", standalone_mode=False)
+        status = root.main(arguments, "director", standalone_mode=False, obj=owns_process)
     except Exception as error:
         status = _report(error, as_json="--json" in arguments)
     sys.exit(status or 0)

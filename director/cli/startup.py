@@ -12,10 +12,13 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 def lighten_process() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # Nor need they be walked on the way out.
-    if "postgres" not in " ".join([*sys.argv, os.environ.get("DIRECTOR_DATABASE", "")]).lower():
-        _hide("psycopg")
     if not os.isatty(2):
         _hide("rich")
+
+
+def hide_postgres_driver() -> None:
+    """Keeps peewee from importing psycopg, for a command that has no --database."""
+    _hide("psycopg")
 
 
 def _hide(package: str) -> None:

@@ -12,6 +12,7 @@ import click
 
 from director.cli.flags import FLAGS, OPTION_NAMES
 from director.cli.interrupts import Interrupts
+from director.cli.startup import hide_postgres_driver
 
 if TYPE_CHECKING:
     from director.api import Director
@@ -41,6 +42,9 @@ class Terminal:
         self.chosen_deployment: str | None = self._flags.get("deployment") or None
         self.view: Mapping[str, bool] = {}
         """How plans are shown: the values of `with_view`."""
+        owns_process: bool = context.obj
+        if owns_process and not self._flags.get("database"):
+            hide_postgres_driver()
         if self._flags.get("no_color"):
             context.color = False
 

@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 
 from director.clouds.base import Cloud, Context
 from director.options import Options
-from director.system.host_port import Address
-from director.workspace import Workspace
 
 if TYPE_CHECKING:
     from director.tasks.running import RunningTask
@@ -32,22 +30,3 @@ class CloudConnection:
             fault = {"error": self.redact(context.deployment, str(error))} if error else {}
             seconds = round(time.monotonic() - began, 4)
             self.task.log.msg(edge, method=method, instance=context.instance, seconds=seconds, **fault)
-
-
-def open_cloud(workspace: Workspace, task: "RunningTask | None", check: Callable[[], None]) -> Cloud:
-    if workspace.cloud == "sim":
-        from director.clouds.sim import SimCloud
-
-        return SimCloud(workspace.path / "sim", check)
-    if workspace.cloud == "local":
-        from director.clouds.local import LocalCloud
-
-        return LocalCloud(workspace.path / "local", workspace.blobs)
-    if workspace.cloud == "container":
-        from director.clouds.container.cloud import ContainerCloud
-
-        signals = Address.read(workspace.signal_address)
-        return ContainerCloud(workspace.path / "container", workspace.blobs, signals, task)
-    from director.clouds.cpi import open_cpi_cloud
-
-    return open_cpi_cloud(workspace, task)

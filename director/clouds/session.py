@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from director.clouds.agent_client import AgentClient
 from director.clouds.base import Context
 from director.clouds.client import CloudClient
-from director.clouds.connection import CloudConnection, open_cloud
+from director.clouds.connection import CloudConnection
+from director.clouds.drivers import open_cloud, traits_of
 from director.clouds.stemcells import stemcell_copies
 from director.redaction import Redactors
 from director.workspace import Workspace
@@ -21,7 +22,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_AT_ONCE = 128
-_CPI_BOOT_SECONDS = 600
 
 
 class Session:
@@ -31,9 +31,9 @@ class Session:
         self.connection = connection
         self.cloud = CloudClient(connection)
         self._runner = runner
-        default = workspace.options.agent_timeout if workspace.has_built_in_cloud else _CPI_BOOT_SECONDS
-        self.boot_seconds = workspace.options.boot_timeout or default
-        self.can_find_disks = workspace.has_built_in_cloud
+        traits, options = traits_of(workspace), workspace.options
+        self.boot_seconds = options.boot_timeout or traits.boot_seconds or options.agent_timeout
+        self.can_find_disks = traits.finds_unacknowledged
         """Whether the cloud answers `find_disk` and `find_last_disk`."""
         self._stemcells = stemcell_copies(workspace.store)
 

@@ -12,10 +12,10 @@ from director.clouds.drivers import traits_of
 from director.updater.context import Rollout, timestamp
 from director.updater.messages import identity_spec, network_settings
 from planners.codes import Code
+from planners.domain.networks import canonical_name
 from planners.domain.specs import VmSpec
 from planners.domain.state import Ips, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, Problem
-from planners.manifests import canonical_name
 from planners.repair.recovery import how_to_clear
 from planners.wording import command
 

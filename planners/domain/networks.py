@@ -1,6 +1,7 @@
 """The networks of a cloud config."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -8,6 +9,17 @@ from typing import Any
 
 from planners.domain.ip import IpSet, Span
 from planners.errors import Location
+
+
+def canonical_name(name: str) -> str:
+    """Returns the name as a DNS label."""
+    return re.sub(r"[^a-z0-9-]", "", name.lower().replace("_", "-"))
+
+
+def default_network_among(roles: Mapping[str, Iterable[str]]) -> str:
+    """Returns the network whose address stands for an instance, given what each network is the `default` for."""
+    suppliers = {role: name for name in roles for role in roles[name]}
+    return suppliers.get("addressable") or suppliers.get("gateway") or next(iter(roles))
 
 
 class NetworkType(StrEnum):

@@ -7,6 +7,7 @@ from typing import Any
 
 from planners.digests import digest
 from planners.domain.catalog import JobSpec, Stemcell
+from planners.domain.networks import default_network_among
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,7 @@ class VmSpec:
     @cached_property
     def default_network(self) -> str:
         """The network whose address stands for the instance."""
-        suppliers = {role: name for name, settings in self.networks.items() for role in settings.get("default", ())}
-        return suppliers.get("addressable") or suppliers.get("gateway") or next(iter(self.networks))
+        return default_network_among({name: network.get("default", ()) for name, network in self.networks.items()})
 
     @cached_property
     def dynamic_networks(self) -> tuple[str, ...]:

@@ -1,12 +1,11 @@
 """What a template sees of a link. Which provider a consumer gets is settled in `planners.manifests`."""
 
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from planners.digests import as_json
 from planners.domain.desired import ExternalLink, Group, Job, Link, LocalLink, Provided, Rosters, SharedLink
-from planners.domain.networks import NetworkType
+from planners.domain.networks import NetworkType, canonical_name, default_network_among
 from planners.domain.specs import InstalledJob
 from planners.errors import Location, ProblemCollector
 from planners.instances.differences import property_at
@@ -17,12 +16,11 @@ DOMAIN = "bosh"
 
 def dns_name(*labels: str) -> str:
     """BOSH's name for an instance or a group on a network."""
-    return ".".join([*(re.sub(r"[^a-z0-9-]", "", label.lower().replace("_", "-")) for label in labels), DOMAIN])
+    return ".".join([*map(canonical_name, labels), DOMAIN])
 
 
 def default_network(group: Group) -> str:
-    suppliers = {role: wanted.name for wanted in group.networks for role in wanted.default}
-    return suppliers.get("addressable") or suppliers.get("gateway") or group.networks[0].name
+    return default_network_among({wanted.name: wanted.default for wanted in group.networks})
 
 
 def warn_of_dns_names(groups: Sequence[Group], problems: ProblemCollector) -> None:

@@ -3,7 +3,6 @@
 from planners.manifests.binding import bind, deployment_name
 from planners.manifests.configs import check_cloud_config, check_runtime_config, releases_named_by
 from planners.manifests.job_specs import read_job_spec
-from planners.manifests.names import canonical_name
 from planners.manifests.release_specs import read_release_folder, read_release_specs
 from planners.manifests.sources import Catalog, Configs, ReleaseRef, StemcellRef, choose_release, choose_stemcell
 from planners.manifests.versions import version_key
@@ -14,7 +13,6 @@ __all__ = [
     "ReleaseRef",
     "StemcellRef",
     "bind",
-    "canonical_name",
     "check_cloud_config",
     "check_runtime_config",
     "choose_release",

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from planners.codes import Code
 from planners.domain.desired import Dependency, Group, Nested, WaitCondition
+from planners.domain.networks import canonical_name
 from planners.errors import suggest
 from planners.limits import MAX_INSTANCES
-from planners.manifests.names import canonical_name, read_dns_name
+from planners.manifests.names import read_dns_name
 from planners.manifests.scalars import to_integer, to_number
 from planners.manifests.sections import Section
 

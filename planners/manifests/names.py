@@ -1,19 +1,14 @@
 """Things that a document defines under a name, and the references to them."""
 
-import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Generic, TypeVar
 
 from planners.codes import Code
+from planners.domain.networks import canonical_name
 from planners.errors import suggest
 from planners.manifests.sections import Section, Word
 
 T = TypeVar("T")
-
-
-def canonical_name(name: str) -> str:
-    """The name as a DNS label."""
-    return re.sub(r"[^a-z0-9-]", "", name.lower().replace("_", "-"))
 
 
 def read_dns_name(section: Section) -> str | None:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 from planners.codes import Code
 from planners.documents import references
 from planners.documents.expansion import check_size
+from planners.documents.spelling import meant_key
 from planners.documents.tree import kind_of, location_of, plain
 from planners.errors import Location, ProblemCollector
 from planners.manifests.scalars import name_flaw, placeholder_name, to_integer, to_text
-from planners.manifests.spelling import meant_key
 
 T = TypeVar("T")
 

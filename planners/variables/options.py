@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 from planners.codes import Code
 from planners.documents.interpolation import references
+from planners.documents.spelling import meant_key
 from planners.documents.tree import as_written, location_of
 from planners.errors import Location, ProblemCollector
 
@@ -110,8 +110,8 @@ def check_keys(mapping: Mapping[Any, Any], known: Collection[str], subject: str,
         if key in known:
             continue
         text, at = f"{subject}: unknown key {key!r}", location_of(mapping, key)
-        if close := get_close_matches(str(key), known, n=1, cutoff=0.85):
-            problems.error(Code.ValidationExtraField, text, f"did you mean {close[0]!r}?", at)
+        if meant := meant_key(str(key), known):
+            problems.error(Code.ValidationExtraField, text, f"did you mean {meant!r}?", at)
         else:
             problems.warn(f"{text} is ignored", at)
 

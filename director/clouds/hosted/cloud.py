@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
+
 from director.blobs import BlobFolder
 from director.clouds.base import AgentError, AgentUnreachableError, Context, CpiError
 from director.clouds.hosted.blob_exchange import BlobExchange, delivered_blob, named_blobs
@@ -97,12 +99,10 @@ async def _deliver(machine: HostedMachine, message: object) -> Any:
 
     While a VM is on, an agent that takes no connection is being restarted, and is worth a short wait.
     """
-    loop = asyncio.get_running_loop()
-    deadline = loop.time() + _RESTART_SECONDS
-    while True:
-        try:
-            return await unix_transport.request(machine.folder, message)
-        except (ConnectionRefusedError, FileNotFoundError):
-            if not machine.is_on() or loop.time() > deadline:
-                raise
-        await asyncio.sleep(0.02)
+    restarts = retry_if_exception(
+        lambda e: isinstance(e, ConnectionRefusedError | FileNotFoundError) and machine.is_on()
+    )
+    retrying = AsyncRetrying(
+        retry=restarts, stop=stop_after_delay(_RESTART_SECONDS), wait=wait_fixed(0.02), reraise=True
+    )
+    return await retrying(unix_transport.request, machine.folder, message)

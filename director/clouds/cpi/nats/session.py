@@ -2,10 +2,10 @@
 
 import asyncio
 import ssl
-import time
 from functools import cached_property
 
-from director.clouds.base import pauses
+from tenacity import retry, retry_if_exception, stop_before_delay, wait_exponential
+
 from director.clouds.cpi.certificate_authority import Authority
 from director.clouds.cpi.nats.rpc import AgentRpc
 from director.clouds.cpi.nats.server import NatsServer
@@ -79,15 +79,16 @@ class NatsSession:
             raise self._unreachable(error) from None
 
     async def _dial(self, tls: ssl.SSLContext, seconds: float) -> Connection:
-        deadline, waits = time.monotonic() + seconds, pauses()
-        while True:
-            try:
-                async with asyncio.timeout(seconds):
-                    return await Connection.open(self.url, tls)
-            except FAULTS as error:
-                if isinstance(error, WRONG_SERVER) or time.monotonic() + (pause := next(waits)) > deadline:
-                    raise
-            await asyncio.sleep(pause)
+        @retry(
+            retry=retry_if_exception(lambda error: isinstance(error, FAULTS) and not isinstance(error, WRONG_SERVER)),
+            stop=stop_before_delay(seconds),
+            wait=wait_exponential(0.01, max=1, exp_base=1.5),
+            reraise=True,
+        )
+        async def attempt() -> Connection:
+            return await asyncio.wait_for(Connection.open(self.url, tls), seconds)
+
+        return await attempt()
 
     def _unreachable(self, error: Exception) -> DirectorError:
         addresses = self._addresses()
