@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 from director.artifacts.archives import Tarball, write_tarball
 from director.blobs import BlobFolder
 from director.clouds.sim.agent import is_simulated
-from director.pipeline.planning import REMOVALS
+from director.pipeline.proposal import REMOVALS
 from director.pipeline.restored_orphans import RESTORED_AT
 from director.workspace import Workspace
 from models import migrations

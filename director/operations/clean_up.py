@@ -13,7 +13,7 @@ from director.clouds.sim.agent import is_simulated
 from director.operations.artifacts import ReleaseInfo, StemcellInfo, Usage, releases, runtime_releases, stemcells
 from director.operations.vms import delete_vms
 from director.options import Operator
-from director.pipeline.planning import REMOVALS
+from director.pipeline.proposal import REMOVALS
 from director.pipeline.restored_orphans import doubtful_orphans
 from director.pipeline.runner import operating
 from director.tasks.lease import leased

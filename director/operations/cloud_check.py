@@ -10,7 +10,6 @@ from director.clouds.session import Session, cloud_session, for_each
 from director.operations.instances import rewrite
 from director.operations.vms import give_up_vm
 from director.options import Operator
-from director.pipeline.planning import drafting_state
 from director.pipeline.runner import Operation, operating
 from director.pipeline.scan import agent_state, examine
 from director.workspace import Workspace
@@ -61,12 +60,11 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
             give_up_vm(operation, finding, chosen[finding])
         if (request := repair_request(chosen)).damage:
             request = replace(request, signalled=_signalled(workspace, deployment))
-            with drafting_state(workspace, deployment) as draft:
-                try:
-                    operation.carry_out(lambda: draft.propose(request), ask=False)
-                except DirectorError as error:
-                    error.problems += failures.errors
-                    raise
+            try:
+                operation.carry_out_from_state(request)
+            except DirectorError as error:
+                error.problems += failures.errors
+                raise
         failures.raise_errors()
         operation.task.result = (
             f"{len(chosen)} found, {sum(how is not Resolution.IGNORE for how in chosen.values())} resolved"

@@ -8,7 +8,8 @@ from director.clouds.session import cloud_session
 from director.operations.history import history
 from director.options import Operator
 from director.pipeline.inputs import Submission
-from director.pipeline.planning import Proposal, drafting, drafting_revision
+from director.pipeline.planning import drafting, drafting_revision
+from director.pipeline.proposal import Proposal
 from director.pipeline.redrafting import redrafting
 from director.pipeline.runner import Operation, Result, operating
 from director.pipeline.saved_plans import read_plan, write_plan

@@ -6,16 +6,14 @@ from dataclasses import replace
 from director.clouds.base import Context
 from director.operations.instances import rewrite
 from director.options import Operator
-from director.pipeline.planning import Proposal, drafting_state
+from director.pipeline.proposal import Proposal
+from director.pipeline.redrafting import drafting_state
 from director.pipeline.runner import Operation, Result, operating
 from director.pipeline.scan import examine
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.domain.request import Request, Verb, select
-from planners.domain.state import (
-    DeploymentState,
-    Instance,
-)
+from planners.domain.state import DeploymentState, Instance
 from planners.errors import DirectorError
 from planners.repair.disks import cpi_of, orphan_of, refuse_to_share
 from planners.repair.problems import Fault, damage_of
@@ -28,7 +26,7 @@ def attach_disk(workspace: Workspace, operator: Operator, deployment: str, targe
     """
     with (
         operating(workspace, operator, deployment, f"attach disk {disk_cid} to {target}") as operation,
-        drafting_state(workspace, deployment) as draft,
+        drafting_state(workspace, deployment) as propose_from_state,
     ):
 
         def propose() -> Proposal:
@@ -41,7 +39,7 @@ def attach_disk(workspace: Workspace, operator: Operator, deployment: str, targe
             request = Request(Verb.REPAIR, by_id, converge=False, attach={instance.id: disk_cid})
             if instance.has_unconfirmed_disk:
                 request = _naming_restored_disk(operation, instance, request)
-            return draft.propose(request)
+            return propose_from_state(request)
 
         return operation.carry_out(propose)
 

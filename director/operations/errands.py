@@ -8,7 +8,6 @@ from director.clouds.agent_logs import fetch_logs
 from director.clouds.session import for_each
 from director.operations.instances import drafting_in_force, rewrite
 from director.options import Operator
-from director.pipeline.planning import drafting_state
 from director.pipeline.runner import Operation, operating
 from director.workspace import Workspace
 from planners.codes import Code
@@ -79,8 +78,7 @@ def _end_interrupted(operation: Operation) -> None:
     """
     workspace, deployment = operation.workspace, operation.deployment
     if any(instance.has_errand_resources for instance in workspace.store.deployments.get(deployment).instances):
-        with drafting_state(workspace, deployment) as draft:
-            operation.carry_out(lambda: draft.propose(Request(Verb.REPAIR, converge=False)), ask=False)
+        operation.carry_out_from_state(Request(Verb.REPAIR, converge=False))
 
 
 def _is_unchanged(operation: Operation, runs: Sequence[ErrandRun]) -> bool:
@@ -122,9 +120,8 @@ def _run_in_group(operation: Operation, run: ErrandRun, keep_alive: bool) -> lis
         return operation.session.run(for_each(instances, lambda instance: _run_on(operation, instance, run.job)))
     finally:
         if run.needs_vms and not keep_alive:
-            ending = Request(Verb.END_ERRAND, run.group, converge=False)
-            with drafting_state(workspace, deployment) as draft, operation.task.uncancellable():
-                operation.carry_out(lambda: draft.propose(ending), ask=False)
+            with operation.task.uncancellable():
+                operation.carry_out_from_state(Request(Verb.END_ERRAND, run.group, converge=False))
 
 
 async def _run_on(operation: Operation, instance: Instance, job: str) -> ErrandResult:

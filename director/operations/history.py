@@ -35,11 +35,11 @@ def diff_revisions(workspace: Workspace, deployment: str, old: int, new: int, re
         if number not in revisions:
             raise no_such_revision(deployment, f"revision {number}")
     before, after = (_facets(workspace.store.revisions.inputs(revisions[number])) for number in (old, new))
-    return [
-        difference
-        for facet in {**before, **after}
-        for difference in compare(before.get(facet, {}), after.get(facet, {}), redact, facet, facet in _SECRET_FACETS)
-    ]
+    differences: list[Difference] = []
+    for facet in {**before, **after}:
+        hides = redact and not facet.endswith("used:")  # A version is no secret, whatever its release is called.
+        differences += compare(before.get(facet, {}), after.get(facet, {}), hides, facet, facet in _SECRET_FACETS)
+    return differences
 
 
 def _facets(inputs: Inputs) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from director.clouds.session import cloud_session
 from director.options import Operator
-from director.pipeline.planning import drafting_state
-from director.pipeline.redrafting import Propose, redrafting
+from director.pipeline.proposal import Propose
+from director.pipeline.redrafting import redrafting
 from director.pipeline.runner import Operation, Result, operating
 from director.pipeline.scan import with_damage
 from director.workspace import Workspace
@@ -51,12 +51,9 @@ def drafting_in_force(workspace: Workspace, deployment: str, converge: bool = Tr
 
 def delete_deployment(workspace: Workspace, operator: Operator, deployment: str, request: Request) -> Result | None:
     """Deletes a deployment. Returns None if it was deleted already, and raises an error if it never existed."""
-    with (
-        operating(workspace, operator, deployment, f"delete deployment {deployment}") as operation,
-        drafting_state(workspace, deployment) as draft,
-    ):
+    with operating(workspace, operator, deployment, f"delete deployment {deployment}") as operation:
         try:
-            return operation.carry_out(lambda: draft.propose(replace(request, verb=Verb.DELETE)))
+            return operation.carry_out_from_state(replace(request, verb=Verb.DELETE), ask=True)
         except DirectorError as error:
             if error.code == Code.DeploymentNotFound and workspace.store.revisions.of(deployment):
                 return None

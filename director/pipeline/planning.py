@@ -1,91 +1,34 @@
-"""Turns a request into a proposal: a plan, with what must be stored if it is accepted. Drafting writes nothing."""
+"""Turns a manifest into a proposal: a plan, with what must be stored if it is accepted. Drafting writes nothing."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Protocol
 from uuid import uuid4
 
-from director.artifacts import OpenedRelease
-from director.clouds.cpi_configs import present_names
-from director.clouds.drivers import traits_of
-from director.clouds.interrupted import late_answers
-from director.clouds.session import cloud_session, for_each
 from director.clouds.stemcells import refuse_missing_stemcells
 from director.pipeline.config_changes import cloud_config_changes
 from director.pipeline.configs import CLOUD, DEFAULT, as_documents, configs_in_force
 from director.pipeline.inputs import Submission
-from director.pipeline.lookups import StoredLookups, stored_job_archive
+from director.pipeline.lookups import StoredLookups
+from director.pipeline.observations import observe_for_manifest
+from director.pipeline.proposal import Proposal, StoreInputs, basis_of
 from director.pipeline.rotations import rotated_since, warning_of
 from director.pipeline.variables import PendingVariables, values_of
-from director.templates import TemplateRenderer
 from director.workspace import Workspace
 from models.configs import Config
-from models.deployments import Snapshot, not_found
 from models.revisions import Inputs, Pins
 from models.variables import scope_of
-from planners.deployments.deletion import plan_deletion
 from planners.deployments.from_manifest import plan_manifest
-from planners.deployments.from_state import plan_in_place
 from planners.deployments.history import Revision, outdates
 from planners.deployments.prerequisites import changes_every_stemcell
 from planners.documents import dump
-from planners.domain.observations import Observations
 from planners.domain.plan import DeploymentPlan, Plan, Source
 from planners.domain.request import Request, Verb
-from planners.domain.state import DeploymentState, Instance
 from planners.domain.variable_changes import Values, VariableChange
-from planners.networks.reservation_repository import NetworkReservationRepository
 from planners.variables.generation import StoredVariable, credentials_among
-
-REMOVALS = "removals"
-"""A setting that changes whenever a release or a stemcell is deleted."""
-
-StoreInputs = Callable[[int], None]
-"""Runs inside the transaction that reserves a plan, and is given the task's id."""
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A plan, with the state that it was based on and the inputs to store if it is accepted."""
-
-    plan: Plan
-    basis: Mapping[str, object]
-    """What `basis_of` said when the plan was made."""
-    renderer: TemplateRenderer
-    copy_inputs: Callable[[], StoreInputs] = lambda: lambda task: None
-    """Writes the files that the plan brings, and returns what stores its rows."""
-    incoming: Sequence[OpenedRelease] = ()
-    """The releases that the plan brings, which are not stored yet."""
-
-
-class Draft(Protocol):
-    """Something that can plan one deployment, from a manifest or from the stored records."""
-
-    deployment: str
-
-    def propose(self, request: Request) -> Proposal:
-        """Plans a request. It is called again if another run has changed the state meanwhile."""
-
-
-def stamp_name(deployment: str) -> str:
-    return f"deployment {deployment!r}"
-
-
-def basis_of(
-    workspace: Workspace, plan: Plan, stamps: Mapping[str, str], configs: Sequence[Config]
-) -> dict[str, object]:
-    """What must still hold when a plan is reserved, by the name that an operator would know it under."""
-    basis: dict[str, object] = {stamp_name(p.deployment): stamps.get(p.deployment) for p in plan.root.walk()}
-    return basis | {
-        "the state folder": workspace.setting("uuid"),
-        "a config": [config.id for config in configs],
-        "the stored releases or stemcells": workspace.store.settings().get(REMOVALS),
-    }
 
 
 class ManifestDraft:
@@ -120,7 +63,7 @@ class ManifestDraft:
             snapshot.state,
             self.lookups,
             request,
-            self._observations(snapshot, request),
+            replace(observe_for_manifest(workspace, self.deployment, snapshot, request, self._earlier), seed=self.seed),
             submission.given,
         )
         plan = planning()
@@ -172,29 +115,6 @@ class ManifestDraft:
     def _plan_other(self, revision: Revision, inputs: Inputs) -> Plan:
         with _drafting_inputs(self._workspace, revision, inputs, self.seed) as draft:
             return draft.propose(Request()).plan
-
-    def _observations(self, snapshot: Snapshot, request: Request) -> Observations:
-        observations = replace(_observations(self._workspace, snapshot), seed=self.seed)
-        if self._earlier is None:
-            return replace(observations, restores_disks_since=self._last_deployed_if_half_deleted(snapshot))
-        revision, inputs = self._earlier
-        links = {} if request.deploys else {name: pins.links for name, pins in inputs.pins.items()}
-        observations = replace(
-            observations, frozen_links=links, restores_disks_since=revision.ended_at or revision.created_at
-        )
-        if request.deploys or request.verb is Verb.BEGIN_ERRAND:
-            return observations
-        # As in BOSH, only a deploy changes what links list. After one that failed, those instances may be gone.
-        is_newest = self._workspace.store.revisions.of(self.deployment)[-1].number == revision.number
-        return replace(observations, frozen_rosters=inputs.rosters if is_newest else {})
-
-    def _last_deployed_if_half_deleted(self, snapshot: Snapshot) -> float | None:
-        """When the revision in force ended, if the deployment or one nested in it is in the middle of a deletion."""
-        stored, tree = snapshot.state.deployments, self._workspace.store.deployments.tree(self.deployment)
-        if not any(stored[name].record.deleting for name in tree if name in stored):
-            return None
-        revision = self._workspace.store.revisions.in_force(self.deployment)
-        return (revision.ended_at or revision.created_at) if revision else None
 
     def _copy_inputs(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
         workspace, submission = self._workspace, self.submission
@@ -286,58 +206,3 @@ def _pinned_variables(inputs: Inputs) -> dict[str, dict[str, StoredVariable]]:
         for variable, value in pins.variables.items():
             variables.setdefault(scope_of(variable, deployment), {})[variable] = value
     return variables
-
-
-class StateDraft:
-    """Plans from the stored records alone."""
-
-    def __init__(self, workspace: Workspace, deployment: str, renderer: TemplateRenderer) -> None:
-        self.deployment = deployment
-        self._workspace = workspace
-        self._renderer = renderer
-
-    def propose(self, request: Request) -> Proposal:
-        workspace = self._workspace
-        snapshot = workspace.store.deployments.snapshot(self.deployment)
-        if self.deployment not in snapshot.state.deployments:
-            raise not_found(self.deployment, snapshot.state.deployments)
-        planner = plan_deletion if request.verb is Verb.DELETE else plan_in_place
-        plan = planner(self.deployment, snapshot.state, request, _observations(workspace, snapshot))
-        refuse_missing_stemcells(workspace, plan)
-        basis = basis_of(workspace, plan, snapshot.stamps, workspace.store.configs.current())
-        return Proposal(plan, basis, self._renderer)
-
-
-@contextmanager
-def drafting_state(workspace: Workspace, deployment: str) -> Iterator[StateDraft]:
-    with TemplateRenderer(partial(stored_job_archive, workspace)) as renderer:
-        yield StateDraft(workspace, deployment, renderer)
-
-
-def _observations(workspace: Workspace, snapshot: Snapshot) -> Observations:
-    unknown = [
-        (deployment, instance)
-        for deployment in snapshot.state.deployments.values()
-        for instance in deployment.instances
-        if NetworkReservationRepository.needs_report(instance)
-    ]
-    reported = _reported_networks(workspace, unknown) if unknown else {}
-    return Observations(
-        now=time.time(),
-        can_find_vms=traits_of(workspace).finds_unacknowledged,
-        late_answers=late_answers(workspace),
-        cpi_names=present_names(workspace.store),
-        reported_networks=reported,
-    )
-
-
-def _reported_networks(workspace: Workspace, instances: Sequence[tuple[DeploymentState, Instance]]) -> dict[str, Any]:
-    with cloud_session(workspace) as session:
-
-        async def ask(pair: tuple[DeploymentState, Instance]) -> tuple[str, Any]:
-            deployment, instance = pair
-            assert instance.vm is not None
-            state = await session.agent(deployment.name, instance.name, instance.vm).ask("get_state")
-            return instance.id, state.get("networks") or {}
-
-        return dict(session.run(for_each(instances, ask)))

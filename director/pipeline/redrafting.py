@@ -1,15 +1,39 @@
-"""Plans a stored revision, which is chosen anew each time that the plan is made."""
+"""Plans from what is stored: from the records alone, or from a revision that is chosen anew for each plan."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 
-from director.pipeline.planning import Draft, Proposal, drafting_revision, drafting_state
+from director.clouds.stemcells import refuse_missing_stemcells
+from director.pipeline.lookups import stored_job_archive
+from director.pipeline.observations import observe
+from director.pipeline.planning import drafting_revision
+from director.pipeline.proposal import Proposal, Propose, basis_of
+from director.templates import TemplateRenderer
 from director.workspace import Workspace
+from models.deployments import not_found
+from planners.deployments.deletion import plan_deletion
+from planners.deployments.from_state import plan_in_place
 from planners.deployments.history import Revision
-from planners.domain.request import Request
+from planners.domain.request import Request, Verb
 
-Propose = Callable[[Request], Proposal]
+
+@contextmanager
+def drafting_state(workspace: Workspace, deployment: str) -> Iterator[Propose]:
+    """Yields a function that plans from the stored records alone."""
+
+    def propose(request: Request) -> Proposal:
+        snapshot = workspace.store.deployments.snapshot(deployment)
+        if deployment not in snapshot.state.deployments:
+            raise not_found(deployment, snapshot.state.deployments)
+        planner = plan_deletion if request.verb is Verb.DELETE else plan_in_place
+        plan = planner(deployment, snapshot.state, request, observe(workspace, snapshot))
+        refuse_missing_stemcells(workspace, plan)
+        basis = basis_of(workspace, plan, snapshot.stamps, workspace.store.configs.current())
+        return Proposal(plan, basis, renderer)
+
+    with TemplateRenderer(partial(stored_job_archive, workspace)) as renderer:
+        yield propose
 
 
 @contextmanager
@@ -21,9 +45,9 @@ def redrafting(workspace: Workspace, deployment: str, choose: Callable[[], Revis
     with ExitStack() as stack:
 
         @cache
-        def draft_of(revision: Revision | None) -> Draft:
+        def draft_of(revision: Revision | None) -> Propose:
             if revision is None:
                 return stack.enter_context(drafting_state(workspace, deployment))
-            return stack.enter_context(drafting_revision(workspace, revision))
+            return stack.enter_context(drafting_revision(workspace, revision)).propose
 
-        yield lambda request: draft_of(choose()).propose(request)
+        yield lambda request: draft_of(choose())(request)

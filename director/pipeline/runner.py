@@ -11,7 +11,8 @@ from director.clouds.interrupted import wait_for_calls
 from director.clouds.session import Session, cloud_session
 from director.options import Operator
 from director.pipeline.disk_confirmation import confirm_disks
-from director.pipeline.planning import Proposal, basis_of, stamp_name
+from director.pipeline.proposal import Proposal, basis_of, stamp_name
+from director.pipeline.redrafting import drafting_state
 from director.pipeline.scan import refuse_missing_disks, with_damage
 from director.tasks.lease import Lease, leased
 from director.tasks.running import RunningTask, running_task
@@ -147,6 +148,11 @@ class Operation:
         if plan.errors:
             raise DirectorError.of(plan.errors)
         return Result(self.task.id, plan)
+
+    def carry_out_from_state(self, request: Request, ask: bool = False) -> Result:
+        """Carries out a request that is planned from the stored records alone."""
+        with drafting_state(self.workspace, self.deployment) as propose:
+            return self.carry_out(lambda: propose(request), ask)
 
     @cached_property
     def _lease(self) -> Lease:

@@ -14,7 +14,8 @@ from typing import Any
 
 from director.pipeline.configs import configs_in_force
 from director.pipeline.inputs import Submission
-from director.pipeline.planning import ManifestDraft, Proposal, stamp_name
+from director.pipeline.planning import ManifestDraft
+from director.pipeline.proposal import Proposal, stamp_name
 from director.pipeline.variables import are_stored, basis_now
 from director.workspace import Workspace
 from models.codec import decode

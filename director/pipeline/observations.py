@@ -1,0 +1,79 @@
+"""Collects what the planner must be told because it has no clock, cloud or database."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from director.clouds.cpi_configs import present_names
+from director.clouds.drivers import traits_of
+from director.clouds.interrupted import late_answers
+from director.clouds.session import cloud_session, for_each
+from director.workspace import Workspace
+from models.deployments import Snapshot
+from models.revisions import Inputs
+from planners.deployments.history import Revision
+from planners.domain.observations import Observations
+from planners.domain.request import Request, Verb
+from planners.domain.state import DeploymentState, Instance
+from planners.networks.reservation_repository import NetworkReservationRepository
+
+
+def observe(workspace: Workspace, snapshot: Snapshot) -> Observations:
+    """Returns the observations that every plan needs."""
+    unknown = [
+        (deployment, instance)
+        for deployment in snapshot.state.deployments.values()
+        for instance in deployment.instances
+        if NetworkReservationRepository.needs_report(instance)
+    ]
+    reported = _reported_networks(workspace, unknown) if unknown else {}
+    return Observations(
+        now=time.time(),
+        can_find_vms=traits_of(workspace).finds_unacknowledged,
+        late_answers=late_answers(workspace),
+        cpi_names=present_names(workspace.store),
+        reported_networks=reported,
+    )
+
+
+def observe_for_manifest(
+    workspace: Workspace, deployment: str, snapshot: Snapshot, request: Request, earlier: tuple[Revision, Inputs] | None
+) -> Observations:
+    """Returns the observations for planning a new manifest, or the `earlier` revision."""
+    observations = observe(workspace, snapshot)
+    if earlier is None:
+        return replace(
+            observations, restores_disks_since=_last_deployed_if_half_deleted(workspace, deployment, snapshot)
+        )
+    revision, inputs = earlier
+    links = {} if request.deploys else {name: pins.links for name, pins in inputs.pins.items()}
+    observations = replace(
+        observations, frozen_links=links, restores_disks_since=revision.ended_at or revision.created_at
+    )
+    if request.deploys or request.verb is Verb.BEGIN_ERRAND:
+        return observations
+    # As in BOSH, only a deploy changes what links list. After one that failed, those instances may be gone.
+    is_newest = workspace.store.revisions.of(deployment)[-1].number == revision.number
+    return replace(observations, frozen_rosters=inputs.rosters if is_newest else {})
+
+
+def _last_deployed_if_half_deleted(workspace: Workspace, deployment: str, snapshot: Snapshot) -> float | None:
+    """When the revision in force ended, if the deployment or one nested in it is in the middle of a deletion."""
+    stored, tree = snapshot.state.deployments, workspace.store.deployments.tree(deployment)
+    if not any(stored[name].record.deleting for name in tree if name in stored):
+        return None
+    revision = workspace.store.revisions.in_force(deployment)
+    return (revision.ended_at or revision.created_at) if revision else None
+
+
+def _reported_networks(workspace: Workspace, instances: Sequence[tuple[DeploymentState, Instance]]) -> dict[str, Any]:
+    with cloud_session(workspace) as session:
+
+        async def ask(pair: tuple[DeploymentState, Instance]) -> tuple[str, Any]:
+            deployment, instance = pair
+            assert instance.vm is not None
+            state = await session.agent(deployment.name, instance.name, instance.vm).ask("get_state")
+            return instance.id, state.get("networks") or {}
+
+        return dict(session.run(for_each(instances, ask)))

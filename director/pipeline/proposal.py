@@ -1,0 +1,51 @@
+"""A plan that waits to be carried out, and what must still hold when it is."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from director.artifacts import OpenedRelease
+from director.templates import TemplateRenderer
+from director.workspace import Workspace
+from models.configs import Config
+from planners.domain.plan import Plan
+from planners.domain.request import Request
+
+REMOVALS = "removals"
+"""A setting that changes whenever a release or a stemcell is deleted."""
+
+StoreInputs = Callable[[int], None]
+"""Runs inside the transaction that reserves a plan, and is given the task's id."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A plan, with the state that it was based on and the inputs to store if it is accepted."""
+
+    plan: Plan
+    basis: Mapping[str, object]
+    """What `basis_of` said when the plan was made."""
+    renderer: TemplateRenderer
+    copy_inputs: Callable[[], StoreInputs] = lambda: lambda task: None
+    """Writes the files that the plan brings, and returns what stores its rows."""
+    incoming: Sequence[OpenedRelease] = ()
+    """The releases that the plan brings, which are not stored yet."""
+
+
+Propose = Callable[[Request], Proposal]
+"""Makes a plan. It is called again when another run has moved the state."""
+
+
+def stamp_name(deployment: str) -> str:
+    return f"deployment {deployment!r}"
+
+
+def basis_of(
+    workspace: Workspace, plan: Plan, stamps: Mapping[str, str], configs: Sequence[Config]
+) -> dict[str, object]:
+    """What must still hold when a plan is reserved, by the name that an operator would know it under."""
+    basis: dict[str, object] = {stamp_name(p.deployment): stamps.get(p.deployment) for p in plan.root.walk()}
+    return basis | {
+        "the state folder": workspace.setting("uuid"),
+        "a config": [config.id for config in configs],
+        "the stored releases or stemcells": workspace.store.settings().get(REMOVALS),
+    }
