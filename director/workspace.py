@@ -65,10 +65,6 @@ class Workspace:
         return self.setting("cloud")
 
     @property
-    def has_built_in_cloud(self) -> bool:
-        return self.cloud in BUILT_IN_CLOUDS
-
-    @property
     def signal_address(self) -> str:
         return self.options.signal_address or self.store.settings()["signal_address"]
 

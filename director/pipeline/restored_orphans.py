@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from director.clouds.base import Context
+from director.clouds.drivers import traits_of
 from director.clouds.session import cloud_session, for_each
 from director.workspace import Workspace
 from planners.domain.state import OrphanedDisk
@@ -16,7 +17,7 @@ def doubtful_orphans(workspace: Workspace, orphans: Sequence[OrphanedDisk]) -> l
     restored_at = workspace.store.settings().get(RESTORED_AT) if orphans else None
     if restored_at is None:
         return []
-    if not workspace.has_built_in_cloud:
+    if not traits_of(workspace).finds_unacknowledged:
         return [orphan for orphan in orphans if orphan.orphaned_at < float(restored_at)]
     with cloud_session(workspace) as session:
         find = session.cloud.find_last_use

@@ -1,13 +1,14 @@
 """The `local` cloud's CPI: a VM is a folder and an agent process, with a loopback address."""
 
 import sys
-from ipaddress import IPv4Network, ip_address
+from ipaddress import IPv4Network
 from pathlib import Path
 
 from director.clouds.base import CpiError
 from director.clouds.hosted.addresses import Networks
 from director.clouds.hosted.cpi import HostedCpi
 from director.clouds.local.machine import Machine
+from director.system.host_port import is_loopback
 
 
 class LocalCpi(HostedCpi):
@@ -23,16 +24,9 @@ class LocalCpi(HostedCpi):
         if sys.platform != "linux":
             raise CpiError("VMCreationFailed", "the local cloud needs Linux: use `--cloud sim` or a CPI")
         for name, network in networks.items():
-            if network.get("type") != "dynamic" and not _is_loopback(network.get("ip")):
+            if network.get("type") != "dynamic" and not is_loopback(str(network.get("ip"))):
                 raise CpiError(
                     "VMCreationFailed",
                     f"the address {network.get('ip')} on network {name!r} is not a loopback address, and the local "
                     "cloud has no others: use 127.x ranges in the cloud config, `--cloud container` or `--cloud sim`",
                 )
-
-
-def _is_loopback(address: object) -> bool:
-    try:
-        return ip_address(str(address)).is_loopback
-    except ValueError:
-        return False

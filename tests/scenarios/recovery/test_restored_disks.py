@@ -8,6 +8,7 @@ import pytest
 
 from director import DirectorError
 from director.clouds.base import CpiError
+from director.clouds.drivers import CLOUDS, CloudTraits
 from director.clouds.sim.cpi import CPI_METHODS
 from director.clouds.sim.journal import Journal
 from models.unit_of_work import UnitOfWork
@@ -276,7 +277,7 @@ def test_an_orphan_of_the_backup_that_was_used_again_is_deleted_only_by_force(tm
     sim.director.stop("demo", hard=True)
     restore(sim, tmp_path / "backup.tgz")
     sim.director.close()
-    monkeypatch.setattr("director.workspace.Workspace.has_built_in_cloud", cloud == "built in")
+    monkeypatch.setitem(CLOUDS, "sim", (CloudTraits(finds_unacknowledged=cloud == "built in"), CLOUDS["sim"][1]))
 
     assert f"disk {reused} may have newer data" in command("clean-up", "--all").err
     assert "--force" in command("delete-disk", reused, status=1).err
