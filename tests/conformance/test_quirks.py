@@ -32,6 +32,7 @@ def assert_as_bosh_but(name, folder, correct):
             assert as_recorded(actual, step["expect"]) == step["expect"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", like("disk-recreate-flag"))
 def test_recreating_disks_leaves_instances_without_one_alone(name, tmp_path):
     def correct(step, theirs):
@@ -41,6 +42,7 @@ def test_recreating_disks_leaves_instances_without_one_alone(name, tmp_path):
     assert_as_bosh_but(name, tmp_path, correct)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", like("errand-from-service"))
 def test_a_service_turned_into_an_errand_is_restarted_only_for_a_reason(name, tmp_path):
     player, errands = Player(tmp_path), set()
@@ -59,6 +61,7 @@ def test_a_service_turned_into_an_errand_is_restarted_only_for_a_reason(name, tm
             assert player.director.plan(step["manifest"]).is_empty
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", like("state-hard-then-soft"))
 def test_a_plain_stop_leaves_a_detached_instance_without_a_vm(name, tmp_path):
     def correct(step, theirs):

@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.conformance import CommandLinePlayer, Player, as_recorded, scenarios
 
+pytestmark = pytest.mark.slow
+
 SCENARIOS = {name: scenario for name, scenario in scenarios().items() if "bosh_quirk" not in scenario}
 THROUGH_THE_COMMAND_LINE = set(list(SCENARIOS)[::20])
 

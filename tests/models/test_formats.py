@@ -33,6 +33,7 @@ def holds(now, then):
     return now == then
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["its folder", "its backup", "its backup, on PostgreSQL"])
 @pytest.mark.parametrize("number", sorted(int(file.stem) for file in FOLDER.glob("*.tgz") if file.stem.isdigit()))
 def test_a_state_of_every_format_opens_whole_and_goes_on(tmp_path, number, source):

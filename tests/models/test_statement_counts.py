@@ -3,6 +3,8 @@ import pytest
 from tests.support.sim_director import SimDirector, group, manifest
 from tests.support.statements import recording_statements
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("operation", ["plan", "deploy"])
 def test_the_sql_of_a_plan_or_an_unchanged_redeploy_does_not_grow_with_the_fleet(tmp_path, monkeypatch, operation):

@@ -13,6 +13,7 @@ from tests.support.binding import cloud, group, job, manifest
 from tests.support.environment import ROOT
 
 
+@pytest.mark.slow
 def test_the_example_passes_in_a_project_with_a_models_module_of_its_own(tmp_path):
     folder = shutil.copytree(ROOT / "fixtures/planner-test", tmp_path / "example")
     for name in ("models", "director", "peewee"):

@@ -30,6 +30,7 @@ def shuffled(state, random):
     return replace(state, deployments=deployments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(100, 120))
 def test_addresses_stay_sound_and_every_plan_converges(seed, specs):
     state, deployed = State(), 0

@@ -40,6 +40,7 @@ def test_results_go_to_stdout_and_progress_to_stderr_as_plain_lines(command):
     assert "\x1b" not in outcome.out + outcome.err
 
 
+@pytest.mark.slow
 def test_on_a_terminal_progress_is_live(command):
     ours, theirs = pty.openpty()
     command.environment["TERM"] = "xterm"
@@ -119,6 +120,7 @@ def test_global_flags_work_before_or_after_the_verb_and_win_over_variables(comma
     assert command("-d", "demo", "instances").out == command("instances", "-d", "demo").out
 
 
+@pytest.mark.slow
 def test_instances_are_named_by_group_index_or_id(command):
     def states():
         return [(row["state"], row["vm_cid"] is not None) for row in command.json("instances")]

@@ -9,6 +9,8 @@ from planners.documents import load, to_json
 from tests.support.command_line import Command
 from tests.support.environment import require_shared
 
+pytestmark = pytest.mark.slow
+
 DEPLOYMENTS = ["cf-deployment", "cf-deployment-latest-lite", "zookeeper", "concourse-cluster", "nats", "bosh-director"]
 
 

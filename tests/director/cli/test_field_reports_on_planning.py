@@ -31,6 +31,7 @@ def consumer(link):
 B = manifest(consumer({"from": "db", "deployment": "a"}), name="b")
 
 
+@pytest.mark.slow
 def test_p1_a_preview_changes_nothing_so_a_consumer_gets_the_deployed_addresses(cli):
     cli.deploy(provider("127.10.1.200"))
     cli.deploy(B)
@@ -85,6 +86,7 @@ def test_p4_switching_an_implicit_link_off_updates_the_consumer(cli):
     assert actions(cli.deploy(manifest(group("db", 1, "db"), consumer("nil")))) == {"web/0": "update"}
 
 
+@pytest.mark.slow
 def test_p5_a_consumer_gets_the_last_successful_link_during_and_after_a_failed_deploy(cli):
     cli.deploy(provider("127.10.1.200"))
     cli.deploy(B)

@@ -47,6 +47,7 @@ def test_help_imports_none_of_the_heavy_modules():
     assert not {"peewee", "yaml", "asyncio", "rich", "cryptography", "planners.domain.plan"}.intersection(modules)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("typed", "offered"), [("rec", "recreate"), ("deploy --skip", "--skip-drain")])
 def test_bash_completes_commands_and_flags(tmp_path, typed, offered):
     program = shlex.join(Command(tmp_path).program)

@@ -188,6 +188,7 @@ def test_an_errand_that_is_running_is_no_problem(sim):
     assert found == [[], []]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lifecycle", ["errand", "service"])
 def test_when_changed_skips_only_what_last_succeeded_on_the_same_instances_and_files(sim, director, lifecycle):
     def deploy(word):

@@ -40,6 +40,7 @@ def using(*variables, name="demo"):
     )
 
 
+@pytest.mark.slow
 def test_variables_are_generated_once_and_never_stored_in_the_clear(sim, director):
     document = using(
         {"name": "word", "type": "password"},
@@ -90,6 +91,7 @@ def test_update_mode_says_when_a_value_is_replaced_and_its_users_restart(directo
     assert [same != first, longer != same] == [not same_is_empty, not longer_is_empty] == changes
 
 
+@pytest.mark.slow
 def test_a_rollback_leaves_a_shared_variable_as_other_deployments_have_it(director):
     shared = {"name": "/shared", "type": "password", "update_mode": "converge"}
     rotating = using(shared | {"options": {"length": 40}}, name="other")

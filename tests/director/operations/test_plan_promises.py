@@ -10,6 +10,8 @@ from planners.domain.change import DiskChange, VmChange
 from tests.support.sequences import kept_out, sequence, static_ips
 from tests.support.sim_director import SimDirector
 
+pytestmark = pytest.mark.slow
+
 REFUSALS = {"NetworkReservationAlreadyInUse", "NetworkReservationNotEnoughCapacity", "NetworkReservationError"}
 
 

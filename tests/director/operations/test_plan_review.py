@@ -24,6 +24,7 @@ def cli(tmp_path):
     return cli
 
 
+@pytest.mark.slow
 def test_each_way_of_rolling_out_reads_differently_in_every_form(cli):
     cli.write("old.yml", saying("v1"))
     offline = ["--offline", "--cloud-config", "cloud.yml", "--previous", "old.yml"]
@@ -42,6 +43,7 @@ def test_each_way_of_rolling_out_reads_differently_in_every_form(cli):
     assert [len(set(form)) for form in zip(*forms, strict=True)] == [len(ways)] * 3
 
 
+@pytest.mark.slow
 def test_the_plan_says_what_the_run_then_does(cli):
     flags = ["--skip-drain", "--canaries", "0", "--max-in-flight", "100%"]
     text = cli.plan_text(saying("v2"), *flags, "--out", "saved")
@@ -58,6 +60,7 @@ def test_the_plan_says_what_the_run_then_does(cli):
         assert "WITHOUT DRAINING" in cli("-d", "demo", *command, "--skip-drain").out, command
 
 
+@pytest.mark.slow
 def test_a_plan_warns_that_it_moves_the_address_of_signals(cli):
     [warning] = cli.plan(saying("v1"), "--signal-address", "127.0.0.1:9")["warnings"]
     assert "127.0.0.1:9, for every deployment" in warning
@@ -80,6 +83,7 @@ def shared(cli):
     return cli
 
 
+@pytest.mark.slow
 def test_a_new_cloud_config_is_shown_with_the_deployments_that_it_changes_or_breaks(shared):
     plan = shared.plan(saying("v1"), "--cloud-config", "new.yml", "--detailed-exitcode", status=3)
     asked = shared("deploy", "manifest.yml", "--cloud-config", "new.yml").out
@@ -100,6 +104,7 @@ def test_a_new_cloud_config_is_shown_with_the_deployments_that_it_changes_or_bre
     shared.plan(manifest(group("web", vm_type="dropped"), name="dropped"), status=1)
 
 
+@pytest.mark.slow
 def test_what_was_pending_or_broken_before_is_not_blamed_on_the_new_config(shared):
     shared("update-cloud-config", "new.yml")
     shared.write("newer.yml", cloud_config(kept=1, resized="another", unused=1))
@@ -107,6 +112,7 @@ def test_what_was_pending_or_broken_before_is_not_blamed_on_the_new_config(share
     assert config["deployments"] == []
 
 
+@pytest.mark.slow
 def test_a_saved_plan_is_refused_once_its_config_would_break_a_further_deployment(shared):
     shared.plan(saying("v1"), "--cloud-config", "new.yml", "--out", "saved")
     shared.deploy(manifest(group("web", vm_type="dropped"), name="later"))

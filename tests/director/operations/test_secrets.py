@@ -139,6 +139,7 @@ def test_a_state_folder_that_holds_other_files_hides_only_its_own(tmp_path):
     assert untracked(tmp_path) == [".gitignore", "cloud.yml", "manifest.yml"]
 
 
+@pytest.mark.slow
 def test_logs_and_the_files_of_a_task_are_for_their_owner_alone(tmp_path):
     cli = SimCli(tmp_path, {**JOBS, "check": {"template": "#!/bin/sh\necho done", "destination": "bin/run"}}, False)
     command = Command(tmp_path, "-n")

@@ -40,6 +40,7 @@ FAILED_DEPLOYS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("owners", FAILED_DEPLOYS)
 @pytest.mark.parametrize("verb", ["start", "stop", "restart", "recreate"])
 def test_a_command_takes_no_disk_from_an_instance_outside_its_target(sim, data, verb, owners):
@@ -109,6 +110,7 @@ def test_fix_mends_the_target_and_passes_over_the_damage_of_others(sim, data):
     assert sim.director.scan("demo")[0].instance == "db/1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["lose_vm", "silence_agent"])
 @pytest.mark.parametrize("remedy", ["start", "restart", "recreate", "cloud_check"])
 def test_an_instance_that_was_never_applied_is_not_rebuilt_alone_and_keeps_its_vm(sim, remedy, damage):

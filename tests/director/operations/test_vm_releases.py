@@ -11,6 +11,8 @@ from tests.support.environment import require_program
 from tests.support.local_vms import refuse_bubblewrap
 from tests.support.loopback import deleting_everything, own_cloud_config
 
+pytestmark = pytest.mark.slow
+
 FOR_A_VM = "ls /var/vcap/jobs"
 PORTABLE = 'ls "${VCAP_ROOT:-/var/vcap}/jobs"'
 

@@ -48,6 +48,7 @@ def test_a_read_only_user_is_refused_every_route_that_is_not_a_get(reader, admin
     assert admin.json("/events")[:1] == before
 
 
+@pytest.mark.slow
 def test_a_read_only_user_finds_no_secret_on_any_route(admin, reader, sim):
     cloud = {"vm_extensions": [{"name": "keyed", "cloud_properties": {"key": SECRET}}]}
     cloud["disk_types"] = [{"name": "keyed", "disk_size": 1, "cloud_properties": {"key": SECRET}}]
@@ -105,6 +106,7 @@ def test_only_info_is_open_to_anyone():
     assert [endpoint.path for endpoint in ENDPOINTS if endpoint.access is Access.ANYONE] == ["/info"]
 
 
+@pytest.mark.slow
 def test_a_new_password_and_a_deletion_count_at_once(server):
     first = server.new_user("ada")
     assert first.get("/configs").status_code == 200

@@ -84,6 +84,7 @@ def test_no_release_is_deleted_that_an_unreadable_deployment_may_need(sim):
         sim.director.delete_release("other")
 
 
+@pytest.mark.slow
 def test_an_agent_that_answers_with_an_error_hides_no_other_instance(sim, monkeypatch):
     def get_state(agent, detail):
         if (state := Agent.get_state(agent))["deployment"] == "broken":

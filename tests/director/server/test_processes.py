@@ -20,6 +20,8 @@ from tests.support.serving import on_sim, running, serving, task_of
 from tests.support.sim_director import SimDirector, group, manifest
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 HALTING = manifest(
     group("first", 2, persistent_disk=8),
     group("second", 2, persistent_disk=8, depends_on=["approved"]),

@@ -143,6 +143,7 @@ def test_changes_wait_their_turn_and_a_repeated_request_is_one_task(admin, sim):
     assert admin.instances("queue").keys() == {"a/0"}
 
 
+@pytest.mark.slow
 def test_a_vm_that_could_not_be_deleted_stays_listed_even_without_its_deployment(admin, sim):
     """`bosh delete-vm` fails only if the VM is still under /vms."""
     admin.deploy(yaml.safe_dump(manifest(group("undying"), name="stuck")))

@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
+
 from director import Director
 from tests.support.loopback import deleting_everything
 from tests.support.sim_director import group, manifest, write_release
+
+pytestmark = pytest.mark.slow
 
 DRAIN = '#!/bin/sh\necho "$BOSH_JOB_NEXT_STATE" > "$VCAP_ROOT/store/next-state"\necho 0\n'
 

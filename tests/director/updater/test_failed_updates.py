@@ -15,6 +15,7 @@ def touched(sim):
     return {call["instance"] for call in sim.new_calls("stop", "start", "create_vm", "delete_vm")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["delete-create", "create-swap-delete"])
 def test_u2_failed_moves_between_networks_hold_a_bounded_number_of_addresses(sim, strategy):
     def on(network):
@@ -34,6 +35,7 @@ def test_u2_failed_moves_between_networks_hold_a_bounded_number_of_addresses(sim
     assert set(stored(sim)[1]) == {instance.ips["signalling"] for instance in sim.instances().values()}
 
 
+@pytest.mark.slow
 def test_u2_failed_moves_back_and_forth_hold_no_more(sim):
     sim.director.deploy(manifest(group("web", 2)))
     sim.configure(fail=[{"method": "post-start"}])

@@ -9,6 +9,8 @@ from director.clouds.base import AgentError
 from tests.support.local_vms import SLEEPER, check, in_both_modes, is_alive, script, sleeper_job
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_vm_without_jobs_stops_drains_and_starts(host):
     vm = host.vm()

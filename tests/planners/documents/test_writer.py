@@ -15,6 +15,7 @@ documents = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(documents)
 def test_what_is_dumped_reads_back_the_same_here_and_in_pyyaml(document):

@@ -132,6 +132,7 @@ def test_the_unmutated_documents_bind_and_are_left_as_they_were(catalog):
     assert documents == DOCUMENTS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(len(CATALOGS)))
 def test_no_document_gives_a_traceback(seed):
     chance = random.Random(seed)

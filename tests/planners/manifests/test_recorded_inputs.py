@@ -75,6 +75,7 @@ def disagreements(scenario):
                 yield scenario["name"], expected, found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["named.jsonl.gz", "random.jsonl.gz"])
 def test_a_manifest_binds_or_fails_as_it_did_in_bosh(file):
     with gzip.open(DATA / file) as lines:

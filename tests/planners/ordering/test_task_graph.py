@@ -241,6 +241,7 @@ def manifest_of(needs):
     return manifest(*(group(name, **({} if its is None else {"depends_on": its})) for name, its in needs.items()))
 
 
+@pytest.mark.slow
 @given(acyclic_needs(), acyclic_needs())
 def test_any_dependencies_hold_forwards_and_backwards_and_changing_them_touches_nothing(needs, others):
     plan = planned(manifest_of(needs))

@@ -31,6 +31,7 @@ def test_a_repair_follows_the_order_across_nested_deployments(stack, lost, start
     assert stack.started() == started
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["delete_vm", "create_vm", "pre-start"])
 def test_one_failure_holds_up_no_other_repair(stack, method):
     stack.deploy(TREE)

@@ -21,6 +21,8 @@ from tests.support.command_line import Command
 from tests.support.cpi_clouds import group, manifest
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 PATIENCE = 60
 
 

@@ -70,6 +70,7 @@ def test_a_stemcell_of_a_format_that_the_cpi_does_not_take_is_refused(rig):
         director.upload_stemcell(rig.stemcell(formats=["aws-raw"]))
 
 
+@pytest.mark.slow
 def test_info_is_asked_once_and_calls_about_a_vm_carry_its_stemcells_version(rig):
     with rig.session() as session:
         cloud = session.cloud

@@ -19,6 +19,7 @@ def has_vm(rig, name):
         return session.run(session.cloud.has_vm("vm", Context(cpi=name)))
 
 
+@pytest.mark.slow
 def test_each_zones_vms_and_disks_come_from_its_cpi_which_alone_gets_its_properties(rig):
     east, west = rig.cloud, rig.add_cloud("west", api_version=3)
     cpis = [cpi("east", properties={"key": "east-secret"}), cpi("west", west, properties={"key": "west-secret"})]
@@ -63,6 +64,7 @@ def test_what_was_made_under_a_former_name_is_reached_through_migrated_from(rig,
     assert (len(other.requests("has_vm")), rig.cloud.requests()) == (1, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("former", ["old", ""])
 def test_a_renamed_cpi_keeps_its_vms_and_its_stemcells(rig, former):
     def actions(count):

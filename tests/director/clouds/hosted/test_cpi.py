@@ -16,6 +16,8 @@ from tests.support.environment import ROOT
 from tests.support.local_vms import is_alive, script, sleeper_job
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 DIRECTOR = """
 import asyncio, importlib, json, sys
 from pathlib import Path

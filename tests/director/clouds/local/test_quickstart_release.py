@@ -9,6 +9,8 @@ from planners.domain.rendering import RenderRequest
 from tests.support.environment import ROOT
 from tests.support.local_vms import in_both_modes
 
+pytestmark = pytest.mark.slow
+
 GREETING = 'Grüße, "$USER"'
 
 

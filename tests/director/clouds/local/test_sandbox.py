@@ -15,6 +15,8 @@ from tests.support.environment import ROOT
 from tests.support.local_vms import SLEEPER, is_alive, refuse_bubblewrap, script, sleeper_job
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def mode():

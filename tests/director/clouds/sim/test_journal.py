@@ -80,6 +80,7 @@ def test_the_next_call_finishes_that_of_a_killed_process(sim_cloud, records, roo
     assert_in_step(records)
 
 
+@pytest.mark.slow
 def test_eight_processes_killed_in_full_flow_leave_records_and_log_in_step(root, records):
     processes = [spawn(CHURN, root) for _ in range(8)]
     for process in processes:

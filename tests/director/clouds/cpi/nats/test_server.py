@@ -16,6 +16,8 @@ from planners.errors import DirectorError
 from tests.support.cpi_clouds import cloud_config, cpi_rig, group, manifest
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 DEMO = manifest(group("app"))
 
 
