@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass
 from functools import cached_property
 
+from director.clouds.drivers import traits_of
 from director.clouds.interrupted import wait_for_calls
 from director.clouds.session import Session, cloud_session
 from director.options import Operator
@@ -165,7 +166,7 @@ class Operation:
         return store.deployments.stamps().get(self.deployment), len(store.revisions.of(self.deployment))
 
     def _refuse_vm_releases(self, proposal: Proposal) -> None:
-        if self.workspace.cloud == "local":
+        if traits_of(self.workspace).shares_host_system:
             from director.pipeline.vm_releases import refuse_vm_releases
 
             refuse_vm_releases(self.workspace, proposal.plan, proposal.incoming)
