@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -73,27 +73,27 @@ OPTION_NAMES = [flag.partition("/")[0].removeprefix("--").replace("-", "_") for 
 """The flags that are fields of `director.Options`."""
 
 
+def _remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+    source = context.get_parameter_source(str(parameter.name))
+    if value is not None and source is not click.core.ParameterSource.DEFAULT:
+        flags = context.meta.setdefault(FLAGS, {})
+        flags[parameter.name] = value
+        if parameter.name == "deployment":
+            flags["deployment_was_typed"] = source is not click.core.ParameterSource.ENVIRONMENT
+
+
 def global_flags(for_command: bool) -> list[click.Parameter]:
     """Builds the global flags, for the root or for one command.
 
     Only the root reads their environment variables, so a flag wins over a variable wherever the flag stands.
     """
-
-    def remember(context: click.Context, parameter: click.Parameter, value: Any) -> None:
-        source = context.get_parameter_source(str(parameter.name))
-        if value is not None and source is not click.core.ParameterSource.DEFAULT:
-            flags = context.meta.setdefault(FLAGS, {})
-            flags[parameter.name] = value
-            if parameter.name == "deployment":
-                flags["deployment_was_typed"] = source is not click.core.ParameterSource.ENVIRONMENT
-
     options: list[click.Parameter] = []
     for spelling, settings in {**_EVERYDAY, **_OCCASIONAL, **_OPTIONS}.items():
         variable = "DIRECTOR_" + spelling.partition("/")[0].rpartition("--")[2].replace("-", "_").upper()
         settings = {"envvar": variable, **settings}
         if for_command:
             settings |= {"envvar": None, "hidden": spelling not in _EVERYDAY}
-        options.append(click.Option(spelling.split(), expose_value=False, callback=remember, **settings))
+        options.append(click.Option(spelling.split(), expose_value=False, callback=_remember, **settings))
     return options
 
 
@@ -148,11 +148,11 @@ with_pace = _bundle(
         "max_in_flight": ("--max-in-flight", {"metavar": "N|N%", "help": "Instead of the manifest's max_in_flight."}),
     },
 )
-with_view = _bundle(
-    "view",
-    dict,
-    {
-        "no_redact": ("--no-redact", {"is_flag": True, "help": "Show the values of changed properties."}),
-        "no_fold": ("--no-fold", {"is_flag": True, "help": "Give every instance a line, however many are alike."}),
-    },
-)
+
+
+def with_view(command: Function) -> Function:
+    """Adds the flags that say how plans are shown. Their values go to the `Terminal`, as the global flags do."""
+    flag = partial(click.option, is_flag=True, expose_value=False, callback=_remember)
+    no_redact = flag("--no-redact", help="Show the values of changed properties.")
+    no_fold = flag("--no-fold", help="Give every instance a line, however many are alike.")
+    return no_redact(no_fold(command))

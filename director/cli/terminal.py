@@ -4,13 +4,13 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, wraps
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from director.cli.flags import FLAGS, OPTION_NAMES
+from director.cli.flags import FLAGS, OPTION_NAMES, Function
 from director.cli.interrupts import Interrupts
 from director.cli.startup import hide_postgres_driver
 
@@ -40,8 +40,6 @@ class Terminal:
         self.as_json: bool = self._flags.get("json", False)
         self.is_interactive: bool = not self._flags.get("non_interactive")
         self.chosen_deployment: str | None = self._flags.get("deployment") or None
-        self.view: Mapping[str, bool] = {}
-        """How plans are shown: the values of `with_view`."""
         owns_process: bool = context.obj
         if owns_process and not self._flags.get("database"):
             hide_postgres_driver()
@@ -87,6 +85,12 @@ class Terminal:
         elif text:
             click.echo(text)
 
+    def yaml(self, text: str, name: str) -> None:
+        """Prints a stored YAML document as it was written, or with --json as JSON."""
+        from planners.documents import load, to_json
+
+        click.echo(to_json(load(text, name)) if self.as_json else text.removesuffix("\n"))
+
     def table(self, rows: Sequence[Mapping[str, Any]], columns: Mapping[str, str | Callable[[Any], Any]]) -> None:
         """Prints rows as a table, or as they are with --json.
 
@@ -114,14 +118,14 @@ class Terminal:
     def show_plan(self, plan: "Plan") -> None:
         from planners.views.text import plan_lines
 
-        lines = plan_lines(plan, not self.view.get("no_redact"), not self.view.get("no_fold"))
+        lines = plan_lines(plan, not self._flags.get("no_redact"), not self._flags.get("no_fold"))
         styled = (click.style(line.text, _COLOURS.get(line.tone), bold=line.tone == "heading") for line in lines)
         click.echo("\n".join(styled), err=self.as_json)
 
     def plan_document(self, plan: "Plan") -> dict[str, Any]:
         from planners.views.document import plan_document
 
-        return plan_document(plan, not self.view.get("no_redact"))
+        return plan_document(plan, not self._flags.get("no_redact"))
 
     def finished(self, result: "Result", what: str) -> None:
         document = {**self.plan_document(result.plan), "task": result.task} if self.as_json else None
@@ -173,16 +177,17 @@ class Terminal:
         return Options(**{name: self._flags[name] for name in OPTION_NAMES if name in self._flags})
 
 
-def pass_terminal(command: Callable[..., int | None]) -> Callable[..., int | None]:
-    """Give a command a `Terminal` as its first argument. What it returns is the exit status."""
+class _Command(click.Command):
+    """A command whose function takes a `Terminal` as its first argument, and may return the exit status."""
 
-    @wraps(command)
-    def run(**values: Any) -> int | None:
-        terminal = Terminal(click.get_current_context())
-        terminal.view = values.pop("view", {})
-        return command(terminal, **values)
+    def invoke(self, ctx: click.Context) -> Any:
+        assert self.callback is not None
+        return ctx.invoke(self.callback, Terminal(ctx), **ctx.params)
 
-    return run
+
+def command(name: str | None = None, help: str | None = None) -> Callable[[Function], click.Command]:
+    """Makes a function a command. By default the command has the function's name, with hyphens, and its docstring."""
+    return click.command(name, _Command, help=help)
 
 
 def _json_text(document: Any) -> str:
@@ -191,6 +196,11 @@ def _json_text(document: Any) -> str:
     except ValueError:
         spelled = json.loads(json.dumps(document, default=dict), parse_constant=_NOT_IN_JSON.get)
         return json.dumps(spelled, indent=2)
+
+
+def row_of(record: object, *names: str) -> dict[str, Any]:
+    """Returns the named attributes of a record, as a row for `Terminal.table`."""
+    return {name: getattr(record, name) for name in names}
 
 
 def aligned(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ from planners.documents.text import decode
 from planners.errors import DirectorError
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 NOT_PERMITTED = 600000
 """BOSH's error code for a request that the user is not permitted to make."""
@@ -134,3 +136,17 @@ class Endpoint:
     answer: Callable[[ApiRequest], Any]
     """Returns a `Response`, or a value to send as JSON."""
     takes_upload: bool = False
+
+
+ENDPOINTS: list[Endpoint] = []
+"""The endpoints that `route` has declared, which are complete once `director.server.routes` has been imported."""
+
+
+def route(method: str, path: str, access: Access, takes_upload: bool = False, **given: Any) -> Callable[[F], F]:
+    """Makes a function answer an endpoint. It is called with the `ApiRequest`, and with `given` as keywords."""
+
+    def declare(answer: F) -> F:
+        ENDPOINTS.append(Endpoint(method, path, access, partial(answer, **given), takes_upload))
+        return answer
+
+    return declare

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from director.cli.flags import FLAGS
-from director.cli.terminal import Terminal, pass_terminal, printable
+from director.cli.terminal import Terminal, command, printable
 
 if TYPE_CHECKING:
     from director.operations.access import Endpoints
@@ -22,11 +22,10 @@ _MOST_INSTANCES_SHOWN = 3
 _FIRST_UNPRIVILEGED_PORT = 1024
 
 
-@click.command()
+@command()
 @click.argument("target", metavar="GROUP/INDEX-OR-ID")
-@click.option("-c", "--command", metavar="COMMAND", help="Run this instead of a shell.")
-@pass_terminal
-def ssh(terminal: Terminal, target: str, command: str | None) -> int:
+@click.option("-c", "--command", "script", metavar="COMMAND", help="Run this instead of a shell.")
+def ssh(terminal: Terminal, target: str, script: str | None) -> int:
     """Open a shell on an instance, or run a command there.
 
     The output and the exit status are the command's own.
@@ -38,13 +37,12 @@ def ssh(terminal: Terminal, target: str, command: str | None) -> int:
     """
     from director.cli.remote_shell import run_in_foreground
 
-    return run_in_foreground(terminal.director.ssh_command(terminal.deployment, target, command))
+    return run_in_foreground(terminal.director.ssh_command(terminal.deployment, target, script))
 
 
-@click.command("port-forward")
+@command()
 @click.argument("target", metavar="GROUP/INDEX-OR-ID")
 @click.argument("ports", metavar="LOCAL:REMOTE")
-@pass_terminal
 def port_forward(terminal: Terminal, target: str, ports: str) -> None:
     """Forward a port of 127.0.0.1 to an instance, until Ctrl-C.
 
@@ -85,7 +83,7 @@ def show_how_to_reach(terminal: Terminal, plan: "Plan") -> None:
 def reach_lines(deployment: str, groups: Sequence["Endpoints"], flags: Sequence[str] = ()) -> list[str]:
     """Returns the lines that say how to reach one deployment."""
 
-    def command(*words: str) -> str:
+    def typed(*words: str) -> str:
         return shlex.join(["director", *flags, "-d", deployment, *words])
 
     rows = []
@@ -101,9 +99,9 @@ def reach_lines(deployment: str, groups: Sequence["Endpoints"], flags: Sequence[
         for port in group.ports[:1] or (0,):
             local = port if port >= _FIRST_UNPRIVILEGED_PORT else 8000 + port
             ports = f"{local}:{port}" if port else "LOCAL:REMOTE"
-            rows.append(("From this host", command("port-forward", next(iter(group.addresses)), ports)))
+            rows.append(("From this host", typed("port-forward", next(iter(group.addresses)), ports)))
     if serving[0].has_shell:
-        rows.append(("A shell", command("ssh", next(iter(serving[0].addresses)))))
+        rows.append(("A shell", typed("ssh", next(iter(serving[0].addresses)))))
     width = max(len(label) for label, _ in rows)
     return ["", f"To reach {deployment!r}:", *(printable(f"  {label:<{width}}  {text}") for label, text in rows)]
 

@@ -2,15 +2,14 @@
 
 import click
 
-from director.cli.terminal import Terminal, pass_terminal
+from director.cli.terminal import Terminal, command
 
 _digest = click.option("--sha1", metavar="DIGEST", help="Check it against this: SHA-1 in hex, or sha256:HEX.")
 
 
-@click.command("upload-release")
+@command()
 @click.argument("source", default=".", metavar="[TARBALL|FOLDER|URL]")
 @_digest
-@pass_terminal
 def upload_release(terminal: Terminal, source: str, sha1: str | None) -> None:
     """Store a release.
 
@@ -22,10 +21,9 @@ def upload_release(terminal: Terminal, source: str, sha1: str | None) -> None:
     terminal.result({"name": release.name, "version": release.version}, f"Stored release {release}")
 
 
-@click.command("upload-stemcell")
+@command()
 @click.argument("source", metavar="TARBALL|URL")
 @_digest
-@pass_terminal
 def upload_stemcell(terminal: Terminal, source: str, sha1: str | None) -> None:
     """Give the cloud a stemcell.
 
@@ -38,8 +36,7 @@ def upload_stemcell(terminal: Terminal, source: str, sha1: str | None) -> None:
     terminal.result(document, f"Stored stemcell {stemcell}")
 
 
-@click.command()
-@pass_terminal
+@command()
 def releases(terminal: Terminal) -> None:
     """List the releases.
 
@@ -51,8 +48,7 @@ def releases(terminal: Terminal) -> None:
     terminal.table(list(map(vars, terminal.director.releases())), columns)
 
 
-@click.command()
-@pass_terminal
+@command()
 def stemcells(terminal: Terminal) -> None:
     """List the stemcells.
 
@@ -66,7 +62,6 @@ def stemcells(terminal: Terminal) -> None:
 
 def _deletion(noun: str, example: str) -> click.Command:
     @click.argument("which", metavar="NAME[/VERSION]")
-    @pass_terminal
     def delete(terminal: Terminal, which: str) -> None:
         name, _, version = which.partition("/")
         terminal.confirm(f"Delete {noun} {which}{'' if version else ', every version of it'}?")
@@ -74,7 +69,7 @@ def _deletion(noun: str, example: str) -> click.Command:
         terminal.result({"name": name, "version": version or None}, f"Deleted {noun} {which}")
 
     help = f"Delete a {noun} that no deployment uses.\n\n\b\nExample:\n  director delete-{noun} {example}"
-    return click.command(f"delete-{noun}", help=help)(delete)
+    return command(f"delete-{noun}", help=help)(delete)
 
 
 COMMANDS = [

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from director.cli.flags import FILE, with_sources
-from director.cli.terminal import Terminal, pass_terminal, when
+from director.cli.terminal import Terminal, command, row_of, when
 
 if TYPE_CHECKING:
     from director.credentials.sources import Sources
@@ -16,7 +16,7 @@ _type = click.option("--type", type=click.Choice([*_TYPES, "resurrection"]), req
 _name = click.option("--name", default="default", metavar="NAME", help="Configs of one type with other names add up.")
 
 
-def _update(terminal: Terminal, type: str, name: str, file: Path, sources: "Sources") -> None:
+def _update(terminal: Terminal, file: Path, type: str, name: str, sources: "Sources") -> None:
     update = terminal.director.update_config(type, file, name=name, sources=sources)
     for warning in update.warnings:
         terminal.note(click.style(f"Warning: {warning}", "bright_yellow"))
@@ -25,36 +25,28 @@ def _update(terminal: Terminal, type: str, name: str, file: Path, sources: "Sour
 
 
 def _commands_for(type: str) -> list[click.Command]:
+    example = "\n\n\b\nExample:\n  director"
+
+    @command(f"update-{type}-config", f"Store a {type} config.{example} update-{type}-config {type}.yml")
     @click.argument("file", type=FILE)
     @_name
     @with_sources
-    @pass_terminal
     def update(terminal: Terminal, file: Path, name: str, sources: "Sources") -> None:
-        _update(terminal, type, name, file, sources)
+        _update(terminal, file, type, name, sources)
 
+    @command(f"{type}-config", f"Print a {type} config.{example} {type}-config")
     @_name
-    @pass_terminal
     def show(terminal: Terminal, name: str) -> None:
-        from planners.documents import load, to_json
+        terminal.yaml(terminal.director.config(type, name).text, name)
 
-        text = terminal.director.config(type, name).text
-        click.echo(to_json(load(text, name)) if terminal.as_json else text.removesuffix("\n"))
-
-    example = "\n\n\b\nExample:\n  director"
-    return [
-        click.command(f"update-{type}-config", help=f"Store a {type} config.{example} update-{type}-config {type}.yml")(
-            update
-        ),
-        click.command(f"{type}-config", help=f"Print a {type} config.{example} {type}-config")(show),
-    ]
+    return [update, show]
 
 
-@click.command("update-config")
+@command()
 @click.argument("file", type=FILE)
 @_type
 @_name
 @with_sources
-@pass_terminal
 def update_config(terminal: Terminal, file: Path, type: str, name: str, sources: "Sources") -> None:
     """Store a config of any type.
 
@@ -62,11 +54,10 @@ def update_config(terminal: Terminal, file: Path, type: str, name: str, sources:
     Example:
       director update-config --type cloud --name disks disks.yml
     """
-    _update(terminal, type, name, file, sources)
+    _update(terminal, file, type, name, sources)
 
 
-@click.command()
-@pass_terminal
+@command()
 def configs(terminal: Terminal) -> None:
     """List the configs in force.
 
@@ -74,16 +65,13 @@ def configs(terminal: Terminal) -> None:
     Example:
       director configs
     """
-    rows = [
-        {"id": c.id, "type": c.type, "name": c.name, "created_at": c.created_at} for c in terminal.director.configs()
-    ]
+    rows = [row_of(config, "id", "type", "name", "created_at") for config in terminal.director.configs()]
     terminal.table(rows, {"Type": "type", "Name": "name", "Stored": lambda row: when(row["created_at"]) or "built in"})
 
 
-@click.command("delete-config")
+@command()
 @_type
 @_name
-@pass_terminal
 def delete_config(terminal: Terminal, type: str, name: str) -> None:
     """Delete a config. Earlier revisions keep the one they had.
 

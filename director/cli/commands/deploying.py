@@ -8,7 +8,7 @@ import click
 
 from director.cli.commands.access import show_how_to_reach
 from director.cli.flags import FILE, with_pace, with_sources, with_view
-from director.cli.terminal import Terminal, pass_terminal
+from director.cli.terminal import Terminal, command
 
 if TYPE_CHECKING:
     from director.credentials.sources import Sources
@@ -25,7 +25,7 @@ _allow_empty_disks = click.option(
 _fix = click.option("--fix", is_flag=True, help="Rebuild VMs that are missing or silent, keeping their disks.")
 
 
-@click.command()
+@command()
 @click.argument("manifest", type=FILE, required=False, metavar="MANIFEST")
 @click.option("--cloud-config", type=FILE, multiple=True, help="Instead of the stored default cloud config.")
 @click.option("--out", type=FILE, help="Save the plan, for 'director apply'.")
@@ -48,7 +48,6 @@ _fix = click.option("--fix", is_flag=True, help="Rebuild VMs that are missing or
 @with_view
 @with_pace
 @with_sources
-@pass_terminal
 def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_exitcode: bool, **flags: Any) -> int:
     """Show what a deploy would do, and change nothing.
 
@@ -123,7 +122,7 @@ def _show(terminal: Terminal, result: "Plan", graph: str | None) -> None:
         terminal.show_plan(result)
 
 
-@click.command()
+@command()
 @click.argument("manifest", type=FILE)
 @click.option("--cloud-config", type=FILE, help="Use this cloud config, and store it as the default one.")
 @click.option("--dry-run", is_flag=True, help="Only show the plan.")
@@ -134,7 +133,6 @@ def _show(terminal: Terminal, result: "Plan", graph: str | None) -> None:
 @with_view
 @with_pace
 @with_sources
-@pass_terminal
 def deploy(terminal: Terminal, manifest: Path, dry_run: bool, pace: dict[str, Any], **flags: Any) -> None:
     """Show the plan for a manifest, ask, and carry it out.
 
@@ -151,9 +149,8 @@ def deploy(terminal: Terminal, manifest: Path, dry_run: bool, pace: dict[str, An
     return show_how_to_reach(terminal, result.plan)
 
 
-@click.command()
+@command()
 @click.argument("file", type=FILE)
-@pass_terminal
 def apply(terminal: Terminal, file: Path) -> None:
     """Do exactly what a saved plan says, or refuse if the state has moved.
 
@@ -172,13 +169,12 @@ def apply(terminal: Terminal, file: Path) -> None:
     show_how_to_reach(terminal, result.plan)
 
 
-@click.command()
+@command()
 @click.option("--to", type=click.IntRange(1), metavar="N", help="A revision of 'director history'.")
 @click.option("--restore-variables", is_flag=True, help="Bring back credentials that were rotated since.")
 @_allow_empty_disks
 @with_view
 @with_pace
-@pass_terminal
 def rollback(terminal: Terminal, to: int | None, pace: dict[str, Any], **flags: bool) -> None:
     """Deploy an earlier revision, with the configs and releases it had.
 
@@ -192,10 +188,9 @@ def rollback(terminal: Terminal, to: int | None, pace: dict[str, Any], **flags: 
     terminal.finished(result, f"Rolled back {terminal.deployment!r}")
 
 
-@click.command("delete-deployment")
+@command()
 @click.option("--force", is_flag=True, help="Go on although agents fail or stay silent, or a VM cannot be deleted.")
 @click.option("--skip-drain", is_flag=True, help="Run no pre-stop or drain script.")
-@pass_terminal
 def delete_deployment(terminal: Terminal, force: bool, skip_drain: bool) -> None:
     """Delete a deployment and those nested in it. Its disks are orphaned, not deleted.
 
@@ -211,10 +206,9 @@ def delete_deployment(terminal: Terminal, force: bool, skip_drain: bool) -> None
         terminal.result(document, f"{terminal.deployment!r} has been deleted already")
 
 
-@click.command()
+@command()
 @click.argument("file", type=FILE)
 @with_sources
-@pass_terminal
 def interpolate(terminal: Terminal, file: Path, sources: "Sources") -> None:
     """Print a document with its ops files applied and its variables filled in.
 
@@ -234,13 +228,12 @@ def interpolate(terminal: Terminal, file: Path, sources: "Sources") -> None:
         click.echo(dump(value, tags_text=False).removesuffix("\n"))
 
 
-@click.command()
+@command()
 @click.argument("condition")
 @click.option("--status", type=click.Choice(["SUCCESS", "FAILURE"], case_sensitive=False), default="SUCCESS")
 @click.option("--reason", default="", help="Shown if the signal fails a deploy.")
 @click.option("--data", help="Text to keep with the signal.")
 @click.option("--id", help="Signals with one id count once.")
-@pass_terminal
 def signal(terminal: Terminal, condition: str, **fields: Any) -> None:
     """Send a wait condition a signal by hand, such as an approval.
 

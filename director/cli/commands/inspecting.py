@@ -10,11 +10,10 @@ import click
 
 from director.cli.commands.access import follow_logs
 from director.cli.flags import FILE
-from director.cli.terminal import Terminal, aligned, pass_terminal, printable, when
+from director.cli.terminal import Terminal, aligned, command, printable, row_of, when
 
 
-@click.command()
-@pass_terminal
+@command()
 def deployments(terminal: Terminal) -> None:
     """List the deployments, and how the last attempt at each went.
 
@@ -23,15 +22,14 @@ def deployments(terminal: Terminal) -> None:
       director deployments
     """
     keys = ("name", "parent", "status", "releases", "stemcells")
-    rows = [{key: getattr(info, key) for key in keys} for info in terminal.director.deployments()]
+    rows = [row_of(info, *keys) for info in terminal.director.deployments()]
     terminal.table(rows, {key.capitalize(): key for key in keys})
 
 
-@click.command()
+@command()
 @click.option("-p", "--ps", is_flag=True, help="Ask the agents, and list each process.")
 @click.option("-f", "--failing", is_flag=True, help="Only those that should be running and are not.")
 @click.option("-i", "--details", is_flag=True, help="Add ids and cloud ids.")
-@pass_terminal
 def instances(terminal: Terminal, ps: bool, failing: bool, details: bool) -> None:
     """List the instances of a deployment, or of all.
 
@@ -40,21 +38,19 @@ def instances(terminal: Terminal, ps: bool, failing: bool, details: bool) -> Non
       director -d quickstart instances --ps
     """
     found = terminal.instances(ask_agents=ps or failing)
-    rows = [
-        vars(i) for i in found if not failing or (i.state == "started" and i.vm_cid and i.process_state != "running")
-    ]
+    if failing:
+        found = [i for i in found if i.state == "started" and i.vm_cid and i.process_state != "running"]
     columns: dict[str, Any] = _instance_columns(terminal) | {"State": _state, "Disk MB": "disk_mb"}
     if details:
         columns |= {"ID": "id", "Bootstrap": "bootstrap", "VM": "vm_cid", "Disk": "disk_cid"}
     if ps or failing:
         columns["Jobs"] = "process_state"
         columns["Processes"] = lambda row: [f"{p.get('name')}: {p.get('state')}" for p in row["processes"]]
-    terminal.table(rows, columns)
+    terminal.table(list(map(vars, found)), columns)
 
 
-@click.command()
+@command()
 @click.option("--vitals", is_flag=True, help="Add load and memory.")
-@pass_terminal
 def vms(terminal: Terminal, vitals: bool) -> None:
     """List the VMs of a deployment, or of all, with what their agents say.
 
@@ -84,8 +80,7 @@ def _state(row: dict[str, Any]) -> str:
     return f"{row['state']}{', no VM' * lacks_vm}{', ignored' * row['ignored']}"
 
 
-@click.command()
-@pass_terminal
+@command()
 def manifest(terminal: Terminal) -> None:
     """Print the manifest in force.
 
@@ -93,15 +88,11 @@ def manifest(terminal: Terminal) -> None:
     Example:
       director -d quickstart manifest > deployed.yml
     """
-    from planners.documents import load, to_json
-
-    text = terminal.director.manifest(terminal.deployment)
-    click.echo(to_json(load(text, "manifest")) if terminal.as_json else text.removesuffix("\n"))
+    terminal.yaml(terminal.director.manifest(terminal.deployment), "manifest")
 
 
-@click.command()
+@command()
 @click.argument("name", required=False)
-@pass_terminal
 def variables(terminal: Terminal, name: str | None) -> None:
     """List the generated variables, or print the value of one.
 
@@ -124,8 +115,7 @@ def variables(terminal: Terminal, name: str | None) -> None:
     return terminal.result(value, value if isinstance(value, str) else dump(value).removesuffix("\n"))
 
 
-@click.command()
-@pass_terminal
+@command()
 def outputs(terminal: Terminal) -> None:
     """Print a deployment's outputs, as of its last success.
 
@@ -139,11 +129,10 @@ def outputs(terminal: Terminal) -> None:
     terminal.result(values, dump(values).removesuffix("\n"))
 
 
-@click.command()
+@command()
 @click.argument("revisions", nargs=-1, type=click.IntRange(1), metavar="[OLD [NEW]]")
 @click.option("--diff", is_flag=True, help="Compare revisions: the two named, or by default the last two.")
 @click.option("--no-redact", is_flag=True, help="Show the values of properties and variables.")
-@pass_terminal
 def history(terminal: Terminal, revisions: tuple[int, ...], diff: bool, no_redact: bool) -> None:
     """List every attempt to deploy, or say how two of them differ.
 
@@ -158,17 +147,15 @@ def history(terminal: Terminal, revisions: tuple[int, ...], diff: bool, no_redac
         raise click.UsageError("name at most two revisions")
     attempts = terminal.director.history(terminal.deployment)
     if not (diff or revisions):
-        keys = ("number", "verb", "status", "created_at", "task")
         columns: dict[str, Any] = {"Revision": "number", "Time": lambda row: when(row["created_at"])}
+        columns |= {"Action": "verb", "Status": "status", "Task": "task", "Same as": "same_as"}
         first = {attempt.digest: attempt.number for attempt in reversed(attempts) if not attempt.is_deletion}
         rows = [
-            {key: getattr(attempt, key) for key in keys}
+            row_of(attempt, "number", "verb", "status", "created_at", "task")
             | {"same_as": first[attempt.digest] if first.get(attempt.digest, attempt.number) < attempt.number else None}
             for attempt in attempts
         ]
-        return terminal.table(
-            rows, columns | {"Action": "verb", "Status": "status", "Task": "task", "Same as": "same_as"}
-        )
+        return terminal.table(rows, columns)
     latest = attempts[-1].number
     old, new = (*revisions, latest)[:2] if revisions else (max(latest - 1, 1), latest)
     differences = terminal.director.diff(terminal.deployment, old, new, redact=not no_redact)
@@ -177,8 +164,7 @@ def history(terminal: Terminal, revisions: tuple[int, ...], diff: bool, no_redac
     return terminal.result(list(map(vars, differences)), "\n".join(lines) or f"Revisions {old} and {new} are the same")
 
 
-@click.command("wait-conditions")
-@pass_terminal
+@command()
 def wait_conditions(terminal: Terminal) -> None:
     """Show wait conditions, with their signed URLs and their signals.
 
@@ -203,7 +189,7 @@ def wait_conditions(terminal: Terminal) -> None:
     terminal.result(documents, "\n\n".join(texts) or "There are no wait conditions")
 
 
-@click.command()
+@command()
 @click.argument("target", required=False, metavar="[GROUP[/INDEX-OR-ID]]")
 @click.option("--dir", "folder", type=FILE, default=".", metavar="DIR", help="Where to save the archive.")
 @click.option("--num", type=click.IntRange(1), metavar="N", help="Print the last N lines of each log instead.")
@@ -211,17 +197,7 @@ def wait_conditions(terminal: Terminal) -> None:
 @click.option("--only", multiple=True, metavar="GLOB", help="Only the files that match.")
 @click.option("--agent", is_flag=True, help="The agent's logs instead of the jobs'.")
 @click.option("-f", "--follow", is_flag=True, help="Print the last lines, and then new ones until Ctrl-C.")
-@pass_terminal
-def logs(
-    terminal: Terminal,
-    target: str | None,
-    folder: Path,
-    num: int | None,
-    jobs: list[str],
-    only: list[str],
-    agent: bool,
-    follow: bool,
-) -> None:
+def logs(terminal: Terminal, target: str | None, folder: Path, num: int | None, follow: bool, **which: Any) -> None:
     """Fetch the logs of a deployment, a group or an instance.
 
     \b
@@ -231,7 +207,8 @@ def logs(
     """
     from tempfile import NamedTemporaryFile
 
-    deployment, patterns = terminal.deployment, [*only, *(f"{job}/**/*" for job in jobs)]
+    deployment, agent = terminal.deployment, which["agent"]
+    patterns = [*which["only"], *(f"{job}/**/*" for job in which["jobs"])]
     if follow:
         return follow_logs(terminal, target, num or 10, agent, patterns)
     if num is None:

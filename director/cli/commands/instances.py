@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from director.cli.flags import FILE, with_pace, with_view
-from director.cli.terminal import Terminal, pass_terminal
+from director.cli.terminal import Terminal, command
 
 
 def _state_command(verb: str, summary: str, done: str) -> click.Command:
+    @command(verb, f"{summary}\n\n\b\nExample:\n  director -d quickstart {verb} web/0")
     @click.argument("target", required=False, metavar="[GROUP[/INDEX-OR-ID]]")
     @click.option(
         "--converge/--no-converge",
@@ -21,12 +22,11 @@ def _state_command(verb: str, summary: str, done: str) -> click.Command:
     )
     @with_view
     @with_pace
-    @pass_terminal
     def run(terminal: Terminal, target: str | None, pace: dict[str, Any], **flags: Any) -> None:
         result = getattr(terminal.director, verb)(terminal.deployment, target, **flags, **pace)
         terminal.finished(result, f"{done} {target or terminal.deployment!r}")
 
-    return click.command(verb, help=f"{summary}\n\n\b\nExample:\n  director -d quickstart {verb} web/0")(run)
+    return run
 
 
 start = _state_command("start", "Start the jobs of a deployment, a group or an instance.", "Started")
@@ -36,9 +36,8 @@ stop = _state_command("stop", "Stop jobs; with --hard, also delete their VMs.", 
 stop.params.insert(1, click.Option(["--hard/--soft"], help="Delete the VMs too. Disks and addresses are kept."))
 
 
-@click.command()
+@command()
 @click.argument("target", metavar="GROUP[/INDEX-OR-ID]")
-@pass_terminal
 def ignore(terminal: Terminal, target: str) -> None:
     """Keep deploys and repairs away from an instance.
 
@@ -50,9 +49,8 @@ def ignore(terminal: Terminal, target: str) -> None:
     terminal.result({"target": target, "ignored": True}, f"{target} is ignored")
 
 
-@click.command()
+@command()
 @click.argument("target", metavar="GROUP[/INDEX-OR-ID]")
-@pass_terminal
 def unignore(terminal: Terminal, target: str) -> None:
     """Let an ignored instance be updated again.
 
@@ -64,8 +62,7 @@ def unignore(terminal: Terminal, target: str) -> None:
     terminal.result({"target": target, "ignored": False}, f"{target} is no longer ignored")
 
 
-@click.command()
-@pass_terminal
+@command()
 def errands(terminal: Terminal) -> None:
     """List a deployment's errands.
 
@@ -76,23 +73,14 @@ def errands(terminal: Terminal) -> None:
     terminal.table([{"name": name} for name in terminal.director.errands(terminal.deployment)], {"Name": "name"})
 
 
-@click.command("run-errand")
+@command()
 @click.argument("name")
-@click.option("--instance", "targets", multiple=True, metavar="GROUP[/INDEX-OR-ID]", help="Run it only here.")
+@click.option("--instance", "instances", multiple=True, metavar="GROUP[/INDEX-OR-ID]", help="Run it only here.")
 @click.option("--keep-alive", is_flag=True, help="Keep the errand's own VMs afterwards.")
 @click.option("--when-changed", is_flag=True, help="Skip it if its last run succeeded, and nothing has changed.")
 @click.option("--download-logs", is_flag=True, help="Save its logs.")
 @click.option("--logs-dir", type=FILE, default=".", metavar="DIR", help="Where to save them.")
-@pass_terminal
-def run_errand(
-    terminal: Terminal,
-    name: str,
-    targets: list[str],
-    keep_alive: bool,
-    when_changed: bool,
-    download_logs: bool,
-    logs_dir: Path,
-) -> int:
+def run_errand(terminal: Terminal, name: str, download_logs: bool, logs_dir: Path, **flags: Any) -> int:
     """Run an errand. The exit status is 1 if it fails anywhere.
 
     \b
@@ -103,9 +91,7 @@ def run_errand(
 
     if download_logs and not logs_dir.is_dir():
         raise click.UsageError(f"there is no folder {logs_dir}")
-    results = terminal.director.run_errand(
-        terminal.deployment, name, instances=targets, keep_alive=keep_alive, when_changed=when_changed
-    )
+    results = terminal.director.run_errand(terminal.deployment, name, **flags)
     documents, texts = [], []
     for result in results:
         saved = None

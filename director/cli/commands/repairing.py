@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from director.cli.flags import FILE
-from director.cli.terminal import Terminal, pass_terminal, when
+from director.cli.terminal import Terminal, command, row_of, when
 
 if TYPE_CHECKING:
     from director.operations.clean_up import Unused
@@ -17,11 +17,10 @@ if TYPE_CHECKING:
     _Found = dict[Finding, Resolution | None]
 
 
-@click.command("cloud-check")
+@command()
 @click.option("-r", "--report", is_flag=True, help="Only list the problems; the exit status is 1 if there are any.")
 @click.option("-a", "--auto", is_flag=True, help="Mend them unasked. No disk is ever given up.")
 @click.option("--resolution", "resolutions", multiple=True, metavar="NAME", help="Use this one wherever it applies.")
-@pass_terminal
 def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[str]) -> int:
     """Find missing VMs, silent agents, and missing or unattached disks, and mend them.
 
@@ -48,16 +47,12 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
             return choices[0] if auto else Resolution.IGNORE
         return _asked(terminal, finding, choices)
 
-    director = terminal.director
-    names = (
-        [terminal.deployment]
-        if terminal.chosen_deployment
-        else [d.name for d in director.deployments() if not d.parent]
-    )
+    director, chosen = terminal.director, terminal.chosen_deployment
+    names = [chosen] if chosen else [d.name for d in director.deployments() if not d.parent]
     found = _check_each(
         names, lambda name: dict.fromkeys(director.scan(name)) if report else director.cloud_check(name, choose=choose)
     )
-    if not terminal.chosen_deployment:
+    if not chosen:
         found |= dict.fromkeys(director.stray_vms(), None if report else Resolution.IGNORE)
     rows = [{**vars(finding), "problem": str(finding), "resolution": how} for finding, how in found.items()]
     if rows:
@@ -98,9 +93,8 @@ def _asked(terminal: Terminal, finding: "Finding", choices: "tuple[Resolution, .
     return by_answer[answer]
 
 
-@click.command()
+@command()
 @click.option("-o", "--orphaned", is_flag=True, help="Those that no instance has any more.")
-@pass_terminal
 def disks(terminal: Terminal, orphaned: bool) -> None:
     """List the disks that instances have, or the orphaned ones.
 
@@ -114,22 +108,19 @@ def disks(terminal: Terminal, orphaned: bool) -> None:
     keys = ("deployment", "group", "index", "az")
     if orphaned:
         rows = [
-            {"disk_cid": o.disk.cid, "disk_mb": o.disk.spec.size_mb, "orphaned_at": o.orphaned_at}
-            | {key: getattr(o, key) for key in keys}
+            {"disk_cid": o.disk.cid, "disk_mb": o.disk.spec.size_mb, "orphaned_at": o.orphaned_at} | row_of(o, *keys)
             for o in terminal.director.orphaned_disks()
             if chosen in (None, o.deployment)
         ]
         columns["Orphaned"] = lambda row: when(row["orphaned_at"])
     else:
-        found = (instance for instance in terminal.instances() if instance.disk_cid)
-        rows = [{key: getattr(instance, key) for key in ("disk_cid", "disk_mb", *keys)} for instance in found]
+        rows = [row_of(found, "disk_cid", "disk_mb", *keys) for found in terminal.instances() if found.disk_cid]
     terminal.table(rows, columns)
 
 
-@click.command("attach-disk")
+@command()
 @click.argument("instance", metavar="GROUP/INDEX-OR-ID")
 @click.argument("disk", metavar="DISK-CID")
-@pass_terminal
 def attach_disk(terminal: Terminal, instance: str, disk: str) -> None:
     """Make an orphaned disk an instance's persistent disk. The disk that it had is orphaned.
 
@@ -142,10 +133,9 @@ def attach_disk(terminal: Terminal, instance: str, disk: str) -> None:
     terminal.finished(terminal.director.attach_disk(terminal.deployment, instance, disk), f"Attached {disk}")
 
 
-@click.command("delete-disk")
+@command()
 @click.argument("disk", metavar="DISK-CID")
 @click.option("--force", is_flag=True, help="Even if it may have been used again since a restored backup was made.")
-@pass_terminal
 def delete_disk(terminal: Terminal, disk: str, force: bool) -> None:
     """Delete an orphaned disk, and its data, for good.
 
@@ -158,9 +148,8 @@ def delete_disk(terminal: Terminal, disk: str, force: bool) -> None:
     terminal.result({"disk_cid": disk}, f"Deleted disk {disk}")
 
 
-@click.command("delete-vm")
+@command()
 @click.argument("vm", metavar="VM-CID|AGENT-ID")
-@pass_terminal
 def delete_vm(terminal: Terminal, vm: str) -> None:
     """Delete a VM without asking its agent. Its instance and disk stay.
 
@@ -173,11 +162,10 @@ def delete_vm(terminal: Terminal, vm: str) -> None:
     terminal.result({"vm": vm}, f"Deleted VM {vm}")
 
 
-@click.command("clean-up")
+@command()
 @click.option("--all", is_flag=True, help="Also orphaned disks, and the unused versions that are otherwise kept.")
 @click.option("--keep-orphaned-disks", is_flag=True, help="Spare them from --all.")
 @click.option("--dry-run", is_flag=True, help="Only list what would go.")
-@pass_terminal
 def clean_up(terminal: Terminal, dry_run: bool, **flags: bool) -> None:
     """Delete unused releases, stemcells, swapped-out VMs and blobs.
 
@@ -207,9 +195,8 @@ def _listed(unused: "Unused") -> tuple[dict[str, list[str]], str]:
     return document, "\n".join(f"  {kind[:-1]} {name}" for kind, names in document.items() for name in names)
 
 
-@click.command()
+@command()
 @click.argument("file", type=FILE)
-@pass_terminal
 def backup(terminal: Terminal, file: Path) -> None:
     """Write the database, the blobs and the keys to one file. Guard it: it holds every secret.
 
@@ -221,9 +208,8 @@ def backup(terminal: Terminal, file: Path) -> None:
     terminal.result({"backup": str(file)}, f"Wrote {file}")
 
 
-@click.command()
+@command()
 @click.argument("file", type=FILE)
-@pass_terminal
 def restore(terminal: Terminal, file: Path) -> None:
     """Fill an empty state from a backup. With --database it moves a director to PostgreSQL.
 

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from director.cli.terminal import Terminal, pass_terminal
+from director.cli.terminal import Terminal, command
 
 _workers = click.option(
     "--workers", type=click.IntRange(0, 256), default=4, metavar="N", help="Tasks that it runs at once. [default: 4]"
@@ -13,7 +13,7 @@ _workers = click.option(
 _password_stdin = click.option("--password-stdin", is_flag=True, help="Read the password instead of generating it.")
 
 
-@click.command()
+@command()
 @click.option("--listen", default="127.0.0.1:25555", show_default=True, metavar="HOST:PORT", help="Where to listen.")
 @click.option("--name", "names", multiple=True, metavar="HOST", help="A name or address that clients reach it by.")
 @_workers
@@ -30,7 +30,6 @@ _password_stdin = click.option("--password-stdin", is_flag=True, help="Read the 
     metavar="SECONDS",
     help="After which an agent counts as dead. [default: 90 with a CPI, else 15]",
 )
-@pass_terminal
 def serve(
     terminal: Terminal, listen: str, names: tuple[str, ...], workers: int, max_upload: int, silence: float | None
 ) -> None:
@@ -49,9 +48,8 @@ def serve(
     processes.serve(terminal.workspace, listen, names, workers, max_upload, silence)
 
 
-@click.command()
+@command()
 @_workers
-@pass_terminal
 def worker(terminal: Terminal, workers: int) -> None:
     """Run the tasks that servers have queued. It needs their database and state folder.
 
@@ -69,9 +67,8 @@ def worker(terminal: Terminal, workers: int) -> None:
     processes.work(terminal.workspace, workers)
 
 
-@click.command("print-env")
+@command()
 @click.option("--no-credentials", is_flag=True, help="Leave out the admin's name and password.")
-@pass_terminal
 def print_env(terminal: Terminal, no_credentials: bool) -> None:
     """Print the variables that point the bosh CLI at the server.
 
@@ -85,8 +82,7 @@ def print_env(terminal: Terminal, no_credentials: bool) -> None:
     terminal.result(variables, "\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))
 
 
-@click.command()
-@pass_terminal
+@command()
 def users(terminal: Terminal) -> None:
     """List the server's users.
 
@@ -98,11 +94,10 @@ def users(terminal: Terminal) -> None:
     terminal.table(rows, {"Name": "name", "Role": "role"})
 
 
-@click.command("create-user")
+@command()
 @click.argument("name")
 @click.option("--read-only", is_flag=True, help="It can change nothing, and read no secret.")
 @_password_stdin
-@pass_terminal
 def create_user(terminal: Terminal, name: str, read_only: bool, password_stdin: bool) -> None:
     """Add a user of the server, and print its password this once.
 
@@ -118,10 +113,9 @@ def create_user(terminal: Terminal, name: str, read_only: bool, password_stdin: 
     _show_password(terminal, name, accounts.create_user(terminal.workspace, Operator(), name, role, given), given)
 
 
-@click.command("reset-password")
+@command()
 @click.argument("name")
 @_password_stdin
-@pass_terminal
 def reset_password(terminal: Terminal, name: str, password_stdin: bool) -> None:
     """Give a user a new password. The old one stops working at once.
 
@@ -147,9 +141,8 @@ def _show_password(terminal: Terminal, name: str, password: str, given: str | No
     terminal.result({"name": name, "password": None if given else password}, "" if given else password)
 
 
-@click.command("delete-user")
+@command()
 @click.argument("name")
-@pass_terminal
 def delete_user(terminal: Terminal, name: str) -> None:
     """Remove a user of the server.
 
@@ -164,9 +157,8 @@ def delete_user(terminal: Terminal, name: str) -> None:
     terminal.result({"name": name}, f"Deleted user {name!r}")
 
 
-@click.command("update-resurrection")
+@command()
 @click.argument("setting", type=click.Choice(["on", "off"]))
-@pass_terminal
 def update_resurrection(terminal: Terminal, setting: str) -> None:
     """Say whether the server rebuilds dead VMs of its own accord.
 

@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from director.cli.flags import FILE
-from director.cli.terminal import Terminal, pass_terminal, when
+from director.cli.terminal import Terminal, command, when
 
 
-@click.command()
+@command()
 @click.option(
     "-r",
     "--recent",
@@ -21,7 +21,6 @@ from director.cli.terminal import Terminal, pass_terminal, when
     metavar="[N]",
     help="How many.",
 )
-@pass_terminal
 def tasks(terminal: Terminal, recent: int) -> None:
     """List the latest tasks.
 
@@ -43,14 +42,13 @@ def tasks(terminal: Terminal, recent: int) -> None:
     )
 
 
-@click.command()
+@command()
 @click.argument("number", type=int)
 @click.option("--debug", "kind", flag_value="debug", help="Print its debug log.")
 @click.option("--cpi", "kind", flag_value="cpi", help="Print what the CPI logged.")
 @click.option("--event", "kind", flag_value="event", help="Print its events as lines of JSON.")
 @click.option("--result", "kind", flag_value="result", help="Print its result.")
 @click.option("--timeline", type=FILE, metavar="FILE.html", help="Draw its steps, with the critical path marked.")
-@pass_terminal
 def task(terminal: Terminal, number: int, kind: str | None, timeline: Path | None) -> int:
     """Show what a task did, following it if it still runs. The exit status is 1 if it failed.
 
@@ -83,9 +81,8 @@ def task(terminal: Terminal, number: int, kind: str | None, timeline: Path | Non
     return int(ended.state != "done")
 
 
-@click.command("cancel-task")
+@command()
 @click.argument("number", type=int)
-@pass_terminal
 def cancel_task(terminal: Terminal, number: int) -> None:
     """Have a task start nothing new, and finish what is in flight.
 
@@ -98,7 +95,7 @@ def cancel_task(terminal: Terminal, number: int) -> None:
     terminal.result(vars(terminal.director.task(number)), text)
 
 
-@click.command()
+@command()
 @click.option("--before-id", type=click.IntRange(1, 2**31 - 1), metavar="ID", help="Only earlier events.")
 @click.option("--task", type=click.IntRange(1, 2**31 - 1), metavar="N")
 @click.option("--instance", metavar="GROUP/ID")
@@ -106,7 +103,6 @@ def cancel_task(terminal: Terminal, number: int) -> None:
 @click.option("--action", metavar="VERB")
 @click.option("--object-type", metavar="TYPE")
 @click.option("--object-name", metavar="NAME")
-@pass_terminal
 def events(terminal: Terminal, **filters: Any) -> None:
     """List the latest 200 changes, and who made them.
 
@@ -130,8 +126,7 @@ def events(terminal: Terminal, **filters: Any) -> None:
     )
 
 
-@click.command()
-@pass_terminal
+@command()
 def locks(terminal: Terminal) -> None:
     """List the locks that live runs hold.
 

@@ -1,6 +1,5 @@
 """Routes for releases and stemcells."""
 
-from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -10,7 +9,7 @@ from starlette.responses import Response
 from director.operations import artifacts
 from director.operations.releases import permitted_source
 from director.pipeline.configs import CPI
-from director.server.requests import Access, ApiRequest, Endpoint, unsupported
+from director.server.requests import Access, ApiRequest, route, unsupported
 from director.server.routes.forms import stemcell_documents
 from director.server.task_types.artifacts import Artifact, DeleteArtifact, Upload
 from models.artifacts import JOB, PACKAGE
@@ -21,8 +20,9 @@ from planners.documents import load
 from planners.errors import DirectorError
 
 
-def list_releases(api_request: ApiRequest) -> list[dict[str, Any]]:
-    store = api_request.store.artifacts
+@route("GET", "/releases", Access.USER)
+def list_releases(request: ApiRequest) -> list[dict[str, Any]]:
+    store = request.store.artifacts
     dirty = {(found.name, found.version) for found in store.release_versions() if found.uncommitted_changes}
 
     def version(info: artifacts.ReleaseInfo) -> dict[str, Any]:
@@ -37,12 +37,13 @@ def list_releases(api_request: ApiRequest) -> list[dict[str, Any]]:
 
     return [
         {"name": name, "release_versions": [version(info) for info in infos][::-1]}
-        for name, infos in groupby(artifacts.releases(api_request.workspace), key=lambda info: info.name)
+        for name, infos in groupby(artifacts.releases(request.workspace), key=lambda info: info.name)
     ]
 
 
-def inspect_release(api_request: ApiRequest) -> dict[str, Any]:
-    store, name, version = api_request.store.artifacts, api_request.path["name"], api_request.query.get("version", "")
+@route("GET", "/releases/{name}", Access.USER)
+def inspect_release(request: ApiRequest) -> dict[str, Any]:
+    store, name, version = request.store.artifacts, request.path["name"], request.query.get("version", "")
     release = store.release(name, version)
     if release is None:
         cause = f"there is no release {f'{name}/{version}'!r}"
@@ -78,23 +79,25 @@ def _file(blob: Blob | None) -> dict[str, str | None]:
     return {"blobstore_id": blob.id, "sha1": blob.digest} if blob else {"blobstore_id": None, "sha1": None}
 
 
-def known_packages(api_request: ApiRequest) -> list[str]:
+@route("POST", "/packages/matches", Access.ADMIN)
+def known_packages(request: ApiRequest) -> list[str]:
     """Lists the fingerprints of a release's packages that need not be uploaded again.
 
     The CLI leaves out every package with a listed fingerprint, so one is listed only if all such packages are stored.
     """
-    manifest = load(api_request.text("release.MF"), "release.MF")
+    manifest = load(request.text("release.MF"), "release.MF")
     entries = manifest.get("packages") if isinstance(manifest, dict) else None
     listed = {
         (str(entry.get("name")), str(entry.get("fingerprint")))
         for entry in (entries if isinstance(entries, list) else ())
         if isinstance(entry, dict)
     }
-    stored = api_request.store.artifacts.archives(PACKAGE).keys()
+    stored = request.store.artifacts.archives(PACKAGE).keys()
     return sorted({fingerprint for _, fingerprint in listed} - {fingerprint for _, fingerprint in listed - stored})
 
 
-def known_compiled_packages(api_request: ApiRequest) -> list[str]:
+@route("POST", "/packages/matches_compiled", Access.ADMIN)
+def known_compiled_packages(request: ApiRequest) -> list[str]:
     """Reports no compiled package as known, so that a compiled release is always uploaded whole.
 
     A fingerprint alone does not say what a package was compiled against.
@@ -107,23 +110,28 @@ class _Remote(msgspec.Struct):
     sha1: str | None = None
 
 
-def upload(what: Artifact, api_request: ApiRequest) -> Response:
-    if api_request.flag("rebase"):
+@route("POST", "/releases", Access.ADMIN, takes_upload=True, what="release")
+@route("POST", "/stemcells", Access.ADMIN, takes_upload=True, what="stemcell")
+def upload(request: ApiRequest, what: Artifact) -> Response:
+    if request.flag("rebase"):
         raise unsupported("--rebase", "give the release a version of its own")
-    if api_request.upload:
-        return api_request.submit(Upload(what=what, digest=api_request.query.get("sha1"), fix=api_request.flag("fix")))
-    remote = api_request.json(_Remote)
-    location = permitted_source(api_request.operator, remote.location)
-    return api_request.submit(Upload(what=what, location=location, digest=remote.sha1, fix=api_request.flag("fix")))
+    if request.upload:
+        return request.submit(Upload(what=what, digest=request.query.get("sha1"), fix=request.flag("fix")))
+    remote = request.json(_Remote)
+    location = permitted_source(request.operator, remote.location)
+    return request.submit(Upload(what=what, location=location, digest=remote.sha1, fix=request.flag("fix")))
 
 
-def delete(what: Artifact, api_request: ApiRequest) -> Response:
-    version = api_request.path.get("version") or api_request.query.get("version") or None
-    return api_request.submit(DeleteArtifact(what=what, name=api_request.path["name"], version=version))
+@route("DELETE", "/releases/{name}", Access.ADMIN, what="release")
+@route("DELETE", "/stemcells/{name}/{version}", Access.ADMIN, what="stemcell")
+def delete(request: ApiRequest, what: Artifact) -> Response:
+    version = request.path.get("version") or request.query.get("version") or None
+    return request.submit(DeleteArtifact(what=what, name=request.path["name"], version=version))
 
 
-def list_stemcells(api_request: ApiRequest) -> list[dict[str, Any]]:
-    return stemcell_documents(api_request, artifacts.stemcells(api_request.workspace))
+@route("GET", "/stemcells", Access.USER)
+def list_stemcells(request: ApiRequest) -> list[dict[str, Any]]:
+    return stemcell_documents(request, artifacts.stemcells(request.workspace))
 
 
 class _Named(msgspec.Struct):
@@ -135,25 +143,12 @@ class _Offer(msgspec.Struct):
     stemcell: _Named
 
 
-def stemcell_is_needed(api_request: ApiRequest) -> dict[str, bool]:
+@route("POST", "/stemcell_uploads", Access.ADMIN)
+def stemcell_is_needed(request: ApiRequest) -> dict[str, bool]:
     """Tells the CLI whether to upload a stemcell.
 
     With a CPI config the answer is always yes: only the stemcell's own formats tell whether another CPI needs it.
     """
-    offered = api_request.json(_Offer).stemcell
-    stored = {(found.stemcell.name, found.stemcell.version) for found in api_request.store.artifacts.stemcells()}
-    return {"needed": (offered.name, offered.version) not in stored or bool(api_request.store.configs.current(CPI))}
-
-
-ENDPOINTS = (
-    Endpoint("GET", "/releases", Access.USER, list_releases),
-    Endpoint("POST", "/releases", Access.ADMIN, partial(upload, "release"), takes_upload=True),
-    Endpoint("GET", "/releases/{name}", Access.USER, inspect_release),
-    Endpoint("DELETE", "/releases/{name}", Access.ADMIN, partial(delete, "release")),
-    Endpoint("POST", "/packages/matches", Access.ADMIN, known_packages),
-    Endpoint("POST", "/packages/matches_compiled", Access.ADMIN, known_compiled_packages),
-    Endpoint("GET", "/stemcells", Access.USER, list_stemcells),
-    Endpoint("POST", "/stemcells", Access.ADMIN, partial(upload, "stemcell"), takes_upload=True),
-    Endpoint("DELETE", "/stemcells/{name}/{version}", Access.ADMIN, partial(delete, "stemcell")),
-    Endpoint("POST", "/stemcell_uploads", Access.ADMIN, stemcell_is_needed),
-)
+    offered = request.json(_Offer).stemcell
+    stored = {(found.stemcell.name, found.stemcell.version) for found in request.store.artifacts.stemcells()}
+    return {"needed": (offered.name, offered.version) not in stored or bool(request.store.configs.current(CPI))}

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from director.server import resurrection
 from director.server.identity import authority_expires
-from director.server.requests import Access, ApiRequest, Endpoint, whole_number
+from director.server.requests import Access, ApiRequest, route, whole_number
 from models.tasks import Event
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -24,13 +24,14 @@ def _version() -> str:
     return version("deploy-director")
 
 
-def info(api_request: ApiRequest) -> dict[str, Any]:
-    workspace = api_request.workspace
+@route("GET", "/info", Access.ANYONE)
+def info(request: ApiRequest) -> dict[str, Any]:
+    workspace = request.workspace
     return {
         "name": workspace.setting("name"),
         "uuid": workspace.setting("uuid"),
         "version": _version(),
-        "user": api_request.user and api_request.user.name,
+        "user": request.user and request.user.name,
         "cpi": Path(workspace.cloud).name,
         "stemcell_os": "-",
         "stemcell_version": "-",
@@ -43,16 +44,18 @@ def info(api_request: ApiRequest) -> dict[str, Any]:
     }
 
 
-def certificate_expiry(api_request: ApiRequest) -> list[dict[str, Any]]:
+@route("GET", "/director/certificate_expiry", Access.USER)
+def certificate_expiry(request: ApiRequest) -> list[dict[str, Any]]:
     """Reports when the API's CA expires. The server's own certificate is new at each start, so it is left out."""
-    end = authority_expires(api_request.store)
+    end = authority_expires(request.store)
     days = (end - datetime.now(UTC)).days
     return [{"certificate_path": "director.ssl.ca", "expiry": f"{end:%Y-%m-%dT%H:%M:%SZ}", "days_left": days}]
 
 
-def locks(api_request: ApiRequest) -> list[dict[str, Any]]:
+@route("GET", "/locks", Access.USER)
+def locks(request: ApiRequest) -> list[dict[str, Any]]:
     documents = []
-    for holder in api_request.store.locks.held():
+    for holder in request.store.locks.held():
         kind, _, name = holder.name.rpartition(" ")
         timeout = f"{holder.alive_until:.6f}"
         documents.append(
@@ -61,31 +64,33 @@ def locks(api_request: ApiRequest) -> list[dict[str, Any]]:
     return documents
 
 
-def events(api_request: ApiRequest) -> list[dict[str, Any]]:
-    filters: dict[str, Any] = {name: api_request.query.get(name) or None for name in _EVENT_FILTERS}
-    found = api_request.store.events.recent(
-        before_id=api_request.number("before_id"),
-        between=(_time(api_request, "after_time"), _time(api_request, "before_time")),
-        task=api_request.number("task"),
+@route("GET", "/events", Access.USER)
+def events(request: ApiRequest) -> list[dict[str, Any]]:
+    filters: dict[str, Any] = {name: request.query.get(name) or None for name in _EVENT_FILTERS}
+    found = request.store.events.recent(
+        before_id=request.number("before_id"),
+        between=(_time(request, "after_time"), _time(request, "before_time")),
+        task=request.number("task"),
         **filters,
     )
-    return [_event(api_request, *entry) for entry in found.items()]
+    return [_event(request, *entry) for entry in found.items()]
 
 
-def event(api_request: ApiRequest) -> dict[str, Any]:
-    number = whole_number(api_request.path["id"], "id")
-    found = api_request.store.events.recent(id=number)
+@route("GET", "/events/{id}", Access.USER)
+def event(request: ApiRequest) -> dict[str, Any]:
+    number = whole_number(request.path["id"], "id")
+    found = request.store.events.recent(id=number)
     if not found:
         raise DirectorError(Code.ResourceNotFound, f"there is no event {number}")
-    return _event(api_request, number, found[number])
+    return _event(request, number, found[number])
 
 
-def _event(api_request: ApiRequest, number: int, event: Event) -> dict[str, Any]:
+def _event(request: ApiRequest, number: int, event: Event) -> dict[str, Any]:
     optional = {
         "task": event.task and str(event.task),
         "deployment": event.deployment,
         "instance": event.instance,
-        "error": event.error and api_request.visible_part(event.error),
+        "error": event.error and request.visible_part(event.error),
     }
     return {
         "id": str(number),
@@ -99,8 +104,8 @@ def _event(api_request: ApiRequest, number: int, event: Event) -> dict[str, Any]
     }
 
 
-def _time(api_request: ApiRequest, name: str) -> float | None:
-    text = api_request.query.get(name)
+def _time(request: ApiRequest, name: str) -> float | None:
+    text = request.query.get(name)
     if not text:
         return None
     try:
@@ -116,18 +121,7 @@ class _Resurrection(msgspec.Struct):
     resurrection_paused: bool
 
 
-def update_resurrection(api_request: ApiRequest) -> Response:
-    resurrection.switch(
-        api_request.workspace, api_request.operator, on=not api_request.json(_Resurrection).resurrection_paused
-    )
+@route("PUT", "/resurrection", Access.ADMIN)
+def update_resurrection(request: ApiRequest) -> Response:
+    resurrection.switch(request.workspace, request.operator, on=not request.json(_Resurrection).resurrection_paused)
     return Response()
-
-
-ENDPOINTS = (
-    Endpoint("GET", "/info", Access.ANYONE, info),
-    Endpoint("GET", "/director/certificate_expiry", Access.USER, certificate_expiry),
-    Endpoint("GET", "/locks", Access.USER, locks),
-    Endpoint("GET", "/events", Access.USER, events),
-    Endpoint("GET", "/events/{id}", Access.USER, event),
-    Endpoint("PUT", "/resurrection", Access.ADMIN, update_resurrection),
-)

@@ -19,8 +19,8 @@ def name_and_version(text: str) -> dict[str, str]:
     return {"name": name, "version": version}
 
 
-def stemcell_documents(api_request: ApiRequest, stemcells: Sequence[StemcellInfo]) -> list[dict[str, Any]]:
-    api_versions = {uploaded.cid: uploaded.api_version for uploaded in api_request.store.artifacts.stemcells()}
+def stemcell_documents(request: ApiRequest, stemcells: Sequence[StemcellInfo]) -> list[dict[str, Any]]:
+    api_versions = {uploaded.cid: uploaded.api_version for uploaded in request.store.artifacts.stemcells()}
     return [
         {
             "id": number,
@@ -36,34 +36,32 @@ def stemcell_documents(api_request: ApiRequest, stemcells: Sequence[StemcellInfo
     ]
 
 
-def target_of(api_request: ApiRequest) -> str | None:
+def target_of(request: ApiRequest) -> str | None:
     """Reads the `GROUP` or `GROUP/ID` that the path names, or None for the whole deployment.
 
     In the path, `*` stands for every group, or for every instance of one.
     """
-    group, which = api_request.path.get("group", "*"), api_request.path.get("id", "*")
+    group, which = request.path.get("group", "*"), request.path.get("id", "*")
     return None if group == "*" else group if which == "*" else f"{group}/{which}"
 
 
-def request_of(api_request: ApiRequest, verb: Verb) -> Request:
+def request_of(request: ApiRequest, verb: Verb) -> Request:
     """Builds the planner's request from the path and the query.
 
     An option that cannot be honoured is refused, since going on without it would do something else.
     """
-    skip_drain = api_request.query.get("skip_drain", "false")  # A deploy sends `*` or a list, and the others `true`.
-    if api_request.query.get("recreate_vms_created_before"):
+    skip_drain = request.query.get("skip_drain", "false")  # A deploy sends `*` or a list, and the others `true`.
+    if request.query.get("recreate_vms_created_before"):
         raise unsupported("recreating VMs by their age", "leave that out: an interrupted recreate resumes by itself")
-    canaries, most = read_pace(
-        api_request.query.get("canaries") or None, api_request.query.get("max_in_flight") or None
-    )
+    canaries, most = read_pace(request.query.get("canaries") or None, request.query.get("max_in_flight") or None)
     return Request(
         verb,
-        target_of(api_request),
-        recreate=api_request.flag("recreate"),
-        recreate_disks=api_request.flag("recreate_persistent_disks"),
+        target_of(request),
+        recreate=request.flag("recreate"),
+        recreate_disks=request.flag("recreate_persistent_disks"),
         skip_drain=skip_drain in ("true", "*"),
         undrained=() if skip_drain in ("true", "*", "false") else tuple(filter(None, skip_drain.split(","))),
-        force=api_request.flag("force"),
+        force=request.flag("force"),
         canaries=canaries,
         max_in_flight=most,
     )

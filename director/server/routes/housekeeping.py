@@ -7,7 +7,7 @@ import msgspec
 from starlette.responses import Response
 
 from director.operations import clean_up
-from director.server.requests import Access, ApiRequest, Endpoint
+from director.server.requests import Access, ApiRequest, route
 from director.server.routes.forms import stemcell_documents, time_text
 from director.server.task_types.artifacts import CleanUp, DeleteDisk
 from director.server.task_types.repairs import AttachDisk, DeleteVm, OrphanDisk
@@ -15,60 +15,62 @@ from planners.digests import as_json
 from planners.domain.state import OrphanedDisk, UnassignedReason, Vm
 
 
-def orphaned_disks(api_request: ApiRequest) -> list[dict[str, Any]]:
-    return [_disk(api_request, orphan) for orphan in api_request.store.deployments.orphaned_disks()]
+@route("GET", "/disks", Access.USER)
+def orphaned_disks(request: ApiRequest) -> list[dict[str, Any]]:
+    return [_disk(request, orphan) for orphan in request.store.deployments.orphaned_disks()]
 
 
-def _disk(api_request: ApiRequest, orphan: OrphanedDisk) -> dict[str, Any]:
+def _disk(request: ApiRequest, orphan: OrphanedDisk) -> dict[str, Any]:
     return {
         "disk_cid": orphan.disk.cid,
         "size": orphan.disk.spec.size_mb,
         "az": orphan.az,
         "deployment_name": orphan.deployment,
         "instance_name": f"{orphan.group}/{orphan.instance_id}",
-        "cloud_properties": as_json(orphan.disk.spec.cloud_properties) if api_request.is_admin else {},
+        "cloud_properties": as_json(orphan.disk.spec.cloud_properties) if request.is_admin else {},
         "orphaned_at": time_text(orphan.orphaned_at),
     }
 
 
-def delete_disk(api_request: ApiRequest) -> Response:
-    queued_task = OrphanDisk if api_request.flag("orphan") else DeleteDisk
-    return api_request.submit(queued_task(cid=api_request.path["cid"]))
+@route("DELETE", "/disks/{cid:path}", Access.ADMIN)
+def delete_disk(request: ApiRequest) -> Response:
+    queued_task = OrphanDisk if request.flag("orphan") else DeleteDisk
+    return request.submit(queued_task(cid=request.path["cid"]))
 
 
-def attach_disk(api_request: ApiRequest) -> Response:
-    deployment = api_request.store.deployments.record(api_request.query.get("deployment", "")).name
-    target = f"{api_request.query.get('job', '')}/{api_request.query.get('instance_id', '')}"
-    return api_request.submit(AttachDisk(deployment=deployment, target=target, disk_cid=api_request.path["cid"]))
+@route("PUT", "/disks/{cid:path}/attachments", Access.ADMIN)
+def attach_disk(request: ApiRequest) -> Response:
+    deployment = request.store.deployments.record(request.query.get("deployment", "")).name
+    target = f"{request.query.get('job', '')}/{request.query.get('instance_id', '')}"
+    return request.submit(AttachDisk(deployment=deployment, target=target, disk_cid=request.path["cid"]))
 
 
-def list_vms(api_request: ApiRequest) -> list[dict[str, Any]]:
+@route("GET", "/vms", Access.USER)
+def list_vms(request: ApiRequest) -> list[dict[str, Any]]:
     """Lists every VM on record. The `bosh` CLI takes a failed `delete-vm` for a success unless the VM is listed."""
-    deployments = api_request.store.deployments
+    deployments = request.store.deployments
     vms = [vm for state in deployments.readable().values() for vm in state.vms()]
     vms += (stray.vm for stray in deployments.stray_vms())
     return [{"vm_cid": vm.label} for vm in vms]
 
 
-def delete_vm(api_request: ApiRequest) -> Response:
-    return api_request.submit(DeleteVm(vm_cid=api_request.path["cid"]))
+@route("DELETE", "/vms/{cid:path}", Access.ADMIN)
+def delete_vm(request: ApiRequest) -> Response:
+    return request.submit(DeleteVm(vm_cid=request.path["cid"]))
 
 
-def orphaned_vms(api_request: ApiRequest) -> list[dict[str, Any]]:
+@route("GET", "/orphaned_vms", Access.USER)
+def orphaned_vms(request: ApiRequest) -> list[dict[str, Any]]:
     """Lists the VMs that belong to no instance. No other listing of the `bosh` CLI can show them."""
-    unassigned = _unassigned_vms(
-        api_request, UnassignedReason.ORPHANED, UnassignedReason.LEFTOVER, UnassignedReason.SUSPECT
-    )
-    return [
-        *unassigned,
-        *(_vm(s.vm, s.deployment, s.instance, s.vm.created_at) for s in api_request.store.deployments.stray_vms()),
-    ]
+    kinds = UnassignedReason.ORPHANED, UnassignedReason.LEFTOVER, UnassignedReason.SUSPECT
+    strays = [_vm(s.vm, s.deployment, s.instance, s.vm.created_at) for s in request.store.deployments.stray_vms()]
+    return _unassigned_vms(request, *kinds) + strays
 
 
-def _unassigned_vms(api_request: ApiRequest, *kinds: UnassignedReason) -> list[dict[str, Any]]:
+def _unassigned_vms(request: ApiRequest, *kinds: UnassignedReason) -> list[dict[str, Any]]:
     return [
         _vm(unassigned.vm, name, unassigned.instance, unassigned.since or unassigned.vm.created_at)
-        for name, state in api_request.store.deployments.readable().items()
+        for name, state in request.store.deployments.readable().items()
         for unassigned in state.unassigned_vms
         if unassigned.why in kinds
     ]
@@ -94,44 +96,29 @@ class _CleanUp(msgspec.Struct):
     config: _Extent = msgspec.field(default_factory=_Extent)
 
 
-def submit_clean_up(api_request: ApiRequest) -> Response:
-    extent = api_request.json(_CleanUp).config
-    return api_request.submit(CleanUp(everything=extent.remove_all, keep_orphaned_disks=extent.keep_orphaned_disks))
+@route("POST", "/cleanup", Access.ADMIN)
+def submit_clean_up(request: ApiRequest) -> Response:
+    extent = request.json(_CleanUp).config
+    return request.submit(CleanUp(everything=extent.remove_all, keep_orphaned_disks=extent.keep_orphaned_disks))
 
 
-def preview_clean_up(api_request: ApiRequest) -> dict[str, Any]:
+@route("GET", "/cleanup/dryrun", Access.USER)
+def preview_clean_up(request: ApiRequest) -> dict[str, Any]:
     """Lists what a clean-up would delete.
 
     Compiled packages go with their releases, and are not listed apart.
     """
-    unused = clean_up.clean_up(
-        api_request.workspace,
-        api_request.operator,
-        api_request.flag("remove_all"),
-        api_request.flag("keep_orphaned_disks"),
-        dry_run=True,
-    )
+    everything, keep_orphaned_disks = request.flag("remove_all"), request.flag("keep_orphaned_disks")
+    unused = clean_up.clean_up(request.workspace, request.operator, everything, keep_orphaned_disks, dry_run=True)
     return {
         "releases": [
             {"name": name, "versions": [info.version for info in infos]}
             for name, infos in groupby(unused.releases, key=lambda info: info.name)
         ],
-        "stemcells": stemcell_documents(api_request, unused.stemcells),
+        "stemcells": stemcell_documents(request, unused.stemcells),
         "compiled_packages": [],
-        "orphaned_disks": [_disk(api_request, orphan) for orphan in unused.disks],
-        "orphaned_vms": _unassigned_vms(api_request, UnassignedReason.ORPHANED),
+        "orphaned_disks": [_disk(request, orphan) for orphan in unused.disks],
+        "orphaned_vms": _unassigned_vms(request, UnassignedReason.ORPHANED),
         "exported_releases": [],
         "dns_blobs": [],
     }
-
-
-ENDPOINTS = (
-    Endpoint("GET", "/disks", Access.USER, orphaned_disks),
-    Endpoint("PUT", "/disks/{cid:path}/attachments", Access.ADMIN, attach_disk),
-    Endpoint("DELETE", "/disks/{cid:path}", Access.ADMIN, delete_disk),
-    Endpoint("GET", "/vms", Access.USER, list_vms),
-    Endpoint("DELETE", "/vms/{cid:path}", Access.ADMIN, delete_vm),
-    Endpoint("GET", "/orphaned_vms", Access.USER, orphaned_vms),
-    Endpoint("POST", "/cleanup", Access.ADMIN, submit_clean_up),
-    Endpoint("GET", "/cleanup/dryrun", Access.USER, preview_clean_up),
-)

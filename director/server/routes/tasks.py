@@ -10,7 +10,7 @@ import msgspec
 from starlette.responses import Response, StreamingResponse
 
 from director.progress import Progress, ProgressState
-from director.server.requests import Access, ApiRequest, Endpoint, forbidden, whole_number
+from director.server.requests import Access, ApiRequest, forbidden, route, whole_number
 from director.tasks.retention import FETCH_LOGS, QUERIES, VM_STATS, refuse_if_pruned
 from director.tasks.running import task_file
 from models.tasks import UNFINISHED, Task, TaskState
@@ -42,25 +42,28 @@ _TYPES = {
 """BOSH's types of task, each with how the descriptions of its tasks begin here."""
 
 
-def list_tasks(api_request: ApiRequest) -> list[dict[str, Any]]:
-    deployment, limit = api_request.query.get("deployment") or None, api_request.number("limit")
-    hidden = () if api_request.query.get("verbose") == "2" else QUERIES
-    states = set(filter(None, api_request.query.get("state", "").split(",")))
-    context_id = api_request.query.get("context_id")
+@route("GET", "/tasks", Access.USER)
+def list_tasks(request: ApiRequest) -> list[dict[str, Any]]:
+    deployment, limit = request.query.get("deployment") or None, request.number("limit")
+    hidden = () if request.query.get("verbose") == "2" else QUERIES
+    states = set(filter(None, request.query.get("state", "").split(",")))
+    context_id = request.query.get("context_id")
     if states and states <= set(UNFINISHED) and not context_id:
-        tasks = api_request.store.tasks.unfinished()
+        tasks = request.store.tasks.unfinished()
         tasks = [task for task in tasks if deployment in (None, task.deployment) and task.description not in hidden]
     else:
-        tasks = api_request.store.tasks.recent(None if states else limit, deployment, but=hidden, context_id=context_id)
-    return [_document(api_request, task) for task in tasks if not states or task.state in states][:limit]
+        tasks = request.store.tasks.recent(None if states else limit, deployment, but=hidden, context_id=context_id)
+    return [_document(request, task) for task in tasks if not states or task.state in states][:limit]
 
 
-def get_task(api_request: ApiRequest) -> dict[str, Any]:
-    return _document(api_request, _task(api_request))
+@route("GET", "/tasks/{id}", Access.USER)
+def get_task(request: ApiRequest) -> dict[str, Any]:
+    return _document(request, _task(request))
 
 
-def cancel_task(api_request: ApiRequest) -> Response:
-    api_request.store.tasks.cancel(_task(api_request).id)
+@route("DELETE", "/task/{id}", Access.ADMIN)
+def cancel_task(request: ApiRequest) -> Response:
+    request.store.tasks.cancel(_task(request).id)
     return Response(status_code=204)
 
 
@@ -70,66 +73,68 @@ class _Selection(msgspec.Struct):
     types: list[str] | None = None
 
 
-def cancel_tasks(api_request: ApiRequest) -> Response:
-    selection = api_request.json(_Selection)
+@route("POST", "/tasks/cancel", Access.ADMIN)
+def cancel_tasks(request: ApiRequest) -> Response:
+    selection = request.json(_Selection)
     if unknown := set(selection.types or ()) - _TYPES.keys():
         raise DirectorError(
             Code.BadUsage, f"no task has the type {min(unknown)!r}", f"use one of ({', '.join(_TYPES)})"
         )
     beginnings = tuple(text for type in selection.types or () for text in _TYPES[type]) or ""
     states = selection.states or [TaskState.QUEUED]
-    for task in api_request.store.tasks.unfinished():
+    for task in request.store.tasks.unfinished():
         is_of_type = task.description.startswith(beginnings)
         if is_of_type and task.state in states and selection.deployment in (None, "", task.deployment):
-            api_request.store.tasks.cancel(task.id)
+            request.store.tasks.cancel(task.id)
     return Response(status_code=204)
 
 
-def output(api_request: ApiRequest) -> Response:
-    task, kind = _task(api_request), api_request.query.get("type") or "debug"
+@route("GET", "/tasks/{id}/output", Access.USER)
+def output(request: ApiRequest) -> Response:
+    task, kind = _task(request), request.query.get("type") or "debug"
     if kind not in _OUTPUTS:
         raise DirectorError(Code.BadUsage, f"a task has no {kind!r} output", f"use one of ({', '.join(_OUTPUTS)})")
-    is_own_listing = kind == "result" and (task.description, task.user) == (VM_STATS, api_request.operator.name)
-    if not (api_request.is_admin or kind == "event" or is_own_listing):
+    is_own_listing = kind == "result" and (task.description, task.user) == (VM_STATS, request.operator.name)
+    if not (request.is_admin or kind == "event" or is_own_listing):
         raise forbidden()
-    if task.user == api_request.operator.name:
-        api_request.store.work.mark_followed(task.id)
+    if task.user == request.operator.name:
+        request.store.work.mark_followed(task.id)
     try:
-        file: IO[bytes] = task_file(api_request.workspace, task.id, kind).open("rb")
+        file: IO[bytes] = task_file(request.workspace, task.id, kind).open("rb")
     except FileNotFoundError:
-        file = io.BytesIO(_in_place_of_log(api_request, task, kind).encode())
+        file = io.BytesIO(_in_place_of_log(request, task, kind).encode())
     if kind == "event":
         with file:
-            file = io.BytesIO(_visible_events(api_request, file.read()))
-    return _ranged(file, api_request.headers.get("Range", ""))
+            file = io.BytesIO(_visible_events(request, file.read()))
+    return _ranged(file, request.headers.get("Range", ""))
 
 
-def _in_place_of_log(api_request: ApiRequest, task: Task, kind: str) -> str:
+def _in_place_of_log(request: ApiRequest, task: Task, kind: str) -> str:
     """Returns the text to send for a missing log: a note if it was pruned, and otherwise nothing.
 
     An error response would not do, since the `bosh` CLI shows only its status.
     """
     try:
-        refuse_if_pruned(api_request.workspace, task)
+        refuse_if_pruned(request.workspace, task)
     except DirectorError as gone:
         note = Progress(task.id, task.ended_at or task.created_at, ProgressState.NOTE, detail=str(gone))
         return f"{json.dumps(note.as_event()) if kind in ('event', 'result') else gone}\n"
     return ""
 
 
-def _visible_events(api_request: ApiRequest, log: bytes) -> bytes:
+def _visible_events(request: ApiRequest, log: bytes) -> bytes:
     """Filters an event log for this user. It keeps whole lines only, since the last may still be being written."""
     lines = log[: log.rfind(b"\n") + 1].splitlines(keepends=True)
     return b"".join(
-        _visible_event(api_request, line) if b'"error"' in line or b'"message"' in line else line for line in lines
+        _visible_event(request, line) if b'"error"' in line or b'"message"' in line else line for line in lines
     )
 
 
-def _visible_event(api_request: ApiRequest, line: bytes) -> bytes:
+def _visible_event(request: ApiRequest, line: bytes) -> bytes:
     event = json.loads(line)
     for holder, key in ((event.get("error", {}), "message"), (event.get("data", {}), "error"), (event, "message")):
         if key in holder:
-            holder[key] = api_request.visible_part(holder[key])
+            holder[key] = request.visible_part(holder[key])
     return f"{json.dumps(event)}\n".encode()
 
 
@@ -153,28 +158,19 @@ def _chunks(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
             yield file.read(min(_CHUNK_BYTES, end - position))
 
 
-def _task(api_request: ApiRequest) -> Task:
-    return api_request.store.tasks.get(whole_number(api_request.path["id"], "id"))
+def _task(request: ApiRequest) -> Task:
+    return request.store.tasks.get(whole_number(request.path["id"], "id"))
 
 
-def _document(api_request: ApiRequest, task: Task) -> dict[str, Any]:
+def _document(request: ApiRequest, task: Task) -> dict[str, Any]:
     return {
         "id": task.id,
         "state": task.state,
         "description": task.description,
         "timestamp": task.ended_at and int(task.ended_at),
         "started_at": task.started_at and int(task.started_at),
-        "result": task.result and api_request.visible_part(task.result),
+        "result": task.result and request.visible_part(task.result),
         "user": task.user,
         "deployment": task.deployment,
         "context_id": task.context_id,
     }
-
-
-ENDPOINTS = (
-    Endpoint("GET", "/tasks", Access.USER, list_tasks),
-    Endpoint("POST", "/tasks/cancel", Access.ADMIN, cancel_tasks),
-    Endpoint("GET", "/tasks/{id}", Access.USER, get_task),
-    Endpoint("GET", "/tasks/{id}/output", Access.USER, output),
-    Endpoint("DELETE", "/task/{id}", Access.ADMIN, cancel_task),
-)
