@@ -101,12 +101,12 @@ class ProblemCollector:
         self._warnings[f"{at}: {text}" if at else text] = None
 
     @contextmanager
-    def collecting(self) -> Iterator[None]:
-        """Record a `DirectorError` raised in the block, and go on after it."""
+    def collecting(self, at: Location | None = None) -> Iterator[None]:
+        """Record a `DirectorError` raised in the block, and go on after it. Problems without a place get `at`."""
         try:
             yield
         except DirectorError as error:
-            self._errors.update(dict.fromkeys(error.problems))
+            self._errors.update(dict.fromkeys(replace(problem, at=problem.at or at) for problem in error.problems))
 
     def raise_errors(self) -> None:
         if self._errors:

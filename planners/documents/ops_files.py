@@ -52,9 +52,8 @@ def apply_ops(document: Any, operations: Iterable[PatchOperation]) -> Any:
         try:
             document = _apply(document, operation)
         except PathError as error:
-            raise error.explained(
-                f"cannot {operation.type} {operation.path!r}", operation.at, operation.advice
-            ) from None
+            subject = f"cannot {operation.type} {operation.path!r}"
+            raise error.explained(subject, operation.at, operation.advice) from None
     return expand(document)
 
 

@@ -42,7 +42,7 @@ class Match(_Step):
 
 @dataclass(frozen=True, slots=True)
 class Append(_Step):
-    pass
+    """The step `-`, which names the place after the last item of a list."""
 
 
 Step = Key | Index | Match | Append

@@ -33,28 +33,24 @@ class Seq(list[Any]):
         self.locations: list[Location | None] = []
 
 
-class WrittenFloat(float):
-    """A float that knows its spelling, so that the version `1.10` does not become `1.1`."""
+class _Written:
+    """A number that remembers the `text` it was written as."""
 
     text: str
 
     @classmethod
     def of(cls, value: float, text: str) -> Self:
-        number = cls(value)
+        number = cls(value)  # type: ignore[call-arg]
         number.text = text
         return number
 
 
-class WrittenInt(int):
+class WrittenFloat(_Written, float):
+    """A float that knows its spelling, so that the version `1.10` does not become `1.1`."""
+
+
+class WrittenInt(_Written, int):
     """An integer that was not written in plain decimal, such as `010` or `1_000`."""
-
-    text: str
-
-    @classmethod
-    def of(cls, value: int, text: str) -> Self:
-        number = cls(value)
-        number.text = text
-        return number
 
 
 class InertText(str):

@@ -55,10 +55,6 @@ class IpSet:
     def __sub__(self, other: "IpSet") -> "IpSet":
         return IpSet(tuple(piece for span in self.spans for piece in other.gaps_in(span)))
 
-    @property
-    def size(self) -> int:
-        return sum(last - first + 1 for first, last in self.spans)
-
     def covers(self, span: Span) -> bool:
         position = self._position(span[0])
         return position >= 0 and self.spans[position][1] >= span[1]

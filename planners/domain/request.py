@@ -129,17 +129,13 @@ def select(instances: Sequence[Instance], target: str | None, groups: Sequence[s
         return list(instances)
     group = target.partition("/")[0]
     known = {*groups, *(instance.group for instance in instances)}
+    see_them = "run 'director instances' to see them"
     if group not in known:
-        raise DirectorError(
-            Code.InstanceNotFound,
-            f"there is no instance group {group!r}",
-            suggest(group, known, "run 'director instances' to see them"),
-        )
+        fix = suggest(group, known, see_them)
+        raise DirectorError(Code.InstanceNotFound, f"there is no instance group {group!r}", fix)
     found = [instance for instance in instances if names(target, instance)]
     if "/" in target and not found:
-        raise DirectorError(
-            Code.InstanceNotFound, f"there is no instance {target!r}", "run 'director instances' to see them"
-        )
+        raise DirectorError(Code.InstanceNotFound, f"there is no instance {target!r}", see_them)
     return found
 
 
@@ -148,11 +144,8 @@ def targeted_ids(
 ) -> frozenset[str]:
     chosen = select(instances, request.target, groups)
     if request.names_one_instance and chosen[0].ignored:
-        raise DirectorError(
-            Code.JobInstanceIgnored,
-            f"instance {chosen[0].name} is ignored, so nothing may change it",
-            how_to_unignore(deployment, chosen[0]),
-        )
+        cause = f"instance {chosen[0].name} is ignored, so nothing may change it"
+        raise DirectorError(Code.JobInstanceIgnored, cause, how_to_unignore(deployment, chosen[0]))
     return frozenset(instance.id for instance in chosen)
 
 

@@ -313,10 +313,8 @@ class DeploymentState:
 
         An address is taken for exactly as long as one of these records names it.
         """
-        ips = {ip for instance in self.instances for _, ip in instance.held()}
-        return ips.union(
-            self.record.compilation_ips, *(unassigned.vm.ips.values() for unassigned in self.unassigned_vms)
-        )
+        reserved = (ip for instance in self.instances for ip in instance.reserved.values())
+        return {*reserved, *self.record.compilation_ips, *(ip for vm in self.vms() for ip in vm.ips.values())}
 
 
 @dataclass(frozen=True)

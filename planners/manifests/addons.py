@@ -32,14 +32,11 @@ class Addon:
 
 
 def read_addons(document: Section, releases: Table[ReleaseRef], in_manifest: bool) -> list[Addon]:
-    def release_of(job: Section) -> ReleaseRef | None:
-        return releases.find(job.word("release", required=True), job, Code.AddonReleaseNotListedInReleases)
-
     addons = []
     for section in document.sections("addons", "addon"):
         section.allow(("name", "jobs", "properties", "include", "exclude"))
         section.text("name", required=True)
-        jobs = list(list_jobs(section, release_of, required=False))
+        jobs = list(list_jobs(section, releases, Code.AddonReleaseNotListedInReleases, required=False))
         include, exclude = _rules(section, "include", in_manifest), _rules(section, "exclude", in_manifest)
         is_valid = not section.is_faulty("include") and not section.is_faulty("exclude")
         addons.append(Addon(section, jobs, include, exclude, is_valid))
@@ -93,9 +90,7 @@ def _traits(deployment: str, draft: DraftGroup) -> dict[str, Iterable[object]]:
 
 
 def _rules(addon: Section, key: str, in_manifest: bool) -> Rules:
-    section = addon.section(key)
-    if section is None:
-        return {}
+    section = addon.settings(key)
     section.allow((*_LISTS_OF_NAMES, "lifecycle", "stemcell", "jobs"))
     rules: dict[str, Iterable[object]] = {criterion: section.texts(criterion) for criterion in _LISTS_OF_NAMES}
     if in_manifest and rules["deployments"]:

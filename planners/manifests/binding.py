@@ -84,9 +84,8 @@ def _bind(manifest: Section, configs: Configs, catalog: Catalog, stages: Stages)
     if not is_only_a_parent and not drafts and stemcells.is_complete and not stemcells.entries:
         cause = "it has no stemcell"
         manifest.reject("stemcells", Code.DeploymentInvalidResourceSpecification, cause, "add one under 'stemcells'")
-    has_all_jobs = not manifest.is_faulty("instance_groups") and not any(
-        document.is_faulty("addons") for document in (manifest, *runtime)
-    )
+    lost_addons = any(document.is_faulty("addons") for document in (manifest, *runtime))
+    has_all_jobs = not manifest.is_faulty("instance_groups") and not lost_addons
     resolver = LinkResolver(name, drafts, has_all_jobs, catalog, stages.parsing)
     groups = tuple(_finish(draft, resolver, catalog, stages) for draft in drafts)
     check_migrations(drafts, stages.placement)
@@ -124,9 +123,8 @@ def _read_cloud_config(configs: Configs, problems: ProblemCollector) -> tuple[Cl
         fix = "store one with 'update-cloud-config', or pass --cloud-config"
         problems.error(Code.ValidationMissingField, "there is no cloud config, so no network is defined", fix)
     cpi_configs = open_configs(configs.cpi, "the CPI config", problems)
-    cloud_config = read_cloud_config(
-        documents, read_cpi_names(cpi_configs) if cpi_configs else None, is_whole=bool(documents)
-    )
+    cpis = read_cpi_names(cpi_configs) if cpi_configs else None
+    cloud_config = read_cloud_config(documents, cpis, is_whole=bool(documents))
     return cloud_config, read_compilation(documents, cloud_config, required=True)
 
 
@@ -135,12 +133,8 @@ def _read_groups(manifest: Section, reader: GroupReader) -> list[DraftGroup]:
         fix = "list its groups; to delete every instance, write 'instance_groups: []'"
         manifest.reject("instance_groups", Code.ValidationMissingField, "it has no 'instance_groups'", fix)
     drafts: list[DraftGroup] = []
-
-    def read(section: Section, name: str) -> None:
-        drafts.append(reader.read(section, name))
-
     names = Table[None]("instance group", "'instance_groups'", Code.DeploymentCanonicalJobNameTaken, as_dns_labels=True)
-    names.read([manifest], "instance_groups", GROUP_KEYS, read)
+    names.read([manifest], "instance_groups", GROUP_KEYS, lambda entry, name: drafts.append(reader.read(entry, name)))
     return drafts
 
 

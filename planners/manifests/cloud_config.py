@@ -70,15 +70,12 @@ def read_cloud_config(configs: list[Section], cpis: Table[str] | None, is_whole:
         configs[0].reject("networks", Code.DeploymentNoNetworks, "it has no network", "add one under 'networks'")
         networks.is_complete = False
     vm_types = table("vm_types", "VM type", Code.DeploymentDuplicateVmTypeName)
+    vm_types.read(configs, "vm_types", _ENTRY_KEYS, _read_properties)
     vm_extensions = table("vm_extensions", "VM extension", Code.DeploymentDuplicateVmExtensionName)
+    vm_extensions.read(configs, "vm_extensions", _ENTRY_KEYS, _read_properties)
     disk_types = table("disk_types", "disk type", Code.DeploymentDuplicateDiskTypeName)
-    return CloudConfig(
-        zones,
-        networks,
-        vm_types.read(configs, "vm_types", _ENTRY_KEYS, _read_properties),
-        vm_extensions.read(configs, "vm_extensions", _ENTRY_KEYS, _read_properties),
-        disk_types.read(configs, "disk_types", (*_ENTRY_KEYS, "disk_size"), _read_disk_type),
-    )
+    disk_types.read(configs, "disk_types", (*_ENTRY_KEYS, "disk_size"), _read_disk_type)
+    return CloudConfig(zones, networks, vm_types, vm_extensions, disk_types)
 
 
 def _read_zone(section: Section, name: str, cpis: Table[str] | None) -> Zone:

@@ -72,14 +72,8 @@ def _nested(section: Section) -> Nested:
     count = section.integer("count")
     if count is not None and count > MAX_INSTANCES:
         section.reject("count", Code.LimitExceeded, f"'count' is over the limit of {MAX_INSTANCES:,}", "lower it")
-    return Nested(
-        name=name,
-        manifest=document if isinstance(document, dict) else {},
-        vars=section.open_data("vars"),
-        count=count,
-        depends_on=read_dependencies(section),
-        at=section.start,
-    )
+    manifest = document if isinstance(document, dict) else {}
+    return Nested(name, manifest, section.open_data("vars"), count, read_dependencies(section), section.start)
 
 
 def _check_child_names(manifest: Section, children: Iterable[Nested]) -> None:

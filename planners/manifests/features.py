@@ -16,14 +16,12 @@ _UNSUPPORTED = {
 
 @dataclass(frozen=True)
 class Features:
-    order_by_links: bool = False
-    use_tmpfs: bool | None = None
+    order_by_links: bool
+    use_tmpfs: bool | None
 
 
 def read_features(manifest: Section) -> Features:
-    section = manifest.section("features", "features")
-    if section is None:
-        return Features()
+    section = manifest.settings("features", "features")
     section.shape_code = Code.FeaturesInvalidFormat
     section.allow((*_UNSUPPORTED, "converge_variables", "use_tmpfs_config", "update_order"))
     flags = {key: section.flag(key) for key in (*_UNSUPPORTED, "converge_variables", "use_tmpfs_config")}
@@ -38,9 +36,7 @@ def read_features(manifest: Section) -> Features:
 
 
 def read_tags(owner: Section) -> dict[str, str]:
-    section = owner.section("tags")
-    if section is None:
-        return {}
+    section = owner.settings("tags")
     tags = {}
     for key in section.values:
         name, value = _to_tag(key), section.read(key, _to_tag, "text")

@@ -98,7 +98,7 @@ class GroupReader:
             if key in section.values:
                 section.reject(key, Code.V1DeprecatedTemplate, f"{key!r} belongs to v1 manifests", "use 'jobs'")
                 section.mark_invalid("jobs")
-        entries = list_jobs(section, self._release_of, required=True)
+        entries = list_jobs(section, self.releases, Code.InstanceGroupUnknownRelease, required=True)
         jobs = self.binder.bind_all(section, entries, self.properties, Code.ReleaseMissingJob)
         by_name = {}
         for draft in jobs.drafts:
@@ -108,9 +108,6 @@ class GroupReader:
             else:
                 by_name[draft.job.name] = draft
         return JobList(list(by_name.values()), jobs.is_complete)
-
-    def _release_of(self, job: Section) -> ReleaseRef | None:
-        return self.releases.find(job.word("release", required=True), job, Code.InstanceGroupUnknownRelease)
 
     def _count(self, section: Section) -> int | None:
         count = section.integer("instances", required=True)

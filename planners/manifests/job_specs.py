@@ -37,20 +37,14 @@ def read_job_spec(document: object, fingerprint: str, has_schema: bool = False) 
     spec.shape_code = Code.JobInvalidPropertySpec
     properties = _properties(spec)
     spec.shape_code = Code.JobInvalidLinkSpec
-    provides = tuple(_provided(*link) for link in _links(spec, "provides"))
-    consumes = tuple(
-        ConsumedLink(link_name, link_type, bool(link.flag("optional")))
-        for link_name, link_type, link in _links(spec, "consumes")
-    )
+    provides = tuple(ProvidedLink(*named, link.texts("properties")) for named, link in _links(spec, "provides"))
+    consumes = tuple(ConsumedLink(*named, bool(link.flag("optional"))) for named, link in _links(spec, "consumes"))
     problems.raise_errors()
     return JobSpec(name, fingerprint, templates, packages, properties, provides, consumes, has_schema)
 
 
-def _provided(name: str, link_type: str, link: Section) -> ProvidedLink:
-    return ProvidedLink(name, link_type, link.texts("properties"))
-
-
-def _links(owner: Section, key: str) -> Iterator[tuple[str, str, Section]]:
+def _links(owner: Section, key: str) -> Iterator[tuple[tuple[str, str], Section]]:
+    """The name and type of each link under `key`, with its entry."""
     seen = set()
     for link in owner.sections(key, "link"):
         name, link_type = link.text("name", required=True), link.text("type", required=True)
@@ -58,13 +52,11 @@ def _links(owner: Section, key: str) -> Iterator[tuple[str, str, Section]]:
             link.reject("name", Code.JobDuplicateLinkName, f"it is listed twice under {key!r}", "remove one of them")
         elif name is not None and link_type is not None:
             seen.add(name)
-            yield name, link_type, link
+            yield (name, link_type), link
 
 
 def _templates(spec: Section) -> dict[str, str]:
-    section = spec.section("templates")
-    if section is None:
-        return {}
+    section = spec.settings("templates")
     templates = {}
     for key in section.values:
         source, destination = to_text(key) or "", section.text(key)
@@ -84,9 +76,7 @@ def _stays_inside(text: str) -> bool:
 
 
 def _properties(spec: Section) -> dict[str, Any]:
-    section = spec.section("properties")
-    if section is None:
-        return {}
+    section = spec.settings("properties")
     defaults = {}
     for key, definition in section.values.items():
         if name := to_text(key):

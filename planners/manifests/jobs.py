@@ -1,6 +1,6 @@
 """The jobs of an instance group or of an addon, up to the point where their links need the other groups."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from planners.errors import ProblemCollector, suggest
 from planners.manifests.error_order import Stages
 from planners.manifests.job_specs import SCHEMA_FILE
 from planners.manifests.link_entries import LinkRequest, read_consumes, read_definitions, read_provides
+from planners.manifests.names import Table
 from planners.manifests.properties import is_given, merge_properties, overlay, read_given, warn_of_undeclared
 from planners.manifests.releases import Releases
 from planners.manifests.sections import Section
@@ -48,12 +49,11 @@ class JobList:
     """False if a job, or a link that one provides, was lost to an error."""
 
 
-def list_jobs(
-    owner: Section, find_release: Callable[[Section], ReleaseRef | None], required: bool
-) -> Iterable[JobEntry]:
+def list_jobs(owner: Section, releases: Table[ReleaseRef], unlisted_code: Code, required: bool) -> Iterable[JobEntry]:
     for section in owner.sections("jobs", "job", required):
         section.allow(_KEYS)
-        yield JobEntry(section, section.name(), find_release(section))
+        name, release = section.name(), section.word("release", required=True)
+        yield JobEntry(section, name, releases.find(release, section, unlisted_code))
 
 
 @dataclass(frozen=True)

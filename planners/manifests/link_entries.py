@@ -53,13 +53,13 @@ def read_provides(job: Section, definitions: list[ProvidedLink], has_spec: bool)
     provided = []
     for link in definitions:
         offer = Provided(link.name, link.type, link.properties)
-        if entries is None or link.name not in entries.values:
+        if link.name not in entries.values:
             provided.append(offer)
         elif entry := _entry(entries, link.name, ("as", "shared", "aliases")):
             if entry.values.get("aliases"):
                 entry.warn("aliases", "DNS 'aliases' are not supported; those names will not resolve")
             provided.append(replace(offer, name=entry.text("as") or link.name, shared=bool(entry.flag("shared"))))
-    if entries and entries.has_errors:
+    if entries.has_errors:
         job.mark_invalid("provides")
     return tuple(provided)
 
@@ -70,19 +70,16 @@ def read_consumes(job: Section, spec: JobSpec, has_spec: bool) -> tuple[LinkRequ
     if job.is_faulty("consumes"):
         return ()
     links = spec.consumes
-    if entries and not has_spec:
+    if not has_spec:
         links = tuple(ConsumedLink(name, ANY_TYPE, optional=True) for name in entries.values if isinstance(name, str))
     requests = (
-        _request(entries, link) if entries and link.name in entries.values else LinkRequest(link, job.start)
-        for link in links
+        _request(entries, link) if link.name in entries.values else LinkRequest(link, job.start) for link in links
     )
     return tuple(request for request in requests if request)
 
 
-def _entries(job: Section, key: str, known: Collection[str] | None) -> Section | None:
-    entries = job.section(key)
-    if entries is None:
-        return None
+def _entries(job: Section, key: str, known: Collection[str] | None) -> Section:
+    entries = job.settings(key)
     entries.shape_code = Code.DirectorError
     for name in entries.values:
         if known is not None and name not in known:
@@ -119,9 +116,8 @@ def _request(entries: Section, link: ConsumedLink) -> LinkRequest | None:
         request = LinkRequest(link, entry.start, manual=_manual_link(entry))
     else:
         source = (entry.text("from") or link.name).rpartition(".")[2]
-        request = LinkRequest(
-            link, entry.start, source, entry.name("deployment", required=False), entry.text("network")
-        )
+        deployment = entry.name("deployment", required=False)
+        request = LinkRequest(link, entry.start, source, deployment, entry.text("network"))
         if entry.flag("ip_addresses") is False:
             entry.warn("ip_addresses", "DNS addresses are not supported; the link gives IP addresses")
     return None if entry.has_errors else request

@@ -126,6 +126,5 @@ def _wanted(request: LinkRequest) -> str:
 def _check_network(request: LinkRequest, networks: Sequence[str], subject: str) -> None:
     if request.network is not None and request.network not in networks:
         cause = f"{subject} asks for network {request.network!r}, which its provider is not on"
-        raise DirectorError(
-            Code.DirectorError, cause, suggest(request.network, networks, "remove 'network'"), request.at
-        )
+        fix = suggest(request.network, networks, "remove 'network'")
+        raise DirectorError(Code.DirectorError, cause, fix, request.at)

@@ -1,7 +1,8 @@
 """Loads documents that callers give as text, dicts or paths, and puts nested manifests inline."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def with_nested_inline(document: Any, folder: Path | None, path: Path | None = N
     if not _entries(document):
         return document
     document = expand(document)
-    _Inliner().inline(document, folder, [path.resolve()] if path else [], depth=0)
+    _inline(document, folder, [path.resolve()] if path else [], depth=0, numbers=count(1))
     return document
 
 
@@ -58,47 +59,34 @@ def _entries(document: Any) -> list[dict[str, Any]]:
     return [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
 
 
-class _Inliner:
-    """Replaces the file names of nested manifests with their content, within the limits on depth and number."""
-
-    def __init__(self) -> None:
-        self._count = 0
-
-    def inline(self, document: Any, folder: Path | None, including: list[Path], depth: int) -> None:
-        for entry in _entries(document):
-            child, at = entry.get("manifest"), location_of(entry, "manifest")
-            its_folder, its_including = folder, including
-            if isinstance(child, str):
-                path = _file(child, folder, at)
-                child, its_folder, its_including = _read(path, at), path.parent, [*including, path.resolve()]
-                _refuse_inclusion_of_itself(path.resolve(), including, at)
-            if not isinstance(child, dict):
-                continue  # Binding says what is wrong with it.
-            self._check_limits(str(entry.get("name")), depth, at)
-            child = expand(apply_ops(child, _operations(entry, folder)))
-            if its_folder and its_folder != folder:
-                anchor_releases(child, its_folder)
-            self.inline(child, its_folder, its_including, depth + 1)
-            entry["manifest"] = child
-            entry.pop("ops", None)
-
-    def _check_limits(self, name: str, depth: int, at: Location | None) -> None:
-        self._count += 1
+def _inline(document: Any, folder: Path | None, including: list[Path], depth: int, numbers: Iterator[int]) -> None:
+    """Replace the file names of nested manifests with their content, within the limits on depth and number."""
+    for entry in _entries(document):
+        child, at = entry.get("manifest"), location_of(entry, "manifest")
+        its_folder, its_including = folder, including
+        if isinstance(child, str):
+            path = _file(child, folder, at)
+            child, its_folder, its_including = _read(path, at), path.parent, [*including, path.resolve()]
+            _refuse_inclusion_of_itself(path.resolve(), including, at)
+        if not isinstance(child, dict):
+            continue  # Binding says what is wrong with it.
         if depth >= MAX_NESTED_DEPTH:
-            raise too_deep(name, at)
-        if self._count > MAX_NESTED_DEPLOYMENTS:
+            raise too_deep(str(entry.get("name")), at)
+        if next(numbers) > MAX_NESTED_DEPLOYMENTS:
             cause = f"there are more than {MAX_NESTED_DEPLOYMENTS:,} nested deployments"
             raise DirectorError(Code.LimitExceeded, cause, "split them over several manifests", at)
+        child = expand(apply_ops(child, _operations(entry, folder)))
+        if its_folder and its_folder != folder:
+            anchor_releases(child, its_folder)
+        _inline(child, its_folder, its_including, depth + 1, numbers)
+        entry["manifest"] = child
+        entry.pop("ops", None)
 
 
 def _file(name: str, folder: Path | None, at: Location | None) -> Path:
     if folder is None:
-        raise DirectorError(
-            Code.NestedDeployment,
-            "a manifest that does not come from a file of the director's own cannot name one",
-            "put the nested manifest, and each of its ops, inline",
-            at,
-        )
+        cause = "a manifest that does not come from a file of the director's own cannot name one"
+        raise DirectorError(Code.NestedDeployment, cause, "put the nested manifest, and each of its ops, inline", at)
     if "\0" in name:
         raise DirectorError(Code.FileUnreadable, "a file's name cannot hold a NUL character", "correct it", at)
     path = folder / name
@@ -147,9 +135,5 @@ def anchor_releases(document: Any, folder: Path) -> None:
 
 
 def too_deep(name: str, at: Location | None) -> DirectorError:
-    return DirectorError(
-        Code.LimitExceeded,
-        f"nested deployment {name!r} is more than {MAX_NESTED_DEPTH} levels deep",
-        "move it up a level",
-        at,
-    )
+    cause = f"nested deployment {name!r} is more than {MAX_NESTED_DEPTH} levels deep"
+    return DirectorError(Code.LimitExceeded, cause, "move it up a level", at)

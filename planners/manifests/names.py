@@ -1,6 +1,7 @@
 """Things that a document defines under a name, and the references to them."""
 
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from planners.codes import Code
@@ -20,21 +21,21 @@ def read_dns_name(section: Section) -> str | None:
     return name
 
 
+@dataclass(eq=False)
 class Table(Generic[T]):
     """The definitions of one kind, such as networks, by name.
 
     One that could not be read is kept as None, so that using it causes no second error.
     """
 
-    def __init__(self, noun: str, home: str, duplicate_code: Code, as_dns_labels: bool = False) -> None:
-        self.noun = noun
-        self.entries: dict[str, T | None] = {}
-        self.is_complete = True
-        """False if a definition may have been lost to an error, which makes any name possible."""
-        self._home = home
-        self._duplicate_code = duplicate_code
-        self._as_dns_labels = as_dns_labels
-        self._taken: dict[str, str] = {}
+    noun: str
+    home: str
+    duplicate_code: Code
+    as_dns_labels: bool = False
+    entries: dict[str, T | None] = field(default_factory=dict)
+    is_complete: bool = True
+    """False if a definition may have been lost to an error, which makes any name possible."""
+    _taken: dict[str, str] = field(default_factory=dict)
 
     def read(
         self,
@@ -49,14 +50,13 @@ class Table(Generic[T]):
         for source in sources:
             for section in source.sections(key, self.noun, required, named_by):
                 section.allow(known_keys)
-                name = read_dns_name(section) if self._as_dns_labels else section.name(named_by)
+                name = read_dns_name(section) if self.as_dns_labels else section.name(named_by)
                 value = read(section, name or "")
                 if name is None:
                     self.is_complete = False
-                elif self._take(name, section, named_by):
-                    self.entries[name] = None if section.has_errors else value
                 else:
-                    self.entries[name] = None
+                    is_first = self._take(name, section, named_by)
+                    self.entries[name] = value if is_first and not section.has_errors else None
             self.is_complete &= not source.is_faulty(key)
         return self
 
@@ -64,7 +64,7 @@ class Table(Generic[T]):
         if name is None:
             return None
         if self.lacks(name.text):
-            fix = suggest(name.text, self.entries, f"add it under {self._home}")
+            fix = suggest(name.text, self.entries, f"add it under {self.home}")
             user.error(unknown_code, f"{self.noun} {name.text!r} is not defined", fix, name.at)
         value = self.entries.get(name.text)
         if value is None:
@@ -75,11 +75,11 @@ class Table(Generic[T]):
         return self.is_complete and name not in self.entries
 
     def _take(self, name: str, section: Section, named_by: str) -> bool:
-        label = canonical_name(name) if self._as_dns_labels else name
+        label = canonical_name(name) if self.as_dns_labels else name
         other = self._taken.get(label)
         if other is None:
             self._taken[label] = name
             return True
         cause = "it is defined twice" if other == name else f"its name is the same as {other!r} in DNS names"
-        section.reject(named_by, self._duplicate_code, cause, "rename or remove one of them")
+        section.reject(named_by, self.duplicate_code, cause, "rename or remove one of them")
         return False

@@ -1,12 +1,8 @@
 """The `releases` and `stemcells` of a manifest, looked up in the catalog."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-
 from planners.codes import Code
 from planners.domain.catalog import Release, Stemcell
-from planners.errors import DirectorError, Location, ProblemCollector
+from planners.errors import ProblemCollector
 from planners.manifests.error_order import Stages
 from planners.manifests.names import Table
 from planners.manifests.sections import Section
@@ -24,7 +20,8 @@ def read_stemcells(manifest: Section, catalog: Catalog, stages: Stages) -> Table
             section.reject("os", Code.ValidationMissingField, "it has neither 'os' nor 'name'", "add one of them")
         if version is None or section.has_errors:
             return None
-        with _collecting(stages.preliminary if is_floating(version) else stages.uploads, section.start):
+        problems = stages.preliminary if is_floating(version) else stages.uploads
+        with problems.collecting(section.start):
             stemcell = catalog.stemcell(StemcellRef(alias, name, os, version, section.start))
             if stemcell.is_built_in and stemcell.os != "host":
                 asked = f"{name or os}/{version}"
@@ -88,17 +85,13 @@ class Releases:
         return tuple(release for release in found if release)
 
     def _agrees(self, release: Release, ref: ReleaseRef) -> bool:
-        is_unresolved = is_floating(release.version)
-        return (
-            is_unresolved
-            or self._refs[ref.name].version == ref.version
-            or bool(choose_version(ref.version, [release.version]))
-        )
+        is_same = self._refs[ref.name].version == ref.version
+        return is_same or is_floating(release.version) or bool(choose_version(ref.version, [release.version]))
 
     def _look_up(self, ref: ReleaseRef, problems: ProblemCollector) -> Release | None:
         if ref.name not in self._found:
             self._found[ref.name] = None
-            with _collecting(problems, ref.at):
+            with problems.collecting(ref.at):
                 self._found[ref.name] = self._catalog.release(ref) or self._stand_in(ref, problems)
         return self._found[ref.name]
 
@@ -106,13 +99,3 @@ class Releases:
         self._unknown.add(ref.name)
         problems.warn(f"release {ref.name!r} has no specs, so its jobs, properties and links are unchecked", ref.at)
         return Release(ref.name, ref.version)
-
-
-@contextmanager
-def _collecting(problems: ProblemCollector, at: Location | None) -> Iterator[None]:
-    """Record the catalog's errors, at `at` unless they have a place of their own."""
-    with problems.collecting():
-        try:
-            yield
-        except DirectorError as error:
-            raise DirectorError.of(replace(problem, at=problem.at or at) for problem in error.problems) from None

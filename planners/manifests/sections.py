@@ -165,6 +165,10 @@ class Section:
             return None
         return Section(values, label or f"{self.label}, {key}", self.problems, self.at(key), self)
 
+    def settings(self, key: str, label: str | None = None) -> "Section":
+        """A mapping whose keys are all optional, so that an absent or faulty one reads as empty."""
+        return self.section(key, label) or Section({}, self.label, self.problems, self.start, self)
+
     def data(self, key: str) -> dict[Any, Any]:
         """A free-form mapping that is passed on as it is, so it must hold no variable."""
         values = self._container(key, dict, "a mapping") or {}

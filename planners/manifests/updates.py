@@ -28,9 +28,7 @@ def read_deployment_update(manifest: Section, required: bool) -> tuple[UpdatePol
 
 
 def read_group_update(group: Section, inherited: UpdatePolicy) -> UpdatePolicy:
-    section = group.section("update")
-    if section is None:
-        return inherited
+    section = group.settings("update")
     section.allow((*_KEYS, "on_failure"))
     if "on_failure" in section.values:
         cause = "'on_failure' applies to the whole deployment"

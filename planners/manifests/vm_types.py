@@ -70,11 +70,9 @@ def _compilation(section: Section, cloud_config: CloudConfig) -> Compilation | N
     if section.flag("orphan_workers"):
         section.warn("orphan_workers", "'orphan_workers' is not supported; compilation VMs are deleted at once")
     az = section.word("az")
-    zone = (
-        cloud_config.zones.find(az, section, Code.CompilationConfigInvalidAvailabilityZone)
-        if az and az.text
-        else Zone(None)
-    )
+    zone: Zone | None = Zone(None)
+    if az and az.text:
+        zone = cloud_config.zones.find(az, section, Code.CompilationConfigInvalidAvailabilityZone)
     vm_size = _compilation_vm_size(section, cloud_config)
     network = find_network(network_name, cloud_config.networks, section, Code.CompilationConfigUnknownNetwork)
     if network is None or zone is None or section.is_faulty("az"):

@@ -88,12 +88,8 @@ def sort_or_refuse(
         return list(TopologicalSorter(needs).static_order())
     except CycleError as error:
         cycle = list(reversed(error.args[1]))
-    raise DirectorError(
-        Code.DependencyCycle,
-        f"{what} forms a cycle: {' -> '.join(cycle)}",
-        "remove one of these dependencies",
-        locations.get((cycle[0], cycle[1])),
-    )
+    cause, at = f"{what} forms a cycle: {' -> '.join(cycle)}", locations.get((cycle[0], cycle[1]))
+    raise DirectorError(Code.DependencyCycle, cause, "remove one of these dependencies", at)
 
 
 def removal_needs(gone: Collection[str], stored: Mapping[str, Sequence[str]], staying: Collection[str]) -> Needs:

@@ -1,7 +1,7 @@
 """Decides whether a run waits for a condition, for how many signals, and which of the stored ones still count."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from planners.digests import digest
 from planners.domain.change import Action, Change
@@ -18,31 +18,26 @@ def signal_ids(name: str, instance_id: str) -> set[str]:
     return {name, instance_id, f"{group_of(name)}/{instance_id}"}
 
 
+@dataclass
 class WaitPlanner:
     """Plans a run's waits for the wait conditions of one deployment.
 
     A condition is armed until it is first met, and again whenever an instance that it watches is started.
     """
 
-    def __init__(
-        self,
-        conditions: Sequence[WaitCondition],
-        needs: Needs,
-        changes: Mapping[str, Sequence[Change]],
-        children: Mapping[str, Sequence[DeploymentPlan]],
-        request: Request,
-        problems: ProblemCollector,
-    ) -> None:
-        self._conditions = {condition.name: condition for condition in conditions}
-        self._needs = needs
-        self._changes = changes
-        self._children = children
-        self._request = request
-        self._problems = problems
+    conditions: Sequence[WaitCondition]
+    needs: Needs
+    changes: Mapping[str, Sequence[Change]]
+    children: Mapping[str, Sequence[DeploymentPlan]]
+    request: Request
+    problems: ProblemCollector
+
+    def __post_init__(self) -> None:
+        self._conditions = {condition.name: condition for condition in self.conditions}
         self._watched: dict[str, list[str]] = {}
         """The groups and nested deployments that each condition depends on, directly or through other conditions."""
-        for name in filter(self._conditions.__contains__, needs):
-            found = (unit for need in needs[name] for unit in self._watched.get(need, [need]))
+        for name in filter(self._conditions.__contains__, self.needs):
+            found = (unit for need in self.needs[name] for unit in self._watched.get(need, [need]))
             self._watched[name] = list(dict.fromkeys(found))
 
     def plan(self, name: str, stored: Condition | None) -> Wait | None:
@@ -56,7 +51,7 @@ class WaitPlanner:
 
         inputs = _inputs(instances)
         fresh = Condition(
-            name, ConditionStatus.ARMED, 0, self._request.signature, inputs, starting, timeout=wanted.timeout
+            name, ConditionStatus.ARMED, 0, self.request.signature, inputs, starting, timeout=wanted.timeout
         )
         if stored:
             fresh = replace(fresh, met_with=stored.inputs if is_met else stored.met_with)
@@ -80,7 +75,7 @@ class WaitPlanner:
         senders = left | starting if continues else starting
         able = len(running.intersection(senders))
         if wanted.count and able < wanted.count <= len(running) and starting:
-            self._problems.warn(
+            self.problems.warn(
                 f"wait condition {name!r} needs {wanted.count} new signals, but this run starts only {able} "
                 f"of its {len(running)} instances; 'count: all' would wait for just those",
                 wanted.at,
@@ -106,7 +101,7 @@ class WaitPlanner:
         """
         named = {name for name, id in stored.senders.items() if not signal_ids(name, id).isdisjoint(signalled)}
         groups = {group_of(name) for name in named}
-        watched, unwatched = self._watched[stored.name], set(self._request.unwatched)
+        watched, unwatched = self._watched[stored.name], set(self.request.unwatched)
         senders = {
             sender: change.instance.id
             for unit in watched
@@ -117,21 +112,20 @@ class WaitPlanner:
         if not (senders and stored.timeout and (is_awaited or self._holds_back_work(stored.name))):
             return None
         condition = replace(stored, count=len(senders), senders=senders)
-        return Wait(
-            condition, stored.timeout, False, armed_by=tuple(filter(self._starts_any, watched)), only_listens=True
-        )
+        armed_by = tuple(filter(self._starts_any, watched))
+        return Wait(condition, stored.timeout, forgets_signals=False, armed_by=armed_by, only_listens=True)
 
     def _changes_in(self, unit: str) -> Iterator[tuple[str, Change]]:
         """The name and the change of each instance of a unit.
 
         An instance of a nested deployment is named `DEPLOYMENT/GROUP/INDEX`.
         """
-        yield from ((change.name, change) for change in self._changes.get(unit, ()))
-        for part in (part for child in self._children.get(unit, ()) for part in child.walk()):
+        yield from ((change.name, change) for change in self.changes.get(unit, ()))
+        for part in (part for child in self.children.get(unit, ()) for part in child.walk()):
             yield from ((f"{part.deployment}/{change.name}", change) for change in part.instances)
 
     def _changes_any_behind(self, name: str) -> bool:
-        behind = waiting_for(name, self._needs)
+        behind = waiting_for(name, self.needs)
         return any(change.action is not Action.KEEP for unit in behind for _, change in self._changes_in(unit))
 
     def _starts_any(self, unit: str) -> bool:
@@ -142,7 +136,7 @@ class WaitPlanner:
 
         A restart or a stop need not wait for an unmet condition, but must not start what stands behind it.
         """
-        return self._request.deploys or any(map(self._starts_any, waiting_for(name, self._needs)))
+        return self.request.deploys or any(map(self._starts_any, waiting_for(name, self.needs)))
 
 
 def _inputs(instances: Mapping[str, Change]) -> str:

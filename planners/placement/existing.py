@@ -23,10 +23,8 @@ def by_group(
     emptied = {group.name for group in groups if undo_migrations and group.count and group.name not in populated}
     found: dict[str, list[Instance]] = {}
     for instance in instances:
-        home = next(
-            (name for name in map(group_of, reversed(instance.former_names)) if name in emptied), instance.group
-        )
-        found.setdefault(home, []).append(instance)
+        homes = (name for name in map(group_of, reversed(instance.former_names)) if name in emptied)
+        found.setdefault(next(homes, instance.group), []).append(instance)
     return found
 
 
@@ -45,12 +43,8 @@ def _migrated(instance: Instance, migration: Migration, group: Group) -> Instanc
         cause, fix = f"it is in AZ {instance.az!r}, not {migration.az!r}", "correct or remove the entry's 'az'"
     else:
         return replace(instance, az=instance.az or migration.az)
-    raise DirectorError(
-        Code.DeploymentInvalidMigratedFromJob,
-        f"instance {instance.name} cannot migrate to group {group.name!r}: {cause}",
-        fix,
-        migration.at,
-    )
+    subject = f"instance {instance.name} cannot migrate to group {group.name!r}"
+    raise DirectorError(Code.DeploymentInvalidMigratedFromJob, f"{subject}: {cause}", fix, migration.at)
 
 
 def warn_of_ignored(deployment: str, instances: Sequence[Instance], problems: ProblemCollector) -> None:
@@ -66,12 +60,9 @@ def check_ignored(deployment: str, group: Group, existing: Sequence[Instance]) -
         if len(ignored) > group.count:
             change = f"shrink to {group.count}, since {len(ignored)} of its instances are ignored"
         if change:
-            raise DirectorError(
-                Code.DeploymentIgnoredInstancesModification,
-                f"instance group {group.name!r} cannot {change}",
-                f"undo that change, or {how_to_unignore(deployment, instance)}",
-                group.at,
-            )
+            cause = f"instance group {group.name!r} cannot {change}"
+            fix = f"undo that change, or {how_to_unignore(deployment, instance)}"
+            raise DirectorError(Code.DeploymentIgnoredInstancesModification, cause, fix, group.at)
 
 
 def _forbidden_change(group: Group, instance: Instance) -> str | None:
@@ -90,8 +81,5 @@ def _forbidden_change(group: Group, instance: Instance) -> str | None:
 def refuse_to_delete_ignored(deployment: str, instances: Sequence[Instance]) -> None:
     for instance in instances:
         if instance.ignored:
-            raise DirectorError(
-                Code.DeploymentIgnoredInstancesDeletion,
-                f"instance group {instance.group!r} cannot be deleted, since instance {instance.name} is ignored",
-                how_to_unignore(deployment, instance),
-            )
+            cause = f"instance group {instance.group!r} cannot be deleted, since instance {instance.name} is ignored"
+            raise DirectorError(Code.DeploymentIgnoredInstancesDeletion, cause, how_to_unignore(deployment, instance))

@@ -69,7 +69,8 @@ def read_definitions(
                 raise declared_twice(definition.name, definition.at)
     declared = {entry["name"] for entry in entries if isinstance(entry.get("name"), str)}
     for definition in definitions.values():
-        _check_ca(definition, definitions, declared.union(known), problems)
+        with problems.collecting():
+            _check_ca(definition, definitions, declared.union(known))
     with problems.collecting():
         generation_order(definitions.values())
     return tuple(definitions.values())
@@ -152,12 +153,7 @@ def _choice(entry: dict[str, Any], key: str, choices: Collection[str], default: 
     return value
 
 
-def _check_ca(
-    definition: VariableDefinition,
-    definitions: Mapping[str, VariableDefinition],
-    known: set[str],
-    problems: ProblemCollector,
-) -> None:
+def _check_ca(definition: VariableDefinition, definitions: Mapping[str, VariableDefinition], known: set[str]) -> None:
     """Check that a certificate's `ca` is declared or given, and is a CA.
 
     An absolute name may belong to another deployment, so only generation can tell whether it exists.
@@ -168,7 +164,7 @@ def _check_ca(
     subject = f"variable {definition.name!r} is signed by {ca!r}"
     if ca not in known and not ca.startswith("/"):
         fix = suggest(ca, known - {definition.name}, "declare it under 'variables'")
-        problems.error(Code.VariablesInvalidFormat, f"{subject}, which is not declared or given", fix, at)
-    elif ca in definitions and (definitions[ca].type != "certificate" or not definitions[ca].options.get("is_ca")):
+        raise DirectorError(Code.VariablesInvalidFormat, f"{subject}, which is not declared or given", fix, at)
+    if ca in definitions and (definitions[ca].type != "certificate" or not definitions[ca].options.get("is_ca")):
         fix = f"make {ca!r} a certificate with 'is_ca: true'"
-        problems.error(Code.VariablesInvalidFormat, f"{subject}, which is not a CA", fix, at)
+        raise DirectorError(Code.VariablesInvalidFormat, f"{subject}, which is not a CA", fix, at)

@@ -44,7 +44,6 @@ def resolve_variables(
     known = {name: variable.value for name, variable in stored.items()} | dict(given)
     # The name of a CA may itself come from a variable, and the order depends on it.
     ordered = generation_order(_with_ca_named(definition, known) for definition in pending)
-    generator = _ValueGenerator(known, generate)
     resolved = {}
     for definition in ordered:
         old = stored.get(definition.name)
@@ -53,39 +52,28 @@ def resolve_variables(
             _check_type(definition, old.value)
             resolved[definition.name] = old
         else:
-            resolved[definition.name] = generator.make(definition, old)
+            resolved[definition.name] = _make(definition, old, known, generate)
         known[definition.name] = resolved[definition.name].value
     return resolved
 
 
-class _ValueGenerator:
-    """Generates a variable's value from its options and CA, or keeps a `converge` value whose inputs are the same."""
-
-    def __init__(self, known: Mapping[str, Any], generate: Generate) -> None:
-        self._known = known
-        self._generate = generate
-
-    def make(self, definition: VariableDefinition, old: StoredVariable | None) -> StoredVariable:
-        options = self._options(definition)
-        ca = self._value(options["ca"], definition) if options.get("ca") else None
-        made_from = digest([definition.type, options, ca.get("certificate") if isinstance(ca, Mapping) else None])
-        if old and definition.update_mode == UpdateMode.CONVERGE and old.options_digest == made_from:
-            return old
-        return StoredVariable(self._generate(definition, options, ca), made_from)
-
-    def _options(self, definition: VariableDefinition) -> dict[str, Any]:
-        filled = interpolate(definition.options, self._known).document
-        if unknown := sorted(replace(definition, options=filled).mentions):
-            raise _lacks(definition, unknown)
-        problems = ProblemCollector()
-        options = read_options(definition.type, filled, f"variable {definition.name!r}", definition.at, problems)
-        problems.raise_errors()
-        return options
-
-    def _value(self, name: str, definition: VariableDefinition) -> Any:
-        if name not in self._known:
-            raise _lacks(definition, [name])
-        return self._known[name]
+def _make(
+    definition: VariableDefinition, old: StoredVariable | None, known: Mapping[str, Any], generate: Generate
+) -> StoredVariable:
+    """Generate a variable's value from its options and CA, or keep a `converge` value whose inputs are the same."""
+    filled = interpolate(definition.options, known).document
+    if unknown := sorted(replace(definition, options=filled).mentions):
+        raise _lacks(definition, unknown)
+    problems = ProblemCollector()
+    options = read_options(definition.type, filled, f"variable {definition.name!r}", definition.at, problems)
+    problems.raise_errors()
+    if (ca_name := options.get("ca")) and ca_name not in known:
+        raise _lacks(definition, [ca_name])
+    ca = known[ca_name] if ca_name else None
+    made_from = digest([definition.type, options, ca.get("certificate") if isinstance(ca, Mapping) else None])
+    if old and definition.update_mode == UpdateMode.CONVERGE and old.options_digest == made_from:
+        return old
+    return StoredVariable(generate(definition, options, ca), made_from)
 
 
 def _lacks(definition: VariableDefinition, names: list[str]) -> DirectorError:
@@ -97,9 +85,8 @@ def _lacks(definition: VariableDefinition, names: list[str]) -> DirectorError:
 def _with_ca_named(definition: VariableDefinition, known: Mapping[str, Any]) -> VariableDefinition:
     if definition.ca or not definition.options.get("ca"):
         return definition
-    return replace(
-        definition, options={**definition.options, "ca": interpolate(definition.options["ca"], known).document}
-    )
+    ca = interpolate(definition.options["ca"], known).document
+    return replace(definition, options={**definition.options, "ca": ca})
 
 
 def credentials_among(given: Mapping[str, Any], declared: Collection[str], used: Collection[str]) -> frozenset[str]:

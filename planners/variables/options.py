@@ -92,10 +92,8 @@ def read_options(
         if (value := option.read(options[key])) is not None:
             valid[key] = value
         else:
-            cause = f"{subject}: option {key!r} is not valid"
-            problems.error(
-                Code.VariablesInvalidFormat, cause, f"give {option.expected}", location_of(options, key) or at
-            )
+            cause, fix = f"{subject}: option {key!r} is not valid", f"give {option.expected}"
+            problems.error(Code.VariablesInvalidFormat, cause, fix, location_of(options, key) or at)
     if contradiction := _contradiction(kind, options, valid):
         problems.error(Code.VariablesInvalidFormat, f"{subject} {contradiction[0]}", contradiction[1], at)
     return valid

@@ -32,18 +32,7 @@ def plan_document(plan: Plan, redact: bool = True) -> dict[str, Any]:
         "compile": list(plan.compile),
         "warnings": list(plan.warnings),
         "instances": [_instance(part, change) for part in parts for change in part.instances],
-        "properties": [
-            {
-                "deployment": part.deployment,
-                "group": change.group,
-                "job": change.job,
-                "name": change.name,
-                "before": REDACTED if redact else change.before,
-                "after": REDACTED if redact else change.after,
-            }
-            for part in parts
-            for change in shown_properties(part, redact)
-        ],
+        "properties": [_property(part, change, redact) for part in parts for change in shown_properties(part, redact)],
         "deployments": [_deployment(plan, part) for part in parts],
         "variables": [
             {"deployment": v.deployment, "name": v.name, "action": v.action.value, "reason": v.reason}
@@ -53,6 +42,11 @@ def plan_document(plan: Plan, redact: bool = True) -> dict[str, Any]:
         "flags": flags_of(plan.request),
         "rollout": _rollout(plan),
     }
+
+
+def _property(part: DeploymentPlan, change: PropertyChange, redact: bool) -> dict[str, Any]:
+    hidden = {"before": REDACTED, "after": REDACTED} if redact else {}
+    return {"deployment": part.deployment, **vars(change), **hidden}
 
 
 def _config(change: ConfigChange, redact: bool) -> dict[str, Any]:

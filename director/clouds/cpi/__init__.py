@@ -15,8 +15,6 @@ from planners.errors import DirectorError
 if TYPE_CHECKING:
     from director.tasks.running import RunningTask
 
-__all__ = ["following_heartbeats", "hosting", "open_cpi_cloud"]
-
 
 def open_cpi_cloud(workspace: Workspace, task: "RunningTask | None") -> Cloud:
     """Opens the cloud behind the workspace's CPI.
@@ -43,11 +41,10 @@ def hosting(workspace: Workspace) -> Iterator[None]:
     from director.clouds.cpi.nats.supervisor import NatsSupervisor
 
     authority = Authority.of(store)
+    server = NatsServer(workspace.path, store, authority)
     with (
         serving_blobs(workspace, authority, Addresses.of(store.settings()).blobs),
-        closing(
-            NatsSupervisor(NatsServer(workspace.path, store, authority), store.database, logs_faults=True)
-        ) as supervisor,
+        closing(NatsSupervisor(server, store.database, logs_faults=True)) as supervisor,
     ):
         supervisor.soon().result()
         yield
@@ -71,9 +68,6 @@ def _prepare(workspace: Workspace) -> None:
     if not sys.platform.startswith("linux"):
         raise DirectorError(Code.NotSupported, "a director with a CPI needs Linux", "run it on Linux")
     if find_spec("nats") is None:
-        raise DirectorError(
-            Code.MissingProgram,
-            "a director with a CPI needs nats-py",
-            "install this package with its 'server' extra: pip install 'deploy-director[server]'",
-        )
+        fix = "install this package with its 'server' extra: pip install 'deploy-director[server]'"
+        raise DirectorError(Code.MissingProgram, "a director with a CPI needs nats-py", fix)
     remember_addresses(workspace.store, workspace.options)

@@ -35,20 +35,19 @@ class Call:
         return self.host == platform.node() and Process(self.pid, self.started).is_alive()
 
 
+@dataclass
 class Record:
     """The files of one running call. The record's file is locked for as long as a director waits for the call."""
 
-    def __init__(self, file: IO[str], output: IO[bytes]) -> None:
-        self.output = output
-        self.outlives_the_run = False
-        self._file = file
+    file: IO[str]
+    output: IO[bytes]
+    outlives_the_run: bool = False
 
     def note(self, call: Call, pid: int) -> None:
         running = Process.at(pid)
-        json.dump(
-            asdict(replace(call, host=platform.node(), pid=pid, started=running.started if running else 0)), self._file
-        )
-        self._file.flush()
+        call = replace(call, host=platform.node(), pid=pid, started=running.started if running else 0)
+        json.dump(asdict(call), self.file)
+        self.file.flush()
 
 
 class Calls:

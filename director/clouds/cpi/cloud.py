@@ -62,9 +62,8 @@ class CpiCloud:
             known = await self._info_of(context.cpi, deadline)
         except DirectorError as error:
             problem = error.problems[0]
-            raise NotCalledError(
-                f"{problem.at}: {problem.cause}" if problem.at else problem.cause, problem.fix
-            ) from None
+            cause = f"{problem.at}: {problem.cause}" if problem.at else problem.cause
+            raise NotCalledError(cause, problem.fix) from None
         if method == "create_vm":
             self._warn_of_loopback(arguments[3])
         arguments = completed(method, arguments, known.api_version, self._workspace.store)
@@ -159,11 +158,9 @@ class CpiCloud:
         info = info if isinstance(info, dict) else {}
         version, formats = info.get("api_version"), info.get("stemcell_formats")
         if not isinstance(version, int) or version < OLDEST_VERSION:
-            raise DirectorError(
-                Code.NotSupported,
-                f"{cpi} speaks only version 1 of the CPI API, which needs a registry",
-                f"use a release of it that speaks version {OLDEST_VERSION} or later",
-            )
+            cause = f"{cpi} speaks only version 1 of the CPI API, which needs a registry"
+            fix = f"use a release of it that speaks version {OLDEST_VERSION} or later"
+            raise DirectorError(Code.NotSupported, cause, fix)
         return _CpiInfo(cpi, min(version, NEWEST_VERSION), list(map(str, formats)) if isinstance(formats, list) else [])
 
     def _request(self, cpi: Cpi, method: str, arguments: Sequence[Any], *versions: int | None) -> Request:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from director.clouds.base import AgentError
@@ -20,16 +21,14 @@ def is_simulated(blob: Blob) -> bool:
     return blob.id.startswith(f"{_COMPILED}-")
 
 
+@dataclass(slots=True)
 class Agent:
     """Serves one message. Each public method is a message, and adds what it touched to the call's `line`."""
 
-    __slots__ = ("_line", "_start_latency", "_store", "_vm")
-
-    def __init__(self, store: Store, vm: Vm, line: dict[str, Any], start_latency: float) -> None:
-        self._store = store
-        self._vm = vm
-        self._line = line
-        self._start_latency = start_latency
+    _store: Store
+    _vm: Vm
+    _line: dict[str, Any]
+    _start_latency: float
 
     def ping(self) -> str:
         return "pong"

@@ -69,7 +69,7 @@ class SimCloud:
         work: Callable[[Store], Any],
         line: dict[str, Any],
         arguments: Sequence[Any],
-        error_of: Callable[[Fault], Exception],
+        error_of: Callable[[Fault, str], Exception],
     ) -> Any:
         method = line["method"]
         name = arguments[0] if method == "run_script" else method
@@ -85,7 +85,7 @@ class SimCloud:
             self._journal.run(work, line)
         if fault.hang:
             await asyncio.Event().wait()
-        raise error_of(fault)
+        raise error_of(fault, f"{fault.method} failed, as the sim cloud's config.yml asks")
 
     def _due_fault(self, name: str, line: Mapping[str, Any], arguments: Sequence[Any]) -> Fault | None:
         method = line["method"]
@@ -112,14 +112,10 @@ def _new_line(method: str, context: Context) -> dict[str, Any]:
     return line
 
 
-def _cpi_error(fault: Fault) -> Exception:
-    return CpiError(fault.error.removeprefix("Bosh::Clouds::"), _fault_message(fault), fault.ok_to_retry)
+def _cpi_error(fault: Fault, message: str) -> Exception:
+    return CpiError(fault.error.removeprefix("Bosh::Clouds::"), message, fault.ok_to_retry)
 
 
-def _agent_error(fault: Fault) -> Exception:
+def _agent_error(fault: Fault, message: str) -> Exception:
     kind = AgentUnreachableError if fault.method in ("ping", "get_state") else AgentError
-    return kind(_fault_message(fault))
-
-
-def _fault_message(fault: Fault) -> str:
-    return f"{fault.method} failed, as the sim cloud's config.yml asks"
+    return kind(message)

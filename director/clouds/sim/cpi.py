@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from ipaddress import IPv6Address
 from typing import Any
 
@@ -13,15 +14,13 @@ def new_id(kind: str) -> str:
     return f"{kind}-{os.urandom(8).hex()}"
 
 
+@dataclass(slots=True)
 class Cpi:
     """Serves one call. Each public method is a CPI method, and adds what it touched to the call's `line`."""
 
-    __slots__ = ("_context", "_line", "_store")
-
-    def __init__(self, store: Store, context: Context, line: dict[str, Any]) -> None:
-        self._store = store
-        self._context = context
-        self._line = line
+    _store: Store
+    _context: Context
+    _line: dict[str, Any]
 
     def info(self) -> dict[str, Any]:
         return {"api_version": 2, "stemcell_formats": ["sim"]}

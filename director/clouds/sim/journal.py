@@ -50,12 +50,9 @@ class Journal:
                 self._files = _Files(self._root)
             return self._files.run(work, line)
         except (OSError, sqlite3.DatabaseError) as error:
-            raise DirectorError(
-                Code.StateUnusable,
-                f"the sim cloud cannot keep its records: {error}",
-                "check the folder's permissions and free space, and that its files are intact",
-                Location(str(self._root)),
-            ) from error
+            cause = f"the sim cloud cannot keep its records: {error}"
+            fix = "check the folder's permissions and free space, and that its files are intact"
+            raise DirectorError(Code.StateUnusable, cause, fix, Location(str(self._root))) from error
 
     def close(self) -> None:
         if self._files:

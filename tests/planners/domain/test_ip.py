@@ -16,7 +16,7 @@ def test_a_set_of_intervals_behaves_as_the_set_of_its_addresses(ours, theirs):
     difference = IpSet.of(ours) - IpSet.of(theirs)
 
     assert {ip for ip in range(-1, 42) if ip in difference} == members(ours) - members(theirs)
-    assert difference.size == len(members(ours) - members(theirs))
+    assert sum(last - first + 1 for first, last in difference.spans) == len(members(ours) - members(theirs))
     assert difference == IpSet.of(difference.spans)
 
 

@@ -29,7 +29,8 @@ def test_an_ipv6_subnet_is_kept_as_spans():
 
     (found,) = network_of({"subnets": [spec]}).subnets
 
-    assert (found.cidr, found.gateway, found.static.size) == ("2001:db8::/64", "2001:db8::1", 2**32)
+    [(first, last)] = found.static.spans
+    assert (found.cidr, found.gateway, last - first + 1) == ("2001:db8::/64", "2001:db8::1", 2**32)
     assert written(found.pool)[-1] == ("2001:db8::2:0:0", "2001:db8::ffff:ffff:ffff:fffe")
 
 

@@ -96,6 +96,5 @@ def _has_foreign_listener(address: Address, authority: Authority) -> bool:
 
 
 def _unusable(address: Address, why: str) -> DirectorError:
-    return DirectorError(
-        Code.OperationFailed, f"blobs cannot be served at {address}: {why}", "give a free port with --blob-address"
-    )
+    cause = f"blobs cannot be served at {address}: {why}"
+    return DirectorError(Code.OperationFailed, cause, "give a free port with --blob-address")

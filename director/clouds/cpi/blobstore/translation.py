@@ -48,7 +48,7 @@ class BlobTranslator:
                 readable = self._readable(agent_id, packages, "signed_url" if is_signed else None)
                 return Message(message.method, [{**spec, "packages": readable}])
             case "compile_package", _:
-                return self._compile(agent_id, is_signed, *message.arguments)
+                return self._compile(agent_id, is_signed, message.arguments)
             case "fetch_logs", _:
                 return self._fetch_logs(agent_id, is_signed, *message.arguments)
         return message
@@ -80,16 +80,8 @@ class BlobTranslator:
         if self._serving:
             self._serving.close()
 
-    def _compile(
-        self,
-        agent_id: str,
-        is_signed: bool,
-        source: str,
-        digest: str,
-        name: str,
-        version: str,
-        needs: Mapping[str, Any],
-    ) -> Message:
+    def _compile(self, agent_id: str, is_signed: bool, arguments: Sequence[Any]) -> Message:
+        source, digest, name, version, needs = arguments
         upload_id, collect = self._expect(agent_id, is_signed)
         needs = self._readable(agent_id, needs, "package_get_signed_url" if is_signed else None)
 

@@ -54,18 +54,15 @@ class NatsServer:
             return
         try:
             self._folder.mkdir(mode=0o700, exist_ok=True)
-            with FileLock(
-                self._folder / "lock"
-            ):  # The users are read under it, so that the last writer has the newest.
+            # The users are read under the lock, so that the last writer has the newest.
+            with FileLock(self._folder / "lock"):
                 if self._has_long_log():
                     self._rotate_log()
                 self._converge(addresses, start)
         except OSError as error:
-            raise DirectorError(
-                Code.StateUnusable,
-                f"nats-server cannot be set up at {addresses.nats}: {error.filename or ''} {error.strerror or error}",
-                "correct that, or give another --nats-address",
-            ) from None
+            why = f"{error.filename or ''} {error.strerror or error}"
+            cause = f"nats-server cannot be set up at {addresses.nats}: {why}"
+            raise DirectorError(Code.StateUnusable, cause, "correct that, or give another --nats-address") from None
         self._last_synced = seen
 
     def _has_long_log(self) -> bool:
@@ -149,11 +146,9 @@ class NatsServer:
     def _start(self, address: Address) -> int:
         program = shutil.which("nats-server")
         if program is None:
-            raise DirectorError(
-                Code.MissingProgram,
-                "nats-server, through which the director talks to a CPI's VMs, is not on PATH",
-                "install it (Debian's package puts it in /usr/sbin), or run your own and give --external-nats",
-            )
+            cause = "nats-server, through which the director talks to a CPI's VMs, is not on PATH"
+            fix = "install it (Debian's package puts it in /usr/sbin), or run your own and give --external-nats"
+            raise DirectorError(Code.MissingProgram, cause, fix)
         with self._log_file.open("ab") as log:
             begins_at = log.tell()
             server = subprocess.Popen(
