@@ -20,9 +20,8 @@ from director.operations import (
     inspection,
     instances,
     port_forwarding,
-    releases,
-    stemcells,
     tasks,
+    uploads,
     vms,
 )
 from director.operations.artifacts import ReleaseInfo, StemcellInfo
@@ -59,6 +58,13 @@ class Pace(TypedDict, total=False):
     skip_drain: bool
     canaries: int | str | None
     max_in_flight: int | str | None
+
+
+class StateChange(Pace, total=False):
+    """The keywords of `start`, `stop`, `restart` and `recreate`. By default `converge` is True and `fix` is False."""
+
+    converge: bool
+    fix: bool
 
 
 class Director:
@@ -153,57 +159,25 @@ class Director:
         )
         return deploys.rollback(self._workspace, self._operator, deployment, to, request)
 
-    def start(
-        self,
-        deployment: str,
-        target: str | None = None,
-        *,
-        converge: bool = True,
-        fix: bool = False,
-        **pace: Unpack[Pace],
-    ) -> Result:
+    def start(self, deployment: str, target: str | None = None, **how: Unpack[StateChange]) -> Result:
         """Starts the jobs of a deployment, or of `target`, which is a group or `GROUP/INDEX-OR-ID`.
 
         Without `converge`, nothing but the target is touched.
 
         With `fix`, the target's missing or silent VMs are rebuilt, as in a deploy.
         """
-        return self._change_state(deployment, _request(Verb.START, pace, target=target, converge=converge), fix)
+        return self._change_state(Verb.START, deployment, target, how)
 
     def stop(
-        self,
-        deployment: str,
-        target: str | None = None,
-        *,
-        hard: bool = False,
-        converge: bool = True,
-        fix: bool = False,
-        **pace: Unpack[Pace],
+        self, deployment: str, target: str | None = None, *, hard: bool = False, **how: Unpack[StateChange]
     ) -> Result:
-        request = _request(Verb.STOP, pace, target=target, converge=converge, hard=hard)
-        return self._change_state(deployment, request, fix)
+        return self._change_state(Verb.STOP, deployment, target, how, hard)
 
-    def restart(
-        self,
-        deployment: str,
-        target: str | None = None,
-        *,
-        converge: bool = True,
-        fix: bool = False,
-        **pace: Unpack[Pace],
-    ) -> Result:
-        return self._change_state(deployment, _request(Verb.RESTART, pace, target=target, converge=converge), fix)
+    def restart(self, deployment: str, target: str | None = None, **how: Unpack[StateChange]) -> Result:
+        return self._change_state(Verb.RESTART, deployment, target, how)
 
-    def recreate(
-        self,
-        deployment: str,
-        target: str | None = None,
-        *,
-        converge: bool = True,
-        fix: bool = False,
-        **pace: Unpack[Pace],
-    ) -> Result:
-        return self._change_state(deployment, _request(Verb.RECREATE, pace, target=target, converge=converge), fix)
+    def recreate(self, deployment: str, target: str | None = None, **how: Unpack[StateChange]) -> Result:
+        return self._change_state(Verb.RECREATE, deployment, target, how)
 
     def ignore(self, deployment: str, target: str) -> None:
         instances.set_ignored(self._workspace, self._operator, deployment, target, True)
@@ -221,10 +195,10 @@ class Director:
 
     def upload_release(self, source: str | Path, *, sha1: str | None = None) -> Release:
         """Stores a release from a tarball, a release folder or a URL."""
-        return releases.upload_release(self._workspace, self._operator, str(source), sha1)
+        return uploads.upload_release(self._workspace, self._operator, str(source), sha1)
 
     def upload_stemcell(self, source: str | Path, *, sha1: str | None = None) -> Stemcell:
-        return stemcells.upload_stemcell(self._workspace, self._operator, str(source), sha1)
+        return uploads.upload_stemcell(self._workspace, self._operator, str(source), sha1)
 
     def update_cloud_config(
         self, config: Document, *, name: str = DEFAULT, sources: Sources | None = None
@@ -436,7 +410,11 @@ class Director:
     def locks(self) -> list[Holder]:
         return self._workspace.store.locks.held()
 
-    def _change_state(self, deployment: str, request: Request, fix: bool) -> Result:
+    def _change_state(
+        self, verb: Verb, deployment: str, target: str | None, how: StateChange, hard: bool = False
+    ) -> Result:
+        converge, fix = how.pop("converge", True), how.pop("fix", False)
+        request = _request(verb, how, target=target, converge=converge, hard=hard)
         return instances.change_state(self._workspace, self._operator, deployment, request, fix)
 
 

@@ -1,4 +1,4 @@
-"""The `director` command. Its modules import the rest of the project only inside a command, so that help is quick."""
+"""The `director` command. Its modules import what is slow to load only inside a command, so that help is quick."""
 
 from director.cli.root import main
 

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable
-from functools import partial, wraps
+from dataclasses import fields
+from functools import partial, reduce, wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
 Function = Callable[..., Any]
+Decorator = Callable[[Function], Function]
 
 FLAGS = "director.flags"
 """The key in click's `Context.meta` of the global flags, wherever they were given."""
@@ -97,62 +99,45 @@ def global_flags(for_command: bool) -> list[click.Parameter]:
     return options
 
 
-def _bundle(name: str, build: Function, flags: dict[str, tuple[str, dict[str, Any]]]) -> Callable[[Function], Function]:
-    """A decorator that adds `flags` to a command, and gives it their values as the one argument `name`."""
-
-    def decorate(command: Function) -> Function:
-        @wraps(command)
-        def bundled(*arguments: Any, **values: Any) -> Any:
-            bundle = build(**{key: values.pop(key) for key in flags})
-            return command(*arguments, **values, **{name: bundle})
-
-        decorated: Function = bundled
-        for key, (spelling, settings) in reversed(flags.items()):
-            decorated = click.option(*spelling.split(), key, **settings)(decorated)
-        return decorated
-
-    return decorate
+def together(*flags: Decorator) -> Decorator:
+    """Returns one decorator that adds all the flags to a command, in this order."""
+    return lambda command: reduce(lambda decorated, flag: flag(decorated), reversed(flags), command)
 
 
-def _sources(**values: Any) -> Any:
-    from director.credentials.sources import Sources
-
-    return Sources(**values)
-
-
-def _many(metavar: str, help: str) -> dict[str, Any]:
-    return {"multiple": True, "metavar": metavar, "help": help}
-
-
-with_sources = _bundle(
-    "sources",
-    _sources,
-    {
-        "ops_files": ("-o --ops-file", _many("PATH", "Apply the operations of this file.")),
-        "vars": ("-v --var", _many("NAME=VALUE", "Set a variable.")),
-        "vars_files": ("-l --vars-file", _many("PATH", "Set variables from a YAML file.")),
-        "var_files": ("--var-file", _many("NAME=PATH", "Set a variable to the contents of a file.")),
-        "vars_env": ("--vars-env", _many("PREFIX", "Set variables from PREFIX_NAME in the environment.")),
-        "vars_store": ("--vars-store", {"metavar": "PATH", "help": "Keep generated variables in this file."}),
-        "var_errs": ("--var-errs", {"is_flag": True, "help": "Fail if a variable has no value."}),
-        "var_errs_unused": ("--var-errs-unused", {"is_flag": True, "help": "Fail if a variable is not used."}),
-        "path": ("--path", {"default": "", "metavar": "OP-PATH", "help": "Take only this part of the document."}),
-    },
-)
-with_pace = _bundle(
-    "pace",
-    dict,
-    {
-        "skip_drain": ("--skip-drain", {"is_flag": True, "help": "Run no pre-stop or drain script."}),
-        "canaries": ("--canaries", {"metavar": "N|N%", "help": "Instead of the manifest's canaries."}),
-        "max_in_flight": ("--max-in-flight", {"metavar": "N|N%", "help": "Instead of the manifest's max_in_flight."}),
-    },
+_many = partial(click.option, multiple=True)
+_source_flags = together(
+    _many("-o", "--ops-file", "ops_files", metavar="PATH", help="Apply the operations of this file."),
+    _many("-v", "--var", "vars", metavar="NAME=VALUE", help="Set a variable."),
+    _many("-l", "--vars-file", "vars_files", metavar="PATH", help="Set variables from a YAML file."),
+    _many("--var-file", "var_files", metavar="NAME=PATH", help="Set a variable to the contents of a file."),
+    _many("--vars-env", metavar="PREFIX", help="Set variables from PREFIX_NAME in the environment."),
+    click.option("--vars-store", metavar="PATH", help="Keep generated variables in this file."),
+    click.option("--var-errs", is_flag=True, help="Fail if a variable has no value."),
+    click.option("--var-errs-unused", is_flag=True, help="Fail if a variable is not used."),
+    click.option("--path", default="", metavar="OP-PATH", help="Take only this part of the document."),
 )
 
 
-def with_view(command: Function) -> Function:
-    """Adds the flags that say how plans are shown. Their values go to the `Terminal`, as the global flags do."""
-    flag = partial(click.option, is_flag=True, expose_value=False, callback=_remember)
-    no_redact = flag("--no-redact", help="Show the values of changed properties.")
-    no_fold = flag("--no-fold", help="Give every instance a line, however many are alike.")
-    return no_redact(no_fold(command))
+def with_sources(command: Function) -> Function:
+    """Adds the flags for ops files and variables, and gives the command their values as the one argument `sources`."""
+
+    @wraps(command)
+    def bundled(*arguments: Any, **values: Any) -> Any:
+        from director.credentials.sources import Sources
+
+        given = {field.name: values.pop(field.name) for field in fields(Sources) if field.name in values}
+        return command(*arguments, **values, sources=Sources(**given))
+
+    return _source_flags(bundled)
+
+
+skip_drain = click.option("--skip-drain", is_flag=True, help="Run no pre-stop or drain script.")
+_view_flag = partial(click.option, is_flag=True, expose_value=False, callback=_remember)
+with_rollout = together(
+    _view_flag("--no-redact", help="Show the values of changed properties."),
+    _view_flag("--no-fold", help="Give every instance a line, however many are alike."),
+    skip_drain,
+    click.option("--canaries", metavar="N|N%", help="Instead of the manifest's canaries."),
+    click.option("--max-in-flight", metavar="N|N%", help="Instead of the manifest's max_in_flight."),
+)
+"""Adds the flags that say how a plan is shown, which go to the `Terminal`, and those of the API's `Pace`."""

@@ -11,6 +11,8 @@ import click
 from director.cli.commands import access, artifacts, configs, deploying, inspecting, instances, repairing, server, tasks
 from director.cli.flags import global_flags
 from director.cli.startup import lighten_process
+from planners.codes import Code
+from planners.errors import DirectorError
 
 _SECTIONS = {
     "Deploying": deploying.COMMANDS,
@@ -105,9 +107,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 
 def _report(error: Exception, as_json: bool) -> int:
-    from planners.codes import Code
-    from planners.errors import DirectorError
-
     if isinstance(error, click.exceptions.NoArgsIsHelpError):
         error.show()
         return 2

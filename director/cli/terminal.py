@@ -13,11 +13,13 @@ import click
 from director.cli.flags import FLAGS, OPTION_NAMES, Function
 from director.cli.interrupts import Interrupts
 from director.cli.startup import hide_postgres_driver
+from director.options import Operator, Options
+from planners.codes import Code
+from planners.errors import DirectorError
 
 if TYPE_CHECKING:
     from director.api import Director
     from director.operations.inspection import InstanceInfo
-    from director.options import Options
     from director.pipeline.runner import Result
     from director.workspace import Workspace
     from planners.domain.plan import Plan
@@ -56,7 +58,6 @@ class Terminal:
     def director(self) -> "Director":
         from director.api import Director
         from director.cli.progress import progress_display
-        from director.options import Operator
 
         display = self._context.with_resource(progress_display(self._context.color))
 
@@ -101,8 +102,6 @@ class Terminal:
 
     def instances(self, ask_agents: bool = False) -> "list[InstanceInfo]":
         """Lists the instances of the chosen deployment or of all, and notes each deployment that is left out."""
-        from planners.errors import DirectorError
-
         found = self.director.instances(self.chosen_deployment, ask_agents=ask_agents)
         names = () if self.chosen_deployment else self.workspace.store.deployments.stamps()
         for name in sorted({*names} - {instance.deployment for instance in found}):
@@ -137,9 +136,6 @@ class Terminal:
             raise click.UsageError(cause, self._context)
 
     def ask(self, question: str) -> str:
-        from planners.codes import Code
-        from planners.errors import DirectorError
-
         with self._interrupts.suspended():
             click.echo(f"{question} ", nl=False, err=True)
             answer = sys.stdin.readline() if sys.stdin else ""
@@ -151,9 +147,6 @@ class Terminal:
         return answer.strip()
 
     def confirm(self, question: str = "Continue?") -> None:
-        from planners.codes import Code
-        from planners.errors import DirectorError
-
         if self.is_interactive and self.ask(f"{question} [y/N]").lower() not in ("y", "yes"):
             raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
 
@@ -171,9 +164,7 @@ class Terminal:
         return Path(flags.get("state") or ".director").expanduser(), flags.get("database"), flags.get("cloud")
 
     @property
-    def _options(self) -> "Options":
-        from director.options import Options
-
+    def _options(self) -> Options:
         return Options(**{name: self._flags[name] for name in OPTION_NAMES if name in self._flags})
 
 

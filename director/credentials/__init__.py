@@ -1,7 +1,6 @@
 """Where the values of ((variables)) come from: flags, files, a vars store, or a generator."""
 
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 from planners.variables.definitions import VariableDefinition
@@ -13,14 +12,11 @@ def generator() -> Generate:
 
     It imports the code that makes keys on first use, since most runs generate nothing.
     """
-
-    @cache
-    def real() -> Generate:
-        from director.credentials.generators import Generator
-
-        return Generator().generate
+    authorities: dict[str, Any] = {}
 
     def generate(definition: VariableDefinition, options: Mapping[str, Any], ca: Any) -> Any:
-        return real()(definition, options, ca)
+        from director.credentials.generators import new_value
+
+        return new_value(definition, options, ca, authorities)
 
     return generate

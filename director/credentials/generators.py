@@ -20,33 +20,24 @@ _KEY_BITS = 2048
 _DAYS = 365
 
 
-class Generator:
-    """Generates passwords, certificates, and RSA and SSH keys.
+def new_value(
+    definition: VariableDefinition, options: Mapping[str, Any], ca: Any, authorities: dict[str, Identity]
+) -> Any:
+    """Generates a password, a certificate, or an RSA or SSH key for a variable.
 
-    It remembers the CAs that it has parsed, because checking an RSA key takes as long as making one.
+    `options` are valid and hold no variables; `ca` is the value of the variable that they name, if any.
+    `authorities` keeps the CAs that have been parsed, because checking an RSA key takes as long as making one.
     """
-
-    def __init__(self) -> None:
-        self._authorities: dict[str, Identity] = {}
-
-    def generate(self, definition: VariableDefinition, options: Mapping[str, Any], ca: Any) -> Any:
-        """A new value for a variable.
-
-        `options` are valid and hold no variables; `ca` is the value of the variable that they name, if any.
-        """
-        if definition.type == "certificate":
-            return _certificate(options, self._authority(definition, options["ca"], ca) if options.get("ca") else None)
+    if definition.type != "certificate":
         return {"password": _password, "rsa": _rsa, "ssh": _ssh}[definition.type](options)
-
-    def _authority(self, definition: VariableDefinition, name: str, value: Any) -> Identity:
-        if name not in self._authorities:
-            try:
-                self._authorities[name] = Identity.from_pem(str(value["certificate"]), str(value["private_key"]))
-            except (LookupError, TypeError, ValueError):
-                cause = f"cannot generate variable {definition.name!r}: its CA {name!r} cannot sign"
-                fix = f"give {name!r} a 'certificate' and the matching, unencrypted 'private_key', both as PEM"
-                raise DirectorError(Code.ConfigServerGenerationError, cause, fix, definition.at) from None
-        return self._authorities[name]
+    if (name := options.get("ca")) and name not in authorities:
+        try:
+            authorities[name] = Identity.from_pem(str(ca["certificate"]), str(ca["private_key"]))
+        except (LookupError, TypeError, ValueError):
+            cause = f"cannot generate variable {definition.name!r}: its CA {name!r} cannot sign"
+            fix = f"give {name!r} a 'certificate' and the matching, unencrypted 'private_key', both as PEM"
+            raise DirectorError(Code.ConfigServerGenerationError, cause, fix, definition.at) from None
+    return _certificate(options, authorities[name] if name else None)
 
 
 def _password(options: Mapping[str, Any]) -> str:

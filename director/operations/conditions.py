@@ -1,15 +1,13 @@
 """Shows wait conditions, and takes their signals. Neither needs the deployment's lock."""
 
 from dataclasses import dataclass, field, replace
-from time import time
 
 from director.options import Operator
 from director.signals.handles import wait_handle
 from director.signals.receiving import store_signal
-from director.tasks.running import user_of
+from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.signals import Signal
-from models.tasks import Event
 
 
 @dataclass(frozen=True)
@@ -50,5 +48,4 @@ def wait_conditions(workspace: Workspace, deployment: str | None) -> list[Condit
 def signal_by_hand(workspace: Workspace, operator: Operator, deployment: str, condition: str, signal: Signal) -> None:
     """Stores an operator's signal, with an event that says who sent it, since it may be an approval."""
     store_signal(workspace, deployment, condition, replace(signal, by_hand=True))
-    event = Event(time(), user_of(operator), "signal", "wait-condition", condition, deployment=deployment)
-    workspace.store.events.add([event])
+    record_event(workspace.store, operator, "signal", "wait-condition", condition, deployment=deployment)

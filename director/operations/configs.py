@@ -1,17 +1,15 @@
 """Stores cloud, runtime and CPI configs. They are stored unchecked, as in BOSH, but what is wrong is said at once."""
 
 from dataclasses import dataclass
-from time import time
 
 from director.clouds.cpi_configs import check_cpi_config
 from director.credentials.sources import Sources
 from director.options import Operator
 from director.pipeline.configs import CLOUD, CPI, RESURRECTION, RUNTIME, configs_in_force
 from director.pipeline.inputs import read_config
-from director.tasks.running import user_of
+from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.configs import Config
-from models.tasks import Event
 from planners.codes import Code
 from planners.errors import DirectorError, Location, ProblemCollector, suggest
 from planners.manifests import check_cloud_config, check_runtime_config
@@ -62,7 +60,7 @@ def delete_version(workspace: Workspace, operator: Operator, config: Config) -> 
         )
     store = workspace.begin()
     with store.database.writing():
-        store.events.add([Event(time(), user_of(operator), "delete", f"{config.type}-config", config.name)])
+        record_event(store, operator, "delete", f"{config.type}-config", config.name)
         store.configs.remove_version(config.id)
 
 
@@ -76,7 +74,7 @@ def get_config(workspace: Workspace, type: str, name: str) -> Config:
 def _put(workspace: Workspace, operator: Operator, type: str, name: str, text: str | None) -> Config | None:
     store = workspace.begin()
     with store.database.writing():
-        store.events.add([Event(time(), user_of(operator), "update" if text else "delete", f"{type}-config", name)])
+        record_event(store, operator, "update" if text else "delete", f"{type}-config", name)
         return store.configs.put(type, name, text)
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from director.artifacts import OpenedRelease, open_release
+from director.artifacts.opened import OpenedRelease
+from director.artifacts.releases import open_release
 from director.clouds.stemcells import available_stemcells, stand_in
 from director.pipeline.releases import Incoming
 from director.pipeline.variables import PendingVariables
 from director.signals.handles import wait_handle
-from director.templates import TemplateRenderer
+from director.templates.renderer import TemplateRenderer
 from director.workspace import Workspace
 from models.artifacts import JOB
 from models.revisions import Pins

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from director.artifacts import OpenedRelease
-from director.templates import TemplateRenderer
+from director.artifacts.opened import OpenedRelease
+from director.templates.renderer import TemplateRenderer
 from director.workspace import Workspace
 from models.configs import Config
 from planners.domain.plan import Plan

@@ -9,7 +9,7 @@ from director.pipeline.lookups import stored_job_archive
 from director.pipeline.observations import observe
 from director.pipeline.planning import drafting_revision
 from director.pipeline.proposal import Proposal, Propose, basis_of
-from director.templates import TemplateRenderer
+from director.templates.renderer import TemplateRenderer
 from director.workspace import Workspace
 from models.deployments import not_found
 from planners.deployments.deletion import plan_deletion

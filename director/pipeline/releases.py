@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from director.artifacts import OpenedRelease
+from director.artifacts.opened import OpenedRelease
 from director.workspace import Workspace
 from models.artifacts import JOB, PACKAGE, Artifacts
 from models.blob import Blob

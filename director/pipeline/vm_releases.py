@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from director.artifacts import OpenedRelease
 from director.artifacts.archives import Tarball
 from director.artifacts.jobs import read_job_files, template_paths
+from director.artifacts.opened import OpenedRelease
 from director.clouds.local import sandbox
 from director.clouds.local.machine import Machine
 from director.vm_agent.layout import ROOT_VARIABLE, STANDARD_ROOT

@@ -3,14 +3,12 @@
 import hmac
 import re
 import secrets
-import time
 
 from director.options import Operator
 from director.server.passwords import hash_password, matches, new_salt, salt_of
-from director.tasks.running import user_of
+from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.store import Store
-from models.tasks import Event
 from models.users import Role, User
 from planners.codes import Code
 from planners.errors import DirectorError, suggest
@@ -53,7 +51,7 @@ def create_user(workspace: Workspace, operator: Operator, name: str, role: Role,
         if not store.users.add(user):
             fix = f"give it a new password with '{command('reset-password', name)}', or delete it first"
             raise DirectorError(Code.BadUsage, f"there is a user {name!r} already", fix)
-        _record(store, operator, "create", name)
+        record_event(store, operator, "create", "user", name)
     return password
 
 
@@ -63,7 +61,7 @@ def reset_password(workspace: Workspace, operator: Operator, name: str, password
     user, password = _with_password(store, name, _existing(store, name).role, password)
     with store.database.writing():
         store.users.put(user)
-        _record(store, operator, "update", name)
+        record_event(store, operator, "update", "user", name)
     return password
 
 
@@ -72,7 +70,7 @@ def delete_user(workspace: Workspace, operator: Operator, name: str) -> None:
     _existing(store, name)
     with store.database.writing():
         store.users.remove(name)
-        _record(store, operator, "delete", name)
+        record_event(store, operator, "delete", "user", name)
 
 
 def _with_password(store: Store, name: str, role: Role, password: str | None) -> tuple[User, str]:
@@ -100,7 +98,3 @@ def _existing(store: Store, name: str) -> User:
         return user
     fix = suggest(name, [user.name for user in store.users.all()], f"create it with '{command('create-user', name)}'")
     raise DirectorError(Code.BadUsage, f"there is no user {name!r}", fix)
-
-
-def _record(store: Store, operator: Operator, action: str, name: str) -> None:
-    store.events.add([Event(time.time(), user_of(operator), action, "user", name)])

@@ -1,14 +1,12 @@
 """Applies the operator's controls over resurrection: the on/off switch and the resurrection configs."""
 
-import time
 from collections.abc import Sequence
 
 from director.options import Operator
 from director.pipeline.configs import RESURRECTION
-from director.tasks.running import user_of
+from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.store import Store
-from models.tasks import Event
 from planners.documents import load
 from planners.repair.resurrection import Watched, read_rules
 
@@ -23,7 +21,7 @@ def switch(workspace: Workspace, operator: Operator, on: bool) -> None:
     store, word = workspace.begin(), "on" if on else "off"
     with store.database.writing():
         store.put_setting(_SETTING, word)
-        store.events.add([Event(time.time(), user_of(operator), "update", "resurrection", word)])
+        record_event(store, operator, "update", "resurrection", word)
 
 
 def permitted(store: Store, candidates: Sequence[Watched]) -> list[Watched]:

@@ -16,6 +16,7 @@ from director.tasks.heartbeat import heartbeat
 from director.tasks.retention import prune_logs
 from director.workspace import Workspace
 from models.files import private
+from models.store import Store
 from models.tasks import Event, TaskState
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -34,6 +35,11 @@ def user_of(operator: Operator) -> str:
         return operator.name or getpass.getuser()
     except (KeyError, OSError):
         return str(os.getuid())
+
+
+def record_event(store: Store, operator: Operator, action: str, object_type: str, name: str, **about: Any) -> None:
+    """Stores an event for a change that an operator makes outside any task."""
+    store.events.add([Event(time.time(), user_of(operator), action, object_type, name, **about)])
 
 
 def cancellation(task_id: int | None) -> DirectorError:

@@ -11,7 +11,7 @@ from director.clouds.base import Context
 from director.clouds.session import Session
 from director.clouds.stemcells import stemcell_copies
 from director.tasks.running import RunningTask
-from director.templates import TemplateRenderer
+from director.templates.renderer import TemplateRenderer
 from director.updater.group_commit import GroupCommit
 from director.workspace import Workspace
 from models.blob import Blob

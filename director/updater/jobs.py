@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from director.clouds.agent_logs import hook_tails, process_tails
 from director.clouds.base import pauses
-from director.templates import job_archive_bytes
+from director.templates.archive import job_archive_bytes
 from director.updater.context import InstanceInFlight
 from director.updater.messages import apply_spec
 from models.blob import Blob

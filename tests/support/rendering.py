@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from director.templates import TemplateRenderer
+from director.templates.renderer import TemplateRenderer
 from planners.domain.catalog import JobSpec
 from planners.domain.rendering import RenderRequest
 from planners.errors import DirectorError

@@ -13,6 +13,7 @@ import click
 
 from director.cli.flags import FLAGS
 from director.cli.terminal import Terminal, command, printable
+from planners.errors import DirectorError
 
 if TYPE_CHECKING:
     from director.operations.access import Endpoints
@@ -70,8 +71,6 @@ def follow_logs(terminal: Terminal, target: str | None, lines: int, agent: bool,
 
 def show_how_to_reach(terminal: Terminal, plan: "Plan") -> None:
     """Prints the addresses and ports of a deployment and of those nested in it, and the commands that lead there."""
-    from planners.errors import DirectorError
-
     if terminal.as_json:
         return
     for part in plan.root.walk():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from director.cli.commands.access import show_how_to_reach
-from director.cli.flags import FILE, with_pace, with_sources, with_view
+from director.cli.flags import FILE, skip_drain, together, with_rollout, with_sources
 from director.cli.terminal import Terminal, command
 
 if TYPE_CHECKING:
@@ -17,12 +17,17 @@ if TYPE_CHECKING:
 _GRAPH_FORMATS = {"mermaid": "mermaid", ".mmd": "mermaid", ".mermaid": "mermaid", "dot": "dot", ".dot": "dot"}
 _CHANGES_PENDING = 3
 
-_recreate = click.option("--recreate", is_flag=True, help="Replace every VM.")
-_recreate_disks = click.option("--recreate-persistent-disks", is_flag=True, help="Copy every disk's data to a new one.")
 _allow_empty_disks = click.option(
     "--allow-empty-disks", is_flag=True, help="Bring instances back even if their data is gone, on empty disks."
 )
-_fix = click.option("--fix", is_flag=True, help="Rebuild VMs that are missing or silent, keeping their disks.")
+_deploy_flags = together(
+    click.option("--recreate", is_flag=True, help="Replace every VM."),
+    click.option("--recreate-persistent-disks", is_flag=True, help="Copy every disk's data to a new one."),
+    _allow_empty_disks,
+    click.option("--fix", is_flag=True, help="Rebuild VMs that are missing or silent, keeping their disks."),
+    with_rollout,
+    with_sources,
+)
 
 
 @command()
@@ -41,13 +46,7 @@ _fix = click.option("--fix", is_flag=True, help="Rebuild VMs that are missing or
 @click.option("--release-specs", type=FILE, metavar="DIR", help="Offline: a folder of RELEASE/jobs/JOB/spec.")
 @click.option("--runtime-config", type=FILE, multiple=True, help="Offline: a runtime config.")
 @click.option("--previous", type=FILE, help="Offline: the manifest that is deployed now.")
-@_recreate
-@_recreate_disks
-@_allow_empty_disks
-@_fix
-@with_view
-@with_pace
-@with_sources
+@_deploy_flags
 def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_exitcode: bool, **flags: Any) -> int:
     """Show what a deploy would do, and change nothing.
 
@@ -70,13 +69,13 @@ def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_
     return _CHANGES_PENDING if detailed_exitcode and not result.is_empty else 0
 
 
-def _plan(terminal: Terminal, manifest: Path, cloud_config: list[Path], pace: dict[str, Any], **flags: Any) -> "Plan":
+def _plan(terminal: Terminal, manifest: Path, cloud_config: list[Path], **flags: Any) -> "Plan":
     for name in ("release_specs", "runtime_config", "previous"):
         if flags.pop(name):
             raise click.UsageError(f"--{name.replace('_', '-')} goes with --offline")
     if len(cloud_config) > 1:
         raise click.UsageError("without --offline, --cloud-config can be given once; store others under their names")
-    return terminal.director.plan(manifest, cloud_config=next(iter(cloud_config), None), **flags, **pace)
+    return terminal.director.plan(manifest, cloud_config=next(iter(cloud_config), None), **flags)
 
 
 def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], **flags: Any) -> "Plan":
@@ -90,12 +89,11 @@ def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], 
         if flags[name]:
             flag = name.replace("_", "-")
             raise click.UsageError(f"--{flag} needs a director's state, so it does not go with --offline")
-    pace = flags["pace"]
-    canaries, most = read_pace(pace["canaries"], pace["max_in_flight"])
+    canaries, most = read_pace(flags["canaries"], flags["max_in_flight"])
     request = Request(
         recreate=flags["recreate"],
         recreate_disks=flags["recreate_persistent_disks"],
-        skip_drain=pace["skip_drain"],
+        skip_drain=flags["skip_drain"],
         canaries=canaries,
         max_in_flight=most,
     )
@@ -126,14 +124,8 @@ def _show(terminal: Terminal, result: "Plan", graph: str | None) -> None:
 @click.argument("manifest", type=FILE)
 @click.option("--cloud-config", type=FILE, help="Use this cloud config, and store it as the default one.")
 @click.option("--dry-run", is_flag=True, help="Only show the plan.")
-@_recreate
-@_recreate_disks
-@_allow_empty_disks
-@_fix
-@with_view
-@with_pace
-@with_sources
-def deploy(terminal: Terminal, manifest: Path, dry_run: bool, pace: dict[str, Any], **flags: Any) -> None:
+@_deploy_flags
+def deploy(terminal: Terminal, manifest: Path, dry_run: bool, **flags: Any) -> None:
     """Show the plan for a manifest, ask, and carry it out.
 
     If it is interrupted, run it again: it goes on from where it was.
@@ -143,8 +135,8 @@ def deploy(terminal: Terminal, manifest: Path, dry_run: bool, pace: dict[str, An
       director deploy manifest.yml -v greeting=Hello
     """
     if dry_run:
-        return _show(terminal, terminal.director.plan(manifest, **flags, **pace), None)
-    result = terminal.director.deploy(manifest, **flags, **pace)
+        return _show(terminal, terminal.director.plan(manifest, **flags), None)
+    result = terminal.director.deploy(manifest, **flags)
     terminal.finished(result, f"Deployed {result.plan.deployment!r}")
     return show_how_to_reach(terminal, result.plan)
 
@@ -173,9 +165,8 @@ def apply(terminal: Terminal, file: Path) -> None:
 @click.option("--to", type=click.IntRange(1), metavar="N", help="A revision of 'director history'.")
 @click.option("--restore-variables", is_flag=True, help="Bring back credentials that were rotated since.")
 @_allow_empty_disks
-@with_view
-@with_pace
-def rollback(terminal: Terminal, to: int | None, pace: dict[str, Any], **flags: bool) -> None:
+@with_rollout
+def rollback(terminal: Terminal, to: int | None, **flags: Any) -> None:
     """Deploy an earlier revision, with the configs and releases it had.
 
     Without --to: the last success if a later attempt failed, else the last success that differs from the present one.
@@ -184,21 +175,21 @@ def rollback(terminal: Terminal, to: int | None, pace: dict[str, Any], **flags: 
     Example:
       director -d quickstart rollback --to 3
     """
-    result = terminal.director.rollback(terminal.deployment, to=to, **flags, **pace)
+    result = terminal.director.rollback(terminal.deployment, to=to, **flags)
     terminal.finished(result, f"Rolled back {terminal.deployment!r}")
 
 
 @command()
 @click.option("--force", is_flag=True, help="Go on although agents fail or stay silent, or a VM cannot be deleted.")
-@click.option("--skip-drain", is_flag=True, help="Run no pre-stop or drain script.")
-def delete_deployment(terminal: Terminal, force: bool, skip_drain: bool) -> None:
+@skip_drain
+def delete_deployment(terminal: Terminal, **flags: bool) -> None:
     """Delete a deployment and those nested in it. Its disks are orphaned, not deleted.
 
     \b
     Example:
       director -d quickstart delete-deployment
     """
-    result = terminal.director.delete_deployment(terminal.deployment, force=force, skip_drain=skip_drain)
+    result = terminal.director.delete_deployment(terminal.deployment, **flags)
     if result:
         terminal.finished(result, f"Deleted {terminal.deployment!r}")
     else:

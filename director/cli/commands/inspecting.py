@@ -11,6 +11,8 @@ import click
 from director.cli.commands.access import follow_logs
 from director.cli.flags import FILE
 from director.cli.terminal import Terminal, aligned, command, printable, row_of, when
+from planners.codes import Code
+from planners.errors import DirectorError, suggest
 
 
 @command()
@@ -100,9 +102,7 @@ def variables(terminal: Terminal, name: str | None) -> None:
     Example:
       director -d quickstart variables admin_password
     """
-    from planners.codes import Code
     from planners.documents import dump
-    from planners.errors import DirectorError, suggest
 
     values = terminal.director.variables(terminal.deployment)
     if name is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from director.cli.flags import FILE, with_pace, with_view
+from director.cli.flags import FILE, with_rollout
 from director.cli.terminal import Terminal, command
 
 
@@ -20,10 +20,9 @@ def _state_command(verb: str, summary: str, done: str) -> click.Command:
     @click.option(
         "--fix", is_flag=True, help="Rebuild the target's VMs that are missing or silent, keeping their disks."
     )
-    @with_view
-    @with_pace
-    def run(terminal: Terminal, target: str | None, pace: dict[str, Any], **flags: Any) -> None:
-        result = getattr(terminal.director, verb)(terminal.deployment, target, **flags, **pace)
+    @with_rollout
+    def run(terminal: Terminal, target: str | None, **flags: Any) -> None:
+        result = getattr(terminal.director, verb)(terminal.deployment, target, **flags)
         terminal.finished(result, f"{done} {target or terminal.deployment!r}")
 
     return run

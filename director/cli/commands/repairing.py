@@ -8,6 +8,8 @@ import click
 
 from director.cli.flags import FILE
 from director.cli.terminal import Terminal, command, row_of, when
+from planners.codes import Code
+from planners.errors import DirectorError
 
 if TYPE_CHECKING:
     from director.operations.clean_up import Unused
@@ -66,9 +68,6 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
 
 def _check_each(names: list[str], check: "Callable[[str], Mapping[Finding, Resolution | None]]") -> "_Found":
     """Checks every deployment and raises the failures at the end, so that one cannot block the others' repair."""
-    from planners.codes import Code
-    from planners.errors import DirectorError
-
     found: _Found = {}
     failures: list[DirectorError] = []
     for name in names:

@@ -6,6 +6,8 @@ import sys
 import click
 
 from director.cli.terminal import Terminal, command
+from director.options import Operator
+from director.server import require_extra
 
 _workers = click.option(
     "--workers", type=click.IntRange(0, 256), default=4, metavar="N", help="Tasks that it runs at once. [default: 4]"
@@ -40,8 +42,6 @@ def serve(
       director serve
       director serve --listen 0.0.0.0:25555 --name director.example.com
     """
-    from director.server import require_extra
-
     require_extra()
     from director.server import processes
 
@@ -57,8 +57,6 @@ def worker(terminal: Terminal, workers: int) -> None:
     Example:
       director worker --state /mnt/director --database postgresql://director@db/director
     """
-    from director.server import require_extra
-
     if not workers:
         raise click.UsageError("a worker with --workers 0 would do nothing")
     require_extra()
@@ -105,7 +103,6 @@ def create_user(terminal: Terminal, name: str, read_only: bool, password_stdin: 
     Example:
       director create-user dashboard --read-only
     """
-    from director.options import Operator
     from director.server import accounts
     from models.users import Role
 
@@ -123,7 +120,6 @@ def reset_password(terminal: Terminal, name: str, password_stdin: bool) -> None:
     Example:
       director reset-password admin
     """
-    from director.options import Operator
     from director.server import accounts
 
     given = _given_password(password_stdin)
@@ -150,7 +146,6 @@ def delete_user(terminal: Terminal, name: str) -> None:
     Example:
       director delete-user dashboard
     """
-    from director.options import Operator
     from director.server import accounts
 
     accounts.delete_user(terminal.workspace, Operator(), name)
@@ -166,7 +161,6 @@ def update_resurrection(terminal: Terminal, setting: str) -> None:
     Example:
       director update-resurrection off
     """
-    from director.options import Operator
     from director.server import resurrection
 
     resurrection.switch(terminal.workspace, Operator(), on=setting == "on")

@@ -7,7 +7,7 @@ import msgspec
 from starlette.responses import Response
 
 from director.operations import artifacts
-from director.operations.releases import permitted_source
+from director.operations.uploads import permitted_source
 from director.pipeline.configs import CPI
 from director.server.requests import Access, ApiRequest, route, unsupported
 from director.server.routes.forms import stemcell_documents

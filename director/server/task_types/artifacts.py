@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from director.operations import clean_up
-from director.operations.releases import upload_release
-from director.operations.stemcells import upload_stemcell
+from director.operations.uploads import upload_release, upload_stemcell
 from director.server.task_types.base import ClaimedTask, QueuedTask
 from director.server.uploads import upload_of
 

@@ -57,9 +57,8 @@ class Deploy(QueuedTask):
                 confirm(plan := deploys.plan(claimed.workspace, submission, self.request, self.fix, out=None))
                 claimed.write_result([plan_document(plan)])
         else:
-            deploys.deploy(
-                claimed.workspace, replace(claimed.operator, confirm=confirm), submission, self.request, self.fix
-            )
+            operator = replace(claimed.operator, confirm=confirm)
+            deploys.deploy(claimed.workspace, operator, submission, self.request, self.fix)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,9 +77,8 @@ class ChangeState(QueuedTask):
     def run(self, claimed: ClaimedTask) -> None:
         if self.dry_run:
             with claimed.running(self):
-                claimed.show(
-                    plan := instances.plan_state_change(claimed.workspace, self.deployment, self.request, self.fix)
-                )
+                plan = instances.plan_state_change(claimed.workspace, self.deployment, self.request, self.fix)
+                claimed.show(plan)
                 claimed.write_result([plan_document(plan)])
         else:
             instances.change_state(claimed.workspace, claimed.showing_plans, self.deployment, self.request, self.fix)
@@ -124,15 +122,9 @@ class RunErrand(QueuedTask):
         def record(results: Sequence[errands.ErrandResult]) -> None:
             claimed.write_result(map(_errand_document, results))
 
+        workspace, operator = claimed.workspace, claimed.operator
         errands.run_errand(
-            claimed.workspace,
-            claimed.operator,
-            self.deployment,
-            self.name,
-            self.targets,
-            self.keep_alive,
-            self.when_changed,
-            record,
+            workspace, operator, self.deployment, self.name, self.targets, self.keep_alive, self.when_changed, record
         )
 
 

@@ -25,14 +25,11 @@ class ListInstances(QueuedTask):
     """A task that lists a deployment's instances, with the state that their agents report."""
 
     lane = Lane.QUERIES
+    description = VM_STATS
 
     deployment: str
     vms_only: bool
     with_cloud_properties: bool
-
-    @property
-    def description(self) -> str:
-        return VM_STATS
 
     def run(self, claimed: ClaimedTask) -> None:
         options = claimed.workspace.options
@@ -99,15 +96,12 @@ class FetchLogs(QueuedTask):
     """A task that collects logs from instances into a blob, whose id is its result."""
 
     lane = Lane.QUERIES
+    description = FETCH_LOGS
 
     deployment: str
     target: str | None
     kind: str
     filters: tuple[str, ...]
-
-    @property
-    def description(self) -> str:
-        return FETCH_LOGS
 
     def run(self, claimed: ClaimedTask) -> None:
         with claimed.running(self) as task, TemporaryDirectory(prefix="director-") as scratch:
@@ -124,15 +118,12 @@ class Scan(QueuedTask):
     It is queued with the tasks that make changes, since half a deploy would look like damage.
     """
 
-    deployment: str
+    description = "scan cloud"
 
-    @property
-    def description(self) -> str:
-        return "scan cloud"
+    deployment: str
 
     def run(self, claimed: ClaimedTask) -> None:
         with claimed.running(self) as task, task.step("Scanning", self.deployment):
-            claimed.workspace.store.problems.replace(
-                self.deployment, cloud_check.scan(claimed.workspace, self.deployment)
-            )
+            findings = cloud_check.scan(claimed.workspace, self.deployment)
+            claimed.workspace.store.problems.replace(self.deployment, findings)
             task.result = "scan complete"

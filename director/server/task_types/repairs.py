@@ -15,12 +15,10 @@ from planners.repair.resurrection import watched_in
 class Resolve(QueuedTask):
     """A task that applies the resolutions that the operator chose in `bosh cloud-check`."""
 
+    description = "apply resolutions"
+
     deployment: str
     resolutions: tuple[tuple[Finding, Resolution], ...]
-
-    @property
-    def description(self) -> str:
-        return "apply resolutions"
 
     def run(self, claimed: ClaimedTask) -> None:
         chosen = dict(self.resolutions)
@@ -35,13 +33,11 @@ class Resolve(QueuedTask):
 class Resurrect(QueuedTask):
     """A task that recreates the VMs that the health monitor found silent, if a scan confirms that they are dead."""
 
+    description = "scan and fix"
+
     deployment: str
     keys: tuple[str, ...]
     """The `Watched.key` of each instance that was silent."""
-
-    @property
-    def description(self) -> str:
-        return "scan and fix"
 
     def run(self, claimed: ClaimedTask) -> None:
         store = claimed.workspace.store

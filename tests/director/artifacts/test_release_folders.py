@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from director.artifacts import open_release
 from director.artifacts.archives import extract, list_folder
+from director.artifacts.releases import open_release
 from planners.errors import DirectorError
 from tests.support.environment import ROOT, require_program
 from tests.support.tarballs import files_in, tarball

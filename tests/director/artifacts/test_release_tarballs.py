@@ -4,7 +4,7 @@ import tarfile
 import pytest
 import yaml
 
-from director.artifacts import open_release
+from director.artifacts.releases import open_release
 from planners.domain.catalog import PackageSpec
 from planners.errors import DirectorError
 from tests.support.environment import ROOT

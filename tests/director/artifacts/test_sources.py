@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from director.artifacts import open_release, sources
+from director.artifacts import sources
+from director.artifacts.releases import open_release
 from planners.errors import DirectorError
 from tests.support.environment import ROOT
 

@@ -1,6 +1,6 @@
 import pytest
 
-from director.artifacts import open_stemcell
+from director.artifacts.stemcells import open_stemcell
 from planners.domain.catalog import Stemcell
 from planners.errors import DirectorError
 from tests.support.tarballs import symlink, tarball

@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from director.templates import job_archive_bytes
+from director.templates.archive import job_archive_bytes
 from planners.errors import DirectorError
 from tests.support.tarballs import files_in
 

@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from director.artifacts import open_release
+from director.artifacts.releases import open_release
 from planners.manifests import ReleaseRef, read_release_folder
 from planners.manifests.job_specs import load_job_spec
 from tests.support.environment import require_program

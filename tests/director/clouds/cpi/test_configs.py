@@ -5,7 +5,7 @@ import pytest
 from director import Operator
 from director.clouds.base import Context
 from director.clouds.stemcells import stemcell_copies
-from director.operations.stemcells import upload_stemcell
+from director.operations.uploads import upload_stemcell
 from planners.errors import DirectorError
 from tests.support.cpi_clouds import cloud_config, group, manifest
 

@@ -3,8 +3,8 @@ from http.client import HTTPConnection
 
 import pytest
 
-from director.artifacts import open_release
-from director.templates import TemplateRenderer
+from director.artifacts.releases import open_release
+from director.templates.renderer import TemplateRenderer
 from planners.domain.rendering import RenderRequest
 from tests.support.environment import ROOT
 from tests.support.local_vms import in_both_modes

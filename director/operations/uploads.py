@@ -1,18 +1,23 @@
-"""Takes releases in: from an upload, or from the URL in a manifest."""
+"""Takes in the releases and stemcells that an operator uploads."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from director.artifacts import open_release
+from director.artifacts.releases import open_release
+from director.artifacts.stemcells import open_stemcell
+from director.clouds.base import Context
+from director.clouds.session import cloud_session
+from director.clouds.stemcells import put_copy, stemcell_copies
 from director.operations.clean_up import forget_damaged_packages
 from director.options import Operator
 from director.pipeline.releases import Incoming
+from director.tasks.lease import leased
 from director.tasks.running import running_task
 from director.workspace import Workspace
-from models.artifacts import JOB, PACKAGE
+from models.artifacts import JOB, PACKAGE, UploadedStemcell
 from planners.codes import Code
 from planners.deployments.compilation import package_key
-from planners.domain.catalog import Release
+from planners.domain.catalog import Release, Stemcell
 from planners.errors import DirectorError
 
 
@@ -60,3 +65,38 @@ def upload_release(
                 task.note(note)
             task.result = f"Created release '{incoming.release}'"
     return incoming.release
+
+
+def upload_stemcell(
+    workspace: Workspace,
+    operator: Operator,
+    source: str | Path,
+    digest: str | None,
+    fix: bool = False,
+    name: str | None = None,
+) -> Stemcell:
+    """Uploads a stemcell to each CPI that takes its format and lacks it, or with `fix` even if it has it."""
+    with TemporaryDirectory(prefix="director-") as scratch:
+        opened = open_stemcell(permitted_source(operator, source), Path(scratch), digest=digest, name=name)
+        stemcell = opened.stemcell
+        with (
+            running_task(workspace, operator, "create stemcell") as task,
+            leased(workspace.store, f"stemcell {stemcell}", task, workspace.options),
+            cloud_session(workspace, task) as session,
+        ):
+            store = workspace.store
+            has_it = {cpi for uploaded, cpi in stemcell_copies(store) if uploaded == stemcell}
+            cpis = session.run(session.connection.cloud.cpis_for(opened.formats))
+            if not cpis:
+                raise DirectorError(
+                    Code.StemcellNotSupported,
+                    f"no CPI takes the formats of stemcell {stemcell} ({', '.join(opened.formats)})",
+                    "upload a stemcell that was built for this cloud",
+                )
+            for cpi in (cpi for cpi in cpis if fix or cpi not in has_it):
+                with task.step("Uploading stemcell", f"{stemcell}{f' to {cpi}' if cpi else ''}"):
+                    creating = session.cloud.create_stemcell(opened.image, opened.cloud_properties, Context(cpi=cpi))
+                    put_copy(store, UploadedStemcell(stemcell, session.run(creating), opened.api_version, cpi))
+                    store.events.add([task.event("create", "stemcell", str(stemcell))])
+            task.result = f"/stemcells/{stemcell}"
+    return stemcell
