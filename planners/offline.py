@@ -19,8 +19,9 @@ from planners.domain.specs import Software
 from planners.domain.state import State
 from planners.domain.variable_changes import OfflineVariables
 from planners.errors import DirectorError, Location, ProblemCollector
-from planners.manifests import Configs, ReleaseRef, StemcellRef, read_release_folder, read_release_specs
 from planners.manifests.loading import Document, anchor_releases, load_document, with_nested_inline
+from planners.manifests.release_specs import read_release_folder, read_release_specs
+from planners.manifests.sources import Configs, ReleaseRef, StemcellRef
 from planners.manifests.versions import is_floating
 from planners.variables.definitions import VariableDefinition
 from planners.variables.generation import credentials_among, placed_as_credentials

@@ -14,7 +14,7 @@ from planners.deployments.prerequisites import needed_stemcells
 from planners.domain.catalog import Stemcell
 from planners.domain.plan import Plan
 from planners.errors import DirectorError
-from planners.manifests import StemcellRef
+from planners.manifests.sources import StemcellRef
 
 _UBUNTU = re.compile(r"ubuntu(-[a-z]+)?")
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from planners.codes import Code
-from planners.documents import load, read, refuse_duplicates
+from planners.documents import load, read
 from planners.documents.expansion import too_deep
+from planners.documents.loader import refuse_duplicates
 from planners.documents.text import decode, read_bytes
 from planners.documents.tree import kind_of, location_of
 from planners.errors import DirectorError, Location

@@ -14,7 +14,8 @@ from planners.deployments.history import Artifact, still_needed
 from planners.documents import interpolate, load
 from planners.domain.catalog import Stemcell
 from planners.errors import DirectorError
-from planners.manifests import releases_named_by, version_key
+from planners.manifests.configs import releases_named_by
+from planners.manifests.versions import version_key
 
 
 @dataclass(frozen=True)

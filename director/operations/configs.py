@@ -12,7 +12,7 @@ from director.workspace import Workspace
 from models.configs import Config
 from planners.codes import Code
 from planners.errors import DirectorError, Location, ProblemCollector, suggest
-from planners.manifests import check_cloud_config, check_runtime_config
+from planners.manifests.configs import check_cloud_config, check_runtime_config
 from planners.manifests.loading import Document
 from planners.repair.resurrection import read_rules
 from planners.wording import command

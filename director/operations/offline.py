@@ -13,7 +13,8 @@ from planners.domain.plan import Plan
 from planners.domain.request import Request
 from planners.domain.state import State
 from planners.errors import Problem, errors_about
-from planners.manifests import Configs, deployment_name
+from planners.manifests.binding import deployment_name
+from planners.manifests.sources import Configs
 from planners.offline import OfflineLookups, plan_offline
 
 

@@ -6,8 +6,8 @@ from director.clouds.drivers import traits_of
 from director.workspace import Workspace
 from models.configs import Config
 from planners.documents import load
-from planners.manifests import Configs
 from planners.manifests.loading import Loaded
+from planners.manifests.sources import Configs
 
 CLOUD, RUNTIME, CPI, RESURRECTION = "cloud", "runtime", "cpi", "resurrection"
 DEFAULT = "default"

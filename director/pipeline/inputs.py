@@ -11,7 +11,7 @@ from planners.deployments.interpolation import GROUPS, NESTED
 from planners.documents import dump, load
 from planners.documents.tree import kind_of
 from planners.errors import DirectorError, Location
-from planners.manifests import deployment_name
+from planners.manifests.binding import deployment_name
 from planners.manifests.loading import Document, Loaded, anchor_releases, load_document, with_nested_inline
 from planners.variables.definitions import declared_entries
 

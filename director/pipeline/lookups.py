@@ -18,7 +18,7 @@ from models.revisions import Pins
 from planners.codes import Code
 from planners.domain.catalog import JobSpec, Release, Stemcell
 from planners.errors import DirectorError
-from planners.manifests import ReleaseRef, StemcellRef, choose_release, choose_stemcell
+from planners.manifests.sources import ReleaseRef, StemcellRef, choose_release, choose_stemcell
 from planners.manifests.versions import is_floating
 from planners.variables.definitions import VariableDefinition
 

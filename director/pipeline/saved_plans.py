@@ -24,7 +24,8 @@ from models.migrations import current_format, upgrade_plan
 from planners.codes import Code
 from planners.deployments.history import RevisionStatus
 from planners.digests import digest
-from planners.documents import allow_duplicates, load, read
+from planners.documents import load, read
+from planners.documents.loader import allow_duplicates
 from planners.domain.change import Action
 from planners.domain.plan import Plan
 from planners.domain.request import Request

@@ -14,7 +14,7 @@ from planners.domain.request import Request
 from planners.domain.state import State
 from planners.errors import DirectorError, ProblemCollector, suggest
 from planners.limits import MAX_INSTANCES, MAX_NESTED_DEPLOYMENTS
-from planners.manifests import Configs, ReleaseRef, StemcellRef
+from planners.manifests.sources import Configs, ReleaseRef, StemcellRef
 from planners.networks.ip_provider import IpProvider
 from planners.networks.reservation_repository import NetworkReservationRepository
 from planners.repair.recovery import settle_tree

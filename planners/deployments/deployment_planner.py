@@ -30,7 +30,7 @@ from planners.domain.state import DeploymentRecord, DeploymentState
 from planners.instances.instance_planner import InstancePlanner
 from planners.instances.instance_specs import software_of
 from planners.instances.links import Links, warn_of_dns_names
-from planners.manifests import deployment_name
+from planners.manifests.binding import deployment_name
 from planners.ordering.dependencies import unit_needs, uses_graph_keys
 from planners.ordering.waits import WaitPlanner
 from planners.repair.recovery import with_clean_up

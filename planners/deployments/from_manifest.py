@@ -16,7 +16,8 @@ from planners.domain.observations import Observations
 from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb
 from planners.domain.state import State, UnassignedReason
-from planners.manifests import Configs, deployment_name
+from planners.manifests.binding import deployment_name
+from planners.manifests.sources import Configs
 from planners.ordering.graph import build_graph
 
 

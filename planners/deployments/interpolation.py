@@ -10,7 +10,7 @@ from planners.documents import interpolate, references
 from planners.documents.interpolation import inert_variables, variables_outside_arithmetic
 from planners.domain.desired import Deployment, Group, Job, Link, ManualLink
 from planners.errors import DirectorError, Location
-from planners.manifests import bind
+from planners.manifests.binding import bind
 from planners.manifests.scalars import placeholder_name
 from planners.variables.definitions import VariableDefinition, declared_entries, read_definitions
 

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.rendering import Renderer
-from planners.manifests import ReleaseRef, StemcellRef
+from planners.manifests.sources import ReleaseRef, StemcellRef
 from planners.variables.definitions import VariableDefinition
 
 

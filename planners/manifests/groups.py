@@ -12,7 +12,7 @@ from planners.manifests.cloud_config import CloudConfig
 from planners.manifests.dependencies import read_dependencies
 from planners.manifests.features import Features, read_tags
 from planners.manifests.group_networks import bind_network, read_network_entries, read_zones
-from planners.manifests.jobs import JobBinder, JobList, list_jobs
+from planners.manifests.jobs import DraftJob, JobBinder, JobList, list_jobs
 from planners.manifests.names import Table
 from planners.manifests.sections import Section
 from planners.manifests.sources import ReleaseRef
@@ -100,13 +100,11 @@ class GroupReader:
                 section.mark_invalid("jobs")
         entries = list_jobs(section, self.releases, Code.InstanceGroupUnknownRelease, required=True)
         jobs = self.binder.bind_all(section, entries, self.properties, Code.ReleaseMissingJob)
-        by_name = {}
+        by_name: dict[str, DraftJob] = {}
         for draft in jobs.drafts:
-            if draft.job.name in by_name:
+            if by_name.setdefault(draft.job.name, draft) is not draft:
                 cause = f"job {draft.job.name!r} is listed twice"
                 section.error(Code.InstanceGroupInvalidJobs, cause, "remove one of them", draft.job.at)
-            else:
-                by_name[draft.job.name] = draft
         return JobList(list(by_name.values()), jobs.is_complete)
 
     def _count(self, section: Section) -> int | None:

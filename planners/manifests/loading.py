@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from planners.codes import Code
-from planners.documents import PatchOperation, apply_ops, load, parse_ops, read, read_text, refuse_duplicates
+from planners.documents import apply_ops, load, parse_ops, read
 from planners.documents.expansion import adopt, expand
+from planners.documents.loader import refuse_duplicates
+from planners.documents.ops_files import PatchOperation
+from planners.documents.text import read_text
 from planners.documents.tree import location_of
 from planners.errors import DirectorError, Location
 from planners.limits import MAX_NESTED_DEPLOYMENTS, MAX_NESTED_DEPTH

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 from planners.codes import Code
 from planners.digests import digest
-from planners.documents import allow_duplicates, read
+from planners.documents import read
+from planners.documents.loader import allow_duplicates
 from planners.documents.text import read_bytes
 from planners.domain.catalog import JobSpec, PackageSpec, Release
 from planners.errors import DirectorError, Location, ProblemCollector
@@ -40,14 +42,10 @@ class _Specs(Mapping[str, T]):
 
     def __init__(self, paths: Mapping[str, Path], ref: ReleaseRef, load: Callable[[Path, ReleaseRef], T]) -> None:
         self._paths = paths
-        self._ref = ref
-        self._load = load
-        self._loaded: dict[str, T] = {}
+        self._load = cache(lambda name: load(paths[name], ref))
 
     def __getitem__(self, name: str) -> T:
-        if name not in self._loaded:
-            self._loaded[name] = self._load(self._paths[name], self._ref)
-        return self._loaded[name]
+        return self._load(name)
 
     def __contains__(self, name: object) -> bool:
         return name in self._paths

@@ -1,6 +1,6 @@
 """Places a group whose addresses the manifest lists: the addresses decide the AZs."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 
 from planners.codes import Code
@@ -25,7 +25,7 @@ class _StaticIps:
             ip: next(azs for static, azs in by_subnet if ip in static) for ip in wanted.static_ips or ()
         }
         self._claimed: set[int] = set()
-        self._queues: dict[str | None, deque[int]] = {}
+        self._queues: dict[str | None, deque[int]] = defaultdict(lambda: deque(self.azs))
 
     def claim(self, ip: int, az: str | None) -> int:
         self._claimed.add(ip)
@@ -36,9 +36,7 @@ class _StaticIps:
         return [ip for ip in self.azs if ip not in self._claimed]
 
     def first_in(self, az: str | None) -> int | None:
-        queue = self._queues.get(az)
-        if queue is None:
-            queue = self._queues[az] = deque(self.azs)
+        queue = self._queues[az]
         while queue and (queue[0] in self._claimed or az not in self.azs[queue[0]]):
             queue.popleft()
         return queue[0] if queue else None

@@ -7,7 +7,9 @@ import pytest
 from planners.codes import Code
 from planners.domain.catalog import PackageSpec, Release, Stemcell
 from planners.errors import DirectorError, ProblemCollector
-from planners.manifests import Configs, bind, choose_release, choose_stemcell, read_job_spec
+from planners.manifests.binding import bind
+from planners.manifests.job_specs import read_job_spec
+from planners.manifests.sources import Configs, choose_release, choose_stemcell
 
 JAMMY = Stemcell("jammy-image", "ubuntu-jammy", "1.1")
 NOBLE = Stemcell("noble-image", "ubuntu-noble", "1.1")

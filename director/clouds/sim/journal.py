@@ -18,7 +18,7 @@ import sqlite3
 import struct
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from json.encoder import encode_basestring_ascii as quoted
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,43 +41,37 @@ class Journal:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._files: _Files | None = None
+        self._opened: ExitStack | None = None
 
     def run(self, work: Callable[[Store], T], line: Mapping[str, Any] | None = None) -> T:
         """Runs `work` atomically under the lock, and logs `line` as `work` leaves it."""
         try:
-            if self._files is None:
-                self._files = _Files(self._root)
-            return self._files.run(work, line)
+            if self._opened is None:
+                self._open()
+            return self._transact(work, line)
         except (OSError, sqlite3.DatabaseError) as error:
             cause = f"the sim cloud cannot keep its records: {error}"
             fix = "check the folder's permissions and free space, and that its files are intact"
             raise DirectorError(Code.StateUnusable, cause, fix, Location(str(self._root))) from error
 
     def close(self) -> None:
-        if self._files:
-            self._files.close()
-            self._files = None
+        if self._opened:
+            self._opened.close()
+            self._opened = None
 
-
-class _Files:
-    """The open lock file, records and call log, and the four-step commit over them."""
-
-    def __init__(self, root: Path) -> None:
+    def _open(self) -> None:
         self._own_note = b""
-        root.mkdir(parents=True, exist_ok=True)
+        self._root.mkdir(parents=True, exist_ok=True)
         with ExitStack() as opened:
-            self._lock = os.open(root / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+            self._lock = os.open(self._root / "lock", os.O_RDWR | os.O_CREAT, 0o600)
             opened.callback(os.close, self._lock)
             fcntl.flock(self._lock, fcntl.LOCK_EX)
-            self._store = Store(root / RECORDS_FILE)
-            opened.callback(self._store.close)
-            self._log = _Log(root / CALLS_FILE)
-            opened.callback(self._log.close)
+            self._store = opened.enter_context(closing(Store(self._root / RECORDS_FILE)))
+            self._log = opened.enter_context(closing(_Log(self._root / CALLS_FILE)))
             fcntl.flock(self._lock, fcntl.LOCK_UN)
-            self.close = opened.pop_all().close
+            self._opened = opened.pop_all()
 
-    def run(self, work: Callable[[Store], T], line: Mapping[str, Any] | None) -> T:
+    def _transact(self, work: Callable[[Store], T], line: Mapping[str, Any] | None) -> T:
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             note = os.pread(self._lock, _NOTE.size, 0)

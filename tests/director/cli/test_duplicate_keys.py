@@ -10,7 +10,8 @@ from director.options import Operator, Options
 from director.pipeline.inputs import Submission
 from director.workspace import Workspace
 from planners import plan_deploy
-from planners.documents import load, refuse_duplicates
+from planners.documents import load
+from planners.documents.loader import refuse_duplicates
 from planners.domain.request import Request
 from tests.support.sim_cli import SimCli, actions
 from tests.support.sim_director import group, manifest

@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from planners.documents import load, read, read_text
+from planners.documents import load, read
+from planners.documents.text import read_text
 from planners.documents.tree import as_written, location_of, plain
 from planners.errors import DirectorError, Location
 from planners.limits import MAX_FILE_BYTES, MAX_NESTING

@@ -1,7 +1,7 @@
 import pytest
 
 from planners.errors import ProblemCollector
-from planners.manifests import check_runtime_config
+from planners.manifests.configs import check_runtime_config
 from tests.support.binding import bound, cloud, codes, group, job, manifest, subnet
 
 APP_ONLY = [{"name": "app", "version": "1"}]

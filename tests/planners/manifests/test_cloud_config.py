@@ -2,7 +2,7 @@ import pytest
 
 from planners.domain.ip import format_ip
 from planners.errors import ProblemCollector
-from planners.manifests import check_cloud_config
+from planners.manifests.configs import check_cloud_config
 from tests.support.binding import bound, cloud, codes, group, manifest, subnet, warnings
 
 

@@ -4,8 +4,9 @@ import json
 import subprocess
 
 from director.artifacts.releases import open_release
-from planners.manifests import ReleaseRef, read_release_folder
 from planners.manifests.job_specs import load_job_spec
+from planners.manifests.release_specs import read_release_folder
+from planners.manifests.sources import ReleaseRef
 from tests.support.environment import require_program
 from tests.support.sim_director import write_release
 

@@ -7,7 +7,9 @@ import pytest
 
 from planners.domain.desired import SharedLink
 from planners.errors import DirectorError, ProblemCollector
-from planners.manifests import check_cloud_config, check_runtime_config, deployment_name, read_job_spec
+from planners.manifests.binding import deployment_name
+from planners.manifests.configs import check_cloud_config, check_runtime_config
+from planners.manifests.job_specs import read_job_spec
 from tests.support.binding import APP, Offline, Uploads, bound, cloud, group, job, manifest, subnet
 
 ROUNDS = 250

@@ -14,7 +14,8 @@ from planners.documents import read
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import SharedLink
 from planners.errors import DirectorError, ProblemCollector
-from planners.manifests import ReleaseRef, read_release_specs
+from planners.manifests.release_specs import read_release_specs
+from planners.manifests.sources import ReleaseRef
 from tests.support.binding import Offline, Uploads, bound
 from tests.support.environment import ROOT, require_shared
 

@@ -5,15 +5,10 @@ import pytest
 from planners.documents import load
 from planners.domain.catalog import ConsumedLink, JobSpec, ProvidedLink, Release, Stemcell
 from planners.errors import DirectorError
-from planners.manifests import (
-    ReleaseRef,
-    StemcellRef,
-    choose_release,
-    choose_stemcell,
-    read_job_spec,
-    read_release_specs,
-    version_key,
-)
+from planners.manifests.job_specs import read_job_spec
+from planners.manifests.release_specs import read_release_specs
+from planners.manifests.sources import ReleaseRef, StemcellRef, choose_release, choose_stemcell
+from planners.manifests.versions import version_key
 from tests.support.binding import Offline, Uploads, bound, codes, errors, group, job, manifest, warnings
 
 VERSIONS = ["0.9", "1-rc.2", "1-rc.10", "1", "1.1-dev", "1+dev.2", "1+dev.10", "1.1", "1.9", "1.10", "1.x", "10"]

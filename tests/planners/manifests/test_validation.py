@@ -6,7 +6,7 @@ import yaml
 from planners.documents import load
 from planners.errors import DirectorError, Location
 from planners.limits import MAX_INSTANCES
-from planners.manifests import deployment_name
+from planners.manifests.binding import deployment_name
 from tests.support.binding import Offline, bound, cloud, codes, errors, group, job, manifest, warnings
 
 MANIFEST = """\

@@ -5,7 +5,7 @@ from planners.deployments.from_manifest import plan_manifest
 from planners.domain.observations import Observations
 from planners.domain.request import Request, Verb
 from planners.domain.state import State
-from planners.manifests import Configs
+from planners.manifests.sources import Configs
 from planners.offline import OfflineLookups
 from tests.support.binding import cloud, group, manifest, subnet
 from tests.support.planning import actions, deployed, planned, refusal, slots

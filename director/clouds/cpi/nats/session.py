@@ -104,10 +104,8 @@ class NatsSession:
 
     def _not_admitted(self) -> DirectorError:
         addresses = self._addresses()
-        return DirectorError(
-            Code.OperationFailed,
-            f"the NATS server at {addresses.nats} did not let a new agent in within {self._patience:g} s",
-            f"have it reload {self._server.config_file} whenever that file changes"
-            if addresses.external_nats
-            else "keep 'director serve' running on its machine, and see nats/nats-server.log in the state folder there",
-        )
+        cause = f"the NATS server at {addresses.nats} did not let a new agent in within {self._patience:g} s"
+        fix = "keep 'director serve' running on its machine, and see nats/nats-server.log in the state folder there"
+        if addresses.external_nats:
+            fix = f"have it reload {self._server.config_file} whenever that file changes"
+        return DirectorError(Code.OperationFailed, cause, fix)
