@@ -5,7 +5,6 @@ import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from director.artifacts.archives import Tarball, extract, list_folder
 from director.artifacts.globs import Glob
@@ -19,16 +18,6 @@ from planners.errors import DirectorError, Location
 _OUTPUT_LINES_SHOWN = 20
 
 
-class PackageSource(Protocol):
-    """A package of a release folder: its spec, and the means to get its source tarball."""
-
-    @property
-    def spec(self) -> PackageSpec: ...
-
-    def build(self, archive: Path) -> Path:
-        """The source tarball, which is written to `archive` unless it exists elsewhere."""
-
-
 class PackageFolders:
     """Reads the packages of one release folder, finding their files in `src/`, `blobs/` and a local blobstore."""
 
@@ -37,7 +26,7 @@ class PackageFolders:
         self._blobstore = config.section("blobstore")
         self._blobs = _read_if_present(root / "config/blobs.yml")
 
-    def read(self, folder: Path) -> PackageSource:
+    def read(self, folder: Path) -> "PackageSource":
         if (folder / "spec.lock").is_file():
             return self._read_vendored(folder)
         for required in ("spec", "packaging"):
@@ -78,7 +67,7 @@ class PackageFolders:
         ExpectedDigest.parse(entry.text("sha"), f"the blob {name!r}", Code.ReleaseSha1DoesNotMatch).verify(path)
         return path
 
-    def _read_vendored(self, folder: Path) -> PackageSource:
+    def _read_vendored(self, folder: Path) -> "PackageSource":
         lock = Metadata.read(folder / "spec.lock")
         spec = PackageSpec(_name(lock, folder), lock.identifier("fingerprint"), lock.texts("dependencies"))
         index = _read_if_present(self._root / ".final_builds/packages" / spec.name / "index.yml")
@@ -148,6 +137,10 @@ class _PackageFiles:
             cause = f"pre_packaging of package {self.spec.name!r} failed with status {result.returncode}{tail}"
             raise _invalid(cause, "correct the script", Location(str(script)))
         (staging / "pre_packaging").unlink(missing_ok=True)
+
+
+PackageSource = _VendoredPackage | _PackageFiles
+"""A package of a release folder. Its `build` returns its source tarball, written to `archive` unless it exists."""
 
 
 def _name(spec: Metadata, folder: Path) -> str:

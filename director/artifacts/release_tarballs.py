@@ -61,9 +61,8 @@ class _ArchiveFolder:
                 raise DirectorError(Code.ReleaseInvalidArchive, f"{kind!r} lists {name!r} twice", at=entry.at("name"))
             folder.entries[name] = entry
             if path := files.get(f"{kind}/{name}.tgz"):
-                ExpectedDigest.parse(entry.text("sha1"), folder.describe(name), Code.ReleaseSha1DoesNotMatch).verify(
-                    path
-                )
+                digest = ExpectedDigest.parse(entry.text("sha1"), folder.describe(name), Code.ReleaseSha1DoesNotMatch)
+                digest.verify(path)
                 folder.archives[name] = path
         return folder
 

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from typing import Self
 
 from rich.console import Console
 from rich.live import Live
@@ -30,10 +29,7 @@ class LiveProgress:
         self._printed_at = 0.0
         self._live: Live | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._in_flight.clear()
         self._refresh()
 

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 from director.progress import Progress, ProgressState
 
@@ -14,7 +14,7 @@ def progress_display(color: bool | None) -> Iterator[Callable[[Progress], None]]
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         from director.cli.live import LiveProgress
 
-        with LiveProgress(color) as live:
+        with closing(LiveProgress(color)) as live:
             yield live.show
     else:
         yield PlainProgress(_to_stderr).show

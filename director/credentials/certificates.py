@@ -2,8 +2,7 @@
 
 import ipaddress
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Self
@@ -87,7 +86,9 @@ def issue(
     """
     key = rsa_key(rsa_bits) if rsa_bits else ec.generate_private_key(ec.SECP256R1())
     start = datetime.now(UTC) - _CLOCK_SKEW
-    with _any_name_length():
+    with warnings.catch_warnings():
+        # BOSH's agents have the country `USA` and common names over 64 characters, against X.509's advice.
+        warnings.filterwarnings("ignore", "Attribute's length|Country names", UserWarning)
         name = _name(subject)
         issuer_name = issuer.certificate.subject if issuer else name
     builder = (
@@ -119,17 +120,6 @@ def private_pem(key: PrivateKey) -> str:
     """A private key as PEM, in the traditional form (PKCS #1 for RSA) that BOSH's tools and jobs expect."""
     form = serialization.PrivateFormat.TraditionalOpenSSL
     return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
-
-
-@contextmanager
-def _any_name_length() -> Iterator[None]:
-    """Silence the warnings about the length of a subject's names.
-
-    BOSH's agents have the country `USA` and common names over 64 characters, against X.509's advice.
-    """
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Attribute's length|Country names", UserWarning)
-        yield
 
 
 def _name(subject: Subject) -> x509.Name:

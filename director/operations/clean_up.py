@@ -25,7 +25,7 @@ from planners.checks.disks import holders
 from planners.codes import Code
 from planners.deployments.compilation import package_key
 from planners.deployments.history import surplus
-from planners.domain.state import OrphanedDisk, UnassignedReason
+from planners.domain.state import DeploymentState, OrphanedDisk, UnassignedReason, Vm
 from planners.errors import DirectorError, suggest
 from planners.wording import command
 
@@ -67,12 +67,7 @@ def clean_up(
         surplus([r for r in releases(workspace, usage) if (r.name, r.version) not in named], everything),
         surplus(_uploaded(stemcells(workspace, usage)), everything),
         [orphan for orphan in orphans if orphan.disk.id not in held and orphan not in doubtful],
-        [
-            (s.name, str(unassigned.vm.cid))
-            for s in states
-            for unassigned in s.unassigned_vms
-            if unassigned.why is UnassignedReason.ORPHANED
-        ],
+        [(state.name, str(vm.cid)) for state in states for vm in _orphaned_vms(state)],
     )
     if not (dry_run or workspace.store.is_blank):
         confirm(unused)
@@ -186,11 +181,11 @@ def _delete_orphaned_vms(workspace: Workspace, operator: Operator, deployment: s
     with operating(workspace, operator, deployment, "delete orphaned vms") as operation:
         operation.lock()
         if stored := workspace.store.deployments.all().get(deployment):
-            delete_vms(
-                operation,
-                stored,
-                [unassigned.vm for unassigned in stored.unassigned_vms if unassigned.why is UnassignedReason.ORPHANED],
-            )
+            delete_vms(operation, stored, _orphaned_vms(stored))
+
+
+def _orphaned_vms(state: DeploymentState) -> list[Vm]:
+    return [unassigned.vm for unassigned in state.unassigned_vms if unassigned.why is UnassignedReason.ORPHANED]
 
 
 def _delete_disk(workspace: Workspace, session: Session, orphan: OrphanedDisk) -> None:

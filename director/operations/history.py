@@ -53,5 +53,4 @@ def _facets(inputs: Inputs) -> dict[str, Any]:
         "variables:": {name: {n: v.value for n, v in pinned.variables.items()} for name, pinned in pins.items()},
         "variables given:": inputs.given_used,
     }
-    plain: dict[str, Any] = as_json(facets)
-    return plain
+    return dict(as_json(facets))

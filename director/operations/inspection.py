@@ -17,7 +17,6 @@ from models.encryption import UndecryptableError
 from models.files import copy_private, private
 from models.revisions import Inputs
 from planners.codes import Code
-from planners.deployments.history import Revision
 from planners.domain.request import select
 from planners.domain.state import DeploymentRecord, Instance, VmStatus
 from planners.errors import DirectorError
@@ -145,31 +144,26 @@ def readable_inputs(workspace: Workspace, deployment: str) -> Inputs | None:
 
 def manifest(workspace: Workspace, deployment: str) -> str:
     """Returns the manifest of the last deploy that succeeded or, if none has, of the last attempt."""
-    return workspace.store.revisions.inputs(_in_force(workspace, deployment)).manifest
+    return _inputs_in_force(workspace, deployment).manifest
 
 
 def variable_values(workspace: Workspace, deployment: str) -> dict[str, Any]:
     """The generated variables of the manifest in force."""
-    pins = workspace.store.revisions.inputs(_in_force(workspace, deployment)).pins[deployment]
+    pins = _inputs_in_force(workspace, deployment).pins[deployment]
     return {name: variable.value for name, variable in sorted(pins.variables.items())}
 
 
-def _in_force(workspace: Workspace, deployment: str) -> Revision:
+def _inputs_in_force(workspace: Workspace, deployment: str) -> Inputs:
     workspace.store.deployments.record(deployment)
     revision = workspace.store.revisions.in_force(deployment)
     if revision is None:
         fix = f"deploy it again, or run '{command('-d', deployment, 'delete-deployment')}'"
         raise DirectorError(Code.RevisionNotFound, f"deployment {deployment!r} is damaged: it has no manifest", fix)
-    return revision
+    return workspace.store.revisions.inputs(revision)
 
 
 def logs(
-    workspace: Workspace,
-    deployment: str,
-    target: str | None,
-    archive: Path,
-    kind: str = "job",
-    filters: Sequence[str] = (),
+    workspace: Workspace, deployment: str, target: str | None, archive: Path, kind: str, filters: Sequence[str]
 ) -> None:
     """Write one instance's logs as a gzipped tar; for several, a tar with such an archive for each, as BOSH does."""
     stored = workspace.store.deployments.get(deployment)

@@ -9,7 +9,7 @@ from director.tasks.retention import refuse_if_pruned
 from director.tasks.running import task_file
 from director.tasks.spans import Span
 from director.workspace import Workspace
-from models.tasks import RUNNING, TaskState
+from models.tasks import UNFINISHED
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -21,7 +21,7 @@ def follow_output(workspace: Workspace, task_id: int, kind: str) -> Iterator[str
     refuse_if_pruned(workspace, workspace.store.tasks.get(task_id))
     offset = 0
     while True:
-        has_ended = workspace.store.tasks.get(task_id).state not in (TaskState.QUEUED, *RUNNING)
+        has_ended = workspace.store.tasks.get(task_id).state not in UNFINISHED
         path = task_file(workspace, task_id, kind)
         if path.exists():
             with path.open("rb") as file:
@@ -37,7 +37,7 @@ def follow_output(workspace: Workspace, task_id: int, kind: str) -> Iterator[str
 
 def cancel_task(workspace: Workspace, task_id: int) -> None:
     state = workspace.store.tasks.get(task_id).state
-    if state not in (TaskState.QUEUED, *RUNNING):
+    if state not in UNFINISHED:
         raise DirectorError(Code.DirectorError, f"task {task_id} has ended already, as {state}")
     workspace.store.tasks.cancel(task_id)
 
@@ -48,9 +48,8 @@ def write_timeline_page(workspace: Workspace, task_id: int, page: Path) -> None:
     task = workspace.store.tasks.get(task_id)
     refuse_if_pruned(workspace, task)
     try:
-        spans = [
-            Span(**json.loads(line)) for line in task_file(workspace, task_id, "timeline").read_text().splitlines()
-        ]
+        lines = task_file(workspace, task_id, "timeline").read_text().splitlines()
+        spans = [Span(**json.loads(line)) for line in lines]
     except (FileNotFoundError, ValueError):
         fix = "name a task that has applied a plan, and has ended"
         raise DirectorError(Code.ResourceNotFound, f"task {task_id} has no timeline", fix) from None

@@ -84,9 +84,8 @@ class _Gate:
                 status = _STATUSES.get(problem.problems[0].code, 400)
                 if status >= 500:
                     log_fault("request failed", error, route=f"{endpoint.method} {endpoint.path}")
-                response = RefusalError(
-                    status, problem.code, without_paths(str(problem), self._workspace.path)
-                ).response
+                description = without_paths(str(problem), self._workspace.path)
+                response = RefusalError(status, problem.code, description).response
             self._metrics.count_request(endpoint.method, endpoint.path, response.status_code, time.monotonic() - began)
             return response
 

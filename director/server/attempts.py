@@ -44,9 +44,8 @@ def _carry_out(queued_task: QueuedTask, claimed: ClaimedTask, task: Task, number
         raise cancellation(task.id)
     if number > 1 and not queued_task.is_repeatable:
         cause = "its worker died, perhaps after the errand had run, so it is not run again"
-        raise DirectorError(
-            Code.RunErrandError, cause, "see what it did with 'bosh logs', then run it again if need be"
-        )
+        fix = "see what it did with 'bosh logs', then run it again if need be"
+        raise DirectorError(Code.RunErrandError, cause, fix)
     if number > MOST_ATTEMPTS:
         cause = f"{MOST_ATTEMPTS} workers in a row died while they ran this task"
         raise DirectorError(Code.OperationFailed, cause, "see the workers' logs, then run the same command again")

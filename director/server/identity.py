@@ -46,10 +46,8 @@ def publish(store: Store, listening: Address, names: Sequence[str]) -> tuple[str
     The URL has the first of those names.
     """
     if listening.host in _EVERY_INTERFACE:
-        own = [
-            _LOOPBACK_NAMES[_EVERY_INTERFACE.index(listening.host)],
-            *filter(_HOST_NAME.fullmatch, [platform.node()]),
-        ]
+        loopback = _LOOPBACK_NAMES[_EVERY_INTERFACE.index(listening.host)]
+        own = [loopback, *filter(_HOST_NAME.fullmatch, [platform.node()])]
     else:
         own = [listening.host]
     names = list(dict.fromkeys([*names, *own, *_LOOPBACK_NAMES]))

@@ -47,7 +47,8 @@ def serve(
         stack.enter_context(taking_signals(workspace))
         stack.enter_context(_hosting_agents(workspace))
         url, identity = publish(store, Address(address.host, listener.getsockname()[1]), names)
-        _listen(listener)
+        with _socket_errors(Address(*listener.getsockname()[:2])):
+            listener.listen(socket.SOMAXCONN)  # From here on, whoever has run `print-env` can also connect.
         queue = TaskQueue(workspace)
         monitor = Monitor(workspace, queue, silence)
         app = create_app(workspace, queue, Metrics(workspace, monitor), max_upload_mb * 2**20)
@@ -63,9 +64,8 @@ def work(workspace: Workspace, workers: int) -> None:
     with _stop_signals() as stop:
         if workspace.store.is_blank:
             cause = f"there is no state in {workspace.path}, so no server can queue a task there"
-            raise DirectorError(
-                Code.StateUnusable, cause, "start 'director serve', and give this its --state and --database"
-            )
+            fix = "start 'director serve', and give this its --state and --database"
+            raise DirectorError(Code.StateUnusable, cause, fix)
         workspace.serves_blobs = False
         log.info("working", database=workspace.store.database.name, cloud=workspace.cloud, workers=workers)
         _work(TaskQueue(workspace), workers, stop)
@@ -162,24 +162,18 @@ def _bound(address: Address) -> Iterator[socket.socket]:
     # Only if the protocol is named does asyncio set TCP_NODELAY, without which each answer stalls for 40 ms.
     with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
+        with _socket_errors(address):
             listener.bind((address.host, address.port))
-        except OSError as error:
-            raise _cannot_listen(address, error) from None
         yield listener
 
 
-def _listen(listener: socket.socket) -> None:
-    """Starts to queue connections on the socket, so that whoever has run `print-env` can also connect."""
+@contextmanager
+def _socket_errors(address: Address) -> Iterator[None]:
     try:
-        listener.listen(socket.SOMAXCONN)
+        yield
     except OSError as error:
-        raise _cannot_listen(Address(*listener.getsockname()[:2]), error) from None
-
-
-def _cannot_listen(address: object, error: OSError) -> DirectorError:
-    cause = f"cannot listen on {address}: {error.strerror}"
-    return DirectorError(Code.OperationFailed, cause, "stop what is using it, or name another address with --listen")
+        fix = "stop what is using it, or name another address with --listen"
+        raise DirectorError(Code.OperationFailed, f"cannot listen on {address}: {error.strerror}", fix) from None
 
 
 def _tls(identity: Identity) -> ssl.SSLContext:

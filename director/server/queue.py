@@ -58,9 +58,8 @@ class TaskQueue:
         if upload:
             make_durable(upload)
         elif not slot:
-            request = hmac.digest(
-                store.cipher.key, to_text([user, context_id, kind, queued_task]).encode(), "sha256"
-            ).hex()
+            asked = to_text([user, context_id, kind, queued_task])
+            request = hmac.digest(store.cipher.key, asked.encode(), "sha256").hex()
         since = time.time() - _RETRY_WINDOW_SECONDS
         with store.database.writing():
             if request and (earlier := store.work.repeated(request, queued_task.deployment, since)):

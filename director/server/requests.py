@@ -1,6 +1,6 @@
 """What a route is given and may answer. A route is a plain function, which runs on a thread."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
@@ -49,6 +49,10 @@ class RefusalError(Exception):
 
 def forbidden() -> RefusalError:
     return RefusalError(403, NOT_PERMITTED, "a read-only user can neither change anything nor read what may be secret")
+
+
+def not_one_of(choices: Iterable[str], cause: str) -> DirectorError:
+    return DirectorError(Code.BadUsage, cause, f"use one of ({', '.join(choices)})")
 
 
 def unsupported(what: str, instead: str) -> DirectorError:

@@ -1,8 +1,8 @@
 """What the template engines have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal
 
 from planners.domain.rendering import RenderRequest
 
@@ -36,8 +36,5 @@ class Failure:
 Outcome = list[str] | Failure
 """A template's text on each instance, or its failure on the first instance that had one."""
 
-
-class Engine(Protocol):
-    """Renders templates of one language for each instance of a request, with an outcome for each template."""
-
-    def __call__(self, templates: Sequence[Template], request: RenderRequest) -> list[Outcome]: ...
+Engine = Callable[[Sequence[Template], RenderRequest], list[Outcome]]
+"""Renders templates of one language for each instance of a request, with an outcome for each template."""

@@ -124,14 +124,13 @@ def _exchange(ruby: _RubyProcess, templates: Sequence[Template], request: Render
         rows += header["rows"]
         if "failures" in header:
             return [
-                _failure(failure, texts) if failure else [texts[row[column]] for row in rows]
+                _failure(texts, *failure) if failure else [texts[row[column]] for row in rows]
                 for column, failure in enumerate(header["failures"])
             ]
 
 
-def _failure(fields: list[Any], texts: list[str]) -> Failure:
-    kind: FailureKind = fields[0]
-    return Failure(kind, fields[1], tuple(texts[number] for number in fields[2]))
+def _failure(texts: list[str], kind: FailureKind, line: int | None, details: list[int]) -> Failure:
+    return Failure(kind, line, tuple(texts[number] for number in details))
 
 
 def _lost(ruby: _RubyProcess, request: RenderRequest) -> DirectorError:

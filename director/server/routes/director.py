@@ -17,11 +17,7 @@ from planners.codes import Code
 from planners.errors import DirectorError
 
 _EVENT_FILTERS = ("deployment", "instance", "user", "action", "object_type", "object_name")
-
-
-@cache
-def _version() -> str:
-    return version("deploy-director")
+_version = cache(version)
 
 
 @route("GET", "/info", Access.ANYONE)
@@ -30,7 +26,7 @@ def info(request: ApiRequest) -> dict[str, Any]:
     return {
         "name": workspace.setting("name"),
         "uuid": workspace.setting("uuid"),
-        "version": _version(),
+        "version": _version("deploy-director"),
         "user": request.user and request.user.name,
         "cpi": Path(workspace.cloud).name,
         "stemcell_os": "-",
@@ -123,5 +119,6 @@ class _Resurrection(msgspec.Struct):
 
 @route("PUT", "/resurrection", Access.ADMIN)
 def update_resurrection(request: ApiRequest) -> Response:
-    resurrection.switch(request.workspace, request.operator, on=not request.json(_Resurrection).resurrection_paused)
+    is_paused = request.json(_Resurrection).resurrection_paused
+    resurrection.switch(request.workspace, request.operator, on=not is_paused)
     return Response()

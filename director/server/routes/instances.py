@@ -7,7 +7,7 @@ import msgspec
 from starlette.responses import FileResponse, Response
 
 from director.operations import instances
-from director.server.requests import Access, ApiRequest, route
+from director.server.requests import Access, ApiRequest, not_one_of, route
 from director.server.routes.forms import request_of, target_of
 from director.server.task_types.deployments import ChangeState
 from director.server.task_types.queries import FetchLogs, ListInstances, Scan
@@ -84,9 +84,7 @@ def act_alone(request: ApiRequest) -> Response:
 
 def _verb(word: str, verbs: dict[str, Verb]) -> Verb:
     if word not in verbs:
-        raise DirectorError(
-            Code.BadUsage, f"{word!r} is not something an instance can do", f"use one of ({', '.join(verbs)})"
-        )
+        raise not_one_of(verbs, f"{word!r} is not something an instance can do")
     return verbs[word]
 
 
@@ -163,7 +161,6 @@ def resolve(request: ApiRequest) -> Response:
         if number not in found:
             raise DirectorError(Code.StateMoved, f"problem {number} is not open", "run 'bosh cloud-check' again")
         if how and how not in RESOLUTIONS[found[number].fault]:
-            fix = f"use one of ({', '.join(_offered(found[number]))})"
-            raise DirectorError(Code.BadUsage, f"problem {number} cannot be resolved by {how}", fix)
+            raise not_one_of(_offered(found[number]), f"problem {number} cannot be resolved by {how}")
         chosen.append((found[number], how or automatic(found[number])))
     return request.submit(Resolve(deployment=request.deployment, resolutions=tuple(chosen)))

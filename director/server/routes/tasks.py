@@ -10,11 +10,10 @@ import msgspec
 from starlette.responses import Response, StreamingResponse
 
 from director.progress import Progress, ProgressState
-from director.server.requests import Access, ApiRequest, forbidden, route, whole_number
+from director.server.requests import Access, ApiRequest, forbidden, not_one_of, route, whole_number
 from director.tasks.retention import FETCH_LOGS, QUERIES, VM_STATS, refuse_if_pruned
 from director.tasks.running import task_file
 from models.tasks import UNFINISHED, Task, TaskState
-from planners.codes import Code
 from planners.errors import DirectorError
 
 _OUTPUTS = ("event", "result", "debug", "cpi")
@@ -77,9 +76,7 @@ class _Selection(msgspec.Struct):
 def cancel_tasks(request: ApiRequest) -> Response:
     selection = request.json(_Selection)
     if unknown := set(selection.types or ()) - _TYPES.keys():
-        raise DirectorError(
-            Code.BadUsage, f"no task has the type {min(unknown)!r}", f"use one of ({', '.join(_TYPES)})"
-        )
+        raise not_one_of(_TYPES, f"no task has the type {min(unknown)!r}")
     beginnings = tuple(text for type in selection.types or () for text in _TYPES[type]) or ""
     states = selection.states or [TaskState.QUEUED]
     for task in request.store.tasks.unfinished():
@@ -93,7 +90,7 @@ def cancel_tasks(request: ApiRequest) -> Response:
 def output(request: ApiRequest) -> Response:
     task, kind = _task(request), request.query.get("type") or "debug"
     if kind not in _OUTPUTS:
-        raise DirectorError(Code.BadUsage, f"a task has no {kind!r} output", f"use one of ({', '.join(_OUTPUTS)})")
+        raise not_one_of(_OUTPUTS, f"a task has no {kind!r} output")
     is_own_listing = kind == "result" and (task.description, task.user) == (VM_STATS, request.operator.name)
     if not (request.is_admin or kind == "event" or is_own_listing):
         raise forbidden()

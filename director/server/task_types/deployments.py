@@ -1,15 +1,14 @@
 """Queued tasks that change a deployment."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from director.credentials.sources import Sources
 from director.operations import deploys, errands, instances
 from director.pipeline.inputs import Submission, read_manifest
 from director.server.task_types.base import ClaimedTask, QueuedTask
+from director.system.checksums import file_checksum
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.domain.plan import Plan
@@ -129,16 +128,12 @@ class RunErrand(QueuedTask):
 
 
 def _errand_document(result: errands.ErrandResult) -> dict[str, Any]:
+    logs = result.logs
     return {
         "instance": {"group": result.group, "id": result.instance_id},
         "errand_name": result.errand,
         "exit_code": result.exit_code,
         "stdout": result.stdout,
         "stderr": result.stderr,
-        "logs": {"blobstore_id": result.logs and result.logs.name, "sha1": result.logs and _sha1(result.logs)},
+        "logs": {"blobstore_id": logs and logs.name, "sha1": logs and file_checksum(logs, "sha1")},
     }
-
-
-def _sha1(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha1").hexdigest()
