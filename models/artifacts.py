@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from models import tables
 from models.blob import Blob
 from models.codec import decode, to_text
-from models.database import Database
+from models.repository import Repository
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.specs import PackageRef
 
@@ -30,11 +30,8 @@ class UploadedStemcell:
     cpi: str | None = None
 
 
-class Artifacts:
+class Artifacts(Repository):
     """The stored releases, stemcells and compiled packages."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def release_versions(self) -> list[ReleaseVersion]:
         table = tables.Release

@@ -7,8 +7,7 @@ from typing import Any
 from peewee import fn
 
 from models import tables
-from models.database import Database
-from models.encryption import Cipher
+from models.repository import SealedRepository
 
 
 @dataclass(frozen=True)
@@ -23,12 +22,8 @@ class Config:
     created_at: float = 0
 
 
-class ConfigStore:
+class ConfigStore(SealedRepository):
     """The stored configs, with their earlier versions."""
-
-    def __init__(self, database: Database, cipher: Cipher) -> None:
-        self._database = database
-        self._cipher = cipher
 
     def current(self, type: str | None = None) -> list[Config]:
         """The latest version of each config, sorted by type and name."""

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -67,17 +67,13 @@ class Database:
     def is_postgres(self) -> bool:
         return isinstance(self.engine, peewee.PostgresqlDatabase)
 
-    @contextmanager
-    def reading(self) -> Iterator[None]:
+    def reading(self) -> AbstractContextManager[None]:
         """A transaction that reads one consistent view, and waits for no writer."""
-        with self._transaction("REPEATABLE READ" if self.is_postgres else "DEFERRED"):
-            yield
+        return self._transaction("REPEATABLE READ" if self.is_postgres else "DEFERRED")
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self) -> AbstractContextManager[None]:
         """A transaction whose writes all happen or none do. Inside another `writing` it is part of that one."""
-        with self._transaction(None if self.is_postgres else "IMMEDIATE"):
-            yield
+        return self._transaction(None if self.is_postgres else "IMMEDIATE")
 
     def lock_writers(self) -> None:
         """Inside `writing`: wait for the other transactions that call this, as on SQLite all writers do anyway."""

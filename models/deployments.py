@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from models import rows, tables
-from models.database import Database
-from models.encryption import Cipher, UndecryptableError
+from models.encryption import UndecryptableError
 from models.ip_repository import DatabaseIpRepository
+from models.repository import SealedRepository
 from planners.codes import Code
 from planners.domain.specs import Software, VmSpec
 from planners.domain.state import (
@@ -39,12 +39,8 @@ class Snapshot:
     """The stamp of every deployment, by name. A stamp changes whenever anything of its deployment does."""
 
 
-class Deployments:
+class Deployments(SealedRepository):
     """The stored deployments, with their instances, VMs and disks."""
-
-    def __init__(self, database: Database, cipher: Cipher) -> None:
-        self._database = database
-        self._cipher = cipher
 
     def records(self) -> dict[str, DeploymentRecord]:
         return {name: self._cipher.open(sealed, DeploymentRecord) for name, sealed in self._sealed()}

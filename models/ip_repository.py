@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable
 
-from models.database import Database
+from models.repository import Repository
 from models.tables import Address
 from planners.domain.ip import format_ip, parse_ip
 from planners.domain.networks import Subnet
 from planners.networks.ip_repository import AddressTakenError, InMemoryIpRepository
 
 
-class DatabaseIpRepository:
+class DatabaseIpRepository(Repository):
     """An `IpRepository` in the address table, whose key keeps two runs from taking the same address."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def holders(self) -> dict[str, str]:
         return dict(self._database.rows(Address.select()))

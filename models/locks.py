@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass
 from uuid import uuid4
 
-from models.database import Database
 from models.processes import describe, is_alive, this_process
+from models.repository import Repository
 from models.tables import Lock
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -25,11 +25,8 @@ class Holder:
         return f"task {self.task} ({describe(self.process)})"
 
 
-class Locks:
+class Locks(Repository):
     """Takes, renews and releases locks."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def held(self) -> list[Holder]:
         holders = (Holder(*row) for row in sorted(self._database.rows(Lock.select())))

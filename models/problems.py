@@ -5,20 +5,17 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from models.codec import decode, to_text
-from models.database import Database
+from models.repository import Repository
 from models.tables import Problem
 
 T = TypeVar("T")
 
 
-class Problems:
+class Problems(Repository):
     """The problems that the last scan of each deployment found, by number.
 
     A number is never given to another problem, so an answer to an old scan cannot act on the wrong instance.
     """
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def open(self, deployment: str, kind: type[T]) -> dict[int, T]:
         return {number: decode(json.loads(details), kind) for number, details in self._open(deployment)}

@@ -11,8 +11,7 @@ from peewee import fn
 from models import tables
 from models.codec import to_text
 from models.configs import Config
-from models.database import Database
-from models.encryption import Cipher
+from models.repository import SealedRepository
 from planners.deployments.history import Revision, RevisionStatus, in_force
 from planners.digests import digest
 from planners.domain.catalog import Stemcell
@@ -57,12 +56,8 @@ class Inputs:
         return {name: self.given[name] for name in self.given_read}
 
 
-class Revisions:
+class Revisions(SealedRepository):
     """The stored revisions of every deployment."""
-
-    def __init__(self, database: Database, cipher: Cipher) -> None:
-        self._database = database
-        self._cipher = cipher
 
     def of(self, deployment: str) -> list[Revision]:
         """A deployment's revisions, the oldest first."""

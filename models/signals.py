@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from models import tables
-from models.database import Database
-from models.encryption import Cipher
+from models.repository import SealedRepository
 
 
 @dataclass(frozen=True)
@@ -22,12 +21,8 @@ class Signal:
     by_hand: bool = False
 
 
-class Signals:
+class Signals(SealedRepository):
     """The stored signals, by deployment and wait condition."""
-
-    def __init__(self, database: Database, cipher: Cipher) -> None:
-        self._database = database
-        self._cipher = cipher
 
     def add(self, deployment: str, condition: str, signal: Signal, may_undo_failure: bool = False) -> None:
         """Store a signal in place of an earlier one with its id. A failure is replaced only with `may_undo_failure`."""

@@ -223,26 +223,4 @@ class Lock(Model):
     alive_until = DoubleField()
 
 
-TABLES: tuple[type[Model], ...] = (
-    Setting,
-    Deployment,
-    Instance,
-    Vm,
-    Disk,
-    Address,
-    Document,
-    Revision,
-    Variable,
-    Signal,
-    Config,
-    Release,
-    Archive,
-    CompiledPackage,
-    Stemcell,
-    Task,
-    Work,
-    Problem,
-    User,
-    Event,
-    Lock,
-)
+TABLES = tuple(table for table in Model.__subclasses__() if table.__module__ == __name__)

@@ -11,8 +11,8 @@ from typing import Any
 from peewee import SQL, fn
 
 from models import tables
-from models.database import Database
 from models.processes import is_alive, this_process
+from models.repository import Repository
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -49,14 +49,11 @@ class Task:
     """The id that the client gave, to find its tasks by."""
 
 
-class Tasks:
+class Tasks(Repository):
     """The stored tasks.
 
     A task whose process has died reads as queued if a worker will take it up, and otherwise as failed.
     """
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def add(self, description: str, deployment: str | None, user: str, context_id: str = "") -> int:
         query = tables.Task.insert(
@@ -175,11 +172,8 @@ class Event:
     error: str | None = None
 
 
-class Events:
+class Events(Repository):
     """The stored events."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def add(self, events: Sequence[Event]) -> None:
         self._database.append(tables.Event, [tuple(map(_storable, vars(event).values())) for event in events])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from models import tables
-from models.database import Database
+from models.repository import Repository
 
 
 class Role(StrEnum):
@@ -19,11 +19,8 @@ class User:
     password_hash: str = field(repr=False)
 
 
-class Users:
+class Users(Repository):
     """The stored users."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def all(self) -> list[User]:
         rows = sorted(self._database.rows(tables.User.select()))

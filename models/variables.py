@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from uuid import uuid4
 
-from models.database import ConflictError, Database
-from models.encryption import Cipher
+from models.database import ConflictError
+from models.repository import SealedRepository
 from models.tables import Variable
 from planners.variables.generation import StoredVariable
 
@@ -21,12 +21,8 @@ def scope_of(name: str, deployment: str) -> str:
     return SHARED_SCOPE if name.startswith("/") else deployment
 
 
-class Variables:
+class Variables(SealedRepository):
     """The stored variables, by scope and name."""
-
-    def __init__(self, database: Database, cipher: Cipher) -> None:
-        self._database = database
-        self._cipher = cipher
 
     def of(self, scope: str) -> dict[str, StoredVariable]:
         query = Variable.select(Variable.name, Variable.sealed).where(Variable.scope == scope)

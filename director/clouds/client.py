@@ -12,24 +12,9 @@ from director.clouds.connection import CloudConnection
 from planners.codes import Code
 from planners.errors import DirectorError
 
-_SAFE_TO_REPEAT = frozenset(
-    {
-        "calculate_vm_cloud_properties",
-        "delete_disk",
-        "delete_stemcell",
-        "delete_vm",
-        "detach_disk",
-        "find_disk",
-        "find_last_disk",
-        "find_last_use",
-        "find_vm",
-        "get_disks",
-        "has_disk",
-        "has_vm",
-        "set_disk_metadata",
-        "set_vm_metadata",
-    }
-)
+_QUERIES = {"find_disk", "find_last_disk", "find_last_use", "find_vm", "get_disks", "has_disk", "has_vm"}
+_REMOVALS = {"delete_disk", "delete_stemcell", "delete_vm", "detach_disk"}
+_SAFE_TO_REPEAT = {*_QUERIES, *_REMOVALS, "calculate_vm_cloud_properties", "set_disk_metadata", "set_vm_metadata"}
 _ANSWERS = frozenset({"VMNotFound", "DiskNotFound", "DiskNotAttached", "NotImplemented", "NotSupported"})
 """Errors that would be the same next time."""
 _TRIES, _CREATE_TRIES = 3, 5

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,31 +31,26 @@ from planners.domain.variable_changes import Values, VariableChange
 from planners.variables.generation import StoredVariable, credentials_among
 
 
+@dataclass(eq=False, repr=False)
 class ManifestDraft:
     """Plans a manifest: a new one, or with `earlier` a stored revision."""
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        submission: Submission,
-        lookups: StoredLookups,
-        seed: str,
-        earlier: tuple[Revision, Inputs] | None,
-    ) -> None:
-        self.deployment = submission.deployment
-        self.submission = submission
-        self.lookups = lookups
-        self.seed = seed
-        self._workspace = workspace
-        self._earlier = earlier
+    workspace: Workspace
+    submission: Submission
+    lookups: StoredLookups
+    seed: str
+    earlier: tuple[Revision, Inputs] | None
+
+    def __post_init__(self) -> None:
+        self.deployment = self.submission.deployment
 
     def propose(self, request: Request) -> Proposal:
-        workspace, submission = self._workspace, self.submission
+        workspace, submission = self.workspace, self.submission
         self.lookups.start_over()
         warnings = [*self._keep_rotated_variables(request), *self._warn_of_signal_address(request)]
         snapshot = workspace.store.deployments.snapshot(self.deployment)
         stored_configs = workspace.store.configs.current()
-        configs = self._earlier[1].configs if self._earlier else configs_in_force(workspace, submission.cloud_config)
+        configs = self.earlier[1].configs if self.earlier else configs_in_force(workspace, submission.cloud_config)
         planning = partial(
             plan_manifest,
             submission.document,
@@ -63,7 +58,7 @@ class ManifestDraft:
             snapshot.state,
             self.lookups,
             request,
-            replace(observe_for_manifest(workspace, self.deployment, snapshot, request, self._earlier), seed=self.seed),
+            replace(observe_for_manifest(workspace, self.deployment, snapshot, request, self.earlier), seed=self.seed),
             submission.given,
         )
         plan = planning()
@@ -85,21 +80,21 @@ class ManifestDraft:
 
     def _keep_rotated_variables(self, request: Request) -> list[str]:
         """Give a rollback the present values of the variables that were rotated since. Returns its warnings."""
-        if self._earlier is None or request.verb is not Verb.ROLLBACK or request.restore_variables:
+        if self.earlier is None or request.verb is not Verb.ROLLBACK or request.restore_variables:
             return []
-        rotated = rotated_since(self._workspace.store, *self._earlier)
-        self.lookups.pending_variables.settle(_pinned_variables(self._earlier[1]))
+        rotated = rotated_since(self.workspace.store, *self.earlier)
+        self.lookups.pending_variables.settle(_pinned_variables(self.earlier[1]))
         self.lookups.pending_variables.settle(rotated)
         return [warning_of(rotated)] if rotated else []
 
     def _warn_of_signal_address(self, request: Request) -> list[str]:
-        store, new = self._workspace.store, self._workspace.options.signal_address
+        store, new = self.workspace.store, self.workspace.options.signal_address
         if not (new and request.deploys) or new == store.settings()["signal_address"] or not store.deployments.stamps():
             return []
         return [f"the address for the signals of wait conditions becomes {new}, for every deployment"]
 
     def _variable_changes(self, plan: Plan) -> Iterator[VariableChange]:
-        revisions = self._workspace.store.revisions
+        revisions = self.workspace.store.revisions
         for part in plan.root.walk():
             if source := part.source:
                 last = revisions.in_force(part.deployment) if part.deployment in plan.before.deployments else None
@@ -113,11 +108,11 @@ class ManifestDraft:
         return credentials_among(source.given, (), source.variables).union(filled_in)
 
     def _plan_other(self, revision: Revision, inputs: Inputs) -> Plan:
-        with _drafting_inputs(self._workspace, revision, inputs, self.seed) as draft:
+        with _drafting_inputs(self.workspace, revision, inputs, self.seed) as draft:
             return draft.propose(Request()).plan
 
     def _copy_inputs(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
-        workspace, submission = self._workspace, self.submission
+        workspace, submission = self.workspace, self.submission
         releases = [incoming.copy_files(workspace) for incoming in self.lookups.incoming.values()]
         submission.save_variables()
 
@@ -141,7 +136,7 @@ class ManifestDraft:
 
         A child's own commands plan the child's revision, so that must be what its parent last made of it.
         """
-        revisions = self._workspace.store.revisions
+        revisions = self.workspace.store.revisions
         nested = list(self._inputs(plan, (part for part in plan.root.walk() if part is not plan.root), configs))
 
         def store_inputs(task: int) -> None:

@@ -115,11 +115,8 @@ class Waits:
         A FAILURE that came after the condition was met is forgotten: it belongs to no deploy, and would block the new
         signal.
         """
-        group_commit, signals, key = (
-            self._rollout.group_commit,
-            self._rollout.store.signals,
-            (deployment, condition.name),
-        )
+        group_commit, signals = self._rollout.group_commit, self._rollout.store.signals
+        key = deployment, condition.name
         self._earlier[key] = {(signal.id, signal.received_at) for signal in signals.of(*key)}
         if condition.status is ConditionStatus.MET:
             group_commit.unit_of_work.in_transaction(partial(signals.forget, *key, lambda signal: not signal.success))

@@ -135,7 +135,6 @@ class Agent:
         return blob.id
 
     async def update_settings(self, settings: Mapping[str, Any]) -> str:
-        await in_thread(self._platform.trust, settings.get("trusted_certs") or "")
         files.write_json(self._layout.bosh / "update_settings.json", settings)
         return "ok"
 

@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from nats.aio.msg import Msg
@@ -17,23 +18,19 @@ _HEARTBEAT_SECONDS = 30
 _RETRY_SECONDS = 0.5
 
 
+@dataclass(eq=False, repr=False)
 class NatsTransport:
     """Keeps the agent connected to NATS, answers its requests and sends its heartbeats.
 
     `mbus` returns the URLs and the certificate, which a message may change.
     """
 
-    def __init__(
-        self,
-        agent_id: str,
-        mbus: Callable[[], Mapping[str, Any]],
-        answer: Callable[[Any], Awaitable[Any]],
-        heartbeat: Callable[[], Awaitable[Any]],
-    ) -> None:
-        self._agent_id = agent_id
-        self._mbus = mbus
-        self._answer = answer
-        self._heartbeat = heartbeat
+    agent_id: str
+    mbus: Callable[[], Mapping[str, Any]]
+    answer: Callable[[Any], Awaitable[Any]]
+    heartbeat: Callable[[], Awaitable[Any]]
+
+    def __post_init__(self) -> None:
         self._current: tuple[Connection, Mapping[str, Any]] | None = None
         self._connecting = asyncio.Lock()
         self._replying: set[asyncio.Task[None]] = set()
@@ -43,8 +40,8 @@ class NatsTransport:
         while True:
             connection = await self._connected()
             with suppress(*FAULTS):
-                beat = json.dumps(await self._heartbeat()).encode()
-                await connection.client.publish(subjects.heartbeats(self._agent_id), beat)
+                beat = json.dumps(await self.heartbeat()).encode()
+                await connection.client.publish(subjects.heartbeats(self.agent_id), beat)
             with suppress(TimeoutError):
                 await asyncio.wait_for(connection.closed.wait(), _HEARTBEAT_SECONDS)
 
@@ -57,16 +54,16 @@ class NatsTransport:
             while True:
                 if self._current:
                     connection, made_with = self._current
-                    if connection.client.is_connected and made_with == self._mbus():
+                    if connection.client.is_connected and made_with == self.mbus():
                         return connection
                     await connection.close()
-                await self._connect(self._mbus())
+                await self._connect(self.mbus())
 
     async def _connect(self, mbus: Mapping[str, Any]) -> None:
         try:
             connection = await Connection.open(mbus["urls"][0], Credentials(**mbus["cert"]).client_context())
             self._current = connection, mbus
-            await connection.subscribe(subjects.requests(self._agent_id), self._receive)
+            await connection.subscribe(subjects.requests(self.agent_id), self._receive)
         except FAULTS as error:
             print(f"cannot connect to NATS: {error}", file=sys.stderr)
             await asyncio.sleep(_RETRY_SECONDS)
@@ -80,7 +77,7 @@ class NatsTransport:
         with suppress(ValueError, LookupError, TypeError, *FAULTS):  # There is nobody to tell.
             request = json.loads(data)
             reply_to = str(request["reply_to"])
-            body = json.dumps(await self._answer(request), ensure_ascii=False).encode(errors="replace")
+            body = json.dumps(await self.answer(request), ensure_ascii=False).encode(errors="replace")
             client = (await self._connected()).client
             if len(body) > client.max_payload:
                 body = json.dumps({"exception": {"message": "its answer is too large for a message"}}).encode()

@@ -49,6 +49,3 @@ class Platform:
 
     def finish_install(self, spec: Spec) -> None:
         """Adapts the VM to a spec whose jobs and packages are in place."""
-
-    def trust(self, certificates: str) -> None:
-        """Makes the system trust those authorities. The host's are not the agent's to change."""

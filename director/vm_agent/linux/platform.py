@@ -6,7 +6,6 @@ import pwd
 import re
 import shlex
 import shutil
-import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -31,8 +30,6 @@ _FOLDER_MODES = {
 }  # fmt: skip
 _PRIVATE_PARTS = ("staged", "blobs", "scratch")
 """The agent's folders that rendered jobs pass through, which only root may read."""
-_CERTIFICATES = Path("/usr/local/share/ca-certificates")
-_PEM_END = "-----END CERTIFICATE-----"
 _BPM_RUNC = "bpm/bin/runc"
 _VERSION_LENGTH = 40
 _SH_LINE = re.compile(rb"#! *(?:/usr)?/bin/(?:env +)?(?:da)?sh( +-[a-z]+)? *\n")
@@ -131,18 +128,6 @@ class LinuxPlatform(Platform):
                 if folder.stat().st_gid == 0:  # A job may have taken it over since.
                     _own_folder(folder, 0o770)
         self._wrap_runc(self.layout.packages / _BPM_RUNC)
-
-    def trust(self, certificates: str) -> None:
-        wanted = [f"{pem.strip()}\n{_PEM_END}\n" for pem in certificates.split(_PEM_END)[:-1]]
-        present = sorted(_CERTIFICATES.glob("bosh-trusted-cert-*.crt"))
-        if sorted(wanted) != sorted(path.read_text() for path in present):
-            for path in present:
-                path.unlink()
-            for number, pem in enumerate(wanted, 1):
-                _write(_CERTIFICATES / f"bosh-trusted-cert-{number}.crt", pem)
-            update = subprocess.run(["update-ca-certificates", "--fresh"], capture_output=True, text=True, check=False)
-            if update.returncode:
-                raise RequestError(f"update-ca-certificates failed\n{update.stderr}")
 
     def _home_of(self, path: Path) -> Path:
         return self.layout.data / path.relative_to(self.layout.root)
