@@ -85,7 +85,7 @@ class SimCloud:
             self._journal.run(work, line)
         if fault.hang:
             await asyncio.Event().wait()
-        raise error_of(fault, f"{fault.method} failed, as the sim cloud's config.yml asks")
+        raise error_of(fault, _fault_message(fault))
 
     def _due_fault(self, name: str, line: Mapping[str, Any], arguments: Sequence[Any]) -> Fault | None:
         method = line["method"]
@@ -119,3 +119,7 @@ def _cpi_error(fault: Fault, message: str) -> Exception:
 def _agent_error(fault: Fault, message: str) -> Exception:
     kind = AgentUnreachableError if fault.method in ("ping", "get_state") else AgentError
     return kind(message)
+
+
+def _fault_message(fault: Fault) -> str:
+    return f"{fault.method} failed, as the sim cloud's config.yml asks"
