@@ -5,8 +5,6 @@ import platform
 import time
 from pathlib import Path
 
-import psutil
-
 
 def this_process() -> str:
     return " ".join([platform.node() or "?", *_boot_and_namespace(), str(os.getpid()), _start_time(os.getpid()) or "?"])
@@ -45,6 +43,8 @@ def _start_time(pid: int) -> str | None:
 
     It is None for a process that is gone, and "?" for one that exists and cannot be looked at.
     """
+    import psutil  # A plan takes no lease, and starts faster without it.
+
     try:
         booted, process = psutil.boot_time(), psutil.Process(pid)
         return None if process.status() == psutil.STATUS_ZOMBIE else str(round((process.create_time() - booted) * 100))

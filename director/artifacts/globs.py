@@ -2,12 +2,9 @@
 
 import posixpath
 import re
+from functools import partial
 from pathlib import Path
 
-import bracex
-from wcmatch import glob
-
-_FLAGS = glob.GLOBSTAR | glob.DOTGLOB
 _SINGLE_CHOICE = re.compile(r"\{([^{},]*)\}")
 """BOSH reads `{a}` as `a`, where a shell would keep the braces."""
 
@@ -19,17 +16,20 @@ class Glob:
     """
 
     def __init__(self, pattern: str) -> None:
+        import bracex  # Few commands and agents match files, and the others start faster without these.
+        from wcmatch import glob
+
         choices = bracex.expand(_SINGLE_CHOICE.sub(r"\1", pattern), keep_escapes=True, limit=0)
         paths = [posixpath.normpath(choice.lstrip("/")) for choice in choices]
-        self._patterns = [path for path in paths if path.partition("/")[0] != ".."]
-
-    def matches(self, name: str) -> bool:
-        return glob.globmatch(name, self._patterns, flags=_FLAGS, limit=0)
+        patterns = [path for path in paths if path.partition("/")[0] != ".."]
+        flags = glob.GLOBSTAR | glob.DOTGLOB
+        self.matches = partial(glob.globmatch, patterns=patterns, flags=flags, limit=0)
+        self._list = partial(glob.iglob, patterns, flags=flags, limit=0)
 
     def find(self, root: Path) -> dict[str, Path]:
         """Returns the matching files and symlinks below `root`, by relative path. None lies behind a symlink."""
         root = root.resolve()
-        paths = [root / name for name in glob.iglob(self._patterns, flags=_FLAGS, root_dir=root, limit=0)]
+        paths = [root / name for name in self._list(root_dir=root)]
         direct = {folder for folder in {path.parent for path in paths} if folder.resolve() == folder}
         found = {str(path.relative_to(root)): path for path in paths if path.parent in direct}
         return {

@@ -94,16 +94,20 @@ def shell_on(access: VmAccess, deployment: str, target: Target, command: str | N
 
 def endpoints(workspace: Workspace, deployment: str) -> list[Endpoints]:
     """Returns the endpoints of each group whose jobs run. A simulated VM has none."""
+    if traits_of(workspace).has_own_console:
+        return [_endpoints_of(*group, None) for group in _running_groups(workspace, deployment)]
+    with cloud_session(workspace) as session, ThreadPoolExecutor(_PROBES_AT_ONCE) as threads:
+        if not isinstance(access := session.connection.cloud, VmAccess):
+            return []
+        return list(threads.map(lambda group: _endpoints_of(*group, access), _running_groups(workspace, deployment)))
+
+
+def _running_groups(workspace: Workspace, deployment: str) -> list[tuple[str, list[Target]]]:
     groups: dict[str, list[Target]] = {}
     for instance in workspace.store.deployments.get(deployment).instances:
         if instance.jobs is JobState.RUNNING and (target := _as_target(instance)) and target.addresses:
             groups.setdefault(instance.group, []).append(target)
-    if traits_of(workspace).has_own_console:
-        return [_endpoints_of(group, members, None) for group, members in groups.items()]
-    with cloud_session(workspace) as session, ThreadPoolExecutor(_PROBES_AT_ONCE) as threads:
-        if not isinstance(access := session.connection.cloud, VmAccess):
-            return []
-        return list(threads.map(lambda group: _endpoints_of(group, groups[group], access), groups))
+    return list(groups.items())
 
 
 def listening_ports(table: str, address: str) -> tuple[int, ...]:
