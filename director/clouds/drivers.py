@@ -50,9 +50,10 @@ def open_cloud(workspace: Workspace, task: "RunningTask | None", check: Check) -
 
 
 def _open_local(workspace: Workspace, task: "RunningTask | None", check: Check) -> Cloud:
-    from director.clouds.local.cloud import LocalCloud
+    from director.clouds.hosted.cloud import HostedCloud
+    from director.clouds.local.cpi import LocalCpi
 
-    return LocalCloud(workspace.path / "local", workspace.blobs)
+    return HostedCloud(LocalCpi((workspace.path / "local").resolve()), workspace.blobs)
 
 
 def _open_container(workspace: Workspace, task: "RunningTask | None", check: Check) -> Cloud:

@@ -1,7 +1,7 @@
 """Answers the planner from what is stored and from the manifest's URLs, and stores nothing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,42 +25,37 @@ from planners.variables.definitions import VariableDefinition
 _CREATE = "create"
 
 
+@dataclass(eq=False, repr=False)
 class StoredLookups:
     """Finds the releases, stemcells, variables and wait handles that the planner asks for.
 
     `pins` make the names in an earlier revision mean what they meant then. Without a `folder`, no file is read.
     """
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        scratch: Path,
-        folder: str | None,
-        pins: Mapping[str, Pins],
-        variables: PendingVariables,
-    ) -> None:
+    workspace: Workspace
+    scratch: Path
+    folder: str | None
+    pins: Mapping[str, Pins]
+    pending_variables: PendingVariables
+
+    def __post_init__(self) -> None:
         self.renderer = TemplateRenderer(self._job_archive)
-        self.pending_variables = variables
         self.incoming: dict[str, Incoming] = {}
         """The releases that the manifest's URLs bring, by URL."""
-        self._workspace = workspace
-        self._scratch = scratch
-        self._folder = folder
-        self._pins = pins
         self._opened: dict[str, OpenedRelease] = {}
 
     def start_over(self) -> None:
         """Forgets what another run may have changed, before planning again. Downloads and generated values are kept."""
         self.incoming.clear()
-        self.pending_variables.drop_overtaken(self._workspace.store.variables)
+        self.pending_variables.drop_overtaken(self.workspace.store.variables)
 
     def release(self, deployment: str, ref: ReleaseRef) -> Release:
-        artifacts = self._workspace.store.artifacts
-        if deployment in self._pins:
-            ref = replace(ref, version=self._pins[deployment].releases.get(ref.name, ref.version), url=None)
+        artifacts = self.workspace.store.artifacts
+        if deployment in self.pins:
+            ref = replace(ref, version=self.pins[deployment].releases.get(ref.name, ref.version), url=None)
         stored = [Release(found.name, found.version) for found in artifacts.release_versions()]
         is_stored = any((found.name, found.version) == (ref.name, ref.version) for found in stored)
-        may_open = ref.url and (self._folder or _is_remote(ref.url))
+        may_open = ref.url and (self.folder or _is_remote(ref.url))
         if ref.url and may_open and not is_stored:
             return self._from_url(ref, ref.url)
         if ref.version == _CREATE:
@@ -74,37 +69,37 @@ class StoredLookups:
         return artifacts.release(chosen.name, chosen.version) or chosen
 
     def stemcell(self, deployment: str, ref: StemcellRef) -> Stemcell:
-        if deployment in self._pins and (pinned := self._pins[deployment].stemcells.get(ref.alias)):
+        if deployment in self.pins and (pinned := self.pins[deployment].stemcells.get(ref.alias)):
             if pinned.is_built_in:
                 return pinned
             return choose_stemcell(replace(ref, name=pinned.name, version=pinned.version), self._stemcells())
         try:
             return choose_stemcell(ref, self._stemcells())
         except DirectorError:
-            if image := stand_in(self._workspace, ref):
+            if image := stand_in(self.workspace, ref):
                 return image
             raise
 
     def variables(
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
     ) -> Mapping[str, Any]:
-        return self.pending_variables.values(self._workspace.store.variables, deployment, definitions, given)
+        return self.pending_variables.values(self.workspace.store.variables, deployment, definitions, given)
 
     def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
-        return {condition: wait_handle(self._workspace, deployment, condition) for condition in conditions}
+        return {condition: wait_handle(self.workspace, deployment, condition) for condition in conditions}
 
     def _stemcells(self) -> set[Stemcell]:
-        return {uploaded.stemcell for uploaded in available_stemcells(self._workspace)}
+        return {uploaded.stemcell for uploaded in available_stemcells(self.workspace)}
 
     def _from_url(self, ref: ReleaseRef, url: str) -> Release:
         if _is_remote(url) and not ref.sha1:
             cause = f"release {ref.name!r} comes from the network, so it needs a digest"
             raise DirectorError(Code.ValidationMissingField, cause, "add 'sha1: sha256:HEX' beside its 'url'", ref.at)
         if url not in self._opened:
-            base = Path(self._folder) if self._folder else None
-            self._opened[url] = open_release(url, self._scratch, digest=ref.sha1, base=base)
+            base = Path(self.folder) if self.folder else None
+            self._opened[url] = open_release(url, self.scratch, digest=ref.sha1, base=base)
         if url not in self.incoming:
-            self.incoming[url] = Incoming.of(self._opened[url], self._workspace.store.artifacts)
+            self.incoming[url] = Incoming.of(self._opened[url], self.workspace.store.artifacts)
         release = self.incoming[url].release
         if release.name != ref.name or not (ref.version in (_CREATE, release.version) or is_floating(ref.version)):
             raise DirectorError(
@@ -119,7 +114,7 @@ class StoredLookups:
         for opened in self._opened.values():
             if job.name in opened.jobs and opened.release.jobs[job.name].fingerprint == job.fingerprint:
                 return opened.jobs[job.name]
-        return stored_job_archive(self._workspace, job)
+        return stored_job_archive(self.workspace, job)
 
 
 def stored_job_archive(workspace: Workspace, job: JobSpec) -> Path:

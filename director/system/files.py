@@ -47,6 +47,15 @@ def relink(link: Path, target: Path | str) -> None:
     partial.replace(link)
 
 
+def install(path: Path, text: str, mode: int = 0o644) -> None:
+    """Replaces whatever is at the path with a file, even a link such as an image has for /etc/resolv.conf."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(os.fsencode(text))
+    partial.chmod(mode)
+    partial.replace(path)
+
+
 def remove(path: Path) -> None:
     """Remove whatever is there, read-only folders included. Symlinks are never followed."""
     if path.is_symlink() or not path.is_dir():

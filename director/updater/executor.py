@@ -136,7 +136,7 @@ class PlanExecutor:
                 store.revisions.record_deletion(deployment, rollout.task.id)
 
         rollout.group_commit.unit_of_work.in_transaction(end_revisions)
-        rollout.record_event(self._action_on(deployment), "deployment", deployment, deployment=deployment)
+        self._record_event(deployment)
         await rollout.group_commit.commit()
         self._unfinished.remove(deployment)
 
@@ -151,14 +151,11 @@ class PlanExecutor:
         for working_copy in (working_copy for working_copy in working_copies if working_copy.name in self._unfinished):
             has_children = any(other.exists and other.record.parent == working_copy.name for other in working_copies)
             working_copy.put_state(after_failure(working_copy.state, rollout.plan.request, has_children))
-            action = self._action_on(working_copy.name)
-            rollout.record_event(
-                action, "deployment", working_copy.name, deployment=working_copy.name, error="did not finish"
-            )
+            self._record_event(working_copy.name, "did not finish")
         rollout.group_commit.unit_of_work.in_transaction(end_revisions)
         await rollout.group_commit.commit()
 
-    def _action_on(self, deployment: str) -> str:
-        if self._parts[deployment].outcome is None:
-            return "delete"
-        return "update" if deployment in self._rollout.plan.before.deployments else "create"
+    def _record_event(self, deployment: str, error: str | None = None) -> None:
+        existed = deployment in self._rollout.plan.before.deployments
+        action = "delete" if self._parts[deployment].outcome is None else "update" if existed else "create"
+        self._rollout.record_event(action, "deployment", deployment, deployment=deployment, error=error)

@@ -93,14 +93,3 @@ class InstanceStateMachine:
 
     def starts(self) -> bool:
         return self.change.starts
-
-
-def diagram() -> str:
-    """The table as a Mermaid state diagram, without the moves to `failed` that every busy state has."""
-    moves = (
-        f"    {source} --> {target}{f': {guard}' if guard else ''}"
-        for trigger, sources, target, guard in TABLE
-        for source in sources
-        if trigger != "fail"
-    )
-    return "\n".join(["stateDiagram-v2", "    [*] --> planned", *moves, "    done --> [*]"])

@@ -1,9 +1,10 @@
 """The commands that a VM adds to the host's, at the front of its programs' PATH."""
 
-import os
 import shlex
 import sys
 from pathlib import Path
+
+from director.system import files
 
 _CHPST = """\
 while getopts u:U:n:m:d:o:p:f:c:vP option; do
@@ -20,9 +21,5 @@ def install(folder: Path) -> None:
 
     `python3` is a script, because a symlink would take the interpreter out of its virtual environment.
     """
-    folder.mkdir(exist_ok=True)
-    for name, script in {"python3": f'exec {shlex.quote(sys.executable)} "$@"\n', "chpst": _CHPST}.items():
-        partial = folder / f".{name}"
-        partial.write_bytes(os.fsencode(f"#!/bin/sh\n{script}"))
-        partial.chmod(0o755)
-        partial.replace(folder / name)
+    files.install(folder / "python3", f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n', 0o755)
+    files.install(folder / "chpst", f"#!/bin/sh\n{_CHPST}", 0o755)

@@ -51,11 +51,8 @@ def plan_errand(stored: DeploymentState, name: str, targets: Sequence[str]) -> l
     for group, job in jobs.items():
         members = [instance for instance in chosen if instance.group == group]
         needs_vms = groups[group].is_errand
-        if (
-            hosts := _errand_group_hosts(job, members, bool(targets))
-            if needs_vms
-            else _service_group_hosts(job, members)
-        ):
+        hosts = _errand_group_hosts(job, members, bool(targets)) if needs_vms else _service_group_hosts(job, members)
+        if hosts:
             runs.append(ErrandRun(group, job, needs_vms, frozenset(instance.id for instance in hosts)))
     if not runs:
         raise _no_instance(name)

@@ -1,7 +1,7 @@
 """Plans the instances of one deployment: where each is, its addresses, and its action."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from planners.domain.change import Change
 from planners.domain.desired import Group
@@ -23,6 +23,7 @@ RestoreDisks = Callable[[Sequence[Placement]], Mapping[str, Instance]]
 """Returns, by id, the placed instances that get back an orphaned disk, each with that disk."""
 
 
+@dataclass(eq=False, repr=False)
 class InstancePlanner:
     """Turns a deployment's groups and its stored instances into a `Change` for each instance.
 
@@ -30,23 +31,16 @@ class InstancePlanner:
     can be rendered.
     """
 
-    def __init__(
-        self,
-        stored: DeploymentState,
-        groups: Sequence[Group],
-        request: Request,
-        provider: IpProvider,
-        cpi_names: CpiNames,
-        problems: ProblemCollector,
-    ) -> None:
-        self._name = stored.name
-        self._stored = stored
-        self._groups = groups
-        self._request = request
-        self._provider = provider
-        self._cpi_names = cpi_names
-        self._problems = problems
-        self._chooser = ActionChooser(request, cpi_names)
+    stored: DeploymentState
+    groups: Sequence[Group]
+    request: Request
+    provider: IpProvider
+    cpi_names: CpiNames
+    problems: ProblemCollector
+
+    def __post_init__(self) -> None:
+        self._name = self.stored.name
+        self._chooser = ActionChooser(self.request, self.cpi_names)
         self._placements: Sequence[Placement] = ()
         self._members: dict[str, list[ReservedInstance]] = {}
         self.idle: set[str] = set()
@@ -62,7 +56,7 @@ class InstancePlanner:
         self._placements = self._place(new_id)
         self.idle = {placement.group.name for placement in self._placements if self._needs_no_vms(placement)}
         self._members = self._reserve(self._placements, restore_disks, is_rerun)
-        self._problems.raise_errors()
+        self.problems.raise_errors()
         return self._members
 
     def plan(
@@ -77,7 +71,7 @@ class InstancePlanner:
         batch = InstanceSpecBuilder(self._name)
         for group in groups:
             batch.add(group, software[group.name], members[group.name])
-        specs = batch.render(renderer, self._problems)
+        specs = batch.render(renderer, self.problems)
 
         changes: dict[str, list[Change]] = {}
         for placement in self._placements:
@@ -103,32 +97,32 @@ class InstancePlanner:
         An errand has VMs only while it runs, after `--keep-alive`, or if it used to be a service.
         """
         group = placement.group
-        if self._request.verb is Verb.BEGIN_ERRAND and group.name == self._request.target:
+        if self.request.verb is Verb.BEGIN_ERRAND and group.name == self.request.target:
             return False
         kept = (member.instance for member in placement.members)
         return group.is_errand and not any(i.vm or i.state is InstanceState.DETACHED for i in kept)
 
     def _place(self, new_id: Callable[[str], str]) -> list[Placement]:
-        existing = by_group(self._stored.instances, self._groups, self._request.verb is not Verb.DEPLOY)
+        existing = by_group(self.stored.instances, self.groups, self.request.verb is not Verb.DEPLOY)
         placements = []
-        for group in self._groups:
-            with self._problems.collecting():
+        for group in self.groups:
+            with self.problems.collecting():
                 placements.append(place(self._name, group, existing, new_id))
-                warn_of_imbalance(placements[-1], self._problems)
-        self._problems.raise_errors()
+                warn_of_imbalance(placements[-1], self.problems)
+        self.problems.raise_errors()
         placed = {member.instance.id for placement in placements for member in placement.members}
-        refuse_to_delete_ignored(self._name, [i for i in self._stored.instances if i.id not in placed])
-        warn_of_ignored(self._name, self._stored.instances, self._problems)
+        refuse_to_delete_ignored(self._name, [i for i in self.stored.instances if i.id not in placed])
+        warn_of_ignored(self._name, self.stored.instances, self.problems)
         return placements
 
     def _reserve(
         self, placements: Sequence[Placement], restore_disks: RestoreDisks, is_rerun: bool
     ) -> dict[str, list[ReservedInstance]]:
-        request = self._request
+        request = self.request
         existing = [member.instance for placement in placements for member in placement.members if member.before]
         existing += [instance for placement in placements for instance in placement.surplus]
-        targeted = targeted_ids(self._name, existing, request, [group.name for group in self._groups])
-        resuming = is_rerun or self._stored.record.unfinished == request.signature
+        targeted = targeted_ids(self._name, existing, request, [group.name for group in self.groups])
+        resuming = is_rerun or self.stored.record.unfinished == request.signature
         members = {}
         active = [placement for placement in placements if placement.group.name not in self.idle]
         restored = restore_disks(active)
@@ -144,7 +138,7 @@ class InstancePlanner:
                 for m in placement.members
                 for instance in [restored.get(m.instance.id, m.instance)]
             ]
-            with self._problems.collecting():
-                networks = NetworkPlanner(self._name, group, self._provider, request.recreate, self._cpi_names)
+            with self.problems.collecting():
+                networks = NetworkPlanner(self._name, group, self.provider, request.recreate, self.cpi_names)
                 members[group.name] = networks.reserve(intended)
         return members

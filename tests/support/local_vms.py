@@ -1,4 +1,4 @@
-"""Drives a `LocalCloud` by hand, with real processes, as the updater would."""
+"""Drives the local cloud by hand, with real processes, as the updater would."""
 
 import asyncio
 import base64
@@ -17,7 +17,8 @@ import pytest
 
 from director.blobs import BlobFolder
 from director.clouds.base import Context, CpiError
-from director.clouds.local.cloud import LocalCloud
+from director.clouds.hosted.cloud import HostedCloud
+from director.clouds.local.cpi import LocalCpi
 from director.clouds.local.sandbox import why_unavailable
 from director.vm_agent import processes
 from tests.support.environment import require_program
@@ -85,7 +86,7 @@ class Host:
         self.vm_class = Vm
         self.root = state / "local"
         self.blobs = BlobFolder(state / "blobs")
-        self.cloud = LocalCloud(self.root, self.blobs)
+        self.cloud = HostedCloud(LocalCpi(self.root.resolve()), self.blobs)
         self.run = (runner := asyncio.Runner()).run
         self._close_loop = runner.close
         generator = random.SystemRandom()

@@ -56,14 +56,14 @@ class LinuxPlatform(Platform):
             (self.layout.bosh / name).mkdir(0o700, exist_ok=True)
         for name, source in list_folder(_FILES).items():
             if source.is_file():
-                _write(Path("/", name), source.read_text(), 0o755)
+                files.install(Path("/", name), source.read_text(), 0o755)
         kernel_settings.set_up(self.layout.bosh / "bin/sysctl")
-        _write(self.layout.bosh / "bin/monit", self._script("monit_cli"), 0o755)
+        files.install(self.layout.bosh / "bin/monit", self._script("monit_cli"), 0o755)
         servers = [server for network in settings.networks.values() for server in network.get("dns") or ()]
-        _write(Path("/etc/resolv.conf"), "".join(f"nameserver {server}\n" for server in dict.fromkeys(servers)))
+        files.install(Path("/etc/resolv.conf"), "".join(f"nameserver {server}\n" for server in dict.fromkeys(servers)))
         if not (hosts := Path("/etc/hosts")).exists() or settings.agent_id not in hosts.read_text():
-            _write(Path("/etc/hostname"), f"{settings.agent_id}\n")
-            _write(hosts, f"127.0.0.1 localhost {settings.agent_id}\n::1 localhost ip6-localhost ip6-loopback\n")
+            files.install(Path("/etc/hostname"), f"{settings.agent_id}\n")
+            files.install(hosts, f"127.0.0.1 localhost {settings.agent_id}\n::1 localhost ip6-localhost ip6-loopback\n")
         Path("/run/lock").mkdir(exist_ok=True)
         Path("/run/lock").chmod(0o1777)
 
@@ -119,7 +119,7 @@ class LinuxPlatform(Platform):
 
     def finish_install(self, spec: Spec) -> None:
         for name in ("id", "name", "az", "deployment"):
-            _write(self.layout.root / "instance" / name, str(spec.get(name) or ""))
+            files.install(self.layout.root / "instance" / name, str(spec.get(name) or ""))
         if self.layout.jobs.exists():
             self.layout.jobs.chmod(0o755)
         for job in job_names(spec):
@@ -137,21 +137,12 @@ class LinuxPlatform(Platform):
         if runc.exists() and not (real := runc.with_name("runc.real")).exists():
             os.link(runc, real, follow_symlinks=False)
             passing = f'case " $* " in *" --bundle "*) ;; *) exec {real} "$@" ;; esac\n'
-            _write(runc, self._script("runc_wrapper", str(real), prologue=passing), 0o755)
+            files.install(runc, self._script("runc_wrapper", str(real), prologue=passing), 0o755)
 
     def _script(self, module: str, *arguments: str, prologue: str = "") -> str:
         """A shell script that calls `main` of a module of this package."""
         call = calling(f"{__package__}.{module}:main", [paths.AGENT_CODE])
         return f'#!/bin/sh\n{prologue}exec {shlex.join([*self._python, *call, *arguments])} "$@"\n'
-
-
-def _write(path: Path, text: str, mode: int = 0o644) -> None:
-    """Replaces whatever is at the path, such as a link that an image has for /etc/resolv.conf."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text)
-    partial.chmod(mode)
-    partial.replace(path)
 
 
 def _own_folder(folder: Path, mode: int) -> None:

@@ -16,7 +16,7 @@ def test_traits_are_read_without_importing_a_driver():
     script = "import sys, director.clouds.drivers; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
 
-    assert not {f"director.clouds.{name}" for name in ("local.cloud", "container", "sim", "cpi")} & set(modules)
+    assert not {f"director.clouds.{name}" for name in ("local.cpi", "container", "sim", "cpi")} & set(modules)
 
 
 def test_the_container_clouds_default_config_has_private_ranges_and_no_loopback_address():

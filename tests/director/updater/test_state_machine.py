@@ -3,7 +3,7 @@
 import pytest
 
 from director import Director, DirectorError
-from director.updater.state_machine import diagram
+from director.updater.state_machine import TABLE
 from tests.support.environment import ROOT
 from tests.support.invariants import assert_invariants, data_of
 from tests.support.sim_director import group, manifest
@@ -125,6 +125,17 @@ def test_u1_deletions_count_against_max_in_flight(sim):
     deployed(sim, web(6), update={"max_in_flight": 6})
     sim.director.deploy(manifest(web(1), update={"max_in_flight": 2}))
     assert most_at_once(sim.new_calls()) == 2
+
+
+def diagram() -> str:
+    """The table as a Mermaid state diagram, without the moves to `failed` that every busy state has."""
+    moves = (
+        f"    {source} --> {target}{f': {guard}' if guard else ''}"
+        for trigger, sources, target, guard in TABLE
+        for source in sources
+        if trigger != "fail"
+    )
+    return "\n".join(["stateDiagram-v2", "    [*] --> planned", *moves, "    done --> [*]"])
 
 
 def test_the_documented_state_diagram_is_that_of_the_table():
