@@ -24,9 +24,10 @@ class LocalCpi(HostedCpi):
         if sys.platform != "linux":
             raise CpiError("VMCreationFailed", "the local cloud needs Linux: use `--cloud sim` or a CPI")
         for name, network in networks.items():
-            if network.get("type") != "dynamic" and not is_loopback(str(network.get("ip"))):
+            ip = str(network.get("ip"))
+            if network.get("type") != "dynamic" and (ip == "localhost" or not is_loopback(ip)):
                 raise CpiError(
                     "VMCreationFailed",
-                    f"the address {network.get('ip')} on network {name!r} is not a loopback address, and the local "
+                    f"the address {ip} on network {name!r} is not a loopback address, and the local "
                     "cloud has no others: use 127.x ranges in the cloud config, `--cloud container` or `--cloud sim`",
                 )
