@@ -99,7 +99,8 @@ def endpoints(workspace: Workspace, deployment: str) -> list[Endpoints]:
     with cloud_session(workspace) as session, ThreadPoolExecutor(_PROBES_AT_ONCE) as threads:
         if not isinstance(access := session.connection.cloud, VmAccess):
             return []
-        return list(threads.map(lambda group: _endpoints_of(*group, access), _running_groups(workspace, deployment)))
+        groups = _running_groups(workspace, deployment)
+        return list(threads.map(lambda group: _endpoints_of(group[0], group[1], access), groups))
 
 
 def _running_groups(workspace: Workspace, deployment: str) -> list[tuple[str, list[Target]]]:
