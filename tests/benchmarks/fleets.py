@@ -11,11 +11,6 @@ from tests.support.environment import ROOT
 
 DATA, ARTIFACTS = ROOT / "tests/benchmarks/data", ROOT / "tests/conformance/data"
 FIRST, AGAIN, PLAN = "first deploy", "unchanged redeploy", "plan of one property"
-BOSH_CPU_SECONDS = {
-    100: {FIRST: 21.2, AGAIN: 6.6, PLAN: 4.0},
-    300: {FIRST: 106.7, AGAIN: 18.0, PLAN: 10.3},
-    1000: {FIRST: 477, AGAIN: 49.6, PLAN: 34.3},  # BOSH's first deploy was stopped unfinished at 477 s.
-}
 
 
 def prepared(folder):
@@ -48,16 +43,14 @@ def measure(folder, size, runs):
 
 
 def main(runs, sizes):
-    row = "{:>9}  {:<21}{:>8}{:>8}{:>9}{:>9}{:>12}{:>7}{:>13}".format
-    print(row("Instances", "", "Wall s", "CPU s", "Peak MB", "SQL", "BOSH CPU s", "Ratio", "Times 1,000"))
+    row = "{:>9}  {:<21}{:>8}{:>8}{:>9}{:>9}{:>13}".format
+    print(row("Instances", "", "Wall s", "CPU s", "Peak MB", "SQL", "Times 1,000"))
     thousand = {}
     for size in sizes:
         with TemporaryDirectory() as folder:
             for name, cost, statements in measure(Path(folder), size, runs):
                 if size == 1000:
                     thousand[name] = cost.wall
-                bosh = BOSH_CPU_SECONDS.get(size, {}).get(name)
                 ours = f"{cost.wall:.2f}", f"{cost.cpu:.2f}", f"{cost.peak_mb:.0f}", f"{statements:,}"
-                theirs = (bosh, f"{bosh / cost.wall:.0f}") if bosh else ("-", "-")
                 growth = f"{cost.wall / thousand[name]:.1f}" if size > 1000 and thousand else "-"
-                print(row(f"{size:,}", name, *ours, *theirs, growth), flush=True)
+                print(row(f"{size:,}", name, *ours, growth), flush=True)
