@@ -1,6 +1,7 @@
 """Plans with no director: no database, tarballs or Ruby. What cannot be known that way is a warning."""
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import Any
 from planners.codes import Code
 from planners.deployments.from_manifest import plan_manifest
 from planners.deployments.prerequisites import changes_every_stemcell
-from planners.documents import apply_ops, interpolate, parse_ops
+from planners.documents import apply_ops, parse_ops
 from planners.documents.expansion import adopt, expand
-from planners.domain.catalog import Release, Stemcell
+from planners.documents.interpolation import interpolate_given
+from planners.domain.catalog import BUILT_IN_STEMCELL_NAME, Release, Stemcell
 from planners.domain.observations import Observations
 from planners.domain.plan import DeploymentPlan, Plan
 from planners.domain.request import Request
@@ -20,12 +22,15 @@ from planners.domain.state import State
 from planners.domain.variable_changes import OfflineVariables
 from planners.errors import DirectorError, Location, ProblemCollector
 from planners.manifests.loading import Document, anchor_releases, load_document, with_nested_inline
-from planners.manifests.release_specs import read_release_folder, read_release_specs
+from planners.manifests.release_specs import checked_out_release, read_release_folder, read_release_specs
 from planners.manifests.sources import Configs, ReleaseRef, StemcellRef
 from planners.manifests.versions import is_floating
 from planners.variables.definitions import VariableDefinition
 from planners.variables.generation import credentials_among, placed_as_credentials
 from planners.variables.stand_ins import StandIns
+
+_OS_IN_NAME = re.compile(r"\b(ubuntu-[a-z]+|(centos|rhel)-\d+|windows\d+(R2)?)\b")
+"""The operating system in the name of a published stemcell, such as `bosh-aws-xen-hvm-ubuntu-jammy-go_agent`."""
 
 
 def plan_deploy(
@@ -35,7 +40,7 @@ def plan_deploy(
     state: State | None = None,
     runtime_config: Document | Sequence[Document] = (),
     release_specs: str | Path | None = None,
-    ops: Sequence[str | Path | list[Any]] = (),
+    ops: str | Path | Sequence[str | Path | list[Any]] = (),
     variables: Mapping[str, Any] | None = None,
     recreate: bool = False,
     recreate_persistent_disks: bool = False,
@@ -43,13 +48,13 @@ def plan_deploy(
     """What deploying `manifest` would do to `state`, by default an empty director. Raises `DirectorError`.
 
     Each document is a path, YAML text or a dict; each item of `ops` is a path, YAML text or a list of operations.
-    `release_specs` is a folder that holds `RELEASE/jobs/JOB/spec`.
+    `release_specs` is a folder that holds `RELEASE/jobs/JOB/spec`, or the folder of one release.
     """
     loaded, variables = load_document(manifest, "manifest"), adopt(variables or {}, "mapping of variables")
-    sources = [load_document(source, "ops") for source in ops]
+    sources = [load_document(source, "ops") for source in ([ops] if isinstance(ops, str | Path) else ops)]
     operations = [operation for s in sources for operation in parse_ops(s.document, str(s.path or "ops"))]
     document = apply_ops(loaded.document, operations)
-    filled = interpolate(document, variables, skip_nested=True)
+    filled = interpolate_given(document, variables)
     folder = loaded.folder or Path.cwd()
     return plan_offline(
         with_nested_inline(filled.document, folder, loaded.path),
@@ -85,6 +90,7 @@ def plan_offline(
     plan = planned(stemcells_changed=False)
     if lookups.stand_ins.awaits_stemcells and changes_every_stemcell(plan):
         plan = planned(stemcells_changed=True)
+    lookups.refuse_unused_checkout()
     plan = lookups.stand_ins.completing(plan, credentials)
     if any(change.instance.applied and change.starts for change in plan.changes):
         lookups.problems.warn("templates are not rendered offline, so a job counts as changed if any input of it has")
@@ -118,6 +124,7 @@ class OfflineLookups:
             fix = "name a folder that holds RELEASE/jobs/JOB/spec"
             raise DirectorError(Code.FileUnreadable, "there is no such folder", fix, Location(str(specs)))
         self._specs = specs
+        self._has_read_specs = False
         self._folder = folder
         self.problems = ProblemCollector()
         self.stand_ins = StandIns(OfflineVariables())
@@ -125,14 +132,22 @@ class OfflineLookups:
     def release(self, deployment: str, ref: ReleaseRef) -> Release | None:
         self._warn_if_floating(f"release {ref.name!r}", ref)
         found = read_release_specs(self._specs, ref) if self._specs else None
+        self._has_read_specs |= found is not None
         if found is None and self._folder and ref.url and ref.url.startswith("file://"):
             path = os.path.expanduser(ref.url.removeprefix("file://"))  # noqa: PTH111 (pathlib's may raise)
             return read_release_folder(self._folder / path, ref)
         return found
 
+    def refuse_unused_checkout(self) -> None:
+        """Raises an error if the specs are those of one release, and the manifest has not used that release."""
+        if self._specs and not self._has_read_specs and (name := checked_out_release(self._specs)):
+            cause = f"this folder holds the release {name!r}, which the manifest does not use"
+            fix = "check the 'name' in its config/final.yml, or name a folder that holds RELEASE/jobs/JOB/spec"
+            raise DirectorError(Code.FileUnreadable, cause, fix, Location(str(self._specs)))
+
     def stemcell(self, deployment: str, ref: StemcellRef) -> Stemcell:
         self._warn_if_floating(f"stemcell {ref.alias!r}", ref)
-        return Stemcell(ref.name or ref.os or "", ref.os or ref.name or "", ref.version)
+        return Stemcell(ref.name or ref.os or "", ref.os or self._os_of(ref.name or "", ref.at), ref.version)
 
     def variables(
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
@@ -145,6 +160,15 @@ class OfflineLookups:
         A handle never changes while it exists, so it is not among the inputs that make a job count as changed.
         """
         return {}
+
+    def _os_of(self, name: str, at: Location | None) -> str:
+        if found := _OS_IN_NAME.search(name):
+            return found[0]
+        if name == BUILT_IN_STEMCELL_NAME:
+            return "host"
+        text = f"the name of stemcell {name!r} does not tell its OS, so no addon rule for an OS matches it offline"
+        self.problems.warn(f"{text}; add its 'os'", at)
+        return name
 
     def _warn_if_floating(self, what: str, ref: ReleaseRef | StemcellRef) -> None:
         if is_floating(ref.version) or ref.version == "create":

@@ -10,7 +10,7 @@ from director.credentials import flags, generator
 from director.credentials.vars_store import add_to_store, read_store, with_cli_defaults
 from planners.codes import Code
 from planners.documents import apply_ops, find, interpolate, parse_ops, read, references
-from planners.documents.interpolation import inert_variables
+from planners.documents.interpolation import inert_variables, interpolate_given
 from planners.documents.tree import Seq, location_of
 from planners.errors import Location, ProblemCollector
 from planners.variables.definitions import (
@@ -43,6 +43,12 @@ class Sources:
     var_errs_unused: bool = False
     path: str = ""  # --path OP-PATH
 
+    def __post_init__(self) -> None:
+        """Takes a single path or text for a list of one, so that it is not read letter by letter."""
+        for name in ("ops_files", "vars_env", "vars_files", "var_files", "vars"):
+            if isinstance(value := getattr(self, name), str | Path):
+                object.__setattr__(self, name, (value,))
+
 
 @dataclass(frozen=True, slots=True)
 class Evaluated:
@@ -64,7 +70,7 @@ def evaluate(
     """Apply ops files to a document, and then variables. A declared variable with a value is dropped from `variables`.
 
     `filled_later` names the variables that the caller will supply, and that --var-errs therefore does not miss. With it
-    the document is for the director, so a value may mention a declared variable, even one that is dropped here.
+    the document is for the director, so a value may mention another, or a declared variable that is dropped here.
     """
     operations = [operation for path in sources.ops_files for operation in parse_ops(read(path), str(path))]
     document = apply_ops(document, operations)
@@ -78,7 +84,7 @@ def evaluate(
     given |= generated
     usable = {name: value for name, value in given.items() if name not in waiting}
 
-    result = interpolate(document, usable, skip_nested=skip_nested)
+    result = (interpolate if filled_later is None else interpolate_given)(document, usable, skip_nested=skip_nested)
     credentials = credentials_among(given, {*declared, *placed_as_credentials(document)}, result.used)
     problems = ProblemCollector()
     if sources.var_errs:

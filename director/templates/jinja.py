@@ -1,21 +1,25 @@
 """Renders Jinja2 templates in a sandbox, with the helpers that ERB templates have."""
 
+import re
 import shlex
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import jinja2
-import yaml
+from jinja2 import nodes
 from jinja2.exceptions import SecurityError
+from jinja2.filters import make_attrgetter
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from director.templates.engine import Failure, FailureKind, Outcome, Template
-from planners.documents.tree import plain
-from planners.domain.rendering import RenderRequest
+from planners.documents import dump
+from planners.domain.rendering import RenderRequest, with_typed_keys
 
 _NO_DEFAULT = object()
 _TEMPLATE_FILENAME = "<template>"
+_LINE_END = re.compile(r"\r\n|\r|\n")
+_TEXT_FILTERS = ("capitalize", "center", "e", "escape", "replace", "title", "trim")
 
 
 class JinjaEngine:
@@ -23,13 +27,14 @@ class JinjaEngine:
 
     def __init__(self) -> None:
         self._environment = _Sandbox(undefined=_Undefined, keep_trailing_newline=True, finalize=_as_erb_prints)
-        self._environment.filters.update(toyaml=_to_yaml, shellescape=_shell_escape)
+        self._environment.filters.update(toyaml=_to_yaml, shellescape=_shell_escape, string=_as_text, join=_join)
         self._compiled: dict[str, jinja2.Template] = {}
 
     def __call__(self, templates: Sequence[Template], request: RenderRequest) -> list[Outcome]:
-        helpers = _helpers(request.shared)
+        shared = with_typed_keys(request.shared)
+        helpers = _helpers(shared)
         contexts = [
-            {**helpers, "spec": {**request.shared, **instance}, "index": instance.get("index")}
+            {**helpers, "spec": {**shared, **instance}, "index": instance.get("index")}
             for instance in request.instances
         ]
         return [self._render(template.text, contexts) for template in templates]
@@ -37,12 +42,35 @@ class JinjaEngine:
     def _render(self, source: str, contexts: list[dict[str, Any]]) -> Outcome:
         try:
             if source not in self._compiled:
-                self._compiled[source] = self._environment.from_string(source)
+                self._compiled[source] = self._environment.from_string(
+                    _faithful(self._environment.parse(source), source)
+                )
             return list(map(self._compiled[source].render, contexts))
         except jinja2.TemplateSyntaxError as error:
             return Failure("syntax", error.lineno, (f"syntax error: {error.message}",))
         except Exception as error:
             return _failure(error)
+
+
+def _faithful(tree: nodes.Template, source: str) -> nodes.Template:
+    """Changes a parsed template so that it keeps its line ends, and makes the same text of a value everywhere.
+
+    By itself Jinja2 ends every line with LF, and `~` writes `True` and `None`.
+    """
+
+    def as_text(node: nodes.Expr) -> nodes.Expr:
+        return nodes.Filter(node, "string", [], [], None, None, lineno=node.lineno)
+
+    ends = _LINE_END.findall(source)
+    for data in tree.find_all(nodes.TemplateData):
+        *lines, rest = data.data.split("\n")
+        data.data = "".join(line + ends[number] for number, line in enumerate(lines, data.lineno - 1)) + rest
+    for concatenation in list(tree.find_all(nodes.Concat)):
+        concatenation.nodes = [as_text(node) for node in concatenation.nodes]
+    for call in list(tree.find_all(nodes.Filter)):
+        if call.name in _TEXT_FILTERS and call.node:
+            call.node = as_text(call.node)
+    return tree
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -157,12 +185,23 @@ def _as_erb_prints(value: Any) -> Any:
     return "" if value is None else value
 
 
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else str(_as_erb_prints(value))
+
+
+@jinja2.pass_environment
+def _join(environment: jinja2.Environment, value: Iterable[Any], d: str = "", attribute: str | None = None) -> str:
+    """Jinja2's `join`, under its parameter names, with each item as it would be printed."""
+    return str(d).join(map(_as_text, map(make_attrgetter(environment, attribute), value)))
+
+
 def _to_yaml(value: Any) -> str:
-    return yaml.safe_dump(plain(value), sort_keys=False, allow_unicode=True).removesuffix("...\n").removesuffix("\n")
+    repr(value)  # An undefined name anywhere in the value fails here, by its name.
+    return dump(value, tags_text=False, block_text=False).removesuffix("\n")
 
 
 def _shell_escape(value: Any) -> str:
-    return shlex.quote(str(_as_erb_prints(value)))
+    return shlex.quote(_as_text(value))
 
 
 def _failure(error: Exception) -> Failure:

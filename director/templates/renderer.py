@@ -14,6 +14,7 @@ from planners.digests import digest
 from planners.domain.catalog import JobSpec
 from planners.domain.rendering import RenderRequest
 from planners.errors import DirectorError, Problem
+from planners.manifests.job_specs import SCHEMA_FILE
 
 _Language = Literal["erb", "jinja", "plain"]
 
@@ -49,6 +50,11 @@ class TemplateRenderer:
         return {text for key in set(digests) for text in self.files[key].values()}
 
     def _render(self, request: RenderRequest, problems: list[Problem]) -> list[str]:
+        if request.checks_schema and request.job.has_schema:
+            from director.templates.schemas import schema_problems
+
+            files = read_job_files(self._job_archive(request.job), f"the archive of job {request.job.name!r}")
+            problems += schema_problems(files[SCHEMA_FILE], request)
         templates = self._templates(request.job)
         outcomes = self._outcomes(list(templates.values()), request)
         texts = {}

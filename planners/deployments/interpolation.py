@@ -7,7 +7,7 @@ from typing import Any
 from planners.codes import Code
 from planners.deployments.context import DeploymentCatalog, PlanningContext
 from planners.documents import interpolate, references
-from planners.documents.interpolation import inert_variables, variables_outside_arithmetic
+from planners.documents.interpolation import inert_variables, interpolate_given, variables_outside_arithmetic
 from planners.domain.desired import Deployment, Group, Job, Link, ManualLink
 from planners.errors import DirectorError, Location
 from planners.manifests.binding import bind
@@ -34,7 +34,7 @@ def bind_filled(
     problems, configs, read = context.problems, context.configs, catalog.variables_read
     documents = [*configs.cloud, *configs.runtime, manifest]
     if given:
-        results = [interpolate(document, given, skip_nested=True) for document in documents]
+        results = [interpolate_given(document, given) for document in documents]
         documents = [result.document for result in results]
         read.update(*(result.used for result in results))
     declared, values = _declared_values(context, name, documents[len(configs.cloud) :], given)
@@ -82,7 +82,7 @@ def _filled(
 ) -> list[Any]:
     """The documents with their variables filled in.
 
-    As in BOSH, a given value may mention what the director supplies. Anything else in it is text.
+    As in BOSH, a given value may mention what the director supplies. A name that has no value is text there.
     """
     known = {GROUPS, NESTED, *declared, *(values.keys() - given.keys())}
     follow = known | (context.unfilled - given.keys())
@@ -112,7 +112,7 @@ def _warn_of_unfilled_names(context: PlanningContext, documents: Sequence[Any], 
         if not inert.isdisjoint(meant):
             context.problems.warn(
                 f"the value of variable {variable!r} holds a ((name)) that stays as text; "
-                "only declared variables and stored '/' names are filled in there"
+                "only given and declared variables and stored '/' names are filled in there"
             )
 
 

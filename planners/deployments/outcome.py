@@ -38,11 +38,16 @@ def state_after(plan: Plan) -> State:
             deployments[part.deployment] = DeploymentState(part.outcome, instances, _unassigned_vms(part))
     packages = {build.package for build in plan.builds}
     packages.update(package for change in plan.changes if change.spec for package in change.spec.software.packages)
+    planned = {part.deployment for part in plan.root.walk()}
+    # A director's plan has the addresses of other deployments, but not their instances.
+    others = {ip: holder for ip, holder in plan.before.addresses.items() if holder not in planned}
     return State(
         deployments,
-        {ip: name for name, deployment in deployments.items() for ip in deployment.held()},
+        others | {ip: name for name, deployment in deployments.items() for ip in deployment.held()},
         plan.before.compiled.union((package.key, package.platform) for package in packages),
         tuple(orphans),
+        plan.before.stray_vms,
+        plan.before.deleted_disks,
         offline_variables=plan.offline_variables or plan.before.offline_variables,
     )
 

@@ -15,6 +15,7 @@ from planners.limits import MAX_EXPANDED_CHARACTERS, MAX_EXPANDED_VALUES
 _REFERENCE = re.compile(r"\(\( ?!?([-/.\w]+) ?\)\)")
 _KeyPath = tuple[Any, ...]
 _TEXT_TAG = "!text"
+_LONGEST_CHAIN = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,22 @@ def interpolate(
     filled = interpolator.fill(document, location_of(document), ())
     interpolator.problems.raise_errors()
     return Interpolated(expand(filled), frozenset(interpolator.used), interpolator.missing)
+
+
+def interpolate_given(document: Any, given: Mapping[str, Any], *, skip_nested: bool = True) -> Interpolated:
+    """Like `interpolate`, but where one given value mentions another, that is filled in too."""
+    result = latest = interpolate(document, given, skip_nested=skip_nested)
+    for _ in range(_LONGEST_CHAIN):
+        values = [given[name] for name in latest.used]
+        live = {variable_of(reference) for value in values for reference in references(value)}
+        mentioned = live.intersection(given, set().union(*map(variables_outside_arithmetic, values)))
+        if not mentioned:
+            return result
+        latest = interpolate(result.document, given, skip_nested=skip_nested, follow=mentioned)
+        result = Interpolated(latest.document, result.used | latest.used, result.missing)
+    cause = f"the value of variable {min(latest.used | mentioned)!r} is part of a cycle of ((names))"
+    fix = f"let no value mention itself, and no chain of values be longer than {_LONGEST_CHAIN}"
+    raise DirectorError(Code.InterpolationFailed, cause, fix)
 
 
 def references(value: Any) -> set[str]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -59,6 +60,18 @@ def events(text: str, name: str) -> Iterator[Any]:
                 yield event
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text, name) from None
+
+
+def false_space_in(value: object) -> str | None:
+    """Names the character that looks like a space but is none to YAML, in a text or among the keys of a mapping.
+
+    After `name:` or `-` such a character is no syntax error: it makes text of a mapping, or a mapping of a list.
+    """
+    for text in value if isinstance(value, dict) else [value]:
+        for character in text if isinstance(text, str) else ():
+            if character != " " and unicodedata.category(character) in ("Zs", "Cf"):
+                return f"a {unicodedata.name(character).lower()} (U+{ord(character):04X})"
+    return None
 
 
 def _json_as_yaml(text: str) -> str:

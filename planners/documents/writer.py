@@ -21,16 +21,17 @@ _OTHER_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 _WHOLE_FLOATS_PRINT_AS_INTEGERS_BELOW = 1e6
 
 
-def dump(value: Any, *, tags_text: bool = True) -> str:
+def dump(value: Any, *, tags_text: bool = True, block_text: bool = True) -> str:
     """YAML that `load` reads back as `value`, with keys in their order and numbers as they were typed.
 
-    Without `tags_text` it has no tag of our own, and inert references are written like any others.
+    Without `tags_text` it has no tag of our own, and inert references are written like any others. Without
+    `block_text` a string of several lines is quoted on one, and so means the same wherever the YAML is pasted.
     """
     check_size(value)
     stream = (
         yaml.StreamStartEvent(),
         yaml.DocumentStartEvent(),
-        *_events(value, tags_text),
+        *(event if block_text else _quoted(event) for event in _events(value, tags_text)),
         yaml.DocumentEndEvent(),
         yaml.StreamEndEvent(),
     )
@@ -72,6 +73,12 @@ def _events(value: Any, tags_text: bool) -> Iterator[yaml.Event]:
         yield yaml.ScalarEvent(None, tag_of(value), (False, False), str(value), style=_style(value))
     else:
         yield _scalar(value)
+
+
+def _quoted(event: yaml.Event) -> yaml.Event:
+    if isinstance(event, yaml.ScalarEvent) and event.style == "|":
+        event.style = '"'
+    return event
 
 
 def _scalar(value: Any) -> yaml.ScalarEvent:

@@ -7,7 +7,7 @@ from typing import Any
 
 from planners.digests import as_json, digest
 from planners.domain.desired import DiskSpec, Group
-from planners.domain.rendering import Renderer, RenderRequest
+from planners.domain.rendering import TYPED_PATHS, Renderer, RenderRequest, typed_paths
 from planners.domain.specs import InstalledJob, PackageRef, Software
 from planners.domain.state import Instance, InstanceSpec
 from planners.errors import Location, ProblemCollector
@@ -37,6 +37,7 @@ def software_of(
             "properties": as_json(job.properties),
             "links": {name: links.content(link) for name, link in job.consumes.items()},
         }
+        | ({TYPED_PATHS: paths} if (paths := list(typed_paths(job.properties))) else {})
         for job in jobs
     )
     installed = tuple(InstalledJob(job.spec, context) for job, context in zip(jobs, contexts, strict=True))
@@ -114,7 +115,8 @@ class InstanceSpecBuilder:
             results = [[digest([job.key, views[id]]) for id in ids] for job, _, _, ids in self._stale]
         else:
             requests = [
-                RenderRequest(j.spec, j.context, [views[id] for id in ids], at) for j, _, at, ids in self._stale
+                RenderRequest(j.spec, j.context, [views[id] for id in ids], at, checks_schema=True)
+                for j, _, at, ids in self._stale
             ]
             results = renderer(requests) if requests else []
             for (job, _, at, _), digests in zip(self._stale, results, strict=True):

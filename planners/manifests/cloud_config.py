@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 from planners.codes import Code
+from planners.documents.expansion import shallow_copy
+from planners.documents.tree import Seq, location_of
 from planners.domain.desired import DiskSpec, Zone
 from planners.domain.networks import Network
 from planners.errors import ProblemCollector
@@ -62,6 +64,7 @@ def read_cloud_config(configs: list[Section], cpis: Table[str] | None, is_whole:
 
     for config in configs:
         config.allow(CLOUD_KEYS)
+        config.values = _flattened(config.values)
     zones = table("azs", "AZ", Code.DeploymentDuplicateAvailabilityZoneName)
     zones.read(configs, "azs", (*_ENTRY_KEYS, "cpi"), partial(_read_zone, cpis=cpis))
     networks = table("networks", "network", Code.DeploymentCanonicalNetworkNameTaken)
@@ -76,6 +79,22 @@ def read_cloud_config(configs: list[Section], cpis: Table[str] | None, is_whole:
     disk_types = table("disk_types", "disk type", Code.DeploymentDuplicateDiskTypeName)
     disk_types.read(configs, "disk_types", (*_ENTRY_KEYS, "disk_size"), _read_disk_type)
     return CloudConfig(zones, networks, vm_types, vm_extensions, disk_types)
+
+
+def _flattened(config: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """A copy of a cloud config in which a list inside one of its lists gives up its entries, as in BOSH.
+
+    An ops file that appends a list to `/networks/-` makes such a list, and so does a variable that holds one.
+    """
+    flat: dict[Any, Any] = shallow_copy(config)
+    for key, entries in config.items():
+        if isinstance(entries, list):
+            flat[key] = joined = Seq(location_of(entries))
+            for position, entry in enumerate(entries):
+                items = entry if isinstance(entry, list) else [entry]
+                joined.extend(items)
+                joined.locations += (location_of(items, n) or location_of(entries, position) for n in range(len(items)))
+    return flat
 
 
 def _read_zone(section: Section, name: str, cpis: Table[str] | None) -> Zone:

@@ -97,8 +97,8 @@ class JobBinder:
         definitions = read_definitions(section, spec)
         provides = read_provides(section, definitions, has_spec)
         requests = read_consumes(section, spec, has_spec)
-        if spec.has_schema:
-            section.warn("name", f"its properties are not checked against its {SCHEMA_FILE}, as BOSH would do")
+        if spec.has_schema and self.releases.offline:
+            section.warn("name", f"offline, its properties are not checked against its {SCHEMA_FILE}")
         if has_spec:
             declared = _declared(section, spec, definitions, given)
             properties = merge_properties(declared, given, section.reporting_to(self.stages.jobs))

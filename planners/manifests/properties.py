@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from planners.codes import Code
+from planners.digests import as_json
 from planners.documents.tree import kind_of, location_of, sorted_plain
 from planners.errors import Location, suggest
 from planners.manifests.scalars import placeholder_name, to_text
@@ -24,8 +25,13 @@ def merge_properties(declared: Mapping[str, Any], given: object, job: Section) -
             if not isinstance(node.get(key), dict):
                 node[key] = {}
             node = node[key]
-        node[last] = sorted_plain(default if value is None else value)
+        node[last] = sorted_plain(_with_text_keys(default) if value is None else value)
     return merged
+
+
+def _with_text_keys(default: Any) -> Any:
+    """A default as it is once its release is stored, here and in BOSH."""
+    return as_json(default) if isinstance(default, dict | list) else default
 
 
 def is_given(given: object, name: str) -> bool:

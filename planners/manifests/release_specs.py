@@ -22,11 +22,23 @@ T = TypeVar("T")
 
 
 def read_release_specs(folder: Path, ref: ReleaseRef) -> Release | None:
-    """The release in `folder/NAME`, or None if it has no job specs there.
+    """The release that is checked out in `folder` or in `folder/NAME`, or None if it has no job specs there.
 
     A spec is read when it is first looked up, which raises a `DirectorError` if it is faulty.
     """
+    if checked_out_release(folder) == ref.name:
+        return read_release_folder(folder, ref)
     return None if name_flaw(ref.name) else read_release_folder(folder / ref.name, ref)
+
+
+def checked_out_release(folder: Path) -> str | None:
+    """The name of the release whose own folder this is, or None if it has no jobs of its own."""
+    if not _spec_files(folder, "jobs/*/spec"):
+        return None
+    path = folder / "config/final.yml"
+    config = read(path, on_duplicates=allow_duplicates) if path.is_file() else None
+    name = config.get("name") or config.get("final_name") if isinstance(config, dict) else None
+    return str(name or folder.resolve().name)
 
 
 def read_release_folder(root: Path, ref: ReleaseRef) -> Release | None:

@@ -7,8 +7,10 @@ from planners.codes import Code
 from planners.documents import references
 from planners.documents.expansion import check_size
 from planners.documents.spelling import meant_key
+from planners.documents.syntax import false_space_in
 from planners.documents.tree import kind_of, location_of, plain
 from planners.errors import Location, ProblemCollector
+from planners.manifests.misplaced_keys import advice_on
 from planners.manifests.scalars import name_flaw, placeholder_name, to_integer, to_text
 
 T = TypeVar("T")
@@ -111,7 +113,8 @@ class Section:
                 self._faulty.add(meant)
                 self.reject(key, Code.ValidationExtraField, f"unknown key {written!r}", f"did you mean {meant!r}?")
             else:
-                self.warn(key, f"unknown key {written!r} is ignored")
+                advice = advice_on(written, known)
+                self.warn(key, f"unknown key {written!r} is ignored" + (f"; {advice}" if advice else ""))
 
     def read(self, key: Any, convert: Callable[[Any], T | None], wanted: str, required: bool = False) -> T | None:
         """The value as `convert` gives it; `convert` refuses a value by giving None."""
@@ -226,7 +229,10 @@ class Section:
             kind = kind_of(value)
             is_out_of_range = kind.endswith("number") and wanted.startswith((kind, "a number"))
             cause = f"{subject} must be {wanted}" + ("" if is_out_of_range else f", but is {kind}")
-            self.error(self.shape_code or Code.ValidationInvalidType, cause, _type_fix(value, wanted), at)
+            fix = _type_fix(value, wanted)
+            if space := false_space_in(value):
+                cause, fix = f"{cause}, since it has {space}", "type a plain space"
+            self.error(self.shape_code or Code.ValidationInvalidType, cause, fix, at)
         return result
 
     def reports_variables(self, value: object, subject: str, at: Location | None) -> bool:

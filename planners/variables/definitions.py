@@ -14,6 +14,8 @@ from planners.variables.options import OPTIONS, check_keys, read_options
 
 _KEYS = ("name", "type", "options", "update_mode", "update", "consumes")
 _STRATEGIES = ("on-deploy", "on-stemcell-change")
+_SUPPLIED_TYPES = ("value", "json", "user")
+"""The types of CredHub that the director does not generate."""
 
 
 class UpdateMode(StrEnum):
@@ -63,6 +65,8 @@ def read_definitions(
         entries = declared_entries(document)
     definitions: dict[str, VariableDefinition] = {}
     for entry in entries:
+        if entry.get("type") in _SUPPLIED_TYPES and isinstance(entry.get("name"), str) and entry["name"] in known:
+            continue
         with problems.collecting():
             definition = read_definition(entry, problems, _default_mode(document))
             if definitions.setdefault(definition.name, definition) is not definition:
@@ -100,6 +104,10 @@ def read_definition(
         raise DirectorError(Code.VariablesInvalidFormat, "a variable has no name", fix, at)
     subject = f"variable {name!r}"
     check_keys(entry, _KEYS, subject, problems)
+    if entry.get("type") in _SUPPLIED_TYPES:
+        cause = f"{subject} has no value, and one of type {entry['type']!r} is not generated"
+        fix = f"supply its value with -v {name}=VALUE or -l FILE"
+        raise DirectorError(Code.VariablesInvalidFormat, cause, fix, location_of(entry, "type"))
     if entry.get("consumes"):
         warning = f"{subject}: 'consumes' is not implemented, so links add no names to the certificate"
         problems.warn(f"{warning}; list them in options.alternative_names", location_of(entry, "consumes"))

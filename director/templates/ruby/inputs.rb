@@ -59,7 +59,7 @@ module Rendering
     end
 
     def fields(mapping, struct)
-      mapping.transform_keys(&:to_sym).transform_values! { |item| copy(item, struct) }
+      mapping.transform_keys { |key| key.to_s.to_sym }.transform_values! { |item| copy(item, struct) }
     end
 
     def finish(object)

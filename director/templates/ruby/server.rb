@@ -69,11 +69,20 @@ module Rendering
       @input.each_line("\n") do |line|
         request = JSON.parse(line, allow_nan: true, max_nesting: false)
         shared = { 'properties' => {} }.merge(request['shared'])
+        type_keys(shared['properties'], shared.delete('typed_paths') || [])
         answer(@templates.values_at(*request['templates']), shared, request['instances'])
       end
     end
 
     private
+
+    # Gives back their type to the keys that JSON has made text. `TYPED_PATHS` in the planner's rendering.py lists them.
+    def type_keys(properties, paths)
+      paths.each do |*parents, last|
+        holder = parents.empty? ? properties : properties.dig(*parents)
+        holder.replace(holder.transform_keys { |key| key == last ? JSON.parse(key, allow_nan: true) : key })
+      end
+    end
 
     def answer(templates, shared, instances)
       reply = Reply.new(@output)

@@ -84,9 +84,9 @@ def test_a_variable_that_the_manifest_lacks_is_missed_although_a_value_holds_its
     assert [problem.cause for problem in raised.value.problems] == ["variable 'i' has no value"]
 
 
-@pytest.mark.parametrize("value", ["((wrod))", "api.((domain))", {"url": ["db://me:((/unstored))@host"]}])
+@pytest.mark.parametrize("value", ["((wrod))", {"url": ["db://me:((/unstored))@host"]}])
 def test_a_name_in_a_value_that_seems_meant_as_a_variable_is_a_warning_that_does_not_show_it(sim, value):
-    plan = sim.director.plan(greeting("((v))", variables=WORD), **given(v=value, domain="example.com"))
+    plan = sim.director.plan(greeting("((v))", variables=WORD), **given(v=value))
 
     assert seen(plan) == value
     assert [text.partition(";")[0] for text in plan.warnings] == [

@@ -15,17 +15,15 @@ def test_a_links_dns_name_is_a_warning_where_a_template_writes_it(tmp_path):
     assert "job 'web' writes the address of link 'db'" in warning
 
 
-def test_a_schema_of_properties_is_said_to_be_unchecked(tmp_path):
-    director, document = SimDirector(tmp_path).director, manifest(group("a"), group("db", job="db"))
+def test_a_schema_of_properties_is_said_to_be_unchecked_offline(tmp_path):
+    document = manifest(group("a"), group("db", job="db"))
     folder = write_release(tmp_path / "specs/app")
     (folder / "jobs/node/properties_schema.json").write_text("{}")
-    director.upload_release(folder)
 
     offline = plan_deploy(document, cloud_config=DEFAULT_CLOUD_CONFIG, release_specs=folder.parent)
 
-    for plan in (director.plan(document), offline):
-        [warning] = (text for text in plan.warnings if "properties_schema.json" in text)
-        assert "job 'node'" in warning
+    [warning] = (text for text in offline.warnings if "properties_schema.json" in text)
+    assert "job 'node'" in warning
 
 
 def test_new_tags_are_a_warning_while_a_vm_would_keep_the_old_ones(tmp_path):
