@@ -105,14 +105,18 @@ class Director:
         recreate_persistent_disks: bool = False,
         allow_empty_disks: bool = False,
         fix: bool = False,
+        refresh: bool = False,
         out: str | Path | None = None,
         **pace: Unpack[Pace],
     ) -> Plan:
-        """Returns what `deploy` would do. It changes nothing, but saves the plan for `apply` if `out` is given."""
+        """Returns what `deploy` would do. It changes nothing, but saves the plan for `apply` if `out` is given.
+
+        With `refresh` it asks the agents whether the jobs are running, as a deploy does.
+        """
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
         disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
         request = _request(Verb.DEPLOY, pace, recreate=recreate, **disks)
-        return deploys.plan(self._workspace, submission, request, fix, Path(out) if out else None)
+        return deploys.plan(self._workspace, submission, request, fix, refresh, Path(out) if out else None)
 
     def deploy(
         self,

@@ -81,8 +81,8 @@ classes:
 enums:
   Attachment: [detached, unsure, mounted]
   ConditionStatus: [armed, met, failed]
-  Damage: [its VM is missing or silent, its jobs are not running, its disk is not mounted, its disk is gone from
-      the cloud]
+  Damage: [its VM is missing or silent, its jobs are not running, its jobs are running although it was stopped,
+    its disk is not mounted, its disk is gone from the cloud]
   Fault: [missing_vm, unresponsive_agent, missing_disk, mount_info_mismatch, unknown_disk, later_disk, unconfirmed_disk,
     jobs_not_running, unacknowledged_vm, undeleted_vm, interrupted_errand]
   InstanceState: [started, stopped, detached]

@@ -11,9 +11,10 @@ from director.pipeline.inputs import Submission
 from director.pipeline.planning import drafting, drafting_revision
 from director.pipeline.proposal import Proposal
 from director.pipeline.redrafting import redrafting
+from director.pipeline.refresh import Refresh
 from director.pipeline.runner import Operation, Result, operating
 from director.pipeline.saved_plans import read_plan, write_plan
-from director.pipeline.scan import refuse_silent_agents, with_damage
+from director.pipeline.scan import with_damage
 from director.updater.report import RunFailedError
 from director.workspace import Workspace
 from planners.codes import Code
@@ -22,15 +23,19 @@ from planners.deployments.nesting import refuse_behind_parent
 from planners.domain.plan import Plan
 from planners.domain.request import Request
 from planners.errors import DirectorError
+from planners.repair.drift import is_only_drift
 from planners.repair.failures import rollback_request, to_roll_back
 
 
-def plan(workspace: Workspace, submission: Submission, request: Request, fix: bool, out: Path | None) -> Plan:
+def plan(
+    workspace: Workspace, submission: Submission, request: Request, fix: bool, refresh: bool, out: Path | None
+) -> Plan:
+    """Returns what a deploy would do. It asks no agent, unless `refresh` or `fix` is set."""
     if fix and not workspace.store.is_blank:
         with cloud_session(workspace) as session:
             request = with_damage(workspace, session, submission.deployment, request)
     with drafting(workspace, submission) as draft:
-        proposal = draft.propose(request)
+        proposal = Refresh(workspace).propose(draft.propose, request) if refresh or fix else draft.propose(request)
         if out:
             write_plan(out, workspace, draft, proposal)
         return proposal.plan
@@ -41,7 +46,12 @@ def deploy(workspace: Workspace, operator: Operator, submission: Submission, req
         operating(workspace, operator, submission.deployment, "create deployment") as operation,
         drafting(workspace, submission) as draft,
     ):
-        return _roll_out(operation, lambda: draft.propose(operation.with_damage(request) if fix else request))
+        refresh = Refresh(workspace)
+
+        def propose() -> Proposal:
+            return refresh.propose(draft.propose, operation.with_damage(request) if fix else request)
+
+        return _roll_out(operation, propose, refresh.check)
 
 
 def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
@@ -57,7 +67,8 @@ def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
             request = saved.request
             if saved.was_cut_short(workspace, submission.deployment):
                 # Some of its damage has been mended.
-                proposal = draft.propose(operation.with_damage(request) if request.damage else request)
+                left = replace(request, damage={}) if is_only_drift(request) else operation.with_damage(request)
+                proposal = draft.propose(left)
                 saved.refuse_more(proposal)
             else:
                 saved.refuse_if_deployment_moved(workspace, submission.deployment)
@@ -65,7 +76,9 @@ def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
                 saved.refuse_another(proposal)
             return proposal
 
-        return _roll_out(operation, propose, ask=False)
+        return _roll_out(
+            operation, propose, lambda plan: Refresh(workspace).check_saved(plan, operation.session), False
+        )
 
 
 def rollback(workspace: Workspace, operator: Operator, deployment: str, number: int | None, request: Request) -> Result:
@@ -73,7 +86,8 @@ def rollback(workspace: Workspace, operator: Operator, deployment: str, number: 
         operating(workspace, operator, deployment, "roll back deployment") as operation,
         redrafting(workspace, deployment, lambda: _revision_to_restore(workspace, deployment, number)) as propose,
     ):
-        return operation.carry_out(lambda: propose(request), preflight=_preflight(operation))
+        refresh = Refresh(workspace)
+        return operation.carry_out(lambda: refresh.propose(propose, request), preflight=refresh.check)
 
 
 def _revision_to_restore(workspace: Workspace, deployment: str, number: int | None) -> Revision:
@@ -89,9 +103,11 @@ def _revision_to_restore(workspace: Workspace, deployment: str, number: int | No
     return revision
 
 
-def _roll_out(operation: Operation, propose: Callable[[], Proposal], ask: bool = True) -> Result:
+def _roll_out(
+    operation: Operation, propose: Callable[[], Proposal], preflight: Callable[[Plan], None], ask: bool = True
+) -> Result:
     try:
-        return operation.carry_out(propose, ask, _preflight(operation))
+        return operation.carry_out(propose, ask, preflight)
     except RunFailedError as failure:
         if (failed := operation.last_reserved) and failure.code not in (Code.LockLost, Code.StateUnusable):
             for deployment in to_roll_back(failed.root, failure.cut_short):
@@ -117,7 +133,3 @@ def _roll_back_after_failure(operation: Operation, deployment: str, failed: Plan
     except DirectorError as error:
         return f"{whose}the rollback to revision {revision.number} failed too: {error}"
     return f"{whose}rolled back to revision {revision.number}"
-
-
-def _preflight(operation: Operation) -> Callable[[Plan], None]:
-    return lambda plan: operation.session.run(refuse_silent_agents(operation.session, plan))

@@ -7,6 +7,7 @@ from director.clouds.session import cloud_session
 from director.options import Operator
 from director.pipeline.proposal import Propose
 from director.pipeline.redrafting import redrafting
+from director.pipeline.refresh import Refresh
 from director.pipeline.runner import Operation, Result, operating
 from director.pipeline.scan import with_damage
 from director.workspace import Workspace
@@ -27,7 +28,11 @@ def change_state(
         operating(workspace, operator, deployment, f"{request.verb} {request.target or 'deployment'}") as operation,
         drafting_in_force(workspace, deployment, request.converge) as propose,
     ):
-        return operation.carry_out(lambda: propose(operation.with_damage(request) if fix else request))
+        refresh = Refresh(workspace)
+        return operation.carry_out(
+            lambda: refresh.propose(propose, operation.with_damage(request) if fix else request),
+            preflight=refresh.check,
+        )
 
 
 def plan_state_change(workspace: Workspace, deployment: str, request: Request, fix: bool = False) -> Plan:
@@ -36,7 +41,7 @@ def plan_state_change(workspace: Workspace, deployment: str, request: Request, f
         with cloud_session(workspace) as session:
             request = with_damage(workspace, session, deployment, request)
     with drafting_in_force(workspace, deployment, request.converge) as propose:
-        return propose(request).plan
+        return Refresh(workspace).propose(propose, request).plan
 
 
 def drafting_in_force(workspace: Workspace, deployment: str, converge: bool = True) -> AbstractContextManager[Propose]:

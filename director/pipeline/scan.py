@@ -10,17 +10,13 @@ from director.clouds.session import Session, for_each
 from director.pipeline.disk_confirmation import check_disk
 from director.updater.disks import unknown_disks
 from director.workspace import Workspace
-from planners.codes import Code
-from planners.deployments.prerequisites import needed_agents, needed_disks
+from planners.deployments.prerequisites import needed_disks
 from planners.domain.plan import Plan
 from planners.domain.request import Request, names
 from planners.domain.state import DeploymentRecord, DeploymentState, Instance, VmStatus
 from planners.errors import DirectorError
 from planners.repair.disks import lost_disk
 from planners.repair.problems import Fault, Finding, Report, damage_of, problems_of
-from planners.wording import listed
-
-_MOST_NAMED = 10
 
 
 async def agent_state(session: Session, deployment: str, instance: Instance, *arguments: str) -> dict[str, Any] | None:
@@ -99,20 +95,3 @@ def _refuse_lost_disks(owners: Sequence[tuple[str, str]]) -> None:
     """Raises an error for the first of `owners`, each of which is a deployment and an instance."""
     for deployment, instance in owners:
         raise lost_disk(deployment, f"the disk of {instance} is gone from the cloud; nothing was changed")
-
-
-async def refuse_silent_agents(session: Session, plan: Plan) -> None:
-    """Raises an error if an agent that the plan relies on does not answer.
-
-    A deploy that left a dead VM in place could not be said to have succeeded.
-    """
-    staying = needed_agents(plan)
-    states = await for_each(staying, lambda pair: agent_state(session, *pair))
-    silent = [pair for pair, state in zip(staying, states, strict=True) if state is None]
-    if silent:
-        named = [i.name if name == plan.deployment else f"{name}/{i.name}" for name, i in silent]
-        raise DirectorError(
-            Code.RpcTimeout,
-            f"the agent of {listed(named, _MOST_NAMED)} does not answer; nothing was changed",
-            "deploy with --fix, or run 'director cloud-check --auto'; either rebuilds the VM and keeps its disk",
-        )

@@ -117,11 +117,17 @@ class PlanExecutor:
                 await self._finish(deployment)
 
     async def _post_deploy(self, deployment: str) -> None:
+        """Runs post-deploy wherever jobs are running. A repair runs it only where it has seen them start."""
+
         async def run_on(instance: Instance) -> None:
             with errors_about(instance.name):
                 await run_hook(InstanceInFlight(self._rollout, deployment, instance.id), "post-deploy")
 
-        instances = self._rollout.working_copy(deployment).instances.values()
+        instances = list(self._rollout.working_copy(deployment).instances.values())
+        if self._rollout.plan.request.repairs:
+            started = {change.instance.id for change in self._parts[deployment].changes if change.starts}
+            started.difference_update(self._rollout.plan.request.unwatched)
+            instances = [instance for instance in instances if instance.id in started]
         await for_each([i for i in instances if i.vm and i.jobs is JobState.RUNNING and not i.ignored], run_on)
 
     async def _finish(self, deployment: str) -> None:

@@ -87,7 +87,10 @@ def in_place(
     children: Sequence[DeploymentPlan] = (),
     is_awaited: bool = False,
 ) -> DeploymentPlan:
-    """A plan that makes `changes` and leaves every other instance, and whatever the deployment owes, as it is."""
+    """A plan that makes `changes` and leaves every other instance, and whatever the deployment owes, as it is.
+
+    A repair ends with post-deploy. If that fails or is never reached, the next deploy runs it.
+    """
     by_id = {instance.id: Change(instance) for instance in stored.instances}
     by_id |= {change.instance.id: change for change in changes}
     work: dict[str, list[Change]] = defaultdict(list)
@@ -114,8 +117,12 @@ def in_place(
     record = outcome = stored.record
     if request.pending_actions:
         record, outcome = replace(record, unfinished=request.signature), replace(record, unfinished=None)
+    post_deploy = request.repairs and any(c.starts and c.instance.id not in request.unwatched for c in changes)
+    if post_deploy:
+        record = replace(record, owes_post_deploy=True)
     instances = tuple(sorted(by_id.values(), key=lambda change: (change.group, change.index)))
-    return with_clean_up(DeploymentPlan(record, outcome, instances, units, stored.unassigned_vms), observations.now)
+    part = DeploymentPlan(record, outcome, instances, units, stored.unassigned_vms, post_deploy=post_deploy)
+    return with_clean_up(part, observations.now)
 
 
 def _damaged_units(tree: Mapping[str, DeploymentState], request: Request) -> dict[str, set[str]]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from planners.domain.catalog import Stemcell
-from planners.domain.change import Action, VmChange
+from planners.domain.change import VmChange
 from planners.domain.plan import Plan
-from planners.domain.state import Instance, InstanceState
+from planners.domain.state import Instance
 
 _NEW_VM = (VmChange.CREATE, VmChange.REPLACE, VmChange.SWAP)
 
@@ -17,12 +17,6 @@ def needed_stemcells(plan: Plan) -> Iterator[tuple[str, Stemcell, str | None]]:
             yield change.name, change.spec.vm.stemcell, change.spec.vm.cpi
     for build in plan.builds:
         yield from (("compilation", build.stemcell, slot.vm.cpi) for slot in plan.compilation_slots)
-
-
-def needed_agents(plan: Plan) -> list[tuple[str, Instance]]:
-    """The started instances that stay on their VMs, each with its deployment."""
-    staying = ((name, c.instance) for name, c in plan.walk_instances() if c.action in (Action.KEEP, Action.UPDATE))
-    return [(name, i) for name, i in staying if i.vm and not i.ignored and i.state is InstanceState.STARTED]
 
 
 def needed_disks(plan: Plan) -> list[tuple[str, Instance]]:

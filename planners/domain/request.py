@@ -29,6 +29,7 @@ class Damage(StrEnum):
 
     VM_LOST = "its VM is missing or silent"
     JOBS_DOWN = "its jobs are not running"
+    JOBS_UP = "its jobs are running although it was stopped"
     DISK_UNMOUNTED = "its disk is not mounted"
     DISK_LOST = "its disk is gone from the cloud"
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from planners.domain.change import Action, Change, DiskChange, VmChange
-from planners.domain.request import Request
+from planners.domain.request import Damage, Request
 from planners.domain.state import Attachment, Instance, InstanceSpec, InstanceState, JobState, PendingAction
 from planners.instances.differences import SoftwareDifferences, disk_differences
 from planners.instances.recreation import CpiNames, vm_change
@@ -97,7 +97,8 @@ class ActionChooser:
         if instance.state is InstanceState.DETACHED and instance.vm:
             return detachment(instance, "hard stop requested: its VM is deleted, its disk is kept")
         if _may_be_running(instance):
-            return Change(instance, Action.UPDATE, ("stop requested",), stops=True)
+            is_up = Damage.JOBS_UP in self._damage.get(instance.id, ())
+            return Change(instance, Action.UPDATE, (str(Damage.JOBS_UP) if is_up else "stop requested",), stops=True)
         if instance.state is InstanceState.STOPPED and instance.vm is None and instance.applied and spec:
             spec = replace(spec, disk=instance.disk.spec if instance.disk else None)
             return Change(instance, Action.RECREATE, ("it has no VM",), spec, VmChange.CREATE, mounts=True)

@@ -12,6 +12,7 @@ from planners.domain.specs import Software
 from planners.domain.state import DeploymentState, Instance, InstanceState
 from planners.errors import ProblemCollector
 from planners.instances.actions import ActionChooser, deletion, with_intent
+from planners.instances.behind import BehindInstances
 from planners.instances.instance_specs import InstanceSpecBuilder
 from planners.instances.network_planner import NetworkPlanner, ReservedInstance
 from planners.instances.recreation import CpiNames
@@ -72,6 +73,11 @@ class InstancePlanner:
         for group in groups:
             batch.add(group, software[group.name], members[group.name])
         specs = batch.render(renderer, self.problems)
+
+        behind = BehindInstances(self._name, self.cpi_names, renderer)
+        for group in groups:
+            behind.add(group, software[group.name], members[group.name], specs)
+        behind.warn(self.problems)
 
         changes: dict[str, list[Change]] = {}
         for placement in self._placements:

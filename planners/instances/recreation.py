@@ -20,13 +20,14 @@ def vm_change(instance: Instance, spec: InstanceSpec, swap: bool, cpi_names: Cpi
     if instance.vm is None:
         return VmChange.CREATE, []
     reasons = ["recreate requested"] if PendingAction.RECREATE in instance.pending_actions else []
-    reasons += _vm_differences(instance.vm, spec, cpi_names)
+    reasons += vm_differences(instance.vm, spec, cpi_names)
     if not reasons:
         return VmChange.NONE, []
     return VmChange.SWAP if swap else VmChange.REPLACE, reasons
 
 
-def _vm_differences(vm: Vm, spec: InstanceSpec, cpi_names: CpiNames) -> list[str]:
+def vm_differences(vm: Vm, spec: InstanceSpec, cpi_names: CpiNames) -> list[str]:
+    """The reasons why a VM does not fit a spec."""
     old, new = vm.spec, spec.vm
     if old.key == new.key and vm.ips == spec.ips:
         return []

@@ -9,6 +9,7 @@ from planners.domain.plan import DeploymentPlan
 from planners.domain.request import Damage, Request, Verb
 from planners.domain.state import (
     Attachment,
+    ConditionStatus,
     DeploymentRecord,
     DeploymentState,
     Disk,
@@ -43,7 +44,25 @@ def settle_tree(
 
     if name in state.deployments:
         visit(state.deployments[name])
-    return tree
+    instances = (instance for stored in tree.values() for instance in stored.instances)
+    unreached = {
+        instance.id for instance in instances if instance.pending_actions and instance.jobs is JobState.RUNNING
+    }
+    return {key: _without_senders(stored, unreached) for key, stored in tree.items()}
+
+
+def _without_senders(stored: DeploymentState, unreached: Collection[str]) -> DeploymentState:
+    """The records without the senders that an unfinished run was to restart, and never reached.
+
+    They owe no signal, since their jobs have run all along. A run that does start them counts them again.
+    """
+    record = stored.record
+    conditions = {
+        name: replace(condition, senders={s: id for s, id in condition.senders.items() if id not in unreached})
+        for name, condition in record.conditions.items()
+        if condition.status is not ConditionStatus.MET and record.unfinished in (None, condition.request)
+    }
+    return replace(stored, record=replace(record, conditions={**record.conditions, **conditions}))
 
 
 def should_have_vm(record: DeploymentRecord, instance: Instance) -> bool:
@@ -162,7 +181,7 @@ def _suspected(unassigned: UnassignedVm, observations: Observations) -> Unassign
 
 
 def _with_damage(instance: Instance, damage: Collection[Damage]) -> Instance:
-    if Damage.JOBS_DOWN in damage:
+    if Damage.JOBS_DOWN in damage or Damage.JOBS_UP in damage:
         instance = replace(instance, jobs=JobState.UNSETTLED)
     if Damage.DISK_UNMOUNTED in damage and instance.disk and instance.vm:
         instance = replace(instance, disk=replace(instance.disk, attachment=Attachment.UNSURE))

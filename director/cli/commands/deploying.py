@@ -42,6 +42,7 @@ _deploy_flags = together(
     metavar="[mermaid|dot|FILE]",
     help="Print the order of work as a graph, or write it to a .mmd or .dot file.",
 )
+@click.option("--refresh", is_flag=True, help="Ask the agents whether the jobs are running, as a deploy does.")
 @click.option("--offline", is_flag=True, help="Use no state, tarballs or Ruby. Needs --cloud-config.")
 @click.option("--release-specs", type=FILE, metavar="DIR", help="Offline: a folder of RELEASE/jobs/JOB/spec.")
 @click.option("--runtime-config", type=FILE, multiple=True, help="Offline: a runtime config.")
@@ -85,7 +86,7 @@ def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], 
 
     if not cloud_config:
         raise click.UsageError("--offline needs --cloud-config FILE")
-    for name in ("out", "fix", "allow_empty_disks"):
+    for name in ("out", "fix", "refresh", "allow_empty_disks"):
         if flags[name]:
             flag = name.replace("_", "-")
             raise click.UsageError(f"--{flag} needs a director's state, so it does not go with --offline")
@@ -135,7 +136,7 @@ def deploy(terminal: Terminal, manifest: Path, dry_run: bool, **flags: Any) -> N
       director deploy manifest.yml -v greeting=Hello
     """
     if dry_run:
-        return _show(terminal, terminal.director.plan(manifest, **flags), None)
+        return _show(terminal, terminal.director.plan(manifest, refresh=True, **flags), None)
     result = terminal.director.deploy(manifest, **flags)
     terminal.finished(result, f"Deployed {result.plan.deployment!r}")
     return show_how_to_reach(terminal, result.plan)

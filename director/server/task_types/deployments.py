@@ -53,7 +53,9 @@ class Deploy(QueuedTask):
         submission = submission_of(self.manifest)
         if self.dry_run:
             with claimed.running(self):
-                confirm(plan := deploys.plan(claimed.workspace, submission, self.request, self.fix, out=None))
+                confirm(
+                    plan := deploys.plan(claimed.workspace, submission, self.request, self.fix, refresh=True, out=None)
+                )
                 claimed.write_result([plan_document(plan)])
         else:
             operator = replace(claimed.operator, confirm=confirm)

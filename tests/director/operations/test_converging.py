@@ -83,4 +83,4 @@ def test_a_plan_warns_of_the_ignored_instances_that_it_leaves_behind(sim):
     sim.director.ignore("demo", "web/0")
     plan = sim.director.plan(manifest(group("web", 2, properties={"greeting": "new"})))
     assert [change.name for change in plan.changes] == ["web/1"]
-    assert plan.warnings == ("ignored instances of 'demo' are left as they are: web/0",)
+    assert plan.warnings[0] == "ignored instances of 'demo' are left as they are: web/0"
