@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from tempfile import gettempdir
 
+from director.system.foreign_text import redacted
 from models.store import Store
 from models.variables import CONFIGS_SCOPE, SHARED_SCOPE
 from planners.deployments.history import Revision, still_needed
@@ -17,7 +18,7 @@ _WITHHELD = "(withheld: without the database, its secrets cannot be taken out)"
 
 
 class Redactor:
-    """Replaces a deployment's secrets in a text.
+    """Takes a deployment's secrets, and control characters, out of a text.
 
     A secret is the value of a variable, or one that a manifest or config has under a key that names it as such. A run
     stores revisions as it goes, for its own plan and for a rollback, so each use first looks for new ones.
@@ -32,14 +33,12 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         if not text.strip():
-            return text
+            return redacted(text, ())
         try:
             self._catch_up()
         except DirectorError:  # The caller must still learn how its call ended.
             return _WITHHELD
-        for secret in self._secrets:
-            text = text.replace(secret, REDACTED)
-        return _SIGNATURE.sub(REDACTED, text)
+        return _SIGNATURE.sub(REDACTED, redacted(text, self._secrets))
 
     def _catch_up(self) -> None:
         read = dict(self._revisions)
@@ -90,7 +89,7 @@ class Redactors:
 
     def redact(self, deployment: str | None, text: str) -> str:
         if deployment is None:
-            return text
+            return redacted(text, ())
         if deployment not in self._made:
             store = self._store
             try:

@@ -8,6 +8,7 @@ from typing import Any
 
 from director.clouds.base import AgentError, AgentUnreachableError, Context, is_running, pauses
 from director.clouds.connection import CloudConnection
+from director.system.foreign_text import without_controls
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -27,7 +28,7 @@ class AgentClient:
         self._context = context
 
     async def ask(self, method: str, *arguments: Any, timeout: float | None = None, cancellable: bool = False) -> Any:
-        """Sends a message and returns its final result.
+        """Sends a message and returns its final result, without control characters.
 
         When the director's task is cancelled, the agent's work is still seen through to its end, unless it is
         `cancellable`.
@@ -41,7 +42,11 @@ class AgentClient:
             self._connection.log_call("agent", method, self._context, began, error)
             raise self._explained(arguments[0] if method == "run_script" else method, error) from None
         self._connection.log_call("agent", method, self._context, began)
-        return value
+        return without_controls(value)
+
+    def redact(self, text: str) -> str:
+        """Takes the deployment's secrets, and control characters, out of something that the VM has said."""
+        return self._connection.redact(self._context.deployment, text)
 
     async def wait_until_it_answers(self, seconds: float) -> None:
         """Pings the agent until it answers or `seconds` have passed.
@@ -100,7 +105,7 @@ class AgentClient:
         raise AgentError(f"it did not finish within {options.agent_task_timeout:g} s (--agent-task-timeout)")
 
     def _explained(self, what: str, error: Exception) -> DirectorError:
-        text = self._connection.redact(self._context.deployment, str(error))
+        text = self.redact(str(error))
         if isinstance(error, AgentUnreachableError):
             return AgentTimeoutError(
                 Code.RpcTimeout,

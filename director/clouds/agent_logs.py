@@ -7,8 +7,10 @@ from pathlib import Path, PurePosixPath
 
 from director.blobs import BlobFolder
 from director.clouds.agent_client import AgentClient
+from director.system.files import last_lines
 
-_MOST_FILES, _MOST_LINES, _MOST_BYTES = 4, 12, 4096
+_MOST_FILES, _MOST_LINES, _MOST_CHARACTERS = 4, 12, 4096
+_MOST_BYTES_READ = 2**20
 _HOOK_LOG = re.compile(r"(drain|run|(pre|post)-(start|stop|deploy))\.std(out|err)\.log")
 _Logs = list[tarfile.TarInfo]
 
@@ -33,16 +35,16 @@ async def process_tails(agent: AgentClient, blobs: BlobFolder, processes: Sequen
         jobs = {_job_of(log) for log in logs if any(process in log.name for process in processes)}
         return [log for log in logs if _job_of(log) in jobs] or logs
 
-    return _tails(await fetch_logs(agent, blobs), related)
+    return _tails(agent, await fetch_logs(agent, blobs), related)
 
 
 async def hook_tails(agent: AgentClient, blobs: BlobFolder, names: Sequence[str], jobs: Sequence[str]) -> str:
     """Returns the ends of the logs with the given names, from the given jobs, or from all if none is given."""
     archive = await fetch_logs(agent, blobs, filters=[f"*/{name}" for name in names])
-    return _tails(archive, lambda logs: [log for log in logs if _job_of(log) in jobs or not jobs])
+    return _tails(agent, archive, lambda logs: [log for log in logs if _job_of(log) in jobs or not jobs])
 
 
-def _tails(archive: Path | None, choose: Callable[[_Logs], _Logs]) -> str:
+def _tails(agent: AgentClient, archive: Path | None, choose: Callable[[_Logs], _Logs]) -> str:
     """The ends of the newest of the chosen logs, standard error first."""
     if archive is None:
         return ""
@@ -50,7 +52,7 @@ def _tails(archive: Path | None, choose: Callable[[_Logs], _Logs]) -> str:
         with tarfile.open(archive) as tar:
             logs = choose([member for member in tar if member.isfile() and member.size])
             logs.sort(key=lambda log: ("err" not in PurePosixPath(log.name).name, -log.mtime))
-            return "".join(_tail(tar, log) for log in logs[:_MOST_FILES])
+            return "".join(_tail(agent, tar, log) for log in logs[:_MOST_FILES])
     except (tarfile.TarError, EOFError):
         return ""
 
@@ -59,10 +61,10 @@ def _job_of(log: tarfile.TarInfo) -> str:
     return PurePosixPath(log.name).parts[0]
 
 
-def _tail(tar: tarfile.TarFile, member: tarfile.TarInfo) -> str:
+def _tail(agent: AgentClient, tar: tarfile.TarFile, member: tarfile.TarInfo) -> str:
+    """The end of one log. Its secrets are taken out before it is cut, which could leave half of one."""
     file = tar.extractfile(member)
     assert file is not None
-    file.seek(max(member.size - _MOST_BYTES, 0))
-    lines = file.read().decode(errors="replace").splitlines()[-_MOST_LINES:]
-    printable = ("".join(char for char in line.expandtabs() if char.isprintable()) for line in lines)
-    return f"\n  the end of {PurePosixPath(member.name)}:" + "".join(f"\n    {line}" for line in printable)
+    end = "\n".join(last_lines(file, _MOST_BYTES_READ).split("\n")[-_MOST_LINES - 1 :])
+    lines = agent.redact(end)[-_MOST_CHARACTERS:].expandtabs().splitlines()[-_MOST_LINES:]
+    return agent.redact(f"\n  the end of {PurePosixPath(member.name)}:") + "".join(f"\n    {line}" for line in lines)

@@ -8,13 +8,14 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 
 from director.artifacts.archives import Tarball, write_tarball
 from director.blobs import BlobFolder
 from director.clouds.sim.agent import is_simulated
 from director.pipeline.proposal import REMOVALS
 from director.pipeline.restored_orphans import RESTORED_AT
+from director.system.scratch import scratch_folder
 from director.workspace import Workspace
 from models import migrations
 from models.blob import Blob
@@ -44,11 +45,11 @@ def back_up(workspace: Workspace, file: Path) -> None:
             cause = f"the database has damaged rows (in {', '.join(damaged)}), so this earlier backup is not replaced"
             fix = "restore it, or give the new backup another name"
             raise DirectorError(Code.StateUnusable, cause, fix, Location(str(file)))
-        with TemporaryDirectory(dir=file.parent, prefix=".backup-") as scratch:
+        with scratch_folder(file.parent, ".backup-") as scratch:
             draft = Path(scratch, "backup")
             removals = store.settings().get(REMOVALS)
             try:
-                write_tarball(_contents(workspace, Path(scratch)), draft)
+                write_tarball(_contents(workspace, scratch), draft)
             finally:  # Its blobs may be gone, which is then no damage.
                 if store.settings().get(REMOVALS) != removals:
                     raise DirectorError(Code.StateMoved, "a release was deleted during the backup", "run it again")
@@ -114,10 +115,10 @@ def restore(workspace: Workspace, file: Path) -> None:
     Instances may have got other disks since the backup, so theirs are unconfirmed, unless the director is only moving.
     """
     folder = workspace.folder
-    with TemporaryDirectory(prefix="director-") as scratch:
-        files = Tarball(file, str(file)).extract(Path(scratch))
+    with scratch_folder() as scratch:
+        files = Tarball(file, str(file)).extract(scratch)
         _check_label(files, file)
-        backup = StateFolder(Path(scratch)).open()
+        backup = StateFolder(scratch).open()
         if backup is None:
             raise _not_a_backup(file)
         with closing(backup.database):

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from director.clouds.drivers import traits_of
 from director.credentials.certificates import Identity
@@ -21,6 +20,7 @@ from director.server.queue import TaskQueue
 from director.signals.endpoint import listening
 from director.system.host_port import Address
 from director.system.http import HttpServer
+from director.system.scratch import scratch_folder
 from director.workspace import Workspace
 from models.queue import Lane
 from planners.codes import Code
@@ -178,7 +178,7 @@ def _socket_errors(address: Address) -> Iterator[None]:
 
 def _tls(identity: Identity) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    with TemporaryDirectory(prefix="director-") as folder:  # The ssl module reads keys from files only.
+    with scratch_folder() as folder:  # The ssl module reads keys from files only.
         pem = Path(folder, "server.pem")
         pem.write_text(identity.certificate_pem + identity.private_key_pem)
         context.load_cert_chain(pem)

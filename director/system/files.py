@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from models.files import write_private
 
@@ -93,4 +93,19 @@ def read_end(path: Path, start: int, most_bytes: int) -> str:
 
 def tail(path: Path, start: int = 0) -> str:
     """As much of a log's end as suits an error message."""
-    return "\n".join(read_end(path, start, _MOST_TAIL_BYTES).splitlines()[-_MOST_TAIL_LINES:])
+    try:
+        with path.open("rb") as file:
+            return "\n".join(last_lines(file, _MOST_TAIL_BYTES, start).splitlines()[-_MOST_TAIL_LINES:])
+    except FileNotFoundError:
+        return ""
+
+
+def last_lines(file: IO[bytes], most_bytes: int, start: int = 0) -> str:
+    """The whole lines in the last `most_bytes` after offset `start`.
+
+    A line that is cut is left out, since nobody could recognise the rest of a secret in it.
+    """
+    cut = file.seek(0, os.SEEK_END) - most_bytes - 1
+    file.seek(max(start, cut))
+    end = file.read(most_bytes + 1)
+    return (end if cut < start else b"".join(end.splitlines(keepends=True)[1:])).decode(errors="replace")

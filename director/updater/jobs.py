@@ -126,8 +126,7 @@ class JobControl:
         cause = f"its jobs are not running after {watched_ms / 1000:g} s"
         cause += f"; not running: {', '.join(failing)}" if failing else f"; they are {state.get('job_state')}"
         with suppress(DirectorError):
-            tails = await process_tails(instance.agent, instance.rollout.workspace.blobs, failing)
-            cause += instance.rollout.session.connection.redact(instance.deployment, tails)
+            cause += await process_tails(instance.agent, instance.rollout.workspace.blobs, failing)
         return DirectorError(
             Code.AgentJobNotRunning,
             cause,
@@ -155,8 +154,7 @@ async def _ask_for_hook(instance: InstanceInFlight, hook: str, method: str, *arg
     streams = ["stdout"] if "\n" in cause else ["stdout", "stderr"]
     with suppress(DirectorError):
         names = [f"{hook}.{stream}.log" for stream in streams]
-        tails = await hook_tails(instance.agent, instance.rollout.workspace.blobs, names, jobs)
-        cause += instance.rollout.session.connection.redact(instance.deployment, tails)
+        cause += await hook_tails(instance.agent, instance.rollout.workspace.blobs, names, jobs)
     way_round = "; --skip-drain passes over this script" if hook in ("pre-stop", "drain") else ""
     raise DirectorError(Code.RpcRemoteException, cause, _where_to_look(instance) + way_round)
 

@@ -1,9 +1,9 @@
 """Takes a request's secrets out of what a CPI says, since CPIs often log their whole input."""
 
-import json
 import re
 
 from director.clouds.cpi.protocol import Request
+from director.system.foreign_text import redacted
 from planners.secrecy import REDACTED, secrets_in
 
 _PUBLIC = frozenset({"group", "groups", "tags", "urls", "endpoint", "user", "provider"})
@@ -19,14 +19,4 @@ def without_secrets(text: str, request: Request) -> str:
         env = dict(request.arguments[-1])
         secrets.update(secrets_in(env.pop("bosh", None), public=_PUBLIC), secrets_in(env))
     text = _ENCODED.sub(REDACTED, _PRIVATE_KEY.sub(REDACTED, text))
-    spellings = {form for secret in secrets for form in _spellings(secret)}
-    for secret in sorted(spellings, key=len, reverse=True):
-        text = text.replace(secret, REDACTED)
-    return text
-
-
-def _spellings(secret: str) -> set[str]:
-    """Returns a secret as it is, and as Python, Ruby and Go write it in JSON."""
-    escaped = json.dumps(secret, ensure_ascii=False)[1:-1]
-    by_go = re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", escaped)
-    return {secret, json.dumps(secret)[1:-1], escaped, by_go}
+    return redacted(text, sorted(secrets, key=len, reverse=True))

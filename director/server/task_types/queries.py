@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from director.operations import cloud_check, inspection
 from director.server.task_types.base import ClaimedTask, QueuedTask
+from director.system.scratch import scratch_folder
 from director.tasks.retention import FETCH_LOGS, VM_STATS
 from director.workspace import Workspace
 from models.queue import Lane
@@ -104,7 +104,7 @@ class FetchLogs(QueuedTask):
     filters: tuple[str, ...]
 
     def run(self, claimed: ClaimedTask) -> None:
-        with claimed.running(self) as task, TemporaryDirectory(prefix="director-") as scratch:
+        with claimed.running(self) as task, scratch_folder() as scratch:
             archive = Path(scratch, "logs.tgz")
             with task.step("Fetching logs", self.target or self.deployment):
                 inspection.logs(claimed.workspace, self.deployment, self.target, archive, self.kind, self.filters)

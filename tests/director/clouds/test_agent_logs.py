@@ -16,5 +16,5 @@ def test_a_failed_process_shows_the_logs_of_its_job_whatever_their_names_but_not
     async def ask(*_):
         return {"blobstore_id": blob_id}
 
-    tails = asyncio.run(process_tails(SimpleNamespace(ask=ask), blobs, ["nginx"]))
+    tails = asyncio.run(process_tails(SimpleNamespace(ask=ask, redact=str), blobs, ["nginx"]))
     assert [name for name in names if name in tails] == names[:2]

@@ -80,7 +80,7 @@ def test_a_reason_shows_no_secret_and_no_control_character(stack):
     stack.when(WAITING, "ready", send)
     cause = stack.failure(document).problems[0].cause
 
-    assert "signalled: <redacted> [2J http://" in cause
+    assert "signalled: <redacted> http://" in cause
     assert "?signature=<redacted> xxx" in cause
     assert len(cause) < 1200
 
