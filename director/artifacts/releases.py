@@ -3,6 +3,7 @@
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
+from director.artifacts.git_repositories import is_git, open_from_git
 from director.artifacts.opened import OpenedRelease
 from director.artifacts.release_folders import build_release
 from director.artifacts.release_tarballs import unpack_release
@@ -10,15 +11,28 @@ from director.artifacts.sources import obtained
 from planners.codes import Code
 from planners.domain.catalog import Release
 from planners.errors import Location, ProblemCollector, suggest
+from planners.manifests.sources import ReleaseRef
 
 
 def open_release(
-    source: str, scratch: Path, *, digest: str | None = None, base: Path | None = None, name: str | None = None
+    source: str,
+    scratch: Path,
+    *,
+    digest: str | None = None,
+    base: Path | None = None,
+    name: str | None = None,
+    wanted: ReleaseRef | None = None,
 ) -> OpenedRelease:
     """Open the tarball or folder at a path or a file, http or https URL. Relative ones start at `base`.
 
     Writes only under `scratch`, which several releases may share. A folder has no digest to check.
+
+    `source` may also be a git URL. Then `wanted` chooses among the repository's releases.
     """
+    if is_git(source):
+        opened = open_from_git(source, scratch, base, wanted)
+        _check_references(opened.release, Location(f"release {opened.release.name}"))
+        return opened
     with obtained(source, scratch, digest, base, Code.ReleaseSha1DoesNotMatch, name) as found:
         opened = build_release(found) if found.path.is_dir() else unpack_release(found)
     _check_references(opened.release, Location(found.name))

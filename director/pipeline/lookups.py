@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from director.artifacts.git_repositories import is_git
 from director.artifacts.opened import OpenedRelease
 from director.artifacts.releases import open_release
 from director.clouds.stemcells import available_stemcells, stand_in
@@ -16,6 +17,7 @@ from director.workspace import Workspace
 from models.artifacts import JOB
 from models.revisions import Pins
 from planners.codes import Code
+from planners.documents import load
 from planners.domain.catalog import JobSpec, Release, Stemcell
 from planners.errors import DirectorError
 from planners.manifests.sources import ReleaseRef, StemcellRef, choose_release, choose_stemcell
@@ -42,7 +44,12 @@ class StoredLookups:
         self.renderer = TemplateRenderer(self._job_archive)
         self.incoming: dict[str, Incoming] = {}
         """The releases that the manifest's URLs bring, by URL."""
+        self.warnings: set[str] = set()
         self._opened: dict[str, OpenedRelease] = {}
+        self._unread: set[str] = set()
+        """The stored releases whose URLs were passed over, as `NAME/VERSION`."""
+        self._insufficient: set[str] = set()
+        """Those of them that have turned out to lack a package, and are read from their URLs after all."""
 
     def start_over(self) -> None:
         """Forgets what another run may have changed, before planning again. Downloads and generated values are kept."""
@@ -56,8 +63,11 @@ class StoredLookups:
         stored = [Release(found.name, found.version) for found in artifacts.release_versions()]
         is_stored = any((found.name, found.version) == (ref.name, ref.version) for found in stored)
         may_open = ref.url and (self.folder or _is_remote(ref.url))
-        if ref.url and may_open and not is_stored:
-            return self._from_url(ref, ref.url)
+        if ref.url and may_open:
+            if is_stored and f"{ref.name}/{ref.version}" not in self._insufficient:
+                self._unread.add(f"{ref.name}/{ref.version}")
+            else:
+                return self._as_deployed(deployment, ref, ref.url) or self._from_url(ref, ref.url)
         if ref.version == _CREATE:
             raise DirectorError(
                 Code.ReleaseVersionNotFound,
@@ -67,6 +77,13 @@ class StoredLookups:
             )
         chosen = choose_release(ref, stored)
         return artifacts.release(chosen.name, chosen.version) or chosen
+
+    def fetch_lacking(self, error: DirectorError) -> bool:
+        """Has the stored releases that lack a package in `error` read from their URLs. False if there are none."""
+        causes = " ".join(p.cause for p in error.problems if p.code is Code.PackageMissingSourceCode)
+        lacking = {release for release in self._unread - self._insufficient if f" release {release} " in causes}
+        self._insufficient |= lacking
+        return bool(lacking)
 
     def stemcell(self, deployment: str, ref: StemcellRef) -> Stemcell:
         if deployment in self.pins and (pinned := self.pins[deployment].stemcells.get(ref.alias)):
@@ -91,16 +108,37 @@ class StoredLookups:
     def _stemcells(self) -> set[Stemcell]:
         return {uploaded.stemcell for uploaded in available_stemcells(self.workspace)}
 
+    def _as_deployed(self, deployment: str, ref: ReleaseRef, url: str) -> Release | None:
+        """The release that the deployment got from the same relative URL, if that leads nowhere from this folder.
+
+        This is what the output of `manifest` means, wherever it is saved.
+        """
+        path, store = url.removeprefix("git+").removeprefix("file://"), self.workspace.store
+        is_lost = "://" not in path and not path.startswith(("/", "~")) and not Path(self.folder or "", path).exists()
+        if not is_lost or not (ref.version == _CREATE or is_floating(ref.version)) or url.startswith("git@"):
+            return None
+        if not (revision := store.revisions.in_force(deployment)):
+            return None
+        inputs = store.revisions.inputs(revision)
+        listed = load(inputs.manifest, "manifest").get("releases") or ()
+        if not any(isinstance(entry, dict) and entry.get("url") == url for entry in listed):
+            return None
+        release = store.artifacts.release(ref.name, inputs.pins[deployment].releases.get(ref.name, ""))
+        if release:
+            self.warnings.add(f"{url} leads nowhere from this folder, so the deployed release {release} is used")
+        return release
+
     def _from_url(self, ref: ReleaseRef, url: str) -> Release:
         if _is_remote(url) and not ref.sha1:
             cause = f"release {ref.name!r} comes from the network, so it needs a digest"
             raise DirectorError(Code.ValidationMissingField, cause, "add 'sha1: sha256:HEX' beside its 'url'", ref.at)
-        if url not in self._opened:
+        key = f"{url} {ref.name}/{ref.version}" if is_git(url) else url  # A repository holds many releases.
+        if key not in self._opened:
             base = Path(self.folder) if self.folder else None
-            self._opened[url] = open_release(url, self.scratch, digest=ref.sha1, base=base)
-        if url not in self.incoming:
-            self.incoming[url] = Incoming.of(self._opened[url], self.workspace.store.artifacts)
-        release = self.incoming[url].release
+            self._opened[key] = open_release(url, self.scratch, digest=ref.sha1, base=base, wanted=ref)
+        if key not in self.incoming:
+            self.incoming[key] = Incoming.of(self._opened[key], self.workspace.store.artifacts)
+        release = self.incoming[key].release
         if release.name != ref.name or not (ref.version in (_CREATE, release.version) or is_floating(ref.version)):
             raise DirectorError(
                 Code.ReleaseNotMatchingManifest,

@@ -1,6 +1,6 @@
 """Turns a manifest into a proposal: a plan, with what must be stored if it is accepted. Drafting writes nothing."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,6 +28,7 @@ from planners.documents import dump
 from planners.domain.plan import DeploymentPlan, Plan, Source
 from planners.domain.request import Request, Verb
 from planners.domain.variable_changes import Values, VariableChange
+from planners.errors import DirectorError
 from planners.variables.generation import StoredVariable, credentials_among
 
 
@@ -61,7 +62,7 @@ class ManifestDraft:
             replace(observe_for_manifest(workspace, self.deployment, snapshot, request, self.earlier), seed=self.seed),
             submission.given,
         )
-        plan = planning()
+        plan = self._fetching_what_lacks(planning)
         if changes_every_stemcell(plan) and self.lookups.pending_variables.rotate_for_new_stemcells():
             plan = planning()
         refuse_missing_stemcells(workspace, plan)
@@ -69,7 +70,7 @@ class ManifestDraft:
             planned = {part.deployment for part in plan.root.walk()}
             plan = replace(
                 plan,
-                warnings=(*plan.warnings, *warnings),
+                warnings=(*plan.warnings, *warnings, *sorted(self.lookups.warnings)),
                 variables=tuple(self._variable_changes(plan)),
                 configs=cloud_config_changes(workspace, submission.cloud_config, planned, self._plan_other),
             )
@@ -77,6 +78,15 @@ class ManifestDraft:
         copy_inputs = self._copy_inputs if request.deploys else self._note_children
         incoming = [release.opened for release in self.lookups.incoming.values()]
         return Proposal(plan, basis, self.lookups.renderer, partial(copy_inputs, plan, configs), incoming)
+
+    def _fetching_what_lacks(self, planning: Callable[[], Plan]) -> Plan:
+        """Plans, and plans again with a release from its URL if the stored one is compiled for other stemcells."""
+        while True:
+            try:
+                return planning()
+            except DirectorError as error:
+                if not self.lookups.fetch_lacking(error):
+                    raise
 
     def _keep_rotated_variables(self, request: Request) -> list[str]:
         """Give a rollback the present values of the variables that were rotated since. Returns its warnings."""

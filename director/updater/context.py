@@ -8,6 +8,7 @@ from typing import Any
 
 from director.clouds.agent_client import AgentClient
 from director.clouds.base import Context
+from director.clouds.drivers import traits_of
 from director.clouds.session import Session
 from director.clouds.stemcells import stemcell_copies
 from director.tasks.running import RunningTask
@@ -49,6 +50,8 @@ class Rollout:
         return self.store.artifacts.compiled()
 
     def stemcell_cid(self, stemcell: Stemcell, cpi: str | None) -> str:
+        if traits_of(self.workspace).has_default_stemcell:
+            cpi = None  # A built-in cloud stands in for every CPI that an AZ names.
         cid = self._stemcell_cids.get((stemcell, cpi))
         if cid is None and not stemcell.is_built_in:
             raise DirectorError(

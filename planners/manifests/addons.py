@@ -27,7 +27,10 @@ class Addon:
     has_valid_rules: bool
 
     def selects(self, deployment: str, draft: DraftGroup) -> bool:
-        traits = _traits(deployment, draft)
+        return self.matches(_traits(deployment, draft))
+
+    def matches(self, traits: Mapping[str, Iterable[object]]) -> bool:
+        """Whether the rules select a group that has these values for their criteria."""
         return _matches(self.include, traits) and not (self.exclude and _matches(self.exclude, traits))
 
 

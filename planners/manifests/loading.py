@@ -131,10 +131,11 @@ def anchor_releases(document: Any, folder: Path) -> None:
     releases = document.get("releases") if isinstance(document, dict) else None
     for release in releases if isinstance(releases, list) else ():
         url = release.get("url") if isinstance(release, dict) else None
-        if isinstance(url, str) and (url.startswith(_FILE_URL) or "://" not in url) and "((" not in url:
-            path = url.removeprefix(_FILE_URL)
-            if path and not path.startswith(("/", "~")):
-                release["url"] = f"{_FILE_URL}{folder.absolute() / path}"
+        scheme = f"git+{_FILE_URL}" if str(url).startswith("git+") else _FILE_URL
+        if isinstance(url, str) and (url.startswith(scheme) or "://" not in url) and "((" not in url:
+            path = url.removeprefix(scheme)
+            if path and not path.startswith(("/", "~", "git@")):
+                release["url"] = f"{scheme}{folder.absolute() / path}"
 
 
 def too_deep(name: str, at: Location | None) -> DirectorError:

@@ -158,6 +158,6 @@ def release_tarball(name, version, jobs, packages=None):
     return tarball({"release.MF": yaml.safe_dump(about | listed), **members})
 
 
-def stemcell_tarball(name, os):
-    about = {"name": name, "version": "1", "operating_system": os, "api_version": 3, "stemcell_formats": ["folder"]}
+def stemcell_tarball(name, os, version="1"):
+    about = {"name": name, "version": version, "operating_system": os, "api_version": 3, "stemcell_formats": ["folder"]}
     return tarball({"stemcell.MF": yaml.safe_dump(about), "image": "image"})

@@ -7,15 +7,14 @@ import msgspec
 from starlette.responses import Response
 
 from director.operations import errands, inspection
-from director.pipeline.configs import CLOUD, RUNTIME, configs_in_force
-from director.server.diffs import Line, diff
+from director.pipeline.configs import CLOUD, configs_in_force
+from director.server.deployment_diffs import deployment_diff
 from director.server.requests import Access, ApiRequest, route
 from director.server.routes.forms import name_and_version, request_of
 from director.server.task_types.deployments import DeleteDeployment, Deploy, RunErrand, config_ids, submission_of
 from models.configs import Config
 from planners.codes import Code
 from planners.digests import digest
-from planners.documents import load
 from planners.domain.request import Verb
 from planners.errors import DirectorError
 
@@ -53,17 +52,9 @@ def diff_deployment(request: ApiRequest) -> dict[str, Any]:
     new = submission_of(request.text("manifest")).document
     with store.database.reading():
         revision = store.revisions.in_force(name) if name in store.deployments.stamps() else None
-        inputs = revision and store.revisions.inputs(revision)
+        inputs = store.revisions.inputs(revision) if revision else None
         configs, context = configs_in_force(workspace), config_ids(workspace)
-    lines: list[Line] = []
-    for type in (CLOUD, RUNTIME):
-        before, after = _texts(inputs.configs if inputs else (), type), _texts(configs, type)
-        for key in {**before, **after}:
-            if before.get(key) != after.get(key):
-                old_config, new_config = (load(texts.get(key, "{}"), f"{type} config") for texts in (before, after))
-                if changes := diff(old_config, new_config, redact):
-                    lines += [(f"# {type} config {key!r}", None), *changes, ("", None)]
-    return {"context": context, "diff": lines + diff(inputs and load(inputs.manifest, "manifest"), new, redact)}
+    return {"context": context, "diff": deployment_diff(workspace, name, inputs, new, configs, redact)}
 
 
 @route("POST", "/deployments", Access.ADMIN)

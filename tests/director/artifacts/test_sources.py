@@ -95,7 +95,7 @@ def test_a_download_has_time_limits(tmp_path, site, monkeypatch, limit, path, ca
     [
         ("file://missing.tgz", "there is no file or folder"),
         ("nul\0.tgz", "there is no file or folder"),
-        ("git+ssh://user:hunter2/x@127.0.0.1/app", "cannot fetch git+ssh://127.0.0.1/app\n"),
+        ("ftp://user:hunter2/x@127.0.0.1/app", "cannot fetch ftp://127.0.0.1/app\n"),
     ],
 )
 def test_a_source_that_cannot_be_had_is_named(tmp_path, source, cause):
