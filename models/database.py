@@ -52,16 +52,13 @@ class Database:
         except ImportError:
             fix = "install this package with its 'postgres' extra"
             raise DirectorError(Code.MissingProgram, "PostgreSQL needs the psycopg package", fix) from None
+        from models.postgres import PostgresEngine
+
         try:
-            parameters: dict[str, Any] = {"connect_timeout": 10, **psycopg.conninfo.conninfo_to_dict(url)}
+            engine = PostgresEngine(url)
         except psycopg.Error:
             raise _bad_url() from None
-        # A writer that is paused inside a transaction must not hold up the one that takes over its lease.
-        parameters["options"] = f"-c idle_in_transaction_session_timeout=60s {parameters.get('options', '')}"
-        place = f"{parameters.get('host', '')}:{parameters.get('port', 5432)}"
-        name = parameters.pop("dbname", None) or parameters.get("user", "postgres")
-        engine = peewee.PostgresqlDatabase(name, prefer_psycopg3=True, **parameters)
-        return cls(engine, f"postgresql://{place}/{name}", (psycopg.Error,))
+        return cls(engine, engine.public_url, (psycopg.Error,))
 
     @property
     def is_postgres(self) -> bool:
@@ -75,6 +72,18 @@ class Database:
         """A transaction whose writes all happen or none do. Inside another `writing` it is part of that one."""
         return self._transaction(None if self.is_postgres else "IMMEDIATE")
 
+    @contextmanager
+    def outlasting(self, seconds: float) -> Iterator[None]:
+        """Within the block, this thread waits that long for a PostgreSQL server that it has lost."""
+        if not self.is_postgres:
+            yield
+            return
+        before, self.engine.outage.patience = self.engine.outage.patience, seconds
+        try:
+            yield
+        finally:
+            self.engine.outage.patience = before
+
     def lock_writers(self) -> None:
         """Inside `writing`: wait for the other transactions that call this, as on SQLite all writers do anyway."""
         if self.is_postgres:
@@ -86,13 +95,16 @@ class Database:
             return list(self.engine.execute(query).fetchall())
 
     def change(self, query: Any) -> int:
-        """Run an update or a delete, and count the rows that it matched."""
+        """Run an update or a delete, and count the rows that it matched.
+
+        Outside `writing` it must do no harm if it happens twice, as it may when a connection is cut.
+        """
         with self.translating_errors():
             return int(self.engine.execute(query).rowcount)
 
     def insert(self, query: Any) -> int:
         """Add a row to a table that numbers them, and return its number."""
-        with self.translating_errors():
+        with self.writing(), self.translating_errors():
             return int(query.clone().bind(self.engine).execute())
 
     def put(self, table: type[peewee.Model], rows: Sequence[Row]) -> None:
@@ -120,8 +132,6 @@ class Database:
         try:
             yield
         except self._errors as error:
-            if self.is_postgres and not self.engine.in_transaction():
-                self.engine.close()  # It may be dead; the next query connects again.
             cause = str(error).strip().partition("\n")[0]
             raise DirectorError(
                 Code.StateUnusable,

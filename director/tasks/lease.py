@@ -44,7 +44,7 @@ def leased(store: Store, name: str, task: RunningTask, options: Options) -> Iter
     holder = _wait_for(store.locks, name, task, options)
     lease = Lease(store.locks, holder, options.lease)
     try:
-        with heartbeat(options.lease / 5, lease.renew, store.database):
+        with heartbeat(options.lease / 5, lease.renew, store.database), store.database.outlasting(options.lease):
             yield lease
     finally:
         with suppress(DirectorError):  # A lock that cannot be released lapses with this process, or with its lease.

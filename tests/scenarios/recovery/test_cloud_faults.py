@@ -2,7 +2,6 @@ import json
 import resource
 import signal
 
-import psycopg
 import pytest
 import yaml
 
@@ -10,6 +9,7 @@ from director import DirectorError, Operator
 from tests.support.command_line import Command
 from tests.support.invariants import assert_invariants, data_of, stored
 from tests.support.postgres import fresh_database
+from tests.support.postgres_relay import relayed
 from tests.support.sim_director import SimDirector, group, manifest
 
 WANTED = manifest(group("db", persistent_disk=10))
@@ -131,19 +131,19 @@ def test_a_vm_whose_agent_never_answers_is_deleted(sim):
     assert (sim.cloud.vms(), stored(sim)[1]) == ([], {})
 
 
-def test_a_lost_database_connection_is_a_clear_failure_that_the_next_run_recovers_from(tmp_path):
-    sim = SimDirector(tmp_path, fresh_database())
-
+def test_a_postgres_that_stays_away_is_a_clear_failure_that_the_next_run_recovers_from(tmp_path):
     def cut_off(progress):
         if progress.detail == "attaching_disk":
-            with psycopg.connect(sim.database) as connection:
-                others = "datname = current_database() AND pid <> pg_backend_pid()"
-                connection.execute(f"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE {others}")
+            relay.refusals = 1000
+            relay.cut_all()
 
-    fails(sim.another(Operator(progress=cut_off)), r"(?s)the database postgresql://.* failed.*same command again")
-    sim.director = sim.another(lock_timeout=0)
-    sim.director.deploy(WANTED)
-    assert_invariants(sim, {})
+    with relayed(fresh_database()) as relay:
+        sim = SimDirector(tmp_path, relay.url)
+        director = sim.another(Operator(progress=cut_off), lease=0.5)
+        fails(director, r"(?s)the database postgresql://.* failed.*same command again")
+        relay.refusals = 0
+        sim.director.deploy(WANTED)
+        assert_invariants(sim, {})
 
 
 @pytest.mark.slow
