@@ -1,9 +1,10 @@
 """What a command needs of its surroundings: the global flags, the director, and the operator at the keyboard."""
 
 import json
+import shutil
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ import click
 from director.cli.flags import FLAGS, OPTION_NAMES, Function
 from director.cli.interrupts import Interrupts
 from director.cli.startup import hide_postgres_driver
+from director.cli.tables import aligned
 from director.options import Operator, Options
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -98,7 +100,8 @@ class Terminal:
         `columns` maps each heading to a key of the rows, or to a function of a row.
         """
         cells = [[how(row) if callable(how) else row[how] for how in columns.values()] for row in rows]
-        self.result(rows, "" if self.as_json else aligned(list(columns), cells))
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+        self.result(rows, "" if self.as_json else aligned(list(columns), cells, width))
 
     def instances(self, ask_agents: bool = False) -> "list[InstanceInfo]":
         """Lists the instances of the chosen deployment or of all, and notes each deployment that is left out."""
@@ -192,21 +195,6 @@ def _json_text(document: Any) -> str:
 def row_of(record: object, *names: str) -> dict[str, Any]:
     """Returns the named attributes of a record, as a row for `Terminal.table`."""
     return {name: getattr(record, name) for name in names}
-
-
-def aligned(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    lines = [list(headings), *([printable(cell) for cell in row] for row in rows)]
-    widths = [max(len(line[column]) for line in lines) for column in range(len(headings))]
-    texts = ["  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip() for line in lines]
-    return "\n".join([click.style(texts[0], bold=True), *texts[1:]])
-
-
-def printable(value: Any) -> str:
-    """Returns a value as one line without control characters, so that others' text cannot move the cursor."""
-    if isinstance(value, list | tuple):
-        value = ", ".join(map(str, value)) or None
-    text = "-" if value is None else str(value)
-    return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
 
 
 def when(seconds: float | None) -> str | None:

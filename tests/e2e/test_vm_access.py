@@ -109,6 +109,13 @@ def test_a_forwarded_port_and_followed_logs_outlive_a_recreate(quickstart):
             assert process.wait(30) == 0
 
 
+def test_a_log_filter_matches_in_any_folder_or_says_that_nothing_did(quickstart):
+    logs = "logs", "web/0", "--num", "1", "--only"
+    quickstart.command("ssh", "web/0", "-c", "echo oops > sys/log/web/my.stderr.log")
+    assert "web/my.stderr.log <==\noops" in quickstart.command(*logs, "*stderr*").out
+    assert "No log that has any lines matches '*nope*'" in quickstart.command(*logs, "*nope*").err
+
+
 def test_followed_logs_start_with_the_last_lines_and_survive_rotation(quickstart):
     def on_vm(command):
         quickstart.command("ssh", "web/0", "-c", f'mkdir -p sys/log/odd; cd sys/log/odd; log="it\'s a.log"; {command}')

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import click
 
 from director.cli.flags import FLAGS
-from director.cli.terminal import Terminal, command, printable
+from director.cli.tables import printable
+from director.cli.terminal import Terminal, command
 from planners.errors import DirectorError
 
 if TYPE_CHECKING:

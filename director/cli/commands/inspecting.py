@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,7 +11,8 @@ import click
 
 from director.cli.commands.access import follow_logs
 from director.cli.flags import FILE
-from director.cli.terminal import Terminal, aligned, command, printable, row_of, when
+from director.cli.tables import aligned, printable
+from director.cli.terminal import Terminal, command, row_of, when
 from planners.codes import Code
 from planners.errors import DirectorError, suggest
 
@@ -194,7 +196,7 @@ def wait_conditions(terminal: Terminal) -> None:
 @click.option("--dir", "folder", type=FILE, default=".", metavar="DIR", help="Where to save the archive.")
 @click.option("--num", type=click.IntRange(1), metavar="N", help="Print the last N lines of each log instead.")
 @click.option("--job", "jobs", multiple=True, metavar="NAME", help="Only this job's logs.")
-@click.option("--only", multiple=True, metavar="GLOB", help="Only the files that match.")
+@click.option("--only", multiple=True, metavar="GLOB", help="Only the files that match; without a /, in any folder.")
 @click.option("--agent", is_flag=True, help="The agent's logs instead of the jobs'.")
 @click.option("-f", "--follow", is_flag=True, help="Print the last lines, and then new ones until Ctrl-C.")
 def logs(terminal: Terminal, target: str | None, folder: Path, num: int | None, follow: bool, **which: Any) -> None:
@@ -205,20 +207,29 @@ def logs(terminal: Terminal, target: str | None, folder: Path, num: int | None, 
       director -d quickstart logs web/0 --num 20
       director -d quickstart logs web --follow
     """
+    from tarfile import TarError
     from tempfile import NamedTemporaryFile
 
     deployment, agent = terminal.deployment, which["agent"]
-    patterns = [*which["only"], *(f"{job}/**/*" for job in which["jobs"])]
+    anywhere = [f"**/{pattern}" for pattern in which["only"] if "/" not in pattern]
+    patterns = [*which["only"], *anywhere, *(f"{job}/**/*" for job in which["jobs"])]
+    asked = " or ".join([*map(repr, which["only"]), *(f"job {job!r}" for job in which["jobs"])])
+    nothing = f"No log that has any lines matches {asked}" if asked else "No log has any lines"
     if follow:
         return follow_logs(terminal, target, num or 10, agent, patterns)
     if num is None:
         name = ".".join([deployment, *(target.split("/") if target else ())])
         archive = folder / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}.tgz"
         terminal.director.logs(deployment, archive, target, agent=agent, only=patterns)
+        with archive.open("rb") as saved, suppress(TarError):
+            if next(_tails(saved, 1, ""), None) is None:
+                terminal.note(nothing)
         return terminal.result({"archive": str(archive)}, str(archive))
     with NamedTemporaryFile() as file:
         terminal.director.logs(deployment, file.name, target, agent=agent, only=patterns)
         tails = dict(_tails(file, num, ""))
+    if not tails:
+        terminal.note(nothing)
     texts = ("\n".join([click.style(f"==> {printable(name)} <==", bold=True), *lines]) for name, lines in tails.items())
     return terminal.result(tails, "\n\n".join(texts))
 
