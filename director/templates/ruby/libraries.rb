@@ -26,6 +26,15 @@ end
   Zlib: 'zlib'
 }.each { |constant, library| Object.autoload(constant, library) unless Object.const_defined?(constant) }
 
+# No constant triggers the loading of `BigDecimal("1.5")`, which is a method. The library replaces this one.
+module Kernel
+  def BigDecimal(*arguments, **options)
+    require 'bigdecimal'
+    BigDecimal(*arguments, **options)
+  end
+  module_function :BigDecimal
+end
+
 # The part of Active Support that BOSH promises to templates.
 class Object
   def blank?

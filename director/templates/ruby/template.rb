@@ -5,6 +5,8 @@ module Rendering
   class Template
     FILENAME = '(template)'
     LINE = /\A#{Regexp.escape(FILENAME)}:(\d+):\s*(.*)/.freeze
+    # From Ruby 3.4 on, the first line says only that there are errors. Each is marked under its line of source.
+    DETAIL = /^ +\| +\^~* (.+)/.freeze
 
     def initialize(source)
       @source = source
@@ -51,6 +53,8 @@ module Rendering
 
     def describe_syntax(error)
       line, message = LINE.match(error.message.scrub)&.captures
+      details = error.message.scrub.scan(DETAIL).flatten.uniq
+      message = "syntax error, #{details.first(2).join('; ')}" if details.any?
       ['syntax', line&.to_i, [message || error.message]]
     end
   end
