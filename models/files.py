@@ -37,6 +37,15 @@ def replace_durably(source: Path, target: Path) -> None:
         os.close(folder)
 
 
+def exists(path: Path) -> bool:
+    """Whether a path exists. It raises if that cannot be told, where `Path.exists` says no from Python 3.14 on."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return False
+    return True
+
+
 def write_private(path: Path, text: str) -> None:
     """Replaces a file with text, atomically."""
     with atomic_write(path) as file:

@@ -14,7 +14,7 @@ from models.configs import ConfigStore
 from models.database import Database, is_postgres_url
 from models.deployments import Deployments
 from models.encryption import KEY_BYTES, Cipher
-from models.files import private, replace_durably, write_private
+from models.files import exists, private, replace_durably, write_private
 from models.locks import Locks
 from models.problems import Problems
 from models.queue import WorkQueue
@@ -97,13 +97,13 @@ class StateFolder:
     def open(self) -> Store | None:
         """Open the stored state, migrating it if its format is older. Returns None if there is no state yet."""
         with self._translating_errors():
-            if not self._url and self._elsewhere.exists():
+            if not self._url and exists(self._elsewhere):
                 raise DirectorError(
                     Code.StateUnusable,
                     f"the state folder {self.path} belongs to the database {self._elsewhere.read_text().strip()}",
                     "name it with --database or DIRECTOR_DATABASE",
                 )
-            if self.sqlite_file and not self.sqlite_file.exists():
+            if self.sqlite_file and not exists(self.sqlite_file):
                 return None
             database = self.connect()
             try:
@@ -115,7 +115,7 @@ class StateFolder:
     def blank(self, settings: Mapping[str, str]) -> Store:
         with self._translating_errors():
             self._refuse_to_begin_again()
-            key = self.read_key() if self.key_file.exists() else os.urandom(KEY_BYTES)
+            key = self.read_key() if exists(self.key_file) else os.urandom(KEY_BYTES)
         database = Database.sqlite(None)
         migrations.create(database, settings)
         return Store(database, Cipher(key), is_blank=True)
@@ -125,7 +125,7 @@ class StateFolder:
         with self.exclusively():
             if store := self.open():
                 return store
-            if not self.key_file.exists():
+            if not exists(self.key_file):
                 write_private(self.key_file, blank.cipher.key.hex())
             check = Cipher(self.read_key()).seal("key").hex()
             with self.new_database() as database:
@@ -140,7 +140,7 @@ class StateFolder:
         with self._translating_errors():
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             with FileLock(self.path / _LOCK_FILE):
-                if not self._is_shared() or self.key_file.exists():
+                if not self._is_shared() or exists(self.key_file):
                     self.path.chmod(0o700)
                 self.hide_from_git()
                 yield
@@ -149,7 +149,7 @@ class StateFolder:
         """Keep the state out of a repository around it. In a folder with other files, only its own are ignored."""
         file = self.path / ".gitignore"
         with self._translating_errors():
-            present = file.read_bytes().decode(errors="replace").splitlines() if file.exists() else []
+            present = file.read_bytes().decode(errors="replace").splitlines() if exists(file) else []
             if "*" in present:
                 return
             wanted = [f"/{pattern}" for pattern in _OWN_ENTRIES] if self._is_shared() else ["*"]
@@ -161,7 +161,7 @@ class StateFolder:
         """Whether the folder holds more than a director's state, as with `--state .` in a checkout."""
         names = [path.name for path in self.path.glob("[!.]*")]
         is_foreign = (not any(fnmatch(name, pattern) for pattern in _OWN_ENTRIES) for name in names)
-        return any(is_foreign) or (self.path / ".git").exists()
+        return any(is_foreign) or exists(self.path / ".git")
 
     @contextmanager
     def new_database(self) -> Iterator[Database]:
@@ -192,7 +192,7 @@ class StateFolder:
         A second director here would know nothing of the first one's VMs, and would take its blobs for unused.
         """
         traces = self.path / "tasks", self.path / DATABASE_FILE, self._elsewhere
-        if not (self.key_file.exists() and any(trace.exists() for trace in traces)):
+        if not (exists(self.key_file) and any(exists(trace) for trace in traces)):
             return
         if store := self.open():  # Another process has just begun it.
             store.database.close()

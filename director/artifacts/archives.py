@@ -1,6 +1,7 @@
 """Reads and writes tarballs, trusting none that it reads. Agents import this module, so it keeps to light imports."""
 
 import gzip
+import math
 import os
 import tarfile
 import zlib
@@ -108,7 +109,7 @@ class Tarball:
         try:
             with self.path.open("rb") as file:
                 stream = _StrictStream(gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MAGIC else file)
-                with tarfile.TarFile(fileobj=cast("IO[bytes]", stream)) as tar:
+                with _StrictTar(fileobj=cast("IO[bytes]", stream)) as tar:
                     yield tar
                 stream.finish()
         except _RefusedError as error:
@@ -134,9 +135,12 @@ class _StrictStream:
         self._file = file
         self._last_read = b""
         self.tell = file.tell
+        self.allowance = math.inf
+        """How many more bytes may be read. Newer Pythons read a header in pieces, so one read's size says little."""
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= _LARGEST_READ:
+        self.allowance -= size
+        if not 0 <= size <= _LARGEST_READ or self.allowance < 0:
             raise tarfile.ReadError("oversized header")
         self._last_read = self._file.read(size)
         return self._last_read
@@ -151,6 +155,17 @@ class _StrictStream:
             raise tarfile.ReadError("no end marker")
         while self._file.read(_LARGEST_READ):  # gzip compares its checksum at the very end.
             pass
+
+
+class _StrictTar(tarfile.TarFile):
+    """A tar file on a `_StrictStream`, which limits what the headers of one member may add up to."""
+
+    def next(self) -> tarfile.TarInfo | None:
+        stream = cast("_StrictStream", self.fileobj)
+        stream.allowance = _LARGEST_READ
+        member = super().next()
+        stream.allowance = math.inf
+        return member
 
 
 def _chunks(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:

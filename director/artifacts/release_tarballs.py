@@ -1,6 +1,7 @@
 """Unpacks and checks release tarballs, both source and compiled."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +17,17 @@ from planners.domain.catalog import JobSpec, PackageSpec, Release
 from planners.errors import DirectorError, Location
 from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
 
+_FIRST_BYTES = 2**20
+_YAML_FILES = {
+    rb"instance_groups": "a deployment's manifest",
+    rb"builds": "the index of a release's versions",
+    rb"commit_hash|packages|jobs": "the list of what one version of a release contains, without its files",
+}
+"""What a YAML file is, by a key at its top level."""
+
 
 def unpack_release(source: Source) -> OpenedRelease:
+    _refuse_yaml(source)
     files = Tarball(source.path, source.name, Code.ReleaseInvalidArchive).extract(source.workspace / "release")
     if "release.MF" not in files:
         fix = "give a tarball made by `bosh create-release --tarball`, or the release's folder"
@@ -97,3 +107,16 @@ def _platform(entry: Metadata) -> str:
     if not re.fullmatch(r"[-\w+.]+/[-\w+.]+", platform):
         raise entry.invalid("stemcell", "OS/VERSION")
     return platform
+
+
+def _refuse_yaml(source: Source) -> None:
+    """Says what a YAML file is that was taken for a release, such as `releases/NAME/NAME-1.yml`."""
+    with source.path.open("rb") as file:
+        text = file.read(_FIRST_BYTES).removeprefix(BOM_UTF8)
+    for keys, what in _YAML_FILES.items():
+        if b"\0" not in text and re.search(rb"^(%b):" % keys, text, re.MULTILINE):
+            fix = (
+                "give the release's folder, to build what is checked out there, or a tarball; "
+                "`bosh create-release releases/NAME/NAME-VERSION.yml --tarball FILE` makes that of a final version"
+            )
+            raise DirectorError(Code.ReleaseInvalidArchive, f"{source.name} is not a release, but {what}", fix)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from director.system.checksums import ExpectedDigest
+from models.files import exists
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -69,7 +70,7 @@ def _public_part(address: str) -> str:
 
 def _find(written: str, base: Path | None) -> Path:
     path = (base or Path()) / os.path.expanduser(written)  # noqa: PTH111 (pathlib's raises for an unknown user)
-    if not (path.is_file() or path.is_dir()):
+    if not (exists(path) and (path.is_file() or path.is_dir())):
         cause = f"there is no file or folder {str(path.absolute())!r}"
         raise DirectorError(Code.FileUnreadable, cause, "correct the path; an absolute file URL starts with file:///")
     return path.resolve()
@@ -78,6 +79,8 @@ def _find(written: str, base: Path | None) -> Path:
 def _download(url: str, name: str, target: Path) -> Path:
     import httpx
 
+    from director.artifacts.proxies import EnvironmentTransport, SettingError
+
     def failed(reason: str) -> DirectorError:
         return DirectorError(Code.ResourceNotFound, f"cannot download {name}: {reason}", "check the URL and try again")
 
@@ -85,7 +88,8 @@ def _download(url: str, name: str, target: Path) -> Path:
     headers = {"Accept-Encoding": "identity"}
     try:
         with (
-            httpx.stream("GET", url, headers=headers, follow_redirects=True, timeout=LONGEST_SILENCE_SECONDS) as reply,
+            httpx.Client(transport=EnvironmentTransport(), trust_env=False, timeout=LONGEST_SILENCE_SECONDS) as client,
+            client.stream("GET", url, headers=headers, follow_redirects=True) as reply,
             target.open("wb") as file,
         ):
             if not reply.is_success:
@@ -94,6 +98,8 @@ def _download(url: str, name: str, target: Path) -> Path:
                 file.write(chunk)
                 if time.monotonic() > deadline:
                     raise failed(f"it took over {LONGEST_DOWNLOAD_SECONDS:g} seconds")
+    except SettingError as error:
+        raise DirectorError(Code.ResourceNotFound, f"cannot download {name}: {error.args[0]}", error.args[1]) from None
     except httpx.TimeoutException:
         raise failed(f"the server was silent for {LONGEST_SILENCE_SECONDS:g} seconds") from None
     except (httpx.NetworkError, httpx.RemoteProtocolError, httpx.TooManyRedirects, httpx.ProxyError) as error:

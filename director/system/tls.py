@@ -1,8 +1,9 @@
 """TLS contexts from PEM text."""
 
-import os
 import ssl
 from dataclasses import dataclass, field
+
+from director.system.memory_files import memory_file
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,9 +22,7 @@ class Credentials:
 
     def _presented_by(self, context: ssl.SSLContext) -> ssl.SSLContext:
         """Loads the certificate and key into a context. `ssl` reads only files, so they go through one in memory."""
-        with os.fdopen(os.memfd_create("key"), "w") as file:
-            file.write(self.certificate + self.private_key)
-            file.flush()
+        with memory_file((self.certificate + self.private_key).encode()) as file:
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
         return context
 

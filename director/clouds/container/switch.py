@@ -3,7 +3,6 @@
 import asyncio
 import os
 import select
-import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from director.clouds.container import switch_process, user_namespace
 from director.system.files import locked
 from director.system.installation import python_command
 from director.vm_agent import unix_transport
+from director.vm_agent.linux import syscalls
 
 _ANSWER_SECONDS = _EXIT_SECONDS = 30
 
@@ -63,9 +63,9 @@ class SwitchClient:
 def end_process(pid: int) -> None:
     """Kills a process and waits for its end. For a VM's first process, that is the end of all the VM's processes."""
     with suppress(ProcessLookupError):
-        process = os.pidfd_open(pid)
+        process = syscalls.open_process(pid)
         try:
-            signal.pidfd_send_signal(process, signal.SIGKILL)
+            syscalls.kill(process)
             ending = select.poll()
             ending.register(process, select.POLLIN)
             if not ending.poll(_EXIT_SECONDS * 1000):

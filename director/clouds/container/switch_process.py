@@ -119,7 +119,7 @@ def _listen_on_vm(pid: int, host: str, port: int) -> tuple[socket.socket, int]:
         syscalls.enter(pid, syscalls.NETWORK_NAMESPACE)
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
 
-    return _in_own_thread(listen), os.pidfd_open(pid)
+    return _in_own_thread(listen), syscalls.open_process(pid)
 
 
 async def _relay(listener: socket.socket, vm: int, host: str, port: int) -> None:

@@ -14,6 +14,7 @@ from director.clouds.cpi.calls import Call, Calls, Record
 from director.clouds.cpi.protocol import INVALID_RESPONSE, Request, read_response
 from director.clouds.cpi.secrets import without_secrets
 from director.clouds.cpi_configs import Cpi
+from director.system.memory_files import memory_file
 from models.files import private
 
 _MOST_OUTPUT_BYTES = 64 * 1024 * 1024
@@ -40,7 +41,7 @@ class Caller:
             return redact(without_secrets(text, request))
 
         began = time.monotonic()
-        with self._calls.recording(request.id) as record, process.memory_file() as stderr:
+        with self._calls.recording(request.id) as record, memory_file() as stderr:
             try:
                 status = await _run(cpi, request, call, record, stderr)
             except asyncio.CancelledError:

@@ -14,19 +14,12 @@ from pathlib import Path
 from typing import IO
 
 from director.clouds.base import pauses
+from director.system.memory_files import memory_file
 
 _PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _INHERITED = ("HOME", "TMPDIR")
 _GRACE_SECONDS = 3
 _LONGEST_PAUSE_SECONDS = 0.05
-
-
-def memory_file(content: bytes = b"") -> IO[bytes]:
-    """Opens a file in memory, for content that may hold secrets and need not outlast the processes that use it."""
-    file = os.fdopen(os.memfd_create("cpi"), "w+b")
-    file.write(content)
-    file.seek(0)
-    return file
 
 
 def start(path: Path, request: bytes, stdout: IO[bytes], stderr: IO[bytes]) -> subprocess.Popen[bytes]:

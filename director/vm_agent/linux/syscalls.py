@@ -1,7 +1,8 @@
-"""The system calls for mounts, namespaces and privileges, which Python 3.11 does not offer."""
+"""The system calls for mounts, namespaces and privileges, which Python 3.11, or some builds of it, do not offer."""
 
 import ctypes
 import os
+import signal
 import struct
 from pathlib import Path
 
@@ -12,6 +13,7 @@ _DETACH = 2
 _SET_DUMPABLE, _DROP_CAPABILITY, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 4, 24, 36, 38
 _CAPABILITY_VERSION = 0x20080522
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 _CURRENT_FOLDER, _CLONE, _FROM_DESCRIPTOR = -100, 1, 4
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
@@ -46,9 +48,19 @@ def unshare(kinds: int) -> None:
     _checked(_LIBC.unshare(kinds), "make a namespace")
 
 
+def open_process(pid: int) -> int:
+    """A descriptor that stands for a process, and becomes readable when that ends."""
+    return _checked(_LIBC.syscall(_PIDFD_OPEN, pid, 0), f"open process {pid}")
+
+
+def kill(process: int) -> None:
+    """Kills the process that a descriptor stands for."""
+    _checked(_LIBC.syscall(_PIDFD_SEND_SIGNAL, process, int(signal.SIGKILL), None, 0), "kill a process")
+
+
 def enter(pid: int, kinds: int) -> None:
     """Moves the calling thread into those namespaces of a process."""
-    process = os.pidfd_open(pid)
+    process = open_process(pid)
     try:
         _checked(_LIBC.setns(process, kinds), f"enter the namespaces of process {pid}")
     finally:
