@@ -37,7 +37,7 @@ async def _ask_agent(session: Session, deployment: str, instance: Instance) -> D
     try:
         return DiskReport(await agent.ask("list_disk"), (await agent.ask("get_state")).get("job_state") == "stopped")
     except DirectorError as error:
-        if not isinstance(error, AgentTimeoutError) and error.code is not Code.RpcRemoteException:
+        if not isinstance(error, AgentTimeoutError) and error.code != Code.RpcRemoteException:
             raise
         return DiskReport()
 

@@ -1,6 +1,7 @@
 """Asks the cloud and the agents how things stand, which the records alone cannot say."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,14 +21,26 @@ from planners.repair.problems import Fault, Finding, Report, damage_of, problems
 
 
 async def agent_state(session: Session, deployment: str, instance: Instance, *arguments: str) -> dict[str, Any] | None:
-    """Returns the agent's `get_state`, or None if the instance has no VM that is ready or its agent is silent."""
+    """Returns the agent's `get_state`, or None if the instance has no VM that is ready or its agent gives none."""
     if instance.vm is None or instance.vm.status is not VmStatus.READY:
         return None
+    state = await _answer(session, deployment, instance, "get_state", *arguments)
+    return state if isinstance(state, dict) else None
+
+
+async def _answer(session: Session, deployment: str, instance: Instance, method: str, *arguments: str) -> Any:
+    """Returns an agent's answer, or None if it is silent or fails. BOSH's agent fails while monit is down."""
+    assert instance.vm is not None
     try:
-        state: dict[str, Any] = await session.agent(deployment, instance.name, instance.vm).ask("get_state", *arguments)
+        return await session.agent(deployment, instance.name, instance.vm).ask(method, *arguments)
     except AgentTimeoutError:
         return None
-    return state
+    except DirectorError as error:
+        if error.code != Code.RpcRemoteException:
+            raise
+        if task := session.connection.task:
+            task.note(f"{instance.name} counts as unresponsive: {error.problems[0].cause}")
+        return None
 
 
 async def examine(session: Session, deployments: Iterable[DeploymentState]) -> list[Finding]:
@@ -48,16 +61,16 @@ async def _report(session: Session, deployment: str, instance: Instance) -> Repo
     vm, has_lost_disk = instance.vm, await _has_lost_disk(session, deployment, instance)
     if vm is None or vm.status is not VmStatus.READY:
         return Report(has_lost_disk)
-    state = await agent_state(session, deployment, instance)
-    if state is None:
+    state, mounted = await agent_state(session, deployment, instance), None
+    if state is not None and instance.disk:
+        mounted = await _answer(session, deployment, instance, "list_disk")
+    elif state is not None:
+        mounted = []
+        with suppress(DirectorError):  # It is meant to have none, so this is no reason to rebuild it.
+            mounted = await session.agent(deployment, instance.name, vm).ask("list_disk")
+    if mounted is None:
         context = session.context(deployment, instance.name, vm)
         return Report(has_lost_disk, await session.cloud.has_vm(str(vm.cid), context))
-    try:
-        mounted = await session.agent(deployment, instance.name, vm).ask("list_disk")
-    except DirectorError as error:
-        if instance.disk:
-            raise error.about(instance.name) from None
-        mounted = []  # It is meant to have none, so this is no reason to hold up the repair of others.
     return Report(has_lost_disk, True, state, mounted, await unknown_disks(session, deployment, instance, mounted))
 
 
