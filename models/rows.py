@@ -78,7 +78,7 @@ def instance_row(deployment: str, instance: Instance) -> Row:
         and {
             "vm": spec.vm.key,
             "ips": spec.ips,
-            "software": spec.software.key,
+            "software": spec.software.stored_key,
             "slot": spec.slot,
             "disk": spec.disk,
             "rendered": spec.rendered,

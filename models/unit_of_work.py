@@ -191,7 +191,7 @@ def _documents_of(holders: Iterable[_Holder]) -> Iterator[tuple[str, str, object
             yield from ((vm.spec.key, VM_SPEC, vm.spec) for _, vm in rows.vms_of(holder))
             if spec := holder.applied:
                 yield spec.vm.key, VM_SPEC, spec.vm
-                yield spec.software.key, SOFTWARE, spec.software
+                yield spec.software.stored_key, SOFTWARE, spec.software
                 yield from ((digest, FILES, None) for digest in spec.rendered)
 
 

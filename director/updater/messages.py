@@ -60,7 +60,7 @@ def apply_spec(
         "packages": {package.name: package_spec(package, compiled[package]) for package in software.packages},
         "dns_domain_name": DOMAIN,
         "persistent_disk": spec.disk.size_mb if spec.disk else 0,
-        "configuration_hash": digest(spec.rendered),
+        "configuration_hash": digest(spec.rendered_by_name),
     }
     if archive:
         message["rendered_templates_archive"] = {"blobstore_id": archive.id, "sha1": archive.digest}

@@ -104,7 +104,7 @@ def configuration_of(instances: Iterable[Instance]) -> str:
     As in BOSH, what counts is which instances they are, and the rendered files and packages of all their jobs.
     """
     specs = ((instance.id, instance.applied) for instance in instances)
-    return digest({id: spec and [spec.rendered, [p.key for p in spec.software.packages]] for id, spec in specs})
+    return digest({id: spec and [spec.rendered_by_name, [p.key for p in spec.software.packages]] for id, spec in specs})
 
 
 def _select(instances: Sequence[Instance], target: str) -> list[Instance]:

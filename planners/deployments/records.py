@@ -118,7 +118,7 @@ def _errand_inputs(deployment: str, group: Group, software: Software) -> str:
             job.context["properties"],
             {n: settled(link) for n, link in job.context["links"].items()},
         )
-        for job in software.jobs
+        for job in software.jobs_by_name
     ]
     packages = [package.key for package in software.packages]
     networks = [network.name for network in group.networks]

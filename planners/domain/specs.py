@@ -73,9 +73,21 @@ class Software:
 
     group: str
     jobs: tuple[InstalledJob, ...]
-    """The jobs, sorted by name, since their order in the manifest changes nothing."""
+    """The jobs in the manifest's order, by which the agent numbers their monit files."""
     packages: tuple[PackageRef, ...]
 
     @cached_property
     def key(self) -> str:
-        return digest([self.group, [job.key for job in self.jobs], [(p.key, p.platform) for p in self.packages]])
+        """A digest of what runs. It leaves out the order of the jobs, since that alone restarts nothing."""
+        jobs = [job.key for job in self.jobs_by_name]
+        return digest([self.group, jobs, [(p.key, p.platform) for p in self.packages]])
+
+    @cached_property
+    def stored_key(self) -> str:
+        """The key that it is stored under, which also tells the order of the jobs."""
+        names = [job.name for job in self.jobs]
+        return self.key if names == sorted(names) else digest([self.key, names])
+
+    @property
+    def jobs_by_name(self) -> list[InstalledJob]:
+        return sorted(self.jobs, key=lambda job: job.name)

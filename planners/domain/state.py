@@ -162,6 +162,11 @@ class InstanceSpec:
     """The digest of each job's files, in the order of `software.jobs`."""
     assigned: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
+    @property
+    def rendered_by_name(self) -> list[str]:
+        """The digests of the jobs' files, in an order that does not depend on the manifest's."""
+        return [files for _, files in sorted(zip((job.name for job in self.software.jobs), self.rendered, strict=True))]
+
 
 @dataclass(frozen=True, slots=True)
 class Instance:

@@ -21,11 +21,13 @@ _UNKNOWN_ADDRESS = dict.fromkeys(("ip", "netmask", "gateway"), "127.0.0.1")
 def software_of(
     deployment: str, group: Group, packages: tuple[PackageRef, ...], links: Links, wait_handles: Mapping[str, Any]
 ) -> Software:
-    jobs = sorted(group.jobs, key=lambda job: job.name)
+    jobs = group.jobs
+    # Templates see the jobs by name, so that reordering them changes no file.
+    listed = [{"name": job.name, "version": job.spec.fingerprint} for job in sorted(jobs, key=lambda job: job.name)]
     common = {
         "deployment": deployment,
         "name": group.name,
-        "job": {"name": group.name, "templates": [{"name": job.name, "version": job.spec.fingerprint} for job in jobs]},
+        "job": {"name": group.name, "templates": listed},
         "persistent_disk": group.disk.size_mb if group.disk else 0,
         "dns_domain_name": DOMAIN,
         "wait_handles": wait_handles,
@@ -59,7 +61,7 @@ def template_view(deployment: str, instance_id: str, spec: InstanceSpec) -> dict
         "az": az,
         "bootstrap": bootstrap,
         "ip": networks[default]["ip"],
-        "address": spec.ips.get(default) or dns_name(instance_id, spec.software.group, default, deployment),
+        "address": networks[default]["ip"],
         "networks": networks,
     }
 
