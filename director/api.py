@@ -360,9 +360,9 @@ class Director:
         """Deletes an orphaned disk. One that may have been used again since a restored backup needs `force`."""
         clean_up.delete_disk(self._workspace, self._operator, disk_cid, force)
 
-    def delete_vm(self, vm: str, *, deployment: str | None = None) -> None:
+    def delete_vm(self, vm: str, *, deployment: str | None = None, force: bool = False) -> None:
         """Deletes a VM, given its cloud id or its agent id. Its instance and its disk stay."""
-        vms.delete_vm(self._workspace, self._operator, deployment, vm)
+        vms.delete_vm(self._workspace, self._operator, deployment, vm, force)
 
     def clean_up(
         self,

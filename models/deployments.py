@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from models import rows, tables
@@ -127,6 +127,14 @@ class Deployments(SealedRepository):
         """Mark an orphaned disk for deletion, so that no instance can get it. Returns False if one just has."""
         query = tables.Disk.update(role=rows.DOOMED).where(tables.Disk.id == disk_id, tables.Disk.role.in_(_OWNERLESS))
         return bool(self._database.change(query))
+
+    def release_orphaned_disk(self, orphan: OrphanedDisk, vm_cid: str) -> None:
+        """Records that a stray VM no longer has an orphaned disk attached."""
+        *_, details = rows.orphaned_disk_row(replace(orphan, held_by=tuple(set(orphan.held_by) - {vm_cid})))
+        table = tables.Disk
+        self._database.change(
+            table.update(details=details).where(table.id == orphan.disk.id, table.role.in_(_OWNERLESS))
+        )
 
     def record_disk_deletion(self, orphan: OrphanedDisk) -> None:
         """Drops a deleted disk's row, unless it held an instance's data: a later plan must know that this is gone."""

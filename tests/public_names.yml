@@ -66,7 +66,7 @@ keywords:
   Director.orphaned_disks: []
   Director.attach_disk: [deployment, instance, disk_cid]
   Director.delete_disk: [disk_cid]
-  Director.delete_vm: [vm, deployment]
+  Director.delete_vm: [vm, deployment, force]
   Director.clean_up: [all, keep_orphaned_disks, dry_run, confirm]
   Director.backup: [file]
   Director.restore: [file]
@@ -101,7 +101,7 @@ flags:
   director delete-release: []
   director delete-stemcell: []
   director delete-user: []
-  director delete-vm: []
+  director delete-vm: [--force]
   director deploy: [--cloud-config, --dry-run, --recreate, --recreate-persistent-disks, --fix, --no-redact,
     --no-fold, --skip-drain, --canaries, --max-in-flight, -o, --ops-file, -v, --var, -l, --vars-file,
     --var-file, --vars-env, --vars-store, --var-errs, --var-errs-unused, --path]

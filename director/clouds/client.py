@@ -57,7 +57,14 @@ class CloudClient:
         return str(cid), networks or {}
 
     async def delete_vm(self, cid: str, context: Context) -> None:
-        await self._call("delete_vm", [cid], context, tolerating=("VMNotFound",))
+        """Deletes a VM. CPIs differ in how they say that it is gone already, so after an error the cloud is asked."""
+        try:
+            await self._call("delete_vm", [cid], context, tolerating=("VMNotFound",))
+        except CloudCallError as error:
+            with suppress(CloudCallError):
+                if error.is_answer and not await self.has_vm(cid, context):
+                    return
+            raise
 
     async def reboot_vm(self, cid: str, context: Context) -> None:
         await self._call("reboot_vm", [cid], context)

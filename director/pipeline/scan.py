@@ -11,6 +11,7 @@ from director.clouds.session import Session, for_each
 from director.pipeline.disk_confirmation import check_disk
 from director.updater.disks import unknown_disks
 from director.workspace import Workspace
+from planners.codes import Code
 from planners.deployments.prerequisites import needed_disks
 from planners.domain.plan import Plan
 from planners.domain.request import Request, names

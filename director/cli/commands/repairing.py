@@ -149,7 +149,8 @@ def delete_disk(terminal: Terminal, disk: str, force: bool) -> None:
 
 @command()
 @click.argument("vm", metavar="VM-CID|AGENT-ID")
-def delete_vm(terminal: Terminal, vm: str) -> None:
+@click.option("--force", is_flag=True, help="Forget a deleted deployment's VM even if the cloud fails to delete it.")
+def delete_vm(terminal: Terminal, vm: str, force: bool) -> None:
     """Delete a VM without asking its agent. Its instance and disk stay.
 
     \b
@@ -157,7 +158,7 @@ def delete_vm(terminal: Terminal, vm: str) -> None:
       director -d quickstart delete-vm vm-81d2
     """
     terminal.confirm(f"Delete VM {vm} without draining it?")
-    terminal.director.delete_vm(vm, deployment=terminal.chosen_deployment)
+    terminal.director.delete_vm(vm, deployment=terminal.chosen_deployment, force=force)
     terminal.result({"vm": vm}, f"Deleted VM {vm}")
 
 
