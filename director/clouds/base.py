@@ -21,6 +21,11 @@ class Context:
     stemcell_api_version: int | None = None
 
 
+TIMEOUT, INVALID_RESPONSE = "Timeout", "InvalidResponse"
+NO_ANSWER = (TIMEOUT, INVALID_RESPONSE)
+"""The types of error that the director makes up when a CPI gives no usable answer. Nobody knows what it has done."""
+
+
 class CpiError(Exception):
     """A CPI's error. `type` has no `Bosh::Clouds::` prefix."""
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from director.clouds.base import Context, CpiError
+from director.clouds.base import NO_ANSWER, TIMEOUT, Context, CpiError
 from director.clouds.connection import CloudConnection
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -19,14 +19,17 @@ _ANSWERS = frozenset({"VMNotFound", "DiskNotFound", "DiskNotAttached", "NotImple
 """Errors that would be the same next time."""
 _TRIES, _CREATE_TRIES = 3, 5
 _FIRST_PAUSE_SECONDS = 0.1
-TIMEOUT = "Timeout"
 
 
 class CloudCallError(DirectorError):
     """A cloud call that failed for good, with the CPI's error type."""
 
     type = ""
-    ok_to_retry = False
+
+    @property
+    def is_answer(self) -> bool:
+        """Whether the cloud said that the call failed, and so has had the chance to tidy up after it."""
+        return self.type not in NO_ANSWER
 
 
 class CloudClient:
@@ -159,7 +162,7 @@ class CloudClient:
             f"the cloud's {method} failed ({error.type}): {said}",
             f"{error.fix or fix}, then run the same command again",
         )
-        explained.type, explained.ok_to_retry = error.type, error.ok_to_retry
+        explained.type = error.type
         return explained
 
 

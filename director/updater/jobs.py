@@ -23,6 +23,8 @@ from planners.errors import DirectorError
 from planners.instances.instance_specs import with_assigned
 from planners.wording import command
 
+_SLOW_TO_STOP = "Timed out waiting for service"
+"""What BOSH's agent says when monit has not stopped a process in five minutes."""
 _FAILED_JOBS = re.compile(r"Failed Jobs: (.+?)\.(?:\s|$)")
 
 
@@ -59,7 +61,12 @@ class JobControl:
             await asyncio.sleep(seconds)
 
     async def stop(self) -> None:
-        await self._instance.agent.ask("stop")
+        try:
+            await self._instance.agent.ask("stop")
+        except DirectorError as error:
+            if _SLOW_TO_STOP not in (cause := error.problems[0].cause):
+                raise
+            self._instance.rollout.task.note(f"Warning: {self._instance.record.name}: going on although {cause}")
         await run_hook(self._instance, "post-stop")
 
     async def apply(self) -> None:

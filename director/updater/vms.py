@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 from uuid import uuid4
 
-from director.clouds.client import TIMEOUT, CloudCallError
+from director.clouds.base import TIMEOUT
+from director.clouds.client import CloudCallError
 from director.clouds.drivers import traits_of
 from director.updater.context import Rollout, timestamp
 from director.updater.messages import identity_spec, network_settings
@@ -99,7 +100,8 @@ class VmMaker:
     async def _after_failed_creation(self, vm: Vm, error: CloudCallError) -> None:
         """Cleans up after a failed `create_vm`, or adds to the error that a VM may exist.
 
-        The VM's record, and with it the address, is given up only when it is certain that no VM is left.
+        The VM's record, and with it the address, is kept while a VM may exist. A CPI that answers with an error
+        has deleted what it had begun.
         """
         rollout, owner = self._rollout, self._owner
         if traits_of(rollout.workspace).finds_unacknowledged:
@@ -109,7 +111,7 @@ class VmMaker:
                     await self._keep(None)
                     return
             fix = "the next run looks for it and deletes it"
-        elif error.ok_to_retry:
+        elif error.is_answer:
             await rollout.session.connection.cloud.dismiss(vm.agent_id)
             await self._keep(None)
             return
@@ -150,8 +152,8 @@ class VmMaker:
     def _env(self, spec: VmSpec, for_agent: Mapping[str, Any]) -> dict[str, Any]:
         owner = self._owner
         names = self._rollout.workspace.setting("name"), owner.deployment, owner.group
-        groups = [*names, *("-".join(part) for part in (names[:2], names[1:], names))]
-        bosh = {**(spec.env.get("bosh") or {}), **for_agent, "group": canonical_name(groups[-1]), "groups": groups}
+        groups = [canonical_name(name) for name in (*names, *map("-".join, (names[:2], names[1:], names)))]
+        bosh = {**(spec.env.get("bosh") or {}), **for_agent, "group": groups[-1], "groups": groups}
         return {**spec.env, "bosh": bosh | ({"tags": owner.tags} if owner.tags else {})}
 
 

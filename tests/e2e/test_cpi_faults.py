@@ -1,4 +1,4 @@
-"""A CPI whose `create_vm` fails, or never answers, may have left a VM all the same."""
+"""A CPI whose `create_vm` gives no valid answer may have left a VM all the same."""
 
 import json
 
@@ -14,6 +14,7 @@ from tests.support.cpi_clouds import cpi_rig, group, manifest
 from tests.support.waiting import eventually
 
 FIRST_IP = "127.60.0.2"
+GARBLED = {"error": ["CloudError", "so that it makes no VM"], "output": "out of memory"}
 
 
 @pytest.fixture
@@ -33,9 +34,7 @@ def requested_agent(rig):
     return rig.cloud.requests("create_vm")[-1]["arguments"][0]
 
 
-@pytest.mark.parametrize(
-    "fault", [{"error": ["CloudError", "quota", True]}, {"until": "/never"}], ids=["error", "silence"]
-)
+@pytest.mark.parametrize("fault", [GARBLED, {"until": "/never"}], ids=["garbled", "silence"])
 def test_the_vm_is_recorded_and_reported_and_its_address_held_back_until_delete_vm(rig, fault):
     rig.cloud.stage_fault("create_vm", **fault)
     with (
@@ -59,7 +58,7 @@ def test_the_vm_is_recorded_and_reported_and_its_address_held_back_until_delete_
 @pytest.mark.parametrize("force", [False, True])
 def test_the_vm_outlives_its_deployment_and_holds_its_address_until_delete_vm(rig, force):
     command = Command(rig.folder, *rig.flags(), "-n")
-    rig.cloud.stage_fault("create_vm", error=["CloudError", "quota", False])
+    rig.cloud.stage_fault("create_vm", **GARBLED)
     with rig.director() as director:
         with pytest.raises(DirectorError, match="may exist"):
             director.deploy(manifest(group("app")))
@@ -82,9 +81,9 @@ def test_the_vm_outlives_its_deployment_and_holds_its_address_until_delete_vm(ri
         assert (planned_ip(director), director.stray_vms()) == (FIRST_IP, [])
 
 
-def test_a_vm_that_the_cpi_says_it_did_not_make_holds_nothing_back(rig, monkeypatch):
-    monkeypatch.setattr("director.clouds.client._CREATE_TRIES", 1)
-    rig.cloud.stage_fault("create_vm", error=["VMCreationFailed", "no capacity", True])
+@pytest.mark.parametrize("kind", ["VMCreationFailed", "Unknown"])
+def test_a_creation_that_is_answered_with_an_error_holds_nothing_back(rig, kind):
+    rig.cloud.stage_fault("create_vm", error=[kind, "no capacity", False])
     with rig.director() as director:
         with pytest.raises(DirectorError, match="no capacity"):
             director.deploy(manifest(group("app")))
@@ -144,6 +143,9 @@ def test_a_lost_vm_stays_reported_through_failed_repairs_and_comes_back_at_its_a
         director.delete_vm(*rig.cloud.vms())
         rig.cloud.stage_fault("create_vm", error=["VMCreationFailed", "no capacity", False])
         with pytest.raises(DirectorError, match="no capacity"):
+            director.cloud_check("demo")
+        rig.cloud.stage_fault("create_vm", **GARBLED)
+        with pytest.raises(DirectorError, match="out of memory"):
             director.cloud_check("demo")
         with pytest.raises(DirectorError, match=f"(?s){FIRST_IP} is held back.*delete-vm {requested_agent(rig)}"):
             director.cloud_check("demo")

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import IO, Self
 
+from director.clouds.base import NO_ANSWER
 from director.clouds.cpi import process
 from director.clouds.cpi.protocol import Response, read_response
 from director.system import files
@@ -140,12 +141,12 @@ def _response_to(call: Call, path: Path) -> Response | None:
 
 
 def _made_by(call: Call, path: Path) -> str | None:
-    """Returns the cloud id that a call made: "" if the CPI promises that it made nothing, and None if unknown."""
+    """Returns the cloud id that a call made: "" if the CPI answered that it failed, and None if unknown."""
     response = _response_to(call, path)
     if response is None or call.method not in _MAKES:
         return None
     if response.error:
-        return "" if response.error.ok_to_retry else None
+        return None if response.error.type in NO_ANSWER else ""
     return str(response.result[0] if call.method == "create_vm" else response.result)
 
 

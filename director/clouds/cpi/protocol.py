@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from director.clouds.base import INVALID_RESPONSE as INVALID_RESPONSE
 from director.clouds.base import CpiError
 from director.system import lenient_json
 
 OLDEST_VERSION, NEWEST_VERSION = 2, 3
-INVALID_RESPONSE = "InvalidResponse"
 
 _ABOUT_A_VM = frozenset({"create_vm", "delete_vm", "attach_disk", "detach_disk"})
 _PREFIX = "Bosh::Clouds::"
@@ -66,7 +66,7 @@ def read_response(method: str, output: bytes) -> Response | None:
 def _error(kind: str, error: Mapping[str, Any]) -> CpiError:
     """Builds the `CpiError` for an error in a response.
 
-    `ok_to_retry` is believed only for `VMCreationFailed`, where it promises that nothing was left behind.
+    `ok_to_retry` is believed only for `VMCreationFailed`, where it says that another try may succeed.
     """
     message = str(error.get("message") or "")
     if kind in _OLD_NOT_IMPLEMENTED and message.startswith(_OLD_NOT_IMPLEMENTED[kind]):

@@ -110,18 +110,18 @@ def test_a_vm_that_may_be_tried_again_is_tried_with_the_same_agent_id(rig):
 
 
 @pytest.mark.parametrize(
-    ("kind", "ok_to_retry", "tries", "is_known_to_be_gone"),
-    [("VMCreationFailed", True, 5, True), ("VMCreationFailed", False, 1, False), ("CloudError", True, 1, False)],
+    ("kind", "ok_to_retry", "tries"),
+    [("VMCreationFailed", True, 5), ("VMCreationFailed", False, 1), ("CloudError", True, 1)],
 )
 @pytest.mark.usefixtures("quick_retries")
-def test_ok_to_retry_counts_only_with_vm_creation_failed(rig, kind, ok_to_retry, tries, is_known_to_be_gone):
+def test_ok_to_retry_counts_only_with_vm_creation_failed(rig, kind, ok_to_retry, tries):
     error = {"type": f"Bosh::Clouds::{kind}", "message": "no capacity", "ok_to_retry": ok_to_retry}
     shell_cpi(rig, f"echo '{json.dumps({'result': None, 'error': error, 'log': ''})}'")
     with rig.session() as session, pytest.raises(CloudCallError, match=rf"\({kind}\): no capacity") as raised:
         create_vm(session)
 
     assert cpi_log(session).count("] create_vm") == tries
-    assert raised.value.ok_to_retry is is_known_to_be_gone
+    assert raised.value.is_answer
 
 
 @pytest.mark.parametrize(
@@ -163,12 +163,12 @@ def test_deleting_what_is_gone_succeeds(rig):
         ("""echo '{"result": null, "error": {"type": "Aws::Throttled", "message": "slow"}}'""", "Aws::Throttled.*slow"),
     ],
 )
-def test_an_answer_outside_the_protocol_is_an_error_that_may_have_left_a_vm(rig, body, said):
+def test_output_outside_the_protocol_is_no_answer_but_an_unknown_type_of_error_is_one(rig, body, said):
     shell_cpi(rig, body)
     with rig.session() as session, pytest.raises(CloudCallError, match=said) as raised:
         create_vm(session)
 
-    assert not raised.value.ok_to_retry
+    assert raised.value.is_answer is ("Aws::" in body)
 
 
 def test_a_cpi_that_cannot_be_run_is_known_to_have_left_nothing(rig):
@@ -177,7 +177,7 @@ def test_a_cpi_that_cannot_be_run_is_known_to_have_left_nothing(rig):
         with pytest.raises(CloudCallError, match="cannot be run: Permission denied") as raised:
             create_vm(session)
 
-    assert raised.value.ok_to_retry
+    assert raised.value.is_answer
 
 
 def test_a_call_that_outlasts_its_time_is_ended_with_its_children(rig):
