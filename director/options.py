@@ -1,5 +1,6 @@
 """How a director runs, and who is at its controls."""
 
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +10,9 @@ if TYPE_CHECKING:
     from director.progress import Progress
     from planners.domain.plan import Plan
 
+_MOVES_DATA = frozenset({"attach_disk", "detach_disk", "create_stemcell", "migrate_disk"})
+"""The calls whose time grows with the size of a disk. A cloud may copy one to another store to attach or detach it."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -16,12 +20,12 @@ class Options:
 
     max_cloud_calls: int = 32
     """How many cloud calls may run at once in a whole run, nested deployments included."""
-    cloud_timeout: float = 1800
-    """How long one call to the cloud may take."""
+    cloud_timeout: float | None = None
+    """How long one call to the cloud may take. By default 1800, with no limit for a call that may move a disk."""
     agent_timeout: float = 45
     """How long an agent may take to answer one message."""
-    agent_task_timeout: float = 4 * 3600
-    """How long an agent may take over a compilation, a hook, a drain, an errand or a disk's migration."""
+    agent_task_timeout: float | None = None
+    """How long an agent may take over one task. By default four hours, with no limit for a disk's migration."""
     boot_timeout: float | None = None
     """How long a new VM's agent may take to answer. By default 600 with a CPI, and otherwise `agent_timeout`."""
     lock_timeout: float = 3600
@@ -36,6 +40,14 @@ class Options:
     """Whether something else runs the nats-server at `nats_address`. It is remembered."""
     blob_address: str | None = None
     """With a CPI, the `HOST:PORT` at which agents fetch blobs. It is remembered; at first it is 127.0.0.1:25250."""
+    keep_unreachable_vms: bool = False
+    """Whether a new VM whose agent never answers is kept for inspection, until the next run on its deployment."""
+
+    def cloud_limit(self, method: str) -> float:
+        return self.cloud_timeout or (math.inf if method in _MOVES_DATA else 1800)
+
+    def agent_task_limit(self, method: str) -> float:
+        return self.agent_task_timeout or (math.inf if method in _MOVES_DATA else 4 * 3600)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +60,7 @@ class Operator:
     """Is given each plan before anything changes. Returning False ends the operation with the error `TaskCancelled`."""
     progress: "Callable[[Progress], None]" = lambda progress: None
     cancelled: threading.Event = field(default_factory=threading.Event)
-    """Cancels the operation when it is set: nothing new starts, and work in flight finishes."""
+    """Cancels the operation when it is set: nothing new starts, and work in flight finishes or is cut short."""
     task: int | None = None
     """A queued task to run as, instead of a new one."""
     reads_files: bool = True

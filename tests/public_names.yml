@@ -4,7 +4,7 @@ attributes:
   planners: [Action, Change, DirectorError, Plan, State, plan_deploy, state_after]
   Operator: [name, confirm, progress, cancelled]
   Options: [max_cloud_calls, cloud_timeout, agent_timeout, agent_task_timeout, boot_timeout, lock_timeout,
-    lease, signal_address, nats_address, external_nats, blob_address]
+    lease, signal_address, nats_address, external_nats, blob_address, keep_unreachable_vms]
   Sources: [ops_files, vars_store, vars_env, vars_files, var_files, vars, values, var_errs, var_errs_unused,
     path]
   Result: [task, plan]
@@ -83,7 +83,7 @@ keywords:
 flags:
   director: [-d, --deployment, -n, --non-interactive, --json, --state, --database, --cloud, --no-color,
     --lock-timeout, --cloud-timeout, --agent-timeout, --agent-task-timeout, --boot-timeout, --lease, --max-cloud-calls,
-    --signal-address, --nats-address, --blob-address, --external-nats, --own-nats, --version]
+    --signal-address, --nats-address, --blob-address, --external-nats, --own-nats, --keep-unreachable-vms, --version]
   director apply: []
   director attach-disk: []
   director backup: []

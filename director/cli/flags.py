@@ -60,10 +60,11 @@ _OCCASIONAL: dict[str, dict[str, Any]] = {
 }
 _OPTIONS: dict[str, dict[str, Any]] = {
     "--lock-timeout": {"type": _Seconds(True), "help": "To wait for another run on a deployment. [default: 1h]"},
-    "--cloud-timeout": {"type": _Seconds(), "help": "For one call to the cloud. [default: 30m]"},
+    "--cloud-timeout": {"type": _Seconds(), "help": "For one call to the cloud. [default: 30m; none to move data]"},
     "--agent-timeout": {"type": _Seconds(), "help": "For an agent to answer. [default: 45]"},
     "--agent-task-timeout": {"type": _Seconds(), "help": "For a compilation, hook or errand. [default: 4h]"},
     "--boot-timeout": {"type": _Seconds(), "help": "For a new VM to answer. [default: 10m with a CPI]"},
+    "--keep-unreachable-vms": {"is_flag": True, "help": "Keep a new VM that never answers, until the next run."},
     "--lease": {"type": _Seconds(), "help": "For which a lock outlasts a silent holder. [default: 30]"},
     "--max-cloud-calls": {"type": click.IntRange(1), "metavar": "N", "help": "At once, in a run. [default: 32]"},
     "--signal-address": {"type": _Address(), "help": "Where signals are taken; remembered. [default: loopback]"},

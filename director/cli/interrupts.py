@@ -39,7 +39,7 @@ class Interrupts:
             _say("Left at once. Run the same command again to finish what was in flight.", show_cursor=os.isatty(2))
             os._exit(1)
         self.cancelled.set()
-        _say("Cancelling: nothing new starts, and what is in flight finishes. Press Ctrl-C again to leave at once.")
+        _say("Cancelling: nothing new starts, and what is in flight winds up. Press Ctrl-C again to leave at once.")
 
 
 def _say(text: str, show_cursor: bool = False) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from director.clouds.base import AgentError, AgentUnreachableError, Context, is_running, pauses
@@ -13,6 +13,8 @@ from planners.codes import Code
 from planners.errors import DirectorError
 
 _PING_SECONDS = 1.0
+_ENDS_AT_ONCE = ("drain", "compile_package", "run_errand")
+"""The messages that a cancellation cuts short at once, since they may take hours and nothing is lost with them."""
 
 
 class AgentTimeoutError(DirectorError):
@@ -27,20 +29,23 @@ class AgentClient:
         self._id = agent_id
         self._context = context
 
-    async def ask(self, method: str, *arguments: Any, timeout: float | None = None, cancellable: bool = False) -> Any:
-        """Sends a message and returns its final result, without control characters.
-
-        When the director's task is cancelled, the agent's work is still seen through to its end, unless it is
-        `cancellable`.
-        """
-        began = time.monotonic()
+    async def ask(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
+        """Sends a message and returns its final result. A long task is cut short if the director's own is cancelled."""
+        connection, began = self._connection, time.monotonic()
+        what = arguments[0] if method == "run_script" else method
+        # An agent restarts to take up new settings, and may do so before it has answered.
+        timeout = timeout or (
+            self._restart_seconds if method == "update_settings" else connection.options.agent_timeout
+        )
+        may_take_long = method in _ENDS_AT_ONCE or method == "update_settings"
         try:
-            value = await self._send(method, arguments, timeout or self._connection.options.agent_timeout)
+            async with connection.until_cancelled(what, at_once=True) if may_take_long else nullcontext():
+                value = await self._send(method, arguments, timeout)
             if is_running(value):
-                value = await self._await_task(value["agent_task_id"], began, cancellable)
+                value = await self._await_task(value["agent_task_id"], method, what)
         except (AgentError, AgentUnreachableError) as error:
             self._connection.log_call("agent", method, self._context, began, error)
-            raise self._explained(arguments[0] if method == "run_script" else method, error) from None
+            raise self._explained(what, error) from None
         self._connection.log_call("agent", method, self._context, began)
         return without_controls(value)
 
@@ -53,22 +58,26 @@ class AgentClient:
 
         A ping sent before the agent listens is lost, so each is given little time and the next a little more.
         """
-        deadline = time.monotonic() + seconds
-        patience = _PING_SECONDS
-        for pause in pauses():
-            try:
+        async with self._connection.until_cancelled("its agent", at_once=True):
+            if not await self._answers_before(time.monotonic() + seconds):
+                fix = "see the VM's console in the cloud; raise --boot-timeout if it is slow to start"
+                raise AgentTimeoutError(Code.RpcTimeout, f"its agent did not answer within {seconds:g} s", fix)
+
+    async def _answers_before(self, deadline: float) -> bool:
+        patience, waits = _PING_SECONDS, pauses()
+        while True:
+            with suppress(AgentTimeoutError):
                 await self.ask("ping", timeout=patience)
-            except AgentTimeoutError:
-                if time.monotonic() >= deadline:
-                    raise AgentTimeoutError(
-                        Code.RpcTimeout,
-                        f"its agent did not answer within {seconds:g} s",
-                        "see the VM's console in the cloud; raise --boot-timeout if it is slow to start",
-                    ) from None
-                patience = min(patience * 1.2, self._connection.options.agent_timeout)
-                await asyncio.sleep(pause)
-            else:
-                return
+                return True
+            if time.monotonic() >= deadline:
+                return False
+            patience = min(patience * 1.2, self._connection.options.agent_timeout)
+            await asyncio.sleep(next(waits))
+
+    @property
+    def _restart_seconds(self) -> float:
+        """How long an agent that may be restarting is waited for. BOSH's repeats its whole bootstrap."""
+        return max(self._connection.boot_seconds, self._connection.options.agent_timeout)
 
     async def _send(self, method: str, arguments: Sequence[Any], seconds: float) -> Any:
         self._connection.check()
@@ -77,32 +86,46 @@ class AgentClient:
                 return await self._connection.cloud.send(self._id, method, arguments, self._context)
         raise AgentUnreachableError(f"no answer within {seconds:g} s")
 
-    async def _await_task(self, task_id: str, began: float, cancellable: bool) -> Any:
-        """Polls an agent's task until it ends, and cancels it if it takes too long.
+    async def _await_task(self, task_id: str, method: str, what: str) -> Any:
+        """Returns the result of an agent's task, and cancels it if it takes too long or the director's is cancelled."""
+        limit = self._connection.options.agent_task_limit(method)
+        try:
+            with suppress(TimeoutError):
+                async with (
+                    asyncio.timeout(limit),
+                    self._connection.until_cancelled(what, at_once=method in _ENDS_AT_ONCE),
+                ):
+                    return await self._poll(task_id)
+        except DirectorError as error:
+            if error.code == Code.TaskCancelled:
+                await self._cancel(task_id)
+            raise
+        await self._cancel(task_id)
+        raise AgentError(f"it did not finish within {limit:g} s (--agent-task-timeout)")
 
-        An agent may restart while it works, so a lost poll is repeated until the agent has been silent too long.
-        """
-        options, task = self._connection.options, self._connection.task
-        heard = time.monotonic()
-        for pause in pauses():
+    async def _poll(self, task_id: str) -> Any:
+        """Polls an agent's task until it ends. An agent may restart while it works, so a lost poll is repeated."""
+        heard, waits = time.monotonic(), pauses()
+        while True:
             try:
-                value = await self._send("get_task", [task_id], min(3 * _PING_SECONDS, options.agent_timeout))
+                value = await self._send("get_task", [task_id], self._poll_seconds)
             except AgentUnreachableError:
-                if time.monotonic() - heard > options.agent_timeout:
-                    raise
+                if time.monotonic() - heard > self._restart_seconds:
+                    silence = f"it fell silent for {self._restart_seconds:g} s (--boot-timeout)"
+                    raise AgentUnreachableError(silence) from None
             else:
                 if not is_running(value):
                     return value
                 heard = time.monotonic()
-            cancelled = cancellable and task is not None and task.is_cancelled()
-            if cancelled or time.monotonic() - began > options.agent_task_timeout:
-                break
-            await asyncio.sleep(pause)
+            await asyncio.sleep(next(waits))
+
+    async def _cancel(self, task_id: str) -> None:
         with suppress(AgentError, AgentUnreachableError):
-            await self._send("cancel_task", [task_id], options.agent_timeout)
-        if cancelled and task:
-            task.raise_if_cancelled()
-        raise AgentError(f"it did not finish within {options.agent_task_timeout:g} s (--agent-task-timeout)")
+            await self._send("cancel_task", [task_id], self._poll_seconds)
+
+    @property
+    def _poll_seconds(self) -> float:
+        return min(3 * _PING_SECONDS, self._connection.options.agent_timeout)
 
     def _explained(self, what: str, error: Exception) -> DirectorError:
         text = self.redact(str(error))

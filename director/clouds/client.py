@@ -140,16 +140,17 @@ class CloudClient:
 
     async def _attempt(self, method: str, arguments: Sequence[Any], context: Context) -> Any:
         connection = self._connection
+        limit = connection.options.cloud_limit(method)
         async with self._slots:
             connection.check()
             began = time.monotonic()
             try:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(connection.options.cloud_timeout):
+                    async with asyncio.timeout(limit):
                         result = await connection.cloud.call(method, arguments, context)
                     connection.log_call("cloud", method, context, began)
                     return result
-                raise CpiError(TIMEOUT, f"no answer within {connection.options.cloud_timeout:g} s")
+                raise CpiError(TIMEOUT, f"no answer within {limit:g} s")
             except CpiError as error:
                 connection.log_call("cloud", method, context, began, error)
                 raise

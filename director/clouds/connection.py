@@ -1,15 +1,22 @@
 """An open cloud, with what every call to it or to its agents needs."""
 
+import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from director.clouds.base import Cloud, Context
 from director.options import Options
+from planners.codes import Code
+from planners.errors import DirectorError
 
 if TYPE_CHECKING:
     from director.tasks.running import RunningTask
+
+_CANCEL_POLL_SECONDS = 0.5
+_SHORT_GRACE_SECONDS, _LONG_GRACE_SECONDS = 1.5, 60
 
 
 @dataclass
@@ -23,6 +30,37 @@ class CloudConnection:
     """Raises if this run may no longer act."""
     redact: Callable[[str | None, str], str] = lambda deployment, text: text
     """Takes a deployment's secrets out of what a cloud or an agent says."""
+
+    boot_seconds: float = 0
+    """How long an agent may take to start, or to start again."""
+
+    @asynccontextmanager
+    async def until_cancelled(self, what: str, *, at_once: bool) -> AsyncIterator[None]:
+        """Ends the block, which waits for `what`, with the error `TaskCancelled` if it outlasts a cancellation.
+
+        The block has a minute more to finish, or with `at_once` only long enough for an agent to name its task.
+        """
+        loop, task = asyncio.get_running_loop(), self.task
+        timer: asyncio.TimerHandle
+
+        def look() -> None:
+            nonlocal timer
+            if task and task.is_cancelled():
+                limit.reschedule(loop.time() + (_SHORT_GRACE_SECONDS if at_once else _LONG_GRACE_SECONDS))
+            else:
+                timer = loop.call_later(_CANCEL_POLL_SECONDS, look)
+
+        timer = loop.call_later(_CANCEL_POLL_SECONDS, look)
+        try:
+            async with asyncio.timeout(None) as limit:
+                yield
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            cause = f"the task was cancelled while it waited for {what}"
+            raise DirectorError(Code.TaskCancelled, cause, "run the same command again to go on from here") from None
+        finally:
+            timer.cancel()
 
     def log_call(self, edge: str, method: str, context: Context, began: float, error: Exception | None = None) -> None:
         """Writes a call to the task's debug log, without its arguments and result, which may hold secrets."""

@@ -31,9 +31,8 @@ class Session:
         self.connection = connection
         self.cloud = CloudClient(connection)
         self._runner = runner
-        traits, options = traits_of(workspace), workspace.options
-        self.boot_seconds = options.boot_timeout or traits.boot_seconds or options.agent_timeout
-        self.can_find_disks = traits.finds_unacknowledged
+        self.boot_seconds = connection.boot_seconds
+        self.can_find_disks = traits_of(workspace).finds_unacknowledged
         """Whether the cloud answers `find_disk` and `find_last_disk`."""
         self._stemcells = stemcell_copies(workspace.store)
 
@@ -62,7 +61,9 @@ def cloud_session(
     workspace: Workspace, task: "RunningTask | None" = None, check: Callable[[], None] = lambda: None
 ) -> Iterator[Session]:
     redact = Redactors(workspace.store).redact
-    connection = CloudConnection(open_cloud(workspace, task, check), workspace.options, task, check, redact)
+    options = workspace.options
+    boot_seconds = options.boot_timeout or traits_of(workspace).boot_seconds or options.agent_timeout
+    connection = CloudConnection(open_cloud(workspace, task, check), options, task, check, redact, boot_seconds)
     with asyncio.Runner() as runner:
         try:
             yield Session(workspace, connection, runner)

@@ -132,7 +132,7 @@ async def _run_on(operation: Operation, instance: Instance, job: str) -> ErrandR
             cause = f"its disk {instance.disk.cid} is not mounted, so the errand would not see its data"
             fix = f"run '{command('-d', operation.deployment, 'cloud-check')}', and then this again"
             raise DirectorError(Code.AgentDiskOutOfSync, cause, fix)
-        outcome = await agent.ask("run_errand", job, cancellable=True)
+        outcome = await agent.ask("run_errand", job)
         logs = await fetch_logs(agent, operation.workspace.blobs)
     output = outcome["exit_code"], outcome.get("stdout") or "", outcome.get("stderr") or ""
     return ErrandResult(instance.group, instance.index, instance.id, job, *output, logs)

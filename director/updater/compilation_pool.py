@@ -90,7 +90,8 @@ class CompilationVmPool:
         await self._rollout.group_commit.commit()
 
     async def _delete(self, slot: _Slot) -> None:
-        if slot.vm and slot.vm.status is not VmStatus.CREATING:
+        """Deletes a slot's VM. One that never became ready is already gone, or is left to the next run."""
+        if slot.vm and slot.vm.status is VmStatus.READY:
             await delete_unassigned_vm(
                 self._rollout, self._deployment, UnassignedVm(slot.vm, UnassignedReason.COMPILATION)
             )

@@ -10,6 +10,7 @@ from director.updater.disks import Disks
 from director.updater.jobs import JobControl
 from director.updater.state_machine import InstanceStateMachine
 from director.updater.vms import Owner, VmMaker, destroy_or_abandon
+from planners.codes import Code
 from planners.domain.change import Action, Change, VmChange
 from planners.domain.state import JobState, PendingAction, UnassignedReason, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError
@@ -136,6 +137,8 @@ class InstanceUpdater:
         try:
             await work()
         except DirectorError as error:
+            if error.code == Code.TaskCancelled:
+                raise
             goes = self._change.vm not in (VmChange.NONE, VmChange.CREATE)
             may_be_gone = goes and isinstance(error, AgentTimeoutError)
             if goes and instance.rollout.plan.request.force:

@@ -54,11 +54,12 @@ class JobControl:
         kind = "update" if keeps_vm and change.starts and change.disk is DiskChange.NONE else "shutdown"
         seconds = await _ask_for_hook(instance, "drain", "drain", kind, self._next_spec())
         # A negative answer asks to be called again after that time; any other is the last time to wait.
-        while seconds < 0:
-            await asyncio.sleep(-seconds)
-            seconds = await _ask_for_hook(instance, "drain", "drain", "status")
         if seconds:
-            await asyncio.sleep(seconds)
+            async with instance.rollout.session.connection.until_cancelled("drain", at_once=True):
+                while seconds < 0:
+                    await asyncio.sleep(-seconds)
+                    seconds = await _ask_for_hook(instance, "drain", "drain", "status")
+                await asyncio.sleep(seconds)
 
     async def stop(self) -> None:
         try:
@@ -81,6 +82,11 @@ class JobControl:
         await self._instance.agent.ask("start")
 
     async def watch(self, least_ms: int, most_ms: int) -> None:
+        async with self._instance.rollout.session.connection.until_cancelled("its jobs to run", at_once=False):
+            await self._wait_until_running(least_ms, most_ms)
+        await run_hook(self._instance, "post-start")
+
+    async def _wait_until_running(self, least_ms: int, most_ms: int) -> None:
         agent = self._instance.agent
         deadline = time.monotonic() + most_ms / 1000
         if least_ms:
@@ -92,7 +98,6 @@ class JobControl:
             if (left := deadline - time.monotonic()) <= 0:
                 raise await self._not_running(state, most_ms)
             await asyncio.sleep(min(state.get("ready_in") or pause, left))
-        await run_hook(self._instance, "post-start")
 
     def _next_spec(self) -> dict[str, Any]:
         """The spec that drain scripts are told of. One without a disk tells a job to leave its cluster for good."""

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 from uuid import uuid4
 
+from director.clouds.agent_client import AgentTimeoutError
 from director.clouds.base import TIMEOUT
 from director.clouds.client import CloudCallError
 from director.clouds.drivers import traits_of
+from director.endpoints import Addresses
 from director.updater.context import Rollout, timestamp
 from director.updater.messages import identity_spec, network_settings
 from planners.codes import Code
@@ -63,13 +65,32 @@ class VmMaker:
         await self._keep(vm)
         try:
             vm = await self._boot(vm, once_it_answers)
+        except AgentTimeoutError as error:
+            is_kept = self._rollout.workspace.options.keep_unreachable_vms
+            if not is_kept:
+                await self._discard(vm)
+            raise AgentTimeoutError(
+                Code.RpcTimeout, error.problems[0].cause, self._advice_on_silence(vm, is_kept)
+            ) from None
         except DirectorError:
-            with suppress(DirectorError):
-                await destroy(self._rollout, self._owner.deployment, self._owner.name, vm)
-                await self._keep(None)
+            await self._discard(vm)
             raise
         await self._keep(vm)
         return vm
+
+    async def _discard(self, vm: Vm) -> None:
+        with suppress(DirectorError):
+            await destroy(self._rollout, self._owner.deployment, self._owner.name, vm)
+            await self._keep(None)
+
+    def _advice_on_silence(self, vm: Vm, is_kept: bool) -> str:
+        advice = "raise --boot-timeout if the VM is only slow"
+        if traits_of(self._rollout.workspace).uses_nats:
+            nats = Addresses.of(self._rollout.store.settings()).nats
+            advice = f"see that VMs can reach NATS at {nats} (--nats-address), or {advice}"
+        if is_kept:
+            return f"{advice}; VM {vm.cid} is kept for you to examine, until the next run deletes it"
+        return f"{advice}; the VM is not kept, so to examine one run this again with --keep-unreachable-vms"
 
     async def _cloud_properties(self, vm: Vm) -> Mapping[str, Any]:
         spec = vm.spec

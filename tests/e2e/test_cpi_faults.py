@@ -145,7 +145,7 @@ def test_a_lost_vm_stays_reported_through_failed_repairs_and_comes_back_at_its_a
         with pytest.raises(DirectorError, match="no capacity"):
             director.cloud_check("demo")
         rig.cloud.stage_fault("create_vm", **GARBLED)
-        with pytest.raises(DirectorError, match="out of memory"):
+        with pytest.raises(DirectorError, match="no valid response"):
             director.cloud_check("demo")
         with pytest.raises(DirectorError, match=f"(?s){FIRST_IP} is held back.*delete-vm {requested_agent(rig)}"):
             director.cloud_check("demo")

@@ -84,7 +84,7 @@ def task(terminal: Terminal, number: int, kind: str | None, timeline: Path | Non
 @command()
 @click.argument("number", type=int)
 def cancel_task(terminal: Terminal, number: int) -> None:
-    """Have a task start nothing new, and finish what is in flight.
+    """Have a task start nothing new, and wind up what is in flight.
 
     \b
     Example:

@@ -54,7 +54,7 @@ class CpiCloud:
         self._has_checked_addresses = False
 
     async def call(self, method: str, arguments: Sequence[Any], context: Context) -> Any:
-        deadline = time.time() + self._workspace.options.cloud_timeout
+        deadline = time.time() + self._workspace.options.cloud_limit(method)
         await self._settle(context.deployment)
         if method == "find_vm":
             return self._calls.vm_of(arguments[0])
@@ -79,7 +79,7 @@ class CpiCloud:
 
         A stemcell or a CPI that names no formats goes with any.
         """
-        seconds = self._workspace.options.cloud_timeout
+        seconds = self._workspace.options.cloud_limit("info")
         takers = []
         for name in self._configs.names():
             try:

@@ -124,7 +124,9 @@ class BlobTranslator:
         return upload_id, partial(_collect, staging, upload_id if is_signed else None)
 
     def _url(self, method: str, agent_id: str, blob_id: str) -> str:
-        return self.signer.signed_url(method, agent_id, blob_id, self._workspace.options.agent_task_timeout)
+        return self.signer.signed_url(
+            method, agent_id, blob_id, self._workspace.options.agent_task_limit("compile_package")
+        )
 
     def _staging(self, agent_id: str) -> BlobStaging:
         return BlobStaging(self._workspace.blobs, agent_id)
