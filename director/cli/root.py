@@ -3,7 +3,9 @@
 import json
 import os
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -103,6 +105,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = root.main(arguments, "director", standalone_mode=False, obj=owns_process)
     except Exception as error:
         status = _report(error, as_json="--json" in arguments)
+        if owns_process:
+            _drop_unwritten()
     sys.exit(status or 0)
 
 
@@ -115,6 +119,9 @@ def _report(error: Exception, as_json: bool) -> int:
         error = DirectorError(Code.BadUsage, error.format_message(), f"see '{command} --help'")
     elif isinstance(error, click.Abort):
         error = DirectorError(Code.TaskCancelled, "interrupted")
+    elif isinstance(error, OSError) and _arose_in_printing(error):
+        cause, fix = f"the output cannot be written: {error.strerror}", "make room, or send it somewhere else"
+        error = DirectorError(Code.FileUnreadable, cause, fix)
     elif isinstance(error, OSError):
         error = DirectorError(Code.FileUnreadable, f"{error.filename or 'a file'}: {error.strerror or error}")
     elif not isinstance(error, DirectorError):
@@ -123,9 +130,28 @@ def _report(error: Exception, as_json: bool) -> int:
         fix = "this is a fault of director; DIRECTOR_TRACEBACK=1 shows where it arose, for a report"
         error = DirectorError(Code.DirectorError, f"internal error: {type(error).__name__}", fix)
     for warning in error.warnings:
-        click.secho(f"Warning: {warning}", fg="yellow", err=True)
+        _say(click.style(f"Warning: {warning}", fg="yellow"), err=True)
     if as_json:
-        click.echo(json.dumps({"error": {"name": error.name, "code": error.code, "message": str(error)}}, indent=2))
+        _say(json.dumps({"error": {"name": error.name, "code": error.code, "message": str(error)}}, indent=2))
     heading = "Error:" if len(error.problems) == 1 else f"{len(error.problems)} errors:\n"
-    click.echo(click.style(heading, fg="red", bold=True) + " " * (len(error.problems) == 1) + str(error), err=True)
+    _say(click.style(heading, fg="red", bold=True) + " " * (len(error.problems) == 1) + str(error), err=True)
     return 2 if error.code == Code.BadUsage else 1
+
+
+def _arose_in_printing(error: OSError) -> bool:
+    return any(frame.f_code is click.echo.__code__ for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def _say(text: str, err: bool = False) -> None:
+    """Prints a part of an error report. A stream that is full must not keep the rest from the other one."""
+    with suppress(OSError):
+        click.echo(text, err=err)
+
+
+def _drop_unwritten() -> None:
+    """Discards the output that a stream has refused, which Python would try again at exit, with a complaint."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,6 +1,8 @@
 """Where the values of ((variables)) come from: flags, files, a vars store, or a generator."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from planners.variables.definitions import VariableDefinition
@@ -20,3 +22,9 @@ def generator() -> Generate:
         return new_value(definition, options, ca, authorities)
 
     return generate
+
+
+def on_all_cores(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    """Maps a function over items in threads, which run in parallel while they make keys."""
+    with ThreadPoolExecutor(os.cpu_count(), "keys") as threads:
+        return list(threads.map(function, items))

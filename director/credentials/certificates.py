@@ -1,6 +1,7 @@
 """X.509 certificates, for manifests' variables and for the director's own connections."""
 
 import ipaddress
+import threading
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 
+_FILTERING = threading.Lock()
+"""Guards the warning filters, which all threads share."""
 _CLOCK_SKEW = timedelta(minutes=5)
 _EXTENDED_KEY_USAGES = {
     "server_auth": ExtendedKeyUsageOID.SERVER_AUTH,
@@ -86,7 +89,7 @@ def issue(
     """
     key = rsa_key(rsa_bits) if rsa_bits else ec.generate_private_key(ec.SECP256R1())
     start = datetime.now(UTC) - _CLOCK_SKEW
-    with warnings.catch_warnings():
+    with _FILTERING, warnings.catch_warnings():
         # BOSH's agents have the country `USA` and common names over 64 characters, against X.509's advice.
         warnings.filterwarnings("ignore", "Attribute's length|Country names", UserWarning)
         name = _name(subject)

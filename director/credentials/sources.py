@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from director.credentials import flags, generator
+from director.credentials import flags, generator, on_all_cores
 from director.credentials.vars_store import add_to_store, read_store, with_cli_defaults
 from planners.codes import Code
 from planners.documents import apply_ops, find, interpolate, parse_ops, read, references
@@ -151,7 +151,10 @@ def _generate(entries: Sequence[_Entry], given: Mapping[str, Any], follow: Colle
             with problems.collecting():
                 definitions.append(with_cli_defaults(read_definition(entry, problems)).following(given, follow))
     problems.raise_errors()
-    return {name: variable.value for name, variable in resolve_variables(definitions, {}, given, generator()).items()}
+    return {
+        name: variable.value
+        for name, variable in resolve_variables(definitions, {}, given, generator(), map_all=on_all_cores).items()
+    }
 
 
 def _report_missing(missing: Mapping[str, Location | None], excused: set[str], problems: ProblemCollector) -> None:

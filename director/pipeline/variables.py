@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from director.credentials import generator
+from director.credentials import generator, on_all_cores
 from models.revisions import Inputs
 from models.variables import SHARED_SCOPE, Variables, scope_of
 from planners.digests import digest
@@ -38,7 +38,9 @@ class PendingVariables:
             known |= self._stored[scope] | self.settled.setdefault(scope, {})
         pending = [d for d in definitions if d.name not in self.settled[scope_of(d.name, deployment)]]
         self._awaiting |= {(scope_of(d.name, deployment), d.name) for d in pending if d.waits_for_stemcell}
-        resolved = resolve_variables(pending, known, given, generator(), stemcells_changed=self._stemcells_changed)
+        resolved = resolve_variables(
+            pending, known, given, generator(), map_all=on_all_cores, stemcells_changed=self._stemcells_changed
+        )
         for name, value in resolved.items():
             self.settled[scope_of(name, deployment)][name] = known[name] = value
         readable = {definition.name for definition in definitions}.union(self._stored[SHARED_SCOPE])

@@ -6,9 +6,15 @@ import socket
 import ssl
 import threading
 from concurrent.futures import Future
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from director.system.http_connections import Connections, with_deadlines
+
+_TICK_SECONDS = 1.0
 
 
 class HttpServer(uvicorn.Server):
@@ -22,7 +28,7 @@ class HttpServer(uvicorn.Server):
         self, app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext | None, finish_seconds: int, keep_alive: bool
     ) -> None:
         config = uvicorn.Config(
-            app,
+            with_deadlines(app),
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -34,12 +40,12 @@ class HttpServer(uvicorn.Server):
             headers=[] if keep_alive else [("Connection", "close")],
             timeout_graceful_shutdown=finish_seconds,
         )
-        config.load()
-        config.ssl = tls
         super().__init__(config)
         self._finish_seconds = finish_seconds
+        self._listener = listener
+        self._connections = Connections(listener, tls)
         self._closing: Future[None] = Future()
-        self._thread = threading.Thread(target=self.run, args=([listener],), name="http", daemon=True)
+        self._thread = threading.Thread(target=self.run, args=([],), name="http", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
@@ -47,11 +53,19 @@ class HttpServer(uvicorn.Server):
         self._thread.join(2 * self._finish_seconds)
 
     async def main_loop(self) -> None:
-        """Keeps the `Date` header current. Unlike uvicorn's own loop, it ends the moment the server is closed."""
+        """Accepts clients, drops overdue ones and keeps the `Date` header current, until the server is closed."""
         closing = asyncio.wrap_future(self._closing)
+        accepting = asyncio.create_task(self._connections.accept(self._new_protocol))
         while not closing.done():
             await self.on_tick(0)
-            await asyncio.wait([closing], timeout=1)
+            self._connections.drop_overdue()
+            await asyncio.wait([closing], timeout=_TICK_SECONDS)
+        accepting.cancel()
+        await asyncio.wait([accepting])
+        self._listener.close()
+
+    def _new_protocol(self, state: dict[str, Any]) -> asyncio.Protocol:
+        return H11Protocol(self.config, self.server_state, state)
 
 
 def basic_credentials(authorization: str) -> tuple[str, str] | None:

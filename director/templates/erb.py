@@ -52,16 +52,23 @@ class _RubyProcess:
 
     def __init__(self, program: str) -> None:
         self.timed_out = False
+        lifeline, held = os.pipe()
+        self._lifeline = os.fdopen(held, "wb")
+        """Ruby is killed when this closes, as it does when the director dies."""
         try:
             self._process = subprocess.Popen(
-                [program, "--disable-gems", "--disable=rubyopt", "-W0", "-E", "UTF-8", _SERVER],
+                [program, "--disable-gems", "--disable=rubyopt", "-W0", "-E", "UTF-8", _SERVER, str(lifeline)],
+                pass_fds=[lifeline],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 process_group=0,  # Ctrl-C is for the director to handle, and a kill must reach what templates started.
             )
         except OSError as error:
+            self._lifeline.close()
             raise DirectorError(Code.MissingProgram, f"cannot run {program}: {error.strerror}", "repair Ruby") from None
+        finally:
+            os.close(lifeline)
         self._input, self._output = cast("IO[bytes]", self._process.stdin), cast("IO[bytes]", self._process.stdout)
 
     def send(self, message: Mapping[str, Any]) -> None:
@@ -84,6 +91,7 @@ class _RubyProcess:
     def stop(self) -> str:
         """Kill Ruby, and return what it wrote to stderr while starting. The server shuts stderr before any template."""
         self._kill()
+        self._lifeline.close()
         return self._process.communicate()[1].decode(errors="replace").strip()
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 import traceback
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
@@ -10,11 +11,15 @@ import jinja2
 from jinja2 import nodes
 from jinja2.exceptions import SecurityError
 from jinja2.filters import make_attrgetter
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from director.templates import erb
 from director.templates.engine import Failure, FailureKind, Outcome, Template
+from director.templates.failures import describe_job
+from director.templates.jinja_limits import LimitedSandbox, OutOfTime
+from planners.codes import Code
 from planners.documents import dump
 from planners.domain.rendering import RenderRequest, with_typed_keys
+from planners.errors import DirectorError
 
 _NO_DEFAULT = object()
 _TEMPLATE_FILENAME = "<template>"
@@ -37,15 +42,26 @@ class JinjaEngine:
             {**helpers, "spec": {**shared, **instance}, "index": instance.get("index")}
             for instance in request.instances
         ]
-        return [self._render(template.text, contexts) for template in templates]
+        outcomes = []
+        for template in templates:
+            try:
+                outcomes.append(self._render(template.text, contexts))
+            except OutOfTime:
+                place = f"{describe_job(request)}: template {template.path.removeprefix('templates/')!r}"
+                cause = f"{place} was stopped after {erb.LONGEST_SILENCE_SECONDS:g} seconds on one instance"
+                raise DirectorError(Code.DirectorError, cause, "look in it for a very long loop", request.at) from None
+        return outcomes
+
+    def _in_time(self, template: jinja2.Template, context: dict[str, Any]) -> str:
+        self._environment.deadline = time.monotonic() + erb.LONGEST_SILENCE_SECONDS
+        return template.render(context)
 
     def _render(self, source: str, contexts: list[dict[str, Any]]) -> Outcome:
         try:
             if source not in self._compiled:
-                self._compiled[source] = self._environment.from_string(
-                    _faithful(self._environment.parse(source), source)
-                )
-            return list(map(self._compiled[source].render, contexts))
+                tree = self._environment.with_checks(_faithful(self._environment.parse(source), source))
+                self._compiled[source] = self._environment.from_string(tree)
+            return [self._in_time(self._compiled[source], context) for context in contexts]
         except jinja2.TemplateSyntaxError as error:
             return Failure("syntax", error.lineno, (f"syntax error: {error.message}",))
         except Exception as error:
@@ -73,7 +89,7 @@ def _faithful(tree: nodes.Template, source: str) -> nodes.Template:
     return tree
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
+class _Sandbox(LimitedSandbox):
     """A Jinja2 environment in which templates cannot change what they are given, so that all instances share it."""
 
     def getattr(self, obj: Any, attribute: str) -> Any:

@@ -15,6 +15,7 @@ from planners.variables.options import read_options
 
 Generate = Callable[[VariableDefinition, Mapping[str, Any], Any], Any]
 """Makes a value from a definition, its checked options and its CA's value. The planner has no randomness."""
+MapAll = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,26 +36,41 @@ def resolve_variables(
     generate: Generate,
     *,
     stemcells_changed: bool = False,
+    map_all: MapAll = map,
 ) -> dict[str, StoredVariable]:
     """A value for every definition that is not in `given`: the stored one where it stays, else a new one.
 
-    `stemcells_changed` says that this deploy changes every stemcell, which `on-stemcell-change` waits for.
+    `stemcells_changed` says that this deploy changes every stemcell, which `on-stemcell-change` waits for. `map_all`
+    works through variables that do not need each other, and may do so in parallel.
     """
     pending = [definition for definition in definitions if definition.name not in given]
     known = {name: variable.value for name, variable in stored.items()} | dict(given)
     # The name of a CA may itself come from a variable, and the order depends on it.
     ordered = generation_order(_with_ca_named(definition, known) for definition in pending)
-    resolved = {}
-    for definition in ordered:
+
+    def resolve(definition: VariableDefinition) -> StoredVariable:
         old = stored.get(definition.name)
         is_waiting = definition.waits_for_stemcell and not stemcells_changed
         if old and (is_waiting or definition.update_mode == UpdateMode.NO_OVERWRITE):
             _check_type(definition, old.value)
-            resolved[definition.name] = old
-        else:
-            resolved[definition.name] = _make(definition, old, known, generate)
-        known[definition.name] = resolved[definition.name].value
+            return old
+        return _make(definition, old, known, generate)
+
+    resolved: dict[str, StoredVariable] = {}
+    for wave in _waves(ordered):
+        resolved |= zip(wave, map_all(resolve, list(wave.values())), strict=True)
+        known |= {name: resolved[name].value for name in wave}
     return resolved
+
+
+def _waves(ordered: list[VariableDefinition]) -> list[dict[str, VariableDefinition]]:
+    """Splits definitions, in their order, into runs in which none needs another."""
+    waves: list[dict[str, VariableDefinition]] = []
+    for definition in ordered:
+        if not waves or waves[-1].keys() & {*definition.mentions, definition.ca}:
+            waves.append({})
+        waves[-1][definition.name] = definition
+    return waves
 
 
 def _make(

@@ -63,6 +63,7 @@ module Rendering
       $stdin.reopen(File::NULL)
       [$stdout, $stderr].each { |stream| stream.reopen(File::NULL, 'w') }
       @templates = Hash.new { |known, source| known[source] = Template.new(source) }
+      end_with_director(IO.for_fd(Integer(ARGV.shift)))
     end
 
     def run
@@ -82,6 +83,17 @@ module Rendering
         holder = parents.empty? ? properties : properties.dig(*parents)
         holder.replace(holder.transform_keys { |key| key == last ? JSON.parse(key, allow_nan: true) : key })
       end
+    end
+
+    # Kills this process, and what its templates have started, once the director's end of a pipe closes. The watcher is
+    # a process, since no thread runs while a template is stuck in C.
+    def end_with_director(lifeline)
+      fork do
+        [@input, @output].each(&:close)
+        lifeline.read
+        Process.kill('KILL', 0)
+      end
+      lifeline.close
     end
 
     def answer(templates, shared, instances)
