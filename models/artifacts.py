@@ -54,9 +54,22 @@ class Artifacts(Repository):
         return replace(release, packages=packages)
 
     def add_release(self, release: Release, commit_hash: str, uncommitted_changes: bool) -> None:
-        """Store a release's metadata. A version that is there already stays as it is."""
-        row = release.name, release.version, commit_hash, uncommitted_changes, to_text(release)
-        self._database.add_new(tables.Release, [row])
+        """Store a release's metadata. A version that is there already only gains the jobs and packages it lacks."""
+        table = tables.Release
+        if stored := self.release(release.name, release.version):
+            whole = replace(
+                stored, jobs={**release.jobs, **stored.jobs}, packages={**release.packages, **stored.packages}
+            )
+            if whole != stored:
+                this_version = table.name == release.name, table.version == release.version
+                self._database.change(table.update(details=to_text(whole)).where(*this_version))
+        else:
+            row = release.name, release.version, commit_hash, uncommitted_changes, to_text(release)
+            self._database.add_new(table, [row])
+
+    def lock_releases(self) -> None:
+        """Inside a transaction: waits for the others that store or use a release."""
+        self._database.lock_writers()
 
     def remove_release(self, name: str, version: str) -> None:
         self._database.remove(tables.Release, [(name, version)])

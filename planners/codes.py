@@ -66,6 +66,7 @@ class Code(IntEnum):
     CompilationConfigInvalidVmExtension = 120005
     CompilationConfigBadVmConfiguration = 120007
 
+    NetworkReservationIpMissing = 130005
     NetworkReservationVipDefaultProvided = 130007
     NetworkReservationAlreadyInUse = 130008
     NetworkReservationError = 130010

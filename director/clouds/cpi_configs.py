@@ -12,7 +12,9 @@ from models.variables import SHARED_SCOPE
 from planners.codes import Code
 from planners.documents import interpolate, load
 from planners.documents.tree import location_of, plain
-from planners.errors import DirectorError, Location, ProblemCollector, suggest
+from planners.domain.change import VmChange
+from planners.domain.plan import Plan
+from planners.errors import DirectorError, Location, suggest
 
 _WORD = re.compile(r"[\w-]+")
 _UPDATE = "store it with 'director update-cpi-config'"
@@ -62,8 +64,7 @@ class CpiConfigs:
         if entry := self._entries.get(name or ""):
             return Cpi(entry.name, self._path(entry), self._properties(entry))
         if name:
-            fix = suggest(name, self._entries, f"add it to 'cpis', or to a CPI's 'migrated_from', and {_UPDATE}")
-            raise DirectorError(Code.CpiNotFound, f"no CPI config has the CPI {name!r}", fix)
+            raise _not_found(name, self._entries)
         return Cpi(None, self._default)
 
     def _path(self, entry: _Entry) -> Path:
@@ -99,13 +100,24 @@ def present_names(store: Store) -> dict[str | None, str]:
     return {}
 
 
-def check_cpi_config(document: object, problems: ProblemCollector) -> None:
-    """Checks a CPI config that is about to be stored. Like the checks of the other types, it only warns."""
-    try:
-        _by_name([document])
-    except DirectorError as error:
-        for problem in error.problems:
-            problems.warn(f"{problem.cause}; until that is corrected no CPI can be called", problem.at)
+def refuse_unknown_cpis(store: Store, plan: Plan) -> None:
+    """Raises an error if the plan would stop a VM's jobs and then find no CPI to delete the VM with."""
+    going = (change for change in plan.changes if change.vm is not VmChange.NONE)
+    users = {vm.spec.cpi: change.name for change in going if (vm := change.instance.vm) and vm.spec.cpi}
+    known = _stored(store) if users else {}
+    for name, user in users.items():
+        if name not in known:
+            raise _not_found(name, known).about(user)
+
+
+def _not_found(name: str, known: Iterable[str]) -> DirectorError:
+    fix = suggest(name, known, f"add it to 'cpis', or to a CPI's 'migrated_from', and {_UPDATE}")
+    return DirectorError(Code.CpiNotFound, f"no CPI config has the CPI {name!r}", fix)
+
+
+def check_cpi_config(document: object) -> None:
+    """Refuses a faulty CPI config. If it were stored, no CPI could be called, not even to repair a VM."""
+    _by_name([document])
 
 
 def _stored(store: Store) -> dict[str, _Entry]:
@@ -125,6 +137,9 @@ def _by_name(documents: Iterable[object]) -> dict[str, _Entry]:
 def _entries(documents: Iterable[object]) -> Iterator[_Entry]:
     for document in documents:
         cpis = document.get("cpis") if isinstance(document, dict) else None
+        if cpis is None:
+            fix = f"list the CPIs under that key, and {_UPDATE}"
+            raise DirectorError(Code.ValidationMissingField, "a CPI config needs 'cpis'", fix, location_of(document))
         if not isinstance(cpis, list) or not all(isinstance(item, dict) for item in cpis):
             raise _invalid("'cpis' must be a list of mappings", location_of(document))
         yield from map(_entry, cpis)

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from director.clouds.base import BUILT_IN_STEMCELL
-from director.clouds.cpi_configs import present_names
+from director.clouds.cpi_configs import present_names, refuse_unknown_cpis
 from director.clouds.drivers import traits_of
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
@@ -58,13 +58,15 @@ def stand_in(workspace: Workspace, ref: StemcellRef) -> Stemcell | None:
 
 
 def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:
-    """Raises an error if the plan needs a stemcell that has not been uploaded to the right CPI.
+    """Raises an error if the plan needs a CPI that is gone, or a stemcell that the right CPI does not have.
 
     If that came to light only when the VM was due, an instance would be left with its old VM deleted.
     """
     if traits_of(workspace).has_default_stemcell:
         return
     store = workspace.store
+    if not plan.request.force:
+        refuse_unknown_cpis(store, plan)
     uploaded = stemcell_copies(store)
     for user, stemcell, cpi in needed_stemcells(plan):
         if (stemcell, cpi) not in uploaded:

@@ -1,4 +1,4 @@
-"""Stores cloud, runtime and CPI configs. They are stored unchecked, as in BOSH, but what is wrong is said at once."""
+"""Stores configs. As in BOSH a faulty cloud or runtime config is stored too, but what is wrong is said at once."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ from planners.manifests.loading import Document
 from planners.repair.resurrection import read_rules
 from planners.wording import command
 
-_CHECKS = {CLOUD: check_cloud_config, RUNTIME: check_runtime_config, CPI: check_cpi_config}
+_CHECKS = {CLOUD: check_cloud_config, RUNTIME: check_runtime_config}
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ def update_config(
         raise DirectorError(Code.ValidationInvalidType, f"a {type} config must be a mapping", "check the file", at)
     if type == RESURRECTION:  # No later plan would show its faults.
         read_rules(loaded.document, name)
+    if type == CPI:
+        check_cpi_config(loaded.document)
     problems = ProblemCollector()
     if check := _CHECKS.get(type):
         check(loaded.document, problems)

@@ -18,7 +18,7 @@ from models.files import copy_private, private
 from models.revisions import Inputs
 from planners.codes import Code
 from planners.domain.request import select
-from planners.domain.state import DeploymentRecord, Instance, VmStatus
+from planners.domain.state import DeploymentRecord, DeploymentState, Instance, UnassignedReason, VmStatus
 from planners.errors import DirectorError
 from planners.wording import command
 
@@ -70,6 +70,20 @@ def instances(workspace: Workspace, deployment: str | None, ask_agents: bool = F
     store = workspace.store.deployments
     states = [store.get(deployment)] if deployment else store.readable().values()
     found = [(state.name, instance) for state in states for instance in state.instances]
+    return _infos(workspace, found, ask_agents)
+
+
+def instances_and_compilers(workspace: Workspace, state: DeploymentState, ask_agents: bool) -> list[InstanceInfo]:
+    """Lists a deployment's instances and then its compilation VMs, each of which BOSH counts as a group of one."""
+    compilers = (
+        Instance(each.vm.agent_id, f"compilation-{each.vm.agent_id}", 0, vm=each.vm)
+        for each in state.unassigned_vms
+        if each.why is UnassignedReason.COMPILATION and each.vm.status is VmStatus.READY
+    )
+    return _infos(workspace, [(state.name, instance) for instance in (*state.instances, *compilers)], ask_agents)
+
+
+def _infos(workspace: Workspace, found: Sequence[tuple[str, Instance]], ask_agents: bool) -> list[InstanceInfo]:
     if not (ask_agents and found):
         return [_info(*pair) for pair in found]
     with cloud_session(workspace) as session:

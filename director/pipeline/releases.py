@@ -7,7 +7,7 @@ from pathlib import Path
 
 from director.artifacts.opened import OpenedRelease
 from director.workspace import Workspace
-from models.artifacts import JOB, PACKAGE, Artifacts
+from models.artifacts import JOB, PACKAGE, Artifacts, ReleaseVersion
 from models.blob import Blob
 from models.database import ConflictError
 from planners.codes import Code
@@ -29,11 +29,10 @@ class Incoming:
     @classmethod
     def of(cls, opened: OpenedRelease, artifacts: Artifacts) -> "Incoming":
         release = replace(opened.release, version=opened.release.version or _dev_version(opened.release, artifacts))
-        stored = artifacts.release(release.name, release.version)
-        if stored and _contents(stored) != _contents(release):
+        if difference := _difference_from_stored(release, opened, artifacts):
             raise DirectorError(
                 Code.ReleaseAlreadyExists,
-                f"release {release} has been uploaded before, with other jobs or packages",
+                f"release {release} has been uploaded before, {difference}",
                 "give this one a new version",
             )
         sources = artifacts.archives(PACKAGE)
@@ -82,14 +81,30 @@ class Copied:
     def store(self, artifacts: Artifacts) -> None:
         """Stores the release and the rows of its blobs. Call it inside a transaction."""
         release, opened = self.incoming.release, self.incoming.opened
-        artifacts.add_release(release, opened.commit_hash, opened.uncommitted_changes)
-        stored = artifacts.release(release.name, release.version)
-        if stored is None or _contents(stored) != _contents(release):
+        artifacts.lock_releases()
+        if _difference_from_stored(release, opened, artifacts):
             raise ConflictError.about(f"release {release}")
+        artifacts.add_release(release, opened.commit_hash, opened.uncommitted_changes)
         artifacts.add_archives(JOB, self.jobs)
         artifacts.add_archives(PACKAGE, self.packages)
         for package, blob in self.compiled.items():
             artifacts.add_compiled(package, blob)
+
+
+def _difference_from_stored(release: Release, opened: OpenedRelease, artifacts: Artifacts) -> str | None:
+    """Says why the release cannot be, or be a part of, the stored one of its version. It returns None if it can.
+
+    `bosh export-release --job` makes such parts. They come from one commit, and agree on what they have in common.
+    """
+    stored = artifacts.release(release.name, release.version)
+    if stored is None or _contents(stored) == _contents(release):
+        return None
+    for kind, old, new in zip((JOB, PACKAGE), _contents(stored), _contents(release), strict=True):
+        for name in sorted(old.keys() & new.keys()):
+            if old[name] != new[name]:
+                return f"with another {kind} {name!r}"
+    origin = ReleaseVersion(release.name, release.version, opened.commit_hash, opened.uncommitted_changes)
+    return None if origin in artifacts.release_versions() else "from another commit, with other jobs or packages"
 
 
 def _contents(release: Release) -> tuple[dict[str, str], dict[str, str]]:

@@ -10,7 +10,7 @@ from planners.domain.networks import NetworkType
 from planners.domain.plan import Build, CompilationSlot
 from planners.domain.specs import PackageRef
 from planners.domain.state import Ips, UnassignedVm
-from planners.errors import DirectorError
+from planners.errors import ProblemCollector
 from planners.instances.network_planner import VmSpecs
 from planners.networks.ip_provider import IpProvider, IpRequest, exhausted
 
@@ -30,6 +30,7 @@ class Builds:
 
     def packages_of(self, group: Group) -> tuple[PackageRef, ...]:
         """The packages that go on the group's VMs: those its jobs name, without their dependencies."""
+        self._refuse_sourceless(group)
         installed: dict[str, PackageRef] = {}
         for job in group.jobs:
             for package in job.release.closure(job.spec.packages):
@@ -38,19 +39,30 @@ class Builds:
                     installed[package.name] = ref
         return tuple(installed[name] for name in sorted(installed))
 
+    def _refuse_sourceless(self, group: Group) -> None:
+        """Raises an error that names, for each release, all that the group needs and that nothing can compile."""
+        missing: dict[str, list[tuple[Job, str]]] = {}
+        for job in group.jobs:
+            for package in (each for each in job.release.closure(job.spec.packages) if not each.has_source):
+                if not self._compiled_platform(package, package_key(job.release, package.name), group.stemcell):
+                    missing.setdefault(str(job.release), []).append((job, package.name))
+        problems = ProblemCollector()
+        for release, needs in missing.items():
+            names = ", ".join(sorted({repr(name) for _, name in needs}))
+            problems.error(
+                Code.PackageMissingSourceCode,
+                f"release {release} has packages without source that are not compiled for "
+                f"{group.stemcell.platform}: {names}",
+                "upload the source release, or use the stemcell that the release was compiled for",
+                needs[0][0].at,
+            )
+        problems.raise_errors()
+
     def _require(self, job: Job, package: PackageSpec, stemcell: Stemcell) -> PackageRef:
         known_as = str(job.release), package.name, stemcell.platform
         if known_as not in self._refs:
             key = package_key(job.release, package.name)
             platform = self._compiled_platform(package, key, stemcell)
-            if platform is None and not package.has_source:
-                raise DirectorError(
-                    Code.PackageMissingSourceCode,
-                    f"package {package.name!r} of release {job.release} is not compiled for {stemcell.platform}, "
-                    "and the release has no source for it",
-                    "upload the source release, or use the stemcell that the release was compiled for",
-                    job.at,
-                )
             ref = PackageRef(package.name, package.fingerprint, key, platform or stemcell.platform)
             self._refs[known_as] = ref
             if platform is None:

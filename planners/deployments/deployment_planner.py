@@ -29,7 +29,7 @@ from planners.domain.specs import Software
 from planners.domain.state import DeploymentRecord, DeploymentState
 from planners.instances.instance_planner import InstancePlanner
 from planners.instances.instance_specs import software_of
-from planners.instances.links import Links, warn_of_dns_names
+from planners.instances.links import Links, refuse_links_without_addresses, warn_of_dns_names
 from planners.manifests.binding import deployment_name
 from planners.ordering.dependencies import unit_needs, uses_graph_keys
 from planners.ordering.waits import WaitPlanner
@@ -87,6 +87,8 @@ class DeploymentPlanner:
         links = Links(self._name, groups, members, frozen)
         context.planned_links[self._name] = links.shared()
         warn_of_dns_names(groups, context.problems)
+        if self._request.verb is Verb.DEPLOY:  # What is deployed already must stay open to repair.
+            refuse_links_without_addresses(groups, self._instances.idle, context.problems)
 
         software = self._software(groups, links)
         links.warn_of_outdated(context.problems)

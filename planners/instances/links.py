@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from planners.codes import Code
 from planners.digests import as_json
 from planners.domain.desired import ExternalLink, Group, Job, Link, LocalLink, Provided, Rosters, SharedLink
 from planners.domain.networks import NetworkType, canonical_name, default_network_among
@@ -36,6 +37,33 @@ def warn_of_dns_names(groups: Sequence[Group], problems: ProblemCollector) -> No
                         f"{network!r} is dynamic; the director serves no DNS for them",
                         job.at,
                     )
+
+
+def refuse_links_without_addresses(groups: Sequence[Group], idle: Collection[str], problems: ProblemCollector) -> None:
+    """Refuses a link that an `idle` errand group on a manual network provides to anything but itself.
+
+    Such a group has addresses only while it runs, so only its own jobs could ever read them.
+    """
+    users = {
+        (link.group, link.job, link.provided.name): f"group {group.name!r} consumes it"
+        for group in groups
+        for job in group.jobs
+        for link in job.consumes.values()
+        if isinstance(link, LocalLink) and link.group != group.name
+    }
+    for group in groups:
+        automatic = [w.name for w in group.networks if w.network.type is NetworkType.MANUAL and not w.static_ips]
+        if not (group.name in idle and group.count and automatic):
+            continue
+        for job in group.jobs:
+            for link in job.provides:
+                if use := "it is shared" if link.shared else users.get((group.name, job.name, link.name)):
+                    cause = (
+                        f"errand group {group.name!r} has no address on network {automatic[0]!r} to put in link "
+                        f"{link.name!r} of job {job.name!r}, but {use}"
+                    )
+                    fix = "provide the link from a group that is not an errand, or stop sharing and consuming it"
+                    problems.error(Code.NetworkReservationIpMissing, cause, fix, job.at)
 
 
 def warn_of_rendered_names(

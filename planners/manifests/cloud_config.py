@@ -13,7 +13,7 @@ from planners.domain.networks import Network
 from planners.errors import ProblemCollector
 from planners.manifests.names import Table
 from planners.manifests.networks import NETWORK_KEYS, Unsupported, read_network
-from planners.manifests.sections import Section
+from planners.manifests.sections import Section, Word
 
 CLOUD_KEYS = ("azs", "networks", "vm_types", "vm_extensions", "disk_types", "compilation")
 _ENTRY_KEYS = ("name", "cloud_properties")
@@ -30,6 +30,16 @@ class CloudConfig:
     vm_types: Table[Properties]
     vm_extensions: Table[Properties]
     disk_types: Table[DiskSpec]
+    cpis: Table[str] | None
+    """The CPIs of the CPI configs, or None if there is no such config."""
+    zone_cpis: Mapping[str, tuple[Word, Section]]
+    """The CPI that each AZ names, with the AZ's entry."""
+
+    def zone_for_vms(self, name: Word, user: Section, unknown_code: Code) -> Zone | None:
+        """Finds an AZ that VMs are to be in. Only the CPI of such an AZ has to exist."""
+        if self.cpis and name.text in self.zone_cpis:
+            self.cpis.find(*self.zone_cpis[name.text], Code.CpiNotFound)
+        return self.zones.find(name, user, unknown_code)
 
 
 def open_configs(documents: Iterable[object], label: str, problems: ProblemCollector) -> list[Section]:
@@ -66,7 +76,8 @@ def read_cloud_config(configs: list[Section], cpis: Table[str] | None, is_whole:
         config.allow(CLOUD_KEYS)
         config.values = _flattened(config.values)
     zones = table("azs", "AZ", Code.DeploymentDuplicateAvailabilityZoneName)
-    zones.read(configs, "azs", (*_ENTRY_KEYS, "cpi"), partial(_read_zone, cpis=cpis))
+    zone_cpis: dict[str, tuple[Word, Section]] = {}
+    zones.read(configs, "azs", (*_ENTRY_KEYS, "cpi"), partial(_read_zone, zone_cpis=zone_cpis))
     networks = table("networks", "network", Code.DeploymentCanonicalNetworkNameTaken)
     networks.read(configs, "networks", NETWORK_KEYS, partial(read_network, zones=zones))
     if is_whole and networks.is_complete and not networks.entries:
@@ -78,7 +89,7 @@ def read_cloud_config(configs: list[Section], cpis: Table[str] | None, is_whole:
     vm_extensions.read(configs, "vm_extensions", _ENTRY_KEYS, _read_properties)
     disk_types = table("disk_types", "disk type", Code.DeploymentDuplicateDiskTypeName)
     disk_types.read(configs, "disk_types", (*_ENTRY_KEYS, "disk_size"), _read_disk_type)
-    return CloudConfig(zones, networks, vm_types, vm_extensions, disk_types)
+    return CloudConfig(zones, networks, vm_types, vm_extensions, disk_types, cpis, zone_cpis)
 
 
 def _flattened(config: Mapping[Any, Any]) -> Mapping[Any, Any]:
@@ -97,10 +108,9 @@ def _flattened(config: Mapping[Any, Any]) -> Mapping[Any, Any]:
     return flat
 
 
-def _read_zone(section: Section, name: str, cpis: Table[str] | None) -> Zone:
-    cpi = section.word("cpi")
-    if cpis:
-        cpis.find(cpi, section, Code.CpiNotFound)
+def _read_zone(section: Section, name: str, zone_cpis: dict[str, tuple[Word, Section]]) -> Zone:
+    if cpi := section.word("cpi"):
+        zone_cpis[name] = cpi, section
     return Zone(name, section.data("cloud_properties"), cpi.text if cpi else None)
 
 

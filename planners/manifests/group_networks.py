@@ -52,7 +52,7 @@ def read_zones(group: Section, cloud_config: CloudConfig, entries: list[NetworkE
     if not names:
         return (Zone(None),) if _needs_no_zone(group, networks) else None
     reached = [name for name in names if _reaches(group, name, networks, cloud_config)]
-    zones = {name.text: cloud_config.zones.find(name, group, Code.JobUnknownAvailabilityZone) for name in reached}
+    zones = {name.text: cloud_config.zone_for_vms(name, group, Code.JobUnknownAvailabilityZone) for name in reached}
     found = tuple(zone for zone in zones.values() if zone)
     return found if len(reached) == len(names) and len(found) == len(zones) else None
 

@@ -48,6 +48,9 @@ def _links(owner: Section, key: str) -> Iterator[tuple[tuple[str, str], Section]
     seen = set()
     for link in owner.sections(key, "link"):
         name, link_type = link.text("name", required=True), link.text("type", required=True)
+        if key == "provides" and "optional" in link.values:
+            cause = "only a link that is consumed can be 'optional'"
+            link.reject("optional", Code.JobInvalidLinkSpec, cause, "remove the key; a provider needs no consumer")
         if name in seen:
             link.reject("name", Code.JobDuplicateLinkName, f"it is listed twice under {key!r}", "remove one of them")
         elif name is not None and link_type is not None:

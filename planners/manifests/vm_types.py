@@ -72,7 +72,7 @@ def _compilation(section: Section, cloud_config: CloudConfig) -> Compilation | N
     az = section.word("az")
     zone: Zone | None = Zone(None)
     if az and az.text:
-        zone = cloud_config.zones.find(az, section, Code.CompilationConfigInvalidAvailabilityZone)
+        zone = cloud_config.zone_for_vms(az, section, Code.CompilationConfigInvalidAvailabilityZone)
     vm_size = _compilation_vm_size(section, cloud_config)
     network = find_network(network_name, cloud_config.networks, section, Code.CompilationConfigUnknownNetwork)
     if network is None or zone is None or section.is_faulty("az"):

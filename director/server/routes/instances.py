@@ -29,9 +29,9 @@ _STATES = {
 _ACTIONS = {verb.value: verb for verb in _STATES.values()}
 _PLANS = {
     Resolution.IGNORE: "Skip for now",
-    Resolution.RECREATE_VM: "Recreate the VM, and keep its disk",
-    Resolution.RECREATE_VM_WITHOUT_WAIT: "Recreate the VM, keep its disk, and do not wait for its jobs",
     Resolution.REBOOT_VM: "Reboot the VM",
+    Resolution.RECREATE_VM_WITHOUT_WAIT: "Recreate the VM, keep its disk, and do not wait for its jobs",
+    Resolution.RECREATE_VM: "Recreate the VM, and keep its disk",
     Resolution.DELETE_VM: "Delete the VM, and keep its disk",
     Resolution.DELETE_VM_REFERENCE: "Forget the VM; if the cloud still has it, delete it there yourself",
     Resolution.REATTACH_DISK: "Attach the disk again",
@@ -41,6 +41,7 @@ _PLANS = {
     Resolution.DELETE_DISK_REFERENCE: "Give up the disk and its data",
     Resolution.END_ERRAND: "Delete the errand's VM, and free its addresses",
 }
+"""What the menu of `bosh cck` says of each resolution. The order is BOSH's, since operators answer by number."""
 
 
 @route("GET", _D + "/instances", Access.USER, vms_only=False)
@@ -59,10 +60,15 @@ def list_instances(request: ApiRequest, vms_only: bool) -> Response | list[dict[
     errands = {name for name, group in groups.items() if group.is_errand}
     return [
         {"cid": full["vm_cid"], "job": full["job_name"]}
-        | {"expects_vm": full["state"] != "detached" and full["job_name"] not in errands}
+        | {"expects_vm": full["state"] != "detached" and full["job_name"] not in errands and not _compiles(full)}
         | {key: full[key] for key in ("agent_id", "index", "id", "az", "ips", "vm_created_at", "active")}
         for full in queued_task.documents(request.workspace, ask_agents=False)
     ]
+
+
+def _compiles(listed: dict[str, Any]) -> bool:
+    """Whether an entry is that of a compilation VM, which goes by its agent's id."""
+    return bool(listed["id"] == listed["agent_id"])
 
 
 @route("PUT", _D + "/jobs/{group}/{id}", Access.ADMIN)
@@ -145,8 +151,7 @@ def problems(request: ApiRequest) -> list[dict[str, Any]]:
 
 
 def _offered(finding: Finding) -> list[Resolution]:
-    """Lists the resolutions of a problem, with "ignore" first as in BOSH."""
-    return sorted(RESOLUTIONS[finding.fault], key=lambda how: how is not Resolution.IGNORE)
+    return sorted(RESOLUTIONS[finding.fault], key=list(_PLANS).index)
 
 
 class _Answers(msgspec.Struct):

@@ -1,5 +1,6 @@
 """Queued tasks that ask the agents and change nothing."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -14,7 +15,8 @@ from director.workspace import Workspace
 from models.queue import Lane
 from planners.documents import load
 from planners.documents.tree import plain
-from planners.domain.state import Instance
+from planners.domain.ip import parse_ip
+from planners.domain.state import Vm
 
 _LISTING_SECONDS = 10
 """How long a listing waits for an agent. It decides nothing, so one dead VM should not hold it up for long."""
@@ -38,8 +40,10 @@ class ListInstances(QueuedTask):
             claimed.write_result(self.documents(claimed.workspace.with_options(impatient), ask_agents=True))
 
     def documents(self, workspace: Workspace, ask_agents: bool) -> list[dict[str, Any]]:
-        infos = inspection.instances(workspace, self.deployment, ask_agents)
-        stored = {instance.id: instance for instance in workspace.store.deployments.get(self.deployment).instances}
+        state = workspace.store.deployments.get(self.deployment)
+        infos = inspection.instances_and_compilers(workspace, state, ask_agents)
+        stored = {instance.id: instance.vm for instance in state.instances}
+        stored |= {unassigned.vm.agent_id: unassigned.vm for unassigned in state.unassigned_vms}
         inputs = inspection.readable_inputs(workspace, self.deployment)
         groups = load(inputs.manifest, "manifest").get("instance_groups") if inputs else None
         vm_types = {
@@ -54,9 +58,16 @@ class ListInstances(QueuedTask):
             if info.vm_cid or not self.vms_only
         ]
 
-    def _properties(self, instance: Instance | None) -> Any:
-        vm = instance.vm if instance and self.with_cloud_properties else None
-        return plain(dict(vm.spec.cloud_properties)) if vm else {}
+    def _properties(self, vm: Vm | None) -> Any:
+        return plain(dict(vm.spec.cloud_properties)) if vm and self.with_cloud_properties else {}
+
+
+def _number_of(ip: str) -> float:
+    """Returns an address's place in numeric order. What an agent reported need not be an address, and comes last."""
+    try:
+        return parse_ip(ip)
+    except ValueError:
+        return math.inf
 
 
 def _document(
@@ -70,7 +81,7 @@ def _document(
         "vm_created_at": created and created.strftime("%Y-%m-%dT%H:%M:%SZ"),
         "disk_cid": info.disk_cid,
         "disk_cids": [info.disk_cid] if info.disk_cid else [],
-        "ips": [ip for ip in info.ips.values() if ip] if info.vm_cid else [],
+        "ips": sorted({ip for ip in info.ips.values() if ip}, key=_number_of) if info.vm_cid else [],
         "agent_id": info.agent_id,
         "job_name": info.group,
         "index": info.index,

@@ -105,12 +105,13 @@ def test_the_flags_work_on_every_command_that_reads_a_manifest(tmp_path):
 
 @pytest.mark.parametrize("kind", ["cloud", "runtime", "cpi"])
 def test_the_flags_work_on_every_command_that_reads_a_config(tmp_path, kind):
-    cli = wrapping(tmp_path, {}, "/x-note?")
+    needed = {"cpis": []} if kind == "cpi" else {}
+    cli = wrapping(tmp_path, needed, "/x-note?")
 
     cli(f"update-{kind}-config", "file.yml", *FLAGS)
     cli("update-config", "--type", kind, "--name", "other", "file.yml", *FLAGS)
 
-    assert cli.json(f"{kind}-config") == cli.json(f"{kind}-config", "--name", "other") == {"x-note": FILLED}
+    assert cli.json(f"{kind}-config") == cli.json(f"{kind}-config", "--name", "other") == needed | {"x-note": FILLED}
     assert "'a' has no value" in cli(f"update-{kind}-config", "file.yml", "-o", "ops.yml", "--var-errs", status=1).err
 
 

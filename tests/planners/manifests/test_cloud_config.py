@@ -142,3 +142,11 @@ def test_a_stored_cloud_config_may_be_one_part_and_may_hold_variables():
     check_cloud_config({"networks": [{"name": "x", "subnets": [subnet(3), subnet(4, range="((cidr))")]}]}, problems)
 
     assert (problems.errors, problems.warnings) == ((), ())
+
+
+def test_the_cpi_of_a_zone_that_nothing_uses_need_not_exist():
+    config = cloud(azs=[{"name": "z1", "cpi": "east"}, {"name": "z2", "cpi": "gone"}])
+
+    assert bound(manifest(), config, cpi=[{"cpis": [{"name": "east"}]}]).groups[0].zones[0].cpi == "east"
+    config["compilation"] = config["compilation"] | {"az": "z2"}
+    assert "CpiNotFound" in codes(manifest(), config, cpi=[{"cpis": [{"name": "east"}]}])

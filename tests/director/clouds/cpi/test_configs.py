@@ -124,6 +124,7 @@ def test_no_cpi_is_run_on_a_guess(rig, cpis, cause):
 @pytest.mark.parametrize(
     ("cpis", "cause"),
     [
+        (None, "needs 'cpis'"),
         ({"a": {}}, "'cpis' must be a list"),
         ([{"type": "folder"}], "needs a 'name'"),
         ([cpi("a", type="../x")], "must be a word"),
@@ -133,8 +134,25 @@ def test_no_cpi_is_run_on_a_guess(rig, cpis, cause):
         ([cpi("a", migrated_from=["b"])], "list of mappings with a 'name'"),
     ],
 )
-def test_a_faulty_config_is_pointed_out_when_it_is_stored(rig, cpis, cause):
+def test_a_faulty_config_is_refused_and_the_stored_one_stays(rig, cpis, cause):
     with rig.director() as director:
-        (warning,) = director.update_config("cpi", {"cpis": cpis}).warnings
+        director.update_config("cpi", {"cpis": [cpi("good")]})
+        before = director.configs()
 
-    assert cause in warning
+        with pytest.raises(DirectorError, match=cause):
+            director.update_config("cpi", {} if cpis is None else {"cpis": cpis})
+
+        assert director.configs() == before
+
+
+@pytest.mark.slow
+def test_a_cpi_that_has_left_the_config_stops_only_what_needs_it(rig):
+    with rig.director() as director:
+        director.update_config("cpi", {"cpis": [cpi("east"), cpi("west")]})
+        rig.prepare(director, cpis=("east", "west"))
+        director.deploy(manifest(group("app", azs=["z2"])))
+        director.update_config("cpi", {"cpis": [cpi("east")]})
+
+        assert len(director.plan(manifest(group("app"), name="other")).root.instances) == 1
+        with pytest.raises(DirectorError, match="app/0: no CPI config has the CPI 'west'"):
+            director.plan(manifest(group("app", azs=["z1"])))

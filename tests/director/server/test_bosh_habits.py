@@ -1,0 +1,72 @@
+"""What operators and scripts that are used to BOSH rely on in the server's answers."""
+
+import pytest
+
+from planners.codes import Code
+from tests.support.serving import release_tarball, task_of
+from tests.support.sim_director import group, manifest
+from tests.support.waiting import eventually
+
+
+def test_the_menu_of_cck_is_numbered_as_in_bosh(admin, sim):
+    admin.deploy(manifest(group("web", 2), name="menus"))
+    silent, missing = sim.instances("menus").values()
+    sim.cloud.silence_agent(silent.vm_cid)
+    sim.cloud.lose_vm(missing.vm_cid)
+
+    admin.follow(admin.post("/deployments/menus/scans"))
+
+    menus = {p["type"]: [how["name"] for how in p["resolutions"]] for p in admin.json("/deployments/menus/problems")}
+    admin.follow(admin.delete("/deployments/menus?force=true"))
+    recreating = ["recreate_vm_without_wait", "recreate_vm"]
+    assert menus == {
+        "unresponsive_agent": ["ignore", "reboot_vm", *recreating, "delete_vm", "delete_vm_reference"],
+        "missing_vm": ["ignore", *recreating, "delete_vm_reference"],
+    }
+
+
+def test_addresses_are_listed_in_numeric_order(admin):
+    networks = [{"name": "signalling", "default": ["dns", "gateway"]}, {"name": "default"}, {"name": "public"}]
+    networks[2]["static_ips"] = ["69.69.69.69"]
+    admin.send_yaml("/cloud_configs", {"networks": [{"name": "public", "type": "vip"}]}, name="vip").raise_for_status()
+    admin.deploy(manifest(group("web", networks=networks), name="sorted"))
+
+    [short], full = admin.json("/deployments/sorted/vms"), admin.instances("sorted")["web/0"]
+
+    admin.follow(admin.delete("/deployments/sorted"))
+    admin.delete("/configs?type=cloud&name=vip").raise_for_status()
+    assert short["ips"] == full["ips"]
+    assert [ip.rsplit(".", 2)[0] for ip in full["ips"]] == ["69.69", "127.10", "127.11"]
+
+
+@pytest.mark.slow
+def test_a_compilation_vm_is_listed_while_it_works(admin, sim):
+    release = release_tarball("slow", "1", {"j": {"templates": {}, "packages": ["slow"]}}, {"slow": []})
+    admin.follow(admin.send_tarball("/releases", release))
+    jobs, releases = [{"name": "j", "release": "slow"}], [{"name": "slow", "version": "1"}]
+    sim.configure(latency={"compile_package": 2})
+    task = task_of(admin.send_yaml("/deployments", manifest(group("web", jobs=jobs), name="busy", releases=releases)))
+
+    def compilers():
+        listed = admin.get("/deployments/busy/vms")
+        return listed.is_success and [vm for vm in listed.json() if vm["job"].startswith("compilation-")]
+
+    [vm] = eventually(compilers)
+    sim.configure()
+    admin.follow(task)
+
+    assert (bool(vm["cid"]), len(vm["ips"]), vm["expects_vm"]) == (True, 1, False)
+    assert [vm["job"] for vm in admin.json("/deployments/busy/vms")] == ["web"]
+
+
+def test_a_deploy_that_finds_too_few_addresses_holds_none(admin):
+    subnet = {"az": "z1", "range": "127.12.0.0/29", "gateway": "127.12.0.1", "reserved": ["127.12.0.4 - 127.12.0.7"]}
+    config = {"networks": [{"name": "tiny", "type": "manual", "subnets": [subnet]}]}
+    admin.send_yaml("/cloud_configs", config, name="tiny").raise_for_status()
+
+    failed = admin.deploy(manifest(group("web", 3, networks=[{"name": "tiny"}]), name="greedy"), "error")
+    admin.deploy(manifest(group("web", 2, networks=[{"name": "tiny"}]), name="modest"))
+
+    admin.follow(admin.delete("/deployments/modest"))
+    admin.delete("/configs?type=cloud&name=tiny").raise_for_status()
+    assert failed.error["code"] == Code.NetworkReservationNotEnoughCapacity
