@@ -3,6 +3,8 @@
 It gets one if it has none, if the operator asks, or if its VM differs from the wanted one in stemcell, cloud
 properties, `vm_resources`, `env`, CPI, networks or addresses. A VM that is lost or half made has been taken from its
 instance before this, so it counts as none. Changes to jobs, packages, properties and disks never need a new VM.
+
+A stopped instance keeps its VM until it is started, and an ignored one until it is no longer ignored.
 """
 
 from collections.abc import Mapping

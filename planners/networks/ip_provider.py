@@ -6,7 +6,11 @@ On each network an instance gets, in this order of preference:
 2. an address that it holds, if that is still in the automatic range of a subnet of its AZ;
 3. the lowest free address in the first subnet of its AZ that has one.
 
-On a dynamic network the cloud chooses. A VM that is made ahead of a swap does not hold the old VM's addresses.
+The automatic range is a subnet's range without its first and last address, its gateway, `reserved` and `static`. An
+address is free if no instance or VM of any deployment holds it; one that this run gives up is free only in the next.
+
+On a dynamic network the cloud chooses, and on a vip network the automatic range is the `static` list, as it is written.
+A VM that is made ahead of a swap does not hold the old VM's addresses.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
