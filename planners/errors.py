@@ -19,6 +19,8 @@ class Location:
     line: int | None = None
     hides: int | None = None
     """The line of an earlier duplicate of this key in its mapping, whose value is lost."""
+    is_stored: bool = False
+    """Whether it is in a revision or a saved plan, which nobody can edit and looser rules may have accepted."""
 
     def __str__(self) -> str:
         return self.file if self.line is None else f"{self.file}:{self.line}"

@@ -33,17 +33,18 @@ def _stands_alone(config: Config) -> bool:
     return config.type == CLOUD and (config.name == DEFAULT or "compilation" in (load(config.text, config.name) or {}))
 
 
-def as_documents(configs: Sequence[Config], cloud_config: Loaded | None = None) -> Configs:
+def as_documents(configs: Sequence[Config], cloud_config: Loaded | None = None, of_revision: bool = False) -> Configs:
     """Parses configs for the planner.
 
     `cloud_config` is the default one as it was just read from its file, so that errors can name that file.
+    The configs of a revision cannot be corrected, unlike those in force.
     """
 
     def documents(type: str) -> tuple[object, ...]:
         return tuple(
             cloud_config.document
             if cloud_config and (type, config.name) == (CLOUD, DEFAULT)
-            else load(config.text, f"{type} config {config.name!r}")
+            else load(config.text, f"{type} config {config.name!r}", is_stored=of_revision)
             for config in configs
             if config.type == type
         )

@@ -38,7 +38,7 @@ class Submission:
     @classmethod
     def of_text(cls, text: str, name: str, given: Mapping[str, Any], credentials: Iterable[str] = ()) -> "Submission":
         """Builds a submission from a manifest that was stored in a revision or a saved plan."""
-        return cls(load(text, name), text, given, credentials=frozenset(credentials))
+        return cls(load(text, name, is_stored=True), text, given, credentials=frozenset(credentials))
 
 
 def read_manifest(manifest: Document, sources: Sources, cloud_config: Document | None, reads_files: bool) -> Submission:

@@ -55,7 +55,7 @@ class ManifestDraft:
         planning = partial(
             plan_manifest,
             submission.document,
-            as_documents(configs, submission.cloud_config),
+            as_documents(configs, submission.cloud_config, of_revision=self.earlier is not None),
             snapshot.state,
             self.lookups,
             request,

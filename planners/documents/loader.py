@@ -42,13 +42,14 @@ def load(
     keys_are_names: bool = False,
     unquoted: Callable[[str], Any] = resolve,
     on_duplicates: OnDuplicates = allow_duplicates,
+    is_stored: bool = False,
 ) -> Any:
     """The first document of YAML or JSON text, or None if it is empty. `name` is the file in locations and errors.
 
     With `keys_are_names` the top-level keys stay as typed, so that a variable called `n` is not the key `false`.
     `unquoted` says what an unquoted scalar means.
     """
-    builder = _Builder(name, keys_are_names, unquoted)
+    builder = _Builder(name, keys_are_names, unquoted, is_stored)
     document = builder.build(events(decode(source, name), name))
     if builder.duplicates:
         on_duplicates(builder.duplicates)
@@ -74,8 +75,8 @@ class _OpenContainer:
 class _Builder:
     """Builds one document from the parser's events, resolving anchors and merges and noting duplicate keys."""
 
-    def __init__(self, name: str, keys_are_names: bool, unquoted: Callable[[str], Any]) -> None:
-        self._line = cache(partial(Location, name))
+    def __init__(self, name: str, keys_are_names: bool, unquoted: Callable[[str], Any], is_stored: bool) -> None:
+        self._line = cache(partial(Location, name, is_stored=is_stored))
         self._keys_are_names = keys_are_names
         self._unquoted = unquoted
         self._documents = Seq()

@@ -102,13 +102,13 @@ def read_options(
 def check_keys(mapping: Mapping[Any, Any], known: Collection[str], subject: str, problems: ProblemCollector) -> None:
     """Report the unknown keys of a mapping.
 
-    A near miss of a known key is an error; any other unknown key is a warning.
+    A near miss of a known key is an error, unless its document is stored. Any other unknown key is a warning.
     """
     for key in mapping:
         if key in known:
             continue
         text, at = f"{subject}: unknown key {key!r}", location_of(mapping, key)
-        if meant := meant_key(str(key), known):
+        if (meant := meant_key(str(key), known)) and not (at and at.is_stored):
             problems.error(Code.ValidationExtraField, text, f"did you mean {meant!r}?", at)
         else:
             problems.warn(f"{text} is ignored", at)
