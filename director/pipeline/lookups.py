@@ -16,6 +16,7 @@ from director.templates.renderer import TemplateRenderer
 from director.workspace import Workspace
 from models.artifacts import JOB
 from models.revisions import Pins
+from models.variables import CONFIGS_SCOPE
 from planners.codes import Code
 from planners.documents import load
 from planners.domain.catalog import JobSpec, Release, Stemcell
@@ -41,10 +42,11 @@ class StoredLookups:
     pending_variables: PendingVariables
 
     def __post_init__(self) -> None:
-        self.renderer = TemplateRenderer(self._job_archive)
+        self.renderer = TemplateRenderer(self._job_archive, self._secrets)
         self.incoming: dict[str, Incoming] = {}
         """The releases that the manifest's URLs bring, by URL."""
         self.warnings: set[str] = set()
+        self._values: dict[str, Mapping[str, Any]] = {}
         self._opened: dict[str, OpenedRelease] = {}
         self._unread: set[str] = set()
         """The stored releases whose URLs were passed over, as `NAME/VERSION`."""
@@ -100,10 +102,16 @@ class StoredLookups:
     def variables(
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
     ) -> Mapping[str, Any]:
-        return self.pending_variables.values(self.workspace.store.variables, deployment, definitions, given)
+        values = self.pending_variables.values(self.workspace.store.variables, deployment, definitions, given)
+        self._values[deployment] = values
+        return values
 
     def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
         return {condition: wait_handle(self.workspace, deployment, condition) for condition in conditions}
+
+    def _secrets(self) -> list[object]:
+        in_configs = self.workspace.store.variables.of(CONFIGS_SCOPE)
+        return [*self._values.values(), *(variable.value for variable in in_configs.values())]
 
     def _stemcells(self) -> set[Stemcell]:
         return {uploaded.stemcell for uploaded in available_stemcells(self.workspace)}

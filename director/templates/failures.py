@@ -1,23 +1,27 @@
-"""Explains a template's failure with words from the release only, since an exception may quote any property."""
+"""Explains a template's failure without its secrets, although an exception may quote any property."""
 
-import re
+from collections.abc import Sequence
 
 from director.templates.engine import Failure, Template
+from director.templates.masking import WORD, masked
 from planners.codes import Code
 from planners.domain.catalog import JobSpec
 from planners.domain.rendering import RenderRequest
 from planners.errors import Problem, suggest
 
 _LONGEST_EXCERPT = 200
-_WORD = re.compile(r"[^\W_]+")
+_OWN_ERRORS = ("RuntimeError", "TemplateRuntimeError")
+"""What `raise 'text'` and `fail('text')` raise."""
 
 
 def describe_job(request: RenderRequest) -> str:
     return f"job {request.job.name!r} in instance group {request.shared.get('name')!r}"
 
 
-def explain(failure: Failure, template: Template, request: RenderRequest) -> Problem:
-    reason, fix = _reason(failure, template, request.job)
+def explain(
+    failure: Failure, template: Template, request: RenderRequest, variables: Sequence[object] | None
+) -> Problem:
+    reason, fix = _reason(failure, template, request, variables)
     place = repr(template.path.removeprefix("templates/"))
     if failure.line:
         lines = template.text.rstrip("\n").split("\n")
@@ -28,7 +32,10 @@ def explain(failure: Failure, template: Template, request: RenderRequest) -> Pro
     return Problem(Code.DirectorError, cause.encode(errors="replace").decode(), fix, request.at)
 
 
-def _reason(failure: Failure, template: Template, job: JobSpec) -> tuple[str, str]:
+def _reason(
+    failure: Failure, template: Template, request: RenderRequest, variables: Sequence[object] | None
+) -> tuple[str, str]:
+    job = request.job
     names = _public_names(failure.details, template, job)
     match failure.kind:
         case "syntax":
@@ -48,13 +55,17 @@ def _reason(failure: Failure, template: Template, job: JobSpec) -> tuple[str, st
             error, message = failure.details
             if message and (f'"{message}"' in template.text or f"'{message}'" in template.text):
                 return message, "correct the job's properties"
-            return f"{error} (its message is withheld, as it may quote a secret)", "check the values that the line uses"
+            is_own = error in _OWN_ERRORS
+            message = masked(message, " ".join([template.text, *job.properties]), request, variables, is_own)
+            if message and is_own:
+                return message, "correct the job's properties"
+            return f"{error}: {message}" if message else error, "check the values that the line uses"
 
 
 def _public_names(names: tuple[str, ...], template: Template, job: JobSpec) -> list[str]:
     """A template may compute a name from a value, so each word that the job itself does not contain becomes `*`."""
-    public = set(_WORD.findall(" ".join([template.text, *job.properties, *(link.name for link in job.consumes)])))
-    return [_WORD.sub(lambda word: word[0] if word[0] in public else "*", name) for name in names]
+    public = set(WORD.findall(" ".join([template.text, *job.properties, *(link.name for link in job.consumes)])))
+    return [WORD.sub(lambda word: word[0] if word[0] in public else "*", name) for name in names]
 
 
 def _missing_property(link: str, names: list[str], job: JobSpec) -> tuple[str, str]:

@@ -26,10 +26,14 @@ class TemplateRenderer:
     `files` stays.
     """
 
-    def __init__(self, job_archive: Callable[[JobSpec], Path]) -> None:
+    def __init__(
+        self, job_archive: Callable[[JobSpec], Path], variables: Callable[[], Sequence[object] | None] = lambda: None
+    ) -> None:
+        """`variables` returns the values to keep out of errors. Without them, no property's text is shown."""
         self.files: dict[str, Mapping[str, str]] = {}
         """For each digest returned, the text of each file by its destination. Encode it with `surrogateescape`."""
         self._job_archive = job_archive
+        self._variables = variables
         self._jobs: dict[tuple[str, str], dict[str, Template]] = {}
         self._erb = ErbEngine()
 
@@ -61,7 +65,7 @@ class TemplateRenderer:
         for destination, template in templates.items():
             outcome = outcomes[template]
             if isinstance(outcome, Failure):
-                problems.append(explain(outcome, template, request))
+                problems.append(explain(outcome, template, request, self._variables()))
             else:
                 texts[destination] = outcome
         return [] if problems else self._keep(texts)
