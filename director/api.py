@@ -8,6 +8,7 @@ from director.credentials.sources import Sources
 from director.operations import (
     access,
     artifacts,
+    blob_check,
     clean_up,
     cloud_check,
     conditions,
@@ -197,9 +198,12 @@ class Director:
         request = Request(Verb.DELETE, force=force, skip_drain=skip_drain)
         return instances.delete_deployment(self._workspace, self._operator, deployment, request)
 
-    def upload_release(self, source: str | Path, *, sha1: str | None = None) -> Release:
-        """Stores a release from a tarball, a release folder or a URL."""
-        return uploads.upload_release(self._workspace, self._operator, str(source), sha1)
+    def upload_release(self, source: str | Path, *, sha1: str | None = None, fix: bool = False) -> Release:
+        """Stores a release from a tarball, a release folder or a URL.
+
+        With `fix` it replaces the stored jobs and packages, and drops what was compiled from them.
+        """
+        return uploads.upload_release(self._workspace, self._operator, str(source), sha1, fix)
 
     def upload_stemcell(self, source: str | Path, *, sha1: str | None = None) -> Stemcell:
         return uploads.upload_stemcell(self._workspace, self._operator, str(source), sha1)
@@ -344,7 +348,12 @@ class Director:
 
     def cloud_check(self, deployment: str, *, choose: Choose = automatic) -> dict[Finding, Resolution]:
         """Mend what the cloud has lost. By default no disk is ever given up."""
-        return cloud_check.repair(self._workspace, self._operator, deployment, choose)
+        done = cloud_check.repair(self._workspace, self._operator, deployment, choose)
+        return done | dict.fromkeys(blob_check.damaged_blobs(self._workspace, deployment), Resolution.IGNORE)
+
+    def damaged_blobs(self) -> list[Finding]:
+        """The stored jobs and packages whose files are missing or damaged, whether or not a deployment uses them."""
+        return blob_check.damaged_blobs(self._workspace)
 
     def stray_vms(self) -> list[Finding]:
         """The VMs that deleted deployments have left, or may have. Each holds its addresses until `delete_vm`."""

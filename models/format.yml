@@ -84,7 +84,7 @@ enums:
   Damage: [its VM is missing or silent, its jobs are not running, its jobs are running although it was stopped,
     its disk is not mounted, its disk is gone from the cloud]
   Fault: [missing_vm, unresponsive_agent, missing_disk, mount_info_mismatch, unknown_disk, later_disk, unconfirmed_disk,
-    jobs_not_running, unacknowledged_vm, undeleted_vm, interrupted_errand]
+    jobs_not_running, unacknowledged_vm, undeleted_vm, interrupted_errand, damaged_blob]
   InstanceState: [started, stopped, detached]
   JobState: [stopped, unsettled, running]
   Lane: [changes, queries]

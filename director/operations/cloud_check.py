@@ -7,6 +7,7 @@ from uuid import uuid4
 from director.clouds.drivers import traits_of
 from director.clouds.interrupted import late_answers
 from director.clouds.session import Session, cloud_session, for_each
+from director.operations.blob_check import damaged_blobs
 from director.operations.instances import rewrite
 from director.operations.vms import give_up_vm
 from director.options import Operator
@@ -32,7 +33,7 @@ def scan(workspace: Workspace, deployment: str) -> list[Finding]:
         findings = session.run(examine(session, tree))
     if workspace.store.locks.holder(workspace.store.deployments.root(deployment)):
         findings = [f for f in findings if f.fault is not Fault.INTERRUPTED_ERRAND]  # It may be running still.
-    return [*findings, *_unacknowledged(workspace, deployment)]
+    return [*findings, *_unacknowledged(workspace, deployment), *damaged_blobs(workspace, deployment)]
 
 
 def strays(workspace: Workspace) -> list[Finding]:

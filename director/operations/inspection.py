@@ -17,8 +17,10 @@ from models.encryption import UndecryptableError
 from models.files import copy_private, private
 from models.revisions import Inputs
 from planners.codes import Code
+from planners.deployments.history import still_needed
+from planners.domain.catalog import Stemcell
 from planners.domain.request import select
-from planners.domain.state import DeploymentRecord, DeploymentState, Instance, UnassignedReason, VmStatus
+from planners.domain.state import DeploymentState, Instance, UnassignedReason, VmStatus
 from planners.errors import DirectorError
 from planners.wording import command
 
@@ -127,24 +129,39 @@ def deployments(workspace: Workspace) -> list[DeploymentInfo]:
     """Lists every deployment, those that are damaged too."""
     store = workspace.store
     with store.database.reading():
-        records = {name: state.record for name, state in store.deployments.readable().items()}
-        return [_deployment_info(workspace, name, records.get(name)) for name in sorted(store.deployments.stamps())]
+        states = store.deployments.readable()
+        return [_deployment_info(workspace, name, states.get(name)) for name in sorted(store.deployments.stamps())]
 
 
-def _deployment_info(workspace: Workspace, name: str, record: DeploymentRecord | None) -> DeploymentInfo:
-    inputs = readable_inputs(workspace, name)
-    if record is None or inputs is None:
+def _deployment_info(workspace: Workspace, name: str, state: DeploymentState | None) -> DeploymentInfo:
+    inputs, record = readable_inputs(workspace, name), state.record if state else None
+    if state is None or record is None or inputs is None:
         return DeploymentInfo(name, record.parent if record else None, "damaged", (), (), (), {})
-    pins = inputs.pins[name]
+    releases, stemcells = _in_use(workspace, state)
     return DeploymentInfo(
         name,
         record.parent,
         "deleting" if record.deleting else history(workspace, name)[-1].status.value,
-        tuple(f"{release}/{version}" for release, version in sorted(pins.releases.items())),
-        tuple(sorted({str(stemcell) for stemcell in pins.stemcells.values()})),
+        tuple(f"{release}/{version}" for release, version in sorted(releases)),
+        tuple(sorted(set(map(str, stemcells)))),
         inputs.configs,
         record.outputs,
     )
+
+
+def _in_use(workspace: Workspace, state: DeploymentState) -> tuple[set[tuple[str, str]], set[Stemcell]]:
+    """The releases and stemcells of the last success, of every attempt since, and of the instances left behind."""
+    revisions = workspace.store.revisions
+    specs = [instance.applied for instance in state.instances if instance.applied and instance.reserved]
+    used = (job.context["release"] for spec in specs for job in spec.software.jobs)
+    releases = {(release["name"], release["version"]) for release in used}
+    stemcells = {instance.vm.spec.stemcell for instance in state.instances if instance.vm}
+    for revision in still_needed(revisions.of(state.name), for_rollback=False):
+        with suppress(UndecryptableError):
+            pins = revisions.inputs(revision).pins[state.name]
+            releases.update(pins.releases.items())
+            stemcells.update(pins.stemcells.values())
+    return releases, stemcells
 
 
 def readable_inputs(workspace: Workspace, deployment: str) -> Inputs | None:

@@ -36,6 +36,7 @@ class Fault(StrEnum):
     UNACKNOWLEDGED_VM = "unacknowledged_vm"
     UNDELETED_VM = "undeleted_vm"
     INTERRUPTED_ERRAND = "interrupted_errand"
+    DAMAGED_BLOB = "damaged_blob"
 
 
 _DESCRIPTIONS = {
@@ -50,6 +51,7 @@ _DESCRIPTIONS = {
     Fault.UNACKNOWLEDGED_VM: "a VM with agent id {cid} may exist; clear it with 'director delete-vm {cid}'",
     Fault.UNDELETED_VM: "the cloud failed to delete its VM; try again with 'director delete-vm {cid}'",
     Fault.INTERRUPTED_ERRAND: "an errand that was cut short left its VM ({cid}) or its addresses behind",
+    Fault.DAMAGED_BLOB: "its file (blobs/{cid}) is missing or damaged; upload its release again",
 }
 _DAMAGE = {
     Fault.MISSING_VM: Damage.VM_LOST,
@@ -71,10 +73,10 @@ class Finding:
     deployment: str
     fault: Fault
     instance: str
-    """The `GROUP/INDEX` that the problem concerns."""
+    """The `GROUP/INDEX` that the problem concerns, or what a damaged blob holds."""
     instance_id: str | None
     cid: str | None
-    """The cloud id of the VM or disk, or the agent id of a VM that was never acknowledged."""
+    """The cloud id of the VM or disk, the agent id of a VM that was never acknowledged, or the id of a blob."""
 
     @property
     def description(self) -> str:

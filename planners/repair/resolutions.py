@@ -41,6 +41,7 @@ RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
     Fault.UNCONFIRMED_DISK: (Resolution.IGNORE, Resolution.CONFIRM_DISK),
     Fault.UNACKNOWLEDGED_VM: (Resolution.IGNORE,),
     Fault.UNDELETED_VM: (Resolution.IGNORE,),
+    Fault.DAMAGED_BLOB: (Resolution.IGNORE,),
     Fault.INTERRUPTED_ERRAND: (Resolution.END_ERRAND, Resolution.IGNORE),
 }
 """What may be done about each fault. The first is the automatic choice, which never gives up a disk."""

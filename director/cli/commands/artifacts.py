@@ -10,14 +10,15 @@ _digest = click.option("--sha1", metavar="DIGEST", help="Check it against this: 
 @command()
 @click.argument("source", default=".", metavar="[TARBALL|FOLDER|URL]")
 @_digest
-def upload_release(terminal: Terminal, source: str, sha1: str | None) -> None:
+@click.option("--fix", is_flag=True, help="Replace its stored jobs and packages, and drop what was compiled from them.")
+def upload_release(terminal: Terminal, source: str, sha1: str | None, fix: bool) -> None:
     """Store a release.
 
     \b
     Example:
       director upload-release fixtures/quickstart/release
     """
-    release = terminal.director.upload_release(source, sha1=sha1)
+    release = terminal.director.upload_release(source, sha1=sha1, fix=fix)
     terminal.result({"name": release.name, "version": release.version}, f"Stored release {release}")
 
 

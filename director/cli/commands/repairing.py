@@ -55,7 +55,9 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
         names, lambda name: dict.fromkeys(director.scan(name)) if report else director.cloud_check(name, choose=choose)
     )
     if not chosen:
-        found |= dict.fromkeys(director.stray_vms(), None if report else Resolution.IGNORE)
+        reported = {finding.cid for finding in found}
+        unused = [finding for finding in director.damaged_blobs() if finding.cid not in reported]
+        found |= dict.fromkeys([*director.stray_vms(), *unused], None if report else Resolution.IGNORE)
     rows = [{**vars(finding), "problem": str(finding), "resolution": how} for finding, how in found.items()]
     if rows:
         columns = {"Deployment": "deployment", "Type": "fault", "Problem": "problem"}
