@@ -40,6 +40,8 @@ class BlobFolder:
                 file.seek(0)
                 with self.writing(sha256) as target:
                     shutil.copyfileobj(file, target)
+            else:
+                self.path(sha256).touch()  # A clean-up spares young blobs, whose rows may be yet to come.
         return blob
 
     def fault_of(self, blob: Blob) -> str | None:

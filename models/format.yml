@@ -55,7 +55,7 @@ classes:
   ConsumedLink: [name, type, optional]
   CountOrPercent: [amount, is_percentage]
   DeploymentRecord: [name, parent, unit, groups, needs, conditions, unfinished, owes_post_deploy, deleting, compilation_ips,
-    succeeded, shared_links, outputs, errand_successes]
+    succeeded, shared_links, outputs, errand_successes, owes_tags]
   DiskSpec: [size_mb, cloud_properties]
   Finding: [deployment, fault, instance, instance_id, cid]
   GroupRecord: [update, tags, is_errand, errands, errand_inputs]

@@ -35,6 +35,7 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
     )
     for record, columns in _rewriting(database, "deployment", ["name"], cipher):
         columns["parent"] = record["parent"]
+        record["owes_tags"] = []
     for vm, columns in _rewriting(database, "vm", ["agent_id"]):
         columns["status"] = vm.pop("status")
     for instance, _ in _rewriting(database, "instance", ["id"]):

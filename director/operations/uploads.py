@@ -1,7 +1,9 @@
 """Takes in the releases and stemcells that an operator uploads."""
 
+from collections.abc import Container
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 from director.artifacts.releases import open_release
 from director.artifacts.stemcells import open_stemcell
@@ -10,15 +12,21 @@ from director.clouds.session import cloud_session
 from director.clouds.stemcells import put_copy, stemcell_copies
 from director.operations.clean_up import forget_damaged_packages
 from director.options import Operator
+from director.pipeline.proposal import REMOVALS
 from director.pipeline.releases import Incoming
 from director.tasks.lease import leased
-from director.tasks.running import running_task
+from director.tasks.running import RunningTask, running_task
 from director.workspace import Workspace
-from models.artifacts import JOB, PACKAGE, UploadedStemcell
+from models.artifacts import JOB, PACKAGE, Artifacts, UploadedStemcell
+from models.database import ConflictError
 from planners.codes import Code
 from planners.deployments.compilation import package_key
 from planners.domain.catalog import Release, Stemcell
+from planners.domain.specs import PackageRef
 from planners.errors import DirectorError
+from planners.wording import listed
+
+_MOST_ATTEMPTS = 5
 
 
 def permitted_source(operator: Operator, source: str | Path) -> str:
@@ -42,7 +50,8 @@ def upload_release(
 ) -> Release:
     """Stores a release from a tarball, a folder or a URL.
 
-    Its jobs and packages replace damaged ones with the same fingerprints, or with `fix` any that have them.
+    Its jobs and packages replace damaged ones with the same fingerprints. With `fix` they replace any that have
+    them, and what was compiled from those packages is dropped.
 
     `name` is what errors call a file whose path would mean nothing to the operator.
     """
@@ -53,18 +62,49 @@ def upload_release(
             running_task(workspace, operator, "create release") as task,
             task.step("Storing release", str(incoming.release)),
         ):
-            store = workspace.store
-            copied = incoming.copy_files(workspace, lambda stored: fix or bool(workspace.blobs.fault_of(stored)))
-            with store.database.writing():
-                store.artifacts.remove_archives(JOB, copied.jobs)
-                store.artifacts.remove_archives(PACKAGE, copied.packages)
-                copied.store(store.artifacts)
-                store.events.add([task.event("create", "release", str(incoming.release))])
+            for remaining in reversed(range(_MOST_ATTEMPTS)):
+                try:
+                    _store(workspace, task, incoming, fix)
+                    break
+                except ConflictError:
+                    if not remaining:
+                        raise
+                    incoming = Incoming.of(opened, workspace.store.artifacts)
             keys = {package_key(incoming.release, package) for package in incoming.release.packages}
             for note in forget_damaged_packages(workspace, keys):
                 task.note(note)
             task.result = f"Created release '{incoming.release}'"
     return incoming.release
+
+
+def _store(workspace: Workspace, task: RunningTask, incoming: Incoming, fix: bool) -> None:
+    store, release = workspace.store, incoming.release
+    copied = incoming.copy_files(workspace, lambda stored: fix or bool(workspace.blobs.fault_of(stored)))
+    with store.database.writing():
+        store.database.lock_writers()
+        store.artifacts.remove_archives(JOB, copied.jobs)
+        store.artifacts.remove_archives(PACKAGE, copied.packages)
+        store.artifacts.remove_compiled(copied.compiled if fix else ())
+        copied.store(store.artifacts)
+        dropped = _compiled_from(store.artifacts, copied.packages) - copied.compiled.keys() if fix else set()
+        if dropped:
+            store.artifacts.remove_compiled(dropped)
+            store.put_setting(REMOVALS, uuid4().hex)
+        store.events.add([task.event("create", "release", str(release))])
+    if names := sorted({repr(package.name) for package in dropped}):
+        task.note(f"Dropped the compiled packages {listed(names)}; deploy what uses them, to compile them again")
+
+
+def _compiled_from(artifacts: Artifacts, sources: Container[tuple[str, str]]) -> set[PackageRef]:
+    """The compiled packages that were built from these sources or on top of them, and that can be built again."""
+    releases = filter(None, (artifacts.release(found.name, found.version) for found in artifacts.release_versions()))
+    keys = {
+        package_key(release, name)
+        for release in releases
+        for name, package in release.packages.items()
+        if package.has_source and any((p.name, p.fingerprint) in sources for p in release.closure((name,)))
+    }
+    return {package for package in artifacts.compiled() if package.key in keys}
 
 
 def upload_stemcell(

@@ -79,7 +79,10 @@ class Copied:
     compiled: Mapping[PackageRef, Blob]
 
     def store(self, artifacts: Artifacts) -> None:
-        """Stores the release and the rows of its blobs. Call it inside a transaction."""
+        """Stores the release and the rows of its blobs. Call it in a transaction that locks out other writers.
+
+        It raises a conflict if a file that was not copied, since another release had it, has been deleted since.
+        """
         release, opened = self.incoming.release, self.incoming.opened
         artifacts.lock_releases()
         if _difference_from_stored(release, opened, artifacts):
@@ -89,6 +92,21 @@ class Copied:
         artifacts.add_archives(PACKAGE, self.packages)
         for package, blob in self.compiled.items():
             artifacts.add_compiled(package, blob)
+        if not _is_whole(release, artifacts):
+            raise ConflictError.about(f"a job or package that release {release} shares with another")
+
+
+def _is_whole(release: Release, artifacts: Artifacts) -> bool:
+    """Whether each job is stored, and each package's source or, if it has none, a compiled form of it."""
+    jobs, sources, compiled = (
+        artifacts.archives(JOB),
+        artifacts.archives(PACKAGE),
+        {p.key for p in artifacts.compiled()},
+    )
+    return all((name, job.fingerprint) in jobs for name, job in release.jobs.items()) and all(
+        (name, package.fingerprint) in sources if package.has_source else package_key(release, name) in compiled
+        for name, package in release.packages.items()
+    )
 
 
 def _difference_from_stored(release: Release, opened: OpenedRelease, artifacts: Artifacts) -> str | None:

@@ -11,7 +11,7 @@ from uuid import uuid4
 from director.clouds.session import for_each
 from director.updater.context import Rollout
 from director.updater.messages import package_spec, package_version
-from director.updater.vms import Owner, VmMaker, delete_unassigned_vm
+from director.updater.vms import Owner, VmMaker, delete_unassigned_vm, label_vm
 from models.artifacts import PACKAGE
 from models.blob import Blob
 from planners.domain.plan import Build, CompilationSlot
@@ -54,7 +54,7 @@ class CompilationVmPool:
         if slot.vm and slot.vm.spec.stemcell != build.stemcell:
             await self._delete(slot)
         vm = slot.vm or await maker.make(replace(slot.planned.vm, stemcell=build.stemcell), slot.planned.ips)
-        await maker.label(vm, compiling=build.package.name)
+        await label_vm(self._rollout, slot.owner, vm, compiling=build.package.name)
         await self._compile_on(vm, build)
         if not self._rollout.plan.reuse_compilation_vms:
             await self._delete(slot)

@@ -137,5 +137,5 @@ class InstanceInFlight:
         self.rollout.record_event(action, object_type, name, deployment=self.deployment, instance=instance, error=error)
 
 
-def timestamp() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+def timestamp(seconds: float | None = None) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

@@ -175,16 +175,9 @@ class Disks:
             await self._detach(disk)
             instance.note(next_disk=None)
 
-    async def _mount(self, disk: Disk) -> Disk:
-        if disk.attachment is Attachment.MOUNTED:
-            return disk
-        instance, cid = self._instance, str(disk.cid)
-        await self._detach(disk)
-        await self._commit(_unsure(disk))
-        agent, record = instance.agent, instance.record
-        hint = await self._cloud.attach_disk(str(instance.vm.cid), cid, instance.context)
-        await agent.wait_until_it_answers(instance.rollout.session.boot_seconds)
-        await agent.ask("add_persistent_disk", cid, hint)
+    async def label(self, cid: str) -> None:
+        """Sets a disk's metadata in the cloud: the instance's tags and names."""
+        instance, record = self._instance, self._instance.record
         metadata = {
             **instance.tags,
             "director": instance.rollout.workspace.setting("name"),
@@ -195,6 +188,18 @@ class Disks:
             "attached_at": timestamp(),
         }
         await self._cloud.set_disk_metadata(cid, metadata, instance.context)
+
+    async def _mount(self, disk: Disk) -> Disk:
+        if disk.attachment is Attachment.MOUNTED:
+            return disk
+        instance, cid = self._instance, str(disk.cid)
+        await self._detach(disk)
+        await self._commit(_unsure(disk))
+        agent = instance.agent
+        hint = await self._cloud.attach_disk(str(instance.vm.cid), cid, instance.context)
+        await agent.wait_until_it_answers(instance.rollout.session.boot_seconds)
+        await agent.ask("add_persistent_disk", cid, hint)
+        await self.label(cid)
         await agent.wait_until_it_answers(instance.rollout.session.boot_seconds)
         await agent.ask("mount_disk", cid)
         return self._note(replace(disk, attachment=Attachment.MOUNTED))

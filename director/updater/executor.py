@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from director.clouds.session import for_each
 from director.progress import Progress, ProgressState
 from director.updater.compilation_pool import CompilationVmPool
 from director.updater.context import InstanceInFlight, Rollout
-from director.updater.instance_updater import InstanceUpdater, create_vm
+from director.updater.instance_updater import InstanceUpdater, create_vm, set_tags
 from director.updater.jobs import run_hook
 from director.updater.report import failure_of, stage_of, subject_of, write_timeline
 from director.updater.scheduler import Node, Scheduler
@@ -111,6 +112,8 @@ class PlanExecutor:
                 await self._waits.arm(deployment, wait)
             case StepKind.WAIT, Wait() as wait:
                 await self._waits.wait(deployment, wait, saying)
+            case StepKind.TAG, _:
+                await for_each(self._parts[deployment].retags, partial(set_tags, rollout, deployment))
             case StepKind.POST_DEPLOY, _:
                 await self._post_deploy(deployment)
             case StepKind.FINISH, _:

@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from director.clouds.agent_client import AgentTimeoutError
-from director.updater.context import InstanceInFlight
+from director.updater.context import InstanceInFlight, Rollout
 from director.updater.disks import Disks
 from director.updater.jobs import JobControl
 from director.updater.state_machine import InstanceStateMachine
-from director.updater.vms import Owner, VmMaker, destroy_or_abandon
+from director.updater.vms import Owner, VmMaker, destroy_or_abandon, label_vm
 from planners.codes import Code
 from planners.domain.change import Action, Change, VmChange
 from planners.domain.state import JobState, PendingAction, UnassignedReason, UnassignedVm, Vm, VmStatus
-from planners.errors import DirectorError
+from planners.errors import DirectorError, errors_about
 from planners.repair.recovery import without_vm
 
 
@@ -29,10 +29,23 @@ async def create_vm(instance: InstanceInFlight, change: Change) -> None:
             instance.put(replace(instance.record, vm=vm) if vm else without_vm(instance.record))
             await instance.commit(pending_actions=instance.record.pending_actions - {PendingAction.RECREATE})
 
-    owner = Owner(instance.deployment, record.group, record.index, record.id, record.name, instance.tags)
     disk_cids = [str(record.disk.cid)] if record.disk else []
     mount = None if change.vm is VmChange.SWAP else Disks(instance).mount
-    await VmMaker(instance.rollout, owner, keep).make(spec.vm, spec.ips, disk_cids, mount)
+    await VmMaker(instance.rollout, _as_owner(instance), keep).make(spec.vm, spec.ips, disk_cids, mount)
+
+
+async def set_tags(rollout: Rollout, deployment: str, change: Change) -> None:
+    """Gives an instance's VM and disk their group's tags. Its agent and its jobs are left alone."""
+    instance = InstanceInFlight(rollout, deployment, change.instance.id)
+    with errors_about(change.name):
+        await label_vm(rollout, _as_owner(instance), instance.vm)
+        if disk := instance.record.disk:
+            await Disks(instance).label(str(disk.cid))
+
+
+def _as_owner(instance: InstanceInFlight) -> Owner:
+    record = instance.record
+    return Owner(instance.deployment, record.group, record.index, record.id, record.name, instance.tags)
 
 
 class InstanceUpdater:

@@ -6,6 +6,7 @@ import hashlib
 import re
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
@@ -106,7 +107,12 @@ class JobControl:
             return self._describe(change.spec)
         if change.action is Action.DELETE:
             return {}
-        own = self._describe(record.applied) if record.applied else {}
+        own = {}
+        if spec := record.applied:  # A package that was dropped, to be compiled again, has no blob to name.
+            packages = tuple(
+                package for package in spec.software.packages if package in self._instance.rollout.compiled
+            )
+            own = self._describe(replace(spec, software=replace(spec.software, packages=packages)))
         return own | {"persistent_disk": record.disk.spec.size_mb} if record.disk else own
 
     def _spec(self) -> InstanceSpec:

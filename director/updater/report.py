@@ -21,6 +21,7 @@ _STAGES = {
     StepKind.CREATE_VM: "Creating VM",
     StepKind.UPDATE: "Updating instance",
     StepKind.WAIT: "Waiting for",
+    StepKind.TAG: "Setting tags",
     StepKind.POST_DEPLOY: "Running post-deploy",
 }
 _NOUNS = {
@@ -29,6 +30,7 @@ _NOUNS = {
     StepKind.WAIT: "wait condition ",
     StepKind.END_COMPILATION: "compilation",
 }
+_OF_A_DEPLOYMENT = (StepKind.TAG, StepKind.POST_DEPLOY, StepKind.FINISH)
 _MOST_PROBLEMS = 10
 _MOST_NAMES = 20
 
@@ -52,7 +54,7 @@ def stage_of(step: Step) -> str:
 
 
 def subject_of(plan: Plan, step: Step) -> str:
-    nested = step.deployment != plan.deployment and step.kind is not StepKind.POST_DEPLOY
+    nested = step.deployment != plan.deployment and step.kind not in _OF_A_DEPLOYMENT
     return f"{f'{step.deployment}: ' if nested else ''}{step.label}{' (canary)' if step.canary else ''}"
 
 
@@ -91,7 +93,7 @@ def _path_to(plan: Plan, step: Step) -> str:
     path = [step.deployment]
     while path[0] != plan.deployment:
         path.insert(0, str(parents[path[0]]))
-    own = "" if step.kind in (StepKind.POST_DEPLOY, StepKind.FINISH) else _NOUNS.get(step.kind, "") + step.label
+    own = "" if step.kind in _OF_A_DEPLOYMENT else _NOUNS.get(step.kind, "") + step.label
     own = f"canary {own}" if step.canary else own
     return " > ".join(filter(None, [*(path if len(path) > 1 or not own else ()), own]))
 
@@ -119,6 +121,8 @@ def _unit_of(step: Step) -> str:
             return change.group
         case StepKind.COMPILE | StepKind.END_COMPILATION, _:
             return "packages"
+        case StepKind.TAG, _:
+            return "tags"
         case StepKind.POST_DEPLOY, _:
             return "post-deploy"
         case StepKind.CLEAN_UP, _:

@@ -144,7 +144,7 @@ class VmMaker:
     async def _boot(self, vm: Vm, once_it_answers: Callable[[], Awaitable[None]] | None) -> Vm:
         rollout, owner = self._rollout, self._owner
         agent = rollout.session.agent(owner.deployment, owner.name, vm)
-        await self.label(vm)
+        await label_vm(rollout, owner, vm)
         await agent.wait_until_it_answers(rollout.session.boot_seconds)
         if once_it_answers:
             await once_it_answers()
@@ -153,29 +153,31 @@ class VmMaker:
         reported = _assigned(vm.spec, (await agent.ask("get_state")).get("networks") or {})
         return replace(vm, status=VmStatus.READY, assigned={**vm.assigned, **reported})
 
-    async def label(self, vm: Vm, **more: str) -> None:
-        owner = self._owner
-        metadata = {
-            **owner.tags,
-            "director": self._rollout.workspace.setting("name"),
-            "deployment": owner.deployment,
-            "id": owner.id,
-            "job": owner.group,
-            "instance_group": owner.group,
-            "index": str(owner.index),
-            "name": f"{owner.group}/{owner.id}",
-            "created_at": timestamp(),
-            **more,
-        }
-        context = self._rollout.session.context(owner.deployment, owner.name, vm)
-        await self._rollout.cloud.set_vm_metadata(str(vm.cid), metadata, context)
-
     def _env(self, spec: VmSpec, for_agent: Mapping[str, Any]) -> dict[str, Any]:
         owner = self._owner
         names = self._rollout.workspace.setting("name"), owner.deployment, owner.group
         groups = [canonical_name(name) for name in (*names, *map("-".join, (names[:2], names[1:], names)))]
         bosh = {**(spec.env.get("bosh") or {}), **for_agent, "group": groups[-1], "groups": groups}
         return {**spec.env, "bosh": bosh | ({"tags": owner.tags} if owner.tags else {})}
+
+
+async def label_vm(rollout: Rollout, owner: Owner, vm: Vm, **more: str) -> None:
+    """Sets a VM's metadata in the cloud: its owner's tags and names."""
+    metadata = {
+        **owner.tags,
+        "director": rollout.workspace.setting("name"),
+        "deployment": owner.deployment,
+        "id": owner.id,
+        "job": owner.group,
+        "instance_group": owner.group,
+        "index": str(owner.index),
+        "name": f"{owner.group}/{owner.id}",
+        "created_at": timestamp(vm.created_at),
+        **more,
+    }
+    await rollout.cloud.set_vm_metadata(
+        str(vm.cid), metadata, rollout.session.context(owner.deployment, owner.name, vm)
+    )
 
 
 def _assigned(spec: VmSpec, networks: Mapping[str, Any]) -> dict[str, dict[str, str]]:

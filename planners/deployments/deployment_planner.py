@@ -18,7 +18,7 @@ from planners.deployments.interpolation import (
     with_late_values,
 )
 from planners.deployments.nesting import Child, entry_of, plan_children
-from planners.deployments.records import records, stored_changes, warn_of_new_tags
+from planners.deployments.records import records, retags, stored_changes
 from planners.digests import as_json
 from planners.documents.tree import location_of
 from planners.domain.change import Action, Change
@@ -94,7 +94,6 @@ class DeploymentPlanner:
         links.warn_of_outdated(context.problems)
         self._source = replace(self._source, rosters=links.rosters)
         changes = self._instances.plan(groups, software, context.lookups.renderer)
-        warn_of_new_tags(self._stored.record, groups, changes, context.problems)
         units = self._units(software, changes, children)
         outputs = as_json(fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs")))
         return replace(self._assemble(software, units, changes, outputs), properties=self._instances.property_changes)
@@ -178,5 +177,6 @@ class DeploymentPlanner:
             post_deploy=record.owes_post_deploy,
             source=self._source,
             stores=stored_changes(stored, outcome) if stored.succeeded and self._request.deploys else (),
+            retags=retags(record, instances),
         )
         return with_clean_up(part, context.observations.now)

@@ -10,10 +10,8 @@ from planners.domain.desired import Deployment, Group
 from planners.domain.plan import Unit
 from planners.domain.request import Request, Verb
 from planners.domain.specs import Software
-from planners.domain.state import ConditionStatus, DeploymentRecord, GroupRecord
-from planners.errors import ProblemCollector
+from planners.domain.state import ConditionStatus, DeploymentRecord, GroupRecord, Instance
 from planners.ordering.dependencies import needs_to_store, uses_graph_keys
-from planners.wording import command
 
 
 def records(
@@ -38,6 +36,7 @@ def records(
         conditions={**awaited, **stored.conditions},
         unfinished=request.signature,
         owes_post_deploy=touches_any or stored.owes_post_deploy,
+        owes_tags=_owing_tags(stored, groups, instances),
         deleting=False,
     )
     known = (wanted for wanted in desired.wait_conditions if wanted.name in stored.conditions)
@@ -50,6 +49,7 @@ def records(
         conditions=conditions,
         unfinished=None,
         owes_post_deploy=False,
+        owes_tags=reserved.owes_tags.intersection(c.instance.id for c in instances if c.instance.ignored),
         succeeded=True,
     )
     return reserved, succeeded
@@ -63,26 +63,26 @@ def stored_changes(stored: DeploymentRecord, outcome: DeploymentRecord) -> tuple
     return tuple(f"{what} {verb}" for what, verb in sorted(verbs.items()))
 
 
-def warn_of_new_tags(
-    stored: DeploymentRecord,
-    groups: Sequence[Group],
-    changes: Mapping[str, Sequence[Change]],
-    problems: ProblemCollector,
-) -> None:
-    """Warn that existing VMs and disks keep their old tags.
-
-    The cloud is told of tags only when a VM is made or a disk is attached.
-    """
-    retagged = [g.name for g in groups if g.name in stored.groups and stored.groups[g.name].tags != g.tags]
-    if behind := [name for name in retagged if any(map(_keeps_vm, changes[name]))]:
-        problems.warn(
-            f"the tags of {', '.join(map(repr, behind))} change, but existing VMs and disks keep the old ones; "
-            f"run '{command('-d', stored.name, 'recreate')}' afterwards to give them the new ones"
-        )
+def retags(record: DeploymentRecord, instances: Sequence[Change]) -> tuple[Change, ...]:
+    """The instances that are owed their tags, and do not get them with a VM that is yet to be made."""
+    return tuple(
+        change
+        for change in instances
+        if change.instance.id in record.owes_tags and not change.instance.ignored
+        if change.vm is VmChange.NONE or (change.vm is VmChange.SWAP and change.instance.next_vm)
+    )
 
 
-def _keeps_vm(change: Change) -> bool:
-    return change.instance.vm is not None and change.vm is VmChange.NONE and change.action is not Action.DELETE
+def _owing_tags(
+    stored: DeploymentRecord, groups: Mapping[str, GroupRecord], instances: Sequence[Change]
+) -> frozenset[str]:
+    def is_owed(instance: Instance) -> bool:
+        names = [instance.group, *([instance.applied.software.group] if instance.applied else [])]
+        had = (stored.groups[name].tags for name in names if name in stored.groups)
+        return instance.id in stored.owes_tags or any(tags != groups[instance.group].tags for tags in had)
+
+    staying = (change.instance for change in instances if change.action is not Action.DELETE)
+    return frozenset(instance.id for instance in staying if instance.vm and is_owed(instance))
 
 
 def _offered(record: DeploymentRecord) -> dict[str, str]:

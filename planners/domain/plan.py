@@ -93,6 +93,7 @@ class StepKind(StrEnum):
     UPDATE = "update"
     ARM = "arm"
     WAIT = "wait"
+    TAG = "tag"
     POST_DEPLOY = "post-deploy"
     FINISH = "finish"
 
@@ -178,6 +179,8 @@ class DeploymentPlan:
     source: Source | None = field(default=None, repr=False)
     stores: tuple[str, ...] = ()
     """The errand groups, shared links and outputs that differ from those of the last success, in words."""
+    retags: tuple[Change, ...] = field(default=(), repr=False)
+    """The `instances` whose existing VM and disk get their group's tags."""
 
     @property
     def waits(self) -> tuple[Wait, ...]:
@@ -256,7 +259,8 @@ class Plan:
     def _is_busy(self, part: DeploymentPlan) -> bool:
         comes_or_goes = part.outcome is None or part.deployment not in self.before.deployments
         leftovers = any(unassigned.blocks_work for unassigned in part.clean_up)
-        return bool(comes_or_goes or leftovers or part.changes or part.waits or part.post_deploy or part.stores)
+        has_work = part.changes or part.waits or part.retags or part.post_deploy
+        return bool(comes_or_goes or leftovers or has_work or part.stores)
 
     def drains(self, deployment: str, instance: Instance) -> bool:
         """Whether pre-stop and drain run before the instance's jobs are stopped."""

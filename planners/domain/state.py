@@ -294,6 +294,8 @@ class DeploymentRecord:
     outputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
     errand_successes: Mapping[str, str] = field(default_factory=dict)
     """For each job whose last run as an errand succeeded, a digest of where and with what it ran."""
+    owes_tags: frozenset[str] = frozenset()
+    """The ids of the instances whose VM and disk may not have their group's present tags."""
 
 
 @dataclass(frozen=True)

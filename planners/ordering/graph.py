@@ -96,6 +96,8 @@ class _DeploymentSteps:
 
         ends = [*self._done.values(), *self._removed.values(), builder.optional_clean_up[self._name], after]
         end = self._join(chain(*ends, builder.compilation_ended if is_root else ()))
+        if part.retags:
+            end = (builder.add(Step(StepKind.TAG, self._name, self._name, needs=end)),)
         if part.post_deploy:
             end = (builder.add(Step(StepKind.POST_DEPLOY, self._name, self._name, needs=end)),)
         return (builder.add(Step(StepKind.FINISH, self._name, self._name, needs=end)),)

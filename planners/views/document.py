@@ -115,6 +115,7 @@ def _deployment(plan: Plan, part: DeploymentPlan) -> dict[str, Any]:
             {"name": w.condition.name, "count": w.condition.count, "timeout": w.timeout} for w in part.waits
         ],
         "delete_vms": [unassigned.vm.label for unassigned in part.clean_up],
+        "tag": [change.name for change in part.retags],
         "post_deploy": part.post_deploy,
         "stores": list(part.stores),
         "on_failure": "rollback" if rolls_back(plan, part) else "stop",

@@ -84,6 +84,8 @@ def _summary(plan: Plan) -> str:
     if plan.is_empty:
         return f"no changes ({counted(kept, 'instance')})"
     parts = [*(tally(changes) or ["no instance changes"]), *([f"{kept} unchanged"] if kept and changes else [])]
+    if retags := sum(len(part.retags) for part in plan.root.walk()):
+        parts.append(f"{retags} to tag")
     if plan.builds:
         parts.append(f"{counted(len(plan.builds), 'package')} to compile")
     if disks := sum(len(change.orphaned_disks) for change in changes):
@@ -163,6 +165,8 @@ def _other_work(part: DeploymentPlan) -> Iterator[Line]:
     for wait in part.waits:
         signals = counted(wait.condition.count, "signal")
         yield Line(f"    wait      {wait.condition.name}: {signals} within {wait.timeout:g} s")
+    for _, changes in groupby(part.retags, key=lambda change: change.group):
+        yield Line(f"    tag       {_names(list(changes))}: new tags for the VM and disk, with no restart")
     for text in part.stores:
         yield Line(f"    store     {text}")
     for unassigned in part.clean_up:

@@ -24,13 +24,3 @@ def test_a_schema_of_properties_is_said_to_be_unchecked_offline(tmp_path):
 
     [warning] = (text for text in offline.warnings if "properties_schema.json" in text)
     assert "job 'node'" in warning
-
-
-def test_new_tags_are_a_warning_while_a_vm_would_keep_the_old_ones(tmp_path):
-    director = SimDirector(tmp_path).director
-    old, new = (manifest(group("a"), tags={"team": team}) for team in ("red", "blue"))
-    director.deploy(old)
-
-    assert director.plan(old).warnings == director.plan(new, recreate=True).warnings == ()
-    [warning] = director.plan(new).warnings
-    assert "the tags of 'a' change, but existing VMs and disks keep the old ones" in warning
