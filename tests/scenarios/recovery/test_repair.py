@@ -131,7 +131,7 @@ def test_a_new_disk_that_is_lost_before_it_has_the_data_is_made_again(sim, resiz
 
 
 def test_r4_repair_brings_back_nothing_that_was_stopped_hard(sim, data):
-    sim.configure(fail=[{"method": "delete_vm", "takes_effect": True, "error": "NotSupported"}])
+    sim.configure(fail=[{"method": m, "takes_effect": True, "error": "NotSupported"} for m in ("delete_vm", "has_vm")])
     with pytest.raises(DirectorError):
         sim.director.stop("demo", hard=True)
     sim.configure()
