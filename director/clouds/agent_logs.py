@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from director.blobs import BlobFolder
 from director.clouds.agent_client import AgentClient
 from director.system.files import last_lines
+from director.system.log_lines import without_repeats
 
 _MOST_FILES, _MOST_LINES, _MOST_CHARACTERS = 4, 12, 4096
 _MOST_BYTES_READ = 2**20
@@ -52,7 +53,8 @@ def _tails(agent: AgentClient, archive: Path | None, choose: Callable[[_Logs], _
         with tarfile.open(archive) as tar:
             logs = choose([member for member in tar if member.isfile() and member.size])
             logs.sort(key=lambda log: ("err" not in PurePosixPath(log.name).name, -log.mtime))
-            return "".join(_tail(agent, tar, log) for log in logs[:_MOST_FILES])
+            seen: set[str] = set()
+            return "".join(_tail(agent, tar, log, seen) for log in logs[:_MOST_FILES])
     except (tarfile.TarError, EOFError):
         return ""
 
@@ -61,10 +63,12 @@ def _job_of(log: tarfile.TarInfo) -> str:
     return PurePosixPath(log.name).parts[0]
 
 
-def _tail(agent: AgentClient, tar: tarfile.TarFile, member: tarfile.TarInfo) -> str:
+def _tail(agent: AgentClient, tar: tarfile.TarFile, member: tarfile.TarInfo, seen: set[str]) -> str:
     """The end of one log. Its secrets are taken out before it is cut, which could leave half of one."""
     file = tar.extractfile(member)
     assert file is not None
-    end = "\n".join(last_lines(file, _MOST_BYTES_READ).split("\n")[-_MOST_LINES - 1 :])
+    end = "\n".join(without_repeats(last_lines(file, _MOST_BYTES_READ).split("\n")[-_MOST_LINES - 1 :], seen))
+    if not end:
+        return ""
     lines = agent.redact(end)[-_MOST_CHARACTERS:].expandtabs().splitlines()[-_MOST_LINES:]
     return agent.redact(f"\n  the end of {PurePosixPath(member.name)}:") + "".join(f"\n    {line}" for line in lines)

@@ -168,11 +168,9 @@ async def _ask_for_hook(instance: InstanceInFlight, hook: str, method: str, *arg
             raise
         cause = error.problems[0].cause
     jobs = failed[1].split(", ") if (failed := _FAILED_JOBS.search(cause)) else []
-    # The built-in agent goes on to quote standard error itself.
-    streams = ["stdout"] if "\n" in cause else ["stdout", "stderr"]
-    with suppress(DirectorError):
-        names = [f"{hook}.{stream}.log" for stream in streams]
-        cause += await hook_tails(instance.agent, instance.rollout.workspace.blobs, names, jobs)
+    if "\n" not in cause:  # The built-in agent goes on to quote the logs itself, from where this run began.
+        with suppress(DirectorError):
+            cause += await hook_tails(instance.agent, instance.rollout.workspace.blobs, [f"{hook}[._]*log"], jobs)
     way_round = "; --skip-drain passes over this script" if hook in ("pre-stop", "drain") else ""
     raise DirectorError(Code.RpcRemoteException, cause, _where_to_look(instance) + way_round)
 

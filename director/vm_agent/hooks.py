@@ -3,11 +3,14 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from glob import escape
+from pathlib import Path
 from typing import Any
 
+from director.system.log_lines import without_repeats
 from director.vm_agent.errors import RequestError
 from director.vm_agent.layout import Layout, file_name
-from director.vm_agent.programs import Command, Programs
+from director.vm_agent.programs import Command, Log, Programs
 from director.vm_agent.specs import Spec, job_names, packages_of
 
 _MOST_ERRAND_BYTES = 400_000
@@ -68,9 +71,22 @@ class Hooks:
         return Command([script, *arguments], *self._programs.logs(job, name), variables)
 
     async def _succeed(self, command: Command) -> None:
+        """Runs a script. If it fails, the error has what this run added to the logs that are named after it."""
+        earlier = {path: Log.at(path) for path in self._logs_of(command)}
         if status := await self._programs.run(command):
-            errors = command.stderr.tail()
-            raise RequestError(f"exit status {status}\n{errors}".rstrip() + self._programs.advice_on(errors))
+            seen: set[str] = set()
+            lines = without_repeats(command.stderr.tail().splitlines(), seen)
+            for path in self._logs_of(command):
+                if tail := without_repeats(earlier.get(path, Log(path, 0)).tail().splitlines(), seen):
+                    lines += [f"  the end of {path.relative_to(self._layout.logs)}:", *(f"    {line}" for line in tail)]
+            output = "\n".join(lines)
+            raise RequestError(f"exit status {status}\n{output}".rstrip() + self._programs.advice_on(output))
+
+    def _logs_of(self, command: Command) -> list[Path]:
+        """A script's logs, with those of errors first. It may send its output to files such as `pre-start.err.log`."""
+        pattern = f"{escape(Path(command.arguments[0]).name)}[._]*log"
+        paths = [path for folder in (command.stderr.path.parent, self._layout.logs) for path in folder.glob(pattern)]
+        return sorted((path for path in paths if path.is_file()), key=lambda path: ("err" not in path.name, path))
 
 
 def _drain_arguments(kind: str, current: Spec, new: Spec | None) -> list[str]:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -19,6 +20,7 @@ from director.vm_agent.processes import RUN_MARK, VM_MARK, Process
 from director.vm_agent.waiting import in_thread, until
 
 _GRACE_SECONDS = 3
+_LOGGER_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,9 @@ class Programs:
         try:
             child = self.start(run, command)
             await until(lambda: child.poll() is not None)
+            if child.returncode:  # What says why may still be in a pipe to `tee` or the like.
+                loggers = await in_thread(self._reading_pipes, run)
+                await until(lambda: not any(logger.is_alive() for logger in loggers), _LOGGER_SECONDS)
         except asyncio.CancelledError:
             await self.terminate(run, Process.at(child.pid))
             raise
@@ -143,6 +148,15 @@ class Programs:
 
     def all_on_this_vm(self) -> list[Process]:
         return [process for process in processes.find(VM_MARK, self._vm) if process.pid != os.getppid()]
+
+    def _reading_pipes(self, run: str) -> list[Process]:
+        """The processes of a run whose standard input is a pipe."""
+        found = []
+        for process in processes.find(RUN_MARK, self._mark(run)):
+            with suppress(OSError):
+                if Path(f"/proc/{process.pid}/fd/0").is_fifo():
+                    found.append(process)
+        return found
 
     def _mark(self, run: str) -> str:
         return f"{self._vm}/{run}"

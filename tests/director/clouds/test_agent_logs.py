@@ -11,7 +11,7 @@ def test_a_failed_process_shows_the_logs_of_its_job_whatever_their_names_but_not
     names = ["router/nginx.start.stderr.log", "router/error.log", "router/drain.stdout.log", "other/error.log"]
     blobs = BlobFolder(tmp_path)
     with blobs.writing(blob_id := str(uuid4())) as file:
-        file.write(tarball(dict.fromkeys(names, "text")))
+        file.write(tarball({name: f"line {number}" for number, name in enumerate(names)}))
 
     async def ask(*_):
         return {"blobstore_id": blob_id}
