@@ -124,12 +124,13 @@ def _roll_back_after_failure(operation: Operation, deployment: str, failed: Plan
     workspace = operation.workspace
     revision = workspace.store.revisions.in_force(deployment)
     whose = "" if deployment == operation.deployment else f"{deployment}: "
+    subject = "The deployment" if deployment == operation.deployment else f"The nested deployment {deployment}"
     if revision is None or revision.status is not RevisionStatus.SUCCEEDED:
-        return f"{whose}not rolled back: no earlier revision has succeeded"
+        return f"{subject} was not rolled back, since no earlier revision has succeeded."
     operation.task.note(f"{whose}The deploy failed; rolling back to revision {revision.number}")
     try:
         with drafting_revision(workspace, revision) as draft:
             operation.carry_out(lambda: draft.propose(rollback_request(failed, deployment)), ask=False)
     except DirectorError as error:
-        return f"{whose}the rollback to revision {revision.number} failed too: {error}"
-    return f"{whose}rolled back to revision {revision.number}"
+        return f"{subject} was not restored, since the rollback to revision {revision.number} failed too: {error}"
+    return f"{subject} was rolled back to revision {revision.number}."

@@ -13,6 +13,7 @@ from typing import Any, TextIO
 from director.options import Operator
 from director.progress import Progress, ProgressState
 from director.tasks.heartbeat import heartbeat
+from director.tasks.hints import for_bosh_cli
 from director.tasks.retention import prune_logs
 from director.workspace import Workspace
 from models.files import private
@@ -120,8 +121,12 @@ class RunningTask:
             self.write_event(progress.as_event())
         self._operator.progress(progress)
 
+    def worded(self, message: str) -> str:
+        """Puts a message into the terms of the CLI that reads it, which for a queued task is `bosh`."""
+        return for_bosh_cli(message) if self._operator.task else message
+
     def note(self, text: str) -> None:
-        self.report(Progress(self.id, time.time(), ProgressState.NOTE, detail=text))
+        self.report(Progress(self.id, time.time(), ProgressState.NOTE, detail=self.worded(text)))
 
     @contextmanager
     def step(self, stage: str, subject: str, index: int = 1, total: int = 1) -> Iterator[Callable[[str], None]]:
@@ -190,7 +195,9 @@ def _logging_failure(task: RunningTask) -> Iterator[None]:
         problem = explained(error)
         with suppress(OSError):
             task.log.error("task failed", error=str(problem))
-            task.write_event({"time": int(time.time()), "error": {"code": problem.code, "message": str(problem)}})
+            task.write_event(
+                {"time": int(time.time()), "error": {"code": problem.code, "message": task.worded(str(problem))}}
+            )
         raise
 
 

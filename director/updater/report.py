@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from director.tasks.running import cancellation, explained
@@ -12,6 +13,7 @@ from director.updater.waits import AbandonedError
 from models.files import private
 from planners.domain.change import Action, Change
 from planners.domain.plan import Plan, Step, StepKind
+from planners.domain.request import Verb, names
 from planners.errors import DirectorError, Problem
 from planners.wording import listed
 
@@ -31,6 +33,12 @@ _NOUNS = {
     StepKind.END_COMPILATION: "compilation",
 }
 _OF_A_DEPLOYMENT = (StepKind.TAG, StepKind.POST_DEPLOY, StepKind.FINISH)
+_SENTENCES = {
+    "failed": "The run failed at {}.",
+    "skipped": "The run did not get to {}.",
+    "done": "The run finished {}.",
+}
+_TARGETED = (Verb.START, Verb.STOP, Verb.RESTART, Verb.RECREATE)
 _MOST_PROBLEMS = 10
 _MOST_NAMES = 20
 
@@ -64,11 +72,23 @@ def failure_of(plan: Plan, nodes: Sequence[Node], task_id: int) -> DirectorError
         if error := _error_of(node):
             if not isinstance(error, DirectorError | OSError):
                 raise error
-            problems += explained(error).about(_path_to(plan, step)).problems
+            problems += (_with_way_round(p, plan, step) for p in explained(error).about(_path_to(plan, step)).problems)
     failure = RunFailedError.of(problems[:_MOST_PROBLEMS] or cancellation(task_id).problems)
     failure.summary = tuple(_summary(plan, nodes))
     failure.cut_short = _cut_short(plan, nodes)
     return failure
+
+
+def _with_way_round(problem: Problem, plan: Plan, step: Step) -> Problem:
+    """Offers `--no-converge` if a command failed at something that is not its target."""
+    request = plan.request
+    if not (request.target and request.converge and request.verb in _TARGETED):
+        return problem
+    change = step.subject if step.deployment == plan.deployment else None
+    if isinstance(change, Change) and names(request.target, change.instance):
+        return problem
+    offer = f"to {request.verb} {request.target} and touch nothing else, add --no-converge"
+    return replace(problem, fix=f"{problem.fix}; or, {offer}" if problem.fix else offer)
 
 
 def _cut_short(plan: Plan, nodes: Sequence[Node]) -> frozenset[str]:
@@ -112,7 +132,9 @@ def _summary(plan: Plan, nodes: Sequence[Node]) -> Iterator[str]:
             name if count == totals[name] else f"{name} ({count} of {totals[name]})" for name, count in counts.items()
         ]
         if parts:
-            yield f"{outcome}: {listed(parts, _MOST_NAMES)}"
+            *others, last = parts
+            named = f"{', '.join(others)} and {last}" if 1 < len(parts) <= _MOST_NAMES else listed(parts, _MOST_NAMES)
+            yield _SENTENCES[outcome].format(named)
 
 
 def _unit_of(step: Step) -> str:
@@ -124,7 +146,7 @@ def _unit_of(step: Step) -> str:
         case StepKind.TAG, _:
             return "tags"
         case StepKind.POST_DEPLOY, _:
-            return "post-deploy"
+            return "the post-deploy scripts"
         case StepKind.CLEAN_UP, _:
             return "unused VMs"
         case _:

@@ -44,7 +44,7 @@ def test_a_busy_port_fails_the_canary_with_its_log_and_the_same_deploy_then_fini
     with socket.create_server((address, 8080)):
         error = eventually(failure_with_log)
     assert "canary web/0: its jobs are not running" in error
-    assert "skipped: web (2 of 3)" in error
+    assert "The run did not get to web (2 of 3)" in error
     quickstart.deploy({f"{WEB}/update?/canary_watch_time": "100-30000"})
     assert len(quickstart.everywhere("/")) == 3
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from director.options import Operator
 from director.progress import Progress, ProgressState
+from director.tasks.hints import for_bosh_cli
 from director.tasks.running import RunningTask, running_task, task_file
 from director.workspace import Workspace
 from models.files import private
@@ -66,7 +67,7 @@ class ClaimedTask:
 
         It is written as a step that never ends, which is the only event that the `bosh` CLI prints with nothing added.
         """
-        stage, _, text = "\n".join(map(str, plan_lines(plan, redact=True))).partition(": ")
+        stage, _, text = for_bosh_cli("\n".join(map(str, plan_lines(plan, redact=True)))).partition(": ")
         self._write("event", "a", [Progress(self.task, time.time(), ProgressState.STARTED, stage, text).as_event()])
 
     def write_result(self, documents: Iterable[Any]) -> None:

@@ -21,7 +21,7 @@ def test_o1_the_dependents_of_a_failed_canary_do_not_start(stack):
     error = stack.failure(document("v2"))
 
     assert {call["instance"] for call in stack.new_calls("stop", "apply", "start")} == {"migrator/0"}
-    assert "failed: migrator (1 of 2)\nskipped: migrator (1 of 2), api, worker" in str(error)
+    assert "The run failed at migrator (1 of 2).\nThe run did not get to migrator (1 of 2), api, worker" in str(error)
 
 
 def test_o2_changing_only_depends_on_touches_no_instance_and_still_orders_the_deletion(stack):
@@ -54,9 +54,9 @@ def test_after_a_failure_work_in_flight_finishes_and_nothing_new_starts(stack):
 
     assert stack.started() == ["healthy/0"]
     assert error.summary == (
-        "failed: broken (1 of 2)",
-        "skipped: broken (1 of 2), healthy (1 of 2), post-deploy",
-        "done: healthy (1 of 2)",
+        "The run failed at broken (1 of 2).",
+        "The run did not get to broken (1 of 2), healthy (1 of 2) and the post-deploy scripts.",
+        "The run finished healthy (1 of 2).",
     )
     assert [change.name for change in stack.director.plan(document("v2")).changes] == [
         "broken/0",

@@ -178,7 +178,7 @@ def test_an_automatic_rollback_restores_only_what_was_touched_and_the_deploy_sti
 
     error = stack.failure(manifest(greeter("web", "v2", 3), update=ROLLBACK))
 
-    assert error.summary[-1] == "rolled back to revision 1"
+    assert error.summary[-1] == "The deployment was rolled back to revision 1."
     assert stack.started() == ["web/0", "web/0", "web/1"]
     assert attempts(stack) == ["deploy succeeded", "deploy failed", "rollback succeeded"]
     assert runs(stack, manifest(greeter("web", "v1", 3)))
@@ -238,7 +238,7 @@ def test_a_child_that_asks_for_a_rollback_gets_one_alone_if_it_was_cut_short(sta
 
     error = stack.failure(tree("v2", "v2", "v2"))
 
-    assert error.summary[-1] == "demo-db: rolled back to revision 1"
+    assert error.summary[-1] == "The nested deployment demo-db was rolled back to revision 1."
     assert stack.director.plan(tree(db="v1", cache="v2", app="v1")).changes == ()
     assert attempts(stack, "demo-db") == ["deploy succeeded", "deploy failed", "rollback succeeded"]
     assert attempts(stack) == attempts(stack, "demo-app") == ["deploy succeeded", "deploy failed"]
@@ -270,7 +270,9 @@ def test_the_outermost_deployment_that_asks_for_a_rollback_takes_all_inside_it_a
 
     error = stack.failure(tree("v2"))
 
-    assert [line for line in error.summary if "rolled back" in line] == ["demo-db: rolled back to revision 1"]
+    assert [line for line in error.summary if "rolled back" in line] == [
+        "The nested deployment demo-db was rolled back to revision 1."
+    ]
     assert stack.director.plan(tree("v1")).changes == ()
 
 

@@ -152,8 +152,8 @@ def test_a_failing_child_fails_the_parent_with_its_path_while_its_sibling_finish
     error = stack.failure(family("v2", "v2"))
 
     assert error.problems[0].cause.startswith("demo > demo-left > canary one/0: ")
-    assert "failed: demo-left: one" in error.summary
-    assert error.summary[-1].startswith("done: demo-right: two")
+    assert "The run failed at demo-left: one." in error.summary
+    assert error.summary[-1].startswith("The run finished demo-right: two")
     assert stack.started() == ["demo-right/two/0"]
 
     stack.deploy(family("v2", "v2"))

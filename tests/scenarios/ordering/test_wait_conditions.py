@@ -60,7 +60,7 @@ def test_a_canarys_failure_spares_the_rest_of_its_group(stack):
 
     assert stack.started() == ["dns/0"]
     assert "zone file is empty" in str(error)
-    assert "failed: wait condition ready\nskipped: dns (2 of 3), portal" in str(error)
+    assert "The run failed at wait condition ready.\nThe run did not get to dns (2 of 3), portal" in str(error)
 
 
 def test_the_reason_is_reported_although_its_sender_also_fails(stack):
@@ -262,7 +262,7 @@ def test_a_rollback_waits_for_the_old_version_to_signal(stack):
 
     error = stack.failure(gated("v2", update={"on_failure": "rollback"}))
 
-    assert str(error).endswith("\nrolled back to revision 1")
+    assert str(error).endswith("\nThe deployment was rolled back to revision 1.")
     assert [signal.data for signal in stack.condition().signals] == ["v1 again"]
 
 
@@ -275,7 +275,7 @@ def test_a_rollback_does_not_wait_for_instances_that_the_failed_deploy_left_runn
 
     error = stack.failure(grown)
 
-    assert str(error).endswith("\nrolled back to revision 1")
+    assert str(error).endswith("\nThe deployment was rolled back to revision 1.")
     assert (sorted(stack.started()), stack.condition().status) == (["cache/0", "dns/1"], "met")
 
 
@@ -418,7 +418,7 @@ def test_a_failure_elsewhere_ends_a_long_wait(stack):
 
     error = stack.failure(approval(timeout=3600))
 
-    assert "failed: dns\nskipped: wait condition ready, portal" in str(error)
+    assert "The run failed at dns.\nThe run did not get to wait condition ready" in str(error)
 
 
 def test_a_dropped_or_deleted_condition_takes_its_signals_along(stack):

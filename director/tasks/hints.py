@@ -1,0 +1,23 @@
+"""Puts the commands that a message recommends into the terms of the `bosh` CLI, for those who use the server."""
+
+import re
+
+_HINT = re.compile(r"'director (?P<words>(?:-d \S+ )?(?P<verb>[a-z][a-z-]*)(?: [^'\n]*)?)'")
+_IN_BOSH = frozenset({
+    "attach-disk", "cancel-task", "clean-up", "cloud-check", "delete-deployment", "delete-disk", "delete-release",
+    "delete-stemcell", "delete-vm", "deploy", "deployments", "disks", "errands", "ignore", "instances", "logs",
+    "recreate", "releases", "restart", "start", "stemcells", "stop", "task", "tasks", "unignore", "update-cloud-config",
+    "update-config", "update-cpi-config", "update-runtime-config", "upload-release", "upload-stemcell", "vms",
+})  # fmt: skip
+_SPELT_OTHERWISE = {"disks": "instances --details"}
+
+
+def for_bosh_cli(message: str) -> str:
+    """Rewrites each quoted `director` command. One that `bosh` lacks is said to be for the director's machine."""
+
+    def rewritten(hint: re.Match[str]) -> str:
+        if hint["verb"] not in _IN_BOSH:
+            return f"{hint[0]} (on the director's machine)"
+        return f"'bosh {_SPELT_OTHERWISE.get(hint['words'], hint['words'])}'"
+
+    return _HINT.sub(rewritten, message)
