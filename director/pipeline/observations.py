@@ -14,7 +14,7 @@ from models.deployments import Snapshot
 from models.revisions import Inputs
 from planners.deployments.history import Revision
 from planners.domain.observations import Observations
-from planners.domain.request import Request, Verb
+from planners.domain.request import Request
 from planners.domain.state import DeploymentState, Instance
 from planners.networks.reservation_repository import NetworkReservationRepository
 
@@ -48,14 +48,7 @@ def observe_for_manifest(
         )
     revision, inputs = earlier
     links = {} if request.deploys else {name: pins.links for name, pins in inputs.pins.items()}
-    observations = replace(
-        observations, frozen_links=links, restores_disks_since=revision.ended_at or revision.created_at
-    )
-    if request.deploys or request.verb is Verb.BEGIN_ERRAND:
-        return observations
-    # As in BOSH, only a deploy changes what links list. After one that failed, those instances may be gone.
-    is_newest = workspace.store.revisions.of(deployment)[-1].number == revision.number
-    return replace(observations, frozen_rosters=inputs.rosters if is_newest else {})
+    return replace(observations, frozen_links=links, restores_disks_since=revision.ended_at or revision.created_at)
 
 
 def _last_deployed_if_half_deleted(workspace: Workspace, deployment: str, snapshot: Snapshot) -> float | None:

@@ -78,21 +78,18 @@ class DeploymentPlanner:
             partial(context.new_id, self._name), partial(restore_disks, self._name, context=context), context.is_rerun
         )
 
-        frozen = context.observations.frozen_rosters.get(self._name, {})
-        links = Links(self._name, desired.groups, members, frozen)
+        links = Links(self._name, desired.groups, members)
         context.planned_links[self._name] = links.shared()
         planned: dict[str, Any] = {GROUPS: {group.name: links.summary(group) for group in desired.groups}}
         children = self._children(planned)
         groups = [with_late_values(group, planned) for group in desired.groups]
-        links = Links(self._name, groups, members, frozen)
+        links = Links(self._name, groups, members)
         context.planned_links[self._name] = links.shared()
         warn_of_dns_names(groups, context.problems)
         if self._request.verb is Verb.DEPLOY:  # What is deployed already must stay open to repair.
             refuse_links_without_addresses(groups, self._instances.idle, context.problems)
 
         software = self._software(groups, links)
-        links.warn_of_outdated(context.problems)
-        self._source = replace(self._source, rosters=links.rosters)
         changes = self._instances.plan(groups, software, context.lookups.renderer)
         units = self._units(software, changes, children)
         outputs = as_json(fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs")))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from planners.domain.desired import Rosters, SharedLink
+from planners.domain.desired import SharedLink
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,6 @@ class Observations:
     """The networks that agents report, by instance id, where `NetworkReservationRepository.needs_report` holds."""
     frozen_links: Mapping[str, Mapping[str, Sequence[SharedLink]]] = field(default_factory=dict)
     """The links to use instead of a provider's present ones, by consuming and then by providing deployment."""
-    frozen_rosters: Mapping[str, Rosters] = field(default_factory=dict)
-    """The instances that a deployment's own links list instead of its present ones, by deployment."""
     restores_disks_since: float | None = None
     """The start of the deploy or deletion that is being undone.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from planners.codes import Code
 from planners.digests import as_json
-from planners.domain.desired import ExternalLink, Group, Job, Link, LocalLink, Provided, Rosters, SharedLink
+from planners.domain.desired import ExternalLink, Group, Job, Link, LocalLink, Provided, SharedLink
 from planners.domain.networks import NetworkType, canonical_name, default_network_among
 from planners.domain.specs import InstalledJob
 from planners.errors import Location, ProblemCollector
@@ -87,23 +87,9 @@ class Links:
     """The links of one deployment. Instances are listed by index, so a link never depends on the order of rows."""
 
     def __init__(
-        self,
-        deployment: str,
-        groups: Sequence[Group],
-        members: Mapping[str, Sequence[ReservedInstance]],
-        frozen: Rosters,
+        self, deployment: str, groups: Sequence[Group], members: Mapping[str, Sequence[ReservedInstance]]
     ) -> None:
-        """Take a deployment's groups and their instances.
-
-        The links of a group in `frozen` list the instances given there, whatever has become of them since.
-        """
         self._deployment = deployment
-        self._frozen = frozen
-        self.rosters: dict[str, Sequence[Mapping[str, Any]]] = {}
-        """The instances that the links read so far have listed, by group.
-
-        An errand group is left out, since its addresses come and go.
-        """
         self._groups = {group.name: group for group in groups}
         self._members = members
         self._instances: dict[str, list[dict[str, Any]]] = {}
@@ -173,22 +159,8 @@ class Links:
             "default_network": default_network(group),
             "networks": [wanted.name for wanted in group.networks],
             "properties": properties,
-            "instances": self._roster(group),
+            "instances": self._instances_of(group),
         }
-
-    def _roster(self, group: Group) -> Sequence[Mapping[str, Any]]:
-        roster = self._frozen.get(group.name, self._instances_of(group))
-        if not group.is_errand:
-            self.rosters[group.name] = roster
-        return roster
-
-    def warn_of_outdated(self, problems: ProblemCollector) -> None:
-        for name, roster in self.rosters.items():
-            if roster != self._instances_of(self._groups[name]):
-                problems.warn(
-                    f"the links of instance group {name!r} keep the instances and addresses of the last deploy, "
-                    f"which will be out of date; deploy {self._deployment!r} again to bring its consumers up to date"
-                )
 
 
 def _on_network(content: Mapping[str, Any], network: str | None) -> dict[str, Any]:

@@ -16,34 +16,29 @@ def started(sim):
     return {call["instance"] for call in sim.new_calls("start")}
 
 
-def test_links_keep_the_addresses_of_the_last_deploy_until_the_next_one(sim):
+@pytest.mark.parametrize("target", ["db/0", "db", None])
+def test_the_plan_that_moves_a_provider_updates_its_consumers(sim, target):
     sim.director.deploy(linked())
     sim.new_calls()
 
-    result = sim.director.recreate("demo", "db")
-    assert started(sim) == {"db/0"}
-    assert any("deploy 'demo' again" in warning for warning in result.plan.warnings)
+    plan = sim.director.recreate("demo", target).plan
 
-    sim.director.deploy(linked())
-    assert started(sim) == {"web/0"}
-    assert not sim.director.restart("demo", "db").plan.warnings
+    assert (started(sim), plan.warnings) == ({"db/0", "web/0"}, ())
+    assert "job 'web' renders differently: link 'db'" in plan["web/0"].reasons
+    assert sim.director.plan(linked()).is_empty
 
 
-def test_a_deploy_that_touches_no_instance_still_brings_a_shared_link_up_to_date(sim):
+def test_a_provider_that_moves_is_shared_at_its_new_address(sim):
     provider, consumer = group("db", job="db", update=SWAP), group("web", job="web")
     provider["jobs"][0]["provides"] = {"db": {"shared": True}}
     consumer["jobs"][0]["consumes"] = {"db": {"from": "db", "deployment": "demo"}}
     sim.director.deploy(manifest(provider))
     sim.director.deploy(manifest(consumer, name="front"))
+
     sim.director.recreate("demo")
-    assert sim.director.plan(manifest(consumer, name="front")).is_empty
 
-    plan = sim.director.deploy(manifest(provider)).plan
-
-    assert (plan.is_empty, plan.changes, plan.root.stores) == (False, (), ("shared link 'db' of type 'db' changed",))
     assert sim.director.plan(manifest(provider)).is_empty
-    assert not sim.director.restart("demo").plan.warnings
-    assert not sim.director.plan(manifest(consumer, name="front")).is_empty
+    assert [change.name for change in sim.director.plan(manifest(consumer, name="front")).changes] == ["web/0"]
 
 
 def test_after_a_failed_deploy_links_list_the_present_instances(sim):
