@@ -9,6 +9,7 @@ from typing import Any
 from models import rows, tables
 from models.encryption import UndecryptableError
 from models.ip_repository import DatabaseIpRepository
+from models.rendered_files import read_files
 from models.repository import SealedRepository
 from planners.codes import Code
 from planners.domain.specs import Software, VmSpec
@@ -26,7 +27,7 @@ from planners.domain.state import (
 )
 from planners.errors import DirectorError, suggest
 
-VM_SPEC, SOFTWARE, FILES = "vm", "software", "files"
+VM_SPEC, SOFTWARE = "vm", "software"
 _OWNERLESS = [rows.ORPHANED, rows.DOOMED]
 
 
@@ -42,25 +43,33 @@ class Snapshot:
 class Deployments(SealedRepository):
     """The stored deployments, with their instances, VMs and disks."""
 
+    _opened: Mapping[str, tuple[bytes, DeploymentRecord]] = {}
+    """Each record as it was last read, with its sealed form. Every plan reads all, and few change in between."""
+
     def records(self) -> dict[str, DeploymentRecord]:
-        return {name: self._cipher.open(sealed, DeploymentRecord) for name, sealed in self._sealed()}
+        before = self._opened
+        self._opened = opened = {
+            name: known if (known := before.get(name)) and known[0] == sealed else (sealed, self._open(sealed))
+            for name, sealed in self._sealed()
+        }
+        return {name: record for name, (_, record) in opened.items()}
 
     def find(self, name: str) -> DeploymentRecord | None:
         """Returns a deployment's record, if there is one, without decrypting any other."""
         found = self._sealed(tables.Deployment.name == name)
-        return self._cipher.open(found[0][1], DeploymentRecord) if found else None
+        return self._open(found[0][1]) if found else None
 
     def record(self, name: str) -> DeploymentRecord:
         if record := self.find(name):
             return record
         raise not_found(name, self.stamps())
 
-    def readable_records(self) -> dict[str, DeploymentRecord]:
+    def readable_records(self, names: Collection[str] | None = None) -> dict[str, DeploymentRecord]:
         """The records that are not damaged, for listings."""
         records = {}
-        for name, sealed in self._sealed():
+        for name, sealed in self._sealed(names is None or tables.Deployment.name.in_(list(names))):
             with suppress(UndecryptableError):
-                records[name] = self._cipher.open(sealed, DeploymentRecord)
+                records[name] = self._open(sealed)
         return records
 
     def root(self, name: str) -> str:
@@ -72,12 +81,28 @@ class Deployments(SealedRepository):
     def tree(self, name: str) -> list[str]:
         """Returns the names of a stored deployment and of all that are nested in it, sorted."""
         table = tables.Deployment
+        names: list[str] = []
+        level = table.name == name
+        while found := [other for (other,) in self._database.rows(table.select(table.name).where(level))]:
+            names += found
+            level = table.parent.in_(found)
+        return sorted(names)
+
+    def roots(self) -> dict[str, str]:
+        """Returns the outermost deployment of each, by name."""
+        table = tables.Deployment
         parents: dict[str, str | None] = dict(self._database.rows(table.select(table.name, table.parent)))
 
-        def is_inside(other: str | None) -> bool:
-            return other == name or (other in parents and is_inside(parents[other]))
+        def root_of(name: str) -> str:
+            return root_of(parent) if (parent := parents.get(name)) else name
 
-        return sorted(filter(is_inside, parents))
+        return {name: root_of(name) for name in parents}
+
+    def of_tree(self, name: str) -> dict[str, DeploymentState]:
+        """The states of a deployment, if it is stored, and of those nested in it. No other is decrypted."""
+        with self._database.reading():
+            found = self._sealed(tables.Deployment.name.in_(self.tree(name)))
+            return self._load({other: self._open(sealed) for other, sealed in found})
 
     def stamps(self) -> dict[str, str]:
         return dict(self._database.rows(tables.Deployment.select(tables.Deployment.name, tables.Deployment.stamp)))
@@ -90,14 +115,18 @@ class Deployments(SealedRepository):
         with self._database.reading():
             return self._load(self.records())
 
-    def readable(self) -> dict[str, DeploymentState]:
-        """The deployments that are not damaged, for listings. Whatever changes anything must use `all`."""
-        states: dict[str, DeploymentState] = {}
+    def readable(self, names: Collection[str] | None = None) -> dict[str, DeploymentState]:
+        """All or some deployments, less the damaged ones, for listings. Whatever changes anything must use `all`."""
         with self._database.reading():
-            for name, record in self.readable_records().items():
-                with suppress(UndecryptableError):
-                    states |= self._load({name: record})
-        return states
+            return self._load_readable(list(self.readable_records(names).items()))
+
+    def _load_readable(self, records: list[tuple[str, DeploymentRecord]]) -> dict[str, DeploymentState]:
+        """Loads deployments together, and if one is damaged, each half by itself."""
+        try:
+            return self._load(dict(records))
+        except UndecryptableError:
+            half = len(records) // 2
+            return self._load_readable(records[:half]) | self._load_readable(records[half:]) if half else {}
 
     def snapshot(self, name: str) -> Snapshot:
         """The state, with the instances of one deployment and of those nested in it."""
@@ -182,12 +211,10 @@ class Deployments(SealedRepository):
             self._database.change(tables.Address.delete().where(tables.Address.holder == agent_id))
 
     def rendered_files(self, deployment: str, digest: str) -> Mapping[str, str]:
-        table = tables.Document
-        [(sealed,)] = self._database.rows(
-            table.select(table.sealed).where(table.deployment == deployment, table.key == digest)
-        )
-        files: Mapping[str, str] = self._cipher.open_plain(sealed)
-        return files
+        return read_files(self._database, self._cipher, deployment, digest)
+
+    def _open(self, sealed: bytes) -> DeploymentRecord:
+        return self._cipher.open(sealed, DeploymentRecord)
 
     def _sealed(self, condition: Any = True) -> list[tuple[str, bytes]]:
         query = tables.Deployment.select(tables.Deployment.name, tables.Deployment.sealed).where(condition)
@@ -197,7 +224,7 @@ class Deployments(SealedRepository):
         def select(table: Any, *conditions: Any) -> list[tuple[Any, ...]]:
             return self._database.rows(table.select().where(table.deployment.in_(list(records)), *conditions))
 
-        documents = select(tables.Document, tables.Document.kind != FILES)
+        documents = select(tables.Document, tables.Document.kind.in_([VM_SPEC, SOFTWARE]))
         shared = rows.Shared(
             {key: self._cipher.open(sealed, VmSpec) for _, key, kind, sealed in documents if kind == VM_SPEC},
             {key: self._cipher.open(sealed, Software) for _, key, kind, sealed in documents if kind == SOFTWARE},

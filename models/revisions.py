@@ -2,7 +2,9 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +13,7 @@ from peewee import fn
 from models import tables
 from models.codec import to_text
 from models.configs import Config
+from models.encryption import UndecryptableError
 from models.repository import SealedRepository
 from planners.deployments.history import Revision, RevisionStatus, in_force
 from planners.digests import digest
@@ -61,11 +64,23 @@ class Revisions(SealedRepository):
 
     def of(self, deployment: str) -> list[Revision]:
         """A deployment's revisions, the oldest first."""
+        return self._selected(tables.Revision.deployment == deployment)
+
+    def of_each(self) -> dict[str, list[Revision]]:
+        """The revisions of every deployment that exists, by its name."""
+        found: dict[str, list[Revision]] = defaultdict(list)
+        for revision in self._selected(
+            tables.Revision.deployment.in_(tables.Deployment.select(tables.Deployment.name))
+        ):
+            found[revision.deployment].append(revision)
+        return found
+
+    def _selected(self, condition: Any) -> list[Revision]:
         table = tables.Revision
         columns = table.number, table.verb, table.status, table.created_at, table.ended_at, table.task, table.digest
-        rows = self._database.rows(table.select(*columns).where(table.deployment == deployment).order_by(table.number))
+        rows = self._database.rows(table.select(table.deployment, *columns).where(condition).order_by(table.number))
         return [
-            Revision(deployment, number, verb, RevisionStatus(status), *more) for number, verb, status, *more in rows
+            Revision(name, number, verb, RevisionStatus(status), *more) for name, number, verb, status, *more in rows
         ]
 
     def in_force(self, deployment: str) -> Revision | None:
@@ -78,6 +93,19 @@ class Revisions(SealedRepository):
         )
         [(sealed,)] = self._database.rows(query)
         return self._cipher.open(sealed, Inputs)
+
+    def readable_inputs(self, revisions: Iterable[Revision]) -> dict[Revision, Inputs]:
+        """The inputs of many revisions, less the damaged ones, in a query for each revision number."""
+        table, found = tables.Revision, {}
+        by_number: dict[int, dict[str, Revision]] = defaultdict(dict)
+        for revision in revisions:
+            by_number[revision.number][revision.deployment] = revision
+        for number, named in by_number.items():
+            wanted = table.number == number, table.deployment.in_(list(named))
+            for name, sealed in self._database.rows(table.select(table.deployment, table.sealed).where(*wanted)):
+                with suppress(UndecryptableError):
+                    found[named[name]] = self._cipher.open(sealed, Inputs)
+        return found
 
     def digest_of(self, inputs: Inputs) -> str:
         """A digest of a revision's inputs. It depends on the state's key, so that it tells nothing of a secret."""

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import TypeVar
 from uuid import uuid4
 
@@ -9,9 +10,10 @@ from peewee import Model
 
 from models import rows, tables
 from models.database import ConflictError, Database, Row
-from models.deployments import FILES, SOFTWARE, VM_SPEC
-from models.encryption import Cipher
+from models.deployments import SOFTWARE, VM_SPEC
+from models.encryption import Cipher, UndecryptableError
 from models.ip_repository import DatabaseIpRepository
+from models.rendered_files import FILES, TEXT, LongTexts, is_text_key, texts_named
 from planners.domain.ip import parse_ip
 from planners.domain.state import DeploymentRecord, DeploymentState, Instance, OrphanedDisk, UnassignedVm
 
@@ -42,6 +44,7 @@ class WorkingCopy:
         )
         self.is_dirty = False
         self._cipher, self._files, self._documents = cipher, files, documents
+        self._long_texts = LongTexts(cipher)
         self._mentions = Counter(_ips_of([self.record, *self.instances.values(), *self.unassigned_vms.values()]))
         # What the database has of each thing that has changed since the last flush.
         self._stored_record = self.record
@@ -119,6 +122,8 @@ class WorkingCopy:
             database.remove(table, keys)
         for table, written in batch.written.items():
             database.put(table, written)
+        if batch.removed.get(tables.Document):
+            self._sweep_texts(database)
         self._stored_record, self._stored_instances, self._stored_unassigned = self.record, {}, {}
         self._orphans, self._strays, self.is_dirty, self._sweeps = [], [], False, False
 
@@ -161,13 +166,28 @@ class WorkingCopy:
     def _write_documents(self, batch: _Batch, changed: list["_Holder"]) -> None:
         for key, kind, value in _documents_of(changed):
             if key not in self._documents:
-                self._documents.add(key)
-                sealed = self._cipher.seal(self._files[key] if kind == FILES else value)
-                batch.written[tables.Document].append((self.name, key, kind, sealed))
+                if kind == FILES:
+                    value, texts = self._long_texts.split(self._files[key])
+                    for text_key in (new for new in texts if new not in self._documents):
+                        self._add_document(batch, text_key, TEXT, texts[text_key])
+                self._add_document(batch, key, kind, value)
         if self._sweeps:
             used = {key for key, _, _ in _documents_of([*self.instances.values(), *self.unassigned_vms.values()])}
-            batch.removed[tables.Document] += ((self.name, key) for key in self._documents - used)
-            self._documents &= used
+            unused = {key for key in self._documents - used if not is_text_key(key)}
+            batch.removed[tables.Document] += ((self.name, key) for key in unused)
+            self._documents -= unused
+
+    def _add_document(self, batch: _Batch, key: str, kind: str, value: object) -> None:
+        self._documents.add(key)
+        batch.written[tables.Document].append((self.name, key, kind, self._cipher.seal(value)))
+
+    def _sweep_texts(self, database: Database) -> None:
+        """Drops the long texts that no set of files has any more. While a set is damaged, all stay."""
+        if texts := set(filter(is_text_key, self._documents)):
+            with suppress(UndecryptableError):
+                unused = texts - texts_named(database, self._cipher, self.name)
+                database.remove(tables.Document, [(self.name, key) for key in unused])
+                self._documents -= unused
 
 
 _Holder = DeploymentRecord | Instance | UnassignedVm | None

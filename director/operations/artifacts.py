@@ -8,7 +8,6 @@ from director.clouds.stemcells import available_stemcells
 from director.pipeline.configs import RUNTIME
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
-from models.encryption import UndecryptableError
 from models.variables import SHARED_SCOPE
 from planners.deployments.history import Artifact, still_needed
 from planners.documents import interpolate, load
@@ -46,13 +45,13 @@ class Usage:
         with store.database.reading():
             states = store.deployments.readable()
             self.damaged = store.deployments.stamps().keys() - states.keys()
+            needed = {name: still_needed(some, for_rollback) for name, some in store.revisions.of_each().items()}
+            readable = store.revisions.readable_inputs(revision for some in needed.values() for revision in some)
         for name, state in states.items():
-            try:
-                needed = [store.revisions.inputs(r) for r in still_needed(store.revisions.of(name), for_rollback)]
-            except UndecryptableError:
+            if not all(revision in readable for revision in needed.get(name, ())):
                 self.damaged.add(name)
                 continue
-            for inputs in needed:
+            for inputs in (readable[revision] for revision in needed.get(name, ())):
                 for member, pins in inputs.pins.items():
                     user = member if member in states else name
                     for release in pins.releases.items():

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -67,6 +68,9 @@ class _Gate:
         self._max_upload_bytes = max_upload_bytes
         # These threads last, and with them their connections to the database.
         self._threads = ThreadPoolExecutor(_THREADS, "request")
+        self._lister = ThreadPoolExecutor(1, "listing")
+        self._turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_THREADS // 2))
+        """No route may take all the threads."""
         self._authenticator = Authenticator(workspace.store.users, self._threads)
 
     def guarding(self, endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
@@ -107,7 +111,10 @@ class _Gate:
         if endpoint.access is Access.ADMIN:  # No other route has a use for a body.
             chunks = [chunk async for chunk in _limited(request, MAX_FILE_BYTES, "make it smaller")]
             api_request = replace(api_request, body=b"".join(chunks))
-        return await self._on_thread(_response, endpoint, api_request)
+        if endpoint.reads_all:
+            return await asyncio.wrap_future(self._lister.submit(_response, endpoint, api_request))
+        async with self._turns[endpoint.path]:
+            return await self._on_thread(_response, endpoint, api_request)
 
     async def _answer_upload(self, endpoint: Endpoint, api_request: ApiRequest, request: Request) -> Response:
         path, file = await self._on_thread(new_upload, self._workspace)

@@ -14,7 +14,6 @@ from director.server.resurrection import permitted
 from director.server.task_types.repairs import Resurrect
 from director.workspace import Workspace
 from models.database import ConflictError
-from models.encryption import UndecryptableError
 from planners.errors import DirectorError
 from planners.repair.resurrection import Verdict, Watched, judge, silent_among, watched_in
 
@@ -89,23 +88,16 @@ class Monitor:
         with self._workspace.store.database.reading():
             stamps = deployments.stamps()
             self._known = {name: known for name, known in self._known.items() if known[0] == stamps.get(name)}
-            for name in stamps.keys() - self._known.keys():
-                self._known[name] = stamps[name], deployments.root(name), self._watched_in(name)
+            if changed := stamps.keys() - self._known.keys():
+                roots, states = deployments.roots(), deployments.readable(changed)
+                for name in changed:
+                    if name not in states:
+                        log.warning("a damaged deployment is not watched", deployment=name)
+                    self._known[name] = stamps[name], roots[name], [*watched_in(states[name])] if name in states else []
         keys = {one.key for *_, some in self._known.values() for one in some}
         for key in self._heard.keys() - keys:
             del self._heard[key]
         self._heard.update(dict.fromkeys(keys - self._heard.keys(), time.monotonic()))
-
-    def _watched_in(self, deployment: str) -> list[Watched]:
-        """Lists the instances to watch in a deployment.
-
-        An unreadable one has none, so that the others are still watched.
-        """
-        try:
-            return [*watched_in(self._workspace.store.deployments.get(deployment))]
-        except UndecryptableError:
-            log.warning("a damaged deployment is not watched", deployment=deployment)
-            return []
 
     def _poll(self, watched: Sequence[Watched]) -> None:
         """Pings the agents that have not been heard lately.

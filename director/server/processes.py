@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import ssl
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -29,6 +30,8 @@ from planners.errors import DirectorError
 _QUERY_WORKERS = 2
 _LAST_POLL_SECONDS = 1.5
 """How long the API outlives its last task, so that a CLI that polls twice a second sees how the task ended."""
+_SWITCH_SECONDS = 0.001
+"""How long a busy thread keeps the interpreter. A short request waits that long after each read and write."""
 _CLOSING_SECONDS = 5
 
 
@@ -38,6 +41,7 @@ def serve(
     from director.server.app import create_app
     from director.server.metrics import Metrics
 
+    sys.setswitchinterval(_SWITCH_SECONDS)
     address, names = listening_address(listen), [checked_name(name) for name in names]
     with ExitStack() as stack:
         stop = stack.enter_context(_stop_signals())

@@ -140,17 +140,21 @@ class Endpoint:
     answer: Callable[[ApiRequest], Any]
     """Returns a `Response`, or a value to send as JSON."""
     takes_upload: bool = False
+    reads_all: bool = False
+    """Whether it reads every deployment. Such requests take turns, so that they hold up no others."""
 
 
 ENDPOINTS: list[Endpoint] = []
 """The endpoints that `route` has declared, which are complete once `director.server.routes` has been imported."""
 
 
-def route(method: str, path: str, access: Access, takes_upload: bool = False, **given: Any) -> Callable[[F], F]:
+def route(
+    method: str, path: str, access: Access, takes_upload: bool = False, reads_all: bool = False, **given: Any
+) -> Callable[[F], F]:
     """Makes a function answer an endpoint. It is called with the `ApiRequest`, and with `given` as keywords."""
 
     def declare(answer: F) -> F:
-        ENDPOINTS.append(Endpoint(method, path, access, partial(answer, **given), takes_upload))
+        ENDPOINTS.append(Endpoint(method, path, access, partial(answer, **given), takes_upload, reads_all))
         return answer
 
     return declare

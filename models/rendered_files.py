@@ -1,0 +1,60 @@
+"""Stores each long rendered file once for its deployment, however many sets of files have it.
+
+A job's files are one document, which maps each path to its text or, for a long text, to `{"text": KEY}`. That key names
+a document of its own.
+"""
+
+import hmac
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from models import tables
+from models.database import Database
+from models.encryption import Cipher
+
+FILES, TEXT = "files", "text"
+_LONGEST_INLINE = 1024
+
+
+class LongTexts:
+    """Gives long texts their keys. A key depends on the state's own, so that it tells nothing of a secret."""
+
+    def __init__(self, cipher: Cipher) -> None:
+        self._cipher = cipher
+        self._keys: dict[str, str] = {}
+
+    def split(self, files: Mapping[str, str]) -> tuple[dict[str, Any], dict[str, str]]:
+        """Returns the document for a set of files, and the texts that it names, by their keys."""
+        keys = {path: self._key_of(text) for path, text in files.items() if len(text) > _LONGEST_INLINE}
+        document = {**files, **{path: {TEXT: key} for path, key in keys.items()}}
+        return document, {key: files[path] for path, key in keys.items()}
+
+    def _key_of(self, text: str) -> str:
+        if text not in self._keys:
+            signed = hmac.digest(self._cipher.key, b"file " + text.encode(errors="surrogatepass"), "sha256")
+            self._keys[text] = f"{TEXT} {signed[:20].hex()}"
+        return self._keys[text]
+
+
+def is_text_key(key: str) -> bool:
+    return key.startswith(f"{TEXT} ")
+
+
+def read_files(database: Database, cipher: Cipher, deployment: str, digest: str) -> dict[str, str]:
+    def read(key: str) -> Any:
+        table = tables.Document
+        [(sealed,)] = database.rows(table.select(table.sealed).where(table.deployment == deployment, table.key == key))
+        return cipher.open_plain(sealed)
+
+    return {
+        path: text if isinstance(text, str) else sys.intern(read(text[TEXT])) for path, text in read(digest).items()
+    }
+
+
+def texts_named(database: Database, cipher: Cipher, deployment: str) -> set[str]:
+    """Returns the keys of the long texts that a deployment's stored sets of files have."""
+    table = tables.Document
+    found = database.rows(table.select(table.sealed).where(table.deployment == deployment, table.kind == FILES))
+    entries = (entry for (sealed,) in found for entry in cipher.open_plain(sealed).values())
+    return {entry[TEXT] for entry in entries if not isinstance(entry, str)}
