@@ -342,8 +342,10 @@ class Director:
         signal = signal_of(status, reason, data, id)
         conditions.signal_by_hand(self._workspace, self._operator, deployment, condition, signal)
 
-    def scan(self, deployment: str) -> list[Finding]:
-        """Returns the problems that `cloud_check` would find, and changes nothing."""
+    def scan(self, deployment: str | None = None) -> list[Finding]:
+        """Returns the problems that `cloud_check` would find, in one deployment or in all, and changes nothing."""
+        if deployment is None:
+            return cloud_check.scan_all(self._workspace)
         return cloud_check.scan(self._workspace, deployment)
 
     def cloud_check(self, deployment: str, *, choose: Choose = automatic) -> dict[Finding, Resolution]:

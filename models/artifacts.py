@@ -1,7 +1,7 @@
 """Releases, stemcells and compiled packages. Their files are blobs, which rows name."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from models import tables
@@ -53,6 +53,12 @@ class Artifacts(Repository):
         }
         return replace(release, packages=packages)
 
+    def releases(self, but: Container[tuple[str, str]]) -> dict[tuple[str, str], Release]:
+        """The releases as they were uploaded, by name and version, apart from some."""
+        table = tables.Release
+        rows = self._database.rows(table.select(table.name, table.version, table.details))
+        return {(n, v): decode(json.loads(details), Release) for n, v, details in rows if (n, v) not in but}
+
     def add_release(self, release: Release, commit_hash: str, uncommitted_changes: bool) -> None:
         """Store a release's metadata. A version that is there already only gains the jobs and packages it lacks."""
         table = tables.Release
@@ -71,8 +77,8 @@ class Artifacts(Repository):
         """Inside a transaction: waits for the others that store or use a release."""
         self._database.lock_writers()
 
-    def remove_release(self, name: str, version: str) -> None:
-        self._database.remove(tables.Release, [(name, version)])
+    def remove_releases(self, versions: Iterable[tuple[str, str]]) -> None:
+        self._database.remove(tables.Release, list(versions))
 
     def archives(self, kind: str) -> dict[tuple[str, str], Blob]:
         """The source tarballs of all jobs or of all packages, by name and fingerprint."""

@@ -27,10 +27,11 @@ from planners.deployments.compilation import package_key
 from planners.deployments.history import surplus
 from planners.domain.state import DeploymentState, OrphanedDisk, UnassignedReason, Vm
 from planners.errors import DirectorError, suggest
-from planners.wording import command
+from planners.wording import command, listed
 
 _Info = TypeVar("_Info", ReleaseInfo, StemcellInfo)
 
+_MOST_NAMED = 5
 _BLOB_GRACE_SECONDS = 24 * 3600
 
 
@@ -163,9 +164,8 @@ def _delete(
         for stemcell in unused.stemcells:
             with _deleting(workspace, task, "stemcell", f"{stemcell.name}/{stemcell.version}"):
                 _delete_stemcell(workspace, session, stemcell)
-        for release in unused.releases:
-            with _deleting(workspace, task, "release", f"{release.name}/{release.version}"):
-                _delete_release(workspace, release)
+        if unused.releases:
+            _delete_releases(workspace, task, unused.releases)
         _sweep_blobs(workspace, task)
 
 
@@ -180,7 +180,7 @@ def _deleting(workspace: Workspace, task: RunningTask, noun: str, name: str) -> 
 def _delete_orphaned_vms(workspace: Workspace, operator: Operator, deployment: str) -> None:
     with operating(workspace, operator, deployment, "delete orphaned vms") as operation:
         operation.lock()
-        if stored := workspace.store.deployments.all().get(deployment):
+        if stored := workspace.store.deployments.of_tree(deployment).get(deployment):
             delete_vms(operation, stored, _orphaned_vms(stored))
 
 
@@ -224,15 +224,20 @@ def _removing(workspace: Workspace) -> Iterator[None]:
         yield
 
 
-def _delete_release(workspace: Workspace, info: ReleaseInfo) -> None:
-    """Deletes a release, with those of its jobs and packages that no other release has."""
-    artifacts = workspace.store.artifacts
-    with _removing(workspace):
-        _refuse_if_needed(
-            other for other in releases(workspace) if (other.name, other.version) == (info.name, info.version)
-        )
-        artifacts.remove_release(info.name, info.version)
-        left = list(filter(None, (artifacts.release(r.name, r.version) for r in artifacts.release_versions())))
+def _delete_releases(workspace: Workspace, task: RunningTask, infos: Sequence[ReleaseInfo]) -> None:
+    """Deletes releases in one transaction, with those of their jobs and packages that no other release has.
+
+    The others are decoded before it begins, and inside it only those that have been uploaded meanwhile.
+    """
+    artifacts, doomed = workspace.store.artifacts, {(info.name, info.version) for info in infos}
+    names = [f"{info.name}/{info.version}" for info in infos]
+    task.raise_if_cancelled()
+    kept = artifacts.releases(but=doomed)
+    with task.step("Deleting release", listed(names, _MOST_NAMED)), _removing(workspace):
+        _refuse_if_needed(other for other in releases(workspace) if (other.name, other.version) in doomed)
+        artifacts.remove_releases(doomed)
+        workspace.store.events.add([task.event("delete", "release", name) for name in names])
+        left = [*kept.values(), *artifacts.releases(but=kept).values()]
         jobs = {(name, job.fingerprint) for release in left for name, job in release.jobs.items()}
         packages = {(name, package.fingerprint) for release in left for name, package in release.packages.items()}
         keys = {package_key(release, name) for release in left for name in release.packages}

@@ -1,6 +1,9 @@
 """Finds what the cloud has lost, and mends it through the ordinary plans."""
 
-from collections.abc import Iterable, Sequence
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from uuid import uuid4
 
@@ -16,24 +19,65 @@ from director.pipeline.scan import agent_state, examine
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.domain.observations import Observations
-from planners.domain.state import DeploymentState, Instance, InstanceState
+from planners.domain.state import DeploymentState, Instance, InstanceState, State
 from planners.errors import DirectorError, ProblemCollector, errors_about
 from planners.repair.disks import refuse_to_share, with_adopted
 from planners.repair.problems import Fault, Finding, unacknowledged_vms, unowned_vm
 from planners.repair.resolutions import ADOPTING, DELETING, Choose, Resolution, automatic, repair_request, resolve
 from planners.wording import command
 
+_TREES_AT_ONCE = 16
 _LEFT_BY_A_REBOOT = (Fault.UNMOUNTED_DISK, Fault.JOBS_DOWN)
 
 
 def scan(workspace: Workspace, deployment: str) -> list[Finding]:
     """The faults of a deployment and of those nested in it. It takes no lock and changes nothing."""
-    tree = _tree(workspace, deployment)
+    workspace.store.deployments.record(deployment)
+    findings = _scan(workspace, {deployment: workspace.store.deployments.of_tree(deployment)}, named=False)
+    return [*findings, *damaged_blobs(workspace, deployment)]
+
+
+def scan_all(workspace: Workspace) -> list[Finding]:
+    """The faults of every deployment, with one read of the state. An error names each that could not be scanned."""
+    deployments = workspace.store.deployments
+    trees: dict[str, dict[str, DeploymentState]] = defaultdict(dict)
+    damaged = ProblemCollector()
+    with workspace.store.database.reading():
+        states = deployments.readable()
+        for name, root in sorted(deployments.roots().items()):
+            with damaged.collecting(), errors_about(root):
+                trees[root][name] = states.get(name) or deployments.get(name)
+    damaged.raise_errors()
+    findings = _scan(workspace, trees, named=True) if trees else []
+    if damaged_blobs(workspace, None):  # Only then is it worth finding out who uses which.
+        findings += (finding for name in trees for finding in damaged_blobs(workspace, name))
+    return findings
+
+
+def _scan(workspace: Workspace, trees: Mapping[str, Mapping[str, DeploymentState]], named: bool) -> list[Finding]:
+    """Scans trees of deployments, each under the name of its top. Several go at once, so that waits overlap.
+
+    With `named`, each error says which tree it is about.
+    """
+    failures, turns = ProblemCollector(), asyncio.Semaphore(_TREES_AT_ONCE)
+
+    async def look_at(name: str) -> list[Finding]:
+        async with turns:
+            with failures.collecting(), errors_about(name) if named else nullcontext():
+                return await examine(session, _lasting(trees[name].values()))
+        return []
+
     with cloud_session(workspace) as session:
-        findings = session.run(examine(session, tree))
-    if workspace.store.locks.holder(workspace.store.deployments.root(deployment)):
-        findings = [f for f in findings if f.fault is not Fault.INTERRUPTED_ERRAND]  # It may be running still.
-    return [*findings, *_unacknowledged(workspace, deployment), *damaged_blobs(workspace, deployment)]
+        found = session.run(for_each(trees, look_at))
+    failures.raise_errors()
+    observations, findings = _observations(workspace), []
+    for (name, tree), some in zip(trees.items(), found, strict=True):
+        for finding in some:
+            is_errand = finding.fault is Fault.INTERRUPTED_ERRAND  # Under a lock it may be running still.
+            if not (is_errand and workspace.store.locks.holder(workspace.store.deployments.root(name))):
+                findings.append(finding)
+        findings += unacknowledged_vms(name, State(tree), observations)
+    return findings
 
 
 def strays(workspace: Workspace) -> list[Finding]:
@@ -112,16 +156,20 @@ def _adopt_disks(operation: Operation, findings: Sequence[Finding]) -> None:
 def _tree(workspace: Workspace, deployment: str) -> list[DeploymentState]:
     """Returns the states of a deployment and of those nested in it, except any that is being deleted."""
     workspace.store.deployments.record(deployment)
-    states = workspace.store.deployments.snapshot(deployment).state.deployments.values()
+    return _lasting(workspace.store.deployments.of_tree(deployment).values())
+
+
+def _lasting(states: Iterable[DeploymentState]) -> list[DeploymentState]:
     return [state for state in states if not state.record.deleting]
 
 
 def _unacknowledged(workspace: Workspace, deployment: str) -> Iterable[Finding]:
-    state = workspace.store.deployments.snapshot(deployment).state
-    observations = Observations(
-        can_find_vms=traits_of(workspace).finds_unacknowledged, late_answers=late_answers(workspace)
-    )
-    return unacknowledged_vms(deployment, state, observations)
+    state = State(workspace.store.deployments.of_tree(deployment))
+    return unacknowledged_vms(deployment, state, _observations(workspace))
+
+
+def _observations(workspace: Workspace) -> Observations:
+    return Observations(can_find_vms=traits_of(workspace).finds_unacknowledged, late_answers=late_answers(workspace))
 
 
 def _reboot(operation: Operation, findings: Sequence[Finding], failures: ProblemCollector) -> dict[Finding, Resolution]:

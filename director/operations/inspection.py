@@ -4,6 +4,7 @@ import tarfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from models.encryption import UndecryptableError
 from models.files import copy_private, private
 from models.revisions import Inputs
 from planners.codes import Code
-from planners.deployments.history import still_needed
+from planners.deployments.history import Revision, RevisionStatus, in_force, still_needed
 from planners.domain.catalog import Stemcell
 from planners.domain.request import select
 from planners.domain.state import DeploymentState, Instance, UnassignedReason, VmStatus
@@ -130,18 +131,32 @@ def deployments(workspace: Workspace) -> list[DeploymentInfo]:
     store = workspace.store
     with store.database.reading():
         states = store.deployments.readable()
-        return [_deployment_info(workspace, name, states.get(name)) for name in sorted(store.deployments.stamps())]
+        revisions = store.revisions.of_each()
+        needed = {name: still_needed(some, for_rollback=False) for name, some in revisions.items()}
+        current = {name: revision for name, some in revisions.items() if (revision := in_force(some))}
+        inputs = store.revisions.readable_inputs(chain(current.values(), *needed.values()))
+        infos = []
+        for name in sorted(store.deployments.stamps()):
+            state = states.get(name)
+            if state and name in current and current[name] in inputs:
+                attempts = [inputs[revision] for revision in needed[name] if revision in inputs]
+                infos.append(_deployment_info(workspace, state, revisions[name][-1], inputs[current[name]], attempts))
+            else:
+                infos.append(DeploymentInfo(name, state.record.parent if state else None, "damaged", (), (), (), {}))
+        return infos
 
 
-def _deployment_info(workspace: Workspace, name: str, state: DeploymentState | None) -> DeploymentInfo:
-    inputs, record = readable_inputs(workspace, name), state.record if state else None
-    if state is None or record is None or inputs is None:
-        return DeploymentInfo(name, record.parent if record else None, "damaged", (), (), (), {})
-    releases, stemcells = _in_use(workspace, state)
+def _deployment_info(
+    workspace: Workspace, state: DeploymentState, last: Revision, inputs: Inputs, attempts: Sequence[Inputs]
+) -> DeploymentInfo:
+    name, record = state.name, state.record
+    if last.status is RevisionStatus.RUNNING:  # Its task may have died.
+        last = history(workspace, name)[-1]
+    releases, stemcells = _in_use(state, attempts)
     return DeploymentInfo(
         name,
         record.parent,
-        "deleting" if record.deleting else history(workspace, name)[-1].status.value,
+        "deleting" if record.deleting else last.status.value,
         tuple(f"{release}/{version}" for release, version in sorted(releases)),
         tuple(sorted(set(map(str, stemcells)))),
         inputs.configs,
@@ -149,18 +164,15 @@ def _deployment_info(workspace: Workspace, name: str, state: DeploymentState | N
     )
 
 
-def _in_use(workspace: Workspace, state: DeploymentState) -> tuple[set[tuple[str, str]], set[Stemcell]]:
+def _in_use(state: DeploymentState, attempts: Sequence[Inputs]) -> tuple[set[tuple[str, str]], set[Stemcell]]:
     """The releases and stemcells of the last success, of every attempt since, and of the instances left behind."""
-    revisions = workspace.store.revisions
     specs = [instance.applied for instance in state.instances if instance.applied and instance.reserved]
     used = (job.context["release"] for spec in specs for job in spec.software.jobs)
     releases = {(release["name"], release["version"]) for release in used}
     stemcells = {instance.vm.spec.stemcell for instance in state.instances if instance.vm}
-    for revision in still_needed(revisions.of(state.name), for_rollback=False):
-        with suppress(UndecryptableError):
-            pins = revisions.inputs(revision).pins[state.name]
-            releases.update(pins.releases.items())
-            stemcells.update(pins.stemcells.values())
+    for pins in (attempt.pins[state.name] for attempt in attempts):
+        releases.update(pins.releases.items())
+        stemcells.update(pins.stemcells.values())
     return releases, stemcells
 
 

@@ -50,10 +50,12 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
         return _asked(terminal, finding, choices)
 
     director, chosen = terminal.director, terminal.chosen_deployment
-    names = [chosen] if chosen else [d.name for d in director.deployments() if not d.parent]
-    found = _check_each(
-        names, lambda name: dict.fromkeys(director.scan(name)) if report else director.cloud_check(name, choose=choose)
-    )
+    found: _Found
+    if report:
+        found = dict.fromkeys(director.scan(chosen))
+    else:
+        names = [chosen] if chosen else [d.name for d in director.deployments() if not d.parent]
+        found = _check_each(names, lambda name: director.cloud_check(name, choose=choose))
     if not chosen:
         reported = {finding.cid for finding in found}
         unused = [finding for finding in director.damaged_blobs() if finding.cid not in reported]

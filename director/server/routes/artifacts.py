@@ -20,7 +20,7 @@ from planners.documents import load
 from planners.errors import DirectorError
 
 
-@route("GET", "/releases", Access.USER)
+@route("GET", "/releases", Access.USER, reads_all=True)
 def list_releases(request: ApiRequest) -> list[dict[str, Any]]:
     store = request.store.artifacts
     dirty = {(found.name, found.version) for found in store.release_versions() if found.uncommitted_changes}
@@ -129,7 +129,7 @@ def delete(request: ApiRequest, what: Artifact) -> Response:
     return request.submit(DeleteArtifact(what=what, name=request.path["name"], version=version))
 
 
-@route("GET", "/stemcells", Access.USER)
+@route("GET", "/stemcells", Access.USER, reads_all=True)
 def list_stemcells(request: ApiRequest) -> list[dict[str, Any]]:
     return stemcell_documents(request, artifacts.stemcells(request.workspace))
 

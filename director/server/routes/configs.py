@@ -117,7 +117,7 @@ for _type in (CLOUD, RUNTIME, CPI):
     route("POST", f"/{_type}_configs/diff", Access.ADMIN, type=_type)(diff_of_type)
 
 
-@route("GET", "/deployment_configs", Access.USER)
+@route("GET", "/deployment_configs", Access.USER, reads_all=True)
 def deployment_configs(request: ApiRequest) -> list[dict[str, Any]]:
     names = request.query.getlist("deployment[]")
     return [

@@ -19,7 +19,7 @@ from planners.domain.request import Verb
 from planners.errors import DirectorError
 
 
-@route("GET", "/deployments", Access.USER)
+@route("GET", "/deployments", Access.USER, reads_all=True)
 def list_deployments(request: ApiRequest) -> list[dict[str, Any]]:
     locked = {holder.name for holder in request.store.locks.held()}
     latest = _texts(configs_in_force(request.workspace), CLOUD)

@@ -45,7 +45,7 @@ def attach_disk(request: ApiRequest) -> Response:
     return request.submit(AttachDisk(deployment=deployment, target=target, disk_cid=request.path["cid"]))
 
 
-@route("GET", "/vms", Access.USER)
+@route("GET", "/vms", Access.USER, reads_all=True)
 def list_vms(request: ApiRequest) -> list[dict[str, Any]]:
     """Lists every VM on record. The `bosh` CLI takes a failed `delete-vm` for a success unless the VM is listed."""
     deployments = request.store.deployments
@@ -59,7 +59,7 @@ def delete_vm(request: ApiRequest) -> Response:
     return request.submit(DeleteVm(vm_cid=request.path["cid"]))
 
 
-@route("GET", "/orphaned_vms", Access.USER)
+@route("GET", "/orphaned_vms", Access.USER, reads_all=True)
 def orphaned_vms(request: ApiRequest) -> list[dict[str, Any]]:
     """Lists the VMs that belong to no instance. No other listing of the `bosh` CLI can show them."""
     kinds = UnassignedReason.ORPHANED, UnassignedReason.LEFTOVER, UnassignedReason.SUSPECT
@@ -102,7 +102,7 @@ def submit_clean_up(request: ApiRequest) -> Response:
     return request.submit(CleanUp(everything=extent.remove_all, keep_orphaned_disks=extent.keep_orphaned_disks))
 
 
-@route("GET", "/cleanup/dryrun", Access.USER)
+@route("GET", "/cleanup/dryrun", Access.USER, reads_all=True)
 def preview_clean_up(request: ApiRequest) -> dict[str, Any]:
     """Lists what a clean-up would delete.
 

@@ -1,0 +1,92 @@
+"""What a command costs does not grow faster than the number of deployments."""
+
+import asyncio
+import threading
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import httpx
+import pytest
+
+from director import Options
+from director.operations import inspection
+from director.server.app import create_app
+from director.server.metrics import Metrics
+from director.server.monitor import Monitor
+from director.server.queue import TaskQueue
+from director.workspace import Workspace
+from models.database import Database
+from models.encryption import Cipher
+from tests.support.sim_director import SimDirector, group, manifest
+
+FEW, MANY = 2, 6
+
+
+def cost(work):
+    """The numbers of queries and of decryptions."""
+    with (
+        patch.object(Database, "rows", autospec=True, side_effect=Database.rows) as queries,
+        patch.object(Cipher, "open_plain", autospec=True, side_effect=Cipher.open_plain) as decryptions,
+    ):
+        work()
+    return queries.call_count, decryptions.call_count
+
+
+@pytest.fixture(scope="module")
+def estates(tmp_path_factory):
+    estates = [SimDirector(tmp_path_factory.mktemp("estate")) for _ in (FEW, MANY)]
+    for sim, size in zip(estates, (FEW, MANY), strict=True):
+        for number in range(size):
+            sim.director.deploy(manifest(group("web"), name=f"d{number}"))
+    return estates
+
+
+def start_monitor(sim):
+    workspace = Workspace(sim.state, None, "sim", Options())
+    Monitor(workspace, TaskQueue(workspace), 600).look()
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda sim: sim.another().deployments(),
+        lambda sim: sim.another().releases(),
+        lambda sim: sim.another().instances(),
+        lambda sim: sim.another().scan(),
+        start_monitor,
+    ],
+)
+def test_a_listing_has_a_fixed_number_of_queries_and_decrypts_each_row_once(estates, work):
+    few, many = (cost(lambda sim=sim: work(sim)) for sim in estates)
+    assert many[0] == few[0]
+    assert many[1] - few[1] <= 4 * (MANY - FEW)
+
+
+@pytest.mark.parametrize("work", [lambda d: d.scan("d0"), lambda d: d.plan(manifest(group("web"), name="d0"))])
+def test_work_on_one_deployment_costs_the_same_among_many(estates, work):
+    for sim in estates:
+        work(sim.director)
+    few, many = (cost(lambda sim=sim: work(sim.director)) for sim in estates)
+    assert few == many
+
+
+def test_slow_listings_hold_up_no_other_request(estates):
+    workspace, may_end = Workspace(estates[0].state, None, "sim", Options()), threading.Event()
+    queue = TaskQueue(workspace)
+    app = create_app(workspace, queue, Metrics(workspace, Monitor(workspace, queue, 600)), 1)
+
+    async def ask():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://director") as client:
+            listings = [asyncio.create_task(client.get("/deployments")) for _ in range(12)]
+            await asyncio.sleep(0.05)
+            try:
+                info = await asyncio.wait_for(client.get("/info"), 20)
+            finally:
+                may_end.set()
+            return [response.status_code for response in (info, *await asyncio.gather(*listings))]
+
+    with (
+        patch("director.server.app.Authenticator.user", return_value=SimpleNamespace(name="reader", role=None)),
+        patch.object(inspection, "deployments", lambda _: may_end.wait() and []),
+    ):
+        assert asyncio.run(ask()) == [200] * 13
