@@ -185,7 +185,7 @@ def test_addons_go_where_their_rules_say_and_leave_with_their_config(director):
     result, other = director.deploy(document), director.deploy(manifest(group("a"), name="other"))
     director.delete_config("runtime", "one")
 
-    assert [list(seen_by(result, name)) for name in ("a/0", "b/0")] == [["check", "node", "web"], ["db", "node"]]
+    assert [list(seen_by(result, name)) for name in ("a/0", "b/0")] == [["node", "check", "web"], ["node", "db"]]
     assert list(seen_by(other, "a/0")) == ["node"]
     assert [(c.name, c.reasons[0]) for c in director.plan(document).changes] == [("a/0", "job 'web' removed")]
 
