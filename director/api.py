@@ -49,7 +49,7 @@ from planners.domain.state import OrphanedDisk
 from planners.manifests.loading import Document
 from planners.manifests.updates import read_pace
 from planners.repair.problems import Finding
-from planners.repair.resolutions import Choose, Resolution, automatic
+from planners.repair.resolutions import Choose, Resolution, automatic, preferring
 from planners.views.comparison import Difference
 
 
@@ -219,9 +219,12 @@ class Director:
         """Stores a config whose `type` is "cloud", "runtime", "cpi" or "resurrection"."""
         return configs.update_config(self._workspace, self._operator, type, name, config, sources or Sources())
 
-    def instances(self, deployment: str | None = None, *, ask_agents: bool = False) -> list[InstanceInfo]:
+    def instances(
+        self, deployment: str | None = None, *, ask_agents: bool = False, failing: bool = False
+    ) -> list[InstanceInfo]:
         """Lists the instances of one deployment or of all, by group and index. `ask_agents` adds their processes."""
-        return inspection.instances(self._workspace, deployment, ask_agents)
+        found = inspection.instances(self._workspace, deployment, ask_agents or failing)
+        return [instance for instance in found if instance.is_failing or not failing]
 
     def config(self, type: str, name: str = DEFAULT) -> Config:
         return configs.get_config(self._workspace, type, name)
@@ -267,10 +270,13 @@ class Director:
         target: str | None = None,
         *,
         agent: bool = False,
-        only: Sequence[str] = (),
+        only: str | Sequence[str] = (),
+        job: str | Sequence[str] = (),
     ) -> None:
         """Write the jobs' logs, or the agent's, as a gzipped tar. For several instances it holds one for each."""
-        inspection.logs(self._workspace, deployment, target, Path(archive), "agent" if agent else "job", only)
+        inspection.logs(
+            self._workspace, deployment, target, Path(archive), "agent" if agent else "job", _log_patterns(only, job)
+        )
 
     def follow_logs(
         self,
@@ -279,10 +285,11 @@ class Director:
         *,
         lines: int = 10,
         agent: bool = False,
-        only: Sequence[str] = (),
+        only: str | Sequence[str] = (),
+        job: str | Sequence[str] = (),
     ) -> Generator[LogLine, None, None]:
         """Yields the last `lines` of each log, and then every new line, until the generator is closed."""
-        return followed_logs.follow(self._workspace, deployment, target, lines, agent, only)
+        return followed_logs.follow(self._workspace, deployment, target, lines, agent, _log_patterns(only, job))
 
     def ssh_command(self, deployment: str, target: str, command: str | None = None) -> list[str]:
         """Returns the command line, for `subprocess`, that runs `command` or a shell on an instance's VM."""
@@ -306,7 +313,7 @@ class Director:
         deployment: str,
         name: str,
         *,
-        instances: Sequence[str] = (),
+        instances: str | Sequence[str] = (),
         keep_alive: bool = False,
         when_changed: bool = False,
     ) -> list[ErrandResult]:
@@ -315,7 +322,7 @@ class Director:
         An errand that exits with an error gives a result, not a `DirectorError`.
         """
         return errands.run_errand(
-            self._workspace, self._operator, deployment, name, instances, keep_alive, when_changed
+            self._workspace, self._operator, deployment, name, _listed(instances), keep_alive, when_changed
         )
 
     def history(self, deployment: str) -> list[Revision]:
@@ -348,8 +355,23 @@ class Director:
             return cloud_check.scan_all(self._workspace)
         return cloud_check.scan(self._workspace, deployment)
 
-    def cloud_check(self, deployment: str, *, choose: Choose = automatic) -> dict[Finding, Resolution]:
-        """Mend what the cloud has lost. By default no disk is ever given up."""
+    def cloud_check(
+        self,
+        deployment: str,
+        *,
+        resolution: str | Sequence[str] = (),
+        auto: bool = False,
+        report: bool = False,
+        choose: Choose | None = None,
+    ) -> dict[Finding, Resolution]:
+        """Mends what the cloud has lost. By default it does so as with `auto`, which never gives up a disk.
+
+        Each `resolution` is used wherever it applies, and other problems are then left to `choose` or `auto`, or else
+        ignored. With `report` nothing changes, and every problem comes back as ignored.
+        """
+        choose = preferring(_listed(resolution), choose or (automatic if auto or not resolution else None))
+        if report:
+            return dict.fromkeys(self.scan(deployment), Resolution.IGNORE)
         done = cloud_check.repair(self._workspace, self._operator, deployment, choose)
         return done | dict.fromkeys(blob_check.damaged_blobs(self._workspace, deployment), Resolution.IGNORE)
 
@@ -431,6 +453,14 @@ class Director:
         converge, fix = how.pop("converge", True), how.pop("fix", False)
         request = _request(verb, how, target=target, converge=converge, hard=hard)
         return instances.change_state(self._workspace, self._operator, deployment, request, fix)
+
+
+def _listed(texts: str | Sequence[str]) -> Sequence[str]:
+    return (texts,) if isinstance(texts, str) else texts
+
+
+def _log_patterns(only: str | Sequence[str], jobs: str | Sequence[str]) -> list[str]:
+    return [*_listed(only), *(f"{job}/**/*" for job in _listed(jobs))]
 
 
 def _request(verb: Verb, pace: Pace, **fields: Any) -> Request:

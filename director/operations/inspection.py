@@ -55,6 +55,11 @@ class InstanceInfo:
     def name(self) -> str:
         return f"{self.group}/{self.index}"
 
+    @property
+    def is_failing(self) -> bool:
+        """Whether its jobs should run and do not. It is meaningful only if its agent was asked."""
+        return self.state == "started" and bool(self.vm_cid) and self.process_state != "running"
+
 
 @dataclass(frozen=True)
 class DeploymentInfo:

@@ -1,9 +1,11 @@
 """The ways to resolve each problem that a scan finds, and the repair that the operator's answers ask for."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
 
+from planners.codes import Code
 from planners.domain.request import Request, Verb
+from planners.errors import DirectorError
 from planners.repair.problems import Fault, Finding, damage_of
 
 
@@ -51,6 +53,20 @@ Choose = Callable[[Finding], Resolution]
 
 def automatic(finding: Finding) -> Resolution:
     return RESOLUTIONS[finding.fault][0]
+
+
+def preferring(names: Sequence[str], otherwise: Choose | None) -> Choose:
+    """Chooses the first of the named resolutions that fits a problem. Without `otherwise`, the rest are ignored."""
+    if unknown := set(names) - set(Resolution):
+        raise DirectorError(
+            Code.BadUsage, f"there is no resolution {min(unknown)!r}", f"use one of ({', '.join(Resolution)})"
+        )
+
+    def choose(finding: Finding) -> Resolution:
+        fitting = next((Resolution(name) for name in names if name in RESOLUTIONS[finding.fault]), None)
+        return fitting or (otherwise(finding) if otherwise else Resolution.IGNORE)
+
+    return choose
 
 
 def resolve(findings: Iterable[Finding], choose: Choose) -> dict[Finding, Resolution]:

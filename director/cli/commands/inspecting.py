@@ -43,7 +43,7 @@ def instances(terminal: Terminal, ps: bool, failing: bool, details: bool) -> Non
     """
     found = terminal.instances(ask_agents=ps or failing)
     if failing:
-        found = [i for i in found if i.state == "started" and i.vm_cid and i.process_state != "running"]
+        found = [i for i in found if i.is_failing]
     columns: dict[str, Any] = _instance_columns(terminal) | {"State": _state, "Disk MB": "disk_mb"}
     if details:
         columns |= {"ID": "id", "Bootstrap": "bootstrap", "VM": "vm_cid", "Disk": "disk_cid"}

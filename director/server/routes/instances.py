@@ -7,7 +7,7 @@ import msgspec
 from starlette.responses import FileResponse, Response
 
 from director.operations import instances
-from director.server.requests import Access, ApiRequest, not_one_of, route
+from director.server.requests import Access, ApiRequest, not_one_of, route, unsupported
 from director.server.routes.forms import request_of, target_of
 from director.server.task_types.deployments import ChangeState
 from director.server.task_types.queries import FetchLogs, ListInstances, Scan
@@ -157,12 +157,16 @@ def _offered(finding: Finding) -> list[Resolution]:
 class _Answers(msgspec.Struct):
     resolutions: dict[int, Resolution | None]
     """The resolution for each problem's id. None asks for the automatic one."""
+    max_in_flight_overrides: dict[str, Any] | None = None
 
 
 @route("PUT", _D + "/problems", Access.ADMIN)
 def resolve(request: ApiRequest) -> Response:
     found, chosen = request.store.problems.open(request.deployment, Finding), []
-    for number, how in request.json(_Answers).resolutions.items():
+    answers = request.json(_Answers)
+    if answers.max_in_flight_overrides:
+        raise unsupported("max_in_flight_override", "remove it from the recovery plan; the group's own then holds")
+    for number, how in answers.resolutions.items():
         if number not in found:
             raise DirectorError(Code.StateMoved, f"problem {number} is not open", "run 'bosh cloud-check' again")
         if how and how not in RESOLUTIONS[found[number].fault]:

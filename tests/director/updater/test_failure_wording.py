@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from director.tasks.hints import for_bosh_cli
 
 from director import DirectorError, Options
 from director.server.attempts import attempt
 from director.server.task_types.deployments import ChangeState
+from director.tasks.hints import for_bosh_cli
 from director.tasks.running import task_file
 from director.workspace import Workspace
 from models.queue import Claim
