@@ -83,7 +83,7 @@ def _file(blob: Blob | None) -> dict[str, str | None]:
 def known_packages(request: ApiRequest) -> list[str]:
     """Lists the fingerprints of a release's packages that need not be uploaded again.
 
-    The CLI leaves out every package with a listed fingerprint, so one is listed only if all such packages are stored.
+    The CLI leaves out every package with a listed fingerprint, so one is listed only if all such packages are whole.
     """
     manifest = load(request.text("release.MF"), "release.MF")
     entries = manifest.get("packages") if isinstance(manifest, dict) else None
@@ -92,7 +92,8 @@ def known_packages(request: ApiRequest) -> list[str]:
         for entry in (entries if isinstance(entries, list) else ())
         if isinstance(entry, dict)
     }
-    stored = request.store.artifacts.archives(PACKAGE).keys()
+    archives, blobs = request.store.artifacts.archives(PACKAGE), request.workspace.blobs
+    stored = {key for key in listed & archives.keys() if not blobs.fault_of(archives[key])}
     return sorted({fingerprint for _, fingerprint in listed} - {fingerprint for _, fingerprint in listed - stored})
 
 

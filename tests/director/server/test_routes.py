@@ -195,7 +195,7 @@ def web_folder(tmp_path):
         web.shutdown()
 
 
-def test_a_release_is_uploaded_by_url_and_its_packages_are_then_known(admin, tmp_path, web_folder):
+def test_a_release_is_uploaded_by_url_and_its_packages_are_then_known(admin, sim, tmp_path, web_folder):
     (tmp_path / "r.tgz").write_bytes(release_tarball("fetched", "1", {"j": {"templates": {}}}, {"p": []}))
     location = {"location": f"{web_folder}/r.tgz"}
 
@@ -205,6 +205,8 @@ def test_a_release_is_uploaded_by_url_and_its_packages_are_then_known(admin, tmp
     [package] = admin.json("/releases/fetched", version="1")["packages"]
     offered = {"packages": [{"name": "p", "fingerprint": package["fingerprint"]}, {"name": "q", "fingerprint": "new"}]}
     assert admin.send_yaml("/packages/matches", offered).json() == [package["fingerprint"]]
+    (sim.state / "blobs" / package["blobstore_id"]).write_bytes(b"cut")
+    assert admin.send_yaml("/packages/matches", offered).json() == []
     admin.follow(admin.delete("/releases/fetched?version=1"))
     assert admin.get("/releases/fetched?version=1").status_code == 404
 
