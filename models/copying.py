@@ -55,3 +55,12 @@ def _continue_numbering(database: Database, table: Any) -> None:
     if database.is_postgres and isinstance(table._meta.primary_key, AutoField):
         name = table._meta.table_name
         database.engine.execute_sql(f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), MAX(id)) FROM {name}")
+
+
+def shrink(database: Database) -> None:
+    """Rewrites a SQLite file that is more than half empty, to give the room back. PostgreSQL reuses it by itself."""
+    if not database.is_postgres:
+        with database.translating_errors():
+            if database.engine.pragma("freelist_count") * 2 > database.engine.pragma("page_count"):
+                database.engine.execute_sql("VACUUM")
+                database.engine.pragma("wal_checkpoint")

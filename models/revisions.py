@@ -15,7 +15,7 @@ from models.codec import to_text
 from models.configs import Config
 from models.encryption import UndecryptableError
 from models.repository import SealedRepository
-from planners.deployments.history import Revision, RevisionStatus, in_force
+from planners.deployments.history import Revision, RevisionStatus, beyond_limit, in_force
 from planners.digests import digest
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import Rosters, SharedLink
@@ -135,3 +135,17 @@ class Revisions(SealedRepository):
     def record_deletion(self, deployment: str, task: int) -> None:
         self.begin(deployment, Verb.DELETE.value, task, Inputs("", {}, (), {}))
         self.end(deployment, RevisionStatus.SUCCEEDED)
+
+    def prune(self, deployment: str) -> None:
+        self._database.remove(tables.Revision, [(deployment, old.number) for old in beyond_limit(self.of(deployment))])
+
+    def of_deleted(self) -> list[str]:
+        """The names of the deleted deployments that still have a history."""
+        table, existing = tables.Revision, tables.Deployment.select(tables.Deployment.name)
+        query = table.select(table.deployment).where(table.deployment.not_in(existing)).distinct()
+        return sorted(name for (name,) in self._database.rows(query))
+
+    def forget(self, deployments: Iterable[str]) -> None:
+        """Drops the whole history of those of some deployments that are deleted."""
+        names = set(deployments).intersection(self.of_deleted())
+        self._database.change(tables.Revision.delete().where(tables.Revision.deployment.in_(names)))

@@ -1,14 +1,18 @@
 """Errors and warnings, which keep their file, line, cause and fix as fields until they are printed."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Self
 
 from planners.codes import Code
 
 _MOST_CHOICES_SHOWN = 12
+_MOST_COMPARED = 40
+_NEIGHBOURS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,9 +123,23 @@ class ProblemCollector:
 
 def suggest(name: str, known: Iterable[str], otherwise: str) -> str:
     """The fix for a name that is not among `known`: the likely one, else the choices, else `otherwise` alone."""
-    choices = sorted(known)
-    if close := get_close_matches(name, choices, n=1, cutoff=0.7):
+    choices, backwards = _in_order(tuple(known))
+    likely = choices
+    if len(choices) > _MOST_COMPARED:  # Comparing is slow, and a slip leaves a name's start or its end as it was.
+        likely = [*_around(name, choices), *(other[::-1] for other in _around(name[::-1], backwards))]
+    if close := get_close_matches(name, likely, n=1, cutoff=0.7):
         return f"did you mean {close[0]!r}? If not, {otherwise}"
     if 0 < len(choices) <= _MOST_CHOICES_SHOWN:
         return f"use one of ({', '.join(choices)}) or {otherwise}"
     return otherwise
+
+
+@lru_cache(maxsize=8)
+def _in_order(names: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """Sorts names, and also their reversals."""
+    return sorted(names), sorted(name[::-1] for name in names)
+
+
+def _around(name: str, ordered: list[str]) -> list[str]:
+    place = bisect(ordered, name)
+    return ordered[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]

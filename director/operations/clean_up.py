@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 from uuid import uuid4
 
@@ -20,6 +20,7 @@ from director.tasks.lease import leased
 from director.tasks.running import RunningTask, running_task
 from director.workspace import Workspace
 from models.artifacts import JOB, PACKAGE
+from models.copying import shrink
 from models.tasks import RUNNING
 from planners.checks.disks import holders
 from planners.codes import Code
@@ -44,6 +45,8 @@ class Unused:
     disks: Sequence[OrphanedDisk] = ()
     vms: Sequence[tuple[str, str]] = ()
     """The deployment and cloud id of each VM that was swapped out."""
+    histories: Sequence[str] = ()
+    """The deleted deployments whose revisions go."""
 
 
 def clean_up(
@@ -70,6 +73,11 @@ def clean_up(
         [orphan for orphan in orphans if orphan.disk.id not in held and orphan not in doubtful],
         [(state.name, str(vm.cid)) for state in states for vm in _orphaned_vms(state)],
     )
+    if everything:  # A history stays for as long as a rollback could give its instances their disks back.
+        owners = {o.deployment for o in workspace.store.deployments.orphaned_disks() if o not in unused.disks}
+        deleted = workspace.store.revisions.of_deleted()
+        kept = {name for name in deleted for owner in owners if f"{owner}-".startswith(f"{name}-")}
+        unused = replace(unused, histories=[name for name in deleted if name not in kept])
     if not (dry_run or workspace.store.is_blank):
         confirm(unused)
         notes = [f"{_doubt(orphan)}; it is kept" for orphan in doubtful] + forget_damaged_packages(workspace)
@@ -166,6 +174,11 @@ def _delete(
                 _delete_stemcell(workspace, session, stemcell)
         if unused.releases:
             _delete_releases(workspace, task, unused.releases)
+        if unused.histories:
+            with task.step("Deleting history", listed(unused.histories, _MOST_NAMED)):
+                with _removing(workspace):
+                    workspace.store.revisions.forget(unused.histories)
+                shrink(workspace.store.database)
         _sweep_blobs(workspace, task)
 
 

@@ -27,6 +27,7 @@ from planners.deployments.prerequisites import changes_every_stemcell
 from planners.documents import dump
 from planners.domain.plan import DeploymentPlan, Plan, Source
 from planners.domain.request import Request, Verb
+from planners.domain.state import InstanceState
 from planners.domain.variable_changes import Values, VariableChange
 from planners.errors import DirectorError
 from planners.variables.generation import StoredVariable, credentials_among
@@ -138,6 +139,10 @@ class ManifestDraft:
                 store.put_setting("signal_address", workspace.options.signal_address)
             for deployment, inputs in self._inputs(plan, plan.root.walk(), used):
                 store.revisions.begin(deployment, plan.request.verb.value, task, inputs)
+                # An instance that is left behind runs on old variables, which are redacted only while they are stored.
+                stored = plan.before.deployments.get(deployment)
+                if not (stored and any(i.ignored or i.state is InstanceState.STOPPED for i in stored.instances)):
+                    store.revisions.prune(deployment)
 
         return store_inputs
 

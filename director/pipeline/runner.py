@@ -163,7 +163,9 @@ class Operation:
     def _version(self) -> tuple[str | None, int]:
         """A value that differs after any run on the deployment, even if it neither existed before nor exists now."""
         store = self.workspace.store
-        return store.deployments.stamps().get(self.deployment), len(store.revisions.of(self.deployment))
+        return store.deployments.stamps().get(self.deployment), max(
+            (r.number for r in store.revisions.of(self.deployment)), default=0
+        )
 
     def _refuse_vm_releases(self, proposal: Proposal) -> None:
         if traits_of(self.workspace).shares_host_system:

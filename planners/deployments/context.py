@@ -59,15 +59,18 @@ class PlanningContext:
         unique = sha256(f"{self.observations.seed}/{deployment}/{instance}".encode()).digest()
         return str(UUID(bytes=unique[:16], version=4))
 
-    def admit(self, deployment: str, instances: int) -> None:
-        """Count a deployment against the limits of one plan."""
+    def admit(self, deployment: str, instances: int, nested_instances: int, nested_deployments: int) -> None:
+        """Counts a deployment against the limits of one plan, which must also have room for what it will nest."""
         if deployment in self._names:
             raise DirectorError(
                 Code.NestedDeployment, f"two nested deployments would be named {deployment!r}", "rename one of them"
             )
         self._names.add(deployment)
         self._instances += instances
-        if self._instances > MAX_INSTANCES or len(self._names) > MAX_NESTED_DEPLOYMENTS + 1:
+        if (
+            self._instances + nested_instances > MAX_INSTANCES
+            or len(self._names) + nested_deployments > MAX_NESTED_DEPLOYMENTS + 1
+        ):
             raise DirectorError(
                 Code.LimitExceeded,
                 f"one plan may hold {MAX_INSTANCES:,} instances and {MAX_NESTED_DEPLOYMENTS:,} nested deployments",

@@ -17,6 +17,7 @@ from planners.deployments.interpolation import (
     outputs_read,
     with_late_values,
 )
+from planners.deployments.nested_size import least_size
 from planners.deployments.nesting import Child, entry_of, plan_children
 from planners.deployments.records import records, retags, stored_changes
 from planners.digests import as_json
@@ -55,7 +56,7 @@ class DeploymentPlanner:
 
         catalog = DeploymentCatalog(context, name)
         self.desired: Deployment = bind_filled(context, name, manifest, given, catalog)
-        context.admit(name, sum(group.count for group in self.desired.groups))
+        context.admit(name, sum(group.count for group in self.desired.groups), *least_size(self.desired.nested))
         desired = self.desired
         self._source = Source(
             manifest,

@@ -14,6 +14,7 @@ from planners.domain.request import Verb
 from planners.errors import DirectorError
 from planners.wording import command
 
+KEPT_REVISIONS = 100
 _SPARE_VERSIONS = 2
 
 
@@ -106,6 +107,14 @@ def still_needed(revisions: Sequence[Revision], for_rollback: bool) -> list[Revi
     if for_rollback:
         needed += [revision for revision in succeeded if revision.digest != succeeded[-1].digest][-1:]
     return list({revision.digest: revision for revision in needed}.values())
+
+
+def beyond_limit(revisions: Sequence[Revision]) -> list[Revision]:
+    """The revisions that are pruned: all but the newest `KEPT_REVISIONS`, and those that a rollback still needs."""
+    needed = set(still_needed(revisions, for_rollback=True))
+    needed.update([revision for revision in _succeeded(revisions) if not revision.is_deletion][-1:])
+    needed.update([revision for revision in revisions if revision.is_deletion][-1:])
+    return [revision for revision in revisions[:-KEPT_REVISIONS] if revision not in needed]
 
 
 def surplus(newest_first: Sequence[_Stored], everything: bool) -> list[_Stored]:

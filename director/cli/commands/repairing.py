@@ -196,7 +196,9 @@ def _listed(unused: "Unused") -> tuple[dict[str, list[str]], str]:
         "disks": [str(orphan.disk.cid) for orphan in unused.disks],
         "vms": [cid for _, cid in unused.vms],
     }
-    return document, "\n".join(f"  {kind[:-1]} {name}" for kind, names in document.items() for name in names)
+    lines = [f"  {kind[:-1]} {name}" for kind, names in document.items() for name in names]
+    lines += (f"  history of the deleted {name}" for name in unused.histories)
+    return document | {"histories": list(unused.histories)}, "\n".join(lines)
 
 
 @command()

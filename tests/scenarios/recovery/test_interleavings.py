@@ -42,7 +42,9 @@ class Copy(SimDirector):
         jobs = {vm.cid: vm.job_state for vm in self.cloud.vms()}
         return {
             "deployments": [(d.name, d.status, director.manifest(d.name)) for d in director.deployments()],
-            "history": [(revision.verb, revision.status) for revision in director.history("demo")],
+            "history": [
+                (revision.verb, revision.status) for revision in director._workspace.store.revisions.of("demo")
+            ],
             "instances": {
                 i.name: (i.state, i.ignored, known(i.vm_cid), jobs.get(i.vm_cid), i.disk_mb, data.get(i.disk_cid))
                 for i in director.instances()
