@@ -46,7 +46,7 @@ def deploy(workspace: Workspace, operator: Operator, submission: Submission, req
         operating(workspace, operator, submission.deployment, "create deployment") as operation,
         drafting(workspace, submission) as draft,
     ):
-        refresh = Refresh(workspace)
+        refresh = Refresh(workspace, operation)
 
         def propose() -> Proposal:
             return refresh.propose(draft.propose, operation.with_damage(request) if fix else request)
@@ -86,7 +86,7 @@ def rollback(workspace: Workspace, operator: Operator, deployment: str, number: 
         operating(workspace, operator, deployment, "roll back deployment") as operation,
         redrafting(workspace, deployment, lambda: _revision_to_restore(workspace, deployment, number)) as propose,
     ):
-        refresh = Refresh(workspace)
+        refresh = Refresh(workspace, operation)
         return operation.carry_out(lambda: refresh.propose(propose, request), preflight=refresh.check)
 
 

@@ -28,7 +28,7 @@ def change_state(
         operating(workspace, operator, deployment, f"{request.verb} {request.target or 'deployment'}") as operation,
         drafting_in_force(workspace, deployment, request.converge) as propose,
     ):
-        refresh = Refresh(workspace)
+        refresh = Refresh(workspace, operation)
         return operation.carry_out(
             lambda: refresh.propose(propose, operation.with_damage(request) if fix else request),
             preflight=refresh.check,

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from director.clouds.session import Session, cloud_session, for_each
 from director.pipeline.proposal import Proposal, Propose
+from director.pipeline.runner import Operation
 from director.pipeline.scan import agent_state
 from director.workspace import Workspace
 from planners.domain.plan import Plan
@@ -15,12 +16,14 @@ from planners.repair.drift import drift_of, refuse_drift, refuse_silent, to_ask,
 class Refresh:
     """Asks the agents that a plan relies on, all at once, and remembers their answers for the checks that follow."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, operation: Operation | None = None) -> None:
+        """A queued `operation` asks under its lock and as its own task, since nobody is to confirm its plan."""
         self._workspace = workspace
+        self._queued = operation if operation and operation.operator.task is not None else None
         self._reported: dict[str, str | None] = {}
 
     def propose(self, propose: Propose, request: Request) -> Proposal:
-        """Plans from the records, and plans again only if an agent contradicts them. It needs no lock.
+        """Plans from the records, and plans again only if an agent contradicts them.
 
         So a bad manifest is refused before any agent is waited for, and no VM is asked that is to go anyway.
         """
@@ -43,6 +46,7 @@ class Refresh:
 
     def _ask(self, plan: Plan, open_session: Session | None = None) -> dict[str, str | None]:
         if unasked := [(name, i) for name, i in to_ask(plan) if i.id not in self._reported]:
+            open_session = self._queued.session if self._queued else open_session
             with nullcontext(open_session) if open_session else cloud_session(self._workspace) as session:
                 states = session.run(for_each(unasked, lambda pair: agent_state(session, *pair)))
             for (_, instance), state in zip(unasked, states, strict=True):
