@@ -1,8 +1,12 @@
 """What a running task reports."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
+
+_BY_INDEX = re.compile(r"/(\d+)( \(canary\))?$")
+_BY_ID = re.compile(r"/[^/]+ \((\d+)\)( \(canary\))?$")
 
 
 class ProgressState(StrEnum):
@@ -27,13 +31,16 @@ class Progress:
     total: int = 1
     detail: str = ""
     """What a step in progress is doing, or why it failed."""
+    instance: tuple[str, str] | None = None
+    """The group and the id of the instance that a step which starts or ends is about."""
 
     @classmethod
     def of_event(cls, task: int, event: dict[str, Any]) -> "Progress":
-        """Reads a line of a task's event log. It reverses `as_event`, except that times have whole seconds."""
+        """Reads a line of a task's event log. It reverses `as_event`, but for fractions of seconds and `instance`."""
         if "stage" not in event:
             return cls(task, event["time"], ProgressState.NOTE, detail=event.get("message", ""))
-        step = event["stage"], event["task"], event["index"], event["total"]
+        subject = _BY_ID.sub(r"/\1\2", event["task"]) if event.get("tags") else event["task"]
+        step = event["stage"], subject, event["index"], event["total"]
         return cls(task, event["time"], ProgressState(event["state"]), *step, event.get("data", {}).get("error", ""))
 
     def as_event(self) -> dict[str, Any]:
@@ -51,4 +58,7 @@ class Progress:
             "state": self.state.value,
             "progress": 0 if self.state is ProgressState.STARTED else 100,
         }
+        if self.instance:  # BOSH writes `GROUP/ID (INDEX)`, under the group's name.
+            group, its_id = self.instance
+            event |= {"tags": [group], "task": _BY_INDEX.sub(rf"/{its_id} (\1)\2", self.subject)}
         return event | {"data": {"error": self.detail}} if self.state is ProgressState.FAILED else event

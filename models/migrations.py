@@ -32,6 +32,7 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
         migrator.add_column("deployment", "parent", TextField(null=True)),
         migrator.add_column("instance", "has_unconfirmed_disk", BooleanField(default=False)),
         migrator.add_column("vm", "status", TextField(default="")),
+        migrator.add_column("event", "is_beginning", BooleanField(default=False)),
     )
     for record, columns in _rewriting(database, "deployment", ["name"], cipher):
         columns["parent"] = record["parent"]

@@ -213,6 +213,7 @@ class Event(Model):
     deployment = TextField(null=True, index=True)
     instance = TextField(null=True)
     error = TextField(null=True)
+    is_beginning = BooleanField()
 
 
 class Lock(Model):

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -172,11 +172,16 @@ class Event:
     error: str | None = None
 
 
+class Beginning(Event):
+    """The start of a change whose end is another event of the same task, action and object."""
+
+
 class Events(Repository):
     """The stored events."""
 
     def add(self, events: Sequence[Event]) -> None:
-        self._database.append(tables.Event, [tuple(map(_storable, vars(event).values())) for event in events])
+        rows = [(*map(_storable, vars(event).values()), isinstance(event, Beginning)) for event in events]
+        self._database.append(tables.Event, rows)
 
     def recent(
         self,
@@ -184,6 +189,7 @@ class Events(Repository):
         before_id: int | None = None,
         *,
         between: tuple[float | None, float | None] = (None, None),
+        with_beginnings: bool = False,
         **equal: str | int | None,
     ) -> dict[int, Event]:
         """The events by id, the newest first.
@@ -192,10 +198,28 @@ class Events(Repository):
         """
         table = tables.Event
         conditions = [getattr(table, name) == value for name, value in equal.items() if value is not None]
+        conditions += [] if with_beginnings else [~table.is_beginning]
         conditions += [table.id < before_id] if before_id else []
         conditions += [table.time > between[0]] if between[0] else []
         conditions += [table.time < between[1]] if between[1] else []
         query = table.select().order_by(table.id.desc()).limit(limit)
-        return {
-            row[0]: Event(*row[1:]) for row in self._database.rows(query.where(*conditions) if conditions else query)
+        rows = self._database.rows(query.where(*conditions) if conditions else query)
+        return {number: (Beginning if begins else Event)(*fields) for number, *fields, begins in rows}
+
+    def parents(self, events: Mapping[int, Event]) -> dict[int, int]:
+        """The id of the beginning of each of these events that has one, by the event's own id."""
+        table = tables.Event
+        ends = {n: e for n, e in events.items() if e.task and e.deployment and not isinstance(e, Beginning)}
+        query = table.select(table.id, table.task, table.action, table.object_type, table.object_name).where(
+            table.deployment.in_({end.deployment for end in ends.values()}),
+            table.task.in_({end.task for end in ends.values()}),
+            table.object_name.in_({end.object_name for end in ends.values()}),
+            table.is_beginning,
+        )
+        beginnings = self._database.rows(query.order_by(table.id))
+        return {  # A task that rolls back, or is taken over, begins twice. The later beginning then counts.
+            number: first
+            for first, *change in beginnings
+            for number, end in ends.items()
+            if first < number and change == [end.task, end.action, end.object_type, end.object_name]
         }

@@ -129,11 +129,13 @@ class RunningTask:
         self.report(Progress(self.id, time.time(), ProgressState.NOTE, detail=self.worded(text)))
 
     @contextmanager
-    def step(self, stage: str, subject: str, index: int = 1, total: int = 1) -> Iterator[Callable[[str], None]]:
+    def step(
+        self, stage: str, subject: str, index: int = 1, total: int = 1, instance: tuple[str, str] | None = None
+    ) -> Iterator[Callable[[str], None]]:
         """Reports the beginning and the end of a step. The block gets a function that says what it is doing."""
 
         def report(state: ProgressState, detail: str = "") -> None:
-            self.report(Progress(self.id, time.time(), state, stage, subject, index, total, detail))
+            self.report(Progress(self.id, time.time(), state, stage, subject, index, total, detail, instance))
 
         report(ProgressState.STARTED)
         try:

@@ -16,7 +16,7 @@ from director.templates.renderer import TemplateRenderer
 from director.updater.group_commit import GroupCommit
 from director.workspace import Workspace
 from models.blob import Blob
-from models.tasks import Event
+from models.tasks import Beginning, Event
 from models.unit_of_work import WorkingCopy
 from planners.codes import Code
 from planners.domain.catalog import Stemcell
@@ -68,9 +68,19 @@ class Rollout:
 
     def record_event(self, action: str, object_type: str, name: str, **about: str | None) -> None:
         """Adds an event, which is stored with the next commit."""
+        self._add_event(self.task.event(action, object_type, name, **about))
+
+    def record_beginning(
+        self, action: str, object_type: str, name: str, deployment: str, instance: str | None = None
+    ) -> None:
+        """Adds the beginning of a change whose end `record_event` is to record."""
+        task = self.task
+        self._add_event(Beginning(time.time(), task.user, action, object_type, name, task.id, deployment, instance))
+
+    def _add_event(self, event: Event) -> None:
         if not self._events:
             self.group_commit.unit_of_work.in_transaction(self._store_events)
-        self._events.append(self.task.event(action, object_type, name, **about))
+        self._events.append(event)
 
     def _store_events(self) -> None:
         events, self._events = self._events, []

@@ -55,6 +55,8 @@ class PlanExecutor:
 
     async def run(self) -> None:
         rollout = self._rollout
+        for deployment in self._parts:
+            rollout.record_beginning(self._action_on(deployment), "deployment", deployment, deployment)
         await self._scheduler.run()
         if self._unfinished:
             with suppress(DirectorError):
@@ -91,7 +93,8 @@ class PlanExecutor:
         def saying(detail: str) -> None:
             task.report(Progress(task.id, time.time(), ProgressState.IN_PROGRESS, stage, subject, *numbers, detail))
 
-        with task.step(stage, subject, *numbers):
+        instance = (step.subject.group, step.subject.instance.id) if isinstance(step.subject, Change) else None
+        with task.step(stage, subject, *numbers, instance):
             return await self._do(step, saying)
 
     async def _do(self, step: Step, saying: Callable[[str], None]) -> None:
@@ -165,6 +168,9 @@ class PlanExecutor:
         await rollout.group_commit.commit()
 
     def _record_event(self, deployment: str, error: str | None = None) -> None:
-        existed = deployment in self._rollout.plan.before.deployments
-        action = "delete" if self._parts[deployment].outcome is None else "update" if existed else "create"
+        action = self._action_on(deployment)
         self._rollout.record_event(action, "deployment", deployment, deployment=deployment, error=error)
+
+    def _action_on(self, deployment: str) -> str:
+        existed = deployment in self._rollout.plan.before.deployments
+        return "delete" if self._parts[deployment].outcome is None else "update" if existed else "create"

@@ -63,17 +63,19 @@ class InstanceUpdater:
         self._vm_is_lost = False
 
     async def run(self, entering: Callable[[str], None]) -> None:
-        state_machine = InstanceStateMachine(self._change)
+        state_machine, instance = InstanceStateMachine(self._change), self._instance
+        name = f"{instance.record.group}/{instance.record.id}"
+        instance.rollout.record_beginning(self._action, "instance", name, instance.deployment, name)
         try:
             while (state := state_machine.trigger("advance")) != "done":
                 entering(state)
                 await getattr(self, state)()
         except DirectorError as error:
             state_machine.trigger("fail")
-            self._record_event(error.problems[0].cause.partition("\n")[0])
+            instance.record_event(self._action, "instance", name, error.problems[0].cause.partition("\n")[0])
             raise
-        self._record_event()
-        await self._instance.rollout.group_commit.commit()
+        instance.record_event(self._action, "instance", name)
+        await instance.rollout.group_commit.commit()
 
     async def checking_disks(self) -> None:
         await self._unless_vm_is_lost(lambda: self._disks.check(self._change))
@@ -160,9 +162,8 @@ class InstanceUpdater:
                 raise
             self._vm_is_lost = True
 
-    def _record_event(self, error: str | None = None) -> None:
-        record, change = self._instance.record, self._change
-        action = (
-            "stop" if change.action is Action.UPDATE and change.stops and not change.starts else change.action.value
-        )
-        self._instance.record_event(action, "instance", f"{record.group}/{record.id}", error)
+    @property
+    def _action(self) -> str:
+        """What the instance's events call the change."""
+        change = self._change
+        return "stop" if change.action is Action.UPDATE and change.stops and not change.starts else change.action.value

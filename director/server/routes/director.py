@@ -66,23 +66,30 @@ def events(request: ApiRequest) -> list[dict[str, Any]]:
     found = request.store.events.recent(
         before_id=request.number("before_id"),
         between=(_time(request, "after_time"), _time(request, "before_time")),
+        with_beginnings=True,
         task=request.number("task"),
         **filters,
     )
-    return [_event(request, *entry) for entry in found.items()]
+    return _events(request, found)
 
 
 @route("GET", "/events/{id}", Access.USER)
 def event(request: ApiRequest) -> dict[str, Any]:
     number = whole_number(request.path["id"], "id")
-    found = request.store.events.recent(id=number)
+    found = request.store.events.recent(id=number, with_beginnings=True)
     if not found:
         raise DirectorError(Code.ResourceNotFound, f"there is no event {number}")
-    return _event(request, number, found[number])
+    return _events(request, found)[0]
 
 
-def _event(request: ApiRequest, number: int, event: Event) -> dict[str, Any]:
+def _events(request: ApiRequest, found: dict[int, Event]) -> list[dict[str, Any]]:
+    parents = request.store.events.parents(found)
+    return [_event(request, number, event, parents.get(number)) for number, event in found.items()]
+
+
+def _event(request: ApiRequest, number: int, event: Event, parent: int | None) -> dict[str, Any]:
     optional = {
+        "parent_id": parent and str(parent),
         "task": event.task and str(event.task),
         "deployment": event.deployment,
         "instance": event.instance,

@@ -2,6 +2,7 @@
 
 import pytest
 
+from director.progress import Progress
 from planners.codes import Code
 from tests.support.serving import release_tarball, task_of
 from tests.support.sim_director import group, manifest
@@ -70,3 +71,30 @@ def test_a_deploy_that_finds_too_few_addresses_holds_none(admin):
     admin.follow(admin.delete("/deployments/modest"))
     admin.delete("/configs?type=cloud&name=tiny").raise_for_status()
     assert failed.error["code"] == Code.NetworkReservationNotEnoughCapacity
+
+
+def test_a_change_has_an_event_for_its_beginning_and_one_for_its_end(admin, sim):
+    admin.deploy(manifest(group("web", 2), name="paired"))
+    task = admin.follow(admin.put("/deployments/paired/jobs/web/0?state=recreate")).document["id"]
+    web = f"web/{sim.instances('paired')['web/0'].id}"
+
+    events = [event for event in admin.json("/events", task=task) if event["object_type"] != "vm"]
+
+    changes = [("update", "paired"), ("recreate", web)]
+    assert [(event["action"], event["object_name"]) for event in events] == [*changes, *reversed(changes)]
+    assert [event.get("parent_id") for event in events] == [events[3]["id"], events[2]["id"], None, None]
+    assert [admin.json(f"/events/{event['id']}") for event in events] == events
+    assert list(sim.director.events(task=task, object_type="instance")) == [int(events[1]["id"])]
+
+
+def test_progress_names_an_instance_as_bosh_does_and_reads_back_by_index(admin, sim):
+    ended = admin.deploy(manifest(group("web", 2), name="named"))
+    first, second = (instance.id for instance in sim.instances("named").values())
+
+    updates = [e for e in ended.events if e.get("stage") == "Updating instance" and e["state"] == "finished"]
+
+    assert [(e["tags"], e["task"]) for e in updates] == [
+        (["web"], f"web/{first} (0) (canary)"),
+        (["web"], f"web/{second} (1)"),
+    ]
+    assert [Progress.of_event(0, event).subject for event in updates] == ["web/0 (canary)", "web/1"]

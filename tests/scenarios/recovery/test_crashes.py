@@ -7,6 +7,7 @@ from itertools import count
 
 import pytest
 
+from director.progress import Progress
 from tests.support.crashes import dies_at
 from tests.support.invariants import assert_invariants, data_of
 from tests.support.postgres import fresh_database
@@ -85,7 +86,7 @@ class Experiment:
         log = self.sim.state / f"tasks/{self.tasks + 1}/event"
         events = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
         ends = [event for event in events if event.get("state") == "finished" and event["stage"] != "Creating VM"]
-        return {event["task"].removesuffix(" (canary)") for event in ends}
+        return {Progress.of_event(0, event).subject.removesuffix(" (canary)") for event in ends}
 
     def _had_succeeded(self):
         """Asking for new VMs or disks after a success is a new request, not a rerun."""
