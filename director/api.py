@@ -386,8 +386,10 @@ class Director:
     def orphaned_disks(self) -> list[OrphanedDisk]:
         return list(self._workspace.store.deployments.orphaned_disks())
 
-    def attach_disk(self, deployment: str, instance: str, disk_cid: str) -> Result:
-        return disks.attach_disk(self._workspace, self._operator, deployment, instance, disk_cid)
+    def attach_disk(
+        self, deployment: str, instance: str, disk_cid: str, *, disk_properties: str | None = None
+    ) -> Result:
+        return disks.attach_disk(self._workspace, self._operator, deployment, instance, disk_cid, disk_properties)
 
     def delete_disk(self, disk_cid: str, *, force: bool = False) -> None:
         """Deletes an orphaned disk. One that may have been used again since a restored backup needs `force`."""

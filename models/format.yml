@@ -33,7 +33,7 @@ details:
   unassigned VM: [spec, ips, assigned, at, instance, since]
   VM: [spec, ips, assigned, at]
 queued tasks:
-  AttachDisk: [deployment, target, disk_cid]
+  AttachDisk: [deployment, target, disk_cid, disk_properties]
   ChangeState: [deployment, request, fix, dry_run]
   CleanUp: [deployment, everything, keep_orphaned_disks]
   DeleteArtifact: [deployment, what, name, version]
@@ -68,7 +68,8 @@ classes:
   ProvidedLink: [name, type, properties]
   Release: [name, version, jobs, packages]
   Request: [verb, target, converge, hard, recreate, recreate_disks, skip_drain, restore_variables, undrained, keep_alive,
-    force, canaries, max_in_flight, damage, attach, unwatched, signalled, allow_empty_disks]
+    force, canaries, max_in_flight, damage, attach, copies_disk_properties,
+    unwatched, signalled, allow_empty_disks]
   SavedPlan: [manifest, given, folder, cloud_config, variables, variables_basis, request, seed, signal_address,
     basis, fingerprint, shown, aims, credentials, effects]
   SharedLink: [name, type, content]

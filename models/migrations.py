@@ -45,7 +45,9 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
             applied["slot"] = applied.pop("seat")
     for inputs, _ in _rewriting(database, "revision", ["deployment", "number"], cipher):
         inputs["credentials"] = credentials_among(inputs["given"], (), inputs["given"])
-    for (_, task), _ in _rewriting(database, "work", ["task"], cipher):
+    for (kind, task), _ in _rewriting(database, "work", ["task"], cipher):
+        if kind == "AttachDisk":
+            task["disk_properties"] = None
         if "request" in task:
             _request_to_format_2(task["request"])
 
@@ -60,6 +62,7 @@ def _plan_to_format_2(plan: Any) -> None:
 def _request_to_format_2(request: Any) -> None:
     request.setdefault("restore_variables", False)
     request.setdefault("allow_empty_disks", False)
+    request.setdefault("copies_disk_properties", False)
 
 
 MIGRATIONS: Sequence[Migration] = (Migration(_to_format_2, _plan_to_format_2),)

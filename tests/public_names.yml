@@ -64,7 +64,7 @@ keywords:
   Director.cloud_check: [deployment, choose]
   Director.stray_vms: []
   Director.orphaned_disks: []
-  Director.attach_disk: [deployment, instance, disk_cid]
+  Director.attach_disk: [deployment, instance, disk_cid, disk_properties]
   Director.delete_disk: [disk_cid]
   Director.delete_vm: [vm, deployment, force]
   Director.clean_up: [all, keep_orphaned_disks, dry_run, confirm]
@@ -85,7 +85,7 @@ flags:
     --lock-timeout, --cloud-timeout, --agent-timeout, --agent-task-timeout, --boot-timeout, --lease, --max-cloud-calls,
     --signal-address, --nats-address, --blob-address, --external-nats, --own-nats, --keep-unreachable-vms, --version]
   director apply: []
-  director attach-disk: []
+  director attach-disk: [--disk-properties]
   director backup: []
   director cancel-task: []
   director clean-up: [--all, --keep-orphaned-disks, --dry-run]

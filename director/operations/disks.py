@@ -19,11 +19,16 @@ from planners.repair.disks import cpi_of, orphan_of, refuse_to_share
 from planners.repair.problems import Fault, damage_of
 
 
-def attach_disk(workspace: Workspace, operator: Operator, deployment: str, target: str, disk_cid: str) -> Result:
-    """Make an orphaned disk an instance's persistent disk.
+def attach_disk(
+    workspace: Workspace, operator: Operator, deployment: str, target: str, disk_cid: str, properties: str | None
+) -> Result:
+    """Makes an orphaned disk, or one that only the cloud knows, an instance's persistent disk.
 
     Running jobs are stopped for it, and the disk it had is orphaned.
     """
+    if properties not in (None, "copy"):
+        cause = f"{properties!r} is not a value for --disk-properties"
+        raise DirectorError(Code.ValidationInvalidValue, cause, "give 'copy', or leave it out")
     with (
         operating(workspace, operator, deployment, f"attach disk {disk_cid} to {target}") as operation,
         drafting_state(workspace, deployment) as propose_from_state,
@@ -37,11 +42,28 @@ def attach_disk(workspace: Workspace, operator: Operator, deployment: str, targe
             [instance] = chosen
             by_id = f"{instance.group}/{instance.id}"
             request = Request(Verb.REPAIR, by_id, converge=False, attach={instance.id: disk_cid})
+            request = replace(request, copies_disk_properties=bool(properties))
             if instance.has_unconfirmed_disk:
                 request = _naming_restored_disk(operation, instance, request)
-            return propose_from_state(request)
+            proposal = propose_from_state(request)
+            if all(orphan.disk.cid != disk_cid for orphan in proposal.plan.before.orphaned_disks):
+                _check_unrecorded_disk(operation, instance, disk_cid)
+            return proposal
 
         return operation.carry_out(propose)
+
+
+def _check_unrecorded_disk(operation: Operation, instance: Instance, cid: str) -> None:
+    """Refuses a disk that is no orphan, unless the cloud has it and no other instance does."""
+    deployments = operation.workspace.store.deployments
+    if any(orphan.disk.cid == cid for orphan in deployments.orphaned_disks()):
+        cause = f"there is no orphaned disk {cid!r} to attach, since its deletion has begun"
+        raise DirectorError(Code.CloudDiskMissing, cause, "finish that with 'director delete-disk'")
+    refuse_to_share({cid: instance.id}, deployments.readable().values())
+    session, context = operation.session, Context(operation.deployment, instance.name, cpi=cpi_of(instance))
+    if not session.run(session.cloud.has_disk(cid, context)):
+        cause = f"there is no orphaned disk {cid!r}, and the cloud has no such disk"
+        raise DirectorError(Code.CloudDiskMissing, cause, "run 'director disks --orphaned' to see the orphans")
 
 
 def _naming_restored_disk(operation: Operation, instance: Instance, request: Request) -> Request:

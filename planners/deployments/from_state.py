@@ -182,7 +182,7 @@ class _InPlace:
         if request.verb is not Verb.REPAIR:
             instance = with_intent(before, request, True, self._resuming)
         if before.id in request.attach:
-            instance = with_attached(instance, request.attach[before.id], self._orphans)
+            instance = with_attached(instance, request.attach[before.id], self._orphans, request.copies_disk_properties)
         needs_spec = instance.state is InstanceState.STARTED or (
             instance.state is InstanceState.STOPPED and instance.vm is None and instance.applied
         )

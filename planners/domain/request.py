@@ -60,7 +60,9 @@ class Request:
     damage: Mapping[str, frozenset[Damage]] = field(default_factory=dict)
     """The damage to repair, by instance id."""
     attach: Mapping[str, str] = field(default_factory=dict)
-    """The cloud id of an orphaned disk to become an instance's persistent disk, by instance id."""
+    """The cloud id of a disk to become an instance's persistent disk, by instance id."""
+    copies_disk_properties: bool = False
+    """Whether such a disk, if it is in no record, has the size and cloud properties of the one that it replaces."""
     unwatched: tuple[str, ...] = ()
     """The ids of instances whose jobs are started and not waited for. As in BOSH, their post-start does not run."""
     signalled: Mapping[str, Mapping[str, frozenset[str]]] = field(default_factory=dict)

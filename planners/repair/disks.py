@@ -109,10 +109,13 @@ def lost_disk(deployment: str, cause: str) -> DirectorError:
     return DirectorError(Code.CloudDiskMissing, cause, f"restore it, or give it up with '{give_up}'")
 
 
-def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk]) -> Instance:
-    """The instance with an orphaned disk as its persistent disk. The disk that it had is orphaned in turn.
+def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk], copies_properties: bool) -> Instance:
+    """The instance with another disk as its persistent disk. The disk that it had is orphaned in turn.
 
-    After a restore this is the operator's word on where its data is, and the disk need not be in the records.
+    No cloud tells the size of a disk that is in no record. Unless it `copies_properties` from the disk that it
+    replaces, it counts as 1 MB, as in BOSH, so that the next deploy migrates it to what the manifest asks for.
+
+    After a restore this is the operator's word on where the instance's data is.
     """
     if instance.has_unconfirmed_disk:
         new_id = partial(digest, [instance.id, cid])
@@ -122,23 +125,25 @@ def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk])
     if instance.disk and instance.disk.cid == cid:  # An earlier run got this far, and may have left the rest to do.
         return instance
     orphan = next((orphan for orphan in orphans if orphan.disk.cid == cid), None)
-    if orphan is None:
-        raise DirectorError(
-            Code.CloudDiskMissing, f"there is no orphaned disk {cid!r}", "run 'director disks --orphaned' to see them"
-        )
     if instance.applied is None or instance.applied.disk is None:
         raise DirectorError(
             Code.AttachDiskNoPersistentDisk,
             f"instance {instance.name} has not been deployed with a persistent disk",
             "give its group a 'persistent_disk' and deploy, then attach the disk",
         )
-    if orphan.az != instance.az:
+    if orphan and orphan.az != instance.az:
         raise DirectorError(
             Code.ValidationInvalidValue,
             f"disk {cid} is in AZ {orphan.az!r}, and instance {instance.name} is in {instance.az!r}",
             "attach it to an instance in the same AZ",
         )
-    return replace(instance, disk=orphan.disk, old_disks=(*instance.old_disks, *filter(None, [instance.disk])))
+    if any(disk and disk.cid == cid for disk in (instance.next_disk, *instance.old_disks)):
+        cause = f"disk {cid} is part of an unfinished change to the disk of {instance.name}"
+        raise DirectorError(Code.AgentDiskOutOfSync, cause, "finish that first, by running its command again")
+    replaced = instance.disk.spec if instance.disk else instance.applied.disk
+    spec = replaced if copies_properties else DiskSpec(1)
+    disk = orphan.disk if orphan else Disk(digest([instance.id, cid]), spec, cid, cpi=cpi_of(instance))
+    return replace(instance, disk=disk, old_disks=(*instance.old_disks, *filter(None, [instance.disk])))
 
 
 def with_adopted(
@@ -204,7 +209,7 @@ def refuse_to_share(adopters: Mapping[str, str | None], deployments: Iterable[De
     """
     for state in deployments:
         for instance in state.instances:
-            cids = [disk.cid for disk in (instance.disk, *instance.old_disks) if disk and disk.cid]
+            cids = [disk.cid for disk in (instance.disk, instance.next_disk, *instance.old_disks) if disk and disk.cid]
             if cid := next((cid for cid in cids if adopters.get(cid, instance.id) != instance.id), None):
                 raise DirectorError(
                     Code.AgentDiskOutOfSync,

@@ -124,16 +124,20 @@ def disks(terminal: Terminal, orphaned: bool) -> None:
 @command()
 @click.argument("instance", metavar="GROUP/INDEX-OR-ID")
 @click.argument("disk", metavar="DISK-CID")
-def attach_disk(terminal: Terminal, instance: str, disk: str) -> None:
-    """Make an orphaned disk an instance's persistent disk. The disk that it had is orphaned.
+@click.option("--disk-properties", type=click.Choice(["copy"]), help="Take it to be like the disk that it replaces.")
+def attach_disk(terminal: Terminal, instance: str, disk: str, disk_properties: str | None) -> None:
+    """Make a disk an instance's persistent disk. The disk that it had is orphaned.
 
-    After a restore it also names the disk of an instance whose disk is unconfirmed, even one that is in no record.
+    It takes an orphan, or a disk that only the cloud knows, such as one made from a snapshot. The next deploy copies
+    the latter to a disk of the manifest's size, unless you give --disk-properties. After a restore it also names the
+    disk of an instance whose disk is unconfirmed.
 
     \b
     Example:
       director -d quickstart attach-disk store/0 disk-5f3c
     """
-    terminal.finished(terminal.director.attach_disk(terminal.deployment, instance, disk), f"Attached {disk}")
+    result = terminal.director.attach_disk(terminal.deployment, instance, disk, disk_properties=disk_properties)
+    terminal.finished(result, f"Attached {disk}")
 
 
 @command()

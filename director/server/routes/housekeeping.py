@@ -42,7 +42,8 @@ def delete_disk(request: ApiRequest) -> Response:
 def attach_disk(request: ApiRequest) -> Response:
     deployment = request.store.deployments.record(request.query.get("deployment", "")).name
     target = f"{request.query.get('job', '')}/{request.query.get('instance_id', '')}"
-    return request.submit(AttachDisk(deployment=deployment, target=target, disk_cid=request.path["cid"]))
+    cid, properties = request.path["cid"], request.query.get("disk_properties") or None
+    return request.submit(AttachDisk(deployment=deployment, target=target, disk_cid=cid, disk_properties=properties))
 
 
 @route("GET", "/vms", Access.USER, reads_all=True)

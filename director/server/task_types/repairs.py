@@ -66,13 +66,16 @@ class AttachDisk(QueuedTask):
     deployment: str
     target: str
     disk_cid: str
+    disk_properties: str | None
 
     @property
     def description(self) -> str:
         return f"attach disk {self.disk_cid} to {self.target}"
 
     def run(self, claimed: ClaimedTask) -> None:
-        disks.attach_disk(claimed.workspace, claimed.showing_plans, self.deployment, self.target, self.disk_cid)
+        disks.attach_disk(
+            claimed.workspace, claimed.showing_plans, self.deployment, self.target, self.disk_cid, self.disk_properties
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
