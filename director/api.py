@@ -245,8 +245,9 @@ class Director:
     def delete_release(self, name: str, version: str | None = None) -> None:
         clean_up.delete_release(self._workspace, self._operator, name, version)
 
-    def delete_stemcell(self, name: str, version: str | None = None) -> None:
-        clean_up.delete_stemcell(self._workspace, self._operator, name, version)
+    def delete_stemcell(self, name: str, version: str | None = None, *, force: bool = False) -> None:
+        """Deletes a stemcell that no deployment uses. With `force` its record goes even if the cloud fails."""
+        clean_up.delete_stemcell(self._workspace, self._operator, name, version, force)
 
     def deployments(self) -> list[DeploymentInfo]:
         return inspection.deployments(self._workspace)

@@ -36,7 +36,7 @@ queued tasks:
   AttachDisk: [deployment, target, disk_cid, disk_properties]
   ChangeState: [deployment, request, fix, dry_run]
   CleanUp: [deployment, everything, keep_orphaned_disks]
-  DeleteArtifact: [deployment, what, name, version]
+  DeleteArtifact: [deployment, what, name, version, force]
   DeleteDeployment: [deployment, force]
   DeleteDisk: [deployment, cid]
   DeleteVm: [deployment, vm_cid]

@@ -48,6 +48,8 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
     for (kind, task), _ in _rewriting(database, "work", ["task"], cipher):
         if kind == "AttachDisk":
             task["disk_properties"] = None
+        if kind == "DeleteArtifact":
+            task["force"] = False
         if "request" in task:
             _request_to_format_2(task["request"])
 

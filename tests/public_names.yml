@@ -48,7 +48,7 @@ keywords:
   Director.releases: []
   Director.stemcells: []
   Director.delete_release: [name, version]
-  Director.delete_stemcell: [name, version]
+  Director.delete_stemcell: [name, version, force]
   Director.deployments: []
   Director.manifest: [deployment]
   Director.variables: [deployment]
@@ -99,7 +99,7 @@ flags:
   director delete-deployment: [--force, --skip-drain]
   director delete-disk: []
   director delete-release: []
-  director delete-stemcell: []
+  director delete-stemcell: [--force]
   director delete-user: []
   director delete-vm: [--force]
   director deploy: [--cloud-config, --dry-run, --recreate, --recreate-persistent-disks, --fix, --no-redact,

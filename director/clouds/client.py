@@ -1,6 +1,7 @@
 """The CPI's methods as the updater needs them: limited, timed, logged, and retried where that is safe."""
 
 import asyncio
+import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ _ANSWERS = frozenset({"VMNotFound", "DiskNotFound", "DiskNotAttached", "NotImple
 """Errors that would be the same next time."""
 _TRIES, _CREATE_TRIES = 3, 5
 _FIRST_PAUSE_SECONDS = 0.1
+_IS_MISSING = re.compile(r"not ?found|(could not|cannot|can.t) find|does(n.t| not) exist|no such", re.IGNORECASE)
 
 
 class CloudCallError(DirectorError):
@@ -49,7 +51,13 @@ class CloudClient:
         return str(await self._call("create_stemcell", [str(image), properties], context))
 
     async def delete_stemcell(self, cid: str, context: Context) -> None:
-        await self._call("delete_stemcell", [cid], context)
+        """Deletes a stemcell, unless the CPI's message says that it is gone. No type of error stands for that."""
+        try:
+            await self._call("delete_stemcell", [cid], context)
+        except CloudCallError as error:
+            said = error.problems[0].cause
+            if not (error.is_answer and cid.removesuffix(" light") in said and _IS_MISSING.search(said)):
+                raise
 
     async def vm_properties(self, resources: Mapping[str, int], context: Context) -> Mapping[str, Any]:
         return await self._call("calculate_vm_cloud_properties", [resources], context) or {}

@@ -8,6 +8,7 @@ from typing import TypeVar
 from uuid import uuid4
 
 from director.clouds.base import BUILT_IN_STEMCELL, Context
+from director.clouds.client import CloudCallError
 from director.clouds.session import Session, cloud_session
 from director.clouds.sim.agent import is_simulated
 from director.operations.artifacts import ReleaseInfo, StemcellInfo, Usage, releases, runtime_releases, stemcells
@@ -27,7 +28,7 @@ from planners.codes import Code
 from planners.deployments.compilation import package_key
 from planners.deployments.history import surplus
 from planners.domain.state import DeploymentState, OrphanedDisk, UnassignedReason, Vm
-from planners.errors import DirectorError, suggest
+from planners.errors import DirectorError, Problem, suggest
 from planners.wording import command, listed
 
 _Info = TypeVar("_Info", ReleaseInfo, StemcellInfo)
@@ -125,10 +126,11 @@ def delete_release(workspace: Workspace, operator: Operator, name: str, version:
     _delete(workspace, operator, f"delete release: {name}", Unused(releases=chosen))
 
 
-def delete_stemcell(workspace: Workspace, operator: Operator, name: str, version: str | None) -> None:
+def delete_stemcell(workspace: Workspace, operator: Operator, name: str, version: str | None, force: bool) -> None:
+    """Deletes a stemcell that no deployment needs. With `force` its record goes even if the cloud fails."""
     chosen = _chosen(_uploaded(stemcells(workspace)), name, version, "stemcell", Code.StemcellNotFound)
     _refuse_if_needed(chosen)
-    _delete(workspace, operator, f"delete stemcell: {name}", Unused(stemcells=chosen))
+    _delete(workspace, operator, f"delete stemcell: {name}", Unused(stemcells=chosen), force=force)
 
 
 def _uploaded(found: Iterable[StemcellInfo]) -> list[StemcellInfo]:
@@ -155,7 +157,12 @@ def _refuse_if_needed(artifacts: Iterable[ReleaseInfo | StemcellInfo]) -> None:
 
 
 def _delete(
-    workspace: Workspace, operator: Operator, description: str, unused: Unused, notes: Iterable[str] = ()
+    workspace: Workspace,
+    operator: Operator,
+    description: str,
+    unused: Unused,
+    notes: Iterable[str] = (),
+    force: bool = False,
 ) -> None:
     for deployment in dict.fromkeys(deployment for deployment, _ in unused.vms):
         _delete_orphaned_vms(workspace, Operator(name=operator.name, progress=operator.progress), deployment)
@@ -171,7 +178,7 @@ def _delete(
                 _delete_disk(workspace, session, orphan)
         for stemcell in unused.stemcells:
             with _deleting(workspace, task, "stemcell", f"{stemcell.name}/{stemcell.version}"):
-                _delete_stemcell(workspace, session, stemcell)
+                _delete_stemcell(workspace, session, task, stemcell, force)
         if unused.releases:
             _delete_releases(workspace, task, unused.releases)
         if unused.histories:
@@ -210,7 +217,9 @@ def _delete_disk(workspace: Workspace, session: Session, orphan: OrphanedDisk) -
     deployments.record_disk_deletion(orphan)
 
 
-def _delete_stemcell(workspace: Workspace, session: Session, info: StemcellInfo) -> None:
+def _delete_stemcell(
+    workspace: Workspace, session: Session, task: RunningTask, info: StemcellInfo, force: bool
+) -> None:
     """Deletes a stemcell from the records and from the cloud.
 
     Its row goes first, so that no deploy can come to rely on an image that is being deleted.
@@ -222,8 +231,13 @@ def _delete_stemcell(workspace: Workspace, session: Session, info: StemcellInfo)
             artifacts.remove_stemcell(uploaded)
         try:
             session.run(session.cloud.delete_stemcell(info.cid, Context(cpi=info.cpi)))
-        except DirectorError:
+        except DirectorError as error:
+            if force and isinstance(error, CloudCallError):
+                task.note(f"Warning: the image {info.cid} may be left in the cloud: {error.problems[0].cause}")
+                continue
             artifacts.add_stemcell(uploaded)
+            forced = command("delete-stemcell", f"{info.name}/{info.version}", "--force")
+            error.problems += (Problem(Code.CloudFailed, "its record is kept", f"to drop that anyway, run '{forced}'"),)
             raise
 
 

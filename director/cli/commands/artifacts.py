@@ -4,6 +4,7 @@ import click
 
 from director.cli.terminal import Terminal, command
 
+_force = click.option("--force", is_flag=True, help="Drop its record even if the cloud fails to delete it.")
 _digest = click.option("--sha1", metavar="DIGEST", help="Check it against this: SHA-1 in hex, or sha256:HEX.")
 
 
@@ -63,10 +64,10 @@ def stemcells(terminal: Terminal) -> None:
 
 def _deletion(noun: str, example: str) -> click.Command:
     @click.argument("which", metavar="NAME[/VERSION]")
-    def delete(terminal: Terminal, which: str) -> None:
+    def delete(terminal: Terminal, which: str, **flags: bool) -> None:
         name, _, version = which.partition("/")
         terminal.confirm(f"Delete {noun} {which}{'' if version else ', every version of it'}?")
-        getattr(terminal.director, f"delete_{noun}")(name, version or None)
+        getattr(terminal.director, f"delete_{noun}")(name, version or None, **flags)
         terminal.result({"name": name, "version": version or None}, f"Deleted {noun} {which}")
 
     help = f"Delete a {noun} that no deployment uses.\n\n\b\nExample:\n  director delete-{noun} {example}"
@@ -79,5 +80,5 @@ COMMANDS = [
     _deletion("release", "quickstart/0+dev.1"),
     upload_stemcell,
     stemcells,
-    _deletion("stemcell", "bosh-warden-boshlite-ubuntu-jammy-go_agent/1.1"),
+    _force(_deletion("stemcell", "bosh-warden-boshlite-ubuntu-jammy-go_agent/1.1")),
 ]

@@ -127,7 +127,9 @@ def upload(request: ApiRequest, what: Artifact) -> Response:
 @route("DELETE", "/stemcells/{name}/{version}", Access.ADMIN, what="stemcell")
 def delete(request: ApiRequest, what: Artifact) -> Response:
     version = request.path.get("version") or request.query.get("version") or None
-    return request.submit(DeleteArtifact(what=what, name=request.path["name"], version=version))
+    return request.submit(
+        DeleteArtifact(what=what, name=request.path["name"], version=version, force=request.flag("force"))
+    )
 
 
 @route("GET", "/stemcells", Access.USER, reads_all=True)

@@ -39,14 +39,18 @@ class DeleteArtifact(QueuedTask):
     what: Artifact
     name: str
     version: str | None
+    force: bool
+    """Whether a stemcell's record goes even if the cloud fails to delete its image."""
 
     @property
     def description(self) -> str:
         return f"delete {self.what}: {self.name}"
 
     def run(self, claimed: ClaimedTask) -> None:
-        delete = clean_up.delete_release if self.what == "release" else clean_up.delete_stemcell
-        delete(claimed.workspace, claimed.operator, self.name, self.version)
+        if self.what == "release":
+            clean_up.delete_release(claimed.workspace, claimed.operator, self.name, self.version)
+        else:
+            clean_up.delete_stemcell(claimed.workspace, claimed.operator, self.name, self.version, self.force)
 
 
 @dataclass(frozen=True, kw_only=True)
