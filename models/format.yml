@@ -24,7 +24,7 @@ tables:
   vm: [agent_id, deployment, instance_id, role, status, cid, details]
   work: [task, lane, slot, request, attempts, sealed]
 details:
-  applied spec: [vm, ips, software, slot, disk, rendered, assigned]
+  applied spec: [vm, ips, software, slot, disk, rendered, assigned, ruby]
   disk: [spec, attachment, cpi]
   instance: [bootstrap, ignored, reserved, jobs, pending_actions, swaps, former_names, errand_only, applied]
   orphaned disk: [spec, attachment, cpi, origin]

@@ -43,6 +43,7 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
         instance.update(errand_only=instance.pop("on_loan"), pending_actions=instance.pop("orders"))
         if applied := instance["applied"]:
             applied["slot"] = applied.pop("seat")
+            applied["ruby"] = None
     for inputs, _ in _rewriting(database, "revision", ["deployment", "number"], cipher):
         inputs["credentials"] = credentials_among(inputs["given"], (), inputs["given"])
     for (kind, task), _ in _rewriting(database, "work", ["task"], cipher):

@@ -33,7 +33,7 @@ _VM, _DISK = {"spec", "ips", "assigned", "at"}, {"spec", "attachment", "cpi"}
 _PROGRESS = {"jobs", "pending_actions", "applied"}
 DETAILS = {
     "instance": _PROGRESS | {"bootstrap", "ignored", "reserved", "swaps", "former_names", "errand_only"},
-    "applied spec": {"vm", "ips", "software", "slot", "disk", "rendered", "assigned"},
+    "applied spec": {"vm", "ips", "software", "slot", "disk", "rendered", "assigned", "ruby"},
     "VM": _VM,
     "unassigned VM": _VM | {"instance", "since"},
     "stray VM": _VM | {"instance", "stemcell", "cpi"},
@@ -82,6 +82,7 @@ def instance_row(deployment: str, instance: Instance) -> Row:
             "slot": spec.slot,
             "disk": spec.disk,
             "rendered": spec.rendered,
+            "ruby": spec.ruby,
             "assigned": spec.assigned,
         },
     }
@@ -131,6 +132,7 @@ def _spec(details: dict[str, Any], shared: Shared) -> InstanceSpec:
         details["disk"] and decode(details["disk"], DiskSpec),
         tuple(details["rendered"]),
         details["assigned"],
+        details["ruby"],
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -110,6 +111,18 @@ class _RubyProcess:
     def _kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
+
+
+def installed_ruby() -> str | None:
+    """The version of the `ruby` on PATH, or None if there is none that runs."""
+    try:
+        printed = subprocess.check_output(
+            ["ruby", "--version"], stderr=subprocess.DEVNULL, timeout=LONGEST_SILENCE_SECONDS
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    version = re.search(rb"\d+\.\d+\.\d+", printed)
+    return version[0].decode() if version else None
 
 
 def _find_ruby(request: RenderRequest) -> str:

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
 from director.artifacts.jobs import read_job_files, template_paths
 from director.templates.engine import Engine, Failure, Outcome, Template
-from director.templates.erb import ErbEngine
+from director.templates.erb import ErbEngine, installed_ruby
 from director.templates.failures import explain
 from planners.digests import digest
 from planners.domain.catalog import JobSpec
@@ -52,6 +53,17 @@ class TemplateRenderer:
 
     def texts(self, digests: Iterable[str]) -> set[str]:
         return {text for key in set(digests) for text in self.files[key].values()}
+
+    def ruby_for(self, jobs: Iterable[JobSpec]) -> str | None:
+        for job in jobs:
+            with suppress(DirectorError):  # A damaged archive is reported if it has to be rendered.
+                if any(_language(template, job) == "erb" for template in self._templates(job).values()):
+                    return self._ruby
+        return None
+
+    @cached_property
+    def _ruby(self) -> str | None:
+        return installed_ruby()
 
     def _render(self, request: RenderRequest, problems: list[Problem]) -> list[str]:
         if request.checks_schema and request.job.has_schema:

@@ -77,3 +77,6 @@ class Renderer(Protocol):
 
     def texts(self, digests: Iterable[str]) -> Collection[str]:
         """The distinct texts of the files behind digests that it has returned."""
+
+    def ruby_for(self, jobs: Iterable[JobSpec]) -> str | None:
+        """The version of Ruby that would render the jobs, or None if they need none or there is none."""

@@ -161,6 +161,8 @@ class InstanceSpec:
     rendered: tuple[str, ...] = ()
     """The digest of each job's files, in the order of `software.jobs`."""
     assigned: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    ruby: str | None = None
+    """The version of Ruby that rendered its ERB templates, if that is known."""
 
     @property
     def rendered_by_name(self) -> list[str]:

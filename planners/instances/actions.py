@@ -138,4 +138,8 @@ def _may_be_running(instance: Instance) -> bool:
 
 
 def _same_inputs(old: InstanceSpec | None, new: InstanceSpec) -> bool:
-    return old is not None and (old.software.stored_key, old.slot) == (new.software.stored_key, new.slot)
+    return (
+        old is not None
+        and old.ruby == new.ruby
+        and (old.software.stored_key, old.slot) == (new.software.stored_key, new.slot)
+    )

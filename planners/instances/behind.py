@@ -61,7 +61,8 @@ class BehindInstances:
             replace(ignored, reserved=had.ips), ignored, replace(wanted, networks=had.vm.networks)
         )
         builder = InstanceSpecBuilder(self._deployment)
-        builder.add(group, software, [member])
+        ruby = self._renderer.ruby_for(job.spec for job in group.jobs) if self._renderer else None
+        builder.add(group, software, [member], ruby)
         return builder.render(self._renderer, ProblemCollector())[ignored.id]
 
     def _differences(self, instance: Instance, had: InstanceSpec, spec: InstanceSpec) -> list[str]:

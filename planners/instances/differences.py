@@ -45,6 +45,7 @@ class SoftwareDifferences:
             old_job, old_rendered = had.get(job.name, (job, rendered))
             if old_rendered != rendered and old_job.spec.fingerprint == job.spec.fingerprint:
                 causes = [*self._input_changes(new.software.group, old_job, job), *_slot_changes(old, new)]
+                causes = [*_ruby_changes(old, new, job, bool(causes)), *causes]
                 reasons.append(f"job {job.name!r} renders differently: {listed(causes) or 'its settings changed'}")
         return reasons
 
@@ -89,6 +90,16 @@ def _slot_changes(old: InstanceSpec, new: InstanceSpec) -> Iterator[str]:
             yield name
     if old.ips != new.ips:
         yield "its address"
+
+
+def _ruby_changes(old: InstanceSpec, new: InstanceSpec, job: InstalledJob, has_other_causes: bool) -> Iterator[str]:
+    is_jinja = job.spec.templates and all(source.endswith(".j2") for source in job.spec.templates)
+    if old.ruby == new.ruby or (is_jinja and has_other_causes):
+        return
+    if old.ruby:
+        yield f"Ruby {old.ruby} -> {new.ruby}"
+    elif not has_other_causes:
+        yield f"Ruby {new.ruby} may not be the version that rendered it last"
 
 
 def _property_changes(group: str, old: InstalledJob, new: InstalledJob) -> Iterator[PropertyChange]:

@@ -71,7 +71,8 @@ class InstancePlanner:
         members = self._members
         batch = InstanceSpecBuilder(self._name)
         for group in groups:
-            batch.add(group, software[group.name], members[group.name])
+            ruby = renderer.ruby_for(job.spec for job in group.jobs) if renderer else None
+            batch.add(group, software[group.name], members[group.name], ruby)
         specs = batch.render(renderer, self.problems)
 
         behind = BehindInstances(self._name, self.cpi_names, renderer)

@@ -85,7 +85,8 @@ class InstanceSpecBuilder:
         self._rendered: dict[str, list[str]] = {}
         self._stale: list[tuple[InstalledJob, int, Location | None, list[str]]] = []
 
-    def add(self, group: Group, software: Software, members: Sequence[ReservedInstance]) -> None:
+    def add(self, group: Group, software: Software, members: Sequence[ReservedInstance], ruby: str | None) -> None:
+        """Adds a group's instances. Without a version of `ruby`, each keeps the one that rendered it last."""
         disk = group.disk and DiskSpec(group.disk.size_mb, as_json(group.disk.cloud_properties))
         stale: list[list[str]] = [[] for _ in software.jobs]
         for member in members:
@@ -94,7 +95,8 @@ class InstanceSpecBuilder:
             instance = member.instance
             slot = instance.index, instance.bootstrap, instance.az
             assigned = instance.vm.assigned if instance.vm and member.vm.dynamic_networks else {}
-            spec = InstanceSpec(member.vm, instance.reserved, software, slot, disk, (), assigned)
+            version = ruby or (instance.applied.ruby if instance.applied else None)
+            spec = InstanceSpec(member.vm, instance.reserved, software, slot, disk, (), assigned, version)
             known = _still_valid(instance.applied, spec)
             rendered = [known.get(job.key, "") for job in software.jobs]
             self._specs[instance.id], self._rendered[instance.id] = spec, rendered
@@ -132,5 +134,7 @@ class InstanceSpecBuilder:
 def _still_valid(old: InstanceSpec | None, new: InstanceSpec) -> dict[str, str]:
     """The digest of each job's files by the job's key, if the instance's own part of the inputs is unchanged."""
     if old is None or (old.slot, old.ips, old.assigned, old.vm.key) != (new.slot, new.ips, new.assigned, new.vm.key):
+        return {}
+    if old.ruby != new.ruby:
         return {}
     return {job.key: rendered for job, rendered in zip(old.software.jobs, old.rendered, strict=True)}
