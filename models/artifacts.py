@@ -12,6 +12,7 @@ from planners.domain.catalog import Release, Stemcell
 from planners.domain.specs import PackageRef
 
 JOB, PACKAGE = "job", "package"
+_TABLES_OF_BLOBS = tables.Archive, tables.CompiledPackage
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class UploadedStemcell:
     cid: str
     api_version: int | None = None
     cpi: str | None = None
+    declined_by: tuple[str, ...] = ()
+    """The CPIs that did not take the stemcell's formats at its last upload."""
 
 
 class Artifacts(Repository):
@@ -83,11 +86,11 @@ class Artifacts(Repository):
     def archives(self, kind: str) -> dict[tuple[str, str], Blob]:
         """The source tarballs of all jobs or of all packages, by name and fingerprint."""
         rows = self._database.rows(tables.Archive.select().where(tables.Archive.kind == kind))
-        return {(name, fingerprint): Blob(*blob) for _, name, fingerprint, *blob in rows}
+        return {(name, fingerprint): Blob(*blob) for _, name, fingerprint, *blob, _ in rows}
 
     def add_archives(self, kind: str, blobs: Mapping[tuple[str, str], Blob]) -> None:
         self._database.add_new(
-            tables.Archive, [(kind, *key, blob.id, blob.digest) for key, blob in sorted(blobs.items())]
+            tables.Archive, [(kind, *key, blob.id, blob.digest, None) for key, blob in sorted(blobs.items())]
         )
 
     def remove_archives(self, kind: str, keys: Iterable[tuple[str, str]]) -> None:
@@ -97,16 +100,26 @@ class Artifacts(Repository):
         rows = self._database.rows(tables.CompiledPackage.select())
         return {
             PackageRef(name, fingerprint, key, platform): Blob(*blob)
-            for key, platform, name, fingerprint, *blob in rows
+            for key, platform, name, fingerprint, *blob, _ in rows
         }
 
     def add_compiled(self, package: PackageRef, blob: Blob) -> None:
         """Store a compiled package. Of two runs that compile one package, the first to finish is remembered."""
-        row = package.key, package.platform, package.name, package.fingerprint, blob.id, blob.digest
+        row = package.key, package.platform, package.name, package.fingerprint, blob.id, blob.digest, None
         self._database.add_new(tables.CompiledPackage, [row])
 
     def remove_compiled(self, packages: Iterable[PackageRef]) -> None:
         self._database.remove(tables.CompiledPackage, [(package.key, package.platform) for package in packages])
+
+    def listed_digests(self) -> dict[str, str]:
+        """The digests that the manifests of releases give for their files, by blob id."""
+        queries = (table.select(table.blob_id, table.listed_digest) for table in _TABLES_OF_BLOBS)
+        return {blob_id: digest for query in queries for blob_id, digest in self._database.rows(query) if digest}
+
+    def add_listed_digests(self, digests: Mapping[str, str]) -> None:
+        for blob_id, digest in digests.items():
+            for table in _TABLES_OF_BLOBS:
+                self._database.change(table.update(listed_digest=digest).where(table.blob_id == blob_id))
 
     def blobs(self) -> dict[Blob, str]:
         """Every blob that a row names, with what it holds in words, such as "job 'web'"."""
@@ -116,19 +129,20 @@ class Artifacts(Repository):
         return found
 
     def blob_ids(self) -> set[str]:
-        queries = (table.select(table.blob_id) for table in (tables.Archive, tables.CompiledPackage))
+        queries = (table.select(table.blob_id) for table in _TABLES_OF_BLOBS)
         return {blob_id for query in queries for (blob_id,) in self._database.rows(query)}
 
     def stemcells(self) -> list[UploadedStemcell]:
+        rows = self._database.rows(tables.Stemcell.select())
         return [
-            UploadedStemcell(Stemcell(name, os, version), cid, api_version, cpi or None)
-            for name, version, cpi, os, cid, api_version in sorted(self._database.rows(tables.Stemcell.select()))
+            UploadedStemcell(Stemcell(name, os, version), cid, api_version, cpi or None, tuple(json.loads(declined)))
+            for name, version, cpi, os, cid, api_version, declined in sorted(rows)
         ]
 
     def add_stemcell(self, uploaded: UploadedStemcell) -> None:
         stemcell = uploaded.stemcell
         row = stemcell.name, stemcell.version, uploaded.cpi or "", stemcell.os, uploaded.cid, uploaded.api_version
-        self._database.put(tables.Stemcell, [row])
+        self._database.put(tables.Stemcell, [(*row, json.dumps(uploaded.declined_by))])
 
     def remove_stemcell(self, uploaded: UploadedStemcell) -> None:
         self._database.remove(

@@ -3,8 +3,8 @@
 tables:
   account: [name, role, password_hash]
   address: [ip, holder]
-  archive: [kind, name, fingerprint, blob_id, digest]
-  compiled_package: [key, platform, name, fingerprint, blob_id, digest]
+  archive: [kind, name, fingerprint, blob_id, digest, listed_digest]
+  compiled_package: [key, platform, name, fingerprint, blob_id, digest, listed_digest]
   config: [id, type, name, created_at, sealed]
   deployment: [name, stamp, parent, sealed]
   disk: [id, deployment, instance_id, role, cid, details]
@@ -17,7 +17,7 @@ tables:
   revision: [deployment, number, verb, status, created_at, ended_at, task, digest, sealed]
   setting: [name, value]
   signal: [deployment, condition, id, received_at, success, sealed]
-  stemcell: [name, version, cpi, os, cid, api_version]
+  stemcell: [name, version, cpi, os, cid, api_version, declined_by]
   task: [id, state, description, deployment, user, created_at, started_at, ended_at, result, context_id, process,
     alive_until]
   variable: [scope, name, sealed]

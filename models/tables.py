@@ -130,6 +130,7 @@ class Archive(Model):
     fingerprint = TextField()
     blob_id = TextField()
     digest = TextField()
+    listed_digest = TextField(null=True)  # As the release's own manifest gives it.
 
     class Meta:
         primary_key = CompositeKey("kind", "name", "fingerprint")
@@ -142,6 +143,7 @@ class CompiledPackage(Model):
     fingerprint = TextField()
     blob_id = TextField()
     digest = TextField()
+    listed_digest = TextField(null=True)
 
     class Meta:
         table_name = "compiled_package"
@@ -155,6 +157,7 @@ class Stemcell(Model):
     os = TextField()
     cid = TextField()
     api_version = IntegerField(null=True)
+    declined_by = TextField()  # A JSON list of the CPIs that do not take the stemcell's formats.
 
     class Meta:
         primary_key = CompositeKey("name", "version", "cpi")

@@ -1,7 +1,7 @@
 """A release or stemcell that has been checked. Its paths last as long as the scratch folder it was opened in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ class OpenedRelease:
     An upload leaves out those that the director has. A release folder builds each when it is looked up.
     """
     compiled: tuple[CompiledFile, ...] = ()
+    listed_digests: Mapping[Path, str] = field(default_factory=dict)
+    """The digest that `release.MF` gives for each tarball. A release folder has none."""
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,11 @@ def unpack_release(source: Source) -> OpenedRelease:
         compiled=tuple(
             CompiledFile(name, _platform(compiled.entries[name]), path) for name, path in compiled.archives.items()
         ),
+        listed_digests={
+            path: folder.entries[name].text("sha1")
+            for folder in (jobs, sources, compiled)
+            for name, path in folder.archives.items()
+        },
     )
 
 

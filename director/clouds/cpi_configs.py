@@ -90,6 +90,13 @@ class CpiConfigs:
         return properties
 
 
+def configured_names(store: Store) -> list[str]:
+    """Lists the present names of the CPIs in the CPI configs. A faulty config gives none."""
+    with suppress(DirectorError):
+        return [name for name, entry in _stored(store).items() if name == entry.name]
+    return []
+
+
 def present_names(store: Store) -> dict[str | None, str]:
     """Maps each former name of a CPI to its present one.
 

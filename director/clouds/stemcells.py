@@ -1,10 +1,11 @@
 """The uploaded copies of stemcells, on any cloud. Where there are several CPIs, each has its own."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from director.clouds.base import BUILT_IN_STEMCELL
-from director.clouds.cpi_configs import present_names, refuse_unknown_cpis
+from director.clouds.cpi_configs import configured_names, present_names, refuse_unknown_cpis
 from director.clouds.drivers import traits_of
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
@@ -41,6 +42,24 @@ def put_copy(store: Store, new: UploadedStemcell) -> None:
             if str(old.stemcell) == str(new.stemcell) and present.get(old.cpi, old.cpi) == new.cpi:
                 store.artifacts.remove_stemcell(old)
         store.artifacts.add_stemcell(new)
+
+
+def note_takers(store: Store, stemcell: Stemcell, takers: Sequence[str | None]) -> None:
+    """Remembers which CPIs are not among those that take a stemcell, so that it is not sent again for their sake."""
+    declined_by = tuple(name for name in configured_names(store) if name not in takers)
+    with store.database.writing():
+        for copy in store.artifacts.stemcells():
+            if copy.stemcell == stemcell:
+                store.artifacts.add_stemcell(replace(copy, declined_by=declined_by))
+
+
+def is_needed(workspace: Workspace, name: str, version: str) -> bool:
+    """Whether some CPI has neither a copy of a stemcell nor declined it."""
+    store, served = workspace.store, set[str | None]()
+    for (stemcell, cpi), copy in stemcell_copies(store).items():
+        if (stemcell.name, stemcell.version) == (name, version):
+            served.update((cpi, *copy.declined_by))
+    return not served.issuperset(configured_names(store) or [None])
 
 
 def stand_in(workspace: Workspace, ref: StemcellRef) -> Stemcell | None:

@@ -9,7 +9,7 @@ from director.artifacts.releases import open_release
 from director.artifacts.stemcells import open_stemcell
 from director.clouds.base import Context
 from director.clouds.session import cloud_session
-from director.clouds.stemcells import put_copy, stemcell_copies
+from director.clouds.stemcells import note_takers, put_copy, stemcell_copies
 from director.operations.clean_up import forget_damaged_packages
 from director.options import Operator
 from director.pipeline.proposal import REMOVALS
@@ -138,5 +138,6 @@ def upload_stemcell(
                     creating = session.cloud.create_stemcell(opened.image, opened.cloud_properties, Context(cpi=cpi))
                     put_copy(store, UploadedStemcell(stemcell, session.run(creating), opened.api_version, cpi))
                     store.events.add([task.event("create", "stemcell", str(stemcell))])
+            note_takers(store, stemcell, cpis)
             task.result = f"/stemcells/{stemcell}"
     return stemcell

@@ -53,20 +53,25 @@ class Incoming:
     def copy_files(self, workspace: Workspace, again: Callable[[Blob], bool] = lambda stored: False) -> "Copied":
         """Put in the blob folder the files that it lacks, and `again` those whose stored blob is not to be kept."""
         artifacts, opened, release = workspace.store.artifacts, self.opened, self.release
+        listed: dict[str, str] = {}
+
+        def add(path: Path) -> Blob:
+            blob = workspace.blobs.add(path)
+            if path in opened.listed_digests:
+                listed[blob.id] = opened.listed_digests[path]
+            return blob
 
         def copy(kind: str, files: Mapping[str, Path], fingerprints: Mapping[str, str]) -> dict[tuple[str, str], Blob]:
             stored = artifacts.archives(kind)
             keys = ((name, fingerprints[name]) for name in files)
-            return {key: workspace.blobs.add(files[key[0]]) for key in keys if key not in stored or again(stored[key])}
+            return {key: add(files[key[0]]) for key in keys if key not in stored or again(stored[key])}
 
         jobs, packages = _contents(release)
         compiled = {
-            PackageRef(file.name, packages[file.name], package_key(release, file.name), file.platform): (
-                workspace.blobs.add(file.path)
-            )
+            PackageRef(file.name, packages[file.name], package_key(release, file.name), file.platform): add(file.path)
             for file in opened.compiled
         }
-        return Copied(self, copy(JOB, opened.jobs, jobs), copy(PACKAGE, opened.packages, packages), compiled)
+        return Copied(self, copy(JOB, opened.jobs, jobs), copy(PACKAGE, opened.packages, packages), compiled, listed)
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,7 @@ class Copied:
     jobs: Mapping[tuple[str, str], Blob]
     packages: Mapping[tuple[str, str], Blob]
     compiled: Mapping[PackageRef, Blob]
+    listed_digests: Mapping[str, str]
 
     def store(self, artifacts: Artifacts) -> None:
         """Stores the release and the rows of its blobs. Call it in a transaction that locks out other writers.
@@ -92,6 +98,7 @@ class Copied:
         artifacts.add_archives(PACKAGE, self.packages)
         for package, blob in self.compiled.items():
             artifacts.add_compiled(package, blob)
+        artifacts.add_listed_digests(self.listed_digests)
         if not _is_whole(release, artifacts):
             raise ConflictError.about(f"a job or package that release {release} shares with another")
 

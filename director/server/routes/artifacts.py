@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
+from director.clouds.stemcells import is_needed
 from director.operations import artifacts
 from director.operations.uploads import permitted_source
-from director.pipeline.configs import CPI
 from director.server.requests import Access, ApiRequest, route, unsupported
 from director.server.routes.forms import stemcell_documents
 from director.server.task_types.artifacts import Artifact, DeleteArtifact, Upload
@@ -50,12 +50,19 @@ def inspect_release(request: ApiRequest) -> dict[str, Any]:
         raise DirectorError(Code.ReleaseVersionNotFound, cause, "run 'bosh releases' to see them")
     jobs, sources, compiled = store.archives(JOB), store.archives(PACKAGE), store.compiled()
     keys = {name: package_key(release, name) for name in release.packages}
+    listed = store.listed_digests()
+
+    def file(blob: Blob | None) -> dict[str, str | None]:
+        if blob is None:
+            return {"blobstore_id": None, "sha1": None}
+        return {"blobstore_id": blob.id, "sha1": listed.get(blob.id, blob.digest)}
+
     return {
         "jobs": [
             {
                 "name": name,
                 "fingerprint": job.fingerprint,
-                **_file(jobs.get((name, job.fingerprint))),
+                **file(jobs.get((name, job.fingerprint))),
                 "consumes": [{"name": k.name, "type": k.type, "optional": k.optional} for k in job.consumes],
                 "provides": [{"name": link.name, "type": link.type} for link in job.provides],
             }
@@ -65,18 +72,14 @@ def inspect_release(request: ApiRequest) -> dict[str, Any]:
             {
                 "name": name,
                 "fingerprint": package.fingerprint,
-                **_file(sources.get((name, package.fingerprint))),
+                **file(sources.get((name, package.fingerprint))),
                 "compiled_packages": [
-                    {"stemcell": ref.platform, **_file(blob)} for ref, blob in compiled.items() if ref.key == keys[name]
+                    {"stemcell": ref.platform, **file(blob)} for ref, blob in compiled.items() if ref.key == keys[name]
                 ],
             }
             for name, package in sorted(release.packages.items())
         ],
     }
-
-
-def _file(blob: Blob | None) -> dict[str, str | None]:
-    return {"blobstore_id": blob.id, "sha1": blob.digest} if blob else {"blobstore_id": None, "sha1": None}
 
 
 @route("POST", "/packages/matches", Access.ADMIN)
@@ -148,10 +151,6 @@ class _Offer(msgspec.Struct):
 
 @route("POST", "/stemcell_uploads", Access.ADMIN)
 def stemcell_is_needed(request: ApiRequest) -> dict[str, bool]:
-    """Tells the CLI whether to upload a stemcell.
-
-    With a CPI config the answer is always yes: only the stemcell's own formats tell whether another CPI needs it.
-    """
+    """Tells the CLI whether to upload a stemcell."""
     offered = request.json(_Offer).stemcell
-    stored = {(found.stemcell.name, found.stemcell.version) for found in request.store.artifacts.stemcells()}
-    return {"needed": (offered.name, offered.version) not in stored or bool(request.store.configs.current(CPI))}
+    return {"needed": is_needed(request.workspace, offered.name, offered.version)}

@@ -1,11 +1,13 @@
 """What operators and scripts that are used to BOSH rely on in the server's answers."""
 
 import pytest
+import yaml
 
 from director.progress import Progress
 from planners.codes import Code
 from tests.support.serving import release_tarball, task_of
 from tests.support.sim_director import group, manifest
+from tests.support.tarballs import files_in
 from tests.support.waiting import eventually
 
 
@@ -98,3 +100,13 @@ def test_progress_names_an_instance_as_bosh_does_and_reads_back_by_index(admin, 
         (["web"], f"web/{second} (1)"),
     ]
     assert [Progress.of_event(0, event).subject for event in updates] == ["web/0 (canary)", "web/1"]
+
+
+def test_an_inspected_release_shows_the_digests_of_its_own_manifest(admin):
+    release = release_tarball("inspected", "1", {"seen": {"templates": {}}}, {"seen": []})
+    admin.follow(admin.send_tarball("/releases", release))
+
+    shown, listed = admin.json("/releases/inspected", version="1"), yaml.safe_load(files_in(release)["release.MF"])
+
+    for kind in ("jobs", "packages"):
+        assert [entry["sha1"] for entry in shown[kind]] == [entry["sha1"] for entry in listed[kind]]

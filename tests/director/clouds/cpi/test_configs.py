@@ -1,13 +1,15 @@
 """CPI configs: which executable a zone's calls go to."""
 
+import json
+
 import pytest
 
 from director import Operator
 from director.clouds.base import Context
-from director.clouds.stemcells import stemcell_copies
+from director.clouds.stemcells import is_needed, stemcell_copies
 from director.operations.uploads import upload_stemcell
 from planners.errors import DirectorError
-from tests.support.cpi_clouds import cloud_config, group, manifest
+from tests.support.cpi_clouds import cloud_config, group, manifest, script
 
 
 def cpi(name, cloud=None, **more):
@@ -156,3 +158,24 @@ def test_a_cpi_that_has_left_the_config_stops_only_what_needs_it(rig):
         assert len(director.plan(manifest(group("app"), name="other")).root.instances) == 1
         with pytest.raises(DirectorError, match="app/0: no CPI config has the CPI 'west'"):
             director.plan(manifest(group("app", azs=["z1"])))
+
+
+def test_a_stemcell_is_needed_only_while_a_cpi_that_may_take_it_lacks_it(rig):
+    with rig.director() as director, rig.workspace() as workspace:
+
+        def needed_with(*cpis):
+            director.update_config("cpi", {"cpis": list(cpis)})
+            return is_needed(workspace, "folder", "1")
+
+        assert needed_with(cpi("a"))
+        director.upload_stemcell(rig.stemcell())
+        assert not needed_with(cpi("a"))
+        assert not needed_with(cpi("b", migrated_from=[{"name": "a"}]))
+
+        choosy = rig.add_cloud("choosy")
+        info = {"result": {"stemcell_formats": ["other"], "api_version": 2}, "error": None, "log": ""}
+        script(choosy.path, f"cat >/dev/null; echo '{json.dumps(info)}'")
+        assert needed_with(cpi("a"), cpi("choosy", choosy))
+        director.upload_stemcell(rig.stemcell())
+        assert not is_needed(workspace, "folder", "1")
+        assert is_needed(workspace, "folder", "2")
