@@ -59,7 +59,7 @@ classes:
   DiskSpec: [size_mb, cloud_properties]
   Finding: [deployment, fault, instance, instance_id, cid]
   GroupRecord: [update, tags, is_errand, errands, errand_inputs]
-  Inputs: [manifest, given, configs, pins, rosters, parent, seed, given_read, credentials]
+  Inputs: [manifest, given, configs, pins, parent, seed, given_read, credentials]
   InstalledJob: [spec, context]
   JobSpec: [name, fingerprint, templates, packages, properties, provides, consumes, has_schema]
   PackageRef: [name, fingerprint, key, platform]

@@ -48,6 +48,7 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
             applied["slot"] = applied.pop("seat")
             applied["ruby"] = None
     for inputs, _ in _rewriting(database, "revision", ["deployment", "number"], cipher):
+        del inputs["rosters"]
         inputs["credentials"] = credentials_among(inputs["given"], (), inputs["given"])
     for (kind, task), _ in _rewriting(database, "work", ["task"], cipher):
         if kind == "AttachDisk":

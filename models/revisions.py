@@ -18,7 +18,7 @@ from models.repository import SealedRepository
 from planners.deployments.history import Revision, RevisionStatus, beyond_limit, in_force
 from planners.digests import digest
 from planners.domain.catalog import Stemcell
-from planners.domain.desired import Rosters, SharedLink
+from planners.domain.desired import SharedLink
 from planners.domain.request import Verb
 from planners.variables.generation import StoredVariable
 
@@ -43,8 +43,6 @@ class Inputs:
     configs: tuple[Config, ...]
     pins: Mapping[str, Pins]
     """The pins of the deployment and of each that is nested in it, by name."""
-    rosters: Mapping[str, Rosters] = field(default_factory=dict, repr=False)
-    """The instances that the links of each of those deployments listed."""
     parent: str | None = None
     """The deployment that it was nested in."""
     seed: str = ""

@@ -168,10 +168,9 @@ class ManifestDraft:
             if source := part.source:
                 text = self.submission.text if part is plan.root else dump(source.manifest)
                 pins = {p.deployment: self._pins(p, p.source) for p in part.walk() if p.source}
-                rosters = {p.deployment: p.source.rosters for p in part.walk() if p.source}
                 read = tuple(sorted(source.variables.intersection(source.given)))
                 parent, credentials = part.record.parent, self._credentials(plan, part, source)
-                inputs = Inputs(text, source.given, tuple(configs), pins, rosters, parent, self.seed, read, credentials)
+                inputs = Inputs(text, source.given, tuple(configs), pins, parent, self.seed, read, credentials)
                 yield part.deployment, inputs
 
     def _pins(self, part: DeploymentPlan, source: Source) -> Pins:

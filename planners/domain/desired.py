@@ -1,6 +1,6 @@
 """A deployment as its manifest wants it, with every name resolved: the input of placement."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -140,9 +140,6 @@ class ManualLink:
 
 
 Link = LocalLink | ExternalLink | ManualLink
-
-Rosters = Mapping[str, Sequence[Mapping[str, Any]]]
-"""The `instances` that the links of each group list, by the group's name."""
 
 
 @dataclass(frozen=True)

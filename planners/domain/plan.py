@@ -7,7 +7,7 @@ from typing import Any
 
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.change import Action, Change
-from planners.domain.desired import Rosters, SharedLink, UpdatePolicy
+from planners.domain.desired import SharedLink, UpdatePolicy
 from planners.domain.request import Request, names
 from planners.domain.specs import PackageRef, VmSpec
 from planners.domain.state import Condition, DeploymentRecord, DeploymentState, Instance, Ips, State, UnassignedVm
@@ -153,7 +153,6 @@ class Source:
     links: Mapping[str, tuple[SharedLink, ...]] = field(repr=False)
     """The links that it read from other deployments, by deployment."""
     rollback_on_failure: bool = False
-    rosters: Rosters = field(default_factory=dict, repr=False)
     variables: frozenset[str] = frozenset()
     """The names of the variables that its manifest and the configs declare or mention."""
 
