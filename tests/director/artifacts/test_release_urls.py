@@ -121,7 +121,7 @@ def test_a_url_is_read_only_when_the_stored_release_cannot_serve(director, tmp_p
     )
     director.deploy(on("old", "old.tgz"))
 
-    with pytest.raises(DirectorError, match="is not compiled for new/1"):
+    with pytest.raises(DirectorError, match="not compiled for new/1"):
         director.plan(on("new", "old.tgz"))
     assert len(director.deploy(on("new", "new.tgz")).plan.builds) == is_source
     assert director.plan(on("new", "absent.tgz")).is_empty

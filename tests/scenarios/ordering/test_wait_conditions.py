@@ -282,7 +282,7 @@ def test_a_rollback_does_not_wait_for_instances_that_the_failed_deploy_left_runn
 def test_a_rollback_that_only_removes_the_silent_instance_does_not_wait(stack):
     stack.deploy(gated(), {})
 
-    assert str(stack.failure(gated(instances=2, update={"on_failure": "rollback"}))).endswith("back to revision 1")
+    assert str(stack.failure(gated(instances=2, update={"on_failure": "rollback"}))).endswith("back to revision 1.")
 
 
 def test_an_approval_given_between_two_deploys_counts_and_is_asked_for_once(stack):
