@@ -82,8 +82,8 @@ class StoredLookups:
 
     def fetch_lacking(self, error: DirectorError) -> bool:
         """Has the stored releases that lack a package in `error` read from their URLs. False if there are none."""
-        causes = " ".join(p.cause for p in error.problems if p.code is Code.PackageMissingSourceCode)
-        lacking = {release for release in self._unread - self._insufficient if f" release {release} " in causes}
+        named = {p.cause.split()[1] for p in error.problems if p.code is Code.PackageMissingSourceCode}
+        lacking = {release for release in self._unread - self._insufficient if str(release) in named}
         self._insufficient |= lacking
         return bool(lacking)
 

@@ -40,7 +40,10 @@ class Builds:
         return tuple(installed[name] for name in sorted(installed))
 
     def _refuse_sourceless(self, group: Group) -> None:
-        """Raises an error that names, for each release, all that the group needs and that nothing can compile."""
+        """Raises an error that names, for each release, all that the group needs and that nothing can compile.
+
+        The release is the second word of each cause, where the director looks for those to fetch again.
+        """
         missing: dict[str, list[tuple[Job, str]]] = {}
         for job in group.jobs:
             for package in (each for each in job.release.closure(job.spec.packages) if not each.has_source):
