@@ -5,7 +5,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 COMPILE := $(BIN)/python -m compileall -q director models planners
 # One more than there are cores, since many tests wait for processes.
 WORKERS ?= $$($(BIN)/python -c 'import os; print(min(os.cpu_count() + 1, 8))')
-PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
+# With bytecode, each worker need not rewrite the assertions of every test again.
+PYTEST = PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 .PHONY: demo test test-slow lint bench
 

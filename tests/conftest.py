@@ -15,9 +15,9 @@ os.environ |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Besides the tests that are marked, those on PostgreSQL and the end-to-end ones belong to the slow tier."""
+    """Besides the tests that are marked, those on PostgreSQL and those of whole runs belong to the slow tier."""
     for item in items:
-        if "postgres" in item.name.lower() or item.path.parent.name == "e2e":
+        if "postgres" in item.name.lower() or item.nodeid.startswith(("tests/e2e/", "tests/scenarios/")):
             item.add_marker(pytest.mark.slow)
 
 

@@ -5,13 +5,9 @@ import shlex
 import shutil
 import subprocess
 
-import pytest
-
 from tests.support.command_line import Command
 from tests.support.environment import ROOT, require_program
 from tests.support.loopback import deleting_everything, own_cloud_config, processes_of
-
-pytestmark = pytest.mark.slow
 
 
 def steps(text):

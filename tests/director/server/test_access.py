@@ -8,6 +8,8 @@ from director.server.requests import Access
 from tests.support.serving import release_tarball
 from tests.support.sim_director import group, manifest
 
+pytestmark = pytest.mark.slow
+
 ENDPOINTS = endpoints(metrics=None)
 SECRET = "correct-horse-battery"
 
@@ -48,7 +50,6 @@ def test_a_read_only_user_is_refused_every_route_that_is_not_a_get(reader, admin
     assert admin.json("/events")[:1] == before
 
 
-@pytest.mark.slow
 def test_a_read_only_user_finds_no_secret_on_any_route(admin, reader, sim):
     cloud = {"vm_extensions": [{"name": "keyed", "cloud_properties": {"key": SECRET}}]}
     cloud["disk_types"] = [{"name": "keyed", "disk_size": 1, "cloud_properties": {"key": SECRET}}]
@@ -106,7 +107,6 @@ def test_only_info_is_open_to_anyone():
     assert [endpoint.path for endpoint in ENDPOINTS if endpoint.access is Access.ANYONE] == ["/info"]
 
 
-@pytest.mark.slow
 def test_a_new_password_and_a_deletion_count_at_once(server):
     first = server.new_user("ada")
     assert first.get("/configs").status_code == 200

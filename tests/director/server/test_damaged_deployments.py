@@ -12,6 +12,8 @@ from tests.support.command_line import Command
 from tests.support.serving import on_sim, serving
 from tests.support.sim_director import SimDirector, group, manifest, write_release
 
+pytestmark = pytest.mark.slow
+
 DAMAGE = {
     "no revision": "DELETE FROM revision WHERE deployment = 'broken'",
     "a deletion for its last revision": "UPDATE revision SET verb = 'delete' WHERE deployment = 'broken'",
@@ -84,7 +86,6 @@ def test_no_release_is_deleted_that_an_unreadable_deployment_may_need(sim):
         sim.director.delete_release("other")
 
 
-@pytest.mark.slow
 def test_an_agent_that_answers_with_an_error_hides_no_other_instance(sim, monkeypatch):
     def get_state(agent, detail):
         if (state := Agent.get_state(agent))["deployment"] == "broken":

@@ -19,6 +19,8 @@ from planners.repair.resurrection import Watched, judge
 from tests.support.sim_director import SimDirector, group, manifest
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 LIMIT = 60
 
 
@@ -89,7 +91,6 @@ def test_a_dead_vm_is_rebuilt_with_its_disk_and_address_once_the_limit_has_passe
     assert watch.director.tasks()[0].user == "resurrector"
 
 
-@pytest.mark.slow
 def test_each_deployment_has_at_most_one_repair_queued_whatever_the_number_of_servers(watch):
     for name in ("one", "two"):
         watch.deploy(group("web", 2), name=name)

@@ -22,6 +22,8 @@ from tests.support.sim_director import group, manifest
 from tests.support.tarballs import tarball
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def waiting(name, *groups):
     """Its deploy goes on until it is signalled."""
@@ -143,7 +145,6 @@ def test_changes_wait_their_turn_and_a_repeated_request_is_one_task(admin, sim):
     assert admin.instances("queue").keys() == {"a/0"}
 
 
-@pytest.mark.slow
 def test_a_vm_that_could_not_be_deleted_stays_listed_even_without_its_deployment(admin, sim):
     """`bosh delete-vm` fails only if the VM is still under /vms."""
     admin.deploy(yaml.safe_dump(manifest(group("undying"), name="stuck")))

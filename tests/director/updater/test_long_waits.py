@@ -10,6 +10,8 @@ from director.clouds.sim.agent import AGENT_MESSAGES
 from tests.support.invariants import assert_invariants
 from tests.support.sim_director import SimDirector, group, manifest
 
+pytestmark = pytest.mark.slow
+
 RUNNING = {"agent_task_id": "long", "state": "running"}
 PLAIN, COMPILED = manifest(group("web", persistent_disk=10)), manifest(group("web", job="web", persistent_disk=20))
 

@@ -6,6 +6,8 @@ from director.clouds.base import AgentError
 from tests.support.local_vms import in_both_modes, script
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def test_mounting_and_unmounting_can_be_repeated(host):
     vm, disk = host.vm(), host.disk(value="42")

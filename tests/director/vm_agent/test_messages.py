@@ -4,6 +4,8 @@ from director.clouds.base import AgentError
 from tests.support.local_vms import SLEEPER, in_both_modes, is_alive, script
 from tests.support.tarballs import tarball
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_bad_message_is_answered_with_the_reason_and_changes_nothing(host):
     vm = host.vm()

@@ -77,7 +77,6 @@ def test_a_diff_shows_manifests_children_and_configs_and_hides_values_unless_ask
     assert "has no revision 9" in director("history", "1", "9", status=1).err
 
 
-@pytest.mark.slow
 def test_rollback_goes_to_the_last_different_success_or_to_the_one_named(stack):
     for greeting in ("v1", "v2", "v3", "v3"):
         stack.deploy(version(greeting))
@@ -89,7 +88,6 @@ def test_rollback_goes_to_the_last_different_success_or_to_the_one_named(stack):
     assert runs(stack, version("v1"))
 
 
-@pytest.mark.slow
 def test_a_rollback_that_fails_aims_at_the_same_revision_when_it_is_run_again(stack):
     for greeting in ("v1", "v2", "v3"):
         stack.deploy(version(greeting))
@@ -258,7 +256,6 @@ def test_a_healthy_sibling_that_asks_for_a_rollback_gets_one_only_if_it_is_half_
     assert stack.director.plan(tree("v1", ends_with)).changes == ()
 
 
-@pytest.mark.slow
 def test_the_outermost_deployment_that_asks_for_a_rollback_takes_all_inside_it_along(stack):
     def tree(greeting):
         first = nested("first", greeter("one", greeting))

@@ -143,7 +143,6 @@ def test_a_child_sees_none_of_its_parents_variables(stack):
     assert "'word' has no value" in str(stack.failure(document, sources=Sources(values={"word": "hi"})))
 
 
-@pytest.mark.slow
 def test_a_failing_child_fails_the_parent_with_its_path_while_its_sibling_finishes(stack):
     stack.deploy(family())
     stack.started()
@@ -312,7 +311,6 @@ def test_a_mistake_in_a_child_names_its_file_and_line_before_anything_is_made(st
     assert re.search(r"top.yml:\d+.*db.yml", str(stack.failure(path)))
 
 
-@pytest.mark.slow
 def test_no_converge_without_a_target_covers_the_whole_tree_in_its_order(stack):
     inner = nested("db", group("store", depends_on=["disk"]), deployments=[nested("disk", group("block"))])
     stack.deploy(manifest(group("front", depends_on=["db"]), deployments=[inner]))

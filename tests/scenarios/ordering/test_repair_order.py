@@ -31,12 +31,12 @@ def test_a_repair_follows_the_order_across_nested_deployments(stack, lost, start
     assert stack.started() == started
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["delete_vm", "create_vm", "pre-start"])
 def test_one_failure_holds_up_no_other_repair(stack, method):
     stack.deploy(TREE)
     lose(stack)
-    stack.configure(fail=[{"method": method, "instance": "db/0", "error": "NotSupported"}])
+    cannot_tell = {"method": "has_vm", "instance": "db/0", "error": "NotImplemented"}  # Or the VM counts as deleted.
+    stack.configure(fail=[{"method": method, "instance": "db/0", "error": "NotSupported"}, cannot_tell])
 
     with pytest.raises(DirectorError, match="demo > demo-db > "):
         stack.director.cloud_check("demo")

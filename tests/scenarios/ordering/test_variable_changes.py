@@ -35,7 +35,6 @@ def cli(tmp_path):
     return SimCli(tmp_path)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after", "changes", "restarts"),
     [
@@ -85,7 +84,6 @@ def test_offline_a_regenerated_variable_settles_and_one_that_waits_for_a_stemcel
     assert named(planned(newer, planned(waiting))) == {"word": "regenerate"}
 
 
-@pytest.mark.slow
 def test_a_value_from_another_source_is_a_change_although_no_job_reads_it(cli):
     document, changed = using(word(), greeting="hello"), {"word": "change"}
     cli.deploy(document, "--vars-store", "store.yml")
@@ -146,7 +144,6 @@ def test_undoing_a_failed_rotation_restores_the_last_value_that_worked(stack, ho
     assert live(stack) == director.variables("demo")["word"] == worked
 
 
-@pytest.mark.slow
 def test_a_retired_value_stays_retired_after_a_removal_a_deletion_or_a_change_of_source(cli):
     def after_rollback():
         cli("-d", "demo", "rollback", "--to", "1")

@@ -298,7 +298,6 @@ def test_an_approval_given_between_two_deploys_counts_and_is_asked_for_once(stac
     assert [event.object_name for event in stack.director.events(action="signal").values()] == ["ready"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("status", "exit_status"), [("SUCCESS", 0), ("FAILURE", 1)])
 def test_a_gate_is_answered_from_another_process_during_the_wait(stack, status, exit_status):
     with in_background(stack, approval(timeout=120)) as process:
@@ -321,7 +320,6 @@ def test_no_other_command_starts_what_stands_behind_an_unmet_gate(stack):
     assert stack.started() == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, "all"])
 @pytest.mark.parametrize("instances", [1, 0], ids=["stopped", "removed"])
 @pytest.mark.parametrize("met_before", [True, False], ids=["met before", "never met"])
@@ -392,7 +390,6 @@ def test_a_signal_for_an_unknown_condition_is_refused(stack):
     assert "did you mean 'ready'" in Command(stack.folder)("-d", "demo", "signal", "redy", status=1).err
 
 
-@pytest.mark.slow
 def test_signals_survive_kill_9_and_the_url_still_works(tmp_path, database):
     stack = Stack(tmp_path, database)
     (tmp_path / "manifest.yml").write_text(yaml.safe_dump(gated(count=2, timeout=120)))

@@ -67,7 +67,6 @@ def test_a_director_moves_to_postgres_in_its_own_folder(backed_up):
     assert "belongs to the database postgresql://" in command("instances", status=1).err
 
 
-@pytest.mark.slow
 def test_a_backup_made_during_a_deploy_is_like_a_crash_at_that_moment(tmp_path):
     def back_up(progress):
         if progress.detail == "starting" and not (tmp_path / "backup.tgz").exists():
@@ -81,7 +80,6 @@ def test_a_backup_made_during_a_deploy_is_like_a_crash_at_that_moment(tmp_path):
         assert len(director.deploy(WANTED).plan.changes) == 3
 
 
-@pytest.mark.slow
 def test_a_restore_overwrites_neither_a_director_nor_a_key(backed_up, tmp_path):
     with pytest.raises(DirectorError, match="holds a director already"):
         backed_up.director.restore(tmp_path / "backup.tgz")
@@ -309,7 +307,6 @@ def test_a_disk_that_the_records_give_to_another_instance_is_not_adopted(tmp_pat
     assert "the records give it to db/1" in refusal.err
 
 
-@pytest.mark.slow
 def test_a_migration_that_a_backup_caught_is_not_repeated_over_the_disk_in_use(tmp_path):
     def back_up_and_migrate(*arguments):
         Command(tmp_path, own_process=True)("backup", "backup.tgz")

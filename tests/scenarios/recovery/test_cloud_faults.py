@@ -146,7 +146,6 @@ def test_a_postgres_that_stays_away_is_a_clear_failure_that_the_next_run_recover
         assert_invariants(sim, {})
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("room_kb", [0, 4, 40, 120, 250, 400])
 def test_a_full_disk_is_a_clear_failure_that_the_next_run_recovers_from(tmp_path, room_kb):
     """No file may grow beyond a size, which fails a write as a full disk does."""

@@ -17,8 +17,6 @@ from tests.support.invariants import assert_invariants, data_of
 from tests.support.sim_director import group, manifest
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.slow
-
 GATED = {"wait_conditions": [{"name": "go", "timeout": 200}]}
 SLOW = manifest(group("web", 10))
 

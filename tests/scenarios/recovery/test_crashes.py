@@ -13,8 +13,6 @@ from tests.support.invariants import assert_invariants, data_of
 from tests.support.postgres import fresh_database
 from tests.support.sim_director import SimDirector, group, manifest
 
-pytestmark = pytest.mark.slow
-
 TOUCHES = ("create_vm", "delete_vm", "stop", "start", "create_disk", "migrate_disk", "compile_package")
 SWAP = {"vm_strategy": "create-swap-delete"}
 BEFORE = manifest(group("db", 2, "node", persistent_disk=100), group("web", 1))

@@ -10,8 +10,6 @@ from director.clouds.sim import SimRecords
 from tests.support.invariants import assert_nothing_leaked
 from tests.support.sim_director import SimDirector, group, manifest
 
-pytestmark = pytest.mark.slow
-
 
 def demo(*more, db=1, disk=10, greeting="hello"):
     web = group("web", 1, properties={"greeting": greeting})

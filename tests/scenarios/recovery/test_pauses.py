@@ -8,7 +8,6 @@ from models.tables import Lock
 from tests.support.sim_director import SimDirector, group, manifest
 
 
-@pytest.mark.slow
 def test_a_slow_call_to_the_sim_cloud_is_dropped_once_its_run_has_lost_the_lock(tmp_path):
     def take_the_lock_away(progress):
         if progress.detail == "stopping":

@@ -10,8 +10,6 @@ from tests.support.crashes import dies_at
 from tests.support.invariants import assert_invariants, assert_no_data_lost, data_of, stored
 from tests.support.sim_director import group, manifest
 
-pytestmark = pytest.mark.slow
-
 FALLIBLE = [
     *("create_vm", "delete_vm", "set_vm_metadata", "create_disk", "attach_disk", "detach_disk", "compile_package"),
     *("mount_disk", "unmount_disk", "migrate_disk", "prepare", "apply", "drain", "stop", "start", "update_settings"),

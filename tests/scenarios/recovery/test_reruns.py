@@ -44,7 +44,6 @@ def half_applied(tmp_path):
     return cli
 
 
-@pytest.mark.slow
 def test_an_apply_that_failed_goes_on_with_what_is_left(half_applied):
     left = actions(half_applied.json("apply", "saved"))
     assert "db/1" in left

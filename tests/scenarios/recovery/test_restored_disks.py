@@ -18,8 +18,6 @@ from tests.support.invariants import assert_as_wanted, assert_nothing_leaked
 from tests.support.postgres import fresh_database
 from tests.support.sim_director import SimDirector, group, manifest
 
-pytestmark = pytest.mark.slow
-
 SMALL, LARGE = (manifest(group("db", persistent_disk=size)) for size in (10, 20))
 NEWEST = "written after the backup"
 

@@ -21,7 +21,6 @@ getattr(Director(state, cloud="sim"), verb)(file)
 """
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["backup", "restore"])
 def test_a_signal_leaves_nothing_and_the_next_run_clears_up_after_a_kill(tmp_path, monkeypatch, verb):
     sim, place = SimDirector(tmp_path), tmp_path / "place"

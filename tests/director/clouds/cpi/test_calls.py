@@ -14,6 +14,8 @@ from tests.support.cpi_clouds import script
 from tests.support.environment import require_shared
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 CONTEXT = Context("demo", "app/0", stemcell_api_version=3)
 INFO = json.dumps({"result": {"api_version": 2}, "error": None, "log": ""})
 
@@ -70,7 +72,6 @@ def test_a_stemcell_of_a_format_that_the_cpi_does_not_take_is_refused(rig):
         director.upload_stemcell(rig.stemcell(formats=["aws-raw"]))
 
 
-@pytest.mark.slow
 def test_info_is_asked_once_and_calls_about_a_vm_carry_its_stemcells_version(rig):
     with rig.session() as session:
         cloud = session.cloud

@@ -11,6 +11,8 @@ from director.operations.uploads import upload_stemcell
 from planners.errors import DirectorError
 from tests.support.cpi_clouds import cloud_config, group, manifest, script
 
+pytestmark = pytest.mark.slow
+
 
 def cpi(name, cloud=None, **more):
     return {"name": name, "type": "folder", **({"exec_path": str(cloud.path)} if cloud else {}), **more}
@@ -21,7 +23,6 @@ def has_vm(rig, name):
         return session.run(session.cloud.has_vm("vm", Context(cpi=name)))
 
 
-@pytest.mark.slow
 def test_each_zones_vms_and_disks_come_from_its_cpi_which_alone_gets_its_properties(rig):
     east, west = rig.cloud, rig.add_cloud("west", api_version=3)
     cpis = [cpi("east", properties={"key": "east-secret"}), cpi("west", west, properties={"key": "west-secret"})]
@@ -66,7 +67,6 @@ def test_what_was_made_under_a_former_name_is_reached_through_migrated_from(rig,
     assert (len(other.requests("has_vm")), rig.cloud.requests()) == (1, [])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("former", ["old", ""])
 def test_a_renamed_cpi_keeps_its_vms_and_its_stemcells(rig, former):
     def actions(count):
@@ -147,7 +147,6 @@ def test_a_faulty_config_is_refused_and_the_stored_one_stays(rig, cpis, cause):
         assert director.configs() == before
 
 
-@pytest.mark.slow
 def test_a_cpi_that_has_left_the_config_stops_only_what_needs_it(rig):
     with rig.director() as director:
         director.update_config("cpi", {"cpis": [cpi("east"), cpi("west")]})

@@ -19,13 +19,18 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.slow
 
 DIRECTOR = """
-import asyncio, importlib, json, sys
+import asyncio, json, sys
 from pathlib import Path
 from director.blobs import BlobFolder
 from director.clouds.base import Context
+from director.clouds.container.cloud import ContainerCloud
+from director.clouds.hosted.cloud import HostedCloud
+from director.clouds.local.cpi import LocalCpi
 
-async def main(module, name, root, agent, networks, rounds):
-    cloud = getattr(importlib.import_module(module), name)(Path(root), BlobFolder(Path(root).with_name("blobs")))
+async def main(folder, agent, networks, rounds):
+    root = Path(folder)
+    blobs = BlobFolder(root.with_name("blobs"))
+    cloud = ContainerCloud(root, blobs) if root.name == "container" else HostedCloud(LocalCpi(root), blobs)
     print("ready", flush=True)
     for round in range(int(rounds)):
         if round:
@@ -37,18 +42,7 @@ asyncio.run(main(*sys.argv[1:]))
 
 
 def other_director(host, agent, ip, rounds=1):
-    driver, networks = type(host.cloud), json.dumps(host.network(ip))
-    command = [
-        sys.executable,
-        "-c",
-        DIRECTOR,
-        driver.__module__,
-        driver.__name__,
-        host.root,
-        agent,
-        networks,
-        str(rounds),
-    ]
+    command = [sys.executable, "-c", DIRECTOR, host.root, agent, json.dumps(host.network(ip)), str(rounds)]
     return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
 
 
@@ -214,7 +208,7 @@ def test_of_directors_racing_for_an_address_one_wins_and_its_vm_outlives_it(host
 def test_whatever_a_killed_director_leaves_is_found_and_deleted(host, delay):
     ip = host.network()["default"]["ip"]
     with other_director(host, "agent", ip, rounds=1000) as director:
-        director.stdout.readline()
+        assert director.stdout.readline() == b"ready\n"
         time.sleep(delay)
         os.killpg(director.pid, signal.SIGKILL)
     if cid := host.call("find_vm", "agent"):
