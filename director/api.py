@@ -1,56 +1,43 @@
-"""The operations of the command line, for Python programs."""
+"""The operations of the command line, for Python programs.
+
+Each method imports its own operation, so that a command loads only the code that it runs.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypedDict, Unpack
 
 from director.credentials.sources import Sources
-from director.operations import (
-    access,
-    artifacts,
-    blob_check,
-    clean_up,
-    cloud_check,
-    conditions,
-    configs,
-    deploys,
-    disks,
-    errands,
-    followed_logs,
-    history,
-    inspection,
-    instances,
-    port_forwarding,
-    tasks,
-    uploads,
-    vms,
-)
-from director.operations.artifacts import ReleaseInfo, StemcellInfo
-from director.operations.clean_up import Unused
-from director.operations.conditions import ConditionInfo
-from director.operations.configs import ConfigUpdate
-from director.operations.errands import ErrandResult
-from director.operations.followed_logs import LogLine
-from director.operations.inspection import DeploymentInfo, InstanceInfo
 from director.options import Operator, Options
 from director.pipeline.configs import CLOUD, DEFAULT, configs_in_force
 from director.pipeline.inputs import read_manifest
-from director.pipeline.runner import Result
-from director.signals.bodies import signal_of
 from director.workspace import Workspace
-from models.configs import Config
-from models.locks import Holder
-from models.tasks import Event, Task
-from planners.deployments.history import Revision
-from planners.domain.catalog import Release, Stemcell
-from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb
-from planners.domain.state import OrphanedDisk
-from planners.manifests.loading import Document
 from planners.manifests.updates import read_pace
-from planners.repair.problems import Finding
-from planners.repair.resolutions import Choose, Resolution, automatic, preferring
-from planners.views.comparison import Difference
+
+if TYPE_CHECKING:
+    from director.operations.access import Endpoints
+    from director.operations.artifacts import ReleaseInfo, StemcellInfo
+    from director.operations.clean_up import Unused
+    from director.operations.conditions import ConditionInfo
+    from director.operations.configs import ConfigUpdate
+    from director.operations.errands import ErrandResult
+    from director.operations.followed_logs import LogLine
+    from director.operations.inspection import DeploymentInfo, InstanceInfo
+    from director.pipeline.runner import Result
+    from models.configs import Config
+    from models.locks import Holder
+    from models.tasks import Event, Task
+    from planners.deployments.history import Revision
+    from planners.domain.catalog import Release, Stemcell
+    from planners.domain.plan import Plan
+    from planners.domain.state import OrphanedDisk
+    from planners.manifests.loading import Document
+    from planners.repair.problems import Finding
+    from planners.repair.resolutions import Choose, Resolution
+    from planners.views.comparison import Difference
 
 
 class Pace(TypedDict, total=False):
@@ -114,10 +101,12 @@ class Director:
 
         With `refresh` it asks the agents whether the jobs are running, as a deploy does.
         """
+        from director.operations import plans
+
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
         disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
         request = _request(Verb.DEPLOY, pace, recreate=recreate, **disks)
-        return deploys.plan(self._workspace, submission, request, fix, refresh, Path(out) if out else None)
+        return plans.plan(self._workspace, submission, request, fix, refresh, Path(out) if out else None)
 
     def deploy(
         self,
@@ -135,6 +124,8 @@ class Director:
 
         A `cloud_config` is stored as the default once the plan is accepted.
         """
+        from director.operations import deploys
+
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
         disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
         request = _request(Verb.DEPLOY, pace, recreate=recreate, **disks)
@@ -142,6 +133,8 @@ class Director:
 
     def apply(self, saved_plan: str | Path) -> Result:
         """Do exactly what a saved plan says, or refuse because the state has moved."""
+        from director.operations import deploys
+
         return deploys.apply(self._workspace, self._operator, Path(saved_plan))
 
     def rollback(
@@ -159,6 +152,8 @@ class Director:
 
         With `restore_variables`, credentials that were rotated since get their old values back.
         """
+        from director.operations import deploys
+
         request = _request(
             Verb.ROLLBACK, pace, allow_empty_disks=allow_empty_disks, restore_variables=restore_variables
         )
@@ -185,9 +180,13 @@ class Director:
         return self._change_state(Verb.RECREATE, deployment, target, how)
 
     def ignore(self, deployment: str, target: str) -> None:
+        from director.operations import instances
+
         instances.set_ignored(self._workspace, self._operator, deployment, target, True)
 
     def unignore(self, deployment: str, target: str) -> None:
+        from director.operations import instances
+
         instances.set_ignored(self._workspace, self._operator, deployment, target, False)
 
     def delete_deployment(self, deployment: str, *, force: bool = False, skip_drain: bool = False) -> Result | None:
@@ -195,6 +194,8 @@ class Director:
 
         With `force`, agents that fail do not stop it, and a VM that cannot be deleted becomes one of `stray_vms`.
         """
+        from director.operations import instances
+
         request = Request(Verb.DELETE, force=force, skip_drain=skip_drain)
         return instances.delete_deployment(self._workspace, self._operator, deployment, request)
 
@@ -203,9 +204,13 @@ class Director:
 
         With `fix` it replaces the stored jobs and packages, and drops what was compiled from them.
         """
+        from director.operations import uploads
+
         return uploads.upload_release(self._workspace, self._operator, str(source), sha1, fix)
 
     def upload_stemcell(self, source: str | Path, *, sha1: str | None = None) -> Stemcell:
+        from director.operations import uploads
+
         return uploads.upload_stemcell(self._workspace, self._operator, str(source), sha1)
 
     def update_cloud_config(
@@ -217,16 +222,22 @@ class Director:
         self, type: str, config: Document, *, name: str = DEFAULT, sources: Sources | None = None
     ) -> ConfigUpdate:
         """Stores a config whose `type` is "cloud", "runtime", "cpi" or "resurrection"."""
+        from director.operations import configs
+
         return configs.update_config(self._workspace, self._operator, type, name, config, sources or Sources())
 
     def instances(
         self, deployment: str | None = None, *, ask_agents: bool = False, failing: bool = False
     ) -> list[InstanceInfo]:
         """Lists the instances of one deployment or of all, by group and index. `ask_agents` adds their processes."""
+        from director.operations import inspection
+
         found = inspection.instances(self._workspace, deployment, ask_agents or failing)
         return [instance for instance in found if instance.is_failing or not failing]
 
     def config(self, type: str, name: str = DEFAULT) -> Config:
+        from director.operations import configs
+
         return configs.get_config(self._workspace, type, name)
 
     def configs(self) -> list[Config]:
@@ -234,30 +245,46 @@ class Director:
         return configs_in_force(self._workspace)
 
     def delete_config(self, type: str, name: str = DEFAULT) -> None:
+        from director.operations import configs
+
         configs.delete_config(self._workspace, self._operator, type, name)
 
     def releases(self) -> list[ReleaseInfo]:
+        from director.operations import artifacts
+
         return artifacts.releases(self._workspace)
 
     def stemcells(self) -> list[StemcellInfo]:
+        from director.operations import artifacts
+
         return artifacts.stemcells(self._workspace)
 
     def delete_release(self, name: str, version: str | None = None) -> None:
+        from director.operations import clean_up
+
         clean_up.delete_release(self._workspace, self._operator, name, version)
 
     def delete_stemcell(self, name: str, version: str | None = None, *, force: bool = False) -> None:
         """Deletes a stemcell that no deployment uses. With `force` its record goes even if the cloud fails."""
+        from director.operations import clean_up
+
         clean_up.delete_stemcell(self._workspace, self._operator, name, version, force)
 
     def deployments(self) -> list[DeploymentInfo]:
+        from director.operations import inspection
+
         return inspection.deployments(self._workspace)
 
     def manifest(self, deployment: str) -> str:
         """Returns the manifest of the last deploy that succeeded or, if none has, of the last attempt."""
+        from director.operations import inspection
+
         return inspection.manifest(self._workspace, deployment)
 
     def variables(self, deployment: str) -> dict[str, Any]:
         """Returns the values that the director generated for a deployment's variables."""
+        from director.operations import inspection
+
         return inspection.variable_values(self._workspace, deployment)
 
     def outputs(self, deployment: str) -> dict[str, Any]:
@@ -275,6 +302,8 @@ class Director:
         job: str | Sequence[str] = (),
     ) -> None:
         """Write the jobs' logs, or the agent's, as a gzipped tar. For several instances it holds one for each."""
+        from director.operations import inspection
+
         inspection.logs(
             self._workspace, deployment, target, Path(archive), "agent" if agent else "job", _log_patterns(only, job)
         )
@@ -290,23 +319,33 @@ class Director:
         job: str | Sequence[str] = (),
     ) -> Generator[LogLine, None, None]:
         """Yields the last `lines` of each log, and then every new line, until the generator is closed."""
+        from director.operations import followed_logs
+
         return followed_logs.follow(self._workspace, deployment, target, lines, agent, _log_patterns(only, job))
 
     def ssh_command(self, deployment: str, target: str, command: str | None = None) -> list[str]:
         """Returns the command line, for `subprocess`, that runs `command` or a shell on an instance's VM."""
+        from director.operations import access
+
         return access.ssh_command(self._workspace, deployment, target, command)
 
     def port_forward(
         self, deployment: str, target: str, local: int, remote: int, *, report: Callable[[str], object] = print
     ) -> NoReturn:
         """Forwards a port of 127.0.0.1 to an instance until it is interrupted. `report` gets a line for each event."""
+        from director.operations import port_forwarding
+
         port_forwarding.forward(self._workspace, deployment, target, local, remote, report)
 
-    def endpoints(self, deployment: str) -> list[access.Endpoints]:
+    def endpoints(self, deployment: str) -> list[Endpoints]:
         """Returns the addresses of each group's started instances, and the ports on which the first one listens."""
+        from director.operations import access
+
         return access.endpoints(self._workspace, deployment)
 
     def errands(self, deployment: str) -> list[str]:
+        from director.operations import errands
+
         return errands.errands(self._workspace, deployment)
 
     def run_errand(
@@ -322,19 +361,27 @@ class Director:
 
         An errand that exits with an error gives a result, not a `DirectorError`.
         """
+        from director.operations import errands
+
         return errands.run_errand(
             self._workspace, self._operator, deployment, name, _listed(instances), keep_alive, when_changed
         )
 
     def history(self, deployment: str) -> list[Revision]:
         """Lists a deployment's revisions, one for each attempt, the oldest first."""
+        from director.operations import history
+
         return history.history(self._workspace, deployment)
 
     def diff(self, deployment: str, old: int, new: int, *, redact: bool = True) -> list[Difference]:
         """Lists the differences between two revisions of a deployment."""
+        from director.operations import history
+
         return history.diff_revisions(self._workspace, deployment, old, new, redact)
 
     def wait_conditions(self, deployment: str | None = None) -> list[ConditionInfo]:
+        from director.operations import conditions
+
         return conditions.wait_conditions(self._workspace, deployment)
 
     def signal(
@@ -347,11 +394,16 @@ class Director:
         data: Any = None,
         id: str | None = None,
     ) -> None:
+        from director.operations import conditions
+        from director.signals.bodies import signal_of
+
         signal = signal_of(status, reason, data, id)
         conditions.signal_by_hand(self._workspace, self._operator, deployment, condition, signal)
 
     def scan(self, deployment: str | None = None) -> list[Finding]:
         """Returns the problems that `cloud_check` would find, in one deployment or in all, and changes nothing."""
+        from director.operations import cloud_check
+
         if deployment is None:
             return cloud_check.scan_all(self._workspace)
         return cloud_check.scan(self._workspace, deployment)
@@ -370,6 +422,9 @@ class Director:
         Each `resolution` is used wherever it applies, and other problems are then left to `choose` or `auto`, or else
         ignored. With `report` nothing changes, and every problem comes back as ignored.
         """
+        from director.operations import blob_check, cloud_check
+        from planners.repair.resolutions import Resolution, automatic, preferring
+
         choose = preferring(_listed(resolution), choose or (automatic if auto or not resolution else None))
         if report:
             return dict.fromkeys(self.scan(deployment), Resolution.IGNORE)
@@ -378,10 +433,14 @@ class Director:
 
     def damaged_blobs(self) -> list[Finding]:
         """The stored jobs and packages whose files are missing or damaged, whether or not a deployment uses them."""
+        from director.operations import blob_check
+
         return blob_check.damaged_blobs(self._workspace)
 
     def stray_vms(self) -> list[Finding]:
         """The VMs that deleted deployments have left, or may have. Each holds its addresses until `delete_vm`."""
+        from director.operations import cloud_check
+
         return cloud_check.strays(self._workspace)
 
     def orphaned_disks(self) -> list[OrphanedDisk]:
@@ -390,14 +449,20 @@ class Director:
     def attach_disk(
         self, deployment: str, instance: str, disk_cid: str, *, disk_properties: str | None = None
     ) -> Result:
+        from director.operations import disks
+
         return disks.attach_disk(self._workspace, self._operator, deployment, instance, disk_cid, disk_properties)
 
     def delete_disk(self, disk_cid: str, *, force: bool = False) -> None:
         """Deletes an orphaned disk. One that may have been used again since a restored backup needs `force`."""
+        from director.operations import clean_up
+
         clean_up.delete_disk(self._workspace, self._operator, disk_cid, force)
 
     def delete_vm(self, vm: str, *, deployment: str | None = None, force: bool = False) -> None:
         """Deletes a VM, given its cloud id or its agent id. Its instance and its disk stay."""
+        from director.operations import vms
+
         vms.delete_vm(self._workspace, self._operator, deployment, vm, force)
 
     def clean_up(
@@ -409,6 +474,8 @@ class Director:
         confirm: Callable[[Unused], object] = lambda unused: None,
     ) -> Unused:
         """Delete what no deployment needs. Orphaned disks go only with `all`. `confirm` may raise to stop it."""
+        from director.operations import clean_up
+
         return clean_up.clean_up(self._workspace, self._operator, all, keep_orphaned_disks, dry_run, confirm)
 
     def backup(self, file: str | Path) -> None:
@@ -431,13 +498,19 @@ class Director:
 
     def task_output(self, number: int, kind: str = "event") -> Iterator[str]:
         """Yields the lines of a task's event, debug, cpi or result log, until the task has ended."""
+        from director.operations import tasks
+
         return tasks.follow_output(self._workspace, number, kind)
 
     def timeline(self, number: int, file: str | Path) -> None:
         """Draw a task's steps as an HTML page, with the critical path marked."""
+        from director.operations import tasks
+
         tasks.write_timeline_page(self._workspace, number, Path(file))
 
     def cancel_task(self, number: int) -> None:
+        from director.operations import tasks
+
         tasks.cancel_task(self._workspace, number)
 
     def events(self, *, limit: int = 200, before_id: int | None = None, **equal: Any) -> dict[int, Event]:
@@ -453,6 +526,8 @@ class Director:
     def _change_state(
         self, verb: Verb, deployment: str, target: str | None, how: StateChange, hard: bool = False
     ) -> Result:
+        from director.operations import instances
+
         converge, fix = how.pop("converge", True), how.pop("fix", False)
         request = _request(verb, how, target=target, converge=converge, hard=hard)
         return instances.change_state(self._workspace, self._operator, deployment, request, fix)

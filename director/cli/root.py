@@ -91,8 +91,9 @@ def completion(shell: str) -> None:
 
 root.epilog = "For completion in bash, zsh or fish: director completion --help"
 root.params[:0] = global_flags(for_command=False)
+_COMMAND_FLAGS = global_flags(for_command=True)
 for _command in (command for commands in _SECTIONS.values() for command in commands):
-    _command.params += global_flags(for_command=True)
+    _command.params += _COMMAND_FLAGS
     root.add_command(_command)
 
 

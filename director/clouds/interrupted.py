@@ -1,10 +1,13 @@
 """What has come of the CPI calls that outlived their director. A built-in cloud has none."""
 
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 from director.clouds.drivers import traits_of
-from director.clouds.session import Session
 from director.workspace import Workspace
+
+if TYPE_CHECKING:
+    from director.clouds.session import Session
 
 
 def late_answers(workspace: Workspace) -> Mapping[str, str | None]:
@@ -16,7 +19,7 @@ def late_answers(workspace: Workspace) -> Mapping[str, str | None]:
     return Calls.of(workspace).late_answers()
 
 
-def wait_for_calls(workspace: Workspace, root: str, locked_session: Callable[[], Session]) -> None:
+def wait_for_calls(workspace: Workspace, root: str, locked_session: Callable[[], "Session"]) -> None:
     """Waits for the abandoned calls that still run for `root` or a deployment nested in it.
 
     `locked_session` is called only if there is such a call.

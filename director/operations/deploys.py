@@ -1,10 +1,9 @@
-"""Plans and deploys manifests, and rolls them back."""
+"""Deploys manifests and saved plans, and rolls deployments back."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from director.clouds.session import cloud_session
 from director.operations.history import history
 from director.options import Operator
 from director.pipeline.inputs import Submission
@@ -13,8 +12,6 @@ from director.pipeline.proposal import Proposal
 from director.pipeline.redrafting import redrafting
 from director.pipeline.refresh import Refresh
 from director.pipeline.runner import Operation, Result, operating
-from director.pipeline.saved_plans import read_plan, write_plan
-from director.pipeline.scan import with_damage
 from director.updater.report import RunFailedError
 from director.workspace import Workspace
 from planners.codes import Code
@@ -25,20 +22,6 @@ from planners.domain.request import Request
 from planners.errors import DirectorError
 from planners.repair.drift import is_only_drift
 from planners.repair.failures import rollback_request, to_roll_back
-
-
-def plan(
-    workspace: Workspace, submission: Submission, request: Request, fix: bool, refresh: bool, out: Path | None
-) -> Plan:
-    """Returns what a deploy would do. It asks no agent, unless `refresh` or `fix` is set."""
-    if fix and not workspace.store.is_blank:
-        with cloud_session(workspace) as session:
-            request = with_damage(workspace, session, submission.deployment, request)
-    with drafting(workspace, submission) as draft:
-        proposal = Refresh(workspace).propose(draft.propose, request) if refresh or fix else draft.propose(request)
-        if out:
-            write_plan(out, workspace, draft, proposal)
-        return proposal.plan
 
 
 def deploy(workspace: Workspace, operator: Operator, submission: Submission, request: Request, fix: bool) -> Result:
@@ -55,6 +38,8 @@ def deploy(workspace: Workspace, operator: Operator, submission: Submission, req
 
 
 def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
+    from director.pipeline.saved_plans import read_plan
+
     saved = read_plan(file, workspace)
     submission = saved.submission()
     workspace = workspace.with_options(replace(workspace.options, signal_address=saved.signal_address))

@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from director.artifacts.git_repositories import is_git
 from director.artifacts.opened import OpenedRelease
-from director.artifacts.releases import open_release
 from director.clouds.stemcells import available_stemcells, stand_in
 from director.pipeline.releases import Incoming
 from director.pipeline.variables import PendingVariables
@@ -137,6 +135,9 @@ class StoredLookups:
         return release
 
     def _from_url(self, ref: ReleaseRef, url: str) -> Release:
+        from director.artifacts.git_repositories import is_git
+        from director.artifacts.releases import open_release
+
         if _is_remote(url) and not ref.sha1:
             cause = f"release {ref.name!r} comes from the network, so it needs a digest"
             raise DirectorError(Code.ValidationMissingField, cause, "add 'sha1: sha256:HEX' beside its 'url'", ref.at)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from director.credentials.sources import Sources
-from director.operations import deploys, errands, instances
+from director.operations import deploys, errands, instances, plans
 from director.pipeline.inputs import Submission, read_manifest
 from director.server.task_types.base import ClaimedTask, QueuedTask
 from director.system.checksums import file_checksum
@@ -54,7 +54,7 @@ class Deploy(QueuedTask):
         if self.dry_run:
             with claimed.running(self):
                 confirm(
-                    plan := deploys.plan(claimed.workspace, submission, self.request, self.fix, refresh=True, out=None)
+                    plan := plans.plan(claimed.workspace, submission, self.request, self.fix, refresh=True, out=None)
                 )
                 claimed.write_result([plan_document(plan)])
         else:

@@ -1,0 +1,33 @@
+"""Plans a manifest. The code that calls clouds and agents is loaded only if the plan is to ask them."""
+
+from pathlib import Path
+
+from director.pipeline.inputs import Submission
+from director.pipeline.planning import drafting
+from director.workspace import Workspace
+from planners.domain.plan import Plan
+from planners.domain.request import Request
+
+
+def plan(
+    workspace: Workspace, submission: Submission, request: Request, fix: bool, refresh: bool, out: Path | None
+) -> Plan:
+    """Returns what a deploy would do. It asks no agent, unless `refresh` or `fix` is set."""
+    if fix and not workspace.store.is_blank:
+        from director.clouds.session import cloud_session
+        from director.pipeline.scan import with_damage
+
+        with cloud_session(workspace) as session:
+            request = with_damage(workspace, session, submission.deployment, request)
+    with drafting(workspace, submission) as draft:
+        if refresh or fix:
+            from director.pipeline.refresh import Refresh
+
+            proposal = Refresh(workspace).propose(draft.propose, request)
+        else:
+            proposal = draft.propose(request)
+        if out:
+            from director.pipeline.saved_plans import write_plan
+
+            write_plan(out, workspace, draft, proposal)
+        return proposal.plan
