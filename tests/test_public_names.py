@@ -49,7 +49,8 @@ def keywords_of(function):
         if parameter.kind is not parameter.VAR_KEYWORD:
             yield from {parameter.name} - {"self"}
         else:
-            yield from (name for keys in get_args(parameter.annotation) for name in keys.__annotations__)
+            hint = eval(hint, function.__globals__) if isinstance(hint := parameter.annotation, str) else hint
+            yield from (name for keys in get_args(hint) for name in keys.__annotations__)
 
 
 def keywords():
