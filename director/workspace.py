@@ -11,7 +11,8 @@ from director.endpoints import remember_addresses
 from director.options import Options
 from models.store import StateFolder, Store
 from planners.codes import Code
-from planners.errors import DirectorError
+from planners.domain.settings import Settings
+from planners.errors import DirectorError, ProblemCollector
 
 BUILT_IN_CLOUDS = ("local", "container", "sim")
 _SIGNAL_PORTS = range(20000, 30000)
@@ -55,10 +56,18 @@ class Workspace:
         return store
 
     def setting(self, name: str) -> str:
-        """Returns one of the settings that never change: `uuid`, `name` or `cloud`."""
+        """Returns one of the settings that never change: `uuid` or `cloud`."""
         if not self._settings:
             self._use(self.store)
         return self._settings[name]
+
+    def settings(self) -> Settings:
+        """Reads the director's settings as they are now. Each call asks the database."""
+        if not (document := self.store.settings_document()):
+            return Settings()
+        from planners.manifests.settings import read_settings
+
+        return read_settings(document, ProblemCollector())
 
     @property
     def cloud(self) -> str:
@@ -100,4 +109,4 @@ class Workspace:
                 "give --cloud local, container, sim, or a CPI's path",
             )
         signal_address = f"127.0.0.1:{random.SystemRandom().choice(_SIGNAL_PORTS)}"
-        return {"uuid": str(uuid4()), "name": "director", "cloud": cloud, "signal_address": signal_address}
+        return {"uuid": str(uuid4()), "cloud": cloud, "signal_address": signal_address}

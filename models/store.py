@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from peewee import fn
 
@@ -28,6 +29,8 @@ from planners.codes import Code
 from planners.errors import DirectorError
 
 DATABASE_FILE, KEY_FILE, _LOCK_FILE = "director.db", "key", ".director.lock"
+DOCUMENT_SETTING = "director_settings"
+"""The row of the table of settings that holds, encrypted, those that an operator gives."""
 _OWN_ENTRIES = (
     KEY_FILE, _LOCK_FILE, f"{DATABASE_FILE}*", "database", "blobs", "tasks", "lost-tasks-*", "uploads",
     "cpi-calls", "nats", "local", "container", "sim",
@@ -64,6 +67,19 @@ class Store:
 
     def settings(self, prefix: str = "") -> dict[str, str]:
         return dict(self.database.rows(Setting.select().where(Setting.name.startswith(prefix) if prefix else True)))
+
+    def settings_stamp(self) -> str | None:
+        """A text that changes whenever the director's settings do. It is None until there are any."""
+        return self.settings(DOCUMENT_SETTING).get(DOCUMENT_SETTING, "")[:64] or None
+
+    def settings_document(self) -> Any:
+        """The director's settings as `update-settings` stored them, or None."""
+        sealed = self.settings(DOCUMENT_SETTING).get(DOCUMENT_SETTING)
+        return self.cipher.open_plain(bytes.fromhex(sealed)) if sealed else None
+
+    def put_settings_document(self, document: Mapping[str, Any]) -> None:
+        if document != (self.settings_document() or {}):
+            self.put_setting(DOCUMENT_SETTING, self.cipher.seal(document).hex())
 
     def put_setting(self, name: str, value: str) -> None:
         self.database.put(Setting, [(name, value)])

@@ -23,6 +23,7 @@ from planners.domain.variable_changes import OfflineVariables
 from planners.errors import DirectorError, Location, ProblemCollector
 from planners.manifests.loading import Document, anchor_releases, load_document, with_nested_inline
 from planners.manifests.release_specs import checked_out_release, read_release_folder, read_release_specs
+from planners.manifests.settings import read_settings
 from planners.manifests.sources import Configs, ReleaseRef, StemcellRef
 from planners.manifests.versions import is_floating
 from planners.variables.definitions import VariableDefinition
@@ -42,6 +43,7 @@ def plan_deploy(
     release_specs: str | Path | None = None,
     ops: str | Path | Sequence[str | Path | list[Any]] = (),
     variables: Mapping[str, Any] | None = None,
+    settings: Document | None = None,
     recreate: bool = False,
     recreate_persistent_disks: bool = False,
 ) -> Plan:
@@ -49,6 +51,7 @@ def plan_deploy(
 
     Each document is a path, YAML text or a dict; each item of `ops` is a path, YAML text or a list of operations.
     `release_specs` is a folder that holds `RELEASE/jobs/JOB/spec`, or the folder of one release.
+    `settings` are the director's, as `update-settings` takes them.
     """
     loaded, variables = load_document(manifest, "manifest"), adopt(variables or {}, "mapping of variables")
     sources = [load_document(source, "ops") for source in ([ops] if isinstance(ops, str | Path) else ops)]
@@ -60,7 +63,7 @@ def plan_deploy(
         with_nested_inline(filled.document, folder, loaded.path),
         Configs(_documents(cloud_config, "cloud config"), _documents(runtime_config, "runtime config")),
         state or State(),
-        OfflineLookups(Path(release_specs) if release_specs else None, folder),
+        OfflineLookups(Path(release_specs) if release_specs else None, folder, settings),
         Request(recreate=recreate, recreate_disks=recreate_persistent_disks),
         variables,
         credentials_among(variables, placed_as_credentials(document), filled.used),
@@ -83,9 +86,11 @@ def plan_offline(
     # An index may be used again after a deletion, and the instance that takes it must not have the old one's id.
     seed = " ".join(sorted(instance.id for stored in state.deployments.values() for instance in stored.instances))
 
+    observations = Observations(seed, settings=lookups.settings)
+
     def planned(stemcells_changed: bool) -> Plan:
         lookups.stand_ins = StandIns(state.offline_variables, stemcells_changed)
-        return plan_manifest(manifest, configs, state, lookups, request, Observations(seed), given)
+        return plan_manifest(manifest, configs, state, lookups, request, observations, given)
 
     plan = planned(stemcells_changed=False)
     if lookups.stand_ins.awaits_stemcells and changes_every_stemcell(plan):
@@ -119,7 +124,7 @@ class OfflineLookups:
 
     renderer = None
 
-    def __init__(self, specs: Path | None, folder: Path | None) -> None:
+    def __init__(self, specs: Path | None, folder: Path | None, settings: Document | None = None) -> None:
         if specs and not specs.is_dir():
             fix = "name a folder that holds RELEASE/jobs/JOB/spec"
             raise DirectorError(Code.FileUnreadable, "there is no such folder", fix, Location(str(specs)))
@@ -128,6 +133,8 @@ class OfflineLookups:
         self._folder = folder
         self.problems = ProblemCollector()
         self.stand_ins = StandIns(OfflineVariables())
+        self.settings = read_settings(load_document(settings or {}, "settings").document, self.problems)
+        self.problems.raise_errors()
 
     def release(self, deployment: str, ref: ReleaseRef) -> Release | None:
         self._warn_if_floating(f"release {ref.name!r}", ref)

@@ -37,6 +37,7 @@ def plan(
     runtime_configs: Sequence[Path],
     release_specs: Path | None,
     previous: Path | None,
+    settings: Path | None,
     request: Request,
 ) -> Plan:
     """Plans a manifest from files alone, without a state folder.
@@ -50,7 +51,8 @@ def plan(
         tuple(read_config(file, "runtime config", values, True)[0].document for file in runtime_configs),
     )
     folder = Path(submission.folder or "")
-    lookups, earlier, state = OfflineLookups(release_specs, folder), OfflineLookups(release_specs, folder), State()
+    lookups, earlier = (OfflineLookups(release_specs, folder, settings) for _ in range(2))
+    state = State()
     if previous:
         with errors_about("in the previous manifest"):
             old = read_manifest(

@@ -30,6 +30,7 @@ def observe(workspace: Workspace, snapshot: Snapshot) -> Observations:
     reported = _reported_networks(workspace, unknown) if unknown else {}
     return Observations(
         now=time.time(),
+        settings=workspace.settings(),
         can_find_vms=traits_of(workspace).finds_unacknowledged,
         late_answers=late_answers(workspace),
         cpi_names=present_names(workspace.store),

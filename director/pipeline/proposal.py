@@ -46,6 +46,7 @@ def basis_of(
     basis: dict[str, object] = {stamp_name(p.deployment): stamps.get(p.deployment) for p in plan.root.walk()}
     return basis | {
         "the state folder": workspace.setting("uuid"),
+        "a setting": workspace.store.settings_stamp(),
         "a config": [config.id for config in configs],
         "the stored releases or stemcells": workspace.store.settings().get(REMOVALS),
     }

@@ -40,6 +40,7 @@ class Rollout:
     def __post_init__(self) -> None:
         self.store = self.workspace.store
         self.cloud = self.session.cloud
+        self.settings = self.workspace.settings()
         self._events: list[Event] = []
 
     def working_copy(self, deployment: str) -> WorkingCopy:

@@ -180,7 +180,7 @@ class Disks:
         instance, record = self._instance, self._instance.record
         metadata = {
             **instance.tags,
-            "director": instance.rollout.workspace.setting("name"),
+            "director": instance.rollout.settings.name,
             "deployment": instance.deployment,
             "instance_id": record.id,
             "instance_index": str(record.index),

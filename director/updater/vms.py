@@ -155,7 +155,7 @@ class VmMaker:
 
     def _env(self, spec: VmSpec, for_agent: Mapping[str, Any]) -> dict[str, Any]:
         owner = self._owner
-        names = self._rollout.workspace.setting("name"), owner.deployment, owner.group
+        names = self._rollout.settings.name, owner.deployment, owner.group
         groups = [canonical_name(name) for name in (*names, *map("-".join, (names[:2], names[1:], names)))]
         bosh = {**(spec.env.get("bosh") or {}), **for_agent, "group": groups[-1], "groups": groups}
         return {**spec.env, "bosh": bosh | ({"tags": owner.tags} if owner.tags else {})}
@@ -165,7 +165,7 @@ async def label_vm(rollout: Rollout, owner: Owner, vm: Vm, **more: str) -> None:
     """Sets a VM's metadata in the cloud: its owner's tags and names."""
     metadata = {
         **owner.tags,
-        "director": rollout.workspace.setting("name"),
+        "director": rollout.settings.name,
         "deployment": owner.deployment,
         "id": owner.id,
         "job": owner.group,

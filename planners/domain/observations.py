@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from planners.domain.desired import SharedLink
+from planners.domain.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Observations:
     seed: str = ""
     """The text that the ids of new instances derive from."""
     now: float = 0
+    settings: Settings = field(default_factory=Settings)
     can_find_vms: bool = True
     """Whether the cloud can be asked about a VM or disk whose creation it never acknowledged."""
     late_answers: Mapping[str, str | None] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Commands about cloud, runtime and CPI configs."""
+"""Commands about configs and the director's settings."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from director.cli.terminal import Terminal, command, row_of, when
 
 if TYPE_CHECKING:
     from director.credentials.sources import Sources
+    from director.operations.settings import SettingsUpdate
 
 _TYPES = ("cloud", "runtime", "cpi")
 _type = click.option("--type", type=click.Choice([*_TYPES, "resurrection"]), required=True)
@@ -85,4 +86,45 @@ def delete_config(terminal: Terminal, type: str, name: str) -> None:
     terminal.result({"type": type, "name": name}, f"Deleted {type} config {name!r}")
 
 
-COMMANDS = [*(command for type in _TYPES for command in _commands_for(type)), update_config, configs, delete_config]
+@command()
+@click.argument("file", type=FILE)
+@with_sources
+def update_settings(terminal: Terminal, file: Path, sources: "Sources") -> None:
+    """Replace the director's settings, which have the keys of BOSH's director config.
+
+    \b
+    Example:
+      director update-settings settings.yml
+    """
+
+    def confirm(update: "SettingsUpdate") -> None:
+        for warning in update.warnings:
+            terminal.note(click.style(f"Warning: {warning}", "bright_yellow"))
+        if update.reset:
+            terminal.note(f"These go back to their defaults: {', '.join(update.reset)}")
+            terminal.confirm()
+
+    update = terminal.director.update_settings(file, sources=sources, confirm=confirm)
+    done = f"Changed {', '.join(update.changed)}; each deployment takes that up at its next deploy"
+    terminal.result(vars(update), done if update.changed else "The settings are unchanged")
+
+
+@command()
+@click.option("--no-redact", is_flag=True, help="Show secrets.")
+def settings(terminal: Terminal, no_redact: bool) -> None:
+    """Print the director's settings.
+
+    \b
+    Example:
+      director settings > settings.yml
+    """
+    from planners.documents import dump
+
+    document = terminal.director.settings(redact=not no_redact)
+    terminal.result(document, dump(document).removesuffix("\n"))
+
+
+COMMANDS = [
+    *(command for type in _TYPES for command in _commands_for(type)),
+    *(update_config, configs, delete_config, update_settings, settings),
+]

@@ -46,6 +46,7 @@ _deploy_flags = together(
 @click.option("--offline", is_flag=True, help="Use no state, tarballs or Ruby. Needs --cloud-config.")
 @click.option("--release-specs", type=FILE, metavar="DIR", help="Offline: a folder of RELEASE/jobs/JOB/spec.")
 @click.option("--runtime-config", type=FILE, multiple=True, help="Offline: a runtime config.")
+@click.option("--settings", type=FILE, help="Offline: the director's settings.")
 @click.option("--previous", type=FILE, help="Offline: the manifest that is deployed now.")
 @_deploy_flags
 def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_exitcode: bool, **flags: Any) -> int:
@@ -71,7 +72,7 @@ def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_
 
 
 def _plan(terminal: Terminal, manifest: Path, cloud_config: list[Path], **flags: Any) -> "Plan":
-    for name in ("release_specs", "runtime_config", "previous"):
+    for name in ("release_specs", "runtime_config", "settings", "previous"):
         if flags.pop(name):
             raise click.UsageError(f"--{name.replace('_', '-')} goes with --offline")
     if len(cloud_config) > 1:
@@ -98,9 +99,8 @@ def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], 
         canaries=canaries,
         max_in_flight=most,
     )
-    return offline.plan(
-        manifest, sources, cloud_config, flags["runtime_config"], flags["release_specs"], flags["previous"], request
-    )
+    files = {name: flags[name] for name in ("release_specs", "previous", "settings")}
+    return offline.plan(manifest, sources, cloud_config, flags["runtime_config"], request=request, **files)
 
 
 def _graph_format(graph: str) -> str | None:

@@ -81,7 +81,7 @@ def variables(request: ApiRequest) -> list[dict[str, str]]:
 
     An id changes when its value does, and tells nothing of it.
     """
-    prefix = f"/{request.workspace.setting('name')}/{request.deployment}/"
+    prefix = f"/{request.workspace.settings().name}/{request.deployment}/"
     key = request.store.cipher.key.hex()
     return [
         {"id": digest([key, name, value])[:16], "name": name if name.startswith("/") else prefix + name}

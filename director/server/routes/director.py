@@ -24,7 +24,7 @@ _version = cache(version)
 def info(request: ApiRequest) -> dict[str, Any]:
     workspace = request.workspace
     return {
-        "name": workspace.setting("name"),
+        "name": workspace.settings().name,
         "uuid": workspace.setting("uuid"),
         "version": _version("deploy-director"),
         "user": request.user and request.user.name,

@@ -1,0 +1,53 @@
+"""Stores and shows the director's settings."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from director.credentials.sources import Sources
+from director.options import Operator
+from director.pipeline.inputs import read_config
+from director.tasks.running import record_event
+from director.workspace import Workspace
+from planners.domain.settings import Settings
+from planners.errors import ProblemCollector
+from planners.manifests.loading import Document
+from planners.manifests.settings import changed_keys, read_settings, settings_document, with_kept_values
+
+
+@dataclass(frozen=True)
+class SettingsUpdate:
+    changed: Sequence[str]
+    """The dotted keys whose values have changed."""
+    reset: Sequence[str]
+    """Those of them that have gone back to their defaults."""
+    warnings: Sequence[str]
+
+
+def update_settings(
+    workspace: Workspace,
+    operator: Operator,
+    file: Document,
+    sources: Sources,
+    confirm: Callable[[SettingsUpdate], object],
+) -> SettingsUpdate:
+    """Replaces all the settings. Only the name stays if it is left out, since VMs and credentials go by it."""
+    loaded, evaluated = read_config(file, "settings", sources, operator.reads_files)
+    old, problems = workspace.settings(), ProblemCollector()
+    new = read_settings(with_kept_values(loaded.document, settings_document(old)), problems)
+    problems.raise_errors()
+    if loaded.document.get("name") is None:
+        new = replace(new, name=old.name)
+    changed, given = changed_keys(old, new), changed_keys(Settings(), new)
+    update = SettingsUpdate(changed, [key for key in changed if key not in given], problems.warnings)
+    confirm(update)
+    evaluated.save()
+    store = workspace.begin()
+    with store.database.writing():
+        record_event(store, operator, "update", "settings", new.name)
+        store.put_settings_document(settings_document(new, with_defaults=False))
+    return update
+
+
+def settings(workspace: Workspace, redact: bool) -> dict[str, Any]:
+    return settings_document(workspace.settings(), redact=redact)

@@ -1,0 +1,25 @@
+"""The settings of a whole director, each under the key that BOSH's director config has for it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def setting(key: str, default: T, *, secret: bool = False, choices: Collection[str] = ()) -> T:
+    """Declares a field of `Settings` and its dotted key.
+
+    The field's type says how it is read: `bool`, `int`, `str`, `tuple[str, ...]` or `Mapping[str, Any]`, or one of
+    these or None. A `secret` is shown only on request.
+    """
+    metadata: dict[str, Any] = {"key": key, "secret": secret, "choices": choices}
+    return field(default_factory=lambda: default, repr=not secret, metadata=metadata)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What `update-settings` has stored. It is kept as a document, so these fields are no part of the stored format."""
+
+    name: str = setting("name", "director")
+    """The director's name, which appears in the tags of VMs and disks."""

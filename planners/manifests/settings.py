@@ -1,0 +1,87 @@
+"""Reads a document of the director's settings, and writes one."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import Field, fields
+from functools import reduce
+from typing import Any
+
+from planners.codes import Code
+from planners.documents.spelling import meant_key
+from planners.domain.settings import Settings
+from planners.errors import ProblemCollector
+from planners.manifests.sections import Section
+from planners.secrecy import REDACTED
+
+_FIELDS: dict[tuple[str, ...], Field[Any]] = {tuple(f.metadata["key"].split(".")): f for f in fields(Settings)}
+_READERS: dict[Any, Callable[[Section, str], Any]] = {
+    bool: Section.flag,
+    int: Section.integer,
+    str: Section.text,
+    tuple[str, ...]: Section.texts,
+    Mapping[str, Any]: Section.data,
+}
+
+
+def read_settings(document: object, problems: ProblemCollector) -> Settings:
+    """Reads the settings, with the default for each key that is left out or empty. Unknown keys are warnings."""
+    top = Section.of(document, "settings", problems)
+    settings = Settings(**{name: value for name, value in _values(top, ()) if value is not None})
+    if not top.has_errors:
+        _check(settings, top)
+    return settings
+
+
+def settings_document(settings: Settings, *, redact: bool = False, with_defaults: bool = True) -> dict[str, Any]:
+    """Returns a document that `read_settings` reads as these settings, unless secrets are redacted."""
+    document: dict[str, Any] = {}
+    defaults = Settings()
+    for (*parents, key), field in _FIELDS.items():
+        value = getattr(settings, field.name)
+        if value is None or not (with_defaults or value != getattr(defaults, field.name)):
+            continue
+        if redact and field.metadata["secret"] and value:
+            value = REDACTED
+        parent = reduce(lambda mapping, name: mapping.setdefault(name, {}), parents, document)
+        parent[key] = list(value) if isinstance(value, tuple) else value
+    return document
+
+
+def changed_keys(old: Settings, new: Settings) -> list[str]:
+    return [".".join(path) for path, field in _FIELDS.items() if getattr(old, field.name) != getattr(new, field.name)]
+
+
+def with_kept_values(document: Any, stored: Any) -> Any:
+    """Puts the stored value wherever a document says `<redacted>`, so that the output of `settings` can be edited."""
+    if isinstance(document, dict) and isinstance(stored, dict):
+        for key in document.keys() & stored.keys():
+            document[key] = stored[key] if document[key] == REDACTED else with_kept_values(document[key], stored[key])
+    return document
+
+
+def _check(settings: Settings, top: Section) -> None:
+    """Reports the values that are wrong in a way that their types do not show."""
+    top.name(required=False)
+
+
+def _values(section: Section, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    """Yields the name and value of each field that the section at `path` gives."""
+    known = {key[len(path)] for key in _FIELDS if key[: len(path)] == path}
+    for key, written in section.values.items():
+        if key not in known:
+            meant = meant_key(str(key), known)
+            section.warn(key, f"unknown key {key!r} is ignored" + (f"; did you mean {meant!r}?" if meant else ""))
+        elif written is None:
+            continue
+        elif field := _FIELDS.get((*path, key)):
+            yield field.name, _read(section, key, field)
+        else:
+            yield from _values(section.settings(key), (*path, key))
+
+
+def _read(section: Section, key: str, field: Field[Any]) -> Any:
+    if section.values[key] == REDACTED:
+        section.reject(key, Code.ValidationInvalidValue, f"{key!r} is {REDACTED}, and none is stored", "give its value")
+        return None
+    if choices := field.metadata["choices"]:
+        return section.choice(key, choices)
+    return next(read for kind, read in _READERS.items() if field.type in (kind, kind | None))(section, key)
