@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from director.operations.errands import ErrandResult
     from director.operations.followed_logs import LogLine
     from director.operations.inspection import DeploymentInfo, InstanceInfo
+    from director.operations.settings import SettingsUpdate
     from director.pipeline.runner import Result
     from models.configs import Config
     from models.locks import Holder
@@ -248,6 +249,24 @@ class Director:
         from director.operations import configs
 
         configs.delete_config(self._workspace, self._operator, type, name)
+
+    def settings(self, *, redact: bool = True) -> dict[str, Any]:
+        """Returns all the director's settings, as a document that `update_settings` takes."""
+        from director.operations import settings
+
+        return settings.settings(self._workspace, redact)
+
+    def update_settings(
+        self,
+        settings: Document,
+        *,
+        sources: Sources | None = None,
+        confirm: Callable[[SettingsUpdate], object] = lambda update: None,
+    ) -> SettingsUpdate:
+        """Replaces the director's settings. `confirm` may raise to stop it."""
+        from director.operations.settings import update_settings
+
+        return update_settings(self._workspace, self._operator, settings, sources or Sources(), confirm)
 
     def releases(self) -> list[ReleaseInfo]:
         from director.operations import artifacts
