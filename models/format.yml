@@ -17,6 +17,7 @@ tables:
   revision: [deployment, number, verb, status, created_at, ended_at, task, digest, sealed]
   setting: [name, value]
   signal: [deployment, condition, id, received_at, success, sealed]
+  snapshot: [id, disk_id, deployment, cid, details]
   stemcell: [name, version, cpi, os, cid, api_version, declined_by]
   task: [id, state, description, deployment, user, created_at, started_at, ended_at, result, context_id, process,
     alive_until]
@@ -24,10 +25,10 @@ tables:
   vm: [agent_id, deployment, instance_id, role, status, cid, details]
   work: [task, lane, slot, request, attempts, sealed]
 details:
-  applied spec: [vm, ips, software, slot, disk, rendered, assigned, ruby]
-  disk: [spec, attachment, cpi]
+  applied spec: [vm, ips, software, slot, disk, rendered, assigned, ruby, named_disks]
+  disk: [spec, attachment, cpi, name]
   instance: [bootstrap, ignored, reserved, jobs, pending_actions, swaps, former_names, errand_only, applied]
-  orphaned disk: [spec, attachment, cpi, origin]
+  orphaned disk: [spec, attachment, cpi, name, origin]
   origin: [group, index, az, orphaned_at, held_data, former_names, held_by]
   stray VM: [spec, ips, assigned, at, instance, stemcell, cpi]
   unassigned VM: [spec, ips, assigned, at, instance, since]
@@ -57,7 +58,7 @@ classes:
   DeploymentRecord: [name, parent, unit, groups, needs, conditions, unfinished, owes_post_deploy, deleting, compilation_ips,
     succeeded, shared_links, outputs, errand_successes, owes_tags]
   DiskSpec: [size_mb, cloud_properties]
-  Finding: [deployment, fault, instance, instance_id, cid]
+  Finding: [deployment, fault, instance, instance_id, cid, disk_name]
   GroupRecord: [update, tags, is_errand, errands, errand_inputs]
   Inputs: [manifest, given, configs, pins, parent, seed, given_read, credentials]
   InstalledJob: [spec, context]
@@ -69,7 +70,7 @@ classes:
   Release: [name, version, jobs, packages]
   Request: [verb, target, converge, hard, recreate, recreate_disks, skip_drain, restore_variables, undrained, keep_alive,
     force, canaries, max_in_flight, damage, attach, copies_disk_properties,
-    unwatched, signalled, allow_empty_disks]
+    unwatched, signalled, allow_empty_disks, lost_disks, disk_name]
   SavedPlan: [manifest, given, folder, cloud_config, variables, variables_basis, request, seed, signal_address,
     basis, fingerprint, shown, aims, credentials, effects]
   SharedLink: [name, type, content]
@@ -80,7 +81,7 @@ classes:
   VmSize: [type_properties, resources, extension_properties, env]
   VmSpec: [stemcell, cloud_properties, env, networks, resources, extension_keys, cpi]
 enums:
-  Attachment: [detached, unsure, mounted]
+  Attachment: [detached, unsure, mounted, attached]
   ConditionStatus: [armed, met, failed]
   Damage: [its VM is missing or silent, its jobs are not running, its jobs are running although it was stopped,
     its disk is not mounted, its disk is gone from the cloud]

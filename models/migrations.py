@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from peewee import BooleanField, SchemaManager, Table, TextField
+from peewee import BooleanField, Model, SchemaManager, Table, TextField
 from playhouse.migrate import PostgresqlMigrator, SchemaMigrator, SqliteMigrator, migrate
 
 from models.codec import to_text
@@ -27,6 +27,18 @@ class Migration(NamedTuple):
     saved_plan: Callable[[Any], None] = lambda plan: None
 
 
+class _SnapshotOfFormat2(Model):
+    id = TextField(primary_key=True)
+    disk_id = TextField(index=True)
+    deployment = TextField()
+    cid = TextField(null=True)
+    details = TextField()
+
+    class Meta:
+        table_name = "snapshot"
+        legacy_table_names = False
+
+
 def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -> None:
     migrate(  # type: ignore[no-untyped-call]
         migrator.add_column("deployment", "parent", TextField(null=True)),
@@ -37,6 +49,11 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
         migrator.add_column("archive", "listed_digest", TextField(null=True)),
         migrator.add_column("compiled_package", "listed_digest", TextField(null=True)),
     )
+    SchemaManager(_SnapshotOfFormat2, database.engine).create_all(safe=False)
+    for disk, _ in _rewriting(database, "disk", ["id"]):
+        disk["name"] = ""
+    for finding, _ in _rewriting(database, "problem", ["id"]):
+        finding["disk_name"] = ""
     for record, columns in _rewriting(database, "deployment", ["name"], cipher):
         columns["parent"] = record["parent"]
         record["owes_tags"] = []
@@ -47,12 +64,16 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
         if applied := instance["applied"]:
             applied["slot"] = applied.pop("seat")
             applied["ruby"] = None
+            applied["named_disks"] = {}
     for inputs, _ in _rewriting(database, "revision", ["deployment", "number"], cipher):
         del inputs["rosters"]
         inputs["credentials"] = credentials_among(inputs["given"], (), inputs["given"])
     for (kind, task), _ in _rewriting(database, "work", ["task"], cipher):
         if kind == "AttachDisk":
             task["disk_properties"] = None
+        if kind == "Resolve":
+            for finding, _ in task["resolutions"]:
+                finding["disk_name"] = ""
         if kind == "DeleteArtifact":
             task["force"] = False
         if "request" in task:
@@ -70,6 +91,8 @@ def _request_to_format_2(request: Any) -> None:
     request.setdefault("restore_variables", False)
     request.setdefault("allow_empty_disks", False)
     request.setdefault("copies_disk_properties", False)
+    request.setdefault("lost_disks", [])
+    request.setdefault("disk_name", None)
 
 
 MIGRATIONS: Sequence[Migration] = (Migration(_to_format_2, _plan_to_format_2),)

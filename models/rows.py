@@ -29,11 +29,11 @@ from planners.domain.state import (
 CURRENT, NEXT, OLD, ORPHANED, DOOMED = "current", "next", "old", "orphaned", "doomed"
 DELETED, STRAY = "deleted", "stray"
 
-_VM, _DISK = {"spec", "ips", "assigned", "at"}, {"spec", "attachment", "cpi"}
+_VM, _DISK = {"spec", "ips", "assigned", "at"}, {"spec", "attachment", "cpi", "name"}
 _PROGRESS = {"jobs", "pending_actions", "applied"}
 DETAILS = {
     "instance": _PROGRESS | {"bootstrap", "ignored", "reserved", "swaps", "former_names", "errand_only"},
-    "applied spec": {"vm", "ips", "software", "slot", "disk", "rendered", "assigned", "ruby"},
+    "applied spec": {"vm", "ips", "software", "slot", "disk", "rendered", "assigned", "ruby", "named_disks"},
     "VM": _VM,
     "unassigned VM": _VM | {"instance", "since"},
     "stray VM": _VM | {"instance", "stemcell", "cpi"},
@@ -60,6 +60,7 @@ def vms_of(instance: Instance | None) -> Iterator[tuple[str, Vm]]:
 def disks_of(instance: Instance | None) -> Iterator[tuple[str, Disk]]:
     if instance:
         yield from ((role, disk) for role, disk in ((CURRENT, instance.disk), (NEXT, instance.next_disk)) if disk)
+        yield from ((CURRENT, disk) for disk in instance.named_disks)
         yield from ((OLD, disk) for disk in instance.old_disks)
 
 
@@ -81,6 +82,7 @@ def instance_row(deployment: str, instance: Instance) -> Row:
             "software": spec.software.stored_key,
             "slot": spec.slot,
             "disk": spec.disk,
+            "named_disks": spec.named_disks,
             "rendered": spec.rendered,
             "ruby": spec.ruby,
             "assigned": spec.assigned,
@@ -94,6 +96,7 @@ def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mappin
     """The instance in a row. `vms` and `disks` are its own, by role."""
     instance_id, _, group, index, az, state, has_unconfirmed_disk, _ = row
     details = _details(row, "instance")
+    current = {disk.name: disk for disk in disks.get(CURRENT, ())}
     return Instance(
         instance_id,
         group,
@@ -105,7 +108,7 @@ def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mappin
         details["reserved"],
         vms.get(CURRENT),
         vms.get(NEXT),
-        disks[CURRENT][0] if CURRENT in disks else None,
+        current.pop("", None),
         disks[NEXT][0] if NEXT in disks else None,
         tuple(disks.get(OLD, ())),
         JobState(details["jobs"]),
@@ -115,6 +118,7 @@ def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mappin
         tuple(details["former_names"]),
         details["errand_only"],
         bool(has_unconfirmed_disk),
+        tuple(current[name] for name in sorted(current)) if current else (),
     )
 
 
@@ -133,6 +137,7 @@ def _spec(details: dict[str, Any], shared: Shared) -> InstanceSpec:
         tuple(details["rendered"]),
         details["assigned"],
         details["ruby"],
+        {name: decode(spec, DiskSpec) for name, spec in details["named_disks"].items()},
     )
 
 
@@ -176,7 +181,7 @@ def read_stray_vm(row: Row) -> StrayVm:
 
 
 def disk_row(deployment: str, instance_id: str, role: str, disk: Disk, **more: object) -> Row:
-    details = {"spec": disk.spec, "attachment": disk.attachment, "cpi": disk.cpi}
+    details = {"spec": disk.spec, "attachment": disk.attachment, "cpi": disk.cpi, "name": disk.name}
     return disk.id, deployment, instance_id, role, disk.cid, to_text(details | more)
 
 
@@ -188,7 +193,8 @@ def orphaned_disk_row(orphan: OrphanedDisk) -> Row:
 def read_disk(row: Row, kind: str = "disk") -> Disk:
     disk_id, *_, cid, _ = row
     details = _details(row, kind)
-    return Disk(disk_id, decode(details["spec"], DiskSpec), cid, Attachment(details["attachment"]), details["cpi"])
+    spec, attachment = decode(details["spec"], DiskSpec), Attachment(details["attachment"])
+    return Disk(disk_id, spec, cid, attachment, details["cpi"], details["name"])
 
 
 def read_orphaned_disk(row: Row) -> OrphanedDisk:

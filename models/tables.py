@@ -50,6 +50,18 @@ class Disk(Model):
     details = TextField()
 
 
+class DiskSnapshot(Model):
+    id = TextField(primary_key=True)
+    disk_id = TextField(index=True)
+    deployment = TextField()  # Where it was taken. It follows its disk from there.
+    cid = TextField(null=True)
+    details = TextField()
+
+    class Meta:
+        table_name = "snapshot"
+        legacy_table_names = False
+
+
 class Address(Model):
     ip = TextField(primary_key=True)  # This key has the last word when two runs want one address.
     holder = TextField(index=True)

@@ -68,7 +68,11 @@ class Request:
     signalled: Mapping[str, Mapping[str, frozenset[str]]] = field(default_factory=dict)
     """The ids under which jobs have signalled success, by deployment and wait condition. A repair reads them."""
     allow_empty_disks: bool = False
-    """Whether an instance that comes back may start on an empty disk if the one with its data cannot be had."""
+    """Whether an instance may start on an empty disk if the one with its data cannot be had, or cannot be changed."""
+    lost_disks: tuple[str, ...] = ()
+    """The cloud ids of the disks that `DISK_LOST` is about."""
+    disk_name: str | None = None
+    """The name that the disk in `attach` is to have. With None, the records decide."""
 
     @property
     def repairs(self) -> bool:

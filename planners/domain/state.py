@@ -5,7 +5,7 @@ record may describe work that was cut short, and the planner's job includes fini
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -87,6 +87,8 @@ class Attachment(StrEnum):
     UNSURE = "unsure"
     """The disk may be anywhere between detached and mounted."""
     MOUNTED = "mounted"
+    ATTACHED = "attached"
+    """A named disk is attached and known to the agent. Mounting it is up to the jobs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +101,17 @@ class Disk:
     """The disk's cloud id, which is None from the request until the cloud's answer."""
     attachment: Attachment = Attachment.DETACHED
     cpi: str | None = None
+    name: str = ""
+    """Its name in `persistent_disks`. The disk without a name is the one that the agent mounts."""
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether it is where jobs expect it: mounted, or attached if it has a name."""
+        return self.attachment in (Attachment.MOUNTED, Attachment.ATTACHED)
+
+    def in_use(self) -> "Disk":
+        """Returns its record once it is where jobs expect it."""
+        return replace(self, attachment=Attachment.ATTACHED if self.name else Attachment.MOUNTED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,6 +176,12 @@ class InstanceSpec:
     assigned: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     ruby: str | None = None
     """The version of Ruby that rendered its ERB templates, if that is known."""
+    named_disks: Mapping[str, DiskSpec] = field(default_factory=dict)
+
+    @property
+    def disks(self) -> Mapping[str, DiskSpec]:
+        """All its persistent disks by name, the unnamed one under ""."""
+        return {"": self.disk, **self.named_disks} if self.disk else self.named_disks
 
     @property
     def rendered_by_name(self) -> list[str]:
@@ -187,8 +206,9 @@ class Instance:
     next_vm: Vm | None = None
     """The VM that has been made ahead of a swap."""
     disk: Disk | None = None
+    """The unnamed disk."""
     next_disk: Disk | None = None
-    """The disk that is being created or migrated to. It holds nothing that `disk` does not."""
+    """The disk, of any name, that is being created or migrated to. It holds no data that the others do not."""
     old_disks: tuple[Disk, ...] = ()
     """The disks that are still to be detached and orphaned."""
     jobs: JobState = JobState.STOPPED
@@ -205,10 +225,32 @@ class Instance:
 
     That is so from a restore until its agent, the cloud or the operator has said.
     """
+    named_disks: tuple[Disk, ...] = ()
+    """The disks of its `persistent_disks`, in the order of their names."""
 
     @property
     def name(self) -> str:
         return f"{self.group}/{self.index}"
+
+    @property
+    def disks(self) -> tuple[Disk, ...]:
+        """The disks that have its data: the unnamed one, then the named ones."""
+        return (self.disk, *self.named_disks) if self.disk else self.named_disks
+
+    def disk_named(self, name: str) -> Disk | None:
+        return next((disk for disk in self.disks if disk.name == name), None)
+
+    def with_disk(self, disk: Disk) -> "Instance":
+        """Returns the record with this disk in place of any that has its name."""
+        if not disk.name:
+            return replace(self, disk=disk)
+        by_name = {each.name: each for each in (*self.named_disks, disk)}
+        return replace(self, named_disks=tuple(by_name[name] for name in sorted(by_name)))
+
+    def without_disk(self, name: str) -> "Instance":
+        if not name:
+            return replace(self, disk=None)
+        return replace(self, named_disks=tuple(disk for disk in self.named_disks if disk.name != name))
 
     @property
     def has_errand_resources(self) -> bool:

@@ -77,6 +77,8 @@ class Finding:
     instance_id: str | None
     cid: str | None
     """The cloud id of the VM or disk, the agent id of a VM that was never acknowledged, or the id of a blob."""
+    disk_name: str = ""
+    """The name of the disk that the problem concerns, if it is a named one."""
 
     @property
     def description(self) -> str:
