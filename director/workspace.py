@@ -4,6 +4,7 @@ import os
 import random
 from copy import copy
 from pathlib import Path
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from director.blobs import BlobFolder
@@ -13,6 +14,9 @@ from models.store import StateFolder, Store
 from planners.codes import Code
 from planners.domain.settings import Settings
 from planners.errors import DirectorError, ProblemCollector
+
+if TYPE_CHECKING:
+    from director.credentials.store import VariableStore
 
 BUILT_IN_CLOUDS = ("local", "container", "sim")
 _SIGNAL_PORTS = range(20000, 30000)
@@ -68,6 +72,13 @@ class Workspace:
         from planners.manifests.settings import read_settings
 
         return read_settings(document, ProblemCollector())
+
+    @property
+    def variables(self) -> "VariableStore":
+        """The variable store that the settings name now."""
+        from director.credentials.store import variable_store
+
+        return variable_store(self.store)
 
     @property
     def cloud(self) -> str:

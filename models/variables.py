@@ -41,3 +41,6 @@ class Variables(SealedRepository):
         if self._database.add_new(Variable, new) < len(new):
             raise ConflictError.about("a variable")
         self._database.put(Variable, [row for name, row in rows.items() if name in seen])
+
+    def delete(self, scope: str, name: str) -> None:
+        self._database.remove(Variable, [(scope, name)])

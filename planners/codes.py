@@ -155,12 +155,17 @@ class Code(IntEnum):
     AddonIncompleteFilterStemcellSection = 530005
     AddonDeploymentFilterNotAllowed = 530006
     ConfigServerFetchError = 540001
+    ConfigServerMissingName = 540002
+    ConfigServerIncorrectNameSyntax = 540004
     ConfigServerGenerationError = 540005
+    ConfigServerInconsistentVariableState = 540008
+    ConfigServerDisabledError = 540009
     CpiDuplicateName = 550000
     CpiNotFound = 550001
     VariablesInvalidFormat = 560000
     FeaturesInvalidFormat = 560001
     CloudConfigMergeError = 570000
+    UAAAuthorizationError = 610000
     InvalidYamlError = 710000
 
     BadUsage = 900000
