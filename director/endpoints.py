@@ -1,15 +1,15 @@
 """Where the agents on a CPI's VMs reach the director. What an operator gives once is remembered."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Self
 
 from director.options import Options
 from director.system.host_port import Address
 from models.store import Store
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Addresses:
     """The addresses of NATS and the blobstore, and whether something else runs nats-server."""
 

@@ -1,9 +1,10 @@
 """What a running task reports."""
 
 import re
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
+
+from planners.frozen import frozen
 
 _BY_INDEX = re.compile(r"/(\d+)( \(canary\))?$")
 _BY_ID = re.compile(r"/[^/]+ \((\d+)\)( \(canary\))?$")
@@ -18,7 +19,7 @@ class ProgressState(StrEnum):
     """Something to tell the operator, in `detail`, that belongs to no step."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Progress:
     """One step, such as `subject` "web/0" of `stage` "Updating instance", which has `total` steps."""
 

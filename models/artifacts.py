@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from models import tables
 from models.blob import Blob
@@ -10,12 +10,13 @@ from models.codec import decode, to_text
 from models.repository import Repository
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.specs import PackageRef
+from planners.frozen import frozen
 
 JOB, PACKAGE = "job", "package"
 _TABLES_OF_BLOBS = tables.Archive, tables.CompiledPackage
 
 
-@dataclass(frozen=True)
+@frozen
 class ReleaseVersion:
     name: str
     version: str
@@ -23,7 +24,7 @@ class ReleaseVersion:
     uncommitted_changes: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class UploadedStemcell:
     stemcell: Stemcell
     cid: str

@@ -1,9 +1,9 @@
 """A file that a row names. Agents import this too, so it depends on nothing."""
 
-from dataclasses import dataclass
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Blob:
     """A file in the blobstore."""
 

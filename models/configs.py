@@ -1,16 +1,17 @@
 """Cloud, runtime and CPI configs. Every version is kept, unless it is deleted by its id."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from peewee import fn
 
 from models import tables
 from models.repository import SealedRepository
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Config:
     """One version of a named config."""
 

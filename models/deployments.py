@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from models import rows, tables
@@ -26,12 +26,13 @@ from planners.domain.state import (
     VmStatus,
 )
 from planners.errors import DirectorError, suggest
+from planners.frozen import frozen
 
 VM_SPEC, SOFTWARE = "vm", "software"
 _OWNERLESS = [rows.ORPHANED, rows.DOOMED]
 
 
-@dataclass(frozen=True)
+@frozen
 class Snapshot:
     """The state that a plan is made from, with the stamps that tell whether it has changed since."""
 

@@ -1,7 +1,6 @@
 """The locks that allow one writer for each deployment. They are leases, which expire unless they are renewed."""
 
 import time
-from dataclasses import dataclass
 from uuid import uuid4
 
 from models.processes import describe, is_alive, this_process
@@ -9,9 +8,10 @@ from models.repository import Repository
 from models.tables import Lock
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Holder:
     """The task and process that hold a lock."""
 

@@ -1,7 +1,7 @@
 """The queue: what each task that a server accepted is to do. An entry stays until a worker has seen it through."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Any
 
@@ -10,6 +10,7 @@ from models.encryption import Cipher
 from models.processes import is_alive
 from models.tables import Task, Work
 from models.tasks import Tasks
+from planners.frozen import frozen
 
 
 class Lane(StrEnum):
@@ -21,7 +22,7 @@ class Lane(StrEnum):
     """Tasks that only look. They have workers of their own, so that they never wait for a change."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Claim:
     """A queued task that a worker has taken."""
 

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from peewee import fn
@@ -20,10 +20,11 @@ from planners.digests import digest
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import SharedLink
 from planners.domain.request import Verb
+from planners.frozen import frozen
 from planners.variables.generation import StoredVariable
 
 
-@dataclass(frozen=True)
+@frozen
 class Pins:
     """What the names in one deployment's manifest stood for."""
 
@@ -33,7 +34,7 @@ class Pins:
     links: Mapping[str, tuple[SharedLink, ...]] = field(repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Inputs:
     """Everything that a revision was planned from."""
 

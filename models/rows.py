@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from models.codec import decode, require_fields, to_text
@@ -25,6 +24,7 @@ from planners.domain.state import (
     Vm,
     VmStatus,
 )
+from planners.frozen import frozen
 
 CURRENT, NEXT, OLD, ORPHANED, DOOMED = "current", "next", "old", "orphaned", "doomed"
 DELETED, STRAY = "deleted", "stray"
@@ -44,7 +44,7 @@ DETAILS = {
 """The fields of each kind of object in a `details` column."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Shared:
     """The documents that rows refer to by key."""
 

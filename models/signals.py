@@ -2,14 +2,15 @@
 
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from models import tables
 from models.repository import SealedRepository
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Signal:
     """A report of success or failure to a wait condition."""
 

@@ -4,7 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 from typing import Any
 
@@ -15,6 +15,7 @@ from models.processes import is_alive, this_process
 from models.repository import Repository
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.frozen import frozen
 
 
 class TaskState(StrEnum):
@@ -32,7 +33,7 @@ INTERRUPTED = "interrupted: its process ended before it did; run the same comman
 _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
-@dataclass(frozen=True)
+@frozen
 class Task:
     """The record of one command that the director ran, is running or has queued."""
 
@@ -157,7 +158,7 @@ def _is_ours() -> Any:
     return tables.Task.process.is_null() | (tables.Task.process == this_process())
 
 
-@dataclass(frozen=True)
+@frozen
 class Event:
     """An entry of the audit log: who did what to which object."""
 

@@ -1,10 +1,11 @@
 """The users of the server, and their roles."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 
 from models import tables
 from models.repository import Repository
+from planners.frozen import frozen
 
 
 class Role(StrEnum):
@@ -12,7 +13,7 @@ class Role(StrEnum):
     READ_ONLY = "read-only"
 
 
-@dataclass(frozen=True)
+@frozen
 class User:
     name: str
     role: Role

@@ -3,19 +3,20 @@
 from bisect import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Self
 
 from planners.codes import Code
+from planners.frozen import frozen
 
 _MOST_CHOICES_SHOWN = 12
 _MOST_COMPARED = 40
 _NEIGHBOURS = 3
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Location:
     """A place in an input file."""
 
@@ -30,7 +31,7 @@ class Location:
         return self.file if self.line is None else f"{self.file}:{self.line}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Problem:
     """One error or warning. Neither `cause` nor `fix` may quote a value that could be a secret."""
 

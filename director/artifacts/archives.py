@@ -7,13 +7,13 @@ import tarfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
 from typing import IO, cast
 
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.frozen import frozen
 
 MOST_BYTES_IN_MEMORY = 64 * 2**20
 MOST_MEMBERS = 1_000_000
@@ -64,7 +64,7 @@ def write_tarball(
             tar.add(contents[name], f"./{name}", recursive=False, filter=describe)
 
 
-@dataclass(frozen=True)
+@frozen
 class Tarball:
     """A tar file, gzipped or (as `no_compression` releases are) plain. Its errors carry `name` and `code`.
 

@@ -1,14 +1,15 @@
 """A release or stemcell that has been checked. Its paths last as long as the scratch folder it was opened in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from planners.domain.catalog import Release, Stemcell
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CompiledFile:
     """The tarball of a compiled package that a release brings."""
 
@@ -18,7 +19,7 @@ class CompiledFile:
     path: Path
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenedRelease:
     """A checked release, with the tarballs of its jobs and packages."""
 
@@ -37,7 +38,7 @@ class OpenedRelease:
     """The digest that `release.MF` gives for each tarball. A release folder has none."""
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenedStemcell:
     """A checked stemcell, with its image and what its `stemcell.MF` says."""
 

@@ -1,13 +1,13 @@
 """The interface of a cloud driver. Both halves are BOSH's own: the CPI's methods and the agent's messages."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from planners.domain.catalog import Stemcell
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Context:
     """What a call is about. The built-in clouds record it; a CPI sees only the standard part."""
 

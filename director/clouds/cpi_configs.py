@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,13 @@ from planners.documents.tree import location_of, plain
 from planners.domain.change import VmChange
 from planners.domain.plan import Plan
 from planners.errors import DirectorError, Location, suggest
+from planners.frozen import frozen
 
 _WORD = re.compile(r"[\w-]+")
 _UPDATE = "store it with 'director update-cpi-config'"
 
 
-@dataclass(frozen=True)
+@frozen
 class Cpi:
     """A CPI executable, with its name in the CPI config and the properties that go into each call's context."""
 
@@ -32,7 +33,7 @@ class Cpi:
         return f"the CPI {self.name!r} ({self.path})" if self.name else f"the CPI {self.path}"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Entry:
     """One entry of `cpis` in a CPI config."""
 

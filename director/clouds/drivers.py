@@ -1,13 +1,13 @@
 """The table of clouds: what each can do, and the driver that opens it. A driver is imported only when it is opened."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from director.clouds.base import Cloud
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from director.system.host_port import Address
 from director.workspace import Workspace
+from planners.frozen import frozen
 
 if TYPE_CHECKING:
     from director.tasks.running import RunningTask
@@ -16,7 +16,7 @@ Check = Callable[[], None]
 Driver = Callable[[Workspace, "RunningTask | None", Check], Cloud]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CloudTraits:
     """What a cloud can do, known without opening it. The defaults are those of a built-in cloud."""
 

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from ipaddress import ip_address
 
 from director.clouds.access import VmAccess
@@ -18,13 +17,14 @@ from planners.codes import Code
 from planners.domain.request import select
 from planners.domain.state import Instance, JobState
 from planners.errors import DirectorError
+from planners.frozen import frozen
 
 _PROBE_SECONDS = 5
 _PROBES_AT_ONCE = 8
 _LISTENING = "0A"
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """An instance that has a VM."""
 
@@ -33,7 +33,7 @@ class Target:
     addresses: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Endpoints:
     """Where the started instances of one group can be reached."""
 

@@ -1,7 +1,7 @@
 """Reads what an operator hands in: a manifest or a config, with its ops files, variables and nested manifests."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ from planners.deployments.interpolation import GROUPS, NESTED
 from planners.documents import dump, load
 from planners.documents.tree import kind_of
 from planners.errors import DirectorError, Location
+from planners.frozen import frozen
 from planners.manifests.binding import deployment_name
 from planners.manifests.loading import Document, Loaded, anchor_releases, load_document, with_nested_inline
 from planners.variables.definitions import declared_entries
 
 
-@dataclass(frozen=True)
+@frozen
 class Submission:
     """A manifest that is complete in itself: planning it reads no further file but those of its releases."""
 

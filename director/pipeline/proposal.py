@@ -1,7 +1,6 @@
 """A plan that waits to be carried out, and what must still hold when it is."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 from director.artifacts.opened import OpenedRelease
 from director.templates.renderer import TemplateRenderer
@@ -9,6 +8,7 @@ from director.workspace import Workspace
 from models.configs import Config
 from planners.domain.plan import Plan
 from planners.domain.request import Request
+from planners.frozen import frozen
 
 REMOVALS = "removals"
 """A setting that changes whenever a release or a stemcell is deleted."""
@@ -17,7 +17,7 @@ StoreInputs = Callable[[int], None]
 """Runs inside the transaction that reserves a plan, and is given the task's id."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Proposal:
     """A plan, with the state that it was based on and the inputs to store if it is accepted."""
 

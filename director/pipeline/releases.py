@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from director.artifacts.opened import OpenedRelease
@@ -15,11 +15,12 @@ from planners.deployments.compilation import package_key
 from planners.domain.catalog import Release
 from planners.domain.specs import PackageRef
 from planners.errors import DirectorError
+from planners.frozen import frozen
 
 _DEV_VERSION = re.compile(r"0\+dev\.(\d+)")
 
 
-@dataclass(frozen=True)
+@frozen
 class Incoming:
     """A release that has been opened and checked, and is not stored yet."""
 
@@ -74,7 +75,7 @@ class Incoming:
         return Copied(self, copy(JOB, opened.jobs, jobs), copy(PACKAGE, opened.packages, packages), compiled, listed)
 
 
-@dataclass(frozen=True)
+@frozen
 class Copied:
     """An incoming release whose files are in the blob folder, and whose rows are not stored yet."""
 

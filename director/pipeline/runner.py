@@ -4,7 +4,6 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import cached_property
 
 from director.clouds.drivers import traits_of
@@ -30,6 +29,7 @@ from planners.deployments.prerequisites import needed_stemcells
 from planners.domain.plan import Plan
 from planners.domain.request import Request
 from planners.errors import DirectorError
+from planners.frozen import frozen
 from planners.networks.ip_repository import AddressTakenError
 from planners.repair.disks import DiskCheck
 from planners.views.document import fingerprint
@@ -38,7 +38,7 @@ _MOST_PLANS = 100
 _LONGEST_PAUSE_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     task: int
     plan: Plan

@@ -2,12 +2,12 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.frozen import frozen
 
 _HEX_DIGITS = {"sha1": 40, "sha256": 64, "sha512": 128}
 
@@ -17,7 +17,7 @@ def file_checksum(path: Path, algorithm: str) -> str:
         return hashlib.file_digest(file, algorithm).hexdigest()
 
 
-@dataclass(frozen=True)
+@frozen
 class ExpectedDigest:
     """What the file called `subject` must hash to. Its errors carry `code`."""
 

@@ -4,18 +4,18 @@ import errno
 import ipaddress
 import re
 import socket
-from dataclasses import dataclass
 from typing import Self
 
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.frozen import frozen
 
 _FORM = re.compile(
     r"(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>(?:[A-Za-z0-9][A-Za-z0-9-]{0,62}\.?)++)):(?P<port>[0-9]{1,5})"
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Address:
     """A host and a port."""
 

@@ -1,9 +1,9 @@
 """What is kept of each step of a task, for its timeline."""
 
-from dataclasses import dataclass
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Span:
     """One step of a task, with its start and end and whether it lay on the critical path."""
 

@@ -1,13 +1,13 @@
 """What the template engines have in common."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from planners.domain.rendering import RenderRequest
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Template:
     """The source of one template of a job."""
 
@@ -19,7 +19,7 @@ class Template:
 FailureKind = Literal["syntax", "property", "link", "address", "undefined", "forbidden", "raised"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Failure:
     """Why a template failed. Its `details` may hold secrets, so only `failures.explain` may put it into words."""
 

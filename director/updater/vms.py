@@ -3,7 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
@@ -19,6 +19,7 @@ from planners.domain.networks import canonical_name
 from planners.domain.specs import VmSpec
 from planners.domain.state import Ips, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, Problem
+from planners.frozen import frozen
 from planners.repair.recovery import how_to_clear
 from planners.wording import command
 
@@ -26,7 +27,7 @@ Keep = Callable[[Vm | None], Awaitable[None]]
 """A function that commits a VM's record, or removes the record if it is given None."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Owner:
     """Who a VM is for."""
 

@@ -1,7 +1,7 @@
 """Decides where an errand runs, and whether it has anything new to do."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from planners.codes import Code
 from planners.digests import digest
@@ -9,9 +9,10 @@ from planners.domain.change import Change, VmChange
 from planners.domain.request import Request, select
 from planners.domain.state import DeploymentRecord, DeploymentState, Instance, InstanceState
 from planners.errors import DirectorError, suggest
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class ErrandRun:
     """A run of one errand job on some instances of one group."""
 

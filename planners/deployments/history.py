@@ -5,20 +5,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeVar
 
 from planners.codes import Code
 from planners.domain.request import Verb
 from planners.errors import DirectorError
+from planners.frozen import frozen
 from planners.wording import command
 
 KEPT_REVISIONS = 100
 _SPARE_VERSIONS = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Artifact:
     """A stored version of a release or a stemcell."""
 
@@ -38,7 +38,7 @@ class RevisionStatus(StrEnum):
     INTERRUPTED = "interrupted"
 
 
-@dataclass(frozen=True)
+@frozen
 class Revision:
     """One attempt to deploy or delete a deployment."""
 

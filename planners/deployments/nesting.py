@@ -1,7 +1,6 @@
 """Nested deployments: their names, their inputs and their outputs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from planners.codes import Code
@@ -12,12 +11,13 @@ from planners.domain.desired import Deployment, Nested
 from planners.domain.plan import DeploymentPlan
 from planners.domain.state import DeploymentRecord, State
 from planners.errors import DirectorError
+from planners.frozen import frozen
 from planners.limits import MAX_NESTED_DEPTH
 from planners.manifests.loading import too_deep
 from planners.ordering.dependencies import sort_or_refuse, unit_needs
 
 
-@dataclass(frozen=True)
+@frozen
 class Child:
     """A nested deployment to plan, with the variables that its parent gives it."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from planners.codes import Code
@@ -10,6 +10,7 @@ from planners.documents.expansion import CONTAINERS, check_size, expand, shallow
 from planners.documents.paths import INDEX
 from planners.documents.tree import InertText, Map, kind_of, location_of
 from planners.errors import DirectorError, Location, ProblemCollector, suggest
+from planners.frozen import frozen
 from planners.limits import MAX_EXPANDED_CHARACTERS, MAX_EXPANDED_VALUES
 
 _REFERENCE = re.compile(r"\(\( ?!?([-/.\w]+) ?\)\)")
@@ -18,7 +19,7 @@ _TEXT_TAG = "!text"
 _LONGEST_CHAIN = 10
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Interpolated:
     """A document after interpolation, with the variables that it used and those that had no value.
 

@@ -1,7 +1,7 @@
 """Ops files: lists of `replace`, `remove` and `test` operations on a document."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from planners.codes import Code
@@ -9,11 +9,12 @@ from planners.documents.expansion import check_size, expand, map_like, seq_like,
 from planners.documents.paths import Key, PathError, Step, existing_slot, follow, parse_path, slot_of, stand_in
 from planners.documents.tree import Map, Seq, kind_of, location_of
 from planners.errors import DirectorError, Location, ProblemCollector, suggest
+from planners.frozen import frozen
 
 _TYPES = ("replace", "remove", "test")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PatchOperation:
     """One operation of an ops file."""
 

@@ -1,13 +1,13 @@
 """The paths of ops files and `--path`, such as `/instance_groups/name=web/azs/-`."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from planners.codes import Code
 from planners.documents.expansion import too_deep
 from planners.documents.tree import kind_of
 from planners.errors import DirectorError, Location, suggest
+from planners.frozen import frozen
 from planners.limits import MAX_NESTING
 
 _MOVES = {"prev": -1, "next": 1}
@@ -16,7 +16,7 @@ _ESCAPES = {"~0": "~", "~1": "/", "~7": ":"}
 INDEX = re.compile(r"[-+]?[0-9]{1,18}")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class _Step:
     path: str  # From the root to this step, as typed.
     optional: bool = False
@@ -24,23 +24,23 @@ class _Step:
     insert: int | None = None  # 0 for `:before`, 1 for `:after`.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Key(_Step):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Index(_Step):
     number: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Match(_Step):
     key: str
     value: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Append(_Step):
     """The step `-`, which names the place after the last item of a list."""
 

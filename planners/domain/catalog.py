@@ -1,13 +1,15 @@
 """What the planner knows of releases and stemcells: their metadata, never their files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
+
+from planners.frozen import frozen
 
 BUILT_IN_STEMCELL_NAME = "built-in"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Stemcell:
     """A stemcell, known by its name, operating system and version."""
 
@@ -29,21 +31,21 @@ class Stemcell:
         return f"{self.name}/{self.version}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ProvidedLink:
     name: str
     type: str
     properties: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ConsumedLink:
     name: str
     type: str
     optional: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class JobSpec:
     """The `spec` file of a job."""
 
@@ -64,7 +66,7 @@ class JobSpec:
         return "bin/run" in self.templates.values()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PackageSpec:
     name: str
     fingerprint: str
@@ -75,7 +77,7 @@ class PackageSpec:
     """The platforms for which the release itself brings it compiled."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Release:
     """One version of a release, with the specs of its jobs and packages."""
 

@@ -1,9 +1,10 @@
 """The plan for one instance: its action, what becomes of its VM and disk, and the reasons."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 
 from planners.domain.state import Disk, Instance, InstanceSpec
+from planners.frozen import frozen
 
 
 class Action(StrEnum):
@@ -40,7 +41,7 @@ class DiskChange(StrEnum):
     ORPHAN = "orphan"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Change:
     """The plan for one instance. Reasons are for people; nothing branches on them."""
 

@@ -2,10 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 
 from netaddr import INET_PTON, AddrFormatError, IPAddress
+
+from planners.frozen import frozen
 
 Span = tuple[int, int]
 """The first and the last address of a range."""
@@ -31,7 +32,7 @@ def format_ip(ip: int) -> str:
     return f"{ip >> 24}.{ip >> 16 & 255}.{ip >> 8 & 255}.{ip & 255}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class IpSet:
     """An immutable set of addresses: sorted spans that neither overlap nor touch."""
 

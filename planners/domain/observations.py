@@ -1,14 +1,15 @@
 """What the director has observed, and tells the planner."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from planners.domain.desired import SharedLink
 from planners.domain.settings import Settings
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Observations:
     """The facts from outside the stored state that a plan needs. The planner has no clock, randomness or cloud."""
 

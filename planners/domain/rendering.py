@@ -3,11 +3,11 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from planners.domain.catalog import JobSpec
 from planners.errors import Location
+from planners.frozen import frozen
 
 TYPED_PATHS = "typed_paths"
 """The entry of a job's context that lists the keys in its properties which are not text, if there are any.
@@ -45,7 +45,7 @@ def with_typed_keys(shared: Mapping[str, Any]) -> Mapping[str, Any]:
     return typed
 
 
-@dataclass(frozen=True)
+@frozen
 class RenderRequest:
     """A request to render one job for some instances of one group.
 

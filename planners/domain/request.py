@@ -1,13 +1,14 @@
 """What the operator asks for, besides the files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 
 from planners.codes import Code
 from planners.domain.desired import CountOrPercent, UpdatePolicy
 from planners.domain.state import Instance, InstanceState, PendingAction
 from planners.errors import DirectorError, suggest
+from planners.frozen import frozen
 from planners.wording import command
 
 
@@ -34,7 +35,7 @@ class Damage(StrEnum):
     DISK_LOST = "its disk is gone from the cloud"
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """An operator's command and its flags."""
 

@@ -1,16 +1,17 @@
 """What a VM is made of, and what runs on it. Many instances share each of these values, and it is stored once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any
 
 from planners.digests import digest
 from planners.domain.catalog import JobSpec, Stemcell
 from planners.domain.networks import default_network_among
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class VmSpec:
     """Everything that a VM is created from, except its addresses."""
 
@@ -39,7 +40,7 @@ class VmSpec:
         return tuple(name for name, settings in self.networks.items() if settings["type"] == "dynamic")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PackageRef:
     """A compiled package."""
 
@@ -50,7 +51,7 @@ class PackageRef:
     platform: str
 
 
-@dataclass(frozen=True)
+@frozen
 class InstalledJob:
     """A job as it is installed on the instances of a group."""
 
@@ -67,7 +68,7 @@ class InstalledJob:
         return digest([self.spec.fingerprint, self.context])
 
 
-@dataclass(frozen=True)
+@frozen
 class Software:
     """The jobs and packages of a group, complete enough to render them again without the manifest."""
 

@@ -5,13 +5,14 @@ record may describe work that was cut short, and the planner's job includes fini
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 from typing import Any
 
 from planners.domain.desired import DiskSpec, SharedLink, UpdatePolicy
 from planners.domain.specs import Software, VmSpec
 from planners.domain.variable_changes import OfflineVariables
+from planners.frozen import frozen
 
 Ips = Mapping[str, str]
 """An address for each manual or vip network, by the network's name."""
@@ -25,7 +26,7 @@ class VmStatus(StrEnum):
     DELETING = "deleting"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Vm:
     """A VM that the director has created, or has asked the cloud for."""
 
@@ -56,7 +57,7 @@ class UnassignedReason(StrEnum):
     """A CPI never acknowledged the VM, and cannot be asked about it. Only an operator can clear it."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class UnassignedVm:
     """A VM of a deployment that belongs to none of its instances."""
 
@@ -72,7 +73,7 @@ class UnassignedVm:
         return self.why in (UnassignedReason.COMPILATION, UnassignedReason.LEFTOVER)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StrayVm:
     """A suspect or undeletable VM that has outlived its deployment. It keeps its addresses until it is cleared."""
 
@@ -91,7 +92,7 @@ class Attachment(StrEnum):
     """A named disk is attached and known to the agent. Mounting it is up to the jobs."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Disk:
     """A persistent disk."""
 
@@ -114,7 +115,7 @@ class Disk:
         return replace(self, attachment=Attachment.ATTACHED if self.name else Attachment.MOUNTED)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class OrphanedDisk:
     """A persistent disk that its instance has given up, and that is kept in the cloud."""
 
@@ -161,7 +162,7 @@ class PendingAction(StrEnum):
     RECREATE_DISK = "recreate-disk"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class InstanceSpec:
     """Exactly what an instance runs: enough to build it again, whatever the manifest has become since."""
 
@@ -189,7 +190,7 @@ class InstanceSpec:
         return [files for _, files in sorted(zip((job.name for job in self.software.jobs), self.rendered, strict=True))]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Instance:
     """The stored record of an instance: its place in its group, and its VMs, disks and jobs."""
 
@@ -277,7 +278,7 @@ def group_of(instance_name: str) -> str:
     return instance_name.rpartition("/")[0]
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupRecord:
     """What operations need to know of a group when they do not read the manifest."""
 
@@ -296,7 +297,7 @@ class ConditionStatus(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True)
+@frozen
 class Condition:
     """A wait condition's current round."""
 
@@ -315,7 +316,7 @@ class Condition:
     """The condition's timeout, kept here because a repair reads no manifest."""
 
 
-@dataclass(frozen=True)
+@frozen
 class DeploymentRecord:
     """What is stored about a deployment itself, apart from its instances and VMs."""
 
@@ -342,7 +343,7 @@ class DeploymentRecord:
     """The ids of the instances whose VM and disk may not have their group's present tags."""
 
 
-@dataclass(frozen=True)
+@frozen
 class DeploymentState:
     """A deployment's record, with its instances and its unassigned VMs."""
 
@@ -368,7 +369,7 @@ class DeploymentState:
         return {*reserved, *self.record.compilation_ips, *(ip for vm in self.vms() for ip in vm.ips.values())}
 
 
-@dataclass(frozen=True)
+@frozen
 class State:
     """Everything that a plan depends on, apart from its files. `State()` is an empty director."""
 

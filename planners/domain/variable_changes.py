@@ -1,11 +1,12 @@
 """Which credentials of a deployment a deploy generates or replaces."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Any
 
 from planners.digests import digest
+from planners.frozen import frozen
 
 
 class VariableAction(StrEnum):
@@ -17,7 +18,7 @@ class VariableAction(StrEnum):
     """The variable gets another value in any other way, or its value comes from another source."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class VariableChange:
     """What a plan does to one variable. The reason is for people, and holds no value."""
 
@@ -27,7 +28,7 @@ class VariableChange:
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Values:
     """The variables of one deploy of a deployment, by their source."""
 
@@ -38,7 +39,7 @@ class Values:
     """The names in `given` that are credentials. The others are settings, such as a number of instances."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StandIn:
     """What an offline plan knows of a generated value."""
 
@@ -48,7 +49,7 @@ class StandIn:
     renewals: int = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class OfflineVariables:
     """What offline plans leave for later ones, in place of a director's variables and revisions."""
 

@@ -1,9 +1,9 @@
 """Addons: jobs that a manifest or a runtime config puts on every group that its rules select."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from planners.codes import Code
+from planners.frozen import frozen
 from planners.manifests.groups import DraftGroup
 from planners.manifests.jobs import JobBinder, JobEntry, JobList, list_jobs
 from planners.manifests.names import Table
@@ -16,7 +16,7 @@ Rules = Mapping[str, frozenset[object]]
 """The accepted values for each criterion. A group matches if it has one of them for every criterion."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Addon:
     """An entry of `addons`: its jobs, and the rules that select the groups which get them."""
 

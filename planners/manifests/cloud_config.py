@@ -1,7 +1,6 @@
 """Reads and merges the cloud configs: their lists are joined, and one of them has the `compilation` block."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from planners.documents.tree import Seq, location_of
 from planners.domain.desired import DiskSpec, Zone
 from planners.domain.networks import Network
 from planners.errors import ProblemCollector
+from planners.frozen import frozen
 from planners.manifests.names import Table
 from planners.manifests.networks import NETWORK_KEYS, Unsupported, read_network
 from planners.manifests.sections import Section, Word
@@ -21,7 +21,7 @@ _ENTRY_KEYS = ("name", "cloud_properties")
 Properties = Mapping[str, Any]
 
 
-@dataclass(frozen=True)
+@frozen
 class CloudConfig:
     """The definitions of all cloud configs, by name."""
 

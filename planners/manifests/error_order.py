@@ -1,12 +1,13 @@
 """The order of errors: BOSH stops at the first one it meets, and scripts match on that one."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from planners.codes import Code
 from planners.errors import Problem, ProblemCollector
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Stages:
     """Collects problems by the stage at which BOSH would come across them."""
 

@@ -1,13 +1,14 @@
 """What the `provides`, `consumes` and `custom_provider_definitions` of one job ask for."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from planners.codes import Code
 from planners.documents.tree import sorted_plain
 from planners.domain.catalog import ConsumedLink, JobSpec, ProvidedLink
 from planners.domain.desired import ManualLink, Provided
 from planners.errors import Location, suggest
+from planners.frozen import frozen
 from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section
 
@@ -18,7 +19,7 @@ _OFF = "nil"
 _MANUAL_KEYS = ("instances", "properties", "address")
 
 
-@dataclass(frozen=True)
+@frozen
 class LinkRequest:
     """A link that a job consumes, with what the manifest says about its provider."""
 

@@ -1,7 +1,7 @@
 """Loads documents that callers give as text, dicts or paths, and puts nested manifests inline."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from planners.documents.ops_files import PatchOperation
 from planners.documents.text import read_text
 from planners.documents.tree import location_of
 from planners.errors import DirectorError, Location
+from planners.frozen import frozen
 from planners.limits import MAX_NESTED_DEPLOYMENTS, MAX_NESTED_DEPTH
 
 Document = str | Path | Mapping[str, Any]
@@ -22,7 +23,7 @@ Document = str | Path | Mapping[str, Any]
 _FILE_URL = "file://"
 
 
-@dataclass(frozen=True)
+@frozen
 class Loaded:
     """A parsed document, with its text and its path if it has them."""
 

@@ -1,11 +1,12 @@
 """The `networks` of a cloud config."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from planners.codes import Code
 from planners.domain.desired import Zone
 from planners.domain.ip import IpSet, Span, format_ip
 from planners.domain.networks import Network, NetworkType, Subnet
+from planners.frozen import frozen
 from planners.manifests.names import Table
 from planners.manifests.ranges import Block, blocks_in, parse_block, read_ranges
 from planners.manifests.sections import Section, Word
@@ -15,7 +16,7 @@ _SUBNET_KEYS = ("name", "az", "azs", "cloud_properties", "dns", "prefix", "netma
 _ADDRESS_KEYS = ("range", "gateway", "reserved", "static")
 
 
-@dataclass(frozen=True)
+@frozen
 class Unsupported:
     """A network that needs a feature we lack. A cloud config is shared, so only using the network is an error."""
 

@@ -1,11 +1,12 @@
 """The slots that placement divides an instance group into."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from planners.domain.state import Instance
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PlacementSlot:
     """A place in a group, for an existing instance or a new one."""
 

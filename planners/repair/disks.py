@@ -4,7 +4,7 @@ Jobs never run on a new disk before the old one is detached. So a recorded disk 
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from planners.codes import Code
@@ -12,10 +12,11 @@ from planners.digests import digest
 from planners.domain.desired import DiskSpec
 from planners.domain.state import Attachment, DeploymentState, Disk, Instance, InstanceState, JobState, OrphanedDisk
 from planners.errors import DirectorError
+from planners.frozen import frozen
 from planners.wording import command
 
 
-@dataclass(frozen=True)
+@frozen
 class DiskCheck:
     """The verdict on an instance whose disk is unconfirmed."""
 
@@ -27,7 +28,7 @@ class DiskCheck:
     """A disk that the cloud attached after the recorded one. It has the newest data, or an unfinished copy."""
 
 
-@dataclass(frozen=True)
+@frozen
 class DiskReport:
     """What the agent and the cloud say of an instance whose disk is unconfirmed."""
 

@@ -1,7 +1,6 @@
 """Turns what the cloud and the agents report into problems, and problems into the damage that a repair mends."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 
 from planners.domain.observations import Observations
@@ -18,6 +17,7 @@ from planners.domain.state import (
     VmStatus,
 )
 from planners.errors import ProblemCollector
+from planners.frozen import frozen
 from planners.repair.disks import DiskCheck
 from planners.repair.recovery import settle_tree, should_have_vm
 
@@ -66,7 +66,7 @@ _DAMAGE = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     """One problem that a scan found."""
 
@@ -90,7 +90,7 @@ class Finding:
         return f"{self.instance}: {self.description}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Report:
     """What the cloud and the agent say of one instance."""
 

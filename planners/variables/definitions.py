@@ -1,7 +1,7 @@
 """The `variables:` block, which declares the credentials to generate."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -10,6 +10,7 @@ from planners.codes import Code
 from planners.documents.interpolation import inert_variables, interpolate, references, variable_of
 from planners.documents.tree import kind_of, location_of
 from planners.errors import DirectorError, Location, ProblemCollector, suggest
+from planners.frozen import frozen
 from planners.variables.options import OPTIONS, check_keys, read_options
 
 _KEYS = ("name", "type", "options", "update_mode", "update", "consumes")
@@ -24,7 +25,7 @@ class UpdateMode(StrEnum):
     OVERWRITE = "overwrite"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class VariableDefinition:
     """An entry of `variables`, which says how one credential is generated."""
 

@@ -1,7 +1,7 @@
 """Decides which declared variables keep their stored value, and what the others are generated from."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from planners.codes import Code
@@ -9,6 +9,7 @@ from planners.digests import digest
 from planners.documents import interpolate
 from planners.documents.interpolation import references, variable_of
 from planners.errors import DirectorError, ProblemCollector
+from planners.frozen import frozen
 from planners.secrecy import CREDENTIAL_KEY, SECRET_NAME
 from planners.variables.definitions import UpdateMode, VariableDefinition, generation_order
 from planners.variables.options import read_options
@@ -18,7 +19,7 @@ Generate = Callable[[VariableDefinition, Mapping[str, Any], Any], Any]
 MapAll = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StoredVariable:
     """A generated value, as the director stores it.
 

@@ -1,7 +1,6 @@
 """The options of each type of variable, under CredHub's names."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from planners.codes import Code
@@ -9,6 +8,7 @@ from planners.documents.interpolation import references
 from planners.documents.spelling import meant_key
 from planners.documents.tree import as_written, location_of
 from planners.errors import Location, ProblemCollector
+from planners.frozen import frozen
 
 KEY_USAGES = (
     "digital_signature",
@@ -25,7 +25,7 @@ EXTENDED_KEY_USAGES = ("server_auth", "client_auth", "code_signing", "email_prot
 PASSWORD_EXCLUSIONS = ("exclude_lower", "exclude_upper", "exclude_number")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Option:
     expected: str
     read: Callable[[Any], Any]  # Gives None for a value that does not fit.

@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from planners.digests import digest
+from planners.frozen import frozen
 from planners.secrecy import REDACTED, is_hidden
 
 
-@dataclass(frozen=True)
+@frozen
 class Difference:
     """A value that is added, removed or changed at one path of a document."""
 

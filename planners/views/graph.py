@@ -1,14 +1,15 @@
 """The order of a plan as a drawing, in Mermaid or DOT. An arrow points from a unit to one that waits for it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from planners.domain.plan import DeploymentPlan, Plan, Unit
+from planners.frozen import frozen
 from planners.views.text import tally
 from planners.wording import counted
 
 
-@dataclass(frozen=True)
+@frozen
 class _Node:
     id: str
     name: str

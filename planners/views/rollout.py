@@ -1,7 +1,6 @@
 """How a plan is rolled out: the pace and order of each group, and the flags that override the manifest."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 
@@ -9,9 +8,10 @@ from planners.domain.change import VmChange
 from planners.domain.desired import CountOrPercent, UpdatePolicy
 from planners.domain.plan import DeploymentPlan, Plan, Unit
 from planners.domain.request import Request, Verb
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupRollout:
     """The rollout of a group that has work."""
 

@@ -3,7 +3,6 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from textwrap import wrap
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from planners.domain.change import Action, Change, DiskChange
 from planners.domain.plan import ConfigChange, DeploymentPlan, Plan
 from planners.domain.variable_changes import VariableAction, VariableChange
+from planners.frozen import frozen
 from planners.secrecy import REDACTED
 from planners.views.comparison import compare
 from planners.views.document import shown_properties
@@ -25,7 +25,7 @@ _MOST_DIFFERENCES = 20
 _WIDTH = 110
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Line:
     """A line of a plan's text."""
 

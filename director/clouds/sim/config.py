@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from planners import documents
 from planners.codes import Code
 from planners.documents.tree import location_of
 from planners.errors import DirectorError, Location, ProblemCollector, suggest
+from planners.frozen import frozen
 
 _SCRIPTS = ("pre-start", "post-start", "post-deploy", "pre-stop", "post-stop")
 # Real methods, so a config may name them, although this cloud has no use for them.
@@ -41,7 +42,7 @@ _FAULT_KEYS: Mapping[str, _Kind] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Fault:
     counter: str
     """The key under which the fault's firings are counted. Rewriting the file starts new counts."""
@@ -55,7 +56,7 @@ class Fault:
     hang: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SimConfig:
     """The configured latencies and faults, each keyed by the name of a method or a script."""
 

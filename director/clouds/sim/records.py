@@ -4,17 +4,17 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from director.clouds.sim.journal import CALLS_FILE, RECORDS_FILE, Journal
 from director.clouds.sim.store import Disk, DiskUse, Store, Vm
+from planners.frozen import frozen
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class VmView:
     cid: str
     agent_id: str
