@@ -12,6 +12,7 @@ from director.vm_agent.blob_access import BlobAccess, BlobSource
 from director.vm_agent.compiler import Compiler
 from director.vm_agent.disks import Disks
 from director.vm_agent.dispatch import Dispatcher
+from director.vm_agent.dns_records import DnsRecords
 from director.vm_agent.errors import RequestError
 from director.vm_agent.hooks import Hooks
 from director.vm_agent.installer import Installer
@@ -24,7 +25,7 @@ from director.vm_agent.supervisor import Supervisor
 from director.vm_agent.waiting import in_thread
 from models.blob import Blob
 
-_IMMEDIATE = ("ping", "info", "get_state", "start")
+_IMMEDIATE = ("ping", "info", "get_state", "start", "sync_dns")
 _QUEUED = (
     *("prepare", "apply", "stop", "drain", "run_script", "run_errand"),
     *("upload_blob", "update_settings", "compile_package", "fetch_logs"),
@@ -35,6 +36,7 @@ _QUEUED = (
 class Agent:
     """The agent of one VM, with a method for each message of the director."""
 
+    immediate: tuple[str, ...] = _IMMEDIATE
     queued: tuple[str, ...] = _QUEUED
 
     def __init__(self, settings: Settings, blobs: BlobSource, platform: Platform | None = None) -> None:
@@ -50,6 +52,7 @@ class Agent:
         self._compiler = Compiler(platform, self._blobs, self._installer, self._programs)
         self._hooks = Hooks(layout, self._programs)
         self._disks = Disks(platform, Path(settings.devices), self._programs)
+        self._dns = DnsRecords(platform, settings.agent_id)
         self.supervisor = Supervisor(layout, self._programs)
 
     async def recover(self, *, after_boot: bool) -> None:
@@ -66,7 +69,7 @@ class Agent:
         await self.supervisor.recover(checks, after_boot=after_boot)
 
     def dispatcher(self) -> Dispatcher:
-        return Dispatcher(*({name: getattr(self, name) for name in names} for names in (_IMMEDIATE, self.queued)))
+        return Dispatcher(*({name: getattr(self, name) for name in names} for names in (self.immediate, self.queued)))
 
     async def ping(self) -> str:
         return "pong"
@@ -137,6 +140,10 @@ class Agent:
     async def update_settings(self, settings: Mapping[str, Any]) -> str:
         files.write_json(self._layout.bosh / "update_settings.json", settings)
         return "ok"
+
+    async def sync_dns(self, blob_id: str, digest: str, version: int) -> str:
+        await in_thread(self._dns.sync, self._blobs, Blob(blob_id, digest), version)
+        return "synced"
 
     async def compile_package(
         self, blob_id: str, digest: str, name: str, version: str, dependencies: Mapping[str, Any] | None

@@ -47,5 +47,8 @@ class Platform:
         """Makes `/var/vcap/store` show a disk's file system, or no disk."""
         files.relink(self.layout.store, file_system or _STORE_WITHOUT_DISK)
 
+    def set_hosts(self, agent_id: str, records: Sequence[Sequence[str]]) -> None:
+        """Has the system resolve each record's name to its address, if it has a hosts file of its own."""
+
     def finish_install(self, spec: Spec) -> None:
         """Adapts the VM to a spec whose jobs and packages are in place."""

@@ -4,18 +4,22 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from director.system import files
 from director.vm_agent.agent import Agent
+from director.vm_agent.blob_access import BlobAccess
 from director.vm_agent.http_blobs import HttpBlobs
 from director.vm_agent.layout import Layout, Settings
 from director.vm_agent.nats_transport import NatsTransport
 from director.vm_agent.specs import Spec
+from director.vm_agent.waiting import in_thread
+from models.blob import Blob
 from models.files import write_private
 
 _ACCESS = ("mbus", "blobstores")
-_SOURCE = "package-source"
-"""Stands in for the id of a blob that only a URL names."""
+_SOURCE, _RECORDS = "package-source", "dns-records"
+"""They stand in for the ids of blobs that only a URL names."""
 
 
 async def serve_over_nats(settings: Settings, *, after_boot: bool) -> None:
@@ -27,6 +31,7 @@ async def serve_over_nats(settings: Settings, *, after_boot: bool) -> None:
 class RemoteAgent(Agent):
     """An `Agent` that takes its credentials from its settings, transfers blobs over HTTPS and sends heartbeats."""
 
+    immediate = (*Agent.immediate, "sync_dns_with_signed_url")
     queued = (*Agent.queued, "compile_package_with_signed_url", "fetch_logs_with_signed_url")
 
     def __init__(self, settings: Settings) -> None:
@@ -77,6 +82,20 @@ class RemoteAgent(Agent):
         filters: Sequence[str] | None = request.get("filters")
         with self._http.for_one_message({}, request["signed_url"]):
             return {"sha1": (await self.fetch_logs(request["log_type"], filters))["sha1"]}
+
+    async def sync_dns(self, blob_id: str, digest: str, version: int) -> str:
+        return await self._sync_dns(Blob(blob_id, digest), None, version)
+
+    async def sync_dns_with_signed_url(self, request: Mapping[str, Any]) -> str:
+        return await self._sync_dns(Blob(_RECORDS, request["multi_digest"]), request["signed_url"], request["version"])
+
+    async def _sync_dns(self, blob: Blob, signed_url: str | None, version: int) -> str:
+        """Downloads the records to a folder of their own, since a task may be downloading packages meanwhile."""
+        downloads = self._layout.scratch / f"dns-{uuid4()}"
+        http = HttpBlobs(self._http.options, downloads)
+        with http.for_one_message({blob.id: signed_url}):
+            await in_thread(self._dns.sync, BlobAccess(http, downloads), blob, version)
+        return "synced"
 
 
 def _urls(packages: Mapping[str, Any] | None, key: str) -> dict[str, str | None]:

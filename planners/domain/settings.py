@@ -23,3 +23,9 @@ class Settings:
 
     name: str = setting("name", "director")
     """The director's name, which appears in the tags of VMs and disks."""
+    dns_domain_name: str = setting("dns.domain_name", "bosh")
+    local_dns: bool = setting("local_dns.enabled", False)
+    """Whether deployments get DNS records, and agents are sent them."""
+    dns_includes_index: bool = setting("local_dns.include_index", False)
+    use_dns_addresses: bool = setting("local_dns.use_dns_addresses", False)
+    """The default of the manifest's feature of that name."""

@@ -1,5 +1,6 @@
 """Reads a document of the director's settings, and writes one."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import Field, fields
 from functools import reduce
@@ -12,6 +13,7 @@ from planners.errors import ProblemCollector
 from planners.manifests.sections import Section
 from planners.secrecy import REDACTED
 
+_DOMAIN = re.compile(r"(?!-)[a-z0-9-]{1,63}(?<!-)(\.(?!-)[a-z0-9-]{1,63}(?<!-))*")
 _FIELDS: dict[tuple[str, ...], Field[Any]] = {tuple(f.metadata["key"].split(".")): f for f in fields(Settings)}
 _READERS: dict[Any, Callable[[Section, str], Any]] = {
     bool: Section.flag,
@@ -61,6 +63,9 @@ def with_kept_values(document: Any, stored: Any) -> Any:
 def _check(settings: Settings, top: Section) -> None:
     """Reports the values that are wrong in a way that their types do not show."""
     top.name(required=False)
+    if not _DOMAIN.fullmatch(settings.dns_domain_name):
+        cause, fix = "'domain_name' is not a domain name", "use lower-case letters, digits, '-' and '.', as in 'bosh'"
+        top.settings("dns").reject("domain_name", Code.ValidationInvalidValue, cause, fix)
 
 
 def _values(section: Section, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:

@@ -24,7 +24,7 @@ class BlobExchange:
         """Copies in the blobs that a message names. They stay until a message shows that they are no longer used."""
         needed = set(filter(BlobFolder.is_id, named_blobs(method, arguments)))
         present = set(self._vm.ids())
-        if method != "prepare":
+        if method not in ("prepare", "sync_dns"):
             for blob_id in filter(BlobFolder.is_id, present - needed):
                 self._vm.delete(blob_id)
         for blob_id in needed - present:
@@ -33,6 +33,12 @@ class BlobExchange:
                 copy = Path(shutil.copyfile(self._director.path(blob_id), Path(scratch, blob_id)))
                 copy.chmod(0o644)  # A container's root is another user. The VM's folder keeps everyone else out.
                 copy.replace(self._vm.path(blob_id))
+
+    def take_back(self, method: str, arguments: Sequence[Any]) -> None:
+        """Removes a version of the DNS records once the agent has answered, since each is read only once."""
+        if method == "sync_dns":
+            with suppress(OSError):
+                self._vm.delete(arguments[0])
 
     def collect(self, blob_id: str) -> None:
         """Moves a blob that the agent has delivered to the director's folder."""
@@ -57,6 +63,8 @@ def named_blobs(method: str, arguments: Sequence[Any]) -> list[str]:
             return [reference["blobstore_id"] for reference in references if reference]
         case "compile_package", [str(source), _, _, _, dependencies]:
             return [source, *(package["blobstore_id"] for package in (dependencies or {}).values())]
+        case "sync_dns", [str(records), _, _]:
+            return [records]
     return []
 
 

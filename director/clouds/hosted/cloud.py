@@ -57,6 +57,8 @@ class HostedCloud:
                 reply = await _deliver(machine, message)
         except OSError as error:
             raise AgentUnreachableError(f"the agent {agent_id} does not answer {method}") from error
+        finally:
+            exchange.take_back(method, arguments)
         if "exception" in reply:
             raise AgentError(reply["exception"]["message"])
         if blob_id := delivered_blob(reply["value"]):

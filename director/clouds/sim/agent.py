@@ -53,6 +53,14 @@ class Agent:
     def upload_blob(self, blob: Mapping[str, str]) -> str:
         return blob["blob_id"]
 
+    def sync_dns(self, blob_id: str, digest: str, version: int) -> str:
+        self._line.update(blob=blob_id, version=version)
+        return "synced"
+
+    def sync_dns_with_signed_url(self, request: Mapping[str, Any]) -> str:
+        self._line["version"] = request["version"]
+        return "synced"
+
     def prepare(self, spec: object) -> str:
         return "prepared"
 

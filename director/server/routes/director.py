@@ -23,8 +23,9 @@ _version = cache(version)
 @route("GET", "/info", Access.ANYONE)
 def info(request: ApiRequest) -> dict[str, Any]:
     workspace = request.workspace
+    settings = workspace.settings()
     return {
-        "name": workspace.settings().name,
+        "name": settings.name,
         "uuid": workspace.setting("uuid"),
         "version": _version("deploy-director"),
         "user": request.user and request.user.name,
@@ -33,7 +34,7 @@ def info(request: ApiRequest) -> dict[str, Any]:
         "stemcell_version": "-",
         "user_authentication": {"type": "basic", "options": {}},
         "features": {
-            "local_dns": {"status": False, "extras": {"domain_name": "bosh"}},
+            "local_dns": {"status": settings.local_dns, "extras": {"domain_name": settings.dns_domain_name}},
             "snapshots": {"status": False},
             "config_server": {"status": True, "extras": {"urls": []}},
         },

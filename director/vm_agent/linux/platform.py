@@ -30,6 +30,7 @@ _FOLDER_MODES = {
 }  # fmt: skip
 _PRIVATE_PARTS = ("staged", "blobs", "scratch")
 """The agent's folders that rendered jobs pass through, which only root may read."""
+_HOSTS = Path("/etc/hosts")
 _BPM_RUNC = "bpm/bin/runc"
 _VERSION_LENGTH = 40
 _SH_LINE = re.compile(rb"#! *(?:/usr)?/bin/(?:env +)?(?:da)?sh( +-[a-z]+)? *\n")
@@ -61,9 +62,9 @@ class LinuxPlatform(Platform):
         files.install(self.layout.bosh / "bin/monit", self._script("monit_cli"), 0o755)
         servers = [server for network in settings.networks.values() for server in network.get("dns") or ()]
         files.install(Path("/etc/resolv.conf"), "".join(f"nameserver {server}\n" for server in dict.fromkeys(servers)))
-        if not (hosts := Path("/etc/hosts")).exists() or settings.agent_id not in hosts.read_text():
+        if not _HOSTS.exists() or settings.agent_id not in _HOSTS.read_text():
             files.install(Path("/etc/hostname"), f"{settings.agent_id}\n")
-            files.install(hosts, f"127.0.0.1 localhost {settings.agent_id}\n::1 localhost ip6-localhost ip6-loopback\n")
+            self.set_hosts(settings.agent_id, ())
         Path("/run/lock").mkdir(exist_ok=True)
         Path("/run/lock").chmod(0o1777)
 
@@ -116,6 +117,10 @@ class LinuxPlatform(Platform):
                 syscalls.unmount(store)
             if file_system:
                 syscalls.mount(file_system, store, flags=syscalls.BIND)
+
+    def set_hosts(self, agent_id: str, records: Sequence[Sequence[str]]) -> None:
+        own = [("127.0.0.1", f"localhost {agent_id}"), ("::1", "localhost ip6-localhost ip6-loopback")]
+        files.install(_HOSTS, "".join(f"{address} {names}\n" for address, names in (*own, *records)))
 
     def finish_install(self, spec: Spec) -> None:
         for name in ("id", "name", "az", "deployment"):

@@ -51,6 +51,8 @@ class BlobTranslator:
                 return self._compile(agent_id, is_signed, message.arguments)
             case "fetch_logs", _:
                 return self._fetch_logs(agent_id, is_signed, *message.arguments)
+            case "sync_dns", _:
+                return self._sync_dns(agent_id, is_signed, *message.arguments)
         return message
 
     def hold(self, agent_id: str, upload: Mapping[str, str]) -> str:
@@ -107,6 +109,14 @@ class BlobTranslator:
             return Message("fetch_logs", [kind, filters], collect)
         request = {"signed_url": self._url("PUT", agent_id, upload_id), "log_type": kind, "filters": filters or []}
         return Message("fetch_logs_with_signed_url", [request], collect)
+
+    def _sync_dns(self, agent_id: str, is_signed: bool, blob_id: str, digest: str, version: int) -> Message:
+        self.serve()
+        if not is_signed:
+            self._allowances.add(self._staging(agent_id).grant(blob_id))
+            return Message("sync_dns", [blob_id, digest, version])
+        request = {"signed_url": self._url("GET", agent_id, blob_id), "multi_digest": digest, "version": version}
+        return Message("sync_dns_with_signed_url", [request])
 
     def _readable(self, agent_id: str, packages: Mapping[str, Any], url_key: str | None) -> Mapping[str, Any]:
         self.serve()
