@@ -20,6 +20,7 @@ class Code(IntEnum):
     ReleaseNotFound = 30005
     ReleaseVersionNotFound = 30006
     ReleaseVersionInUse = 30008
+    ReleaseVersionInvalid = 30010
     ReleaseNotMatchingManifest = 30011
     ReleaseInvalidPackage = 30012
     ReleaseSha1DoesNotMatch = 30015
@@ -40,6 +41,7 @@ class Code(IntEnum):
 
     PackageInvalidArchive = 60000
     PackageMissingSourceCode = 60001
+    PackageMissingExportedFrom = 60003
 
     DeploymentNotFound = 70000
     InstanceNotFound = 70001
@@ -55,6 +57,7 @@ class Code(IntEnum):
     JobInvalidPropertySpec = 80008
     JobPackageCollision = 80011
     JobInvalidPackageSpec = 80012
+    JobWithExportedFromMismatch = 80015
     JobInvalidLinkSpec = 80013
     JobDuplicateLinkName = 80014
 

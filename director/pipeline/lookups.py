@@ -80,8 +80,9 @@ class StoredLookups:
 
     def fetch_lacking(self, error: DirectorError) -> bool:
         """Has the stored releases that lack a package in `error` read from their URLs. False if there are none."""
-        named = {p.cause.split()[1] for p in error.problems if p.code is Code.PackageMissingSourceCode}
-        lacking = {release for release in self._unread - self._insufficient if str(release) in named}
+        codes = Code.PackageMissingSourceCode, Code.PackageMissingExportedFrom
+        named = {word.strip("':.") for p in error.problems if p.code in codes for word in p.cause.split()}
+        lacking = (self._unread - self._insufficient) & named
         self._insufficient |= lacking
         return bool(lacking)
 

@@ -3,8 +3,12 @@
 Without `reuse_compilation_vms`, each package gets a new VM, which is deleted after it. With it, a package takes an idle
 VM of its stemcell; failing that an empty slot; and failing that it replaces an idle VM of another stemcell. A VM on
 which a compilation failed is never reused. All are deleted when compilation ends, so none serves a later run.
+
+With `orphan_workers` a VM is orphaned instead of deleted. It keeps its slot's address, so it is deleted after all if
+the packages that are left need that slot.
 """
 
+import time
 from dataclasses import dataclass, replace
 from uuid import uuid4
 
@@ -43,6 +47,7 @@ class CompilationVmPool:
             _Slot(planned, Owner(self._deployment, f"compilation-{uuid4()}", 0, str(uuid4()), None, tags))
             for planned in rollout.plan.compilation_slots
         ]
+        self._unfinished = len(rollout.plan.builds)
 
     async def compile(self, build: Build) -> None:
         def reluctance(slot: _Slot) -> int:
@@ -56,7 +61,12 @@ class CompilationVmPool:
         vm = slot.vm or await maker.make(replace(slot.planned.vm, stemcell=build.stemcell), slot.planned.ips)
         await label_vm(self._rollout, slot.owner, vm, compiling=build.package.name)
         await self._compile_on(vm, build)
+        self._unfinished -= 1
         if not self._rollout.plan.reuse_compilation_vms:
+            if slot.planned.orphans and len(self._slots) > self._unfinished:
+                self._slots.remove(slot)
+                self._orphan(slot)
+                await self._rollout.group_commit.commit()
             await self._delete(slot)
         slot.is_busy = False
 
@@ -97,7 +107,17 @@ class CompilationVmPool:
             )
             slot.vm = None
 
+    def _orphan(self, slot: _Slot) -> None:
+        if (vm := slot.vm) and vm.status is VmStatus.READY:
+            name = f"{slot.owner.group}/{slot.owner.id}"
+            orphan = UnassignedVm(vm, UnassignedReason.ORPHANED, name, time.time())
+            self._rollout.working_copy(self._deployment).put_unassigned_vm(vm.agent_id, orphan)
+            self._rollout.record_event("orphan", "vm", vm.label, deployment=self._deployment, instance=name)
+            slot.vm = None
+
     async def _try_to_delete(self, slot: _Slot) -> DirectorError | None:
+        if slot.planned.orphans:
+            self._orphan(slot)
         try:
             await self._delete(slot)
         except DirectorError as error:

@@ -43,7 +43,7 @@ class PlanningContext:
         self.is_rerun = stored is not None and request.target is None and stored.record.unfinished == request.signature
         """Whether this repeats an unfinished request for the whole tree, in which some deployments may be done."""
         self.provider = IpProvider(NetworkReservationRepository.taken(state, self.settled.values()))
-        self.builds = Builds(state.compiled)
+        self.builds = Builds(state.compiled, self.offline)
         self.planned_links: dict[str, Sequence[SharedLink]] = {}
         """What the deployments planned so far will share, for those nested in or beside them."""
         self.unfilled: set[str] = set()

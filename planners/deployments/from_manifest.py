@@ -12,8 +12,9 @@ from planners.deployments.errands import mark_errand_only
 from planners.deployments.from_state import in_place
 from planners.deployments.lookups import Lookups
 from planners.deployments.nesting import refuse_behind_parent
+from planners.domain.desired import Compilation
 from planners.domain.observations import Observations
-from planners.domain.plan import Plan
+from planners.domain.plan import DeploymentPlan, Plan
 from planners.domain.request import Request, Verb
 from planners.domain.state import State, UnassignedReason
 from planners.manifests.binding import deployment_name
@@ -44,12 +45,16 @@ def plan_manifest(
     if request.verb is Verb.BEGIN_ERRAND:
         changes = [mark_errand_only(change, request) for change in root.instances if change.group == request.target]
         root = in_place(context.settled[name], changes, request, observations)
+    return with_compilation(root, context, planner.desired.compilation)
 
+
+def with_compilation(root: DeploymentPlan, context: PlanningContext, config: Compilation) -> Plan:
+    """Completes a plan with the packages that it has to compile, their VMs, and the graph."""
     builds = tuple(context.builds.needed.values())
-    config = planner.desired.compilation
     leftovers = [unassigned for unassigned in root.clean_up if unassigned.why is UnassignedReason.COMPILATION]
     slots = reserve_slots(builds, config, context.provider, leftovers)
     compilation_ips = tuple(ip for slot in slots for ip in slot.ips.values())
     root = replace(root, record=replace(root.record, compilation_ips=compilation_ips))
-    graph = build_graph(root, builds, len(slots))
-    return check(Plan(request, root, state, graph, builds, slots, config.reuse_vms, context.problems.warnings))
+    graph = build_graph(root, builds, min(config.workers, len(slots)))
+    warnings = context.problems.warnings
+    return check(Plan(context.request, root, context.state, graph, builds, slots, config.reuse_vms, warnings))

@@ -50,6 +50,8 @@ class GroupNetwork:
     default: tuple[str, ...] = ()
     """Which of `addressable`, `dns` and `gateway` this network supplies, sorted, with BOSH's defaults filled in."""
     at: Location | None = None
+    nic_group: int | None = None
+    """The number that the networks which share one interface have in common."""
 
     @property
     def name(self) -> str:
@@ -157,6 +159,8 @@ class Job:
     """
     provides: tuple[Provided, ...] = ()
     at: Location | None = None
+    exported_from: tuple[str, ...] = ()
+    """The platforms of its release's `exported_from`. If there are any, its packages must be compiled for one."""
 
     @property
     def name(self) -> str:
@@ -200,6 +204,8 @@ class Group:
     tags: Mapping[str, str] = field(default_factory=dict)
     """The tags of the runtime configs, the deployment and the group, merged."""
     at: Location | None = None
+    randomizes_azs: bool = False
+    """Whether a tie between AZs is broken by lot, and not by their names."""
 
 
 @dataclass(frozen=True)
@@ -212,6 +218,8 @@ class Compilation:
     vm_size: VmSize
     reuse_vms: bool = False
     at: Location | None = None
+    orphans_vms: bool = False
+    """Whether a compilation VM that has done its work is orphaned, so that the run need not wait for its deletion."""
 
 
 @dataclass(frozen=True)

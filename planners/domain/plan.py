@@ -63,6 +63,8 @@ class CompilationSlot:
 
     vm: VmSpec
     ips: Ips
+    orphans: bool = False
+    """Whether a VM that has done its work is orphaned, if the slot can be spared, instead of being deleted."""
 
 
 @dataclass(frozen=True)

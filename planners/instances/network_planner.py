@@ -51,7 +51,7 @@ class VmSpecs:
         subnets = tuple(subnet_of(wanted.network, az, ips.get(wanted.name)) for wanted in self._networks)
         if (az, subnets) not in self._specs:
             settings = {
-                wanted.name: network_settings(wanted.network, subnet, wanted.default)
+                wanted.name: network_settings(wanted, subnet)
                 for wanted, subnet in zip(self._networks, subnets, strict=True)
             }
             self._specs[az, subnets] = replace(self.without_networks[az], networks=as_json(settings))

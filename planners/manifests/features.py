@@ -10,7 +10,6 @@ _UNSUPPORTED = {
     "use_dns_addresses": "links and 'spec.address' give IP addresses on manual networks",
     "use_short_dns_addresses": "addresses keep their usual form",
     "use_link_dns_names": "links have no DNS names of their own",
-    "randomize_az_placement": "ties between AZs go to the name that sorts first",
 }
 
 
@@ -18,12 +17,13 @@ _UNSUPPORTED = {
 class Features:
     order_by_links: bool
     use_tmpfs: bool | None
+    randomizes_azs: bool
 
 
 def read_features(manifest: Section) -> Features:
     section = manifest.settings("features", "features")
     section.shape_code = Code.FeaturesInvalidFormat
-    section.allow((*_UNSUPPORTED, "converge_variables", "use_tmpfs_config", "update_order"))
+    section.allow((*_UNSUPPORTED, "converge_variables", "use_tmpfs_config", "update_order", "randomize_az_placement"))
     flags = {key: section.flag(key) for key in (*_UNSUPPORTED, "converge_variables", "use_tmpfs_config")}
     for key, instead in _UNSUPPORTED.items():
         if flags[key]:
@@ -32,7 +32,11 @@ def read_features(manifest: Section) -> Features:
         if flags["use_link_dns_names"] and flags[key] is False:
             cause = f"'use_link_dns_names' needs {key!r}, which is off"
             section.reject(key, Code.IncompatibleFeatures, cause, "remove one of the two")
-    return Features(section.choice("update_order", ("list", "links")) == "links", flags["use_tmpfs_config"])
+    return Features(
+        order_by_links=section.choice("update_order", ("list", "links")) == "links",
+        use_tmpfs=flags["use_tmpfs_config"],
+        randomizes_azs=bool(section.flag("randomize_az_placement")),
+    )
 
 
 def read_tags(owner: Section) -> dict[str, str]:

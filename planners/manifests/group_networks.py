@@ -25,6 +25,7 @@ class NetworkEntry:
     network: Network | None
     static: list[IpRange] | None
     default: tuple[str, ...]
+    nic_group: int | None
 
 
 def read_network_entries(group: Section, cloud_config: CloudConfig) -> list[NetworkEntry]:
@@ -67,7 +68,7 @@ def bind_network(
     network, section = entry.network, entry.section
     if network is None:
         return None
-    bound = GroupNetwork(network, default=entry.default, at=section.start)
+    bound = GroupNetwork(network, default=entry.default, at=section.start, nic_group=entry.nic_group)
     if section.has_errors or count is None:
         return bound
     if entry.static is not None:
@@ -101,10 +102,12 @@ def _entry(section: Section, cloud_config: CloudConfig) -> NetworkEntry:
         if text not in _DEFAULTS:
             fix = suggest(text, _DEFAULTS, "remove it")
             section.reject("default", Code.JobNetworkInvalidDefault, f"it cannot be the default for {text!r}", fix)
-    if "nic_group" in section.values:
-        section.warn("nic_group", "'nic_group' is not supported; the cloud decides which networks share an interface")
+    nic_group = section.for_new_rule().integer("nic_group") if section.values.get("nic_group") is not None else None
+    if nic_group is not None and network and network.type is NetworkType.DYNAMIC:
+        section.warn("nic_group", "'nic_group' has no effect on a dynamic network, as in BOSH")
+        nic_group = None
     default = tuple(sorted({word.text for word in defaults}))
-    return NetworkEntry(section, name.text if name else None, network, static, default)
+    return NetworkEntry(section, name.text if name else None, network, static, default, nic_group)
 
 
 def _check_listed_once(section: Section, ip_ranges: list[IpRange]) -> None:

@@ -90,6 +90,7 @@ class GroupReader:
             depends_on=read_dependencies(section) if "depends_on" in section else None,
             tags={**self.tags, **read_tags(section)},
             at=section.start,
+            randomizes_azs=self.features.randomizes_azs,
         )
         return DraftGroup(group, jobs, section, all(networks) and not section.is_faulty("networks"))
 

@@ -105,7 +105,9 @@ class JobBinder:
             warn_of_undeclared(section, declared)
         else:
             properties = plain(given) if isinstance(given, dict) else {}
-        return DraftJob(Job(release, spec, properties, provides=provides, at=section.start), requests, has_spec)
+        exported_from = self.releases.exported_from(release)
+        job = Job(release, spec, properties, provides=provides, at=section.start, exported_from=exported_from)
+        return DraftJob(job, requests, has_spec)
 
     def _spec(self, section: Section, release: Release, name: str, missing_code: Code) -> JobSpec | None:
         if name in release.jobs:

@@ -1,5 +1,7 @@
 """The `releases` and `stemcells` of a manifest, looked up in the catalog."""
 
+from collections.abc import Iterator
+
 from planners.codes import Code
 from planners.domain.catalog import Release, Stemcell
 from planners.errors import ProblemCollector
@@ -48,9 +50,18 @@ def read_release_refs(document: Section, required: bool) -> Table[ReleaseRef]:
 
 def _read_release_ref(section: Section, name: str) -> ReleaseRef | None:
     version, url, sha1 = section.name("version"), section.text("url"), section.text("sha1")
-    if section.values.get("exported_from"):
-        section.warn("exported_from", "'exported_from' is not supported; packages must fit the group's own stemcell")
-    return None if version is None or section.has_errors else ReleaseRef(name, version, url, sha1, section.start)
+    exported_from = tuple(_platforms(section.for_new_rule())) if section.values.get("exported_from") else ()
+    if version is None or section.has_errors:
+        return None
+    return ReleaseRef(name, version, url, sha1, section.start, exported_from)
+
+
+def _platforms(release: Section) -> Iterator[str]:
+    for entry in release.sections("exported_from", "stemcell", named_by="os"):
+        entry.allow(("os", "version"))
+        os, version = entry.name("os"), entry.name("version")
+        if os and version:
+            yield f"{os}/{version}"
 
 
 class Releases:
@@ -76,6 +87,10 @@ class Releases:
             fix = f"use one version here and in {first.at or 'the manifest'}"
             self._stages.parsing.error(Code.RuntimeInvalidDeploymentRelease, cause, fix, ref.at)
         return release
+
+    def exported_from(self, release: Release) -> tuple[str, ...]:
+        """The platforms that a release in use must be compiled for. The manifest's entry wins over a config's."""
+        return self._refs[release.name].exported_from
 
     def is_stand_in(self, release: Release) -> bool:
         return release.name in self._unknown

@@ -98,6 +98,10 @@ class Section:
         """A view of this section for the checks of another stage."""
         return Section(self.values, self.label, problems, self.start)
 
+    def for_new_rule(self) -> "Section":
+        """A view for a key that earlier versions did not read. In a stored document, its faults are passed over."""
+        return self.reporting_to(ProblemCollector()) if self.start and self.start.is_stored else self
+
     def allow(self, known: Collection[str]) -> None:
         """Report the keys that are not `known`: a near miss of a known key as an error, and any other as a warning.
 

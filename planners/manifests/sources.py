@@ -32,6 +32,8 @@ class ReleaseRef:
     url: str | None = None
     sha1: str | None = None
     at: Location | None = None
+    exported_from: tuple[str, ...] = ()
+    """The `OS/VERSION` of each stemcell that it is to have been compiled on."""
 
 
 @dataclass(frozen=True, slots=True)

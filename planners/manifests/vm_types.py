@@ -67,8 +67,7 @@ def _compilation(section: Section, cloud_config: CloudConfig) -> Compilation | N
     workers = section.integer("workers", required=True, minimum=1)
     network_name = section.word("network", required=True)
     reuse = section.flag("reuse_compilation_vms")
-    if section.flag("orphan_workers"):
-        section.warn("orphan_workers", "'orphan_workers' is not supported; compilation VMs are deleted at once")
+    orphans = section.flag("orphan_workers")
     az = section.word("az")
     zone: Zone | None = Zone(None)
     if az and az.text:
@@ -82,7 +81,7 @@ def _compilation(section: Section, cloud_config: CloudConfig) -> Compilation | N
         cause = f"network {network.name!r} has no subnet {place}"
         fix = "set 'az' to that of one of the network's subnets"
         section.reject("az", Code.JobNetworkMissingRequiredAvailabilityZone, cause, fix)
-    return Compilation(workers or 1, zone, network, vm_size, bool(reuse), section.start)
+    return Compilation(workers or 1, zone, network, vm_size, bool(reuse), section.start, bool(orphans))
 
 
 def _compilation_vm_size(section: Section, cloud_config: CloudConfig) -> VmSize:

@@ -126,16 +126,19 @@ def subnet_of(network: Network, az: str | None, ip: str | None) -> Subnet | None
     return next(subnet for subnet in network.subnets if subnet.span and subnet.span[0] <= number <= subnet.span[1])
 
 
-def network_settings(network: Network, subnet: Subnet | None, default: Sequence[str]) -> dict[str, Any]:
+def network_settings(wanted: GroupNetwork, subnet: Subnet | None) -> dict[str, Any]:
     """What a CPI and an agent are told about a network, apart from the address."""
+    network = wanted.network
     source = subnet or network
     settings: dict[str, Any] = {"type": network.type.value, "cloud_properties": source.cloud_properties}
     settings["prefix"] = "128" if subnet and subnet.span and subnet.span[0] >= IPV6_BASE else "32"
     if subnet:
         optional = {"netmask": subnet.netmask, "gateway": subnet.gateway, "dns": list(subnet.dns)}
         settings |= {key: value for key, value in optional.items() if value}
-    if default:
-        settings["default"] = list(default)
+    if wanted.default:
+        settings["default"] = list(wanted.default)
+    if wanted.nic_group is not None:
+        settings["nic_group"] = str(wanted.nic_group)
     return settings
 
 

@@ -47,7 +47,7 @@ def place(
 
     listed = [wanted for wanted in group.networks if wanted.static_ips]
     manual = [wanted for wanted in listed if wanted.network.type is NetworkType.MANUAL]
-    slots = place_static(group, manual, existing) if manual else place_balanced(group, existing)
+    slots = place_static(group, manual, existing) if manual else place_balanced(deployment, group, existing)
     for wanted in listed:
         if wanted.network.type is NetworkType.VIP:
             assign_listed_vips(slots, wanted)

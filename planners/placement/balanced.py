@@ -3,19 +3,20 @@
 from collections import Counter, deque
 from collections.abc import Sequence
 
+from planners.digests import digest
 from planners.domain.desired import Group
 from planners.domain.ip import parse_ip
 from planners.domain.state import Instance
 from planners.placement.slots import PlacementSlot
 
 
-def place_balanced(group: Group, existing: Sequence[Instance]) -> list[PlacementSlot]:
+def place_balanced(deployment: str, group: Group, existing: Sequence[Instance]) -> list[PlacementSlot]:
     """Choose the slots of a group so that its AZs are as even as its disks and ignored instances allow.
 
     Kept and new instances are listed in the order in which they were chosen. If a scale-down would delete the holder of
     a vip address that stays listed, such holders are kept first.
     """
-    slots = _balance(group, existing, _pinned(group, existing, ()))
+    slots = _balance(deployment, group, existing, _pinned(group, existing, ()))
     listed = {ip for wanted in group.networks for ip in wanted.static_ips or ()}
     if not listed or group.count >= len(existing):
         return slots
@@ -23,10 +24,12 @@ def place_balanced(group: Group, existing: Sequence[Instance]) -> list[Placement
     kept = {slot.existing.id for slot in slots if slot.existing}
     if all(holder.id in kept for holder in holders):
         return slots
-    return _balance(group, existing, _pinned(group, existing, holders))
+    return _balance(deployment, group, existing, _pinned(group, existing, holders))
 
 
-def _balance(group: Group, existing: Sequence[Instance], pinned: Sequence[Instance]) -> list[PlacementSlot]:
+def _balance(
+    deployment: str, group: Group, existing: Sequence[Instance], pinned: Sequence[Instance]
+) -> list[PlacementSlot]:
     azs = [zone.name for zone in group.zones]
     slots = [PlacementSlot(instance.az, instance) for instance in pinned]
     placed = Counter(instance.az for instance in pinned)
@@ -40,10 +43,20 @@ def _balance(group: Group, existing: Sequence[Instance], pinned: Sequence[Instan
         fewest = min(placed[az] for az in azs)
         emptiest = [az for az in ranked if placed[az] == fewest]
         reusable = [az for az in emptiest if waiting[az]]
-        az = reusable[0] if reusable else min(emptiest, key=lambda az: az or "")
+        az = reusable[0] if reusable else _break_tie(deployment, group, len(slots), emptiest)
         slots.append(PlacementSlot(az, waiting[az].popleft() if reusable else None))
         placed[az] += 1
     return slots
+
+
+def _break_tie(deployment: str, group: Group, position: int, azs: Sequence[str | None]) -> str | None:
+    """Chooses among equally empty AZs: the name that sorts first, or with `randomize_az_placement` by lot.
+
+    The lot is a digest of names. It spreads groups and deployments evenly, and falls the same way in every plan.
+    """
+    if group.randomizes_azs:
+        return min(azs, key=lambda az: digest([deployment, group.name, position, az]))
+    return min(azs, key=lambda az: az or "")
 
 
 def _pinned(group: Group, existing: Sequence[Instance], holders: Sequence[Instance]) -> list[Instance]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from planners.codes import Code
 from planners.domain.desired import Group, GroupNetwork
 from planners.domain.ip import format_ip, parse_ip
+from planners.domain.networks import Subnet
 from planners.domain.state import Instance
 from planners.errors import DirectorError
 from planners.placement.slots import PlacementSlot
@@ -40,6 +41,14 @@ class _StaticIps:
         while queue and (queue[0] in self._claimed or az not in self.azs[queue[0]]):
             queue.popleft()
         return queue[0] if queue else None
+
+    def first_beside(self, az: str | None, subnet: Subnet) -> int | None:
+        """The first free address in `az` whose subnet has the same cloud properties, and so can be on one interface."""
+        free = (ip for ip in self._queues[az] if ip not in self._claimed and az in self.azs[ip])
+        return next((ip for ip in free if self.subnet_of(ip).cloud_properties == subnet.cloud_properties), None)
+
+    def subnet_of(self, ip: int) -> Subnet:
+        return next(subnet for subnet in self.wanted.network.subnets if ip in subnet.static)
 
 
 def place_static(group: Group, networks: Sequence[GroupNetwork], existing: Sequence[Instance]) -> list[PlacementSlot]:
@@ -92,8 +101,28 @@ def _complete(slot: PlacementSlot, lists: Sequence[_StaticIps], group: Group) ->
             ip = listed.first_in(slot.az)
             if ip is None:
                 raise _uneven(group, Code.NetworkReservationError)
+            if listed.wanted.nic_group is not None:
+                ip = _on_same_interface(slot, listed, lists) or ip
             slot.static[listed.wanted.name] = listed.claim(ip, slot.az)
     return slot
+
+
+def _on_same_interface(slot: PlacementSlot, listed: _StaticIps, lists: Sequence[_StaticIps]) -> int | None:
+    """The address that goes with the one which a slot has in the same `nic_group`, or None if it has none there."""
+    wanted = listed.wanted
+    for other in lists:
+        if other.wanted.nic_group == wanted.nic_group and other.wanted.name in slot.static:
+            first = slot.static[other.wanted.name]
+            if (ip := listed.first_beside(slot.az, other.subnet_of(first))) is None:
+                raise DirectorError(
+                    Code.NetworkReservationError,
+                    f"Failed to find a static IP for network '{wanted.name}' on a matching subnet "
+                    f"in nic_group '{wanted.nic_group}'",
+                    f"list one whose subnet has the same cloud properties as that of {format_ip(first)}",
+                    wanted.at,
+                )
+            return ip
+    return None
 
 
 def _uneven(group: Group, code: Code) -> DirectorError:

@@ -38,20 +38,19 @@ def check_addresses(networks: Networks) -> None:
 def wiring_of(networks: Networks) -> Wiring:
     """Builds the `ip` commands that connect a VM to its networks.
 
-    The network with the default gateway is `eth0`, since many jobs look for their address there.
+    The network with the default gateway is `eth0`, since many jobs look for their address there. The networks
+    of one `nic_group` share an interface.
     """
     wiring = Wiring()
     ordered = sorted(networks.values(), key=lambda network: "gateway" not in network.get("default", ()))
     routed_versions = set()
+    devices: dict[str | int, str] = {}
     for position, network in enumerate(ordered):
-        interface, device = _interface(network), f"eth{position}"
-        digest = hashlib.sha256(interface.ip.packed).digest()
-        # The hardware address follows from the IP address, so that what peers remember holds for a recreated VM.
-        port, hardware_address = f"v{digest.hex()[:14]}", f"06:{digest[:5].hex(':')}"
-        at_once = " nodad" if interface.version == 6 else ""
-        wiring.unplug.append(f"link delete {port}")
-        peer = f"peer name {device} address {hardware_address} netns {VM_PID}"
-        wiring.on_switch.append(f"link add {port} up master {BRIDGE} type veth {peer}")
+        interface, card = _interface(network), network.get("nic_group", position)
+        if card not in devices:
+            devices[card] = f"eth{len(devices)}"
+            _plug_in(wiring, devices[card], interface.ip.packed)
+        device, at_once = devices[card], " nodad" if interface.version == 6 else ""
         wiring.on_vm += [f"address add {interface} dev {device}{at_once}", f"link set {device} up"]
         if not network.get("gateway"):
             wiring.on_switch.append(f"route replace {interface.network} dev {BRIDGE}")
@@ -62,6 +61,15 @@ def wiring_of(networks: Networks) -> Wiring:
             routed_versions.add(interface.version)
             wiring.on_vm.append(f"route add default via {gateway} dev {device}")
     return wiring
+
+
+def _plug_in(wiring: Wiring, device: str, address: bytes) -> None:
+    """Adds an interface. Its hardware address follows from its IP address, so peers still know a recreated VM."""
+    digest = hashlib.sha256(address).digest()
+    port, hardware_address = f"v{digest.hex()[:14]}", f"06:{digest[:5].hex(':')}"
+    wiring.unplug.append(f"link delete {port}")
+    peer = f"peer name {device} address {hardware_address} netns {VM_PID}"
+    wiring.on_switch.append(f"link add {port} up master {BRIDGE} type veth {peer}")
 
 
 def _interface(network: dict[str, Any]) -> IPv4Interface | IPv6Interface:

@@ -92,7 +92,7 @@ def test_every_problem_is_reported_once_with_the_file_that_brought_it(cli):
 def test_what_is_not_implemented_is_said_at_plan_time(cli):
     certificate = {"name": "tls", "type": "certificate", "options": {"is_ca": True, "common_name": "a"}}
     certificate["consumes"] = {"alternative_name": {"from": "db"}}
-    features = {"use_dns_addresses": True, "randomize_az_placement": True}
+    features = {"use_dns_addresses": True}
 
     warnings = " ".join(cli.plan(greeting("hi", features=features, variables=[certificate]))["warnings"])
 

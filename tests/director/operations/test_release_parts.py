@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from director import DirectorError
-from tests.support.serving import release_tarball
+from tests.support.serving import release_tarball, stemcell_tarball
 from tests.support.sim_director import SimDirector, group, manifest
 from tests.support.tarballs import files_in, tarball
 
@@ -68,3 +68,40 @@ def test_every_package_that_fits_no_stemcell_is_named(sim):
 
     named = [(problem.cause.split()[1], problem.cause.partition(": ")[2]) for problem in raised.value.problems]
     assert (raised.value.name, named) == ("PackageMissingSourceCode", [("app/4", "'a', 'b', 'c'"), ("more/4", "'d'")])
+
+
+def exported_from(sim, *versions):
+    """A manifest for the stemcell jammy/7.5, whose release is exported from these `OS/VERSION`."""
+    (sim.folder / "stemcell.tgz").write_bytes(stemcell_tarball("image", "jammy", "7.5"))
+    sim.director.upload_stemcell(sim.folder / "stemcell.tgz")
+    listed = [dict(zip(("os", "version"), version.split("/"), strict=True)) for version in versions]
+    return manifest(
+        group("x", job="one"),
+        releases=[{"name": "app", "version": "4", "exported_from": listed}],
+        stemcells=[{"alias": "default", "os": "jammy", "version": "7.5"}],
+    )
+
+
+def test_exported_from_pins_the_packages_of_the_first_listed_stemcell_that_fits(sim):
+    for platform in (None, "noble/7.1", "jammy/7.2", "jammy/7.3", "jammy/7.5", "jammy/8.1"):
+        upload(sim, {"one": ["a"]}, compiled_for=platform)
+
+    plan = sim.director.plan(exported_from(sim, "noble/7.1", "jammy/8.1", "jammy/7.1", "jammy/7.2", "jammy/7.3"))
+
+    assert [package.platform for package in plan["x/0"].spec.software.packages] == ["jammy/7.2"]
+    assert not plan.builds
+    assert not plan.warnings
+
+
+@pytest.mark.parametrize(
+    ("listed", "says"),
+    [
+        ("jammy/7.1", "Can't use release 'app/4': Packages must be exported from stemcell 'jammy/7.1'"),
+        ("jammy/8.1", "must be exported from stemcell 'image/7.5'. Release 'app' is exported from: 'jammy/8.1'."),
+    ],
+)
+def test_a_release_that_was_not_exported_as_listed_is_not_compiled_instead(sim, listed, says):
+    upload(sim, {"one": ["a"]})
+
+    with pytest.raises(DirectorError, match=says):
+        sim.director.plan(exported_from(sim, listed))

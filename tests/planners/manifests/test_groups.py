@@ -109,8 +109,6 @@ def test_a_group_can_be_migrated_to_one_group_only():
     [
         manifest(features={"use_dns_addresses": True}),
         manifest(features={"use_short_dns_addresses": True, "randomize_az_placement": False}),
-        manifest(releases=[{"name": "app", "version": "1", "exported_from": [{"os": "x", "version": "1"}]}]),
-        manifest(group(networks=[{"name": "net", "nic_group": 1}])),
         manifest(group("a", job("db", provides={"db": {"aliases": [{"domain": "db.internal"}]}}))),
         manifest(group("a", job("db"), job("web", consumes={"store": {"from": "db", "ip_addresses": False}}))),
     ],
