@@ -61,5 +61,6 @@ class Progress:
         }
         if self.instance:  # BOSH writes `GROUP/ID (INDEX)`, under the group's name.
             group, its_id = self.instance
-            event |= {"tags": [group], "task": _BY_INDEX.sub(rf"/{its_id} (\1)\2", self.subject)}
+            subject = _BY_INDEX.sub(lambda found: f"/{its_id} ({found[1]}){found[2] or ''}", self.subject)
+            event |= {"tags": [group], "task": subject}
         return event | {"data": {"error": self.detail}} if self.state is ProgressState.FAILED else event

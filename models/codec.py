@@ -18,6 +18,14 @@ def to_text(value: object) -> str:
     return _encoder.encode(value)
 
 
+def from_text(text: str | bytes) -> Any:
+    """Parses what `to_text` wrote."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, UnicodeError):  # The slower parser also takes infinities and lone surrogates.
+        return json.loads(text)
+
+
 def decode(stored: Any, kind: type[T]) -> T:
     """Builds a value from parsed JSON. A field that is unknown or missing is an error, even if it has a default."""
     try:

@@ -16,6 +16,7 @@ Row = tuple[Any, ...]
 
 _BUSY_SECONDS = 60
 _WRITERS_LOCK = 0x646972656374
+_PARAMETER = peewee.Value("", converter=False)
 _POSTGRES_SCHEMES = ("postgres", "postgresql")
 
 
@@ -102,6 +103,14 @@ class Database:
         with self.translating_errors():
             return int(self.engine.execute(query).rowcount)
 
+    def assign(self, column: Any, value: object, key: Any, equals: object) -> int:
+        """Sets a column where `key` has a value, as `change` would, but builds the SQL only once."""
+        kind = column.model, f"{column.name} by {key.name}"
+        if kind not in self._statements:
+            query = column.model.update({column: _PARAMETER}).where(key == _PARAMETER)
+            self._statements[kind] = query.bind(self.engine).sql()[0]
+        return self.change(peewee.SQL(self._statements[kind], (value, equals)))
+
     def insert(self, query: Any) -> int:
         """Add a row to a table that numbers them, and return its number."""
         with self.writing(), self.translating_errors():
@@ -161,11 +170,10 @@ class Database:
 def _statement(table: Any, verb: str) -> Any:
     """A query with a parameter for each value. Building its SQL once, not once a row, is what makes writes cheap."""
     fields, keys = table._meta.sorted_fields, table._meta.get_primary_keys()
-    parameter = peewee.Value("", converter=False)
     if verb == "remove":
-        return table.delete().where(*(key == parameter for key in keys))
+        return table.delete().where(*(key == _PARAMETER for key in keys))
     fields = fields[1:] if verb == "append" else fields
-    query = table.insert_many([[parameter] * len(fields)], fields).returning()
+    query = table.insert_many([[_PARAMETER] * len(fields)], fields).returning()
     if verb != "put":
         return query.on_conflict_ignore()
     names = {key.name for key in keys}

@@ -50,7 +50,7 @@ class Locks(Repository):
 
         Inside a transaction this is the fence: if it fails, the transaction's writes fail with it.
         """
-        if not self._database.change(Lock.update(alive_until=time.time() + seconds).where(Lock.token == holder.token)):
+        if not self._database.assign(Lock.alive_until, time.time() + seconds, Lock.token, holder.token):
             raise DirectorError(
                 Code.LockLost,
                 f"this run lost its lock on {holder.name!r} while it was paused or cut off, and has stopped",

@@ -1,10 +1,9 @@
 """Converts instances, VMs and disks to rows, and back."""
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from models.codec import decode, require_fields, to_text
+from models.codec import decode, from_text, require_fields, to_text
 from models.database import Row
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import DiskSpec
@@ -123,7 +122,7 @@ def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mappin
 
 
 def _details(row: Row, kind: str) -> dict[str, Any]:
-    return require_fields(json.loads(row[-1]), DETAILS[kind], kind)
+    return require_fields(from_text(row[-1]), DETAILS[kind], kind)
 
 
 def _spec(details: dict[str, Any], shared: Shared) -> InstanceSpec:
@@ -161,7 +160,7 @@ def read_vm(row: Row, shared: Shared, kind: str = "VM") -> Vm:
 
 def read_unassigned_vm(row: Row, shared: Shared) -> UnassignedVm:
     _, _, _, role, *_ = row
-    vm, details = read_vm(row, shared, "unassigned VM"), json.loads(row[-1])
+    vm, details = read_vm(row, shared, "unassigned VM"), from_text(row[-1])
     return UnassignedVm(vm, UnassignedReason(role), details["instance"], details["since"])
 
 

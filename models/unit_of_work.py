@@ -134,7 +134,7 @@ class WorkingCopy:
         elif self.record is not self._stored_record:
             batch.written[table].append((self.name, uuid4().hex, self.record.parent, self._cipher.seal(self.record)))
         else:
-            database.change(table.update(stamp=uuid4().hex).where(table.name == self.name))
+            database.assign(table.stamp, uuid4().hex, table.name, self.name)
 
     def _write_addresses(
         self, repository: DatabaseIpRepository, before: list["_Holder"], after: list["_Holder"]

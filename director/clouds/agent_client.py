@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 
 from director.clouds.base import AgentError, AgentUnreachableError, Context, is_running, pauses
 from director.clouds.connection import CloudConnection
+from director.clouds.waiting import limited
 from director.system.foreign_text import without_controls
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -37,10 +38,10 @@ class AgentClient:
         timeout = timeout or (
             self._restart_seconds if method == "update_settings" else connection.options.agent_timeout
         )
-        may_take_long = method in _ENDS_AT_ONCE or method == "update_settings"
         try:
-            async with connection.until_cancelled(what, at_once=True) if may_take_long else nullcontext():
-                value = await self._send(method, arguments, timeout)
+            sending = self._send(method, arguments, timeout)
+            may_take_long = method in _ENDS_AT_ONCE or method == "update_settings"
+            value = await (connection.unless_cancelled(sending, what, at_once=True) if may_take_long else sending)
             if is_running(value):
                 value = await self._await_task(value["agent_task_id"], method, what)
         except (AgentError, AgentUnreachableError) as error:
@@ -58,10 +59,10 @@ class AgentClient:
 
         A ping sent before the agent listens is lost, so each is given little time and the next a little more.
         """
-        async with self._connection.until_cancelled("its agent", at_once=True):
-            if not await self._answers_before(time.monotonic() + seconds):
-                fix = "see the VM's console in the cloud; raise --boot-timeout if it is slow to start"
-                raise AgentTimeoutError(Code.RpcTimeout, f"its agent did not answer within {seconds:g} s", fix)
+        pinging = self._answers_before(time.monotonic() + seconds)
+        if not await self._connection.unless_cancelled(pinging, "its agent", at_once=True):
+            fix = "see the VM's console in the cloud; raise --boot-timeout if it is slow to start"
+            raise AgentTimeoutError(Code.RpcTimeout, f"its agent did not answer within {seconds:g} s", fix)
 
     async def _answers_before(self, deadline: float) -> bool:
         patience, waits = _PING_SECONDS, pauses()
@@ -81,10 +82,11 @@ class AgentClient:
 
     async def _send(self, method: str, arguments: Sequence[Any], seconds: float) -> Any:
         self._connection.check()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                return await self._connection.cloud.send(self._id, method, arguments, self._context)
-        raise AgentUnreachableError(f"no answer within {seconds:g} s")
+        sending = self._connection.cloud.send(self._id, method, arguments, self._context)
+        try:
+            return await limited(sending, lambda: asyncio.timeout(seconds))
+        except TimeoutError:
+            raise AgentUnreachableError(f"no answer within {seconds:g} s") from None
 
     async def _await_task(self, task_id: str, method: str, what: str) -> Any:
         """Returns the result of an agent's task, and cancels it if it takes too long or the director's is cancelled."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from director.clouds.base import NO_ANSWER, TIMEOUT, Context, CpiError
 from director.clouds.connection import CloudConnection
+from director.clouds.waiting import limited
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -154,8 +155,8 @@ class CloudClient:
             began = time.monotonic()
             try:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(limit):
-                        result = await connection.cloud.call(method, arguments, context)
+                    calling = connection.cloud.call(method, arguments, context)
+                    result = await limited(calling, lambda: asyncio.timeout(limit))
                     connection.log_call("cloud", method, context, began)
                     return result
                 raise CpiError(TIMEOUT, f"no answer within {limit:g} s")

@@ -2,18 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from director.clouds.base import Cloud, Context
+from director.clouds.waiting import limited
 from director.options import Options
 from planners.codes import Code
 from planners.errors import DirectorError
 
 if TYPE_CHECKING:
     from director.tasks.running import RunningTask
+
+T = TypeVar("T")
 
 _CANCEL_POLL_SECONDS = 0.5
 _SHORT_GRACE_SECONDS, _LONG_GRACE_SECONDS = 1.5, 60
@@ -61,6 +64,10 @@ class CloudConnection:
             raise DirectorError(Code.TaskCancelled, cause, "run the same command again to go on from here") from None
         finally:
             timer.cancel()
+
+    def unless_cancelled(self, work: Coroutine[Any, Any, T], what: str, *, at_once: bool) -> Awaitable[T]:
+        """Awaits `work` as in a block of `until_cancelled`."""
+        return limited(work, lambda: self.until_cancelled(what, at_once=at_once))
 
     def log_call(self, edge: str, method: str, context: Context, began: float, error: Exception | None = None) -> None:
         """Writes a call to the task's debug log, without its arguments and result, which may hold secrets."""

@@ -8,7 +8,6 @@ from typing import Any
 from director.clouds.cpi_configs import present_names
 from director.clouds.drivers import traits_of
 from director.clouds.interrupted import late_answers
-from director.clouds.session import cloud_session, for_each
 from director.workspace import Workspace
 from models.deployments import Snapshot
 from models.revisions import Inputs
@@ -62,6 +61,8 @@ def _last_deployed_if_half_deleted(workspace: Workspace, deployment: str, snapsh
 
 
 def _reported_networks(workspace: Workspace, instances: Sequence[tuple[DeploymentState, Instance]]) -> dict[str, Any]:
+    from director.clouds.session import cloud_session, for_each
+
     with cloud_session(workspace) as session:
 
         async def ask(pair: tuple[DeploymentState, Instance]) -> tuple[str, Any]:

@@ -1,17 +1,17 @@
 """A task from its start to its final state, with its logs."""
 
 import getpass
-import json
 import math
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO
 
 from director.options import Operator
 from director.progress import Progress, ProgressState
+from director.system.json_lines import json_line
 from director.tasks.heartbeat import heartbeat
 from director.tasks.hints import for_bosh_cli
 from director.tasks.retention import prune_logs
@@ -23,7 +23,6 @@ from planners.codes import Code
 from planners.errors import DirectorError
 
 _CANCEL_POLL_SECONDS = 0.2
-_to_json = json.JSONEncoder(default=str).encode
 
 
 def task_file(workspace: Workspace, task_id: int, kind: str) -> Path:
@@ -70,13 +69,13 @@ class RunningTask:
         self.file("event").parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._events, debug = (self._open(kind, files) for kind in ("event", "debug"))
 
-        def render(_logger: object, _name: str, event: object) -> str:
+        def render(_logger: object, _name: str, event: Any) -> bytes:
             if self.is_lost():
                 raise structlog.DropEvent
-            return _to_json(event)
+            event["timestamp"] = time.time()
+            return json_line(event)[:-1]
 
-        processors: list[Any] = [structlog.processors.TimeStamper(), render]
-        self.log = structlog.BoundLogger(structlog.WriteLogger(debug), processors, {})
+        self.log = structlog.BoundLogger(structlog.BytesLogger(debug), [render], {})
 
     def file(self, kind: str) -> Path:
         return task_file(self._workspace, self.id, kind)
@@ -150,10 +149,11 @@ class RunningTask:
 
     def write_event(self, event: dict[str, Any]) -> None:
         if not self.is_lost():
-            self._events.write(json.dumps(event) + "\n")
+            self._events.write(json_line(event))
+            self._events.flush()
 
-    def _open(self, kind: str, files: ExitStack) -> TextIO:
-        file = open(self.file(kind), "a", encoding="utf-8", buffering=1, opener=private)  # noqa: SIM115 (`files` closes it)
+    def _open(self, kind: str, files: ExitStack) -> BinaryIO:
+        file = open(self.file(kind), "ab", opener=private)  # noqa: SIM115 (`files` closes it)
         files.callback(_close_quietly, file)
         return file
 
@@ -215,6 +215,6 @@ def explained(error: BaseException) -> DirectorError:
     return DirectorError(Code.DirectorError, f"internal error: {type(error).__name__}")
 
 
-def _close_quietly(file: TextIO) -> None:
+def _close_quietly(file: BinaryIO) -> None:
     with suppress(OSError):
         file.close()

@@ -83,8 +83,8 @@ class JobControl:
         await self._instance.agent.ask("start")
 
     async def watch(self, least_ms: int, most_ms: int) -> None:
-        async with self._instance.rollout.session.connection.until_cancelled("its jobs to run", at_once=False):
-            await self._wait_until_running(least_ms, most_ms)
+        connection = self._instance.rollout.session.connection
+        await connection.unless_cancelled(self._wait_until_running(least_ms, most_ms), "its jobs to run", at_once=False)
         await run_hook(self._instance, "post-start")
 
     async def _wait_until_running(self, least_ms: int, most_ms: int) -> None:

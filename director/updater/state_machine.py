@@ -1,6 +1,7 @@
 """The states that an instance passes through. The table is the only way to move, and the documentation's source."""
 
-from dataclasses import dataclass
+from functools import cache
+from types import SimpleNamespace
 
 from transitions import Machine
 
@@ -44,15 +45,27 @@ _MACHINE = Machine(
 )
 
 
-@dataclass(slots=True)
+_GUARDS = {guard for *_, guard in TABLE if guard}
+
+
+@cache
+def _next_state(trigger: str, state: str, holding: frozenset[str]) -> str:
+    """Asks the machine for a move, once for all the instances of which the same guards hold."""
+    model = SimpleNamespace(state=state, **{guard: guard in holding for guard in _GUARDS})
+    _MACHINE.events[trigger].trigger(model)
+    return str(model.state)
+
+
 class InstanceStateMachine:
     """The state of one instance's update, with the table's guards. They read the plan and never decide it again."""
 
-    change: Change
-    state: str = "planned"
+    def __init__(self, change: Change) -> None:
+        self.change = change
+        self.state = "planned"
+        self._holding = frozenset([guard for guard in _GUARDS if getattr(self, guard)()])
 
     def trigger(self, name: str) -> str:
-        _MACHINE.events[name].trigger(self)
+        self.state = _next_state(name, self.state, self._holding)
         return self.state
 
     def trusts_disk_records(self) -> bool:

@@ -28,9 +28,7 @@ class DnsRecords:
             text = blobs.fetch(blob).read_text()
             document = json.loads(text)
             if document["version"] != version:
-                raise RequestError(
-                    f"the blob has version {document['version']} of the records, not {version}"
-                )
+                raise RequestError(f"the blob has version {document['version']} of the records, not {version}")
             self._platform.set_hosts(self._agent_id, document["records"])
             files.install(self._file, text)  # It comes last, since it says which version the VM has.
 

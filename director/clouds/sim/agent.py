@@ -1,7 +1,6 @@
 """The simulated agent, which answers each message at once with its final value."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from director.clouds.base import AgentError
 from director.clouds.sim.cpi import new_id
 from director.clouds.sim.store import Disk, DiskUse, Store, Vm
 from models.blob import Blob
+from models.codec import from_text, to_text
 
 # The rest of a spec may hold secrets, and is not kept.
 _KEPT_FROM_SPEC = ("deployment", "name", "index", "id", "az", "networks", "persistent_disk", "configuration_hash")
@@ -38,7 +38,7 @@ class Agent:
 
     def get_state(self, detail: object = None) -> dict[str, Any]:
         now = self._line["end"]
-        state = self._store.spec(self._vm.cid)
+        state: dict[str, Any] = from_text(self._vm.spec)
         job_state = self._vm.job_state(now)
         state["agent_id"] = self._vm.agent_id
         state["job_state"] = job_state
@@ -71,7 +71,7 @@ class Agent:
         kept["job"] = {"name": job.get("name"), "templates": templates}
         # An instance keeps its VM when `migrated_from` renames it.
         instance = self._line.get("instance", self._vm.instance)
-        self._store.update_vm(self._vm, spec=json.dumps(kept), instance=instance)
+        self._store.update_vm(self._vm, spec=to_text(kept), instance=instance)
         return "applied"
 
     def start(self) -> str:
@@ -95,7 +95,7 @@ class Agent:
         return {}
 
     def run_errand(self, job: str | None = None) -> dict[str, Any]:
-        if job is not None and job not in _job_names(self._store.spec(self._vm.cid)):
+        if job is not None and job not in _job_names(from_text(self._vm.spec)):
             raise AgentError(f"job {job} is not installed on VM {self._vm.cid}")
         return {"exit_code": 0, "stdout": "", "stderr": ""}
 

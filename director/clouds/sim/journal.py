@@ -12,18 +12,17 @@ own last note knows that nobody else has written since.
 """
 
 import fcntl
-import json
 import os
 import sqlite3
 import struct
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
-from json.encoder import encode_basestring_ascii as quoted
 from pathlib import Path
 from typing import Any, TypeVar
 
 from director.clouds.sim.store import Store
+from director.system.json_lines import json_line
 from planners.codes import Code
 from planners.errors import DirectorError, Location
 
@@ -78,7 +77,7 @@ class Journal:
             if note != self._own_note:
                 self._catch_up(*_NOTE.unpack(note))
             result = work(self._store)
-            self._record(_encode(line) if line else b"")
+            self._record(json_line(line) if line else b"")
             return result
         except BaseException:
             self._store.rollback()
@@ -107,19 +106,6 @@ class Journal:
         os.pwrite(self._lock, note, 0)
         if offset == _DONE:
             self._own_note = note
-
-
-def _encode(line: Mapping[str, Any]) -> bytes:
-    """Encodes a line as JSON, in half the time of `json.dumps`, which would be the slowest part of most calls."""
-    text = ""
-    for key, value in line.items():
-        if isinstance(value, str):
-            text += f', "{key}": {quoted(value)}'
-        elif isinstance(value, float):
-            text += f', "{key}": {value:.6f}'
-        else:
-            text += f', "{key}": {json.dumps(value)}'
-    return f"{{{text[2:]}}}\n".encode()
 
 
 class _Log:

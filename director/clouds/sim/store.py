@@ -1,6 +1,5 @@
 """The cloud's own records, in SQLite. Whoever uses a `Store` holds the lock of its `Journal`."""
 
-import json
 import sqlite3
 import time
 from enum import IntEnum
@@ -29,7 +28,7 @@ CREATE TABLE IF NOT EXISTS stemcells (cid TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS faults (key TEXT PRIMARY KEY, fired INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS last_change (id INTEGER PRIMARY KEY, ticket INTEGER, line BLOB);
 """
-_VMS = "SELECT cid, agent_id, deployment, instance, ready_at, silent, failing FROM vms"
+_VMS = "SELECT cid, agent_id, deployment, instance, ready_at, silent, failing, spec FROM vms"
 _DISKS = "SELECT cid, size, contents, vm, use FROM disks"
 
 
@@ -42,8 +41,10 @@ class Vm(NamedTuple):
     instance: str | None
     ready_at: float | None
     """The time from which the VM's jobs count as running, or None while they are stopped."""
-    silent: bool
-    failing: bool
+    silent: bool = False
+    failing: bool = False
+    spec: str = "{}"
+    """What is kept of the last apply spec, as JSON."""
 
     def job_state(self, now: float) -> str:
         if self.ready_at is None:
@@ -122,15 +123,16 @@ class Store:
         return vm
 
     def add_vm(self, cid: str, agent_id: str, deployment: str | None, instance: str | None, ips: list[str]) -> None:
-        self._cached_vms.pop(agent_id, None)
+        self._cached_vms[agent_id] = Vm(cid, agent_id, deployment, instance, None)
         self._db.execute(
             "INSERT INTO vms (cid, agent_id, deployment, instance, ips) VALUES (?, ?, ?, ?, ?)",
             (cid, agent_id, deployment, instance, " ".join(ips)),
         )
         self._db.executemany("INSERT INTO addresses VALUES (?, ?)", [(ip, cid) for ip in ips])
 
-    def update_vm(self, vm: Vm, **columns: object) -> None:
-        self._cached_vms.pop(vm.agent_id, None)
+    def update_vm(self, vm: Vm, **columns: Any) -> None:
+        if self._cached_vms.pop(vm.agent_id, None) is vm:
+            self._cached_vms[vm.agent_id] = vm._replace(**columns)
         self._update("vms", vm.cid, columns)
 
     def remove_vm(self, vm: Vm) -> None:
@@ -144,10 +146,6 @@ class Store:
 
     def holder(self, ip: str) -> str | None:
         return self._value("SELECT vm FROM addresses WHERE ip = ?", ip) or None
-
-    def spec(self, vm: str) -> dict[str, Any]:
-        spec: dict[str, Any] = json.loads(self._value("SELECT spec FROM vms WHERE cid = ?", vm))
-        return spec
 
     def disks(self) -> list[Disk]:
         return self._disks("")
