@@ -1,16 +1,17 @@
 """A deployment as its manifest wants it, with every name resolved: the input of placement."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Any
 
 from planners.domain.catalog import JobSpec, Release, Stemcell
 from planners.domain.networks import Network
 from planners.errors import Location
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Zone:
     """An availability zone of the cloud config."""
 
@@ -20,7 +21,7 @@ class Zone:
     cpi: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class VmSize:
     """The size of a VM. Its cloud properties are the zone's, then the type's or resources', then the extensions'."""
 
@@ -31,13 +32,13 @@ class VmSize:
     env: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class DiskSpec:
     size_mb: int
     cloud_properties: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupNetwork:
     """An entry of an instance group's `networks`."""
 
@@ -58,7 +59,7 @@ class GroupNetwork:
         return self.network.name
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CountOrPercent:
     """A number of instances, or a percentage of them."""
 
@@ -75,7 +76,7 @@ class VmStrategy(StrEnum):
     CREATE_SWAP_DELETE = "create-swap-delete"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class UpdatePolicy:
     """The `update` block that applies to an instance group."""
 
@@ -88,7 +89,7 @@ class UpdatePolicy:
     parallel_azs_at_first: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Provided:
     """A link that a job offers."""
 
@@ -100,7 +101,7 @@ class Provided:
     shared: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class LocalLink:
     """A link to a provider in the same deployment."""
 
@@ -111,7 +112,7 @@ class LocalLink:
     """The provider's network that addresses are taken from; None for its default one."""
 
 
-@dataclass(frozen=True)
+@frozen
 class SharedLink:
     """A link as a successful deploy left it for other deployments."""
 
@@ -125,7 +126,7 @@ class SharedLink:
         return tuple(self.content["networks"])
 
 
-@dataclass(frozen=True)
+@frozen
 class ExternalLink:
     """A link to a provider in another deployment."""
 
@@ -134,7 +135,7 @@ class ExternalLink:
     network: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class ManualLink:
     """A link whose `instances`, `properties` and `address` the manifest spells out."""
 
@@ -144,7 +145,7 @@ class ManualLink:
 Link = LocalLink | ExternalLink | ManualLink
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     """A job of an instance group, with its properties and links resolved."""
 
@@ -167,7 +168,7 @@ class Job:
         return self.spec.name
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Migration:
     """An entry of an instance group's `migrated_from`."""
 
@@ -176,7 +177,7 @@ class Migration:
     at: Location | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Dependency:
     """An entry of `depends_on`: the name of a group, wait condition or nested deployment."""
 
@@ -184,7 +185,7 @@ class Dependency:
     at: Location | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Group:
     """An instance group of the manifest."""
 
@@ -208,7 +209,7 @@ class Group:
     """Whether a tie between AZs is broken by lot, and not by their names."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Compilation:
     """The `compilation` block of the cloud config."""
 
@@ -222,7 +223,7 @@ class Compilation:
     """Whether a compilation VM that has done its work is orphaned, so that the run need not wait for its deletion."""
 
 
-@dataclass(frozen=True)
+@frozen
 class WaitCondition:
     """An entry of the manifest's `wait_conditions`."""
 
@@ -234,7 +235,7 @@ class WaitCondition:
     at: Location | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Nested:
     """An entry of `deployments`. Its manifest is a document by now, with its ops files applied."""
 
@@ -246,7 +247,7 @@ class Nested:
     at: Location | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Deployment:
     """A manifest, bound to its cloud config, runtime configs, releases and stemcells."""
 

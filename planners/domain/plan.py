@@ -1,7 +1,7 @@
 """A plan: what will happen to each instance and why. The updater reads it and never decides again."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Any
 
@@ -13,9 +13,10 @@ from planners.domain.specs import PackageRef, VmSpec
 from planners.domain.state import Condition, DeploymentRecord, DeploymentState, Instance, Ips, State, UnassignedVm
 from planners.domain.variable_changes import OfflineVariables, VariableChange
 from planners.errors import Problem
+from planners.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class PropertyChange:
     """A job property whose value the plan changes."""
 
@@ -26,7 +27,7 @@ class PropertyChange:
     after: Any = field(repr=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class ConfigEffect:
     """What a changed config means for the next deploy of a deployment outside the plan."""
 
@@ -36,7 +37,7 @@ class ConfigEffect:
     """The error if it `breaks`, and otherwise a summary of that deploy."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ConfigChange:
     """A config that the run stores, for every deployment."""
 
@@ -47,7 +48,7 @@ class ConfigChange:
     effects: tuple[ConfigEffect, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Build:
     """A package to compile."""
 
@@ -57,7 +58,7 @@ class Build:
     """The packages that it depends on, directly or indirectly."""
 
 
-@dataclass(frozen=True)
+@frozen
 class CompilationSlot:
     """A place for one compilation VM at a time. The VM's stemcell is that of the package it is made for."""
 
@@ -67,7 +68,7 @@ class CompilationSlot:
     """Whether a VM that has done its work is orphaned, if the slot can be spared, instead of being deleted."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Wait:
     """A run's wait for the signals of one wait condition."""
 
@@ -100,7 +101,7 @@ class StepKind(StrEnum):
     FINISH = "finish"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Step:
     """A node of the task graph."""
 
@@ -117,7 +118,7 @@ class Step:
     """The earlier steps without whose success this one is skipped, in a graph that `continues_on_failure`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Graph:
     """The task graph: the steps of a plan, their order, and the limits on how many run at once."""
 
@@ -128,7 +129,7 @@ class Graph:
     """Whether a failure spares the steps that do not require it, so that `needs` is only an order."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Unit:
     """A part of a deployment that `depends_on` can name: a group, a wait condition, or an entry of `deployments`."""
 
@@ -143,7 +144,7 @@ class Unit:
     children: tuple["DeploymentPlan", ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     """What a deployment was planned from, to be kept as its revision."""
 
@@ -159,7 +160,7 @@ class Source:
     """The names of the variables that its manifest and the configs declare or mention."""
 
 
-@dataclass(frozen=True)
+@frozen
 class DeploymentPlan:
     """The part of a plan that concerns one deployment."""
 
@@ -209,7 +210,7 @@ class DeploymentPlan:
             yield from child.walk()
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     """Everything that one run will do, nested deployments included."""
 

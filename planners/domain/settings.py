@@ -1,8 +1,10 @@
 """The settings of a whole director, each under the key that BOSH's director config has for it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeVar
+
+from planners.frozen import frozen
 
 T = TypeVar("T")
 
@@ -17,7 +19,7 @@ def setting(key: str, default: T, *, secret: bool = False, choices: Collection[s
     return field(default_factory=lambda: default, repr=not secret, metadata=metadata)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Settings:
     """What `update-settings` has stored. It is kept as a document, so these fields are no part of the stored format."""
 

@@ -1,8 +1,7 @@
 """The `features` and `tags` of a manifest."""
 
-from dataclasses import dataclass
-
 from planners.codes import Code
+from planners.frozen import frozen
 from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section
 
@@ -13,7 +12,7 @@ _UNSUPPORTED = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Features:
     order_by_links: bool
     use_tmpfs: bool | None

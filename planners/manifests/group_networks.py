@@ -1,12 +1,13 @@
 """The `networks` and `azs` of an instance group."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from planners.codes import Code
 from planners.domain.desired import GroupNetwork, Zone
 from planners.domain.ip import IpSet, format_ip
 from planners.domain.networks import Network, NetworkType
 from planners.errors import ProblemCollector, suggest
+from planners.frozen import frozen
 from planners.manifests.cloud_config import CloudConfig
 from planners.manifests.networks import find_network, serves
 from planners.manifests.ranges import IpRange, read_ranges
@@ -16,7 +17,7 @@ _NEEDED_DEFAULTS = ("dns", "gateway")
 _DEFAULTS = ("addressable", *_NEEDED_DEFAULTS)
 
 
-@dataclass(frozen=True)
+@frozen
 class NetworkEntry:
     """An entry of a group's `networks`, with its static addresses not yet expanded."""
 

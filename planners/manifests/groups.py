@@ -7,6 +7,7 @@ from planners.codes import Code
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import Group, Migration, UpdatePolicy, Zone
 from planners.errors import ProblemCollector, suggest
+from planners.frozen import frozen
 from planners.limits import MAX_INSTANCES
 from planners.manifests.cloud_config import CloudConfig
 from planners.manifests.dependencies import read_dependencies
@@ -29,7 +30,7 @@ GROUP_KEYS = _KEYS + _REFUSED_KEYS
 _NO_STEMCELL = Stemcell("", "", "")
 
 
-@dataclass(frozen=True)
+@frozen
 class DraftGroup:
     """A group before addons and links. With errors, `group` holds what could be read, so that checks can go on."""
 

@@ -10,6 +10,7 @@ from planners.documents.tree import plain
 from planners.domain.catalog import JobSpec, ProvidedLink, Release
 from planners.domain.desired import Job
 from planners.errors import ProblemCollector, suggest
+from planners.frozen import frozen
 from planners.manifests.error_order import Stages
 from planners.manifests.job_specs import SCHEMA_FILE
 from planners.manifests.link_entries import LinkRequest, read_consumes, read_definitions, read_provides
@@ -22,7 +23,7 @@ from planners.manifests.sources import ReleaseRef
 _KEYS = ("name", "release", "properties", "provides", "consumes", "custom_provider_definitions")
 
 
-@dataclass(frozen=True)
+@frozen
 class JobEntry:
     """An entry of a `jobs` list, before its spec is looked up."""
 
@@ -31,7 +32,7 @@ class JobEntry:
     release: ReleaseRef | None
 
 
-@dataclass(frozen=True)
+@frozen
 class DraftJob:
     """A job with its properties merged, and the links that it asks for still unresolved."""
 
@@ -56,7 +57,7 @@ def list_jobs(owner: Section, releases: Table[ReleaseRef], unlisted_code: Code, 
         yield JobEntry(section, name, releases.find(release, section, unlisted_code))
 
 
-@dataclass(frozen=True)
+@frozen
 class JobBinder:
     """Binds entries of `jobs` to the specs in their releases, and gives each job its properties."""
 

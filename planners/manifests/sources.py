@@ -1,19 +1,19 @@
 """What binding needs besides the manifest, and BOSH's rules for choosing among uploads."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 from planners.codes import Code
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.desired import SharedLink
 from planners.errors import DirectorError, Location, suggest
+from planners.frozen import frozen
 from planners.manifests.versions import choose_version, version_key
 
 _MOST_VERSIONS_SHOWN = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Configs:
     """The interpolated cloud, runtime and CPI configs. There may be any number of each type."""
 
@@ -22,7 +22,7 @@ class Configs:
     cpi: tuple[Any, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ReleaseRef:
     """An entry of `releases`."""
 
@@ -36,7 +36,7 @@ class ReleaseRef:
     """The `OS/VERSION` of each stemcell that it is to have been compiled on."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StemcellRef:
     """An entry of `stemcells`. It has a `name` or an `os`; with both, the name decides."""
 

@@ -14,7 +14,6 @@ A VM that is made ahead of a swap does not hold the old VM's addresses.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from planners.codes import Code
@@ -22,10 +21,11 @@ from planners.domain.desired import GroupNetwork
 from planners.domain.ip import IPV6_BASE, format_ip, parse_ip
 from planners.domain.networks import Network, NetworkType, Subnet
 from planners.errors import DirectorError, Location
+from planners.frozen import frozen
 from planners.networks.ip_repository import AddressTakenError, IpRepository
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class IpRequest:
     """A request for addresses, on behalf of an instance or a compilation VM."""
 

@@ -2,20 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
 from planners.domain.desired import Group
 from planners.domain.networks import NetworkType
 from planners.domain.state import Instance, group_of
 from planners.errors import ProblemCollector
+from planners.frozen import frozen
 from planners.placement.balanced import place_balanced
 from planners.placement.existing import check_ignored, existing_instances
 from planners.placement.slots import PlacementSlot
 from planners.placement.static import assign_listed_vips, place_static
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Member:
     """An instance that a group has after placement, with its earlier record and its static addresses."""
 
@@ -25,7 +26,7 @@ class Member:
     static: Mapping[str, int]
 
 
-@dataclass(frozen=True)
+@frozen
 class Placement:
     """The instances that a group is to have, and the surplus ones that it loses."""
 
