@@ -1,13 +1,9 @@
 """What a running task reports."""
 
-import re
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from planners.frozen import frozen
-
-_BY_INDEX = re.compile(r"/(\d+)( \(canary\))?$")
-_BY_ID = re.compile(r"/[^/]+ \((\d+)\)( \(canary\))?$")
 
 
 class ProgressState(StrEnum):
@@ -17,6 +13,30 @@ class ProgressState(StrEnum):
     FAILED = "failed"
     NOTE = "note"
     """Something to tell the operator, in `detail`, that belongs to no step."""
+
+
+class BoshStep(NamedTuple):
+    """A step under BOSH's names. The `bosh` CLI prints it as `STAGE TAGS: TASK`."""
+
+    stage: str
+    task: str
+    number: int = 1
+    total: int = 1
+    tags: tuple[str, ...] = ()
+
+    def as_event(self, time: float, state: ProgressState, error: str = "") -> dict[str, Any]:
+        """A line of a task's event log, in the form that the `bosh` CLI reads."""
+        event = {
+            "time": int(time),
+            "stage": self.stage,
+            "tags": list(self.tags),
+            "total": self.total,
+            "task": self.task,
+            "index": self.number,
+            "state": state.value,
+            "progress": 0 if state is ProgressState.STARTED else 100,
+        }
+        return event | {"data": {"error": error}} if state is ProgressState.FAILED else event
 
 
 @frozen
@@ -32,35 +52,23 @@ class Progress:
     total: int = 1
     detail: str = ""
     """What a step in progress is doing, or why it failed."""
-    instance: tuple[str, str] | None = None
-    """The group and the id of the instance that a step which starts or ends is about."""
+    in_bosh: BoshStep | None = None
+    """What the event log calls a step which starts or ends, if BOSH has other names for it."""
 
     @classmethod
     def of_event(cls, task: int, event: dict[str, Any]) -> "Progress":
-        """Reads a line of a task's event log. It reverses `as_event`, but for fractions of seconds and `instance`."""
+        """Reads a line of a task's event log. It reverses `as_event`, but for fractions of seconds and `in_bosh`."""
         if "stage" not in event:
             return cls(task, event["time"], ProgressState.NOTE, detail=event.get("message", ""))
-        subject = _BY_ID.sub(r"/\1\2", event["task"]) if event.get("tags") else event["task"]
-        step = event["stage"], subject, event["index"], event["total"]
-        return cls(task, event["time"], ProgressState(event["state"]), *step, event.get("data", {}).get("error", ""))
+        stage, subject, index, total = event.get("own") or (event[key] for key in ("stage", "task", "index", "total"))
+        detail = event.get("data", {}).get("error", "")
+        return cls(task, event["time"], ProgressState(event["state"]), stage, subject, index, total, detail)
 
     def as_event(self) -> dict[str, Any]:
-        """A line of a task's event log, in the form that the `bosh` CLI reads."""
+        """A line of a task's event log. A step that goes by BOSH's names there keeps its own under `own`."""
         if self.state is ProgressState.NOTE:
             message = self.detail.removeprefix("Warning: ")  # The CLI puts that before every message.
             return {"time": int(self.time), "type": "warning", "message": message}
-        event = {
-            "time": int(self.time),
-            "stage": self.stage,
-            "tags": [],
-            "total": self.total,
-            "task": self.subject,
-            "index": self.index,
-            "state": self.state.value,
-            "progress": 0 if self.state is ProgressState.STARTED else 100,
-        }
-        if self.instance:  # BOSH writes `GROUP/ID (INDEX)`, under the group's name.
-            group, its_id = self.instance
-            subject = _BY_INDEX.sub(lambda found: f"/{its_id} ({found[1]}){found[2] or ''}", self.subject)
-            event |= {"tags": [group], "task": subject}
-        return event | {"data": {"error": self.detail}} if self.state is ProgressState.FAILED else event
+        own = self.stage, self.subject, self.index, self.total
+        event = (self.in_bosh or BoshStep(*own)).as_event(self.time, self.state, self.detail)
+        return event | {"own": list(own)} if self.in_bosh else event

@@ -11,6 +11,7 @@ from models.encryption import UndecryptableError
 from models.ip_repository import DatabaseIpRepository
 from models.rendered_files import read_files
 from models.repository import SealedRepository
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.specs import Software, VmSpec
 from planners.domain.state import (
@@ -254,5 +255,8 @@ class Deployments(SealedRepository):
 
 def not_found(name: str, known: Collection[str]) -> DirectorError:
     return DirectorError(
-        Code.DeploymentNotFound, f"there is no deployment {name!r}", suggest(name, known, "deploy it first")
+        Code.DeploymentNotFound,
+        f"there is no deployment {name!r}",
+        suggest(name, known, "deploy it first"),
+        in_bosh=BoshError.NOT_FOUND.of(noun="Deployment", name=name),
     )

@@ -9,7 +9,7 @@ tables:
   deployment: [name, stamp, parent, sealed]
   disk: [id, deployment, instance_id, role, cid, details]
   document: [deployment, key, kind, sealed]
-  event: [id, time, user, action, object_type, object_name, task, deployment, instance, error, is_beginning]
+  event: [id, time, user, action, object_type, object_name, task, deployment, instance, error, context, is_beginning]
   instance: [id, deployment, group, number, az, state, has_unconfirmed_disk, details]
   lock: [name, token, task, process, alive_until]
   problem: [id, deployment, details, is_open]

@@ -44,6 +44,7 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
         migrator.add_column("deployment", "parent", TextField(null=True)),
         migrator.add_column("instance", "has_unconfirmed_disk", BooleanField(default=False)),
         migrator.add_column("vm", "status", TextField(default="")),
+        migrator.add_column("event", "context", TextField(null=True)),
         migrator.add_column("event", "is_beginning", BooleanField(default=False)),
         migrator.add_column("stemcell", "declined_by", TextField(default="[]")),
         migrator.add_column("archive", "listed_digest", TextField(null=True)),

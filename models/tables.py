@@ -228,6 +228,7 @@ class Event(Model):
     deployment = TextField(null=True, index=True)
     instance = TextField(null=True)
     error = TextField(null=True)
+    context = TextField(null=True)
     is_beginning = BooleanField()
 
 

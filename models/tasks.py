@@ -1,5 +1,6 @@
 """Tasks, and the events that say who changed what."""
 
+import json
 import re
 import time
 from collections import Counter
@@ -171,6 +172,8 @@ class Event:
     deployment: str | None = None
     instance: str | None = None
     error: str | None = None
+    context: Mapping[str, Any] | None = None
+    """What else there is to know, such as an errand's exit code. Anyone may read it, so it holds no secret."""
 
 
 class Beginning(Event):
@@ -181,7 +184,12 @@ class Events(Repository):
     """The stored events."""
 
     def add(self, events: Sequence[Event]) -> None:
-        rows = [(*map(_storable, vars(event).values()), isinstance(event, Beginning)) for event in events]
+        rows = []
+        for event in events:
+            *fields, context = vars(event).values()
+            rows.append(
+                (*map(_storable, fields), json.dumps(context) if context else None, isinstance(event, Beginning))
+            )
         self._database.append(tables.Event, rows)
 
     def recent(
@@ -205,7 +213,11 @@ class Events(Repository):
         conditions += [table.time < between[1]] if between[1] else []
         query = table.select().order_by(table.id.desc()).limit(limit)
         rows = self._database.rows(query.where(*conditions) if conditions else query)
-        return {number: (Beginning if begins else Event)(*fields) for number, *fields, begins in rows}
+        events = {}
+        for number, *fields, context, begins in rows:
+            fields.append(context and json.loads(context))
+            events[number] = (Beginning if begins else Event)(*fields)
+        return events
 
     def parents(self, events: Mapping[int, Event]) -> dict[int, int]:
         """The id of the beginning of each of these events that has one, by the event's own id."""

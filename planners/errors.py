@@ -3,11 +3,12 @@
 from bisect import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import field, replace
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Self
 
+from planners.bosh_errors import BoshText
 from planners.codes import Code
 from planners.frozen import frozen
 
@@ -39,6 +40,8 @@ class Problem:
     cause: str
     fix: str | None = None
     at: Location | None = None
+    in_bosh: BoshText = field(default=(), compare=False, repr=False)
+    """How BOSH words the same error, for the `bosh` CLI. It is empty if pipelines have nothing to match."""
 
     def __str__(self) -> str:
         text = f"{self.at}: {self.cause}" if self.at else self.cause
@@ -48,16 +51,18 @@ class Problem:
 class DirectorError(Exception):
     """A failure that an operator can act on. The first of its `problems` gives it its `name` and `code`."""
 
-    def __init__(self, code: Code, cause: str, fix: str | None = None, at: Location | None = None) -> None:
+    def __init__(
+        self, code: Code, cause: str, fix: str | None = None, at: Location | None = None, in_bosh: BoshText = ()
+    ) -> None:
         super().__init__(code, cause, fix, at)
-        self.problems: tuple[Problem, ...] = (Problem(code, cause, fix, at),)
+        self.problems: tuple[Problem, ...] = (Problem(code, cause, fix, at, in_bosh),)
         self.warnings: tuple[str, ...] = ()
         """The warnings that were found in the same files."""
 
     @classmethod
     def of(cls, problems: Iterable[Problem]) -> Self:
         first, *others = problems
-        error = cls(first.code, first.cause, first.fix, first.at)
+        error = cls(first.code, first.cause, first.fix, first.at, first.in_bosh)
         error.problems += tuple(others)
         return error
 
@@ -101,8 +106,10 @@ class ProblemCollector:
     def warnings(self) -> tuple[str, ...]:
         return tuple(self._warnings)
 
-    def error(self, code: Code, cause: str, fix: str | None = None, at: Location | None = None) -> None:
-        self._errors[Problem(code, cause, fix, at)] = None
+    def error(
+        self, code: Code, cause: str, fix: str | None = None, at: Location | None = None, in_bosh: BoshText = ()
+    ) -> None:
+        self._errors[Problem(code, cause, fix, at, in_bosh)] = None
 
     def warn(self, text: str, at: Location | None = None) -> None:
         self._warnings[f"{at}: {text}" if at else text] = None

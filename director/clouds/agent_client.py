@@ -10,6 +10,7 @@ from director.clouds.base import AgentError, AgentUnreachableError, Context, is_
 from director.clouds.connection import CloudConnection
 from director.clouds.waiting import limited
 from director.system.foreign_text import without_controls
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -136,5 +137,7 @@ class AgentClient:
                 Code.RpcTimeout,
                 f"its agent did not answer {what}: {text}",
                 "run 'director cloud-check' to look into it, or deploy with --fix to rebuild the VM",
+                in_bosh=BoshError.AGENT_SILENT.of(method=what, instance=self._context.instance, agent=self._id),
             )
-        return DirectorError(Code.RpcRemoteException, f"{what} failed: {text}")
+        in_bosh = BoshError.AGENT_FAILED.of(message=text.partition("\n")[0])
+        return DirectorError(Code.RpcRemoteException, f"{what} failed: {text}", in_bosh=in_bosh)

@@ -11,6 +11,7 @@ from typing import Any
 from director.clouds.base import NO_ANSWER, TIMEOUT, Context, CpiError
 from director.clouds.connection import CloudConnection
 from director.clouds.waiting import limited
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -171,6 +172,7 @@ class CloudClient:
             Code.CloudFailed,
             f"the cloud's {method} failed ({error.type}): {said}",
             f"{error.fix or fix}, then run the same command again",
+            in_bosh=BoshError.CPI_FAILED.of(type=error.type, message=said.partition("\n")[0], method=method),
         )
         explained.type = error.type
         return explained

@@ -9,6 +9,7 @@ from typing import Any
 
 from models.store import Store
 from models.variables import SHARED_SCOPE
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.documents import interpolate, load
 from planners.documents.tree import location_of, plain
@@ -120,7 +121,9 @@ def refuse_unknown_cpis(store: Store, plan: Plan) -> None:
 
 def _not_found(name: str, known: Iterable[str]) -> DirectorError:
     fix = suggest(name, known, f"add it to 'cpis', or to a CPI's 'migrated_from', and {_UPDATE}")
-    return DirectorError(Code.CpiNotFound, f"no CPI config has the CPI {name!r}", fix)
+    return DirectorError(
+        Code.CpiNotFound, f"no CPI config has the CPI {name!r}", fix, in_bosh=BoshError.UNKNOWN_CPI.of(name=name)
+    )
 
 
 def check_cpi_config(document: object) -> None:

@@ -10,6 +10,7 @@ from director.clouds.drivers import traits_of
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
 from models.store import Store
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.deployments.prerequisites import needed_stemcells
 from planners.domain.catalog import Stemcell
@@ -95,6 +96,9 @@ def refuse_missing_stemcells(workspace: Workspace, plan: Plan) -> None:
                 Code.StemcellNotFound,
                 f"{user} needs stemcell {stemcell}, which has not been uploaded to {whose}",
                 "give its zone a 'cpi' in the cloud config" if needs_a_name else "run 'director upload-stemcell' again",
+                in_bosh=BoshError.STEMCELL_NOT_UPLOADED.of(
+                    name=stemcell.name, version=stemcell.version, cpi=f"cpi {cpi}" if cpi else "default cpi"
+                ),
             )
 
 

@@ -16,6 +16,7 @@ from director.operations.vms import give_up_vm
 from director.options import Operator
 from director.pipeline.runner import Operation, operating
 from director.pipeline.scan import agent_state, examine
+from director.tasks import bosh_steps
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.domain.observations import Observations
@@ -98,23 +99,30 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
             operation.confirm_disks()
             findings = session.run(examine(session, _tree(workspace, deployment)))
         chosen = resolve([*findings, *_unacknowledged(workspace, deployment)], choose)
-        _adopt_disks(operation, [finding for finding, how in chosen.items() if how in ADOPTING])
-        failures = ProblemCollector()
-        chosen |= _reboot(operation, [f for f, how in chosen.items() if how is Resolution.REBOOT_VM], failures)
-        for finding in (finding for finding, how in chosen.items() if how in DELETING):
-            give_up_vm(operation, finding, chosen[finding])
-        if (request := repair_request(chosen)).damage:
-            request = replace(request, signalled=_signalled(workspace, deployment))
-            try:
-                operation.carry_out_from_state(request)
-            except DirectorError as error:
-                error.problems += failures.errors
-                raise
-        failures.raise_errors()
+        with operation.task.bosh_steps(*bosh_steps.resolving(chosen, _tree(workspace, deployment))):
+            _apply(operation, chosen)
         operation.task.result = (
             f"{len(chosen)} found, {sum(how is not Resolution.IGNORE for how in chosen.values())} resolved"
         )
     return chosen
+
+
+def _apply(operation: Operation, chosen: dict[Finding, Resolution]) -> None:
+    """Applies the resolutions, and adds to `chosen` those for what a reboot has left to do."""
+    workspace, deployment = operation.workspace, operation.deployment
+    _adopt_disks(operation, [finding for finding, how in chosen.items() if how in ADOPTING])
+    failures = ProblemCollector()
+    chosen |= _reboot(operation, [f for f, how in chosen.items() if how is Resolution.REBOOT_VM], failures)
+    for finding in (finding for finding, how in chosen.items() if how in DELETING):
+        give_up_vm(operation, finding, chosen[finding])
+    if (request := repair_request(chosen)).damage:
+        request = replace(request, signalled=_signalled(workspace, deployment))
+        try:
+            operation.carry_out_from_state(request)
+        except DirectorError as error:
+            error.problems += failures.errors
+            raise
+    failures.raise_errors()
 
 
 def _signalled(workspace: Workspace, deployment: str) -> dict[str, dict[str, frozenset[str]]]:

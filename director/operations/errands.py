@@ -9,6 +9,8 @@ from director.clouds.session import for_each
 from director.operations.instances import drafting_in_force, rewrite
 from director.options import Operator
 from director.pipeline.runner import Operation, operating
+from director.progress import BoshStep
+from director.tasks import bosh_steps
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.deployments.errands import ErrandRun, configuration_of, errand_names, plan_errand
@@ -62,6 +64,8 @@ def run_errand(
             operation.task.note(f"Errand {name} is skipped: nothing has changed since its last run, which succeeded")
             operation.task.result = SKIPPED
             return []
+        if sum(len(run.ids) for run in runs) > 1:
+            operation.task.note(f"Warning: {bosh_steps.ERRAND_ON_SEVERAL}")
         _remember(operation, runs[0].job, None)
         results = [result for run in runs for result in _run_in_group(operation, run, keep_alive)]
         if not any(result.exit_code for result in results):
@@ -127,12 +131,17 @@ def _run_in_group(operation: Operation, run: ErrandRun, keep_alive: bool) -> lis
 async def _run_on(operation: Operation, instance: Instance, job: str) -> ErrandResult:
     assert instance.vm is not None
     agent = operation.session.agent(operation.deployment, instance.name, instance.vm)
-    with operation.task.step("Running errand", f"{job} on {instance.name}"), errors_about(instance.name):
+    task, in_bosh = operation.task, BoshStep("Running errand", bosh_steps.label_of(instance))
+    with task.step("Running errand", f"{job} on {instance.name}", in_bosh=in_bosh), errors_about(instance.name):
         if instance.disk and instance.disk.cid not in await agent.ask("list_disk"):
             cause = f"its disk {instance.disk.cid} is not mounted, so the errand would not see its data"
             fix = f"run '{command('-d', operation.deployment, 'cloud-check')}', and then this again"
             raise DirectorError(Code.AgentDiskOutOfSync, cause, fix)
-        outcome = await agent.ask("run_errand", job)
-        logs = await fetch_logs(agent, operation.workspace.blobs)
+        about = {"deployment": operation.deployment, "instance": in_bosh.task}
+        with task.audited("run", "errand", job, **about) as context:
+            outcome = await agent.ask("run_errand", job)
+            context["exit_code"] = outcome["exit_code"]
+        with task.bosh_steps(bosh_steps.fetching_logs(instance)):
+            logs = await fetch_logs(agent, operation.workspace.blobs)
     output = outcome["exit_code"], outcome.get("stdout") or "", outcome.get("stderr") or ""
     return ErrandResult(instance.group, instance.index, instance.id, job, *output, logs)

@@ -212,8 +212,11 @@ def _inputs_in_force(workspace: Workspace, deployment: str) -> Inputs:
 
 def logs(
     workspace: Workspace, deployment: str, target: str | None, archive: Path, kind: str, filters: Sequence[str]
-) -> None:
-    """Write one instance's logs as a gzipped tar; for several, a tar with such an archive for each, as BOSH does."""
+) -> list[Instance]:
+    """Writes the logs of the target's instances that have a VM, and returns those instances.
+
+    The logs of one are a gzipped tar. Those of several are a tar with such an archive for each, as in BOSH.
+    """
     stored = workspace.store.deployments.get(deployment)
     chosen = [(i, i.vm) for i in select(stored.instances, target) if i.vm and i.vm.status is VmStatus.READY]
     if not chosen:
@@ -223,8 +226,9 @@ def logs(
         files = session.run(for_each(agents, lambda agent: fetch_logs(agent, workspace.blobs, kind, filters)))
     if len(files) == 1 and files[0]:
         copy_private(files[0], archive)
-        return
+        return [chosen[0][0]]
     with open(archive, "wb", opener=private) as stream, tarfile.open(None, "w:gz", stream, compresslevel=1) as tar:
         for (instance, _), file in zip(chosen, files, strict=True):
             if file:
                 tar.add(file, f"{instance.group}.{instance.id}.tgz")
+    return [instance for instance, _ in chosen]

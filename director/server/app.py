@@ -22,7 +22,7 @@ from director.server.queue import TaskQueue
 from director.server.requests import Access, ApiRequest, Endpoint, RefusalError, forbidden, unsupported
 from director.server.routes import ENDPOINTS
 from director.server.uploads import new_upload
-from director.tasks.hints import for_bosh_cli
+from director.tasks.hints import error_for_bosh_cli
 from director.tasks.running import explained
 from director.workspace import Workspace
 from planners.codes import Code
@@ -89,7 +89,7 @@ class _Gate:
                 status = _STATUSES.get(problem.problems[0].code, 400)
                 if status >= 500:
                     log_fault("request failed", error, route=f"{endpoint.method} {endpoint.path}")
-                description = without_paths(for_bosh_cli(str(problem)), self._workspace.path)
+                description = without_paths(error_for_bosh_cli(problem), self._workspace.path)
                 response = RefusalError(status, problem.code, description).response
             self._metrics.count_request(endpoint.method, endpoint.path, response.status_code, time.monotonic() - began)
             return response

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Self
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.errors import DirectorError
 from planners.frozen import frozen
@@ -33,7 +34,8 @@ class ExpectedDigest:
             algorithm = prefix or "sha1"
             if len(checksum) != _HEX_DIGITS.get(algorithm) or not re.fullmatch("[0-9a-f]+", checksum):
                 fix = "give 40 hex digits of SHA-1, or 'sha256:' and 64 hex digits"
-                raise DirectorError(code, f"the digest given for {subject} is malformed", fix)
+                in_bosh = () if algorithm in _HEX_DIGITS else BoshError.UNKNOWN_ALGORITHM.of(algorithm=algorithm)
+                raise DirectorError(code, f"the digest given for {subject} is malformed", fix, in_bosh=in_bosh)
             checksums.append((algorithm, checksum))
         return cls(subject, code, tuple(checksums))
 
@@ -41,4 +43,6 @@ class ExpectedDigest:
         for algorithm, expected in self.checksums:
             if (actual := file_checksum(path, algorithm)) != expected:
                 cause = f"{self.subject} does not match its digest: its {algorithm} is {actual}, not {expected}"
-                raise DirectorError(self.code, cause, "get the file again, or correct the digest")
+                prefix = "" if algorithm == "sha1" else f"{algorithm}:"
+                in_bosh = BoshError.WRONG_DIGEST.of(expected=prefix + expected, actual=prefix + actual)
+                raise DirectorError(self.code, cause, "get the file again, or correct the digest", in_bosh=in_bosh)

@@ -1,6 +1,9 @@
-"""Puts the commands that a message recommends into the terms of the `bosh` CLI, for those who use the server."""
+"""Puts errors, and the commands that they recommend, into BOSH's terms, for those who use the server."""
 
 import re
+
+from planners.bosh_errors import outline
+from planners.errors import DirectorError
 
 _HINT = re.compile(r"'director (?P<words>(?:-d \S+ )?(?P<verb>[a-z][a-z-]*)(?: [^'\n]*)?)'")
 _IN_BOSH = frozenset({
@@ -21,3 +24,8 @@ def for_bosh_cli(message: str) -> str:
         return f"'bosh {_SPELT_OTHERWISE.get(hint['words'], hint['words'])}'"
 
     return _HINT.sub(rewritten, message)
+
+
+def error_for_bosh_cli(error: DirectorError) -> str:
+    """Returns an error in BOSH's words, which pipelines match, followed by its places, causes and fixes."""
+    return for_bosh_cli("\n".join(filter(None, [outline(problem.in_bosh for problem in error.problems), str(error)])))

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from director.options import Operator
-from director.progress import Progress, ProgressState
+from director.progress import BoshStep, Progress, ProgressState
 from director.system.json_lines import json_line
 from director.tasks.heartbeat import heartbeat
-from director.tasks.hints import for_bosh_cli
+from director.tasks.hints import error_for_bosh_cli, for_bosh_cli
 from director.tasks.retention import prune_logs
 from director.workspace import Workspace
 from models.files import private
 from models.store import Store
-from models.tasks import Event, TaskState
+from models.tasks import Beginning, Event, TaskState
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -47,6 +48,7 @@ def cancellation(task_id: int | None) -> DirectorError:
         Code.TaskCancelled,
         f"task {task_id} was cancelled; the work that was in flight has finished",
         "run the same command again to go on from here",
+        in_bosh=BoshError.CANCELLED.of(task=task_id),
     )
 
 
@@ -120,21 +122,23 @@ class RunningTask:
             self.write_event(progress.as_event())
         self._operator.progress(progress)
 
-    def worded(self, message: str) -> str:
+    def worded(self, message: str | DirectorError) -> str:
         """Puts a message into the terms of the CLI that reads it, which for a queued task is `bosh`."""
-        return for_bosh_cli(message) if self._operator.task else message
+        if not self._operator.task:
+            return str(message)
+        return for_bosh_cli(message) if isinstance(message, str) else error_for_bosh_cli(message)
 
     def note(self, text: str) -> None:
         self.report(Progress(self.id, time.time(), ProgressState.NOTE, detail=self.worded(text)))
 
     @contextmanager
     def step(
-        self, stage: str, subject: str, index: int = 1, total: int = 1, instance: tuple[str, str] | None = None
+        self, stage: str, subject: str, index: int = 1, total: int = 1, in_bosh: BoshStep | None = None
     ) -> Iterator[Callable[[str], None]]:
         """Reports the beginning and the end of a step. The block gets a function that says what it is doing."""
 
         def report(state: ProgressState, detail: str = "") -> None:
-            self.report(Progress(self.id, time.time(), state, stage, subject, index, total, detail, instance))
+            self.report(Progress(self.id, time.time(), state, stage, subject, index, total, detail, in_bosh))
 
         report(ProgressState.STARTED)
         try:
@@ -144,8 +148,44 @@ class RunningTask:
             raise
         report(ProgressState.FINISHED)
 
-    def event(self, action: str, object_type: str, name: str, **about: str | None) -> Event:
+    @contextmanager
+    def bosh_steps(self, *steps: BoshStep) -> Iterator[None]:
+        """Writes to the event log the beginning and the end of steps that only BOSH tells apart."""
+
+        def write(state: ProgressState, detail: str = "") -> None:
+            for step in steps:
+                self.write_event(step.as_event(time.time(), state, detail))
+
+        write(ProgressState.STARTED)
+        try:
+            yield
+        except Exception as error:
+            write(ProgressState.FAILED, explained(error).problems[0].cause.partition("\n")[0])
+            raise
+        write(ProgressState.FINISHED)
+
+    def bosh_steps_done(self, *steps: BoshStep) -> None:
+        """Writes to the event log steps of BOSH's whose work another step has done."""
+        for step in steps:
+            for state in (ProgressState.STARTED, ProgressState.FINISHED):
+                self.write_event(step.as_event(time.time(), state))
+
+    def event(self, action: str, object_type: str, name: str, **about: Any) -> Event:
         return Event(time.time(), self.user, action, object_type, name, self.id, **about)
+
+    @contextmanager
+    def audited(self, action: str, object_type: str, name: str, **about: Any) -> Iterator[dict[str, Any]]:
+        """Stores an event as the block begins and one as it ends. The block gets the second's context, to fill."""
+        events, context = self._workspace.store.events, dict[str, Any]()
+        events.add([Beginning(time.time(), self.user, action, object_type, name, self.id, **about)])
+        try:
+            yield context
+        except DirectorError as error:
+            with suppress(DirectorError):
+                cause = error.problems[0].cause.partition("\n")[0]
+                events.add([self.event(action, object_type, name, error=cause, **about)])
+            raise
+        events.add([self.event(action, object_type, name, context=context or None, **about)])
 
     def write_event(self, event: dict[str, Any]) -> None:
         if not self.is_lost():
@@ -198,7 +238,7 @@ def _logging_failure(task: RunningTask) -> Iterator[None]:
         with suppress(OSError):
             task.log.error("task failed", error=str(problem))
             task.write_event(
-                {"time": int(time.time()), "error": {"code": problem.code, "message": task.worded(str(problem))}}
+                {"time": int(time.time()), "error": {"code": problem.code, "message": task.worded(problem)}}
             )
         raise
 

@@ -1,9 +1,11 @@
 """Explains a template's failure without its secrets, although an exception may quote any property."""
 
+import json
 from collections.abc import Sequence
 
 from director.templates.engine import Failure, Template
 from director.templates.masking import WORD, masked
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.catalog import JobSpec
 from planners.domain.rendering import RenderRequest
@@ -22,14 +24,29 @@ def explain(
     failure: Failure, template: Template, request: RenderRequest, variables: Sequence[object] | None
 ) -> Problem:
     reason, fix = _reason(failure, template, request, variables)
-    place = repr(template.path.removeprefix("templates/"))
+    path, said = template.path.removeprefix("templates/"), _reason_in_bosh(failure, template, request.job) or reason
+    in_bosh = BoshError.TEMPLATE.of(
+        group=request.shared.get("name"),
+        job=request.job.name,
+        template=path,
+        line=failure.line or "(unknown)",
+        reason=said.encode(errors="replace").decode(),
+    )
+    place = repr(path)
     if failure.line:
         lines = template.text.rstrip("\n").split("\n")
         line = min(failure.line, len(lines))
         place += f", line {line}"
         reason += f"\n  | {lines[line - 1].strip()[:_LONGEST_EXCERPT]}"
     cause = f"{describe_job(request)}: template {place}: {reason}"
-    return Problem(Code.DirectorError, cause.encode(errors="replace").decode(), fix, request.at)
+    return Problem(Code.DirectorError, cause.encode(errors="replace").decode(), fix, request.at, in_bosh)
+
+
+def _reason_in_bosh(failure: Failure, template: Template, job: JobSpec) -> str | None:
+    names = _public_names(failure.details, template, job)
+    if failure.kind == "property":
+        return f"Can't find property '{json.dumps(names[1:], ensure_ascii=False)}'"
+    return f"Can't find link '{names[0]}'" if failure.kind == "link" else None
 
 
 def _reason(

@@ -12,6 +12,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from director.templates.failures import describe_job
+from planners.bosh_errors import BoshError, BoshText
 from planners.codes import Code
 from planners.domain.rendering import RenderRequest
 from planners.errors import Problem
@@ -24,8 +25,8 @@ _LONGEST_RULE = 200
 def schema_problems(source: bytes, request: RenderRequest) -> list[Problem]:
     """A problem for each rule of the schema that the job's properties break, or one for a schema that is faulty."""
 
-    def problem(cause: str, fix: str) -> Problem:
-        return Problem(Code.DirectorError, f"{describe_job(request)}: {cause}", fix, request.at)
+    def problem(cause: str, fix: str, in_bosh: BoshText = ()) -> Problem:
+        return Problem(Code.DirectorError, f"{describe_job(request)}: {cause}", fix, request.at, in_bosh)
 
     try:
         schema = json.loads(source)
@@ -38,7 +39,17 @@ def schema_problems(source: bytes, request: RenderRequest) -> list[Problem]:
         return [problem(f"its {SCHEMA_FILE} has a '$ref' to something that is not in it", "correct the release")]
     except Exception:  # The library leaves open what a malformed schema raises.
         return [problem(f"its {SCHEMA_FILE} is not a valid JSON Schema", "correct the release")]
-    return [problem(_describe(error), "correct the job's properties") for error in errors]
+    return [problem(_describe(error), "correct the job's properties", _in_bosh(error, request)) for error in errors]
+
+
+def _in_bosh(error: ValidationError, request: RenderRequest) -> BoshText:
+    is_of_type = error.validator == "type" and isinstance(wanted := error.validator_value, str)
+    return BoshError.SCHEMA.of(
+        group=request.shared.get("name"),
+        job=request.job.name,
+        path="/".join(map(str, error.absolute_path)),
+        reason=f"is not {'an' if wanted.startswith(tuple('aio')) else 'a'} {wanted}" if is_of_type else "is not valid",
+    )
 
 
 def _describe(error: ValidationError) -> str:

@@ -1,20 +1,18 @@
 """Runs the graph of a plan, giving each kind of step to the part that does it."""
 
-import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from director.clouds.session import for_each
-from director.progress import Progress, ProgressState
 from director.updater.compilation_pool import CompilationVmPool
 from director.updater.context import InstanceInFlight, Rollout
 from director.updater.instance_updater import InstanceUpdater, create_vm, set_tags
 from director.updater.jobs import run_hook
-from director.updater.report import failure_of, stage_of, subject_of, write_timeline
+from director.updater.report import failure_of, write_timeline
 from director.updater.scheduler import Node, Scheduler
+from director.updater.step_progress import StepProgress
 from director.updater.vms import delete_unassigned_vm
 from director.updater.waits import Waits
 from planners.deployments.history import RevisionStatus
@@ -50,8 +48,7 @@ class PlanExecutor:
         self._scheduler = Scheduler(self._nodes, limits, self._perform, self._must_halt, graph.continues_on_failure)
         self._pool = CompilationVmPool(rollout)
         self._waits = Waits(rollout, lambda: self._scheduler.is_halting)
-        self._totals = Counter(map(stage_of, graph.steps))
-        self._begun: Counter[str] = Counter()
+        self._progress = StepProgress(rollout.plan, rollout.task)
 
     async def run(self) -> None:
         rollout = self._rollout
@@ -83,19 +80,8 @@ class PlanExecutor:
 
     async def _perform(self, position: int) -> None:
         step = self._steps[position]
-        stage = stage_of(step)
-        if not stage:
-            return await self._do(step, lambda detail: None)
-        task, subject = self._rollout.task, subject_of(self._rollout.plan, step)
-        self._begun[stage] += 1
-        numbers = self._begun[stage], self._totals[stage]
-
-        def saying(detail: str) -> None:
-            task.report(Progress(task.id, time.time(), ProgressState.IN_PROGRESS, stage, subject, *numbers, detail))
-
-        instance = (step.subject.group, step.subject.instance.id) if isinstance(step.subject, Change) else None
-        with task.step(stage, subject, *numbers, instance):
-            return await self._do(step, saying)
+        with self._progress.of(step) as saying:
+            await self._do(step, saying)
 
     async def _do(self, step: Step, saying: Callable[[str], None]) -> None:
         rollout, deployment = self._rollout, step.deployment

@@ -16,6 +16,7 @@ from director.templates.archive import job_archive_bytes
 from director.updater.context import InstanceInFlight
 from director.updater.messages import apply_spec
 from models.blob import Blob
+from planners.bosh_errors import BoshError, instance_label
 from planners.codes import Code
 from planners.domain.change import Action, Change, DiskChange, VmChange
 from planners.domain.request import Verb
@@ -149,6 +150,10 @@ class JobControl:
             Code.AgentJobNotRunning,
             cause,
             f"{_where_to_look(instance)}; raise the watch time if the jobs are only slow",
+            in_bosh=BoshError.NOT_RUNNING.of(
+                instance=instance_label(instance.record.group, instance.record.id, instance.record.index),
+                jobs=", ".join(failing),
+            ),
         )
 
 
@@ -166,13 +171,13 @@ async def _ask_for_hook(instance: InstanceInFlight, hook: str, method: str, *arg
     except DirectorError as error:
         if error.problems[0].code is not Code.RpcRemoteException:
             raise
-        cause = error.problems[0].cause
+        cause, in_bosh = error.problems[0].cause, error.problems[0].in_bosh
     jobs = failed[1].split(", ") if (failed := _FAILED_JOBS.search(cause)) else []
     if "\n" not in cause:  # The built-in agent goes on to quote the logs itself, from where this run began.
         with suppress(DirectorError):
             cause += await hook_tails(instance.agent, instance.rollout.workspace.blobs, [f"{hook}[._]*log"], jobs)
     way_round = "; --skip-drain passes over this script" if hook in ("pre-stop", "drain") else ""
-    raise DirectorError(Code.RpcRemoteException, cause, _where_to_look(instance) + way_round)
+    raise DirectorError(Code.RpcRemoteException, cause, _where_to_look(instance) + way_round, in_bosh=in_bosh)
 
 
 def _where_to_look(instance: InstanceInFlight) -> str:

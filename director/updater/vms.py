@@ -14,6 +14,7 @@ from director.clouds.drivers import traits_of
 from director.endpoints import Addresses
 from director.updater.context import Rollout, timestamp
 from director.updater.messages import identity_spec, network_settings
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.networks import canonical_name
 from planners.domain.specs import VmSpec
@@ -70,8 +71,10 @@ class VmMaker:
             is_kept = self._rollout.workspace.options.keep_unreachable_vms
             if not is_kept:
                 await self._discard(vm)
+            seconds = self._rollout.session.boot_seconds
+            in_bosh = BoshError.AGENT_NEVER_ANSWERED.of(vm=vm.cid, agent=vm.agent_id, seconds=seconds)
             raise AgentTimeoutError(
-                Code.RpcTimeout, error.problems[0].cause, self._advice_on_silence(vm, is_kept)
+                Code.RpcTimeout, error.problems[0].cause, self._advice_on_silence(vm, is_kept), in_bosh=in_bosh
             ) from None
         except DirectorError:
             await self._discard(vm)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.digests import digest
 from planners.domain.catalog import PackageSpec, Release, Stemcell
@@ -96,11 +97,13 @@ class Builds:
         problems = ProblemCollector()
         for release, needs in missing.items():
             names = ", ".join(sorted({repr(name) for _, name in needs}))
+            lines = sorted({f"\n - '{name}/{job.release.packages[name].fingerprint}'" for job, name in needs})
             problems.error(
                 Code.PackageMissingSourceCode,
                 f"release {release} has packages without source that are not compiled for {stemcell.platform}: {names}",
                 "upload the source release, or use the stemcell that the release was compiled for",
                 needs[0][0].at,
+                BoshError.NOT_COMPILED.of(release=release, stemcell=stemcell.platform, packages="".join(lines)),
             )
         problems.raise_errors()
 
@@ -165,5 +168,5 @@ def reserve_slots(
             ips, spare = {network.name: ip}, [held for held in spare if held[1] != ip]
         slots.append(CompilationSlot(specs.at(az, ips), ips, config.orphans_vms))
     if not slots:
-        raise exhausted("a compilation VM", config.network, az, config.at)
+        raise exhausted(IpRequest("a compilation VM", az), config.network, config.at)
     return tuple(slots)

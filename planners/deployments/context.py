@@ -42,7 +42,9 @@ class PlanningContext:
         stored = self.settled.get(root)
         self.is_rerun = stored is not None and request.target is None and stored.record.unfinished == request.signature
         """Whether this repeats an unfinished request for the whole tree, in which some deployments may be done."""
-        self.provider = IpProvider(NetworkReservationRepository.taken(state, self.settled.values()))
+        self.provider = IpProvider(
+            NetworkReservationRepository.taken(state, self.settled.values()), self.settled.values()
+        )
         self.builds = Builds(state.compiled, self.offline)
         self.planned_links: dict[str, Sequence[SharedLink]] = {}
         """What the deployments planned so far will share, for those nested in or beside them."""

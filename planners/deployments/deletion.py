@@ -62,7 +62,7 @@ def gone_units(
 ) -> list[Unit]:
     """The removal of `obsolete` instances, and of the nested deployments that no unit of `staying` has."""
     if not request.force:
-        refuse_to_delete_ignored(record.name, obsolete)
+        refuse_to_delete_ignored(record.name, obsolete, with_deployment=for_good)
     changes: dict[str, list[Change]] = defaultdict(list)
     for instance in obsolete:
         changes[instance.group].append(deletion(instance, reason, for_good))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.digests import digest
 from planners.domain.change import Change, VmChange
@@ -45,7 +46,8 @@ def plan_errand(stored: DeploymentState, name: str, targets: Sequence[str]) -> l
         fix = suggest(name, errand_names(stored.record), "add a job that has a bin/run template")
         if name in groups and groups[name].is_errand and not groups[name].errand_inputs:
             fix = "finish the deploy that adds it"
-        raise DirectorError(Code.JobNotFound, f"deployment {stored.name!r} has no errand {name!r} that can be run", fix)
+        cause = f"deployment {stored.name!r} has no errand {name!r} that can be run"
+        raise DirectorError(Code.JobNotFound, cause, fix, in_bosh=BoshError.NOT_FOUND.of(noun="Errand", name=name))
 
     chosen = [i for target in targets for i in _select(stored.instances, target)] if targets else stored.instances
     runs = []

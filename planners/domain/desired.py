@@ -99,6 +99,8 @@ class Provided:
     properties: tuple[str, ...] = ()
     """The dotted names of the job's properties that consumers see."""
     shared: bool = False
+    renamed_from: str | None = field(default=None, compare=False)
+    """Its name in the job's spec, if it has an alias."""
 
 
 @frozen

@@ -87,7 +87,7 @@ class NetworkPlanner:
         if instance.ignored:
             return ReservedInstance(instance, member.before)
         name = f"instance {instance.name} of deployment {self._deployment!r}"
-        ip_request = IpRequest(name, instance.az, list(instance.held()))
+        ip_request = IpRequest(name, instance.az, list(instance.held()), instance)
         swap = self._swaps and self._must_swap(member, self._provider.kept(ip_request, networks, member.static))
         if swap:
             old = instance.vm.ips if instance.vm else instance.reserved

@@ -25,7 +25,7 @@ class Stages:
         unset = {problem.at for problem in problems.errors if problem.code is Code.ConfigServerFetchError} - {None}
         for problem in sorted((problem for stage in stages for problem in stage.errors), key=_rank):
             if problem.code is not Code.ConfigServerFetchError or problem.at not in unset:
-                problems.error(problem.code, problem.cause, problem.fix, problem.at)
+                problems.error(problem.code, problem.cause, problem.fix, problem.at, problem.in_bosh)
         for stage in stages:
             for warning in stage.warnings:
                 problems.warn(warning)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import Group, Migration, UpdatePolicy, Zone
@@ -106,7 +107,8 @@ class GroupReader:
         for draft in jobs.drafts:
             if by_name.setdefault(draft.job.name, draft) is not draft:
                 cause = f"job {draft.job.name!r} is listed twice"
-                section.error(Code.InstanceGroupInvalidJobs, cause, "remove one of them", draft.job.at)
+                in_bosh = BoshError.JOB_LISTED_TWICE.of(job=draft.job.name, group=section.values.get("name"))
+                section.error(Code.InstanceGroupInvalidJobs, cause, "remove one of them", draft.job.at, in_bosh)
         return JobList(list(by_name.values()), jobs.is_complete)
 
     def _count(self, section: Section) -> int | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.documents import load
 from planners.documents.ruby_scalars import resolve_as_ruby
@@ -50,7 +51,10 @@ def _links(owner: Section, key: str) -> Iterator[tuple[tuple[str, str], Section]
         name, link_type = link.text("name", required=True), link.text("type", required=True)
         if key == "provides" and "optional" in link.values:
             cause = "only a link that is consumed can be 'optional'"
-            link.reject("optional", Code.JobInvalidLinkSpec, cause, "remove the key; a provider needs no consumer")
+            in_bosh = BoshError.OPTIONAL_PROVIDER.of(link=name, type=link_type)
+            link.reject(
+                "optional", Code.JobInvalidLinkSpec, cause, "remove the key; a provider needs no consumer", in_bosh
+            )
         if name in seen:
             link.reject("name", Code.JobDuplicateLinkName, f"it is listed twice under {key!r}", "remove one of them")
         elif name is not None and link_type is not None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.digests import digest
 from planners.documents.tree import plain
@@ -95,7 +96,7 @@ class JobBinder:
             return None
         given = inherited if own is None else own
         has_spec = spec.name in release.jobs
-        definitions = read_definitions(section, spec)
+        definitions = read_definitions(section, spec, release.name)
         provides = read_provides(section, definitions, has_spec)
         requests = read_consumes(section, spec, has_spec)
         if spec.has_schema and self.releases.offline:
@@ -139,7 +140,8 @@ def _declared(section: Section, spec: JobSpec, links: list[ProvidedLink], given:
                 passed_on[name] = None
             elif not section.is_faulty("properties"):
                 cause = f"link {link.name!r} passes on the property {name!r}, which the job's spec does not declare"
-                section.error(Code.DirectorError, cause, suggest(name, spec.properties, "set it"), section.start)
+                fix, in_bosh = suggest(name, spec.properties, "set it"), BoshError.UNDECLARED_LINK_PROPERTY
+                section.error(Code.DirectorError, cause, fix, section.start, in_bosh.of(name=name, job=spec.name))
     return {**spec.properties, **passed_on}
 
 
@@ -161,7 +163,15 @@ def check_packages(label: str, jobs: Iterable[Job], offline: bool, problems: Pro
                 else:
                     cause = f"{label}: {pair} need different packages that are both named {name!r}"
                     fix = "put the jobs in different groups, or use releases that share the package"
-                    problems.error(Code.JobPackageCollision, cause, fix, job.at)
+                    in_bosh = BoshError.PACKAGE_COLLISION.of(
+                        group=label, first=_need(first, name), second=_need(job, name)
+                    )
+                    problems.error(Code.JobPackageCollision, cause, fix, job.at, in_bosh)
+
+
+def _need(job: Job, package: str) -> str:
+    fingerprint = job.release.packages[package].fingerprint
+    return BoshError.PACKAGE_NEED.of(release=job.release.name, job=job.name, name=package, fingerprint=fingerprint)[0]
 
 
 def _differs(package: str, *releases: Release) -> bool:

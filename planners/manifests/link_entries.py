@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.documents.tree import sorted_plain
 from planners.domain.catalog import ConsumedLink, JobSpec, ProvidedLink
@@ -32,7 +33,7 @@ class LinkRequest:
     manual: ManualLink | None = None
 
 
-def read_definitions(job: Section, spec: JobSpec) -> list[ProvidedLink]:
+def read_definitions(job: Section, spec: JobSpec, release: str) -> list[ProvidedLink]:
     """The links that the spec provides, and the manifest's custom ones."""
     definitions = {link.name: link for link in spec.provides}
     for custom in job.sections("custom_provider_definitions", "custom link"):
@@ -40,7 +41,11 @@ def read_definitions(job: Section, spec: JobSpec) -> list[ProvidedLink]:
         custom.allow(("name", "type", "properties"))
         name, link_type = custom.text("name", required=True), custom.text("type", required=True)
         if name in definitions:
-            custom.reject("name", Code.DirectorError, "the job already provides a link of that name", "rename it")
+            error = BoshError.PROVIDER_IN_SPEC if definitions[name] in spec.provides else BoshError.PROVIDER_TWICE
+            in_bosh = error.of(link=name, job=spec.name, group=job.owner_name, release=release)
+            custom.reject(
+                "name", Code.DirectorError, "the job already provides a link of that name", "rename it", in_bosh
+            )
         elif name and link_type:
             definitions[name] = ProvidedLink(name, link_type, custom.texts("properties"))
         if custom.has_errors:
@@ -59,7 +64,9 @@ def read_provides(job: Section, definitions: list[ProvidedLink], has_spec: bool)
         elif entry := _entry(entries, link.name, ("as", "shared", "aliases")):
             if entry.values.get("aliases"):
                 entry.warn("aliases", "DNS 'aliases' are not supported; those names will not resolve")
-            provided.append(replace(offer, name=entry.text("as") or link.name, shared=bool(entry.flag("shared"))))
+            if alias := entry.text("as"):
+                offer = replace(offer, name=alias, renamed_from=link.name)
+            provided.append(replace(offer, shared=bool(entry.flag("shared"))))
     if entries.has_errors:
         job.mark_invalid("provides")
     return tuple(provided)

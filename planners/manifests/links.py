@@ -5,15 +5,37 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from planners.bosh_errors import BoshError, BoshText, provider_label
 from planners.codes import Code
 from planners.domain.desired import ExternalLink, Job, Link, LocalLink, SharedLink
 from planners.errors import DirectorError, ProblemCollector, suggest
+from planners.frozen import frozen
 from planners.manifests.groups import DraftGroup
 from planners.manifests.jobs import DraftJob
 from planners.manifests.link_entries import ANY_TYPE, LinkRequest
 from planners.manifests.sources import Catalog
 
 _MOST_PROVIDERS_SHOWN = 6
+
+
+@frozen
+class _Consumer:
+    """A job's request for a link, as errors name it."""
+
+    label: str
+    deployment: str
+    group: str
+    job: str
+    request: LinkRequest
+
+    def __str__(self) -> str:
+        return self.label
+
+    def in_bosh(self, error: BoshError, **more: object) -> BoshText:
+        link, source = self.request.link, self.request.source
+        alias = "" if source in (None, link.name) else f"alias '{source}' and "
+        names = {"deployment": self.deployment, "group": self.group, "job": self.job}
+        return error.of(link=link.name, alias=alias, type=link.type, **names, **more)
 
 
 class LinkResolver:
@@ -46,13 +68,14 @@ class LinkResolver:
     def resolve(self, group: DraftGroup, draft: DraftJob) -> Job:
         links = {}
         for request in draft.requests:
-            subject = f"{group.section.label}, job {draft.job.name!r}: link {request.link.name!r}"
+            label = f"{group.section.label}, job {draft.job.name!r}: link {request.link.name!r}"
+            subject = _Consumer(label, self._deployment, group.group.name, draft.job.name, request)
             with self._problems.collecting():
                 if link := self._find(request, subject):
                     links[request.link.name] = link
         return replace(draft.job, consumes=links)
 
-    def _find(self, request: LinkRequest, subject: str) -> Link | None:
+    def _find(self, request: LinkRequest, subject: _Consumer) -> Link | None:
         if request.manual:
             return request.manual
         if request.deployment and request.deployment != self._deployment:
@@ -66,13 +89,24 @@ class LinkResolver:
                 return None
             shown = ", ".join(f"{o.provided.name!r} of {o.group}/{o.job}" for o in offers[:_MOST_PROVIDERS_SHOWN])
             fix = "name one with 'as' under its 'provides', and choose it with 'from' under 'consumes' here"
-            raise DirectorError(Code.DirectorError, f"{subject} has {len(offers)} providers ({shown})", fix, request.at)
+            providers = "\n".join(map(self._provider_in_bosh, offers[:_MOST_PROVIDERS_SHOWN]))
+            in_bosh = subject.in_bosh(BoshError.SEVERAL_PROVIDERS, providers=providers)
+            raise DirectorError(
+                Code.DirectorError, f"{subject} has {len(offers)} providers ({shown})", fix, request.at, in_bosh
+            )
         provider = self._groups[offers[0].group]
         if provider.has_all_networks:
-            _check_network(request, [network.name for network in provider.group.networks], subject)
+            networks = [network.name for network in provider.group.networks]
+            _check_network(request, networks, subject, self._provider_in_bosh(offers[0]))
         return replace(offers[0], network=request.network)
 
-    def _report_missing(self, request: LinkRequest, subject: str) -> None:
+    def _provider_in_bosh(self, offer: LocalLink) -> str:
+        provided = offer.provided
+        return provider_label(
+            provided.renamed_from or provided.name, provided.name, offer.job, offer.group, self._deployment
+        )
+
+    def _report_missing(self, request: LinkRequest, subject: _Consumer) -> None:
         link = request.link
         if not self._is_complete or (link.optional and request.source is None):
             return
@@ -84,7 +118,7 @@ class LinkResolver:
         else:
             names = {offer.provided.name for offer in self._offers.get((link.type, None), [])}
             fix = suggest(request.source or link.name, names, "add a job that provides it")
-            raise DirectorError(Code.DirectorError, cause, fix, request.at)
+            raise DirectorError(Code.DirectorError, cause, fix, request.at, subject.in_bosh(BoshError.NO_PROVIDER))
 
     @cached_property
     def _types_in_specs(self) -> set[str]:
@@ -93,14 +127,16 @@ class LinkResolver:
         in_specs = {link.type for each in releases.values() for spec in each.jobs.values() for link in spec.provides}
         return in_specs | {link_type for link_type, _ in self._offers}
 
-    def _external(self, request: LinkRequest, deployment: str, subject: str) -> ExternalLink | None:
-        subject = f"{subject} from deployment {deployment!r}"
+    def _external(self, request: LinkRequest, deployment: str, subject: _Consumer) -> ExternalLink | None:
+        subject = replace(subject, label=f"{subject} from deployment {deployment!r}")
         try:
             if deployment not in self._shared:
                 self._shared[deployment] = self._catalog.shared_links(deployment)
         except DirectorError as error:
             cause, fix = f"{subject}: {error.problems[0].cause}", error.problems[0].fix or "deploy that one first"
-            raise DirectorError(Code.DirectorError, cause, fix, request.at) from None
+            raise DirectorError(
+                Code.DirectorError, cause, fix, request.at, subject.in_bosh(BoshError.NO_PROVIDER)
+            ) from None
         shared = self._shared[deployment]
         if shared is None:
             self._problems.warn(f"{subject} cannot be checked without the director's state", request.at)
@@ -112,9 +148,11 @@ class LinkResolver:
             fix = "give each its own name there with 'as'"
             if not offers:
                 fix = suggest(request.source or "", {link.name for link in fitting}, "set 'shared: true' there")
-            raise DirectorError(Code.DirectorError, cause, fix, request.at)
+            providers = "\n".join(_shared_in_bosh(link, deployment) for link in offers)
+            kind = BoshError.SEVERAL_PROVIDERS if offers else BoshError.NO_PROVIDER
+            raise DirectorError(Code.DirectorError, cause, fix, request.at, subject.in_bosh(kind, providers=providers))
         if request.network is not None:
-            _check_network(request, offers[0].networks, subject)
+            _check_network(request, offers[0].networks, subject, _shared_in_bosh(offers[0], deployment))
         return ExternalLink(deployment, offers[0], request.network)
 
 
@@ -123,8 +161,13 @@ def _wanted(request: LinkRequest) -> str:
     return name if request.link.type == ANY_TYPE else f"{name} of type {request.link.type!r}"
 
 
-def _check_network(request: LinkRequest, networks: Sequence[str], subject: str) -> None:
+def _shared_in_bosh(link: SharedLink, deployment: str) -> str:
+    return provider_label(link.name, link.name, None, link.content.get("instance_group", ""), deployment)
+
+
+def _check_network(request: LinkRequest, networks: Sequence[str], subject: _Consumer, provider: str) -> None:
     if request.network is not None and request.network not in networks:
         cause = f"{subject} asks for network {request.network!r}, which its provider is not on"
         fix = suggest(request.network, networks, "remove 'network'")
-        raise DirectorError(Code.DirectorError, cause, fix, request.at)
+        in_bosh = subject.in_bosh(BoshError.PROVIDER_OFF_NETWORK, provider=provider, network=request.network)
+        raise DirectorError(Code.DirectorError, cause, fix, request.at, in_bosh)

@@ -4,12 +4,22 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.networks import canonical_name
 from planners.errors import suggest
+from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section, Word
 
 T = TypeVar("T")
+
+_UNKNOWN = {
+    Code.InstanceGroupUnknownVmType: BoshError.UNKNOWN_IN_GROUP,
+    Code.InstanceGroupUnknownStemcell: BoshError.UNKNOWN_IN_GROUP,
+    Code.InstanceGroupUnknownDiskType: BoshError.UNKNOWN_IN_GROUP,
+    Code.CompilationConfigInvalidAvailabilityZone: BoshError.UNKNOWN_COMPILATION_AZ,
+    Code.AddonReleaseNotListedInReleases: BoshError.UNLISTED_ADDON_RELEASE,
+}
 
 
 def read_dns_name(section: Section) -> str | None:
@@ -65,7 +75,9 @@ class Table(Generic[T]):
             return None
         if self.lacks(name.text):
             fix = suggest(name.text, self.entries, f"add it under {self.home}")
-            user.error(unknown_code, f"{self.noun} {name.text!r} is not defined", fix, name.at)
+            names = {"name": name.text, "user": to_text(user.values.get("name")), "known": ", ".join(self.entries)}
+            in_bosh = _UNKNOWN[unknown_code].of(noun=self.noun.lower(), **names) if unknown_code in _UNKNOWN else ()
+            user.error(unknown_code, f"{self.noun} {name.text!r} is not defined", fix, name.at, in_bosh)
         value = self.entries.get(name.text)
         if value is None:
             user.mark_incomplete()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.manifests.addons import Addon, read_addons
 from planners.manifests.features import read_tags
@@ -16,7 +17,8 @@ def read_runtime_addons(config: Section) -> list[Addon]:
     for name, ref in releases.entries.items():
         if ref and is_floating(ref.version):
             cause = f"release {name!r} has the version {ref.version!r}, which only a manifest may use"
-            config.error(Code.RuntimeInvalidReleaseVersion, cause, "give an exact version", ref.at)
+            in_bosh = BoshError.FLOATING_RUNTIME_RELEASE.of(name=name, version=ref.version)
+            config.error(Code.RuntimeInvalidReleaseVersion, cause, "give an exact version", ref.at, in_bosh)
             releases.entries[name] = None
     return read_addons(config, releases, in_manifest=False)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from planners.bosh_errors import BoshError, BoshText
 from planners.codes import Code
 from planners.documents import references
 from planners.documents.expansion import check_size
@@ -67,6 +68,11 @@ class Section:
         """Whether the author gave this key, or tried to."""
         return self.values.get(key) is not None or self.is_faulty(key)
 
+    @property
+    def owner_name(self) -> str | None:
+        """The `name` of the section around this one."""
+        return to_text(self._parent.values.get("name")) if self._parent else None
+
     def at(self, key: object) -> Location | None:
         return (location_of(self.values, key) if key in self.values else None) or self.start
 
@@ -77,13 +83,13 @@ class Section:
         """Count `key` as faulty, for an error reported somewhere inside its value."""
         self._faulty.add(key)
 
-    def error(self, code: Code, cause: str, fix: str | None, at: Location | None) -> None:
-        self.problems.error(code, f"{self.label}: {cause}", fix, at)
+    def error(self, code: Code, cause: str, fix: str | None, at: Location | None, in_bosh: BoshText = ()) -> None:
+        self.problems.error(code, f"{self.label}: {cause}", fix, at, in_bosh)
         self.mark_incomplete()
 
-    def reject(self, key: object, code: Code, cause: str, fix: str | None = None) -> None:
+    def reject(self, key: object, code: Code, cause: str, fix: str | None = None, in_bosh: BoshText = ()) -> None:
         self._faulty.add(key)
-        self.error(code, cause, fix, self.at(key))
+        self.error(code, cause, fix, self.at(key), in_bosh)
 
     def warn(self, key: object, text: str) -> None:
         self.problems.warn(f"{self.label}: {text}", self.at(key))
@@ -129,7 +135,8 @@ class Section:
             return result
         if required and not self.is_faulty(key):
             code = self.shape_code or Code.ValidationMissingField
-            self.reject(key, code, f"{key!r} is missing", f"add {key!r}, {wanted}")
+            in_bosh = BoshError.MISSING_KEY.of(key=key, owner=self.label)
+            self.reject(key, code, f"{key!r} is missing", f"add {key!r}, {wanted}", in_bosh)
         return None
 
     def text(self, key: Any, required: bool = False) -> str | None:

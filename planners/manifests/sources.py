@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.desired import SharedLink
@@ -68,11 +69,13 @@ def choose_release(ref: ReleaseRef, available: Iterable[Release]) -> Release:
     by_version = {release.version: release for release in releases if release.name == ref.name}
     if not by_version:
         fix = suggest(ref.name, {release.name for release in releases}, "upload it, or give its 'url'")
-        raise DirectorError(Code.ReleaseNotFound, f"release {ref.name!r} has not been uploaded", fix, ref.at)
+        in_bosh = BoshError.NOT_FOUND.of(noun="Release", name=ref.name)
+        raise DirectorError(Code.ReleaseNotFound, f"release {ref.name!r} has not been uploaded", fix, ref.at, in_bosh)
     version = choose_version(ref.version, by_version)
     if version is None:
         cause = f"release {ref.name!r} has no version {ref.version!r}"
-        raise DirectorError(Code.ReleaseVersionNotFound, cause, _version_fix(by_version), ref.at)
+        in_bosh = BoshError.NOT_FOUND.of(noun="Release version", name=f"{ref.name}/{ref.version}")
+        raise DirectorError(Code.ReleaseVersionNotFound, cause, _version_fix(by_version), ref.at, in_bosh)
     return by_version[version]
 
 
@@ -82,13 +85,15 @@ def choose_stemcell(ref: StemcellRef, available: Iterable[Stemcell]) -> Stemcell
         families.setdefault(stemcell.name if ref.name else stemcell.os, {}).setdefault(stemcell.version, stemcell)
     family = ref.name or ref.os or ""
     subject = f"stemcell named {family!r}" if ref.name else f"stemcell for the OS {family!r}"
+    error = BoshError.NO_SUCH_STEMCELL if ref.name else BoshError.NO_STEMCELL_FOR_OS
+    in_bosh = error.of(family=family, version=ref.version)
     if family not in families:
         fix = suggest(family, families, "upload one")
-        raise DirectorError(Code.StemcellNotFound, f"no {subject} has been uploaded", fix, ref.at)
+        raise DirectorError(Code.StemcellNotFound, f"no {subject} has been uploaded", fix, ref.at, in_bosh)
     version = choose_version(ref.version, families[family])
     if version is None:
         cause = f"no {subject} has the version {ref.version!r}"
-        raise DirectorError(Code.StemcellNotFound, cause, _version_fix(families[family]), ref.at)
+        raise DirectorError(Code.StemcellNotFound, cause, _version_fix(families[family]), ref.at, in_bosh)
     return families[family][version]
 
 

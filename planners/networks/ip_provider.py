@@ -16,10 +16,12 @@ A VM that is made ahead of a swap does not hold the old VM's addresses.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from planners.bosh_errors import BoshError, instance_label
 from planners.codes import Code
 from planners.domain.desired import GroupNetwork
 from planners.domain.ip import IPV6_BASE, format_ip, parse_ip
 from planners.domain.networks import Network, NetworkType, Subnet
+from planners.domain.state import DeploymentState, Instance
 from planners.errors import DirectorError, Location
 from planners.frozen import frozen
 from planners.networks.ip_repository import AddressTakenError, IpRepository
@@ -33,13 +35,22 @@ class IpRequest:
     az: str | None
     held: Sequence[tuple[str, str]] = ()
     """The network and address of each reservation that it may keep, the preferred ones first."""
+    instance: Instance | None = None
+
+    @property
+    def label(self) -> str:
+        """What BOSH's errors call the requester."""
+        instance = self.instance
+        return instance_label(instance.group, instance.id, instance.index) if instance else "compilation-vm"
 
 
 class IpProvider:
     """Chooses addresses: one that the requester already holds, a static one, or the first free one in its AZ."""
 
-    def __init__(self, repository: IpRepository) -> None:
+    def __init__(self, repository: IpRepository, deployments: Iterable[DeploymentState] = ()) -> None:
+        """An error looks among the `deployments` for the instance that holds an address."""
         self._repository = repository
+        self._deployments = deployments
 
     def provide(
         self, ip_request: IpRequest, networks: Sequence[GroupNetwork], static: Mapping[str, int]
@@ -53,7 +64,7 @@ class IpProvider:
             elif ip := kept or self.allocate(ip_request, wanted.network):
                 ips[name] = ip
             else:
-                raise exhausted(ip_request.name, wanted.network, ip_request.az, wanted.at)
+                raise exhausted(ip_request, wanted.network, wanted.at)
         return ips
 
     def kept(
@@ -90,8 +101,20 @@ class IpProvider:
                 "an address is free only after the task that gives it up, so take two steps: first deploy without it "
                 "at its present holder (or clear that VM with 'director delete-vm'), then deploy with it here",
                 at,
+                BoshError.ADDRESS_TAKEN.of(
+                    ip=f"{format_ip(ip)}/{128 if ip >= IPV6_BASE else 32}",
+                    instance=ip_request.label,
+                    holder=self._holder_in_bosh(ip) or self._repository.holder(ip),
+                ),
             ) from None
         return format_ip(ip)
+
+    def _holder_in_bosh(self, ip: int) -> str | None:
+        for deployment in self._deployments:
+            for instance in deployment.instances:
+                if any(parse_ip(held) == ip for _, held in instance.held()):
+                    return f"instance '{instance.group}/{instance.id}' from deployment '{deployment.name}'"
+        return None
 
     def allocate(self, ip_request: IpRequest, network: Network) -> str | None:
         """Take the first free address in the first subnet of the request's AZ that has one."""
@@ -101,8 +124,9 @@ class IpProvider:
         return None
 
 
-def exhausted(who: str, network: Network, az: str | None, at: Location | None) -> DirectorError:
+def exhausted(ip_request: IpRequest, network: Network, at: Location | None) -> DirectorError:
     """The error for a network that has no free address left in an AZ."""
+    who, az = ip_request.name, ip_request.az
     subnets = network.subnets_for(az)
     size = sum(last - first + 1 for subnet in subnets for first, last in subnet.pool)
     ranges = ", ".join(subnet.cidr for subnet in subnets if subnet.cidr)
@@ -113,6 +137,7 @@ def exhausted(who: str, network: Network, az: str | None, at: Location | None) -
         "widen the subnet, shrink its 'reserved' or 'static' ranges, add a subnet, or ask for fewer instances; "
         "addresses that this deploy gives up are free only in the next one",
         at,
+        BoshError.NO_FREE_ADDRESS.of(instance=ip_request.label, type=network.type.value, network=network.name),
     )
 
 

@@ -1,8 +1,10 @@
 """Which stored instances a group may keep, and the changes that ignored ones forbid."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.desired import Group, Migration
 from planners.domain.ip import parse_ip
@@ -58,28 +60,36 @@ def check_ignored(deployment: str, group: Group, existing: Sequence[Instance]) -
     for instance in ignored:
         change = _forbidden_change(group, instance)
         if len(ignored) > group.count:
-            change = f"shrink to {group.count}, since {len(ignored)} of its instances are ignored"
+            shrink = f"shrink to {group.count}, since {len(ignored)} of its instances are ignored"
+            change = shrink, BoshError.IGNORED_TOO_MANY
         if change:
-            cause = f"instance group {group.name!r} cannot {change}"
+            left = sorted({str(other.az) for other in ignored} - {str(zone.name) for zone in group.zones})
+            in_bosh = change[1].of(group=group.name, ignored=len(ignored), count=group.count, azs=json.dumps(left))
+            cause = f"instance group {group.name!r} cannot {change[0]}"
             fix = f"undo that change, or {how_to_unignore(deployment, instance)}"
-            raise DirectorError(Code.DeploymentIgnoredInstancesModification, cause, fix, group.at)
+            raise DirectorError(Code.DeploymentIgnoredInstancesModification, cause, fix, group.at, in_bosh)
 
 
-def _forbidden_change(group: Group, instance: Instance) -> str | None:
+def _forbidden_change(group: Group, instance: Instance) -> tuple[str, BoshError] | None:
     if all(zone.name != instance.az for zone in group.zones):
-        return f"leave the AZ of its ignored instance {instance.name}"
+        return f"leave the AZ of its ignored instance {instance.name}", BoshError.IGNORED_IN_AZ
     spec = instance.vm.spec if instance.vm else instance.applied.vm if instance.applied else None
     if spec and set(spec.networks) != {wanted.name for wanted in group.networks}:
-        return f"change its networks while instance {instance.name} is ignored"
+        return f"change its networks while instance {instance.name} is ignored", BoshError.IGNORED_NETWORKS
     held = {parse_ip(ip) for _, ip in instance.held()}
     static = [w.static_ips for w in group.networks if w.static_ips and w.network.type is NetworkType.MANUAL]
     if held and any(held.isdisjoint(listed) for listed in static):
-        return f"list static addresses without the address of its ignored instance {instance.name}"
+        return (
+            f"list static addresses without the address of its ignored instance {instance.name}",
+            BoshError.IGNORED_ADDRESS,
+        )
     return None
 
 
-def refuse_to_delete_ignored(deployment: str, instances: Sequence[Instance]) -> None:
+def refuse_to_delete_ignored(deployment: str, instances: Sequence[Instance], with_deployment: bool = False) -> None:
     for instance in instances:
         if instance.ignored:
             cause = f"instance group {instance.group!r} cannot be deleted, since instance {instance.name} is ignored"
-            raise DirectorError(Code.DeploymentIgnoredInstancesDeletion, cause, how_to_unignore(deployment, instance))
+            error = BoshError.IGNORED_IN_DEPLOYMENT if with_deployment else BoshError.IGNORED_IN_GROUP
+            fix, in_bosh = how_to_unignore(deployment, instance), error.of(deployment=deployment, group=instance.group)
+            raise DirectorError(Code.DeploymentIgnoredInstancesDeletion, cause, fix, in_bosh=in_bosh)

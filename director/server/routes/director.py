@@ -103,7 +103,7 @@ def _event(request: ApiRequest, number: int, event: Event, parent: int | None) -
         "action": event.action,
         "object_type": event.object_type,
         "object_name": event.object_name,
-        "context": {},
+        "context": event.context or {},
         **{name: value for name, value in optional.items() if value},
     }
 

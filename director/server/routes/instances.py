@@ -12,8 +12,10 @@ from director.server.routes.forms import request_of, target_of
 from director.server.task_types.deployments import ChangeState
 from director.server.task_types.queries import FetchLogs, ListInstances, Scan
 from director.server.task_types.repairs import Resolve
+from director.tasks import bosh_steps
 from planners.codes import Code
 from planners.domain.request import Verb, select
+from planners.domain.state import Instance
 from planners.errors import DirectorError
 from planners.repair.problems import Finding
 from planners.repair.resolutions import RESOLUTIONS, Resolution, automatic
@@ -27,21 +29,6 @@ _STATES = {
     "recreate": Verb.RECREATE,
 }
 _ACTIONS = {verb.value: verb for verb in _STATES.values()}
-_PLANS = {
-    Resolution.IGNORE: "Skip for now",
-    Resolution.REBOOT_VM: "Reboot the VM",
-    Resolution.RECREATE_VM_WITHOUT_WAIT: "Recreate the VM, keep its disk, and do not wait for its jobs",
-    Resolution.RECREATE_VM: "Recreate the VM, and keep its disk",
-    Resolution.DELETE_VM: "Delete the VM, and keep its disk",
-    Resolution.DELETE_VM_REFERENCE: "Forget the VM; if the cloud still has it, delete it there yourself",
-    Resolution.REATTACH_DISK: "Attach the disk again",
-    Resolution.ADOPT_DISK: "Make that disk the instance's store, and orphan the recorded one",
-    Resolution.CONFIRM_DISK: "Go on with the recorded disk: the instance has had no other since the backup",
-    Resolution.RESTART_JOBS: "Restart the jobs",
-    Resolution.DELETE_DISK_REFERENCE: "Give up the disk and its data",
-    Resolution.END_ERRAND: "Delete the errand's VM, and free its addresses",
-}
-"""What the menu of `bosh cck` says of each resolution. The order is BOSH's, since operators answer by number."""
 
 
 @route("GET", _D + "/instances", Access.USER, vms_only=False)
@@ -135,23 +122,24 @@ def scan(request: ApiRequest) -> Response:
 
 @route("GET", _D + "/problems", Access.USER)
 def problems(request: ApiRequest) -> list[dict[str, Any]]:
+    states = request.store.deployments.of_tree(request.deployment).values()
+    instances: dict[str | None, Instance] = {instance.id: instance for state in states for instance in state.instances}
     return [
         {
             "id": number,
             "type": finding.fault,
             "data": {},
-            "description": str(finding)
-            if finding.deployment == request.deployment
-            else f"{finding.deployment}: {finding}",
+            "description": (f"{finding.deployment}: " if finding.deployment != request.deployment else "")
+            + bosh_steps.problem_description(finding, instances),
             "instance_group": finding.instance.partition("/")[0],
-            "resolutions": [{"name": how, "plan": _PLANS[how]} for how in _offered(finding)],
+            "resolutions": [{"name": how, "plan": bosh_steps.RESOLUTIONS[how]} for how in _offered(finding)],
         }
         for number, finding in request.store.problems.open(request.deployment, Finding).items()
     ]
 
 
 def _offered(finding: Finding) -> list[Resolution]:
-    return sorted(RESOLUTIONS[finding.fault], key=list(_PLANS).index)
+    return sorted(RESOLUTIONS[finding.fault], key=list(bosh_steps.RESOLUTIONS).index)
 
 
 class _Answers(msgspec.Struct):

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from director.options import Operator
 from director.progress import Progress, ProgressState
+from director.tasks import bosh_steps
 from director.tasks.hints import for_bosh_cli
 from director.tasks.running import RunningTask, running_task, task_file
 from director.workspace import Workspace
@@ -63,10 +64,15 @@ class ClaimedTask:
         self._write("event", "a", [Progress(self.task, time.time(), ProgressState.NOTE, detail=text).as_event()])
 
     def show(self, plan: Plan) -> None:
-        """Writes a plan to the event log.
+        """Writes to the event log that a plan has been prepared, and then the plan.
 
-        It is written as a step that never ends, which is the only event that the `bosh` CLI prints with nothing added.
+        That is a step that never ends, which is the only event that the `bosh` CLI prints with nothing added.
         """
+        for step in bosh_steps.PREPARING:
+            states = ProgressState.STARTED, ProgressState.FINISHED
+            self._write("event", "a", [step.as_event(time.time(), state) for state in states])
+        if any(change.instance.ignored for change in plan.instances):
+            self.warn(bosh_steps.IGNORED_INSTANCES)
         stage, _, text = for_bosh_cli("\n".join(map(str, plan_lines(plan, redact=True)))).partition(": ")
         self._write("event", "a", [Progress(self.task, time.time(), ProgressState.STARTED, stage, text).as_event()])
 

@@ -10,6 +10,7 @@ from typing import Any
 from director.operations import cloud_check, inspection
 from director.server.task_types.base import ClaimedTask, QueuedTask
 from director.system.scratch import scratch_folder
+from director.tasks import bosh_steps
 from director.tasks.retention import FETCH_LOGS, VM_STATS
 from director.workspace import Workspace
 from models.queue import Lane
@@ -118,7 +119,8 @@ class FetchLogs(QueuedTask):
         with claimed.running(self) as task, scratch_folder() as scratch:
             archive = Path(scratch, "logs.tgz")
             with task.step("Fetching logs", self.target or self.deployment):
-                inspection.logs(claimed.workspace, self.deployment, self.target, archive, self.kind, self.filters)
+                had = inspection.logs(claimed.workspace, self.deployment, self.target, archive, self.kind, self.filters)
+            task.bosh_steps_done(*map(bosh_steps.fetching_logs, had), *[bosh_steps.PACKING_LOGS] * (len(had) > 1))
             task.result = claimed.workspace.blobs.add(archive).id
 
 
@@ -134,7 +136,10 @@ class Scan(QueuedTask):
     deployment: str
 
     def run(self, claimed: ClaimedTask) -> None:
-        with claimed.running(self) as task, task.step("Scanning", self.deployment):
-            findings = cloud_check.scan(claimed.workspace, self.deployment)
-            claimed.workspace.store.problems.replace(self.deployment, findings)
+        store = claimed.workspace.store
+        with claimed.running(self) as task:
+            with task.step("Scanning", self.deployment):
+                findings = cloud_check.scan(claimed.workspace, self.deployment)
+                store.problems.replace(self.deployment, findings)
+            task.bosh_steps_done(*bosh_steps.scan_results(store.deployments.get(self.deployment), findings))
             task.result = "scan complete"

@@ -83,7 +83,9 @@ class Experiment:
         """What the dead run had told the operator was done."""
         log = self.sim.state / f"tasks/{self.tasks + 1}/event"
         events = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
-        ends = [event for event in events if event.get("state") == "finished" and event["stage"] != "Creating VM"]
+        ends = [
+            event for event in events if event.get("state") == "finished" and event["stage"] != "Creating missing vms"
+        ]
         return {Progress.of_event(0, event).subject.removesuffix(" (canary)") for event in ends}
 
     def _had_succeeded(self):

@@ -1,0 +1,145 @@
+"""BOSH's names for the steps of tasks, which pipelines read in the output of the `bosh` CLI."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from director.progress import BoshStep
+from planners.bosh_errors import instance_label
+from planners.domain.change import Action, Change
+from planners.domain.plan import Build, Plan, Step, StepKind
+from planners.domain.request import Verb
+from planners.domain.state import DeploymentState, Instance
+from planners.repair.problems import Fault, Finding
+from planners.repair.resolutions import Resolution
+
+PREPARING = (
+    BoshStep("Preparing deployment", "Preparing deployment", 1, 2),
+    BoshStep("Preparing deployment", "Rendering templates", 2, 2),
+    BoshStep("Preparing package compilation", "Finding packages to compile"),
+)
+PACKING_LOGS = BoshStep("Fetching group of logs", "Packing log files together")
+
+IGNORED_INSTANCES = "You have ignored instances. They will not be changed."
+ERRAND_ON_SEVERAL = "Executing errand on multiple instances in parallel. To run it on one, name that with --instance."
+
+RESOLUTIONS = {
+    Resolution.IGNORE: "Skip for now",
+    Resolution.REBOOT_VM: "Reboot VM",
+    Resolution.RECREATE_VM_WITHOUT_WAIT: "Recreate VM without waiting for processes to start",
+    Resolution.RECREATE_VM: "Recreate VM and wait for processes to start",
+    Resolution.DELETE_VM: "Delete VM",
+    Resolution.DELETE_VM_REFERENCE: (
+        "Delete VM reference (forceful; may need to manually delete VM from the Cloud to avoid IP conflicts)"
+    ),
+    Resolution.REATTACH_DISK: "Reattach disk to instance",
+    Resolution.ADOPT_DISK: "Make that disk the instance's store, and orphan the recorded one",
+    Resolution.CONFIRM_DISK: "Go on with the recorded disk: the instance has had no other since the backup",
+    Resolution.RESTART_JOBS: "Restart the jobs",
+    Resolution.DELETE_DISK_REFERENCE: "Delete disk reference (DANGEROUS!)",
+    Resolution.END_ERRAND: "Delete the errand's VM, and free its addresses",
+}
+"""What the menu of `bosh cck` says of each resolution. The order is BOSH's, since operators answer by number."""
+
+_ALONE = (Verb.START, Verb.STOP, Verb.RESTART, Verb.RECREATE)
+_PHASES = {
+    "draining": "Stopping instance",
+    "deleting_vm": "Deleting VM",
+    "swapping": "Deleting VM",
+    "creating_vm": "Creating VM",
+    "applying": "Applying spec",
+    "starting": "Starting instance",
+}
+
+
+def numbered(stage: str, tasks: Iterable[str]) -> list[BoshStep]:
+    names = list(tasks)
+    return [BoshStep(stage, name, index, len(names)) for index, name in enumerate(names, 1)]
+
+
+def label_of(instance: Instance) -> str:
+    return instance_label(instance.group, instance.id, instance.index)
+
+
+class PlanSteps:
+    """Names and numbers the steps of a plan as they begin. BOSH counts the instances of each group by themselves."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._is_alone = not plan.request.converge and plan.request.verb in _ALONE
+        self._outcomes = {part.deployment: part.outcome for part in plan.root.walk()}
+        self._totals = Counter(map(self._stage_of, plan.graph.steps))
+        self._begun: Counter[tuple[str, tuple[str, ...]] | None] = Counter()
+
+    def begin(self, step: Step) -> BoshStep | None:
+        """Returns BOSH's names for a step, or None if it has no such step."""
+        if (stage := self._stage_of(step)) is None:
+            return None
+        self._begun[stage] += 1
+        if isinstance(step.subject, Build):
+            task = f"{step.subject.package.name}/{step.subject.package.fingerprint}"
+        else:
+            assert isinstance(step.subject, Change)
+            task = label_of(step.subject.instance) + (" (canary)" if step.canary else "")
+        return BoshStep(stage[0], task, self._begun[stage], self._totals[stage], stage[1])
+
+    def phase(self, step: Step, state: str) -> BoshStep | None:
+        """Returns the step that begins with a state of an update, if BOSH shows one: it does with `--no-converge`."""
+        if self._is_alone and isinstance(step.subject, Change) and state in _PHASES:
+            return BoshStep(f"Updating instance {label_of(step.subject.instance)}", _PHASES[state])
+        return None
+
+    def _stage_of(self, step: Step) -> tuple[str, tuple[str, ...]] | None:
+        """Returns a step's stage and tags."""
+        change = step.subject
+        if step.kind is StepKind.COMPILE:
+            return "Compiling packages", ()
+        if step.kind is StepKind.CREATE_VM:
+            return "Creating missing vms", ()
+        if step.kind is not StepKind.UPDATE or not isinstance(change, Change):
+            return None
+        if change.action is not Action.DELETE:
+            return "Updating instance", (change.group,)
+        if (outcome := self._outcomes[step.deployment]) is None:
+            return "Deleting instances", ()
+        return "Deleting unneeded instances", (change.group,) if change.group in outcome.groups else ()
+
+
+def fetching_logs(instance: Instance) -> BoshStep:
+    return BoshStep(f"Fetching logs for {label_of(instance)}", "Finding and packing log files")
+
+
+def scan_results(state: DeploymentState, findings: Sequence[Finding]) -> list[BoshStep]:
+    """Returns the steps in which BOSH sums up a scan of a deployment's VMs and disks."""
+    faults = Counter(finding.fault for finding in findings if finding.deployment == state.name)
+    lost = {finding.instance_id for finding in findings if finding.fault is Fault.MISSING_VM}
+    expected = [instance for instance in state.instances if instance.vm or instance.id in lost]
+    ignored = sum(instance.ignored for instance in expected)
+    silent, missing = faults[Fault.UNRESPONSIVE_AGENT], faults[Fault.MISSING_VM]
+    vms = f"{len(expected) - ignored - silent - missing} OK, {silent} unresponsive, {missing} missing, 0 unbound"
+    count = sum(bool(instance.disk) for instance in state.instances if not instance.ignored)
+    gone, unmounted = faults[Fault.MISSING_DISK], faults[Fault.UNMOUNTED_DISK]
+    disks = f"{count - gone - unmounted} OK, {gone} missing, 0 inactive, {unmounted} mount-info mismatch"
+    return [
+        *numbered(
+            f"Scanning {len(expected)} VMs", ["Checking VM states", vms + f", {ignored} ignored" * bool(ignored)]
+        ),
+        *numbered(f"Scanning {count} persistent disks", ["Looking for inactive disks", disks]),
+    ]
+
+
+def problem_description(finding: Finding, instances: Mapping[str | None, Instance]) -> str:
+    """Describes a problem as BOSH does, if it is of a kind that BOSH finds. `instances` are by id."""
+    instance = instances.get(finding.instance_id)
+    if instance and finding.fault in (Fault.MISSING_VM, Fault.UNRESPONSIVE_AGENT):
+        vm = f"VM for '{label_of(instance)}'" + (f" with cloud ID '{finding.cid}'" if finding.cid else "")
+        return f"{vm} missing." if finding.fault is Fault.MISSING_VM else f"{vm} is not responding."
+    if instance and instance.disk and finding.fault is Fault.MISSING_DISK:
+        return f"Disk '{finding.cid}' ({instance.group}/{instance.id}, {instance.disk.spec.size_mb}M) is missing"
+    return str(finding)
+
+
+def resolving(chosen: Mapping[Finding, Resolution], states: Iterable[DeploymentState]) -> list[BoshStep]:
+    instances: dict[str | None, Instance] = {instance.id: instance for state in states for instance in state.instances}
+    return numbered(
+        "Applying problem resolutions",
+        (f"{problem_description(f, instances)} ({f.fault}): {RESOLUTIONS[how]}" for f, how in chosen.items()),
+    )
