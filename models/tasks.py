@@ -223,7 +223,9 @@ class Events(Repository):
         """The id of the beginning of each of these events that has one, by the event's own id."""
         table = tables.Event
         ends = {n: e for n, e in events.items() if e.task and e.deployment and not isinstance(e, Beginning)}
-        query = table.select(table.id, table.task, table.action, table.object_type, table.object_name).where(
+        query = table.select(
+            table.id, table.task, table.action, table.object_type, table.object_name, table.instance
+        ).where(
             table.deployment.in_({end.deployment for end in ends.values()}),
             table.task.in_({end.task for end in ends.values()}),
             table.object_name.in_({end.object_name for end in ends.values()}),
@@ -234,5 +236,5 @@ class Events(Repository):
             number: first
             for first, *change in beginnings
             for number, end in ends.items()
-            if first < number and change == [end.task, end.action, end.object_type, end.object_name]
+            if first < number and change == [end.task, end.action, end.object_type, end.object_name, end.instance]
         }

@@ -10,6 +10,7 @@ from director.clouds.session import for_each
 from director.operations.instances import rewrite
 from director.options import Operator
 from director.pipeline.runner import Operation, operating
+from director.tasks import bosh_steps
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.domain.state import DeploymentState, StrayVm, UnassignedReason, UnassignedVm, Vm
@@ -64,8 +65,9 @@ def delete_vms(operation: Operation, stored: DeploymentState, vms: Sequence[Vm])
     session = operation.session
 
     async def delete(vm: Vm) -> None:
-        with operation.task.step("Deleting VM", vm.label):
+        with operation.task.step("Deleting VM", vm.label, in_bosh=bosh_steps.deleting_vm(vm.label)):
             await session.destroy(stored.name, names.get(vm.agent_id), vm)
+        operation.task.bosh_steps_done(bosh_steps.vm_deleted(vm.label))
 
     session.run(for_each(vms, delete))
     rewrite(operation, intent, replace(intent, unassigned_vms=kept), *(("delete", "vm", vm.label) for vm in vms))
@@ -97,7 +99,7 @@ def _clear(workspace: Workspace, operator: Operator, stray: StrayVm, force: bool
     with operating(workspace, operator, stray.deployment, f"delete vm {vm_id}") as operation:
         session = operation.session
         try:
-            with operation.task.step("Deleting VM", vm_id):
+            with operation.task.step("Deleting VM", vm_id, in_bosh=bosh_steps.deleting_vm(vm_id)):
                 session.run(session.destroy(stray.deployment, stray.instance, stray.vm))
         except CloudCallError as error:
             _detach_disks(operation, stray)
@@ -109,6 +111,8 @@ def _clear(workspace: Workspace, operator: Operator, stray: StrayVm, force: bool
                 raise
             operation.task.note(f"Warning: VM {vm_id} is forgotten, and may still exist: {error.problems[0].cause}")
             session.run(session.connection.cloud.dismiss(stray.vm.agent_id))
+        else:
+            operation.task.bosh_steps_done(bosh_steps.vm_deleted(vm_id))
         with store.database.writing():
             store.deployments.forget_stray_vm(stray.vm.agent_id)
             store.events.add([operation.task.event("delete", "vm", vm_id, deployment=stray.deployment)])

@@ -1,16 +1,22 @@
 """BOSH's names for the steps of tasks, which pipelines read in the output of the `bosh` CLI."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from director.progress import BoshStep
 from planners.bosh_errors import instance_label
+from planners.domain.catalog import Release, Stemcell
 from planners.domain.change import Action, Change
 from planners.domain.plan import Build, Plan, Step, StepKind
 from planners.domain.request import Verb
+from planners.domain.specs import PackageRef
 from planners.domain.state import DeploymentState, Instance
 from planners.repair.problems import Fault, Finding
 from planners.repair.resolutions import Resolution
+from planners.wording import counted
+
+Key = tuple[str, str]
+"""The name and fingerprint of a job or a package."""
 
 PREPARING = (
     BoshStep("Preparing deployment", "Preparing deployment", 1, 2),
@@ -103,6 +109,10 @@ class PlanSteps:
         return "Deleting unneeded instances", (change.group,) if change.group in outcome.groups else ()
 
 
+def downloading_packages(instance: Instance) -> BoshStep:
+    return BoshStep("Downloading packages", label_of(instance))
+
+
 def fetching_logs(instance: Instance) -> BoshStep:
     return BoshStep(f"Fetching logs for {label_of(instance)}", "Finding and packing log files")
 
@@ -143,3 +153,57 @@ def resolving(chosen: Mapping[Finding, Resolution], states: Iterable[DeploymentS
         "Applying problem resolutions",
         (f"{problem_description(f, instances)} ({f.fault}): {RESOLUTIONS[how]}" for f, how in chosen.items()),
     )
+
+
+def release_stored(
+    release: Release, known_jobs: Container[Key], known_packages: Container[Key], compiled: Iterable[PackageRef] | None
+) -> list[BoshStep]:
+    """Returns the steps in which BOSH stores a release. `compiled` are the new ones of a compiled release."""
+
+    def steps(noun: str, keys: Sequence[Key], known: Container[Key]) -> list[BoshStep]:
+        new = numbered(f"Creating new {noun}s", ("/".join(key) for key in keys if key not in known))
+        existing = f"Processing {counted(len(keys) - len(new), f'existing {noun}')}"
+        return new + [BoshStep(existing, existing)] * (len(new) < len(keys))
+
+    return [
+        *steps("package", [(name, package.fingerprint) for name, package in release.packages.items()], known_packages),
+        *numbered(
+            "Creating new compiled packages", (f"{p.name}/{p.fingerprint} for {p.platform}" for p in compiled or ())
+        ),
+        *steps("job", [(name, job.fingerprint) for name, job in release.jobs.items()], known_jobs),
+        BoshStep(f"{'' if compiled is None else 'Compiled '}Release has been created", str(release)),
+    ]
+
+
+def release_parts_deleted(jobs: Iterable[Key], packages: Iterable[Key]) -> list[BoshStep]:
+    return [
+        *numbered("Deleting packages", map("/".join, sorted(packages))),
+        *numbered("Deleting jobs", map("/".join, sorted(jobs))),
+    ]
+
+
+def stemcell_upload(stemcell: Stemcell, cpi: str | None, is_skipped: bool = False) -> BoshStep:
+    return BoshStep("Update stemcell", f"Uploading stemcell {stemcell} to the cloud{_remarks(cpi, is_skipped)}", 1, 2)
+
+
+def stemcell_saved(stemcell: Stemcell, cid: str, cpi: str | None, is_skipped: bool = False) -> BoshStep:
+    return BoshStep("Update stemcell", f"Save stemcell {stemcell} ({cid}){_remarks(cpi, is_skipped)}", 2, 2)
+
+
+def _remarks(cpi: str | None, is_skipped: bool) -> str:
+    return (f" (cpi: {cpi})" if cpi else "") + (" (already exists, skipped)" if is_skipped else "")
+
+
+def deleting(noun: str, name: str) -> BoshStep:
+    """Returns the step in which a clean-up deletes a `release`, a `stemcell` or an orphaned `disk`."""
+    if noun == "disk":
+        return BoshStep("Deleting orphaned disks", f"Deleting orphaned disk {name}")
+    return BoshStep(f"Deleting {noun}s", name)
+
+
+def deleting_vm(cid: str) -> BoshStep:
+    return BoshStep("Delete VM", cid)
+
+
+def vm_deleted(cid: str) -> BoshStep:
+    return BoshStep("Delete VM", f"VM {cid} is successfully deleted")

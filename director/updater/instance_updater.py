@@ -166,4 +166,8 @@ class InstanceUpdater:
     def _action(self) -> str:
         """What the instance's events call the change."""
         change = self._change
-        return "stop" if change.action is Action.UPDATE and change.stops and not change.starts else change.action.value
+        if change.action is not Action.UPDATE:
+            return change.action.value
+        if change.stops != change.starts:
+            return "stop" if change.stops else "start"
+        return "restart" if PendingAction.RESTART in change.instance.pending_actions else "update"

@@ -10,6 +10,7 @@ from director.pipeline.inputs import Submission, read_manifest
 from director.server.task_types.base import ClaimedTask, QueuedTask
 from director.system.checksums import file_checksum
 from director.workspace import Workspace
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb
@@ -76,6 +77,12 @@ class ChangeState(QueuedTask):
         return f"{self.request.verb} {self.request.target or 'deployment'}{' (dry run)' if self.dry_run else ''}"
 
     def run(self, claimed: ClaimedTask) -> None:
+        name = (self.request.target or "").partition("/")[0]
+        group = claimed.workspace.store.deployments.record(self.deployment).groups.get(name)
+        if group and group.is_errand and not self.request.converge:
+            cause = f"instance group {name!r} is an errand, and has no jobs that keep running"
+            in_bosh = BoshError.ERRAND_HAS_NO_STATE.of(verb=self.request.verb)
+            raise DirectorError(Code.JobInvalidLifecycle, cause, "run it with 'director run-errand'", in_bosh=in_bosh)
         if self.dry_run:
             with claimed.running(self):
                 plan = instances.plan_state_change(claimed.workspace, self.deployment, self.request, self.fix)

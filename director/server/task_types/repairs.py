@@ -70,7 +70,7 @@ class AttachDisk(QueuedTask):
 
     @property
     def description(self) -> str:
-        return f"attach disk {self.disk_cid} to {self.target}"
+        return f"attach disk '{self.disk_cid}' to '{self.target}'"
 
     def run(self, claimed: ClaimedTask) -> None:
         disks.attach_disk(
