@@ -200,14 +200,26 @@ class Director:
         request = Request(Verb.DELETE, force=force, skip_drain=skip_drain)
         return instances.delete_deployment(self._workspace, self._operator, deployment, request)
 
-    def upload_release(self, source: str | Path, *, sha1: str | None = None, fix: bool = False) -> Release:
+    def upload_release(
+        self, source: str | Path, *, sha1: str | None = None, fix: bool = False, rebase: bool = False
+    ) -> Release:
         """Stores a release from a tarball, a release folder or a URL.
 
-        With `fix` it replaces the stored jobs and packages, and drops what was compiled from them.
+        With `fix` it replaces the stored jobs and packages, and drops what was compiled from them. With `rebase` a dev
+        release is numbered as the next after those that are stored.
         """
         from director.operations import uploads
 
-        return uploads.upload_release(self._workspace, self._operator, str(source), sha1, fix)
+        return uploads.upload_release(self._workspace, self._operator, str(source), sha1, fix, rebase=rebase)
+
+    def export_release(
+        self, deployment: str, release: str, stemcell: str, *, job: str | Sequence[str] = (), dir: str | Path = "."
+    ) -> Path:
+        """Compiles a deployment's release `NAME/VERSION` for the stemcell `OS/VERSION`, and returns its tarball."""
+        from director.operations import exports
+
+        request = exports.ExportRequest.parse(release, stemcell, _listed(job))
+        return exports.export_to_folder(self._workspace, self._operator, deployment, request, Path(dir))
 
     def upload_stemcell(self, source: str | Path, *, sha1: str | None = None) -> Stemcell:
         from director.operations import uploads
@@ -340,13 +352,15 @@ class Director:
         """Yields the last `lines` of each log, and then every new line, until the generator is closed."""
         from director.operations import followed_logs
 
-        return followed_logs.follow(self._workspace, deployment, target, lines, agent, _log_patterns(only, job))
+        return followed_logs.follow(
+            self._workspace, self._operator, deployment, target, lines, agent, _log_patterns(only, job)
+        )
 
     def ssh_command(self, deployment: str, target: str, command: str | None = None) -> list[str]:
         """Returns the command line, for `subprocess`, that runs `command` or a shell on an instance's VM."""
         from director.operations import access
 
-        return access.ssh_command(self._workspace, deployment, target, command)
+        return access.ssh_command(self._workspace, self._operator, deployment, target, command)
 
     def port_forward(
         self, deployment: str, target: str, local: int, remote: int, *, report: Callable[[str], object] = print

@@ -13,6 +13,8 @@ from planners.domain.specs import PackageRef
 from planners.frozen import frozen
 
 JOB, PACKAGE = "job", "package"
+EXPORT = "export"
+"""The kind of archive that an exported release is. Its blob's id stands in place of a fingerprint."""
 _TABLES_OF_BLOBS = tables.Archive, tables.CompiledPackage
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from peewee import BooleanField, Model, SchemaManager, Table, TextField
+from peewee import BooleanField, CompositeKey, DoubleField, Model, SchemaManager, Table, TextField
 from playhouse.migrate import PostgresqlMigrator, SchemaMigrator, SqliteMigrator, migrate
 
 from models.codec import to_text
@@ -39,6 +39,18 @@ class _SnapshotOfFormat2(Model):
         legacy_table_names = False
 
 
+class _SshAccountOfFormat2(Model):
+    name = TextField()
+    agent_id = TextField()
+    deployment = TextField()
+    ticket_digest = TextField()
+    expires_at = DoubleField()
+
+    class Meta:
+        table_name = "ssh_account"
+        primary_key = CompositeKey("name", "agent_id")
+
+
 def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -> None:
     migrate(  # type: ignore[no-untyped-call]
         migrator.add_column("deployment", "parent", TextField(null=True)),
@@ -50,6 +62,7 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
         migrator.add_column("archive", "listed_digest", TextField(null=True)),
         migrator.add_column("compiled_package", "listed_digest", TextField(null=True)),
     )
+    SchemaManager(_SshAccountOfFormat2, database.engine).create_all(safe=False)
     SchemaManager(_SnapshotOfFormat2, database.engine).create_all(safe=False)
     for disk, _ in _rewriting(database, "disk", ["id"]):
         disk["name"] = ""
@@ -60,6 +73,7 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
         record["owes_tags"] = []
     for vm, columns in _rewriting(database, "vm", ["agent_id"]):
         columns["status"] = vm.pop("status")
+        vm["trusted_certs"] = ""
     for instance, _ in _rewriting(database, "instance", ["id"]):
         instance.update(errand_only=instance.pop("on_loan"), pending_actions=instance.pop("orders"))
         if applied := instance["applied"]:
@@ -69,12 +83,18 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
     for inputs, _ in _rewriting(database, "revision", ["deployment", "number"], cipher):
         del inputs["rosters"]
         inputs["credentials"] = credentials_among(inputs["given"], (), inputs["given"])
+    _tasks_to_format_2(database, cipher)
+
+
+def _tasks_to_format_2(database: Database, cipher: Cipher) -> None:
     for (kind, task), _ in _rewriting(database, "work", ["task"], cipher):
         if kind == "AttachDisk":
             task["disk_properties"] = None
         if kind == "Resolve":
             for finding, _ in task["resolutions"]:
                 finding["disk_name"] = ""
+        if kind == "Upload":
+            task["rebase"] = False
         if kind == "DeleteArtifact":
             task["force"] = False
         if "request" in task:

@@ -28,7 +28,7 @@ from planners.frozen import frozen
 CURRENT, NEXT, OLD, ORPHANED, DOOMED = "current", "next", "old", "orphaned", "doomed"
 DELETED, STRAY = "deleted", "stray"
 
-_VM, _DISK = {"spec", "ips", "assigned", "at"}, {"spec", "attachment", "cpi", "name"}
+_VM, _DISK = {"spec", "ips", "assigned", "at", "trusted_certs"}, {"spec", "attachment", "cpi", "name"}
 _PROGRESS = {"jobs", "pending_actions", "applied"}
 DETAILS = {
     "instance": _PROGRESS | {"bootstrap", "ignored", "reserved", "swaps", "former_names", "errand_only"},
@@ -141,7 +141,13 @@ def _spec(details: dict[str, Any], shared: Shared) -> InstanceSpec:
 
 
 def vm_row(deployment: str, instance_id: str | None, role: str, vm: Vm, **more: object) -> Row:
-    details = {"spec": vm.spec.key, "ips": vm.ips, "assigned": vm.assigned, "at": vm.created_at}
+    details = {
+        "spec": vm.spec.key,
+        "ips": vm.ips,
+        "assigned": vm.assigned,
+        "at": vm.created_at,
+        "trusted_certs": vm.trusted_certs,
+    }
     return vm.agent_id, deployment, instance_id, role, vm.status.value, vm.cid, to_text(details | more)
 
 
@@ -155,7 +161,16 @@ def read_vm(row: Row, shared: Shared, kind: str = "VM") -> Vm:
     agent_id, *_, status, cid, _ = row
     details = _details(row, kind)
     spec = shared.vms[details["spec"]]
-    return Vm(agent_id, spec, details["ips"], VmStatus(status), cid, details["assigned"], details["at"])
+    return Vm(
+        agent_id,
+        spec,
+        details["ips"],
+        VmStatus(status),
+        cid,
+        details["assigned"],
+        details["at"],
+        details["trusted_certs"],
+    )
 
 
 def read_unassigned_vm(row: Row, shared: Shared) -> UnassignedVm:

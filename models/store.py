@@ -21,6 +21,7 @@ from models.problems import Problems
 from models.queue import WorkQueue
 from models.revisions import Revisions
 from models.signals import Signals
+from models.ssh_accounts import SshAccounts
 from models.tables import Instance, Setting
 from models.tasks import Events, Tasks
 from models.users import Users
@@ -57,6 +58,7 @@ class Store:
         self.locks = Locks(database)
         self.work = WorkQueue(database, cipher, self.tasks)
         self.problems = Problems(database)
+        self.ssh_accounts = SshAccounts(database)
         self.users = Users(database)
 
     def instance_counts(self) -> dict[tuple[str, str], int]:

@@ -232,6 +232,18 @@ class Event(Model):
     is_beginning = BooleanField()
 
 
+class SshAccount(Model):
+    name = TextField()
+    agent_id = TextField()
+    deployment = TextField()
+    ticket_digest = TextField()
+    expires_at = DoubleField()
+
+    class Meta:
+        table_name = "ssh_account"
+        primary_key = CompositeKey("name", "agent_id")
+
+
 class Lock(Model):
     name = TextField(primary_key=True)
     token = TextField()

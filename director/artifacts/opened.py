@@ -36,6 +36,8 @@ class OpenedRelease:
     compiled: tuple[CompiledFile, ...] = ()
     listed_digests: Mapping[Path, str] = field(default_factory=dict)
     """The digest that `release.MF` gives for each tarball. A release folder has none."""
+    is_simulated: bool = False
+    """Whether its compiled packages are empty, since a simulated cloud made them."""
 
 
 @frozen

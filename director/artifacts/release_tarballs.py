@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from director.artifacts.archives import Tarball
+from director.artifacts.compiled_releases import SIMULATED
 from director.artifacts.jobs import check_job, read_job_files
 from director.artifacts.metadata import Metadata
 from director.artifacts.opened import CompiledFile, OpenedRelease
@@ -51,6 +52,7 @@ def unpack_release(source: Source) -> OpenedRelease:
         compiled=tuple(
             CompiledFile(name, _platform(compiled.entries[name]), path) for name, path in compiled.archives.items()
         ),
+        is_simulated=manifest.values.get(SIMULATED) is True,
         listed_digests={
             path: folder.entries[name].text("sha1")
             for folder in (jobs, sources, compiled)

@@ -20,7 +20,7 @@ _REMOVALS = {"delete_disk", "delete_stemcell", "delete_vm", "detach_disk"}
 _SAFE_TO_REPEAT = {*_QUERIES, *_REMOVALS, "calculate_vm_cloud_properties", "set_disk_metadata", "set_vm_metadata"}
 _ANSWERS = frozenset({"VMNotFound", "DiskNotFound", "DiskNotAttached", "NotImplemented", "NotSupported"})
 """Errors that would be the same next time."""
-_TRIES, _CREATE_TRIES = 3, 5
+_TRIES = 3
 _FIRST_PAUSE_SECONDS = 0.1
 _IS_MISSING = re.compile(r"not ?found|(could not|cannot|can.t) find|does(n.t| not) exist|no such", re.IGNORECASE)
 
@@ -143,9 +143,9 @@ class CloudClient:
             except CpiError as error:
                 if error.type in tolerating:
                     return None
-                if attempt >= _tries(method, error):
+                if attempt >= _tries(method, error, self._connection.create_tries):
                     raise self._explained(method, error, context) from None
-            await asyncio.sleep(_FIRST_PAUSE_SECONDS * 3 ** (attempt - 1))
+            await asyncio.sleep(_FIRST_PAUSE_SECONDS * 3 ** min(attempt - 1, 5))
             attempt += 1
 
     async def _attempt(self, method: str, arguments: Sequence[Any], context: Context) -> Any:
@@ -178,11 +178,11 @@ class CloudClient:
         return explained
 
 
-def _tries(method: str, error: CpiError) -> int:
+def _tries(method: str, error: CpiError, create_tries: int) -> int:
     """Returns how many times a call that failed with this error may be tried.
 
     A call that makes something is repeated only when the cloud says that it left nothing behind.
     """
     if method == "create_vm":
-        return _CREATE_TRIES if error.type == "VMCreationFailed" and error.ok_to_retry else 1
+        return create_tries if error.type == "VMCreationFailed" and error.ok_to_retry else 1
     return _TRIES if method in _SAFE_TO_REPEAT and error.type not in _ANSWERS else 1

@@ -36,6 +36,8 @@ class CloudConnection:
 
     boot_seconds: float = 0
     """How long an agent may take to start, or to start again."""
+    create_tries: int = 5
+    """How often `create_vm` may be tried, if the cloud says each time that it is worth another try."""
 
     @asynccontextmanager
     async def until_cancelled(self, what: str, *, at_once: bool) -> AsyncIterator[None]:

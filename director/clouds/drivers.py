@@ -37,6 +37,10 @@ class CloudTraits:
     """Whether operators reach and delete its VMs with the cloud's own tools, and not only through the director."""
     shares_host_system: bool = False
     """Whether jobs run on the host's own system, for which a release that expects a whole VM is unfit."""
+    is_simulated: bool = False
+    """Whether its VMs are only records, on which nothing runs."""
+    needs_ssh_gateway: bool = False
+    """Whether its VMs take SSH connections, but only through the server, since no route leads to them."""
 
 
 def traits_of(workspace: Workspace) -> CloudTraits:
@@ -85,10 +89,17 @@ _CONTAINER_CLOUD_CONFIG = DEFAULT_CLOUD_CONFIG.replace("127.10.", "10.244.").rep
 CLOUDS: dict[str, tuple[CloudTraits, Driver]] = {
     "local": (CloudTraits(shares_host_system=True), _open_local),
     "container": (
-        CloudTraits(stand_in_image=_container_image, default_cloud_config=_CONTAINER_CLOUD_CONFIG),
+        CloudTraits(
+            stand_in_image=_container_image, default_cloud_config=_CONTAINER_CLOUD_CONFIG, needs_ssh_gateway=True
+        ),
         _open_container,
     ),
-    "sim": (CloudTraits(), _open_sim),
+    "sim": (
+        CloudTraits(
+            is_simulated=True,
+        ),
+        _open_sim,
+    ),
 }
 """The built-in clouds. Any other name is the path of a CPI."""
 _CPI: tuple[CloudTraits, Driver] = (

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from director.clouds.agent_client import AgentClient
@@ -11,6 +12,7 @@ from director.clouds.client import CloudClient
 from director.clouds.connection import CloudConnection
 from director.clouds.drivers import open_cloud, traits_of
 from director.clouds.stemcells import stemcell_copies
+from director.options import Options
 from director.redaction import Redactors
 from director.workspace import Workspace
 from planners.domain.state import Vm
@@ -61,9 +63,14 @@ def cloud_session(
     workspace: Workspace, task: "RunningTask | None" = None, check: Callable[[], None] = lambda: None
 ) -> Iterator[Session]:
     redact = Redactors(workspace.store).redact
-    options = workspace.options
-    boot_seconds = options.boot_timeout or traits_of(workspace).boot_seconds or options.agent_timeout
-    connection = CloudConnection(open_cloud(workspace, task, check), options, task, check, redact, boot_seconds)
+    options, settings = workspace.options, workspace.settings()
+    if settings.max_threads and options.max_cloud_calls == Options().max_cloud_calls:
+        options = replace(options, max_cloud_calls=settings.max_threads)
+    boot_seconds = options.boot_timeout or settings.agent_wait_timeout
+    boot_seconds = boot_seconds or traits_of(workspace).boot_seconds or options.agent_timeout
+    connection = CloudConnection(
+        open_cloud(workspace, task, check), options, task, check, redact, boot_seconds, settings.max_vm_create_tries
+    )
     with asyncio.Runner() as runner:
         try:
             yield Session(workspace, connection, runner)

@@ -11,11 +11,13 @@ from director.clouds.access import VmAccess
 from director.clouds.base import CpiError
 from director.clouds.drivers import traits_of
 from director.clouds.session import cloud_session
+from director.options import Operator
 from director.system.host_port import is_loopback
+from director.tasks.running import record_event
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.domain.request import select
-from planners.domain.state import Instance, JobState
+from planners.domain.state import Instance, JobState, group_of
 from planners.errors import DirectorError
 from planners.frozen import frozen
 
@@ -29,6 +31,7 @@ class Target:
     """An instance that has a VM."""
 
     name: str
+    id: str
     vm_cid: str
     addresses: tuple[str, ...]
 
@@ -77,10 +80,20 @@ def one_target(workspace: Workspace, deployment: str, target: str) -> Target:
     raise DirectorError(Code.InstanceVmMissing, f"{chosen[0].name} has no VM", "start it")
 
 
-def ssh_command(workspace: Workspace, deployment: str, target: str, command: str | None) -> list[str]:
-    """Returns the command line that runs `command`, or a shell, on the instance."""
+def ssh_command(
+    workspace: Workspace, operator: Operator, deployment: str, target: str, command: str | None
+) -> list[str]:
+    """Returns the command line that runs `command`, or a shell, on the instance. Its event omits the command."""
     with vm_access(workspace, deployment, "ssh") as access:
-        return shell_on(access, deployment, one_target(workspace, deployment, target), command)
+        instance = one_target(workspace, deployment, target)
+        command_line = shell_on(access, deployment, instance, command)
+    record_access(workspace, operator, "setup ssh", deployment, instance)
+    return command_line
+
+
+def record_access(workspace: Workspace, operator: Operator, action: str, deployment: str, target: Target) -> None:
+    name = f"{group_of(target.name)}/{target.id}"
+    record_event(workspace.store, operator, action, "instance", name, deployment=deployment, instance=name)
 
 
 def shell_on(access: VmAccess, deployment: str, target: Target, command: str | None) -> list[str]:
@@ -152,4 +165,6 @@ def _endpoints_of(group: str, members: list[Target], access: VmAccess | None) ->
 def _as_target(instance: Instance) -> Target | None:
     if instance.vm is None or instance.vm.cid is None:
         return None
-    return Target(instance.name, instance.vm.cid, tuple(address for address in instance.ips.values() if address))
+    return Target(
+        instance.name, instance.id, instance.vm.cid, tuple(address for address in instance.ips.values() if address)
+    )

@@ -20,7 +20,7 @@ from director.pipeline.runner import operating
 from director.tasks.lease import leased
 from director.tasks.running import RunningTask, running_task
 from director.workspace import Workspace
-from models.artifacts import JOB, PACKAGE
+from models.artifacts import EXPORT, JOB, PACKAGE
 from models.copying import shrink
 from models.tasks import RUNNING
 from planners.checks.disks import holders
@@ -48,6 +48,8 @@ class Unused:
     """The deployment and cloud id of each VM that was swapped out."""
     histories: Sequence[str] = ()
     """The deleted deployments whose revisions go."""
+    exports: Sequence[tuple[str, str]] = ()
+    """The name and blob id of each release that `bosh export-release` has left."""
 
 
 def clean_up(
@@ -73,6 +75,7 @@ def clean_up(
         surplus(_uploaded(stemcells(workspace, usage)), everything),
         [orphan for orphan in orphans if orphan.disk.id not in held and orphan not in doubtful],
         [(state.name, str(vm.cid)) for state in states for vm in _orphaned_vms(state)],
+        exports=sorted(workspace.store.artifacts.archives(EXPORT)),
     )
     if everything:  # A history stays for as long as a rollback could give its instances their disks back.
         owners = {o.deployment for o in workspace.store.deployments.orphaned_disks() if o not in unused.disks}
@@ -186,6 +189,10 @@ def _delete(
                 with _removing(workspace):
                     workspace.store.revisions.forget(unused.histories)
                 shrink(workspace.store.database)
+        for number, (name, blob_id) in enumerate(unused.exports, 1):
+            with task.step("Deleting exported releases", name, number, len(unused.exports)):
+                workspace.store.artifacts.remove_archives(EXPORT, [(name, blob_id)])
+                workspace.blobs.delete(blob_id)
         _sweep_blobs(workspace, task)
 
 

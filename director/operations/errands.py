@@ -56,9 +56,10 @@ def run_errand(
     """
     with operating(workspace, operator, deployment, f"run errand {name} from deployment {deployment}") as operation:
         operation.wait_for_other_runs()
-        plan_errand(workspace.store.deployments.get(deployment), name, targets)
+        allows_stopped = workspace.settings().allow_errands_on_stopped_instances
+        plan_errand(workspace.store.deployments.get(deployment), name, targets, allows_stopped)
         operation.lock()
-        runs = plan_errand(workspace.store.deployments.get(deployment), name, targets)
+        runs = plan_errand(workspace.store.deployments.get(deployment), name, targets, allows_stopped)
         _end_interrupted(operation)
         if when_changed and _is_unchanged(operation, runs):
             operation.task.note(f"Errand {name} is skipped: nothing has changed since its last run, which succeeded")

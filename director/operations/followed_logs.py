@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from itertools import count
 
 from director.artifacts.globs import Glob
-from director.operations.access import shell_on, targets, vm_access
+from director.operations.access import record_access, shell_on, targets, vm_access
+from director.options import Operator
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.errors import DirectorError
@@ -32,7 +33,13 @@ class LogLine:
 
 
 def follow(
-    workspace: Workspace, deployment: str, target: str | None, lines: int, agent: bool, only: Sequence[str]
+    workspace: Workspace,
+    operator: Operator,
+    deployment: str,
+    target: str | None,
+    lines: int,
+    agent: bool,
+    only: Sequence[str],
 ) -> Generator[LogLine, None, None]:
     """Yields the last lines of each log and then every new one, also from files and VMs that appear later."""
     globs = [Glob(pattern + suffix) for pattern in only or ["*"] for suffix in ("", "/**")]
@@ -56,6 +63,7 @@ def follow(
                         except DirectorError as error:
                             failures.append(error)
                         else:
+                            record_access(workspace, operator, "follow logs", deployment, instance)
                             followers[instance.vm_cid] = _Follower(instance.name, shell, folder, wanted, lines)
                     if failures and not (followers or round_number):
                         raise failures[0]

@@ -47,17 +47,20 @@ def upload_release(
     digest: str | None,
     fix: bool = False,
     name: str | None = None,
+    rebase: bool = False,
 ) -> Release:
     """Stores a release from a tarball, a folder or a URL.
 
     Its jobs and packages replace damaged ones with the same fingerprints. With `fix` they replace any that have
     them, and what was compiled from those packages is dropped.
 
+    With `rebase` a dev release is numbered as the next after those that are stored.
+
     `name` is what errors call a file whose path would mean nothing to the operator.
     """
     with TemporaryDirectory(prefix="director-") as scratch:
         opened = open_release(permitted_source(operator, source), Path(scratch), digest=digest, name=name)
-        incoming = Incoming.of(opened, workspace.store.artifacts)
+        incoming = Incoming.of(opened, workspace.store.artifacts, rebase)
         with (
             running_task(workspace, operator, "create release") as task,
             task.step("Storing release", str(incoming.release)),
@@ -69,7 +72,7 @@ def upload_release(
                 except ConflictError:
                     if not remaining:
                         raise
-                    incoming = Incoming.of(opened, workspace.store.artifacts)
+                    incoming = Incoming.of(opened, workspace.store.artifacts, rebase)
             keys = {package_key(incoming.release, package) for package in incoming.release.packages}
             for note in forget_damaged_packages(workspace, keys):
                 task.note(note)

@@ -21,12 +21,15 @@ from director.workspace import Workspace
 from models.configs import Config
 from models.revisions import Inputs, Pins
 from models.variables import scope_of
+from planners.deployments.context import PlanningContext
+from planners.deployments.exports import Export, plan_export
 from planners.deployments.from_manifest import plan_manifest
 from planners.deployments.history import Revision, outdates
 from planners.deployments.prerequisites import changes_every_stemcell
 from planners.documents import dump
 from planners.domain.plan import DeploymentPlan, Plan, Source
 from planners.domain.request import Request, Verb
+from planners.domain.specs import PackageRef
 from planners.domain.state import InstanceState
 from planners.domain.variable_changes import Values, VariableChange
 from planners.errors import DirectorError
@@ -79,6 +82,22 @@ class ManifestDraft:
         copy_inputs = self._copy_inputs if request.deploys else self._note_children
         incoming = [release.opened for release in self.lookups.incoming.values()]
         return Proposal(plan, basis, self.lookups.renderer, partial(copy_inputs, plan, configs), incoming)
+
+    def propose_export(self, export: Export) -> tuple[Proposal, tuple[PackageRef, ...]]:
+        """Plans the compilation that an export of the earlier revision needs, and also returns its packages."""
+        workspace, submission, request = self.workspace, self.submission, Request(Verb.EXPORT, converge=False)
+        assert self.earlier is not None
+        snapshot, stored_configs = (
+            workspace.store.deployments.snapshot(self.deployment),
+            workspace.store.configs.current(),
+        )
+        configs = as_documents(self.earlier[1].configs, None, of_revision=True)
+        observations = observe_for_manifest(workspace, self.deployment, snapshot, request, self.earlier)
+        context = PlanningContext(self.deployment, configs, snapshot.state, self.lookups, observations, request)
+        plan, packages = plan_export(export, self.deployment, submission.document, submission.given, context)
+        refuse_missing_stemcells(workspace, plan)
+        basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
+        return Proposal(plan, basis, self.lookups.renderer), packages
 
     def _fetching_what_lacks(self, planning: Callable[[], Plan]) -> Plan:
         """Plans, and plans again with a release from its URL if the stored one is compiled for other stemcells."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from director.artifacts.opened import OpenedRelease
+from director.clouds.drivers import traits_of
 from director.workspace import Workspace
 from models.artifacts import JOB, PACKAGE, Artifacts, ReleaseVersion
 from models.blob import Blob
@@ -16,6 +17,7 @@ from planners.domain.catalog import Release
 from planners.domain.specs import PackageRef
 from planners.errors import DirectorError
 from planners.frozen import frozen
+from planners.manifests.versions import rebased
 
 _DEV_VERSION = re.compile(r"0\+dev\.(\d+)")
 
@@ -28,8 +30,11 @@ class Incoming:
     opened: OpenedRelease
 
     @classmethod
-    def of(cls, opened: OpenedRelease, artifacts: Artifacts) -> "Incoming":
+    def of(cls, opened: OpenedRelease, artifacts: Artifacts, rebase: bool = False) -> "Incoming":
         release = replace(opened.release, version=opened.release.version or _dev_version(opened.release, artifacts))
+        if rebase:
+            stored = (found.version for found in artifacts.release_versions() if found.name == release.name)
+            release = replace(release, version=rebased(release.version, stored))
         if difference := _difference_from_stored(release, opened, artifacts):
             raise DirectorError(
                 Code.ReleaseAlreadyExists,
@@ -54,6 +59,9 @@ class Incoming:
     def copy_files(self, workspace: Workspace, again: Callable[[Blob], bool] = lambda stored: False) -> "Copied":
         """Put in the blob folder the files that it lacks, and `again` those whose stored blob is not to be kept."""
         artifacts, opened, release = workspace.store.artifacts, self.opened, self.release
+        if opened.is_simulated and not traits_of(workspace).is_simulated:
+            cause = f"release {release} was exported from the sim cloud, so its compiled packages are empty"
+            raise DirectorError(Code.ReleaseInvalidArchive, cause, "export it from a cloud that compiles")
         listed: dict[str, str] = {}
 
         def add(path: Path) -> Blob:

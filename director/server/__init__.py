@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from planners.codes import Code
 from planners.errors import DirectorError
 
-_EXTRA = ("huey", "prometheus_client")
+_EXTRA = ("asyncssh", "huey", "prometheus_client")
 
 
 def require_extra() -> None:

@@ -6,16 +6,20 @@ import socket
 import ssl
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from director.clouds.drivers import traits_of
 from director.credentials.certificates import Identity
+from director.operations import ssh_accounts
+from director.options import Operator
 from director.server.accounts import ensure_admin
 from director.server.identity import checked_name, listening_address, publish
-from director.server.log import log
+from director.server.log import log, log_fault
 from director.server.monitor import Monitor
 from director.server.queue import TaskQueue
 from director.signals.endpoint import listening
@@ -33,10 +37,17 @@ _LAST_POLL_SECONDS = 1.5
 _SWITCH_SECONDS = 0.001
 """How long a busy thread keeps the interpreter. A short request waits that long after each read and write."""
 _CLOSING_SECONDS = 5
+_SWEEP_SECONDS = 60
 
 
 def serve(
-    workspace: Workspace, listen: str, names: Sequence[str], workers: int, max_upload_mb: int, silence: float | None
+    workspace: Workspace,
+    listen: str,
+    names: Sequence[str],
+    workers: int,
+    max_upload_mb: int,
+    silence: float | None,
+    ssh_port: int,
 ) -> None:
     from director.server.app import create_app
     from director.server.metrics import Metrics
@@ -51,6 +62,8 @@ def serve(
         stack.enter_context(taking_signals(workspace))
         stack.enter_context(_hosting_agents(workspace))
         url, identity = publish(store, Address(address.host, listener.getsockname()[1]), names)
+        if traits_of(workspace).needs_ssh_gateway:
+            stack.enter_context(_ssh_gateway(workspace, Address(address.host, ssh_port), url))
         with _socket_errors(Address(*listener.getsockname()[:2])):
             listener.listen(socket.SOMAXCONN)  # From here on, whoever has run `print-env` can also connect.
         queue = TaskQueue(workspace)
@@ -59,6 +72,7 @@ def serve(
         stack.callback(HttpServer(app, listener, _tls(identity), _CLOSING_SECONDS, keep_alive=True).close)
         watching = _started("monitor", partial(monitor.run, stop.asked))
         stack.callback(watching.join, _CLOSING_SECONDS)
+        _started("ssh accounts", partial(_remove_ssh_accounts, workspace, stop.asked))
         log.info("serving", url=url, cloud=workspace.cloud, workers=workers)
         if _work(queue, workers, stop):
             stop.at_once.wait(_LAST_POLL_SECONDS)
@@ -160,23 +174,43 @@ def _hosting_agents(workspace: Workspace) -> AbstractContextManager[object]:
 
 
 @contextmanager
-def _bound(address: Address) -> Iterator[socket.socket]:
-    """Binds the API's socket without listening yet, so that whoever can connect can also run `print-env`."""
+def _ssh_gateway(workspace: Workspace, address: Address, url: str) -> Iterator[None]:
+    """Runs the SSH gateway, and stores its URL, which has the host of the API's `url`."""
+    from director.server.ssh_gateway import forwarding_ssh
+
+    with _bound(address, "--ssh-port") as listener, forwarding_ssh(workspace, listener):
+        public = Address(str(urlsplit(url).hostname), listener.getsockname()[1])
+        workspace.store.put_setting(ssh_accounts.GATEWAY, f"ssh://{public}")
+        yield
+
+
+def _remove_ssh_accounts(workspace: Workspace, stopping: threading.Event) -> None:
+    while not stopping.wait(_SWEEP_SECONDS):
+        try:
+            ssh_accounts.remove_expired(workspace, Operator(name="director"), time.time())
+        except Exception as error:
+            log_fault("the expired ssh accounts could not be removed", error)
+        workspace.close()
+
+
+@contextmanager
+def _bound(address: Address, flag: str = "--listen") -> Iterator[socket.socket]:
+    """Binds a socket without listening yet, so that whoever can connect can also run `print-env`."""
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     # Only if the protocol is named does asyncio set TCP_NODELAY, without which each answer stalls for 40 ms.
     with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        with _socket_errors(address):
+        with _socket_errors(address, flag):
             listener.bind((address.host, address.port))
         yield listener
 
 
 @contextmanager
-def _socket_errors(address: Address) -> Iterator[None]:
+def _socket_errors(address: Address, flag: str = "--listen") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        fix = "stop what is using it, or name another address with --listen"
+        fix = f"stop what is using it, or name another address with {flag}"
         raise DirectorError(Code.OperationFailed, f"cannot listen on {address}: {error.strerror}", fix) from None
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from director.clouds.agent_client import AgentClient
 from director.clouds.base import Context
@@ -24,6 +24,9 @@ from planners.domain.plan import Plan
 from planners.domain.specs import PackageRef
 from planners.domain.state import Disk, Instance, Vm
 from planners.errors import DirectorError
+
+if TYPE_CHECKING:
+    from director.updater.arp import ArpFlusher
 
 
 @dataclass(eq=False)
@@ -49,6 +52,12 @@ class Rollout:
     @cached_property
     def compiled(self) -> dict[PackageRef, Blob]:
         return self.store.artifacts.compiled()
+
+    @cached_property
+    def arp_flusher(self) -> "ArpFlusher":
+        from director.updater.arp import ArpFlusher
+
+        return ArpFlusher(self.plan, self.session, self.store, lambda name: self.working_copy(name).state)
 
     def stemcell_cid(self, stemcell: Stemcell, cpi: str | None) -> str:
         if traits_of(self.workspace).has_default_stemcell:

@@ -18,6 +18,7 @@ from director.updater.waits import Waits
 from planners.deployments.history import RevisionStatus
 from planners.domain.change import Change
 from planners.domain.plan import Build, Step, StepKind, Wait
+from planners.domain.request import Verb
 from planners.domain.state import Instance, JobState, UnassignedVm
 from planners.errors import DirectorError, errors_about
 from planners.repair.failures import after_failure
@@ -44,7 +45,7 @@ class PlanExecutor:
             )
             for step in graph.steps
         ]
-        limits = [*graph.limits, rollout.workspace.options.max_cloud_calls]
+        limits = [*graph.limits, rollout.session.connection.options.max_cloud_calls]
         self._scheduler = Scheduler(self._nodes, limits, self._perform, self._must_halt, graph.continues_on_failure)
         self._pool = CompilationVmPool(rollout)
         self._waits = Waits(rollout, lambda: self._scheduler.is_halting)
@@ -158,5 +159,7 @@ class PlanExecutor:
         self._rollout.record_event(action, "deployment", deployment, deployment=deployment, error=error)
 
     def _action_on(self, deployment: str) -> str:
+        if self._rollout.plan.request.verb is Verb.EXPORT:
+            return "compile"
         existed = deployment in self._rollout.plan.before.deployments
         return "delete" if self._parts[deployment].outcome is None else "update" if existed else "create"

@@ -14,7 +14,7 @@ from director.clouds.agent_logs import hook_tails, process_tails
 from director.clouds.base import pauses
 from director.templates.archive import job_archive_bytes
 from director.updater.context import InstanceInFlight
-from director.updater.messages import apply_spec
+from director.updater.messages import apply_spec, settings_message
 from models.blob import Blob
 from planners.bosh_errors import BoshError, instance_label
 from planners.codes import Code
@@ -75,8 +75,11 @@ class JobControl:
     async def apply(self) -> None:
         instance, spec = self._instance, self._spec()
         await instance.commit(applied=spec, jobs=JobState.UNSETTLED)
-        if self._change.vm is VmChange.NONE:
-            await instance.agent.ask("update_settings", {"trusted_certs": "", "disk_associations": []})
+        settings = instance.rollout.settings
+        if self._change.vm is VmChange.NONE or instance.vm.trusted_certs != settings.trusted_certs_digest:
+            await instance.agent.ask("update_settings", settings_message(settings))
+            if instance.vm.trusted_certs != settings.trusted_certs_digest:
+                instance.note(vm=replace(instance.vm, trusted_certs=settings.trusted_certs_digest))
         await instance.agent.ask("apply", await self._upload_and_describe(spec))
 
     async def start(self) -> None:

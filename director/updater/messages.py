@@ -5,6 +5,7 @@ from typing import Any
 
 from models.blob import Blob
 from planners.digests import digest
+from planners.domain.settings import Settings
 from planners.domain.specs import PackageRef
 from planners.domain.state import InstanceSpec, Vm
 from planners.instances.links import DOMAIN
@@ -16,6 +17,11 @@ def network_settings(of: Vm | InstanceSpec) -> dict[str, Any]:
         name: {**settings, "ip": of.ips[name]} if name in of.ips else {**settings, **of.assigned.get(name, {})}
         for name, settings in spec.networks.items()
     }
+
+
+def settings_message(settings: Settings) -> dict[str, Any]:
+    """Builds the body of `update_settings`. An agent takes each such message for the whole truth."""
+    return {"trusted_certs": settings.trusted_certs, "disk_associations": []}
 
 
 def identity_spec(deployment: str, group: str, index: int, instance_id: str, vm: Vm) -> dict[str, Any]:

@@ -12,8 +12,9 @@ from director.clouds.base import TIMEOUT
 from director.clouds.client import CloudCallError
 from director.clouds.drivers import traits_of
 from director.endpoints import Addresses
+from director.updater.agent_env import with_defaults
 from director.updater.context import Rollout, timestamp
-from director.updater.messages import identity_spec, network_settings
+from director.updater.messages import identity_spec, network_settings, settings_message
 from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.networks import canonical_name
@@ -68,7 +69,9 @@ class VmMaker:
         try:
             vm = await self._boot(vm, once_it_answers)
         except AgentTimeoutError as error:
-            is_kept = self._rollout.workspace.options.keep_unreachable_vms
+            is_kept = (
+                self._rollout.workspace.options.keep_unreachable_vms or self._rollout.settings.keep_unreachable_vms
+            )
             if not is_kept:
                 await self._discard(vm)
             seconds = self._rollout.session.boot_seconds
@@ -152,16 +155,21 @@ class VmMaker:
         await agent.wait_until_it_answers(rollout.session.boot_seconds)
         if once_it_answers:
             await once_it_answers()
-        await agent.ask("update_settings", {"trusted_certs": "", "disk_associations": []})
+        await agent.ask("update_settings", settings_message(rollout.settings))
         await agent.ask("apply", identity_spec(owner.deployment, owner.group, owner.index, owner.id, vm))
         reported = _assigned(vm.spec, (await agent.ask("get_state")).get("networks") or {})
-        return replace(vm, status=VmStatus.READY, assigned={**vm.assigned, **reported})
+        certs = rollout.settings.trusted_certs_digest
+        vm = replace(vm, status=VmStatus.READY, assigned={**vm.assigned, **reported}, trusted_certs=certs)
+        if rollout.settings.flush_arp:
+            await rollout.arp_flusher.flush(vm)
+        return vm
 
     def _env(self, spec: VmSpec, for_agent: Mapping[str, Any]) -> dict[str, Any]:
         owner = self._owner
         names = self._rollout.settings.name, owner.deployment, owner.group
         groups = [canonical_name(name) for name in (*names, *map("-".join, (names[:2], names[1:], names)))]
-        bosh = {**(spec.env.get("bosh") or {}), **for_agent, "group": groups[-1], "groups": groups}
+        own = with_defaults(spec.env.get("bosh") or {}, self._rollout.settings, is_compiler=owner.name is None)
+        bosh = {**own, **for_agent, "group": groups[-1], "groups": groups}
         return {**spec.env, "bosh": bosh | ({"tags": owner.tags} if owner.tags else {})}
 
 

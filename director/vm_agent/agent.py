@@ -1,5 +1,6 @@
 """The agent's messages. Arguments and results have the shapes of BOSH's agent, and each message is safe to repeat."""
 
+import asyncio
 import base64
 import sys
 from collections.abc import Mapping, Sequence
@@ -25,7 +26,7 @@ from director.vm_agent.supervisor import Supervisor
 from director.vm_agent.waiting import in_thread
 from models.blob import Blob
 
-_IMMEDIATE = ("ping", "info", "get_state", "start", "sync_dns")
+_IMMEDIATE = ("ping", "info", "get_state", "start", "sync_dns", "ssh", "delete_arp_entries")
 _QUEUED = (
     *("prepare", "apply", "stop", "drain", "run_script", "run_errand"),
     *("upload_blob", "update_settings", "compile_package", "fetch_logs"),
@@ -53,6 +54,7 @@ class Agent:
         self._hooks = Hooks(layout, self._programs)
         self._disks = Disks(platform, Path(settings.devices), self._programs)
         self._dns = DnsRecords(platform, settings.agent_id)
+        self._changing_accounts = asyncio.Lock()
         self.supervisor = Supervisor(layout, self._programs)
 
     async def recover(self, *, after_boot: bool) -> None:
@@ -138,12 +140,31 @@ class Agent:
         return blob.id
 
     async def update_settings(self, settings: Mapping[str, Any]) -> str:
-        files.write_json(self._layout.bosh / "update_settings.json", settings)
+        stored = self._layout.bosh / "update_settings.json"
+        if (certificates := settings.get("trusted_certs", "")) != files.read_json(stored, {}).get("trusted_certs", ""):
+            files.write_json(stored, {**settings, "trusted_certs": None})  # If this is cut short, it is done again.
+            await in_thread(self._platform.trust, certificates)
+        files.write_json(stored, settings)
         return "ok"
 
     async def sync_dns(self, blob_id: str, digest: str, version: int) -> str:
         await in_thread(self._dns.sync, self._blobs, Blob(blob_id, digest), version)
         return "synced"
+
+    async def ssh(self, command: str, parameters: Mapping[str, str]) -> dict[str, str]:
+        """Makes or removes a temporary account, also while a task runs."""
+        reply = {"command": command, "status": "success"}
+        async with self._changing_accounts:
+            if command == "cleanup":
+                await in_thread(self._platform.remove_ssh_accounts, parameters["user_regex"])
+                return reply
+            host_key = await in_thread(self._platform.add_ssh_account, parameters["user"], parameters["public_key"])
+        first = min(self._settings.networks.values(), key=lambda network: "gateway" not in network.get("default", ()))
+        return reply | {"ip": first["ip"], "host_public_key": host_key}
+
+    async def delete_arp_entries(self, request: Mapping[str, Sequence[str]]) -> dict[str, Any]:
+        await in_thread(self._platform.forget_neighbours, request["ips"])
+        return {}
 
     async def compile_package(
         self, blob_id: str, digest: str, name: str, version: str, dependencies: Mapping[str, Any] | None

@@ -6,6 +6,7 @@ from typing import Any
 
 from director.system import files
 from director.vm_agent import tools
+from director.vm_agent.errors import RequestError
 from director.vm_agent.layout import Layout
 from director.vm_agent.specs import Spec
 
@@ -49,6 +50,19 @@ class Platform:
 
     def set_hosts(self, agent_id: str, records: Sequence[Sequence[str]]) -> None:
         """Has the system resolve each record's name to its address, if it has a hosts file of its own."""
+
+    def trust(self, certificates: str) -> None:
+        """Has the system trust the CAs in a PEM text, in place of those given before, if it has a store of its own."""
+
+    def forget_neighbours(self, addresses: Sequence[str]) -> None:
+        """Drops the hardware addresses that the system remembers for these addresses, if it has its own network."""
+
+    def add_ssh_account(self, user: str, public_key: str) -> str:
+        """Makes a temporary account that this key logs in to, and returns the system's public host key."""
+        raise RequestError("this VM shares the accounts of its host, so it cannot be given one")
+
+    def remove_ssh_accounts(self, pattern: str) -> None:
+        """Removes the temporary accounts whose names match a regular expression."""
 
     def finish_install(self, spec: Spec) -> None:
         """Adapts the VM to a spec whose jobs and packages are in place."""

@@ -68,7 +68,13 @@ class DeploymentPlanner:
             variables=frozenset(catalog.variables_read),
         )
         self._instances = InstancePlanner(
-            self._stored, desired.groups, request, context.provider, context.observations.cpi_names, context.problems
+            self._stored,
+            desired.groups,
+            request,
+            context.provider,
+            context.observations.cpi_names,
+            context.problems,
+            context.observations.settings.trusted_certs_digest,
         )
 
     def plan(self) -> DeploymentPlan:

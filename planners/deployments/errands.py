@@ -37,7 +37,9 @@ def errand_names(record: DeploymentRecord) -> list[str]:
     return sorted({*groups, *(job for group in record.groups.values() for job in group.errands)})
 
 
-def plan_errand(stored: DeploymentState, name: str, targets: Sequence[str]) -> list[ErrandRun]:
+def plan_errand(
+    stored: DeploymentState, name: str, targets: Sequence[str], allows_stopped: bool = False
+) -> list[ErrandRun]:
     groups = stored.record.groups
     jobs = {group_name: name for group_name, group in groups.items() if name in group.errands}
     if not jobs and name in groups and groups[name].is_errand and groups[name].errands:
@@ -54,7 +56,11 @@ def plan_errand(stored: DeploymentState, name: str, targets: Sequence[str]) -> l
     for group, job in jobs.items():
         members = [instance for instance in chosen if instance.group == group]
         needs_vms = groups[group].is_errand
-        hosts = _errand_group_hosts(job, members, bool(targets)) if needs_vms else _service_group_hosts(job, members)
+        hosts = (
+            _errand_group_hosts(job, members, bool(targets))
+            if needs_vms
+            else _service_group_hosts(job, members, allows_stopped)
+        )
         if hosts:
             runs.append(ErrandRun(group, job, needs_vms, frozenset(instance.id for instance in hosts)))
     if not runs:
@@ -72,11 +78,14 @@ def _errand_group_hosts(job: str, members: Sequence[Instance], are_named: bool) 
     return hosts
 
 
-def _service_group_hosts(job: str, members: Sequence[Instance]) -> Sequence[Instance]:
+def _service_group_hosts(job: str, members: Sequence[Instance], allows_stopped: bool) -> Sequence[Instance]:
     """The instances of a service group to run an errand on.
 
-    One without a VM is passed over. A stopped one is refused, since an operator has stopped it for a reason.
+    One without a VM is passed over. A stopped one is refused unless the settings allow it, since an operator has
+    stopped it for a reason.
     """
+    if allows_stopped:
+        return [instance for instance in members if instance.vm]
     _refuse(job, [i for i in members if i.state is InstanceState.STOPPED], "is stopped", "start")
     return [instance for instance in members if instance.vm and instance.state is InstanceState.STARTED]
 

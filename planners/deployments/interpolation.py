@@ -43,7 +43,10 @@ def bind_filled(
     try:
         *filled, manifest = _filled(context, documents, declared, values, given, read)
         cloud, runtime = tuple(filled[: len(configs.cloud)]), tuple(filled[len(configs.cloud) :])
-        return bind(manifest, replace(configs, cloud=cloud, runtime=runtime), catalog, problems)
+        strategy = context.observations.settings.default_vm_strategy
+        return bind(
+            manifest, replace(configs, cloud=cloud, runtime=runtime, default_vm_strategy=strategy), catalog, problems
+        )
     except DirectorError as error:
         # After a faulty declaration nothing is generated, so the lack of those values only follows from it.
         lacking = tuple(f"(({variable}{end}" for variable in declared for end in ("))", ".")) if faults else ()

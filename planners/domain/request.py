@@ -23,6 +23,7 @@ class Verb(StrEnum):
     REPAIR = "repair"
     BEGIN_ERRAND = "begin-errand"
     END_ERRAND = "end-errand"
+    EXPORT = "export"
 
 
 class Damage(StrEnum):

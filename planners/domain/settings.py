@@ -1,7 +1,9 @@
 """The settings of a whole director, each under the key that BOSH's director config has for it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import field
+from functools import cached_property
+from hashlib import sha1
 from typing import Any, TypeVar
 
 from planners.frozen import frozen
@@ -31,3 +33,28 @@ class Settings:
     dns_includes_index: bool = setting("local_dns.include_index", False)
     use_dns_addresses: bool = setting("local_dns.use_dns_addresses", False)
     """The default of the manifest's feature of that name."""
+    trusted_certs: str = setting("trusted_certs", "")
+    """The CAs that every VM is to trust, in PEM."""
+    flush_arp: bool = setting("flush_arp", False)
+    ssh_gateway_host: str | None = setting("default_ssh_options.gateway_host", None)
+    ssh_gateway_user: str | None = setting("default_ssh_options.gateway_user", None)
+    agent_env: Mapping[str, Any] = setting("agent.env.bosh", {}, secret=True)
+    """What lies under the `env.bosh` of every new VM."""
+    agent_wait_timeout: int | None = setting("agent.agent_wait_timeout", None)
+    generate_vm_passwords: bool = setting("generate_vm_passwords", False)
+    remove_dev_tools: bool = setting("remove_dev_tools", False)
+    keep_unreachable_vms: bool = setting("keep_unreachable_vms", False)
+    max_vm_create_tries: int = setting("max_vm_create_tries", 5)
+    default_vm_strategy: str = setting(
+        "default_update_vm_strategy", "delete-create", choices=("delete-create", "create-swap-delete")
+    )
+    allow_errands_on_stopped_instances: bool = setting("allow_errands_on_stopped_instances", False)
+    max_threads: int | None = setting("max_threads", None)
+    """How many calls to the cloud one run makes at once."""
+    max_tasks: int = setting("max_tasks", 2000)
+    """How many tasks keep their logs."""
+
+    @cached_property
+    def trusted_certs_digest(self) -> str:
+        """The SHA-1 of the trusted certificates, as BOSH stores it for each VM, or "" if there are none."""
+        return sha1(self.trusted_certs.encode(), usedforsecurity=False).hexdigest() if self.trusted_certs else ""

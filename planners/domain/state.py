@@ -38,6 +38,8 @@ class Vm:
     assigned: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The `ip`, `netmask` and `gateway` that the cloud chose on each dynamic network."""
     created_at: float = 0
+    trusted_certs: str = ""
+    """The `Settings.trusted_certs_digest` of the certificates that its agent was last given."""
 
     @property
     def label(self) -> str:

@@ -48,7 +48,9 @@ def detachment(instance: Instance, reason: str) -> Change:
 class ActionChooser:
     """Chooses an instance's action by comparing what it has with what it should run, and gives the reasons."""
 
-    def __init__(self, request: Request, cpi_names: CpiNames) -> None:
+    def __init__(self, request: Request, cpi_names: CpiNames, trusted_certs: str | None = None) -> None:
+        """`trusted_certs` is the digest that VMs are to have. With None, the one that they have is no reason to act."""
+        self._trusted_certs = trusted_certs
         self._cpi_names = cpi_names
         self._damage = request.damage
         self.software = SoftwareDifferences()
@@ -71,6 +73,8 @@ class ActionChooser:
         reasons = [*self._damage.get(instance.id, ()), *vm_reasons, *disk_reasons]
         if instance.applied:
             reasons += self.software.between(instance.applied, spec)
+        if vm is VmChange.NONE and instance.vm and self._trusted_certs not in (None, instance.vm.trusted_certs):
+            reasons.append("trusted certificates changed")
         if PendingAction.RESTART in instance.pending_actions:
             reasons.append("restart requested")
         if before and before.state is not InstanceState.STARTED:

@@ -38,10 +38,12 @@ class InstancePlanner:
     provider: IpProvider
     cpi_names: CpiNames
     problems: ProblemCollector
+    trusted_certs: str
+    """The digest of the certificates that VMs are to trust."""
 
     def __post_init__(self) -> None:
         self._name = self.stored.name
-        self._chooser = ActionChooser(self.request, self.cpi_names)
+        self._chooser = ActionChooser(self.request, self.cpi_names, self.trusted_certs)
         self._placements: Sequence[Placement] = ()
         self._members: dict[str, list[ReservedInstance]] = {}
         self.idle: set[str] = set()

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import Field, fields
+from dataclasses import Field, fields, replace
 from functools import reduce
 from typing import Any
 
@@ -10,6 +10,7 @@ from planners.codes import Code
 from planners.documents.spelling import meant_key
 from planners.domain.settings import Settings
 from planners.errors import ProblemCollector
+from planners.manifests.bosh_settings import OWN_AGENT_ENV, WITHOUT_EFFECT
 from planners.manifests.sections import Section
 from planners.secrecy import REDACTED
 
@@ -30,7 +31,8 @@ def read_settings(document: object, problems: ProblemCollector) -> Settings:
     settings = Settings(**{name: value for name, value in _values(top, ()) if value is not None})
     if not top.has_errors:
         _check(settings, top)
-    return settings
+        _check_vm_settings(settings, top)
+    return replace(settings, agent_env={key: v for key, v in settings.agent_env.items() if key not in OWN_AGENT_ENV})
 
 
 def settings_document(settings: Settings, *, redact: bool = False, with_defaults: bool = True) -> dict[str, Any]:
@@ -68,11 +70,30 @@ def _check(settings: Settings, top: Section) -> None:
         top.settings("dns").reject("domain_name", Code.ValidationInvalidValue, cause, fix)
 
 
+def _check_vm_settings(settings: Settings, top: Section) -> None:
+    if "PRIVATE KEY-----" in settings.trusted_certs:
+        cause = "'trusted_certs' holds a private key, which every VM would get"
+        top.reject("trusted_certs", Code.ValidationInvalidValue, cause, "give only the certificates")
+    elif settings.trusted_certs.strip() and "-----BEGIN CERTIFICATE-----" not in settings.trusted_certs:
+        top.warn("trusted_certs", "'trusted_certs' holds no certificate; it takes their text in PEM, and not a path")
+    for key in sorted(settings.agent_env.keys() & OWN_AGENT_ENV.keys()):
+        top.warn("agent", f"{key!r} in 'agent.env.bosh' has no effect; {OWN_AGENT_ENV[key]}")
+    for key in ("max_vm_create_tries", "max_tasks", "max_threads"):
+        if getattr(settings, key) == 0:
+            top.integer(key, minimum=1)
+    if settings.agent_wait_timeout == 0:
+        top.settings("agent").integer("agent_wait_timeout", minimum=1)
+
+
 def _values(section: Section, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
     """Yields the name and value of each field that the section at `path` gives."""
     known = {key[len(path)] for key in _FIELDS if key[: len(path)] == path}
     for key, written in section.values.items():
-        if key not in known:
+        if key not in known and not path and key in WITHOUT_EFFECT:
+            usual, instead = WITHOUT_EFFECT[key]
+            if written not in (None, usual):
+                section.warn(key, f"{key!r} has no effect; {instead}")
+        elif key not in known:
             meant = meant_key(str(key), known)
             section.warn(key, f"unknown key {key!r} is ignored" + (f"; did you mean {meant!r}?" if meant else ""))
         elif written is None:

@@ -21,6 +21,8 @@ class Configs:
     cloud: tuple[Any, ...] = ()
     runtime: tuple[Any, ...] = ()
     cpi: tuple[Any, ...] = ()
+    default_vm_strategy: str = "delete-create"
+    """The strategy of a manifest that names none, from the director's settings."""
 
 
 @frozen

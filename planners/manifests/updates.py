@@ -1,6 +1,7 @@
 """Reads the `update` blocks. A group's own keys override the deployment's."""
 
 import re
+from dataclasses import replace
 
 from planners.codes import Code
 from planners.domain.desired import CountOrPercent, UpdatePolicy, VmStrategy
@@ -18,13 +19,14 @@ _UNSET = UpdatePolicy(CountOrPercent(1), CountOrPercent(1), (0, 0), (0, 0))
 """A policy with the defaults of the optional keys. Its other values only stand in for those reported missing."""
 
 
-def read_deployment_update(manifest: Section, required: bool) -> tuple[UpdatePolicy, bool]:
+def read_deployment_update(manifest: Section, default_vm_strategy: str, required: bool) -> tuple[UpdatePolicy, bool]:
     """The deployment's update policy, and whether a failed deploy is rolled back."""
     section = manifest.section("update", "update", required)
     if section is None:
         return _UNSET, False
     section.allow((*_KEYS, "on_failure"))
-    return _policy(section, _UNSET, required), section.choice("on_failure", ("stop", "rollback")) == "rollback"
+    defaults = replace(_UNSET, vm_strategy=VmStrategy(default_vm_strategy))
+    return _policy(section, defaults, required), section.choice("on_failure", ("stop", "rollback")) == "rollback"
 
 
 def read_group_update(group: Section, inherited: UpdatePolicy) -> UpdatePolicy:

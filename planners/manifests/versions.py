@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from planners.codes import Code
+from planners.errors import DirectorError
+
 _Part = tuple[tuple[bool, int, str], ...]
 _ZERO = (False, 0, "")
 
@@ -26,6 +29,19 @@ def choose_version(wanted: str, available: Iterable[str]) -> str | None:
     if prefix := wanted.removesuffix("latest")[:-1]:
         versions = [version for version in versions if re.match(rf"{re.escape(prefix)}([-+.]|$)", version)]
     return max(versions, key=version_key, default=None)
+
+
+def rebased(version: str, stored: Iterable[str]) -> str:
+    """Returns the dev version that follows the newest stored one of the same final version: 3+dev.5 after 3+dev.4."""
+    base, _, post = _modern(version).partition("+")
+    if not post:
+        cause = f"version {version!r} is a final version, and only a dev version such as {version}+dev.1 can be rebased"
+        raise DirectorError(Code.ReleaseVersionInvalid, cause, "leave out --rebase")
+    siblings = [_modern(other) for other in stored if version_key(other)[:3] == version_key(version)[:3]]
+    base, _, post = max(siblings, key=version_key, default=base).partition("+")
+    if number := re.search(r"(?<![^.])[0-9]+$", post):
+        return f"{base}+{post[: number.start()]}{int(number[0]) + 1}"
+    return f"{base}+{post or 'dev'}.1"
 
 
 def _modern(version: str) -> str:

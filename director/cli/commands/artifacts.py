@@ -12,15 +12,32 @@ _digest = click.option("--sha1", metavar="DIGEST", help="Check it against this: 
 @click.argument("source", default=".", metavar="[TARBALL|FOLDER|URL]")
 @_digest
 @click.option("--fix", is_flag=True, help="Replace its stored jobs and packages, and drop what was compiled from them.")
-def upload_release(terminal: Terminal, source: str, sha1: str | None, fix: bool) -> None:
+@click.option("--rebase", is_flag=True, help="Number a dev release as the next after those that are stored.")
+def upload_release(terminal: Terminal, source: str, sha1: str | None, fix: bool, rebase: bool) -> None:
     """Store a release.
 
     \b
     Example:
       director upload-release fixtures/quickstart/release
     """
-    release = terminal.director.upload_release(source, sha1=sha1, fix=fix)
+    release = terminal.director.upload_release(source, sha1=sha1, fix=fix, rebase=rebase)
     terminal.result({"name": release.name, "version": release.version}, f"Stored release {release}")
+
+
+@command()
+@click.argument("release", metavar="NAME/VERSION")
+@click.argument("stemcell", metavar="OS/VERSION")
+@click.option("--job", multiple=True, metavar="NAME", help="Export only this job, with its packages.")
+@click.option("--dir", default=".", metavar="FOLDER", help="Where to write the tarball. [default: .]")
+def export_release(terminal: Terminal, release: str, stemcell: str, job: tuple[str, ...], dir: str) -> None:
+    """Compile a deployment's release for a stemcell, into a tarball.
+
+    \b
+    Example:
+      director -d quickstart export-release quickstart/0+dev.1 host/1
+    """
+    path = terminal.director.export_release(terminal.deployment, release, stemcell, job=job, dir=dir)
+    terminal.result({"path": str(path)}, str(path))
 
 
 @command()
@@ -76,6 +93,7 @@ def _deletion(noun: str, example: str) -> click.Command:
 
 COMMANDS = [
     upload_release,
+    export_release,
     releases,
     _deletion("release", "quickstart/0+dev.1"),
     upload_stemcell,

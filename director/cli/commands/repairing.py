@@ -199,6 +199,7 @@ def _listed(unused: "Unused") -> tuple[dict[str, list[str]], str]:
         "stemcells": [f"{stemcell.name}/{stemcell.version}" for stemcell in unused.stemcells],
         "disks": [str(orphan.disk.cid) for orphan in unused.disks],
         "vms": [cid for _, cid in unused.vms],
+        "exports": [name for name, _ in unused.exports],
     }
     lines = [f"  {kind[:-1]} {name}" for kind, names in document.items() for name in names]
     lines += (f"  history of the deleted {name}" for name in unused.histories)

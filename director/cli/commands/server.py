@@ -32,8 +32,21 @@ _password_stdin = click.option("--password-stdin", is_flag=True, help="Read the 
     metavar="SECONDS",
     help="After which an agent counts as dead. [default: 90 with a CPI, else 15]",
 )
+@click.option(
+    "--ssh-port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="PORT",
+    help="Where bosh ssh is passed on to container VMs. [default: a free port]",
+)
 def serve(
-    terminal: Terminal, listen: str, names: tuple[str, ...], workers: int, max_upload: int, silence: float | None
+    terminal: Terminal,
+    listen: str,
+    names: tuple[str, ...],
+    workers: int,
+    max_upload: int,
+    silence: float | None,
+    ssh_port: int,
 ) -> None:
     """Serve the API that the bosh CLI speaks, run its tasks, and rebuild dead VMs.
 
@@ -45,7 +58,7 @@ def serve(
     require_extra()
     from director.server import processes
 
-    processes.serve(terminal.workspace, listen, names, workers, max_upload, silence)
+    processes.serve(terminal.workspace, listen, names, workers, max_upload, silence, ssh_port)
 
 
 @command()

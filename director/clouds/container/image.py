@@ -18,9 +18,9 @@ _PACKAGES = """
     autoconf automake bind9-dnsutils bind9-host bison build-essential bzip2 ca-certificates cmake cron curl file flex
     gettext gpg iproute2 iptables iputils-ping kmod less libaio-dev libbz2-dev libcap-dev libcap2-bin
     libcurl4-openssl-dev libgcrypt20-dev libicu-dev libncurses-dev libreadline-dev libssl-dev libtool libxml2-dev
-    libxslt1-dev locales logrotate lsb-release lsof mawk net-tools netbase netcat-openbsd openssl perl pkg-config procps
-    psmisc python3 rsync rsyslog rsyslog-gnutls rsyslog-openssl rsyslog-relp runit strace sudo tcpdump tzdata unzip
-    uuid-dev wget xz-utils zip zlib1g-dev
+    libxslt1-dev locales logrotate lsb-release lsof mawk net-tools netbase netcat-openbsd openssh-server openssl perl
+    pkg-config procps psmisc python3 rsync rsyslog rsyslog-gnutls rsyslog-openssl rsyslog-relp runit strace sudo tcpdump
+    tzdata unzip uuid-dev wget xz-utils zip zlib1g-dev
 """.split()  # noqa: SIM905
 _SCRIPT = Path(__file__).with_name("image.sh")
 _COMPONENTS = ("main", "universe")

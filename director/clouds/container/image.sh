@@ -30,6 +30,9 @@ chown syslog:adm /var/spool/rsyslog
 chown root:syslog /var/log
 chmod 775 /var/log
 
+# Each VM makes a host key of its own, at its first `bosh ssh`.
+rm -f /etc/ssh/ssh_host_*
+
 # Settings of the whole kernel are not a container's to make.
 rm -f /etc/sysctl.d/*.conf /usr/lib/sysctl.d/*.conf
 : >/etc/sysctl.conf

@@ -47,7 +47,13 @@ class Agent:
             state["ready_in"] = self._vm.ready_at - now
         return state
 
-    def update_settings(self, settings: object) -> str:
+    def delete_arp_entries(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        self._line["ips"] = request["ips"]
+        return {}
+
+    def update_settings(self, settings: Mapping[str, Any]) -> str:
+        if certificates := settings.get("trusted_certs"):
+            self._line["trusted_certs"] = hashlib.sha1(certificates.encode(), usedforsecurity=False).hexdigest()
         return "ok"
 
     def upload_blob(self, blob: Mapping[str, str]) -> str:

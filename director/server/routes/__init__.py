@@ -1,6 +1,27 @@
 """The Director API. Each route says who may call it; none can be added without saying so."""
 
 from director.server.requests import ENDPOINTS
-from director.server.routes import artifacts, configs, deployments, director, housekeeping, instances, tasks
+from director.server.routes import (
+    artifacts,
+    configs,
+    deployments,
+    director,
+    exports,
+    housekeeping,
+    instances,
+    ssh,
+    tasks,
+)
 
-__all__ = ["ENDPOINTS", "artifacts", "configs", "deployments", "director", "housekeeping", "instances", "tasks"]
+__all__ = [
+    "ENDPOINTS",
+    "artifacts",
+    "configs",
+    "deployments",
+    "director",
+    "exports",
+    "housekeeping",
+    "instances",
+    "ssh",
+    "tasks",
+]

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from director.clouds.stemcells import is_needed
 from director.operations import artifacts
 from director.operations.uploads import permitted_source
-from director.server.requests import Access, ApiRequest, route, unsupported
+from director.server.requests import Access, ApiRequest, route
 from director.server.routes.forms import stemcell_documents
 from director.server.task_types.artifacts import Artifact, DeleteArtifact, Upload
 from models.artifacts import JOB, PACKAGE
@@ -117,13 +117,12 @@ class _Remote(msgspec.Struct):
 @route("POST", "/releases", Access.ADMIN, takes_upload=True, what="release")
 @route("POST", "/stemcells", Access.ADMIN, takes_upload=True, what="stemcell")
 def upload(request: ApiRequest, what: Artifact) -> Response:
-    if request.flag("rebase"):
-        raise unsupported("--rebase", "give the release a version of its own")
+    fix, rebase = request.flag("fix"), request.flag("rebase")
     if request.upload:
-        return request.submit(Upload(what=what, digest=request.query.get("sha1"), fix=request.flag("fix")))
+        return request.submit(Upload(what=what, digest=request.query.get("sha1"), fix=fix, rebase=rebase))
     remote = request.json(_Remote)
     location = permitted_source(request.operator, remote.location)
-    return request.submit(Upload(what=what, location=location, digest=remote.sha1, fix=request.flag("fix")))
+    return request.submit(Upload(what=what, location=location, digest=remote.sha1, fix=fix, rebase=rebase))
 
 
 @route("DELETE", "/releases/{name}", Access.ADMIN, what="release")

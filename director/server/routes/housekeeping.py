@@ -120,6 +120,6 @@ def preview_clean_up(request: ApiRequest) -> dict[str, Any]:
         "compiled_packages": [],
         "orphaned_disks": [_disk(request, orphan) for orphan in unused.disks],
         "orphaned_vms": _unassigned_vms(request, UnassignedReason.ORPHANED),
-        "exported_releases": [],
+        "exported_releases": [blob_id for _, blob_id in unused.exports],
         "dns_blobs": [],
     }

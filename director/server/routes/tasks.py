@@ -25,6 +25,8 @@ _TYPES = {
     "run_errand": ("run errand ",),
     "update_release": ("create release",),
     "delete_release": ("delete release:",),
+    "export_release": ("export release:",),
+    "ssh": ("ssh:",),
     "update_stemcell": ("create stemcell",),
     "delete_stemcell": ("delete stemcell:",),
     "cck_scan": ("scan cloud",),

@@ -1,6 +1,7 @@
 """Queued tasks that store and delete releases and stemcells, and clear away what is unused."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from director.operations import clean_up
@@ -20,13 +21,14 @@ class Upload(QueuedTask):
     """The URL to download, or None for the file that came with the request."""
     digest: str | None = None
     fix: bool = False
+    rebase: bool = False
 
     @property
     def description(self) -> str:
         return f"create {self.what}"
 
     def run(self, claimed: ClaimedTask) -> None:
-        upload = upload_release if self.what == "release" else upload_stemcell
+        upload = partial(upload_release, rebase=self.rebase) if self.what == "release" else upload_stemcell
         source = upload_of(claimed.workspace, claimed.task) if self.location is None else self.location
         name = f"the uploaded {self.what}" if self.location is None else None
         upload(claimed.workspace, claimed.operator, source, self.digest, self.fix, name)

@@ -16,3 +16,6 @@ STORE = _LAYOUT.store
 MONIT = _LAYOUT.root / "monit"
 """The folder of the socket through which the `monit` command reaches the agent."""
 SEARCH_PATH = f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{_LAYOUT.bosh}/bin"
+SSHD_CONFIG = Path("/var/vcap/bosh/etc/sshd_config")
+SSHD_COMMAND = f"exec /usr/sbin/sshd -i -f {SSHD_CONFIG}"
+"""The command that serves one SSH connection on its standard input and output."""

@@ -16,7 +16,8 @@ from director.system import files
 from director.system.installation import calling
 from director.vm_agent.errors import RequestError
 from director.vm_agent.layout import Layout, Settings
-from director.vm_agent.linux import kernel_settings, paths, syscalls
+from director.vm_agent.linux import kernel_settings, paths, ssh_accounts, syscalls, trusted_certs
+from director.vm_agent.linux.system_tools import run_tool
 from director.vm_agent.platform import Platform
 from director.vm_agent.specs import Spec, job_names
 
@@ -121,6 +122,19 @@ class LinuxPlatform(Platform):
     def set_hosts(self, agent_id: str, records: Sequence[Sequence[str]]) -> None:
         own = [("127.0.0.1", f"localhost {agent_id}"), ("::1", "localhost ip6-localhost ip6-loopback")]
         files.install(_HOSTS, "".join(f"{address} {names}\n" for address, names in (*own, *records)))
+
+    def trust(self, certificates: str) -> None:
+        trusted_certs.trust(certificates)
+
+    def forget_neighbours(self, addresses: Sequence[str]) -> None:
+        for address in addresses:
+            run_tool("ip", "neighbour", "flush", "to", address)
+
+    def add_ssh_account(self, user: str, public_key: str) -> str:
+        return ssh_accounts.add_account(user, public_key)
+
+    def remove_ssh_accounts(self, pattern: str) -> None:
+        ssh_accounts.remove_accounts(pattern)
 
     def finish_install(self, spec: Spec) -> None:
         for name in ("id", "name", "az", "deployment"):

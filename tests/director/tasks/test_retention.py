@@ -8,10 +8,10 @@ from tests.support.sim_director import SimDirector, group, manifest
 
 
 def test_old_tasks_lose_their_logs_and_nothing_else(tmp_path, monkeypatch):
-    monkeypatch.setattr(retention, "KEPT", 2)
     monkeypatch.setattr(retention, "PRUNED_EVERY", 1)
     sim = SimDirector(tmp_path)
     director, workspace = sim.director, Workspace(sim.state, None, "sim", Options())
+    director.update_settings({"max_tasks": 2})
 
     with running_task(workspace, Operator(), "slow") as slow:
         deploys = [director.deploy(manifest(group("web", count))).task for count in (1, 2, 3)]
