@@ -3,8 +3,10 @@
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
+
+from planners.frozen import frozen
 
 if TYPE_CHECKING:
     from director.progress import Progress
@@ -14,7 +16,7 @@ _MOVES_DATA = frozenset({"attach_disk", "detach_disk", "create_stemcell", "migra
 """The calls whose time grows with the size of a disk. A cloud may copy one to another store to attach or detach it."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Options:
     """A director's limits, timeouts and addresses. Times are in seconds."""
 
@@ -50,7 +52,7 @@ class Options:
         return self.agent_task_timeout or (math.inf if method in _MOVES_DATA else 4 * 3600)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Operator:
     """Whoever runs an operation: their name, and how they confirm plans, see progress and cancel."""
 

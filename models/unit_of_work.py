@@ -20,6 +20,9 @@ from planners.domain.state import DeploymentRecord, DeploymentState, Instance, O
 T = TypeVar("T")
 Files = Mapping[str, Mapping[str, str]]
 
+_VM_FIELDS, _JOB_FIELDS = {"vm", "next_vm"}, {"jobs", "applied", "pending_actions"}
+"""The fields of an instance that an update changes again and again, each time without the others."""
+
 
 class _Batch:
     """The rows that one commit removes and writes, by table."""
@@ -139,8 +142,11 @@ class WorkingCopy:
     def _write_addresses(
         self, repository: DatabaseIpRepository, before: list["_Holder"], after: list["_Holder"]
     ) -> None:
-        difference = Counter(_ips_of(after))
-        difference.subtract(_ips_of(before))
+        had, has = _ips_of(before), _ips_of(after)
+        if had == has:
+            return
+        difference = Counter(has)
+        difference.subtract(had)
         repository.claim(
             [parse_ip(ip) for ip, more in difference.items() if more and not self._mentions[ip]], self.name
         )
@@ -148,15 +154,24 @@ class WorkingCopy:
         repository.release([parse_ip(ip) for ip, more in difference.items() if more and not self._mentions[ip]])
 
     def _write_instance(self, batch: _Batch, instance_id: str, old: Instance | None, new: Instance | None) -> None:
-        if new:
-            batch.written[tables.Instance].append(rows.instance_row(self.name, new))
-        else:
+        changed = _changed_fields(old, new)
+        if new is None:
             batch.removed[tables.Instance].append((instance_id,))
+        elif changed - _VM_FIELDS:
+            batch.written[tables.Instance].append(rows.instance_row(self.name, new))
+        if changed & _VM_FIELDS:
+            self._write_vms(batch, instance_id, old, new)
+        if changed - _VM_FIELDS - _JOB_FIELDS:
+            self._write_disks(batch, instance_id, old, new)
+
+    def _write_vms(self, batch: _Batch, instance_id: str, old: Instance | None, new: Instance | None) -> None:
         old_vms = {vm.agent_id: (role, vm) for role, vm in rows.vms_of(old)}
         for role, vm in rows.vms_of(new):
             if old_vms.pop(vm.agent_id, None) != (role, vm):
                 batch.written[tables.Vm].append(rows.vm_row(self.name, instance_id, role, vm))
         batch.removed[tables.Vm] += ((agent_id,) for agent_id in old_vms)
+
+    def _write_disks(self, batch: _Batch, instance_id: str, old: Instance | None, new: Instance | None) -> None:
         old_disks = {disk.id: (role, disk) for role, disk in rows.disks_of(old)}
         for role, disk in rows.disks_of(new):
             if old_disks.pop(disk.id, None) != (role, disk):
@@ -193,14 +208,23 @@ class WorkingCopy:
 _Holder = DeploymentRecord | Instance | UnassignedVm | None
 
 
-def _ips_of(holders: Iterable[_Holder]) -> Iterator[str]:
+def _changed_fields(old: Instance | None, new: Instance | None) -> set[str]:
+    if old is None or new is None:
+        return set(Instance.__dataclass_fields__)
+    before = vars(old)
+    return {name for name, value in vars(new).items() if value is not before[name]}
+
+
+def _ips_of(holders: Iterable[_Holder]) -> list[str]:
+    ips: list[str] = []
     for holder in holders:
         if isinstance(holder, Instance):
-            yield from (ip for _, ip in holder.held())
+            ips += [ip for _, ip in holder.held()]
         elif isinstance(holder, UnassignedVm):
-            yield from holder.vm.ips.values()
+            ips += holder.vm.ips.values()
         elif holder:
-            yield from holder.compilation_ips
+            ips += holder.compilation_ips
+    return ips
 
 
 def _documents_of(holders: Iterable[_Holder]) -> Iterator[tuple[str, str, object]]:
@@ -208,11 +232,14 @@ def _documents_of(holders: Iterable[_Holder]) -> Iterator[tuple[str, str, object
         if isinstance(holder, UnassignedVm):
             yield holder.vm.spec.key, VM_SPEC, holder.vm.spec
         elif isinstance(holder, Instance):
-            yield from ((vm.spec.key, VM_SPEC, vm.spec) for _, vm in rows.vms_of(holder))
+            for vm in (holder.vm, holder.next_vm):
+                if vm:
+                    yield vm.spec.key, VM_SPEC, vm.spec
             if spec := holder.applied:
                 yield spec.vm.key, VM_SPEC, spec.vm
                 yield spec.software.stored_key, SOFTWARE, spec.software
-                yield from ((digest, FILES, None) for digest in spec.rendered)
+                for digest in spec.rendered:
+                    yield digest, FILES, None
 
 
 class UnitOfWork:

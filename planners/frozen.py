@@ -4,10 +4,11 @@
 classes would be a quarter of a plan's time. Here five are closures, and `__init__` is compiled when it is first needed.
 """
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields, is_dataclass
 from operator import attrgetter
-from typing import Any, NoReturn, TypeVar, dataclass_transform, overload
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, dataclass_transform, overload
 
 T = TypeVar("T")
 
@@ -15,14 +16,28 @@ T = TypeVar("T")
 @overload
 def frozen(cls: type[T], /) -> type[T]: ...
 @overload
-def frozen(*, kw_only: bool) -> Callable[[type[T]], type[T]]: ...
+def frozen(*, kw_only: bool = False, eq: bool = True) -> Callable[[type[T]], type[T]]: ...
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-def frozen(cls: Any = None, /, *, kw_only: bool = False) -> Any:
+def frozen(cls: Any = None, /, *, kw_only: bool = False, eq: bool = True) -> Any:
     """Makes a class what `@dataclass(frozen=True)` would, for `replace`, `fields` and `vars` too."""
-    return _freeze(cls, kw_only) if cls else lambda cls: _freeze(cls, kw_only)
+    return _freeze(cls, kw_only, eq) if cls else lambda cls: _freeze(cls, kw_only, eq)
 
 
-def _freeze(cls: Any, kw_only: bool) -> Any:
+if TYPE_CHECKING:  # mypy checks the keywords of this one.
+    from dataclasses import replace as replace
+else:
+
+    def replace(value, /, **changes):
+        """Does what `dataclasses.replace` does, ten times as fast if the value holds nothing but its fields."""
+        entries = value.__dict__ | changes
+        if len(entries) != len(value.__dataclass_fields__) or hasattr(value, "__post_init__"):
+            return dataclasses.replace(value, **changes)
+        new = object.__new__(type(value))
+        object.__setattr__(new, "__dict__", entries)
+        return new
+
+
+def _freeze(cls: Any, kw_only: bool, eq: bool) -> Any:
     cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` works one out, slowly.
     # `frozen=True` compiles two methods, so it is passed only where a frozen base demands it.
     dataclass(init=False, repr=False, eq=False, kw_only=kw_only, frozen=is_dataclass(cls))(cls)
@@ -36,7 +51,7 @@ def _freeze(cls: Any, kw_only: bool) -> Any:
         "__setattr__": _refuse,
         "__delattr__": _refuse,
     }
-    for name in methods.keys() - vars(cls).keys():
+    for name in methods.keys() - vars(cls).keys() - (set() if eq else {"__eq__", "__hash__"}):
         setattr(cls, name, methods[name])
     return cls
 

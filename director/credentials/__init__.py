@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from planners.variables.definitions import VariableDefinition
@@ -26,5 +25,7 @@ def generator() -> Generate:
 
 def on_all_cores(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
     """Maps a function over items in threads, which run in parallel while they make keys."""
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(os.cpu_count(), "keys") as threads:
         return list(threads.map(function, items))

@@ -1,7 +1,7 @@
 """Applies the ops files and variables that a command was given, with the result of `bosh interpolate`."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from planners.documents import apply_ops, find, interpolate, parse_ops, read, re
 from planners.documents.interpolation import inert_variables, interpolate_given
 from planners.documents.tree import Seq, location_of
 from planners.errors import Location, ProblemCollector
+from planners.frozen import frozen
 from planners.variables.definitions import (
     VariableDefinition,
     declared_entries,
@@ -25,7 +26,7 @@ from planners.variables.generation import credentials_among, placed_as_credentia
 _Entry = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Sources:
     """A command's flags for ops files and variables, as typed.
 
@@ -50,7 +51,7 @@ class Sources:
                 object.__setattr__(self, name, (value,))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Evaluated:
     """A document with its ops files and variables applied.
 

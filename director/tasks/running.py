@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 from director.options import Operator
@@ -75,9 +76,10 @@ class RunningTask:
             if self.is_lost():
                 raise structlog.DropEvent
             event["timestamp"] = time.time()
-            return json_line(event)[:-1]
+            return json_line(event)
 
-        self.log = structlog.BoundLogger(structlog.BytesLogger(debug), [render], {})
+        lines = SimpleNamespace(**dict.fromkeys(("msg", "info", "warning", "error"), debug.write))
+        self.log = structlog.BoundLogger(lines, [render], {})
 
     def file(self, kind: str) -> Path:
         return task_file(self._workspace, self.id, kind)
@@ -190,10 +192,9 @@ class RunningTask:
     def write_event(self, event: dict[str, Any]) -> None:
         if not self.is_lost():
             self._events.write(json_line(event))
-            self._events.flush()
 
     def _open(self, kind: str, files: ExitStack) -> BinaryIO:
-        file = open(self.file(kind), "ab", opener=private)  # noqa: SIM115 (`files` closes it)
+        file = open(self.file(kind), "ab", buffering=0, opener=private)  # noqa: SIM115 (`files` closes it)
         files.callback(_close_quietly, file)
         return file
 

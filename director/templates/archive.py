@@ -5,7 +5,9 @@ import zlib
 from collections.abc import Mapping
 from functools import lru_cache
 
-_GZIP_FRAMING = 16 + zlib.MAX_WBITS
+_GZIP_FRAMING = 16
+_WINDOW_BITS, _MEMORY_LEVEL = 12, 4
+"""zlib's defaults make it clear 256 kB for each archive, which takes longer than compressing most."""
 
 
 def job_archive_bytes(jobs: Mapping[str, Mapping[str, str]]) -> bytes:
@@ -17,7 +19,8 @@ def job_archive_bytes(jobs: Mapping[str, Mapping[str, str]]) -> bytes:
             content = text.encode(errors="surrogateescape")
             blocks += [_header(job, path, len(content)), content, bytes(-len(content) % tarfile.BLOCKSIZE)]
     blocks.append(bytes(2 * tarfile.BLOCKSIZE))
-    return zlib.compress(b"".join(blocks), level=1, wbits=_GZIP_FRAMING)
+    gzip = zlib.compressobj(1, wbits=_GZIP_FRAMING + _WINDOW_BITS, memLevel=_MEMORY_LEVEL)
+    return gzip.compress(b"".join(blocks)) + gzip.flush()
 
 
 @lru_cache(maxsize=4096)

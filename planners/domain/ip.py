@@ -51,7 +51,8 @@ class IpSet:
         return cls(tuple(merged))
 
     def __contains__(self, ip: int) -> bool:
-        return self.covers((ip, ip))
+        position = self._position(ip)
+        return position >= 0 and ip <= self.spans[position][1]
 
     def __sub__(self, other: "IpSet") -> "IpSet":
         return IpSet(tuple(piece for span in self.spans for piece in other.gaps_in(span)))

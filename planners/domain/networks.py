@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from planners.domain.ip import IpSet, Span
 from planners.errors import Location
+from planners.frozen import frozen
 
 
+@lru_cache(maxsize=4096)
 def canonical_name(name: str) -> str:
     """Returns the name as a DNS label."""
     return re.sub(r"[^a-z0-9-]", "", name.lower().replace("_", "-"))
@@ -28,7 +30,7 @@ class NetworkType(StrEnum):
     VIP = "vip"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Subnet:
     """A subnet of a network.
 
@@ -60,7 +62,7 @@ class Subnet:
         return az in self.azs if self.azs else az is None
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Network:
     """A manual, dynamic or vip network.
 

@@ -1,7 +1,6 @@
 """Works out exactly what each instance should run, rendering templates only where their inputs changed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from planners.domain.rendering import TYPED_PATHS, Renderer, RenderRequest, type
 from planners.domain.specs import InstalledJob, PackageRef, Software
 from planners.domain.state import Instance, InstanceSpec
 from planners.errors import Location, ProblemCollector
+from planners.frozen import replace
 from planners.instances.links import DOMAIN, Links, dns_name, warn_of_rendered_names
 from planners.instances.network_planner import ReservedInstance
 

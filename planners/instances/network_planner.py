@@ -1,7 +1,6 @@
 """Works out the VM and the addresses that each instance of a group should have."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from planners.digests import as_json
 from planners.domain.catalog import Stemcell
@@ -9,7 +8,7 @@ from planners.domain.desired import Group, GroupNetwork, VmSize, VmStrategy, Zon
 from planners.domain.networks import NetworkType, Subnet
 from planners.domain.specs import VmSpec
 from planners.domain.state import Instance, InstanceState, Ips, PendingAction
-from planners.frozen import frozen
+from planners.frozen import frozen, replace
 from planners.instances.recreation import CpiNames, hardware_differences
 from planners.networks.ip_provider import IpProvider, IpRequest, network_settings, subnet_of
 from planners.placement import Member

@@ -75,6 +75,7 @@ class IpProvider:
         Vip networks come last.
         """
         unused = {ip: network for network, ip in reversed(ip_request.held)}
+        held = dict.fromkeys(ip for _, ip in ip_request.held)
         ips: dict[str, str | None] = {}
         for wanted in sorted(networks, key=lambda wanted: wanted.network.type is NetworkType.VIP):
             if wanted.network.type is NetworkType.DYNAMIC:
@@ -82,9 +83,7 @@ class IpProvider:
             if wanted.name in static:
                 usable = [ip for ip in unused if parse_ip(ip) == static[wanted.name]]
             else:
-                usable = [
-                    ip for _, ip in ip_request.held if ip in unused and _is_automatic(wanted.network, ip_request.az, ip)
-                ]
+                usable = [ip for ip in held if ip in unused and _is_automatic(wanted.network, ip_request.az, ip)]
             ips[wanted.name] = kept = min(usable, key=lambda ip: unused[ip] != wanted.name, default=None)
             if kept:
                 del unused[kept]

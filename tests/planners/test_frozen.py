@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import pytest
 
 from planners.frozen import frozen
+from planners.frozen import replace as quickly_replace
 
 pytestmark = pytest.mark.parametrize("decorator", [frozen, partial(dataclass, frozen=True)], ids=["ours", "standard"])
 
@@ -59,13 +60,25 @@ def test_a_subclass_adds_fields(user, extending):
     assert Admin("a") != Admin("a", level=2)
 
 
-def test_a_value_is_replaced_and_never_changed(user):
+@pytest.mark.parametrize("replace", [replace, quickly_replace])
+def test_a_value_is_replaced_and_never_changed(user, replace):
+    with pytest.raises(ValueError):  # noqa: PT011
+        replace(user("ann"), name="")
+    user = frozen(type("User", (), {"__annotations__": {"name": str}, "title": user.title}))
     before = user("ann")
+    assert (replace(before, name="bob"), before) == (user("bob"), user("ann"))
+    with pytest.raises(TypeError):
+        replace(before, age=1)
     assert (before.title, replace(before, name="bob").title) == ("Ann", "Bob")
     with pytest.raises(FrozenInstanceError):
         before.name = "bob"
     with pytest.raises(FrozenInstanceError):
         del before.name
+
+
+def test_a_value_may_be_equal_only_to_itself(decorator):
+    subnet = decorator(eq=False)(type("Subnet", (), {}))
+    assert len({subnet(), subnet()}) == 2
 
 
 def test_a_hidden_field_stays_out_of_the_repr(user):

@@ -7,8 +7,9 @@ A call runs under an exclusive lock on the file `lock`, and ends in four steps:
 3. append the line;
 4. mark the note as done.
 
-Whoever takes the lock and finds an open note finishes the dead process's steps 3 and 4. Whoever finds their
-own last note knows that nobody else has written since.
+Whoever takes the lock and finds an open note finishes the dead process's steps 3 and 4. A call that changes nothing
+skips step 4, since finishing it again does no harm. Whoever finds their own last note knows that nobody else has
+written since.
 """
 
 import fcntl
@@ -87,11 +88,11 @@ class Journal:
 
     def _record(self, line: bytes) -> None:
         ticket = time.time_ns()
-        self._note(ticket, self._log.length())
-        if self._store.changed:
+        note = self._note(ticket, self._log.length())
+        if changed := self._store.changed:
             self._store.commit(ticket, line)
         self._log.append(line)
-        self._note(ticket, _DONE)
+        self._own_note = self._note(ticket, _DONE) if changed else note
 
     def _catch_up(self, ticket: int, offset: int) -> None:
         self._store.drop_cache()
@@ -101,11 +102,10 @@ class Journal:
             self._log.append(self._store.committed_line(ticket))
         self._note(ticket, _DONE)
 
-    def _note(self, ticket: int, offset: int) -> None:
+    def _note(self, ticket: int, offset: int) -> bytes:
         note = _NOTE.pack(ticket, offset)
         os.pwrite(self._lock, note, 0)
-        if offset == _DONE:
-            self._own_note = note
+        return note
 
 
 class _Log:

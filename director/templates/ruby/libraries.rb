@@ -7,6 +7,7 @@ module Kernel
   alias require_without_gems require
 
   def require(name)
+    require_without_gems(Regexp.last_match(1)) if name.to_s =~ %r{\A(psych|uri)/} # A part needs the whole.
     require_without_gems(name)
   rescue LoadError
     raise unless require_without_gems('rubygems')
@@ -17,22 +18,34 @@ module Kernel
 end
 
 # These add methods to core classes, so no constant could trigger their loading.
-%w[erb ipaddr json ostruct pathname set shellwords time uri yaml].each { |library| require library }
+%w[erb ipaddr json ostruct pathname set shellwords time].each { |library| require library }
 
 {
   Base64: 'base64', BigDecimal: 'bigdecimal', CGI: 'cgi', CSV: 'csv', Digest: 'digest', FileUtils: 'fileutils',
-  Forwardable: 'forwardable', Gem: 'rubygems', Logger: 'logger', OpenSSL: 'openssl',
+  Forwardable: 'forwardable', Gem: 'rubygems', Logger: 'logger', OpenSSL: 'openssl', Psych: 'psych',
   Resolv: 'resolv', SecureRandom: 'securerandom', StringIO: 'stringio', Tempfile: 'tempfile', Timeout: 'timeout',
-  Zlib: 'zlib'
+  SingleForwardable: 'forwardable', URI: 'uri', YAML: 'yaml', Zlib: 'zlib'
 }.each { |constant, library| Object.autoload(constant, library) unless Object.const_defined?(constant) }
 
-# No constant triggers the loading of `BigDecimal("1.5")`, which is a method. The library replaces this one.
+# No constant triggers the loading of methods such as `BigDecimal("1.5")`. Each library replaces its stand-in here.
 module Kernel
   def BigDecimal(*arguments, **options)
     require 'bigdecimal'
     BigDecimal(*arguments, **options)
   end
-  module_function :BigDecimal
+
+  def URI(uri)
+    require 'uri'
+    URI(uri)
+  end
+  module_function :BigDecimal, :URI
+end
+
+class Object
+  def to_yaml(options = {})
+    require 'yaml'
+    to_yaml(options)
+  end
 end
 
 # The part of Active Support that BOSH promises to templates.

@@ -50,6 +50,22 @@ def test_helpers_and_libraries_are_those_of_bosh(bench, expression, expected):
 
 
 @pytest.mark.parametrize(
+    "first_use",
+    [
+        "YAML.load('1')",
+        "Psych::VERSION",
+        "require 'psych'",
+        "require 'psych/parser'",
+        "URI::HTTP",
+        "require 'uri/http'",
+    ],
+)
+def test_a_library_is_whole_whatever_first_loads_it(bench, first_use):
+    source = f"<% {first_use} %><%= URI('http://h').port.to_yaml(line_width: -1)[0, 6] %> <%= YAML.load('a') %>"
+    assert bench.texts("a.erb", source) == ["--- 80 a"]
+
+
+@pytest.mark.parametrize(
     ("source", "expected"),
     [
         ("<% if_p('port', 'debug') do |a, b| %><%= a %> <%= b %><% end.else do %>no<% end %>", "8080 false"),
