@@ -17,12 +17,14 @@ from director.options import Operator
 from director.pipeline.proposal import REMOVALS
 from director.pipeline.restored_orphans import doubtful_orphans
 from director.pipeline.runner import operating
+from director.tasks import bosh_steps
 from director.tasks.lease import leased
 from director.tasks.running import RunningTask, running_task
 from director.workspace import Workspace
 from models.artifacts import EXPORT, JOB, PACKAGE
 from models.copying import shrink
 from models.tasks import RUNNING
+from planners.bosh_errors import BoshError
 from planners.checks.disks import holders
 from planners.codes import Code
 from planners.deployments.compilation import package_key
@@ -125,7 +127,7 @@ def delete_disk(workspace: Workspace, operator: Operator, cid: str, force: bool 
 def delete_release(workspace: Workspace, operator: Operator, name: str, version: str | None) -> None:
     """Deletes one version of a release, or all of them, unless a deployment needs one."""
     chosen = _chosen(releases(workspace), name, version, "release", Code.ReleaseNotFound)
-    _refuse_if_needed(chosen)
+    _refuse_if_needed(chosen, is_whole_release=version is None)
     _delete(workspace, operator, f"delete release: {name}", Unused(releases=chosen))
 
 
@@ -145,17 +147,27 @@ def _chosen(found: Sequence[_Info], name: str, version: str | None, noun: str, c
     if not chosen:
         wanted = f"{name}/{version}" if version else name
         fix = suggest(wanted, {f"{a.name}/{a.version}" for a in found}, f"run 'director {noun}s' to see them")
-        raise DirectorError(code, f"there is no {noun} {wanted!r}", fix)
+        in_bosh = BoshError.NOT_FOUND.of(noun=noun.title(), name=wanted)
+        raise DirectorError(code, f"there is no {noun} {wanted!r}", fix, in_bosh=in_bosh)
     return chosen
 
 
-def _refuse_if_needed(artifacts: Iterable[ReleaseInfo | StemcellInfo]) -> None:
+def _refuse_if_needed(artifacts: Iterable[ReleaseInfo | StemcellInfo], is_whole_release: bool = False) -> None:
     for artifact in artifacts:
         if artifact.deployments:
+            noun = (
+                "Stemcell"
+                if isinstance(artifact, StemcellInfo)
+                else "Release"
+                if is_whole_release
+                else "ReleaseVersion"
+            )
+            name = artifact.name if is_whole_release else f"{artifact.name}/{artifact.version}"
             raise DirectorError(
                 Code.ReleaseVersionInUse if isinstance(artifact, ReleaseInfo) else Code.StemcellInUse,
                 f"{artifact.name}/{artifact.version} is still in use by {', '.join(artifact.deployments)}",
                 "deploy another version there first",
+                in_bosh=BoshError.IN_USE.of(noun=noun, name=name, deployments=", ".join(artifact.deployments)),
             )
 
 
@@ -177,10 +189,16 @@ def _delete(
         for note in notes:
             task.note(note)
         for orphan in unused.disks:
-            with _deleting(workspace, task, "disk", str(orphan.disk.cid)):
+            with _deleting(
+                task,
+                "disk",
+                str(orphan.disk.cid),
+                deployment=orphan.deployment,
+                instance=f"{orphan.group}/{orphan.instance_id}",
+            ):
                 _delete_disk(workspace, session, orphan)
         for stemcell in unused.stemcells:
-            with _deleting(workspace, task, "stemcell", f"{stemcell.name}/{stemcell.version}"):
+            with _deleting(task, "stemcell", f"{stemcell.name}/{stemcell.version}"):
                 _delete_stemcell(workspace, session, task, stemcell, force)
         if unused.releases:
             _delete_releases(workspace, task, unused.releases)
@@ -197,11 +215,13 @@ def _delete(
 
 
 @contextmanager
-def _deleting(workspace: Workspace, task: RunningTask, noun: str, name: str) -> Iterator[None]:
+def _deleting(task: RunningTask, noun: str, name: str, **about: str) -> Iterator[None]:
     task.raise_if_cancelled()
-    with task.step(f"Deleting {noun}", name):
+    with (
+        task.step(f"Deleting {noun}", name, in_bosh=bosh_steps.deleting(noun, name)),
+        task.audited("delete", noun, name, **about),
+    ):
         yield
-        workspace.store.events.add([task.event("delete", noun, name)])
 
 
 def _delete_orphaned_vms(workspace: Workspace, operator: Operator, deployment: str) -> None:
@@ -267,7 +287,12 @@ def _delete_releases(workspace: Workspace, task: RunningTask, infos: Sequence[Re
     names = [f"{info.name}/{info.version}" for info in infos]
     task.raise_if_cancelled()
     kept = artifacts.releases(but=doomed)
-    with task.step("Deleting release", listed(names, _MOST_NAMED)), _removing(workspace):
+    with (
+        task.step(
+            "Deleting release", listed(names, _MOST_NAMED), in_bosh=bosh_steps.deleting("release", ", ".join(names))
+        ),
+        _removing(workspace),
+    ):
         _refuse_if_needed(other for other in releases(workspace) if (other.name, other.version) in doomed)
         artifacts.remove_releases(doomed)
         workspace.store.events.add([task.event("delete", "release", name) for name in names])
@@ -275,9 +300,13 @@ def _delete_releases(workspace: Workspace, task: RunningTask, infos: Sequence[Re
         jobs = {(name, job.fingerprint) for release in left for name, job in release.jobs.items()}
         packages = {(name, package.fingerprint) for release in left for name, package in release.packages.items()}
         keys = {package_key(release, name) for release in left for name in release.packages}
-        artifacts.remove_archives(JOB, artifacts.archives(JOB).keys() - jobs)
-        artifacts.remove_archives(PACKAGE, artifacts.archives(PACKAGE).keys() - packages)
-        artifacts.remove_compiled(package for package in artifacts.compiled() if package.key not in keys)
+        unused_jobs, sources = artifacts.archives(JOB).keys() - jobs, artifacts.archives(PACKAGE).keys() - packages
+        compiled = [package for package in artifacts.compiled() if package.key not in keys]
+        artifacts.remove_archives(JOB, unused_jobs)
+        artifacts.remove_archives(PACKAGE, sources)
+        artifacts.remove_compiled(compiled)
+    unused_packages = sources | {(package.name, package.fingerprint) for package in compiled} - packages
+    task.bosh_steps_done(*bosh_steps.release_parts_deleted(unused_jobs, unused_packages))
 
 
 def _sweep_blobs(workspace: Workspace, task: RunningTask) -> None:

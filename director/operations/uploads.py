@@ -13,7 +13,9 @@ from director.clouds.stemcells import note_takers, put_copy, stemcell_copies
 from director.operations.clean_up import forget_damaged_packages
 from director.options import Operator
 from director.pipeline.proposal import REMOVALS
-from director.pipeline.releases import Incoming
+from director.pipeline.releases import Copied, Incoming
+from director.progress import BoshStep
+from director.tasks import bosh_steps
 from director.tasks.lease import leased
 from director.tasks.running import RunningTask, running_task
 from director.workspace import Workspace
@@ -85,6 +87,7 @@ def _store(workspace: Workspace, task: RunningTask, incoming: Incoming, fix: boo
     copied = incoming.copy_files(workspace, lambda stored: fix or bool(workspace.blobs.fault_of(stored)))
     with store.database.writing():
         store.database.lock_writers()
+        steps = _steps_in_bosh(store.artifacts, copied)
         store.artifacts.remove_archives(JOB, copied.jobs)
         store.artifacts.remove_archives(PACKAGE, copied.packages)
         store.artifacts.remove_compiled(copied.compiled if fix else ())
@@ -94,8 +97,18 @@ def _store(workspace: Workspace, task: RunningTask, incoming: Incoming, fix: boo
             store.artifacts.remove_compiled(dropped)
             store.put_setting(REMOVALS, uuid4().hex)
         store.events.add([task.event("create", "release", str(release))])
+    task.bosh_steps_done(*steps)
     if names := sorted({repr(package.name) for package in dropped}):
         task.note(f"Dropped the compiled packages {listed(names)}; deploy what uses them, to compile them again")
+
+
+def _steps_in_bosh(artifacts: Artifacts, copied: Copied) -> list[BoshStep]:
+    """Says which parts of a release are new. Call it before they are stored."""
+    compiled = artifacts.compiled()
+    sourceless = {(package.name, package.fingerprint) for package in compiled} - copied.packages.keys()
+    new = [package for package in copied.compiled if package not in compiled] if copied.compiled else None
+    packages = artifacts.archives(PACKAGE).keys() | sourceless
+    return bosh_steps.release_stored(copied.incoming.release, artifacts.archives(JOB), packages, new)
 
 
 def _compiled_from(artifacts: Artifacts, sources: Container[tuple[str, str]]) -> set[PackageRef]:
@@ -128,7 +141,7 @@ def upload_stemcell(
             cloud_session(workspace, task) as session,
         ):
             store = workspace.store
-            has_it = {cpi for uploaded, cpi in stemcell_copies(store) if uploaded == stemcell}
+            cids = {cpi: copy.cid for (uploaded, cpi), copy in stemcell_copies(store).items() if uploaded == stemcell}
             cpis = session.run(session.connection.cloud.cpis_for(opened.formats))
             if not cpis:
                 raise DirectorError(
@@ -136,11 +149,20 @@ def upload_stemcell(
                     f"no CPI takes the formats of stemcell {stemcell} ({', '.join(opened.formats)})",
                     "upload a stemcell that was built for this cloud",
                 )
-            for cpi in (cpi for cpi in cpis if fix or cpi not in has_it):
-                with task.step("Uploading stemcell", f"{stemcell}{f' to {cpi}' if cpi else ''}"):
-                    creating = session.cloud.create_stemcell(opened.image, opened.cloud_properties, Context(cpi=cpi))
-                    put_copy(store, UploadedStemcell(stemcell, session.run(creating), opened.api_version, cpi))
-                    store.events.add([task.event("create", "stemcell", str(stemcell))])
+            for cpi in cpis:
+                is_skipped = cpi in cids and not fix
+                in_bosh = bosh_steps.stemcell_upload(stemcell, cpi, is_skipped)
+                if is_skipped:
+                    task.bosh_steps_done(in_bosh)
+                else:
+                    with task.step("Uploading stemcell", f"{stemcell}{f' to {cpi}' if cpi else ''}", in_bosh=in_bosh):
+                        creating = session.cloud.create_stemcell(
+                            opened.image, opened.cloud_properties, Context(cpi=cpi)
+                        )
+                        cids[cpi] = session.run(creating)
+                        put_copy(store, UploadedStemcell(stemcell, cids[cpi], opened.api_version, cpi))
+                        store.events.add([task.event("create", "stemcell", str(stemcell))])
+                task.bosh_steps_done(bosh_steps.stemcell_saved(stemcell, cids[cpi], cpi, is_skipped))
             note_takers(store, stemcell, cpis)
             task.result = f"/stemcells/{stemcell}"
     return stemcell

@@ -8,9 +8,10 @@ from pathlib import Path
 from director.artifacts.opened import OpenedRelease
 from director.clouds.drivers import traits_of
 from director.workspace import Workspace
-from models.artifacts import JOB, PACKAGE, Artifacts, ReleaseVersion
+from models.artifacts import JOB, PACKAGE, Artifacts
 from models.blob import Blob
 from models.database import ConflictError
+from planners.bosh_errors import BoshError, BoshText
 from planners.codes import Code
 from planners.deployments.compilation import package_key
 from planners.domain.catalog import Release
@@ -38,8 +39,9 @@ class Incoming:
         if difference := _difference_from_stored(release, opened, artifacts):
             raise DirectorError(
                 Code.ReleaseAlreadyExists,
-                f"release {release} has been uploaded before, {difference}",
+                f"release {release} has been uploaded before, {difference[0]}",
                 "give this one a new version",
+                in_bosh=difference[1],
             )
         sources = artifacts.archives(PACKAGE)
         known = {ref.key for ref in artifacts.compiled()}
@@ -125,7 +127,9 @@ def _is_whole(release: Release, artifacts: Artifacts) -> bool:
     )
 
 
-def _difference_from_stored(release: Release, opened: OpenedRelease, artifacts: Artifacts) -> str | None:
+def _difference_from_stored(
+    release: Release, opened: OpenedRelease, artifacts: Artifacts
+) -> tuple[str, BoshText] | None:
     """Says why the release cannot be, or be a part of, the stored one of its version. It returns None if it can.
 
     `bosh export-release --job` makes such parts. They come from one commit, and agree on what they have in common.
@@ -136,9 +140,15 @@ def _difference_from_stored(release: Release, opened: OpenedRelease, artifacts: 
     for kind, old, new in zip((JOB, PACKAGE), _contents(stored), _contents(release), strict=True):
         for name in sorted(old.keys() & new.keys()):
             if old[name] != new[name]:
-                return f"with another {kind} {name!r}"
-    origin = ReleaseVersion(release.name, release.version, opened.commit_hash, opened.uncommitted_changes)
-    return None if origin in artifacts.release_versions() else "from another commit, with other jobs or packages"
+                return f"with another {kind} {name!r}", BoshError.OTHER_FINGERPRINT.of(
+                    kind=kind, name=name, release=release
+                )
+    [first] = (v for v in artifacts.release_versions() if (v.name, v.version) == (release.name, release.version))
+    if (first.commit_hash, first.uncommitted_changes) == (opened.commit_hash, opened.uncommitted_changes):
+        return None
+    uncommitted = str(first.uncommitted_changes).lower()
+    in_bosh = BoshError.OTHER_COMMIT.of(release=release, commit=first.commit_hash, uncommitted=uncommitted)
+    return "from another commit, with other jobs or packages", in_bosh
 
 
 def _contents(release: Release) -> tuple[dict[str, str], dict[str, str]]:

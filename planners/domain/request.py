@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from enum import StrEnum
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.desired import CountOrPercent, UpdatePolicy
 from planners.domain.state import Instance, InstanceState, PendingAction
@@ -154,7 +155,9 @@ def targeted_ids(
     chosen = select(instances, request.target, groups)
     if request.names_one_instance and chosen[0].ignored:
         cause = f"instance {chosen[0].name} is ignored, so nothing may change it"
-        raise DirectorError(Code.JobInstanceIgnored, cause, how_to_unignore(deployment, chosen[0]))
+        error = BoshError.IGNORED_GETS_NO_DISK if request.attach else BoshError.IGNORED_INSTANCE
+        in_bosh = error.of(instance=f"{chosen[0].group}/{chosen[0].id}", deployment=deployment)
+        raise DirectorError(Code.JobInstanceIgnored, cause, how_to_unignore(deployment, chosen[0]), in_bosh=in_bosh)
     return frozenset(instance.id for instance in chosen)
 
 

@@ -12,7 +12,7 @@ from director.server.routes.forms import stemcell_documents, time_text
 from director.server.task_types.artifacts import CleanUp, DeleteDisk
 from director.server.task_types.repairs import AttachDisk, DeleteVm, OrphanDisk
 from planners.digests import as_json
-from planners.domain.state import OrphanedDisk, UnassignedReason, Vm
+from planners.domain.state import DeploymentState, OrphanedDisk, UnassignedReason, Vm
 
 
 @route("GET", "/disks", Access.USER)
@@ -71,10 +71,17 @@ def orphaned_vms(request: ApiRequest) -> list[dict[str, Any]]:
 def _unassigned_vms(request: ApiRequest, *kinds: UnassignedReason) -> list[dict[str, Any]]:
     return [
         _vm(unassigned.vm, name, unassigned.instance, unassigned.since or unassigned.vm.created_at)
+        | _owner(state, unassigned.instance)
         for name, state in request.store.deployments.readable().items()
         for unassigned in state.unassigned_vms
         if unassigned.why in kinds
     ]
+
+
+def _owner(state: DeploymentState, name: str | None) -> dict[str, Any]:
+    """Names the instance that a VM was made for by its id, with its AZ, for as long as there is one of that name."""
+    found = next((instance for instance in state.instances if instance.name == name), None)
+    return {"instance_name": f"{found.group}/{found.id}", "az": found.az} if found else {}
 
 
 def _vm(vm: Vm, deployment: str, instance: str | None, since: float) -> dict[str, Any]:

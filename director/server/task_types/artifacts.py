@@ -46,7 +46,7 @@ class DeleteArtifact(QueuedTask):
 
     @property
     def description(self) -> str:
-        return f"delete {self.what}: {self.name}"
+        return f"delete {self.what}: {self.name}" + (f"/{self.version}" if self.what == "stemcell" else "")
 
     def run(self, claimed: ClaimedTask) -> None:
         if self.what == "release":
