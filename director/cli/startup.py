@@ -16,6 +16,11 @@ def lighten_process() -> None:
         _hide("rich")
 
 
+def spare_imports_from_collection() -> None:
+    """Takes what has been imported so far out of the garbage collector's count, so that a short command needs none."""
+    gc.freeze()
+
+
 def hide_postgres_driver() -> None:
     """Keeps peewee from importing psycopg, for a command that has no --database."""
     _hide("psycopg")

@@ -13,7 +13,7 @@ import click
 
 from director.cli.flags import FLAGS, OPTION_NAMES, Function
 from director.cli.interrupts import Interrupts
-from director.cli.startup import hide_postgres_driver
+from director.cli.startup import hide_postgres_driver, spare_imports_from_collection
 from director.cli.tables import aligned
 from director.options import Operator, Options
 from planners.codes import Code
@@ -44,8 +44,8 @@ class Terminal:
         self.as_json: bool = self._flags.get("json", False)
         self.is_interactive: bool = not self._flags.get("non_interactive")
         self.chosen_deployment: str | None = self._flags.get("deployment") or None
-        owns_process: bool = context.obj
-        if owns_process and not self._flags.get("database"):
+        self._owns_process: bool = context.obj
+        if self._owns_process and not self._flags.get("database"):
             hide_postgres_driver()
         if self._flags.get("no_color"):
             context.color = False
@@ -61,6 +61,8 @@ class Terminal:
         from director.api import Director
         from director.cli.progress import progress_display
 
+        if self._owns_process:
+            spare_imports_from_collection()
         display = self._context.with_resource(progress_display(self._context.color))
 
         def progress(event: Any) -> None:

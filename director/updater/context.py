@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,7 @@ from planners.domain.plan import Plan
 from planners.domain.specs import PackageRef
 from planners.domain.state import Disk, Instance, Vm
 from planners.errors import DirectorError
+from planners.frozen import replace
 
 if TYPE_CHECKING:
     from director.updater.arp import ArpFlusher
@@ -109,6 +110,7 @@ class InstanceInFlight:
         self.deployment = deployment
         self.working_copy = rollout.working_copy(deployment)
         self.record = self.working_copy.instances[instance_id]
+        self._agent: tuple[Vm, AgentClient] | None = None
 
     @property
     def vm(self) -> Vm:
@@ -117,7 +119,10 @@ class InstanceInFlight:
 
     @property
     def agent(self) -> AgentClient:
-        return self.rollout.session.agent(self.deployment, self.record.name, self.vm)
+        vm = self.vm
+        if self._agent is None or self._agent[0] is not vm:
+            self._agent = vm, self.rollout.session.agent(self.deployment, self.record.name, vm)
+        return self._agent[1]
 
     @property
     def context(self) -> Context:

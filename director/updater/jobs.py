@@ -7,7 +7,7 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from director.clouds.agent_logs import hook_tails, process_tails
@@ -30,13 +30,22 @@ _SLOW_TO_STOP = "Timed out waiting for service"
 _FAILED_JOBS = re.compile(r"Failed Jobs: (.+?)\.(?:\s|$)")
 
 
+class _Upload(NamedTuple):
+    """A spec's rendered files, as the messages that send them and that name them."""
+
+    spec: InstanceSpec
+    archive: Blob
+    upload_blob: dict[str, str]
+    apply_spec: dict[str, Any]
+
+
 class JobControl:
     """Sends one instance's agent the messages that drain, stop, install, start and watch its jobs."""
 
     def __init__(self, instance: InstanceInFlight, change: Change) -> None:
         self._instance = instance
         self._change = change
-        self._upload: tuple[InstanceSpec, Blob, str] | None = None
+        self._upload: _Upload | None = None
 
     async def prepare(self) -> None:
         """Let the agent fetch what it will need while the jobs still run."""
@@ -122,24 +131,28 @@ class JobControl:
     def _spec(self) -> InstanceSpec:
         instance = self._instance
         assert self._change.spec is not None
-        if self._upload and self._upload[0].assigned == instance.vm.assigned:
-            return self._upload[0]
+        if self._upload and self._upload.spec.assigned == instance.vm.assigned:
+            return self._upload.spec
         return with_assigned(instance.deployment, instance.record, self._change.spec, instance.rollout.renderer)
 
     async def _upload_and_describe(self, spec: InstanceSpec) -> dict[str, Any]:
         instance = self._instance
-        if self._upload is None or self._upload[0] is not spec:
+        if self._upload is None or self._upload.spec is not spec:
             jobs = zip(spec.software.jobs, spec.rendered, strict=True)
             archive = job_archive_bytes({job.name: instance.rollout.files(instance.deployment, d) for job, d in jobs})
             blob = Blob(str(uuid4()), hashlib.sha1(archive, usedforsecurity=False).hexdigest())
-            self._upload = spec, blob, base64.b64encode(archive).decode()
-        _, blob, payload = self._upload
-        await instance.agent.ask("upload_blob", {"blob_id": blob.id, "checksum": blob.digest, "payload": payload})
-        return self._describe(spec)
+            message = {"blob_id": blob.id, "checksum": blob.digest, "payload": base64.b64encode(archive).decode()}
+            self._upload = _Upload(spec, blob, message, self._describe_with(spec, blob))
+        await instance.agent.ask("upload_blob", self._upload.upload_blob)
+        return self._upload.apply_spec
 
     def _describe(self, spec: InstanceSpec) -> dict[str, Any]:
+        if (upload := self._upload) and upload.spec is spec:
+            return upload.apply_spec
+        return self._describe_with(spec, upload.archive if upload else None)
+
+    def _describe_with(self, spec: InstanceSpec, archive: Blob | None) -> dict[str, Any]:
         instance = self._instance
-        archive = self._upload[1] if self._upload else None
         return apply_spec(instance.deployment, instance.record.id, spec, instance.rollout.compiled, archive)
 
     async def _not_running(self, state: dict[str, Any], watched_ms: int) -> DirectorError:

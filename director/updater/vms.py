@@ -3,7 +3,6 @@
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
@@ -21,7 +20,7 @@ from planners.domain.networks import canonical_name
 from planners.domain.specs import VmSpec
 from planners.domain.state import Ips, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, Problem
-from planners.frozen import frozen
+from planners.frozen import frozen, replace
 from planners.repair.recovery import how_to_clear
 from planners.wording import command
 

@@ -1,10 +1,9 @@
 """Gives each instance its action, and the reasons for it."""
 
-from dataclasses import replace
-
 from planners.domain.change import Action, Change, DiskChange, VmChange
 from planners.domain.request import Damage, Request
 from planners.domain.state import Attachment, Instance, InstanceSpec, InstanceState, JobState, PendingAction
+from planners.frozen import replace
 from planners.instances.differences import SoftwareDifferences, disk_differences
 from planners.instances.recreation import CpiNames, vm_change
 
