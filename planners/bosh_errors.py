@@ -33,6 +33,9 @@ class BoshError(Enum):
         "Runtime manifest contains the release '{name}' with version as '{version}'. "
         "Please specify the actual version string."
     )
+    AZ_OFF_NETWORK = (
+        "Instance group '{group}' must specify availability zone that matches availability zones of network '{network}'"
+    )
     JOB_LISTED_TWICE = "Colocated job '{job}' is already added to the instance group '{group}'."
     PACKAGE_COLLISION = "Package name collision detected in {group}: {first}, {second}."
     PACKAGE_NEED = "job '{release}/{job}' depends on package '{release}/{name}' with fingerprint '{fingerprint}'"

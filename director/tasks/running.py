@@ -238,9 +238,9 @@ def _logging_failure(task: RunningTask) -> Iterator[None]:
         problem = explained(error)
         with suppress(OSError):
             task.log.error("task failed", error=str(problem))
-            task.write_event(
-                {"time": int(time.time()), "error": {"code": problem.code, "message": task.worded(problem)}}
-            )
+            summary = task.worded(str(problem).partition("\n")[0])  # All that a user who is no admin gets to see.
+            said = {"code": problem.code, "message": task.worded(problem)}
+            task.write_event({"time": int(time.time()), "error": said, "summary": summary})
         raise
 
 

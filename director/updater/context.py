@@ -77,7 +77,7 @@ class Rollout:
             self.renderer.files[digest] = self.store.deployments.rendered_files(deployment, digest)
         return self.renderer.files[digest]
 
-    def record_event(self, action: str, object_type: str, name: str, **about: str | None) -> None:
+    def record_event(self, action: str, object_type: str, name: str, **about: Any) -> None:
         """Adds an event, which is stored with the next commit."""
         self._add_event(self.task.event(action, object_type, name, **about))
 

@@ -173,6 +173,16 @@ class JobControl:
         )
 
 
+async def download_packages(instance: InstanceInFlight, change: Change) -> None:
+    """Has the VM that was made ahead of a swap fetch its packages, while the old one still runs the jobs."""
+    record, spec = instance.record, change.spec
+    assert spec is not None
+    assert record.next_vm is not None
+    jobless = replace(spec, software=replace(spec.software, jobs=()), rendered=())
+    agent = instance.rollout.session.agent(instance.deployment, record.name, record.next_vm)
+    await agent.ask("prepare", apply_spec(instance.deployment, record.id, jobless, instance.rollout.compiled, None))
+
+
 async def run_hook(instance: InstanceInFlight, hook: str, options: dict[str, Any] | None = None) -> None:
     await _ask_for_hook(instance, hook, "run_script", hook, options or {})
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.deployments.context import DeploymentCatalog, PlanningContext
 from planners.documents import interpolate, references
@@ -124,7 +125,8 @@ def _report_missing(context: PlanningContext, variable: str, at: Location | None
         context.problems.warn(f"variable {variable!r} has no value here; it must have one for a deploy", at)
     else:
         fix = f"pass it with -v {variable}=VALUE or -l FILE, or declare it under 'variables'"
-        context.problems.error(Code.ConfigServerFetchError, f"variable {variable!r} has no value", fix, at)
+        in_bosh = BoshError.NO_CONFIG_SERVER.of(name=variable)
+        context.problems.error(Code.ConfigServerFetchError, f"variable {variable!r} has no value", fix, at, in_bosh)
 
 
 def outputs_read(value: Any) -> list[str]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.desired import GroupNetwork, Zone
 from planners.domain.ip import IpSet, format_ip
@@ -158,7 +159,8 @@ def _reaches(group: Section, az: Word, networks: list[Network], cloud_config: Cl
             fix = f"use its AZs ({', '.join(names)}), or give it a subnet there in the cloud config"
         else:
             fix = "remove 'azs' here, or put the network's subnets in AZs"
-        group.error(Code.JobNetworkMissingRequiredAvailabilityZone, cause, fix, az.at)
+        in_bosh = BoshError.AZ_OFF_NETWORK.of(group=group.values.get("name"), network=network.name)
+        group.error(Code.JobNetworkMissingRequiredAvailabilityZone, cause, fix, az.at, in_bosh)
     return not unreached
 
 

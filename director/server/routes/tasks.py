@@ -131,6 +131,8 @@ def _visible_events(request: ApiRequest, log: bytes) -> bytes:
 
 def _visible_event(request: ApiRequest, line: bytes) -> bytes:
     event = json.loads(line)
+    if (summary := event.pop("summary", None)) and not request.is_admin:
+        event["error"]["message"] = summary
     for holder, key in ((event.get("error", {}), "message"), (event.get("data", {}), "error"), (event, "message")):
         if key in holder:
             holder[key] = request.visible_part(holder[key])
