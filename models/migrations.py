@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from peewee import BooleanField, CompositeKey, DoubleField, Model, SchemaManager, Table, TextField
+from peewee import BigIntegerField, BooleanField, CompositeKey, DoubleField, Model, SchemaManager, Table, TextField
 from playhouse.migrate import PostgresqlMigrator, SchemaMigrator, SqliteMigrator, migrate
 
 from models.codec import to_text
@@ -51,6 +51,23 @@ class _SshAccountOfFormat2(Model):
         primary_key = CompositeKey("name", "agent_id")
 
 
+class _DnsRecordsOfFormat2(Model):
+    deployment = TextField(primary_key=True)
+    stamp = TextField()
+    details = TextField()
+
+    class Meta:
+        table_name = "dns_records"
+
+
+class _DnsVersionOfFormat2(Model):
+    agent_id = TextField(primary_key=True)
+    version = BigIntegerField()
+
+    class Meta:
+        table_name = "dns_version"
+
+
 def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -> None:
     migrate(  # type: ignore[no-untyped-call]
         migrator.add_column("deployment", "parent", TextField(null=True)),
@@ -62,8 +79,8 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
         migrator.add_column("archive", "listed_digest", TextField(null=True)),
         migrator.add_column("compiled_package", "listed_digest", TextField(null=True)),
     )
-    SchemaManager(_SshAccountOfFormat2, database.engine).create_all(safe=False)
-    SchemaManager(_SnapshotOfFormat2, database.engine).create_all(safe=False)
+    for table in (_SshAccountOfFormat2, _SnapshotOfFormat2, _DnsRecordsOfFormat2, _DnsVersionOfFormat2):
+        SchemaManager(table, database.engine).create_all(safe=False)
     for disk, _ in _rewriting(database, "disk", ["id"]):
         disk["name"] = ""
     for finding, _ in _rewriting(database, "problem", ["id"]):
@@ -71,11 +88,12 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
     for record, columns in _rewriting(database, "deployment", ["name"], cipher):
         columns["parent"] = record["parent"]
         record["owes_tags"] = []
+        record["dns"] = None
     for vm, columns in _rewriting(database, "vm", ["agent_id"]):
         columns["status"] = vm.pop("status")
         vm["trusted_certs"] = ""
     for instance, _ in _rewriting(database, "instance", ["id"]):
-        instance.update(errand_only=instance.pop("on_loan"), pending_actions=instance.pop("orders"))
+        instance.update(errand_only=instance.pop("on_loan"), pending_actions=instance.pop("orders"), dns_id=None)
         if applied := instance["applied"]:
             applied["slot"] = applied.pop("seat")
             applied["ruby"] = None

@@ -31,7 +31,7 @@ DELETED, STRAY = "deleted", "stray"
 _VM, _DISK = {"spec", "ips", "assigned", "at", "trusted_certs"}, {"spec", "attachment", "cpi", "name"}
 _PROGRESS = {"jobs", "pending_actions", "applied"}
 DETAILS = {
-    "instance": _PROGRESS | {"bootstrap", "ignored", "reserved", "swaps", "former_names", "errand_only"},
+    "instance": _PROGRESS | {"bootstrap", "ignored", "reserved", "swaps", "former_names", "errand_only", "dns_id"},
     "applied spec": {"vm", "ips", "software", "slot", "disk", "rendered", "assigned", "ruby", "named_disks"},
     "VM": _VM,
     "unassigned VM": _VM | {"instance", "since"},
@@ -74,6 +74,7 @@ def instance_row(deployment: str, instance: Instance) -> Row:
         "swaps": instance.swaps,
         "former_names": instance.former_names,
         "errand_only": instance.errand_only,
+        "dns_id": instance.dns_id,
         "applied": spec
         and {
             "vm": spec.vm.key,
@@ -118,6 +119,7 @@ def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mappin
         details["errand_only"],
         bool(has_unconfirmed_disk),
         tuple(current[name] for name in sorted(current)) if current else (),
+        details["dns_id"],
     )
 
 

@@ -14,6 +14,7 @@ from models.artifacts import Artifacts
 from models.configs import ConfigStore
 from models.database import Database, is_postgres_url
 from models.deployments import Deployments
+from models.dns import DnsStore
 from models.encryption import KEY_BYTES, Cipher
 from models.files import exists, private, replace_durably, write_private
 from models.locks import Locks
@@ -51,6 +52,7 @@ class Store:
         self.revisions = Revisions(database, cipher)
         self.configs = ConfigStore(database, cipher)
         self.variables = Variables(database, cipher)
+        self.dns = DnsStore(database, cipher)
         self.signals = Signals(database, cipher)
         self.artifacts = Artifacts(database)
         self.tasks = Tasks(database)

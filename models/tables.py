@@ -4,7 +4,17 @@ No table is bound to a database, so that one process can open several: each quer
 Columns called `sealed` are encrypted (see `models.encryption`); those called `details` hold JSON.
 """
 
-from peewee import AutoField, BlobField, BooleanField, CompositeKey, DoubleField, IntegerField, Model, TextField
+from peewee import (
+    AutoField,
+    BigIntegerField,
+    BlobField,
+    BooleanField,
+    CompositeKey,
+    DoubleField,
+    IntegerField,
+    Model,
+    TextField,
+)
 
 
 class Setting(Model):
@@ -77,6 +87,27 @@ class Document(Model):
 
     class Meta:
         primary_key = CompositeKey("deployment", "key")
+
+
+class DnsRecords(Model):
+    """A deployment's share of the published DNS records."""
+
+    deployment = TextField(primary_key=True)
+    stamp = TextField()  # The deployment's stamp when they were worked out.
+    details = TextField()
+
+    class Meta:
+        table_name = "dns_records"
+
+
+class DnsVersion(Model):
+    """The version of the DNS records that an agent has taken."""
+
+    agent_id = TextField(primary_key=True)
+    version = BigIntegerField()
+
+    class Meta:
+        table_name = "dns_version"
 
 
 class Revision(Model):

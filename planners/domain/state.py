@@ -10,6 +10,7 @@ from enum import StrEnum
 from typing import Any
 
 from planners.domain.desired import DiskSpec, SharedLink, UpdatePolicy
+from planners.domain.dns import DeploymentDns, DnsIds
 from planners.domain.specs import Software, VmSpec
 from planners.domain.variable_changes import OfflineVariables
 from planners.frozen import frozen
@@ -230,6 +231,8 @@ class Instance:
     """
     named_disks: tuple[Disk, ...] = ()
     """The disks of its `persistent_disks`, in the order of their names."""
+    dns_id: int | None = None
+    """The number by which DNS records and short names refer to it, once it has been deployed with DNS."""
 
     @property
     def name(self) -> str:
@@ -343,6 +346,8 @@ class DeploymentRecord:
     """For each job whose last run as an errand succeeded, a digest of where and with what it ran."""
     owes_tags: frozenset[str] = frozenset()
     """The ids of the instances whose VM and disk may not have their group's present tags."""
+    dns: DeploymentDns | None = None
+    """What its DNS records are made from, or None if it was deployed without."""
 
 
 @frozen
@@ -386,6 +391,7 @@ class State:
     deleted_disks: tuple[OrphanedDisk, ...] = ()
     """The orphans that held an instance's data and have been deleted. No empty disk takes their place unasked."""
     offline_variables: OfflineVariables = field(default_factory=OfflineVariables, repr=False)
+    dns_ids: DnsIds = field(default_factory=DnsIds)
 
     def children(self, name: str) -> list[DeploymentState]:
         return [state for state in self.deployments.values() if state.record.parent == name]

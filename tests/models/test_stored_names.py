@@ -18,6 +18,7 @@ from models.users import Role
 from planners.deployments.history import RevisionStatus
 from planners.domain.catalog import Release
 from planners.domain.desired import DiskSpec, VmSize
+from planners.domain.dns import DnsIds
 from planners.domain.specs import Software, VmSpec
 from planners.domain.state import (
     Attachment,
@@ -32,7 +33,18 @@ from planners.repair.problems import Finding
 from planners.variables.generation import StoredVariable
 
 LISTED = yaml.safe_load((files("models") / "format.yml").read_text())
-STORED_AS_JSON = (DeploymentRecord, DiskSpec, Finding, Inputs, Release, SavedPlan, Software, StoredVariable, VmSpec)
+STORED_AS_JSON = (
+    DeploymentRecord,
+    DiskSpec,
+    DnsIds,
+    Finding,
+    Inputs,
+    Release,
+    SavedPlan,
+    Software,
+    StoredVariable,
+    VmSpec,
+)
 STORED_IN_A_DIGEST = (VmSize,)
 STORED_IN_ROWS = (
     Attachment,
