@@ -1,22 +1,23 @@
 """Runs the graph of a plan, giving each kind of step to the part that does it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from director.clouds.session import for_each
+from director.tasks import bosh_steps
 from director.updater.compilation_pool import CompilationVmPool
 from director.updater.context import InstanceInFlight, Rollout
 from director.updater.instance_updater import InstanceUpdater, create_vm, set_tags
-from director.updater.jobs import run_hook
+from director.updater.jobs import download_packages, run_hook
 from director.updater.report import failure_of, write_timeline
 from director.updater.scheduler import Node, Scheduler
 from director.updater.step_progress import StepProgress
 from director.updater.vms import delete_unassigned_vm
 from director.updater.waits import Waits
 from planners.deployments.history import RevisionStatus
-from planners.domain.change import Change
+from planners.domain.change import Change, VmChange
 from planners.domain.plan import Build, Step, StepKind, Wait
 from planners.domain.request import Verb
 from planners.domain.state import Instance, JobState, UnassignedVm
@@ -81,6 +82,9 @@ class PlanExecutor:
 
     async def _perform(self, position: int) -> None:
         step = self._steps[position]
+        if step.kind is StepKind.UPDATE and isinstance(change := step.subject, Change) and change.vm is VmChange.SWAP:
+            with self._rollout.task.bosh_steps(bosh_steps.downloading_packages(change.instance)):
+                await download_packages(InstanceInFlight(self._rollout, step.deployment, change.instance.id), change)
         with self._progress.of(step) as saying:
             await self._do(step, saying)
 
@@ -156,10 +160,26 @@ class PlanExecutor:
 
     def _record_event(self, deployment: str, error: str | None = None) -> None:
         action = self._action_on(deployment)
-        self._rollout.record_event(action, "deployment", deployment, deployment=deployment, error=error)
+        context = None
+        if action != "delete":
+            before = self._rollout.plan.before.deployments.get(deployment)
+            after = self._rollout.working_copy(deployment).instances.values()
+            context = {"before": _versions(before.instances if before else ()), "after": _versions(after)}
+        self._rollout.record_event(
+            action, "deployment", deployment, deployment=deployment, error=error, context=context
+        )
 
     def _action_on(self, deployment: str) -> str:
         if self._rollout.plan.request.verb is Verb.EXPORT:
             return "compile"
         existed = deployment in self._rollout.plan.before.deployments
         return "delete" if self._parts[deployment].outcome is None else "update" if existed else "create"
+
+
+def _versions(instances: Iterable[Instance]) -> dict[str, list[str]]:
+    """Lists the releases and stemcells that instances run. Most of them share their software, so each is read once."""
+    specs = {id(spec.software): spec for instance in instances if (spec := instance.applied)}.values()
+    releases = {"{name}/{version}".format(**job.context["release"]) for spec in specs for job in spec.software.jobs}
+    return (
+        {"releases": sorted(releases), "stemcells": sorted({str(spec.vm.stemcell) for spec in specs})} if specs else {}
+    )

@@ -50,7 +50,7 @@ def test_a_swap_makes_the_new_vm_before_the_jobs_stop(sim):
     data = deployed(sim, web(persistent_disk=10), update={"vm_strategy": "create-swap-delete"})
     old = sim.instances()["web/0"]
     sim.director.recreate("demo")
-    assert messages(sim) == ["create_vm", "apply", *STOP, "detach_disk", "attach_disk", *START]
+    assert messages(sim) == ["create_vm", "apply", "prepare", *STOP, "detach_disk", "attach_disk", *START]
     assert sim.instances()["web/0"].ips != old.ips
     assert_invariants(sim, data)
     assert sim.director.clean_up().vms == [("demo", old.vm_cid)]
