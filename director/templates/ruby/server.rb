@@ -33,6 +33,10 @@ module Rendering
 
     def add_row(numbers)
       @rows << numbers
+      send_part_if_due
+    end
+
+    def send_part_if_due
       send_part if now > @due
     end
 
@@ -56,6 +60,8 @@ module Rendering
   end
 
   class Server
+    LARGE_GROUP = 10
+
     # Keeps the pipes to itself: templates, and the programs that they run, read nothing and print to nowhere.
     def initialize
       @input = $stdin.dup
@@ -100,9 +106,10 @@ module Rendering
       reply = Reply.new(@output)
       inputs = FrozenInputs.new(shared)
       failures = Array.new(templates.size)
+      common = instances.size < LARGE_GROUP ? [] : templates.map { |each| common_text(each, shared, inputs, reply) }
       instances.each do |instance|
         row = templates.each_with_index.map do |template, column|
-          reply.number(template.render(shared, inputs, instance)) unless failures[column]
+          common[column] || reply.number(template.render(shared, inputs, instance)) unless failures[column]
         rescue Exception => e # Also `exit`, a syntax error and a stack overflow.
           kind, line, details = template.describe(e)
           failures[column] = [kind, line, details.map { |detail| reply.number(detail.to_s) }]
@@ -111,6 +118,13 @@ module Rendering
         reply.add_row(row)
       end
       reply.send_part(failures: failures)
+    end
+
+    # Renders a template once for the whole group, if it can be. One that lists a link's instances would otherwise
+    # cost the product of two groups' sizes.
+    def common_text(template, shared, inputs, reply)
+      text = template.text_for_all(shared, inputs) { reply.send_part_if_due }
+      text && reply.number(text)
     end
   end
 end

@@ -7,6 +7,16 @@ module Rendering
     LINE = /\A#{Regexp.escape(FILENAME)}:(\d+):\s*(.*)/.freeze
     # From Ruby 3.4 on, the first line says only that there are errors. Each is marked under its line of source.
     DETAIL = /^ +\| +\^~* (.+)/.freeze
+    # Code that may give another text each time: chance, state that lasts, programs, and all but a few pure libraries.
+    UNSTEADY = /(?i:rand|sample|shuffle|eval|send|system|open)|[$`]|@@|%x
+                |\b(?!(?:Base64|IPAddr|JSON|Set|Shellwords|URI|YAML)\b)[A-Z]\w*(?:\.\w|::|\()/x.freeze
+
+    # Stands for every instance of a group, and ends the render of a template that looks at it.
+    class AnyInstance < BasicObject
+      def method_missing(*)
+        ::Kernel.throw(:reads_instance)
+      end
+    end
 
     def initialize(source)
       @source = source
@@ -22,6 +32,18 @@ module Rendering
 
       @needs_own_inputs = true
       retry
+    end
+
+    # The text that every instance gets, or nil if it may differ between them. It yields after each trial.
+    def text_for_all(shared, frozen_inputs)
+      return if @source.b.scan(/<%.*?(?<!%)%>/m).any?(UNSTEADY)
+
+      catch(:reads_instance) do
+        first, second = Array.new(2) { render(shared, frozen_inputs, AnyInstance.new).tap { yield } }
+        first if first == second
+      end
+    rescue Exception # The render for an instance meets it again, and reports it.
+      nil
     end
 
     # The kind, line and details of `Failure` in engine.py.

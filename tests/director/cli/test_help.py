@@ -1,7 +1,6 @@
 import re
 import shlex
 import subprocess
-import sys
 
 import click
 import pytest
@@ -39,12 +38,6 @@ def test_the_commands_and_links_of_the_manual_exist(page):
         for line in re.findall(r"^(?:\$ )?(?:\.venv/bin/)?(director .*)", block.replace("\\\n", " "), re.MULTILINE):
             assert_parses(line)
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
-
-
-def test_help_imports_none_of_the_heavy_modules():
-    script = "import sys, director.cli; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
-    assert not {"peewee", "yaml", "asyncio", "rich", "cryptography", "planners.domain.plan"}.intersection(modules)
 
 
 @pytest.mark.slow

@@ -199,3 +199,35 @@ def test_a_ruby_that_cannot_start_says_why(bench_without_ruby, tmp_path):
     error = bench_without_ruby.error({"a.erb": "<%= 1 %>"}, instances=2000)
     assert "Ruby failed to start" in str(error)
     assert "no version selected" in str(error)
+
+
+def test_a_template_that_reads_nothing_of_its_instance_is_not_rendered_for_each(bench):
+    counted = "<% ''.class.instance_exec { @renders = @renders.to_i + 1 } %>$DB=<%= link('db').instances.map(&:id) %>"
+    files = bench.files(
+        {"a.erb": counted, "b.erb": "<%= index %> <%= ''.class.instance_exec { @renders } %>"}, instances=50
+    )
+    assert [(each["a"], each["b"]) for each in files] == [('$DB=["d1", "d0"]', f"{index} 2") for index in range(50)]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "index == 40",
+        "spec.ip.end_with?('.40')",
+        "(spec.index rescue 0) == 40",
+        "if_p('port') { break index == 40 }",
+        "($seen = $seen.to_i + 1) == 40",
+        "link('db').instances.sample.id",
+        "SecureRandom.random_number(2)",
+        "rand(2)",
+        "Time.now.nsec",
+        "object_id",
+    ],
+)
+def test_a_template_whose_text_can_differ_is_rendered_for_each_instance(bench, expression):
+    assert len(set(bench.texts("a.erb", f"<%= {expression} %>", instances=50))) > 1
+
+
+def test_a_large_group_gets_the_error_that_a_small_one_does(bench):
+    errors = [bench.error({"a.erb": "\n<%= p('nope') %>"}, instances=size).problems[0].cause for size in (2, 50)]
+    assert errors[0] == errors[1]
