@@ -1,5 +1,6 @@
 import io
 import tarfile
+import zlib
 
 import pytest
 
@@ -69,6 +70,13 @@ def test_the_archive_has_each_jobs_files_and_a_links_file():
     }
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:gz") as tar:
         assert tar.getmember("web/bin/run").mode == 0o755
+
+
+@pytest.mark.parametrize("jobs", [{}, {"web": {"empty": "", "long": "".join(map(str, range(50_000)))}}])
+def test_the_archive_is_one_whole_gzip_stream(jobs):
+    stream = zlib.decompressobj(16 + zlib.MAX_WBITS)
+    tar = stream.decompress(job_archive_bytes(jobs))
+    assert (stream.eof, stream.unused_data, tar[-1024:]) == (True, b"", bytes(1024))
 
 
 def test_the_archive_does_not_depend_on_order_or_time():
