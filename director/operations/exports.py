@@ -18,7 +18,9 @@ from director.options import Operator
 from director.pipeline.planning import drafting_revision
 from director.pipeline.proposal import Proposal
 from director.pipeline.runner import Operation, operating
+from director.progress import BoshStep
 from director.system.scratch import scratch_folder
+from director.tasks.bosh_steps import PREPARING
 from director.workspace import Workspace
 from models.artifacts import EXPORT, JOB
 from models.blob import Blob
@@ -27,6 +29,7 @@ from planners.codes import Code
 from planners.deployments.compilation import package_key
 from planners.deployments.exports import Export, choose_jobs
 from planners.deployments.history import Revision
+from planners.documents import dump
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.specs import PackageRef
 from planners.errors import DirectorError
@@ -108,6 +111,7 @@ def _compiled(
                 proposal, packages = draft.propose_export(export)
                 return proposal
 
+            operation.task.bosh_steps_done(PREPARING[-1])
             operation.carry_out(propose, ask=False)
         yield export, lambda file: _write(operation, export, packages, file)
         task = operation.task
@@ -175,12 +179,15 @@ def _write(operation: Operation, export: Export, packages: Sequence[PackageRef],
         ],
         **marks,
     }
+    task.log.info(f"release.MF contents of {release} compiled release tarball:", text=dump(manifest))
     with writing_release(file, manifest) as writer:
-        for folder, noun, archives in ((COMPILED_PACKAGES, "packages", blobs), (JOBS, "jobs", jobs)):
+        for folder, noun, archives in ((COMPILED_PACKAGES, "package", blobs), (JOBS, "job", jobs)):
             for number, entry in enumerate(manifest[folder], 1):
                 task.raise_if_cancelled()
-                with task.step(f"copying {noun}", f"{entry['name']}/{entry['version']}", number, len(archives)):
-                    writer.add(folder, entry["name"], workspace.blobs.path(archives[entry["name"]].id))
+                name, total = entry["name"], len(archives)
+                in_bosh = BoshStep(f"copying {noun}s", f"{name}/{entry['version']}", number, total)
+                with task.step(f"Packing {noun}", name, number, total, in_bosh):
+                    writer.add(folder, name, workspace.blobs.path(archives[name].id))
 
 
 def _entry(name: str, fingerprint: str, blob: Blob) -> dict[str, Any]:

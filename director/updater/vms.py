@@ -11,7 +11,6 @@ from director.clouds.base import TIMEOUT
 from director.clouds.client import CloudCallError
 from director.clouds.drivers import traits_of
 from director.endpoints import Addresses
-from director.updater.agent_env import with_defaults
 from director.updater.context import Rollout, timestamp
 from director.updater.messages import identity_spec, network_settings, settings_message
 from planners.bosh_errors import BoshError
@@ -167,8 +166,16 @@ class VmMaker:
         owner = self._owner
         names = self._rollout.settings.name, owner.deployment, owner.group
         groups = [canonical_name(name) for name in (*names, *map("-".join, (names[:2], names[1:], names)))]
-        own = with_defaults(spec.env.get("bosh") or {}, self._rollout.settings, is_compiler=owner.name is None)
-        bosh = {**own, **for_agent, "group": groups[-1], "groups": groups}
+        settings = self._rollout.settings  # They are no part of the spec, so that a change of them recreates no VM.
+        dev_tools = {"remove_dev_tools": True} if settings.remove_dev_tools and owner.name else {}
+        bosh = {
+            **settings.agent_env,
+            **dev_tools,
+            **(spec.env.get("bosh") or {}),
+            **for_agent,
+            "group": groups[-1],
+            "groups": groups,
+        }
         return {**spec.env, "bosh": bosh | ({"tags": owner.tags} if owner.tags else {})}
 
 

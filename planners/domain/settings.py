@@ -41,7 +41,7 @@ class Settings:
     agent_env: Mapping[str, Any] = setting("agent.env.bosh", {}, secret=True)
     """What lies under the `env.bosh` of every new VM."""
     agent_wait_timeout: int | None = setting("agent.agent_wait_timeout", None)
-    generate_vm_passwords: bool = setting("generate_vm_passwords", False)
+    generate_vm_passwords: bool = setting("generate_vm_passwords", True)
     remove_dev_tools: bool = setting("remove_dev_tools", False)
     keep_unreachable_vms: bool = setting("keep_unreachable_vms", False)
     max_vm_create_tries: int = setting("max_vm_create_tries", 5)

@@ -1,11 +1,10 @@
 """The unmodified `bosh` CLI against `director serve`. With `pytest -s` it shows all that the CLI prints."""
 
-import os
 import re
-import subprocess
 
 import pytest
 
+from tests.support.bosh_cli import Bosh
 from tests.support.environment import require_program
 from tests.support.operators_day import staged_day
 
@@ -52,26 +51,6 @@ SAYS = {
     "disks-orphaned": "1.0 GiB +demo +store/",
     "clean-up-dry-run": "tiny-stemcell",
 }
-
-
-class Bosh:
-    def __init__(self, server, folder):
-        self.program, self.folder = require_program("bosh"), folder
-        self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder), **server.variables}
-
-    def __call__(self, *arguments, status=0, stdin="", **variables):
-        done = subprocess.run(
-            [self.program, "--tty", "--no-color", *map(str, arguments)],
-            cwd=self.folder,
-            env=self.environment | variables,
-            input=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        print(f"$ bosh {' '.join(map(str, arguments))} -> {done.returncode}\n{done.stdout}")
-        assert done.returncode == status, arguments
-        return done.stdout
 
 
 @pytest.mark.timeout(900)

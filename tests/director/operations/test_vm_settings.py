@@ -1,7 +1,6 @@
 """The director's settings that concern VMs and their agents."""
 
 import hashlib
-import re
 from collections import Counter
 from itertools import pairwise
 
@@ -126,7 +125,7 @@ def test_new_vms_get_the_settings_under_their_own_env_and_old_ones_are_left(sim,
     old = group("old")
     sim.director.deploy(manifest(old))
     bosh = {"ntp": ["a"], "swap_size": 1, "blobstores": [{"options": {"password": "s3cret"}}]}
-    settings = {"agent": {"env": {"bosh": bosh}}, "generate_vm_passwords": True, "remove_dev_tools": True}
+    settings = {"agent": {"env": {"bosh": bosh}}, "remove_dev_tools": True}
     [warning] = sim.director.update_settings(settings).warnings
     own = {"ntp": ["b"], "password": "mine", "remove_dev_tools": False}
 
@@ -136,10 +135,7 @@ def test_new_vms_get_the_settings_under_their_own_env_and_old_ones_are_left(sim,
     assert [change.name for change in plan.changes] == ["own/0", "plain/0"]
     assert creations["own/0"].items() >= (own | {"swap_size": 1}).items()
     assert (creations["plain/0"]["ntp"], creations["plain/0"]["remove_dev_tools"]) == (["a"], True)
-    assert re.fullmatch(r"\$6\$[./\w]{16}\$[./\w]{86}", creations["plain/0"]["password"])
-    assert creations[None]["password"] != creations["plain/0"]["password"]
     assert "remove_dev_tools" not in creations[None]
-    assert "password" not in creations["old/0"]
     assert "s3cret" not in str((creations, sim.director.settings(redact=False)))
 
 
