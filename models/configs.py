@@ -21,6 +21,8 @@ class Config:
     id: int | None = None
     """The version's id, or None if it is not stored."""
     created_at: float = 0
+    team: str | None = None
+    """The team that owns it, and to whose deployments alone it applies."""
 
 
 class ConfigStore(SealedRepository):
@@ -43,13 +45,17 @@ class ConfigStore(SealedRepository):
         """The versions of one config, the newest first."""
         return self._versions(tables.Config.type == type, tables.Config.name == name, limit=limit)
 
-    def put(self, type: str, name: str, text: str | None) -> Config | None:
-        """Store a new version, unless it equals the latest. None deletes the config."""
+    def put(self, type: str, name: str, text: str | None, team: str | None = None) -> Config | None:
+        """Store a new version, unless it equals the latest. None deletes the config.
+
+        Without a `team` it keeps that of the latest version.
+        """
         with self._database.writing():
             latest = self.get(type, name)
-            if text != (latest and latest.text):
+            team = team or (latest.team if latest else None)
+            if (text, team) != ((latest.text, latest.team) if latest else (None, team)):
                 sealed = None if text is None else self._cipher.seal(text)
-                self._database.append(tables.Config, [(type, name, time.time(), sealed)])
+                self._database.append(tables.Config, [(type, name, time.time(), team, sealed)])
             return self.get(type, name)
 
     def remove_version(self, id: int) -> None:
@@ -63,4 +69,5 @@ class ConfigStore(SealedRepository):
         table = tables.Config
         query = table.select().where(table.sealed.is_null(False), *conditions).order_by(table.id.desc()).limit(limit)
         rows = self._database.rows(query)
-        return [Config(kind, name, self._cipher.open_plain(sealed), id, at) for id, kind, name, at, sealed in rows]
+        read = self._cipher.open_plain
+        return [Config(kind, name, read(sealed), id, at, team) for id, kind, name, at, team, sealed in rows]

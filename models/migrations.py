@@ -68,8 +68,19 @@ class _DnsVersionOfFormat2(Model):
         table_name = "dns_version"
 
 
+class _MembershipOfFormat2(Model):
+    kind = TextField()
+    member = TextField()
+    team = TextField()
+
+    class Meta:
+        table_name = "membership"
+        primary_key = CompositeKey("kind", "member", "team")
+
+
 def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -> None:
     migrate(  # type: ignore[no-untyped-call]
+        migrator.add_column("config", "team", TextField(null=True)),
         migrator.add_column("deployment", "parent", TextField(null=True)),
         migrator.add_column("instance", "has_unconfirmed_disk", BooleanField(default=False)),
         migrator.add_column("vm", "status", TextField(default="")),
@@ -81,6 +92,7 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
     )
     for table in (_SshAccountOfFormat2, _SnapshotOfFormat2, _DnsRecordsOfFormat2, _DnsVersionOfFormat2):
         SchemaManager(table, database.engine).create_all(safe=False)
+    SchemaManager(_MembershipOfFormat2, database.engine).create_all(safe=False)
     for disk, _ in _rewriting(database, "disk", ["id"]):
         disk["name"] = ""
     for finding, _ in _rewriting(database, "problem", ["id"]):
@@ -100,6 +112,8 @@ def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -
             applied["named_disks"] = {}
     for inputs, _ in _rewriting(database, "revision", ["deployment", "number"], cipher):
         del inputs["rosters"]
+        for config in inputs["configs"]:
+            config["team"] = None
         inputs["credentials"] = credentials_among(inputs["given"], (), inputs["given"])
     _tasks_to_format_2(database, cipher)
 
@@ -113,6 +127,8 @@ def _tasks_to_format_2(database: Database, cipher: Cipher) -> None:
                 finding["disk_name"] = ""
         if kind == "Upload":
             task["rebase"] = False
+        if kind == "Deploy":
+            task["fetches_releases"] = True
         if kind == "DeleteArtifact":
             task["force"] = False
         if "request" in task:

@@ -25,6 +25,7 @@ from models.signals import Signals
 from models.ssh_accounts import SshAccounts
 from models.tables import Instance, Setting
 from models.tasks import Events, Tasks
+from models.teams import Teams
 from models.users import Users
 from models.variables import Variables
 from planners.codes import Code
@@ -62,6 +63,7 @@ class Store:
         self.problems = Problems(database)
         self.ssh_accounts = SshAccounts(database)
         self.users = Users(database)
+        self.teams = Teams(database)
 
     def instance_counts(self) -> dict[tuple[str, str], int]:
         """The number of instances, by deployment and state."""

@@ -151,6 +151,7 @@ class Config(Model):
     type = TextField()
     name = TextField()
     created_at = DoubleField()
+    team = TextField(null=True)
     sealed = BlobField(null=True)  # Null records a deletion.
 
 
@@ -246,6 +247,15 @@ class User(Model):
 
     class Meta:
         table_name = "account"  # `user` is a reserved word in PostgreSQL.
+
+
+class Membership(Model):
+    kind = TextField()  # "deployment", "task" or "user".
+    member = TextField()
+    team = TextField()
+
+    class Meta:
+        primary_key = CompositeKey("kind", "member", "team")
 
 
 class Event(Model):

@@ -14,6 +14,7 @@ from peewee import SQL, fn
 from models import tables
 from models.processes import is_alive, this_process
 from models.repository import Repository
+from models.teams import Teams, members
 from planners.codes import Code
 from planners.errors import DirectorError
 from planners.frozen import frozen
@@ -51,13 +52,27 @@ class Task:
     """The id that the client gave, to find its tasks by."""
 
 
+@frozen
+class Viewer:
+    """Somebody who sees only their own tasks and events, and those of their teams."""
+
+    user: str
+    teams: Sequence[str]
+
+    def sees_task(self, task_id: Any) -> Any:
+        return task_id.cast("text").in_(members("task", self.teams))
+
+
 class Tasks(Repository):
     """The stored tasks.
 
     A task whose process has died reads as queued if a worker will take it up, and otherwise as failed.
     """
 
-    def add(self, description: str, deployment: str | None, user: str, context_id: str = "") -> int:
+    def add(
+        self, description: str, deployment: str | None, user: str, context_id: str = "", teams: Collection[str] = ()
+    ) -> int:
+        """Adds a task. It belongs to `teams`, by default those of its deployment."""
         query = tables.Task.insert(
             state=TaskState.QUEUED.value,
             description=description,
@@ -66,7 +81,10 @@ class Tasks(Repository):
             created_at=time.time(),
             context_id=context_id,
         )
-        return self._database.insert(query)
+        task_id, memberships = self._database.insert(query), Teams(self._database)
+        if owners := teams or (deployment and memberships.of_deployment(deployment)):
+            memberships.put("task", task_id, owners)
+        return task_id
 
     def start(self, task_id: int, seconds: float) -> None:
         now = time.time()
@@ -108,18 +126,20 @@ class Tasks(Repository):
         but: Collection[str] = (),
         only: Collection[str] = (),
         context_id: str | None = None,
+        viewer: Viewer | None = None,
     ) -> list[Task]:
         """The tasks, the newest first. `but` leaves out those with certain descriptions, and `only` selects them."""
         description = tables.Task.description
         query = tables.Task.select().where(description.in_(list(only)) if only else description.not_in(list(but)))
         query = query.where(tables.Task.context_id == context_id) if context_id else query
-        query = query.order_by(tables.Task.id.desc()).limit(limit)
+        query = _seen_by(viewer, query).order_by(tables.Task.id.desc()).limit(limit)
         return self._select(query.where(tables.Task.deployment == deployment) if deployment else query)
 
-    def unfinished(self) -> list[Task]:
+    def unfinished(self, viewer: Viewer | None = None) -> list[Task]:
         """The tasks that are queued or running, the newest first."""
         query = tables.Task.select().where(tables.Task.state.in_([state.value for state in UNFINISHED]))
-        return [task for task in self._select(query.order_by(tables.Task.id.desc())) if task.state in UNFINISHED]
+        query = _seen_by(viewer, query).order_by(tables.Task.id.desc())
+        return [task for task in self._select(query) if task.state in UNFINISHED]
 
     def counts(self) -> dict[TaskState, int]:
         table = tables.Task
@@ -153,6 +173,10 @@ def _storable(value: object) -> object:
     An error may quote anything, but no database takes half of a surrogate pair, and PostgreSQL takes no NUL.
     """
     return _UNSTORABLE.sub("\ufffd", value) if isinstance(value, str) else value
+
+
+def _seen_by(viewer: Viewer | None, tasks: Any) -> Any:
+    return tasks.where((tables.Task.user == viewer.user) | viewer.sees_task(tables.Task.id)) if viewer else tasks
 
 
 def _is_ours() -> Any:
@@ -199,6 +223,7 @@ class Events(Repository):
         *,
         between: tuple[float | None, float | None] = (None, None),
         with_beginnings: bool = False,
+        viewer: Viewer | None = None,
         **equal: str | int | None,
     ) -> dict[int, Event]:
         """The events by id, the newest first.
@@ -208,6 +233,7 @@ class Events(Repository):
         table = tables.Event
         conditions = [getattr(table, name) == value for name, value in equal.items() if value is not None]
         conditions += [] if with_beginnings else [~table.is_beginning]
+        conditions += [(table.user == viewer.user) | viewer.sees_task(table.task)] if viewer else []
         conditions += [table.id < before_id] if before_id else []
         conditions += [table.time > between[0]] if between[0] else []
         conditions += [table.time < between[1]] if between[1] else []

@@ -38,6 +38,8 @@ class Deploy(QueuedTask):
     fix: bool = False
     dry_run: bool = False
     context: Mapping[str, Any] = field(default_factory=dict)
+    fetches_releases: bool = True
+    """Whether releases may come from the manifest's URLs, which amounts to uploading them."""
 
     @property
     def description(self) -> str:
