@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from director.progress import Progress
     from planners.domain.plan import Plan
 
-_MOVES_DATA = frozenset({"attach_disk", "detach_disk", "create_stemcell", "migrate_disk"})
+_MOVES_DATA = frozenset({
+    "attach_disk", "detach_disk", "create_stemcell", "migrate_disk",
+    "resize_disk", "update_disk", "snapshot_disk", "restore_snapshot",
+})  # fmt: skip
 """The calls whose time grows with the size of a disk. A cloud may copy one to another store to attach or detach it."""
 
 

@@ -15,7 +15,7 @@ class Context:
     instance: str | None = None
     """The instance as `GROUP/INDEX`, or None for a compilation VM."""
     request_id: str | None = None
-    """An id that is stored before `create_disk`, so that `find_disk` can find a disk that was never acknowledged."""
+    """The stored id of the disk or snapshot that a call makes, by which one that was never acknowledged is found."""
     cpi: str | None = None
     """The zone's CPI, by its name in the CPI config."""
     stemcell_api_version: int | None = None
@@ -48,11 +48,13 @@ class AgentUnreachableError(Exception):
 class Cloud(Protocol):
     """A cloud and the way to the agents on its VMs. One object serves one event loop, and is then closed.
 
-    Arguments and results are those of CPI API 2 and agent protocol 3. The built-in clouds have three more methods,
-    which give a cloud id or None: `find_vm(agent id)`, `find_disk(request id)`, and `find_last_disk(instance id)` for
-    the disk that `set_disk_metadata` last gave that `instance_id`. With a CPI `find_vm` knows only of the VMs whose
-    `create_vm` answered after its director had gone, so its None proves nothing. A fourth, `find_last_use(disk)`,
-    gives the `instance_id` that a disk was last given and the time `at` which it was, or None.
+    Arguments and results are those of CPI API 2 and agent protocol 3. The built-in clouds have more methods:
+
+    - `find_vm(agent id)`, `find_disk(request id)` and `find_snapshot(request id)` give a cloud id or None. With a CPI
+      `find_vm` knows only of the VMs whose `create_vm` answered after its director had gone, so None proves nothing.
+    - `find_last_disks(instance id)` gives, by name, the disks that `set_disk_metadata` last gave that `instance_id`.
+    - `find_last_use(disk)` gives the `instance_id` that a disk was last given and the time `at` which it was, or None.
+    - `restore_snapshot(snapshot, size)` gives a new disk with a snapshot's data, the same one for the same request id.
     """
 
     async def call(self, method: str, arguments: Sequence[Any], context: Context) -> Any:

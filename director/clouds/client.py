@@ -15,8 +15,10 @@ from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.errors import DirectorError
 
-_QUERIES = {"find_disk", "find_last_disk", "find_last_use", "find_vm", "get_disks", "has_disk", "has_vm"}
-_REMOVALS = {"delete_disk", "delete_stemcell", "delete_vm", "detach_disk"}
+_QUERIES = {
+    "find_disk", "find_last_disks", "find_last_use", "find_snapshot", "find_vm", "get_disks", "has_disk", "has_vm",
+}  # fmt: skip
+_REMOVALS = {"delete_disk", "delete_snapshot", "delete_stemcell", "delete_vm", "detach_disk"}
 _SAFE_TO_REPEAT = {*_QUERIES, *_REMOVALS, "calculate_vm_cloud_properties", "set_disk_metadata", "set_vm_metadata"}
 _ANSWERS = frozenset({"VMNotFound", "DiskNotFound", "DiskNotAttached", "NotImplemented", "NotSupported"})
 """Errors that would be the same next time."""
@@ -34,6 +36,11 @@ class CloudCallError(DirectorError):
     def is_answer(self) -> bool:
         """Whether the cloud said that the call failed, and so has had the chance to tidy up after it."""
         return self.type not in NO_ANSWER
+
+    @property
+    def is_declined(self) -> bool:
+        """Whether the cloud lacks the method, or cannot use it in this case. It has then changed nothing."""
+        return self.type in ("NotImplemented", "NotSupported")
 
 
 class CloudClient:
@@ -53,9 +60,12 @@ class CloudClient:
         return str(await self._call("create_stemcell", [str(image), properties], context))
 
     async def delete_stemcell(self, cid: str, context: Context) -> None:
-        """Deletes a stemcell, unless the CPI's message says that it is gone. No type of error stands for that."""
+        await self._delete_unless_gone("delete_stemcell", cid, context)
+
+    async def _delete_unless_gone(self, method: str, cid: str, context: Context) -> None:
+        """Deletes a stemcell or a snapshot, unless the CPI's message says that it is gone. No error type says so."""
         try:
-            await self._call("delete_stemcell", [cid], context)
+            await self._call(method, [cid], context)
         except CloudCallError as error:
             said = error.problems[0].cause
             if not (error.is_answer and cid.removesuffix(" light") in said and _IS_MISSING.search(said)):
@@ -107,9 +117,31 @@ class CloudClient:
         cid: str | None = await self._call("find_disk", [request_id], context)
         return cid
 
+    async def find_last_disks(self, instance_id: str, context: Context) -> dict[str, str]:
+        return dict(await self._call("find_last_disks", [instance_id], context))
+
     async def find_last_disk(self, instance_id: str, context: Context) -> str | None:
-        cid: str | None = await self._call("find_last_disk", [instance_id], context)
+        return (await self.find_last_disks(instance_id, context)).get("")
+
+    async def resize_disk(self, cid: str, size_mb: int, context: Context) -> None:
+        await self._call("resize_disk", [cid, size_mb], context)
+
+    async def update_disk(self, cid: str, size_mb: int, properties: Mapping[str, Any], context: Context) -> str:
+        """Changes a disk, and returns the cloud id of the disk that has its data now, which may be another."""
+        return str(await self._call("update_disk", [cid, size_mb, properties], context) or cid)
+
+    async def snapshot_disk(self, cid: str, metadata: Mapping[str, Any], context: Context) -> str:
+        return str(await self._call("snapshot_disk", [cid, metadata], context))
+
+    async def find_snapshot(self, request_id: str, context: Context) -> str | None:
+        cid: str | None = await self._call("find_snapshot", [request_id], context)
         return cid
+
+    async def delete_snapshot(self, cid: str, context: Context) -> None:
+        await self._delete_unless_gone("delete_snapshot", cid, context)
+
+    async def restore_snapshot(self, cid: str, size_mb: int, context: Context) -> str:
+        return str(await self._call("restore_snapshot", [cid, size_mb], context))
 
     async def find_last_use(self, cid: str, context: Context) -> Mapping[str, Any] | None:
         use: Mapping[str, Any] | None = await self._call("find_last_use", [cid], context)

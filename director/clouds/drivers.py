@@ -22,6 +22,10 @@ class CloudTraits:
 
     finds_unacknowledged: bool = True
     """Whether it can find a VM or a disk whose cloud id the director never got, or show that there is none."""
+    resizes_disks: bool = True
+    """Whether it is known to have `resize_disk` and `update_disk`. A CPI has them if the settings say so."""
+    restores_snapshots: bool = True
+    """Whether it can make a disk from a snapshot, for which the CPI API has no method."""
     has_default_stemcell: bool = True
     stand_in_image: Callable[[], str] | None = None
     """Gives the name of the image that stands in for an Ubuntu stemcell which has not been uploaded."""
@@ -105,6 +109,8 @@ CLOUDS: dict[str, tuple[CloudTraits, Driver]] = {
 _CPI: tuple[CloudTraits, Driver] = (
     CloudTraits(
         finds_unacknowledged=False,
+        resizes_disks=False,
+        restores_snapshots=False,
         has_default_stemcell=False,
         default_cloud_config=None,
         boot_seconds=600,

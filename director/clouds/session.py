@@ -35,7 +35,7 @@ class Session:
         self._runner = runner
         self.boot_seconds = connection.boot_seconds
         self.can_find_disks = traits_of(workspace).finds_unacknowledged
-        """Whether the cloud answers `find_disk` and `find_last_disk`."""
+        """Whether the cloud answers `find_disk`, `find_last_disks` and `find_snapshot`."""
         self._stemcells = stemcell_copies(workspace.store)
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:

@@ -109,9 +109,9 @@ class Disks:
         """After a restore, records the disk that the cloud last gave the instance, which no agent has reported."""
         instance, record = self._instance, self._instance.record
         if record.has_unconfirmed_disk and instance.rollout.session.can_find_disks:
-            last = await self._cloud.find_last_disk(record.id, Context(instance.deployment, record.name))
-            if last:
-                self._adopt([last])
+            last = await self._cloud.find_last_disks(record.id, Context(instance.deployment, record.name))
+            if "" in last:
+                self._adopt([last[""]])
 
     def _adopt(self, cids: Sequence[str]) -> None:
         instance = self._instance

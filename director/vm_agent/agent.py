@@ -140,6 +140,7 @@ class Agent:
         return blob.id
 
     async def update_settings(self, settings: Mapping[str, Any]) -> str:
+        self._disks.associate({each["name"]: each["cid"] for each in settings.get("disk_associations") or ()})
         stored = self._layout.bosh / "update_settings.json"
         if (certificates := settings.get("trusted_certs", "")) != files.read_json(stored, {}).get("trusted_certs", ""):
             files.write_json(stored, {**settings, "trusted_certs": None})  # If this is cut short, it is done again.

@@ -1,9 +1,11 @@
 """Mounts and migrates persistent disks.
 
-A device is a folder whose `data` is the file system. The mounted one appears at `/var/vcap/store`.
+A device is a folder whose `data` is the file system. The mounted one appears at `/var/vcap/store`, and a
+named one is linked from `/var/vcap/instance/disks`.
 """
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from director.artifacts.archives import list_folder
@@ -52,6 +54,17 @@ class Disks:
     def remove(self, cid: str) -> None:
         self._hints.pop(cid, None)
         self._save(self._store, self._spare)
+
+    def associate(self, cids: Mapping[str, str]) -> None:
+        """Links each named disk under its name, given their cloud ids by name, and removes the links of others."""
+        targets = {file_name(name, "disk"): self._device(cid) / FILE_SYSTEM for name, cid in cids.items()}
+        folder = self._layout.named_disks
+        for link in folder.glob("*"):
+            if link.name not in targets and link.is_symlink():
+                link.unlink()
+        for name, target in targets.items():
+            folder.mkdir(parents=True, exist_ok=True)
+            files.relink(folder / name, target)
 
     def mount(self, cid: str) -> None:
         self._device(cid)

@@ -38,6 +38,7 @@ class Layout:
         self.jobs = root / "jobs"
         self.packages = root / "packages"
         self.store = root / "store"
+        self.named_disks = root / "instance" / "disks"
         self.logs = root / "sys" / "log"
         self.run = root / "sys" / "run"
         self.agent_logs = self.bosh / "log"

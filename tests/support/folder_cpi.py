@@ -88,6 +88,22 @@ class FolderCpi:
     def delete_disk(self, cid):
         files.remove(self._find(cid, "DiskNotFound"))
 
+    def resize_disk(self, cid, size):
+        self._find(cid, "DiskNotFound")
+
+    def update_disk(self, cid, size, properties):
+        """Replaces the disk, as clouds do that change a disk's type by way of a snapshot."""
+        return self._find(cid, "DiskNotFound").rename(self._new("disk")).name
+
+    def snapshot_disk(self, cid, metadata):
+        return shutil.copytree(self._find(cid, "DiskNotFound"), self._new("snapshot"), dirs_exist_ok=True).name
+
+    def delete_snapshot(self, cid):
+        files.remove(self._find(cid, "CloudError"))
+
+    def get_disks(self, vm):
+        return [device.name for device in (self._find(vm, "VMNotFound") / "devices").iterdir()]
+
     def attach_disk(self, vm, disk):
         files.relink(self._find(vm, "VMNotFound") / "devices" / disk, self._find(disk, "DiskNotFound"))
         return disk

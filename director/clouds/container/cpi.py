@@ -2,7 +2,7 @@
 
 from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from director.clouds.container import user_namespace
 from director.clouds.container.host import check_host
@@ -67,6 +67,12 @@ class ContainerCpi(HostedCpi):
     def _unpack_stemcell(self, image: Path, folder: Path) -> None:
         self.check_host()
         user_namespace.unpack(image, folder / ROOT_FILESYSTEM, "--gzip")
+
+    def _prepare_device(self, device: Path) -> None:
+        user_namespace.make_for_vm(device)
+
+    def _run_on_device(self, script: str, device: Path, archive: IO[bytes]) -> None:
+        user_namespace.run_as_root(["bash", "-c", script], device, archive, of_vm=True)
 
     def _remove(self, folder: Path) -> None:
         user_namespace.remove(folder)

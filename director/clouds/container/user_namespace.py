@@ -58,11 +58,16 @@ def remove(path: Path) -> None:
         run_as_root(["rm", "-rf", "--", path.name], path.parent)
 
 
+def make_for_vm(folder: Path) -> None:
+    """Makes a folder that a VM's root owns."""
+    folder.mkdir()
+    folder.chmod(0o755)
+    run_as_root(["chown", f"{VM_ROOT}:{VM_ROOT}", "."], folder)
+
+
 def unpack(archive: Path, target: Path, compression: str = "") -> None:
     """Unpacks a root filesystem with its owners and capabilities. As a VM's root, `tar` can harm nothing else."""
-    target.mkdir()
-    target.chmod(0o755)
-    run_as_root(["chown", f"{VM_ROOT}:{VM_ROOT}", "."], target)
+    make_for_vm(target)
     tar = (
         f"tar --extract {compression} --file=- --numeric-owner --same-owner --same-permissions --xattrs "
         "--xattrs-include=security.capability --anchored --exclude='./dev/*' --exclude='dev/*'"

@@ -48,7 +48,9 @@ class Caller:
                 self._log(cpi, request, began, "no answer", clean(_read(stderr).decode(errors="replace")))
                 raise
             output, said = _read(record.output), _read(stderr).decode(errors="replace")
-        response = read_response(request.method, output)
+            response = read_response(request.method, output)
+            with suppress(OSError):  # The caller is about to get the same answer.
+                self._calls.keep_replacement(call, response)
         if response is None:
             said = clean(f"{output.decode(errors='replace')}\n{said}").strip()
             self._log(cpi, request, began, f"no valid response, exit status {status}", said)

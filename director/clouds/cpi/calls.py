@@ -3,7 +3,7 @@
 import fcntl
 import json
 import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from director.system import files
 from director.vm_agent.processes import Process
 from director.workspace import Workspace
 
-_MAKES = {"create_vm": "VM", "create_disk": "disk", "create_stemcell": "stemcell"}
+_MAKES = {"create_vm": "VM", "create_disk": "disk", "create_stemcell": "stemcell", "snapshot_disk": "snapshot"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Call:
     host: str = ""
     pid: int = 0
     started: int = 0
+    disk: Sequence[str] = ()
+    """The stored id and the cloud id of the disk that an `update_disk` may replace."""
 
     def is_running(self) -> bool:
         return self.host == platform.node() and Process(self.pid, self.started).is_alive()
@@ -85,6 +87,7 @@ class Calls:
                 )
                 await process.wait(call.is_running, call.deadline)
                 await process.end(call.pid, call.is_running)
+            self.keep_replacement(call, _response_to(call, path))
             made = _made_by(call, path)
             if made is not None and call.agent_id:
                 files.write_json(self._found_file(call.agent_id), made or None)
@@ -109,6 +112,26 @@ class Calls:
             with suppress(FileNotFoundError):
                 answers[path.stem] = json.loads(path.read_text())
         return answers
+
+    def keep_replacement(self, call: Call, response: Response | None) -> None:
+        """Keeps the answer of an `update_disk` that has replaced its disk, which must outlive the call's record."""
+        if cid := _replacement(call, response):
+            files.write_json(self._folder / f"{call.disk[0]}.disk", [call.disk[1], cid])
+
+    def replaced_disks(self) -> dict[str, tuple[str, str]]:
+        """Returns the old and the new cloud id of each disk that `update_disk` has replaced, by its stored id."""
+        replaced = {}
+        for path in self._folder.glob("*.disk"):
+            with suppress(FileNotFoundError):
+                old, new = json.loads(path.read_text())
+                replaced[path.stem] = old, new
+        for path, call in self._abandoned():
+            if cid := _replacement(call, _response_to(call, path)):
+                replaced[call.disk[0]] = call.disk[1], cid
+        return replaced
+
+    def forget_replacement(self, disk_id: str) -> None:
+        (self._folder / f"{disk_id}.disk").unlink(missing_ok=True)
 
     def vm_of(self, agent_id: str) -> str | None:
         """The VM that an abandoned call is known to have made."""
@@ -138,6 +161,13 @@ def _response_to(call: Call, path: Path) -> Response | None:
     with suppress(FileNotFoundError):
         return read_response(call.method, path.with_suffix(".out").read_bytes())
     return None
+
+
+def _replacement(call: Call, response: Response | None) -> str | None:
+    """Returns the cloud id of the disk that a call has put in place of the one that it was given, if it has."""
+    if not (call.disk and response and response.result) or str(response.result) == call.disk[1]:
+        return None
+    return str(response.result)
 
 
 def _made_by(call: Call, path: Path) -> str | None:

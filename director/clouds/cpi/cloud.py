@@ -5,7 +5,7 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,6 +69,8 @@ class CpiCloud:
         arguments = completed(method, arguments, known.api_version, self._workspace.store)
         request = self._request(known.cpi, method, arguments, known.api_version, context.stemcell_api_version)
         call = Call(method, context.deployment, arguments[0] if method == "create_vm" else None, deadline)
+        if method == "update_disk" and context.request_id:
+            call = replace(call, disk=(context.request_id, arguments[0]))
         return await self._caller.call(known.cpi, request, call, partial(self._redact, context.deployment))
 
     async def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Any:

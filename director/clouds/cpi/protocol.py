@@ -78,8 +78,10 @@ def _expected_instead(method: str, result: Any) -> str | None:
     match method:
         case "create_vm" if not _is_new_vm(result):
             return "a VM's id and its networks"
-        case "create_disk" | "create_stemcell" if not _is_id(result):
+        case "create_disk" | "create_stemcell" | "snapshot_disk" if not _is_id(result):
             return "an id"
+        case "update_disk" if result and not _is_id(result):
+            return "an id or null"
         case "has_vm" | "has_disk" if not isinstance(result, bool):
             return "true or false"
         case "calculate_vm_cloud_properties" if not isinstance(result, dict | None):

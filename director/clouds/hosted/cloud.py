@@ -35,7 +35,7 @@ class HostedCloud:
         if method not in METHODS:
             raise CpiError("NotImplemented", f"the {self._cpi.name} cloud has no method {method!r}")
         function = getattr(self._cpi, method)
-        if method == "create_disk":
+        if method in ("create_disk", "snapshot_disk", "restore_snapshot"):
             function = partial(function, request_id=context.request_id)
         try:
             inspect.signature(function).bind(*arguments)

@@ -1,14 +1,16 @@
 """The CPI's methods on folders. They block; each is atomic or can be repeated.
 
-Locks are taken in this order: a VM's, then the folder of VMs or the folder of disks.
+Locks are taken in this order: a VM's, or the folder of snapshots, then the folder of VMs or the folder of disks.
 """
 
+import os
+import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import IO, Any, ClassVar
 
 from director.clouds.base import BUILT_IN_STEMCELL, CpiError
 from director.clouds.hosted import addresses
@@ -24,9 +26,15 @@ Properties = Mapping[str, Any]
 METHODS = frozenset({
     "info", "create_stemcell", "delete_stemcell",
     "create_vm", "delete_vm", "has_vm", "find_vm", "reboot_vm", "set_vm_metadata", "calculate_vm_cloud_properties",
-    "create_disk", "delete_disk", "has_disk", "find_disk", "find_last_disk", "find_last_use", "set_disk_metadata",
-    "attach_disk", "detach_disk", "get_disks",
+    "create_disk", "delete_disk", "has_disk", "find_disk", "find_last_disks", "find_last_use", "set_disk_metadata",
+    "attach_disk", "detach_disk", "get_disks", "resize_disk", "update_disk",
+    "snapshot_disk", "delete_snapshot", "find_snapshot", "restore_snapshot",
 })  # fmt: skip
+_ARCHIVE = "disk.tar"
+_TAR = "tar --file=- --sparse --numeric-owner"
+_PACK = f"{_TAR} --create {FILE_SYSTEM} || [ $? = 1 ]"
+"""Status 1 says that a file changed while it was read, as files do under a running job."""
+_UNPACK = f"{_TAR} --extract --same-permissions"
 
 
 class HostedCpi(ABC):
@@ -42,6 +50,7 @@ class HostedCpi(ABC):
         self._stemcells = RecordFolder(root, "stemcell")
         self._vms = RecordFolder(root, "vm")
         self._disks = RecordFolder(root, "disk")
+        self._snapshots = RecordFolder(root, "snapshot")
 
     def machine_of(self, agent_id: str) -> HostedMachine:
         return self._machine_in(self._vms.folder / self._vms.cid_for(agent_id))
@@ -116,8 +125,7 @@ class HostedCpi(ABC):
         return dict(resources)
 
     def create_disk(self, size: int, properties: Properties, vm: str | None = None, *, request_id: str | None) -> str:
-        if not isinstance(size, int) or size <= 0:
-            raise CpiError("CloudError", f"a disk cannot have a size of {size!r} MiB")
+        _check_size(size)
         cid = self._disks.cid_for(request_id)
         with self._disks.locked():
             if not self._disks.find(cid):
@@ -131,8 +139,7 @@ class HostedCpi(ABC):
         trash = self._disks.folder / ".deleted"
         try:
             with self._disk(cid) as folder:
-                if holder := self._holder_of(cid):
-                    raise CpiError("CloudError", f"the disk {cid} is attached to the VM {holder}")
+                self._check_detached(cid)
                 trash.mkdir(exist_ok=True)
                 folder.rename(trash / self._disks.cid_for(None))
         finally:
@@ -147,14 +154,15 @@ class HostedCpi(ABC):
         cid = self._disks.cid_for(request_id)
         return cid if self.has_disk(cid) else None
 
-    def find_last_disk(self, instance_id: str) -> str | None:
+    def find_last_disks(self, instance_id: str) -> dict[str, str]:
         labelled = []
         with self._disks.locked():
             for file in (folder / "metadata.json" for folder in self._disks.all()):
                 metadata = files.read_json(file, {})
                 if metadata.get("instance_id") == instance_id:  # Its `attached_at` has only whole seconds.
-                    labelled.append((metadata.get("attached_at", ""), file.stat().st_mtime_ns, file.parent.name))
-        return max(labelled)[-1] if labelled else None
+                    when = metadata.get("attached_at", ""), file.stat().st_mtime_ns
+                    labelled.append((when, metadata.get("disk_name", ""), file.parent.name))
+        return {name: cid for _, name, cid in sorted(labelled)}
 
     def find_last_use(self, cid: str) -> dict[str, Any] | None:
         if (folder := self._disks.find(cid)) and (file := folder / "metadata.json").exists():
@@ -183,6 +191,71 @@ class HostedCpi(ABC):
     def get_disks(self, vm: str) -> list[str]:
         with self._machine(vm) as machine:
             return [disk for disk in machine.disks() if self.has_disk(disk)]
+
+    def resize_disk(self, cid: str, size: int) -> None:
+        """Records a disk's new size. A folder has no limit to raise."""
+        _check_size(size)
+        with self._disk(cid) as folder:
+            self._check_detached(cid)
+            files.write_json(folder / "disk.json", {"size": size})
+
+    def update_disk(self, cid: str, size: int, properties: Properties) -> None:
+        self.resize_disk(cid, size)
+
+    def snapshot_disk(self, disk: str, metadata: Properties, *, request_id: str | None) -> str:
+        """Archives a disk's files, one after the other. Other calls about disks need not wait for that."""
+        with self._disk(disk) as folder:
+            device = (folder / self.file_system).parent
+        cid = self._snapshots.cid_for(request_id)
+        with self._snapshots.locked():
+            if not self._snapshots.find(cid):
+                with self._snapshots.adding(cid) as folder, (folder / _ARCHIVE).open("wb") as archive:
+                    self._run_on_device(f"({_PACK}) >&{archive.fileno()}", device, archive)
+                    os.fsync(archive.fileno())
+                    files.write_json(folder / "metadata.json", metadata)
+        return cid
+
+    def delete_snapshot(self, cid: str) -> None:
+        with self._snapshots.locked():
+            if folder := self._snapshots.find(cid):
+                files.remove(folder)
+
+    def find_snapshot(self, request_id: str) -> str | None:
+        cid = self._snapshots.cid_for(request_id)
+        return cid if self._snapshots.find(cid) else None
+
+    def restore_snapshot(self, snapshot: str, size: int, *, request_id: str | None) -> str:
+        """Makes a disk from a snapshot. It is filled elsewhere, so that it never exists with only part of the data."""
+        cid, partial = self._disks.cid_for(request_id), self._snapshots.folder / ".restoring"
+        with self._snapshots.locked():
+            if not (source := self._snapshots.find(snapshot)):
+                raise CpiError("CloudError", f"the snapshot {snapshot} does not exist")
+            if not self.has_disk(cid):
+                self._remove(partial)
+                partial.mkdir(mode=0o700)
+                device = (partial / self.file_system).parent
+                self._prepare_device(device)
+                with (source / _ARCHIVE).open("rb") as archive:
+                    self._run_on_device(f"{_UNPACK} <&{archive.fileno()} && sync --file-system .", device, archive)
+                files.write_json(partial / "disk.json", {"size": size})
+                with self._disks.locked():
+                    partial.rename(self._disks.folder / cid)
+        return cid
+
+    def _prepare_device(self, device: Path) -> None:
+        """Makes the folder in which `_run_on_device` is to write a disk's files."""
+        device.mkdir(exist_ok=True)
+
+    def _run_on_device(self, script: str, device: Path, archive: IO[bytes]) -> None:
+        """Runs a script in the folder that a VM sees of a disk, with that VM's rights and the archive's descriptor."""
+        command = ["bash", "-c", script]
+        done = subprocess.run(command, cwd=device, pass_fds=[archive.fileno()], capture_output=True, check=False)
+        if done.returncode:
+            raise CpiError("CloudError", done.stderr.decode(errors="replace").strip()[-1000:])
+
+    def _check_detached(self, disk: str) -> None:
+        if holder := self._holder_of(disk):
+            raise CpiError("CloudError", f"the disk {disk} is attached to the VM {holder}")
 
     @abstractmethod
     def _machine_in(self, folder: Path) -> HostedMachine: ...
@@ -227,3 +300,8 @@ class HostedCpi(ABC):
             if not (folder := self._disks.find(cid)):
                 raise CpiError("DiskNotFound", f"the disk {cid} does not exist")
             yield folder
+
+
+def _check_size(size: object) -> None:
+    if not isinstance(size, int) or size <= 0:
+        raise CpiError("CloudError", f"a disk cannot have a size of {size!r} MiB")

@@ -52,6 +52,10 @@ class Agent:
         return {}
 
     def update_settings(self, settings: Mapping[str, Any]) -> str:
+        if named := {each["name"]: each["cid"] for each in settings.get("disk_associations") or ()}:
+            for cid in named.values():
+                self._need_added(cid)
+            self._line["disks"] = named
         if certificates := settings.get("trusted_certs"):
             self._line["trusted_certs"] = hashlib.sha1(certificates.encode(), usedforsecurity=False).hexdigest()
         return "ok"
@@ -125,8 +129,7 @@ class Agent:
         return {}
 
     def mount_disk(self, cid: str) -> dict[str, Any]:
-        if self._need_attached(cid).use is DiskUse.NONE:
-            raise AgentError(f"disk {cid} is unknown to the agent: add_persistent_disk comes first")
+        self._need_added(cid)
         self._store.update_disk(cid, use=DiskUse.MOUNTED)
         self._line["disk"] = cid
         return {}
@@ -148,6 +151,10 @@ class Agent:
         if disk and disk.vm == self._vm.cid and disk.use is before:
             self._store.update_disk(cid, use=after)
         self._line["disk"] = cid
+
+    def _need_added(self, cid: str) -> None:
+        if self._need_attached(cid).use is DiskUse.NONE:
+            raise AgentError(f"disk {cid} is unknown to the agent: add_persistent_disk comes first")
 
     def _need_attached(self, cid: str) -> Disk:
         disk = self._store.disk(cid)

@@ -18,7 +18,7 @@ from planners.frozen import frozen
 _SCRIPTS = ("pre-start", "post-start", "post-deploy", "pre-stop", "post-stop")
 # Real methods, so a config may name them, although this cloud has no use for them.
 _UNUSED_METHODS = (
-    *("resize_disk", "update_disk", "snapshot_disk", "delete_snapshot", "current_vm_id"),
+    "current_vm_id",
     *("create_network", "delete_network", "get_task", "cancel_task", "ssh", "shutdown", "delete_arp_entries"),
     *("sync_dns", "sync_dns_with_signed_url", "compile_package_with_signed_url", "fetch_logs_with_signed_url"),
 )

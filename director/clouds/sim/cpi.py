@@ -80,8 +80,7 @@ class Cpi:
         self._need_vm(cid)
 
     def create_disk(self, size: int, cloud_properties: object, nearby_vm: str | None = None) -> str:
-        if not isinstance(size, int) or size <= 0:
-            raise CpiError("CloudError", f"a disk's size must be a positive number of MiB, not {size!r}")
+        _check_size(size)
         if nearby_vm is not None:
             self._need_vm(nearby_vm)
         cid = new_id("disk")
@@ -126,10 +125,45 @@ class Cpi:
 
     def set_disk_metadata(self, cid: str, metadata: Mapping[str, str]) -> None:
         self._need_disk(cid)
-        self._store.label_disk(cid, metadata.get("instance_id"))
+        self._store.label_disk(cid, metadata.get("instance_id"), metadata.get("disk_name", ""))
 
-    def find_last_disk(self, instance_id: str) -> str | None:
-        return self._store.last_disk_of(instance_id)
+    def resize_disk(self, cid: str, size: int) -> None:
+        _check_size(size)
+        disk = self._need_disk(cid)
+        if disk.vm:
+            raise CpiError("CloudError", f"disk {cid} is still attached to VM {disk.vm}")
+        if size < disk.size:
+            raise CpiError("NotSupported", f"disk {cid} cannot shrink from {disk.size} to {size} MiB")
+        self._store.update_disk(cid, size=size)
+
+    def update_disk(self, cid: str, size: int, cloud_properties: object) -> None:
+        self.resize_disk(cid, size)
+
+    def snapshot_disk(self, cid: str, metadata: object) -> str:
+        snapshot = self._line["snapshot"] = new_id("snapshot")
+        self._store.add_snapshot(snapshot, self._need_disk(cid), self._context.request_id)
+        return snapshot
+
+    def delete_snapshot(self, cid: str) -> None:
+        self._store.remove_snapshot(cid)
+        self._line["snapshot"] = cid
+
+    def find_snapshot(self, request_id: str) -> str | None:
+        return self._store.snapshot_of_request(request_id)
+
+    def restore_snapshot(self, snapshot: str, size: int) -> str:
+        contents, request_id = self._store.snapshot_contents(snapshot), self._context.request_id
+        if contents is None:
+            raise CpiError("CloudError", f"snapshot {snapshot} does not exist")
+        cid = self.find_disk(request_id) if request_id else None
+        if cid is None:
+            cid = new_id("disk")
+            self._store.add_disk(cid, size, contents, request_id)
+        self._line.update(disk=cid, snapshot=snapshot)
+        return cid
+
+    def find_last_disks(self, instance_id: str) -> dict[str, str]:
+        return self._store.last_disks_of(instance_id)
 
     def find_last_use(self, cid: str) -> dict[str, Any] | None:
         return self._store.label_of(cid)
@@ -150,6 +184,11 @@ class Cpi:
 
 
 CPI_METHODS = {name: method for name, method in vars(Cpi).items() if not name.startswith("_")}
+
+
+def _check_size(size: object) -> None:
+    if not isinstance(size, int) or size <= 0:
+        raise CpiError("CloudError", f"a disk's size must be a positive number of MiB, not {size!r}")
 
 
 def _address(network: Mapping[str, Any]) -> str | None:

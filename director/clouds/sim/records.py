@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from director.clouds.sim.journal import CALLS_FILE, RECORDS_FILE, Journal
-from director.clouds.sim.store import Disk, DiskUse, Store, Vm
+from director.clouds.sim.store import Disk, DiskSnapshot, DiskUse, Store, Vm
 from planners.frozen import frozen
 
 T = TypeVar("T")
@@ -43,6 +43,9 @@ class SimRecords:
     def disks(self) -> list[Disk]:
         return self._list(Store.disks)
 
+    def snapshots(self) -> list[DiskSnapshot]:
+        return self._list(Store.snapshots)
+
     def calls(self) -> list[dict[str, Any]]:
         path = self._root / CALLS_FILE
         return [json.loads(line) for line in self._list(lambda _: path.read_bytes().splitlines())]
@@ -63,6 +66,10 @@ class SimRecords:
 
     def lose_disk(self, cid: str) -> None:
         self._damage(cid, Store.disk, lambda store, _: store.remove_disk(cid))
+
+    def write_disk(self, cid: str, contents: str) -> None:
+        """Gives a disk other data, as a job would."""
+        self._damage(cid, Store.disk, lambda store, _: store.update_disk(cid, contents=contents))
 
     def detach_disk(self, cid: str) -> None:
         self._damage(cid, Store.disk, lambda store, _: store.detach_disk(cid))

@@ -24,6 +24,8 @@ CREATE TABLE IF NOT EXISTS disks (
 CREATE INDEX IF NOT EXISTS disks_by_vm ON disks (vm);
 CREATE INDEX IF NOT EXISTS disks_by_request ON disks (request_id);
 CREATE TABLE IF NOT EXISTS labels (disk TEXT UNIQUE, instance_id TEXT, at REAL);
+CREATE TABLE IF NOT EXISTS disk_names (disk TEXT PRIMARY KEY, name TEXT) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS snapshots (cid TEXT UNIQUE, disk TEXT, contents TEXT, request_id TEXT);
 CREATE TABLE IF NOT EXISTS stemcells (cid TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS faults (key TEXT PRIMARY KEY, fired INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS last_change (id INTEGER PRIMARY KEY, ticket INTEGER, line BLOB);
@@ -66,9 +68,17 @@ class Disk(NamedTuple):
     cid: str
     size: int
     contents: str
-    """A token that stands for the data. Each new disk has its own, and only `migrate_disk` copies it."""
+    """A token that stands for the data. Each new disk has its own, and only migrations and snapshots copy it."""
     vm: str | None
     use: DiskUse
+
+
+class DiskSnapshot(NamedTuple):
+    """The record of a simulated snapshot."""
+
+    cid: str
+    disk: str
+    contents: str
 
 
 class Store:
@@ -173,16 +183,38 @@ class Store:
     def remove_disk(self, cid: str) -> None:
         self._db.execute("DELETE FROM disks WHERE cid = ?", (cid,))
         self._db.execute("DELETE FROM labels WHERE disk = ?", (cid,))
+        self._db.execute("DELETE FROM disk_names WHERE disk = ?", (cid,))
 
-    def label_disk(self, cid: str, instance_id: str | None) -> None:
+    def label_disk(self, cid: str, instance_id: str | None, name: str) -> None:
         self._db.execute("REPLACE INTO labels VALUES (?, ?, ?)", (cid, instance_id, time.time()))
+        self._db.execute("REPLACE INTO disk_names VALUES (?, ?)", (cid, name))
 
     def label_of(self, cid: str) -> dict[str, Any] | None:
         row = self._db.execute("SELECT instance_id, at FROM labels WHERE disk = ?", (cid,)).fetchone()
         return {"instance_id": row[0], "at": row[1]} if row else None
 
-    def last_disk_of(self, instance_id: str) -> str | None:
-        return self._value("SELECT disk FROM labels WHERE instance_id = ? ORDER BY rowid DESC", instance_id) or None
+    def last_disks_of(self, instance_id: str) -> dict[str, str]:
+        query = (
+            "SELECT coalesce(name, ''), disk FROM labels LEFT JOIN disk_names USING (disk) "
+            "WHERE instance_id = ? ORDER BY labels.rowid"
+        )
+        return dict(self._db.execute(query, (instance_id,)))
+
+    def snapshots(self) -> list[DiskSnapshot]:
+        rows = self._db.execute("SELECT cid, disk, contents FROM snapshots ORDER BY rowid")
+        return list(map(DiskSnapshot._make, rows))
+
+    def snapshot_contents(self, cid: str) -> str | None:
+        return self._value("SELECT contents FROM snapshots WHERE cid = ?", cid) or None
+
+    def snapshot_of_request(self, request_id: str) -> str | None:
+        return self._value("SELECT cid FROM snapshots WHERE request_id = ?", request_id) or None
+
+    def add_snapshot(self, cid: str, disk: Disk, request_id: str | None) -> None:
+        self._db.execute("INSERT INTO snapshots VALUES (?, ?, ?, ?)", (cid, disk.cid, disk.contents, request_id))
+
+    def remove_snapshot(self, cid: str) -> None:
+        self._db.execute("DELETE FROM snapshots WHERE cid = ?", (cid,))
 
     def has_stemcell(self, cid: str) -> bool:
         return self._value("SELECT 1 FROM stemcells WHERE cid = ?", cid) is not None

@@ -45,7 +45,7 @@ def resolving(*wanted):
 @contextmanager
 def like_a_cpi():
     """The sim cloud, without its knowledge of which disk an instance had last."""
-    with patch.dict(CPI_METHODS, find_last_disk=lambda cpi, instance_id: None):
+    with patch.dict(CPI_METHODS, find_last_disks=lambda cpi, instance_id: {}):
         yield
 
 

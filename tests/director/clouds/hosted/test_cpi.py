@@ -104,9 +104,46 @@ def test_the_cloud_knows_which_disk_an_instance_was_given_last(host):
     new, old, other = host.disk(), host.disk(), host.disk()
     for disk, instance, second in ((new, "a", 2), (old, "a", 1), (other, "b", 3)):
         host.call("set_disk_metadata", disk, {"instance_id": instance, "attached_at": f"2026-01-01T00:00:0{second}Z"})
+    host.call("set_disk_metadata", named := host.disk(), {"instance_id": "b", "disk_name": "log"})
     host.disk()
 
-    assert [host.call("find_last_disk", instance) for instance in "abc"] == [new, other, None]
+    assert [host.call("find_last_disks", id) for id in "abc"] == [{"": new}, {"": other, "log": named}, {}]
+
+
+def test_a_named_disk_is_linked_and_is_resized_only_while_detached(host):
+    vm, disk = host.vm(), host.disk(value="42")
+    vm.send("add_persistent_disk", disk, host.call("attach_disk", vm.cid, disk))
+    vm.send("update_settings", {"disk_associations": [{"name": "log", "cid": disk}]})
+    read = 'cat "${VCAP_ROOT:-/var/vcap}/instance/disks/log/value"'
+    assert (vm.shell(read).stdout, vm.send("list_disk")) == ("42", [])
+    assert "is attached" in host.refusal("resize_disk", disk, 128)
+
+    vm.send("update_settings", {"disk_associations": []})
+    assert vm.shell(read).returncode
+    host.call("detach_disk", vm.cid, disk)
+    host.call("resize_disk", disk, 128)
+    assert host.on_disk(disk) == {"value": "42"}
+
+
+def test_a_snapshot_gives_a_new_disk_with_the_files_as_they_were(host):
+    vm, disk = host.vm(), host.disk()
+    vm.attach(disk)
+    in_store = 'cd "${VCAP_ROOT:-/var/vcap}/store" && '
+    show = f"{in_store} stat -c '%n %a %u %F' . * && cat value"
+    fill = "printf 42 > value && mkdir -m 700 own && ln -s /etc/hostname link; chown 1000 own"
+    before = vm.shell(f"{in_store} {fill}; {show}").stdout
+    snapshot = host.call("snapshot_disk", disk, {}, request_id="first")
+    assert vm.shell(f"{in_store} echo changed > value").returncode == 0
+    assert [host.call("find_snapshot", key) for key in ("first", "other")] == [snapshot, None]
+
+    restored = host.call("restore_snapshot", snapshot, 64, request_id="again")
+    assert restored == host.call("restore_snapshot", snapshot, 64, request_id="again") != disk
+    host.call("delete_snapshot", snapshot)
+    vm.send("unmount_disk", disk)
+    vm.attach(restored)
+    assert vm.shell(show).stdout == before
+    assert before.endswith("42")
+    assert "does not exist" in host.refusal("restore_snapshot", snapshot, 64)
 
 
 def test_a_deleted_disk_leaves_no_data(host):

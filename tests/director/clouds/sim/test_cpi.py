@@ -73,7 +73,8 @@ def test_a_disk_is_found_by_its_request_id(sim_cloud):
         (("create_disk", 0, {}, None), "CloudError"),
         (("delete_disk", "gone"), "DiskNotFound"),
         (("set_disk_metadata", "gone", {}), "DiskNotFound"),
-        (("resize_disk", "gone", 2), "NotImplemented"),
+        (("resize_disk", "gone", 2), "DiskNotFound"),
+        (("create_network", {}), "NotImplemented"),
     ],
 )
 def test_refusals_have_the_types_of_bosh(sim_cloud, call, expected):
