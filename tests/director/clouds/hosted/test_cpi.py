@@ -55,7 +55,7 @@ def test_asking_questions_writes_nothing(host):
 
 
 def test_errors_have_the_types_of_a_cpi(host):
-    assert host.refusal("snapshot_disk", "disk").startswith("NotImplemented")
+    assert host.refusal("create_network", {}).startswith("NotImplemented")
     assert host.refusal("has_vm").startswith("CpiError")
     assert host.refusal("delete_vm", "../..").startswith("VMNotFound")
     assert host.refusal("delete_disk", "disk-00").startswith("DiskNotFound")
