@@ -38,8 +38,8 @@ class Teams(Repository):
         query = Membership.select(Membership.member, Membership.team).where(Membership.kind == "deployment")
         for name, team in sorted(self._database.rows(query)):
             own[name] = (*own.get(name, ()), team)
-        query = Deployment.select(Deployment.name, Deployment.parent)
-        parents: dict[str, str | None] = dict(self._database.rows(query) if own else ())
+        nesting = Deployment.select(Deployment.name, Deployment.parent)
+        parents: dict[str, str | None] = dict(self._database.rows(nesting) if own else ())
 
         def teams(name: str) -> tuple[str, ...]:
             return teams(parent) if (parent := parents.get(name)) else own.get(name, ())
