@@ -9,13 +9,16 @@ from models.store import Store
 from models.variables import SHARED_SCOPE
 from planners.documents import interpolate, load
 from planners.documents.tree import plain
+from planners.domain.settings import Settings
 
 _TAGGED_STEMCELLS_FROM = 3
 _CRYPT_ALPHABET = f"./{string.digits}{string.ascii_letters}"
 
 
-def completed(method: str, arguments: Sequence[Any], api_version: int, store: Store) -> Sequence[Any]:
-    if method == "create_vm":
+def completed(
+    method: str, arguments: Sequence[Any], api_version: int, store: Store, settings: Settings
+) -> Sequence[Any]:
+    if method == "create_vm" and settings.generate_vm_passwords:
         *first, env = arguments
         return [*first, {**env, "bosh": {**env["bosh"], "password": env["bosh"].get("password") or _unknown_hash()}}]
     if method == "create_stemcell" and api_version >= _TAGGED_STEMCELLS_FROM:

@@ -42,6 +42,7 @@ class CpiCloud:
 
     def __init__(self, workspace: Workspace, task: "RunningTask | None") -> None:
         self._workspace = workspace
+        self._settings = workspace.settings()
         self._task = task
         self._calls = Calls.of(workspace)
         self._caller = Caller(self._calls, task.file("cpi") if task else None)
@@ -66,7 +67,7 @@ class CpiCloud:
             raise NotCalledError(cause, problem.fix) from None
         if method == "create_vm":
             self._warn_of_loopback(arguments[3])
-        arguments = completed(method, arguments, known.api_version, self._workspace.store)
+        arguments = completed(method, arguments, known.api_version, self._workspace.store, self._settings)
         request = self._request(known.cpi, method, arguments, known.api_version, context.stemcell_api_version)
         call = Call(method, context.deployment, arguments[0] if method == "create_vm" else None, deadline)
         if method == "update_disk" and context.request_id:
