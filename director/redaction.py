@@ -73,7 +73,7 @@ class Redactor:
 
     def _read_instances(self, deployment: str) -> None:
         """Take what its instances run. One that is stopped or ignored may be many revisions behind."""
-        if deployment in self._store.deployments.stamps():
+        if self._store.deployments.stamps([deployment]):
             specs = [i.applied for i in self._store.deployments.get(deployment).instances if i.applied]
             jobs = {job.key: job.context for spec in specs for job in spec.software.jobs}
             environments = {spec.vm.key: spec.vm.env for spec in specs}

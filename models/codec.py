@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Set
-from dataclasses import is_dataclass
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +10,8 @@ from planners.codes import Code
 from planners.errors import DirectorError
 
 T = TypeVar("T")
+
+_CONTAINERS = frozenset({dict, list, tuple})
 
 
 def to_text(value: object) -> str:
@@ -32,7 +33,8 @@ def decode(stored: Any, kind: type[T]) -> T:
         value = msgspec.convert(stored, kind)
     except msgspec.ValidationError as error:
         raise _mismatch(kind.__name__, str(error)) from None
-    _check(value, stored)
+    if value is not stored:
+        _check(value, stored)
     return value
 
 
@@ -45,16 +47,17 @@ def require_fields(stored: dict[str, Any], names: Set[str], what: str) -> dict[s
 
 
 def _check(value: Any, stored: Any) -> None:
-    if value is stored:  # Scalars and free-form data pass through msgspec as they are.
-        return
-    if is_dataclass(value):
-        for name, item in require_fields(stored, value.__dataclass_fields__.keys(), type(value).__name__).items():
-            _check(getattr(value, name), item)
-    elif isinstance(value, dict):
-        _check(list(value.values()), stored.values())
-    elif isinstance(value, list | tuple):
-        for pair in zip(value, stored, strict=True):
-            _check(*pair)
+    if (fields := getattr(value, "__dataclass_fields__", None)) is not None:
+        require_fields(stored, fields.keys(), type(value).__name__)
+        for name, item in stored.items():
+            # Scalars hold no dataclass, and free-form data passes through msgspec as it is.
+            if type(item) in _CONTAINERS and (part := getattr(value, name)) is not item:
+                _check(part, item)
+    elif stored and type(value) in _CONTAINERS:
+        pairs = (value.values(), stored.values()) if isinstance(value, dict) else (value, stored)
+        for part, item in zip(*pairs, strict=True):
+            if part is not item and type(item) in _CONTAINERS:
+                _check(part, item)
 
 
 def _mismatch(what: str, fault: str) -> DirectorError:

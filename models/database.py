@@ -1,7 +1,7 @@
 """A connection to SQLite or PostgreSQL, whose failures are errors that an operator can act on."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -94,6 +94,10 @@ class Database:
         """Run a query and return the driver's tuples, which for thousands of rows is many times faster than models."""
         with self.translating_errors():
             return list(self.engine.execute(query).fetchall())
+
+    def among(self, column: Any, values: Collection[str]) -> Any:
+        """The condition that a column has one of some values, which `in_` builds slowly when they are many."""
+        return column.in_(peewee.SQL(f"({', '.join([self.engine.param] * len(values))})", [*values]) if values else [])
 
     def change(self, query: Any) -> int:
         """Run an update or a delete, and count the rows that it matched.

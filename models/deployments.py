@@ -13,6 +13,7 @@ from models.rendered_files import read_files
 from models.repository import SealedRepository
 from planners.bosh_errors import BoshError
 from planners.codes import Code
+from planners.domain.lazy_deployments import LazyDeployments
 from planners.domain.specs import Software, VmSpec
 from planners.domain.state import (
     DeploymentRecord,
@@ -40,21 +41,15 @@ class Snapshot:
     state: State
     stamps: Mapping[str, str]
     """The stamp of every deployment, by name. A stamp changes whenever anything of its deployment does."""
+    tree: Mapping[str, DeploymentState]
+    """The planned deployment, if it is stored, and those nested in it. No other has its instances in `state`."""
 
 
 class Deployments(SealedRepository):
     """The stored deployments, with their instances, VMs and disks."""
 
-    _opened: Mapping[str, tuple[bytes, DeploymentRecord]] = {}
-    """Each record as it was last read, with its sealed form. Every plan reads all, and few change in between."""
-
     def records(self) -> dict[str, DeploymentRecord]:
-        before = self._opened
-        self._opened = opened = {
-            name: known if (known := before.get(name)) and known[0] == sealed else (sealed, self._open(sealed))
-            for name, sealed in self._sealed()
-        }
-        return {name: record for name, (_, record) in opened.items()}
+        return {name: self._open(sealed) for name, sealed in self._sealed()}
 
     def find(self, name: str) -> DeploymentRecord | None:
         """Returns a deployment's record, if there is one, without decrypting any other."""
@@ -69,7 +64,7 @@ class Deployments(SealedRepository):
     def readable_records(self, names: Collection[str] | None = None) -> dict[str, DeploymentRecord]:
         """The records that are not damaged, for listings."""
         records = {}
-        for name, sealed in self._sealed(names is None or tables.Deployment.name.in_(list(names))):
+        for name, sealed in self._sealed(names is None or self._database.among(tables.Deployment.name, names)):
             with suppress(UndecryptableError):
                 records[name] = self._open(sealed)
         return records
@@ -106,8 +101,11 @@ class Deployments(SealedRepository):
             found = self._sealed(tables.Deployment.name.in_(self.tree(name)))
             return self._load({other: self._open(sealed) for other, sealed in found})
 
-    def stamps(self) -> dict[str, str]:
-        return dict(self._database.rows(tables.Deployment.select(tables.Deployment.name, tables.Deployment.stamp)))
+    def stamps(self, names: Collection[str] | None = None) -> dict[str, str]:
+        """Returns the stamp of every deployment, or of those among `names` that exist."""
+        table = tables.Deployment
+        query = table.select(table.name, table.stamp).where(names is None or self._database.among(table.name, names))
+        return dict(self._database.rows(query))
 
     def get(self, name: str) -> DeploymentState:
         with self._database.reading():
@@ -131,21 +129,29 @@ class Deployments(SealedRepository):
             return self._load_readable(records[:half]) | self._load_readable(records[half:]) if half else {}
 
     def snapshot(self, name: str) -> Snapshot:
-        """The state, with the instances of one deployment and of those nested in it."""
+        """The state, with the instances of one deployment and of those nested in it.
+
+        The record of any other deployment is read now, but decrypted only if the plan asks for it.
+        """
+        table = tables.Deployment
+
+        def decode(other: str) -> DeploymentState:
+            return tree.get(other) or DeploymentState(self._open(sealed[other]))
+
         with self._database.reading():
-            records = self.records()
-            tree = {other: records[other] for other in self.tree(name)}
-            deployments = {other: DeploymentState(record) for other, record in records.items()} | self._load(tree)
+            found = sorted(self._database.rows(table.select(table.name, table.parent, table.stamp, table.sealed)))
+            sealed = {row[0]: row[3] for row in found}
+            tree = self._load({other: self._open(sealed[other]) for other in self.tree(name)})
             compiled = tables.CompiledPackage.select(tables.CompiledPackage.key, tables.CompiledPackage.platform)
             state = State(
-                deployments,
+                LazyDeployments({row[0]: row[1] for row in found}, decode),
                 DatabaseIpRepository(self._database).holders(),
                 frozenset(self._database.rows(compiled)),
                 self.orphaned_disks(with_doomed=False),
                 self.stray_vms(),
                 self._disks_in([rows.DOOMED, rows.DELETED]),
             )
-            return Snapshot(state, self.stamps())
+            return Snapshot(state, {row[0]: row[2] for row in found}, tree)
 
     def orphaned_disks(self, with_doomed: bool = True) -> tuple[OrphanedDisk, ...]:
         return self._disks_in(_OWNERLESS if with_doomed else [rows.ORPHANED])
@@ -224,7 +230,9 @@ class Deployments(SealedRepository):
 
     def _load(self, records: Mapping[str, DeploymentRecord]) -> dict[str, DeploymentState]:
         def select(table: Any, *conditions: Any) -> list[tuple[Any, ...]]:
-            return self._database.rows(table.select().where(table.deployment.in_(list(records)), *conditions))
+            return self._database.rows(
+                table.select().where(self._database.among(table.deployment, records), *conditions)
+            )
 
         documents = select(tables.Document, tables.Document.kind.in_([VM_SPEC, SOFTWARE]))
         shared = rows.Shared(

@@ -1,6 +1,5 @@
 """Encrypts whatever may hold a secret, under a key that is kept outside the database."""
 
-import json
 import os
 import zlib
 from typing import Any, TypeVar
@@ -8,7 +7,7 @@ from typing import Any, TypeVar
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from models.codec import decode, to_text
+from models.codec import decode, from_text, to_text
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -49,4 +48,4 @@ class Cipher:
                 "a stored value cannot be decrypted with the key in the state folder",
                 "put back the 'key' file that belongs to this database, from its first state folder or a backup",
             ) from None
-        return json.loads(zlib.decompress(data))
+        return from_text(zlib.decompress(data))

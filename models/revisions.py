@@ -100,7 +100,7 @@ class Revisions(SealedRepository):
         for revision in revisions:
             by_number[revision.number][revision.deployment] = revision
         for number, named in by_number.items():
-            wanted = table.number == number, table.deployment.in_(list(named))
+            wanted = table.number == number, self._database.among(table.deployment, named)
             for name, sealed in self._database.rows(table.select(table.deployment, table.sealed).where(*wanted)):
                 with suppress(UndecryptableError):
                     found[named[name]] = self._cipher.open(sealed, Inputs)

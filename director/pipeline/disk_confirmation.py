@@ -58,7 +58,7 @@ def confirm_disks(
 
     It runs under the lock, which `fence` renews. It returns the checks that leave a doubt, by instance id.
     """
-    states = workspace.store.deployments.snapshot(deployment).state.deployments.values()
+    states = workspace.store.deployments.of_tree(deployment).values()
     pairs = [(state.name, i) for state in states for i in state.instances if i.has_unconfirmed_disk and not i.ignored]
     checks = {c.instance.id: c for c in session.run(for_each(pairs, lambda pair: check_disk(session, *pair)))}
     for state in states:

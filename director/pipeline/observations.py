@@ -22,7 +22,7 @@ def observe(workspace: Workspace, snapshot: Snapshot) -> Observations:
     """Returns the observations that every plan needs."""
     unknown = [
         (deployment, instance)
-        for deployment in snapshot.state.deployments.values()
+        for deployment in snapshot.tree.values()
         for instance in deployment.instances
         if NetworkReservationRepository.needs_report(instance)
     ]
@@ -53,8 +53,7 @@ def observe_for_manifest(
 
 def _last_deployed_if_half_deleted(workspace: Workspace, deployment: str, snapshot: Snapshot) -> float | None:
     """When the revision in force ended, if the deployment or one nested in it is in the middle of a deletion."""
-    stored, tree = snapshot.state.deployments, workspace.store.deployments.tree(deployment)
-    if not any(stored[name].record.deleting for name in tree if name in stored):
+    if not any(state.record.deleting for state in snapshot.tree.values()):
         return None
     revision = workspace.store.revisions.in_force(deployment)
     return (revision.ended_at or revision.created_at) if revision else None

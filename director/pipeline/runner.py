@@ -99,7 +99,7 @@ class Operation:
 
     def with_damage(self, request: Request) -> Request:
         """Returns the request with the damage that `--fix` is to mend, as found under the lock."""
-        if self.deployment not in self.workspace.store.deployments.stamps():
+        if not self.workspace.store.deployments.stamps([self.deployment]):
             return request
         self.confirm_disks()
         return with_damage(self.workspace, self.session, self.deployment, request)
@@ -163,7 +163,7 @@ class Operation:
     def _version(self) -> tuple[str | None, int]:
         """A value that differs after any run on the deployment, even if it neither existed before nor exists now."""
         store = self.workspace.store
-        return store.deployments.stamps().get(self.deployment), max(
+        return store.deployments.stamps([self.deployment]).get(self.deployment), max(
             (r.number for r in store.revisions.of(self.deployment)), default=0
         )
 
@@ -175,9 +175,8 @@ class Operation:
 
     def _refuse_if_moved(self, proposal: Proposal) -> None:
         store = self.workspace.store
-        for what, now in basis_of(
-            self.workspace, proposal.plan, store.deployments.stamps(), store.configs.current()
-        ).items():
+        stamps = store.deployments.stamps([part.deployment for part in proposal.plan.root.walk()])
+        for what, now in basis_of(self.workspace, proposal.plan, stamps, store.configs.current()).items():
             if now != proposal.basis[what]:
                 raise ConflictError.about(what)
 

@@ -86,7 +86,7 @@ def with_damage(workspace: Workspace, session: Session, deployment: str, request
 
     A target names instances of this deployment, never their namesakes in a nested one.
     """
-    states = list(workspace.store.deployments.snapshot(deployment).state.deployments.values())
+    states = list(workspace.store.deployments.of_tree(deployment).values())
     if target := request.target:
         own = (state for state in states if state.name == deployment)
         states = [replace(state, instances=tuple(i for i in state.instances if names(target, i))) for state in own]

@@ -1,6 +1,6 @@
 """What all the deployments of one plan share while it is being made."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from hashlib import sha256
 from uuid import UUID
 
@@ -98,18 +98,16 @@ class DeploymentCatalog:
 
     def shared_links(self, deployment: str) -> Sequence[SharedLink] | None:
         context = self._context
-        known: Mapping[str, Sequence[SharedLink]] = {
-            **{name: stored.record.shared_links for name, stored in context.state.deployments.items()},
-            **context.observations.frozen_links.get(self._deployment, {}),
-            **context.planned_links,
-        }
-        if deployment in known:
-            self.links_read[deployment] = tuple(known[deployment])
-            return known[deployment]
+        stored = context.state.deployments
+        given = {**context.observations.frozen_links.get(self._deployment, {}), **context.planned_links}
+        if deployment in given or deployment in stored:
+            links = given[deployment] if deployment in given else stored[deployment].record.shared_links
+            self.links_read[deployment] = tuple(links)
+            return links
         if self.offline:
             return None
         raise DirectorError(
             Code.DirectorError,
             f"there is no deployment {deployment!r} to take a link from",
-            suggest(deployment, known, "deploy it first"),
+            suggest(deployment, {*stored, *given}, "deploy it first"),
         )

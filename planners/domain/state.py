@@ -11,6 +11,7 @@ from typing import Any
 
 from planners.domain.desired import DiskSpec, SharedLink, UpdatePolicy
 from planners.domain.dns import DeploymentDns, DnsIds
+from planners.domain.lazy_deployments import LazyDeployments
 from planners.domain.specs import Software, VmSpec
 from planners.domain.variable_changes import OfflineVariables
 from planners.frozen import frozen
@@ -394,4 +395,6 @@ class State:
     dns_ids: DnsIds = field(default_factory=DnsIds)
 
     def children(self, name: str) -> list[DeploymentState]:
+        if isinstance(self.deployments, LazyDeployments):
+            return self.deployments.children(name)
         return [state for state in self.deployments.values() if state.record.parent == name]
