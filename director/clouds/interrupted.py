@@ -19,18 +19,24 @@ def late_answers(workspace: Workspace) -> Mapping[str, str | None]:
     return Calls.of(workspace).late_answers()
 
 
+def awaiting_calls(workspace: Workspace) -> set[str]:
+    """Returns the deployments for which an abandoned call still runs."""
+    if not traits_of(workspace).calls_outlive_director:
+        return set()
+    from director.clouds.cpi.calls import Calls
+
+    return Calls.of(workspace).awaited()
+
+
 def wait_for_calls(workspace: Workspace, root: str, locked_session: Callable[[], "Session"]) -> None:
     """Waits for the abandoned calls that still run for `root` or a deployment nested in it.
 
     `locked_session` is called only if there is such a call.
     """
-    if not traits_of(workspace).calls_outlive_director:
-        return
-    from director.clouds.cpi.calls import Calls
-
-    calls = Calls.of(workspace)
-    for deployment in sorted(calls.awaited()):
+    for deployment in sorted(awaiting_calls(workspace)):
         if deployment in (root, *workspace.store.deployments.tree(root)):
+            from director.clouds.cpi.calls import Calls
+
             session = locked_session()
             assert session.connection.task is not None
-            session.run(calls.settle(deployment, session.connection.task.note))
+            session.run(Calls.of(workspace).settle(deployment, session.connection.task.note))

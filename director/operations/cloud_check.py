@@ -8,7 +8,7 @@ from dataclasses import replace
 from uuid import uuid4
 
 from director.clouds.drivers import traits_of
-from director.clouds.interrupted import late_answers
+from director.clouds.interrupted import awaiting_calls, late_answers
 from director.clouds.session import Session, cloud_session, for_each
 from director.operations.blob_check import damaged_blobs
 from director.operations.instances import rewrite
@@ -53,6 +53,21 @@ def scan_all(workspace: Workspace) -> list[Finding]:
     if damaged_blobs(workspace, None):  # Only then is it worth finding out who uses which.
         findings += (finding for name in trees for finding in damaged_blobs(workspace, name))
     return findings
+
+
+def worth_repairing(workspace: Workspace) -> list[str]:
+    """The outermost deployments in which `repair` may have something to do, from one scan of all that takes no lock.
+
+    Besides those with a fault, they are those with disks to confirm, and those that are still being changed.
+    """
+    deployments = workspace.store.deployments
+    unsettled = {holder.name for holder in workspace.store.locks.held()} | awaiting_calls(workspace)
+    try:
+        faulty = {finding.deployment for finding in scan_all(workspace)}
+    except DirectorError:  # Each repair reports its own failure, and holds up no other.
+        faulty = set(deployments.stamps())
+    names = faulty | unsettled | deployments.with_unconfirmed_disks()
+    return sorted({root for name, root in deployments.roots().items() if name in names})
 
 
 def _scan(workspace: Workspace, trees: Mapping[str, Mapping[str, DeploymentState]], named: bool) -> list[Finding]:

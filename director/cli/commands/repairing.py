@@ -34,6 +34,7 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
     Example:
       director cloud-check --auto
     """
+    from director.operations.cloud_check import worth_repairing
     from planners.repair.resolutions import RESOLUTIONS, Resolution
 
     if unknown := set(resolutions) - set(Resolution):
@@ -54,8 +55,8 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
     if report:
         found = dict.fromkeys(director.scan(chosen))
     else:
-        names = [chosen] if chosen else [d.name for d in director.deployments() if not d.parent]
-        found = _check_each(names, lambda name: director.cloud_check(name, choose=choose))
+        names = [chosen] if chosen else worth_repairing(terminal.workspace)
+        found = _check_each(names, lambda name: director.cloud_check(name, choose=choose), named=not chosen)
     if not chosen:
         reported = {finding.cid for finding in found}
         unused = [finding for finding in director.damaged_blobs() if finding.cid not in reported]
@@ -70,15 +71,20 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
     return int(any(row["resolution"] in is_left for row in rows))
 
 
-def _check_each(names: list[str], check: "Callable[[str], Mapping[Finding, Resolution | None]]") -> "_Found":
-    """Checks every deployment and raises the failures at the end, so that one cannot block the others' repair."""
+def _check_each(
+    names: list[str], check: "Callable[[str], Mapping[Finding, Resolution | None]]", named: bool
+) -> "_Found":
+    """Checks every deployment and raises the failures at the end, so that one cannot block the others' repair.
+
+    With `named`, each failure says which deployment it is about.
+    """
     found: _Found = {}
     failures: list[DirectorError] = []
     for name in names:
         try:
             found |= check(name)
         except DirectorError as error:
-            if len(names) == 1:
+            if not named:
                 raise
             failures.append(error.about(name))
             if error.code == Code.TaskCancelled:

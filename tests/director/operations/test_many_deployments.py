@@ -17,6 +17,7 @@ from director.server.queue import TaskQueue
 from director.workspace import Workspace
 from models.database import Database
 from models.encryption import Cipher
+from tests.support.command_line import Command
 from tests.support.sim_director import SimDirector, group, manifest
 
 FEW, MANY = 2, 6
@@ -68,6 +69,23 @@ def test_work_on_one_deployment_costs_the_same_among_many(estates, work):
         work(sim.director)
     few, many = (cost(lambda sim=sim: work(sim.director)) for sim in estates)
     assert few == many
+
+
+def test_a_new_process_plans_one_deployment_without_decrypting_the_others(estates):
+    few, many = (cost(lambda sim=sim: sim.another().plan(manifest(group("web"), name="new"))) for sim in estates)
+    assert few == many
+
+
+def test_a_check_of_all_starts_a_task_only_where_there_is_something_to_mend(tmp_path):
+    sim = SimDirector(tmp_path)
+    for name in ("healthy", "lost"):
+        sim.director.deploy(manifest(group("web"), name=name))
+    sim.director.delete_vm(sim.director.instances("lost")[0].vm_cid, deployment="lost")
+
+    Command(tmp_path, "-n")("cloud-check", "--auto")
+
+    assert [task.deployment for task in sim.director.tasks() if task.description == "scan and fix"] == ["lost"]
+    assert sim.director.scan() == []
 
 
 def test_slow_listings_hold_up_no_other_request(estates):
