@@ -9,6 +9,8 @@ PARTS = {  # Each module, and the arguments that its `main` takes.
     "first_run": ("runs",),
     "critical_path": (),
     "server_memory": (),
+    "estate": ("runs", "deployments"),
+    "nats_fleet": ("vms",),
     "containers": (),
 }
 
@@ -16,6 +18,8 @@ parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
 parser.add_argument("--runs", type=int, default=3, help="of which the median is taken (default: 3)")
 parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000, 10000], choices=[100, 300, 1000, 10000])
+parser.add_argument("--deployments", type=int, default=1000, help="in the estate (default: 1000)")
+parser.add_argument("--vms", type=int, nargs="+", default=[100, 1000], help="of each fleet on NATS (default: 100 1000)")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):
     parser.error(f"there is no part {min(unknown)!r}")

@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 from typing import NamedTuple
 
 from tests.support.command_line import Command
+from tests.support.serving import task_of
 
 
 class Cost(NamedTuple):
@@ -31,3 +32,17 @@ def cost_of(command: Command, *arguments):
 
 def median_of(costs):
     return Cost(*map(median, zip(*costs, strict=True)))
+
+
+def cpu_of(process):
+    """The CPU seconds that a `psutil.Process` has used so far, without those of its children."""
+    return sum(process.cpu_times()[:2])
+
+
+def finish(client, response, pause):
+    """Waits until the task that a request has queued is done, and asks again after each `pause`."""
+    path = f"/tasks/{task_of(response)}"
+    while not (task := client.json(path))["timestamp"]:
+        time.sleep(pause)
+    if task["state"] != "done":
+        sys.exit(task["result"])
