@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from models import rows, tables
+from models.dns import DnsStore
 from models.encryption import UndecryptableError
 from models.ip_repository import DatabaseIpRepository
 from models.rendered_files import read_files
@@ -150,6 +151,7 @@ class Deployments(SealedRepository):
                 self.orphaned_disks(with_doomed=False),
                 self.stray_vms(),
                 self._disks_in([rows.DOOMED, rows.DELETED]),
+                dns_ids=DnsStore(self._database, self._cipher).ids(),
             )
             return Snapshot(state, {row[0]: row[2] for row in found}, tree)
 

@@ -134,6 +134,7 @@ def restore(workspace: Workspace, file: Path) -> None:
                 if _sqlite_stamps(folder) is None:
                     backup.deployments.doubt_disks()
                     backup.put_setting(RESTORED_AT, str(time.time()))
+                    backup.dns.skip_versions(int(time.time() * 1000))
                 _set_later_logs_aside(workspace, backup)
                 _copy_blobs(blobs, unpacked, workspace.blobs)
                 _copy_logs(files, workspace)

@@ -31,6 +31,7 @@ def observe(workspace: Workspace, snapshot: Snapshot) -> Observations:
         now=time.time(),
         settings=workspace.settings(),
         can_find_vms=traits_of(workspace).finds_unacknowledged,
+        can_resolve_names=not traits_of(workspace).shares_host_system,
         late_answers=late_answers(workspace),
         cpi_names=present_names(workspace.store),
         reported_networks=reported,

@@ -219,6 +219,8 @@ class Operation:
         unit_of_work.in_transaction(store.database.lock_writers)
         unit_of_work.in_transaction(lambda: self._refuse_if_moved(proposal))
         unit_of_work.in_transaction(lambda: store_inputs(self.task.id))
+        if dns_ids := plan.dns_ids:
+            unit_of_work.in_transaction(lambda: store.dns.claim_ids(plan.before.dns_ids, dns_ids))
         orphaned = {orphan.disk.id for orphan in plan.before.orphaned_disks}
         for part in plan.root.walk():
             unit_of_work.deployments[part.deployment].put_state(part.reserved)

@@ -18,6 +18,7 @@ from director.credentials.certificates import Identity
 from director.operations import ssh_accounts
 from director.options import Operator
 from director.server.accounts import ensure_admin
+from director.server.dns import DnsConverger
 from director.server.identity import checked_name, listening_address, publish
 from director.server.log import log, log_fault
 from director.server.monitor import Monitor
@@ -73,6 +74,8 @@ def serve(
         watching = _started("monitor", partial(monitor.run, stop.asked))
         stack.callback(watching.join, _CLOSING_SECONDS)
         _started("ssh accounts", partial(_remove_ssh_accounts, workspace, stop.asked))
+        converging = _started("dns", partial(DnsConverger(workspace).run, stop.asked))
+        stack.callback(converging.join, _CLOSING_SECONDS)
         log.info("serving", url=url, cloud=workspace.cloud, workers=workers)
         if _work(queue, workers, stop):
             stop.at_once.wait(_LAST_POLL_SECONDS)

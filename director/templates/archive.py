@@ -6,6 +6,8 @@ import zlib
 from collections.abc import Mapping
 from functools import lru_cache
 
+LINKS_FILE = ".bosh/links.json"
+"""The file in which a job lists the links that it provides, with their groups in DNS."""
 _GZIP_HEADER = b"\x1f\x8b\x08" + bytes(7)
 _END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
 _LAST_BLOCK = zlib.compress(_END_OF_TAR, wbits=-zlib.MAX_WBITS)
@@ -21,7 +23,7 @@ def job_archive_bytes(jobs: Mapping[str, Mapping[str, str]]) -> bytes:
     members = [
         _member(job, path, text)
         for job in sorted(jobs)
-        for path, text in sorted({".bosh/links.json": "[]", **jobs[job]}.items())
+        for path, text in sorted({LINKS_FILE: "[]\n", **jobs[job]}.items())
     ]
     plain, compressed = zip(*members, (_END_OF_TAR, _LAST_BLOCK), strict=True)
     tar = b"".join(plain)

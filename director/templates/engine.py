@@ -16,7 +16,7 @@ class Template:
     text: str
 
 
-FailureKind = Literal["syntax", "property", "link", "address", "undefined", "forbidden", "raised"]
+FailureKind = Literal["syntax", "property", "link", "address", "az", "instance", "undefined", "forbidden", "raised"]
 
 
 @frozen

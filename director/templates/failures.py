@@ -62,8 +62,12 @@ def _reason(
         case "link":
             return f"can't find link {names[0]!r}", "provide that link, or read it with if_link"
         case "address":
-            fix = "use the addresses of the link's instances"
-            return f"link {names[0]!r} has no address of its own, as DNS names are not supported", fix
+            fix = "give it an 'address' under 'consumes', or use the addresses of its instances"
+            return f"link {names[0]!r} has no address of its own, since the manifest spells it out", fix
+        case "az":
+            return f"Unknown AZ: {names[1]!r}, in the address of link {names[0]!r}", "name an AZ of the cloud config"
+        case "instance":
+            return f"link {names[0]!r} has no instance with the 'uuid' that its address is asked for", "give its id"
         case "undefined":
             return f"{names[0]!r} is undefined there", "check its spelling, and the value that it is read from"
         case "forbidden":

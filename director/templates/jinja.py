@@ -17,8 +17,9 @@ from director.templates.engine import Failure, FailureKind, Outcome, Template
 from director.templates.failures import describe_job
 from director.templates.jinja_limits import LimitedSandbox, OutOfTime
 from planners.codes import Code
+from planners.dns.names import group_name, instance_name
 from planners.documents import dump
-from planners.domain.rendering import RenderRequest, with_typed_keys
+from planners.domain.rendering import DNS, RenderRequest, with_typed_keys
 from planners.errors import DirectorError
 
 _NO_DEFAULT = object()
@@ -149,19 +150,51 @@ class _Properties:
         return value
 
 
+class _Address(str):
+    """A link's address. A template can print it, or call it with the criteria that ERB's `address` takes."""
+
+    _link_name: str
+    _dns: Mapping[str, Any] | None
+
+    def __call__(
+        self,
+        azs: Sequence[str | None] | str | None = None,
+        status: str | None = None,
+        initial_health_check: str | None = None,
+        uuid: str | None = None,
+    ) -> str:
+        if self._dns is None:
+            return str(self)
+        query = self._dns["query"]
+        if uuid is not None and query["network"] is None:
+            return instance_name(query, uuid, None)
+        names = [azs] if isinstance(azs, str) else azs or ()
+        az_ids = [self._number(self._dns["azs"], "az", az) for az in names if az is not None]
+        dns_id = None if uuid is None else self._number(self._dns["instances"], "instance", uuid)
+        return group_name(query, az_ids, status, initial_health_check, dns_id)
+
+    def _number(self, numbers: Mapping[str, int], kind: FailureKind, name: str) -> int:
+        if name not in numbers:
+            raise _MissingError(kind, self._link_name, str(name))
+        return numbers[name]
+
+
 class _Link(_Properties):
     """A link as a template sees it."""
 
     def __init__(self, name: str, link: Mapping[str, Any]) -> None:
         super().__init__(link.get("properties"), name)
         self._address: str | None = link.get("address")
+        self._dns = link.get(DNS)
         self.instances = [_link_instance(name, instance) for instance in link["instances"]]
 
     @property
     def address(self) -> str:
         if self._address is None:
             raise _MissingError("address", self._link_name)
-        return self._address
+        address = _Address(self._address)
+        address._link_name, address._dns = self._link_name, self._dns
+        return address
 
 
 def _link_instance(link_name: str, instance: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,19 +1,22 @@
 """Gives each template to its engine, and keeps what they rendered."""
 
 import hashlib
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
 from director.artifacts.jobs import read_job_files, template_paths
+from director.templates.archive import LINKS_FILE
 from director.templates.engine import Engine, Failure, Outcome, Template
 from director.templates.erb import ErbEngine, installed_ruby
 from director.templates.failures import explain
 from planners.digests import digest
 from planners.domain.catalog import JobSpec
-from planners.domain.rendering import RenderRequest
+from planners.domain.rendering import DNS, RenderRequest
 from planners.errors import DirectorError, Problem
 from planners.manifests.job_specs import SCHEMA_FILE
 
@@ -71,9 +74,14 @@ class TemplateRenderer:
 
             files = read_job_files(self._job_archive(request.job), f"the archive of job {request.job.name!r}")
             problems += schema_problems(files[SCHEMA_FILE], request)
+        texts = {}
+        if dns := request.shared.get(DNS):
+            request = replace(request, shared={key: value for key, value in request.shared.items() if key != DNS})
+            if "links" in dns:
+                links = [{key: link[key] for key in ("name", "type", "group")} for link in dns["links"]]
+                texts[LINKS_FILE] = [json.dumps(links, indent=2, ensure_ascii=False) + "\n"] * len(request.instances)
         templates = self._templates(request.job)
         outcomes = self._outcomes(list(templates.values()), request)
-        texts = {}
         for destination, template in templates.items():
             outcome = outcomes[template]
             if isinstance(outcome, Failure):

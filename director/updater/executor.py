@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from director.clouds.session import for_each
 from director.tasks import bosh_steps
@@ -18,11 +19,15 @@ from director.updater.vms import delete_unassigned_vm
 from director.updater.waits import Waits
 from planners.deployments.history import RevisionStatus
 from planners.domain.change import Change, VmChange
+from planners.domain.dns import DnsIds
 from planners.domain.plan import Build, Step, StepKind, Wait
 from planners.domain.request import Verb
 from planners.domain.state import Instance, JobState, UnassignedVm
 from planners.errors import DirectorError, errors_about
 from planners.repair.failures import after_failure
+
+if TYPE_CHECKING:
+    from director.updater.dns import DnsUpdater
 
 _CALL_THE_CLOUD = (StepKind.CLEAN_UP, StepKind.CREATE_VM, StepKind.UPDATE)
 
@@ -51,12 +56,16 @@ class PlanExecutor:
         self._pool = CompilationVmPool(rollout)
         self._waits = Waits(rollout, lambda: self._scheduler.is_halting)
         self._progress = StepProgress(rollout.plan, rollout.task)
+        self._dns: DnsUpdater | None = None
 
     async def run(self) -> None:
         rollout = self._rollout
         for deployment in self._parts:
             rollout.record_beginning(self._action_on(deployment), "deployment", deployment, deployment)
+        self._dns = _dns_updater(rollout)
         await self._scheduler.run()
+        if self._dns:
+            await self._dns.close(has_failed=bool(self._unfinished))
         if self._unfinished:
             with suppress(DirectorError):
                 self._give_up_waits()
@@ -85,15 +94,19 @@ class PlanExecutor:
         if step.kind is StepKind.UPDATE and isinstance(change := step.subject, Change) and change.vm is VmChange.SWAP:
             with self._rollout.task.bosh_steps(bosh_steps.downloading_packages(change.instance)):
                 await download_packages(InstanceInFlight(self._rollout, step.deployment, change.instance.id), change)
+        if self._dns:
+            await self._dns.before(step)
         with self._progress.of(step) as saying:
             await self._do(step, saying)
+        if self._dns:
+            self._dns.after(step)
 
     async def _do(self, step: Step, saying: Callable[[str], None]) -> None:
         rollout, deployment = self._rollout, step.deployment
         match step.kind, step.subject:
             case StepKind.UPDATE, Change() as change:
                 instance = InstanceInFlight(rollout, deployment, change.instance.id)
-                await InstanceUpdater(instance, change, step.watch_ms).run(saying)
+                await InstanceUpdater(instance, change, step.watch_ms, self._dns).run(saying)
             case StepKind.CREATE_VM, Change() as change:
                 await create_vm(InstanceInFlight(rollout, deployment, change.instance.id), change)
             case StepKind.CLEAN_UP, UnassignedVm() as unassigned:
@@ -183,3 +196,12 @@ def _versions(instances: Iterable[Instance]) -> dict[str, list[str]]:
     return (
         {"releases": sorted(releases), "stemcells": sorted({str(spec.vm.stemcell) for spec in specs})} if specs else {}
     )
+
+
+def _dns_updater(rollout: Rollout) -> "DnsUpdater | None":
+    """Returns what sends the DNS records, unless this director has never had any."""
+    if (rollout.plan.dns_ids or rollout.plan.before.dns_ids) == DnsIds():
+        return None
+    from director.updater.dns import DnsUpdater
+
+    return DnsUpdater(rollout)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from director.clouds.agent_client import AgentTimeoutError
 from director.updater.context import InstanceInFlight, Rollout
@@ -15,6 +16,9 @@ from planners.domain.change import Action, Change, VmChange
 from planners.domain.state import JobState, PendingAction, UnassignedReason, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, errors_about
 from planners.repair.recovery import without_vm
+
+if TYPE_CHECKING:
+    from director.updater.dns import DnsUpdater
 
 
 async def create_vm(instance: InstanceInFlight, change: Change) -> None:
@@ -54,10 +58,13 @@ class InstanceUpdater:
     Each state of `state_machine.TABLE` is the method of that name.
     """
 
-    def __init__(self, instance: InstanceInFlight, change: Change, watch_ms: tuple[int, int]) -> None:
+    def __init__(
+        self, instance: InstanceInFlight, change: Change, watch_ms: tuple[int, int], dns: "DnsUpdater | None"
+    ) -> None:
         self._instance = instance
         self._change = change
         self._watch_ms = watch_ms
+        self._dns = dns
         self._jobs = JobControl(instance, change)
         self._disks = Disks(instance)
         self._vm_is_lost = False
@@ -134,6 +141,8 @@ class InstanceUpdater:
             self._instance.note(jobs=JobState.STOPPED)
 
     async def starting(self) -> None:
+        if self._dns:
+            await self._dns.before_start(self._instance)
         await self._jobs.start()
 
     async def watching(self) -> None:

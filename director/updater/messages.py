@@ -8,7 +8,6 @@ from planners.digests import digest
 from planners.domain.settings import Settings
 from planners.domain.specs import PackageRef
 from planners.domain.state import InstanceSpec, Vm
-from planners.instances.links import DOMAIN
 
 
 def network_settings(of: Vm | InstanceSpec) -> dict[str, Any]:
@@ -64,7 +63,7 @@ def apply_spec(
         "job": {"name": software.group, "templates": templates, **first},
         "networks": network_settings(spec),
         "packages": {package.name: package_spec(package, compiled[package]) for package in software.packages},
-        "dns_domain_name": DOMAIN,
+        "dns_domain_name": software.dns_domain_name,
         "persistent_disk": spec.disk.size_mb if spec.disk else 0,
         "configuration_hash": digest(spec.rendered_by_name),
     }

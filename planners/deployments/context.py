@@ -1,14 +1,18 @@
 """What all the deployments of one plan share while it is being made."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from hashlib import sha256
 from uuid import UUID
 
 from planners.codes import Code
 from planners.deployments.compilation import Builds
 from planners.deployments.lookups import Lookups
+from planners.dns.ids import DnsIdProvider
+from planners.dns.naming import Naming
 from planners.domain.catalog import Release, Stemcell
-from planners.domain.desired import SharedLink
+from planners.domain.desired import Deployment, SharedLink
+from planners.domain.dns import DeploymentDns
 from planners.domain.observations import Observations
 from planners.domain.request import Request
 from planners.domain.state import State
@@ -45,6 +49,7 @@ class PlanningContext:
         self.provider = IpProvider(
             NetworkReservationRepository.taken(state, self.settled.values()), self.settled.values()
         )
+        self.dns_ids = DnsIdProvider(state.dns_ids)
         self.builds = Builds(state.compiled, self.offline)
         self.planned_links: dict[str, Sequence[SharedLink]] = {}
         """What the deployments planned so far will share, for those nested in or beside them."""
@@ -60,6 +65,19 @@ class PlanningContext:
     def new_id(self, deployment: str, instance: str) -> str:
         unique = sha256(f"{self.observations.seed}/{deployment}/{instance}".encode()).digest()
         return str(UUID(bytes=unique[:16], version=4))
+
+    def naming(self, desired: Deployment) -> Naming:
+        """Numbers a deployment's groups and links, and returns its DNS names. Only a deploy takes up new settings."""
+        settings, stored = self.observations.settings, self.settled.get(desired.name)
+        had = stored.record.dns if stored else None
+        wanted = DeploymentDns(settings.dns_domain_name, settings.use_dns_addresses) if settings.local_dns else None
+        wanted = wanted if self.request.deploys else had
+        dns = wanted and self.dns_ids.number_deployment(desired, had, wanted)
+        features = desired.dns_features
+        if dns and features.use_dns_addresses is None:
+            features = replace(features, use_dns_addresses=dns.use_dns_addresses)
+        domain, resolves = dns.domain if dns else settings.dns_domain_name, self.observations.can_resolve_names
+        return Naming(desired.name, domain, features, self.dns_ids.ids, dns, resolves and dns is not None)
 
     def admit(self, deployment: str, instances: int, nested_instances: int, nested_deployments: int) -> None:
         """Counts a deployment against the limits of one plan, which must also have room for what it will nest."""

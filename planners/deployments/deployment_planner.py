@@ -19,18 +19,21 @@ from planners.deployments.interpolation import (
 )
 from planners.deployments.nested_size import least_size
 from planners.deployments.nesting import Child, entry_of, plan_children
-from planners.deployments.records import records, retags, stored_changes
+from planners.deployments.records import dns_until_success, records, retags, stored_changes
 from planners.digests import as_json
+from planners.dns.naming import Naming
 from planners.documents.tree import location_of
 from planners.domain.change import Action, Change
 from planners.domain.desired import Deployment, Group
+from planners.domain.dns import DeploymentDns
 from planners.domain.plan import DeploymentPlan, Source, Unit
 from planners.domain.request import Request, Verb
 from planners.domain.specs import Software
 from planners.domain.state import DeploymentRecord, DeploymentState
 from planners.instances.instance_planner import InstancePlanner
 from planners.instances.instance_specs import software_of
-from planners.instances.links import Links, refuse_links_without_addresses, warn_of_dns_names
+from planners.instances.links import Links, refuse_links_without_addresses
+from planners.instances.unresolved_names import RenderedNames, check_wishes
 from planners.manifests.binding import deployment_name
 from planners.ordering.dependencies import unit_needs, uses_graph_keys
 from planners.ordering.waits import WaitPlanner
@@ -85,22 +88,29 @@ class DeploymentPlanner:
             partial(context.new_id, self._name), partial(restore_disks, self._name, context=context), context.is_rerun
         )
 
-        links = Links(self._name, desired.groups, members)
+        naming = context.naming(desired)
+        if naming.dns:
+            self._instances.number(context.dns_ids.number_instance)
+        links = Links(naming, desired.groups, members)
         context.planned_links[self._name] = links.shared()
         planned: dict[str, Any] = {GROUPS: {group.name: links.summary(group) for group in desired.groups}}
         children = self._children(planned)
         groups = [with_late_values(group, planned) for group in desired.groups]
-        links = Links(self._name, groups, members)
+        links = Links(naming, groups, members)
         context.planned_links[self._name] = links.shared()
-        warn_of_dns_names(groups, context.problems)
-        if self._request.verb is Verb.DEPLOY:  # What is deployed already must stay open to repair.
+        is_strict, record = self._request.verb is Verb.DEPLOY, self._stored.record
+        runs_without_dns = record.succeeded and not record.dns
+        check_wishes(naming, groups, is_strict and not (context.offline or runs_without_dns), context.problems)
+        if is_strict:  # What is deployed already must stay open to repair.
             refuse_links_without_addresses(groups, self._instances.idle, context.problems)
 
-        software = self._software(groups, links)
-        changes = self._instances.plan(groups, software, context.lookups.renderer)
+        software = self._software(naming, groups, links)
+        names = RenderedNames(naming, is_strict, context.problems)
+        changes = self._instances.plan(groups, software, context.lookups.renderer, names)
         units = self._units(software, changes, children)
         outputs = as_json(fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs")))
-        return replace(self._assemble(software, units, changes, outputs), properties=self._instances.property_changes)
+        part = self._assemble(software, units, changes, outputs, naming.dns)
+        return replace(part, properties=self._instances.property_changes)
 
     def _children(self, planned: dict[str, Any]) -> dict[str, tuple[DeploymentPlan, ...]]:
         request = self._request
@@ -114,14 +124,14 @@ class DeploymentPlanner:
 
         return plan_children(self.desired, self._depth, self._context.state, planned, plan_child)
 
-    def _software(self, groups: Sequence[Group], links: Links) -> dict[str, Software]:
+    def _software(self, naming: Naming, groups: Sequence[Group], links: Links) -> dict[str, Software]:
         conditions = [condition.name for condition in self.desired.wait_conditions]
         handles = self._context.lookups.wait_handles(self._name, conditions)
         software = {}
         for group in groups:
             with self._context.problems.collecting():
                 software[group.name] = software_of(
-                    self._name, group, self._context.builds.packages_of(group), links, handles
+                    naming, group, self._context.builds.packages_of(group), links, handles
                 )
         self._context.problems.raise_errors()
         return software
@@ -158,6 +168,7 @@ class DeploymentPlanner:
         units: Mapping[str, Unit],
         changes: Mapping[str, Sequence[Change]],
         outputs: Mapping[str, Any],
+        dns: DeploymentDns | None,
     ) -> DeploymentPlan:
         desired, stored, context = self.desired, self._stored.record, self._context
         instances = [change for of_group in changes.values() for change in of_group]
@@ -170,7 +181,8 @@ class DeploymentPlanner:
         instances.sort(key=lambda change: (change.group, change.index))
 
         record, outcome = records(stored, desired, self._request, software, units, instances)
-        outcome = replace(outcome, shared_links=tuple(context.planned_links[self._name]), outputs=outputs)
+        outcome = replace(outcome, shared_links=tuple(context.planned_links[self._name]), outputs=outputs, dns=dns)
+        record = replace(record, dns=dns_until_success(stored.dns, dns))
         part = DeploymentPlan(
             record,
             outcome,

@@ -57,4 +57,5 @@ def with_compilation(root: DeploymentPlan, context: PlanningContext, config: Com
     root = replace(root, record=replace(root.record, compilation_ips=compilation_ips))
     graph = build_graph(root, builds, min(config.workers, len(slots)))
     warnings = context.problems.warnings
-    return check(Plan(context.request, root, context.state, graph, builds, slots, config.reuse_vms, warnings))
+    plan = Plan(context.request, root, context.state, graph, builds, slots, config.reuse_vms, warnings)
+    return check(plan if context.dns_ids.ids == context.state.dns_ids else replace(plan, dns_ids=context.dns_ids.ids))

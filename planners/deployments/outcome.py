@@ -49,6 +49,7 @@ def state_after(plan: Plan) -> State:
         plan.before.stray_vms,
         plan.before.deleted_disks,
         offline_variables=plan.offline_variables or plan.before.offline_variables,
+        dns_ids=plan.dns_ids or plan.before.dns_ids,
     )
 
 

@@ -1,12 +1,13 @@
 """What is stored of a deployment as a whole: when its plan is reserved, and when that has succeeded."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from planners.digests import as_json, digest
 from planners.domain.change import Action, Change, VmChange
 from planners.domain.desired import Deployment, Group
+from planners.domain.dns import DeploymentDns
 from planners.domain.plan import Unit
 from planners.domain.request import Request, Verb
 from planners.domain.specs import Software
@@ -55,6 +56,11 @@ def records(
     return reserved, succeeded
 
 
+def dns_until_success(stored: DeploymentDns | None, wanted: DeploymentDns | None) -> DeploymentDns | None:
+    """What the DNS records are made from while a deploy is under way. What is to lose its names keeps them so long."""
+    return replace(wanted, links={**stored.links, **wanted.links}) if stored and wanted else wanted or stored
+
+
 def stored_changes(stored: DeploymentRecord, outcome: DeploymentRecord) -> tuple[str, ...]:
     """What a deploy changes for later runs and other deployments, even if it touches no instance."""
     before, after = _offered(stored), _offered(outcome)
@@ -90,6 +96,7 @@ def _offered(record: DeploymentRecord) -> dict[str, str]:
         **{f"errand {name!r}": group.errand_inputs for name, group in record.groups.items() if group.errand_inputs},
         **{f"shared link {link.name!r} of type {link.type!r}": digest(link.content) for link in record.shared_links},
         **{f"output {name!r}": digest(value) for name, value in record.outputs.items()},
+        **({"DNS records": digest(asdict(record.dns))} if record.dns else {}),
     }
 
 

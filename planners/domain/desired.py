@@ -6,7 +6,8 @@ from enum import StrEnum
 from typing import Any
 
 from planners.domain.catalog import JobSpec, Release, Stemcell
-from planners.domain.networks import Network
+from planners.domain.dns import DnsAlias, DnsFeatures
+from planners.domain.networks import Network, default_network_among
 from planners.errors import Location
 from planners.frozen import frozen
 
@@ -101,6 +102,7 @@ class Provided:
     shared: bool = False
     renamed_from: str | None = field(default=None, compare=False)
     """Its name in the job's spec, if it has an alias."""
+    aliases: tuple[DnsAlias, ...] = ()
 
 
 @frozen
@@ -112,6 +114,8 @@ class LocalLink:
     provided: Provided
     network: str | None = None
     """The provider's network that addresses are taken from; None for its default one."""
+    ip_addresses: bool | None = None
+    """Whether the consumer wants IP addresses or names. None leaves that to the provider."""
 
 
 @frozen
@@ -135,6 +139,7 @@ class ExternalLink:
     deployment: str
     shared: SharedLink
     network: str | None = None
+    ip_addresses: bool | None = None
 
 
 @frozen
@@ -162,6 +167,8 @@ class Job:
     """
     provides: tuple[Provided, ...] = ()
     at: Location | None = None
+    switched_off: tuple[Provided, ...] = ()
+    """The links that it would provide if the manifest did not set them to `nil`."""
     exported_from: tuple[str, ...] = ()
     """The platforms of its release's `exported_from`. If there are any, its packages must be compiled for one."""
 
@@ -209,6 +216,11 @@ class Group:
     at: Location | None = None
     randomizes_azs: bool = False
     """Whether a tie between AZs is broken by lot, and not by their names."""
+
+    @property
+    def default_network(self) -> str:
+        """The network whose address stands for an instance."""
+        return default_network_among({wanted.name: wanted.default for wanted in self.networks})
 
 
 @frozen
@@ -264,3 +276,7 @@ class Deployment:
     wait_conditions: tuple[WaitCondition, ...] = ()
     nested: tuple[Nested, ...] = ()
     outputs: Mapping[str, Any] = field(default_factory=dict)
+    dns_features: DnsFeatures = field(default_factory=DnsFeatures)
+    az_names: tuple[str, ...] = ()
+    """The AZs of the cloud config, since a template may ask for a link's instances in any of them."""
+    network_names: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from typing import Any
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.change import Action, Change
 from planners.domain.desired import SharedLink, UpdatePolicy
+from planners.domain.dns import DnsIds
 from planners.domain.request import Request, names
 from planners.domain.specs import PackageRef, VmSpec
 from planners.domain.state import Condition, DeploymentRecord, DeploymentState, Instance, Ips, State, UnassignedVm
@@ -229,6 +230,8 @@ class Plan:
     configs: tuple[ConfigChange, ...] = ()
     offline_variables: OfflineVariables | None = field(default=None, repr=False)
     """The variables that an offline plan leaves for later offline plans to compare with."""
+    dns_ids: DnsIds | None = field(default=None, repr=False)
+    """The director's DNS numbers with those that the plan gives out, or None if it gives out none."""
 
     @property
     def deployment(self) -> str:

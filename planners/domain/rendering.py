@@ -9,6 +9,12 @@ from planners.domain.catalog import JobSpec
 from planners.errors import Location
 from planners.frozen import frozen
 
+DNS = "dns"
+"""The entry that a job's context and each of its links have if DNS makes a difference to them.
+
+A job's is made by `Naming.of_job`, and templates do not see it. A link's has what `address` needs for its arguments:
+the `query`, and the numbers of `azs` and `instances`.
+"""
 TYPED_PATHS = "typed_paths"
 """The entry of a job's context that lists the keys in its properties which are not text, if there are any.
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from planners.digests import digest
 from planners.domain.catalog import JobSpec, Stemcell
+from planners.domain.dns import DEFAULT_DOMAIN
 from planners.domain.networks import default_network_among
 from planners.frozen import frozen
 
@@ -88,6 +89,10 @@ class Software:
         """The key that it is stored under, which also tells the order of the jobs."""
         names = [job.name for job in self.jobs]
         return self.key if names == sorted(names) else digest([self.key, names])
+
+    @property
+    def dns_domain_name(self) -> str:
+        return str(self.jobs[0].context["dns_domain_name"]) if self.jobs else DEFAULT_DOMAIN
 
     @property
     def jobs_by_name(self) -> list[InstalledJob]:

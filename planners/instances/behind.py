@@ -63,7 +63,7 @@ class BehindInstances:
         builder = InstanceSpecBuilder(self._deployment)
         ruby = self._renderer.ruby_for(job.spec for job in group.jobs) if self._renderer else None
         builder.add(group, software, [member], ruby)
-        return builder.render(self._renderer, ProblemCollector())[ignored.id]
+        return builder.render(self._renderer)[ignored.id]
 
     def _differences(self, instance: Instance, had: InstanceSpec, spec: InstanceSpec) -> list[str]:
         reasons = vm_differences(instance.vm or Vm("", had.vm, had.ips), spec, self._cpi_names)

@@ -10,7 +10,13 @@ from planners.domain.specs import InstalledJob, Software
 from planners.domain.state import InstanceSpec
 from planners.wording import listed
 
-_OTHER_INPUTS = {"release": "its release", "persistent_disk": "its disk size", "job": "the jobs beside it"}
+_OTHER_INPUTS = {
+    "dns": "its DNS names",
+    "dns_domain_name": "the DNS domain",
+    "release": "its release",
+    "persistent_disk": "its disk size",
+    "job": "the jobs beside it",
+}
 
 
 def disk_differences(old: DiskSpec, new: DiskSpec) -> list[str]:
@@ -59,7 +65,7 @@ class SoftwareDifferences:
                 *(f"property {change.name!r}" for change in changes),
                 *(f"link {name!r}" for name in links),
                 *(f"wait handle {name!r}" for name in handles),
-                *(text for key, text in _OTHER_INPUTS.items() if old.context[key] != new.context[key]),
+                *(text for key, text in _OTHER_INPUTS.items() if old.context.get(key) != new.context.get(key)),
             ]
         return self._causes[old.key, new.key]
 

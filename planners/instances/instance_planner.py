@@ -16,6 +16,7 @@ from planners.instances.behind import BehindInstances
 from planners.instances.instance_specs import InstanceSpecBuilder
 from planners.instances.network_planner import NetworkPlanner, ReservedInstance
 from planners.instances.recreation import CpiNames
+from planners.instances.unresolved_names import RenderedNames
 from planners.networks.ip_provider import IpProvider
 from planners.placement import Placement, place, warn_of_imbalance
 from planners.placement.existing import by_group, refuse_to_delete_ignored, warn_of_ignored
@@ -62,8 +63,13 @@ class InstancePlanner:
         self.problems.raise_errors()
         return self._members
 
+    def number(self, number_instance: Callable[[Instance], Instance]) -> None:
+        """After `reserve`, gives the instances that it returned their numbers in DNS."""
+        for members in self._members.values():
+            members[:] = [m if m.instance.dns_id else replace(m, instance=number_instance(m.instance)) for m in members]
+
     def plan(
-        self, groups: Sequence[Group], software: Mapping[str, Software], renderer: Renderer | None
+        self, groups: Sequence[Group], software: Mapping[str, Software], renderer: Renderer | None, names: RenderedNames
     ) -> dict[str, list[Change]]:
         """Render each instance's templates and choose its action, and return the changes by their group's name.
 
@@ -75,7 +81,8 @@ class InstancePlanner:
         for group in groups:
             ruby = renderer.ruby_for(job.spec for job in group.jobs) if renderer else None
             batch.add(group, software[group.name], members[group.name], ruby)
-        specs = batch.render(renderer, self.problems)
+        specs = batch.render(renderer, names)
+        self.problems.raise_errors()
 
         behind = BehindInstances(self._name, self.cpi_names, renderer)
         for group in groups:

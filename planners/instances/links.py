@@ -1,42 +1,18 @@
 """What a template sees of a link. Which provider a consumer gets is settled in `planners.manifests`."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from planners.codes import Code
 from planners.digests import as_json
+from planners.dns.names import Query, group_name, instance_name, link_query
+from planners.dns.naming import Naming
 from planners.domain.desired import ExternalLink, Group, Job, Link, LocalLink, Provided, SharedLink
-from planners.domain.networks import NetworkType, canonical_name, default_network_among
-from planners.domain.specs import InstalledJob
-from planners.errors import Location, ProblemCollector
+from planners.domain.networks import NetworkType
+from planners.domain.rendering import DNS
+from planners.errors import ProblemCollector
 from planners.instances.differences import property_at
 from planners.instances.network_planner import ReservedInstance
-
-DOMAIN = "bosh"
-
-
-def dns_name(*labels: str) -> str:
-    """BOSH's name for an instance or a group on a network."""
-    return ".".join([*map(canonical_name, labels), DOMAIN])
-
-
-def default_network(group: Group) -> str:
-    return default_network_among({wanted.name: wanted.default for wanted in group.networks})
-
-
-def warn_of_dns_names(groups: Sequence[Group], problems: ProblemCollector) -> None:
-    by_name = {group.name: group for group in groups}
-    for job in (job for group in groups for job in group.jobs):
-        for name, link in job.consumes.items():
-            if isinstance(link, LocalLink):
-                provider = by_name[link.group]
-                network = link.network or default_network(provider)
-                if any(w.name == network and w.network.type is NetworkType.DYNAMIC for w in provider.networks):
-                    problems.warn(
-                        f"link {name!r} of job {job.name!r} gets *.{DOMAIN} names as addresses, since network "
-                        f"{network!r} is dynamic; the director serves no DNS for them",
-                        job.at,
-                    )
 
 
 def refuse_links_without_addresses(groups: Sequence[Group], idle: Collection[str], problems: ProblemCollector) -> None:
@@ -66,41 +42,24 @@ def refuse_links_without_addresses(groups: Sequence[Group], idle: Collection[str
                     problems.error(Code.NetworkReservationIpMissing, cause, fix, job.at)
 
 
-def warn_of_rendered_names(
-    job: InstalledJob, at: Location | None, texts: Callable[[], Collection[str]], problems: ProblemCollector
-) -> None:
-    """Warn if a job's rendered files hold a link's DNS name, which nothing resolves.
-
-    Every link to a group has such a name as its `address`, but it does harm only if it ends up in the files.
-    """
-    for name, link in job.context["links"].items():
-        address = str(link.get("address"))
-        if address.endswith(f".{DOMAIN}") and any(address in text for text in texts()):
-            problems.warn(
-                f"job {job.name!r} writes the address of link {name!r} into its files, which is a *.{DOMAIN} name; "
-                "the director serves no DNS for it, so use the addresses of the link's instances",
-                at,
-            )
-
-
 class Links:
     """The links of one deployment. Instances are listed by index, so a link never depends on the order of rows."""
 
     def __init__(
-        self, deployment: str, groups: Sequence[Group], members: Mapping[str, Sequence[ReservedInstance]]
+        self, naming: Naming, groups: Sequence[Group], members: Mapping[str, Sequence[ReservedInstance]]
     ) -> None:
-        self._deployment = deployment
+        self._naming = naming
         self._groups = {group.name: group for group in groups}
         self._members = members
-        self._instances: dict[str, list[dict[str, Any]]] = {}
+        self._instances: dict[tuple[str, str], list[dict[str, Any]]] = {}
 
     def content(self, link: Link) -> Mapping[str, Any]:
         if isinstance(link, LocalLink):
             group = self._groups[link.group]
             job = next(job for job in group.jobs if job.name == link.job)
-            return _on_network(self._provided(group, job, link.provided), link.network)
+            return self._as_consumed(self._provided(group, job, link.provided), link)
         if isinstance(link, ExternalLink):
-            return _on_network(link.shared.content, link.network)
+            return self._as_consumed(link.shared.content, link)
         content: Mapping[str, Any] = as_json(link.content)
         return content
 
@@ -115,30 +74,34 @@ class Links:
 
     def summary(self, group: Group) -> dict[str, Any]:
         """What `((instance_groups.NAME))` stands for."""
-        instances = self._instances_of(group)
+        instances = self._instances_of(group, None)
         addresses = [instance["address"] for instance in instances]
         by_network = {w.name: {"ips": [i["addresses"][w.name] for i in instances]} for w in group.networks}
         return {"ips": addresses, "ids": [instance["id"] for instance in instances], "networks": by_network}
 
-    def _instances_of(self, group: Group) -> list[dict[str, Any]]:
-        if group.name not in self._instances:
-            self._instances[group.name] = [self._instance(group, member) for member in self._members[group.name]]
-        return self._instances[group.name]
+    def _instances_of(self, group: Group, link: Provided | None) -> list[dict[str, Any]]:
+        """Lists a group's instances. On a dynamic network each has a name, since its address is not known in time."""
+        queries = {wanted.name: self._naming.query(group.name, wanted.name, link) for wanted in group.networks}
+        key = group.name, queries[group.default_network]["suffix"]
+        if key not in self._instances:
+            default = group.default_network
+            self._instances[key] = [self._instance(member, queries, default) for member in self._members[group.name]]
+        return self._instances[key]
 
-    def _instance(self, group: Group, member: ReservedInstance) -> dict[str, Any]:
+    def _instance(self, member: ReservedInstance, queries: Mapping[str, Query], default: str) -> dict[str, Any]:
         instance = member.instance
         ips = instance.vm.ips if instance.ignored and instance.vm else instance.reserved
         addresses = {
-            wanted.name: ips.get(wanted.name) or dns_name(instance.id, group.name, wanted.name, self._deployment)
-            for wanted in group.networks
+            network: ips.get(network) or instance_name(query, instance.id, instance.dns_id)
+            for network, query in queries.items()
         }
         return {
-            "name": group.name,
+            "name": instance.group,
             "id": instance.id,
             "index": instance.index,
             "az": instance.az,
             "bootstrap": instance.bootstrap,
-            "address": addresses[default_network(group)],
+            "address": addresses[default],
             "addresses": addresses,
         }
 
@@ -152,23 +115,30 @@ class Links:
                     branch[key] = {}
                 branch = branch[key]
             branch[leaf] = as_json(property_at(job.properties, name))
+        dns = self._naming.of_link(group, provided, (member.instance for member in self._members[group.name]))
         return {
-            "deployment_name": self._deployment,
+            "deployment_name": self._naming.deployment,
             "instance_group": group.name,
-            "domain": DOMAIN,
-            "default_network": default_network(group),
+            "domain": self._naming.domain,
+            "default_network": group.default_network,
             "networks": [wanted.name for wanted in group.networks],
             "properties": properties,
-            "instances": self._instances_of(group),
-        }
+            "instances": self._instances_of(group, provided),
+        } | ({DNS: dns} if dns else {})
 
-
-def _on_network(content: Mapping[str, Any], network: str | None) -> dict[str, Any]:
-    network = network or content["default_network"]
-    instances = [
-        {key: value for key, value in instance.items() if key != "addresses"}
-        | {"address": instance["addresses"][network]}
-        for instance in content["instances"]
-    ]
-    address = dns_name("q-s0", content["instance_group"], network, content["deployment_name"])
-    return {**content, "default_network": network, "address": address, "instances": instances}
+    def _as_consumed(self, content: Mapping[str, Any], link: LocalLink | ExternalLink) -> dict[str, Any]:
+        """Returns a provided link with one address for each instance, which is a name only if that will resolve."""
+        network = link.network or content["default_network"]
+        query, dns = link_query(content, network), content.get(DNS) if self._naming.resolves else None
+        numbers = dns["short"]["instances"] if dns and dns["short"] else {}
+        gets_names = dns and (dns["use_dns_addresses"] if link.ip_addresses is None else not link.ip_addresses)
+        instances = []
+        for provided in content["instances"]:
+            instance = dict(provided, address=provided["addresses"][network])
+            del instance["addresses"]
+            if gets_names:
+                instance["address"] = instance_name(query, instance["id"], numbers.get(instance["id"]))
+            instances.append(instance)
+        consumed = {**content, "default_network": network, "address": group_name(query), "instances": instances}
+        consumed.pop(DNS, None)
+        return consumed | ({DNS: {"query": query, "azs": self._naming.ids.azs, "instances": numbers}} if dns else {})

@@ -98,7 +98,19 @@ def _bind(manifest: Section, configs: Configs, catalog: Catalog, stages: Stages)
         return None
     by_alias = {alias: stemcell for alias, stemcell in stemcells.entries.items() if stemcell}
     return Deployment(
-        name, groups, releases, by_alias, compilation, features.order_by_links, rollback, conditions, nested, outputs
+        name,
+        groups,
+        releases,
+        by_alias,
+        compilation,
+        features.order_by_links,
+        rollback,
+        conditions,
+        nested,
+        outputs,
+        dns_features=features.dns,
+        az_names=tuple(cloud_config.zones.entries),
+        network_names=tuple(cloud_config.networks.entries),
     )
 
 

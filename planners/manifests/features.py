@@ -1,15 +1,12 @@
 """The `features` and `tags` of a manifest."""
 
 from planners.codes import Code
+from planners.domain.dns import DnsFeatures
 from planners.frozen import frozen
 from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section
 
-_UNSUPPORTED = {
-    "use_dns_addresses": "links and 'spec.address' give IP addresses on manual networks",
-    "use_short_dns_addresses": "addresses keep their usual form",
-    "use_link_dns_names": "links have no DNS names of their own",
-}
+_DNS_FLAGS = ("use_dns_addresses", "use_short_dns_addresses", "use_link_dns_names")
 
 
 @frozen
@@ -17,24 +14,24 @@ class Features:
     order_by_links: bool
     use_tmpfs: bool | None
     randomizes_azs: bool
+    dns: DnsFeatures
 
 
 def read_features(manifest: Section) -> Features:
     section = manifest.settings("features", "features")
     section.shape_code = Code.FeaturesInvalidFormat
-    section.allow((*_UNSUPPORTED, "converge_variables", "use_tmpfs_config", "update_order", "randomize_az_placement"))
-    flags = {key: section.flag(key) for key in (*_UNSUPPORTED, "converge_variables", "use_tmpfs_config")}
-    for key, instead in _UNSUPPORTED.items():
-        if flags[key]:
-            section.warn(key, f"{key!r} is not supported; {instead}")
+    section.allow((*_DNS_FLAGS, "converge_variables", "use_tmpfs_config", "update_order", "randomize_az_placement"))
+    flags = {key: section.flag(key) for key in (*_DNS_FLAGS, "converge_variables", "use_tmpfs_config")}
     for key in ("use_short_dns_addresses", "use_dns_addresses"):
         if flags["use_link_dns_names"] and flags[key] is False:
             cause = f"'use_link_dns_names' needs {key!r}, which is off"
             section.reject(key, Code.IncompatibleFeatures, cause, "remove one of the two")
+    addresses, short, link_names = (flags[key] for key in _DNS_FLAGS)
     return Features(
         order_by_links=section.choice("update_order", ("list", "links")) == "links",
         use_tmpfs=flags["use_tmpfs_config"],
         randomizes_azs=bool(section.flag("randomize_az_placement")),
+        dns=DnsFeatures(link_names or addresses, bool(link_names or short), bool(link_names)),
     )
 
 

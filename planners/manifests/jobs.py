@@ -1,7 +1,7 @@
 """The jobs of an instance group or of an addon, up to the point where their links need the other groups."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from planners.bosh_errors import BoshError
@@ -14,7 +14,13 @@ from planners.errors import ProblemCollector, suggest
 from planners.frozen import frozen
 from planners.manifests.error_order import Stages
 from planners.manifests.job_specs import SCHEMA_FILE
-from planners.manifests.link_entries import LinkRequest, read_consumes, read_definitions, read_provides
+from planners.manifests.link_entries import (
+    LinkRequest,
+    read_consumes,
+    read_definitions,
+    read_provides,
+    read_switched_off,
+)
 from planners.manifests.names import Table
 from planners.manifests.properties import is_given, merge_properties, overlay, read_given, warn_of_undeclared
 from planners.manifests.releases import Releases
@@ -109,7 +115,7 @@ class JobBinder:
             properties = plain(given) if isinstance(given, dict) else {}
         exported_from = self.releases.exported_from(release)
         job = Job(release, spec, properties, provides=provides, at=section.start, exported_from=exported_from)
-        return DraftJob(job, requests, has_spec)
+        return DraftJob(replace(job, switched_off=read_switched_off(section, definitions)), requests, has_spec)
 
     def _spec(self, section: Section, release: Release, name: str, missing_code: Code) -> JobSpec | None:
         if name in release.jobs:

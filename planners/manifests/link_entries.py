@@ -10,6 +10,7 @@ from planners.domain.catalog import ConsumedLink, JobSpec, ProvidedLink
 from planners.domain.desired import ManualLink, Provided
 from planners.errors import Location, suggest
 from planners.frozen import frozen
+from planners.manifests.dns_aliases import read_aliases
 from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section
 
@@ -31,6 +32,7 @@ class LinkRequest:
     deployment: str | None = None
     network: str | None = None
     manual: ManualLink | None = None
+    ip_addresses: bool | None = None
 
 
 def read_definitions(job: Section, spec: JobSpec, release: str) -> list[ProvidedLink]:
@@ -62,14 +64,19 @@ def read_provides(job: Section, definitions: list[ProvidedLink], has_spec: bool)
         if link.name not in entries.values:
             provided.append(offer)
         elif entry := _entry(entries, link.name, ("as", "shared", "aliases")):
-            if entry.values.get("aliases"):
-                entry.warn("aliases", "DNS 'aliases' are not supported; those names will not resolve")
             if alias := entry.text("as"):
                 offer = replace(offer, name=alias, renamed_from=link.name)
-            provided.append(replace(offer, shared=bool(entry.flag("shared"))))
+            provided.append(replace(offer, shared=bool(entry.flag("shared")), aliases=read_aliases(entry)))
     if entries.has_errors:
         job.mark_invalid("provides")
     return tuple(provided)
+
+
+def read_switched_off(job: Section, definitions: list[ProvidedLink]) -> tuple[Provided, ...]:
+    """The links that a job would provide if they were not set to `nil`."""
+    entries = job.values.get("provides")
+    off = [name for name, entry in entries.items() if entry == _OFF] if isinstance(entries, dict) else []
+    return tuple(Provided(link.name, link.type) for link in definitions if link.name in off)
 
 
 def read_consumes(job: Section, spec: JobSpec, has_spec: bool) -> tuple[LinkRequest, ...]:
@@ -125,9 +132,8 @@ def _request(entries: Section, link: ConsumedLink) -> LinkRequest | None:
     else:
         source = (entry.text("from") or link.name).rpartition(".")[2]
         deployment = entry.name("deployment", required=False)
-        request = LinkRequest(link, entry.start, source, deployment, entry.text("network"))
-        if entry.flag("ip_addresses") is False:
-            entry.warn("ip_addresses", "DNS addresses are not supported; the link gives IP addresses")
+        network, ip_addresses = entry.text("network"), entry.flag("ip_addresses")
+        request = LinkRequest(link, entry.start, source, deployment, network, ip_addresses=ip_addresses)
     return None if entry.has_errors else request
 
 

@@ -98,7 +98,7 @@ class LinkResolver:
         if provider.has_all_networks:
             networks = [network.name for network in provider.group.networks]
             _check_network(request, networks, subject, self._provider_in_bosh(offers[0]))
-        return replace(offers[0], network=request.network)
+        return replace(offers[0], network=request.network, ip_addresses=request.ip_addresses)
 
     def _provider_in_bosh(self, offer: LocalLink) -> str:
         provided = offer.provided
@@ -153,7 +153,7 @@ class LinkResolver:
             raise DirectorError(Code.DirectorError, cause, fix, request.at, subject.in_bosh(kind, providers=providers))
         if request.network is not None:
             _check_network(request, offers[0].networks, subject, _shared_in_bosh(offers[0], deployment))
-        return ExternalLink(deployment, offers[0], request.network)
+        return ExternalLink(deployment, offers[0], request.network, request.ip_addresses)
 
 
 def _wanted(request: LinkRequest) -> str:

@@ -82,7 +82,7 @@ class _DeploymentSteps:
         ready = self._cleaned[self._name]
         if part.overlaps:
             self._create_vms(ready)
-            self._update_units((*ready, *after))
+            self._update_units((*ready, *after, *self._dynamic_addresses()))
             self._remove_units((*ready, *after))
         else:
             # BOSH compiles before anything else. A nested deployment's VMs need not wait for that, only its updates.
@@ -110,6 +110,12 @@ class _DeploymentSteps:
             if change.vm is VmChange.CREATE or (change.vm is VmChange.SWAP and change.instance.next_vm is None):
                 step = Step(StepKind.CREATE_VM, self._name, change.name, change, after)
                 self._created[change.instance.id] = self._builder.add(step)
+
+    def _dynamic_addresses(self) -> After:
+        """Returns the steps that DNS records wait for: those that create a new instance's VM on a dynamic network."""
+        changes = self._part.changes if self._part.record.dns else ()
+        dynamic = (c for c in changes if c.vm is VmChange.CREATE and c.spec and c.spec.vm.dynamic_networks)
+        return self._join(self._created[change.instance.id] for change in dynamic)
 
     def _update_units(self, after: After) -> None:
         for unit in self._part.units:

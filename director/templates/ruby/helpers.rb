@@ -76,22 +76,43 @@ module Rendering
   class Link
     include PropertyHelpers
 
+    HEALTH_FILTERS = { 'unhealthy' => 's1', 'healthy' => 's3', 'all' => 's4' }.freeze
+    FIRST_CHECKS = { 'asynchronous' => 'y0', 'synchronous' => 'y1' }.freeze
+
     attr_reader :instances, :properties
     alias __properties properties
 
     def initialize(name, data)
       @__link_name = name
-      @address, @properties = data.values_at('address', 'properties')
+      @address, @properties, @dns = data.values_at('address', 'properties', 'dns')
       @instances = data['instances'].map { |instance| LinkInstance.new(name, instance) }
     end
 
-    def address(_criteria = nil)
-      @address or raise Missing.new('address', @__link_name)
+    # The name for the instances that meet the criteria, formed as `group_name` in the planner's names.py does.
+    def address(criteria = nil)
+      raise Missing.new('address', @__link_name) unless @address
+      return @address unless @dns && criteria
+
+      suffix, network = @dns['query'].values_at('suffix', 'network')
+      uuid = criteria[:uuid]
+      return "#{uuid}.#{suffix}" if uuid && !network
+
+      filters = Array(criteria[:azs]).compact.map { |az| "a#{__number('az', az)}" }
+      filters << "m#{__number('instance', uuid)}" if uuid
+      filters << "n#{network}" if network
+      filters << HEALTH_FILTERS.fetch(criteria[:status], 's0') << FIRST_CHECKS.fetch(criteria[:initial_health_check], '')
+      "q-#{filters.sort.join}.#{suffix}"
     end
 
     def freeze
       @instances.each(&:freeze).freeze
       super
+    end
+
+    private
+
+    def __number(kind, name)
+      @dns["#{kind}s"].fetch(name) { raise Missing.new(kind, @__link_name, name) }
     end
   end
 

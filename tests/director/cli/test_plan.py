@@ -96,7 +96,8 @@ def test_what_is_not_implemented_is_said_at_plan_time(cli):
 
     warnings = " ".join(cli.plan(greeting("hi", features=features, variables=[certificate]))["warnings"])
 
-    assert all(f"'{key}'" in warnings for key in (*features, "consumes"))
+    assert "'consumes'" in warnings
+    assert "get IP addresses in place of DNS names" in warnings
 
 
 def test_apply_does_the_saved_plan_whatever_became_of_its_files(cli):

@@ -2,17 +2,7 @@
 
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from planners import plan_deploy
-from tests.support.sim_director import JOBS, SimDirector, group, manifest, write_release
-
-
-def test_a_links_dns_name_is_a_warning_where_a_template_writes_it(tmp_path):
-    director = SimDirector(tmp_path).director
-    naming = JOBS["web"] | {"template": "{% if spec.index == 1 %}{{ link('db').address }}{% endif %}"}
-    director.upload_release(write_release(tmp_path / "other", JOBS | {"web": naming}))
-
-    assert director.plan(manifest(group("db", job="db"), group("web", 1, "web"))).warnings == ()
-    [warning] = director.plan(manifest(group("db", job="db"), group("web", 2, "web"))).warnings
-    assert "job 'web' writes the address of link 'db'" in warning
+from tests.support.sim_director import group, manifest, write_release
 
 
 def test_a_schema_of_properties_is_said_to_be_unchecked_offline(tmp_path):

@@ -64,7 +64,7 @@ def test_the_archive_has_each_jobs_files_and_a_links_file():
 
     assert files_in(data) == {
         "db/.bosh/links.json": b"[1]",
-        "web/.bosh/links.json": b"[]",
+        "web/.bosh/links.json": b"[]\n",
         "web/bin/run": b"x" * 512,
         f"web/{long_path}": b"y",
     }

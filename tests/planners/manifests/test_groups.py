@@ -105,18 +105,11 @@ def test_a_group_can_be_migrated_to_one_group_only():
 
 
 @pytest.mark.parametrize(
-    "document",
-    [
-        manifest(features={"use_dns_addresses": True}),
-        manifest(features={"use_short_dns_addresses": True, "randomize_az_placement": False}),
-        manifest(group("a", job("db", provides={"db": {"aliases": [{"domain": "db.internal"}]}}))),
-        manifest(group("a", job("db"), job("web", consumes={"store": {"from": "db", "ip_addresses": False}}))),
-    ],
+    ("alias", "code"),
+    [({}, "DirectorError"), ({"domain": "db.internal", "health_filter": "well"}, "ValidationInvalidValue")],
 )
-def test_a_feature_that_is_not_implemented_is_said_so(document):
-    (warning,) = warnings(document)
-
-    assert "not supported" in warning
+def test_a_faulty_dns_alias_is_refused(alias, code):
+    assert codes(manifest(group("a", job("db", provides={"db": {"aliases": [alias]}})))) == [code]
 
 
 def test_properties_are_the_declared_ones_over_their_defaults():

@@ -1,0 +1,1 @@
+"""Numbers what DNS names refer to, and forms the names and the records."""
