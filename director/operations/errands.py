@@ -68,7 +68,9 @@ def run_errand(
         if sum(len(run.ids) for run in runs) > 1:
             operation.task.note(f"Warning: {bosh_steps.ERRAND_ON_SEVERAL}")
         _remember(operation, runs[0].job, None)
-        results = [result for run in runs for result in _run_in_group(operation, run, keep_alive)]
+        # Errand groups go first, so that nothing has run on a service's instances if their VMs cannot be made.
+        by_run = {run: _run_in_group(operation, run, keep_alive) for run in sorted(runs, key=lambda r: not r.needs_vms)}
+        results = [result for run in runs for result in by_run[run]]
         if not any(result.exit_code for result in results):
             _remember(operation, runs[0].job, {result.instance_id for result in results})
         operation.task.result = ", ".join(f"{r.group}/{r.index} exited with {r.exit_code}" for r in results)

@@ -35,6 +35,9 @@ _V1_KEYS = {
 }
 
 
+HOW_TO_EMPTY = "list its groups; to delete every instance, write 'instance_groups: []'"
+
+
 def bind(manifest: object, configs: Configs, catalog: Catalog, problems: ProblemCollector) -> Deployment:
     """Check a manifest, and resolve every name in it against the configs and the catalog.
 
@@ -141,9 +144,9 @@ def _read_cloud_config(configs: Configs, problems: ProblemCollector) -> tuple[Cl
 
 
 def _read_groups(manifest: Section, reader: GroupReader) -> list[DraftGroup]:
-    if "instance_groups" not in manifest and "deployments" not in manifest:
-        fix = "list its groups; to delete every instance, write 'instance_groups: []'"
-        manifest.reject("instance_groups", Code.ValidationMissingField, "it has no 'instance_groups'", fix)
+    is_stored = manifest.start and manifest.start.is_stored  # The server takes one that deletes nothing.
+    if "instance_groups" not in manifest and "deployments" not in manifest and not is_stored:
+        manifest.reject("instance_groups", Code.ValidationMissingField, "it has no 'instance_groups'", HOW_TO_EMPTY)
     drafts: list[DraftGroup] = []
     names = Table[None]("instance group", "'instance_groups'", Code.DeploymentCanonicalJobNameTaken, as_dns_labels=True)
     names.read([manifest], "instance_groups", GROUP_KEYS, lambda entry, name: drafts.append(reader.read(entry, name)))

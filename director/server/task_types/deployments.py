@@ -15,6 +15,7 @@ from planners.codes import Code
 from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb
 from planners.errors import DirectorError
+from planners.manifests.binding import HOW_TO_EMPTY
 from planners.views.document import plan_document
 
 
@@ -50,10 +51,15 @@ class Deploy(QueuedTask):
             if any(self.context.get(key, ids) != ids for key, ids in config_ids(claimed.workspace).items()):
                 cause = "a cloud or runtime config has changed since the diff was shown"
                 raise DirectorError(Code.StateMoved, cause, "deploy again, to see what that changes")
+            if has_no_groups and plan.changes:
+                cause = "the manifest has no 'instance_groups', so it would delete every instance"
+                raise DirectorError(Code.ValidationMissingField, cause, HOW_TO_EMPTY)
             claimed.show(plan)
             return True
 
         submission = submission_of(self.manifest)
+        if has_no_groups := all(submission.document.get(key) is None for key in ("instance_groups", "deployments")):
+            submission.document["instance_groups"] = []
         if self.dry_run:
             with claimed.running(self):
                 confirm(

@@ -110,3 +110,17 @@ def test_an_inspected_release_shows_the_digests_of_its_own_manifest(admin):
 
     for kind in ("jobs", "packages"):
         assert [entry["sha1"] for entry in shown[kind]] == [entry["sha1"] for entry in listed[kind]]
+
+
+def test_a_manifest_without_groups_deploys_unless_that_would_delete_instances(admin, sim):
+    bare = {key: value for key, value in manifest(name="bare").items() if key != "instance_groups"}
+
+    admin.deploy(bare)
+    admin.follow(admin.put("/deployments/bare/jobs/*?state=recreate"))
+    assert yaml.safe_load(admin.json("/deployments/bare")["manifest"]) == bare
+    admin.deploy(manifest(group("web"), name="bare"))
+    refused = admin.deploy(bare, "error")
+
+    assert list(sim.instances("bare")) == ["web/0"]
+    assert "write 'instance_groups: []'" in refused.error["message"]
+    admin.follow(admin.delete("/deployments/bare"))

@@ -147,6 +147,19 @@ def test_an_errand_has_its_lines_and_events(admin, deploy):
     assert [instance_of[event["parent_id"]] for event in ends] == [event["instance"] for event in ends]
 
 
+def test_an_errand_runs_nowhere_if_a_vm_for_it_cannot_be_made(admin, sim, deploy):
+    deploy(running("web", "check"), running("once", "check", lifecycle="errand"))
+    sim.configure(fail=[{"method": "create_vm"}])
+
+    ended = admin.follow(admin.post("/deployments/words/errands/check/runs", json={}), "error")
+    sim.configure()
+
+    assert not [line for line in lines(ended) if line.startswith("Running errand")]
+    assert re.match(
+        r"CPI error 'Bosh::Clouds::\w+' with message '.*' in 'create_vm' CPI method\n", ended.error["message"]
+    )
+
+
 def test_events_say_what_was_done_to_an_instance_and_what_the_deployment_ran(admin, deploy):
     deploy(running("web", "db"))
 
