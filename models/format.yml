@@ -79,9 +79,11 @@ classes:
   Pins: [releases, stemcells, variables, links]
   ProvidedLink: [name, type, properties]
   Release: [name, version, jobs, packages]
+  Replacement: [old, new]
   Request: [verb, target, converge, hard, recreate, recreate_disks, skip_drain, restore_variables, undrained, keep_alive,
     force, canaries, max_in_flight, damage, attach, copies_disk_properties,
     unwatched, signalled, allow_empty_disks, lost_disks, disk_name]
+  Rotation: [scope, name, phase, old, replacements, is_aborted]
   SavedPlan: [manifest, given, folder, cloud_config, variables, variables_basis, request, seed, signal_address,
     basis, fingerprint, shown, aims, credentials, effects]
   SharedLink: [name, type, content]
@@ -102,12 +104,13 @@ enums:
   JobState: [stopped, unsettled, running]
   Lane: [changes, queries]
   PendingAction: [restart, recreate, recreate-disk]
+  Phase: [replace, trust, reissue, drop]
   Resolution: [ignore, recreate_vm, recreate_vm_without_wait, reboot_vm, delete_vm, delete_vm_reference, reattach_disk,
     adopt_disk, confirm_disk, restart_jobs, delete_disk_reference, end_errand]
   RevisionStatus: [running, succeeded, failed, interrupted]
   Role: [admin, read-only]
   TaskState: [queued, processing, cancelling, done, error, cancelled]
   UnassignedReason: [compilation, leftover, orphaned, suspect]
-  Verb: [deploy, rollback, recreate, restart, start, stop, delete, repair, begin-errand, end-errand, export]
+  Verb: [deploy, rollback, rotate, recreate, restart, start, stop, delete, repair, begin-errand, end-errand, export]
   VmStatus: [creating, booting, ready, deleting]
   VmStrategy: [delete-create, create-swap-delete]

@@ -11,6 +11,10 @@ from planners.variables.generation import StoredVariable
 SHARED_SCOPE = ""
 CONFIGS_SCOPE = "/configs"
 """Has the values that were filled into configs. They are kept only so that they can be redacted."""
+ROTATIONS_SCOPE = "/rotations"
+"""Has the rotations that have not ended."""
+RETIRED_SCOPE = "/retired"
+"""Has the certificates of the CAs that rotations have dropped."""
 
 
 def scope_of(name: str, deployment: str) -> str:
@@ -27,6 +31,9 @@ class Variables(SealedRepository):
     def of(self, scope: str) -> dict[str, StoredVariable]:
         query = Variable.select(Variable.name, Variable.sealed).where(Variable.scope == scope)
         return {name: self._cipher.open(sealed, StoredVariable) for name, sealed in sorted(self._database.rows(query))}
+
+    def has_any(self, *scopes: str) -> bool:
+        return bool(self._database.rows(Variable.select(Variable.name).where(Variable.scope.in_(scopes)).limit(1)))
 
     def remember_config_values(self, values: Iterable[object]) -> None:
         known = [variable.value for variable in self.of(CONFIGS_SCOPE).values()]

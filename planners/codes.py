@@ -187,6 +187,7 @@ class Code(IntEnum):
     NestedDeployment = 900024
     RevisionNotFound = 900025
     RetiredVariable = 900026
+    RotationBlocked = 900029
     StateUnusable = 900030
     StateTooNew = 900031
     StateMoved = 900032

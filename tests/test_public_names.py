@@ -19,8 +19,10 @@ from director.cli.root import root
 from director.clouds.sim import SimRecords
 from director.clouds.sim.records import VmView
 from director.clouds.sim.store import Disk
+from director.operations.certificates import CertificateInfo
 from director.operations.errands import ErrandResult
 from director.operations.inspection import InstanceInfo
+from director.operations.rotations import RotationResult
 from director.pipeline.runner import Result
 from director.server.routes import ENDPOINTS
 from planners import Action, Change, DirectorError, Plan, State, plan_deploy, state_after
@@ -31,6 +33,7 @@ from planners.errors import Problem
 LISTED = yaml.safe_load(Path(__file__).with_name("public_names.yml").read_text())
 CLASSES = (
     *(ErrandResult, InstanceInfo, Operator, Options, Result, Sources),
+    *(CertificateInfo, RotationResult),
     *(Action, Change, DeploymentState, Instance, Plan, Problem, State),
     *(Disk, SimRecords, VmView),
 )

@@ -10,7 +10,18 @@ from typing import NoReturn
 
 import click
 
-from director.cli.commands import access, artifacts, configs, deploying, inspecting, instances, repairing, server, tasks
+from director.cli.commands import (
+    access,
+    artifacts,
+    configs,
+    credentials,
+    deploying,
+    inspecting,
+    instances,
+    repairing,
+    server,
+    tasks,
+)
 from director.cli.flags import global_flags
 from director.cli.startup import lighten_process
 from planners.codes import Code
@@ -20,6 +31,7 @@ _SECTIONS = {
     "Deploying": deploying.COMMANDS,
     "Instances": [*instances.COMMANDS, *access.COMMANDS],
     "Looking": inspecting.COMMANDS,
+    "Credentials": credentials.COMMANDS,
     "Tasks": tasks.COMMANDS,
     "Configs": configs.COMMANDS,
     "Releases and stemcells": artifacts.COMMANDS,

@@ -3,7 +3,8 @@
 import ipaddress
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Self
@@ -89,9 +90,7 @@ def issue(
     """
     key = rsa_key(rsa_bits) if rsa_bits else ec.generate_private_key(ec.SECP256R1())
     start = datetime.now(UTC) - _CLOCK_SKEW
-    with _FILTERING, warnings.catch_warnings():
-        # BOSH's agents have the country `USA` and common names over 64 characters, against X.509's advice.
-        warnings.filterwarnings("ignore", "Attribute's length|Country names", UserWarning)
+    with ignoring_advice():
         name = _name(subject)
         issuer_name = issuer.certificate.subject if issuer else name
     builder = (
@@ -115,8 +114,31 @@ def issue(
     return Identity(builder.sign(issuer.key if issuer else key, hashes.SHA256()), key)
 
 
+@contextmanager
+def ignoring_advice() -> Iterator[None]:
+    """Silences the library's warnings of certificates that go against X.509's advice.
+
+    BOSH's have the country `USA` and common names over 64 characters, and some public CAs have the serial number 0.
+    """
+    with _FILTERING, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Attribute's length|Country names|Parsed a .*serial number", UserWarning)
+        yield
+
+
 def rsa_key(bits: int) -> rsa.RSAPrivateKey:
     return rsa.generate_private_key(public_exponent=65537, key_size=bits)
+
+
+def is_key_of(certificate: str, private_key: str) -> bool:
+    """Whether a private key of any kind can be a certificate's. An encrypted one cannot be checked, and passes."""
+    try:
+        key = serialization.load_pem_private_key(private_key.encode(), password=None)
+    except (TypeError, UnsupportedAlgorithm):
+        return True
+    except ValueError:
+        return False
+    with ignoring_advice():
+        return bool(key.public_key() == x509.load_pem_x509_certificate(certificate.encode()).public_key())
 
 
 def private_pem(key: PrivateKey) -> str:

@@ -34,7 +34,7 @@ def deploy(workspace: Workspace, operator: Operator, submission: Submission, req
         def propose() -> Proposal:
             return refresh.propose(draft.propose, operation.with_damage(request) if fix else request)
 
-        return _roll_out(operation, propose, refresh.check)
+        return roll_out(operation, propose, refresh.check)
 
 
 def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
@@ -61,9 +61,7 @@ def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
                 saved.refuse_another(proposal)
             return proposal
 
-        return _roll_out(
-            operation, propose, lambda plan: Refresh(workspace).check_saved(plan, operation.session), False
-        )
+        return roll_out(operation, propose, lambda plan: Refresh(workspace).check_saved(plan, operation.session), False)
 
 
 def rollback(workspace: Workspace, operator: Operator, deployment: str, number: int | None, request: Request) -> Result:
@@ -88,9 +86,10 @@ def _revision_to_restore(workspace: Workspace, deployment: str, number: int | No
     return revision
 
 
-def _roll_out(
+def roll_out(
     operation: Operation, propose: Callable[[], Proposal], preflight: Callable[[Plan], None], ask: bool = True
 ) -> Result:
+    """Carries out a plan, and after a failure rolls back the deployments that ask for that."""
     try:
         return operation.carry_out(propose, ask, preflight)
     except RunFailedError as failure:

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from director.clouds.session import cloud_session
 from director.options import Operator
-from director.pipeline.proposal import Propose
+from director.pipeline.proposal import Proposal, Propose
 from director.pipeline.redrafting import redrafting
 from director.pipeline.refresh import Refresh
 from director.pipeline.runner import Operation, Result, operating
 from director.pipeline.scan import with_damage
 from director.workspace import Workspace
 from models.unit_of_work import UnitOfWork
+from models.variables import RETIRED_SCOPE, ROTATIONS_SCOPE
 from planners.codes import Code
 from planners.deployments.history import Revision
 from planners.domain.plan import Plan
@@ -29,10 +30,16 @@ def change_state(
         drafting_in_force(workspace, deployment, request.converge) as propose,
     ):
         refresh = Refresh(workspace, operation)
-        return operation.carry_out(
-            lambda: refresh.propose(propose, operation.with_damage(request) if fix else request),
-            preflight=refresh.check,
-        )
+
+        def proposal() -> Proposal:
+            made = refresh.propose(propose, operation.with_damage(request) if fix else request)
+            if not request.converge and workspace.store.variables.has_any(ROTATIONS_SCOPE, RETIRED_SCOPE):
+                from director.pipeline.stale_starts import refuse_stale_starts
+
+                refuse_stale_starts(workspace, made.plan)
+            return made
+
+        return operation.carry_out(proposal, preflight=refresh.check)
 
 
 def plan_state_change(workspace: Workspace, deployment: str, request: Request, fix: bool = False) -> Plan:

@@ -102,6 +102,7 @@ class StoredLookups:
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
     ) -> Mapping[str, Any]:
         values = self.pending_variables.values(self.workspace.store.variables, deployment, definitions, given)
+        values |= self.pending_variables.rotated(deployment, definitions, given)
         self._values[deployment] = values
         return values
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from director.clouds.stemcells import refuse_missing_stemcells
@@ -20,7 +21,7 @@ from director.pipeline.variables import PendingVariables, values_of
 from director.workspace import Workspace
 from models.configs import Config
 from models.revisions import Inputs, Pins
-from models.variables import scope_of
+from models.variables import RETIRED_SCOPE, ROTATIONS_SCOPE, scope_of
 from planners.deployments.context import PlanningContext
 from planners.deployments.exports import Export, plan_export
 from planners.deployments.from_manifest import plan_manifest
@@ -35,6 +36,9 @@ from planners.domain.variable_changes import Values, VariableChange
 from planners.errors import DirectorError
 from planners.variables.generation import StoredVariable, credentials_among
 
+if TYPE_CHECKING:
+    from director.pipeline.planned_rotations import Advance
+
 
 @dataclass(eq=False, repr=False)
 class ManifestDraft:
@@ -45,6 +49,8 @@ class ManifestDraft:
     lookups: StoredLookups
     seed: str
     earlier: tuple[Revision, Inputs] | None
+    advance: "Advance | None" = None
+    """The step of a rotation that the plan is to take."""
 
     def __post_init__(self) -> None:
         self.deployment = self.submission.deployment
@@ -53,6 +59,7 @@ class ManifestDraft:
         workspace, submission = self.workspace, self.submission
         self.lookups.start_over()
         warnings = [*self._keep_rotated_variables(request), *self._warn_of_signal_address(request)]
+        self._follow_rotations(request)
         snapshot = workspace.store.deployments.snapshot(self.deployment)
         stored_configs = workspace.store.configs.current()
         configs = self.earlier[1].configs if self.earlier else configs_in_force(workspace, submission.cloud_config)
@@ -74,7 +81,12 @@ class ManifestDraft:
             planned = {part.deployment for part in plan.root.walk()}
             plan = replace(
                 plan,
-                warnings=(*plan.warnings, *warnings, *sorted(self.lookups.warnings)),
+                warnings=(
+                    *plan.warnings,
+                    *warnings,
+                    *sorted(self.lookups.warnings),
+                    *self._warn_of_certificates(plan, configs),
+                ),
                 variables=tuple(self._variable_changes(plan)),
                 configs=cloud_config_changes(workspace, submission.cloud_config, planned, self._plan_other),
             )
@@ -117,6 +129,24 @@ class ManifestDraft:
         self.lookups.pending_variables.settle(rotated)
         return [warning_of(rotated)] if rotated else []
 
+    def _follow_rotations(self, request: Request) -> None:
+        if request.deploys and (self.advance or self.workspace.store.variables.has_any(ROTATIONS_SCOPE, RETIRED_SCOPE)):
+            from director.pipeline.rotation_drafts import follow_rotations
+
+            inputs = self.earlier[1] if self.earlier else None
+            follow_rotations(self.workspace, self.lookups.pending_variables, request, inputs, self.advance)
+
+    def _warn_of_certificates(self, plan: Plan, configs: Sequence[Config]) -> Iterator[str]:
+        if rotations := self.lookups.pending_variables.rotations:
+            yield from rotations.warnings(plan.deployment)
+        is_written = any("CERTIFICATE" in text for text in (self.submission.text, *(each.text for each in configs)))
+        for part in plan.root.walk():
+            if part.source and (is_written or part.source.variables):
+                from director.pipeline.certificates import certificate_warnings
+
+                values = self._values(plan, part, part.source)
+                yield from certificate_warnings(self.workspace, part.deployment, values, part.source, configs)
+
     def _warn_of_signal_address(self, request: Request) -> list[str]:
         store, new = self.workspace.store, self.workspace.options.signal_address
         if not (new and request.deploys) or new == store.settings()["signal_address"] or not store.deployments.stamps():
@@ -129,9 +159,12 @@ class ManifestDraft:
             if source := part.source:
                 last = revisions.in_force(part.deployment) if part.deployment in plan.before.deployments else None
                 before = values_of(revisions.inputs(last), part.deployment) if last else Values()
-                generated = {name: variable.value for name, variable in self._pins(part, source).variables.items()}
-                after = Values(generated, source.given, self._credentials(plan, part, source))
+                after = self._values(plan, part, source)
                 yield from self.lookups.pending_variables.changes(part.deployment, before, after)
+
+    def _values(self, plan: Plan, part: DeploymentPlan, source: Source) -> Values:
+        generated = {name: variable.value for name, variable in self._pins(part, source).variables.items()}
+        return Values(generated, source.given, self._credentials(plan, part, source))
 
     def _credentials(self, plan: Plan, part: DeploymentPlan, source: Source) -> frozenset[str]:
         filled_in = self.submission.credentials if part is plan.root else ()
@@ -151,6 +184,8 @@ class ManifestDraft:
             for release in releases:
                 release.store(store.artifacts)
             self.lookups.pending_variables.store(store.variables)
+            if rotations := self.lookups.pending_variables.rotations:
+                rotations.store()
             used = list(configs)
             if submission.cloud_config and (new := store.configs.put(CLOUD, DEFAULT, submission.cloud_config.text)):
                 used = [new if (config.type, config.name) == (CLOUD, DEFAULT) else config for config in configs]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from director.clouds.stemcells import refuse_missing_stemcells
 from director.pipeline.lookups import stored_job_archive
@@ -16,6 +17,9 @@ from planners.deployments.deletion import plan_deletion
 from planners.deployments.from_state import plan_in_place
 from planners.deployments.history import Revision
 from planners.domain.request import Request, Verb
+
+if TYPE_CHECKING:
+    from director.pipeline.planned_rotations import Advance
 
 
 @contextmanager
@@ -37,7 +41,9 @@ def drafting_state(workspace: Workspace, deployment: str) -> Iterator[Propose]:
 
 
 @contextmanager
-def redrafting(workspace: Workspace, deployment: str, choose: Callable[[], Revision | None]) -> Iterator[Propose]:
+def redrafting(
+    workspace: Workspace, deployment: str, choose: Callable[[], Revision | None], advance: "Advance | None" = None
+) -> Iterator[Propose]:
     """Yields a function that plans the revision which `choose` returns, or the stored records if it returns None.
 
     A revision that is chosen again keeps its draft, so that new instances keep their ids and nobody is asked twice.
@@ -48,6 +54,8 @@ def redrafting(workspace: Workspace, deployment: str, choose: Callable[[], Revis
         def draft_of(revision: Revision | None) -> Propose:
             if revision is None:
                 return stack.enter_context(drafting_state(workspace, deployment))
-            return stack.enter_context(drafting_revision(workspace, revision)).propose
+            draft = stack.enter_context(drafting_revision(workspace, revision))
+            draft.advance = advance
+            return draft.propose
 
         yield lambda request: draft_of(choose())(request)

@@ -4,9 +4,6 @@ import ipaddress
 import platform
 import re
 from collections.abc import Sequence
-from datetime import datetime
-
-from cryptography import x509
 
 from director.credentials.certificates import Identity, Subject, issue, make_ca
 from director.server.accounts import ADMIN, admin_password
@@ -70,10 +67,6 @@ def client_environment(store: Store, with_credentials: bool) -> dict[str, str]:
         raise DirectorError(Code.BadUsage, "this state has never been served", "start 'director serve' first")
     credentials = {"BOSH_CLIENT": ADMIN, "BOSH_CLIENT_SECRET": admin_password(store)} if with_credentials else {}
     return {"BOSH_ENVIRONMENT": url, **credentials, "BOSH_CA_CERT": _authority(store).certificate_pem}
-
-
-def authority_expires(store: Store) -> datetime:
-    return x509.load_pem_x509_certificate(_authority(store).certificate_pem.encode()).not_valid_after_utc
 
 
 def _authority(store: Store) -> Identity:

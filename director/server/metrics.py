@@ -10,9 +10,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.responses import Response
 
+from director.operations.certificates import CertificateCache
 from director.server import resurrection
 from director.server.monitor import Monitor
 from director.workspace import Workspace
+from planners.errors import DirectorError
 
 
 class Metrics(Collector):
@@ -21,6 +23,7 @@ class Metrics(Collector):
     def __init__(self, workspace: Workspace, monitor: Monitor) -> None:
         self._workspace = workspace
         self._monitor = monitor
+        self._certificates = CertificateCache(workspace)
         self._registry = registry = CollectorRegistry()
         labels = ["method", "route", "status"]
         self._requests = Counter("director_http_requests", "Requests answered", labels, registry=registry)
@@ -47,10 +50,21 @@ class Metrics(Collector):
         held_off = {(name,): int(name in verdict.held_off) for name in names}
         yield _gauge("resurrection_held_off", "1 while too many are silent at once", ["deployment"], held_off)
         yield _gauge("resurrection_enabled", "1 unless it is switched off", [], {(): int(resurrection.is_on(store))})
+        yield from self._of_certificates()
         yield CounterMetricFamily("director_repairs_queued", "Repairs that this server queued", self._monitor.repairs)
 
+    def _of_certificates(self) -> Iterator[Metric]:
+        """The certificates' times. If a config server is down they are those last read, and the other metrics stay."""
+        try:
+            found, is_current = self._certificates.certificates(), True
+        except DirectorError:
+            found, is_current = self._certificates.last_read(), False
+        ends = {(each.deployment or "", each.name): each.not_after.timestamp() for each in found}
+        yield _gauge("certificate_expiry_timestamp_seconds", "When a certificate expires", ["deployment", "name"], ends)
+        yield _gauge("certificates_current", "1 unless the certificates could not be read", [], {(): int(is_current)})
 
-def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, int]) -> Metric:
+
+def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:
     gauge = GaugeMetricFamily(f"director_{name}", meaning, labels=labels)
     for key, value in values.items():
         gauge.add_metric(key, value)

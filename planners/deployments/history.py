@@ -96,7 +96,7 @@ def outdates(revisions: Sequence[Revision], digest: str) -> bool:
     if current is None or current.digest != digest:
         return True
     last = revisions[-1]
-    return last.status is not RevisionStatus.SUCCEEDED and last.verb not in (Verb.DEPLOY, Verb.ROLLBACK)
+    return last.status is not RevisionStatus.SUCCEEDED and last.verb not in (Verb.DEPLOY, Verb.ROLLBACK, Verb.ROTATE)
 
 
 def still_needed(revisions: Sequence[Revision], for_rollback: bool) -> list[Revision]:

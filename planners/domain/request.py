@@ -16,6 +16,7 @@ from planners.wording import command
 class Verb(StrEnum):
     DEPLOY = "deploy"
     ROLLBACK = "rollback"
+    ROTATE = "rotate"
     RECREATE = "recreate"
     RESTART = "restart"
     START = "start"
@@ -90,7 +91,7 @@ class Request:
     @property
     def deploys(self) -> bool:
         """Whether a manifest is being rolled out, rather than the last one being kept."""
-        return self.verb in (Verb.DEPLOY, Verb.ROLLBACK)
+        return self.verb in (Verb.DEPLOY, Verb.ROLLBACK, Verb.ROTATE)
 
     @property
     def signature(self) -> str:

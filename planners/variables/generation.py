@@ -17,6 +17,8 @@ from planners.variables.options import read_options
 Generate = Callable[[VariableDefinition, Mapping[str, Any], Any], Any]
 """Makes a value from a definition, its checked options and its CA's value. The planner has no randomness."""
 MapAll = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+SET_BY_HAND = "set"
+"""The `options_digest` of a value that an operator has set, until a manifest that declares it is deployed."""
 
 
 @frozen
@@ -46,22 +48,31 @@ def resolve_variables(
     """
     pending = [definition for definition in definitions if definition.name not in given]
     known = {name: variable.value for name, variable in stored.items()} | dict(given)
-    # The name of a CA may itself come from a variable, and the order depends on it.
-    ordered = generation_order(_with_ca_named(definition, known) for definition in pending)
+    ordered = in_generation_order(pending, known)
 
     def resolve(definition: VariableDefinition) -> StoredVariable:
         old = stored.get(definition.name)
         is_waiting = definition.waits_for_stemcell and not stemcells_changed
+        if old and old.options_digest == SET_BY_HAND and definition.update_mode != UpdateMode.OVERWRITE:
+            _check_type(definition, old.value)
+            return make_variable(definition, None, known, lambda *_: old.value)
         if old and (is_waiting or definition.update_mode == UpdateMode.NO_OVERWRITE):
             _check_type(definition, old.value)
             return old
-        return _make(definition, old, known, generate)
+        return make_variable(definition, old, known, generate)
 
     resolved: dict[str, StoredVariable] = {}
     for wave in _waves(ordered):
         resolved |= zip(wave, map_all(resolve, list(wave.values())), strict=True)
         known |= {name: resolved[name].value for name in wave}
     return resolved
+
+
+def in_generation_order(
+    definitions: Iterable[VariableDefinition], known: Mapping[str, Any]
+) -> list[VariableDefinition]:
+    """Sorts definitions as `generation_order` does, after filling in the CA names that come from a variable."""
+    return generation_order(_with_ca_named(definition, known) for definition in definitions)
 
 
 def _waves(ordered: list[VariableDefinition]) -> list[dict[str, VariableDefinition]]:
@@ -74,7 +85,7 @@ def _waves(ordered: list[VariableDefinition]) -> list[dict[str, VariableDefiniti
     return waves
 
 
-def _make(
+def make_variable(
     definition: VariableDefinition, old: StoredVariable | None, known: Mapping[str, Any], generate: Generate
 ) -> StoredVariable:
     """Generate a variable's value from its options and CA, or keep a `converge` value whose inputs are the same."""

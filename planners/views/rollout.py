@@ -58,7 +58,7 @@ def _with_predecessors(units: Sequence[Unit]) -> Iterator[tuple[Unit, tuple[str,
 def rolls_back(plan: Plan, part: DeploymentPlan) -> bool:
     """Whether a failure takes this deployment back to its last success."""
     is_wanted = bool(part.source and part.source.rollback_on_failure)
-    return is_wanted and plan.request.verb is Verb.DEPLOY and part.record.succeeded
+    return is_wanted and plan.request.verb in (Verb.DEPLOY, Verb.ROTATE) and part.record.succeeded
 
 
 def flags_of(request: Request) -> list[str]:

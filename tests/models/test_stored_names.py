@@ -31,6 +31,7 @@ from planners.domain.state import (
 )
 from planners.repair.problems import Finding
 from planners.variables.generation import StoredVariable
+from planners.variables.rotation import Rotation
 
 LISTED = yaml.safe_load((files("models") / "format.yml").read_text())
 STORED_AS_JSON = (
@@ -40,6 +41,7 @@ STORED_AS_JSON = (
     Finding,
     Inputs,
     Release,
+    Rotation,
     SavedPlan,
     Software,
     StoredVariable,

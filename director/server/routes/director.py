@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
+from director.operations.certificates import own_certificates
 from director.server import resurrection
-from director.server.identity import authority_expires
 from director.server.requests import Access, ApiRequest, route, whole_number
 from models.tasks import Event
 from planners.codes import Code
@@ -43,10 +43,11 @@ def info(request: ApiRequest) -> dict[str, Any]:
 
 @route("GET", "/director/certificate_expiry", Access.USER)
 def certificate_expiry(request: ApiRequest) -> list[dict[str, Any]]:
-    """Reports when the API's CA expires. The server's own certificate is new at each start, so it is left out."""
-    end = authority_expires(request.store)
-    days = (end - datetime.now(UTC)).days
-    return [{"certificate_path": "director.ssl.ca", "expiry": f"{end:%Y-%m-%dT%H:%M:%SZ}", "days_left": days}]
+    """Reports when the director's own certificates expire."""
+    return [
+        {"certificate_path": each.name, "expiry": f"{each.not_after:%Y-%m-%dT%H:%M:%SZ}", "days_left": each.days_left}
+        for each in own_certificates(request.workspace)
+    ]
 
 
 @route("GET", "/locks", Access.USER)

@@ -1,0 +1,101 @@
+"""Reads the certificates of deployments from their revisions, and words what a plan has to say of them."""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from director.credentials.x509_reader import X509Reader
+from director.pipeline.configs import CLOUD, RUNTIME
+from director.pipeline.variables import values_of
+from director.workspace import Workspace
+from models.configs import Config
+from models.revisions import Inputs
+from models.variables import SHARED_SCOPE
+from planners.deployments.history import in_force
+from planners.deployments.interpolation import NESTED
+from planners.documents import load
+from planners.domain.plan import Source
+from planners.domain.variable_changes import Values
+from planners.variables.certificates import (
+    ListedCertificate,
+    expiry_warnings,
+    list_certificates,
+    replaced_cas,
+    stranding_warnings,
+    used_values,
+)
+from planners.variables.pem import MARK
+
+Listings = dict[str, list[ListedCertificate]]
+
+
+def deployed_certificates(workspace: Workspace, deployments: Collection[str] | None = None) -> Listings:
+    """The certificates in the revision in force of some deployments, or of all. Damaged revisions are left out."""
+    revisions = workspace.store.revisions
+    wanted = map(in_force, revisions.of_each().values() if deployments is None else map(revisions.of, deployments))
+    shared = _shared_values(workspace)
+    return {
+        revision.deployment: _of_revision(workspace, revision.deployment, inputs, shared)
+        for revision, inputs in revisions.readable_inputs(filter(None, wanted)).items()
+    }
+
+
+def certificate_warnings(
+    workspace: Workspace, deployment: str, values: Values, source: Source, configs: Sequence[Config]
+) -> list[str]:
+    """Warns of the certificates of a planned deployment that expire soon, and of those that it would strand."""
+    x509, documents = X509Reader(), _documents(source.manifest, configs)
+    variables = used_values(values, documents, source.variables)
+    if not list_certificates(variables, documents, {}, x509):
+        return []
+    shared = _shared_values(workspace)
+    planned = list_certificates(variables, documents, shared, x509)
+    warnings = expiry_warnings(deployment, planned, values.generated, time.time())
+    if last := workspace.store.revisions.in_force(deployment):
+        before = _of_revision(workspace, deployment, workspace.store.revisions.inputs(last), shared)
+        replaced = replaced_cas(before, planned)
+        is_shared = any(str(ca.variable).startswith("/") for ca in replaced)
+        others = deployed_certificates(workspace) if is_shared else {}
+        warnings += stranding_warnings(deployment, replaced, others | {deployment: planned}, x509)
+    return warnings
+
+
+def documents_of(inputs: Inputs) -> dict[str, Any]:
+    """Those of a revision's documents that have a certificate, each under the prefix of its paths."""
+    manifest = load(inputs.manifest, "manifest", is_stored=True) if MARK in inputs.manifest else {}
+    return _documents(manifest, inputs.configs)
+
+
+def config_documents(configs: Sequence[Config]) -> dict[str, Any]:
+    return {f"{each.type}-config:{each.name}:": _parsed(each.text) for each in configs if MARK in each.text}
+
+
+def _documents(manifest: Mapping[str, Any], configs: Sequence[Config]) -> dict[str, Any]:
+    own = dict(manifest)
+    if isinstance(nested := own.get(NESTED), list):  # Each nested manifest is listed with its own deployment.
+        own[NESTED] = [{key: entry.get(key) for key in ("name", "vars")} for entry in nested if isinstance(entry, dict)]
+    return {"": own, **config_documents([config for config in configs if config.type in (CLOUD, RUNTIME)])}
+
+
+def _of_revision(
+    workspace: Workspace, deployment: str, inputs: Inputs, shared: Mapping[str, Any]
+) -> list[ListedCertificate]:
+    documents = documents_of(inputs)
+    variables = used_values(_revealed_values(workspace, inputs, deployment), documents, inputs.given_read)
+    return list_certificates(variables, documents, shared, X509Reader())
+
+
+def _revealed_values(workspace: Workspace, inputs: Inputs, deployment: str) -> Values:
+    values = values_of(inputs, deployment)
+    generated, given = workspace.variables.reveal([values.generated, values.given])
+    return Values(generated, given, values.credentials)
+
+
+def _shared_values(workspace: Workspace) -> dict[str, Any]:
+    return {name: variable.value for name, variable in workspace.variables.of(SHARED_SCOPE).items()}
+
+
+@lru_cache(32)
+def _parsed(config: str) -> Any:
+    return load(config, "config", is_stored=True)
