@@ -104,6 +104,7 @@ class BoshError(Enum):
         'Required stemcell {{"name" => "{name}", "version" => "{version}"}} not found for {cpi}, please upload again'
     )
 
+    STEMCELL_FORMATS = "uploaded stemcell with formats {formats} are not supported by available cpi formats: {taken}"
     UNKNOWN_CPI = "CPI '{name}' not found in cpi-config"
     CPI_FAILED = "CPI error 'Bosh::Clouds::{type}' with message '{message}' in '{method}' CPI method"
     AGENT_FAILED = "Action Failed get_task: result: {message}"

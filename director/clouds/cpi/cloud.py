@@ -1,6 +1,7 @@
 """The driver for a real cloud, which calls its CPIs and talks to the agents on its VMs."""
 
 import asyncio
+import json
 import secrets
 import time
 from collections import defaultdict
@@ -20,6 +21,7 @@ from director.endpoints import Addresses
 from director.redaction import Redactors
 from director.system.host_port import is_loopback
 from director.workspace import Workspace
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -78,12 +80,13 @@ class CpiCloud:
         return await self._remote().send(agent_id, method, arguments, context)
 
     async def cpis_for(self, stemcell_formats: Sequence[str]) -> Sequence[str | None]:
-        """Lists the CPIs that accept a stemcell with these formats.
+        """Lists the CPIs that accept a stemcell with these formats, and fails if none does.
 
         A stemcell or a CPI that names no formats goes with any.
         """
         seconds = self._workspace.options.cloud_limit("info")
         takers = []
+        taken: set[str] = set()
         for name in self._configs.names():
             try:
                 async with asyncio.timeout(seconds):
@@ -93,6 +96,16 @@ class CpiCloud:
                 raise DirectorError(Code.CloudFailed, cause, "raise --cloud-timeout if it is slow") from None
             if not (formats and stemcell_formats) or set(formats) & set(stemcell_formats):
                 takers.append(name)
+            taken.update(formats)
+        if not takers:
+            raise DirectorError(
+                Code.StemcellNotSupported,
+                f"no CPI takes the formats of this stemcell ({', '.join(stemcell_formats)})",
+                f"upload one that was built for this cloud, in one of the formats ({', '.join(sorted(taken))})",
+                in_bosh=BoshError.STEMCELL_FORMATS.of(
+                    formats=json.dumps(stemcell_formats), taken=json.dumps(sorted(taken))
+                ),
+            )
         return takers
 
     async def prepare_for_vms(self) -> None:
