@@ -8,8 +8,9 @@ from typing import Any
 from director.clouds.base import AgentError
 from director.clouds.sim.cpi import new_id
 from director.clouds.sim.store import Disk, DiskUse, Store, Vm
+from director.system.json_lines import json_line
 from models.blob import Blob
-from models.codec import from_text, to_text
+from models.codec import from_text
 
 # The rest of a spec may hold secrets, and is not kept.
 _KEPT_FROM_SPEC = ("deployment", "name", "index", "id", "az", "networks", "persistent_disk", "configuration_hash")
@@ -81,7 +82,7 @@ class Agent:
         kept["job"] = {"name": job.get("name"), "templates": templates}
         # An instance keeps its VM when `migrated_from` renames it.
         instance = self._line.get("instance", self._vm.instance)
-        self._store.update_vm(self._vm, spec=to_text(kept), instance=instance)
+        self._store.update_vm(self._vm, spec=json_line(kept).decode(), instance=instance)
         return "applied"
 
     def start(self) -> str:

@@ -10,8 +10,7 @@ _SETUP = """
 PRAGMA page_size = 1024;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = OFF;
-PRAGMA cache_size = -32000;
-PRAGMA wal_autocheckpoint = 10000;
+PRAGMA cache_size = 200; -- A commit that has split a page walks the whole cache.
 CREATE TABLE IF NOT EXISTS vms (
     cid TEXT UNIQUE, agent_id TEXT, deployment TEXT, instance TEXT,
     ready_at REAL, silent INTEGER DEFAULT 0, failing INTEGER DEFAULT 0, ips TEXT, spec TEXT DEFAULT '{}'
