@@ -85,7 +85,8 @@ def test_a_cluster_answers_every_request_while_its_ca_is_rotated_even_by_runs_th
 
     def assert_runs_without(old):
         """Every VM has a key that was not there before, and refuses what it used to present."""
-        assert len(now := on_disk()) == 4
+        now = on_disk()
+        assert len(now) == 4
         for vm, (trust, identity) in now.items():
             assert accepts(trust, identity, "")
             assert not accepts(trust, old[vm][1], "")
