@@ -103,7 +103,7 @@ class Builds:
                 f"release {release} has packages without source that are not compiled for {stemcell.platform}: {names}",
                 "upload the source release, or use the stemcell that the release was compiled for",
                 needs[0][0].at,
-                BoshError.NOT_COMPILED.of(release=release, stemcell=stemcell.platform, packages="".join(lines)),
+                BoshError.NOT_COMPILED.of(release=release, stemcell=stemcell, packages="".join(lines)),
             )
         problems.raise_errors()
 
