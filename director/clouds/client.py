@@ -120,9 +120,6 @@ class CloudClient:
     async def find_last_disks(self, instance_id: str, context: Context) -> dict[str, str]:
         return dict(await self._call("find_last_disks", [instance_id], context))
 
-    async def find_last_disk(self, instance_id: str, context: Context) -> str | None:
-        return (await self.find_last_disks(instance_id, context)).get("")
-
     async def resize_disk(self, cid: str, size_mb: int, context: Context) -> None:
         await self._call("resize_disk", [cid, size_mb], context)
 

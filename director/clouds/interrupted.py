@@ -28,6 +28,23 @@ def awaiting_calls(workspace: Workspace) -> set[str]:
     return Calls.of(workspace).awaited()
 
 
+def replaced_disks(workspace: Workspace) -> Mapping[str, tuple[str, str]]:
+    """Returns the old and the new cloud id of each disk that a CPI's `update_disk` has replaced, by its stored id."""
+    if not traits_of(workspace).calls_outlive_director:
+        return {}
+    from director.clouds.cpi.calls import Calls
+
+    return Calls.of(workspace).replaced_disks()
+
+
+def forget_replacement(workspace: Workspace, disk_id: str) -> None:
+    """Forgets what a disk was replaced by, once that is in its record."""
+    if traits_of(workspace).calls_outlive_director:
+        from director.clouds.cpi.calls import Calls
+
+        Calls.of(workspace).forget_replacement(disk_id)
+
+
 def wait_for_calls(workspace: Workspace, root: str, locked_session: Callable[[], "Session"]) -> None:
     """Waits for the abandoned calls that still run for `root` or a deployment nested in it.
 

@@ -30,6 +30,7 @@ class Session:
     """An open cloud with its event loop and its client. It also makes the clients for agents."""
 
     def __init__(self, workspace: Workspace, connection: CloudConnection, runner: asyncio.Runner) -> None:
+        self.workspace = workspace
         self.connection = connection
         self.cloud = CloudClient(connection)
         self._runner = runner

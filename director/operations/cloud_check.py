@@ -22,9 +22,18 @@ from planners.codes import Code
 from planners.domain.observations import Observations
 from planners.domain.state import DeploymentState, Instance, InstanceState, State
 from planners.errors import DirectorError, ProblemCollector, errors_about
-from planners.repair.disks import refuse_to_share, with_adopted
+from planners.repair.disks import refuse_to_share
 from planners.repair.problems import Fault, Finding, unacknowledged_vms, unowned_vm
-from planners.repair.resolutions import ADOPTING, DELETING, Choose, Resolution, automatic, repair_request, resolve
+from planners.repair.resolutions import (
+    ADOPTING,
+    DELETING,
+    Choose,
+    Resolution,
+    automatic,
+    repair_request,
+    resolve,
+    with_disks_of,
+)
 from planners.wording import command
 
 _TREES_AT_ONCE = 16
@@ -168,10 +177,10 @@ def _adopt_disks(operation: Operation, findings: Sequence[Finding]) -> None:
     orphans = deployments.orphaned_disks()
     for name in dict.fromkeys(finding.deployment for finding in findings):
         stored, found = deployments.get(name), [f for f in findings if f.deployment == name]
-        cids: dict[str | None, list[str]] = {}
+        own: dict[str | None, list[Finding]] = defaultdict(list)
         for finding in found:
-            cids.setdefault(finding.instance_id, []).extend(filter(None, [finding.cid]))
-        instances = tuple(with_adopted(i, cids[i.id], orphans, uuid4) if i.id in cids else i for i in stored.instances)
+            own[finding.instance_id].append(finding)
+        instances = tuple(with_disks_of(own[i.id], i, orphans, uuid4) for i in stored.instances)
         events = (("adopt", "disk", str(finding.cid)) for finding in found)
         rewrite(operation, stored, replace(stored, instances=instances), *events)
 

@@ -13,18 +13,25 @@ from director.pipeline.scan import examine
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.domain.request import Request, Verb, select
-from planners.domain.state import DeploymentState, Instance
+from planners.domain.state import DeploymentState, Disk, Instance
 from planners.errors import DirectorError
 from planners.repair.disks import cpi_of, orphan_of, refuse_to_share
 from planners.repair.problems import Fault, damage_of
+from planners.wording import command
 
 
 def attach_disk(
-    workspace: Workspace, operator: Operator, deployment: str, target: str, disk_cid: str, properties: str | None
+    workspace: Workspace,
+    operator: Operator,
+    deployment: str,
+    target: str,
+    disk_cid: str,
+    properties: str | None,
+    name: str | None = None,
 ) -> Result:
     """Makes an orphaned disk, or one that only the cloud knows, an instance's persistent disk.
 
-    Running jobs are stopped for it, and the disk it had is orphaned.
+    Running jobs are stopped for it, and the disk that it had under that `name` is orphaned.
     """
     if properties not in (None, "copy"):
         cause = f"{properties!r} is not a value for --disk-properties"
@@ -42,7 +49,7 @@ def attach_disk(
             [instance] = chosen
             by_id = f"{instance.group}/{instance.id}"
             request = Request(Verb.REPAIR, by_id, converge=False, attach={instance.id: disk_cid})
-            request = replace(request, copies_disk_properties=bool(properties))
+            request = replace(request, copies_disk_properties=bool(properties), disk_name=name)
             if instance.has_unconfirmed_disk:
                 request = _naming_restored_disk(operation, instance, request)
             proposal = propose_from_state(request)
@@ -75,11 +82,14 @@ def _naming_restored_disk(operation: Operation, instance: Instance, request: Req
         raise DirectorError(Code.CloudDiskMissing, f"the cloud has no disk {cid!r}", fix)
     refuse_to_share({cid: instance.id}, deployments.all().values())
     findings = session.run(examine(session, [replace(deployments.get(operation.deployment), instances=(instance,))]))
+    if later := next((f for f in findings if f.fault is Fault.LATER_DISK and f.disk_name and f.cid != cid), None):
+        adopt = command("-d", operation.deployment, "cloud-check", "--resolution", "adopt_disk")
+        raise DirectorError(Code.AgentDiskOutOfSync, str(later), f"adopt that first, with '{adopt}'")
     return replace(request, damage=damage_of(finding for finding in findings if finding.fault is Fault.MISSING_VM))
 
 
 def orphan_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
-    """Take its persistent disk from an instance that has no VM. It gets an empty one when it is next started."""
+    """Takes a persistent disk from an instance that has no VM. It gets an empty one when it is next started."""
     deployments = workspace.store.deployments
     if any(orphan.disk.cid == cid for orphan in deployments.orphaned_disks()):
         return
@@ -89,11 +99,12 @@ def orphan_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
     with operating(workspace, operator, owner, f"orphan disk {cid}") as operation:
         operation.lock()
         stored = deployments.get(owner)
-        if user := _with_disk(stored, cid):
-            orphan = orphan_of(owner, user, time.time())
-            instances = tuple(replace(i, disk=None) if i is user else i for i in stored.instances)
+        if found := _with_disk(stored, cid):
+            user, disk = found
+            orphan = orphan_of(owner, user, disk, time.time())
+            instances = tuple(i.without_disk(disk.name) if i is user else i for i in stored.instances)
             rewrite(operation, stored, replace(stored, instances=instances), ("orphan", "disk", cid), orphan=orphan)
 
 
-def _with_disk(stored: DeploymentState, cid: str) -> Instance | None:
-    return next((instance for instance in stored.instances if instance.disk and instance.disk.cid == cid), None)
+def _with_disk(stored: DeploymentState, cid: str) -> tuple[Instance, Disk] | None:
+    return next(((instance, disk) for instance in stored.instances for disk in instance.disks if disk.cid == cid), None)

@@ -11,6 +11,7 @@ from director.options import Operator
 from director.pipeline.runner import Operation, operating
 from director.progress import BoshStep
 from director.tasks import bosh_steps
+from director.updater.disk_queries import absent_disks
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.deployments.errands import ErrandRun, configuration_of, errand_names, plan_errand
@@ -136,8 +137,10 @@ async def _run_on(operation: Operation, instance: Instance, job: str) -> ErrandR
     agent = operation.session.agent(operation.deployment, instance.name, instance.vm)
     task, in_bosh = operation.task, BoshStep("Running errand", bosh_steps.label_of(instance))
     with task.step("Running errand", f"{job} on {instance.name}", in_bosh=in_bosh), errors_about(instance.name):
-        if instance.disk and instance.disk.cid not in await agent.ask("list_disk"):
-            cause = f"its disk {instance.disk.cid} is not mounted, so the errand would not see its data"
+        if absent := await absent_disks(operation.session, operation.deployment, instance):
+            cause = (
+                f"its disk {absent[0].cid} is not {absent[0].in_use().attachment}, so the errand would not see its data"
+            )
             fix = f"run '{command('-d', operation.deployment, 'cloud-check')}', and then this again"
             raise DirectorError(Code.AgentDiskOutOfSync, cause, fix)
         about = {"deployment": operation.deployment, "instance": in_bosh.task}

@@ -46,6 +46,8 @@ class InstanceInfo:
     stemcell: str | None
     disk_cid: str | None
     disk_mb: int | None
+    disks: tuple[Mapping[str, Any], ...]
+    """The `name`, `cid` and `mb` of each disk. The unnamed one has the name "", and is `disk_cid` and `disk_mb` too."""
     process_state: str | None = None
     """What its agent says, such as running or failing; "unresponsive agent" if it is silent. None if not asked."""
     processes: tuple[Mapping[str, Any], ...] = ()
@@ -116,6 +118,7 @@ def _info(deployment: str, instance: Instance) -> InstanceInfo:
         str(vm.spec.stemcell) if vm else None,
         disk.cid if disk else None,
         disk.spec.size_mb if disk else None,
+        tuple({"name": each.name, "cid": each.cid, "mb": each.spec.size_mb} for each in instance.disks),
     )
 
 

@@ -7,26 +7,38 @@ from uuid import uuid4
 
 from director.clouds.agent_client import AgentTimeoutError
 from director.clouds.base import Context
+from director.clouds.interrupted import forget_replacement, replaced_disks
 from director.clouds.session import Session, for_each
+from director.updater.disk_queries import last_disks
 from director.workspace import Workspace
 from models.unit_of_work import UnitOfWork
 from planners.codes import Code
 from planners.domain.state import DeploymentState, Instance
 from planners.errors import DirectorError
-from planners.repair.disks import DiskCheck, DiskReport, cpi_of, has_recorded_disk, judge_disk
+from planners.repair.disks import (
+    DiskCheck,
+    DiskReport,
+    cpi_of,
+    has_recorded_disk,
+    judge_disk,
+    with_named_disk_finished,
+    with_replacements,
+)
 
 
 async def check_disk(session: Session, deployment: str, instance: Instance) -> DiskCheck:
     """Asks the instance's agent which disk it uses, and failing that the cloud."""
-    instance = await _with_next_disk_found(session, deployment, instance)
+    instance = with_named_disk_finished(await _with_next_disk_found(session, deployment, instance))
     cloud, vm, context = session.cloud, instance.vm, Context(deployment, instance.name, cpi=cpi_of(instance))
     report = await _ask_agent(session, deployment, instance)
     listed = [cid for cid in report.mounted or () if not (instance.disk and cid == instance.disk.cid)]
     report = replace(report, others=[cid for cid in listed if await cloud.has_disk(cid, context)])
-    if vm and vm.cid and (instance.disk or instance.next_disk) and not has_recorded_disk(instance, report):
+    misses_unnamed = (instance.disk or instance.next_disk) and not has_recorded_disk(instance, report)
+    if vm and vm.cid and (instance.named_disks or misses_unnamed):
         report = replace(report, attached=await cloud.get_disks(vm.cid, context))
-    if session.can_find_disks and not (report.others or has_recorded_disk(instance, report)):
-        report = replace(report, last=await cloud.find_last_disk(instance.id, context))
+    if not (report.others or (instance.disk and has_recorded_disk(instance, report))):
+        last = await last_disks(session, deployment, instance)
+        report = replace(report, last=last.pop("", None), last_named=last)
     return judge_disk(instance, report, uuid4)
 
 
@@ -35,7 +47,9 @@ async def _ask_agent(session: Session, deployment: str, instance: Instance) -> D
         return DiskReport()
     agent = session.agent(deployment, instance.name, instance.vm)
     try:
-        return DiskReport(await agent.ask("list_disk"), (await agent.ask("get_state")).get("job_state") == "stopped")
+        named = [disk.cid for disk in instance.named_disks]  # BOSH's agent lists one that a job has mounted.
+        mounted = [cid for cid in await agent.ask("list_disk") if cid not in named]
+        return DiskReport(mounted, (await agent.ask("get_state")).get("job_state") == "stopped")
     except DirectorError as error:
         if not isinstance(error, AgentTimeoutError) and error.code != Code.RpcRemoteException:
             raise
@@ -64,6 +78,24 @@ def confirm_disks(
     for state in states:
         _store(workspace, state, checks, fence)
     return {instance_id: check for instance_id, check in checks.items() if check.instance.has_unconfirmed_disk}
+
+
+def record_replaced_disks(workspace: Workspace, deployment: str, lock: Callable[[], Callable[[], None]]) -> None:
+    """Stores the new cloud id of each disk that a CPI replaced for a run which was killed before it could.
+
+    `lock` takes the deployment's lock and returns its renewal. It is called only if there is such a disk.
+    """
+    if not (replaced := replaced_disks(workspace)):
+        return
+    deployments = workspace.store.deployments
+    instances = (instance for state in deployments.of_tree(deployment).values() for instance in state.instances)
+    if ours := {disk.id for instance in instances for disk in instance.disks if disk.id in replaced}:
+        fence = lock()
+        for state in deployments.of_tree(deployment).values():
+            checks = {i.id: DiskCheck(new) for i in state.instances if (new := with_replacements(i, replaced)) != i}
+            _store(workspace, state, checks, fence)
+        for disk_id in ours:
+            forget_replacement(workspace, disk_id)
 
 
 def _store(

@@ -32,6 +32,7 @@ def observe(workspace: Workspace, snapshot: Snapshot) -> Observations:
         settings=workspace.settings(),
         can_find_vms=traits_of(workspace).finds_unacknowledged,
         can_resolve_names=not traits_of(workspace).shares_host_system,
+        can_resize_disks=traits_of(workspace).resizes_disks,
         late_answers=late_answers(workspace),
         cpi_names=present_names(workspace.store),
         reported_networks=reported,

@@ -144,7 +144,8 @@ def _aims(plan: Plan) -> frozenset[str]:
     for change in plan.changes:
         instance, spec = change.instance, change.spec
         runs = spec and (spec.vm.key, spec.software.key, spec.ips, spec.disk and vars(spec.disk))
-        aims.add(digest([instance.id, change.action is Action.DELETE, instance.state, runs]))
+        named = [(name, vars(disk)) for name, disk in spec.named_disks.items()] if spec else []
+        aims.add(digest([instance.id, change.action is Action.DELETE, instance.state, runs, *named]))
     return frozenset(aims)
 
 

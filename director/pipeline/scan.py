@@ -9,7 +9,7 @@ from director.clouds.agent_client import AgentTimeoutError
 from director.clouds.base import Context
 from director.clouds.session import Session, for_each
 from director.pipeline.disk_confirmation import check_disk
-from director.updater.disks import unknown_disks
+from director.updater.disk_queries import attached_disks, unknown_disks
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.deployments.prerequisites import needed_disks
@@ -59,9 +59,9 @@ async def examine(session: Session, deployments: Iterable[DeploymentState]) -> l
 
 
 async def _report(session: Session, deployment: str, instance: Instance) -> Report:
-    vm, has_lost_disk = instance.vm, await _has_lost_disk(session, deployment, instance)
+    vm, lost = instance.vm, await _lost_disks(session, deployment, instance)
     if vm is None or vm.status is not VmStatus.READY:
-        return Report(has_lost_disk)
+        return Report(lost)
     state, mounted = await agent_state(session, deployment, instance), None
     if state is not None and instance.disk:
         mounted = await _answer(session, deployment, instance, "list_disk")
@@ -71,14 +71,17 @@ async def _report(session: Session, deployment: str, instance: Instance) -> Repo
             mounted = await session.agent(deployment, instance.name, vm).ask("list_disk")
     if mounted is None:
         context = session.context(deployment, instance.name, vm)
-        return Report(has_lost_disk, await session.cloud.has_vm(str(vm.cid), context))
-    return Report(has_lost_disk, True, state, mounted, await unknown_disks(session, deployment, instance, mounted))
+        return Report(lost, await session.cloud.has_vm(str(vm.cid), context))
+    unknown = await unknown_disks(session, deployment, instance, mounted)
+    return Report(lost, True, state, mounted, unknown, await attached_disks(session, deployment, instance))
 
 
-async def _has_lost_disk(session: Session, deployment: str, instance: Instance) -> bool:
-    if (disk := instance.disk) is None:
-        return False
-    return not await session.cloud.has_disk(str(disk.cid), Context(deployment, instance.name, cpi=disk.cpi))
+async def _lost_disks(session: Session, deployment: str, instance: Instance) -> list[str]:
+    return [
+        str(disk.cid)
+        for disk in instance.disks
+        if not await session.cloud.has_disk(str(disk.cid), Context(deployment, instance.name, cpi=disk.cpi))
+    ]
 
 
 def with_damage(workspace: Workspace, session: Session, deployment: str, request: Request) -> Request:
@@ -101,7 +104,7 @@ async def refuse_missing_disks(session: Session, plan: Plan) -> None:
     A repair has looked for its disks already, and leaves out the instances that have lost theirs.
     """
     needed = [] if plan.request.repairs else needed_disks(plan)
-    lost = await for_each(needed, lambda pair: _has_lost_disk(session, *pair))
+    lost = await for_each(needed, lambda pair: _lost_disks(session, *pair))
     _refuse_lost_disks([(name, i.name) for (name, i), is_lost in zip(needed, lost, strict=True) if is_lost])
 
 

@@ -1,7 +1,7 @@
 """What happens in each state of an instance's update. Every method is safe to run again after a crash."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from director.updater.state_machine import InstanceStateMachine
 from director.updater.vms import Owner, VmMaker, destroy_or_abandon, label_vm
 from planners.codes import Code
 from planners.domain.change import Action, Change, VmChange
-from planners.domain.state import JobState, PendingAction, UnassignedReason, UnassignedVm, Vm, VmStatus
+from planners.domain.state import Disk, JobState, PendingAction, UnassignedReason, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, errors_about
 from planners.repair.recovery import without_vm
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 async def create_vm(instance: InstanceInFlight, change: Change) -> None:
-    """Give the instance the VM that its plan asks for. One made ahead of a swap gets its disks at the swap."""
+    """Gives the instance the VM that its plan asks for. One made ahead of a swap or a resize gets its disks later."""
     record, spec = instance.record, change.spec
     assert spec is not None
 
@@ -33,18 +33,24 @@ async def create_vm(instance: InstanceInFlight, change: Change) -> None:
             instance.put(replace(instance.record, vm=vm) if vm else without_vm(instance.record))
             await instance.commit(pending_actions=instance.record.pending_actions - {PendingAction.RECREATE})
 
-    disk_cids = [str(record.disk.cid)] if record.disk else []
-    mount = None if change.vm is VmChange.SWAP else Disks(instance).mount
-    await VmMaker(instance.rollout, _as_owner(instance), keep).make(spec.vm, spec.ips, disk_cids, mount)
+    async def attach() -> Sequence[Disk]:
+        await Disks(instance).attach_all()
+        return instance.record.named_disks
+
+    disk_cids = [str(disk.cid) for disk in record.disks]
+    waits = change.vm is VmChange.SWAP or (change.vm is VmChange.CREATE and change.resizes)
+    await VmMaker(instance.rollout, _as_owner(instance), keep).make(
+        spec.vm, spec.ips, disk_cids, attach if record.disks and not waits else None
+    )
 
 
 async def set_tags(rollout: Rollout, deployment: str, change: Change) -> None:
-    """Gives an instance's VM and disk their group's tags. Its agent and its jobs are left alone."""
+    """Gives an instance's VM and disks their group's tags. Its agent and its jobs are left alone."""
     instance = InstanceInFlight(rollout, deployment, change.instance.id)
     with errors_about(change.name):
         await label_vm(rollout, _as_owner(instance), instance.vm)
-        if disk := instance.record.disk:
-            await Disks(instance).label(str(disk.cid))
+        for disk in instance.record.disks:
+            await Disks(instance).label(disk)
 
 
 def _as_owner(instance: InstanceInFlight) -> Owner:
@@ -129,11 +135,16 @@ class InstanceUpdater:
         await self._disks.orphan_all()
         self._instance.working_copy.put_instance(self._instance.record.id, None)
 
+    async def resizing_disk(self) -> None:
+        await self._disks.resize(self._change)
+
     async def attaching_disk(self) -> None:
         await self._disks.settle(self._change)
+        if self._change.spec is None and self._instance.record.vm and self._instance.record.named_disks:
+            await self._jobs.update_settings()
 
     async def migrating_disk(self) -> None:
-        await self._disks.move_to_new(self._change)
+        await self._disks.migrate(self._change)
 
     async def applying(self) -> None:
         await self._jobs.apply()
@@ -149,6 +160,8 @@ class InstanceUpdater:
         if self._instance.record.id not in self._instance.rollout.plan.request.unwatched:
             await self._jobs.watch(*self._watch_ms)
         self._instance.note(jobs=JobState.RUNNING, pending_actions=frozenset())
+        if self._disks.declined:
+            raise self._disks.declined
 
     async def _unless_vm_is_lost(self, work: Callable[[], Awaitable[None]]) -> None:
         """Runs work that needs the agent, and gives up on the agent if it fails and the VM is to be deleted anyway.

@@ -18,7 +18,7 @@ from director.updater.messages import apply_spec, settings_message
 from models.blob import Blob
 from planners.bosh_errors import BoshError, instance_label
 from planners.codes import Code
-from planners.domain.change import Action, Change, DiskChange, VmChange
+from planners.domain.change import Action, Change, VmChange
 from planners.domain.request import Verb
 from planners.domain.state import InstanceSpec, JobState
 from planners.errors import DirectorError
@@ -62,7 +62,7 @@ class JobControl:
         env = {f"BOSH_{what}_NEXT_STATE": "delete" if deleted else "keep" for what, deleted in goes.items()}
         await run_hook(instance, "pre-stop", {"env": env})
 
-        kind = "update" if keeps_vm and change.starts and change.disk is DiskChange.NONE else "shutdown"
+        kind = "update" if keeps_vm and change.starts and not change.disks else "shutdown"
         seconds = await _ask_for_hook(instance, "drain", "drain", kind, self._next_spec())
         # A negative answer asks to be called again after that time; any other is the last time to wait.
         if seconds:
@@ -84,12 +84,18 @@ class JobControl:
     async def apply(self) -> None:
         instance, spec = self._instance, self._spec()
         await instance.commit(applied=spec, jobs=JobState.UNSETTLED)
-        settings = instance.rollout.settings
-        if self._change.vm is VmChange.NONE or instance.vm.trusted_certs != settings.trusted_certs_digest:
-            await instance.agent.ask("update_settings", settings_message(settings))
-            if instance.vm.trusted_certs != settings.trusted_certs_digest:
-                instance.note(vm=replace(instance.vm, trusted_certs=settings.trusted_certs_digest))
+        change, has_certs = self._change, instance.vm.trusted_certs == instance.rollout.settings.trusted_certs_digest
+        # A new VM was sent its settings when it booted, with the disks that it had then.
+        has_disks = not any(d.name for d in change.disks) and not (change.vm is VmChange.SWAP and spec.named_disks)
+        if change.vm is VmChange.NONE or not (has_certs and has_disks):
+            await self.update_settings()
         await instance.agent.ask("apply", await self._upload_and_describe(spec))
+
+    async def update_settings(self) -> None:
+        instance, settings = self._instance, self._instance.rollout.settings
+        await instance.agent.ask("update_settings", settings_message(settings, instance.record.named_disks))
+        if instance.vm.trusted_certs != settings.trusted_certs_digest:
+            instance.note(vm=replace(instance.vm, trusted_certs=settings.trusted_certs_digest))
 
     async def start(self) -> None:
         await run_hook(self._instance, "pre-start")

@@ -1,13 +1,13 @@
 """The bodies of the larger messages to an agent."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from models.blob import Blob
 from planners.digests import digest
 from planners.domain.settings import Settings
 from planners.domain.specs import PackageRef
-from planners.domain.state import InstanceSpec, Vm
+from planners.domain.state import Disk, InstanceSpec, Vm
 
 
 def network_settings(of: Vm | InstanceSpec) -> dict[str, Any]:
@@ -18,9 +18,10 @@ def network_settings(of: Vm | InstanceSpec) -> dict[str, Any]:
     }
 
 
-def settings_message(settings: Settings) -> dict[str, Any]:
+def settings_message(settings: Settings, named_disks: Sequence[Disk]) -> dict[str, Any]:
     """Builds the body of `update_settings`. An agent takes each such message for the whole truth."""
-    return {"trusted_certs": settings.trusted_certs, "disk_associations": []}
+    associations = [{"name": disk.name, "cid": disk.cid} for disk in named_disks]
+    return {"trusted_certs": settings.trusted_certs, "disk_associations": associations}
 
 
 def identity_spec(deployment: str, group: str, index: int, instance_id: str, vm: Vm) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 from transitions import Machine
 
-from planners.domain.change import Action, Change, DiskChange, VmChange
+from planners.domain.change import IN_PLACE, Action, Change, DiskChange, VmChange
 
 UNTOUCHED = ["planned", "checking_disks"]
 AT_REST = [*UNTOUCHED, "stopping"]
 BUSY = [
     "checking_disks", "preparing", "draining", "stopping", "detaching", "deleting_vm", "creating_vm",
-    "swapping", "removing", "attaching_disk", "migrating_disk", "applying", "starting", "watching",
+    "swapping", "removing", "resizing_disk", "attaching_disk", "migrating_disk", "applying", "starting", "watching",
 ]  # fmt: skip
 TABLE: list[tuple[str, list[str], str, str | None]] = [  # The first matching row wins.
     # trigger   from                                                to                only if
@@ -22,10 +22,12 @@ TABLE: list[tuple[str, list[str], str, str | None]] = [  # The first matching ro
     ("advance", AT_REST,                                            "detaching",      "takes_disks_along"),
     ("advance", ["detaching"],                                      "swapping",       "orphans_vm"),
     ("advance", [*AT_REST, "detaching"],                            "deleting_vm",    "deletes_vm"),
-    ("advance", ["deleting_vm"],                                    "creating_vm",    "replaces_vm"),
+    ("advance", [*AT_REST, "preparing", "deleting_vm", "swapping"], "resizing_disk",  "resizes"),
+    ("advance", ["deleting_vm", "resizing_disk"],                   "creating_vm",    "replaces_vm"),
     ("advance", [*AT_REST, "deleting_vm", "swapping"],              "removing",       "is_deleted"),
     ("advance", [*AT_REST, "preparing", "creating_vm", "swapping"], "attaching_disk", "mounts"),
-    ("advance", ["attaching_disk"],                                 "migrating_disk", "migrates"),
+    ("advance", ["resizing_disk"],                                  "attaching_disk", None),
+    ("advance", ["attaching_disk"],                                 "migrating_disk", "may_migrate"),
     ("advance", ["attaching_disk", "migrating_disk"],               "applying",       "applies"),
     ("advance", ["applying"],                                       "starting",       "starts"),
     ("advance", ["starting"],                                       "watching",       None),
@@ -71,7 +73,7 @@ class InstanceStateMachine:
     def trusts_disk_records(self) -> bool:
         """Whether it mounts a disk on a VM that is there already, or takes one off. Stale records would lose data."""
         change, instance = self.change, self.change.instance
-        has_disk = instance.disk is not None or instance.has_unconfirmed_disk or change.disk is DiskChange.CREATE
+        has_disk = bool(instance.disks or instance.has_unconfirmed_disk or change.disks)
         return has_disk and instance.vm is not None and (change.mounts or change.vm is not VmChange.NONE)
 
     def stays_on_its_vm(self) -> bool:
@@ -98,8 +100,12 @@ class InstanceStateMachine:
     def mounts(self) -> bool:
         return self.change.mounts
 
-    def migrates(self) -> bool:
-        return self.change.disk is DiskChange.MIGRATE
+    def resizes(self) -> bool:
+        return self.change.resizes
+
+    def may_migrate(self) -> bool:
+        """Whether the unnamed disk is copied, or would be if the cloud declined to change it in place."""
+        return self.change.disk in (DiskChange.MIGRATE, *IN_PLACE)
 
     def applies(self) -> bool:
         return self.change.spec is not None

@@ -17,7 +17,7 @@ from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.networks import canonical_name
 from planners.domain.specs import VmSpec
-from planners.domain.state import Ips, UnassignedVm, Vm, VmStatus
+from planners.domain.state import Disk, Ips, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, Problem
 from planners.frozen import frozen, replace
 from planners.repair.recovery import how_to_clear
@@ -25,6 +25,8 @@ from planners.wording import command
 
 Keep = Callable[[Vm | None], Awaitable[None]]
 """A function that commits a VM's record, or removes the record if it is given None."""
+Attach = Callable[[], Awaitable[Sequence[Disk]]]
+"""A function that attaches disks to a VM whose agent has just answered, and returns the named ones."""
 
 
 @frozen
@@ -56,7 +58,7 @@ class VmMaker:
         spec: VmSpec,
         ips: Ips,
         disk_cids: Sequence[str] = (),
-        once_it_answers: Callable[[], Awaitable[None]] | None = None,
+        attach: Attach | None = None,
     ) -> Vm:
         stemcell_cid = self._rollout.stemcell_cid(spec.stemcell, spec.cpi)
         vm = Vm(str(uuid4()), spec, ips, VmStatus.CREATING, created_at=time.time())
@@ -65,7 +67,7 @@ class VmMaker:
         vm = await self._create(vm, stemcell_cid, properties, disk_cids)
         await self._keep(vm)
         try:
-            vm = await self._boot(vm, once_it_answers)
+            vm = await self._boot(vm, attach)
         except AgentTimeoutError as error:
             is_kept = (
                 self._rollout.workspace.options.keep_unreachable_vms or self._rollout.settings.keep_unreachable_vms
@@ -146,14 +148,13 @@ class VmMaker:
         held = f", so {', '.join(vm.ips.values())} is held back" if vm.ips else ""
         error.problems += (Problem(Code.CloudFailed, f"a VM with agent id {vm.agent_id} may exist{held}", fix),)
 
-    async def _boot(self, vm: Vm, once_it_answers: Callable[[], Awaitable[None]] | None) -> Vm:
+    async def _boot(self, vm: Vm, attach: Attach | None) -> Vm:
         rollout, owner = self._rollout, self._owner
         agent = rollout.session.agent(owner.deployment, owner.name, vm)
         await label_vm(rollout, owner, vm)
         await agent.wait_until_it_answers(rollout.session.boot_seconds)
-        if once_it_answers:
-            await once_it_answers()
-        await agent.ask("update_settings", settings_message(rollout.settings))
+        named_disks = await attach() if attach else ()
+        await agent.ask("update_settings", settings_message(rollout.settings, named_disks))
         await agent.ask("apply", identity_spec(owner.deployment, owner.group, owner.index, owner.id, vm))
         reported = _assigned(vm.spec, (await agent.ask("get_state")).get("networks") or {})
         certs = rollout.settings.trusted_certs_digest

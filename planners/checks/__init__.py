@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from planners.checks.disks import refuse_held_disks, refuse_to_take_disks, warn_of_orphans
+from planners.checks.disks import refuse_held_disks, refuse_to_empty_disks, refuse_to_take_disks, warn_of_orphans
 from planners.checks.order import refuse_start_out_of_turn
 from planners.domain.plan import Plan
 from planners.domain.request import names
@@ -12,6 +12,7 @@ def check(plan: Plan) -> Plan:
     """Raises an error if the plan must not run, and otherwise returns it with its warnings. Every plan passes here."""
     refuse_start_out_of_turn(plan)
     refuse_to_take_disks(plan)
+    refuse_to_empty_disks(plan)
     refuse_held_disks(plan)
     # An unknown target is no error, because the rerun of a deploy that removes a group must still work.
     unknown = [t for t in plan.request.undrained if not any(names(t, change.instance) for change in plan.instances)]

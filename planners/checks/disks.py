@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from planners.codes import Code
-from planners.domain.change import Action, DiskChange, VmChange
+from planners.domain.change import GIVEN_UP, Action, DiskChange, VmChange
 from planners.domain.plan import Plan
 from planners.domain.request import Verb, names
 from planners.domain.state import Instance, OrphanedDisk, StrayVm
@@ -29,7 +29,7 @@ def refuse_to_take_disks(plan: Plan) -> None:
     for deployment, change in plan.walk_instances():
         is_own = deployment == plan.deployment
         is_targeted = request.target is None or (is_own and names(request.target, change.instance))
-        gives_up = change.disk in (DiskChange.ORPHAN, DiskChange.MIGRATE)
+        gives_up = any(disk.action is not DiskChange.CREATE for disk in change.disks)
         if gives_up and (change.action is Action.DELETE or not is_targeted):
             losers.append(change.name if is_own else f"{deployment}/{change.name}")
     if not losers:
@@ -44,11 +44,38 @@ def refuse_to_take_disks(plan: Plan) -> None:
     )
 
 
+def refuse_to_empty_disks(plan: Plan) -> None:
+    """Refuses to put an empty disk in place of a named one that cannot be changed, unless the operator allows that."""
+    if plan.request.allow_empty_disks:
+        return
+    refusals = {}
+    for change in plan.changes:
+        for planned in change.disks:
+            if (
+                planned.action is DiskChange.REPLACE
+                and planned.spec
+                and (old := change.instance.disk_named(planned.name))
+            ):
+                refusals[change.group, planned.name] = planned.reasons, planned.spec.size_mb < old.spec.size_mb
+    problems = ProblemCollector()
+    for (group, name), (reasons, shrinks) in refusals.items():
+        cause = (
+            f"disk {name!r} of instance group {group!r} would lose its data ({'; '.join(reasons)}), since a named "
+            f"disk cannot {'shrink' if shrinks else 'be copied'}; nothing was changed"
+        )
+        keep = (
+            "keep its size" if shrinks else "turn on enable_cpi_resize_disk or enable_cpi_update_disk in the settings"
+        )
+        fix = f"{keep}; or for an empty disk, give it another name or add --allow-empty-disks"
+        problems.error(Code.DeletingPersistentDiskError, cause, fix, None)
+    problems.raise_errors()
+
+
 def refuse_held_disks(plan: Plan) -> None:
     """Refuses to give an instance an orphaned disk that a stray VM may still have mounted."""
     held = holders(plan.before.orphaned_disks, plan.before.stray_vms)
     for _, change in plan.walk_instances() if held else ():
-        if (disk := change.instance.disk) and disk.id in held:
+        if disk := next((disk for disk in change.instance.disks if disk.id in held), None):
             raise DirectorError(
                 Code.CloudFailed,
                 f"{change.name} cannot have disk {disk.cid}: it may still be attached to VM {held[disk.id]}, "
@@ -67,14 +94,15 @@ def warn_of_orphans(plan: Plan) -> Iterator[str]:
     """Yields a warning for each disk that an instance gives up, unless the whole deployment is being deleted."""
     for part in plan.root.walk() if plan.root.outcome else ():
         where = "" if part is plan.root else f" in {part.deployment!r}"
-        losing = [change for change in part.instances if change.disk is DiskChange.ORPHAN]
-        counts = Counter(change.group for change in losing)
-        for change in losing:
+        changing = (change for change in part.instances if change.disks)
+        losing = [(c, disk) for c in changing for disk in c.instance.disks if c.disk_named(disk.name) in GIVEN_UP]
+        counts = Counter(change.group for change, _ in losing)
+        for change, disk in losing:
             if counts[change.group] > MOST_NAMED:
                 disks = f"{counts[change.group]} disks of instance group {change.group!r}"
                 yield f"{disks}{where} will be orphaned: their data is kept, but no instance will use them"
-            elif disk := change.instance.disk:
-                disks = f"disk {disk.cid} ({disk.spec.size_mb} MB) of {change.name}"
+            else:
+                disks = f"disk {disk.label} of {change.name}"
                 yield f"{disks}{where} will be orphaned: its data is kept, but no instance will use it"
 
 
@@ -101,8 +129,12 @@ def _refusal(deployment: str, instance: Instance, check: DiskCheck | None) -> Di
     elif check and check.later:
         cause = f"the cloud gave it a later disk ({check.later}) than the restored records have"
         fix = f"make that its disk with '{resolve} adopt_disk', or if its copy never finished use '{attach}'"
+    elif check and check.later_named:
+        later = ", ".join(f"{cid} as {name!r}" for name, cid in check.later_named.items())
+        cause = f"the cloud gave it later disks ({later}) than the restored records have"
+        fix = f"make those its disks with '{resolve} adopt_disk'"
     else:
-        recorded = instance.disk.cid if instance.disk else "none"
+        recorded = ", ".join(str(disk.cid) for disk in instance.disks) or "none"
         cause = f"neither its agent nor the cloud confirms the disk that the restored records have ({recorded})"
         fix = f"if it has had no other since the backup, run '{resolve} confirm_disk', and otherwise '{attach}'"
     return DirectorError(

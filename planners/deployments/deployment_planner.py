@@ -75,7 +75,7 @@ class DeploymentPlanner:
             desired.groups,
             request,
             context.provider,
-            context.observations.cpi_names,
+            context.observations,
             context.problems,
             context.observations.settings.trusted_certs_digest,
         )

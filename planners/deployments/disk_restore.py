@@ -1,12 +1,13 @@
 """In a rollback, gives instances back the disks that were orphaned from them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
 from planners.codes import Code
 from planners.deployments.context import PlanningContext
+from planners.domain.desired import Group
 from planners.domain.request import Verb
 from planners.domain.state import Instance, InstanceState, OrphanedDisk, group_of
 from planners.errors import DirectorError
@@ -17,7 +18,7 @@ _Matches = list[tuple[Instance, OrphanedDisk]]
 
 
 def restore_disks(deployment: str, placements: Sequence[Placement], context: PlanningContext) -> Mapping[str, Instance]:
-    """The instances that get back the disk which was orphaned from their place, each with that disk, by id.
+    """The instances that get back the disks which were orphaned from their place, each with those, by id.
 
     That happens when an earlier revision is planned again, and in a deploy that undoes an unfinished deletion.
     """
@@ -34,42 +35,53 @@ def restore_disks(deployment: str, placements: Sequence[Placement], context: Pla
         return sorted(own, key=lambda disk: disk.orphaned_at, reverse=request.verb is Verb.DEPLOY)
 
     deleted = {orphan.disk.id for orphan in context.state.deleted_disks}
-    matches, left = _match(placements, given_up_since((*context.state.orphaned_disks, *context.state.deleted_disks)))
-    restored, lost = {}, {}
-    for instance, orphan in matches:
-        if orphan.disk.id in deleted:
-            lost[instance.id] = f"{instance.name} (its disk {orphan.disk.cid} has been deleted)"
-        else:
-            restored[instance.id] = replace(instance, az=orphan.az, disk=orphan.disk)
-            context.problems.warn(f"{instance.name} gets back the orphaned disk {orphan.disk.cid}")
-    for orphan in (orphan for orphan in left if orphan.disk.id not in deleted):
-        context.problems.warn(
-            f"disk {orphan.disk.cid}, which {orphan.group}/{orphan.index} has given up since, stays orphaned: "
-            f"no instance in AZ {orphan.az!r} lacks one; see 'director attach-disk'"
-        )
-    stranded = {orphan.group for orphan in left}
-    for instance in _lacking(placements):
-        had_data = request.verb is Verb.ROLLBACK or instance.group in stranded
-        if had_data and instance.id not in restored and _gets_first_disk(instance):
-            lost.setdefault(instance.id, f"{instance.name} (no orphan in its AZ has its data)")
+    orphans = given_up_since((*context.state.orphaned_disks, *context.state.deleted_disks))
+    restored: dict[str, Instance] = {}
+    lost: dict[str, str] = {}
+    origins: dict[str, str] = {}
+    for name in sorted({name for placement in placements for name in _disk_names(placement.group)}):
+        placed = [placement for placement in placements if name in _disk_names(placement.group)]
+        matches, left = _match_by_origin(placed, name, [o for o in orphans if o.disk.name == name], origins)
+        for instance, orphan in matches:
+            origins[instance.id] = orphan.instance_id
+            if orphan.disk.id in deleted:
+                lost[instance.id] = f"{instance.name} (its disk {orphan.disk.cid} has been deleted)"
+            else:
+                restored[instance.id] = replace(restored.get(instance.id, instance), az=orphan.az).with_disk(
+                    orphan.disk
+                )
+                context.problems.warn(f"{instance.name} gets back the orphaned disk {orphan.disk.cid}")
+        for orphan in (orphan for orphan in left if orphan.disk.id not in deleted):
+            context.problems.warn(
+                f"disk {orphan.disk.cid}, which {orphan.group}/{orphan.index} has given up since, stays orphaned: "
+                f"no instance in AZ {orphan.az!r} lacks one; see 'director attach-disk'"
+            )
+        stranded, matched = {orphan.group for orphan in left}, {instance.id for instance, _ in matches}
+        for instance in _lacking(placed, name):
+            had_data = request.verb is Verb.ROLLBACK or instance.group in stranded
+            if had_data and instance.id not in matched and _gets_first_disk(instance, name):
+                lost.setdefault(instance.id, f"{instance.name} (no orphan in its AZ has its data)")
     if lost and request.verb is not Verb.BEGIN_ERRAND:
         _refuse_empty_disks(deployment, list(lost.values()), context)
     return restored
 
 
-def _lacking(placements: Sequence[Placement]) -> Iterator[Instance]:
-    """The instances that have no disk although their group gives them one."""
+def _disk_names(group: Group) -> Collection[str]:
+    return [""] if group.disk else group.named_disks
+
+
+def _lacking(placements: Sequence[Placement], name: str) -> Iterator[Instance]:
+    """The instances that have no disk of that name."""
     for placement in placements:
-        if placement.group.disk:
-            yield from (m.instance for m in placement.members if not (m.instance.disk or m.instance.ignored))
+        yield from (m.instance for m in placement.members if not (m.instance.disk_named(name) or m.instance.ignored))
 
 
-def _gets_first_disk(instance: Instance) -> bool:
+def _gets_first_disk(instance: Instance, name: str) -> bool:
     """Whether the plan gives an instance that has no disk a new, empty one in place of its data.
 
     One that was last applied with a disk has none because the operator gave that up. A stopped one gets none yet.
     """
-    return instance.state is InstanceState.STARTED and not (instance.applied and instance.applied.disk)
+    return instance.state is InstanceState.STARTED and not (instance.applied and name in instance.applied.disks)
 
 
 def _refuse_empty_disks(deployment: str, instances: Sequence[str], context: PlanningContext) -> None:
@@ -85,20 +97,36 @@ def _refuse_empty_disks(deployment: str, instances: Sequence[str], context: Plan
     raise DirectorError(Code.CloudDiskMissing, f"{whose} would start on an empty disk; nothing was changed", fix)
 
 
-def _match(placements: Sequence[Placement], orphans: Sequence[OrphanedDisk]) -> tuple[_Matches, list[OrphanedDisk]]:
-    """A disk for each instance that lacks one, the first of `orphans` that fits; and those of their groups left over.
+def _match_by_origin(
+    placements: Sequence[Placement], name: str, orphans: Sequence[OrphanedDisk], origins: Mapping[str, str]
+) -> tuple[_Matches, list[OrphanedDisk]]:
+    """Matches the disks of one name, so that all the disks which an instance gets back come from one instance.
+
+    `origins` has the id of that one, by the id of each instance that has got a disk already.
+    """
+    first_of = {orphan.instance_id: orphan for orphan in reversed(orphans)}
+    lacking, claimed = list(_lacking(placements, name)), set(origins.values())
+    bound = [(i, first_of[origins[i.id]]) for i in lacking if origins.get(i.id) in first_of]
+    unbound = [instance for instance in lacking if instance.id not in origins]
+    matches, left = _match(placements, unbound, [orphan for orphan in orphans if orphan.instance_id not in claimed])
+    return bound + matches, left
+
+
+def _match(
+    placements: Sequence[Placement], lacking: Sequence[Instance], orphans: Sequence[OrphanedDisk]
+) -> tuple[_Matches, list[OrphanedDisk]]:
+    """A disk for each instance in `lacking`, the first of `orphans` that fits; and those of their groups left over.
 
     A disk belongs to the latest of its instance's groups that is placed, and failing that to an earlier one.
     Placement may number an instance otherwise than it was. A disk of its AZ is then better than an empty one.
     It may also spread a group otherwise. A new instance without static addresses then goes to its disk's AZ.
     """
-    groups = {placement.group.name for placement in placements if placement.group.disk}
+    groups = {placement.group.name for placement in placements}
     homes = {
         o.disk.id: [name for name in (f"{o.group}/{o.index}", *reversed(o.former_names)) if group_of(name) in groups]
         for o in orphans
     }
     left = {orphan.disk.id: orphan for orphan in orphans if homes[orphan.disk.id]}
-    lacking = list(_lacking(placements)) if left else []
     matches: dict[str, tuple[Instance, OrphanedDisk]] = {}
     places: list[Callable[[str], str]] = [str, group_of]
     for reach, place_of in product((1, None), places):
@@ -109,9 +137,10 @@ def _match(placements: Sequence[Placement], orphans: Sequence[OrphanedDisk]) -> 
         for instance in (i for i in lacking if i.id not in matches):
             if fitting := next((id for id in offered[instance.az, place_of(instance.name)] if id in left), None):
                 matches[instance.id] = instance, left.pop(fitting)
+    unmatched = {instance.id for instance in lacking} - matches.keys()
     for placement in placements if left else ():
         zones = {zone.name for zone in placement.group.zones}
-        free = [m.instance for m in placement.members if not (m.before or m.static or m.instance.id in matches)]
+        free = [m.instance for m in placement.members if m.instance.id in unmatched and not (m.before or m.static)]
         elsewhere = [id for id, o in left.items() if o.az in zones and group_of(homes[id][0]) == placement.group.name]
         for instance, disk_id in zip(free, elsewhere, strict=False):
             matches[instance.id] = instance, left.pop(disk_id)

@@ -164,7 +164,7 @@ class _InPlace:
         self._orphans = state.orphaned_disks
         self._compiled = state.compiled
         self._request = request
-        self._chooser = ActionChooser(request, observations.cpi_names)
+        self._chooser = ActionChooser(request, observations)
         # An instance whose VM is to be deleted first may have that VM's addresses again.
         self._left_over = leftover_addresses(stored)
         self._suspects = [
@@ -182,7 +182,7 @@ class _InPlace:
         if request.verb is not Verb.REPAIR:
             instance = with_intent(before, request, True, self._resuming)
         if before.id in request.attach:
-            instance = with_attached(instance, request.attach[before.id], self._orphans, request.copies_disk_properties)
+            instance = with_attached(instance, request, self._orphans)
         needs_spec = instance.state is InstanceState.STARTED or (
             instance.state is InstanceState.STOPPED and instance.vm is None and instance.applied
         )
@@ -198,6 +198,8 @@ class _InPlace:
                 cause = f"instance {instance.name} needs package {package.name!r}, which must be compiled again"
                 raise DirectorError(Code.InstanceVmMissing, cause, "deploy the manifest, with --fix if its VM is lost")
         spec = replace(spec, disk=instance.disk.spec) if instance.disk else spec
+        if instance.named_disks:
+            spec = replace(spec, named_disks={**spec.named_disks, **{d.name: d.spec for d in instance.named_disks}})
         return self._chooser.choose(replace(instance, reserved=spec.ips), before, spec)
 
     def _cannot_be_built(self, instance: Instance) -> DirectorError:

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from planners.digests import digest
-from planners.domain.change import Action, Change, DiskChange, VmChange
+from planners.domain.change import GIVEN_UP, IN_PLACE, Action, Change, VmChange
 from planners.domain.plan import DeploymentPlan, Plan
 from planners.domain.state import (
-    Attachment,
     DeploymentState,
     Disk,
     Instance,
@@ -26,13 +25,14 @@ def state_after(plan: Plan) -> State:
     Cloud ids are made up, and no time passes: an orphaned VM keeps its addresses in later plans.
     """
     deployments = dict(plan.before.deployments)
-    adopted = {change.instance.disk.id for change in plan.changes if change.instance.disk}
+    adopted = {disk.id for change in plan.changes for disk in change.instance.disks}
     orphans = [orphan for orphan in plan.before.orphaned_disks if orphan.disk.id not in adopted]
     for part in plan.root.walk():
         deployments.pop(part.deployment, None)
         for change in part.changes:
-            held_data = change.disk is DiskChange.ORPHAN
-            orphans += (orphaned(part.deployment, change.instance, d, 0, held_data) for d in change.orphaned_disks)
+            for disk in change.orphaned_disks:
+                held_data = disk in change.instance.disks and change.disk_named(disk.name) in GIVEN_UP
+                orphans.append(orphaned(part.deployment, change.instance, disk, 0, held_data))
         if part.outcome:
             instances = tuple(_after(change) for change in part.instances if change.action is not Action.DELETE)
             deployments[part.deployment] = DeploymentState(part.outcome, instances, _unassigned_vms(part))
@@ -63,15 +63,24 @@ def _after(change: Change) -> Instance:
             name = _made_up(change, change.instance.vm)
             instance = replace(instance, vm=Vm(f"agent-{name}", spec.vm, spec.ips, cid=f"vm-{name}"), next_vm=None)
     if change.mounts:
-        disk = None if change.disk is DiskChange.ORPHAN else instance.disk
-        if spec and spec.disk and change.disk is not DiskChange.NONE:
-            name = _made_up(change, disk)
-            disk = Disk(name, spec.disk, f"disk-{name}")
-        if disk and instance.vm:
-            disk = replace(disk, attachment=Attachment.MOUNTED)
-        instance = replace(instance, disk=disk, next_disk=None, old_disks=())
+        instance = _with_planned_disks(replace(instance, next_disk=None, old_disks=()), change)
     jobs = JobState.RUNNING if change.starts else JobState.STOPPED
     return replace(instance, jobs=jobs, applied=spec or instance.applied, pending_actions=frozenset())
+
+
+def _with_planned_disks(instance: Instance, change: Change) -> Instance:
+    for plan in change.disks:
+        disk = instance.disk_named(plan.name)
+        if plan.spec is None:
+            instance = instance.without_disk(plan.name)
+        elif disk and plan.action in IN_PLACE:
+            instance = instance.with_disk(replace(disk, spec=plan.spec))
+        else:
+            key = _made_up(change, disk) + plan.name
+            instance = instance.with_disk(Disk(key, plan.spec, f"disk-{key}", name=plan.name))
+    for disk in instance.disks if instance.vm else ():
+        instance = instance.with_disk(disk.in_use())
+    return instance
 
 
 def _made_up(change: Change, predecessor: Vm | Disk | None) -> str:

@@ -20,8 +20,8 @@ def needed_stemcells(plan: Plan) -> Iterator[tuple[str, Stemcell, str | None]]:
 
 
 def needed_disks(plan: Plan) -> list[tuple[str, Instance]]:
-    """The instances whose disk is to be attached to a new VM, each with its deployment."""
-    return [(name, c.instance) for name, c in plan.walk_instances() if c.vm in _NEW_VM and c.instance.disk]
+    """The instances whose disks are to be attached to a new VM, each with its deployment."""
+    return [(name, c.instance) for name, c in plan.walk_instances() if c.vm in _NEW_VM and c.instance.disks]
 
 
 def changes_every_stemcell(plan: Plan) -> bool:

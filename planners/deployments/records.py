@@ -129,7 +129,8 @@ def _errand_inputs(deployment: str, group: Group, software: Software) -> str:
     ]
     packages = [package.key for package in software.packages]
     networks = [network.name for network in group.networks]
-    return digest([jobs, packages, str(group.stemcell), vars(group.vm_size), networks, group.disk and vars(group.disk)])
+    disks = vars(group.disk) if group.disk else {name: vars(disk) for name, disk in group.named_disks.items()} or None
+    return digest([jobs, packages, str(group.stemcell), vars(group.vm_size), networks, disks])
 
 
 def _until_success(stored: DeploymentRecord, name: str, group: GroupRecord) -> GroupRecord:

@@ -1,8 +1,9 @@
-"""The plan for one instance: its action, what becomes of its VM and disk, and the reasons."""
+"""The plan for one instance: its action, what becomes of its VM and disks, and the reasons."""
 
 from dataclasses import field
 from enum import StrEnum
 
+from planners.domain.desired import DiskSpec
 from planners.domain.state import Disk, Instance, InstanceSpec
 from planners.frozen import frozen
 
@@ -33,12 +34,36 @@ class VmChange(StrEnum):
 
 
 class DiskChange(StrEnum):
-    """What a plan does to an instance's persistent disk."""
+    """What a plan does to one of an instance's persistent disks."""
 
     NONE = "none"
     CREATE = "create"
     MIGRATE = "migrate"
+    """The agent copies the data to a new disk, and the old one is orphaned."""
+    RESIZE = "resize"
+    """The cloud enlarges the disk. If it declines, the unnamed disk is migrated."""
+    UPDATE = "update"
+    """The cloud changes the disk's size or properties. If it declines, the unnamed disk is migrated."""
+    REPLACE = "replace"
+    """A named disk is orphaned with its data, and an empty one takes its name."""
     ORPHAN = "orphan"
+
+
+IN_PLACE = (DiskChange.RESIZE, DiskChange.UPDATE)
+GIVEN_UP = (DiskChange.ORPHAN, DiskChange.REPLACE)
+"""The changes after which an instance no longer has a disk's data."""
+
+
+@frozen
+class DiskPlan:
+    """The plan for one disk that changes."""
+
+    name: str
+    """The disk's name, which is "" for the unnamed one."""
+    action: DiskChange
+    spec: DiskSpec | None = None
+    """What the disk is to be, or None if it is orphaned."""
+    reasons: tuple[str, ...] = ()
 
 
 @frozen
@@ -52,9 +77,10 @@ class Change:
     spec: InstanceSpec | None = field(default=None, repr=False)
     """The spec that is applied to the instance, or None if nothing is applied."""
     vm: VmChange = VmChange.NONE
-    disk: DiskChange = DiskChange.NONE
+    disks: tuple[DiskPlan, ...] = ()
+    """The plan for each disk that changes."""
     mounts: bool = False
-    """Whether the update mounts the persistent disk and detaches the disks that the instance gives up."""
+    """Whether the update attaches the persistent disks and detaches those that the instance gives up."""
     stops: bool = False
     starts: bool = False
 
@@ -87,11 +113,29 @@ class Change:
         return {name: spec.ips.get(name) or assigned.get(name, {}).get("ip") for name in spec.vm.networks}
 
     @property
+    def disk(self) -> DiskChange:
+        """What becomes of the unnamed disk."""
+        return self.disk_named("")
+
+    def disk_named(self, name: str) -> DiskChange:
+        for plan in self.disks:
+            if plan.name == name:
+                return plan.action
+        return DiskChange.NONE
+
+    @property
+    def resizes(self) -> bool:
+        """Whether the cloud changes one of the disks in place."""
+        return any(plan.action in IN_PLACE for plan in self.disks)
+
+    @property
     def orphaned_disks(self) -> tuple[Disk, ...]:
         """The disks that the instance gives up. They are kept in the cloud."""
         instance = self.instance
-        gives_up = self.disk in (DiskChange.MIGRATE, DiskChange.ORPHAN)
-        return (*instance.old_disks, *([instance.disk] if instance.disk and gives_up else []))
+        if not self.disks:
+            return instance.old_disks
+        going = (disk for disk in instance.disks if self.disk_named(disk.name) in (DiskChange.MIGRATE, *GIVEN_UP))
+        return (*instance.old_disks, *going)
 
     def __repr__(self) -> str:
         return f"<{self.action} {self.name}{': ' if self.reasons else ''}{'; '.join(self.reasons)}>"

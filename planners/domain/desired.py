@@ -208,6 +208,8 @@ class Group:
     """The group's own jobs, then those that addons bring."""
     update: UpdatePolicy
     disk: DiskSpec | None = None
+    named_disks: Mapping[str, DiskSpec] = field(default_factory=dict)
+    """Its `persistent_disks`, by name. A group has these or the unnamed `disk`, never both."""
     is_errand: bool = False
     migrated_from: tuple[Migration, ...] = ()
     depends_on: tuple[Dependency, ...] | None = None

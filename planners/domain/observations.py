@@ -21,6 +21,8 @@ class Observations:
     """Whether the cloud can be asked about a VM or disk whose creation it never acknowledged."""
     can_resolve_names: bool = True
     """Whether VMs have a resolver of their own, which DNS records can reach."""
+    can_resize_disks: bool = False
+    """Whether the cloud is known to change a disk in place, whatever the settings say."""
     late_answers: Mapping[str, str | None] = field(default_factory=dict)
     """What a CPI answered after its director had gone, by agent id: the VM's cloud id, or None if it made none."""
     cpi_names: Mapping[str | None, str] = field(default_factory=dict)

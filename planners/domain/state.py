@@ -110,6 +110,11 @@ class Disk:
     """Its name in `persistent_disks`. The disk without a name is the one that the agent mounts."""
 
     @property
+    def label(self) -> str:
+        """Its cloud id, with its name and size."""
+        return f"{self.cid} ({f'{self.name!r}, ' if self.name else ''}{self.spec.size_mb} MB)"
+
+    @property
     def is_in_use(self) -> bool:
         """Whether it is where jobs expect it: mounted, or attached if it has a name."""
         return self.attachment in (Attachment.MOUNTED, Attachment.ATTACHED)

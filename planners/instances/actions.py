@@ -1,11 +1,13 @@
 """Gives each instance its action, and the reasons for it."""
 
-from planners.domain.change import Action, Change, DiskChange, VmChange
+from planners.domain.change import Action, Change, DiskChange, DiskPlan, VmChange
+from planners.domain.observations import Observations
 from planners.domain.request import Damage, Request
-from planners.domain.state import Attachment, Instance, InstanceSpec, InstanceState, JobState, PendingAction
+from planners.domain.state import Instance, InstanceSpec, InstanceState, JobState, PendingAction
 from planners.frozen import replace
-from planners.instances.differences import SoftwareDifferences, disk_differences
-from planners.instances.recreation import CpiNames, vm_change
+from planners.instances.differences import SoftwareDifferences
+from planners.instances.disks import DiskChooser, disk_reasons, has_disks_to_attach
+from planners.instances.recreation import vm_change
 
 
 def with_intent(instance: Instance, request: Request, targeted: bool, resuming: bool) -> Instance:
@@ -35,22 +37,23 @@ def deletion(instance: Instance, reason: str, for_good: bool = False) -> Change:
     vm = VmChange.NONE
     if instance.vm:
         vm = VmChange.ORPHAN if instance.swaps and not for_good else VmChange.DELETE
-    disk = DiskChange.ORPHAN if instance.disk else DiskChange.NONE
-    return Change(instance, Action.DELETE, (reason,), vm=vm, disk=disk, stops=_may_be_running(instance))
+    disks = tuple(DiskPlan(disk.name, DiskChange.ORPHAN) for disk in instance.disks)
+    return Change(instance, Action.DELETE, (reason,), vm=vm, disks=disks, stops=_may_be_running(instance))
 
 
 def detachment(instance: Instance, reason: str) -> Change:
-    """The change that deletes an instance's VM, and keeps the instance and its persistent disk."""
+    """The change that deletes an instance's VM, and keeps the instance and its persistent disks."""
     return Change(instance, Action.UPDATE, (reason,), vm=VmChange.DELETE, stops=_may_be_running(instance))
 
 
 class ActionChooser:
     """Chooses an instance's action by comparing what it has with what it should run, and gives the reasons."""
 
-    def __init__(self, request: Request, cpi_names: CpiNames, trusted_certs: str | None = None) -> None:
+    def __init__(self, request: Request, observations: Observations, trusted_certs: str | None = None) -> None:
         """`trusted_certs` is the digest that VMs are to have. With None, the one that they have is no reason to act."""
         self._trusted_certs = trusted_certs
-        self._cpi_names = cpi_names
+        self._cpi_names = observations.cpi_names
+        self.disks = DiskChooser(request, observations)
         self._damage = request.damage
         self.software = SoftwareDifferences()
 
@@ -68,8 +71,8 @@ class ActionChooser:
         vm, vm_reasons = vm_change(instance, spec, swap, self._cpi_names)
         if vm is VmChange.CREATE and instance.id not in self._damage:
             vm_reasons = ["it has no VM" if before else "new instance"]
-        disk, disk_reasons = _disk_change(instance, spec)
-        reasons = [*self._damage.get(instance.id, ()), *vm_reasons, *disk_reasons]
+        disks = self.disks.choose(instance, spec)
+        reasons = [*self._damage.get(instance.id, ()), *vm_reasons, *disk_reasons(instance, disks)]
         if instance.applied:
             reasons += self.software.between(instance.applied, spec)
         if vm is VmChange.NONE and instance.vm and self._trusted_certs not in (None, instance.vm.trusted_certs):
@@ -89,7 +92,7 @@ class ActionChooser:
             tuple(map(str, reasons)),
             spec,
             vm,
-            disk,
+            disks,
             mounts=True,
             stops=_may_be_running(instance) or (instance.applied is None and vm in (VmChange.NONE, VmChange.CREATE)),
             starts=True,
@@ -103,9 +106,10 @@ class ActionChooser:
             is_up = Damage.JOBS_UP in self._damage.get(instance.id, ())
             return Change(instance, Action.UPDATE, (str(Damage.JOBS_UP) if is_up else "stop requested",), stops=True)
         if instance.state is InstanceState.STOPPED and instance.vm is None and instance.applied and spec:
-            spec = replace(spec, disk=instance.disk.spec if instance.disk else None)
+            named = {disk.name: disk.spec for disk in instance.named_disks}
+            spec = replace(spec, disk=instance.disk.spec if instance.disk else None, named_disks=named)
             return Change(instance, Action.RECREATE, ("it has no VM",), spec, VmChange.CREATE, mounts=True)
-        if instance.old_disks or (instance.vm and _is_unmounted(instance)):
+        if has_disks_to_attach(instance):
             return Change(instance, Action.UPDATE, ("its disk is to be attached",), mounts=True)
         return Change(instance)
 
@@ -114,26 +118,6 @@ def _action(instance: Instance, vm: VmChange) -> Action:
     if vm is VmChange.NONE:
         return Action.UPDATE
     return Action.CREATE if instance.vm is None and instance.applied is None else Action.RECREATE
-
-
-def _disk_change(instance: Instance, spec: InstanceSpec) -> tuple[DiskChange, list[str]]:
-    disk, wanted = instance.disk, spec.disk
-    if disk is None and wanted:
-        return DiskChange.CREATE, [f"new disk of {wanted.size_mb} MB"]
-    if disk and wanted is None:
-        return DiskChange.ORPHAN, ["no longer has a disk"]
-    if disk and wanted:
-        reasons = disk_differences(disk.spec, wanted)
-        if PendingAction.RECREATE_DISK in instance.pending_actions:
-            reasons.append("new disk requested")
-        if reasons:
-            return DiskChange.MIGRATE, reasons
-    unsettled = instance.old_disks or instance.next_disk or (instance.vm and _is_unmounted(instance))
-    return DiskChange.NONE, ["its disk is to be attached"] if unsettled else []
-
-
-def _is_unmounted(instance: Instance) -> bool:
-    return instance.disk is not None and instance.disk.attachment is not Attachment.MOUNTED
 
 
 def _may_be_running(instance: Instance) -> bool:

@@ -71,6 +71,11 @@ class BehindInstances:
             reasons += disk_differences(instance.disk.spec, spec.disk)
         elif instance.disk or spec.disk:
             reasons.append("it is to have a disk" if spec.disk else "it is to have no disk")
+        named = {disk.name: disk.spec for disk in instance.named_disks}
+        for name in sorted(named.keys() | spec.named_disks.keys()):
+            old, new = named.get(name), spec.named_disks.get(name)
+            if not (old and new) or disk_differences(old, new):
+                reasons.append(f"its disk {name!r} is to change")
         # Without a VM, the addresses of a dynamic network are unknown, and that alone changes the rendered files.
         if (had.software.key, had.slot) != (spec.software.key, spec.slot):
             reasons += self._software.between(had, spec)

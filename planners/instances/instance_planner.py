@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from planners.domain.change import Change
 from planners.domain.desired import Group
+from planners.domain.observations import Observations
 from planners.domain.plan import PropertyChange
 from planners.domain.rendering import Renderer
 from planners.domain.request import Request, Verb, targeted_ids
@@ -15,7 +16,6 @@ from planners.instances.actions import ActionChooser, deletion, with_intent
 from planners.instances.behind import BehindInstances
 from planners.instances.instance_specs import InstanceSpecBuilder
 from planners.instances.network_planner import NetworkPlanner, ReservedInstance
-from planners.instances.recreation import CpiNames
 from planners.instances.unresolved_names import RenderedNames
 from planners.networks.ip_provider import IpProvider
 from planners.placement import Placement, place, warn_of_imbalance
@@ -37,14 +37,14 @@ class InstancePlanner:
     groups: Sequence[Group]
     request: Request
     provider: IpProvider
-    cpi_names: CpiNames
+    observations: Observations
     problems: ProblemCollector
     trusted_certs: str
     """The digest of the certificates that VMs are to trust."""
 
     def __post_init__(self) -> None:
         self._name = self.stored.name
-        self._chooser = ActionChooser(self.request, self.cpi_names, self.trusted_certs)
+        self._chooser = ActionChooser(self.request, self.observations, self.trusted_certs)
         self._placements: Sequence[Placement] = ()
         self._members: dict[str, list[ReservedInstance]] = {}
         self.idle: set[str] = set()
@@ -84,7 +84,7 @@ class InstancePlanner:
         specs = batch.render(renderer, names)
         self.problems.raise_errors()
 
-        behind = BehindInstances(self._name, self.cpi_names, renderer)
+        behind = BehindInstances(self._name, self.observations.cpi_names, renderer)
         for group in groups:
             behind.add(group, software[group.name], members[group.name], specs)
         behind.warn(self.problems)
@@ -100,6 +100,8 @@ class InstancePlanner:
                 reason = f"not needed for {count} instance{'s' * (count != 1)} across its AZs"
                 reason = reason if instance.az in azs else f"AZ {instance.az!r} is no longer listed"
                 changes[name].append(deletion(instance, reason))
+        for warning in dict.fromkeys(self._chooser.disks.warnings):
+            self.problems.warn(warning)
         return changes
 
     @property
@@ -155,6 +157,8 @@ class InstancePlanner:
                 for instance in [restored.get(m.instance.id, m.instance)]
             ]
             with self.problems.collecting():
-                networks = NetworkPlanner(self._name, group, self.provider, request.recreate, self.cpi_names)
+                networks = NetworkPlanner(
+                    self._name, group, self.provider, request.recreate, self.observations.cpi_names
+                )
                 members[group.name] = networks.reserve(intended)
         return members

@@ -95,6 +95,7 @@ class InstanceSpecBuilder:
     def add(self, group: Group, software: Software, members: Sequence[ReservedInstance], ruby: str | None) -> None:
         """Adds a group's instances. Without a version of `ruby`, each keeps the one that rendered it last."""
         disk = group.disk and DiskSpec(group.disk.size_mb, as_json(group.disk.cloud_properties))
+        named = {name: DiskSpec(d.size_mb, as_json(d.cloud_properties)) for name, d in group.named_disks.items()}
         stale: list[list[str]] = [[] for _ in software.jobs]
         for member in members:
             if member.vm is None:
@@ -103,7 +104,7 @@ class InstanceSpecBuilder:
             slot = instance.index, instance.bootstrap, instance.az
             assigned = instance.vm.assigned if instance.vm and member.vm.dynamic_networks else {}
             version = ruby or (instance.applied.ruby if instance.applied else None)
-            spec = InstanceSpec(member.vm, instance.reserved, software, slot, disk, (), assigned, version)
+            spec = InstanceSpec(member.vm, instance.reserved, software, slot, disk, (), assigned, version, named)
             known = _still_valid(instance.applied, spec)
             rendered = [known.get(job.key, "") for job in software.jobs]
             self._specs[instance.id], self._rendered[instance.id] = spec, rendered

@@ -19,7 +19,7 @@ from planners.manifests.names import Table
 from planners.manifests.sections import Section
 from planners.manifests.sources import ReleaseRef
 from planners.manifests.updates import read_group_update
-from planners.manifests.vm_types import read_disk, read_group_vm_size
+from planners.manifests.vm_types import read_disk, read_group_vm_size, read_named_disks
 
 _KEYS = (
     "name", "lifecycle", "instances", "azs", "networks", "jobs", "properties", "stemcell", "env", "tags", "update",
@@ -67,6 +67,7 @@ class GroupReader:
         is_errand = section.choice("lifecycle", ("service", "errand"), Code.JobInvalidLifecycle) == "errand"
         jobs = self._jobs(section)
         disk = read_disk(section, self.cloud_config)
+        named_disks = read_named_disks(section, self.cloud_config)
         alias = section.word("stemcell", required="resource_pool" not in section)
         stemcell = self.stemcells.find(alias, section, Code.InstanceGroupUnknownStemcell)
         vm_size = read_group_vm_size(section, self.cloud_config, self.features.use_tmpfs)
@@ -87,6 +88,7 @@ class GroupReader:
             jobs=(),
             update=update,
             disk=disk,
+            named_disks=named_disks,
             is_errand=is_errand,
             migrated_from=migrations,
             depends_on=read_dependencies(section) if "depends_on" in section else None,

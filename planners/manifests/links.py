@@ -7,7 +7,7 @@ from functools import cached_property
 
 from planners.bosh_errors import BoshError, BoshText, provider_label
 from planners.codes import Code
-from planners.domain.desired import ExternalLink, Job, Link, LocalLink, SharedLink
+from planners.domain.desired import ExternalLink, Job, Link, LocalLink, ManualLink, Provided, SharedLink
 from planners.errors import DirectorError, ProblemCollector, suggest
 from planners.frozen import frozen
 from planners.manifests.groups import DraftGroup
@@ -16,6 +16,8 @@ from planners.manifests.link_entries import ANY_TYPE, LinkRequest
 from planners.manifests.sources import Catalog
 
 _MOST_PROVIDERS_SHOWN = 6
+_DISK = "disk"
+"""The type of the link that each named disk provides."""
 
 
 @frozen
@@ -64,6 +66,10 @@ class LinkResolver:
                 for offer in job.provides:
                     for key in {(offer.type, offer.name), (ANY_TYPE, offer.name), (offer.type, None)}:
                         self._offers[key].append(LocalLink(draft.group.name, job.name, offer))
+        # A disk's link holds only its name, so groups whose disks have the same name provide one link.
+        for name, group in {name: draft.group.name for draft in drafts for name in draft.group.named_disks}.items():
+            for key in ((_DISK, name), (ANY_TYPE, name), (_DISK, None)):
+                self._offers[key].append(LocalLink(group, "", Provided(name, _DISK)))
 
     def resolve(self, group: DraftGroup, draft: DraftJob) -> Job:
         links = {}
@@ -87,12 +93,20 @@ class LinkResolver:
         if len(offers) > 1:
             if request.link.type == ANY_TYPE:
                 return None
-            shown = ", ".join(f"{o.provided.name!r} of {o.group}/{o.job}" for o in offers[:_MOST_PROVIDERS_SHOWN])
+            shown = ", ".join(
+                f"{o.provided.name!r} of {o.group}/{o.job or _DISK}" for o in offers[:_MOST_PROVIDERS_SHOWN]
+            )
             fix = "name one with 'as' under its 'provides', and choose it with 'from' under 'consumes' here"
             providers = "\n".join(map(self._provider_in_bosh, offers[:_MOST_PROVIDERS_SHOWN]))
             in_bosh = subject.in_bosh(BoshError.SEVERAL_PROVIDERS, providers=providers)
             raise DirectorError(
                 Code.DirectorError, f"{subject} has {len(offers)} providers ({shown})", fix, request.at, in_bosh
+            )
+        if not offers[0].job:
+            _check_network(request, (), subject, offers[0].provided.name)
+            properties = {"name": offers[0].provided.name}
+            return ManualLink(
+                {"deployment_name": self._deployment, "properties": properties, "networks": [], "instances": []}
             )
         provider = self._groups[offers[0].group]
         if provider.has_all_networks:

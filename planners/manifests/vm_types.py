@@ -45,11 +45,30 @@ def read_disk(group: Section, cloud_config: CloudConfig) -> DiskSpec | None:
     if len(given) > 1:
         cause = f"it has both {given[0]!r} and {given[1]!r}"
         group.reject(given[1], Code.InstanceGroupInvalidPersistentDisk, cause, "keep one of them")
-    elif group.values.get("persistent_disks"):
-        fix = "use one disk, with 'persistent_disk' or 'persistent_disk_type'"
-        group.reject("persistent_disks", Code.NotSupported, "named 'persistent_disks' are not supported", fix)
     disk = cloud_config.disk_types.find(type_name, group, Code.InstanceGroupUnknownDiskType) or DiskSpec(size or 0)
     return disk if disk.size_mb else None
+
+
+def read_named_disks(group: Section, cloud_config: CloudConfig) -> dict[str, DiskSpec]:
+    """Reads `persistent_disks`. A name becomes that of a link on the VM, so it must be fit for a file."""
+    disks: dict[str, DiskSpec] = {}
+    invalid = Code.InstanceGroupInvalidPersistentDisk
+    for section in group.sections("persistent_disks", "disk"):
+        section.allow(("name", "type"))
+        name, type_name = section.text("name"), section.word("type", required=True)
+        spec = cloud_config.disk_types.find(type_name, section, Code.InstanceGroupUnknownDiskType)
+        if spec and not spec.size_mb and type_name:
+            section.reject("type", invalid, f"disk type {type_name.text!r} has no size", "give it a 'disk_size'")
+        if not (name and name.strip()):
+            if not section.is_faulty("name"):
+                section.reject("name", invalid, "'persistent_disks' contains a disk with no name", "give it a 'name'")
+        elif "/" in name or name in (".", "..") or not name.isprintable():
+            section.reject("name", invalid, f"{name!r} cannot be the name of a file", "use letters, digits and '-'")
+        elif name in disks:
+            section.reject("name", invalid, "'persistent_disks' contains duplicate names", "rename one of them")
+        else:
+            disks[name] = spec or DiskSpec(0)
+    return disks
 
 
 def read_compilation(configs: list[Section], cloud_config: CloudConfig, required: bool) -> Compilation | None:

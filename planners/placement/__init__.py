@@ -94,7 +94,9 @@ def warn_of_imbalance(placement: Placement, problems: ProblemCollector) -> None:
     counts = Counter(member.instance.az for member in placement.members)
     spread = {zone.name: counts[zone.name] for zone in group.zones}
     if max(spread.values()) - min(spread.values()) > 1:
-        loses_disks = group.disk is None and any(member.instance.disk for member in placement.members)
+        loses_disks = not (group.disk or group.named_disks) and any(
+            member.instance.disks for member in placement.members
+        )
         outlook = "; once the disks are gone, the next deploy will rebalance it" if loses_disks else ""
         problems.warn(
             f"instance group {group.name!r} is unbalanced across its AZs "

@@ -69,6 +69,6 @@ def _pinned(group: Group, existing: Sequence[Instance], holders: Sequence[Instan
     met = list(dict.fromkeys(instance.az for instance in existing))
     in_order = sorted(existing, key=lambda instance: (instance.index, met.index(instance.az)))
     ignored = [instance for instance in in_order if instance.ignored]
-    with_disks = [instance for instance in in_order if instance.disk and instance.az is not None]
+    with_disks = [instance for instance in in_order if instance.disks and instance.az is not None]
     tied = {i.id: i for i in (*holders, *with_disks) if i.az in azs and not i.ignored}
     return ignored + list(tied.values())[: max(group.count - len(ignored), 0)]

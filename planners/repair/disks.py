@@ -1,15 +1,17 @@
 """Decides which disk has an instance's data when its records, its agent and the cloud may disagree.
 
 Jobs never run on a new disk before the old one is detached. So a recorded disk that its VM still has is the newest.
+An agent reports only what is mounted, so for a named disk the cloud is the one witness.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import partial
 
 from planners.codes import Code
 from planners.digests import digest
 from planners.domain.desired import DiskSpec
+from planners.domain.request import Request
 from planners.domain.state import Attachment, DeploymentState, Disk, Instance, InstanceState, JobState, OrphanedDisk
 from planners.errors import DirectorError
 from planners.frozen import frozen
@@ -26,6 +28,8 @@ class DiskCheck:
     """The disks that its VM uses in place of the recorded one."""
     later: str | None = None
     """A disk that the cloud attached after the recorded one. It has the newest data, or an unfinished copy."""
+    later_named: Mapping[str, str] = field(default_factory=dict)
+    """The named disks that the cloud attached after the recorded ones, by name."""
 
 
 @frozen
@@ -42,6 +46,8 @@ class DiskReport:
     """The disks that the cloud has attached to its VM, if it can tell."""
     last: str | None = None
     """The disk that the cloud last gave the instance, if it can tell."""
+    last_named: Mapping[str, str] = field(default_factory=dict)
+    """The same for each of its named disks, by name."""
 
 
 def has_recorded_disk(instance: Instance, report: DiskReport) -> bool:
@@ -53,7 +59,27 @@ def has_recorded_disk(instance: Instance, report: DiskReport) -> bool:
 
 
 def judge_disk(instance: Instance, report: DiskReport, new_id: Callable[[], object]) -> DiskCheck:
-    """Confirms the disk that has a restored instance's data, or says what doubt is left."""
+    """Confirms the disks that have a restored instance's data, or says what doubt is left."""
+    check = _judge_unnamed(instance, report, new_id)
+    unseen = {disk.name: disk.cid for disk in instance.named_disks if disk.cid not in (report.attached or ())}
+    seen = {disk.name for disk in instance.named_disks} - unseen.keys()
+    later = {name: cid for name, cid in report.last_named.items() if name not in seen and cid != unseen.get(name)}
+    if not later and unseen.keys() <= report.last_named.keys():
+        return check
+    return replace(check, instance=replace(check.instance, has_unconfirmed_disk=True), later_named=later)
+
+
+def with_named_disk_finished(instance: Instance) -> Instance:
+    """A restored instance with the named disk that it was being given, which jobs may have written to since."""
+    spare = instance.next_disk
+    if spare is None or not spare.name:
+        return instance
+    instance = replace(instance, next_disk=None)
+    attachment = Attachment.UNSURE if instance.vm else Attachment.DETACHED
+    return _replacing(instance, replace(spare, attachment=attachment)) if spare.cid else instance
+
+
+def _judge_unnamed(instance: Instance, report: DiskReport, new_id: Callable[[], object]) -> DiskCheck:
     disk, spare, others = instance.disk, instance.next_disk, tuple(report.others)
     if not report.is_stopped and instance.jobs is JobState.STOPPED:
         instance = replace(instance, jobs=JobState.UNSETTLED)
@@ -88,7 +114,7 @@ def unrecorded(instance: Instance, mounted: Sequence[str], jobs_use_copy: bool) 
     Jobs stay stopped until a copy is on record, so a copy that they run on is newer than the records. After a restore,
     so may any disk be but the recorded one.
     """
-    known = [instance.disk]
+    known: list[Disk | None] = [*instance.disks]
     if not instance.has_unconfirmed_disk:
         known += [*instance.old_disks, None if jobs_use_copy else instance.next_disk]
     return [cid for cid in mounted if not any(disk and disk.cid == cid for disk in known)]
@@ -110,23 +136,27 @@ def lost_disk(deployment: str, cause: str) -> DirectorError:
     return DirectorError(Code.CloudDiskMissing, cause, f"restore it, or give it up with '{give_up}'")
 
 
-def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk], copies_properties: bool) -> Instance:
-    """The instance with another disk as its persistent disk. The disk that it had is orphaned in turn.
+def with_attached(instance: Instance, request: Request, orphans: Sequence[OrphanedDisk]) -> Instance:
+    """The instance with the disk that a request attaches to it. The disk that had its name is orphaned in turn.
 
-    No cloud tells the size of a disk that is in no record. Unless it `copies_properties` from the disk that it
-    replaces, it counts as 1 MB, as in BOSH, so that the next deploy migrates it to what the manifest asks for.
+    No cloud tells the size of a disk that is in no record. Unless it copies the properties of the disk that it
+    replaces, it counts as 1 MB, as in BOSH, so that the next deploy migrates it to what the manifest asks for. A named
+    disk cannot be migrated, and always copies them.
 
     After a restore this is the operator's word on where the instance's data is.
     """
+    cid = request.attach[instance.id]
+    orphan = next((orphan for orphan in orphans if orphan.disk.cid == cid), None)
+    name = name_to_attach_as(instance, cid, request.disk_name, orphan)
     if instance.has_unconfirmed_disk:
         new_id = partial(digest, [instance.id, cid])
-        if all(orphan.disk.cid != cid for orphan in orphans):
+        if not (orphan or name):
             return with_confirmed_disk(instance, cid, (), new_id)
         instance = with_confirmed_disk(instance, instance.disk.cid if instance.disk else None, (), new_id)
-    if instance.disk and instance.disk.cid == cid:  # An earlier run got this far, and may have left the rest to do.
+    replaced = instance.disk_named(name)
+    if replaced and replaced.cid == cid:  # An earlier run got this far, and may have left the rest to do.
         return instance
-    orphan = next((orphan for orphan in orphans if orphan.disk.cid == cid), None)
-    if instance.applied is None or instance.applied.disk is None:
+    if instance.applied is None or name not in instance.applied.disks:
         raise DirectorError(
             Code.AttachDiskNoPersistentDisk,
             f"instance {instance.name} has not been deployed with a persistent disk",
@@ -141,10 +171,61 @@ def with_attached(instance: Instance, cid: str, orphans: Sequence[OrphanedDisk],
     if any(disk and disk.cid == cid for disk in (instance.next_disk, *instance.old_disks)):
         cause = f"disk {cid} is part of an unfinished change to the disk of {instance.name}"
         raise DirectorError(Code.AgentDiskOutOfSync, cause, "finish that first, by running its command again")
-    replaced = instance.disk.spec if instance.disk else instance.applied.disk
-    spec = replaced if copies_properties else DiskSpec(1)
+    if twin := next((disk for disk in instance.disks if disk.cid == cid), None):
+        cause = f"disk {cid} is the disk {twin.name!r} of {instance.name} already"
+        raise DirectorError(Code.ValidationInvalidValue, cause, "attach another disk")
+    like = replaced.spec if replaced else instance.applied.disks[name]
+    spec = like if request.copies_disk_properties or name else DiskSpec(1)
     disk = orphan.disk if orphan else Disk(digest([instance.id, cid]), spec, cid, cpi=cpi_of(instance))
-    return replace(instance, disk=disk, old_disks=(*instance.old_disks, *filter(None, [instance.disk])))
+    return _replacing(instance, replace(disk, name=name))
+
+
+def name_to_attach_as(instance: Instance, cid: str, wanted: str | None, orphan: OrphanedDisk | None) -> str:
+    """The name that a disk gets on an instance: the `wanted` one, else its own, else that of its only disk."""
+    names = list(instance.applied.disks) if instance.applied else []
+    known = ", ".join(map(repr, filter(None, names)))
+    if wanted and wanted not in names:
+        fix = f"use one of ({known})" if known else "leave out --disk-name"
+        raise DirectorError(Code.AttachDiskNoPersistentDisk, f"instance {instance.name} has no disk {wanted!r}", fix)
+    own = orphan.disk if orphan else next((disk for disk in instance.disks if disk.cid == cid), None)
+    if wanted or len(names) < 2:
+        return wanted or next(iter(names), "")
+    if own and own.name in names:
+        return own.name
+    cause = f"instance {instance.name} has several disks, and nothing says which of them {cid} is to be"
+    fix = f"name one of ({known}) with the --disk-name of 'director attach-disk'"
+    raise DirectorError(Code.AttachDiskNoPersistentDisk, cause, fix)
+
+
+def with_named_adopted(
+    instance: Instance, name: str, cid: str, orphans: Sequence[OrphanedDisk], new_id: Callable[[], object]
+) -> Instance:
+    """A restored instance with the disk that the cloud last gave it under a name. The recorded one is orphaned.
+
+    A disk that is in no record is assumed to have the size of the recorded one.
+    """
+    recorded = instance.disk_named(name)
+    unrecorded = Disk(str(new_id()), recorded.spec if recorded else DiskSpec(0), cid, cpi=cpi_of(instance))
+    disk = next((orphan.disk for orphan in orphans if orphan.disk.cid == cid), unrecorded)
+    attachment = Attachment.UNSURE if instance.vm else Attachment.DETACHED
+    return _replacing(instance, replace(disk, name=name, attachment=attachment))
+
+
+def with_replacements(instance: Instance, replaced: Mapping[str, tuple[str, str]]) -> Instance:
+    """The instance with the disks that `update_disk` put in place of its own, in answer to a run that was killed.
+
+    `replaced` has the old and the new cloud id of each, by its stored id.
+    """
+    for disk in instance.disks:
+        if disk.id in replaced and disk.cid == replaced[disk.id][0]:
+            instance = instance.with_disk(replace(disk, cid=replaced[disk.id][1]))
+    return instance
+
+
+def _replacing(instance: Instance, disk: Disk) -> Instance:
+    """The instance with a disk in place of the one that has its name, which is then to be orphaned."""
+    old_disks = (*instance.old_disks, *filter(None, [instance.disk_named(disk.name)]))
+    return replace(instance.with_disk(disk), old_disks=old_disks)
 
 
 def with_adopted(
@@ -163,7 +244,7 @@ def with_adopted(
     found = [known.get(cid) or Disk(str(new_id()), spec, cid, cpi=instance.vm.spec.cpi) for cid in cids]
     adopted, *others = (replace(disk, attachment=Attachment.UNSURE) for disk in (*found, instance.disk) if disk)
     spare = None if instance.next_disk in found else instance.next_disk
-    return replace(instance, disk=adopted, next_disk=spare, old_disks=(*instance.old_disks, *others))
+    return replace(instance, disk=replace(adopted, name=""), next_disk=spare, old_disks=(*instance.old_disks, *others))
 
 
 def with_confirmed_disk(
@@ -192,13 +273,13 @@ def with_confirmed_disk(
         return replace(disk, attachment=disk.attachment if stays_mounted else attachment)
 
     found = {cid: as_found(disk) for cid, disk in disks.items()}
-    kept = found.pop(adopted) if adopted else None
+    kept = replace(found.pop(adopted), name="") if adopted else None
     return replace(instance, disk=kept, next_disk=None, old_disks=tuple(found.values()), has_unconfirmed_disk=False)
 
 
 def cpi_of(instance: Instance) -> str | None:
     """The CPI that has the instance's disks, or would have them."""
-    if disk := instance.disk or instance.next_disk:
+    if disk := next(iter(instance.disks), instance.next_disk):
         return disk.cpi
     return instance.vm.spec.cpi if instance.vm else instance.applied.vm.cpi if instance.applied else None
 
@@ -210,7 +291,9 @@ def refuse_to_share(adopters: Mapping[str, str | None], deployments: Iterable[De
     """
     for state in deployments:
         for instance in state.instances:
-            cids = [disk.cid for disk in (instance.disk, instance.next_disk, *instance.old_disks) if disk and disk.cid]
+            cids = [
+                disk.cid for disk in (*instance.disks, instance.next_disk, *instance.old_disks) if disk and disk.cid
+            ]
             if cid := next((cid for cid in cids if adopters.get(cid, instance.id) != instance.id), None):
                 raise DirectorError(
                     Code.AgentDiskOutOfSync,
@@ -219,10 +302,8 @@ def refuse_to_share(adopters: Mapping[str, str | None], deployments: Iterable[De
                 )
 
 
-def orphan_of(deployment: str, instance: Instance, now: float) -> OrphanedDisk:
+def orphan_of(deployment: str, instance: Instance, disk: Disk, now: float) -> OrphanedDisk:
     """The record of an instance's persistent disk once the operator has orphaned it. A disk in use is refused."""
-    disk = instance.disk
-    assert disk is not None
     if instance.state is not InstanceState.DETACHED or disk.attachment is not Attachment.DETACHED:
         raise DirectorError(
             Code.DeletingPersistentDiskError,

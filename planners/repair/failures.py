@@ -54,7 +54,7 @@ def after_failure(stored: DeploymentState, request: Request, has_children: bool)
     Instances that were never begun are dropped, and so is a deployment that has only those.
     """
     record = stored.record
-    begun = tuple(i for i in stored.instances if i.vm or i.disk or i.next_disk or i.applied or i.ignored)
+    begun = tuple(i for i in stored.instances if i.vm or i.disks or i.next_disk or i.applied or i.ignored)
     if not (begun or has_children or record.succeeded or record.conditions or stored.unassigned_vms):
         return None
     errands = tuple(i for i in stored.instances if record.groups[i.group].is_errand and i not in begun)

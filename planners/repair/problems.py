@@ -6,7 +6,6 @@ from enum import StrEnum
 from planners.domain.observations import Observations
 from planners.domain.request import Damage, Request
 from planners.domain.state import (
-    Attachment,
     DeploymentRecord,
     Instance,
     InstanceState,
@@ -84,7 +83,8 @@ class Finding:
     def description(self) -> str:
         if self.fault is Fault.MISSING_VM and self.cid is None:
             return "it has no VM"
-        return _DESCRIPTIONS[self.fault].format(cid=self.cid or "none")
+        cid = f"{self.disk_name!r}, {self.cid}" if self.disk_name else self.cid or "none"
+        return _DESCRIPTIONS[self.fault].format(cid=cid)
 
     def __str__(self) -> str:
         return f"{self.instance}: {self.description}"
@@ -94,13 +94,16 @@ class Finding:
 class Report:
     """What the cloud and the agent say of one instance."""
 
-    has_lost_disk: bool = False
+    lost_disks: Sequence[str] = ()
+    """The recorded disks that the cloud no longer has."""
     has_vm: bool = False
     agent_state: Mapping[str, object] | None = None
     """The agent's answer to `get_state`, or None if it is silent."""
     mounted: Sequence[str] = ()
     unknown: Sequence[str] = ()
     """The mounted disks that the records lack."""
+    attached: Sequence[str] | None = None
+    """The disks that the cloud has attached to its VM, if it has named disks and the cloud can tell."""
 
 
 def problems_of(
@@ -108,30 +111,35 @@ def problems_of(
 ) -> list[Finding]:
     """Returns the problems of an instance. After a restore they are led by any doubt that `check` leaves."""
     faults = list(_faults(record, instance, report))
+    names: dict[str | None, str] = {disk.cid: disk.name for disk in instance.named_disks}
     if check and instance.has_unconfirmed_disk:
+        names |= {cid: name for name, cid in check.later_named.items()}
+        later = [cid for cid in (check.later, *check.later_named.values()) if cid]
         others = [(fault, cid) for fault, cid in faults if fault not in (Fault.UNKNOWN_DISK, Fault.MISSING_DISK)]
         if check.mounted:
             faults = [*((Fault.UNKNOWN_DISK, cid) for cid in check.mounted), *others]
-        elif check.later:
-            faults = [(Fault.LATER_DISK, check.later), *others]
+        elif later:
+            faults = [*((Fault.LATER_DISK, cid) for cid in later), *others]
         else:
-            faults.insert(0, (Fault.UNCONFIRMED_DISK, instance.disk.cid if instance.disk else None))
-    return [Finding(record.name, fault, instance.name, instance.id, cid) for fault, cid in faults]
+            faults[:0] = ((Fault.UNCONFIRMED_DISK, cid) for cid in [disk.cid for disk in instance.disks] or [None])
+    return [Finding(record.name, fault, instance.name, instance.id, cid, names.get(cid, "")) for fault, cid in faults]
 
 
 def _faults(record: DeploymentRecord, instance: Instance, report: Report) -> Iterator[tuple[Fault, str | None]]:
     """Yields each fault with the cloud id of its VM or disk."""
-    vm, disk, state = instance.vm, instance.disk, report.agent_state
+    vm, state = instance.vm, report.agent_state
     vm_cid = vm.cid if vm else None
     if instance.has_errand_resources:
         yield Fault.INTERRUPTED_ERRAND, vm_cid
         return
-    if report.unknown:  # The recorded disk is then likely an outdated one.
-        yield from ((Fault.UNKNOWN_DISK, cid) for cid in report.unknown)
-    elif disk and report.has_lost_disk:
-        yield Fault.MISSING_DISK, disk.cid
-    elif disk and state is not None and (disk.cid not in report.mounted or disk.attachment is not Attachment.MOUNTED):
-        yield Fault.UNMOUNTED_DISK, disk.cid
+    yield from ((Fault.UNKNOWN_DISK, cid) for cid in report.unknown)
+    # Beside an unknown disk, the recorded unnamed one is likely outdated.
+    for disk in instance.named_disks if report.unknown else instance.disks:
+        seen = report.attached if disk.name else report.mounted
+        if disk.cid in report.lost_disks:
+            yield Fault.MISSING_DISK, disk.cid
+        elif state is not None and not (disk.is_in_use and (seen is None or disk.cid in seen)):
+            yield Fault.UNMOUNTED_DISK, disk.cid
     if state is not None:
         is_down = instance.jobs is not JobState.RUNNING or state.get("job_state") in ("stopped", "failing")
         if is_down and instance.applied and instance.state is InstanceState.STARTED:

@@ -116,7 +116,7 @@ def _settle(
     instances = []
     for instance in stored.instances:
         damage = request.damage.get(instance.id, frozenset())
-        instance = _with_damage(reservations.recover(instance), damage)
+        instance = _with_damage(reservations.recover(instance), damage, request.lost_disks)
         is_errand_leftover = instance.errand_only and not instance.ignored and request.verb is not Verb.END_ERRAND
         if is_errand_leftover:
             instance = replace(instance, errand_only=False, reserved={})
@@ -180,12 +180,15 @@ def _suspected(unassigned: UnassignedVm, observations: Observations) -> Unassign
     return replace(unassigned, vm=replace(vm, cid=observations.late_answers[vm.agent_id]), why=why)
 
 
-def _with_damage(instance: Instance, damage: Collection[Damage]) -> Instance:
+def _with_damage(instance: Instance, damage: Collection[Damage], lost_disks: Collection[str]) -> Instance:
     if Damage.JOBS_DOWN in damage or Damage.JOBS_UP in damage:
         instance = replace(instance, jobs=JobState.UNSETTLED)
-    if Damage.DISK_UNMOUNTED in damage and instance.disk and instance.vm:
-        instance = replace(instance, disk=replace(instance.disk, attachment=Attachment.UNSURE))
-    return replace(instance, disk=None) if Damage.DISK_LOST in damage else instance
+    for disk in instance.disks if damage else ():
+        if Damage.DISK_LOST in damage and disk.cid in lost_disks:
+            instance = instance.without_disk(disk.name)
+        elif Damage.DISK_UNMOUNTED in damage and instance.vm:
+            instance = instance.with_disk(replace(disk, attachment=Attachment.UNSURE))
+    return instance
 
 
 def _without(instance: Instance, vm: Vm, keeps_addresses: bool) -> Instance:
@@ -206,6 +209,7 @@ def without_vm(instance: Instance) -> Instance:
         vm=None,
         jobs=JobState.STOPPED,
         disk=instance.disk and detached(instance.disk),
+        named_disks=tuple(map(detached, instance.named_disks)),
         next_disk=instance.next_disk and detached(instance.next_disk),
         old_disks=tuple(map(detached, instance.old_disks)),
     )

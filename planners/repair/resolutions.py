@@ -5,7 +5,9 @@ from enum import StrEnum
 
 from planners.codes import Code
 from planners.domain.request import Request, Verb
+from planners.domain.state import Instance, OrphanedDisk
 from planners.errors import DirectorError
+from planners.repair.disks import with_adopted, with_named_adopted
 from planners.repair.problems import Fault, Finding, damage_of
 
 
@@ -82,4 +84,17 @@ def repair_request(chosen: Mapping[Finding, Resolution]) -> Request:
     """Returns the request for the answers that need a plan. It has no damage if none does."""
     damage = damage_of(finding for finding, how in chosen.items() if how not in _WITHOUT_A_PLAN)
     unwatched = tuple(str(f.instance_id) for f, how in chosen.items() if how is Resolution.RECREATE_VM_WITHOUT_WAIT)
-    return Request(Verb.REPAIR, converge=False, damage=damage, unwatched=unwatched)
+    lost_disks = tuple(str(f.cid) for f, how in chosen.items() if how is Resolution.DELETE_DISK_REFERENCE)
+    return Request(Verb.REPAIR, converge=False, damage=damage, unwatched=unwatched, lost_disks=lost_disks)
+
+
+def with_disks_of(
+    findings: Sequence[Finding], instance: Instance, orphans: Sequence[OrphanedDisk], new_id: Callable[[], object]
+) -> Instance:
+    """The instance with the disks that the operator has adopted or confirmed in answer to these findings of its own."""
+    later_named = [finding for finding in findings if finding.disk_name and finding.fault is Fault.LATER_DISK]
+    for finding in later_named:
+        instance = with_named_adopted(instance, finding.disk_name, str(finding.cid), orphans, new_id)
+    if len(later_named) == len(findings):
+        return instance
+    return with_adopted(instance, [f.cid for f in findings if f.cid and not f.disk_name], orphans, new_id)

@@ -5,7 +5,7 @@ from typing import Any
 
 from planners.digests import digest
 from planners.domain.catalog import JobSpec, PackageSpec
-from planners.domain.change import Change
+from planners.domain.change import Change, DiskChange, DiskPlan
 from planners.domain.plan import ConfigChange, DeploymentPlan, Plan, PropertyChange
 from planners.secrecy import REDACTED
 from planners.views.comparison import compare
@@ -93,8 +93,26 @@ def _instance(part: DeploymentPlan, change: Change) -> dict[str, Any]:
         "reasons": list(change.reasons),
         "vm": change.vm.value,
         "disk": change.disk.value,
+        "disks": _disks(change),
         "orphaned_disks": [disk.cid for disk in change.orphaned_disks],
     }
+
+
+def _disks(change: Change) -> list[dict[str, Any]]:
+    """An entry for each disk that the instance has or gets, with its size before the plan and after it."""
+    plans = {disk.name: DiskPlan(disk.name, DiskChange.NONE, disk.spec) for disk in change.instance.disks}
+    plans.update((plan.name, plan) for plan in change.disks)
+    return [
+        {
+            "name": name,
+            "action": plan.action.value,
+            "cid": disk.cid if (disk := change.instance.disk_named(name)) else None,
+            "mb_before": disk.spec.size_mb if disk else None,
+            "mb": plan.spec.size_mb if plan.spec else None,
+            "reasons": list(plan.reasons),
+        }
+        for name, plan in plans.items()
+    ]
 
 
 def shown_properties(part: DeploymentPlan, redact: bool) -> list[PropertyChange]:
@@ -141,7 +159,10 @@ def work_digest(plan: Plan) -> str:
     specs = [(c.instance.id, c.spec.vm.key, c.spec.software.key) for c in plan.changes if c.spec]
     outcomes = filter(None, (part.outcome for part in plan.root.walk()))
     offered = [(outcome.outputs, [vars(link) for link in outcome.shared_links]) for outcome in outcomes]
-    return digest([deeds, document["compile"], specs, offered, sources_digest(plan)])
+    named = [
+        (c.instance.id, d.name, d.action, d.spec and vars(d.spec)) for c in plan.changes for d in c.disks if d.name
+    ]
+    return digest([deeds, document["compile"], specs, offered, sources_digest(plan), *named])
 
 
 def sources_digest(plan: Plan) -> str:

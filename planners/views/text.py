@@ -7,7 +7,7 @@ from itertools import groupby
 from textwrap import wrap
 from typing import Any
 
-from planners.domain.change import Action, Change, DiskChange
+from planners.domain.change import IN_PLACE, Action, Change, DiskChange
 from planners.domain.plan import ConfigChange, DeploymentPlan, Plan
 from planners.domain.variable_changes import VariableAction, VariableChange
 from planners.frozen import frozen
@@ -106,7 +106,8 @@ def _nested_heading(plan: Plan, part: DeploymentPlan) -> Line:
 def _instances(part: DeploymentPlan, fold: bool) -> Iterator[Line]:
     alike: dict[object, list[Change]] = defaultdict(list)
     for change in part.changes:
-        alike[change.group, change.action, change.reasons, change.disk, len(change.orphaned_disks)].append(change)
+        disks = tuple((plan.name, plan.action, plan.reasons) for plan in change.disks)
+        alike[change.group, change.action, change.reasons, disks, len(change.orphaned_disks)].append(change)
     folded = [changes for changes in alike.values() if fold and len(changes) > _MOST_ALIKE]
     single = [[change] for changes in alike.values() if not fold or len(changes) <= _MOST_ALIKE for change in changes]
     entries = sorted([*folded, *single], key=lambda changes: (changes[0].group, changes[0].index))
@@ -116,8 +117,7 @@ def _instances(part: DeploymentPlan, fold: bool) -> Iterator[Line]:
         action = changes[0].action
         cells = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width)
         yield Line(f"{_MARKS[action]:>3} {action:<8}  {cells}  {'; '.join(changes[0].reasons)}", action.value)
-        if changes[0].orphaned_disks:
-            yield Line(f"{'!':>3} {_orphans(changes)}", "warning")
+        yield from _disks(changes)
 
 
 def _names(changes: Sequence[Change]) -> str:
@@ -146,11 +146,23 @@ def _addresses(changes: Sequence[Change]) -> str:
     return f"{joined(instance.ips)} -> {first}" if moves else first
 
 
-def _orphans(changes: Sequence[Change]) -> str:
-    disks = [disk for change in changes for disk in change.orphaned_disks]
-    what = f"disk {disks[0].cid} ({disks[0].spec.size_mb} MB)" if len(disks) == 1 else f"{len(disks)} disks"
-    how = "once the data is copied" if changes[0].disk is DiskChange.MIGRATE else "with the data still on it"
-    return f"{what} will be ORPHANED {how}"
+def _disks(changes: Sequence[Change]) -> Iterator[Line]:
+    """A line for each disk that changes. The reasons of an instance tell of its first unnamed disk."""
+    for disks in zip(*(change.orphaned_disks for change in changes), strict=True):
+        name = disks[0].name
+        what = f"disk {disks[0].label}" if len(disks) == 1 else f"{len(disks)} disks" + f" {name!r}" * bool(name)
+        is_copied = changes[0].disk_named(name) is DiskChange.MIGRATE
+        how = "once the data is copied" if is_copied else "with the data still on it"
+        yield Line(f"{'!':>3} {what} will be ORPHANED {how}", "warning")
+    for plan in changes[0].disks:
+        what, why = f"disk {plan.name!r}" if plan.name else "its disk", "; ".join(plan.reasons)
+        if plan.action in IN_PLACE:
+            how = f": {why}" if plan.name else ", or copied if the cloud declines"
+            yield Line(f"{'~':>7} {what} is {plan.action}d in place{how}", Action.UPDATE.value)
+        elif plan.action is DiskChange.REPLACE:
+            yield Line(f"{'!':>3} {what} is replaced by an EMPTY one: {why}", "warning")
+        elif plan.name and plan.spec:
+            yield Line(f"{'+':>7} {what} is created with {plan.spec.size_mb} MB", Action.CREATE.value)
 
 
 def _properties(part: DeploymentPlan, redact: bool) -> Iterator[Line]:

@@ -15,9 +15,9 @@ def stored(sim):
 
 
 def data_of(sim):
-    """The token that stands for the data on each instance's disk, by the instance's id."""
+    """The token that stands for the data on each disk, by its instance's id with its own name, if it has one."""
     contents = {disk.cid: disk.contents for disk in sim.cloud.disks()}
-    return {instance.id: contents[instance.disk_cid] for instance in sim.director.instances() if instance.disk_cid}
+    return {i.id + disk["name"]: contents[disk["cid"]] for i in sim.director.instances() for disk in i.disks}
 
 
 def assert_nothing_leaked(sim):
@@ -31,21 +31,22 @@ def assert_nothing_leaked(sim):
     without_vm = {ip for instance in instances if instance.state != "started" for ip in instance.reserved.values()}
     assert set(addresses) == {ip for vm in vms for ip in vm.ips} | without_vm
 
-    disks = [holder.disk.cid for holder in (*instances, *sim.director.orphaned_disks()) if holder.disk]
+    disks = [disk.cid for instance in instances for disk in instance.disks]
+    disks += [orphan.disk.cid for orphan in sim.director.orphaned_disks()]
     assert sorted(disk.cid for disk in sim.cloud.disks()) == sorted(disks)
     assert sim.director.locks() == []
 
 
 def assert_as_wanted(sim):
-    """Each instance is in the state that the operator asked for, with its own disk mounted and no other attached."""
+    """Each instance is in the state that the operator asked for, with its own disks in use and no other attached."""
     vms = {vm.cid: vm for vm in sim.cloud.vms()}
     for instance in sim.director.instances():
         if instance.state == "detached":
             assert instance.vm_cid is None
         else:
-            vm, disks = vms[instance.vm_cid], (instance.disk_cid,) if instance.disk_cid else ()
+            vm, mounted = vms[instance.vm_cid], (instance.disk_cid,) if instance.disk_cid else ()
             assert vm.job_state == {"started": "running", "stopped": "stopped"}[instance.state], instance.name
-            assert (vm.disks, vm.mounted) == (disks, disks)
+            assert (set(vm.disks), vm.mounted) == ({disk["cid"] for disk in instance.disks}, mounted)
 
 
 def assert_no_data_lost(sim, before):

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -44,9 +44,9 @@ def instances(terminal: Terminal, ps: bool, failing: bool, details: bool) -> Non
     found = terminal.instances(ask_agents=ps or failing)
     if failing:
         found = [i for i in found if i.is_failing]
-    columns: dict[str, Any] = _instance_columns(terminal) | {"State": _state, "Disk MB": "disk_mb"}
+    columns: dict[str, Any] = _instance_columns(terminal) | {"State": _state, "Disk MB": _of_disks("mb")}
     if details:
-        columns |= {"ID": "id", "Bootstrap": "bootstrap", "VM": "vm_cid", "Disk": "disk_cid"}
+        columns |= {"ID": "id", "Bootstrap": "bootstrap", "VM": "vm_cid", "Disk": _of_disks("cid")}
     if ps or failing:
         columns["Jobs"] = "process_state"
         columns["Processes"] = lambda row: [f"{p.get('name')}: {p.get('state')}" for p in row["processes"]]
@@ -77,6 +77,11 @@ def _instance_columns(terminal: Terminal) -> dict[str, Any]:
         "AZ": "az",
         "IPs": lambda row: [ip for ip in row["ips"].values() if ip],
     }
+
+
+def _of_disks(key: str) -> Callable[[Any], Any]:
+    """Returns the column that shows one fact of each of an instance's disks, after the disk's name if it has one."""
+    return lambda row: ", ".join(f"{disk['name']} {disk[key]}".strip() for disk in row["disks"]) or None
 
 
 def _state(row: dict[str, Any]) -> str:

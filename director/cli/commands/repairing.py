@@ -117,13 +117,20 @@ def disks(terminal: Terminal, orphaned: bool) -> None:
     keys = ("deployment", "group", "index", "az")
     if orphaned:
         rows = [
-            {"disk_cid": o.disk.cid, "disk_mb": o.disk.spec.size_mb, "orphaned_at": o.orphaned_at} | row_of(o, *keys)
+            {"disk_cid": o.disk.cid, "disk_mb": o.disk.spec.size_mb, "disk_name": o.disk.name}
+            | row_of(o, "orphaned_at", *keys)
             for o in terminal.director.orphaned_disks()
             if chosen in (None, o.deployment)
         ]
         columns["Orphaned"] = lambda row: when(row["orphaned_at"])
     else:
-        rows = [row_of(found, "disk_cid", "disk_mb", *keys) for found in terminal.instances() if found.disk_cid]
+        rows = [
+            {"disk_cid": disk["cid"], "disk_mb": disk["mb"], "disk_name": disk["name"]} | row_of(found, *keys)
+            for found in terminal.instances()
+            for disk in found.disks
+        ]
+    if any(row["disk_name"] for row in rows):
+        columns["Name"] = "disk_name"
     terminal.table(rows, columns)
 
 

@@ -81,7 +81,7 @@ def _document(
         "active": True if info.vm_cid else None,
         "vm_created_at": created and created.strftime("%Y-%m-%dT%H:%M:%SZ"),
         "disk_cid": info.disk_cid,
-        "disk_cids": [info.disk_cid] if info.disk_cid else [],
+        "disk_cids": [disk["cid"] for disk in info.disks],
         "ips": sorted({ip for ip in info.ips.values() if ip}, key=_number_of) if info.vm_cid else [],
         "agent_id": info.agent_id,
         "job_name": info.group,

@@ -28,9 +28,9 @@ def problems(**seen):
         ({"agent_state": {"job_state": "starting"}}, []),
         ({"agent_state": {"job_state": "failing"}}, ["jobs_not_running"]),
         ({"agent_state": None, "mounted": []}, ["unresponsive_agent"]),
-        ({"agent_state": None, "has_vm": False, "has_lost_disk": True}, ["missing_disk", "missing_vm"]),
+        ({"agent_state": None, "has_vm": False, "lost_disks": [CID]}, ["missing_disk", "missing_vm"]),
         ({"mounted": []}, ["mount_info_mismatch"]),
-        ({"mounted": ["new"], "unknown": ["new"], "has_lost_disk": True}, ["unknown_disk"]),
+        ({"mounted": ["new"], "unknown": ["new"], "lost_disks": [CID]}, ["unknown_disk"]),
     ],
 )
 def test_a_report_becomes_problems(seen, faults):
@@ -38,7 +38,7 @@ def test_a_report_becomes_problems(seen, faults):
 
 
 def test_a_vm_is_rebuilt_without_its_lost_disk_only_if_the_operator_gives_that_up():
-    found = problems(agent_state=None, has_vm=False, has_lost_disk=True)
+    found = problems(agent_state=None, has_vm=False, lost_disks=[CID])
     answers = {"missing_disk": Resolution.DELETE_DISK_REFERENCE, "missing_vm": Resolution.RECREATE_VM_WITHOUT_WAIT}
 
     request = repair_request(resolve(found, lambda finding: answers[finding.fault]))
