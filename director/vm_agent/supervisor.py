@@ -93,6 +93,10 @@ class Supervisor:
             await self._unwatch_all()
             await _stop_in_order(self.services.values())
 
+    @property
+    def is_draining(self) -> bool:
+        return self._goal is Goal.DRAINING
+
     def job_state(self) -> str:
         if self._goal is Goal.STOPPED:
             return "stopped"

@@ -43,7 +43,8 @@ def links_of_job(job: Job) -> list[tuple[str, str]]:
 
     BOSH also counts those that the manifest switches off, and those that it spells out for the job to consume.
     """
-    manual = (link for link in job.spec.consumes if isinstance(job.consumes.get(link.name), ManualLink))
+    spelled_out = {name: link.content for name, link in job.consumes.items() if isinstance(link, ManualLink)}
+    manual = (link for link in job.spec.consumes if "address" in spelled_out.get(link.name, ()))  # A disk's has none.
     return [(link.name, link.type) for links in (job.provides, job.switched_off, manual) for link in links]
 
 

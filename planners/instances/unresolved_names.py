@@ -30,6 +30,8 @@ def check_wishes(naming: Naming, groups: Sequence[Group], is_strict: bool, probl
         problems.warn(f"instances of {naming.deployment!r} get IP addresses in place of DNS names, since {why}")
     by_name = {group.name: group for group in groups}
     for job in (job for group in groups for job in group.jobs):
+        if job.name == _SERVER_JOB and not naming.dns:
+            problems.warn(f"job {job.name!r} gets no records to serve, since {why}", job.at)
         for provided in (provided for provided in job.provides if provided.aliases):
             cause = f"nothing resolves the aliases of link {provided.name!r} of job {job.name!r}, since {why}"
             if is_strict and not naming.dns:

@@ -14,6 +14,7 @@ from director.vm_agent.agent import Agent
 from director.vm_agent.blob_access import SharedBlobFolder
 from director.vm_agent.layout import Layout, Settings
 from director.vm_agent.linux import kernel_settings, paths
+from director.vm_agent.linux.health import record_health
 from director.vm_agent.linux.monit_commands import MonitCommands
 from director.vm_agent.linux.platform import LinuxPlatform
 
@@ -41,6 +42,7 @@ def main(settings_json: str, *python: str) -> None:
         await asyncio.gather(
             unix_transport.serve_on(socket.socket(fileno=_LISTENER), agent.dispatcher().answer, any_user=True),
             unix_transport.serve(paths.MONIT, MonitCommands(agent.supervisor).answer),
+            record_health(platform.layout, agent.supervisor),
         )
 
     boot.keep_agent_running(serve, _has_network)

@@ -62,7 +62,8 @@ class LinuxPlatform(Platform):
         kernel_settings.set_up(self.layout.bosh / "bin/sysctl")
         files.install(self.layout.bosh / "bin/monit", self._script("monit_cli"), 0o755)
         servers = [server for network in settings.networks.values() for server in network.get("dns") or ()]
-        files.install(Path("/etc/resolv.conf"), "".join(f"nameserver {server}\n" for server in dict.fromkeys(servers)))
+        for path in ("/etc/resolv.conf", "/etc/resolvconf/resolv.conf.d/base"):
+            files.install(Path(path), "".join(f"nameserver {server}\n" for server in dict.fromkeys(servers)))
         if not _HOSTS.exists() or settings.agent_id not in _HOSTS.read_text():
             files.install(Path("/etc/hostname"), f"{settings.agent_id}\n")
             self.set_hosts(settings.agent_id, ())

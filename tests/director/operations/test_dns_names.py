@@ -78,8 +78,9 @@ def test_without_dns_instances_get_addresses_and_other_names_are_refused(tmp_pat
     assert "job 'web' writes a DNS name of link 'db'" in refusal(job_group("db", "db", more=DYNAMIC), web)
     assert "aliases of link 'db'" in refusal(job_group("db", "db", provides={"db": {"aliases": [{"domain": "a.b"}]}}))
 
-    [warning] = sim.director.deploy(manifest(db, web, features={"use_link_dns_names": True})).plan.warnings
-    assert "get IP addresses in place of DNS names" in warning
+    warnings = sim.director.deploy(manifest(db, web, features={"use_link_dns_names": True})).plan.warnings
+    assert "get IP addresses in place of DNS names" in warnings[0]
+    assert "job 'bosh-dns' gets no records to serve" in warnings[1]
     assert (sim.file("web/0"), sim.new_calls("sync_dns")) == ("hello['127.10.1.10']", [])
 
 
@@ -89,9 +90,9 @@ def test_names_that_a_job_already_runs_with_stay_a_warning(tmp_path, monkeypatch
         as_in_earlier_versions.setattr("planners.instances.unresolved_names.RenderedNames.check", lambda *_: None)
         sim.director.deploy(manifest(job_group("db", "db"), job_group("a", "naming")))
 
-    [warning] = sim.director.plan(manifest(job_group("db", "db"), job_group("a", "naming", 2))).warnings
+    warnings = sim.director.plan(manifest(job_group("db", "db"), job_group("a", "naming", 2))).warnings
 
-    assert "which nothing resolves" in warning
+    assert "which nothing resolves" in warnings[-1]
 
 
 def test_a_change_of_the_settings_waits_for_the_next_deploy(tmp_path):

@@ -1,5 +1,6 @@
 """What releases that were written for a stemcell rely on."""
 
+import json
 import resource
 from pathlib import Path
 
@@ -100,3 +101,22 @@ def test_a_package_compiles_against_the_libraries_of_a_stemcell(containers):
     vm = containers.vm()
     package = vm.compile("client", {"main.c": source, "packaging": packaging})
     assert vm.files_of(package)["version"].startswith(b"libcurl/")
+
+
+def test_a_vm_has_what_bosh_dns_needs(containers):
+    vm = containers.vm()
+    records = vm.host.blob(json.dumps({"version": 1, "records": [["10.9.9.9", "a.b.bosh"]]}).encode())
+    vm.send("sync_dns", records["blobstore_id"], records["sha1"], 1)
+    hook = """#!/bin/bash -e
+        ip link add bosh-dns type dummy; ip link set bosh-dns up
+        resolvectl dns bosh-dns 127.0.0.2; resolvectl default-route bosh-dns no
+        echo nameserver 127.0.0.3 >/etc/resolvconf/resolv.conf.d/head; resolvconf -u
+        cut -d' ' -f2 /etc/resolv.conf; chpst -u vcap getent hosts a.b.bosh
+        chpst -u vcap test -r /var/vcap/instance/dns/records.json
+    """
+
+    assert run_hook(vm, hook) == ["127.0.0.3", "127.0.0.2", "10.9.9.9", "a.b.bosh"]
+
+    for message, state in (("start",), "running"), (("drain", "shutdown"), "failing"), (("stop",), "stopped"):
+        vm.send(*message)
+        eventually(lambda state=state: state in vm.sh("chpst -u vcap cat /var/vcap/instance/health.json"))
