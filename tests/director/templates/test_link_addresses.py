@@ -8,8 +8,7 @@ from tests.support.rendering import DB, Workbench
 
 NUMBERS = {"azs": {"z1": 2, "z2": 10}, "instances": {"d1": 7}}
 LINKS = {
-    "long": DB
-    | {"address": "q-s0.db.n.d.bosh", "dns": NUMBERS | {"query": {"suffix": "db.n.d.bosh", "network": None}}},
+    "long": DB | {"address": "q-s0.a.n.d.bosh", "dns": NUMBERS | {"query": {"suffix": "a.n.d.bosh", "network": None}}},
     "short": DB | {"address": "q-n3s0.q-g8.bosh", "dns": NUMBERS | {"query": {"suffix": "q-g8.bosh", "network": 3}}},
     "manual": DB,
 }
@@ -41,7 +40,7 @@ def addresses(request, tmp_path):
 def test_arguments_become_filters_in_the_name(addresses):
     calls = [f"link('{link}').address({arguments})" for arguments, _, _ in ARGUMENTS for link in LINKS]
 
-    names = [(f"{long}.db.n.d.bosh", f"{short}.q-g8.bosh", "db.internal") for _, long, short in ARGUMENTS]
+    names = [(f"{long}.a.n.d.bosh", f"{short}.q-g8.bosh", "db.internal") for _, long, short in ARGUMENTS]
     assert addresses(*calls) == [name for three in names for name in three]
     with pytest.raises(DirectorError, match="Unknown AZ: 'z9'"):
         addresses("link('long').address(azs=['z9'])")

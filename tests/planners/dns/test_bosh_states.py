@@ -19,6 +19,7 @@ from planners.domain.state import DeploymentRecord, DeploymentState, Instance, S
 from planners.instances.instance_specs import template_view
 from tests.support.environment import require_program, require_shared
 
+_COPY = re.compile(r"^COPY public\.(\w+) \((.*?)\) FROM stdin;\n(.*?)^\\\.$", re.MULTILINE | re.DOTALL)
 STATES = ["simple", "simple-282.0.9", "troubled"]
 
 
@@ -28,14 +29,7 @@ class Bosh:
     def __init__(self, name, scratch):
         self.folder, self.scratch = require_shared("bosh-states") / name, scratch
         dump = gzip.decompress((self.folder / "director.sql.gz").read_bytes()).decode()
-        self.tables = {
-            table: [
-                dict(zip(columns.split(", "), map(value_of, row.split("\t")), strict=True)) for row in rows.splitlines()
-            ]
-            for table, columns, rows in re.findall(
-                r"^COPY public\.(\w+) \((.*?)\) FROM stdin;\n(.*?)^\\\.$", dump, re.M | re.S
-            )
-        }
+        self.tables = {table: rows_of(columns, lines) for table, columns, lines in _COPY.findall(dump)}
         with tarfile.open(self.folder / "blobstore.tgz") as blobs:
             blobs.extractall(scratch / "blobs", filter="data")
         self.ids = DnsIds(self.numbers("azs"), self.numbers("networks"), 1000, 1000)
@@ -96,6 +90,10 @@ class Bosh:
             has_run = "configuration_hash" in (row["spec_json"] or "")
             instances.append(replace(instance, applied=plan[instance.name].spec if has_run else None))
         return DeploymentState(plan.root.record, tuple(instances))
+
+
+def rows_of(columns, lines):
+    return [dict(zip(columns.split(", "), map(value_of, line.split("\t")), strict=True)) for line in lines.splitlines()]
 
 
 def value_of(field):
