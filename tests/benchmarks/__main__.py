@@ -4,7 +4,7 @@ import platform
 from importlib import import_module
 
 PARTS = {  # Each module, and the arguments that its `main` takes.
-    "fleets": ("runs", "sizes"),
+    "fleets": ("runs", "sizes", "against"),
     "addresses": ("runs",),
     "first_run": ("runs",),
     "critical_path": (),
@@ -17,7 +17,8 @@ PARTS = {  # Each module, and the arguments that its `main` takes.
 parser = argparse.ArgumentParser(prog="make bench ARGS=")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
 parser.add_argument("--runs", type=int, default=3, help="of which the median is taken (default: 3)")
-parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000, 10000], choices=[100, 300, 1000, 10000])
+parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000, 10000], help="of the fleets, in tens")
+parser.add_argument("--against", metavar="TREE", help="another source tree, with which the fleets run in turn")
 parser.add_argument("--deployments", type=int, default=1000, help="in the estate (default: 1000)")
 parser.add_argument("--vms", type=int, nargs="+", default=[100, 1000], help="of each fleet on NATS (default: 100 1000)")
 arguments = parser.parse_args()
