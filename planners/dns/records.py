@@ -34,7 +34,7 @@ def deployment_records(state: DeploymentState, ids: DnsIds) -> dict[str, Any] | 
         for network, ip in sorted(listed_addresses(instance, state.record).items())
     ]
     aliases: dict[str, list[dict[str, Any]]] = {}
-    for link, of_link in sorted(dns.aliases.items()):
+    for link, of_link in dns.aliases.items():
         for alias in of_link:
             options = {key: value for key, value in vars(alias).items() if key != "domain"}
             target = {"root_domain": dns.domain, "group_id": str(dns.link_ids[link]), **options}
