@@ -19,6 +19,7 @@ from director.server.attempts import attempt
 from director.server.log import log_fault
 from director.server.task_types import TASK_TYPES, QueuedTask
 from director.server.uploads import give_to_task, make_durable
+from director.system.memory import releasing_memory
 from director.workspace import Workspace
 from models.codec import decode, to_text
 from models.queue import Claim, Lane
@@ -84,7 +85,8 @@ class TaskQueue:
     def _run(self, claim: Claim) -> None:
         kind, fields = claim.payload
         try:
-            attempt(self._workspace, claim, lambda: decode(fields, TASK_TYPES[kind]))
+            with releasing_memory():
+                attempt(self._workspace, claim, lambda: decode(fields, TASK_TYPES[kind]))
         except Exception as error:
             log_fault("task could not be ended", error, task=claim.task)
 
