@@ -81,7 +81,8 @@ def cloud_session(
 
 async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
     """Do the work for many items at once. After an error no more is begun, and the first is raised at the end."""
-    pending = enumerate(items)
+    listed = list(items)
+    pending = enumerate(listed)
     results: dict[int, R] = {}
     errors: list[Exception] = []
 
@@ -94,7 +95,7 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> lis
             except Exception as error:
                 errors.append(error)
 
-    await asyncio.gather(*(worker() for _ in range(_MOST_AT_ONCE)))
+    await asyncio.gather(*(worker() for _ in range(min(len(listed), _MOST_AT_ONCE))))
     if errors:
         raise errors[0]
     return [results[position] for position in range(len(results))]

@@ -61,8 +61,9 @@ class Caller:
                 fix="see that it is a CPI, and that it can run ('director task ID --cpi' has all that it wrote)",
             )
         error = response.error
-        outcome = f"{error.type}: {clean(str(error))}" if error else "done"
-        self._log(cpi, request, began, outcome, clean(f"{said.rstrip()}\n{response.log}"))
+        if self._log_file:  # Cleaning reads the deployment's secrets, which a scan of many would otherwise do for each.
+            outcome = f"{error.type}: {clean(str(error))}" if error else "done"
+            self._log(cpi, request, began, outcome, clean(f"{said.rstrip()}\n{response.log}"))
         if error:
             raise CpiError(error.type, f"{clean(str(error))} (request {request.id})", error.ok_to_retry)
         return response.result
