@@ -72,6 +72,9 @@ class Cloud(Protocol):
     async def prepare_for_vms(self) -> None:
         """Gets ready to create VMs, before a run changes anything. Raises `CpiError` if it could create none."""
 
+    def new_agent_id(self) -> str:
+        """Chooses the agent id of a VM that is about to be recorded and created."""
+
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         """Let an agent connect, before its VM is created. Returns what to add to that VM's `env.bosh`."""
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
-from uuid import uuid4
 
 from director.clouds.agent_client import AgentTimeoutError
 from director.clouds.base import TIMEOUT
@@ -61,7 +60,8 @@ class VmMaker:
         attach: Attach | None = None,
     ) -> Vm:
         stemcell_cid = self._rollout.stemcell_cid(spec.stemcell, spec.cpi)
-        vm = Vm(str(uuid4()), spec, ips, VmStatus.CREATING, created_at=time.time())
+        agent_id = self._rollout.session.connection.cloud.new_agent_id()
+        vm = Vm(agent_id, spec, ips, VmStatus.CREATING, created_at=time.time())
         properties = await self._cloud_properties(vm)
         await self._keep(vm)
         vm = await self._create(vm, stemcell_cid, properties, disk_cids)

@@ -1,8 +1,10 @@
 """Lists the users that may connect to NATS and the blobstore.
 
-The list is derived from the VM records, so every process arrives at the same one.
+The list is derived from the VM records and the agents that runs expect, so every process arrives at the same one.
 """
 
+import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +13,8 @@ from planners.domain.state import VmStatus
 
 _OWN, _BOOTSTRAP = ".agent.bosh-internal", ".bootstrap.agent.bosh-internal"
 _KEEPS_BOOTSTRAP = "keeps_bootstrap:"
+_EXPECTED = "expected_agents:"
+_EXPECTED_SECONDS = 24 * 3600
 _STARTING = (VmStatus.CREATING, VmStatus.BOOTING)
 
 
@@ -37,13 +41,35 @@ class AgentUsers:
         self._store = store
 
     def users(self, agent_id: str | None = None) -> list[AgentUser]:
-        """Lists the users of every agent, or of the given one."""
+        """Lists the users of every agent that has a VM on record, or of the given one."""
         with self._store.database.reading():
             statuses = self._store.deployments.vm_statuses(agent_id)
             marks = self._store.settings(_KEEPS_BOOTSTRAP + (agent_id or ""))
         keeping = {name.removeprefix(_KEEPS_BOOTSTRAP) for name in marks}
         booting = (agent for agent, status in statuses.items() if status in _STARTING or agent in keeping)
         return sorted([*map(AgentUser, statuses), *(AgentUser(agent, is_bootstrap=True) for agent in booting)])
+
+    def with_expected(self) -> list[AgentUser]:
+        """Lists the users of every agent, and both users of each that is expected."""
+        with self._store.database.reading():
+            users, lists = set(self.users()), self._store.settings(_EXPECTED)
+        for text in lists.values():
+            for agent_id in text.split()[1:]:
+                users.update((AgentUser(agent_id), AgentUser(agent_id, is_bootstrap=True)))
+        return sorted(users)
+
+    def expect(self, run: str, agent_ids: Collection[str]) -> None:
+        """Stores the agents that a run is about to create, in place of those that it stored before."""
+        if agent_ids:
+            self._store.put_setting(_EXPECTED + run, " ".join([str(int(time.time())), *agent_ids]))
+        else:
+            self._store.remove_setting(_EXPECTED + run)
+
+    def drop_stale_expectations(self) -> None:
+        """Forgets the agents that killed runs were about to create."""
+        for name, text in self._store.settings(_EXPECTED).items():
+            if int(text.partition(" ")[0]) < time.time() - _EXPECTED_SECONDS:
+                self._store.remove_setting(name)
 
     def keep_bootstrap(self, agent_id: str) -> None:
         """Keeps the bootstrap user of an agent that is too old to take a new certificate, and would be locked out."""

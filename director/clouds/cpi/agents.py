@@ -3,13 +3,16 @@
 import asyncio
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from director.clouds.base import AgentError, Context, is_running
 from director.clouds.cpi.agent_users import AgentUser, AgentUsers
 from director.clouds.cpi.blobstore.translation import BlobTranslator, Message
 from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.expected_agents import ExpectedAgents
 from director.clouds.cpi.nats.rpc import MOST_MESSAGE_BYTES
 from director.clouds.cpi.nats.session import NatsSession
 from director.system.tls import Credentials
@@ -29,17 +32,22 @@ class RemoteAgents:
     def __init__(self, workspace: Workspace) -> None:
         self._authority = Authority.of(workspace.store)
         self._agent_users = AgentUsers(workspace.store)
+        self._expected = ExpectedAgents(self._agent_users)
         self._nats = NatsSession(workspace, self._authority)
         self._translator = BlobTranslator(workspace, self._authority)
         self._on_bootstrap: set[str] = set()
         """The agents still on their bootstrap user. No later run needs this: an interrupted VM is never reused."""
         self._unfinished: dict[tuple[str, str], Message] = {}
 
+    def new_agent_id(self) -> str:
+        return self._expected.new_id()
+
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         user = AgentUser(agent_id, is_bootstrap=True)
         credentials = self._authority.for_client(user.name)
         self._translator.serve()  # A port that is taken is better found before there is a VM to pay for.
-        await self._nats.await_admission(credentials)
+        await self._nats.rpc.connected()
+        await self._expected.admit(agent_id, partial(self._nats.await_admission, credentials))
         self._on_bootstrap.add(agent_id)
         return self._settings(user, credentials)
 
@@ -71,10 +79,10 @@ class RemoteAgents:
         return value
 
     async def close(self) -> None:
-        try:
-            await self._nats.close()
-        finally:
-            self._translator.close()
+        async with AsyncExitStack() as stack:
+            stack.callback(self._translator.close)
+            stack.push_async_callback(self._nats.close)
+            self._expected.close()
 
     def _settings(self, user: AgentUser, credentials: Credentials) -> dict[str, Any]:
         """Builds an agent's `mbus` and `blobstores` settings.

@@ -111,6 +111,9 @@ class CpiCloud:
     async def prepare_for_vms(self) -> None:
         """Does nothing, since a CPI needs no preparation."""
 
+    def new_agent_id(self) -> str:
+        return self._remote().new_agent_id()
+
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         return await self._remote().admit(agent_id)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_delay, wait_fixed
 
@@ -76,6 +77,9 @@ class HostedCloud:
 
     async def cpis_for(self, stemcell_formats: Sequence[str]) -> Sequence[str | None]:
         return [None]
+
+    def new_agent_id(self) -> str:
+        return str(uuid4())
 
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         """Returns no credentials, since only the director's user can reach the agent's socket."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from director.clouds.base import AgentError, AgentUnreachableError, Context, CpiError
 from director.clouds.sim.agent import AGENT_MESSAGES, Agent
@@ -54,6 +55,9 @@ class SimCloud:
 
     async def prepare_for_vms(self) -> None:
         """Does nothing, since simulated VMs need no preparation."""
+
+    def new_agent_id(self) -> str:
+        return str(uuid4())
 
     async def admit(self, agent_id: str) -> Mapping[str, Any]:
         return {}

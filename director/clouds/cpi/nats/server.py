@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from filelock import FileLock
 
-from director.clouds.cpi.agent_users import AgentUsers
+from director.clouds.cpi.agent_users import AgentUser, AgentUsers
 from director.clouds.cpi.certificate_authority import Authority
 from director.endpoints import Addresses
 from director.mbus import subjects
@@ -29,6 +29,11 @@ from planners.errors import DirectorError
 
 _START_SECONDS = _STOP_SECONDS = _HANDSHAKE_SECONDS = 30
 _MOST_LOG_BYTES = 10 * 2**20
+_GO_GARBAGE_PERCENT = "25"
+"""How far nats-server's heap may grow before it is collected. At Go's default of 100, garbage is half its memory."""
+_PAUSE_SECONDS_PER_USER = 0.001
+_LONGEST_PAUSE_SECONDS = 2
+_PAUSES_PER_WITHDRAWAL = 10
 
 
 class NatsServer:
@@ -43,14 +48,33 @@ class NatsServer:
         self._log_file = self._folder / "nats-server.log"
         self._loaded_file = self._folder / "loaded.json"
         """What the server was last told to load. A process may die between writing the config and saying so."""
-        self._last_synced: object = None
+        self._last_synced: tuple[Addresses, int | None, dict[str, str]] | None = None
+        self._users: frozenset[AgentUser] = frozenset()
+        """The agents' users, as of the last sync."""
 
-    def sync(self, *, start: bool = True) -> None:
-        """Bring the server in step with the database. This is cheap when nothing has changed."""
+    def seconds_to_wait(self, pauses: int = 1) -> float:
+        """How long it is until the config is that many pauses old.
+
+        A reload costs in proportion to the number of users, so the pause between two grows with it.
+        """
+        seconds = pauses * min(len(self._users) * _PAUSE_SECONDS_PER_USER, _LONGEST_PAUSE_SECONDS)
+        with suppress(OSError):
+            if 0 <= (age := time.time() - self.config_file.stat().st_mtime) < seconds:
+                return seconds - age
+        return 0
+
+    def sync(self, *, start: bool = True, defer_withdrawals: bool = False) -> None:
+        """Bring the server in step with the database. This is cheap when nothing has changed.
+
+        With `defer_withdrawals`, a change that lets nobody in is left to a later sync if the last reload was recent.
+        Every new VM gives up a bootstrap user, and a reload for each would cost the square of the fleet's size.
+        """
         settings = self._store.settings()
         addresses, pid = Addresses.of(settings), self._running()
         seen = addresses, pid, self._store.deployments.stamps()
-        if seen == self._last_synced and (pid or addresses.external_nats) and not self._has_long_log():
+        last = self._last_synced
+        is_up = last and last[:2] == seen[:2] and (pid or addresses.external_nats) and not self._has_long_log()
+        if is_up and (seen == last or (defer_withdrawals and self._may_defer())):
             return
         try:
             self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -64,6 +88,11 @@ class NatsServer:
             cause = f"nats-server cannot be set up at {addresses.nats}: {why}"
             raise DirectorError(Code.StateUnusable, cause, "correct that, or give another --nats-address") from None
         self._last_synced = seen
+
+    def _may_defer(self) -> bool:
+        """Whether the config is recent, and had every user that is needed now."""
+        is_recent = self.seconds_to_wait(_PAUSES_PER_WITHDRAWAL) > 0
+        return is_recent and self._users.issuperset(AgentUsers(self._store).with_expected())
 
     def _has_long_log(self) -> bool:
         with suppress(OSError):
@@ -106,9 +135,10 @@ class NatsServer:
             own = self._authority.for_server(address.host)
             write_private(own_file, heading + own.certificate + own.private_key)
             write_private(ca_file, own.ca)
+        users = AgentUsers(self._store).with_expected()
         agents = [
             {"user": user.name, "permissions": subjects.agent_permissions(user.agent_id, user.is_bootstrap)}
-            for user in AgentUsers(self._store).users()
+            for user in users
         ]
         config = {
             "listen": str(address),
@@ -125,9 +155,11 @@ class NatsServer:
                 "users": [{"user": subjects.DIRECTOR, "permissions": subjects.director_permissions()}, *agents],
             },
         }
-        text = json.dumps(config, indent=1, ensure_ascii=False)  # nats-server does not read \u escapes.
+        # nats-server does not read \u escapes. Each user gets a line, at a fifth of the cost of `indent`.
+        text = json.dumps(config, ensure_ascii=False).replace('{"user": ', '\n{"user": ')
         if _text(self.config_file) != text:
             write_private(self.config_file, text)
+        self._users = frozenset(users)
         return hashlib.sha256((text + _text(own_file)).encode()).hexdigest()
 
     def _running(self) -> int | None:
@@ -157,7 +189,7 @@ class NatsServer:
                 stdout=log,
                 stderr=log,
                 cwd="/",
-                env={},
+                env={"GOGC": _GO_GARBAGE_PERCENT},
                 start_new_session=True,
             )
         threading.Thread(target=server.wait, name="nats-server", daemon=True).start()

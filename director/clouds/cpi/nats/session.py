@@ -43,7 +43,6 @@ class NatsSession:
 
         A reload is never confirmed, and another machine may have to make it, so the test is to connect as the agent.
         """
-        await self.rpc.connected()
         await self._synced()
         async with self._admissions:
             try:

@@ -14,7 +14,7 @@ from planners.errors import DirectorError
 _LOOK_SECONDS = 0.5
 _AFTER_FAULT_SECONDS = 5
 _BETWEEN_RELOADS_SECONDS = 0.1
-"""The shortest time between two reloads. All requests within it share one."""
+"""The shortest time between two reloads, which is longer in a large fleet. All requests within it share one."""
 
 
 class NatsSupervisor:
@@ -30,7 +30,7 @@ class NatsSupervisor:
         self._thread.start()
 
     def soon(self) -> Future[None]:
-        """Requests a sync. The future is done once the server has been told of all that is in the database now."""
+        """Requests a sync. The future is done once the server has been told of every user that is stored now."""
         done: Future[None] = Future()
         self._waiting.put(done)
         self._woken.set()
@@ -49,7 +49,7 @@ class NatsSupervisor:
             self._woken.clear()
             if not self._stopped.is_set():
                 pause = _LOOK_SECONDS if self._sync() else _AFTER_FAULT_SECONDS
-                self._stopped.wait(_BETWEEN_RELOADS_SECONDS)
+                self._stopped.wait(max(_BETWEEN_RELOADS_SECONDS, self._server.seconds_to_wait()))
         with suppress(DirectorError):
             self._database.close()
 
@@ -57,7 +57,7 @@ class NatsSupervisor:
         asked = [self._waiting.get() for _ in range(self._waiting.qsize())]
         waiting = [done for done in asked if done.set_running_or_notify_cancel()]
         try:
-            self._server.sync()
+            self._server.sync(defer_withdrawals=True)
         except Exception as error:
             if self._logs_faults and not waiting:
                 structlog.get_logger().warning("nats-server is not in step", error=str(error))
