@@ -361,7 +361,7 @@ class Director:
 
     def outputs(self, deployment: str) -> dict[str, Any]:
         """Returns a deployment's outputs, as of its last successful deploy."""
-        return dict(self._workspace.store.deployments.record(deployment).outputs)
+        return dict(self._workspace.variables.reveal(self._workspace.store.deployments.record(deployment).outputs))
 
     def logs(
         self,

@@ -1,20 +1,26 @@
 """Takes secrets out of what agents, jobs and clouds say, and the server's own paths out of what it answers."""
 
 import re
+import time
 from pathlib import Path
 from tempfile import gettempdir
 
+from director.credentials.store import outside_store
 from director.system.foreign_text import redacted
 from models.store import Store
 from models.variables import CONFIGS_SCOPE, SHARED_SCOPE
 from planners.deployments.history import Revision, still_needed
 from planners.documents import load
+from planners.domain.specs import HAS_PINS
 from planners.errors import DirectorError
 from planners.secrecy import REDACTED, secrets_in
+from planners.variables.pins import Version, versions_in
 
 _SIGNATURE = re.compile(r"(?<=\?signature=)[0-9a-f]{64}")
 """The signature in a wait condition's URL, with which anyone could approve a deploy."""
 _WITHHELD = "(withheld: without the database, its secrets cannot be taken out)"
+_WITHHELD_OUTSIDE = "(withheld: without the config server, its secrets cannot be taken out)"
+_PAUSE_AFTER_OUTAGE_SECONDS = 30
 
 
 class Redactor:
@@ -30,6 +36,9 @@ class Redactor:
         """The revisions read so far, of the deployment and of those that are nested in it or linked to."""
         self._found: set[str] = set()
         self._secrets: list[str] = []
+        self._pinned: set[Version] = set()
+        """The versions in a config server whose values are not among the secrets yet."""
+        self._retry_at = 0.0
 
     def __call__(self, text: str) -> str:
         if not text.strip():
@@ -38,6 +47,8 @@ class Redactor:
             self._catch_up()
         except DirectorError:  # The caller must still learn how its call ended.
             return _WITHHELD
+        if self._pinned and not self._read_pinned():
+            return _WITHHELD_OUTSIDE
         return _SIGNATURE.sub(REDACTED, redacted(text, self._secrets))
 
     def _catch_up(self) -> None:
@@ -54,7 +65,21 @@ class Redactor:
             shared = self._store.variables.of(SHARED_SCOPE) | self._store.variables.of(CONFIGS_SCOPE)
             self._found.update(secrets_in([variable.value for variable in shared.values()]))
             self._secrets = sorted(self._found, key=len, reverse=True)
+            self._pinned |= versions_in(self._secrets)
         self._revisions = read
+
+    def _read_pinned(self) -> bool:
+        """Takes the pinned values from the config server. False if it cannot be asked now."""
+        if time.monotonic() < self._retry_at:
+            return False
+        try:
+            outside = outside_store(self._store)
+            self._found.update(secrets_in(outside.secrets(self._pinned) if outside else []))
+        except DirectorError:
+            self._retry_at = time.monotonic() + _PAUSE_AFTER_OUTAGE_SECONDS
+            return False
+        self._secrets, self._pinned = sorted(self._found, key=len, reverse=True), set()
+        return True
 
     def _read_revisions(self, revisions: list[Revision], recent: list[Revision]) -> set[str]:
         """Take the variables of each, and the documents of the `recent` ones. Returns the deployments they name."""
@@ -78,6 +103,7 @@ class Redactor:
             jobs = {job.key: job.context for spec in specs for job in spec.software.jobs}
             environments = {spec.vm.key: spec.vm.env for spec in specs}
             self._found.update(secrets_in([*jobs.values(), *environments.values()], all_secret=False))
+            self._pinned |= versions_in([context for context in jobs.values() if HAS_PINS in context])
 
 
 class Redactors:

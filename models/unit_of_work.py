@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from peewee import Model
@@ -19,6 +19,8 @@ from planners.domain.state import DeploymentRecord, DeploymentState, Instance, O
 
 T = TypeVar("T")
 Files = Mapping[str, Mapping[str, str]]
+Conceal = Callable[[Any], Any]
+"""Returns a record as it is to be stored, with pins in place of a config server's values."""
 
 _VM_FIELDS, _JOB_FIELDS = {"vm", "next_vm"}, {"jobs", "applied", "pending_actions"}
 """The fields of an instance that an update changes again and again, each time without the others."""
@@ -36,9 +38,16 @@ class WorkingCopy:
     """One deployment's records. It keeps the address table in step with them, so no caller frees an address."""
 
     def __init__(
-        self, name: str, stored: DeploymentState | None, documents: set[str], cipher: Cipher, files: Files
+        self,
+        name: str,
+        stored: DeploymentState | None,
+        documents: set[str],
+        cipher: Cipher,
+        files: Files,
+        conceal: Conceal,
     ) -> None:
         self.name = name
+        self._conceal = conceal
         self.exists = stored is not None
         self.record = stored.record if stored else DeploymentRecord(name)
         self.instances = {instance.id: instance for instance in stored.instances} if stored else {}
@@ -56,6 +65,9 @@ class WorkingCopy:
         self._orphans: list[OrphanedDisk] = []
         self._strays: list[UnassignedVm] = []
         self._sweeps = False
+        if conceal is not _as_it_is:  # A row refers to documents by their keys, which concealing may change.
+            self._stored_instances |= self.instances
+            self._stored_unassigned |= self.unassigned_vms
 
     @property
     def state(self) -> DeploymentState:
@@ -107,19 +119,20 @@ class WorkingCopy:
             *map(self.instances.get, self._stored_instances),
             *map(self.unassigned_vms.get, self._stored_unassigned),
         ]
+        conceal = self._conceal
         self._write_addresses(DatabaseIpRepository(database), before, after)
         for instance_id, stored in self._stored_instances.items():
-            self._write_instance(batch, instance_id, stored, self.instances.get(instance_id))
+            self._write_instance(batch, instance_id, stored, conceal(self.instances.get(instance_id)))
         for agent_id in self._stored_unassigned:
             if unassigned := self.unassigned_vms.get(agent_id):
-                batch.written[tables.Vm].append(rows.unassigned_vm_row(self.name, unassigned))
+                batch.written[tables.Vm].append(rows.unassigned_vm_row(self.name, conceal(unassigned)))
             else:
                 batch.removed[tables.Vm].append((agent_id,))
         batch.written[tables.Disk] += map(rows.orphaned_disk_row, self._orphans)
         for stray in self._strays:
             DatabaseIpRepository(database).claim(map(parse_ip, stray.vm.ips.values()), stray.vm.agent_id)
             batch.written[tables.Vm].append(rows.stray_vm_row(self.name, stray))
-        self._write_documents(batch, after)
+        self._write_documents(batch, map(conceal, after))
         self._write_record(batch, database)
         for table, keys in batch.removed.items():
             database.remove(table, keys)
@@ -135,7 +148,9 @@ class WorkingCopy:
         if not self.exists:
             batch.removed[table].append((self.name,))
         elif self.record is not self._stored_record:
-            batch.written[table].append((self.name, uuid4().hex, self.record.parent, self._cipher.seal(self.record)))
+            batch.written[table].append(
+                (self.name, uuid4().hex, self.record.parent, self._cipher.seal(self._conceal(self.record)))
+            )
         else:
             database.assign(table.stamp, uuid4().hex, table.name, self.name)
 
@@ -178,7 +193,7 @@ class WorkingCopy:
                 batch.written[tables.Disk].append(rows.disk_row(self.name, instance_id, role, disk))
         batch.removed[tables.Disk] += ((disk_id,) for disk_id in old_disks)
 
-    def _write_documents(self, batch: _Batch, changed: list["_Holder"]) -> None:
+    def _write_documents(self, batch: _Batch, changed: Iterable["_Holder"]) -> None:
         for key, kind, value in _documents_of(changed):
             if key not in self._documents:
                 if kind == FILES:
@@ -187,7 +202,8 @@ class WorkingCopy:
                         self._add_document(batch, text_key, TEXT, texts[text_key])
                 self._add_document(batch, key, kind, value)
         if self._sweeps:
-            used = {key for key, _, _ in _documents_of([*self.instances.values(), *self.unassigned_vms.values()])}
+            holders = map(self._conceal, [*self.instances.values(), *self.unassigned_vms.values()])
+            used = {key for key, _, _ in _documents_of(holders)}
             unused = {key for key in self._documents - used if not is_text_key(key)}
             batch.removed[tables.Document] += ((self.name, key) for key in unused)
             self._documents -= unused
@@ -215,6 +231,10 @@ def _changed_fields(old: Instance | None, new: Instance | None) -> set[str]:
     return {name for name, value in vars(new).items() if value is not before[name]}
 
 
+def _as_it_is(holder: _Holder) -> _Holder:
+    return holder
+
+
 def _ips_of(holders: Iterable[_Holder]) -> list[str]:
     ips: list[str] = []
     for holder in holders:
@@ -238,8 +258,9 @@ def _documents_of(holders: Iterable[_Holder]) -> Iterator[tuple[str, str, object
             if spec := holder.applied:
                 yield spec.vm.key, VM_SPEC, spec.vm
                 yield spec.software.stored_key, SOFTWARE, spec.software
-                for digest in spec.rendered:
-                    yield digest, FILES, None
+                for job, digest in zip(spec.software.jobs, spec.rendered, strict=True):
+                    if not job.has_pins:
+                        yield digest, FILES, None
 
 
 class UnitOfWork:
@@ -255,6 +276,7 @@ class UnitOfWork:
         stored: Mapping[str, DeploymentState | None],
         files: Files,
         fence: Callable[[], None],
+        conceal: Conceal | None = None,
     ) -> None:
         """Start from the `stored` state of the deployments that the run may write.
 
@@ -270,7 +292,8 @@ class UnitOfWork:
         ):
             documents[name].add(key)
         self.deployments = {
-            name: WorkingCopy(name, state, documents[name], cipher, files) for name, state in stored.items()
+            name: WorkingCopy(name, state, documents[name], cipher, files, conceal or _as_it_is)
+            for name, state in stored.items()
         }
 
     def in_transaction(self, write: Callable[[], object]) -> None:

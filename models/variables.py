@@ -7,6 +7,7 @@ from models.database import ConflictError
 from models.repository import SealedRepository
 from models.tables import Variable
 from planners.variables.generation import StoredVariable
+from planners.variables.pins import version_of
 
 SHARED_SCOPE = ""
 CONFIGS_SCOPE = "/configs"
@@ -51,3 +52,9 @@ class Variables(SealedRepository):
 
     def delete(self, scope: str, name: str) -> None:
         self._database.remove(Variable, [(scope, name)])
+
+    def forget_pins(self) -> None:
+        """Drops the rows that only name a version in a config server."""
+        rows = self._database.rows(Variable.select(Variable.scope, Variable.name, Variable.sealed))
+        opened = (((scope, name), self._cipher.open(sealed, StoredVariable)) for scope, name, sealed in rows)
+        self._database.remove(Variable, [key for key, variable in opened if version_of(variable.value)])

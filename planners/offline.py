@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from planners.documents import apply_ops, parse_ops
 from planners.documents.expansion import adopt, expand
 from planners.documents.interpolation import interpolate_given
 from planners.domain.catalog import BUILT_IN_STEMCELL_NAME, Release, Stemcell
+from planners.domain.desired import SharedLink
 from planners.domain.observations import Observations
 from planners.domain.plan import DeploymentPlan, Plan
 from planners.domain.request import Request
@@ -155,6 +156,12 @@ class OfflineLookups:
     def stemcell(self, deployment: str, ref: StemcellRef) -> Stemcell:
         self._warn_if_floating(f"stemcell {ref.alias!r}", ref)
         return Stemcell(ref.name or ref.os or "", ref.os or self._os_of(ref.name or "", ref.at), ref.version)
+
+    def look_up(self, deployment: str, names: Callable[[], Collection[str]]) -> Mapping[str, str]:
+        return {}
+
+    def revealed_links(self, links: Sequence[SharedLink]) -> Sequence[SharedLink]:
+        return links
 
     def variables(
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]

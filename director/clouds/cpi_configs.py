@@ -7,8 +7,8 @@ from dataclasses import field
 from pathlib import Path
 from typing import Any
 
+from director.credentials.store import variable_store
 from models.store import Store
-from models.variables import SHARED_SCOPE
 from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.documents import interpolate, load
@@ -83,7 +83,7 @@ class CpiConfigs:
         return self._default
 
     def _properties(self, entry: _Entry) -> Mapping[str, Any]:
-        shared = {name: variable.value for name, variable in self._store.variables.of(SHARED_SCOPE).items()}
+        shared = variable_store(self._store).shared_values(entry.properties)
         filled = interpolate(entry.properties, shared, follow=shared)
         for name, at in filled.missing.items():
             cause = f"variable {name!r} of the CPI {entry.name!r} has no value"

@@ -1,13 +1,17 @@
 """The interface to the place where the values of variables are kept, and the database as one such place."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from models.store import Store
+from models.variables import SHARED_SCOPE
 from planners.codes import Code
-from planners.errors import DirectorError
+from planners.errors import DirectorError, ProblemCollector
 from planners.variables.generation import StoredVariable
 from planners.variables.pins import versions_in
+
+if TYPE_CHECKING:
+    from director.credentials.outside_store import OutsideStore
 
 
 class VariableStore(Protocol):
@@ -24,8 +28,11 @@ class VariableStore(Protocol):
 
     def delete(self, scope: str, name: str) -> None: ...
 
-    def reveal(self, value: Any) -> Any:
-        """Fills in the pins in a value that was read from a revision or another record."""
+    def shared_values(self, document: Any) -> dict[str, Any]:
+        """The present values of at least those shared variables that a document mentions and that have one."""
+
+    def reveal(self, value: Any, all_of_them: bool = True) -> Any:
+        """Fills in the pins in a value from a revision or a record. With `all_of_them`, a lost version is an error."""
 
 
 class DatabaseStore:
@@ -45,8 +52,11 @@ class DatabaseStore:
     def delete(self, scope: str, name: str) -> None:
         self._rows.delete(scope, name)
 
-    def reveal(self, value: Any) -> Any:
-        if pinned := versions_in(value):
+    def shared_values(self, document: Any) -> dict[str, Any]:
+        return {name: variable.value for name, variable in self.of(SHARED_SCOPE).items()}
+
+    def reveal(self, value: Any, all_of_them: bool = True) -> Any:
+        if all_of_them and (pinned := versions_in(value)):
             raise DirectorError(
                 Code.ConfigServerDisabledError,
                 f"Failed to fetch variable '{min(pinned).name}' from config server: "
@@ -58,4 +68,17 @@ class DatabaseStore:
 
 def variable_store(store: Store) -> VariableStore:
     """Opens the variable store that the settings name."""
-    return DatabaseStore(store)
+    return outside_store(store) or DatabaseStore(store)
+
+
+def outside_store(store: Store) -> "OutsideStore | None":
+    """Opens the config server, if the settings enable one."""
+    document = store.settings_document()
+    if not (document and document.get("config_server", {}).get("enabled")):
+        return None
+    from director.credentials.config_server import ConfigServer
+    from director.credentials.outside_store import OutsideStore
+    from planners.manifests.settings import read_settings
+
+    settings = read_settings(document, ProblemCollector())
+    return OutsideStore(ConfigServer.of(settings), store.variables, settings.name)

@@ -8,7 +8,6 @@ from director.clouds.stemcells import available_stemcells
 from director.pipeline.configs import RUNTIME
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
-from models.variables import SHARED_SCOPE
 from planners.deployments.history import Artifact, still_needed
 from planners.documents import interpolate, load
 from planners.domain.catalog import Stemcell
@@ -68,10 +67,10 @@ def runtime_releases(workspace: Workspace) -> set[tuple[str, str]]:
     """The names and versions that current runtime configs list, which the next deploy may need."""
     store = workspace.store
     uploaded = [(release.name, release.version) for release in store.artifacts.release_versions()]
-    shared = {name: variable.value for name, variable in store.variables.of(SHARED_SCOPE).items()}
     named: set[tuple[str, str]] = set()
     for config in store.configs.current(RUNTIME):
         document = load(config.text, f"runtime config {config.name!r}")
+        shared = workspace.variables.shared_values(document.get("releases"))
         with suppress(DirectorError):  # A deploy reports it; the versions that are written out still count.
             document = interpolate(document, shared, follow=shared).document
         named |= releases_named_by(document, uploaded)

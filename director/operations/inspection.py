@@ -201,7 +201,7 @@ def manifest(workspace: Workspace, deployment: str) -> str:
 def variable_values(workspace: Workspace, deployment: str) -> dict[str, Any]:
     """The generated variables of the manifest in force."""
     pins = _inputs_in_force(workspace, deployment).pins[deployment]
-    return {name: variable.value for name, variable in sorted(pins.variables.items())}
+    return dict(workspace.variables.reveal({name: variable.value for name, variable in sorted(pins.variables.items())}))
 
 
 def _inputs_in_force(workspace: Workspace, deployment: str) -> Inputs:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from director.credentials.sources import Sources
+from director.operations.config_server import refuse_to_strand_pins, with_config_server_cas
 from director.options import Operator
 from director.pipeline.inputs import read_config
 from director.tasks.running import record_event
@@ -36,8 +37,10 @@ def update_settings(
     old, problems = workspace.settings(), ProblemCollector()
     new = read_settings(with_kept_values(loaded.document, settings_document(old)), problems)
     problems.raise_errors()
+    new = with_config_server_cas(new, loaded, operator.reads_files)
     if loaded.document.get("name") is None:
         new = replace(new, name=old.name)
+    refuse_to_strand_pins(workspace.store, old, new)
     changed, given = changed_keys(old, new), changed_keys(Settings(), new)
     update = SettingsUpdate(changed, [key for key in changed if key not in given], problems.warnings)
     confirm(update)
@@ -45,6 +48,8 @@ def update_settings(
     store = workspace.begin()
     with store.database.writing():
         record_event(store, operator, "update", "settings", new.name)
+        if old.config_server and not new.config_server:
+            store.variables.forget_pins()
         store.put_settings_document(settings_document(new, with_defaults=False))
     return update
 

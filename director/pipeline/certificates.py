@@ -88,7 +88,7 @@ def _of_revision(
 
 def _revealed_values(workspace: Workspace, inputs: Inputs, deployment: str) -> Values:
     values = values_of(inputs, deployment)
-    generated, given = workspace.variables.reveal([values.generated, values.given])
+    generated, given = workspace.variables.reveal([values.generated, values.given], all_of_them=False)
     return Values(generated, given, values.credentials)
 
 

@@ -1,9 +1,9 @@
 """Answers the planner from what is stored and from the manifest's URLs, and stores nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from director.artifacts.opened import OpenedRelease
 from director.clouds.stemcells import available_stemcells, stand_in
@@ -18,10 +18,14 @@ from models.variables import CONFIGS_SCOPE
 from planners.codes import Code
 from planners.documents import load
 from planners.domain.catalog import JobSpec, Release, Stemcell
+from planners.domain.desired import SharedLink
 from planners.errors import DirectorError
 from planners.manifests.sources import ReleaseRef, StemcellRef, choose_release, choose_stemcell
 from planners.manifests.versions import is_floating
 from planners.variables.definitions import VariableDefinition
+
+if TYPE_CHECKING:
+    from director.pipeline.pinning import Pinning
 
 _CREATE = "create"
 
@@ -38,6 +42,8 @@ class StoredLookups:
     folder: str | None
     pins: Mapping[str, Pins]
     pending_variables: PendingVariables
+    pinning: "Pinning | None" = None
+    """With a config server, what fills in the pins of stored records."""
 
     def __post_init__(self) -> None:
         self.renderer = TemplateRenderer(self._job_archive, self._secrets)
@@ -98,6 +104,12 @@ class StoredLookups:
                 return image
             raise
 
+    def look_up(self, deployment: str, names: Callable[[], Collection[str]]) -> Mapping[str, str]:
+        return self.pinning.variables.look_up(deployment, names()) if self.pinning else {}
+
+    def revealed_links(self, links: Sequence[SharedLink]) -> Sequence[SharedLink]:
+        return self.pinning.links(links) if self.pinning else links
+
     def variables(
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
     ) -> Mapping[str, Any]:
@@ -111,7 +123,8 @@ class StoredLookups:
 
     def _secrets(self) -> list[object]:
         in_configs = self.workspace.store.variables.of(CONFIGS_SCOPE)
-        return [*self._values.values(), *(variable.value for variable in in_configs.values())]
+        linked = self.pinning.secrets() if self.pinning else []
+        return [*self._values.values(), *linked, *(variable.value for variable in in_configs.values())]
 
     def _stemcells(self) -> set[Stemcell]:
         return {uploaded.stemcell for uploaded in available_stemcells(self.workspace)}

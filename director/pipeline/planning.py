@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from director.clouds.stemcells import refuse_missing_stemcells
+from director.credentials.store import outside_store
 from director.pipeline.config_changes import cloud_config_changes
 from director.pipeline.configs import CLOUD, DEFAULT, as_documents, configs_in_force
 from director.pipeline.inputs import Submission
@@ -39,6 +40,9 @@ from planners.variables.generation import StoredVariable, credentials_among
 if TYPE_CHECKING:
     from director.pipeline.planned_rotations import Advance
 
+if TYPE_CHECKING:
+    from director.pipeline.pinning import Pinning
+
 
 @dataclass(eq=False, repr=False)
 class ManifestDraft:
@@ -61,13 +65,16 @@ class ManifestDraft:
         warnings = [*self._keep_rotated_variables(request), *self._warn_of_signal_address(request)]
         self._follow_rotations(request)
         snapshot = workspace.store.deployments.snapshot(self.deployment)
+        state, pinning = snapshot.state, self.lookups.pinning
+        if pinning:
+            state = pinning.state(state, workspace.store.deployments.tree(self.deployment))
         stored_configs = workspace.store.configs.current()
         configs = self.earlier[1].configs if self.earlier else configs_in_force(workspace, submission.cloud_config)
         planning = partial(
             plan_manifest,
             submission.document,
             as_documents(configs, submission.cloud_config, of_revision=self.earlier is not None),
-            snapshot.state,
+            state,
             self.lookups,
             request,
             replace(observe_for_manifest(workspace, self.deployment, snapshot, request, self.earlier), seed=self.seed),
@@ -93,7 +100,8 @@ class ManifestDraft:
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
         copy_inputs = self._copy_inputs if request.deploys else self._note_children
         incoming = [release.opened for release in self.lookups.incoming.values()]
-        return Proposal(plan, basis, self.lookups.renderer, partial(copy_inputs, plan, configs), incoming)
+        proposal = Proposal(plan, basis, self.lookups.renderer, partial(copy_inputs, plan, configs), incoming)
+        return pinning.proposal(proposal, snapshot.state, partial(self.propose, request)) if pinning else proposal
 
     def propose_export(self, export: Export) -> tuple[Proposal, tuple[PackageRef, ...]]:
         """Plans the compilation that an export of the earlier revision needs, and also returns its packages."""
@@ -109,7 +117,8 @@ class ManifestDraft:
         plan, packages = plan_export(export, self.deployment, submission.document, submission.given, context)
         refuse_missing_stemcells(workspace, plan)
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
-        return Proposal(plan, basis, self.lookups.renderer), packages
+        proposal, pinning = Proposal(plan, basis, self.lookups.renderer), self.lookups.pinning
+        return pinning.proposal(proposal, snapshot.state) if pinning else proposal, packages
 
     def _fetching_what_lacks(self, planning: Callable[[], Plan]) -> Plan:
         """Plans, and plans again with a release from its URL if the stored one is compiled for other stemcells."""
@@ -159,6 +168,7 @@ class ManifestDraft:
             if source := part.source:
                 last = revisions.in_force(part.deployment) if part.deployment in plan.before.deployments else None
                 before = values_of(revisions.inputs(last), part.deployment) if last else Values()
+                before = self.lookups.pinning.values(before) if self.lookups.pinning else before
                 after = self._values(plan, part, source)
                 yield from self.lookups.pending_variables.changes(part.deployment, before, after)
 
@@ -225,7 +235,7 @@ class ManifestDraft:
                 read = tuple(sorted(source.variables.intersection(source.given)))
                 parent, credentials = part.record.parent, self._credentials(plan, part, source)
                 inputs = Inputs(text, source.given, tuple(configs), pins, parent, self.seed, read, credentials)
-                yield part.deployment, inputs
+                yield part.deployment, self.lookups.pinning.inputs(inputs) if self.lookups.pinning else inputs
 
     def _pins(self, part: DeploymentPlan, source: Source) -> Pins:
         releases = {release.name: release.version for release in source.releases}
@@ -243,10 +253,26 @@ def drafting(
 ) -> Iterator[ManifestDraft]:
     with TemporaryDirectory(prefix="director-") as scratch:
         pins = earlier[1].pins if earlier else {}
-        pending_variables = PendingVariables(variables or {}, looks_back=earlier is not None)
-        lookups = StoredLookups(workspace, Path(scratch), submission.folder, pins, pending_variables)
+        if pinning := pinning_of(workspace, variables, looks_back=earlier is not None):
+            submission = replace(submission, given=pinning.given(submission.given)) if earlier else submission
+        elif earlier:  # It may date from when there was a config server.
+            workspace.variables.reveal([values_of(earlier[1], name).generated for name in pins])
+        pending = pinning.variables if pinning else PendingVariables(variables or {}, looks_back=earlier is not None)
+        lookups = StoredLookups(workspace, Path(scratch), submission.folder, pins, pending, pinning)
         with lookups.renderer:
             yield ManifestDraft(workspace, submission, lookups, seed or uuid4().hex, earlier)
+
+
+def pinning_of(
+    workspace: Workspace, settled: Mapping[str, Mapping[str, StoredVariable]] | None = None, looks_back: bool = False
+) -> "Pinning | None":
+    """What a plan needs to work with the config server, if there is one."""
+    if outside := outside_store(workspace.store):
+        from director.pipeline.outside_variables import OutsideVariables
+        from director.pipeline.pinning import Pinning
+
+        return Pinning(outside, OutsideVariables(outside, workspace.store, settled or {}, looks_back))
+    return None
 
 
 def drafting_revision(workspace: Workspace, revision: Revision) -> AbstractContextManager[ManifestDraft]:

@@ -1,14 +1,20 @@
 """A plan that waits to be carried out, and what must still hold when it is."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from director.artifacts.opened import OpenedRelease
 from director.templates.renderer import TemplateRenderer
 from director.workspace import Workspace
 from models.configs import Config
+from models.unit_of_work import Conceal
 from planners.domain.plan import Plan
 from planners.domain.request import Request
+from planners.domain.state import State
 from planners.frozen import frozen
+
+if TYPE_CHECKING:
+    from director.tasks.running import RunningTask
 
 REMOVALS = "removals"
 """A setting that changes whenever a release or a stemcell is deleted."""
@@ -29,6 +35,16 @@ class Proposal:
     """Writes the files that the plan brings, and returns what stores its rows."""
     incoming: Sequence[OpenedRelease] = ()
     """The releases that the plan brings, which are not stored yet."""
+    complete: Callable[["RunningTask"], "Proposal"] | None = None
+    """Does what a config server's values need once the plan is confirmed, and returns the proposal to reserve."""
+    stored: State | None = None
+    """The state as it is stored, if the plan's own has values in place of its pins."""
+    conceal: Conceal | None = None
+
+    @property
+    def before(self) -> State:
+        """The state that the plan was made from, as it is stored."""
+        return self.stored or self.plan.before
 
 
 Propose = Callable[[Request], Proposal]

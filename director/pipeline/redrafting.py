@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from director.clouds.stemcells import refuse_missing_stemcells
 from director.pipeline.lookups import stored_job_archive
 from director.pipeline.observations import observe
-from director.pipeline.planning import drafting_revision
+from director.pipeline.planning import drafting_revision, pinning_of
 from director.pipeline.proposal import Proposal, Propose, basis_of
 from director.templates.renderer import TemplateRenderer
 from director.workspace import Workspace
@@ -31,10 +31,18 @@ def drafting_state(workspace: Workspace, deployment: str) -> Iterator[Propose]:
         if deployment not in snapshot.state.deployments:
             raise not_found(deployment, snapshot.state.deployments)
         planner = plan_deletion if request.verb is Verb.DELETE else plan_in_place
-        plan = planner(deployment, snapshot.state, request, observe(workspace, snapshot))
+        observations = observe(workspace, snapshot)
+        plan = planner(deployment, snapshot.state, request, observations)
+        pinning = pinning_of(workspace)
+        if pinning and pinning.is_needed_by(plan):  # So deleting and stopping work while the config server is down.
+            state = pinning.state(snapshot.state, workspace.store.deployments.tree(deployment))
+            plan = planner(deployment, state, request, observations)
+        else:
+            pinning = None
         refuse_missing_stemcells(workspace, plan)
         basis = basis_of(workspace, plan, snapshot.stamps, workspace.store.configs.current())
-        return Proposal(plan, basis, renderer)
+        proposal = Proposal(plan, basis, renderer)
+        return pinning.proposal(proposal, snapshot.state) if pinning else proposal
 
     with TemplateRenderer(partial(stored_job_archive, workspace)) as renderer:
         yield propose

@@ -9,6 +9,7 @@ from planners.deployments.history import Revision, RevisionStatus
 from planners.domain.variable_changes import differ
 from planners.errors import DirectorError
 from planners.variables.generation import StoredVariable, type_of
+from planners.variables.pins import version_of
 from planners.wording import listed
 
 _MOST_NAMES = 10
@@ -32,7 +33,8 @@ def rotated_since(store: Store, target: Revision, inputs: Inputs) -> Scopes:
             present = _latest(later, target.deployment, deployment, name) or old
             if name in shared and not (deployment in running and name in running[deployment].variables):
                 present = shared[name]  # Other deployments may have rotated it since this one last read it.
-            if type_of(present.value) != type_of(old.value):
+            has_pin = version_of(present.value) or version_of(old.value)  # A pin does not show its value's type.
+            if type_of(present.value) != type_of(old.value) and not has_pin:
                 stuck.append(name)
             elif differ(present.value, old.value):
                 rotated.setdefault(scope_of(name, deployment), {})[name] = present

@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 
 from director.clouds.drivers import traits_of
@@ -131,10 +132,13 @@ class Operation:
                 if self._version() != version:
                     raise ConflictError.about(stamp_name(self.deployment))
                 self._refuse_if_moved(proposal)
-                self._refuse_if_links_moved(plan)
+                self._refuse_if_links_moved(proposal)
                 self._refuse_if_orphans_moved(plan)
                 preflight(plan)
                 self.session.run(refuse_missing_disks(self.session, plan))
+                if proposal.complete:
+                    proposal = proposal.complete(self.task)
+                    plan = replace(proposal.plan, warnings=plan.warnings)
                 self._apply(proposal)
             except (ConflictError, AddressTakenError) as conflict:
                 if not remaining:
@@ -180,12 +184,13 @@ class Operation:
             if now != proposal.basis[what]:
                 raise ConflictError.about(what)
 
-    def _refuse_if_links_moved(self, plan: Plan) -> None:
+    def _refuse_if_links_moved(self, proposal: Proposal) -> None:
         """Raises a conflict if another deployment no longer shares the links that the plan read from it."""
+        plan, before = proposal.plan, proposal.before
         providers = {name for part in plan.root.walk() if part.source for name in part.source.links}
-        for name in providers.intersection(plan.before.deployments):
+        for name in providers.intersection(before.deployments):
             record = self.workspace.store.deployments.find(name)
-            if record is None or record.shared_links != plan.before.deployments[name].record.shared_links:
+            if record is None or record.shared_links != before.deployments[name].record.shared_links:
                 raise ConflictError.about(f"a link that {name!r} shares")
 
     def _refuse_if_orphans_moved(self, plan: Plan) -> None:
@@ -212,8 +217,10 @@ class Operation:
     def _reserve(self, proposal: Proposal) -> UnitOfWork:
         """Stores the revision, its inputs, every address and the intent for every instance, in one transaction."""
         store, plan = self.workspace.store, proposal.plan
-        stored = {part.deployment: plan.before.deployments.get(part.deployment) for part in plan.root.walk()}
-        unit_of_work = UnitOfWork(store.database, store.cipher, stored, proposal.renderer.files, self.lock().renew)
+        stored = {part.deployment: proposal.before.deployments.get(part.deployment) for part in plan.root.walk()}
+        unit_of_work = UnitOfWork(
+            store.database, store.cipher, stored, proposal.renderer.files, self.lock().renew, proposal.conceal
+        )
         store_inputs = proposal.copy_inputs()
         # The lock keeps out the deletion of a release or stemcell that this plan uses.
         unit_of_work.in_transaction(store.database.lock_writers)

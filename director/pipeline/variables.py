@@ -148,6 +148,10 @@ class PendingVariables:
         stored = store.of(SHARED_SCOPE) if seen else {}
         return any(stored.get(name) != variable for name, variable in seen.items())
 
+    def to_save(self) -> Scopes:
+        """The values that a saved plan must hold to be planned again."""
+        return self.settled
+
     def basis(self) -> str:
         """What `basis_now` said when the stored variables were read."""
         return _basis(self.settled, self._stored)

@@ -120,8 +120,8 @@ class DeploymentCatalog:
         given = {**context.observations.frozen_links.get(self._deployment, {}), **context.planned_links}
         if deployment in given or deployment in stored:
             links = given[deployment] if deployment in given else stored[deployment].record.shared_links
-            self.links_read[deployment] = tuple(links)
-            return links
+            self.links_read[deployment] = tuple(context.lookups.revealed_links(links))
+            return self.links_read[deployment]
         if self.offline:
             return None
         raise DirectorError(

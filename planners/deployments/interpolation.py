@@ -1,6 +1,7 @@
 """Fills in a deployment's ((variables)): first the stored and generated ones, later those that the plan decides."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -38,11 +39,12 @@ def bind_filled(
         results = [interpolate_given(document, given) for document in documents]
         documents = [result.document for result in results]
         read.update(*(result.used for result in results))
+    absent = context.lookups.look_up(name, lambda: _names_needed(documents) - given.keys())
     declared, values = _declared_values(context, name, documents[len(configs.cloud) :], given)
     read.update(declared)
     faults = problems.errors
     try:
-        *filled, manifest = _filled(context, documents, declared, values, given, read)
+        *filled, manifest = _filled(context, documents, declared, values, given, read, absent)
         cloud, runtime = tuple(filled[: len(configs.cloud)]), tuple(filled[len(configs.cloud) :])
         strategy = context.observations.settings.default_vm_strategy
         return bind(
@@ -55,6 +57,19 @@ def bind_filled(
         combined = DirectorError.of(dict.fromkeys((*faults, *others)))
         combined.warnings = problems.warnings
         raise combined from None
+
+
+def _names_needed(documents: Sequence[Any]) -> set[str]:
+    """The variables that some documents mention, declare, or name as a certificate's CA."""
+    names = {name for name in inert_variables(documents) if name.startswith("/")}
+    for document in documents:
+        names.update(interpolate(document, {}, skip_nested=True).missing)
+        with suppress(DirectorError):  # Reading the definitions reports it.
+            for entry in declared_entries(document):
+                options = entry.get("options")
+                named = entry.get("name"), options.get("ca") if isinstance(options, dict) else None
+                names.update(name for name in named if isinstance(name, str) and name and not references(name))
+    return names - {GROUPS, NESTED}
 
 
 def _declared_values(
@@ -83,6 +98,7 @@ def _filled(
     values: Mapping[str, Any],
     given: Mapping[str, Any],
     read: set[str],
+    absent: Mapping[str, str],
 ) -> list[Any]:
     """The documents with their variables filled in.
 
@@ -94,7 +110,7 @@ def _filled(
     for variable, at in (pair for result in results for pair in result.missing.items()):
         context.unfilled.add(variable)
         if variable not in known:
-            _report_missing(context, variable, at)
+            _report_missing(context, variable, at, absent.get(variable))
     read.update(*(result.used for result in results))
     filled = [result.document for result in results]
     _warn_of_unfilled_names(context, filled, given)
@@ -120,8 +136,12 @@ def _warn_of_unfilled_names(context: PlanningContext, documents: Sequence[Any], 
             )
 
 
-def _report_missing(context: PlanningContext, variable: str, at: Location | None) -> None:
-    if context.offline:
+def _report_missing(context: PlanningContext, variable: str, at: Location | None, why: str | None) -> None:
+    """Reports a variable without a value. `why` is what a config server said of it."""
+    if why:
+        fix = f"set it there, pass it with -v {variable}=VALUE or -l FILE, or declare it under 'variables'"
+        context.problems.error(Code.ConfigServerFetchError, why, fix, at)
+    elif context.offline:
         context.problems.warn(f"variable {variable!r} has no value here; it must have one for a deploy", at)
     else:
         fix = f"pass it with -v {variable}=VALUE or -l FILE, or declare it under 'variables'"

@@ -1,9 +1,10 @@
 """What the planner cannot work out by itself. Asking must change nothing that is stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from planners.domain.catalog import Release, Stemcell
+from planners.domain.desired import SharedLink
 from planners.domain.rendering import Renderer
 from planners.manifests.sources import ReleaseRef, StemcellRef
 from planners.variables.definitions import VariableDefinition
@@ -19,6 +20,15 @@ class Lookups(Protocol):
     def release(self, deployment: str, ref: ReleaseRef) -> Release | None: ...
 
     def stemcell(self, deployment: str, ref: StemcellRef) -> Stemcell: ...
+
+    def look_up(self, deployment: str, names: Callable[[], Collection[str]]) -> Mapping[str, str]:
+        """Reads the variables that a deployment may need from a config server, if there is one.
+
+        Returns why each of those that it lacks has no value.
+        """
+
+    def revealed_links(self, links: Sequence[SharedLink]) -> Sequence[SharedLink]:
+        """Another deployment's stored links, with the values that they pin in a config server."""
 
     def variables(
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]

@@ -58,3 +58,15 @@ class Settings:
     def trusted_certs_digest(self) -> str:
         """The SHA-1 of the trusted certificates, as BOSH stores it for each VM, or "" if there are none."""
         return sha1(self.trusted_certs.encode(), usedforsecurity=False).hexdigest() if self.trusted_certs else ""
+
+    config_server: bool = setting("config_server.enabled", False)
+    """Whether a config server or CredHub keeps the values of variables."""
+    config_server_url: str | None = setting("config_server.url", None)
+    config_server_ca_cert: str | None = setting("config_server.ca_cert", None)
+    config_server_ca_cert_path: str | None = setting("config_server.ca_cert_path", None)
+    """A file that `update-settings` reads into `config_server_ca_cert`, so that every server trusts the same CA."""
+    config_server_uaa_url: str | None = setting("config_server.uaa.url", None)
+    config_server_client_id: str | None = setting("config_server.uaa.client_id", None)
+    config_server_client_secret: str | None = setting("config_server.uaa.client_secret", None, secret=True)
+    config_server_uaa_ca_cert: str | None = setting("config_server.uaa.ca_cert", None)
+    config_server_uaa_ca_cert_path: str | None = setting("config_server.uaa.ca_cert_path", None)

@@ -11,6 +11,9 @@ from planners.domain.dns import DEFAULT_DOMAIN
 from planners.domain.networks import default_network_among
 from planners.frozen import frozen
 
+HAS_PINS = "has_pins"
+"""The entry of a stored job's context which says that there are pins in it."""
+
 
 @frozen
 class VmSpec:
@@ -67,6 +70,11 @@ class InstalledJob:
     @cached_property
     def key(self) -> str:
         return digest([self.spec.fingerprint, self.context])
+
+    @property
+    def has_pins(self) -> bool:
+        """Whether this is the stored form of a job that reads a config server's values. Its files are not stored."""
+        return HAS_PINS in self.context
 
 
 @frozen

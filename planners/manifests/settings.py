@@ -14,6 +14,7 @@ from planners.manifests.bosh_settings import OWN_AGENT_ENV, WITHOUT_EFFECT
 from planners.manifests.sections import Section
 from planners.secrecy import REDACTED
 
+_HTTPS_URL = re.compile(r"https://([-.\w]+|\[[:.\da-f]+\])(:\d{1,5})?(/[-./~%\w]*)?", re.ASCII | re.IGNORECASE)
 _DOMAIN = re.compile(r"(?!-)[a-z0-9-]{1,63}(?<!-)(\.(?!-)[a-z0-9-]{1,63}(?<!-))*")
 _FIELDS: dict[tuple[str, ...], Field[Any]] = {tuple(f.metadata["key"].split(".")): f for f in fields(Settings)}
 _READERS: dict[Any, Callable[[Section, str], Any]] = {
@@ -65,6 +66,8 @@ def with_kept_values(document: Any, stored: Any) -> Any:
 def _check(settings: Settings, top: Section) -> None:
     """Reports the values that are wrong in a way that their types do not show."""
     top.name(required=False)
+    if settings.config_server:
+        _check_config_server(top.settings("config_server"))
     if not _DOMAIN.fullmatch(settings.dns_domain_name):
         cause, fix = "'domain_name' is not a domain name", "use lower-case letters, digits, '-' and '.', as in 'bosh'"
         top.settings("dns").reject("domain_name", Code.ValidationInvalidValue, cause, fix)
@@ -83,6 +86,17 @@ def _check_vm_settings(settings: Settings, top: Section) -> None:
             top.integer(key, minimum=1)
     if settings.agent_wait_timeout == 0:
         top.settings("agent").integer("agent_wait_timeout", minimum=1)
+
+
+def _check_config_server(server: Section) -> None:
+    uaa = server.settings("uaa")
+    uaa.text("client_id", required=True)
+    uaa.text("client_secret", required=True)
+    for service in (server, uaa):
+        url = service.text("url", required=True)
+        if url is not None and not _HTTPS_URL.fullmatch(url):
+            cause, fix = "'url' must be an https:// URL, with no user, query or spaces", "write https://HOST:PORT/PATH/"
+            service.reject("url", Code.ValidationInvalidValue, cause, fix)
 
 
 def _values(section: Section, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:

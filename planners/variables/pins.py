@@ -6,9 +6,11 @@ plain text, so it fits wherever a value did, and each instance's records can hav
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
+
+from planners.frozen import frozen
 
 _PIN = re.compile(r"\(\((/[-/~%\w]+)((?:\.[-~%\w]*)*)@([-~%\w]+)\)\)")
 _SHORTEST_INSIDE = 4
@@ -28,7 +30,7 @@ class Version(NamedTuple):
         return f"(({'.'.join([name, *map(_quoted, path)])}@{_quoted(self.id)}))"
 
 
-@dataclass(frozen=True)
+@frozen
 class Credential:
     """A version with its value."""
 

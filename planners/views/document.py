@@ -145,6 +145,18 @@ def fingerprint(plan: Plan) -> str:
     return digest([work_digest(plan), effects_digest(plan), _rollout(plan)])
 
 
+def is_within(plan: Plan, confirmed: Plan) -> bool:
+    """Whether a plan does nothing to an instance, a package or a variable that the confirmed one would not."""
+
+    def deeds(document: Mapping[str, Any]) -> set[str]:
+        busy = [entry for entry in document["instances"] if entry["action"] != "keep"]
+        variables = [[entry["deployment"], entry["name"]] for entry in document["variables"]]
+        instances = [[entry[key] for key in _BINDING["instances"]] for entry in busy]
+        return set(map(digest, [*instances, *variables, *document["compile"]]))
+
+    return deeds(plan_document(plan)) <= deeds(plan_document(confirmed))
+
+
 def effects_digest(plan: Plan) -> str:
     """A digest of what a plan does to variables, configs and other deployments. Saved plans hold it."""
     variables = [(change.deployment, change.name, change.action) for change in plan.variables]

@@ -5,8 +5,8 @@ import string
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from director.credentials.store import variable_store
 from models.store import Store
-from models.variables import SHARED_SCOPE
 from planners.documents import interpolate, load
 from planners.documents.tree import plain
 from planners.domain.settings import Settings
@@ -37,10 +37,10 @@ def _runtime_tags(store: Store) -> Mapping[str, str]:
 
     A stemcell belongs to no deployment, so a tag whose variable only a deployment can fill is left out.
     """
-    shared = {name: variable.value for name, variable in store.variables.of(SHARED_SCOPE).items()}
     tags = {}
     for config in store.configs.current("runtime"):
         given = load(config.text, f"runtime config {config.name!r}").get("tags")
+        shared = variable_store(store).shared_values(given)
         for name, value in given.items() if isinstance(given, Mapping) else ():
             filled = interpolate({"value": value}, shared, follow=shared)
             if not filled.missing:

@@ -7,6 +7,7 @@ import msgspec
 from starlette.responses import Response
 
 from director.operations import errands, inspection
+from director.operations.config_server import pinned_versions
 from director.pipeline.configs import CLOUD, configs_in_force
 from director.server.deployment_diffs import deployment_diff
 from director.server.requests import Access, ApiRequest, route
@@ -79,8 +80,12 @@ def delete_deployment(request: ApiRequest) -> Response:
 def variables(request: ApiRequest) -> list[dict[str, str]]:
     """Lists the names and ids of a deployment's variables.
 
-    An id changes when its value does, and tells nothing of it.
+    An id changes when its value does, and tells nothing of it. With a config server it is that server's, and every
+    version that is still in use is listed.
     """
+    if request.workspace.variables.is_outside:
+        request.store.deployments.record(request.deployment)
+        return [{"id": v.id, "name": v.name} for v in sorted(pinned_versions(request.store, request.deployment))]
     prefix = f"/{request.workspace.settings().name}/{request.deployment}/"
     key = request.store.cipher.key.hex()
     return [

@@ -36,7 +36,10 @@ def info(request: ApiRequest) -> dict[str, Any]:
         "features": {
             "local_dns": {"status": settings.local_dns, "extras": {"domain_name": settings.dns_domain_name}},
             "snapshots": {"status": False},
-            "config_server": {"status": True, "extras": {"urls": []}},
+            "config_server": {
+                "status": True,
+                "extras": {"urls": [settings.config_server_url] * settings.config_server},
+            },
         },
     }
 
