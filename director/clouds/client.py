@@ -49,6 +49,8 @@ class CloudClient:
     def __init__(self, connection: CloudConnection) -> None:
         self._connection = connection
         self._slots = asyncio.Semaphore(connection.options.max_cloud_calls)
+        self._vm_properties: dict[object, Mapping[str, Any]] = {}
+        self._calculating = asyncio.Lock()
 
     async def prepare_for_vms(self) -> None:
         try:
@@ -72,7 +74,14 @@ class CloudClient:
                 raise
 
     async def vm_properties(self, resources: Mapping[str, int], context: Context) -> Mapping[str, Any]:
-        return await self._call("calculate_vm_cloud_properties", [resources], context) or {}
+        """Returns the cloud properties of a VM with these resources. Each CPI is asked once for each size."""
+        size = context.cpi, *sorted(resources.items())
+        async with self._calculating:
+            if size not in self._vm_properties:
+                self._vm_properties[size] = (
+                    await self._call("calculate_vm_cloud_properties", [resources], context) or {}
+                )
+        return self._vm_properties[size]
 
     async def create_vm(self, arguments: Sequence[Any], context: Context) -> tuple[str, Mapping[str, Any]]:
         """Creates a VM, and returns its cloud id and its networks as the cloud made them."""

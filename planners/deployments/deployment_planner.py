@@ -100,12 +100,13 @@ class DeploymentPlanner:
         context.planned_links[self._name] = links.shared()
         is_strict, record = self._request.verb is Verb.DEPLOY, self._stored.record
         runs_without_dns = record.succeeded and not record.dns
-        check_wishes(naming, groups, is_strict and not (context.offline or runs_without_dns), context.problems)
+        needs_records = is_strict and not context.observations.settings.allows_unresolved_names
+        check_wishes(naming, groups, needs_records and not (context.offline or runs_without_dns), context.problems)
         if is_strict:  # What is deployed already must stay open to repair.
             refuse_links_without_addresses(groups, self._instances.idle, context.problems)
 
         software = self._software(naming, groups, links)
-        names = RenderedNames(naming, is_strict, context.problems)
+        names = RenderedNames(naming, needs_records, context.problems)
         changes = self._instances.plan(groups, software, context.lookups.renderer, names)
         units = self._units(software, changes, children)
         outputs = as_json(fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs")))

@@ -28,6 +28,8 @@ class Settings:
     name: str = setting("name", "director")
     """The director's name, which appears in the tags of VMs and disks."""
     dns_domain_name: str = setting("dns.domain_name", "bosh")
+    allows_unresolved_names: bool = setting("dns.allow_unresolved_names", False)
+    """Whether DNS names without records are only a warning. BOSH has no such key, and always allows them."""
     local_dns: bool = setting("local_dns.enabled", False)
     """Whether deployments get DNS records, and agents are sent them."""
     dns_includes_index: bool = setting("local_dns.include_index", False)
