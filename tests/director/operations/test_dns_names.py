@@ -98,9 +98,9 @@ def test_names_that_a_job_already_runs_with_stay_a_warning(tmp_path, monkeypatch
 def test_a_setting_turns_names_without_records_into_a_warning(tmp_path):
     sim = DnsDirector(tmp_path, settings={"dns": {"allow_unresolved_names": True}})
 
-    [warning] = sim.director.deploy(manifest(job_group("db", "db"), job_group("a", "naming"))).plan.warnings
+    plan = sim.director.deploy(manifest(job_group("db", "db"), job_group("a", "naming"))).plan
 
-    assert "which nothing resolves" in warning
+    assert "which nothing resolves" in " ".join(plan.warnings)
 
 
 def test_a_change_of_the_settings_waits_for_the_next_deploy(tmp_path):

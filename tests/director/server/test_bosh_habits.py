@@ -124,3 +124,14 @@ def test_a_manifest_without_groups_deploys_unless_that_would_delete_instances(ad
     assert list(sim.instances("bare")) == ["web/0"]
     assert "write 'instance_groups: []'" in refused.error["message"]
     admin.follow(admin.delete("/deployments/bare"))
+
+
+def test_the_cloud_is_asked_once_for_each_size_of_vm(admin, sim):
+    def sized(name, cpu):
+        entry = group(name, 2, vm_resources={"cpu": cpu, "ram": 1024, "ephemeral_disk_size": 10})
+        return {key: value for key, value in entry.items() if key != "vm_type"}
+
+    task = admin.deploy(manifest(sized("a", 1), sized("b", 2), sized("c", 1), name="sized")).document["id"]
+    admin.follow(admin.delete("/deployments/sized"))
+
+    assert admin.get(f"/tasks/{task}/output?type=debug").text.count("calculate_vm_cloud_properties") == 2
