@@ -3,10 +3,9 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from peewee import BigIntegerField, BooleanField, CompositeKey, DoubleField, Model, SchemaManager, Table, TextField
-from playhouse.migrate import PostgresqlMigrator, SchemaMigrator, SqliteMigrator, migrate
 
 from models.codec import to_text
 from models.database import Database
@@ -16,6 +15,9 @@ from planners.codes import Code
 from planners.errors import DirectorError
 from planners.variables.generation import credentials_among
 
+if TYPE_CHECKING:
+    from playhouse.migrate import SchemaMigrator
+
 
 class Migration(NamedTuple):
     """The step from one format to the next. It works on plain JSON, since classes and tables are the newest format's.
@@ -23,7 +25,7 @@ class Migration(NamedTuple):
     It leaves stamps and digests as they are, so that a migrated state plans no changes and saved plans still apply.
     """
 
-    database: Callable[[Database, SchemaMigrator, Cipher], None]
+    database: Callable[[Database, "SchemaMigrator", Cipher], None]
     saved_plan: Callable[[Any], None] = lambda plan: None
 
 
@@ -78,7 +80,9 @@ class _MembershipOfFormat2(Model):
         primary_key = CompositeKey("kind", "member", "team")
 
 
-def _to_format_2(database: Database, migrator: SchemaMigrator, cipher: Cipher) -> None:
+def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher) -> None:
+    from playhouse.migrate import migrate
+
     migrate(  # type: ignore[no-untyped-call]
         migrator.add_column("config", "team", TextField(null=True)),
         migrator.add_column("deployment", "parent", TextField(null=True)),
@@ -206,6 +210,8 @@ def refuse_newer(found: int, what: str) -> None:
 
 def upgrade(database: Database, cipher: Cipher) -> None:
     """Run the steps that the database lacks, all in one transaction."""
+    from playhouse.migrate import PostgresqlMigrator, SqliteMigrator
+
     with database.writing():
         database.lock_writers()
         found = int(read_settings(database)["format"])

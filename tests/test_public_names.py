@@ -64,8 +64,8 @@ def keywords():
 def flags(command=root, name="director"):
     options = [option for option in command.params if isinstance(option, click.Option)]
     found = {name: [flag for option in options for flag in (*option.opts, *option.secondary_opts)]}
-    for word, subcommand in getattr(command, "commands", {}).items():
-        found |= flags(subcommand, f"{name} {word}")
+    for word in command.list_commands(None) if isinstance(command, click.Group) else ():
+        found |= flags(command.get_command(None, word), f"{name} {word}")
     return found
 
 

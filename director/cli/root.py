@@ -6,38 +6,30 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from itertools import chain
 from typing import NoReturn
 
 import click
 
-from director.cli.commands import (
-    access,
-    artifacts,
-    configs,
-    credentials,
-    deploying,
-    inspecting,
-    instances,
-    repairing,
-    server,
-    tasks,
-)
 from director.cli.flags import global_flags
-from director.cli.startup import lighten_process
+from director.cli.startup import lighten_process, skip_teardown
 from planners.codes import Code
 from planners.errors import DirectorError
 
 _SECTIONS = {
-    "Deploying": deploying.COMMANDS,
-    "Instances": [*instances.COMMANDS, *access.COMMANDS],
-    "Looking": inspecting.COMMANDS,
-    "Credentials": credentials.COMMANDS,
-    "Tasks": tasks.COMMANDS,
-    "Configs": configs.COMMANDS,
-    "Releases and stemcells": artifacts.COMMANDS,
-    "Repair and upkeep": repairing.COMMANDS,
-    "Server": server.COMMANDS,
+    "Deploying": ["deploying"],
+    "Instances": ["instances", "access"],
+    "Looking": ["inspecting"],
+    "Credentials": ["credentials"],
+    "Tasks": ["tasks"],
+    "Configs": ["configs"],
+    "Releases and stemcells": ["artifacts"],
+    "Repair and upkeep": ["repairing"],
+    "Server": ["server"],
 }
+"""The modules of `director.cli.commands`, under their headings in the help."""
 _ALIASES = {
     "cc": "cloud-config",
     "cck": "cloud-check",
@@ -62,14 +54,36 @@ _ALIASES = {
 """The short names that the `bosh` CLI has."""
 
 
+_COMMAND_FLAGS = global_flags(for_command=True)
+
+
+@cache
+def _commands_in(module: str) -> dict[str, click.Command]:
+    commands = import_module(f"director.cli.commands.{module}").COMMANDS
+    for command in commands:
+        command.params += _COMMAND_FLAGS
+    return {command.name: command for command in commands}
+
+
 class _Root(click.Group):
-    """The command group, which accepts the `bosh` CLI's short names and lists its commands in sections."""
+    """The command group, which accepts the `bosh` CLI's short names and lists its commands in sections.
+
+    It imports their modules in order, and only until it has found the command that it is asked for.
+    """
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return super().get_command(ctx, _ALIASES.get(cmd_name, cmd_name))
+        name = _ALIASES.get(cmd_name, cmd_name)
+        for module in chain(*_SECTIONS.values()):
+            if name not in self.commands:
+                self.commands.update(_commands_in(module))
+        return self.commands.get(name)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *chain(*map(_commands_in, chain(*_SECTIONS.values())))})
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in _SECTIONS.items():
+        for title, modules in _SECTIONS.items():
+            commands = [command for module in modules for command in _commands_in(module).values()]
             with formatter.section(title):
                 formatter.write_dl([(f"{command.name:<21}", command.get_short_help_str(100)) for command in commands])
 
@@ -103,10 +117,6 @@ def completion(shell: str) -> None:
 
 root.epilog = "For completion in bash, zsh or fish: director completion --help"
 root.params[:0] = global_flags(for_command=False)
-_COMMAND_FLAGS = global_flags(for_command=True)
-for _command in (command for commands in _SECTIONS.values() for command in commands):
-    _command.params += _COMMAND_FLAGS
-    root.add_command(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -120,6 +130,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = _report(error, as_json="--json" in arguments)
         if owns_process:
             _drop_unwritten()
+    if owns_process:
+        skip_teardown(status or 0)
     sys.exit(status or 0)
 
 

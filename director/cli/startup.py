@@ -4,16 +4,34 @@ import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 """The garbage collector's threshold. A run builds many records and few cycles, so Python's 700 wastes time."""
 
 
+_status: int | None = None
+
+
 def lighten_process() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)  # Nor need they be walked on the way out.
+    atexit.register(_leave)  # It is registered first, and so runs last.
     if not os.isatty(2):
         _hide("rich")
+
+
+def skip_teardown(status: int) -> None:
+    """Has the process end with `status` once its threads and exit handlers have, without freeing its objects."""
+    global _status
+    _status = status
+
+
+def _leave() -> None:
+    if _status is not None:
+        with suppress(OSError, ValueError):  # The interpreter tries again, and reports it.
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(_status)
 
 
 def spare_imports_from_collection() -> None:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from director.clouds.agent_client import AgentTimeoutError
@@ -15,6 +14,7 @@ from planners.codes import Code
 from planners.domain.change import Action, Change, VmChange
 from planners.domain.state import Disk, JobState, PendingAction, UnassignedReason, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, errors_about
+from planners.frozen import replace
 from planners.repair.recovery import without_vm
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from enum import StrEnum
+from functools import cached_property
 
 from planners.bosh_errors import BoshError
 from planners.codes import Code
@@ -103,7 +104,7 @@ class Request:
     def names_one_instance(self) -> bool:
         return "/" in (self.target or "")
 
-    @property
+    @cached_property
     def pending_actions(self) -> frozenset[PendingAction]:
         wanted = {
             PendingAction.RECREATE: self.recreate or self.verb is Verb.RECREATE,

@@ -1,7 +1,7 @@
 """Plans the instances of one deployment: where each is, its addresses, and its action."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from planners.domain.change import Change
 from planners.domain.desired import Group
@@ -12,6 +12,7 @@ from planners.domain.request import Request, Verb, targeted_ids
 from planners.domain.specs import Software
 from planners.domain.state import DeploymentState, Instance, InstanceState
 from planners.errors import ProblemCollector
+from planners.frozen import replace
 from planners.instances.actions import ActionChooser, deletion, with_intent
 from planners.instances.behind import BehindInstances
 from planners.instances.instance_specs import InstanceSpecBuilder

@@ -108,9 +108,11 @@ def _graph_format(graph: str) -> str | None:
 
 
 def _show(terminal: Terminal, result: "Plan", graph: str | None) -> None:
-    from planners.views.graph import dot, mermaid
+    drawing = {}
+    if graph:
+        from planners.views.graph import dot, mermaid
 
-    drawing = {"graph": (dot if _graph_format(graph) == "dot" else mermaid)(result)} if graph else {}
+        drawing["graph"] = (dot if _graph_format(graph) == "dot" else mermaid)(result)
     if graph and Path(graph).suffix:
         Path(graph).write_text(drawing.pop("graph"), encoding="utf-8")
     if terminal.as_json:

@@ -18,14 +18,16 @@ module Kernel
 end
 
 # These add methods to core classes, so no constant could trigger their loading.
-%w[erb ipaddr json ostruct pathname set shellwords time].each { |library| require library }
+%w[erb io/wait json ostruct set shellwords time].each { |library| require library }
 
 {
   Base64: 'base64', BigDecimal: 'bigdecimal', CGI: 'cgi', CSV: 'csv', Digest: 'digest', FileUtils: 'fileutils',
   Forwardable: 'forwardable', Gem: 'rubygems', Logger: 'logger', OpenSSL: 'openssl', Psych: 'psych',
   Resolv: 'resolv', SecureRandom: 'securerandom', StringIO: 'stringio', Tempfile: 'tempfile', Timeout: 'timeout',
-  SingleForwardable: 'forwardable', URI: 'uri', YAML: 'yaml', Zlib: 'zlib'
+  IPAddr: 'ipaddr', Pathname: 'pathname', SingleForwardable: 'forwardable', URI: 'uri', YAML: 'yaml', Zlib: 'zlib'
 }.each { |constant, library| Object.autoload(constant, library) unless Object.const_defined?(constant) }
+%i[Addrinfo BasicSocket IPSocket Socket SocketError TCPServer TCPSocket UDPSocket UNIXServer UNIXSocket]
+  .each { |constant| Object.autoload(constant, 'socket') }
 
 # No constant triggers the loading of methods such as `BigDecimal("1.5")`. Each library replaces its stand-in here.
 module Kernel
@@ -38,7 +40,11 @@ module Kernel
     require 'uri'
     URI(uri)
   end
-  module_function :BigDecimal, :URI
+
+  def Pathname(path)
+    Pathname.new(path)
+  end
+  module_function :BigDecimal, :URI, :Pathname
 end
 
 class Object

@@ -21,7 +21,7 @@ def assert_parses(line):
             command.make_context(name, rest, parent=context)
 
 
-@pytest.mark.parametrize("name", sorted(root.commands))
+@pytest.mark.parametrize("name", root.list_commands(None))
 def test_each_command_has_an_example_that_parses(tmp_path, name):
     examples = re.findall(
         r"director .*", Command(tmp_path)(name, "--help").out.partition("Example")[2].split("\n\n")[0]

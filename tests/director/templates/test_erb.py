@@ -39,6 +39,7 @@ from tests.support.rendering import SECRET
         ("p('tls').to_json", '{"ciphers":["b","a"],"method":"auto","keys":2}'),
         ("p('tls.ciphers').to_yaml", "---\n- b\n- a\n"),
         ("IPAddr.new('127.0.0.0/8').include?(spec.ip)", "true"),
+        ("[Pathname('/a/b').basename, Socket::AF_INET, TCPSocket.superclass].join(' ')", "b 2 IPSocket"),
         ("['a b'.shellescape, Base64.strict_encode64('a'), [1, 1].to_set.size].join(' ')", "a\\ b YQ== 1"),
         ("[Digest::MD5.hexdigest('').size, SecureRandom.hex(2).size, URI('x://h:1').port].join(' ')", "32 4 1"),
         ("[' '.blank?, nil.blank?, 0.present?, [].presence.inspect].join(' ')", "true true true nil"),
