@@ -152,6 +152,7 @@ def _request_to_format_2(request: Any) -> None:
     request.setdefault("copies_disk_properties", False)
     request.setdefault("lost_disks", [])
     request.setdefault("disk_name", None)
+    request.setdefault("force_latest_variables", False)
 
 
 MIGRATIONS: Sequence[Migration] = (Migration(_to_format_2, _plan_to_format_2),)

@@ -55,6 +55,7 @@ class BoshError(Enum):
     OPTIONAL_PROVIDER = "Link '{link}' of type '{type}' is a provides link, not allowed to have 'optional' key"
     UNDECLARED_LINK_PROPERTY = "Link property {name} in template {job} is not defined in release spec"
     TEMPLATE = *_RENDERING, "Error filling in template '{template}' (line {line}: {reason})"
+    IN_PROPERTIES = *_RENDERING, "{cause}"
     SCHEMA = *_RENDERING, "Error validating properties for {job}: value at `/{path}` {reason}"
 
     NO_FREE_ADDRESS = "Failed to reserve IP for '{instance}' for {type} network '{network}': no more available"

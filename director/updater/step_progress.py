@@ -21,6 +21,9 @@ class StepProgress:
         self._totals = Counter(map(stage_of, plan.graph.steps))
         self._begun: Counter[str] = Counter()
         self._in_bosh = PlanSteps(plan)
+        for part in plan.root.walk():
+            for unit in (unit for unit in part.units if unit.policy and not unit.changes):
+                task.log.info(f"No instances to update for '{unit.name}'", deployment=part.deployment)
 
     @contextmanager
     def of(self, step: Step) -> Iterator[Callable[[str], None]]:

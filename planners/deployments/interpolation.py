@@ -5,15 +5,21 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from planners.bosh_errors import BoshError
+from planners.bosh_errors import BoshError, BoshText
 from planners.codes import Code
 from planners.deployments.context import DeploymentCatalog, PlanningContext
 from planners.documents import interpolate, references
-from planners.documents.interpolation import inert_variables, interpolate_given, variables_outside_arithmetic
+from planners.documents.interpolation import (
+    inert_variables,
+    interpolate_given,
+    variable_of,
+    variables_outside_arithmetic,
+)
 from planners.domain.desired import Deployment, Group, Job, Link, ManualLink
-from planners.errors import DirectorError, Location
+from planners.errors import DirectorError, Location, ProblemCollector
 from planners.manifests.binding import bind
 from planners.manifests.scalars import placeholder_name
+from planners.manifests.sections import Section
 from planners.variables.definitions import VariableDefinition, declared_entries, read_definitions
 
 GROUPS = "instance_groups"
@@ -110,7 +116,7 @@ def _filled(
     for variable, at in (pair for result in results for pair in result.missing.items()):
         context.unfilled.add(variable)
         if variable not in known:
-            _report_missing(context, variable, at, absent.get(variable))
+            _report_missing(context, variable, at, absent.get(variable), documents[-1])
     read.update(*(result.used for result in results))
     filled = [result.document for result in results]
     _warn_of_unfilled_names(context, filled, given)
@@ -136,17 +142,30 @@ def _warn_of_unfilled_names(context: PlanningContext, documents: Sequence[Any], 
             )
 
 
-def _report_missing(context: PlanningContext, variable: str, at: Location | None, why: str | None) -> None:
+def _report_missing(
+    context: PlanningContext, variable: str, at: Location | None, why: str | None, manifest: Any
+) -> None:
     """Reports a variable without a value. `why` is what a config server said of it."""
     if why:
         fix = f"set it there, pass it with -v {variable}=VALUE or -l FILE, or declare it under 'variables'"
-        context.problems.error(Code.ConfigServerFetchError, why, fix, at)
+        context.problems.error(Code.ConfigServerFetchError, why, fix, at, _under_job(manifest, variable, why))
     elif context.offline:
         context.problems.warn(f"variable {variable!r} has no value here; it must have one for a deploy", at)
     else:
         fix = f"pass it with -v {variable}=VALUE or -l FILE, or declare it under 'variables'"
         in_bosh = BoshError.NO_CONFIG_SERVER.of(name=variable)
         context.problems.error(Code.ConfigServerFetchError, f"variable {variable!r} has no value", fix, at, in_bosh)
+
+
+def _under_job(manifest: Any, variable: str, cause: str) -> BoshText:
+    """BOSH's wording of an error about a variable, which it lists under the first job whose properties mention it."""
+    for group in Section.of(manifest, "the manifest", ProblemCollector()).sections("instance_groups", "group"):
+        for job in group.sections("jobs", "job"):
+            if variable in map(variable_of, references(job.values.get("properties"))):
+                return BoshError.IN_PROPERTIES.of(
+                    group=group.values.get("name"), job=job.values.get("name"), cause=cause
+                )
+    return (cause,)
 
 
 def outputs_read(value: Any) -> list[str]:

@@ -25,6 +25,11 @@ def needed_disks(plan: Plan) -> list[tuple[str, Instance]]:
 
 
 def changes_every_stemcell(plan: Plan) -> bool:
-    """Whether every existing VM gets another stemcell, which makes `on-stemcell-change` variables due."""
+    """Whether every existing VM gets another stemcell, which makes `on-stemcell-change` variables due.
+
+    `--force-latest-variables` counts as such a change.
+    """
+    if plan.request.force_latest_variables:
+        return True
     pairs = [(c.instance.vm, c.spec) for _, c in plan.walk_instances() if c.instance.vm]
     return bool(pairs) and all(spec and spec.vm.stemcell != vm.spec.stemcell for vm, spec in pairs)

@@ -78,6 +78,8 @@ class Request:
     """The cloud ids of the disks that `DISK_LOST` is about."""
     disk_name: str | None = None
     """The name that the disk in `attach` is to have. With None, the records decide."""
+    force_latest_variables: bool = False
+    """Whether the variables that wait for a change of stemcell are brought up to date without one."""
 
     @property
     def repairs(self) -> bool:

@@ -69,6 +69,7 @@ def flags_of(request: Request) -> list[str]:
         "--skip-drain": request.skip_drain,
         "--allow-empty-disks": request.allow_empty_disks,
         "--force": request.force,
+        "--force-latest-variables": request.force_latest_variables,
         "--restore-variables": request.restore_variables,
     }
     overrides = {"--canaries": request.canaries, "--max-in-flight": request.max_in_flight}

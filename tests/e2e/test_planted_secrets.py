@@ -17,10 +17,7 @@ from tests.support.config_servers import SECRET, credhub
 from tests.support.cpi_clouds import cpi_rig, group, manifest
 from tests.support.serving import release_tarball, serving
 
-PLANTED = {
-    name: f"planted-{name}-q7Zx"
-    for name in ("given", "written", "outside", "replaced", "set", "settings")
-}
+PLANTED = {name: f"planted-{name}-q7Zx" for name in ("given", "written", "outside", "replaced", "set", "settings")}
 VARIABLES = [
     {"name": "password", "type": "password"},
     {"name": "ca", "type": "certificate", "options": {"is_ca": True, "common_name": "ca"}},

@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
-OPTIONAL_IN_CI = {"bosh", "bosh-agent"}
+OPTIONAL_IN_CI = {"bosh", "bosh-agent", "config-server"}
 
 
 def require_program(name):

@@ -53,8 +53,8 @@ def request_of(request: ApiRequest, verb: Verb) -> Request:
     skip_drain = request.query.get("skip_drain", "false")  # A deploy sends `*` or a list, and the others `true`.
     if request.query.get("recreate_vms_created_before"):
         raise unsupported("recreating VMs by their age", "leave that out: an interrupted recreate resumes by itself")
-    if request.flag("force_latest_variables"):
-        raise unsupported("--force-latest-variables", "remove the variable's 'update.strategy' for one deploy")
+    if (latest := request.flag("force_latest_variables")) and verb is not Verb.DEPLOY:
+        raise unsupported(f"--force-latest-variables for {verb}", "run 'deploy --recreate --force-latest-variables'")
     canaries, most = read_pace(request.query.get("canaries") or None, request.query.get("max_in_flight") or None)
     return Request(
         verb,
@@ -64,6 +64,7 @@ def request_of(request: ApiRequest, verb: Verb) -> Request:
         skip_drain=skip_drain in ("true", "*"),
         undrained=() if skip_drain in ("true", "*", "false") else tuple(filter(None, skip_drain.split(","))),
         force=request.flag("force"),
+        force_latest_variables=latest,
         canaries=canaries,
         max_in_flight=most,
     )
