@@ -18,6 +18,7 @@ _UNKNOWN = {
     Code.InstanceGroupUnknownStemcell: BoshError.UNKNOWN_IN_GROUP,
     Code.InstanceGroupUnknownDiskType: BoshError.UNKNOWN_IN_GROUP,
     Code.CompilationConfigInvalidAvailabilityZone: BoshError.UNKNOWN_COMPILATION_AZ,
+    Code.CpiNotFound: BoshError.UNKNOWN_CPI,
     Code.AddonReleaseNotListedInReleases: BoshError.UNLISTED_ADDON_RELEASE,
 }
 

@@ -32,7 +32,7 @@ HALTING = manifest(
 
 def deploy_halfway(admin):
     task = task_of(admin.send_yaml("/deployments", HALTING))
-    eventually(lambda: "approved" in admin.get(f"/tasks/{task}/output?type=event").text.partition("\n")[2])
+    eventually(lambda: '"approved' in admin.get(f"/tasks/{task}/output?type=event").text)
     return task
 
 

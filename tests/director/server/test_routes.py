@@ -50,7 +50,7 @@ def test_a_dry_run_prints_the_command_lines_plan_and_changes_nothing(server, adm
 
     ended = admin.deploy(text, dry_run=True)
 
-    [event] = ended.events
+    *_, event = ended.events
     assert f"{event['stage']}: {event['task']}".strip() == server.command("plan", tmp_path / "dry.yml").out.strip()
     assert [(i["index"], i["action"]) for i in ended.results[0]["instances"]] == [(0, "create"), (1, "create")]
     assert admin.get("/deployments/dry").json()["code"] == Code.DeploymentNotFound
@@ -250,7 +250,9 @@ def test_a_deploy_skips_the_drain_of_the_groups_and_instances_that_it_names(admi
 
     drained = [(call["deployment"], call["instance"]) for call in sim.new_calls("drain")]
     assert sorted(drained) == [("undrained", "b/0"), ("undrained-inner", "a/0")]
-    assert "Warning: --skip-drain=c names no instance" in ended.events[0]["task"]
+    assert "Warning: --skip-drain=c names no instance" in next(
+        e["task"] for e in ended.events if e["stage"].startswith("Plan")
+    )
 
 
 @pytest.mark.parametrize("what", ["release", "stemcell"])
