@@ -65,4 +65,9 @@ def plan(
         )
         if first.deployment != deployment_name(submission.document):
             lookups.problems.warn(f"the previous manifest is of another deployment, {first.deployment!r}, which stays")
-    return plan_offline(submission.document, configs, state, lookups, request, submission.given, submission.credentials)
+    made = plan_offline(submission.document, configs, state, lookups, request, submission.given, submission.credentials)
+    if "CERTIFICATE" not in submission.text:
+        return made
+    from director.pipeline.certificates import offline_warnings
+
+    return replace(made, warnings=(*made.warnings, *offline_warnings(made)))

@@ -5,8 +5,10 @@ from pathlib import Path
 from director.pipeline.inputs import Submission
 from director.pipeline.planning import drafting
 from director.workspace import Workspace
+from planners.codes import Code
 from planners.domain.plan import Plan
 from planners.domain.request import Request
+from planners.errors import DirectorError
 
 
 def plan(
@@ -26,6 +28,9 @@ def plan(
             proposal = Refresh(workspace).propose(draft.propose, request)
         else:
             proposal = draft.propose(request)
+        if out and (rotations := draft.lookups.pending_variables.rotations) and rotations.has_changes:
+            cause = "this plan adds a CA below one that is being rotated, so it cannot be saved"
+            raise DirectorError(Code.RotationBlocked, cause, "deploy it directly, or finish the rotation first")
         if out:
             from director.pipeline.saved_plans import write_plan
 

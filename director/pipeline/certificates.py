@@ -1,7 +1,7 @@
 """Reads the certificates of deployments from their revisions, and words what a plan has to say of them."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -15,11 +15,13 @@ from models.variables import SHARED_SCOPE
 from planners.deployments.history import in_force
 from planners.deployments.interpolation import NESTED
 from planners.documents import load
-from planners.domain.plan import Source
+from planners.domain.plan import Plan, Source
 from planners.domain.variable_changes import Values
 from planners.variables.certificates import (
     ListedCertificate,
+    declared_otherwise,
     expiry_warnings,
+    left_behind,
     list_certificates,
     replaced_cas,
     stranding_warnings,
@@ -51,14 +53,25 @@ def certificate_warnings(
         return []
     shared = _shared_values(workspace)
     planned = list_certificates(variables, documents, shared, x509)
-    warnings = expiry_warnings(deployment, planned, values.generated, time.time())
+    stranded = list(declared_otherwise(deployment, source.manifest, shared | variables, x509))
     if last := workspace.store.revisions.in_force(deployment):
         before = _of_revision(workspace, deployment, workspace.store.revisions.inputs(last), shared)
         replaced = replaced_cas(before, planned)
         is_shared = any(str(ca.variable).startswith("/") for ca in replaced)
         others = deployed_certificates(workspace) if is_shared else {}
-        warnings += stranding_warnings(deployment, replaced, others | {deployment: planned}, x509)
-    return warnings
+        stranded += left_behind(deployment, replaced, others | {deployment: planned}, x509)
+    expiring = expiry_warnings(deployment, planned, values.generated, time.time())
+    return [*expiring, *stranding_warnings(deployment, stranded)]
+
+
+def offline_warnings(plan: Plan) -> Iterator[str]:
+    """Warns of the certificates that are given to an offline plan, or written in its manifests, and expire soon."""
+    for part in plan.root.walk():
+        if source := part.source:
+            documents = _documents(source.manifest, ())
+            variables = used_values(Values({}, source.given), documents, source.variables)
+            listed = list_certificates(variables, documents, {}, X509Reader())
+            yield from expiry_warnings(part.deployment, listed, (), time.time())
 
 
 def documents_of(inputs: Inputs) -> dict[str, Any]:

@@ -100,6 +100,7 @@ class PlannedRotations:
             declared = Declared(deployment, movable, {**variables, **changed}, given, generator())
             if rotation.phase is Phase.REPLACE:
                 old = replace(rotation.old, value=self._workspace.variables.reveal(rotation.old.value))
+                declared = replace(declared, variables={**variables, **signing, **changed})
                 changed |= follow(replace(rotation, old=old), declared, x509)[1]
                 self.reasons[deployment, rotation.name] = "it is being rotated"
                 continue

@@ -9,6 +9,7 @@ from director.pipeline.rotation_survey import Survey
 from director.workspace import Workspace
 from models.revisions import Inputs
 from models.rotations import Rotations
+from models.tasks import RUNNING
 from models.variables import scope_of
 from planners.codes import Code
 from planners.deployments.history import Revision, RevisionStatus, no_such_revision
@@ -44,7 +45,7 @@ def refuse_failed_deploy(workspace: Workspace, deployment: str) -> Revision:
     if current is None:
         raise no_such_revision(deployment, "revision")
     last = history[-1]
-    is_running = last.status is RevisionStatus.RUNNING and workspace.store.locks.holder(deployment)
+    is_running = last.status is RevisionStatus.RUNNING and workspace.store.tasks.get(last.task).state in RUNNING
     if last != current and not is_running and _sources(revisions.inputs(last)) != _sources(revisions.inputs(current)):
         raise DirectorError(
             Code.RotationBlocked,
@@ -71,7 +72,12 @@ def _aborted(stored: Rotation | None, deployment: str, name: str) -> Rotation:
 
 
 def _was_finished_by_deploys(workspace: Workspace, rotation: Rotation, deployment: str) -> bool:
-    """Whether other deploys have done the rest of a rotation, so that whoever asks now wants another."""
+    """Whether other deploys have done the rest of a rotation, so that whoever asks now wants another.
+
+    That is never assumed of a CA, since plans tell the operator to finish its rotation with this very command.
+    """
+    if rotation.phase is not Phase.REPLACE:
+        return False
     last = workspace.store.revisions.of(deployment)[-1]
     return last.verb != Verb.ROTATE and not Survey(workspace, rotation).next_step().behind
 

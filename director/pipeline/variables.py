@@ -47,6 +47,9 @@ class PendingVariables:
         signers = self.rotations.signers(deployment, known) if self.rotations else {}
         for name in (definition.name for definition in definitions if definition.name in signers.keys() - given.keys()):
             self.settled[scope_of(name, deployment)][name] = known[name]
+        for name in {definition.ca or "" for definition in definitions} - {each.name for each in definitions}:
+            if name in self._stored[deployment] and known[name].options_digest == SET_BY_HAND:
+                self.settled[deployment][name] = known[name]  # The revision needs it, although nothing mentions it.
         pending = [d for d in definitions if d.name not in self.settled[scope_of(d.name, deployment)]]
         self._awaiting |= {(scope_of(d.name, deployment), d.name) for d in pending if d.waits_for_stemcell}
         resolved = resolve_variables(

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
-from typing import Any
+from typing import Any, NamedTuple
 
 from planners.domain.variable_changes import Values
 from planners.frozen import frozen
-from planners.variables.pem import X509, CertificateFacts, certificates_in, pem_texts
+from planners.variables.definitions import declared_entries
+from planners.variables.pem import X509, CertificateFacts, certificates_in, own_certificate, pem_texts
 from planners.wording import command, listed
 
 WARNING_DAYS = 30
@@ -27,18 +28,30 @@ class ListedCertificate:
     pem: str = field(repr=False)
 
 
+class Stranded(NamedTuple):
+    """A certificate whose CA has a value that did not issue it."""
+
+    ca: str
+    deployment: str
+    name: str
+
+
 def used_values(values: Values, documents: Mapping[str, Any], read: Iterable[str] = ()) -> dict[str, Any]:
     """A deployment's variables, less the given ones that it has no use for, as a shared vars file has them.
 
-    `read` names those that are known to be used. Others are recognised by their certificates in the `documents`.
+    `read` names those that are known to be used. Others are recognised by their certificates, in the `documents` or
+    as the `ca` of another variable.
     """
-    used = {*values.credentials, *read}
-    written = {pem for _, _, pem in _written(documents)} if values.given else set()
-    for name, value in values.given.items():
-        own = {pem for _, _, pem in _own({name: value})} or {pem for _, _, pem in _parts({name: value})}
-        if not own.isdisjoint(written):
-            used.add(name)
-    return {name: value for name, value in values.given.items() if name in used} | dict(values.generated)
+    known = {*values.credentials, *read}
+    used = {name: value for name, value in values.given.items() if name in known} | dict(values.generated)
+    others = {name: value for name, value in values.given.items() if name not in used}
+    marks = {name: _pems(_own({name: value})) or _pems(_parts({name: value})) for name, value in others.items()}
+    if any(marks.values()):
+        found = _pems(_written(documents)) | _pems(_parts(used))
+        while more := {name: others[name] for name in others.keys() - used.keys() if marks[name] & found}:
+            used |= more
+            found |= _pems(_parts(more))
+    return dict(sorted(used.items()))
 
 
 def list_certificates(
@@ -89,6 +102,10 @@ def _written(documents: Mapping[str, Any]) -> Iterator[_Place]:
         yield from _numbered("/".join([prefix, *path]), None, text)
 
 
+def _pems(places: Iterable[_Place]) -> set[str]:
+    return {pem for _, _, pem in places}
+
+
 def _numbered(name: str, variable: str | None, text: object) -> Iterator[_Place]:
     for number, pem in enumerate(certificates_in(text), 1):
         yield name if number == 1 else f"{name}#{number}", variable, pem
@@ -117,25 +134,40 @@ def replaced_cas(before: Sequence[ListedCertificate], after: Sequence[ListedCert
     return [ca for ca in cas if ca.variable in variables and (ca.variable, ca.pem) not in kept]
 
 
-def stranding_warnings(
+def left_behind(
     deployment: str,
     replaced: Iterable[ListedCertificate],
     staying: Mapping[str, Sequence[ListedCertificate]],
     x509: X509,
-) -> list[str]:
-    """Names the certificates that stay, by deployment, although the CA that issued them is replaced."""
-    warnings = []
+) -> Iterator[Stranded]:
+    """Finds the certificates that stay, in any deployment, although the CA that issued them is replaced."""
     for ca in replaced:
         successors = [each.pem for each in staying[deployment] if each.variable == ca.variable]
-        stranded = []
         for holder, certificates in staying.items():
-            issued = [each for each in certificates if each.pem != ca.pem and x509.signs(ca.pem, each.pem)]
-            lost = [each for each in issued if not any(x509.signs(new, each.pem) for new in successors)]
-            stranded += [repr(each.name) + f" of {holder!r}" * (holder != deployment) for each in lost]
-        if stranded:
-            warnings.append(
-                f"the new value of CA {ca.variable!r} of {deployment!r} strands {listed(stranded, _MOST_NAMED)}, "
-                "which the old one issued: whatever trusts only the new one will refuse them; "
-                "'director rotate' replaces a CA together with its certificates"
-            )
-    return warnings
+            for each in certificates:
+                is_its = each.pem != ca.pem and x509.signs(ca.pem, each.pem)
+                if is_its and not any(x509.signs(new, each.pem) for new in successors):
+                    yield Stranded(str(ca.variable), holder, each.name)
+
+
+def declared_otherwise(
+    deployment: str, manifest: Mapping[str, Any], values: Mapping[str, Any], x509: X509
+) -> Iterator[Stranded]:
+    """Finds the declared certificates that were not issued by the present value of the CA that they name."""
+    for entry in declared_entries(manifest):
+        name, ca = str(entry.get("name")), str((entry.get("options") or {}).get("ca"))
+        certificate, issuer = own_certificate(values.get(name)), values.get(ca)
+        issuers = certificates_in(issuer.get("certificate")) if isinstance(issuer, Mapping) else []
+        if certificate and issuers and not any(x509.signs(each, certificate) for each in issuers):
+            yield Stranded(ca, deployment, name)
+
+
+def stranding_warnings(deployment: str, stranded: Iterable[Stranded]) -> list[str]:
+    by_ca: dict[str, list[str]] = {}
+    for ca, holder, name in sorted(set(stranded)):
+        by_ca.setdefault(ca, []).append(repr(name) + f" of {holder!r}" * (holder != deployment))
+    return [
+        f"CA {ca!r} of {deployment!r} strands {listed(names, _MOST_NAMED)}: whatever trusts only this value "
+        "refuses what an earlier one issued; 'director rotate' replaces a CA together with its certificates"
+        for ca, names in by_ca.items()
+    ]

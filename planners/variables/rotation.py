@@ -138,7 +138,7 @@ def follow(rotation: Rotation, declared: Declared, x509: X509) -> tuple[Rotation
         variable = declared.variables[definition.name]
         if rotation.phase is Phase.REPLACE:
             is_due = rotation.is_of(declared.deployment, definition.name) and variable.value == rotation.old.value
-            followed = _generated(definition, declared, rotation) if is_due else variable
+            followed = _replaced(definition, declared) if is_due else variable
         elif own_certificate(variable.value):
             rotation, followed = _follow_certificate(rotation, definition, declared, x509)
         else:
@@ -146,6 +146,15 @@ def follow(rotation: Rotation, declared: Declared, x509: X509) -> tuple[Rotation
         if followed != variable:
             changed[definition.name] = followed
     return rotation, changed
+
+
+def _replaced(definition: VariableDefinition, declared: Declared) -> StoredVariable:
+    """Generates a variable again. A certificate of the same CA keeps the other CAs that it trusts."""
+    old, new = declared.variables[definition.name], make_variable(definition, None, declared.known, declared.generate)
+    if not (own_certificate(old.value) and own_certificate(new.value)):
+        return new
+    issuer, trusted = certificates_in(new.value["ca"]), certificates_in(old.value.get("ca"))
+    return _with_certificates(new, "ca", [*issuer, *trusted]) if set(issuer) < set(trusted) else new
 
 
 def _follow_certificate(

@@ -1,13 +1,21 @@
 """Follows the variables that a director would generate, in offline plans, which generate nothing."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from planners.digests import digest
 from planners.documents import interpolate
 from planners.domain.plan import Plan
-from planners.domain.variable_changes import OfflineVariables, StandIn, Values, VariableChange, variable_changes
+from planners.domain.variable_changes import (
+    OfflineVariables,
+    StandIn,
+    Values,
+    VariableAction,
+    VariableChange,
+    variable_changes,
+)
+from planners.variables.certificates import Stranded, stranding_warnings
 from planners.variables.definitions import UpdateMode, VariableDefinition, generation_order
 from planners.variables.generation import credentials_among
 
@@ -31,6 +39,8 @@ class StandIns:
         self._stored = dict(before.stored)
         self._made: set[tuple[str, str]] = set()
         self._declared: dict[str, set[str]] = {}
+        self._cas: dict[str, dict[str, str]] = {}
+        """By deployment, the CA of each certificate that it declares."""
         self.awaits_stemcells = False
         """Whether a variable is generated again only if every stemcell changes."""
 
@@ -38,6 +48,7 @@ class StandIns:
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         declared = self._declared[deployment] = {definition.name for definition in definitions}
+        self._cas[deployment] = {d.name: d.ca for d in definitions if d.ca and d.name not in given}
         for definition in generation_order(d for d in definitions if d.name not in given):
             self._resolve(deployment, definition, given)
         readable = self._readable(deployment, declared.union(name for scope, name in self._stored if not scope))
@@ -62,7 +73,18 @@ class StandIns:
             keys = {variable: _key(name, variable) for variable in readable}
             stored = {v: self._before.stored[key].renewals for v, key in keys.items() if key in self._before.stored}
             changes += variable_changes(name, before, after, stored, [v for v in keys if keys[v] in self._made])
-        return replace(plan, variables=tuple(changes), offline_variables=OfflineVariables(self._stored, deployed))
+        warnings = (*plan.warnings, *self._stranding_warnings(changes))
+        after_all = OfflineVariables(self._stored, deployed)
+        return replace(plan, warnings=warnings, variables=tuple(changes), offline_variables=after_all)
+
+    def _stranding_warnings(self, changes: Sequence[VariableChange]) -> Iterator[str]:
+        """Names the certificates that keep their values while their CAs get others."""
+        actions = {(change.deployment, change.name): change.action for change in changes}
+        replaced = {key for key, action in actions.items() if action is not VariableAction.GENERATE}
+        for deployment, cas in self._cas.items():
+            kept = {name: ca for name, ca in cas.items() if (deployment, name) not in actions}
+            stranded = [Stranded(ca, deployment, name) for name, ca in kept.items() if (deployment, ca) in replaced]
+            yield from stranding_warnings(deployment, stranded)
 
     def _resolve(self, deployment: str, definition: VariableDefinition, given: Mapping[str, Any]) -> None:
         key = _key(deployment, definition.name)

@@ -30,7 +30,7 @@ def _days(context: click.Context, parameter: click.Parameter, text: str | None) 
     "--expiring", callback=_days, metavar="30d", help="List only those that end by then, and exit with 1 if any does."
 )
 def certificates(terminal: Terminal, expiring: float | None) -> int:
-    """List the certificates in use, with their expiry and their CA.
+    """List certificates, with their expiry and CA.
 
     Without -d it lists those of every deployment, and the director's own.
 
@@ -68,7 +68,7 @@ def _row(certificate: "CertificateInfo") -> dict[str, Any]:
 @click.option("--abort", is_flag=True, help="Take back a CA's rotation that is still in its first phase.")
 @with_rollout
 def rotate(terminal: Terminal, name: str, dry_run: bool, **flags: Any) -> None:
-    """Generate a variable again, and roll it out wherever it is used.
+    """Replace a password, key or CA wherever it is used.
 
     A CA goes through three phases, each with its own plans: trust both CAs, issue the certificates again, drop the old
     CA. If it is interrupted, run it again: it goes on from where it was.
@@ -87,6 +87,8 @@ def rotate(terminal: Terminal, name: str, dry_run: bool, **flags: Any) -> None:
     done = terminal.director.rotate(deployment, name, **flags)
     plans = [terminal.plan_document(each.plan) | {"task": each.task} for each in done.results if terminal.as_json]
     text = f"Aborted the rotation of {name!r}" if flags["abort"] else f"Rotated {name!r}"
+    if not (done.results or flags["abort"]):
+        text = f"Closed the rotation of {name!r}, which was rolled out already. The same command begins another."
     if done.next_phase:
         text = f"Stopped before the phase {done.next_phase!r} of {name!r}, which the same command goes on with"
     if tasks := [str(each.task) for each in done.results]:
@@ -104,7 +106,7 @@ def _no_plan(deployment: str) -> dict[str, Any]:
 @click.option("--file", type=FILE, help="Read the value from this file, instead of the terminal or standard input.")
 @click.option("--yaml", "is_yaml", is_flag=True, help="The value is YAML or JSON, such as a certificate with its key.")
 def set_variable(terminal: Terminal, name: str, file: Path | None, is_yaml: bool) -> None:
-    """Store a value for a variable, which the next deploy rolls out.
+    """Store a variable's value for the next deploy.
 
     The value is never an argument, so it stays out of the shell's history. A name that starts with / needs no -d.
 
@@ -130,7 +132,9 @@ def set_variable(terminal: Terminal, name: str, file: Path | None, is_yaml: bool
 @command()
 @click.argument("file", type=FILE)
 def import_variables(terminal: Terminal, file: Path) -> None:
-    """Store every value of a vars file or vars store, so that deploys no longer need it.
+    """Store the values of a vars file or vars store.
+
+    Deploys then no longer need the file, and 'director rotate' can replace its values.
 
     \b
     Example:
@@ -150,7 +154,9 @@ def _set(terminal: Terminal, values: dict[str, Any]) -> None:
 @command()
 @click.argument("name")
 def delete_variable(terminal: Terminal, name: str) -> None:
-    """Delete a variable's stored value. If a manifest declares it, the next deploy generates another.
+    """Delete a variable's stored value.
+
+    If a manifest declares it, the next deploy generates another.
 
     \b
     Example:

@@ -291,3 +291,33 @@ def test_a_preview_and_a_declined_plan_change_nothing(estate):
 
     again = estate.director.plan(cluster())
     assert (again.is_empty, again.warnings, len(estate.director.history("demo"))) == (True, (), 1)
+
+
+@pytest.mark.parametrize("phases", [1, 2])
+def test_a_leaf_can_be_rotated_in_the_middle(estate, phases):
+    document = cluster(features={"converge_variables": True})
+    estate.director.deploy(document)
+    before = estate.running()
+    for _ in range(phases):
+        estate.director.rotate("demo", "ca", one_phase=True)
+
+    assert len(estate.director.rotate("demo", "member").results[0].plan.changes) == 2
+
+    assert estate.director.plan(document).is_empty
+    estate.director.rotate("demo", "ca")
+    estate.assert_replaced(before)
+
+
+def test_a_plan_that_is_saved_in_the_middle_applies_unless_it_adds_a_ca(estate, tmp_path):
+    estate.director.deploy(cluster())
+    before, file = estate.running(), tmp_path / "saved"
+    estate.director.plan(cluster(), out=file)
+    estate.director.rotate("demo", "ca", one_phase=True)
+    assert "the state has moved" in refusal(estate.director.apply, file)
+
+    assert "cannot be saved" in refusal(estate.director.plan, cluster(variables=[ca("middle", "ca")]), out=file)
+    estate.director.plan(cluster(peers("late", "((late.ca))", "late"), variables=[leaf("late", "ca")]), out=file)
+    estate.director.apply(file)
+    estate.director.rotate("demo", "ca")
+
+    estate.assert_replaced(before)
