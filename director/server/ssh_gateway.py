@@ -48,13 +48,16 @@ def forwarding_ssh(workspace: Workspace, listener: socket.socket) -> Iterator[No
             config=None,
         )
 
+    async def close() -> None:
+        acceptor.close()
+
     loop = asyncio.new_event_loop()
     acceptor = loop.run_until_complete(listen())
     threading.Thread(target=loop.run_forever, name="ssh gateway", daemon=True).start()
     try:
         yield
     finally:
-        loop.call_soon_threadsafe(acceptor.close)
+        asyncio.run_coroutine_threadsafe(close(), loop).result()  # The caller closes the socket next.
 
 
 class _Connection(asyncssh.SSHServer):

@@ -57,6 +57,8 @@ def site(tmp_path_factory):
             director.deploy(MANIFEST)
             with serving(command, "--silence", "86400") as server:
                 yield Site(folder, director, server)
+                server.daemon.process.terminate()
+                assert server.daemon.process.wait(60) == 0
         finally:
             director.delete_deployment("demo", force=True, skip_drain=True)
     user_namespace.remove(command.state / "container")
