@@ -11,12 +11,14 @@ from director.tasks.running import RunningTask
 from director.templates.renderer import TemplateRenderer
 from models.database import ConflictError
 from models.revisions import Inputs
+from planners.codes import Code
 from planners.domain.desired import SharedLink
 from planners.domain.plan import Plan
 from planners.domain.rendering import RenderRequest
 from planners.domain.request import Verb
 from planners.domain.state import State
 from planners.domain.variable_changes import Values
+from planners.errors import DirectorError
 from planners.instances.instance_specs import template_view
 from planners.variables.pinned_records import RecordRewriter, pinned_parts
 from planners.variables.pins import Concealer, Version, revealed, versions_in
@@ -85,7 +87,12 @@ class Pinning:
         if plan_again is None:  # Such a plan has no variables, and takes over what the records have.
             self._taken_over |= versions_in([as_stored for _, as_stored in self._as_stored.values()])
         plan, conceal = proposal.plan, self._rewriter(self._concealer())
-        self._outside.refuse_lost(_pins_to_apply(plan))
+        self._outside.refuse_lost(left := _pins_to_apply(plan))
+        if left:
+            cause = f"a property has a text such as {min(left).pin()}, which is how the director notes a version"
+            raise DirectorError(
+                Code.ConfigServerIncorrectNameSyntax, cause, "write the variable without '@' and its id"
+            )
         if plan.request.deploys and (names := self.variables.to_copy()):
             warning = f"these variables move to the config server, with their values: {listed(names, _MOST_NAMES)}"
             plan = replace(plan, warnings=(*plan.warnings, warning))
@@ -143,7 +150,9 @@ def _render_unstored(plan: Plan, stored: State, conceal: RecordRewriter, rendere
         for change in part.instances:
             if needed := change.spec or change.instance.applied:
                 for job, key in zip(needed.software.jobs, needed.rendered, strict=True):
-                    if key in unstored and key not in renderer.files and (change.spec or not conceal(job).has_pins):
+                    was_stored, is_stored = key not in unstored, not conceal(job).has_pins
+                    is_needed = not (was_stored and is_stored) if change.spec else is_stored and not was_stored
+                    if is_needed and key not in renderer.files:
                         view = template_view(part.deployment, change.instance, needed)
                         requests[key] = RenderRequest(job.spec, job.context, [view])
         # A template that draws random numbers gives other files each time. They go by the digest of the first ones.

@@ -202,3 +202,20 @@ def test_the_files_of_cas_are_read_when_the_settings_are_stored(sim, server, tmp
 def test_incomplete_settings_are_refused(sim, server, change, cause):
     with pytest.raises(DirectorError, match=cause):
         sim.director.update_settings({"config_server": server.settings["config_server"] | change})
+
+
+def test_the_first_deploy_with_a_config_server_may_recreate(sim, server):
+    sim.use(None)
+    sim.director.deploy(document := greeter("((password))", [PASSWORD]))
+    sim.use(server)
+
+    sim.director.deploy(document, recreate=True)
+
+    assert sim.greetings() == server.versions("/main/demo/password")
+
+
+def test_a_pin_cannot_be_written_in_a_manifest(sim, server):
+    version = server.set("/word", "an old word")
+
+    with pytest.raises(DirectorError, match="how the director notes a version"):
+        sim.director.plan(greeter(f"((/word@{version}))"))
