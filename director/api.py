@@ -552,16 +552,22 @@ class Director:
 
         return clean_up.clean_up(self._workspace, self._operator, all, keep_orphaned_disks, dry_run, confirm)
 
-    def backup(self, file: str | Path) -> None:
+    def backup(self, file: str | Path, *, passphrase: str | None = None) -> None:
         from director.operations.backups import back_up
 
-        back_up(self._workspace, Path(file))
+        back_up(self._workspace, Path(file), passphrase)
 
-    def restore(self, file: str | Path) -> None:
+    def restore(self, file: str | Path, *, passphrase: str | None = None) -> None:
         """Restores a backup into an empty database, which may be of another kind than the one that was backed up."""
         from director.operations.backups import restore
 
-        restore(self._workspace, Path(file))
+        restore(self._workspace, Path(file), passphrase)
+
+    def replace_key(self) -> list[str]:
+        """Encrypts the state with a new key. Returns the deployments whose signal URLs change at their next deploy."""
+        from director.operations.state_key import replace_key
+
+        return replace_key(self._workspace, self._operator)
 
     def tasks(self, deployment: str | None = None, *, limit: int | None = 30) -> list[Task]:
         """Lists the tasks of one deployment or of all, the newest first."""

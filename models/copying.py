@@ -1,6 +1,7 @@
-"""Copies a director's rows into an empty database, which may be of the other kind."""
+"""Goes through all of a director's rows, to copy them into another database, check them or encrypt them again."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 from peewee import AutoField, BlobField, BooleanField
@@ -41,6 +42,27 @@ def undecryptable_tables(database: Database, cipher: Cipher) -> list[str]:
     return damaged
 
 
+def lock_tables(database: Database) -> None:
+    """Keeps every other writer out until the transaction ends, as SQLite does anyway."""
+    if database.is_postgres:
+        database.engine.execute_sql(
+            f"LOCK {', '.join(table._meta.table_name for table in tables.TABLES)} IN EXCLUSIVE MODE"
+        )
+
+
+def encrypt_again(database: Database, cipher: Cipher) -> None:
+    """Encrypts every stored secret with the cipher's newest key. Call it in a transaction."""
+    for table in (table for table in tables.TABLES if hasattr(table, "sealed")):
+        place = table._meta.sorted_field_names.index("sealed")
+        rows = _portable(table, database.rows(table.select().where(table.sealed.is_null(False))))
+        database.put(
+            table, [(*row[:place], cipher.seal(cipher.open_plain(row[place])), *row[place + 1 :]) for row in rows]
+        )
+    for name, value in database.rows(tables.Setting.select()):
+        with suppress(ValueError, UndecryptableError):  # A setting that is a secret is a sealed value in hex.
+            database.put(tables.Setting, [(name, cipher.seal(cipher.open_plain(bytes.fromhex(value))).hex())])
+
+
 def _portable(table: Any, rows: list[Row]) -> list[Row]:
     """The rows with values that both databases accept. SQLite gives booleans as numbers, which PostgreSQL refuses."""
     kinds: dict[type, type] = {BooleanField: bool, BlobField: bytes}
@@ -57,10 +79,10 @@ def _continue_numbering(database: Database, table: Any) -> None:
         database.engine.execute_sql(f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), MAX(id)) FROM {name}")
 
 
-def shrink(database: Database) -> None:
+def shrink(database: Database, always: bool = False) -> None:
     """Rewrites a SQLite file that is more than half empty, to give the room back. PostgreSQL reuses it by itself."""
     if not database.is_postgres:
         with database.translating_errors():
-            if database.engine.pragma("freelist_count") * 2 > database.engine.pragma("page_count"):
+            if always or database.engine.pragma("freelist_count") * 2 > database.engine.pragma("page_count"):
                 database.engine.execute_sql("VACUUM")
-                database.engine.pragma("wal_checkpoint")
+                database.engine.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)")

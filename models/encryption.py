@@ -2,6 +2,8 @@
 
 import os
 import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from cryptography.exceptions import InvalidTag
@@ -24,12 +26,21 @@ class UndecryptableError(DirectorError):
 class Cipher:
     """Encrypts and decrypts stored values.
 
-    A sealed value is a nonce, then its JSON, compressed and encrypted with AES-256-GCM.
+    A sealed value is a nonce, then its JSON, compressed and encrypted with AES-256-GCM. `keys` are all that the state
+    has had, the oldest first. Only the newest encrypts. `reread` gets them anew, if another process may have added one.
     """
 
-    def __init__(self, key: bytes) -> None:
-        self.key = key
-        self._cipher = AESGCM(key)
+    def __init__(self, keys: Sequence[bytes], reread: Callable[[], Sequence[bytes]] | None = None) -> None:
+        self._reread = reread
+        self.use(keys)
+
+    def use(self, keys: Sequence[bytes]) -> None:
+        self.keys, self.key, self._cipher = tuple(keys), keys[-1], AESGCM(keys[-1])
+
+    @property
+    def digest_key(self) -> bytes:
+        """The key of the stored digests of secrets. It is the first one, since digests must stay comparable."""
+        return self.keys[0]
 
     def seal(self, value: object) -> bytes:
         nonce = os.urandom(_NONCE_BYTES)
@@ -43,9 +54,17 @@ class Cipher:
         try:
             data = self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
         except (InvalidTag, ValueError):
-            raise UndecryptableError(
-                Code.StateUnusable,
-                "a stored value cannot be decrypted with the key in the state folder",
-                "put back the 'key' file that belongs to this database, from its first state folder or a backup",
-            ) from None
+            data = self._decrypt_with_any_key(sealed)
         return from_text(zlib.decompress(data))
+
+    def _decrypt_with_any_key(self, sealed: bytes) -> bytes:
+        if self._reread:
+            self.use(list(dict.fromkeys([*self.keys, *self._reread()])))
+        for key in self.keys:
+            with suppress(InvalidTag, ValueError):
+                return AESGCM(key).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+        raise UndecryptableError(
+            Code.StateUnusable,
+            "a stored value cannot be decrypted with the key in the state folder",
+            "put back the 'key' file that belongs to this database, from its first state folder or a backup",
+        )

@@ -32,7 +32,7 @@ class LongTexts:
 
     def _key_of(self, text: str) -> str:
         if text not in self._keys:
-            signed = hmac.digest(self._cipher.key, b"file " + text.encode(errors="surrogatepass"), "sha256")
+            signed = hmac.digest(self._cipher.digest_key, b"file " + text.encode(errors="surrogatepass"), "sha256")
             self._keys[text] = f"{TEXT} {signed[:20].hex()}"
         return self._keys[text]
 

@@ -109,7 +109,7 @@ class Revisions(SealedRepository):
     def digest_of(self, inputs: Inputs) -> str:
         """A digest of a revision's inputs. It depends on the state's key, so that it tells nothing of a secret."""
         plain = json.loads(to_text([inputs.manifest, inputs.pins, [c.text for c in inputs.configs], inputs.given_used]))
-        return digest([self._cipher.key.hex(), *plain])
+        return digest([self._cipher.digest_key.hex(), *plain])
 
     def begin(self, deployment: str, verb: str, task: int, inputs: Inputs) -> None:
         """Record a new attempt, and mark one that still reads as running as interrupted.

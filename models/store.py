@@ -1,7 +1,7 @@
 """Everything that a director remembers, behind one object, and how a state folder is opened or begun."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
@@ -137,10 +137,10 @@ class StateFolder:
     def blank(self, settings: Mapping[str, str]) -> Store:
         with self._translating_errors():
             self._refuse_to_begin_again()
-            key = self.read_key() if exists(self.key_file) else os.urandom(KEY_BYTES)
+            keys = self.read_keys() if exists(self.key_file) else [os.urandom(KEY_BYTES)]
         database = Database.sqlite(None)
         migrations.create(database, settings)
-        return Store(database, Cipher(key), is_blank=True)
+        return Store(database, Cipher(keys), is_blank=True)
 
     def begin(self, blank: Store) -> Store:
         """Make a blank state real, with its key and settings, unless another process has begun one meanwhile."""
@@ -148,11 +148,12 @@ class StateFolder:
             if store := self.open():
                 return store
             if not exists(self.key_file):
-                write_private(self.key_file, blank.cipher.key.hex())
-            check = Cipher(self.read_key()).seal("key").hex()
+                self.write_keys(blank.cipher.keys)
+            cipher = Cipher(self.read_keys(), self.read_keys)
+            check = cipher.seal("key").hex()
             with self.new_database() as database:
                 migrations.create(database, {**blank.settings(), "key_check": check})
-            return Store(self.connect(), Cipher(self.read_key()))
+            return Store(self.connect(), cipher)
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:
@@ -232,24 +233,28 @@ class StateFolder:
             return None
         found = int(settings["format"])
         migrations.refuse_newer(found, f"the database {database.name}")
-        cipher = Cipher(self.read_key())
+        cipher = Cipher(self.read_keys(), self.read_keys)
         cipher.open_plain(bytes.fromhex(settings["key_check"]))
         if found < migrations.current_format():
             migrations.upgrade(database, cipher)
         return Store(database, cipher)
 
-    def read_key(self) -> bytes:
+    def write_keys(self, keys: Iterable[bytes]) -> None:
+        write_private(self.key_file, "\n".join(key.hex() for key in keys))
+
+    def read_keys(self) -> list[bytes]:
+        """Reads the key file, which has a line for each key that the state has had, the newest last."""
         try:
-            key = bytes.fromhex(self.key_file.read_text())
+            keys = [bytes.fromhex(line) for line in self.key_file.read_text().split()]
         except (FileNotFoundError, ValueError):
-            key = b""
-        if len(key) != KEY_BYTES:
+            keys = []
+        if {len(key) for key in keys} != {KEY_BYTES}:
             raise DirectorError(
                 Code.StateUnusable,
                 f"the key {self.key_file}, which the database's secrets are encrypted with, is missing or damaged",
                 "copy it from the state folder that this database was begun with, or restore a backup",
             )
-        return key
+        return keys
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:

@@ -151,6 +151,12 @@ class Terminal:
         self._began = time.monotonic()
         return answer.strip()
 
+    def secret(self, what: str, twice: bool = True) -> str:
+        """Reads a line from stdin. At a terminal it asks for it, and does not show it."""
+        if sys.stdin.isatty():
+            return str(click.prompt(what, hide_input=True, confirmation_prompt=twice, err=True))
+        return sys.stdin.readline().rstrip("\r\n")
+
     def confirm(self, question: str = "Continue?") -> None:
         if self.is_interactive and self.ask(f"{question} [y/N]").lower() not in ("y", "yes"):
             raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")

@@ -6,7 +6,7 @@ import shutil
 import tarfile
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -15,29 +15,37 @@ from director.blobs import BlobFolder
 from director.clouds.sim.agent import is_simulated
 from director.pipeline.proposal import REMOVALS
 from director.pipeline.restored_orphans import RESTORED_AT
+from director.system.passphrases import decrypt_file, encrypt_file, is_encrypted
 from director.system.scratch import scratch_folder
 from director.workspace import Workspace
 from models import migrations
 from models.blob import Blob
 from models.copying import copy_rows, undecryptable_tables
 from models.database import Database
-from models.files import copy_private, write_private
+from models.files import copy_private
 from models.store import DATABASE_FILE, KEY_FILE, StateFolder, Store
 from planners.codes import Code
 from planners.errors import DirectorError, Location
 
 _LABEL_FILE, _KIND = "backup.json", "director backup"
+_SHORTEST_PASSPHRASE = 12
+_GIVE_PASSPHRASE = "give its passphrase with --passphrase-stdin"
 
 
-def back_up(workspace: Workspace, file: Path) -> None:
-    """Writes the database, the key, the blobs and the task logs to one file.
+def back_up(workspace: Workspace, file: Path, passphrase: str | None = None) -> None:
+    """Writes the database, the key, the blobs and the task logs to one file, encrypted if there is a passphrase.
 
     It takes no lock: a deploy that is running is in the backup as if it had been killed at that moment.
     """
     store = workspace.store
     if store.is_blank:
         raise DirectorError(Code.StateUnusable, f"there is no state in {workspace.path}", "name it with --state")
+    if passphrase is not None and len(passphrase) < _SHORTEST_PASSPHRASE:
+        raise DirectorError(Code.BadUsage, f"a passphrase needs at least {_SHORTEST_PASSPHRASE} characters")
     try:
+        if passphrase is None and file.is_file() and is_encrypted(file):
+            cause = "this backup is encrypted, so it is not replaced with one that is not"
+            raise DirectorError(Code.FileUnreadable, cause, _GIVE_PASSPHRASE, Location(str(file)))
         if file.exists() and not _may_be_replaced(file):
             cause = "this exists and is not a backup, so it is not overwritten"
             raise DirectorError(Code.FileUnreadable, cause, "give the backup another name", Location(str(file)))
@@ -45,7 +53,10 @@ def back_up(workspace: Workspace, file: Path) -> None:
             cause = f"the database has damaged rows (in {', '.join(damaged)}), so this earlier backup is not replaced"
             fix = "restore it, or give the new backup another name"
             raise DirectorError(Code.StateUnusable, cause, fix, Location(str(file)))
-        with scratch_folder(file.parent, ".backup-") as scratch:
+        with ExitStack() as stack:
+            beside = stack.enter_context(scratch_folder(file.parent, ".backup-"))
+            # What is to be encrypted must not pass through the backup's folder in the clear.
+            scratch = stack.enter_context(scratch_folder(workspace.path, ".backup-")) if passphrase else beside
             draft = Path(scratch, "backup")
             removals = store.settings().get(REMOVALS)
             try:
@@ -53,6 +64,8 @@ def back_up(workspace: Workspace, file: Path) -> None:
             finally:  # Its blobs may be gone, which is then no damage.
                 if store.settings().get(REMOVALS) != removals:
                     raise DirectorError(Code.StateMoved, "a release was deleted during the backup", "run it again")
+            if passphrase:
+                draft = encrypt_file(draft, beside / "encrypted", passphrase)
             draft.chmod(0o600)
             with draft.open("rb") as written:
                 os.fsync(written.fileno())
@@ -66,6 +79,8 @@ def _may_be_replaced(file: Path) -> bool:
     """Whether the file is an earlier backup or empty. A typing mistake must not cost a manifest or the key."""
     if not file.is_file():
         return False
+    if is_encrypted(file):
+        return True
     with suppress(tarfile.TarError, EOFError), tarfile.open(file, "r|gz") as archive:
         return (first := archive.next()) is not None and Path(first.name) == Path(_LABEL_FILE)
     return file.stat().st_size == 0
@@ -109,14 +124,14 @@ def _faults(blobs: Mapping[Blob, str], folder: BlobFolder) -> str:
     return "".join(sorted(f"\n  {blob.id} ({what}) is {fault}" for blob, what, fault in faults if fault))
 
 
-def restore(workspace: Workspace, file: Path) -> None:
+def restore(workspace: Workspace, file: Path, passphrase: str | None = None) -> None:
     """Fills an empty state from a backup. The database comes last, so a restore that was cut short can be run again.
 
     Instances may have got other disks since the backup, so theirs are unconfirmed, unless the director is only moving.
     """
     folder = workspace.folder
-    with scratch_folder() as scratch:
-        files = Tarball(file, str(file)).extract(scratch)
+    with scratch_folder() as scratch, scratch_folder() as for_tarball:
+        files = Tarball(_in_the_clear(file, passphrase, for_tarball), str(file)).extract(scratch)
         _check_label(files, file)
         backup = StateFolder(scratch).open()
         if backup is None:
@@ -138,9 +153,28 @@ def restore(workspace: Workspace, file: Path) -> None:
                 _set_later_logs_aside(workspace, backup)
                 _copy_blobs(blobs, unpacked, workspace.blobs)
                 _copy_logs(files, workspace)
-                write_private(folder.key_file, backup.cipher.key.hex())
+                folder.write_keys(
+                    dict.fromkeys([*(folder.read_keys() if folder.key_file.exists() else ()), *backup.cipher.keys])
+                )
                 with folder.new_database() as database:
                     copy_rows(backup.database, database)
+
+
+def _in_the_clear(file: Path, passphrase: str | None, scratch: Path) -> Path:
+    if not (file.is_file() and is_encrypted(file)):
+        if passphrase is None:
+            return file
+        cause, fix = "this is not an encrypted backup", "check that it is the right file, and give no passphrase"
+    elif passphrase is None:
+        cause, fix = "this backup is encrypted", _GIVE_PASSPHRASE
+    elif decrypted := decrypt_file(file, scratch / "backup", passphrase):
+        return decrypted
+    else:
+        cause, fix = (
+            "the passphrase is wrong, or the backup is damaged or cut short",
+            "check both; nothing was restored",
+        )
+    raise DirectorError(Code.FileUnreadable, cause, fix, Location(str(file)))
 
 
 def _check_label(files: Mapping[str, Path], file: Path) -> None:
@@ -164,7 +198,7 @@ def _refuse_to_overwrite(folder: StateFolder, backup: Store) -> None:
         existing.database.close()
         cause = f"the database {existing.database.name} holds a director already"
         raise DirectorError(Code.StateUnusable, cause, "restore into a new --state folder, or an empty --database")
-    if folder.key_file.exists() and folder.read_key() != backup.cipher.key:
+    if folder.key_file.exists() and folder.read_keys()[0] != backup.cipher.keys[0]:
         cause = f"the state folder {folder.path} has the key of another director"
         raise DirectorError(Code.StateUnusable, cause, "restore into a new --state folder")
     if _sqlite_stamps(folder) not in (None, backup.deployments.stamps()):

@@ -1,11 +1,10 @@
 """Creates and deletes users, and sets their passwords."""
 
-import hmac
 import re
 import secrets
 
+from director.credentials.passwords import ADMIN, derived_password, generated_password, hash_password, new_salt
 from director.options import Operator
-from director.server.passwords import hash_password, matches, new_salt, salt_of
 from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.store import Store
@@ -14,7 +13,6 @@ from planners.codes import Code
 from planners.errors import DirectorError, suggest
 from planners.wording import command
 
-ADMIN = "admin"
 RESURRECTOR = "resurrector"
 """The user name under which the server's own repairs are recorded."""
 
@@ -30,7 +28,7 @@ def ensure_admin(store: Store) -> None:
 
 def admin_password(store: Store) -> str:
     user = store.users.get(ADMIN)
-    if user and matches(password := _derived(store, salt_of(user.password_hash)), user.password_hash):
+    if user and (password := generated_password(store.cipher.keys, user.password_hash)):
         return password
     raise DirectorError(
         Code.BadUsage,
@@ -75,16 +73,8 @@ def delete_user(workspace: Workspace, operator: Operator, name: str) -> None:
 
 def _with_password(store: Store, name: str, role: Role, password: str | None) -> tuple[User, str]:
     salt = new_salt()
-    password = password or (_derived(store, salt) if name == ADMIN else secrets.token_hex(16))
+    password = password or (derived_password(store.cipher.key, salt) if name == ADMIN else secrets.token_hex(16))
     return User(name, role, hash_password(password, salt)), password
-
-
-def _derived(store: Store, salt: str) -> str:
-    """Computes the admin's generated password from the state's key and a salt.
-
-    The password is stored nowhere. Whoever has the key can open every secret anyway.
-    """
-    return hmac.digest(store.cipher.key, f"admin password {salt}".encode(), "sha256")[:16].hex()
 
 
 def _check(password: str | None) -> None:

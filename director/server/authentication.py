@@ -5,7 +5,7 @@ import hmac
 import os
 from concurrent.futures import Executor, ThreadPoolExecutor
 
-from director.server.passwords import hash_password, matches, new_salt
+from director.credentials.passwords import hash_password, matches, new_salt
 from director.system.http import basic_credentials
 from models.users import User, Users
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 
 from director.credentials.certificates import Identity, Subject, issue, make_ca
-from director.server.accounts import ADMIN, admin_password
+from director.credentials.passwords import ADMIN
+from director.server.accounts import admin_password
 from director.system.host_port import Address
 from models.store import Store
 from planners.codes import Code

@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import hmac
 import os
 import socket
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from director.signals.bodies import MAX_BODY_BYTES, read_signal
-from director.signals.handles import signature
+from director.signals.handles import is_signed
 from director.signals.receiving import store_signal
 from director.system.host_port import Address
 from director.system.http import HttpServer
@@ -114,7 +113,7 @@ class _Endpoint:
         parts = [unquote(part) for part in request.scope["raw_path"].split(b"/")]
         match parts, request.query_params.getlist("signature"):
             case ["", "signals", deployment, condition], [given]:
-                if hmac.compare_digest(given.encode(), signature(self._workspace, deployment, condition).encode()):
+                if is_signed(self._workspace, deployment, condition, given):
                     return deployment, condition
         return None
 

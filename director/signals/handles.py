@@ -6,15 +6,31 @@ from urllib.parse import quote
 
 from director.workspace import Workspace
 
+KEY_REPLACED_AT = "key_replaced_at "
+"""The start of the settings that say when each of the state's keys was replaced, by its number."""
 
-def signature(workspace: Workspace, deployment: str, condition: str) -> str:
+
+def is_signed(workspace: Workspace, deployment: str, condition: str, given: str) -> bool:
+    """Whether a URL's signature is right. A replaced key counts until the deployment's jobs have got new URLs."""
+    store = workspace.store
+    replaced_at = store.settings(KEY_REPLACED_AT)
+    for number, key in enumerate(workspace.folder.read_keys()):
+        if hmac.compare_digest(given.encode(), _signature(key, deployment, condition).encode()):
+            ended = float(replaced_at.get(f"{KEY_REPLACED_AT}{number}", "inf"))
+            revision = store.revisions.in_force(deployment) if replaced_at else None
+            return revision is None or revision.created_at < ended
+    return False
+
+
+def _signature(key: bytes, deployment: str, condition: str) -> str:
     subject = "\0".join(["wait condition", deployment, condition])
-    return hmac.digest(workspace.store.cipher.key, subject.encode(), "sha256").hex()
+    return hmac.digest(key, subject.encode(), "sha256").hex()
 
 
 def wait_handle(workspace: Workspace, deployment: str, condition: str) -> dict[str, str]:
     path = f"/signals/{quote(deployment, safe='')}/{quote(condition, safe='')}"
-    url = f"http://{workspace.signal_address}{path}?signature={signature(workspace, deployment, condition)}"
+    signature = _signature(workspace.store.cipher.key, deployment, condition)
+    url = f"http://{workspace.signal_address}{path}?signature={signature}"
     return {
         "url": url,
         "curl_cli": shlex.join(["curl", "-sS", "-X", "POST", "-H", "Content-Type: application/json", url]),

@@ -221,29 +221,48 @@ def _listed(unused: "Unused") -> tuple[dict[str, list[str]], str]:
 
 @command()
 @click.argument("file", type=FILE)
-def backup(terminal: Terminal, file: Path) -> None:
-    """Write the database, the blobs and the keys to one file. Guard it: it holds every secret.
+@click.option("--passphrase-stdin", is_flag=True, help="Read a passphrase, and encrypt the backup with it.")
+def backup(terminal: Terminal, file: Path, passphrase_stdin: bool) -> None:
+    """Write the database, the blobs and the keys to one file. Guard or encrypt it: it holds every secret.
 
     \b
     Example:
       director backup director.tgz
     """
-    terminal.director.backup(file)
+    terminal.director.backup(file, passphrase=terminal.secret("Passphrase") if passphrase_stdin else None)
     terminal.result({"backup": str(file)}, f"Wrote {file}")
 
 
 @command()
 @click.argument("file", type=FILE)
-def restore(terminal: Terminal, file: Path) -> None:
+@click.option("--passphrase-stdin", is_flag=True, help="Read the passphrase of an encrypted backup.")
+def restore(terminal: Terminal, file: Path, passphrase_stdin: bool) -> None:
     """Fill an empty state from a backup. With --database it moves a director to PostgreSQL.
 
     \b
     Example:
       director restore director.tgz --database postgresql://director@localhost/director
     """
-    terminal.director.restore(file)
+    terminal.director.restore(file, passphrase=terminal.secret("Passphrase", twice=False) if passphrase_stdin else None)
     terminal.result({"backup": str(file)}, f"Restored {file}")
     terminal.note("Now run 'director cloud-check', which confirms each instance's disk while its VM can still tell.")
 
 
-COMMANDS = [cloud_check, disks, attach_disk, delete_disk, delete_vm, clean_up, backup, restore]
+@command()
+def replace_key(terminal: Terminal) -> None:
+    """Encrypt the state with a new key, so that copies of the old one no longer open it.
+
+    \b
+    Example:
+      director replace-key
+    """
+    terminal.confirm("Replace the state's key, and a generated password of 'admin'?")
+    waiting = terminal.director.replace_key()
+    terminal.result(
+        {"deploy_again": waiting}, "Replaced the key. Make a new backup, and run 'director print-env' again."
+    )
+    if waiting:
+        terminal.note(f"These take signals at their old URLs until you deploy them again: {', '.join(waiting)}")
+
+
+COMMANDS = [cloud_check, disks, attach_disk, delete_disk, delete_vm, clean_up, backup, restore, replace_key]

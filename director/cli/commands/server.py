@@ -1,7 +1,6 @@
 """Commands that run the director as a server."""
 
 import shlex
-import sys
 
 import click
 
@@ -119,7 +118,8 @@ def create_user(terminal: Terminal, name: str, read_only: bool, password_stdin: 
     from director.server import accounts
     from models.users import Role
 
-    given, role = _given_password(password_stdin), Role.READ_ONLY if read_only else Role.ADMIN
+    given = terminal.secret("Password") if password_stdin else None
+    role = Role.READ_ONLY if read_only else Role.ADMIN
     _show_password(terminal, name, accounts.create_user(terminal.workspace, Operator(), name, role, given), given)
 
 
@@ -135,14 +135,8 @@ def reset_password(terminal: Terminal, name: str, password_stdin: bool) -> None:
     """
     from director.server import accounts
 
-    given = _given_password(password_stdin)
+    given = terminal.secret("Password") if password_stdin else None
     _show_password(terminal, name, accounts.reset_password(terminal.workspace, Operator(), name, given), given)
-
-
-def _given_password(password_stdin: bool) -> str | None:
-    if password_stdin and sys.stdin.isatty():
-        return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
-    return sys.stdin.readline().rstrip("\r\n") if password_stdin else None
 
 
 def _show_password(terminal: Terminal, name: str, password: str, given: str | None) -> None:

@@ -87,7 +87,7 @@ def variables(request: ApiRequest) -> list[dict[str, str]]:
         request.store.deployments.record(request.deployment)
         return [{"id": v.id, "name": v.name} for v in sorted(pinned_versions(request.store, request.deployment))]
     prefix = f"/{request.workspace.settings().name}/{request.deployment}/"
-    key = request.store.cipher.key.hex()
+    key = request.store.cipher.digest_key.hex()
     return [
         {"id": digest([key, name, value])[:16], "name": name if name.startswith("/") else prefix + name}
         for name, value in inspection.variable_values(request.workspace, request.deployment).items()

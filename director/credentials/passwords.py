@@ -1,9 +1,11 @@
-"""Hashes and checks passwords."""
+"""Hashes and checks the passwords of the server's users."""
 
 import hashlib
 import hmac
 import os
+from collections.abc import Sequence
 
+ADMIN = "admin"
 _COST, _BLOCK_SIZE, _LANES = 2**15, 8, 1
 _MOST_MEMORY = 256 * 1024 * 1024
 
@@ -20,8 +22,18 @@ def hash_password(password: str, salt: str) -> str:
     return _hashed(password, salt, _COST, _BLOCK_SIZE, _LANES)
 
 
-def salt_of(password_hash: str) -> str:
-    return password_hash.split("$")[4]
+def derived_password(key: bytes, salt: str) -> str:
+    """Computes the admin's generated password from the state's key and a salt.
+
+    The password is stored nowhere. Whoever has the key can open every secret anyway.
+    """
+    return hmac.digest(key, f"admin password {salt}".encode(), "sha256")[:16].hex()
+
+
+def generated_password(keys: Sequence[bytes], password_hash: str) -> str | None:
+    """Returns the password of a hash, if it was derived from one of the keys."""
+    candidates = (derived_password(key, password_hash.split("$")[4]) for key in reversed(keys))
+    return next((password for password in candidates if matches(password, password_hash)), None)
 
 
 def matches(password: str, password_hash: str) -> bool:
