@@ -19,6 +19,14 @@ def to_text(value: object) -> str:
     return _encoder.encode(value)
 
 
+def plain_to_text(value: object) -> str:
+    """Does what `to_text` does several times as fast, for a value without free-form data: infinities would be lost."""
+    try:
+        return msgspec.json.encode(value).decode()
+    except (TypeError, UnicodeError):
+        return to_text(value)
+
+
 def from_text(text: str | bytes) -> Any:
     """Parses what `to_text` wrote."""
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from models.codec import decode, from_text, require_fields, to_text
+from models.codec import decode, from_text, plain_to_text, require_fields, to_text
 from models.database import Row
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import DiskSpec
@@ -89,7 +89,8 @@ def instance_row(deployment: str, instance: Instance) -> Row:
         },
     }
     columns = instance.id, deployment, instance.group, instance.index, instance.az, instance.state.value
-    return *columns, instance.has_unconfirmed_disk, to_text(details)
+    encode = to_text if spec and (spec.disk or spec.named_disks) else plain_to_text  # Disks have cloud properties.
+    return *columns, instance.has_unconfirmed_disk, encode(details)
 
 
 def read_instance(row: Row, shared: Shared, vms: Mapping[str, Vm], disks: Mapping[str, list[Disk]]) -> Instance:
@@ -150,7 +151,7 @@ def vm_row(deployment: str, instance_id: str | None, role: str, vm: Vm, **more: 
         "at": vm.created_at,
         "trusted_certs": vm.trusted_certs,
     }
-    return vm.agent_id, deployment, instance_id, role, vm.status.value, vm.cid, to_text(details | more)
+    return vm.agent_id, deployment, instance_id, role, vm.status.value, vm.cid, plain_to_text(details | more)
 
 
 def unassigned_vm_row(deployment: str, unassigned: UnassignedVm) -> Row:

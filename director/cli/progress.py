@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 
 from director.progress import Progress, ProgressState
 
@@ -42,7 +43,12 @@ class PlainProgress:
                 text = f"{step}: {progress.detail}"
             case _:
                 return
-        self._write(f"{time.strftime('%H:%M:%S', time.localtime(progress.time))} {text}")
+        self._write(f"{_clock(int(progress.time))} {text}")
+
+
+@lru_cache(maxsize=1)
+def _clock(second: int) -> str:
+    return time.strftime("%H:%M:%S", time.localtime(second))
 
 
 def _to_stderr(line: str) -> None:

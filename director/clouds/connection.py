@@ -39,6 +39,9 @@ class CloudConnection:
     create_tries: int = 5
     """How often `create_vm` may be tried, if the cloud says each time that it is worth another try."""
 
+    def __post_init__(self) -> None:
+        self._unlogged: list[dict[str, Any]] = []
+
     @asynccontextmanager
     async def until_cancelled(self, what: str, *, at_once: bool) -> AsyncIterator[None]:
         """Ends the block, which waits for `what`, with the error `TaskCancelled` if it outlasts a cancellation.
@@ -74,6 +77,16 @@ class CloudConnection:
     def log_call(self, edge: str, method: str, context: Context, began: float, error: Exception | None = None) -> None:
         """Writes a call to the task's debug log, without its arguments and result, which may hold secrets."""
         if self.task:
-            fault = {"error": self.redact(context.deployment, str(error))} if error else {}
-            seconds = round(time.monotonic() - began, 4)
-            self.task.log.msg(edge, method=method, instance=context.instance, seconds=seconds, **fault)
+            seconds = int((time.monotonic() - began) * 1e4) / 1e4
+            line = {"method": method, "instance": context.instance, "seconds": seconds}
+            if error:
+                line["error"] = self.redact(context.deployment, str(error))
+            line["event"], line["timestamp"] = edge, time.time()
+            if not self._unlogged:
+                asyncio.get_running_loop().call_soon(self._write_log, self.task)
+            self._unlogged.append(line)
+
+    def _write_log(self, task: "RunningTask") -> None:
+        """Writes the calls that have ended in one turn of the event loop."""
+        lines, self._unlogged = self._unlogged, []
+        task.log_calls(lines)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from director.system.json_lines import json_line
 from planners.secrecy import REDACTED
 
 _CONTROLS = re.compile(
@@ -27,7 +28,7 @@ def without_controls(value: Any) -> Any:
     """Returns a text, or the texts in a JSON value, with no control characters but tabs and line ends."""
     if isinstance(value, str):
         return value if value.isprintable() else _LONE_RETURN.sub("\n", _CONTROLS.sub("", value))
-    if "\\" not in repr(value):  # Nearly every answer, and far quicker than a walk through it.
+    if not value or not (b"\\" in (line := json_line(value)) or b"\x7f" in line):  # Far quicker than a walk.
         return value
     if isinstance(value, dict):
         return {without_controls(key): without_controls(item) for key, item in value.items()}

@@ -4,7 +4,7 @@ import getpass
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -70,7 +70,7 @@ class RunningTask:
         self._is_lost = False
         self._ours_until = 0.0 if operator.task else math.inf
         self.file("event").parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._events, debug = (self._open(kind, files) for kind in ("event", "debug"))
+        self._events, self._debug = (self._open(kind, files) for kind in ("event", "debug"))
 
         def render(_logger: object, _name: str, event: Any) -> bytes:
             if self.is_lost():
@@ -78,11 +78,17 @@ class RunningTask:
             event["timestamp"] = time.time()
             return json_line(event)
 
-        lines = SimpleNamespace(**dict.fromkeys(("msg", "info", "warning", "error"), debug.write))
+        lines = SimpleNamespace(**dict.fromkeys(("msg", "info", "warning", "error"), self._debug.write))
         self.log = structlog.BoundLogger(lines, [render], {})
 
     def file(self, kind: str) -> Path:
         return task_file(self._workspace, self.id, kind)
+
+    def log_calls(self, calls: Iterable[dict[str, Any]]) -> None:
+        """Adds finished lines to the debug log, in one write."""
+        if not self.is_lost():
+            with suppress(OSError):  # The run meets the same fault at its next event, and reports it.
+                self._debug.write(b"".join(map(json_line, calls)))
 
     def keep_alive(self) -> None:
         began, lease = time.time(), self._workspace.options.lease

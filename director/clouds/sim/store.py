@@ -6,6 +6,8 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from director.clouds.sim.vm_updates import VmUpdates
+
 _SETUP = """
 PRAGMA page_size = 1024;
 PRAGMA journal_mode = WAL;
@@ -30,6 +32,7 @@ CREATE TABLE IF NOT EXISTS faults (key TEXT PRIMARY KEY, fired INTEGER) WITHOUT 
 CREATE TABLE IF NOT EXISTS last_change (id INTEGER PRIMARY KEY, ticket INTEGER, line BLOB);
 """
 _VMS = "SELECT cid, agent_id, deployment, instance, ready_at, silent, failing, spec FROM vms"
+_UPDATE_VM = "UPDATE vms SET instance = ?, ready_at = ?, silent = ?, failing = ?, spec = ? WHERE cid = ?"
 _DISKS = "SELECT cid, size, contents, vm, use FROM disks"
 
 
@@ -83,69 +86,95 @@ class DiskSnapshot(NamedTuple):
 class Store:
     """The SQLite tables of the sim cloud's VMs, disks, stemcells and fault counts.
 
-    The first write opens a transaction, so a call that changes nothing pays for none.
+    The first write opens a transaction, so a call that changes nothing pays for none. Most other calls only update a
+    VM. That goes to `VmUpdates` and to the VMs in memory, and reaches the table with many others in `catch_up`.
     """
 
     def __init__(self, path: Path) -> None:
         path.touch(0o600)  # It holds what each VM was told, secrets included.
         self._db = sqlite3.connect(path)
         self._db.executescript(_SETUP)
-        self._cached_vms: dict[str, Vm] = {}
+        self._updates = VmUpdates(path.with_name("vm-updates"))
+        self._updated: Vm | None = None
+        """The VM that the call in progress has updated."""
+        self._vms: dict[str, Vm] = {}
+        """The VMs that have been used since `catch_up`, by cloud id. They may be newer than the table's."""
+        self._cids: dict[str, str] = {}
+        """The cloud ids of some of those, by agent id."""
 
     @property
     def changed(self) -> bool:
-        return self._db.in_transaction
+        return self._updated is not None or self._db.in_transaction
+
+    @property
+    def updates(self) -> int:
+        """How many updates of VMs this `Store` has made since `catch_up`."""
+        return self._updates.appended
 
     def commit(self, ticket: int, line: bytes) -> None:
         """Commit the changes together with the line that tells of them."""
-        self._db.execute("REPLACE INTO last_change VALUES (1, ?, ?)", (ticket, line))
-        self._db.commit()
+        if self._updated:
+            assert not self._db.in_transaction, "a call that updates a VM changes nothing else"
+            self._updates.append((ticket, line, self._updated))
+            self._updated = None
+        else:
+            self._db.execute("REPLACE INTO last_change VALUES (1, ?, ?)", (ticket, line))
+            self._db.commit()
 
     def committed_line(self, ticket: int) -> bytes:
         return self._value("SELECT line FROM last_change WHERE ticket = ?", ticket) or b""
 
     def rollback(self) -> None:
+        """Undoes the changes in the tables. Those in memory last until `catch_up`."""
         self._db.rollback()
-        self.drop_cache()
+        self._updated = None
 
-    def drop_cache(self) -> None:
-        """Forgets the cached VMs. Call it when another `Store` may have written."""
-        self._cached_vms.clear()
+    def catch_up(self, last_ticket: int = 0) -> None:
+        """Moves the updates into the table, with the line of `last_ticket` if it is theirs, and forgets all VMs.
+
+        Doing it twice does no harm. Call it when another `Store` may have written.
+        """
+        self._vms, self._cids = {}, {}
+        if entries := self._updates.read():
+            latest = {cid: (*columns, cid) for _, _, (cid, _, _, *columns) in entries}
+            self._db.executemany(_UPDATE_VM, latest.values())
+            if (last := entries[-1])[0] == last_ticket:
+                self._db.execute("REPLACE INTO last_change VALUES (1, ?, ?)", last[:2])
+            self._db.commit()
+        self._updates.clear()
 
     def close(self) -> None:
+        self._updates.close()
         self._db.close()
 
     def vms(self) -> list[Vm]:
-        return list(map(Vm._make, self._db.execute(f"{_VMS} ORDER BY rowid")))
+        return [self._vms.get(row[0]) or Vm._make(row) for row in self._db.execute(f"{_VMS} ORDER BY rowid")]
 
     def vm(self, cid: str) -> Vm | None:
-        row = self._db.execute(f"{_VMS} WHERE cid = ?", (cid,)).fetchone()
-        return Vm._make(row) if row else None
+        return self._vms.get(cid) or self._find_vm(f"{_VMS} WHERE cid = ?", cid)
 
     def vm_of_agent(self, agent_id: str) -> Vm | None:
         """Finds an agent's VM. If a repeated `create_vm` gave it two, as on a real cloud, this is the newer."""
-        vm = self._cached_vms.get(agent_id)
-        if vm is None:
-            row = self._db.execute(f"{_VMS} WHERE agent_id = ? ORDER BY rowid DESC LIMIT 1", (agent_id,)).fetchone()
-            if row:
-                vm = self._cached_vms[agent_id] = Vm._make(row)
+        if cid := self._cids.get(agent_id):
+            return self._vms[cid]
+        if vm := self._find_vm(f"{_VMS} WHERE agent_id = ? ORDER BY rowid DESC LIMIT 1", agent_id):
+            self._cids[agent_id] = vm.cid
         return vm
 
     def add_vm(self, cid: str, agent_id: str, deployment: str | None, instance: str | None, ips: list[str]) -> None:
-        self._cached_vms[agent_id] = Vm(cid, agent_id, deployment, instance, None)
         self._db.execute(
             "INSERT INTO vms (cid, agent_id, deployment, instance, ips) VALUES (?, ?, ?, ?, ?)",
             (cid, agent_id, deployment, instance, " ".join(ips)),
         )
+        self._vms[cid], self._cids[agent_id] = Vm(cid, agent_id, deployment, instance, None), cid
         self._db.executemany("INSERT INTO addresses VALUES (?, ?)", [(ip, cid) for ip in ips])
 
     def update_vm(self, vm: Vm, **columns: Any) -> None:
-        if self._cached_vms.pop(vm.agent_id, None) is vm:
-            self._cached_vms[vm.agent_id] = vm._replace(**columns)
-        self._update("vms", vm.cid, columns)
+        self._vms[vm.cid] = self._updated = vm._replace(**columns)
 
     def remove_vm(self, vm: Vm) -> None:
-        self._cached_vms.pop(vm.agent_id, None)
+        self._vms.pop(vm.cid, None)
+        self._cids.pop(vm.agent_id, None)
         self._db.executemany("DELETE FROM addresses WHERE ip = ?", [(ip,) for ip in self.ips(vm.cid)])
         self._db.execute("UPDATE disks SET vm = NULL, use = 0 WHERE vm = ?", (vm.cid,))
         self._db.execute("DELETE FROM vms WHERE cid = ?", (vm.cid,))
@@ -174,7 +203,7 @@ class Store:
         )
 
     def update_disk(self, cid: str, **columns: object) -> None:
-        self._update("disks", cid, columns)
+        self._db.execute(f"UPDATE disks SET {' = ?, '.join(columns)} = ? WHERE cid = ?", (*columns.values(), cid))
 
     def detach_disk(self, cid: str) -> None:
         self.update_disk(cid, vm=None, use=DiskUse.NONE)
@@ -232,6 +261,10 @@ class Store:
         self._db.execute("REPLACE INTO faults VALUES (?, ?)", (key, fired + 1))
         return True
 
+    def _find_vm(self, query: str, key: str) -> Vm | None:
+        row = self._db.execute(query, (key,)).fetchone()
+        return self._vms.setdefault(row[0], Vm._make(row)) if row else None
+
     def _value(self, query: str, key: object) -> Any:
         row = self._db.execute(query, (key,)).fetchone()
         return row[0] if row else None
@@ -239,6 +272,3 @@ class Store:
     def _disks(self, where: str, *keys: str) -> list[Disk]:
         rows = self._db.execute(f"{_DISKS} {where} ORDER BY rowid", keys)
         return [Disk(cid, size, contents, vm, DiskUse(use)) for cid, size, contents, vm, use in rows]
-
-    def _update(self, table: str, cid: str, columns: dict[str, object]) -> None:
-        self._db.execute(f"UPDATE {table} SET {' = ?, '.join(columns)} = ? WHERE cid = ?", (*columns.values(), cid))

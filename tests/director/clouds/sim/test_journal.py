@@ -32,8 +32,9 @@ def mortal(write):
         return write(fd, data, *offset)
     return wrapper
 
+asyncio.run(call("info"))
 os.write, os.pwrite = mortal(os.write), mortal(os.pwrite)
-asyncio.run(create_vm("victim"))
+asyncio.run(eval(sys.argv[4]))
 """
 
 CHURN = """
@@ -42,7 +43,7 @@ async def churn():
         name = f"{os.getpid()}-{round}"
         vm, _ = await create_vm(name)
         await call("attach_disk", vm, await call("create_disk", 1, {}, vm))
-        await cloud.send(name, "ping", [], Context())
+        await cloud.send(name, "start", [], Context())
         if round % 2:
             await call("delete_vm", vm)
         if round == 20:
@@ -65,6 +66,7 @@ def assert_in_step(records):
     deleted = set(logged("delete_vm", "vm"))
     assert [vm.cid for vm in records.vms()] == [vm for vm in logged("create_vm", "vm") if vm not in deleted]
     assert [disk.cid for disk in records.disks()] == logged("create_disk", "disk")
+    assert {vm.cid for vm in records.vms() if vm.job_state == "running"} == set(logged("start", "vm")) - deleted
     attached = zip(logged("attach_disk", "disk"), logged("attach_disk", "vm"), strict=True)
     assert {(d.cid, d.vm) for d in records.disks() if d.vm} == {(d, vm) for d, vm in attached if vm not in deleted}
 
@@ -74,10 +76,30 @@ def assert_in_step(records):
 )
 def test_the_next_call_finishes_that_of_a_killed_process(sim_cloud, records, root, write, fraction, created):
     sim_cloud.create_vm()
-    with spawn(DIE_AT_WRITE, root, write, fraction) as process:
+    with spawn(DIE_AT_WRITE, root, write, fraction, 'create_vm("victim")') as process:
         assert process.wait() == -signal.SIGKILL
     assert (sim_cloud.call("find_vm", "victim") is not None) == created
     assert_in_step(records)
+
+
+@pytest.mark.parametrize(
+    ("write", "fraction", "started"),
+    [(0, 1, False), (1, 0.01, False), (1, 0.5, False), (1, 1, True), (2, 0.5, True), (3, 0, True)],
+)
+def test_an_update_of_a_vm_is_kept_with_its_line_or_not_at_all(sim_cloud, records, root, write, fraction, started):
+    sim_cloud.call("create_vm", "agent", "built-in", {}, {}, [], {})
+    with spawn(DIE_AT_WRITE, root, write, fraction, 'cloud.send("agent", "start", [], Context())') as process:
+        assert process.wait() == -signal.SIGKILL
+    assert [vm.job_state for vm in records.vms()] == ["running" if started else "stopped"]
+    assert [call["method"] for call in records.calls()] == ["create_vm", "info", *["start"] * started]
+
+
+def test_the_part_of_a_line_that_a_killed_query_leaves_is_cut_off(sim_cloud, records, root):
+    vm = sim_cloud.create_vm()
+    with spawn(DIE_AT_WRITE, root, 0, 0.5, 'call("has_vm", "none")') as process:
+        assert process.wait() == -signal.SIGKILL
+    assert sim_cloud.call("has_vm", vm)
+    assert [(call["method"], call.get("vm")) for call in records.calls()][1:] == [("info", None), ("has_vm", vm)]
 
 
 @pytest.mark.slow
