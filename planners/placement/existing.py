@@ -59,7 +59,7 @@ def check_ignored(deployment: str, group: Group, existing: Sequence[Instance]) -
     ignored = [instance for instance in existing if instance.ignored]
     for instance in ignored:
         change = _forbidden_change(group, instance)
-        if len(ignored) > group.count:
+        if len(ignored) > group.count and not (change and change[1] is BoshError.IGNORED_ADDRESS):
             shrink = f"shrink to {group.count}, since {len(ignored)} of its instances are ignored"
             change = shrink, BoshError.IGNORED_TOO_MANY
         if change:
@@ -71,8 +71,6 @@ def check_ignored(deployment: str, group: Group, existing: Sequence[Instance]) -
 
 
 def _forbidden_change(group: Group, instance: Instance) -> tuple[str, BoshError] | None:
-    if all(zone.name != instance.az for zone in group.zones):
-        return f"leave the AZ of its ignored instance {instance.name}", BoshError.IGNORED_IN_AZ
     spec = instance.vm.spec if instance.vm else instance.applied.vm if instance.applied else None
     if spec and set(spec.networks) != {wanted.name for wanted in group.networks}:
         return f"change its networks while instance {instance.name} is ignored", BoshError.IGNORED_NETWORKS
@@ -83,6 +81,8 @@ def _forbidden_change(group: Group, instance: Instance) -> tuple[str, BoshError]
             f"list static addresses without the address of its ignored instance {instance.name}",
             BoshError.IGNORED_ADDRESS,
         )
+    if all(zone.name != instance.az for zone in group.zones):
+        return f"leave the AZ of its ignored instance {instance.name}", BoshError.IGNORED_IN_AZ
     return None
 
 
