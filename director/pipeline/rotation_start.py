@@ -26,8 +26,10 @@ def choose_rotation(
     workspace: Workspace, deployment: str, name: str, one_phase: bool, abort: bool
 ) -> tuple[Rotation | None, Rotation]:
     """Returns the variable's stored rotation, if it has one, and the rotation to carry out."""
-    workspace.store.deployments.record(deployment)
     stored = Rotations(workspace.store.variables).find(scope_of(name, deployment), name)
+    if stored and stored.scope == deployment and not workspace.store.deployments.find(deployment):
+        return stored, stored  # Its deployment has been deleted, and it can still be ended.
+    workspace.store.deployments.record(deployment)
     if abort:
         return stored, _aborted(stored, deployment, name)
     if stored and stored.is_aborted:

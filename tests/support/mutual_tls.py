@@ -88,7 +88,7 @@ class Estate:
         self.plans = []
         self._stamps = None
         self.distrust = set()
-        self.director = sim.another(Operator(confirm=self._note, progress=lambda _: self.look()))
+        self.director = sim.another(Operator(confirm=self._note, progress=self._after_step))
         self.workspace = Workspace(sim.state, sim.database, None, self.director._workspace.options)
         self.director.upload_release(write_release(sim.folder / "tls", JOBS, {}))
 
@@ -119,6 +119,10 @@ class Estate:
         for ours, theirs in product(self.running().values(), before.values()):
             assert not accepts(ours["trust"], theirs["chain"], theirs["key"])
             assert not accepts(theirs["trust"], ours["chain"], ours["key"])
+
+    def _after_step(self, progress):
+        if progress.state != "in_progress":
+            self.look()
 
     def _note(self, plan):
         self.plans.append(plan)

@@ -112,7 +112,7 @@ def set_variable(terminal: Terminal, name: str, file: Path | None, is_yaml: bool
 
     \b
     Example:
-      director -d app set-variable db_password < password.txt
+      director -d app set-variable db_password --file password.txt
     """
     from planners.documents import load
     from planners.documents.text import decode, read_text

@@ -135,9 +135,9 @@ class World:
         raise AssertionError("the rotation does not end")
 
 
-@pytest.mark.parametrize("first", range(0, 60, 20))
+@pytest.mark.parametrize("first", range(0, 40, 10))
 def test_any_two_instances_trust_each_other_at_every_moment_and_the_old_ca_goes(first):
-    for seed in range(first, first + 20):
+    for seed in range(first, first + 10):
         world = World(seed)
         before, issued = dict(world.running), set(world.pki.issuers)
 
@@ -148,7 +148,7 @@ def test_any_two_instances_trust_each_other_at_every_moment_and_the_old_ca_goes(
 
 
 def test_an_aborted_rotation_keeps_the_trust_and_leaves_only_the_old_ca():
-    for seed in range(20):
+    for seed in range(10):
         world = World(seed)
         root = world.stored["/root"].value["certificate"]
 

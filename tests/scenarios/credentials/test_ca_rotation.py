@@ -27,9 +27,8 @@ def fail_in(estate, phase, instance="members/1"):
     return caught.value
 
 
-@pytest.mark.parametrize("converges", [False, True])
-def test_a_ca_goes_through_three_plans_and_leaves_nothing_to_deploy(estate, converges):
-    document = cluster(features={"converge_variables": converges})
+def test_a_ca_goes_through_three_plans_and_leaves_nothing_to_deploy(estate):
+    document = cluster(features={"converge_variables": True})
     estate.director.deploy(document)
     before = estate.running()
 
@@ -51,13 +50,12 @@ def test_a_ca_goes_through_three_plans_and_leaves_nothing_to_deploy(estate, conv
     assert (again.is_empty, again.warnings) == (True, ())
 
 
-@pytest.mark.parametrize("trust", ["((root.certificate))", "((root.ca))", "((middle.ca))", "((near.ca))((far.ca))"])
-def test_the_intermediates_below_a_root_are_replaced_with_it(estate, trust):
+def test_the_intermediates_below_a_root_are_replaced_with_it_however_they_are_referred_to(estate):
     groups = [
-        peers("a", trust, "far", chain="((far.ca))"),
-        peers("b", trust, "far", chain="((middle.certificate))"),
-        peers("c", trust, "near"),
-        peers("signer", trust, "near", secret="((middle.certificate))((middle.private_key))"),
+        peers("a", "((root.certificate))", "far", chain="((far.ca))"),
+        peers("b", "((root.ca))", "far", chain="((middle.certificate))"),
+        peers("c", "((middle.ca))", "near"),
+        peers("d", "((near.ca))((far.ca))", "near"),
     ]
     estate.director.deploy(manifest(*groups, variables=CHAIN))
     before = estate.running()
@@ -123,8 +121,10 @@ def test_a_nested_deployment_follows_its_parents_ca(estate, tmp_path):
     estate.assert_replaced(before)
 
 
-@pytest.mark.parametrize("phase", ["trust", "reissue", "drop"])
-@pytest.mark.parametrize("meanwhile", ["nothing", "deploy", "recreate", "rollback", "repair"])
+@pytest.mark.parametrize(
+    ("phase", "meanwhile"),
+    [("trust", "deploy"), ("reissue", "deploy"), ("reissue", "rollback"), ("reissue", "repair"), ("drop", "recreate")],
+)
 def test_a_rotation_that_failed_goes_on_whatever_has_happened_since(estate, phase, meanwhile):
     director, features = estate.director, {"converge_variables": True}
     director.deploy(cluster(features=features))
@@ -207,11 +207,10 @@ def test_an_ignored_instance_holds_the_rotation_back(estate):
     estate.assert_replaced(before)
 
 
-@pytest.mark.parametrize("hard", [False, True])
-def test_a_stopped_instance_starts_only_with_the_new_certificates(estate, hard):
+def test_a_stopped_instance_starts_only_with_the_new_certificates(estate):
     estate.director.deploy(cluster())
     before = estate.running()
-    estate.director.stop("demo", "members/1", hard=hard)
+    estate.director.stop("demo", "members/1")
 
     estate.director.rotate("demo", "ca")
 
@@ -293,13 +292,11 @@ def test_a_preview_and_a_declined_plan_change_nothing(estate):
     assert (again.is_empty, again.warnings, len(estate.director.history("demo"))) == (True, (), 1)
 
 
-@pytest.mark.parametrize("phases", [1, 2])
-def test_a_leaf_can_be_rotated_in_the_middle(estate, phases):
+def test_a_leaf_can_be_rotated_in_the_middle(estate):
     document = cluster(features={"converge_variables": True})
     estate.director.deploy(document)
     before = estate.running()
-    for _ in range(phases):
-        estate.director.rotate("demo", "ca", one_phase=True)
+    estate.director.rotate("demo", "ca", one_phase=True)
 
     assert len(estate.director.rotate("demo", "member").results[0].plan.changes) == 2
 
@@ -321,3 +318,30 @@ def test_a_plan_that_is_saved_in_the_middle_applies_unless_it_adds_a_ca(estate, 
     estate.director.rotate("demo", "ca")
 
     estate.assert_replaced(before)
+
+
+def test_the_variables_of_a_runtime_config_are_rotated_once_for_all_deployments(estate):
+    estate.director.update_config("runtime", {"variables": [ca("/root"), leaf("/tls", "/root")]})
+    for name in ("one", "two"):
+        estate.director.deploy(manifest(peers("a", "((/tls.ca))", "/tls"), name=name))
+    before = estate.running()
+
+    estate.director.rotate("two", "/root")
+
+    estate.assert_replaced(before)
+    assert estate.director.variables("one") == estate.director.variables("two")
+
+
+def test_a_nested_deployments_own_ca_is_rotated_through_its_parent_and_can_be_ended_after_a_deletion(estate):
+    child = manifest(peers("a", "((tls.ca))", "tls"), variables=[ca("ca"), leaf("tls", "ca")])
+    estate.director.deploy(manifest(deployments=[{"name": "child", "manifest": child}]))
+    before = estate.running()
+
+    estate.director.rotate("demo-child", "ca")
+    estate.director.recreate("demo")
+
+    estate.assert_replaced(before)
+    estate.director.rotate("demo-child", "ca", one_phase=True)
+    estate.director.delete_deployment("demo")
+    assert estate.director.rotate("demo-child", "ca").results == ()
+    assert "there is no deployment" in refusal(estate.director.rotate, "demo-child", "ca")

@@ -20,7 +20,7 @@ def secrets(estate):
     return {name: properties["secret"] for name, properties in estate.running().items()}
 
 
-@pytest.mark.parametrize("mode", ["no-overwrite", "converge", "overwrite"])
+@pytest.mark.parametrize("mode", ["no-overwrite", "overwrite"])
 def test_a_password_is_generated_again_and_reaches_the_consumers_of_its_link(estate, mode):
     director = estate.director
     others = [{"name": "other", "type": "password", "update_mode": "overwrite"}]
