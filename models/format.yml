@@ -44,6 +44,7 @@ queued tasks:
   DeleteArtifact: [deployment, what, name, version, force]
   DeleteDeployment: [deployment, force]
   DeleteDisk: [deployment, cid]
+  DeleteSnapshots: [deployment, cid]
   DeleteVm: [deployment, vm_cid]
   Deploy: [deployment, manifest, request, fix, dry_run, context, fetches_releases]
   ExportRelease: [deployment, export, sha2]
@@ -56,6 +57,7 @@ queued tasks:
   Scan: [deployment]
   SetUpSsh: [deployment, group, ids, user, public_key]
   CleanUpSsh: [deployment, group, ids, user_regex]
+  TakeSnapshots: [deployment, target, cause]
   Upload: [deployment, what, location, digest, fix, rebase]
 classes:
   Condition: [name, status, count, request, inputs, senders, met_with, timeout]
@@ -65,6 +67,8 @@ classes:
   DeploymentDns: [domain, use_dns_addresses, group_ids, link_ids, links, aliases]
   DeploymentRecord: [name, parent, unit, groups, needs, conditions, unfinished, owes_post_deploy, deleting, compilation_ips,
     succeeded, shared_links, outputs, errand_successes, owes_tags, dns]
+  DiskSnapshot: [id, cid, disk_id, disk_cid, disk_name, spec, cpi, deployment, group, index, instance_id, created_at, clean,
+    cause]
   DiskSpec: [size_mb, cloud_properties]
   ExportRequest: [release, version, os, stemcell_version, jobs]
   DnsAlias: [domain, health_filter, initial_health_check, placeholder_type]
@@ -109,6 +113,7 @@ enums:
     adopt_disk, confirm_disk, restart_jobs, delete_disk_reference, end_errand]
   RevisionStatus: [running, succeeded, failed, interrupted]
   Role: [admin, read-only]
+  SnapshotCause: [request, update, schedule]
   TaskState: [queued, processing, cancelling, done, error, cancelled]
   UnassignedReason: [compilation, leftover, orphaned, suspect]
   Verb: [deploy, rollback, rotate, recreate, restart, start, stop, delete, repair, begin-errand, end-errand, export]

@@ -22,6 +22,7 @@ from models.problems import Problems
 from models.queue import WorkQueue
 from models.revisions import Revisions
 from models.signals import Signals
+from models.snapshots import DiskSnapshots
 from models.ssh_accounts import SshAccounts
 from models.tables import Instance, Setting
 from models.tasks import Events, Tasks
@@ -55,6 +56,7 @@ class Store:
         self.variables = Variables(database, cipher)
         self.dns = DnsStore(database, cipher)
         self.signals = Signals(database, cipher)
+        self.disk_snapshots = DiskSnapshots(database)
         self.artifacts = Artifacts(database)
         self.tasks = Tasks(database)
         self.events = Events(database)

@@ -27,6 +27,7 @@ _SECTIONS = {
     "Configs": ["configs"],
     "Releases and stemcells": ["artifacts"],
     "Repair and upkeep": ["repairing"],
+    "Snapshots": ["snapshots"],
     "Server": ["server"],
 }
 """The modules of `director.cli.commands`, under their headings in the help."""

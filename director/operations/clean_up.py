@@ -20,6 +20,7 @@ from director.pipeline.runner import operating
 from director.tasks import bosh_steps
 from director.tasks.lease import leased
 from director.tasks.running import RunningTask, running_task
+from director.updater.snapshots import Snapshotter
 from director.workspace import Workspace
 from models.artifacts import EXPORT, JOB, PACKAGE
 from models.copying import shrink
@@ -196,7 +197,7 @@ def _delete(
                 deployment=orphan.deployment,
                 instance=f"{orphan.group}/{orphan.instance_id}",
             ):
-                _delete_disk(workspace, session, orphan)
+                _delete_disk(workspace, session, task, orphan)
         for stemcell in unused.stemcells:
             with _deleting(task, "stemcell", f"{stemcell.name}/{stemcell.version}"):
                 _delete_stemcell(workspace, session, task, stemcell, force)
@@ -235,11 +236,14 @@ def _orphaned_vms(state: DeploymentState) -> list[Vm]:
     return [unassigned.vm for unassigned in state.unassigned_vms if unassigned.why is UnassignedReason.ORPHANED]
 
 
-def _delete_disk(workspace: Workspace, session: Session, orphan: OrphanedDisk) -> None:
+def _delete_disk(workspace: Workspace, session: Session, task: RunningTask, orphan: OrphanedDisk) -> None:
+    """Deletes an orphan and its snapshots. They go first, since some clouds keep a disk that has any."""
     deployments, disk = workspace.store.deployments, orphan.disk
     if not deployments.doom_orphaned_disk(disk.id):
         cause = f"disk {disk.cid} is no longer an orphan, and was not deleted"
         raise DirectorError(Code.DeletingPersistentDiskError, cause, "run 'director disks' to see who has it")
+    for snapshot in workspace.store.disk_snapshots.of_disk(disk.id):
+        session.run(Snapshotter(session, task, workspace.settings()).delete(snapshot))
     session.run(session.cloud.delete_disk(str(disk.cid), Context(orphan.deployment, cpi=disk.cpi)))
     deployments.record_disk_deletion(orphan)
 

@@ -8,11 +8,14 @@ from director.credentials.sources import Sources
 from director.operations.config_server import refuse_to_strand_pins, with_config_server_cas
 from director.options import Operator
 from director.pipeline.inputs import read_config
+from director.system.cron import next_time
 from director.tasks.running import record_event
 from director.workspace import Workspace
-from planners.domain.settings import Settings
+from planners.codes import Code
+from planners.domain.settings import SNAPSHOT_JOB, Settings
 from planners.errors import ProblemCollector
 from planners.manifests.loading import Document
+from planners.manifests.sections import Section
 from planners.manifests.settings import changed_keys, read_settings, settings_document, with_kept_values
 
 
@@ -37,6 +40,8 @@ def update_settings(
     old, problems = workspace.settings(), ProblemCollector()
     new = read_settings(with_kept_values(loaded.document, settings_document(old)), problems)
     problems.raise_errors()
+    _check_schedules(Section.of(loaded.document, "settings", problems))
+    problems.raise_errors()
     new = with_config_server_cas(new, loaded, operator.reads_files)
     if loaded.document.get("name") is None:
         new = replace(new, name=old.name)
@@ -52,6 +57,18 @@ def update_settings(
             store.variables.forget_pins()
         store.put_settings_document(settings_document(new, with_defaults=False))
     return update
+
+
+def _check_schedules(top: Section) -> None:
+    """Reports each faulty schedule of snapshots. That takes a calendar, which the reader in `planners` lacks."""
+    for job in top.sections("scheduled_jobs", "scheduled job", named_by="command"):
+        if job.text("command") == SNAPSHOT_JOB:
+            schedule = job.text("schedule") or ""
+            try:
+                next_time(schedule, 0)
+            except ValueError as error:
+                fix = "give 5 cron fields, or 6 with the seconds first, and then any time zone: '0 0 7 * * * UTC'"
+                job.reject("schedule", Code.ValidationInvalidValue, f"{schedule!r} is no schedule: {error}", fix)
 
 
 def settings(workspace: Workspace, redact: bool) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from director.clouds.drivers import traits_of
 from director.clouds.interrupted import wait_for_calls
 from director.clouds.session import Session, cloud_session
 from director.options import Operator
-from director.pipeline.disk_confirmation import confirm_disks
+from director.pipeline.disk_confirmation import confirm_disks, record_replaced_disks
 from director.pipeline.proposal import Proposal, basis_of, stamp_name
 from director.pipeline.redrafting import drafting_state
 from director.pipeline.scan import refuse_missing_disks, with_damage
@@ -94,6 +94,7 @@ class Operation:
     def confirm_disks(self) -> dict[str, DiskCheck]:
         """After a restore, takes the lock and checks the disks. It returns the doubts that remain, by instance id."""
         deployments = self.workspace.store.deployments
+        record_replaced_disks(self.workspace, self.deployment, lambda: self.lock().renew)
         if deployments.with_unconfirmed_disks().isdisjoint(deployments.tree(self.deployment)):
             return {}
         return confirm_disks(self.workspace, self.session, self.deployment, self.lock().renew)
@@ -195,7 +196,7 @@ class Operation:
 
     def _refuse_if_orphans_moved(self, plan: Plan) -> None:
         """Raises a conflict if an orphaned disk that the plan gives to an instance has been deleted or taken."""
-        taken = {change.instance.disk.id for change in plan.changes if change.instance.disk}
+        taken = {disk.id for change in plan.changes for disk in change.instance.disks}
         left = {orphan.disk.id for orphan in self.workspace.store.deployments.orphaned_disks(with_doomed=False)}
         for disk in (orphan.disk for orphan in plan.before.orphaned_disks):
             if disk.id in taken and disk.id not in left:
@@ -231,8 +232,8 @@ class Operation:
         orphaned = {orphan.disk.id for orphan in plan.before.orphaned_disks}
         for part in plan.root.walk():
             unit_of_work.deployments[part.deployment].put_state(part.reserved)
-            for disk in (change.instance.disk for change in part.instances):
-                if disk and disk.id in orphaned:
+            for disk in (disk for change in part.instances for disk in change.instance.disks):
+                if disk.id in orphaned:
                     unit_of_work.claim_orphan(disk.id)
         unit_of_work.flush()
         return unit_of_work

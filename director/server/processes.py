@@ -23,6 +23,7 @@ from director.server.identity import checked_name, listening_address, publish
 from director.server.log import log, log_fault
 from director.server.monitor import Monitor
 from director.server.queue import TaskQueue
+from director.server.schedule import follow_schedule
 from director.signals.endpoint import listening
 from director.system.host_port import Address
 from director.system.http import HttpServer
@@ -73,6 +74,7 @@ def serve(
         stack.callback(HttpServer(app, listener, _tls(identity), _CLOSING_SECONDS, keep_alive=True).close)
         watching = _started("monitor", partial(monitor.run, stop.asked))
         stack.callback(watching.join, _CLOSING_SECONDS)
+        _started("schedule", partial(follow_schedule, workspace, queue, stop.asked))
         _started("ssh accounts", partial(_remove_ssh_accounts, workspace, stop.asked))
         converging = _started("dns", partial(DnsConverger(workspace).run, stop.asked))
         stack.callback(converging.join, _CLOSING_SECONDS)

@@ -8,10 +8,12 @@ from director.clouds.agent_client import AgentTimeoutError
 from director.updater.context import InstanceInFlight, Rollout
 from director.updater.disks import Disks
 from director.updater.jobs import JobControl
+from director.updater.snapshots import Snapshotter
 from director.updater.state_machine import InstanceStateMachine
 from director.updater.vms import Owner, VmMaker, destroy_or_abandon, label_vm
 from planners.codes import Code
 from planners.domain.change import Action, Change, VmChange
+from planners.domain.snapshots import SnapshotCause
 from planners.domain.state import Disk, JobState, PendingAction, UnassignedReason, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, errors_about
 from planners.frozen import replace
@@ -104,7 +106,15 @@ class InstanceUpdater:
 
     async def stopping(self) -> None:
         await self._unless_vm_is_lost(self._jobs.stop)
-        self._instance.note(jobs=JobState.STOPPED)
+        if not self._change.snapshots:  # Until they are taken the stop counts as unfinished, so a rerun takes them.
+            self._instance.note(jobs=JobState.STOPPED)
+
+    async def snapshotting(self) -> None:
+        instance, rollout = self._instance, self._instance.rollout
+        record = instance.record if self._vm_is_lost else replace(instance.record, jobs=JobState.STOPPED)
+        snapshotter = Snapshotter(rollout.session, rollout.task, rollout.settings)
+        await snapshotter.take(instance.deployment, record, instance.tags, SnapshotCause.UPDATE)
+        instance.note(jobs=JobState.STOPPED)
 
     async def detaching(self) -> None:
         await self._unless_vm_is_lost(self._disks.detach_all)

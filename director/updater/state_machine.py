@@ -8,9 +8,9 @@ from transitions import Machine
 from planners.domain.change import IN_PLACE, Action, Change, DiskChange, VmChange
 
 UNTOUCHED = ["planned", "checking_disks"]
-AT_REST = [*UNTOUCHED, "stopping"]
+AT_REST = [*UNTOUCHED, "stopping", "snapshotting"]
 BUSY = [
-    "checking_disks", "preparing", "draining", "stopping", "detaching", "deleting_vm", "creating_vm",
+    "checking_disks", "preparing", "draining", "stopping", "snapshotting", "detaching", "deleting_vm", "creating_vm",
     "swapping", "removing", "resizing_disk", "attaching_disk", "migrating_disk", "applying", "starting", "watching",
 ]  # fmt: skip
 TABLE: list[tuple[str, list[str], str, str | None]] = [  # The first matching row wins.
@@ -19,6 +19,7 @@ TABLE: list[tuple[str, list[str], str, str | None]] = [  # The first matching ro
     ("advance", UNTOUCHED,                                          "preparing",      "stays_on_its_vm"),
     ("advance", [*UNTOUCHED, "preparing"],                          "draining",       "stops"),
     ("advance", ["draining"],                                       "stopping",       None),
+    ("advance", ["stopping"],                                       "snapshotting",   "snapshots"),
     ("advance", AT_REST,                                            "detaching",      "takes_disks_along"),
     ("advance", ["detaching"],                                      "swapping",       "orphans_vm"),
     ("advance", [*AT_REST, "detaching"],                            "deleting_vm",    "deletes_vm"),
@@ -81,6 +82,9 @@ class InstanceStateMachine:
 
     def stops(self) -> bool:
         return self.change.stops
+
+    def snapshots(self) -> bool:
+        return self.change.snapshots
 
     def takes_disks_along(self) -> bool:
         return self.orphans_vm() or (self.deletes_vm() and not self.is_deleted())

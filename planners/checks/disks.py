@@ -116,11 +116,12 @@ def refuse_unconfirmed_disks(plan: Plan, doubts: Mapping[str, DiskCheck]) -> Non
         is_at_risk = change.action is not Action.DELETE and (change.mounts or change.vm is not VmChange.NONE)
         if is_at_risk and change.instance.has_unconfirmed_disk:
             with problems.collecting():
-                raise _refusal(deployment, change.instance, doubts.get(change.instance.id))
+                raise unconfirmed_disk(deployment, change.instance, doubts.get(change.instance.id))
     problems.raise_errors()
 
 
-def _refusal(deployment: str, instance: Instance, check: DiskCheck | None) -> DirectorError:
+def unconfirmed_disk(deployment: str, instance: Instance, check: DiskCheck | None) -> DirectorError:
+    """Returns the refusal to change an instance whose disk is in doubt after a restore."""
     resolve = command("-d", deployment, "cloud-check", "--resolution")
     attach = command("-d", deployment, "attach-disk", instance.name, "CID")
     if check and check.mounted:

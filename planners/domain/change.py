@@ -83,6 +83,8 @@ class Change:
     """Whether the update attaches the persistent disks and detaches those that the instance gives up."""
     stops: bool = False
     starts: bool = False
+    snapshots: bool = False
+    """Whether a snapshot of each of its disks is taken once its jobs have stopped."""
 
     @property
     def name(self) -> str:

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 from planners.frozen import frozen
 
 T = TypeVar("T")
+ScheduledJobs = tuple[Mapping[str, Any], ...]
+SNAPSHOT_JOB = "SnapshotDeployments"
 
 
 def setting(key: str, default: T, *, secret: bool = False, choices: Collection[str] = ()) -> T:
@@ -27,6 +29,16 @@ class Settings:
 
     name: str = setting("name", "director")
     """The director's name, which appears in the tags of VMs and disks."""
+    resizes_disks: bool = setting("enable_cpi_resize_disk", False)
+    """Whether a disk that only grows is resized by the cloud instead of copied."""
+    updates_disks: bool = setting("enable_cpi_update_disk", False)
+    """Whether any other change to a disk is left to the cloud too."""
+    takes_snapshots: bool = setting("snapshots.enabled", False)
+    snapshots_to_keep: int = setting("snapshots.keep", 7)
+    """How many scheduled snapshots of a disk are kept, and how many from updates. With 0, all are."""
+    scheduled_jobs: ScheduledJobs = setting(
+        "scheduled_jobs", ({"command": SNAPSHOT_JOB, "schedule": "0 0 7 * * * UTC"},)
+    )
     dns_domain_name: str = setting("dns.domain_name", "bosh")
     allows_unresolved_names: bool = setting("dns.allow_unresolved_names", False)
     """Whether DNS names without records are only a warning. BOSH has no such key, and always allows them."""

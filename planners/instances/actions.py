@@ -64,6 +64,10 @@ class ActionChooser:
 
         `instance` carries the operator's intent, `before` is its stored record, and `spec` is what it should run.
         """
+        change = self._choose(instance, before, spec, swap)
+        return replace(change, snapshots=True) if change.stops and self.disks.takes_snapshots(instance) else change
+
+    def _choose(self, instance: Instance, before: Instance | None, spec: InstanceSpec | None, swap: bool) -> Change:
         if instance.state is not InstanceState.STARTED:
             return self._not_started(instance, spec)
         if spec is None:

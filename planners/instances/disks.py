@@ -36,6 +36,11 @@ class DiskChooser:
                 plans.append(plan)
         return tuple(plans)
 
+    def takes_snapshots(self, instance: Instance) -> bool:
+        """Whether stopping an instance's jobs is followed by snapshots. A repair does not wait for any."""
+        has_data = bool(instance.disks and instance.applied and instance.vm)
+        return self._settings.takes_snapshots and has_data and self._request.verb is not Verb.REPAIR
+
     def _unnamed(self, instance: Instance, disk: Disk, wanted: DiskSpec) -> DiskPlan | None:
         reasons = disk_differences(disk.spec, wanted)
         if PendingAction.RECREATE_DISK in instance.pending_actions:
@@ -72,9 +77,9 @@ class DiskChooser:
         """The cloud's way to make a change, if it may be used. Resizing comes first, as in BOSH."""
         is_known_to_work = is_only_way and self._can_resize
         only_grows = new.size_mb > old.size_mb and not key_changes("", old.cloud_properties, new.cloud_properties)
-        if only_grows and is_known_to_work:
+        if only_grows and (self._settings.resizes_disks or is_known_to_work):
             return DiskChange.RESIZE
-        return DiskChange.UPDATE if is_known_to_work else None
+        return DiskChange.UPDATE if self._settings.updates_disks or is_known_to_work else None
 
 
 def disk_reasons(instance: Instance, plans: Sequence[DiskPlan]) -> list[str]:

@@ -8,9 +8,10 @@ from typing import Any
 
 from planners.codes import Code
 from planners.documents.spelling import meant_key
-from planners.domain.settings import Settings
+from planners.domain.settings import ScheduledJobs, Settings
 from planners.errors import ProblemCollector
 from planners.manifests.bosh_settings import OWN_AGENT_ENV, WITHOUT_EFFECT
+from planners.manifests.schedules import read_scheduled_jobs
 from planners.manifests.sections import Section
 from planners.secrecy import REDACTED
 
@@ -23,6 +24,7 @@ _READERS: dict[Any, Callable[[Section, str], Any]] = {
     str: Section.text,
     tuple[str, ...]: Section.texts,
     Mapping[str, Any]: Section.data,
+    ScheduledJobs: read_scheduled_jobs,
 }
 
 

@@ -94,6 +94,7 @@ def _instance(part: DeploymentPlan, change: Change) -> dict[str, Any]:
         "vm": change.vm.value,
         "disk": change.disk.value,
         "disks": _disks(change),
+        "snapshots": change.snapshots,
         "orphaned_disks": [disk.cid for disk in change.orphaned_disks],
     }
 

@@ -179,6 +179,8 @@ def _other_work(part: DeploymentPlan) -> Iterator[Line]:
         yield Line(f"    wait      {wait.condition.name}: {signals} within {wait.timeout:g} s")
     for _, changes in groupby(part.retags, key=lambda change: change.group):
         yield Line(f"    tag       {_names(list(changes))}: new tags for the VM and disk, with no restart")
+    for _, changes in groupby((change for change in part.changes if change.snapshots), key=lambda change: change.group):
+        yield Line(f"    snapshot  {_names(list(changes))}: each disk, once the jobs have stopped")
     for text in part.stores:
         yield Line(f"    store     {text}")
     for unassigned in part.clean_up:

@@ -19,6 +19,7 @@ from planners.deployments.history import RevisionStatus
 from planners.domain.catalog import Release
 from planners.domain.desired import DiskSpec, VmSize
 from planners.domain.dns import DnsIds
+from planners.domain.snapshots import DiskSnapshot
 from planners.domain.specs import Software, VmSpec
 from planners.domain.state import (
     Attachment,
@@ -35,6 +36,7 @@ from planners.variables.rotation import Rotation
 
 LISTED = yaml.safe_load((files("models") / "format.yml").read_text())
 STORED_AS_JSON = (
+    DiskSnapshot,
     DeploymentRecord,
     DiskSpec,
     DnsIds,

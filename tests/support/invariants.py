@@ -34,6 +34,7 @@ def assert_nothing_leaked(sim):
     disks = [disk.cid for instance in instances for disk in instance.disks]
     disks += [orphan.disk.cid for orphan in sim.director.orphaned_disks()]
     assert sorted(disk.cid for disk in sim.cloud.disks()) == sorted(disks)
+    assert {each.cid for each in sim.cloud.snapshots()} == {each.cid for each in sim.director.snapshots()}
     assert sim.director.locks() == []
 
 

@@ -138,7 +138,10 @@ def disks(terminal: Terminal, orphaned: bool) -> None:
 @click.argument("instance", metavar="GROUP/INDEX-OR-ID")
 @click.argument("disk", metavar="DISK-CID")
 @click.option("--disk-properties", type=click.Choice(["copy"]), help="Take it to be like the disk that it replaces.")
-def attach_disk(terminal: Terminal, instance: str, disk: str, disk_properties: str | None) -> None:
+@click.option("--disk-name", metavar="NAME", help="Which of the instance's named disks it replaces.")
+def attach_disk(
+    terminal: Terminal, instance: str, disk: str, disk_properties: str | None, disk_name: str | None
+) -> None:
     """Make a disk an instance's persistent disk. The disk that it had is orphaned.
 
     It takes an orphan, or a disk that only the cloud knows, such as one made from a snapshot. The next deploy copies
@@ -149,7 +152,9 @@ def attach_disk(terminal: Terminal, instance: str, disk: str, disk_properties: s
     Example:
       director -d quickstart attach-disk store/0 disk-5f3c
     """
-    result = terminal.director.attach_disk(terminal.deployment, instance, disk, disk_properties=disk_properties)
+    result = terminal.director.attach_disk(
+        terminal.deployment, instance, disk, disk_properties=disk_properties, disk_name=disk_name
+    )
     terminal.finished(result, f"Attached {disk}")
 
 
@@ -157,13 +162,13 @@ def attach_disk(terminal: Terminal, instance: str, disk: str, disk_properties: s
 @click.argument("disk", metavar="DISK-CID")
 @click.option("--force", is_flag=True, help="Even if it may have been used again since a restored backup was made.")
 def delete_disk(terminal: Terminal, disk: str, force: bool) -> None:
-    """Delete an orphaned disk, and its data, for good.
+    """Delete an orphaned disk, with its data and its snapshots, for good.
 
     \b
     Example:
       director delete-disk disk-5f3c
     """
-    terminal.confirm(f"Delete disk {disk} and its data for good?")
+    terminal.confirm(f"Delete disk {disk}, its data and any snapshots of it for good?")
     terminal.director.delete_disk(disk, force=force)
     terminal.result({"disk_cid": disk}, f"Deleted disk {disk}")
 
@@ -184,7 +189,9 @@ def delete_vm(terminal: Terminal, vm: str, force: bool) -> None:
 
 
 @command()
-@click.option("--all", is_flag=True, help="Also orphaned disks, and the unused versions that are otherwise kept.")
+@click.option(
+    "--all", is_flag=True, help="Also orphaned disks with their snapshots, and unused versions otherwise kept."
+)
 @click.option("--keep-orphaned-disks", is_flag=True, help="Spare them from --all.")
 @click.option("--dry-run", is_flag=True, help="Only list what would go.")
 def clean_up(terminal: Terminal, dry_run: bool, **flags: bool) -> None:

@@ -9,6 +9,7 @@ from director.server.routes import (
     exports,
     housekeeping,
     instances,
+    snapshots,
     ssh,
     tasks,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "exports",
     "housekeeping",
     "instances",
+    "snapshots",
     "ssh",
     "tasks",
 ]

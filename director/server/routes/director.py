@@ -35,7 +35,7 @@ def info(request: ApiRequest) -> dict[str, Any]:
         "user_authentication": {"type": "basic", "options": {}},
         "features": {
             "local_dns": {"status": settings.local_dns, "extras": {"domain_name": settings.dns_domain_name}},
-            "snapshots": {"status": False},
+            "snapshots": {"status": settings.takes_snapshots},
             "config_server": {
                 "status": True,
                 "extras": {"urls": [settings.config_server_url] * settings.config_server},

@@ -9,15 +9,28 @@ import pytest
 
 from director.progress import Progress
 from tests.support.crashes import dies_at
+from tests.support.disks import named, with_disk_types
 from tests.support.invariants import assert_invariants, data_of
 from tests.support.postgres import fresh_database
 from tests.support.sim_director import SimDirector, group, manifest
 
-TOUCHES = ("create_vm", "delete_vm", "stop", "start", "create_disk", "migrate_disk", "compile_package")
+TOUCHES = (
+    "create_vm",
+    "delete_vm",
+    "stop",
+    "start",
+    "create_disk",
+    "migrate_disk",
+    "resize_disk",
+    "update_disk",
+    "compile_package",
+)
 SWAP = {"vm_strategy": "create-swap-delete"}
 BEFORE = manifest(group("db", 2, "node", persistent_disk=100), group("web", 1))
 AFTER = manifest(group("db", 1, "db", persistent_disk=200), group("web", 1))
 SMALL = manifest(group("db", 1, persistent_disk=100))
+LARGE = manifest(group("db", 1, persistent_disk=200))
+SNAPSHOTS = {"snapshots": {"enabled": True}}
 
 
 @dataclass
@@ -25,9 +38,11 @@ class Scenario:
     before: dict | None
     operation: callable
     outcome: dict
-    """The size of each instance's disk."""
+    """The size of each instance's disks together."""
     stride: int = 1
     loses_vms: bool = False
+    settings: dict | None = None
+    has_snapshot: bool = False
 
 
 SCENARIOS = {
@@ -41,6 +56,19 @@ SCENARIOS = {
     "new disks": Scenario(SMALL, lambda d: d.deploy(SMALL, recreate_persistent_disks=True), {"db/0": 100}, stride=3),
     "hard stop": Scenario(SMALL, lambda director: director.stop("demo", hard=True), {"db/0": 100}, stride=3),
     "repair": Scenario(SMALL, lambda director: director.cloud_check("demo"), {"db/0": 100}, 3, loses_vms=True),
+    "snapshot and resize": Scenario(
+        SMALL, lambda d: d.deploy(LARGE), {"db/0": 200}, 2, settings=SNAPSHOTS | {"enable_cpi_resize_disk": True}
+    ),
+    "named disks": Scenario(
+        named(data="small", log="small"),
+        lambda d: d.deploy(named(data="fast", new="large")),
+        {"db/0": 30},
+        2,
+        settings={},
+    ),
+    "restore a snapshot": Scenario(
+        SMALL, lambda d: d.restore_snapshot("demo", d.snapshots()[0].cid), {"db/0": 100}, 3, False, SNAPSHOTS, True
+    ),
     "delete": Scenario(BEFORE, lambda director: director.delete_deployment("demo"), {}, stride=3),
 }
 
@@ -51,8 +79,12 @@ class Experiment:
     def __init__(self, folder, scenario, database=None):
         self.scenario, self.original = scenario, folder / "original"
         self.sim = sim = SimDirector(folder, database)
+        if scenario.settings is not None:
+            with_disk_types(sim).director.update_settings(scenario.settings)
         if scenario.before:
             sim.director.deploy(scenario.before)
+        if scenario.has_snapshot:
+            sim.director.take_snapshot("demo")
         for vm in sim.cloud.vms() if scenario.loses_vms else ():
             sim.cloud.lose_vm(vm.cid)
         self.data, self.template = data_of(sim), database
@@ -74,7 +106,9 @@ class Experiment:
                 self.scenario.operation(director)
             again = {c.get("instance") or c.get("package") for c in sim.cloud.calls()[known:] if _touches(c)}
             assert not again & finished, f"done again after a crash at point {point}"
-            assert {i.name: i.disk_mb for i in director.instances()} == self.scenario.outcome
+            sizes = {i.name: sum(disk["mb"] for disk in i.disks) or None for i in director.instances()}
+            assert sizes == self.scenario.outcome
+            assert bool(director.snapshots()) == ("snapshots" in (self.scenario.settings or {}))
             assert_invariants(sim, self.data)
             assert {task.state for task in director.tasks()} <= {"done", "error"}
         return True

@@ -14,6 +14,7 @@ from director.clouds.sim.journal import Journal
 from models.unit_of_work import UnitOfWork
 from planners.repair.resolutions import RESOLUTIONS, Resolution
 from tests.support.command_line import Command
+from tests.support.disks import cids, named, with_disk_types
 from tests.support.invariants import assert_as_wanted, assert_nothing_leaked
 from tests.support.postgres import fresh_database
 from tests.support.sim_director import SimDirector, group, manifest
@@ -285,3 +286,58 @@ def test_an_orphan_of_the_backup_that_was_used_again_is_deleted_only_by_force(tm
     assert (reused in left, unused in left) == (True, cloud == "CPI")
     command("delete-disk", reused, "--force")
     assert reused not in {disk.cid for disk in sim.cloud.disks()}
+
+
+@pytest.fixture
+def replaced_since(tmp_path):
+    """A restored director whose named disk `log` was replaced after the backup, and which has never heard of `new`."""
+    sim = with_disk_types(SimDirector(tmp_path))
+    sim.director.deploy(named(data="small", log="large", gone="small"))
+    sim.director.deploy(named(data="small", log="large"))
+    sim.director.backup(tmp_path / "backup.tgz")
+    sim.director.deploy(named(data="small", log="small", new="small"), allow_empty_disks=True)
+    live = cids(sim)
+    restore(sim, tmp_path / "backup.tgz")
+    yield sim, live
+    sim.director.close()
+
+
+@pytest.mark.parametrize("damage", [lambda sim: None, lose_vms])
+def test_named_disks_that_are_later_than_the_backup_are_adopted_under_their_names(replaced_since, damage):
+    sim, live = replaced_since
+    damage(sim)
+    with pytest.raises(DirectorError, match="later disks"):
+        sim.director.recreate("demo")
+    later = {f.disk_name: f.cid for f in sim.director.cloud_check("demo") if f.fault == "later_disk"}
+    assert later == {"log": live["log"], "new": live["new"]}
+
+    sim.director.cloud_check("demo", choose=resolving(Resolution.ADOPT_DISK))
+    assert cids(sim) == live
+    assert_as_wanted(sim)
+    assert_nothing_leaked(sim)
+
+
+def test_deleting_a_restored_instance_orphans_its_later_named_disks_too(replaced_since):
+    sim, live = replaced_since
+    sim.director.delete_deployment("demo")
+    assert {orphan.disk.cid for orphan in sim.director.orphaned_disks() if orphan.held_data} >= set(live.values())
+    assert_nothing_leaked(sim)
+
+
+def test_with_a_cpi_a_named_disk_that_its_vm_no_longer_has_is_in_doubt(replaced_since):
+    sim, live = replaced_since
+    with like_a_cpi():
+        with pytest.raises(DirectorError, match="neither its agent nor the cloud confirms"):
+            sim.director.restart("demo")
+        sim.director.attach_disk("demo", "db/0", live["log"], disk_name="log")
+    assert cids(sim) == {"data": live["data"], "log": live["log"]}
+
+
+def test_unchanged_named_disks_are_confirmed_unasked(tmp_path):
+    sim = with_disk_types(SimDirector(tmp_path))
+    sim.director.deploy(named(data="small", log="small"))
+    sim.director.backup(tmp_path / "backup.tgz")
+    restore(sim, tmp_path / "backup.tgz")
+    with like_a_cpi(), sim.director as director:
+        assert director.cloud_check("demo") == {}
+        assert director.deploy(named(data="small", log="small")).plan.is_empty
