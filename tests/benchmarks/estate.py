@@ -57,7 +57,7 @@ instance_groups:
   jobs: [{{name: web, release: app}}]
 """
 
-ROW = "{:<52}{:>8}{:>8}{:>22}".format
+ROW = "{:<52}{:>8}{:>8}{:>24}".format
 
 
 def manifest_file(folder, name):
@@ -100,7 +100,7 @@ def cost_for(server, work):
 def command_deploy(source, scratch):
     """The cost of one more deployment by the command, in a copy of a director."""
     shutil.rmtree(scratch, ignore_errors=True)
-    shutil.copytree(source, scratch, ignore=shutil.ignore_patterns("[0-9]*"))  # The logs of tasks are left out.
+    shutil.copytree(source, scratch, ignore=shutil.ignore_patterns("tasks"))
     return cost_of(command_in(scratch), "deploy", manifest_file(scratch, "new"))
 
 
