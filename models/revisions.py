@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import field
 from typing import Any
 
-from peewee import fn
+from peewee import JOIN, fn
 
 from models import tables
 from models.codec import to_text
@@ -22,6 +22,8 @@ from planners.domain.desired import SharedLink
 from planners.domain.request import Verb
 from planners.frozen import frozen
 from planners.variables.generation import StoredVariable
+
+_COLUMNS = [column for column in tables.Revision._meta.sorted_fields if column.name != "sealed"]
 
 
 @frozen
@@ -67,17 +69,27 @@ class Revisions(SealedRepository):
 
     def of_each(self) -> dict[str, list[Revision]]:
         """The revisions of every deployment that exists, by its name."""
-        found: dict[str, list[Revision]] = defaultdict(list)
-        for revision in self._selected(
-            tables.Revision.deployment.in_(tables.Deployment.select(tables.Deployment.name))
-        ):
-            found[revision.deployment].append(revision)
-        return found
+        existing = tables.Deployment.select(tables.Deployment.name)
+        return _by_deployment(self._selected(tables.Revision.deployment.in_(existing)))
+
+    def recent_of_each(self) -> dict[str, list[Revision]]:
+        """The revisions of every deployment that exists, from its last success on.
+
+        They tell which is in force and what may be on its instances, at a cost that does not grow with its history.
+        """
+        table, earlier, deployment = tables.Revision, tables.Revision.alias(), tables.Deployment
+        successes = earlier.select(earlier.number).where(
+            earlier.deployment == deployment.name, earlier.status == RevisionStatus.SUCCEEDED.value
+        )
+        first = fn.COALESCE(successes.order_by(earlier.number.desc()).limit(1), 0)
+        query = deployment.select(*_COLUMNS).join(table, JOIN.CROSS)  # This makes SQLite begin with the deployments.
+        return _by_deployment(self._read(query.where(table.deployment == deployment.name, table.number >= first)))
 
     def _selected(self, condition: Any) -> list[Revision]:
-        table = tables.Revision
-        columns = table.number, table.verb, table.status, table.created_at, table.ended_at, table.task, table.digest
-        rows = self._database.rows(table.select(table.deployment, *columns).where(condition).order_by(table.number))
+        return self._read(tables.Revision.select(*_COLUMNS).where(condition))
+
+    def _read(self, query: Any) -> list[Revision]:
+        rows = self._database.rows(query.order_by(tables.Revision.number))
         return [
             Revision(name, number, verb, RevisionStatus(status), *more) for name, number, verb, status, *more in rows
         ]
@@ -148,3 +160,10 @@ class Revisions(SealedRepository):
         """Drops the whole history of those of some deployments that are deleted."""
         names = set(deployments).intersection(self.of_deleted())
         self._database.change(tables.Revision.delete().where(tables.Revision.deployment.in_(names)))
+
+
+def _by_deployment(revisions: Iterable[Revision]) -> dict[str, list[Revision]]:
+    found = defaultdict(list)
+    for revision in revisions:
+        found[revision.deployment].append(revision)
+    return found

@@ -25,6 +25,8 @@ from planners.domain.state import DeploymentState, Instance, UnassignedReason, V
 from planners.errors import DirectorError
 from planners.wording import command
 
+_DAMAGED = "damaged"
+
 
 @dataclass(frozen=True)
 class InstanceInfo:
@@ -136,26 +138,61 @@ async def _info_from_agent(session: Session, deployment: str, instance: Instance
 
 def deployments(workspace: Workspace) -> list[DeploymentInfo]:
     """Lists every deployment, those that are damaged too."""
+    return DeploymentListing(workspace).read()
+
+
+class DeploymentListing:
+    """Lists the deployments again and again, and decrypts only those that have changed since the last time."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._known: dict[str, tuple[str, Sequence[Revision], DeploymentInfo]] = {}
+        """What was last listed for each deployment, after the stamp and the revisions that it follows from."""
+
+    def read(self) -> list[DeploymentInfo]:
+        store = self._workspace.store
+        with store.database.reading():
+            stamps, revisions = store.deployments.stamps(), store.revisions.recent_of_each()
+            infos = {
+                name: info
+                for name, (stamp, some, info) in self._known.items()
+                if stamp == stamps.get(name) and some == revisions.get(name)
+            }
+            infos |= _deployment_infos(self._workspace, {n: revisions.get(n, []) for n in stamps.keys() - infos.keys()})
+        # A run may die, and damage may be mended, without a change to either.
+        self._known = {
+            name: (stamps[name], revisions[name], info)
+            for name, info in infos.items()
+            if info.status not in (RevisionStatus.RUNNING.value, _DAMAGED)
+        }
+        return [infos[name] for name in sorted(infos)]
+
+
+def _deployment_infos(workspace: Workspace, revisions: Mapping[str, Sequence[Revision]]) -> dict[str, DeploymentInfo]:
     store = workspace.store
-    with store.database.reading():
-        states = store.deployments.readable()
-        revisions = store.revisions.of_each()
-        needed = {name: still_needed(some, for_rollback=False) for name, some in revisions.items()}
-        current = {name: revision for name, some in revisions.items() if (revision := in_force(some))}
-        inputs = store.revisions.readable_inputs(chain(current.values(), *needed.values()))
-        infos = []
-        for name in sorted(store.deployments.stamps()):
-            state = states.get(name)
-            if state and name in current and current[name] in inputs:
-                attempts = [inputs[revision] for revision in needed[name] if revision in inputs]
-                infos.append(_deployment_info(workspace, state, revisions[name][-1], inputs[current[name]], attempts))
-            else:
-                infos.append(DeploymentInfo(name, state.record.parent if state else None, "damaged", (), (), (), {}))
-        return infos
+    states = store.deployments.readable(revisions)
+    needed = {name: still_needed(some, for_rollback=False) for name, some in revisions.items()}
+    current = {name: revision for name, some in revisions.items() if (revision := in_force(some))}
+    inputs = store.revisions.readable_inputs(chain(current.values(), *needed.values()))
+    shared: dict[tuple[Config, ...], tuple[Config, ...]] = {}  # Each revision has a copy of its own of the configs.
+    infos = {}
+    for name, some in revisions.items():
+        state = states.get(name)
+        if state and name in current and current[name] in inputs:
+            attempts = [inputs[revision] for revision in needed[name] if revision in inputs]
+            configs = inputs[current[name]].configs
+            infos[name] = _deployment_info(workspace, state, some[-1], shared.setdefault(configs, configs), attempts)
+        else:
+            infos[name] = DeploymentInfo(name, state.record.parent if state else None, _DAMAGED, (), (), (), {})
+    return infos
 
 
 def _deployment_info(
-    workspace: Workspace, state: DeploymentState, last: Revision, inputs: Inputs, attempts: Sequence[Inputs]
+    workspace: Workspace,
+    state: DeploymentState,
+    last: Revision,
+    configs: tuple[Config, ...],
+    attempts: Sequence[Inputs],
 ) -> DeploymentInfo:
     name, record = state.name, state.record
     if last.status is RevisionStatus.RUNNING:  # Its task may have died.
@@ -167,7 +204,7 @@ def _deployment_info(
         "deleting" if record.deleting else last.status.value,
         tuple(f"{release}/{version}" for release, version in sorted(releases)),
         tuple(sorted(set(map(str, stemcells)))),
-        inputs.configs,
+        configs,
         record.outputs,
     )
 

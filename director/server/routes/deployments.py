@@ -1,6 +1,7 @@
 """Routes for whole deployments."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -19,13 +20,15 @@ from planners.digests import digest
 from planners.domain.request import Verb
 from planners.errors import DirectorError
 
+_listing_of = lru_cache(1)(inspection.DeploymentListing)
+
 
 @route("GET", "/deployments", Access.USER, reads_all=True)
 def list_deployments(request: ApiRequest) -> list[dict[str, Any]]:
     locked = {holder.name for holder in request.store.locks.held()}
     latest = _texts(configs_in_force(request.workspace), CLOUD)
     documents = []
-    for info in inspection.deployments(request.workspace):
+    for info in _listing_of(request.workspace).read():
         document = {
             "name": info.name,
             "teams": [],

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import httpx
 import pytest
 
-from director import Options
+from director import DirectorError, Options
 from director.operations import inspection
 from director.server.app import create_app
 from director.server.metrics import Metrics
@@ -76,6 +76,29 @@ def test_a_new_process_plans_one_deployment_without_decrypting_the_others(estate
     assert few == many
 
 
+def test_a_repeated_listing_decrypts_only_what_has_changed_and_equals_a_fresh_one(tmp_path):
+    sim = SimDirector(tmp_path)
+    listing = inspection.DeploymentListing(Workspace(sim.state, None, "sim", Options()))
+
+    def statuses():
+        infos = listing.read()
+        assert infos == sim.director.deployments()
+        return {info.name: info.status for info in infos}
+
+    for name in ("one", "two", "one"):
+        sim.director.deploy(manifest(group("web"), name=name))
+    assert statuses() == {"one": "succeeded", "two": "succeeded"}
+    assert cost(listing.read)[1] == 0
+
+    sim.configure(fail=[{"method": "create_vm"}])
+    with pytest.raises(DirectorError):
+        sim.director.deploy(manifest(group("web", instances=2), name="one"))
+    assert statuses() == {"one": "failed", "two": "succeeded"}
+
+    sim.director.delete_deployment("two")
+    assert statuses() == {"one": "failed"}
+
+
 def test_a_check_of_all_starts_a_task_only_where_there_is_something_to_mend(tmp_path):
     sim = SimDirector(tmp_path)
     for name in ("healthy", "lost"):
@@ -105,6 +128,6 @@ def test_slow_listings_hold_up_no_other_request(estates):
 
     with (
         patch("director.server.app.Authenticator.user", return_value=SimpleNamespace(name="reader", role=None)),
-        patch.object(inspection, "deployments", lambda _: may_end.wait() and []),
+        patch.object(inspection.DeploymentListing, "read", lambda _: may_end.wait() and []),
     ):
         assert asyncio.run(ask()) == [200] * 13
