@@ -25,7 +25,7 @@ def rig(tmp_path):
 
 
 def users_in(rig):
-    config = json.loads((rig.state / "nats/nats-server.conf").read_text())
+    config = json.loads((rig.state / "nats/nats-server.conf").read_text().replace(r"\x2d", "-"))
     return {entry["user"] for entry in config["authorization"]["users"]} - {DIRECTOR}
 
 

@@ -10,8 +10,10 @@ import socket
 import subprocess
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 from filelock import FileLock
@@ -155,8 +157,7 @@ class NatsServer:
                 "users": [{"user": subjects.DIRECTOR, "permissions": subjects.director_permissions()}, *agents],
             },
         }
-        # nats-server does not read \u escapes. Each user gets a line, at a fifth of the cost of `indent`.
-        text = json.dumps(config, ensure_ascii=False).replace('{"user": ', '\n{"user": ')
+        text = _formatted(config)
         if _text(self.config_file) != text:
             write_private(self.config_file, text)
         self._users = frozenset(users)
@@ -211,6 +212,16 @@ class NatsServer:
                 if time.monotonic() > deadline:
                     os.kill(pid, signal.SIGKILL)
                 time.sleep(0.01)
+
+
+def _formatted(config: Mapping[str, Any]) -> str:
+    """Writes a config as JSON with a line for each user, and with an escape in each user's name.
+
+    nats-server remembers the names of its last 10,000 clients. Without an escape, a name is a slice of the file's text,
+    and keeps the whole of that version in memory.
+    """
+    text = json.dumps(config, ensure_ascii=False)  # nats-server does not read \u escapes.
+    return text.replace('{"user": ', '\n{"user": ').replace('.bosh-internal"', '.bosh\\x2dinternal"')
 
 
 def _is_free_here(address: Address) -> bool:
