@@ -46,7 +46,14 @@ def _parse(pem: str) -> _Parsed | None:
     except (ValueError, x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
         return None
     is_ca = any(isinstance(value, x509.BasicConstraints) and value.ca for value in extensions)
-    facts = CertificateFacts(str(names[0].value) if names else "", end.timestamp(), f"{end:%Y-%m-%dT%H:%M:%SZ}", is_ca)
+    facts = CertificateFacts(
+        str(names[0].value) if names else "",
+        end.timestamp(),
+        f"{end:%Y-%m-%dT%H:%M:%SZ}",
+        is_ca,
+        has_key_id=any(isinstance(value, x509.SubjectKeyIdentifier) for value in extensions),
+        has_issuer_key_id=any(isinstance(value, x509.AuthorityKeyIdentifier) for value in extensions),
+    )
     return _Parsed(certificate, subject.rfc4514_string(), issuer.rfc4514_string(), facts)
 
 

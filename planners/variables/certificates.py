@@ -155,7 +155,8 @@ def declared_otherwise(
 ) -> Iterator[Stranded]:
     """Finds the declared certificates that were not issued by the present value of the CA that they name."""
     for entry in declared_entries(manifest):
-        name, ca = str(entry.get("name")), str((entry.get("options") or {}).get("ca"))
+        name, options = str(entry.get("name")), entry.get("options")
+        ca = str(options.get("ca")) if isinstance(options, Mapping) else ""
         certificate, issuer = own_certificate(values.get(name)), values.get(ca)
         issuers = certificates_in(issuer.get("certificate")) if isinstance(issuer, Mapping) else []
         if certificate and issuers and not any(x509.signs(each, certificate) for each in issuers):

@@ -23,6 +23,8 @@ class CertificateFacts:
     expiry: str
     """The same moment in ISO 8601."""
     is_ca: bool
+    has_key_id: bool = True
+    has_issuer_key_id: bool = True
 
 
 class X509(Protocol):

@@ -17,6 +17,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+from planners.digests import digest
 from planners.frozen import frozen
 from planners.variables.definitions import VariableDefinition
 from planners.variables.generation import Generate, StoredVariable, in_generation_order, make_variable
@@ -170,7 +171,7 @@ def _follow_certificate(
     is_subject = not rotation.replacements and rotation.is_of(declared.deployment, definition.name)
     facts = x509.read(certificate)
     if is_subject or (is_outdated and facts and facts.is_ca):
-        pair = Replacement(variable, _generated(definition, declared, rotation))
+        pair = Replacement(variable, _successor(definition, declared, rotation, x509))
         rotation = replace(rotation, replacements=(*rotation.replacements, pair))
         return rotation, _both(rotation, pair)
 
@@ -205,6 +206,26 @@ def _generated(definition: VariableDefinition, declared: Declared, rotation: Rot
         if pair := rotation.replacing.get(own_certificate(value)):
             known[name] = pair.new.value
     return make_variable(definition, None, known, declared.generate)
+
+
+def _successor(definition: VariableDefinition, declared: Declared, rotation: Rotation, x509: X509) -> StoredVariable:
+    """Generates the successor of a CA.
+
+    Two CAs with one subject are told apart by their key ids. Certificates from older tools lack those, and OpenSSL
+    would then try only one of the two, so their CA's successor gets a subject of its own.
+    """
+    ca = own_certificate(declared.variables[definition.name].value) or ""
+    others = filter(None, (own_certificate(value) for value in declared.known.values()))
+    issued = [x509.read(each) for each in others if each != ca and x509.signs(ca, each)]
+    facts = x509.read(ca)
+    if facts and facts.has_key_id and all(each and each.has_issuer_key_id for each in issued):
+        return _generated(definition, declared, rotation)
+
+    def generate(definition: VariableDefinition, options: Mapping[str, Any], issuer: Any) -> Any:
+        unit = f"{options.get('organization_unit', '')} {digest(ca)[:8]}".strip()
+        return declared.generate(definition, {**options, "organization_unit": unit}, issuer)
+
+    return _generated(definition, replace(declared, generate=generate), rotation)
 
 
 def _both(rotation: Rotation, pair: Replacement) -> StoredVariable:

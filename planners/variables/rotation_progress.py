@@ -87,8 +87,8 @@ def _is_text_behind(rotation: Rotation, text: str, holder: Holder, olds: Collect
     if rotation.phase is Phase.TRUST:
         # A leaf stays as it is in this phase, but each CA needs its successor.
         return any(each in olds or _is_ca(each, x509) for each in outdated)
-    old_keys = (str(each.old.value["private_key"]).strip() for each in rotation.replacements)
-    return bool(outdated) or any(key in text for key in old_keys)
+    old_keys = (str(each.old.value.get("private_key") or "").strip() for each in rotation.replacements)
+    return bool(outdated) or any(key and key in text for key in old_keys)
 
 
 def old_certificates(rotation: Rotation) -> set[str]:

@@ -1,9 +1,15 @@
 """A CA is rotated while real TLS handshakes between all instances are tried after every step."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 import yaml
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from director import DirectorError, Operator, Sources
+from director.credentials.certificates import Identity, Subject, make_ca
 from tests.support.mutual_tls import ca, cluster, guests, leaf, peers, sharing
 from tests.support.sim_director import manifest
 
@@ -345,3 +351,32 @@ def test_a_nested_deployments_own_ca_is_rotated_through_its_parent_and_can_be_en
     estate.director.delete_deployment("demo")
     assert estate.director.rotate("demo-child", "ca").results == ()
     assert "there is no deployment" in refusal(estate.director.rotate, "demo-child", "ca")
+
+
+def without_key_ids(name, issuer=None):
+    """A certificate as older tools make it, which names its issuer only by subject."""
+    key, subject = (
+        ec.generate_private_key(ec.SECP256R1()),
+        x509.Name.from_rfc4514_string(f"CN={name},O=Cloud Foundry,C=US"),
+    )
+    start = datetime.now(UTC) - timedelta(days=1)
+    builder = x509.CertificateBuilder(
+        issuer.certificate.subject if issuer else subject, subject, key.public_key(), 7, start, start + timedelta(99)
+    ).add_extension(x509.BasicConstraints(issuer is None, None), critical=True)
+    return Identity(builder.sign(issuer.key if issuer else key, hashes.SHA256()), key)
+
+
+@pytest.mark.parametrize("root", [without_key_ids("ca"), make_ca(Subject("ca"))], ids=["old CA", "old leaves"])
+def test_the_successor_gets_another_subject_if_key_ids_cannot_tell_the_two_apart(estate, root):
+    identities = {"ca": root, **{name: without_key_ids(name, root) for name in ("member", "client")}}
+    values = {
+        name: {"ca": root.certificate_pem, "certificate": each.certificate_pem, "private_key": each.private_key_pem}
+        for name, each in identities.items()
+    }
+    estate.director.set_variables("demo", values)
+    estate.director.deploy(cluster())
+    before = estate.running()
+
+    estate.director.rotate("demo", "ca")
+
+    estate.assert_replaced(before)
