@@ -2,12 +2,13 @@
 
 import os
 import platform
+import sys
 import time
 from pathlib import Path
 
 
 def this_process() -> str:
-    return " ".join([platform.node() or "?", *_boot_and_namespace(), str(os.getpid()), _start_time(os.getpid()) or "?"])
+    return " ".join([platform.node() or "?", *_boot_and_namespace(), str(os.getpid()), _own_start_time()])
 
 
 def describe(process: str) -> str:
@@ -28,6 +29,8 @@ def is_alive(process: str, alive_until: float) -> bool:
     this_boot, this_namespace = _boot_and_namespace()
     if boot != this_boot:
         return False
+    if process == this_process():
+        return True
     return namespace != this_namespace or _start_time(int(pid)) in (started, "?")
 
 
@@ -38,12 +41,20 @@ def _boot_and_namespace() -> tuple[str, str]:
         return "?", "?"
 
 
+def _own_start_time() -> str:
+    """Returns what `_start_time` would. Every task needs it, and Linux tells it in a hundredth of psutil's import."""
+    if sys.platform != "linux":
+        return _start_time(os.getpid()) or "?"
+    ticks = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19]
+    return str(round(int(ticks) * 100 / os.sysconf("SC_CLK_TCK")))
+
+
 def _start_time(pid: int) -> str | None:
     """Returns when a process started, in hundredths of a second since boot, which setting the clock does not change.
 
     It is None for a process that is gone, and "?" for one that exists and cannot be looked at.
     """
-    import psutil  # A plan takes no lease, and starts faster without it.
+    import psutil
 
     try:
         booted, process = psutil.boot_time(), psutil.Process(pid)

@@ -4,7 +4,6 @@ from bisect import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import field, replace
-from difflib import get_close_matches
 from functools import lru_cache
 from typing import Self
 
@@ -135,6 +134,8 @@ def suggest(name: str, known: Iterable[str], otherwise: str) -> str:
     likely = choices
     if len(choices) > _MOST_COMPARED:  # Comparing is slow, and a slip leaves a name's start or its end as it was.
         likely = [*_around(name, choices), *(other[::-1] for other in _around(name[::-1], backwards))]
+    from difflib import get_close_matches
+
     if close := get_close_matches(name, likely, n=1, cutoff=0.7):
         return f"did you mean {close[0]!r}? If not, {otherwise}"
     if 0 < len(choices) <= _MOST_CHOICES_SHOWN:

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from contextlib import contextmanager
 from ipaddress import ip_address
 
@@ -109,11 +109,12 @@ def endpoints(workspace: Workspace, deployment: str) -> list[Endpoints]:
     """Returns the endpoints of each group whose jobs run. A simulated VM has none."""
     if traits_of(workspace).has_own_console:
         return [_endpoints_of(*group, None) for group in _running_groups(workspace, deployment)]
-    with cloud_session(workspace) as session, ThreadPoolExecutor(_PROBES_AT_ONCE) as threads:
+    with cloud_session(workspace) as session:
         if not isinstance(access := session.connection.cloud, VmAccess):
             return []
         groups = _running_groups(workspace, deployment)
-        return list(threads.map(lambda group: _endpoints_of(group[0], group[1], access), groups))
+        with futures.ThreadPoolExecutor(_PROBES_AT_ONCE) as threads:
+            return list(threads.map(lambda group: _endpoints_of(group[0], group[1], access), groups))
 
 
 def _running_groups(workspace: Workspace, deployment: str) -> list[tuple[str, list[Target]]]:

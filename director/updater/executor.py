@@ -1,21 +1,20 @@
-"""Runs the graph of a plan, giving each kind of step to the part that does it."""
+"""Runs the graph of a plan, giving each kind of step to the part that does it.
+
+Those parts are imported by their first step, since an unchanged deploy needs none.
+"""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from director.clouds.session import for_each
 from director.tasks import bosh_steps
-from director.updater.compilation_pool import CompilationVmPool
 from director.updater.context import InstanceInFlight, Rollout
-from director.updater.instance_updater import InstanceUpdater, create_vm, set_tags
-from director.updater.jobs import download_packages, run_hook
 from director.updater.report import failure_of, write_timeline
 from director.updater.scheduler import Node, Scheduler
 from director.updater.step_progress import StepProgress
-from director.updater.vms import delete_unassigned_vm
 from director.updater.waits import Waits
 from planners.deployments.history import RevisionStatus
 from planners.domain.change import Change, VmChange
@@ -27,6 +26,7 @@ from planners.errors import DirectorError, errors_about
 from planners.repair.failures import after_failure
 
 if TYPE_CHECKING:
+    from director.updater.compilation_pool import CompilationVmPool
     from director.updater.dns import DnsUpdater
 
 _CALL_THE_CLOUD = (StepKind.CLEAN_UP, StepKind.CREATE_VM, StepKind.UPDATE)
@@ -53,7 +53,6 @@ class PlanExecutor:
         ]
         limits = [*graph.limits, rollout.session.connection.options.max_cloud_calls]
         self._scheduler = Scheduler(self._nodes, limits, self._perform, self._must_halt, graph.continues_on_failure)
-        self._pool = CompilationVmPool(rollout)
         self._waits = Waits(rollout, lambda: self._scheduler.is_halting)
         self._progress = StepProgress(rollout.plan, rollout.task)
         self._dns: DnsUpdater | None = None
@@ -79,6 +78,12 @@ class PlanExecutor:
                 await self._record_failure()
             raise failure_of(rollout.plan, self._nodes, rollout.task.id)
 
+    @cached_property
+    def _pool(self) -> "CompilationVmPool":
+        from director.updater.compilation_pool import CompilationVmPool
+
+        return CompilationVmPool(self._rollout)
+
     def _must_halt(self) -> bool:
         return self._rollout.task.is_cancelled() or self._waits.has_failure()
 
@@ -92,6 +97,8 @@ class PlanExecutor:
     async def _perform(self, position: int) -> None:
         step = self._steps[position]
         if step.kind is StepKind.UPDATE and isinstance(change := step.subject, Change) and change.vm is VmChange.SWAP:
+            from director.updater.jobs import download_packages
+
             with self._rollout.task.bosh_steps(bosh_steps.downloading_packages(change.instance)):
                 await download_packages(InstanceInFlight(self._rollout, step.deployment, change.instance.id), change)
         if self._dns:
@@ -103,6 +110,11 @@ class PlanExecutor:
 
     async def _do(self, step: Step, saying: Callable[[str], None]) -> None:
         rollout, deployment = self._rollout, step.deployment
+        if step.kind is StepKind.FINISH:
+            return await self._finish(deployment)
+        from director.updater.instance_updater import InstanceUpdater, create_vm, set_tags
+        from director.updater.vms import delete_unassigned_vm
+
         match step.kind, step.subject:
             case StepKind.UPDATE, Change() as change:
                 instance = InstanceInFlight(rollout, deployment, change.instance.id)
@@ -123,11 +135,11 @@ class PlanExecutor:
                 await for_each(self._parts[deployment].retags, partial(set_tags, rollout, deployment))
             case StepKind.POST_DEPLOY, _:
                 await self._post_deploy(deployment)
-            case StepKind.FINISH, _:
-                await self._finish(deployment)
+        return None
 
     async def _post_deploy(self, deployment: str) -> None:
         """Runs post-deploy wherever jobs are running. A repair runs it only where it has seen them start."""
+        from director.updater.jobs import run_hook
 
         async def run_on(instance: Instance) -> None:
             with errors_about(instance.name):

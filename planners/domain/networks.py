@@ -53,10 +53,6 @@ class Subnet:
     """
     at: Location | None = None
 
-    @cached_property
-    def automatic(self) -> IpSet:
-        return IpSet.of(self.pool)
-
     def serves(self, az: str | None) -> bool:
         """Whether an instance in `az` can use this subnet. An instance without an AZ uses the subnets without one."""
         return az in self.azs if self.azs else az is None
@@ -74,6 +70,16 @@ class Network:
     subnets: tuple[Subnet, ...] = ()
     cloud_properties: Mapping[str, Any] = field(default_factory=dict)
     at: Location | None = None
+
+    def automatic_in(self, az: str | None) -> IpSet:
+        """The addresses that may be allocated to an instance in `az`."""
+        if az not in self._automatic:
+            self._automatic[az] = IpSet.of(span for subnet in self.subnets_for(az) for span in subnet.pool)
+        return self._automatic[az]
+
+    @cached_property
+    def _automatic(self) -> dict[str | None, IpSet]:
+        return {}
 
     def subnets_for(self, az: str | None) -> list[Subnet]:
         """The subnets that an instance in `az` can use.

@@ -58,10 +58,13 @@ class IpProvider:
         """Reserves an address on each network that is not dynamic, and returns them by the network's name."""
         ips = {}
         for name, kept in self.kept(ip_request, networks, static).items():
+            if kept:
+                ips[name] = kept
+                continue
             wanted = next(wanted for wanted in networks if wanted.name == name)
             if name in static:
-                ips[name] = kept or self._claim(ip_request, static[name], wanted.at)
-            elif ip := kept or self.allocate(ip_request, wanted.network):
+                ips[name] = self._claim(ip_request, static[name], wanted.at)
+            elif ip := self.allocate(ip_request, wanted.network):
                 ips[name] = ip
             else:
                 raise exhausted(ip_request, wanted.network, wanted.at)
@@ -168,4 +171,4 @@ def network_settings(wanted: GroupNetwork, subnet: Subnet | None) -> dict[str, A
 
 def _is_automatic(network: Network, az: str | None, ip: str) -> bool:
     number = parse_ip(ip)
-    return any(number in subnet.automatic for subnet in network.subnets_for(az))
+    return number in network.automatic_in(az)

@@ -20,10 +20,11 @@ _HOW_TO_REBUILD = "deploy with --fix, or run 'director cloud-check --auto'; eith
 
 def to_ask(plan: Plan) -> list[tuple[str, Instance]]:
     """The instances that the plan answers for and leaves on their VMs, each with its deployment."""
+    staying = (Action.KEEP, Action.UPDATE)
     return [
         (name, instance)
         for name, change in plan.walk_instances()
-        if change.action in (Action.KEEP, Action.UPDATE) and (instance := change.instance).vm and not instance.ignored
+        if change.action in staying and (instance := change.instance).vm and not instance.ignored
         if instance.state is not InstanceState.DETACHED and (plan.request.converge or _is_target(plan, name, instance))
     ]
 
@@ -85,6 +86,8 @@ def _is_target(plan: Plan, deployment: str, instance: Instance) -> bool:
 
 
 def _silent(plan: Plan, reported: JobStates) -> list[tuple[str, Instance]]:
+    if None not in reported.values():
+        return []
     return [(name, i) for name, i in to_ask(plan) if reported[i.id] is None and i.state is InstanceState.STARTED]
 
 

@@ -7,13 +7,19 @@ from tests.support.command_line import Command
 
 NOT_FOR_A_DEPLOY = {
     *("cryptography.x509", "filelock", "httpx", "huey", "jinja2", "jsonschema", "nats", "prometheus_client", "psycopg"),
-    *("rich", "starlette", "tenacity", "uvicorn", "wcmatch"),
+    *("psutil", "rich", "starlette", "tenacity", "transitions", "uvicorn", "wcmatch"),
     *("director.artifacts.releases", "director.clouds.container", "director.clouds.cpi", "director.clouds.hosted"),
     *("director.operations.clean_up", "director.operations.cloud_check", "director.operations.inspection"),
-    *("director.pipeline.saved_plans", "director.server.app", "director.vm_agent"),
+    *(
+        "director.pipeline.saved_plans",
+        "director.updater.vms",
+        "playhouse.migrate",
+        "director.server.app",
+        "director.vm_agent",
+    ),
 }
 NOT_FOR_A_PLAN = NOT_FOR_A_DEPLOY | {
-    *("asyncio", "psutil", "ssl", "structlog", "transitions"),
+    *("asyncio", "ssl", "structlog"),
     *("director.clouds.sim", "director.tasks", "director.updater"),
 }
 NOT_FOR_HELP = NOT_FOR_A_PLAN | {
