@@ -27,6 +27,7 @@ from director.server.schedule import follow_schedule
 from director.signals.endpoint import listening
 from director.system.host_port import Address
 from director.system.http import HttpServer
+from director.system.memory import collect_garbage_sooner
 from director.system.scratch import scratch_folder
 from director.workspace import Workspace
 from models.queue import Lane
@@ -78,6 +79,7 @@ def serve(
         _started("ssh accounts", partial(_remove_ssh_accounts, workspace, stop.asked))
         converging = _started("dns", partial(DnsConverger(workspace).run, stop.asked))
         stack.callback(converging.join, _CLOSING_SECONDS)
+        collect_garbage_sooner()
         log.info("serving", url=url, cloud=workspace.cloud, workers=workers)
         if _work(queue, workers, stop):
             stop.at_once.wait(_LAST_POLL_SECONDS)
@@ -90,6 +92,7 @@ def work(workspace: Workspace, workers: int) -> None:
             fix = "start 'director serve', and give this its --state and --database"
             raise DirectorError(Code.StateUnusable, cause, fix)
         workspace.serves_blobs = False
+        collect_garbage_sooner()
         log.info("working", database=workspace.store.database.name, cloud=workspace.cloud, workers=workers)
         _work(TaskQueue(workspace), workers, stop)
 

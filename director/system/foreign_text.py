@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -35,19 +35,21 @@ def without_controls(value: Any) -> Any:
     return [*map(without_controls, value)] if isinstance(value, list) else value
 
 
-def redacted(text: str, secrets: Sequence[str]) -> str:
+def redacted(text: str, secrets: Sequence[str], *, recurring: bool = True) -> str:
     """Returns a text without control characters and without `secrets`, which are given with the longest first.
 
     A secret is also found as a shell, JSON, YAML, XML, a URL or base64 spells it, and with colours in its middle.
+    Those spellings are kept in memory for the next call, unless the secrets are not `recurring`.
     """
-    text = _replaced(text, secrets)
+    clues = _remembered_clues if recurring else _clues
+    text = _replaced(text, secrets, clues)
     plain: str = without_controls(text)
-    return text if plain == text else _replaced(plain, secrets)
+    return text if plain == text else _replaced(plain, secrets, clues)
 
 
-def _replaced(text: str, secrets: Sequence[str]) -> str:
+def _replaced(text: str, secrets: Sequence[str], clues: Callable[[str], tuple[str, list[str]]]) -> str:
     for secret in secrets:
-        word, literals = _clues(secret)
+        word, literals = clues(secret)
         for literal in literals:
             text = text.replace(literal, REDACTED)
         if word != secret and word in text:
@@ -55,7 +57,6 @@ def _replaced(text: str, secrets: Sequence[str]) -> str:
     return text
 
 
-@lru_cache(maxsize=2**14)
 def _clues(secret: str) -> tuple[str, list[str]]:
     """Returns the longest part of a secret that no escaping changes, and the secret itself with its base64 forms.
 
@@ -65,6 +66,9 @@ def _clues(secret: str) -> tuple[str, list[str]]:
     encoded = (base64.b64encode(raw[skip : len(raw) - (len(raw) - skip) % 3]).decode() for skip in range(3))
     whole = base64.b64encode(raw).decode()
     return max(_WORD.findall(secret), key=len, default=""), [secret, whole, *(e for e in encoded if len(e) >= 8)]
+
+
+_remembered_clues = lru_cache(maxsize=2**14)(_clues)
 
 
 def _escaped_forms(secret: str) -> re.Pattern[str]:

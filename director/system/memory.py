@@ -1,4 +1,4 @@
-"""Gives memory back to the operating system, for a process that lives on after a large piece of work."""
+"""Keeps down the memory of a process that lives on after a large piece of work."""
 
 import ctypes
 import gc
@@ -9,6 +9,16 @@ from contextlib import contextmanager
 
 _LARGE_WORK_SECONDS = 1
 """The CPU time from which work counts as large. Releasing stops every thread for some hundredths of a second."""
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+
+
+def collect_garbage_sooner() -> None:
+    """Sets the garbage collector for a process that has started up and will run for long.
+
+    Python seldom gives back the memory of a peak, and less garbage makes lower peaks and shorter pauses.
+    """
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 @contextmanager

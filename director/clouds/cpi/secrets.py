@@ -19,4 +19,4 @@ def without_secrets(text: str, request: Request) -> str:
         env = dict(request.arguments[-1])
         secrets.update(secrets_in(env.pop("bosh", None), public=_PUBLIC), secrets_in(env))
     text = _ENCODED.sub(REDACTED, _PRIVATE_KEY.sub(REDACTED, text))
-    return redacted(text, sorted(secrets, key=len, reverse=True))
+    return redacted(text, sorted(secrets, key=len, reverse=True), recurring=False)  # Each VM has keys of its own.
