@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from director.credentials.store import VariableStore
 from director.credentials.x509_reader import X509Reader
 from director.pipeline.configs import CLOUD, RUNTIME
 from director.pipeline.variables import values_of
@@ -36,9 +37,10 @@ def deployed_certificates(workspace: Workspace, deployments: Collection[str] | N
     """The certificates in the revision in force of some deployments, or of all. Damaged revisions are left out."""
     revisions = workspace.store.revisions
     wanted = map(in_force, revisions.of_each().values() if deployments is None else map(revisions.of, deployments))
-    shared = _shared_values(workspace)
+    store = workspace.variables
+    shared = _shared_values(store)
     return {
-        revision.deployment: _of_revision(workspace, revision.deployment, inputs, shared)
+        revision.deployment: _of_revision(store, revision.deployment, inputs, shared)
         for revision, inputs in revisions.readable_inputs(filter(None, wanted)).items()
     }
 
@@ -51,11 +53,12 @@ def certificate_warnings(
     variables = used_values(values, documents, source.variables)
     if not list_certificates(variables, documents, {}, x509):
         return []
-    shared = _shared_values(workspace)
+    store = workspace.variables
+    shared = _shared_values(store)
     planned = list_certificates(variables, documents, shared, x509)
     stranded = list(declared_otherwise(deployment, source.manifest, shared | variables, x509))
     if last := workspace.store.revisions.in_force(deployment):
-        before = _of_revision(workspace, deployment, workspace.store.revisions.inputs(last), shared)
+        before = _of_revision(store, deployment, workspace.store.revisions.inputs(last), shared)
         replaced = replaced_cas(before, planned)
         is_shared = any(str(ca.variable).startswith("/") for ca in replaced)
         others = deployed_certificates(workspace) if is_shared else {}
@@ -92,21 +95,21 @@ def _documents(manifest: Mapping[str, Any], configs: Sequence[Config]) -> dict[s
 
 
 def _of_revision(
-    workspace: Workspace, deployment: str, inputs: Inputs, shared: Mapping[str, Any]
+    store: VariableStore, deployment: str, inputs: Inputs, shared: Mapping[str, Any]
 ) -> list[ListedCertificate]:
     documents = documents_of(inputs)
-    variables = used_values(_revealed_values(workspace, inputs, deployment), documents, inputs.given_read)
+    variables = used_values(_revealed_values(store, inputs, deployment), documents, inputs.given_read)
     return list_certificates(variables, documents, shared, X509Reader())
 
 
-def _revealed_values(workspace: Workspace, inputs: Inputs, deployment: str) -> Values:
+def _revealed_values(store: VariableStore, inputs: Inputs, deployment: str) -> Values:
     values = values_of(inputs, deployment)
-    generated, given = workspace.variables.reveal([values.generated, values.given], all_of_them=False)
+    generated, given = store.reveal([values.generated, values.given], all_of_them=False)
     return Values(generated, given, values.credentials)
 
 
-def _shared_values(workspace: Workspace) -> dict[str, Any]:
-    return {name: variable.value for name, variable in workspace.variables.of(SHARED_SCOPE).items()}
+def _shared_values(store: VariableStore) -> dict[str, Any]:
+    return {name: variable.value for name, variable in store.of(SHARED_SCOPE).items()}
 
 
 @lru_cache(32)

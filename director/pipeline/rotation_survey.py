@@ -41,7 +41,7 @@ class Survey:
 
     def __init__(self, workspace: Workspace, rotation: Rotation) -> None:
         self._workspace, self._rotation, self._x509 = workspace, rotation, X509Reader()
-        store = workspace.store
+        store, self._variables = workspace.store, workspace.variables
         with store.database.reading():
             self._roots = store.deployments.roots()
             revisions = store.revisions.of_each()
@@ -54,7 +54,7 @@ class Survey:
             """By deployment, the inputs of the revision in force and of the attempts since."""
             current = {name: revision for name, of_one in revisions.items() if (revision := in_force(of_one))}
             self._in_force = {name: read.get(each) or store.revisions.inputs(each) for name, each in current.items()}
-            self._shared = workspace.variables.of(SHARED_SCOPE)
+            self._shared = self._variables.of(SHARED_SCOPE)
             is_ca = rotation.phase is not Phase.REPLACE
             self.holdings = list(self._of_ca() if is_ca else self._of_replaced())
 
@@ -96,7 +96,7 @@ class Survey:
 
     def _of_replaced(self) -> Iterator[Holding]:
         """What still has an earlier value of a variable that is not a CA."""
-        rotation, variables = self._rotation, self._workspace.variables
+        rotation, variables = self._rotation, self._variables
         old, stored = variables.reveal(rotation.old.value), variables.of(rotation.scope).get(rotation.name)
         due = set()
         for name, inputs in self._in_force.items():
@@ -149,7 +149,7 @@ class Survey:
         """The stored values that the deployment would get at its next deploy, and that its own plans bring further."""
         if not (inputs := self._in_force.get(deployment)):
             return
-        stored = self._shared | self._workspace.variables.of(deployment)
+        stored = self._shared | self._variables.of(deployment)
         declared = _declared(inputs)
         for name in _pinned(inputs, deployment).keys() & stored.keys():
             if name in declared or scope_of(name, deployment) != SHARED_SCOPE:

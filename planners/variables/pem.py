@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, Protocol
 
 from planners.frozen import frozen
@@ -9,7 +10,6 @@ from planners.frozen import frozen
 MARK = "-----BEGIN CERTIFICATE-----"
 _END = "-----END CERTIFICATE-----"
 _BLOCK = re.compile(rf"{MARK}([A-Za-z0-9+/=\s\\]+){_END}")
-_SPACING = re.compile(r"\s+|\\[rn]")
 _LINE_LENGTH = 64
 
 
@@ -41,7 +41,7 @@ def certificates_in(text: object) -> list[str]:
     """Lists the certificates in a text. Each is laid out in the usual way, so that equal ones compare as equal."""
     if not isinstance(text, str):
         return []
-    return [_laid_out(_SPACING.sub("", body)) for body in _BLOCK.findall(text)]
+    return [_laid_out(body) for body in _BLOCK.findall(text)]
 
 
 def own_certificate(value: Any) -> str | None:
@@ -68,6 +68,8 @@ def pem_texts(node: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str
             yield from pem_texts(item, (*path, f"name={name}" if isinstance(name, str) else str(index)))
 
 
-def _laid_out(body: str) -> str:
+@lru_cache(4096)
+def _laid_out(written: str) -> str:
+    body = "".join(written.replace("\\n", "").replace("\\r", "").split())
     lines = [body[start : start + _LINE_LENGTH] for start in range(0, len(body), _LINE_LENGTH)]
     return "\n".join([MARK, *lines, _END, ""])
