@@ -32,6 +32,7 @@ class Usage:
     """Which deployments need each release and each stemcell.
 
     A deployment needs what its last success and every attempt since then named, and what its VMs were made from.
+    What an errand last ran with does not count, since its next run takes what was deployed.
 
     With `for_rollback` it also needs what a rollback would go back to. A parent stands in for a child that is gone.
     A deployment that cannot be read is taken to need everything.
@@ -57,7 +58,8 @@ class Usage:
                         self.releases[release].add(user)
                     for stemcell in pins.stemcells.values():
                         self.stemcells[stemcell].add(user)
-            for spec in filter(None, (instance.applied for instance in state.instances)):
+            errands = {group for group, record in state.record.groups.items() if record.is_errand}
+            for spec in filter(None, (i.applied for i in state.instances if i.vm or i.group not in errands)):
                 self.stemcells[spec.vm.stemcell].add(name)
                 for release in (job.context["release"] for job in spec.software.jobs):
                     self.releases[release["name"], release["version"]].add(name)

@@ -45,7 +45,7 @@ def plan_errand(
     if not jobs and name in groups and groups[name].is_errand and groups[name].errands:
         jobs = {name: groups[name].errands[0]}
     if not jobs:
-        fix = suggest(name, errand_names(stored.record), "add a job that has a bin/run template")
+        fix = suggest(name, set(errand_names(stored.record)) - {name}, "add a job that has a bin/run template")
         if name in groups and groups[name].is_errand and not groups[name].errand_inputs:
             fix = "finish the deploy that adds it"
         cause = f"deployment {stored.name!r} has no errand {name!r} that can be run"

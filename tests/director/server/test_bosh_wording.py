@@ -160,6 +160,22 @@ def test_an_errand_runs_nowhere_if_a_vm_for_it_cannot_be_made(admin, sim, deploy
     )
 
 
+def test_a_release_that_an_errand_once_ran_from_can_be_deleted(admin, deploy):
+    once = running("once", "check", lifecycle="errand")
+    admin.follow(
+        admin.send_tarball("/releases", release_tarball("worded", "0", {"check": {"templates": {"bin/run": ":"}}}))
+    )
+    admin.deploy(manifest(once, name="words", releases=[{"name": "worded", "version": "0"}]))
+    admin.follow(admin.post("/deployments/words/errands/check/runs", json={}))
+    deploy(once)
+
+    deleted = admin.follow(admin.delete("/releases/worded?version=0"))
+    again = admin.follow(admin.post("/deployments/words/errands/check/runs", json={}))
+
+    assert "Deleting jobs: check/ID" in lines(deleted)
+    assert [result["exit_code"] for result in again.results] == [0]
+
+
 def test_events_say_what_was_done_to_an_instance_and_what_the_deployment_ran(admin, deploy):
     deploy(running("web", "db"))
 
