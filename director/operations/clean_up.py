@@ -53,6 +53,8 @@ class Unused:
     """The deleted deployments whose revisions go."""
     exports: Sequence[tuple[str, str]] = ()
     """The name and blob id of each release that `bosh export-release` has left."""
+    snapshots: Sequence[str] = ()
+    """The cloud ids of the snapshots that go with the `disks`."""
 
 
 def clean_up(
@@ -80,6 +82,9 @@ def clean_up(
         [(state.name, str(vm.cid)) for state in states for vm in _orphaned_vms(state)],
         exports=sorted(workspace.store.artifacts.archives(EXPORT)),
     )
+    if going := {orphan.disk.id for orphan in unused.disks}:
+        snapshots = (held.snapshot for held in workspace.store.disk_snapshots.of(None))
+        unused = replace(unused, snapshots=[each.cid for each in snapshots if each.cid and each.disk_id in going])
     if everything:  # A history stays for as long as a rollback could give its instances their disks back.
         owners = {o.deployment for o in workspace.store.deployments.orphaned_disks() if o not in unused.disks}
         deleted = workspace.store.revisions.of_deleted()

@@ -153,14 +153,14 @@ def _disks(changes: Sequence[Change]) -> Iterator[Line]:
         what = f"disk {disks[0].label}" if len(disks) == 1 else f"{len(disks)} disks" + f" {name!r}" * bool(name)
         is_copied = changes[0].disk_named(name) is DiskChange.MIGRATE
         how = "once the data is copied" if is_copied else "with the data still on it"
-        yield Line(f"{'!':>3} {what} will be ORPHANED {how}", "warning")
+        yield Line(f"{'!':>{7 if name else 3}} {what} will be ORPHANED {how}", "warning")
     for plan in changes[0].disks:
         what, why = f"disk {plan.name!r}" if plan.name else "its disk", "; ".join(plan.reasons)
         if plan.action in IN_PLACE:
             how = f": {why}" if plan.name else ", or copied if the cloud declines"
             yield Line(f"{'~':>7} {what} is {plan.action}d in place{how}", Action.UPDATE.value)
         elif plan.action is DiskChange.REPLACE:
-            yield Line(f"{'!':>3} {what} is replaced by an EMPTY one: {why}", "warning")
+            yield Line(f"{'!':>7} {what} is replaced by an EMPTY one: {why}", "warning")
         elif plan.name and plan.spec:
             yield Line(f"{'+':>7} {what} is created with {plan.spec.size_mb} MB", Action.CREATE.value)
 

@@ -218,6 +218,7 @@ def _listed(unused: "Unused") -> tuple[dict[str, list[str]], str]:
         "releases": [f"{release.name}/{release.version}" for release in unused.releases],
         "stemcells": [f"{stemcell.name}/{stemcell.version}" for stemcell in unused.stemcells],
         "disks": [str(orphan.disk.cid) for orphan in unused.disks],
+        "snapshots": list(unused.snapshots),
         "vms": [cid for _, cid in unused.vms],
         "exports": [name for name, _ in unused.exports],
     }

@@ -91,6 +91,8 @@ def delete_snapshots(terminal: Terminal) -> None:
     terminal.confirm(f"Delete {counted(len(found), 'snapshot')} of {terminal.deployment!r} for good?")
     deleted = terminal.director.delete_snapshots(terminal.deployment)
     terminal.result({"deleted": deleted}, f"Deleted {counted(len(deleted), 'snapshot')}")
+    if left := len(terminal.director.snapshots(terminal.deployment)):
+        terminal.note(f"Kept {counted(left, 'snapshot')} of orphaned disks; 'director delete-snapshot' deletes one.")
 
 
 COMMANDS = [snapshots, take_snapshot, restore_snapshot, delete_snapshot, delete_snapshots]

@@ -93,7 +93,7 @@ def test_snapshots_follow_their_disk_out_of_a_deployment_into_another_and_are_de
         director.delete_snapshot(taken.cid, "demo")
 
     director.delete_deployment("other")
-    director.clean_up(all=True)
+    assert director.clean_up(all=True).snapshots == [taken.cid]
     assert director.snapshots() == []
 
 
