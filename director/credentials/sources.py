@@ -79,8 +79,10 @@ def evaluate(
     given = (read_store(store) if store else {}) | _flag_values(sources)
 
     declared = _declared(document)
-    waiting = _waiting_for_options(declared, given, can_generate=store is not None)
-    ready = [entry for name, entry in declared.items() if name not in waiting]
+    linked = set() if filled_later is None else _needing_links(declared) - given.keys()
+    own = {name: entry for name, entry in declared.items() if name not in linked}
+    waiting = _waiting_for_options(own, given, can_generate=store is not None)
+    ready = [entry for name, entry in own.items() if name not in waiting]
     generated = _generate(ready, given, () if filled_later is None else declared.keys()) if store else {}
     given |= generated
     usable = {name: value for name, value in given.items() if name not in waiting}
@@ -120,6 +122,15 @@ def _declared(document: Any) -> dict[str, _Entry]:
         if isinstance(name := entry.get("name"), str) and not references(name):
             declared.setdefault(name, entry)
     return declared
+
+
+def _needing_links(declared: Mapping[str, _Entry]) -> set[str]:
+    """The certificates that consume links, and those that they sign. Only the director knows the links' names."""
+    names = {name for name, entry in declared.items() if entry.get("consumes")}
+    cas = {name: options.get("ca") for name in declared if isinstance(options := declared[name].get("options"), dict)}
+    while signed := {name for name, ca in cas.items() if isinstance(ca, str) and ca in names} - names:
+        names |= signed
+    return names
 
 
 def _waiting_for_options(declared: Mapping[str, _Entry], given: Mapping[str, Any], *, can_generate: bool) -> set[str]:

@@ -81,6 +81,7 @@ class OutsideVariables(PendingVariables):
         self, store: object, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         self._open(deployment)
+        self._forget_if_renamed(deployment, definitions)
         self._declared |= {(deployment, d.name): d for d in definitions if d.name not in given}
         pending = [d for d in definitions if d.name not in self.settled[scope_of(d.name, deployment)]]
         waiting = {definition.name for definition in pending if definition.waits_for_stemcell}

@@ -32,6 +32,7 @@ class PendingVariables:
         self._stemcells_changed = False
         self._stored: Scopes = {}
         self._awaiting: set[tuple[str, str]] = set()
+        self._named: dict[str, list[Mapping[str, Any]]] = {}
         self.rotations: PlannedRotations | None = None
         self._chosen: set[tuple[str, str]] = set()
         """The scope and name of each variable that `rotate` changes. Its plan stores these, and no others."""
@@ -39,6 +40,7 @@ class PendingVariables:
     def values(
         self, store: Variables, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
     ) -> dict[str, Any]:
+        self._forget_if_renamed(deployment, definitions)
         known: dict[str, StoredVariable] = {}
         for scope in (SHARED_SCOPE, deployment):
             if scope not in self._stored:
@@ -131,6 +133,14 @@ class PendingVariables:
                 self._stored[scope] = stored
                 if not self._looks_back:
                     self.settled[scope] = {}
+
+    def _forget_if_renamed(self, deployment: str, definitions: Sequence[VariableDefinition]) -> None:
+        """Forgets what an earlier try of this plan generated, if another run has taken the numbers in its DNS names."""
+        if named := [definition.options for definition in definitions if definition.consumes]:
+            if self._named.get(deployment, named) != named:
+                for name in (definition.name for definition in definitions):
+                    self.settled.get(scope_of(name, deployment), {}).pop(name, None)
+            self._named[deployment] = named
 
     def forget_generated(self) -> None:
         if not self._looks_back:

@@ -8,6 +8,7 @@ from typing import Any
 from planners.bosh_errors import BoshError, BoshText
 from planners.codes import Code
 from planners.deployments.context import DeploymentCatalog, PlanningContext
+from planners.deployments.variable_links import made_up_value, with_link_names
 from planners.documents import interpolate, references
 from planners.documents.interpolation import (
     inert_variables,
@@ -46,16 +47,27 @@ def bind_filled(
         documents = [result.document for result in results]
         read.update(*(result.used for result in results))
     absent = context.lookups.look_up(name, lambda: _names_needed(documents) - given.keys())
-    declared, values = _declared_values(context, name, documents[len(configs.cloud) :], given)
+    declared, definitions, values = _declarations(context, name, documents[len(configs.cloud) :], given)
     read.update(declared)
-    faults = problems.errors
-    try:
+
+    def bound(values: Mapping[str, Any]) -> Deployment:
         *filled, manifest = _filled(context, documents, declared, values, given, read, absent)
         cloud, runtime = tuple(filled[: len(configs.cloud)]), tuple(filled[len(configs.cloud) :])
         strategy = context.observations.settings.default_vm_strategy
         return bind(
             manifest, replace(configs, cloud=cloud, runtime=runtime, default_vm_strategy=strategy), catalog, problems
         )
+
+    if not problems.errors and any(definition.consumes for definition in definitions):
+        # The links must be known before anything is generated, so the manifest is first bound with made-up values.
+        draft = bound({definition.name: made_up_value(definition) for definition in definitions} | dict(values))
+        definitions = with_link_names(definitions, given, draft, context.naming(draft), problems)
+    if not problems.errors:
+        with problems.collecting():
+            values = context.lookups.variables(name, definitions, given)
+    faults = problems.errors
+    try:
+        return bound(values)
     except DirectorError as error:
         # After a faulty declaration nothing is generated, so the lack of those values only follows from it.
         lacking = tuple(f"(({variable}{end}" for variable in declared for end in ("))", ".")) if faults else ()
@@ -78,10 +90,13 @@ def _names_needed(documents: Sequence[Any]) -> set[str]:
     return names - {GROUPS, NESTED}
 
 
-def _declared_values(
+def _declarations(
     context: PlanningContext, name: str, documents: Sequence[Any], given: Mapping[str, Any]
-) -> tuple[set[str], Mapping[str, Any]]:
-    """The names that are declared, rightly or not, and all values. Faults are left in `context.problems`."""
+) -> tuple[set[str], list[VariableDefinition], Mapping[str, Any]]:
+    """The names that are declared, rightly or not, the valid definitions, and the values that need none.
+
+    Faults are left in `context.problems`.
+    """
     values = context.lookups.variables(name, (), given)
     declared: set[str] = set()
     definitions: list[VariableDefinition] = []
@@ -90,11 +105,7 @@ def _declared_values(
         with context.problems.collecting():
             declared.update(str(entry.get("name")) for entry in declared_entries(document))
     known = declared | (values.keys() - given.keys())
-    definitions = [definition.following({}, known) for definition in definitions]
-    if not context.problems.errors:
-        with context.problems.collecting():
-            values = context.lookups.variables(name, definitions, given)
-    return declared, values
+    return declared, [definition.following({}, known) for definition in definitions], values
 
 
 def _filled(

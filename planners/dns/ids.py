@@ -49,7 +49,8 @@ def links_of_job(job: Job) -> list[tuple[str, str]]:
 
 
 def _links_of(group: Group) -> Iterator[str]:
-    return (link_group(*link) for job in group.jobs for link in links_of_job(job))
+    yield from (link_group(*link) for job in group.jobs for link in links_of_job(job))
+    yield from (link_group(name, "disk") for name in group.named_disks)
 
 
 def _aliases_of(desired: Deployment) -> dict[str, tuple[DnsAlias, ...]]:

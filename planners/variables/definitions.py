@@ -35,6 +35,12 @@ class VariableDefinition:
     update_mode: UpdateMode = UpdateMode.NO_OVERWRITE
     at: Location | None = None
     waits_for_stemcell: bool = False  # `update.strategy: on-stemcell-change`
+    consumes: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    former_options: Mapping[str, Any] | None = field(default=None, repr=False)
+    """The options without the names of the links that it `consumes`, while there is no DNS to make those matter.
+
+    `converge` keeps a value that was made from these.
+    """
 
     @property
     def ca(self) -> str | None:
@@ -109,9 +115,7 @@ def read_definition(
         cause = f"{subject} has no value, and one of type {entry['type']!r} is not generated"
         fix = f"supply its value with -v {name}=VALUE or -l FILE"
         raise DirectorError(Code.VariablesInvalidFormat, cause, fix, location_of(entry, "type"))
-    if entry.get("consumes"):
-        warning = f"{subject}: 'consumes' is not implemented, so links add no names to the certificate"
-        problems.warn(f"{warning}; list them in options.alternative_names", location_of(entry, "consumes"))
+    is_ignored = at and at.is_stored and not isinstance(entry.get("consumes"), dict)  # As it was when it was stored.
     update = _mapping(entry, "update", subject)
     check_keys(update, ("strategy",), subject, problems)
     definition = VariableDefinition(
@@ -121,6 +125,7 @@ def read_definition(
         UpdateMode(_choice(entry, "update_mode", [mode.value for mode in UpdateMode], default_mode, subject)),
         at,
         waits_for_stemcell=_choice(update, "strategy", _STRATEGIES, "on-deploy", subject) != "on-deploy",
+        consumes={} if is_ignored else _mapping(entry, "consumes", subject),
     )
     read_options(definition.type, definition.options, subject, at, problems)
     return definition

@@ -101,6 +101,10 @@ def make_variable(
     made_from = digest([definition.type, options, ca.get("certificate") if isinstance(ca, Mapping) else None])
     if old and definition.update_mode == UpdateMode.CONVERGE and old.options_digest == made_from:
         return old
+    if old and definition.update_mode == UpdateMode.CONVERGE and definition.former_options is not None:
+        former = replace(definition, options=definition.former_options, former_options=None)
+        if make_variable(former, old, known, lambda *_: None) is old:
+            return old
     return StoredVariable(generate(definition, options, ca), made_from)
 
 

@@ -89,17 +89,6 @@ def test_every_problem_is_reported_once_with_the_file_that_brought_it(cli):
     assert all(text in message for text in ("ops.yml:3:", "did you mean 'small'", "did you mean 'signalling'"))
 
 
-def test_what_is_not_implemented_is_said_at_plan_time(cli):
-    certificate = {"name": "tls", "type": "certificate", "options": {"is_ca": True, "common_name": "a"}}
-    certificate["consumes"] = {"alternative_name": {"from": "db"}}
-    features = {"use_dns_addresses": True}
-
-    warnings = " ".join(cli.plan(greeting("hi", features=features, variables=[certificate]))["warnings"])
-
-    assert "'consumes'" in warnings
-    assert "get IP addresses in place of DNS names" in warnings
-
-
 def test_apply_does_the_saved_plan_whatever_became_of_its_files(cli):
     secret = greeting("((word))-((generated))", 2, variables=[{"name": "generated", "type": "password"}])
     planned = cli.plan(secret, "-v", "word=s3cret", "--out", "saved")

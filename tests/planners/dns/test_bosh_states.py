@@ -20,7 +20,7 @@ from planners.instances.instance_specs import template_view
 from tests.support.environment import require_program, require_shared
 
 _COPY = re.compile(r"^COPY public\.(\w+) \((.*?)\) FROM stdin;\n(.*?)^\\\.$", re.MULTILINE | re.DOTALL)
-STATES = ["simple", "simple-282.0.9", "troubled"]
+STATES = ["simple", "simple-282.0.9", "estate", "troubled"]
 
 
 class Bosh:

@@ -56,12 +56,6 @@ def test_a_ca_may_come_from_elsewhere():
     assert (len(definitions), problems.errors) == (3, ())
 
 
-def test_names_from_links_are_said_to_be_unsupported():
-    _, problems = definitions_of("name: a, type: certificate, options: {is_ca: true}, consumes: {common_name: {}}")
-    (warning,) = problems.warnings
-    assert "'consumes' is not implemented" in warning
-
-
 def test_the_variables_of_real_manifests_are_valid():
     problems = ProblemCollector()
     manifests = require_shared("corpus/deployments").glob("*/manifest.yml")
