@@ -309,6 +309,12 @@ class Director:
 
         return inspection.deployments(self._workspace)
 
+    def set_teams(self, deployment: str, teams: str | Sequence[str]) -> None:
+        """Replaces the teams that own a deployment and those nested in it."""
+        from director.operations.teams import set_teams
+
+        set_teams(self._workspace, self._operator, deployment, _listed(teams))
+
     def manifest(self, deployment: str) -> str:
         """Returns the manifest of the last deploy that succeeded or, if none has, of the last attempt."""
         from director.operations import inspection

@@ -20,7 +20,7 @@ class Teams(Repository):
     def put(self, kind: Kind, member: str | int, teams: Collection[str]) -> None:
         with self._database.writing():
             self._database.change(Membership.delete().where(Membership.kind == kind, Membership.member == str(member)))
-            self._database.put(Membership, [(kind, str(member), team) for team in set(teams)])
+            self._database.add_new(Membership, [(kind, str(member), team) for team in set(teams)])
 
     def of(self, kind: Kind, member: str | int) -> tuple[str, ...]:
         query = Membership.select(Membership.team).where(Membership.kind == kind, Membership.member == str(member))

@@ -171,6 +171,8 @@ class Code(IntEnum):
     UAAAuthorizationError = 610000
     InvalidYamlError = 710000
 
+    UnauthorizedToAccessDeployment = 600000
+
     BadUsage = 900000
     FileUnreadable = 900001
     LimitExceeded = 900002

@@ -1,16 +1,18 @@
 """Stores configs. As in BOSH a faulty cloud or runtime config is stored too, but what is wrong is said at once."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from director.clouds.cpi_configs import check_cpi_config
 from director.credentials.sources import Sources
 from director.options import Operator
-from director.pipeline.configs import CLOUD, CPI, RESURRECTION, RUNTIME, configs_in_force
+from director.pipeline.configs import CLOUD, CPI, DEFAULT, RESURRECTION, RUNTIME, configs_in_force
 from director.pipeline.inputs import read_config
 from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.configs import Config
 from planners.codes import Code
+from planners.documents.tree import location_of
 from planners.errors import DirectorError, Location, ProblemCollector, suggest
 from planners.manifests.configs import check_cloud_config, check_runtime_config
 from planners.manifests.loading import Document
@@ -27,14 +29,24 @@ class ConfigUpdate:
 
 
 def update_config(
-    workspace: Workspace, operator: Operator, type: str, name: str, config: Document, sources: Sources
+    workspace: Workspace,
+    operator: Operator,
+    type: str,
+    name: str,
+    config: Document,
+    sources: Sources,
+    team: str | None = None,
 ) -> ConfigUpdate:
+    """Stores a config. With a `team` it becomes that team's, and otherwise it keeps the owner that it has."""
     if not all(part and part.isprintable() for part in (type, name)):
         raise DirectorError(Code.ValidationInvalidValue, "a config needs a type and a name, of printable characters")
     loaded, evaluated = read_config(config, f"{type} config", sources, operator.reads_files)
     if not isinstance(loaded.document, dict):
         at = Location(str(loaded.path)) if loaded.path else None
         raise DirectorError(Code.ValidationInvalidType, f"a {type} config must be a mapping", "check the file", at)
+    latest = workspace.store.configs.get(type, name)
+    if team or (latest and latest.team):
+        _check_for_a_team(type, name, loaded.document)
     if type == RESURRECTION:  # No later plan would show its faults.
         read_rules(loaded.document, name)
     if type == CPI:
@@ -44,7 +56,7 @@ def update_config(
         check(loaded.document, problems)
     evaluated.save()
     workspace.begin().variables.remember_config_values(evaluated.given.values())
-    stored = _put(workspace, operator, type, name, loaded.text)
+    stored = _put(workspace, operator, type, name, loaded.text, team)
     assert stored is not None
     return ConfigUpdate(stored, problems.warnings)
 
@@ -73,11 +85,28 @@ def get_config(workspace: Workspace, type: str, name: str) -> Config:
     return found
 
 
-def _put(workspace: Workspace, operator: Operator, type: str, name: str, text: str | None) -> Config | None:
+def _check_for_a_team(type: str, name: str, document: dict[str, Any]) -> None:
+    """Refuses a team's config that would reach beyond the team's deployments."""
+    if type in (CPI, RESURRECTION):
+        cause = f"a {type} config applies to the whole director, so it cannot be a team's"
+        raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, "have an admin store it")
+    if type in (CLOUD, RUNTIME) and name == DEFAULT:
+        cause = f"the {type} config {DEFAULT!r} is the one that all deployments share"
+        raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, "give a team's config another name")
+    releases = document.get("releases") if type == RUNTIME else None
+    for release in releases if isinstance(releases, list) else ():
+        if isinstance(release, dict) and "url" in release:
+            cause, at = "a team's config cannot bring a release with it", location_of(release, "url")
+            raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, "have it uploaded, and remove 'url'", at)
+
+
+def _put(
+    workspace: Workspace, operator: Operator, type: str, name: str, text: str | None, team: str | None = None
+) -> Config | None:
     store = workspace.begin()
     with store.database.writing():
         record_event(store, operator, "update" if text else "delete", f"{type}-config", name)
-        return store.configs.put(type, name, text)
+        return store.configs.put(type, name, text, team)
 
 
 def _not_found(workspace: Workspace, type: str, name: str) -> DirectorError:

@@ -1,11 +1,10 @@
 """What a deploy that brings a cloud config changes in the stored one, and what that means for other deployments."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from director.pipeline.configs import CLOUD, DEFAULT, configs_in_force
 from director.workspace import Workspace
-from models.configs import Config
 from models.revisions import Inputs
 from planners.deployments.history import Revision
 from planners.digests import as_json
@@ -27,20 +26,16 @@ def cloud_config_changes(
     """The change that storing `new` as the default makes, if any. `planned` names the deployments of the plan."""
     if new is None:
         return ()
-    before, after = ([c for c in configs_in_force(workspace, given) if c.type == CLOUD] for given in (None, new))
-    old = next((load(config.text, "cloud config") for config in before if config.name == DEFAULT), None)
+    before = (config for config in configs_in_force(workspace) if (config.type, config.name) == (CLOUD, DEFAULT))
+    old = next((load(config.text, "cloud config") for config in before), None)
     if not differ(old, new.document):
         return ()
-    effects = tuple(_effects(workspace, before, after, planned, plan_again))
+    effects = tuple(_effects(workspace, new, planned, plan_again))
     return (ConfigChange(CLOUD, DEFAULT, as_json(old or {}), as_json(new.document), effects),)
 
 
 def _effects(
-    workspace: Workspace,
-    before: Sequence[Config],
-    after: Sequence[Config],
-    planned: Collection[str],
-    plan_again: PlanAgain,
+    workspace: Workspace, cloud_config: Loaded, planned: Collection[str], plan_again: PlanAgain
 ) -> Iterator[ConfigEffect]:
     """Yields what the new cloud config would do to each other deployment at its next deploy.
 
@@ -48,7 +43,9 @@ def _effects(
     """
     store = workspace.store
 
-    def attempt(revision: Revision, cloud_configs: Sequence[Config]) -> Plan | DirectorError:
+    def attempt(revision: Revision, default: Loaded | None) -> Plan | DirectorError:
+        in_force = configs_in_force(workspace, default, store.teams.of("deployment", revision.deployment))
+        cloud_configs = (config for config in in_force if config.type == CLOUD)
         inputs = store.revisions.inputs(revision)
         others = (config for config in inputs.configs if config.type != CLOUD)
         try:
@@ -59,10 +56,10 @@ def _effects(
     for name, record in store.deployments.records().items():
         if name in planned or record.parent or record.deleting or not (revision := store.revisions.in_force(name)):
             continue
-        new = attempt(revision, after)
+        new = attempt(revision, cloud_config)
         if isinstance(new, Plan) and new.is_empty:
             continue
-        old = attempt(revision, before)
+        old = attempt(revision, None)
         if isinstance(new, DirectorError):
             known = {problem.cause for problem in old.problems} if isinstance(old, DirectorError) else set()
             if cause := next((problem.cause for problem in new.problems if problem.cause not in known), None):

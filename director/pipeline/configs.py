@@ -1,6 +1,6 @@
 """Reads the configs that a plan is made with."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from director.clouds.drivers import traits_of
 from director.workspace import Workspace
@@ -13,18 +13,22 @@ CLOUD, RUNTIME, CPI, RESURRECTION = "cloud", "runtime", "cpi", "resurrection"
 DEFAULT = "default"
 
 
-def configs_in_force(workspace: Workspace, cloud_config: Loaded | None = None) -> list[Config]:
+def configs_in_force(
+    workspace: Workspace, cloud_config: Loaded | None = None, teams: Collection[str] | None = None
+) -> list[Config]:
     """Returns the stored configs, with `cloud_config`, if it is given, as the default cloud config.
+
+    With `teams`, it returns only those that apply to a deployment of these teams.
 
     A built-in cloud adds a cloud config of its own. That one gives way to a stored default, and to any stored cloud
     config with a `compilation` block, which can stand alone.
     """
-    configs = workspace.store.configs.current()
+    configs = [c for c in workspace.store.configs.current() if teams is None or c.team in (None, *teams)]
     if cloud_config:
         others = (config for config in configs if (config.type, config.name) != (CLOUD, DEFAULT))
         return sorted([Config(CLOUD, DEFAULT, str(cloud_config.text)), *others], key=lambda c: (c.type, c.name))
     default = traits_of(workspace).default_cloud_config
-    if default and not any(map(_stands_alone, configs)):
+    if default and not any(_stands_alone(config) for config in configs if teams or not config.team):
         return [Config(CLOUD, DEFAULT, default), *configs]
     return configs
 
@@ -33,7 +37,9 @@ def _stands_alone(config: Config) -> bool:
     return config.type == CLOUD and (config.name == DEFAULT or "compilation" in (load(config.text, config.name) or {}))
 
 
-def as_documents(configs: Sequence[Config], cloud_config: Loaded | None = None, of_revision: bool = False) -> Configs:
+def as_documents(
+    configs: Sequence[Config], teams: tuple[str, ...], cloud_config: Loaded | None = None, of_revision: bool = False
+) -> Configs:
     """Parses configs for the planner.
 
     `cloud_config` is the default one as it was just read from its file, so that errors can name that file.
@@ -49,4 +55,4 @@ def as_documents(configs: Sequence[Config], cloud_config: Loaded | None = None, 
             if config.type == type
         )
 
-    return Configs(documents(CLOUD), documents(RUNTIME), documents(CPI))
+    return Configs(documents(CLOUD), documents(RUNTIME), documents(CPI), teams)

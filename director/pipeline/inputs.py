@@ -31,6 +31,9 @@ class Submission:
     save_variables: Callable[[], None] = field(default=lambda: None, repr=False)
     credentials: frozenset[str] = frozenset()
     """The names in `given` that the manifest uses as credentials."""
+    teams: tuple[str, ...] = ()
+    """The teams for which it is submitted. They own the deployment if it is new, and otherwise one of them must."""
+    fetches_releases: bool = True
 
     @property
     def deployment(self) -> str:

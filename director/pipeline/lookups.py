@@ -49,6 +49,7 @@ class StoredLookups:
         self.renderer = TemplateRenderer(self._job_archive, self._secrets)
         self.incoming: dict[str, Incoming] = {}
         """The releases that the manifest's URLs bring, by URL."""
+        self.fetches_releases = True
         self.warnings: set[str] = set()
         self._values: dict[str, Mapping[str, Any]] = {}
         self._opened: dict[str, OpenedRelease] = {}
@@ -68,7 +69,7 @@ class StoredLookups:
             ref = replace(ref, version=self.pins[deployment].releases.get(ref.name, ref.version), url=None)
         stored = [Release(found.name, found.version) for found in artifacts.release_versions()]
         is_stored = any((found.name, found.version) == (ref.name, ref.version) for found in stored)
-        may_open = ref.url and (self.folder or _is_remote(ref.url))
+        may_open = self.fetches_releases and ref.url and (self.folder or _is_remote(ref.url))
         if ref.url and may_open:
             if is_stored and f"{ref.name}/{ref.version}" not in self._insufficient:
                 self._unread.add(f"{ref.name}/{ref.version}")

@@ -23,6 +23,7 @@ from director.workspace import Workspace
 from models.configs import Config
 from models.revisions import Inputs, Pins
 from models.variables import RETIRED_SCOPE, ROTATIONS_SCOPE, scope_of
+from planners.codes import Code
 from planners.deployments.context import PlanningContext
 from planners.deployments.exports import Export, plan_export
 from planners.deployments.from_manifest import plan_manifest
@@ -69,11 +70,13 @@ class ManifestDraft:
         if pinning:
             state = pinning.state(state, workspace.store.deployments.tree(self.deployment))
         stored_configs = workspace.store.configs.current()
-        configs = self.earlier[1].configs if self.earlier else configs_in_force(workspace, submission.cloud_config)
+        teams = self._teams()
+        in_force = partial(configs_in_force, workspace, submission.cloud_config, teams)
+        configs = self.earlier[1].configs if self.earlier else in_force()
         planning = partial(
             plan_manifest,
             submission.document,
-            as_documents(configs, submission.cloud_config, of_revision=self.earlier is not None),
+            as_documents(configs, teams, submission.cloud_config, of_revision=self.earlier is not None),
             state,
             self.lookups,
             request,
@@ -111,7 +114,7 @@ class ManifestDraft:
             workspace.store.deployments.snapshot(self.deployment),
             workspace.store.configs.current(),
         )
-        configs = as_documents(self.earlier[1].configs, None, of_revision=True)
+        configs = as_documents(self.earlier[1].configs, self._teams(), of_revision=True)
         observations = observe_for_manifest(workspace, self.deployment, snapshot, request, self.earlier)
         context = PlanningContext(self.deployment, configs, snapshot.state, self.lookups, observations, request)
         plan, packages = plan_export(export, self.deployment, submission.document, submission.given, context)
@@ -119,6 +122,16 @@ class ManifestDraft:
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
         proposal, pinning = Proposal(plan, basis, self.lookups.renderer), self.lookups.pinning
         return pinning.proposal(proposal, snapshot.state) if pinning else proposal, packages
+
+    def _teams(self) -> tuple[str, ...]:
+        """The teams that own the deployment, or will once it is created."""
+        owners, submitters = self.workspace.store.teams.of_deployment(self.deployment), self.submission.teams
+        if owners is None:
+            return submitters
+        if submitters and set(owners).isdisjoint(submitters):
+            cause = f"deployment {self.deployment!r} does not belong to {' or '.join(submitters)}"
+            raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, "give yours another name")
+        return owners
 
     def _fetching_what_lacks(self, planning: Callable[[], Plan]) -> Plan:
         """Plans, and plans again with a release from its URL if the stored one is compiled for other stemcells."""
@@ -196,6 +209,8 @@ class ManifestDraft:
             self.lookups.pending_variables.store(store.variables)
             if rotations := self.lookups.pending_variables.rotations:
                 rotations.store()
+            if self.deployment not in plan.before.deployments:
+                store.teams.put("deployment", self.deployment, submission.teams)
             used = list(configs)
             if submission.cloud_config and (new := store.configs.put(CLOUD, DEFAULT, submission.cloud_config.text)):
                 used = [new if (config.type, config.name) == (CLOUD, DEFAULT) else config for config in configs]
@@ -259,6 +274,7 @@ def drafting(
             workspace.variables.reveal([values_of(earlier[1], name).generated for name in pins])
         pending = pinning.variables if pinning else PendingVariables(variables or {}, looks_back=earlier is not None)
         lookups = StoredLookups(workspace, Path(scratch), submission.folder, pins, pending, pinning)
+        lookups.fetches_releases = submission.fetches_releases
         with lookups.renderer:
             yield ManifestDraft(workspace, submission, lookups, seed or uuid4().hex, earlier)
 

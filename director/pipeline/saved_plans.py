@@ -75,10 +75,11 @@ class SavedPlan:
         if not revisions or revisions[-1].status is RevisionStatus.SUCCEEDED:
             return False
         inputs = store.revisions.inputs(revisions[-1])
+        configs = configs_in_force(workspace, teams=store.teams.of_deployment(deployment) or ())
         return (
             inputs.seed == self.seed
             and (record is None or record.unfinished == self.request.signature)
-            and [config.text for config in inputs.configs] == [config.text for config in configs_in_force(workspace)]
+            and [config.text for config in inputs.configs] == [config.text for config in configs]
             and are_stored(store.variables, self.variables)
         )
 

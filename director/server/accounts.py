@@ -2,8 +2,10 @@
 
 import re
 import secrets
+from collections.abc import Sequence
 
 from director.credentials.passwords import ADMIN, derived_password, generated_password, hash_password, new_salt
+from director.operations.teams import check_team_names
 from director.options import Operator
 from director.tasks.running import record_event
 from director.workspace import Workspace
@@ -21,8 +23,8 @@ _SHORTEST_PASSWORD = 12
 
 
 def ensure_admin(store: Store) -> None:
-    """Creates the user `admin` with a generated password, unless some user is an admin already."""
-    if all(user.role is not Role.ADMIN for user in store.users.all()):
+    """Creates the user `admin` with a generated password, unless the director has an admin already."""
+    if all(user.role is not Role.ADMIN or store.teams.of("user", user.name) for user in store.users.all()):
         store.users.add(_with_password(store, ADMIN, Role.ADMIN, None)[0])
 
 
@@ -37,18 +39,25 @@ def admin_password(store: Store) -> str:
     )
 
 
-def create_user(workspace: Workspace, operator: Operator, name: str, role: Role, password: str | None) -> str:
-    """Creates a user and returns the password, which is generated unless it is given."""
+def create_user(
+    workspace: Workspace, operator: Operator, name: str, role: Role, password: str | None, teams: Sequence[str] = ()
+) -> str:
+    """Creates a user and returns the password, which is generated unless it is given.
+
+    With `teams`, the role holds only for what they own.
+    """
     if not _NAME.fullmatch(name) or name == RESURRECTOR:
         fix = f"use up to 64 letters, digits and . _ @ -, and not {RESURRECTOR!r}"
         raise DirectorError(Code.BadUsage, f"{name!r} cannot be a user's name", fix)
     _check(password)
+    check_team_names(teams)
     store = workspace.begin()
     user, password = _with_password(store, name, role, password)
     with store.database.writing():
         if not store.users.add(user):
             fix = f"give it a new password with '{command('reset-password', name)}', or delete it first"
             raise DirectorError(Code.BadUsage, f"there is a user {name!r} already", fix)
+        store.teams.put("user", name, teams)
         record_event(store, operator, "create", "user", name)
     return password
 

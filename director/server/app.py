@@ -16,10 +16,11 @@ from starlette.routing import Route
 
 from director.redaction import without_paths
 from director.server.authentication import Authenticator
+from director.server.authorization import Access
 from director.server.log import log_fault
 from director.server.metrics import Metrics
 from director.server.queue import TaskQueue
-from director.server.requests import Access, ApiRequest, Endpoint, RefusalError, forbidden, unsupported
+from director.server.requests import ApiRequest, Endpoint, RefusalError, unsupported
 from director.server.routes import ENDPOINTS
 from director.server.uploads import new_upload
 from director.tasks.hints import error_for_bosh_cli
@@ -32,6 +33,7 @@ from planners.limits import MAX_FILE_BYTES
 T = TypeVar("T")
 
 _THREADS = 8
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="director"'}
 _METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS")
 _STATUSES = {
     Code.TaskNotFound: 404,
@@ -49,8 +51,8 @@ _STATUSES = {
 
 def endpoints(metrics: Metrics) -> list[Endpoint]:
     """Lists every endpoint that the server has. A request is answered by the first that matches."""
-    scraped = Endpoint("GET", "/metrics", Access.USER, lambda api_request: metrics.response())
-    others = (Endpoint(method, "/{route:path}", Access.USER, partial(_no_such_route, method)) for method in _METHODS)
+    scraped = Endpoint("GET", "/metrics", Access.READ, lambda api_request: metrics.response())
+    others = (Endpoint(method, "/{route:path}", Access.TASK, partial(_no_such_route, method)) for method in _METHODS)
     return [*ENDPOINTS, scraped, *others]
 
 
@@ -72,7 +74,7 @@ class _Gate:
         self._lister = ThreadPoolExecutor(1, "listing")
         self._turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_THREADS // 2))
         """No route may take all the threads."""
-        self._authenticator = Authenticator(workspace.store.users, self._threads)
+        self._authenticator = Authenticator(workspace, self._threads)
 
     def guarding(self, endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
         async def respond(request: Request) -> Response:
@@ -97,19 +99,19 @@ class _Gate:
         return respond
 
     async def _answer(self, endpoint: Endpoint, request: Request) -> Response:
-        user = await self._authenticator.user(request.headers.get("Authorization", ""))
+        user = await self._authenticator.caller(request.headers.get("Authorization", ""))
         if user is None and endpoint.access is not Access.ANYONE:
-            return PlainTextResponse("Not authorized\n", 401, {"WWW-Authenticate": 'Basic realm="director"'})
+            return PlainTextResponse(f"Not authorized: {request.url.path!r}\n", 401, _CHALLENGE)
         api_request = ApiRequest(
             self._workspace, self._queue, user, request.path_params, request.query_params, request.headers
         )
-        if endpoint.access is Access.ADMIN and not api_request.is_admin:
-            raise forbidden()
         if any("\0" in text for text in (*api_request.path.values(), *api_request.query.values())):
             raise DirectorError(Code.BadUsage, "a name cannot have a NUL character")
+        if user and not user.may(endpoint.access):
+            await self._on_thread(api_request.admit, endpoint.access)
         if endpoint.takes_upload and not request.headers.get("Content-Type", "").startswith("application/json"):
             return await self._answer_upload(endpoint, api_request, request)
-        if endpoint.access is Access.ADMIN:  # No other route has a use for a body.
+        if endpoint.access.changes:  # No other route has a use for a body.
             chunks = [chunk async for chunk in _limited(request, MAX_FILE_BYTES, "make it smaller")]
             api_request = replace(api_request, body=b"".join(chunks))
         if endpoint.reads_all:

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from director.pipeline.configs import CLOUD, RUNTIME
+from director.pipeline.configs import CLOUD, RUNTIME, configs_in_force
 from director.pipeline.lookups import StoredLookups
 from director.pipeline.variables import PendingVariables
 from director.server.diffs import Line, diff
 from director.workspace import Workspace
 from models.configs import Config
-from models.revisions import Inputs, Pins
+from models.revisions import Pins
 from planners.documents import load
 from planners.documents.expansion import expand
 from planners.errors import DirectorError, ProblemCollector
@@ -25,20 +26,29 @@ _Documents = dict[tuple[str, str], Any]
 
 
 def deployment_diff(
-    workspace: Workspace, name: str, last: Inputs | None, manifest: Any, configs: Sequence[Config], redact: bool
+    workspace: Workspace, name: str, teams: Sequence[str], manifest: Any, redact: bool, redact_configs: bool
 ) -> list[Line]:
-    """Compares the inputs of a deployment's `last` revision with a new manifest and the present configs."""
-    before = _documents(workspace, name, load(last.manifest, "manifest"), last.configs, last.pins) if last else {}
-    after = _documents(workspace, name, manifest, configs, {})
+    """Compares the inputs of a deployment's revision in force with a new manifest and the present configs."""
+    store = workspace.store
+    revision = store.revisions.in_force(name) if name in store.deployments.stamps() else None
+    last = store.revisions.inputs(revision) if revision else None
+    documents = partial(_documents, workspace, name, teams)
+    before = documents(load(last.manifest, "manifest"), last.configs, last.pins) if last else {}
+    after = documents(manifest, configs_in_force(workspace, teams=teams), {})
     lines: list[Line] = []
     for key in sorted({*before, *after} - {_MANIFEST}):
-        if changes := diff(before.get(key), after.get(key), redact):
+        if changes := diff(before.get(key), after.get(key), redact_configs):
             lines += [(f"# {key[0]} config {key[1]!r}", None), *changes, ("", None)]
     return lines + diff(before.get(_MANIFEST), after[_MANIFEST], redact)
 
 
 def _documents(
-    workspace: Workspace, name: str, manifest: Any, configs: Sequence[Config], pins: Mapping[str, Pins]
+    workspace: Workspace,
+    name: str,
+    teams: Sequence[str],
+    manifest: Any,
+    configs: Sequence[Config],
+    pins: Mapping[str, Pins],
 ) -> _Documents:
     """The configs by type and name, and the manifest, as they bear on the deployment."""
 
@@ -48,7 +58,7 @@ def _documents(
     manifest = expand(manifest)
     lookups = StoredLookups(workspace, Path(), None, pins, PendingVariables({}))  # It is asked about no URL.
     _resolve_releases(name, manifest, lookups)
-    runtime = applicable(loaded(RUNTIME), manifest, _resolve_stemcells(name, manifest, lookups))
+    runtime = applicable(loaded(RUNTIME), manifest, _resolve_stemcells(name, manifest, lookups), teams)
     return {
         **{(CLOUD, key): config for key, config in loaded(CLOUD).items()},
         **{(RUNTIME, key): config for key, config in runtime.items()},

@@ -6,6 +6,7 @@ That way a task and its encrypted arguments are stored in one transaction, and o
 import hmac
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,7 @@ class TaskQueue:
         upload: Path | None = None,
         slot: str | None = None,
         context_id: str = "",
+        teams: Sequence[str] = (),
     ) -> int:
         """Queues a task and returns its id. Raises `ConflictError` if another task holds the `slot`.
 
@@ -59,13 +61,13 @@ class TaskQueue:
         if upload:
             make_durable(upload)
         elif not slot:
-            asked = to_text([user, context_id, kind, queued_task])
+            asked = to_text([user, teams, context_id, kind, queued_task])
             request = hmac.digest(store.cipher.key, asked.encode(), "sha256").hex()
         since = time.time() - _RETRY_WINDOW_SECONDS
         with store.database.writing():
             if request and (earlier := store.work.repeated(request, queued_task.deployment, since)):
                 return earlier
-            task = store.tasks.add(queued_task.description, queued_task.deployment, user, context_id)
+            task = store.tasks.add(queued_task.description, queued_task.deployment, user, context_id, teams)
             self._runs[queued_task.lane](number=task, payload=[kind, queued_task], slot=slot, request=request)
             if upload:
                 give_to_task(self._workspace, upload, task)

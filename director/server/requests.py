@@ -1,9 +1,8 @@
 """What a route is given and may answer. A route is a plain function, which runs on a thread."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, auto
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,30 +12,23 @@ from starlette.responses import JSONResponse, Response
 
 from director.options import Operator
 from director.redaction import without_paths
+from director.server.authorization import Access, Caller
 from director.server.queue import TaskQueue
 from director.server.task_types import QueuedTask
 from director.workspace import Workspace
 from models.store import Store
-from models.users import Role, User
+from models.tasks import Viewer
 from planners.codes import Code
+from planners.documents import dump, load
 from planners.documents.text import decode
 from planners.errors import DirectorError
+from planners.views.comparison import redacted
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
-NOT_PERMITTED = 600000
-"""BOSH's error code for a request that the user is not permitted to make."""
 _LARGEST_NUMBER = 2**31 - 1
 _LONGEST_CONTEXT_ID = 64
-
-
-class Access(Enum):
-    """Who may call an endpoint."""
-
-    ANYONE = auto()
-    USER = auto()
-    ADMIN = auto()
 
 
 class RefusalError(Exception):
@@ -45,10 +37,6 @@ class RefusalError(Exception):
     def __init__(self, status: int, code: int, description: str, **more: object) -> None:
         super().__init__(description)
         self.response = JSONResponse({"code": code, "description": description, **more}, status)
-
-
-def forbidden() -> RefusalError:
-    return RefusalError(403, NOT_PERMITTED, "a read-only user can neither change anything nor read what may be secret")
 
 
 def not_one_of(choices: Iterable[str], cause: str) -> DirectorError:
@@ -65,7 +53,7 @@ class ApiRequest:
 
     workspace: Workspace
     queue: TaskQueue
-    user: User | None
+    user: Caller | None
     path: Mapping[str, str]
     query: QueryParams
     headers: Headers
@@ -78,25 +66,79 @@ class ApiRequest:
         return self.workspace.store
 
     @property
-    def operator(self) -> Operator:
+    def caller(self) -> Caller:
         assert self.user is not None
-        return Operator(name=self.user.name, reads_files=False)
+        return self.user
+
+    @property
+    def operator(self) -> Operator:
+        return Operator(name=self.caller.name, reads_files=False)
+
+    @cached_property
+    def owners(self) -> Sequence[str]:
+        """The teams that own the deployment in the path, if there is one."""
+        name = self.path.get("deployment")
+        return (name and self.store.teams.of_deployment(name)) or ()
 
     @property
     def is_admin(self) -> bool:
-        return self.user is not None and self.user.role is Role.ADMIN
+        """Whether the caller is an admin of the director, or of the deployment in the path."""
+        return self.caller.may(Access.ADMIN, self.owners)
+
+    @property
+    def viewer(self) -> Viewer | None:
+        """The limit on the tasks and events that the caller sees, if there is one."""
+        return None if self.caller.may(Access.READ) else Viewer(self.caller.name, self.caller.teams)
+
+    def require(self, access: Access, teams: Collection[str] = ()) -> None:
+        """Refuses the request unless the caller has this access to something that `teams` own."""
+        caller, code = self.caller, Code.UnauthorizedToAccessDeployment
+        if caller.may(access, teams):
+            return
+        if caller.has_token:  # Only after a 401 does the CLI fetch a new token, which may have more scopes.
+            raise RefusalError(401, code, f"Require one of the scopes: {', '.join(caller.scopes_for(access, teams))}")
+        if caller.may(Access.TEAM_ADMIN, caller.teams) or not caller.may(Access.READ, teams):
+            raise RefusalError(403, code, f"a user of {' and '.join(caller.teams)} cannot reach beyond what that owns")
+        raise RefusalError(403, code, "a read-only user can neither change anything nor read what may be secret")
+
+    def admit(self, access: Access) -> None:
+        """Refuses a caller who may not use an endpoint of this access. A missing deployment is reported as such."""
+        teams = self.caller.teams
+        if not access.is_for_any_team and "deployment" in self.path and self.caller.may(access, teams):
+            self.store.deployments.record(self.path["deployment"])
+        self.require(access, teams if access.is_for_any_team else self.owners)
+
+    def visible_deployments(self) -> Callable[[str], bool]:
+        """Returns a test of whether the caller may see the deployment of a name."""
+        caller = self.caller
+        if caller.may(Access.READ):
+            return lambda name: True
+        return {
+            name for name, teams in self.store.teams.of_deployments().items() if caller.may(Access.READ, teams)
+        }.__contains__
 
     @property
     def deployment(self) -> str:
         """The name of the deployment in the path. Raises an error if there is no such deployment."""
         return self.store.deployments.record(self.path["deployment"]).name
 
-    def visible_part(self, error: str) -> str:
-        """Returns as much of an error message as this user may see.
+    def visible_part(self, error: str, task: int | None) -> str:
+        """Returns as much of a task's error message as this user may see.
 
         After its first line an error may quote a script's output or a job's log, which is for admins.
         """
-        return without_paths(error if self.is_admin else error.partition("\n")[0], self.workspace.path)
+        first_line, more, _ = error.partition("\n")
+        is_whole = not more or self.is_admin or (task is not None and self.administers_task(task))
+        return without_paths(error if is_whole else first_line, self.workspace.path)
+
+    def administers_task(self, task: int) -> bool:
+        return self.caller.may(Access.ADMIN, self.store.teams.of("task", task))
+
+    def shown(self, document: str, teams: Collection[str], is_all_secret: bool = False) -> str:
+        """Returns a manifest or a config that `teams` own as it is for an admin, and otherwise redacted."""
+        if self.caller.may(Access.ADMIN, teams):
+            return document
+        return dump(redacted(load(document, "document", is_stored=True), is_all_secret))
 
     def flag(self, name: str) -> bool:
         return self.query.get(name) == "true"
@@ -114,13 +156,13 @@ class ApiRequest:
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
             raise DirectorError(Code.BadUsage, f"the request's body cannot be read: {error}") from None
 
-    def submit(self, queued_task: QueuedTask) -> Response:
+    def submit(self, queued_task: QueuedTask, teams: Sequence[str] = ()) -> Response:
         """Queues a task and redirects to it. The Location is relative, so that it is right behind a proxy too."""
         context_id = self.headers.get("X-Bosh-Context-Id", "").encode("latin-1").decode(errors="replace")
         if len(context_id) > _LONGEST_CONTEXT_ID:
             cause = f"the header X-Bosh-Context-Id has more than {_LONGEST_CONTEXT_ID} characters"
             raise DirectorError(Code.ContextIdViolatedMax, cause, "send a shorter one")
-        task = self.queue.submit(queued_task, str(self.operator.name), self.upload, context_id=context_id)
+        task = self.queue.submit(queued_task, self.caller.name, self.upload, context_id=context_id, teams=teams)
         return Response(status_code=302, headers={"Location": f"/tasks/{task}"})
 
 

@@ -84,3 +84,12 @@ class Settings:
     config_server_client_secret: str | None = setting("config_server.uaa.client_secret", None, secret=True)
     config_server_uaa_ca_cert: str | None = setting("config_server.uaa.ca_cert", None)
     config_server_uaa_ca_cert_path: str | None = setting("config_server.uaa.ca_cert_path", None)
+    user_provider: str = setting("user_management.provider", "local", choices=("local", "uaa"))
+    uaa_url: str | None = setting("user_management.uaa.url", None)
+    uaa_urls: tuple[str, ...] = setting("user_management.uaa.urls", ())
+    uaa_public_key: str | None = setting("user_management.uaa.public_key", None)
+    uaa_symmetric_key: str | None = setting("user_management.uaa.symmetric_key", None, secret=True)
+
+    @property
+    def uses_uaa(self) -> bool:
+        return self.user_provider == "uaa"

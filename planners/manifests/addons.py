@@ -1,6 +1,6 @@
 """Addons: jobs that a manifest or a runtime config puts on every group that its rules select."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from planners.codes import Code
 from planners.frozen import frozen
@@ -26,9 +26,6 @@ class Addon:
     exclude: Rules
     has_valid_rules: bool
 
-    def selects(self, deployment: str, draft: DraftGroup) -> bool:
-        return self.matches(_traits(deployment, draft))
-
     def matches(self, traits: Mapping[str, Iterable[object]]) -> bool:
         """Whether the rules select a group that has these values for their criteria."""
         return _matches(self.include, traits) and not (self.exclude and _matches(self.exclude, traits))
@@ -46,17 +43,21 @@ def read_addons(document: Section, releases: Table[ReleaseRef], in_manifest: boo
     return addons
 
 
-def apply_addons(addons: Iterable[Addon], deployment: str, drafts: list[DraftGroup], binder: JobBinder) -> None:
+def apply_addons(
+    addons: Iterable[Addon], deployment: str, teams: Sequence[str] | None, drafts: list[DraftGroup], binder: JobBinder
+) -> None:
     """Add each addon's jobs to the groups that it selects.
 
     Addons are applied in order, so that a later one's `jobs` rule sees the jobs of an earlier one.
     """
     for addon in addons:
+        if teams is None and "teams" in {*addon.include, *addon.exclude}:
+            addon.section.warn("name", "it has a rule for 'teams'; offline, the deployment is taken to belong to none")
         chosen = []
         for draft in drafts:
             if not addon.has_valid_rules or not draft.can_be_filtered:
                 draft.jobs.is_complete = False
-            elif addon.selects(deployment, draft):
+            elif addon.matches(_traits(deployment, teams or (), draft)):
                 chosen.append(draft)
         if chosen:
             jobs = binder.bind_all(addon.section, addon.jobs, None, Code.DeploymentUnknownTemplate)
@@ -78,14 +79,14 @@ def _matches(rules: Rules, traits: Mapping[str, Iterable[object]]) -> bool:
     return all(not accepted.isdisjoint(traits[criterion]) for criterion, accepted in rules.items())
 
 
-def _traits(deployment: str, draft: DraftGroup) -> dict[str, Iterable[object]]:
+def _traits(deployment: str, teams: Sequence[str], draft: DraftGroup) -> dict[str, Iterable[object]]:
     group = draft.group
     return {
         "deployments": [deployment],
         "instance_groups": [group.name],
         "networks": [network.name for network in group.networks],
         "azs": [zone.name for zone in group.zones],
-        "teams": [],
+        "teams": teams,
         "lifecycle": ["errand" if group.is_errand else "service"],
         "stemcell": [group.stemcell.os],
         "jobs": [(job.job.name, job.job.release.name) for job in draft.jobs.drafts],
@@ -102,8 +103,6 @@ def _rules(addon: Section, key: str, in_manifest: bool) -> Rules:
     if rules["teams"] and in_manifest:
         section.warn("teams", "only a runtime config can select by 'teams', so this rule is ignored")
         del rules["teams"]
-    elif rules["teams"]:
-        section.warn("teams", f"teams are not supported, so this {key!r} matches no group")
     lifecycle = section.choice("lifecycle", ("service", "errand"))
     rules["lifecycle"] = [lifecycle] if lifecycle else []
     jobs = _required_texts(section, "jobs", "job", ("name", "release"), Code.AddonIncompleteFilterJobSection)

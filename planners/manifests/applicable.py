@@ -13,13 +13,16 @@ from planners.manifests.sections import Section
 _Traits = dict[str, list[object]]
 
 
-def applicable(configs: Mapping[str, Any], manifest: object, systems: Mapping[str, str]) -> dict[str, Any]:
+def applicable(
+    configs: Mapping[str, Any], manifest: object, systems: Mapping[str, str], teams: Sequence[str]
+) -> dict[str, Any]:
     """The runtime configs by name, without the addons that select no group and the releases that only those use.
 
     `systems` has the OS of each stemcell alias. Whatever cannot be told, as through a variable, counts as applying.
     """
     section = Section.of(manifest, "the manifest", ProblemCollector())
-    groups = [_traits(section, group, systems) for group in section.sections("instance_groups", "instance group")]
+    listed = section.sections("instance_groups", "instance group")
+    groups = [_traits(section, group, systems, teams) for group in listed]
     for addon in read_addons(section, read_release_refs(section, required=False), in_manifest=True):
         _applies(addon, groups)
     if section.has_errors or "deployments" in section:
@@ -47,7 +50,7 @@ def _applies(addon: Addon, groups: Sequence[_Traits]) -> bool:
     return bool(chosen) or not addon.has_valid_rules
 
 
-def _traits(manifest: Section, group: Section, systems: Mapping[str, str]) -> _Traits:
+def _traits(manifest: Section, group: Section, systems: Mapping[str, str], teams: Sequence[str]) -> _Traits:
     alias = group.text("stemcell") or ""
     if alias not in systems:
         group.mark_incomplete()
@@ -56,7 +59,7 @@ def _traits(manifest: Section, group: Section, systems: Mapping[str, str]) -> _T
         "instance_groups": [group.text("name")],
         "networks": [network.text("name") for network in group.sections("networks", "network")],
         "azs": [*group.texts("azs")],
-        "teams": [],
+        "teams": [*teams],
         "lifecycle": [group.text("lifecycle") or "service"],
         "stemcell": [systems.get(alias)],
         "jobs": [*_jobs(group)],

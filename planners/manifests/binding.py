@@ -81,9 +81,9 @@ def _bind(manifest: Section, configs: Configs, catalog: Catalog, stages: Stages)
     reader = GroupReader(cloud_config, stemcells, listed, binder, update, features, properties, tags)
     drafts = _read_groups(manifest, reader)
 
-    apply_addons(read_addons(manifest, listed, in_manifest=True), name, drafts, binder)
+    apply_addons(read_addons(manifest, listed, in_manifest=True), name, configs.teams, drafts, binder)
     for config in runtime:
-        apply_addons(read_runtime_addons(config), name, drafts, binder)
+        apply_addons(read_runtime_addons(config), name, configs.teams, drafts, binder)
     if not is_only_a_parent and not drafts and stemcells.is_complete and not stemcells.entries:
         cause = "it has no stemcell"
         manifest.reject("stemcells", Code.DeploymentInvalidResourceSpecification, cause, "add one under 'stemcells'")

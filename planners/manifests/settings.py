@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import Field, fields, replace
 from functools import reduce
 from typing import Any
@@ -68,6 +69,8 @@ def with_kept_values(document: Any, stored: Any) -> Any:
 def _check(settings: Settings, top: Section) -> None:
     """Reports the values that are wrong in a way that their types do not show."""
     top.name(required=False)
+    if settings.uses_uaa:
+        _check_uaa(settings, top.settings("user_management").settings("uaa"))
     if settings.config_server:
         _check_config_server(top.settings("config_server"))
     if not _DOMAIN.fullmatch(settings.dns_domain_name):
@@ -99,6 +102,24 @@ def _check_config_server(server: Section) -> None:
         if url is not None and not _HTTPS_URL.fullmatch(url):
             cause, fix = "'url' must be an https:// URL, with no user, query or spaces", "write https://HOST:PORT/PATH/"
             service.reject("url", Code.ValidationInvalidValue, cause, fix)
+
+
+def _check_uaa(settings: Settings, uaa: Section) -> None:
+    """Refuses a UAA through which nobody could log in."""
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
+    from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+    code, urls = Code.ValidationInvalidValue, [settings.uaa_url] if settings.uaa_url else settings.uaa_urls
+    if bool(settings.uaa_url) == bool(settings.uaa_urls) or not all(url.startswith("https://") for url in urls):
+        uaa.reject("url", code, "a UAA needs an https:// address", "give it as either 'url' or 'urls'")
+    if "-----BEGIN" in (settings.uaa_symmetric_key or "") or (settings.uaa_symmetric_key or "").startswith("ssh-"):
+        uaa.reject("symmetric_key", code, "'symmetric_key' is one half of a key pair", "give it as 'public_key'")
+    if settings.uaa_public_key or not settings.uaa_symmetric_key:
+        with suppress(ValueError):
+            if isinstance(load_pem_public_key((settings.uaa_public_key or "").encode()), RSAPublicKey):
+                return
+        fix = "give the key that the UAA serves at /token_key, from '-----BEGIN PUBLIC KEY-----' on"
+        uaa.reject("public_key", code, "'public_key' must be an RSA public key in PEM", fix)
 
 
 def _values(section: Section, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:

@@ -21,6 +21,8 @@ class Configs:
     cloud: tuple[Any, ...] = ()
     runtime: tuple[Any, ...] = ()
     cpi: tuple[Any, ...] = ()
+    teams: tuple[str, ...] | None = None
+    """The teams whose deployment the configs were chosen for, or None if that is not known."""
     default_vm_strategy: str = "delete-create"
     """The strategy of a manifest that names none, from the director's settings."""
 

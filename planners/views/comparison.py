@@ -31,7 +31,7 @@ class Difference:
 
 def compare(old: Any, new: Any, redact: bool, path: str = "", is_secret: bool = False) -> Iterator[Difference]:
     def shown(value: Any, key_is_secret: bool = False) -> Any:
-        return _redacted(value, is_secret or key_is_secret) if redact else value
+        return redacted(value, is_secret or key_is_secret) if redact else value
 
     if digest(old) == digest(new):
         return
@@ -64,9 +64,10 @@ def _by_step(value: Any, is_secret: bool) -> dict[str, Any] | None:
     return None
 
 
-def _redacted(value: Any, is_secret: bool) -> Any:
+def redacted(value: Any, is_secret: bool) -> Any:
+    """A copy of a document without the values that may be secret. With `is_secret`, those are all of them."""
     if isinstance(value, Mapping):
-        return {key: _redacted(item, is_secret or is_hidden(key, item)) for key, item in value.items()}
+        return {key: redacted(item, is_secret or is_hidden(key, item)) for key, item in value.items()}
     if isinstance(value, list):
-        return [_redacted(item, is_secret) for item in value]
+        return [redacted(item, is_secret) for item in value]
     return REDACTED if is_secret else value

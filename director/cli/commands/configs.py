@@ -66,8 +66,9 @@ def configs(terminal: Terminal) -> None:
     Example:
       director configs
     """
-    rows = [row_of(config, "id", "type", "name", "created_at") for config in terminal.director.configs()]
-    terminal.table(rows, {"Type": "type", "Name": "name", "Stored": lambda row: when(row["created_at"]) or "built in"})
+    rows = [row_of(config, "id", "type", "name", "team", "created_at") for config in terminal.director.configs()]
+    columns = {"Type": "type", "Name": "name"} | ({"Team": "team"} if any(row["team"] for row in rows) else {})
+    terminal.table(rows, {**columns, "Stored": lambda row: when(row["created_at"]) or "built in"})
 
 
 @command()

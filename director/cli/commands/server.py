@@ -88,7 +88,8 @@ def print_env(terminal: Terminal, no_credentials: bool) -> None:
     """
     from director.server.identity import client_environment
 
-    variables = client_environment(terminal.workspace.store, with_credentials=not no_credentials)
+    with_credentials = not (no_credentials or terminal.workspace.settings().uses_uaa)
+    variables = client_environment(terminal.workspace.store, with_credentials)
     terminal.result(variables, "\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))
 
 
@@ -100,15 +101,17 @@ def users(terminal: Terminal) -> None:
     Example:
       director users
     """
-    rows = [{"name": user.name, "role": user.role.value} for user in terminal.workspace.store.users.all()]
-    terminal.table(rows, {"Name": "name", "Role": "role"})
+    store = terminal.workspace.store
+    rows = [{"name": u.name, "role": u.role.value, "teams": store.teams.of("user", u.name)} for u in store.users.all()]
+    terminal.table(rows, {"Name": "name", "Role": "role", "Teams": lambda row: ", ".join(row["teams"])})
 
 
 @command()
 @click.argument("name")
 @click.option("--read-only", is_flag=True, help="It can change nothing, and read no secret.")
+@click.option("--team", "teams", multiple=True, metavar="NAME", help="Keep it to what this team owns.")
 @_password_stdin
-def create_user(terminal: Terminal, name: str, read_only: bool, password_stdin: bool) -> None:
+def create_user(terminal: Terminal, name: str, read_only: bool, teams: tuple[str, ...], password_stdin: bool) -> None:
     """Add a user of the server, and print its password this once.
 
     \b
@@ -120,7 +123,8 @@ def create_user(terminal: Terminal, name: str, read_only: bool, password_stdin: 
 
     given = terminal.secret("Password") if password_stdin else None
     role = Role.READ_ONLY if read_only else Role.ADMIN
-    _show_password(terminal, name, accounts.create_user(terminal.workspace, Operator(), name, role, given), given)
+    password = accounts.create_user(terminal.workspace, Operator(), name, role, given, teams)
+    _show_password(terminal, name, password, given)
 
 
 @command()
@@ -160,6 +164,22 @@ def delete_user(terminal: Terminal, name: str) -> None:
 
 
 @command()
+@click.argument("teams", nargs=-1)
+def set_teams(terminal: Terminal, teams: tuple[str, ...]) -> None:
+    """Say which teams own a deployment. With none, only the director's admins manage it.
+
+    \b
+    Example:
+      director -d shop set-teams payments
+    """
+    terminal.director.set_teams(terminal.deployment, teams)
+    owners = ", ".join(teams) or "no team"
+    terminal.result(
+        {"teams": teams}, f"{terminal.deployment!r} belongs to {owners}; its next deploy takes their configs"
+    )
+
+
+@command()
 @click.argument("setting", type=click.Choice(["on", "off"]))
 def update_resurrection(terminal: Terminal, setting: str) -> None:
     """Say whether the server rebuilds dead VMs of its own accord.
@@ -174,4 +194,4 @@ def update_resurrection(terminal: Terminal, setting: str) -> None:
     terminal.result({"resurrection": setting}, f"Resurrection is {setting}")
 
 
-COMMANDS = [serve, worker, print_env, users, create_user, reset_password, delete_user, update_resurrection]
+COMMANDS = [serve, worker, print_env, users, create_user, reset_password, delete_user, set_teams, update_resurrection]

@@ -38,7 +38,7 @@ def _runtime_tags(store: Store) -> Mapping[str, str]:
     A stemcell belongs to no deployment, so a tag whose variable only a deployment can fill is left out.
     """
     tags = {}
-    for config in store.configs.current("runtime"):
+    for config in (config for config in store.configs.current("runtime") if not config.team):
         given = load(config.text, f"runtime config {config.name!r}").get("tags")
         shared = variable_store(store).shared_values(given)
         for name, value in given.items() if isinstance(given, Mapping) else ():

@@ -9,7 +9,8 @@ from starlette.responses import Response
 from director.clouds.stemcells import is_needed
 from director.operations import artifacts
 from director.operations.uploads import permitted_source
-from director.server.requests import Access, ApiRequest, route
+from director.server.authorization import Access
+from director.server.requests import ApiRequest, route
 from director.server.routes.forms import stemcell_documents
 from director.server.task_types.artifacts import Artifact, DeleteArtifact, Upload
 from models.artifacts import JOB, PACKAGE
@@ -20,7 +21,7 @@ from planners.documents import load
 from planners.errors import DirectorError
 
 
-@route("GET", "/releases", Access.USER, reads_all=True)
+@route("GET", "/releases", Access.LIST_RELEASES, reads_all=True)
 def list_releases(request: ApiRequest) -> list[dict[str, Any]]:
     store = request.store.artifacts
     dirty = {(found.name, found.version) for found in store.release_versions() if found.uncommitted_changes}
@@ -41,7 +42,7 @@ def list_releases(request: ApiRequest) -> list[dict[str, Any]]:
     ]
 
 
-@route("GET", "/releases/{name}", Access.USER)
+@route("GET", "/releases/{name}", Access.LIST)
 def inspect_release(request: ApiRequest) -> dict[str, Any]:
     store, name, version = request.store.artifacts, request.path["name"], request.query.get("version", "")
     release = store.release(name, version)
@@ -82,7 +83,7 @@ def inspect_release(request: ApiRequest) -> dict[str, Any]:
     }
 
 
-@route("POST", "/packages/matches", Access.ADMIN)
+@route("POST", "/packages/matches", Access.UPLOAD_RELEASE)
 def known_packages(request: ApiRequest) -> list[str]:
     """Lists the fingerprints of a release's packages that need not be uploaded again.
 
@@ -100,7 +101,7 @@ def known_packages(request: ApiRequest) -> list[str]:
     return sorted({fingerprint for _, fingerprint in listed} - {fingerprint for _, fingerprint in listed - stored})
 
 
-@route("POST", "/packages/matches_compiled", Access.ADMIN)
+@route("POST", "/packages/matches_compiled", Access.UPLOAD_RELEASE)
 def known_compiled_packages(request: ApiRequest) -> list[str]:
     """Reports no compiled package as known, so that a compiled release is always uploaded whole.
 
@@ -114,8 +115,8 @@ class _Remote(msgspec.Struct):
     sha1: str | None = None
 
 
-@route("POST", "/releases", Access.ADMIN, takes_upload=True, what="release")
-@route("POST", "/stemcells", Access.ADMIN, takes_upload=True, what="stemcell")
+@route("POST", "/releases", Access.UPLOAD_RELEASE, takes_upload=True, what="release")
+@route("POST", "/stemcells", Access.UPLOAD_STEMCELL, takes_upload=True, what="stemcell")
 def upload(request: ApiRequest, what: Artifact) -> Response:
     fix, rebase = request.flag("fix"), request.flag("rebase")
     if request.upload:
@@ -134,7 +135,7 @@ def delete(request: ApiRequest, what: Artifact) -> Response:
     )
 
 
-@route("GET", "/stemcells", Access.USER, reads_all=True)
+@route("GET", "/stemcells", Access.LIST, reads_all=True)
 def list_stemcells(request: ApiRequest) -> list[dict[str, Any]]:
     return stemcell_documents(request, artifacts.stemcells(request.workspace))
 
@@ -148,7 +149,7 @@ class _Offer(msgspec.Struct):
     stemcell: _Named
 
 
-@route("POST", "/stemcell_uploads", Access.ADMIN)
+@route("POST", "/stemcell_uploads", Access.OFFER_STEMCELL)
 def stemcell_is_needed(request: ApiRequest) -> dict[str, bool]:
     """Tells the CLI whether to upload a stemcell."""
     offered = request.json(_Offer).stemcell

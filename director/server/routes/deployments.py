@@ -1,7 +1,8 @@
 """Routes for whole deployments."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -10,8 +11,9 @@ from starlette.responses import Response
 from director.operations import errands, inspection
 from director.operations.config_server import pinned_versions
 from director.pipeline.configs import CLOUD, configs_in_force
+from director.server.authorization import Access
 from director.server.deployment_diffs import deployment_diff
-from director.server.requests import Access, ApiRequest, route
+from director.server.requests import ApiRequest, route
 from director.server.routes.forms import name_and_version, request_of
 from director.server.task_types.deployments import DeleteDeployment, Deploy, RunErrand, config_ids, submission_of
 from models.configs import Config
@@ -23,45 +25,55 @@ from planners.errors import DirectorError
 _listing_of = lru_cache(1)(inspection.DeploymentListing)
 
 
-@route("GET", "/deployments", Access.USER, reads_all=True)
+@route("GET", "/deployments", Access.LIST, reads_all=True)
 def list_deployments(request: ApiRequest) -> list[dict[str, Any]]:
     locked = {holder.name for holder in request.store.locks.held()}
-    latest = _texts(configs_in_force(request.workspace), CLOUD)
-    documents = []
+    latest = cache(lambda teams: _texts(configs_in_force(request.workspace, teams=teams), CLOUD))
+    owners, documents = request.store.teams.of_deployments(), []
     for info in _listing_of(request.workspace).read():
+        teams = owners.get(info.name, ())
+        if not request.caller.may(Access.READ, teams):
+            continue
         document = {
             "name": info.name,
-            "teams": [],
+            "teams": teams,
             "stemcells": [*map(name_and_version, info.stemcells)],
             "releases": [*map(name_and_version, info.releases)],
             "locked": info.name in locked,
         }
         if not request.flag("exclude_configs"):
             used = _texts(info.configs, CLOUD)
-            document["cloud_config"] = "none" if not used else "latest" if used == latest else "outdated"
+            document["cloud_config"] = "none" if not used else "latest" if used == latest(teams) else "outdated"
         documents.append(document)
     return documents
 
 
-@route("GET", "/deployments/{deployment}", Access.ADMIN)
+@route("GET", "/deployments/{deployment}", Access.DOCUMENT)
 def manifest(request: ApiRequest) -> dict[str, str]:
-    return {"manifest": inspection.manifest(request.workspace, request.deployment)}
+    return {"manifest": request.shown(inspection.manifest(request.workspace, request.deployment), request.owners)}
 
 
-@route("POST", "/deployments/{deployment}/diff", Access.ADMIN)
+@route("POST", "/deployments/{deployment}/diff", Access.TEAM_ADMIN)
 def diff_deployment(request: ApiRequest) -> dict[str, Any]:
     """Shows what has changed in the configs since the deployment last used them, and then in the manifest."""
-    workspace, store, name = request.workspace, request.store, request.path["deployment"]
+    workspace, name = request.workspace, request.path["deployment"]
     redact = request.query.get("redact") != "false"
     new = submission_of(request.text("manifest")).document
-    with store.database.reading():
-        revision = store.revisions.in_force(name) if name in store.deployments.stamps() else None
-        inputs = store.revisions.inputs(revision) if revision else None
-        configs, context = configs_in_force(workspace), config_ids(workspace)
-    return {"context": context, "diff": deployment_diff(workspace, name, inputs, new, configs, redact)}
+    with request.store.database.reading():
+        teams = _teams_to_deploy(request, name)
+        lines = deployment_diff(workspace, name, teams, new, redact, redact or not request.caller.may(Access.ADMIN))
+        return {"context": config_ids(workspace, teams), "diff": lines}
 
 
-@route("POST", "/deployments", Access.ADMIN)
+def _teams_to_deploy(request: ApiRequest, name: str) -> Sequence[str]:
+    """Returns the teams that own a deployment or would, and refuses a caller who may not deploy it."""
+    owners = request.store.teams.of_deployment(name)
+    teams = request.caller.administered_teams if owners is None else owners
+    request.require(Access.ADMIN, teams)
+    return teams
+
+
+@route("POST", "/deployments", Access.TEAM_ADMIN)
 def deploy(request: ApiRequest) -> Response:
     text = request.text("manifest")
     try:
@@ -69,9 +81,10 @@ def deploy(request: ApiRequest) -> Response:
     except msgspec.MsgspecError as error:
         raise DirectorError(Code.BadUsage, f"the context cannot be read: {error}", "send the diff's own") from None
     name, change = submission_of(text).deployment, request_of(request, Verb.DEPLOY)
+    teams = _teams_to_deploy(request, name)
     fix, dry_run = request.flag("fix"), request.flag("dry_run")
     task = Deploy(deployment=name, manifest=text, request=change, fix=fix, dry_run=dry_run, context=context)
-    return request.submit(task)
+    return request.submit(replace(task, fetches_releases=request.caller.may(Access.UPLOAD_RELEASE)), teams)
 
 
 @route("DELETE", "/deployments/{deployment}", Access.ADMIN)
@@ -97,7 +110,7 @@ def variables(request: ApiRequest) -> list[dict[str, str]]:
     ]
 
 
-@route("GET", "/deployments/{deployment}/errands", Access.USER)
+@route("GET", "/deployments/{deployment}/errands", Access.READ)
 def list_errands(request: ApiRequest) -> list[dict[str, str]]:
     return [{"name": name} for name in errands.errands(request.workspace, request.deployment)]
 

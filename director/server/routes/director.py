@@ -11,9 +11,11 @@ from starlette.responses import Response
 
 from director.operations.certificates import own_certificates
 from director.server import resurrection
-from director.server.requests import Access, ApiRequest, route, whole_number
+from director.server.authorization import Access
+from director.server.requests import ApiRequest, route, whole_number
 from models.tasks import Event
 from planners.codes import Code
+from planners.domain.settings import Settings
 from planners.errors import DirectorError
 
 _EVENT_FILTERS = ("deployment", "instance", "user", "action", "object_type", "object_name")
@@ -32,7 +34,7 @@ def info(request: ApiRequest) -> dict[str, Any]:
         "cpi": Path(workspace.cloud).name,
         "stemcell_os": "-",
         "stemcell_version": "-",
-        "user_authentication": {"type": "basic", "options": {}},
+        "user_authentication": _authentication(settings),
         "features": {
             "local_dns": {"status": settings.local_dns, "extras": {"domain_name": settings.dns_domain_name}},
             "snapshots": {"status": settings.takes_snapshots},
@@ -44,7 +46,14 @@ def info(request: ApiRequest) -> dict[str, Any]:
     }
 
 
-@route("GET", "/director/certificate_expiry", Access.USER)
+def _authentication(settings: Settings) -> dict[str, Any]:
+    if not settings.uses_uaa:
+        return {"type": "basic", "options": {}}
+    urls = [settings.uaa_url] if settings.uaa_url else settings.uaa_urls
+    return {"type": "uaa", "options": {"url": urls[0], "urls": urls}}
+
+
+@route("GET", "/director/certificate_expiry", Access.READ)
 def certificate_expiry(request: ApiRequest) -> list[dict[str, Any]]:
     """Reports when the director's own certificates expire."""
     return [
@@ -53,7 +62,7 @@ def certificate_expiry(request: ApiRequest) -> list[dict[str, Any]]:
     ]
 
 
-@route("GET", "/locks", Access.USER)
+@route("GET", "/locks", Access.READ)
 def locks(request: ApiRequest) -> list[dict[str, Any]]:
     documents = []
     for holder in request.store.locks.held():
@@ -65,23 +74,24 @@ def locks(request: ApiRequest) -> list[dict[str, Any]]:
     return documents
 
 
-@route("GET", "/events", Access.USER)
+@route("GET", "/events", Access.TEAM_READ)
 def events(request: ApiRequest) -> list[dict[str, Any]]:
     filters: dict[str, Any] = {name: request.query.get(name) or None for name in _EVENT_FILTERS}
     found = request.store.events.recent(
         before_id=request.number("before_id"),
         between=(_time(request, "after_time"), _time(request, "before_time")),
         with_beginnings=True,
+        viewer=request.viewer,
         task=request.number("task"),
         **filters,
     )
     return _events(request, found)
 
 
-@route("GET", "/events/{id}", Access.USER)
+@route("GET", "/events/{id}", Access.TEAM_READ)
 def event(request: ApiRequest) -> dict[str, Any]:
     number = whole_number(request.path["id"], "id")
-    found = request.store.events.recent(id=number, with_beginnings=True)
+    found = request.store.events.recent(id=number, with_beginnings=True, viewer=request.viewer)
     if not found:
         raise DirectorError(Code.ResourceNotFound, f"there is no event {number}")
     return _events(request, found)[0]
@@ -98,7 +108,7 @@ def _event(request: ApiRequest, number: int, event: Event, parent: int | None) -
         "task": event.task and str(event.task),
         "deployment": event.deployment,
         "instance": event.instance,
-        "error": event.error and request.visible_part(event.error),
+        "error": event.error and request.visible_part(event.error, event.task),
     }
     return {
         "id": str(number),

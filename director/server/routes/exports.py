@@ -4,7 +4,8 @@ import msgspec
 from starlette.responses import Response
 
 from director.operations.exports import ExportRequest
-from director.server.requests import Access, ApiRequest, route
+from director.server.authorization import Access
+from director.server.requests import ApiRequest, route
 from director.server.task_types.exports import ExportRelease
 
 

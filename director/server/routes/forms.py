@@ -21,6 +21,7 @@ def name_and_version(text: str) -> dict[str, str]:
 
 def stemcell_documents(request: ApiRequest, stemcells: Sequence[StemcellInfo]) -> list[dict[str, Any]]:
     api_versions = {uploaded.cid: uploaded.api_version for uploaded in request.store.artifacts.stemcells()}
+    is_visible = request.visible_deployments()
     return [
         {
             "id": number,
@@ -30,7 +31,7 @@ def stemcell_documents(request: ApiRequest, stemcells: Sequence[StemcellInfo]) -
             "cid": info.cid,
             "cpi": info.cpi or "",
             "api_version": api_versions.get(info.cid),
-            "deployments": [{"name": name} for name in info.deployments],
+            "deployments": [{"name": name} for name in info.deployments if is_visible(name)],
         }
         for number, info in enumerate(stemcells, 1)
     ]

@@ -7,7 +7,8 @@ import msgspec
 from starlette.responses import Response
 
 from director.operations import clean_up
-from director.server.requests import Access, ApiRequest, route
+from director.server.authorization import Access
+from director.server.requests import ApiRequest, route
 from director.server.routes.forms import stemcell_documents, time_text
 from director.server.task_types.artifacts import CleanUp, DeleteDisk
 from director.server.task_types.repairs import AttachDisk, DeleteVm, OrphanDisk
@@ -15,7 +16,7 @@ from planners.digests import as_json
 from planners.domain.state import DeploymentState, OrphanedDisk, UnassignedReason, Vm
 
 
-@route("GET", "/disks", Access.USER)
+@route("GET", "/disks", Access.READ)
 def orphaned_disks(request: ApiRequest) -> list[dict[str, Any]]:
     return [_disk(request, orphan) for orphan in request.store.deployments.orphaned_disks()]
 
@@ -46,7 +47,7 @@ def attach_disk(request: ApiRequest) -> Response:
     return request.submit(AttachDisk(deployment=deployment, target=target, disk_cid=cid, disk_properties=properties))
 
 
-@route("GET", "/vms", Access.USER, reads_all=True)
+@route("GET", "/vms", Access.READ, reads_all=True)
 def list_vms(request: ApiRequest) -> list[dict[str, Any]]:
     """Lists every VM on record. The `bosh` CLI takes a failed `delete-vm` for a success unless the VM is listed."""
     deployments = request.store.deployments
@@ -60,7 +61,7 @@ def delete_vm(request: ApiRequest) -> Response:
     return request.submit(DeleteVm(vm_cid=request.path["cid"]))
 
 
-@route("GET", "/orphaned_vms", Access.USER, reads_all=True)
+@route("GET", "/orphaned_vms", Access.READ, reads_all=True)
 def orphaned_vms(request: ApiRequest) -> list[dict[str, Any]]:
     """Lists the VMs that belong to no instance. No other listing of the `bosh` CLI can show them."""
     kinds = UnassignedReason.ORPHANED, UnassignedReason.LEFTOVER, UnassignedReason.SUSPECT
@@ -110,7 +111,7 @@ def submit_clean_up(request: ApiRequest) -> Response:
     return request.submit(CleanUp(everything=extent.remove_all, keep_orphaned_disks=extent.keep_orphaned_disks))
 
 
-@route("GET", "/cleanup/dryrun", Access.USER, reads_all=True)
+@route("GET", "/cleanup/dryrun", Access.READ, reads_all=True)
 def preview_clean_up(request: ApiRequest) -> dict[str, Any]:
     """Lists what a clean-up would delete.
 

@@ -1,5 +1,6 @@
 """Routes for a deployment's instances: their state, their logs and their problems."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -7,12 +8,15 @@ import msgspec
 from starlette.responses import FileResponse, Response
 
 from director.operations import instances
-from director.server.requests import Access, ApiRequest, not_one_of, route, unsupported
+from director.server.authorization import Access
+from director.server.requests import ApiRequest, not_one_of, route, unsupported
 from director.server.routes.forms import request_of, target_of
 from director.server.task_types.deployments import ChangeState
 from director.server.task_types.queries import FetchLogs, ListInstances, Scan
 from director.server.task_types.repairs import Resolve
 from director.tasks import bosh_steps
+from director.tasks.running import task_file
+from models.tasks import Viewer
 from planners.codes import Code
 from planners.domain.request import Verb, select
 from planners.domain.state import Instance
@@ -21,6 +25,7 @@ from planners.repair.problems import Finding
 from planners.repair.resolutions import RESOLUTIONS, Resolution, automatic
 
 _D = "/deployments/{deployment}"
+_RECENT_TASKS = 100
 _STATES = {
     "started": Verb.START,
     "stopped": Verb.STOP,
@@ -31,8 +36,8 @@ _STATES = {
 _ACTIONS = {verb.value: verb for verb in _STATES.values()}
 
 
-@route("GET", _D + "/instances", Access.USER, vms_only=False)
-@route("GET", _D + "/vms", Access.USER, vms_only=True)
+@route("GET", _D + "/instances", Access.READ, vms_only=False)
+@route("GET", _D + "/vms", Access.READ, vms_only=True)
 def list_instances(request: ApiRequest, vms_only: bool) -> Response | list[dict[str, Any]]:
     """Lists a deployment's instances or VMs, through a task if the full format is asked for.
 
@@ -106,8 +111,10 @@ def logs(request: ApiRequest) -> Response:
     return request.submit(FetchLogs(deployment=deployment, target=target, kind=kind, filters=filters))
 
 
-@route("GET", "/resources/{id}", Access.ADMIN)
+@route("GET", "/resources/{id}", Access.TEAM_ADMIN)
 def resource(request: ApiRequest) -> Response:
+    if not (request.is_admin or _came_from_a_task(request, request.path["id"])):
+        request.require(Access.ADMIN)
     try:
         path = request.workspace.blobs.path(request.path["id"])
         return FileResponse(path, media_type="application/x-gzip", stat_result=path.stat())
@@ -115,12 +122,24 @@ def resource(request: ApiRequest) -> Response:
         raise DirectorError(Code.ResourceNotFound, f"there is no blob {request.path['id']!r}") from None
 
 
+def _came_from_a_task(request: ApiRequest, blob: str) -> bool:
+    """Whether a recent task of the caller's teams gave this blob as its result, such as a bundle of logs."""
+    viewer = Viewer("", request.caller.administered_teams)
+    for task in request.store.tasks.recent(_RECENT_TASKS, viewer=viewer):
+        file = task_file(request.workspace, task.id, "result")
+        results = [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+        ids = [part.get("blobstore_id") for result in results for part in (result, result.get("logs") or {})]
+        if blob in (task.result, *ids):
+            return True
+    return False
+
+
 @route("POST", _D + "/scans", Access.ADMIN)
 def scan(request: ApiRequest) -> Response:
     return request.submit(Scan(deployment=request.deployment))
 
 
-@route("GET", _D + "/problems", Access.USER)
+@route("GET", _D + "/problems", Access.READ)
 def problems(request: ApiRequest) -> list[dict[str, Any]]:
     states = request.store.deployments.of_tree(request.deployment).values()
     instances: dict[str | None, Instance] = {instance.id: instance for state in states for instance in state.instances}

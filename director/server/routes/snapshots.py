@@ -5,7 +5,8 @@ from typing import Any
 from starlette.responses import Response
 
 from director.operations import snapshots
-from director.server.requests import Access, ApiRequest, route
+from director.server.authorization import Access
+from director.server.requests import ApiRequest, route
 from director.server.routes.forms import time_text
 from director.server.task_types.snapshots import DeleteSnapshots, TakeSnapshots
 from planners.domain.request import select
@@ -20,8 +21,8 @@ def _scope(request: ApiRequest) -> tuple[str, str | None]:
     return stored.name, target
 
 
-@route("GET", "/deployments/{deployment}/snapshots", Access.USER)
-@route("GET", "/deployments/{deployment}/jobs/{group}/{instance}/snapshots", Access.USER)
+@route("GET", "/deployments/{deployment}/snapshots", Access.READ)
+@route("GET", "/deployments/{deployment}/jobs/{group}/{instance}/snapshots", Access.READ)
 def list_snapshots(request: ApiRequest) -> list[dict[str, Any]]:
     return [
         {

@@ -6,7 +6,8 @@ import msgspec
 from starlette.responses import Response
 
 from director.operations import ssh_accounts
-from director.server.requests import Access, ApiRequest, route
+from director.server.authorization import Access
+from director.server.requests import ApiRequest, route
 from director.server.task_types.ssh import CleanUpSsh, SetUpSsh
 
 

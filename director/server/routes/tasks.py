@@ -10,7 +10,8 @@ import msgspec
 from starlette.responses import Response, StreamingResponse
 
 from director.progress import Progress, ProgressState
-from director.server.requests import Access, ApiRequest, forbidden, not_one_of, route, whole_number
+from director.server.authorization import Access
+from director.server.requests import ApiRequest, not_one_of, route, whole_number
 from director.tasks.retention import FETCH_LOGS, QUERIES, VM_STATS, refuse_if_pruned
 from director.tasks.running import task_file
 from models.tasks import UNFINISHED, Task, TaskState
@@ -47,28 +48,29 @@ _TYPES = {
 """BOSH's types of task, each with how the descriptions of its tasks begin here."""
 
 
-@route("GET", "/tasks", Access.USER)
+@route("GET", "/tasks", Access.LIST)
 def list_tasks(request: ApiRequest) -> list[dict[str, Any]]:
     deployment, limit = request.query.get("deployment") or None, request.number("limit")
     hidden = () if request.query.get("verbose") == "2" else QUERIES
     states = set(filter(None, request.query.get("state", "").split(",")))
     context_id = request.query.get("context_id")
     if states and states <= set(UNFINISHED) and not context_id:
-        tasks = request.store.tasks.unfinished()
+        tasks = request.store.tasks.unfinished(request.viewer)
         tasks = [task for task in tasks if deployment in (None, task.deployment) and task.description not in hidden]
     else:
-        tasks = request.store.tasks.recent(None if states else limit, deployment, but=hidden, context_id=context_id)
+        most = None if states else limit
+        tasks = request.store.tasks.recent(most, deployment, but=hidden, context_id=context_id, viewer=request.viewer)
     return [_document(request, task) for task in tasks if not states or task.state in states][:limit]
 
 
-@route("GET", "/tasks/{id}", Access.USER)
+@route("GET", "/tasks/{id}", Access.TASK)
 def get_task(request: ApiRequest) -> dict[str, Any]:
     return _document(request, _task(request))
 
 
-@route("DELETE", "/task/{id}", Access.ADMIN)
+@route("DELETE", "/task/{id}", Access.TEAM_ADMIN)
 def cancel_task(request: ApiRequest) -> Response:
-    request.store.tasks.cancel(_task(request).id)
+    request.store.tasks.cancel(_task(request, Access.ADMIN).id)
     return Response(status_code=204)
 
 
@@ -92,14 +94,14 @@ def cancel_tasks(request: ApiRequest) -> Response:
     return Response(status_code=204)
 
 
-@route("GET", "/tasks/{id}/output", Access.USER)
+@route("GET", "/tasks/{id}/output", Access.TASK)
 def output(request: ApiRequest) -> Response:
     task, kind = _task(request), request.query.get("type") or "debug"
     if kind not in _OUTPUTS:
         raise not_one_of(_OUTPUTS, f"a task has no {kind!r} output")
-    is_own_listing = kind == "result" and (task.description, task.user) == (VM_STATS, request.operator.name)
-    if not (request.is_admin or kind == "event" or is_own_listing):
-        raise forbidden()
+    is_own = task.user == request.caller.name and (task.description == VM_STATS or _is_upload(task))
+    if not (kind == "event" or (kind == "result" and is_own)):
+        _task(request, Access.ADMIN)
     if task.user == request.operator.name:
         request.store.work.mark_followed(task.id)
     try:
@@ -108,7 +110,7 @@ def output(request: ApiRequest) -> Response:
         file = io.BytesIO(_in_place_of_log(request, task, kind).encode())
     if kind == "event":
         with file:
-            file = io.BytesIO(_visible_events(request, file.read()))
+            file = io.BytesIO(_visible_events(request, task, file.read()))
     return _ranged(file, request.headers.get("Range", ""))
 
 
@@ -125,21 +127,21 @@ def _in_place_of_log(request: ApiRequest, task: Task, kind: str) -> str:
     return ""
 
 
-def _visible_events(request: ApiRequest, log: bytes) -> bytes:
+def _visible_events(request: ApiRequest, task: Task, log: bytes) -> bytes:
     """Filters an event log for this user. It keeps whole lines only, since the last may still be being written."""
     lines = log[: log.rfind(b"\n") + 1].splitlines(keepends=True)
     return b"".join(
-        _visible_event(request, line) if b'"error"' in line or b'"message"' in line else line for line in lines
+        _visible_event(request, task, line) if b'"error"' in line or b'"message"' in line else line for line in lines
     )
 
 
-def _visible_event(request: ApiRequest, line: bytes) -> bytes:
+def _visible_event(request: ApiRequest, task: Task, line: bytes) -> bytes:
     event = json.loads(line)
     if (summary := event.pop("summary", None)) and not request.is_admin:
         event["error"]["message"] = summary
     for holder, key in ((event.get("error", {}), "message"), (event.get("data", {}), "error"), (event, "message")):
         if key in holder:
-            holder[key] = request.visible_part(holder[key])
+            holder[key] = request.visible_part(holder[key], task.id)
     return f"{json.dumps(event)}\n".encode()
 
 
@@ -163,8 +165,17 @@ def _chunks(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
             yield file.read(min(_CHUNK_BYTES, end - position))
 
 
-def _task(request: ApiRequest) -> Task:
-    return request.store.tasks.get(whole_number(request.path["id"], "id"))
+def _task(request: ApiRequest, access: Access = Access.READ) -> Task:
+    """Returns the task in the path, if the caller has this access to it. Anyone may follow their own upload."""
+    task = request.store.tasks.get(whole_number(request.path["id"], "id"))
+    is_own_upload = access is Access.READ and task.user == request.caller.name and _is_upload(task)
+    if not (is_own_upload or request.caller.may(access)):
+        request.require(access, request.store.teams.of("task", task.id))
+    return task
+
+
+def _is_upload(task: Task) -> bool:
+    return task.description.startswith((*_TYPES["update_release"], *_TYPES["update_stemcell"]))
 
 
 def _document(request: ApiRequest, task: Task) -> dict[str, Any]:
@@ -174,7 +185,7 @@ def _document(request: ApiRequest, task: Task) -> dict[str, Any]:
         "description": task.description,
         "timestamp": task.ended_at and int(task.ended_at),
         "started_at": task.started_at and int(task.started_at),
-        "result": task.result and request.visible_part(task.result),
+        "result": task.result and request.visible_part(task.result, task.id),
         "user": task.user,
         "deployment": task.deployment,
         "context_id": task.context_id,

@@ -6,6 +6,7 @@ from typing import Any
 
 from director.credentials.sources import Sources
 from director.operations import deploys, errands, instances, plans
+from director.pipeline.configs import configs_in_force
 from director.pipeline.inputs import Submission, read_manifest
 from director.server.task_types.base import ClaimedTask, QueuedTask
 from director.system.checksums import file_checksum
@@ -23,9 +24,9 @@ def submission_of(manifest: str) -> Submission:
     return read_manifest(manifest, Sources(), None, reads_files=False)
 
 
-def config_ids(workspace: Workspace) -> dict[str, list[int]]:
+def config_ids(workspace: Workspace, teams: Sequence[str]) -> dict[str, list[int]]:
     """Returns the current cloud and runtime configs' ids: the `context` that a diff gives and a deploy sends back."""
-    configs = workspace.store.configs.current()
+    configs = configs_in_force(workspace, teams=teams)
     return {f"{type}_config_ids": [c.id for c in configs if c.type == type and c.id] for type in ("cloud", "runtime")}
 
 
@@ -47,8 +48,10 @@ class Deploy(QueuedTask):
         return "create deployment (dry run)" if self.dry_run else "create deployment"
 
     def run(self, claimed: ClaimedTask) -> None:
+        teams = claimed.workspace.store.teams.of("task", claimed.task)
+
         def confirm(plan: Plan) -> bool:
-            if any(self.context.get(key, ids) != ids for key, ids in config_ids(claimed.workspace).items()):
+            if any(self.context.get(key, ids) != ids for key, ids in config_ids(claimed.workspace, teams).items()):
                 cause = "a cloud or runtime config has changed since the diff was shown"
                 raise DirectorError(Code.StateMoved, cause, "deploy again, to see what that changes")
             if has_no_groups and plan.changes:
@@ -57,7 +60,7 @@ class Deploy(QueuedTask):
             claimed.show(plan)
             return True
 
-        submission = submission_of(self.manifest)
+        submission = replace(submission_of(self.manifest), teams=teams, fetches_releases=self.fetches_releases)
         if has_no_groups := all(submission.document.get(key) is None for key in ("instance_groups", "deployments")):
             submission.document["instance_groups"] = []
         if self.dry_run:

@@ -6,7 +6,10 @@ import pytest
 from planners.domain.settings import Settings
 from planners.errors import ProblemCollector
 from planners.manifests.settings import read_settings, settings_document
+from tests.support.command_line import Command
 from tests.support.sim_cli import SimCli
+from tests.support.sim_director import group, manifest
+from tests.support.token_issuer import uaa_settings
 
 
 @pytest.fixture
@@ -53,3 +56,48 @@ def test_the_manual_lists_every_key():
     page = (Path(__file__).parents[3] / "docs/settings.md").read_text()
 
     assert [f.metadata["key"] for f in fields(Settings) if f"`{f.metadata['key']}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("uaa", "cause"),
+    [
+        ({"url": None}, "needs an https:// address"),
+        ({"url": "http://uaa"}, "needs an https:// address"),
+        ({"urls": ["https://uaa"]}, "either 'url' or 'urls'"),
+        ({"public_key": None}, "must be an RSA public key"),
+        ({"public_key": "-----BEGIN PUBLIC KEY-----"}, "must be an RSA public key"),
+        ({"symmetric_key": "-----BEGIN PUBLIC KEY-----"}, "give it as 'public_key'"),
+        ({"symmetric_key": "<redacted>"}, "none is stored"),
+    ],
+)
+def test_a_uaa_through_which_nobody_could_log_in_is_refused(cli, uaa, cause):
+    assert cause in cli("update-settings", cli.write("s.yml", uaa_settings(**uaa)), status=1).err
+
+
+def test_a_secret_is_stored_encrypted_and_survives_an_edit_of_what_is_shown(cli):
+    cli("update-settings", cli.write("s.yml", uaa_settings(symmetric_key="((key))")), "-v", "key=correct-horse")
+    shown = cli("settings").out
+
+    update = cli.json("update-settings", cli.write("s.yml", shown.replace("name: director", "name: prod")))
+
+    assert update["changed"] == ["name"]
+    assert cli.json("settings", "--no-redact")["user_management"]["uaa"]["symmetric_key"] == "correct-horse"
+    assert b"correct-horse" not in b"".join([shown.encode(), *cli.files().values()])
+
+
+def test_a_setting_is_dropped_only_after_a_question(cli):
+    cli("update-settings", cli.write("s.yml", uaa_settings()))
+    asking = Command(cli.folder, "--cloud", "sim")
+
+    refused = asking("update-settings", cli.write("s.yml", "name: prod\n"), stdin="n\n", status=1)
+
+    assert "go back to their defaults: user_management.provider" in refused.err
+    assert cli.json("settings")["user_management"]["provider"] == "uaa"
+
+
+def test_a_saved_plan_is_refused_once_a_setting_has_changed(tmp_path):
+    cli = SimCli(tmp_path)
+    cli.plan(manifest(group("web")), "--out", "saved")
+    cli("update-settings", cli.write("s.yml", "name: prod\n"))
+
+    assert "a setting has changed" in cli("apply", "saved", status=1).err

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from director.server.app import endpoints
-from director.server.requests import Access
+from director.server.authorization import Access
 from tests.support.serving import release_tarball
 from tests.support.sim_director import group, manifest
 
@@ -35,7 +35,7 @@ def test_a_wrong_password_and_an_unknown_user_are_refused_alike(server, admin):
         stranger = server.client(*credentials)
         response = stranger.get("/deployments")
 
-        assert (response.status_code, response.text) == (401, "Not authorized\n")
+        assert (response.status_code, response.text) == (401, "Not authorized: '/deployments'\n")
         assert stranger.json("/info")["user"] is None
 
 
