@@ -17,7 +17,7 @@ from director.pipeline.inputs import Submission
 from director.pipeline.lookups import StoredLookups
 from director.pipeline.observations import observe_for_manifest
 from director.pipeline.proposal import Proposal, StoreInputs, basis_of
-from director.pipeline.rotations import rotated_since, warning_of
+from director.pipeline.rollback_variables import rotated_since, warning_of
 from director.pipeline.variables import PendingVariables, values_of
 from director.workspace import Workspace
 from models.configs import Config
