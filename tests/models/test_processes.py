@@ -23,3 +23,7 @@ def test_a_process_is_alive_until_it_ends_even_if_nobody_has_reaped_it():
         os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
         assert not is_alive(name, math.inf)
     assert not is_alive(name, math.inf)
+
+
+def test_this_process_is_named_as_another_would_check_it():
+    assert this_process() == name_of(os.getpid())
