@@ -51,7 +51,7 @@ queued tasks:
   FetchLogs: [deployment, target, kind, filters]
   ListInstances: [deployment, vms_only, with_cloud_properties]
   OrphanDisk: [deployment, cid]
-  Resolve: [deployment, resolutions]
+  Resolve: [deployment, resolutions, max_in_flight_overrides]
   Resurrect: [deployment, keys]
   RunErrand: [deployment, name, targets, keep_alive, when_changed]
   Scan: [deployment]
@@ -86,7 +86,8 @@ classes:
   Replacement: [old, new]
   Request: [verb, target, converge, hard, recreate, recreate_disks, skip_drain, restore_variables, undrained, keep_alive,
     force, canaries, max_in_flight, damage, attach, copies_disk_properties,
-    unwatched, signalled, allow_empty_disks, lost_disks, disk_name, force_latest_variables]
+    unwatched, signalled, allow_empty_disks, lost_disks, disk_name, force_latest_variables,
+    vms_created_before, max_in_flight_overrides]
   Rotation: [scope, name, phase, old, replacements, is_aborted]
   SavedPlan: [manifest, given, folder, cloud_config, variables, variables_basis, request, seed, signal_address,
     basis, fingerprint, shown, aims, credentials, effects]

@@ -127,6 +127,7 @@ def _tasks_to_format_2(database: Database, cipher: Cipher) -> None:
         if kind == "AttachDisk":
             task["disk_properties"] = None
         if kind == "Resolve":
+            task["max_in_flight_overrides"] = {}
             for finding, _ in task["resolutions"]:
                 finding["disk_name"] = ""
         if kind == "Upload":
@@ -153,6 +154,8 @@ def _request_to_format_2(request: Any) -> None:
     request.setdefault("lost_disks", [])
     request.setdefault("disk_name", None)
     request.setdefault("force_latest_variables", False)
+    request.setdefault("vms_created_before", None)
+    request.setdefault("max_in_flight_overrides", {})
 
 
 MIGRATIONS: Sequence[Migration] = (Migration(_to_format_2, _plan_to_format_2),)

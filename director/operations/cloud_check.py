@@ -1,7 +1,7 @@
 """Finds what the cloud has lost, and mends it through the ordinary plans."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -19,8 +19,9 @@ from director.pipeline.scan import agent_state, examine
 from director.tasks import bosh_steps
 from director.workspace import Workspace
 from planners.codes import Code
+from planners.domain.desired import CountOrPercent
 from planners.domain.observations import Observations
-from planners.domain.state import DeploymentState, Instance, InstanceState, State
+from planners.domain.state import DeploymentState, Instance, InstanceState, State, group_of
 from planners.errors import DirectorError, ProblemCollector, errors_about
 from planners.repair.disks import refuse_to_share
 from planners.repair.problems import Fault, Finding, unacknowledged_vms, unowned_vm
@@ -110,7 +111,13 @@ def strays(workspace: Workspace) -> list[Finding]:
     return [unowned_vm(stray.deployment, stray.instance, stray.vm) for stray in workspace.store.deployments.stray_vms()]
 
 
-def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Choose) -> dict[Finding, Resolution]:
+def repair(
+    workspace: Workspace,
+    operator: Operator,
+    deployment: str,
+    choose: Choose,
+    max_in_flight_overrides: Mapping[str, CountOrPercent] | None = None,
+) -> dict[Finding, Resolution]:
     """Scans a deployment, applies the resolution that `choose` gives for each problem, and returns the choices.
 
     It scans under the lock, so that nothing comes back which an operator has stopped or deleted meanwhile.
@@ -124,23 +131,23 @@ def repair(workspace: Workspace, operator: Operator, deployment: str, choose: Ch
             findings = session.run(examine(session, _tree(workspace, deployment)))
         chosen = resolve([*findings, *_unacknowledged(workspace, deployment)], choose)
         with operation.task.bosh_steps(*bosh_steps.resolving(chosen, _tree(workspace, deployment))):
-            _apply(operation, chosen)
+            _apply(operation, chosen, max_in_flight_overrides or {})
         operation.task.result = (
             f"{len(chosen)} found, {sum(how is not Resolution.IGNORE for how in chosen.values())} resolved"
         )
     return chosen
 
 
-def _apply(operation: Operation, chosen: dict[Finding, Resolution]) -> None:
+def _apply(operation: Operation, chosen: dict[Finding, Resolution], overrides: Mapping[str, CountOrPercent]) -> None:
     """Applies the resolutions, and adds to `chosen` those for what a reboot has left to do."""
     workspace, deployment = operation.workspace, operation.deployment
     _adopt_disks(operation, [finding for finding, how in chosen.items() if how in ADOPTING])
     failures = ProblemCollector()
-    chosen |= _reboot(operation, [f for f, how in chosen.items() if how is Resolution.REBOOT_VM], failures)
+    chosen |= _reboot(operation, [f for f, how in chosen.items() if how is Resolution.REBOOT_VM], overrides, failures)
     for finding in (finding for finding, how in chosen.items() if how in DELETING):
         give_up_vm(operation, finding, chosen[finding])
     if (request := repair_request(chosen)).damage:
-        request = replace(request, signalled=_signalled(workspace, deployment))
+        request = replace(request, signalled=_signalled(workspace, deployment), max_in_flight_overrides=overrides)
         try:
             operation.carry_out_from_state(request)
         except DirectorError as error:
@@ -204,20 +211,32 @@ def _observations(workspace: Workspace) -> Observations:
     return Observations(can_find_vms=traits_of(workspace).finds_unacknowledged, late_answers=late_answers(workspace))
 
 
-def _reboot(operation: Operation, findings: Sequence[Finding], failures: ProblemCollector) -> dict[Finding, Resolution]:
+def _reboot(
+    operation: Operation,
+    findings: Sequence[Finding],
+    overrides: Mapping[str, CountOrPercent],
+    failures: ProblemCollector,
+) -> dict[Finding, Resolution]:
     """Reboots the VMs, and returns what is still to be done to have their disks mounted and their jobs running.
 
+    A silent VM may still be serving, so no more of a group go down at once than its `max_in_flight` allows.
     A VM that does not come back, or that comes back with another fault, is added to `failures` and holds up no other.
     """
     session = operation.session
     states = {name: operation.workspace.store.deployments.get(name) for name in {f.deployment for f in findings}}
     left: list[Finding] = []
+    turns = {}
+    for (name, group), count in Counter((f.deployment, group_of(f.instance)) for f in findings).items():
+        most = overrides.get(group) or states[name].record.groups[group].update.max_in_flight
+        turns[name, group] = asyncio.Semaphore(max(most.of(count), 1))
 
     async def reboot(finding: Finding) -> None:
         stored = states[finding.deployment]
         [instance] = (i for i in stored.instances if i.id == finding.instance_id)
-        with failures.collecting(), operation.task.step("Rebooting VM", finding.instance), errors_about(instance.name):
-            left.extend(await _faults_after_reboot(session, stored, instance))
+        async with turns[stored.name, instance.group]:
+            operation.task.raise_if_cancelled()
+            with failures.collecting(), operation.task.step("Rebooting VM", instance.name), errors_about(instance.name):
+                left.extend(await _faults_after_reboot(session, stored, instance))
 
     session.run(for_each(findings, reboot))
     return {finding: automatic(finding) for finding in left}

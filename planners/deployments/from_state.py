@@ -74,7 +74,7 @@ def plan_in_place(name: str, state: State, request: Request, observations: Obser
             instance_id: damage for instance_id, damage in request.damage.items() if instance_id not in by_instance
         }
         return replace(plan_in_place(name, state, replace(request, damage=mendable), observations), errors=errors)
-    graph = build_graph(root, (), 0)
+    graph = build_graph(root, (), 0, request.max_in_flight_overrides)
     graph = continuing_on_failure(graph, root) if request.repairs else graph
     return check(Plan(request, root, state, graph, warnings=problems.warnings))
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.desired import CountOrPercent, UpdatePolicy
-from planners.domain.state import Instance, InstanceState, PendingAction
+from planners.domain.state import Instance, InstanceState, JobState, PendingAction
 from planners.errors import DirectorError, suggest
 from planners.frozen import frozen
 from planners.wording import command
@@ -80,6 +80,10 @@ class Request:
     """The name that the disk in `attach` is to have. With None, the records decide."""
     force_latest_variables: bool = False
     """Whether the variables that wait for a change of stemcell are brought up to date without one."""
+    vms_created_before: float | None = None
+    """If set, a recreation spares the running instances whose VMs were made at this time or later."""
+    max_in_flight_overrides: Mapping[str, CountOrPercent] = field(default_factory=dict)
+    """How many instances a repair may work on at once, by group. It replaces the group's canaries and AZ order."""
 
     @property
     def repairs(self) -> bool:
@@ -100,6 +104,7 @@ class Request:
     def signature(self) -> str:
         """A text that identifies the request, and is the same for its rerun."""
         scope = [] if self.converge else ["alone"]
+        scope += [] if self.vms_created_before is None else [f"before {self.vms_created_before}"]
         return " ".join([self.verb, self.target or "*", *sorted(self.pending_actions), *scope])
 
     @property
@@ -120,6 +125,12 @@ class Request:
         return replace(
             policy, canaries=self.canaries or policy.canaries, max_in_flight=self.max_in_flight or policy.max_in_flight
         )
+
+    def spares_vm_of(self, instance: Instance) -> bool:
+        """Whether an instance's VM is too new to be recreated. As in BOSH, one whose update failed is not spared."""
+        if self.vms_created_before is None or instance.vm is None or instance.jobs is JobState.UNSETTLED:
+            return False
+        return instance.vm.created_at >= self.vms_created_before
 
     def state_of(self, instance: Instance) -> InstanceState:
         """The state that a targeted instance is to have."""

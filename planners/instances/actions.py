@@ -22,6 +22,8 @@ def with_intent(instance: Instance, request: Request, targeted: bool, resuming: 
     pending_actions: frozenset[PendingAction] = frozenset()
     if targeted and state is InstanceState.STARTED:
         pending_actions = instance.pending_actions if resuming else request.pending_actions
+    if pending_actions and request.spares_vm_of(instance):
+        pending_actions -= {PendingAction.RECREATE}
     if instance.disk is None:
         pending_actions -= {PendingAction.RECREATE_DISK}
     if (state, pending_actions) == (instance.state, instance.pending_actions):

@@ -1,10 +1,11 @@
 """Lays a plan out as one task graph: canaries, `max_in_flight`, AZ order and `depends_on` become edges and limits."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, groupby
 
 from planners.domain.change import Action, Change, VmChange
-from planners.domain.desired import UpdatePolicy
+from planners.domain.desired import CountOrPercent, UpdatePolicy
 from planners.domain.plan import Build, DeploymentPlan, Graph, Step, StepKind, Unit
 from planners.domain.specs import PackageRef
 from planners.placement.update_order import rollout_rank
@@ -13,8 +14,11 @@ After = tuple[int, ...]
 """The steps that something waits for."""
 
 
-def build_graph(root: DeploymentPlan, builds: Sequence[Build], slots: int) -> Graph:
-    builder = _Builder()
+def build_graph(
+    root: DeploymentPlan, builds: Sequence[Build], slots: int, overrides: Mapping[str, CountOrPercent] | None = None
+) -> Graph:
+    """Builds a plan's graph. `overrides` are a repair's `max_in_flight_overrides`."""
+    builder = _Builder(overrides or {})
     cleaned = {part.deployment: builder.clean_up(part) for part in root.walk()}
     builder.compile(root.deployment, builds, slots, cleaned[root.deployment])
     _DeploymentSteps(builder, root, cleaned).add(after=(), is_root=True)
@@ -24,7 +28,8 @@ def build_graph(root: DeploymentPlan, builds: Sequence[Build], slots: int) -> Gr
 class _Builder:
     """Collects the steps and limits of a task graph, and adds the clean-up and compilation steps."""
 
-    def __init__(self) -> None:
+    def __init__(self, overrides: Mapping[str, CountOrPercent]) -> None:
+        self.overrides = overrides
         self.steps: list[Step] = []
         self.limits: list[int] = []
         self.compilation_ended: After = ()
@@ -45,7 +50,9 @@ class _Builder:
         return after if len(after) <= 1 else (self.add(Step(StepKind.GATE, deployment, "", needs=after)),)
 
     def clean_up(self, part: DeploymentPlan) -> After:
-        steps = {self.add(Step(StepKind.CLEAN_UP, part.deployment, due.vm.label, due)): due for due in part.clean_up}
+        in_turn = {change.name for change in part.changes if change.group in self.overrides} if self.overrides else ()
+        at_once = (due for due in part.clean_up if not (due.blocks_work and due.instance in in_turn))
+        steps = {self.add(Step(StepKind.CLEAN_UP, part.deployment, due.vm.label, due)): due for due in at_once}
         self.optional_clean_up[part.deployment] = tuple(steps)
         return self.join(part.deployment, (step for step, unassigned in steps.items() if unassigned.blocks_work))
 
@@ -106,16 +113,22 @@ class _DeploymentSteps:
         return self._builder.join(self._name, steps)
 
     def _create_vms(self, after: After) -> None:
-        for change in (change for unit in self._part.units for change in unit.changes):
-            if change.vm is VmChange.CREATE or (change.vm is VmChange.SWAP and change.instance.next_vm is None):
-                step = Step(StepKind.CREATE_VM, self._name, change.name, change, after)
-                self._created[change.instance.id] = self._builder.add(step)
+        for unit in self._part.units:
+            for change in () if unit.name in self._builder.overrides else unit.changes:
+                self._create_vm(change, after)
+
+    def _create_vm(self, change: Change, after: After) -> None:
+        if change.vm is VmChange.CREATE or (change.vm is VmChange.SWAP and change.instance.next_vm is None):
+            step = Step(StepKind.CREATE_VM, self._name, change.name, change, after)
+            self._created[change.instance.id] = self._builder.add(step)
 
     def _dynamic_addresses(self) -> After:
         """Returns the steps that DNS records wait for: those that create a new instance's VM on a dynamic network."""
         changes = self._part.changes if self._part.record.dns else ()
         dynamic = (c for c in changes if c.vm is VmChange.CREATE and c.spec and c.spec.vm.dynamic_networks)
-        return self._join(self._created[change.instance.id] for change in dynamic)
+        return self._join(
+            self._created[change.instance.id] for change in dynamic if change.instance.id in self._created
+        )
 
     def _update_units(self, after: After) -> None:
         for unit in self._part.units:
@@ -148,6 +161,8 @@ class _DeploymentSteps:
         updates = [change for change in unit.changes if change.action is not Action.DELETE]
         if unit.policy is None:
             after = self._batch(unit.changes, after)
+        elif override := self._builder.overrides.get(unit.name):
+            after = self._in_turns(unit.changes, override, unit.policy, after)
         elif any(change.action is Action.CREATE for change in updates):
             # Where instances are traded, the new ones run before the old ones go.
             after = self._delete(deletions, unit.policy, self._roll_out(updates, unit.policy, after))
@@ -163,9 +178,7 @@ class _DeploymentSteps:
 
         Percentages are of the changed instances in each AZ.
         """
-        group = changes[0].group if changes else None
-        leader = next((c.instance for c in self._part.instances if c.instance.bootstrap and c.group == group), None)
-        in_order = sorted(changes, key=lambda change: rollout_rank(change.instance, leader))
+        in_order = self._in_order(changes)
         all_at_once = policy.parallel_azs_at_first and not self._part.record.succeeded
         for number, (_, of_az) in enumerate(groupby(in_order, key=lambda change: all_at_once or change.az)):
             batch = list(of_az)
@@ -174,6 +187,28 @@ class _DeploymentSteps:
             after = self._batch(batch[:canaries], after, most, policy.canary_watch_ms, canary=True)
             after = self._batch(batch[canaries:], after, most, policy.update_watch_ms)
         return after
+
+    def _in_turns(self, changes: Sequence[Change], most: CountOrPercent, policy: UpdatePolicy, after: After) -> After:
+        """Adds a group's repairs so that at most so many instances are between losing their VM and running again.
+
+        A silent VM may still be serving, so it is deleted only when its turn comes.
+        """
+        leftovers = defaultdict(list)
+        for due in (due for due in self._part.clean_up if due.blocks_work):
+            leftovers[due.instance].append(due)
+        lanes = [after] * max(min(most.of(len(changes)), len(changes)), 1)
+        for number, change in enumerate(self._in_order(changes)):
+            start = lanes[number % len(lanes)]
+            for due in leftovers[change.name]:
+                start = (self._builder.add(Step(StepKind.CLEAN_UP, self._name, due.vm.label, due, start)),)
+            self._create_vm(change, start)
+            lanes[number % len(lanes)] = self._batch([change], start, None, policy.update_watch_ms)
+        return self._join(chain(*lanes))
+
+    def _in_order(self, changes: Sequence[Change]) -> list[Change]:
+        group = changes[0].group if changes else None
+        leader = next((c.instance for c in self._part.instances if c.instance.bootstrap and c.group == group), None)
+        return sorted(changes, key=lambda change: rollout_rank(change.instance, leader))
 
     def _batch(
         self,

@@ -74,14 +74,17 @@ class WaitPlanner:
         continues = stored is None or (not is_met and not starting) or (is_rerun and left_running)
         senders = left | starting if continues else starting
         able = len(running.intersection(senders))
-        if wanted.count and able < wanted.count <= len(running) and starting:
+        needed = wanted.count
+        if needed and needed <= len(running) and stored and _lost_senders(stored, needed):
+            needed = min(needed, max(able, 1))
+        if needed and able < needed <= len(running) and starting:
             self.problems.warn(
                 f"wait condition {name!r} needs {wanted.count} new signals, but this run starts only {able} "
                 f"of its {len(running)} instances; 'count: all' would wait for just those",
                 wanted.at,
             )
         # Stopping or removing every sender does not answer for them.
-        count = wanted.count or able or (1 if stored and stored.count else 0)
+        count = needed or able or (1 if stored and stored.count else 0)
         return Wait(
             replace(fresh, count=count, senders=senders),
             wanted.timeout,
@@ -137,6 +140,12 @@ class WaitPlanner:
         A restart or a stop need not wait for an unmet condition, but must not start what stands behind it.
         """
         return self.request.deploys or any(map(self._starts_any, waiting_for(name, self.needs)))
+
+
+def _lost_senders(stored: Condition, count: int) -> bool:
+    """Whether an unmet round is that of an abandoned run, which never restarted enough senders for a fixed count."""
+    is_later_round = stored.status is not ConditionStatus.MET and bool(stored.met_with)
+    return is_later_round and stored.count <= max(len(stored.senders), 1) < count
 
 
 def _inputs(instances: Mapping[str, Change]) -> str:

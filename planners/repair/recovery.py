@@ -9,6 +9,7 @@ from planners.domain.plan import DeploymentPlan
 from planners.domain.request import Damage, Request, Verb
 from planners.domain.state import (
     Attachment,
+    Condition,
     ConditionStatus,
     DeploymentRecord,
     DeploymentState,
@@ -56,9 +57,16 @@ def _without_senders(stored: DeploymentState, unreached: Collection[str]) -> Dep
 
     They owe no signal, since their jobs have run all along. A run that does start them counts them again.
     """
+
+    def without(condition: Condition) -> Condition:
+        senders = {name: id for name, id in condition.senders.items() if id not in unreached}
+        was_reachable = condition.count <= len(condition.senders)
+        count = min(condition.count, max(len(senders), 1)) if was_reachable else condition.count
+        return replace(condition, senders=senders, count=count)
+
     record = stored.record
     conditions = {
-        name: replace(condition, senders={s: id for s, id in condition.senders.items() if id not in unreached})
+        name: without(condition)
         for name, condition in record.conditions.items()
         if condition.status is not ConditionStatus.MET and record.unfinished in (None, condition.request)
     }

@@ -77,6 +77,7 @@ def flags_of(request: Request) -> list[str]:
         *(flag for flag, is_set in switches.items() if is_set),
         *(f"--skip-drain={target}" for target in request.undrained),
         *(f"{flag}={written(value)}" for flag, value in overrides.items() if value),
+        *(f"--vms-created-before=@{time:.0f}" for time in [request.vms_created_before] if time is not None),
     ]
 
 

@@ -1,11 +1,13 @@
 """Queued tasks that repair a deployment."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache
 
 from director.operations import cloud_check, disks, vms
 from director.server import resurrection
 from director.server.task_types.base import ClaimedTask, QueuedTask
+from planners.domain.desired import CountOrPercent
 from planners.repair.problems import Fault, Finding
 from planners.repair.resolutions import Resolution
 from planners.repair.resurrection import watched_in
@@ -19,11 +21,16 @@ class Resolve(QueuedTask):
 
     deployment: str
     resolutions: tuple[tuple[Finding, Resolution], ...]
+    max_in_flight_overrides: Mapping[str, CountOrPercent] = field(default_factory=dict)
 
     def run(self, claimed: ClaimedTask) -> None:
         chosen = dict(self.resolutions)
         done = cloud_check.repair(
-            claimed.workspace, claimed.operator, self.deployment, lambda f: chosen.get(f, Resolution.IGNORE)
+            claimed.workspace,
+            claimed.operator,
+            self.deployment,
+            lambda f: chosen.get(f, Resolution.IGNORE),
+            self.max_in_flight_overrides,
         )
         left = [finding for finding, how in done.items() if how is Resolution.IGNORE]
         claimed.workspace.store.problems.replace(self.deployment, left)

@@ -1,6 +1,6 @@
 import pytest
 
-from director import DirectorError
+from director import DirectorError, Operator
 from planners.repair.resolutions import Resolution
 from tests.support.command_line import Command
 from tests.support.invariants import assert_invariants, data_of, stored
@@ -215,3 +215,11 @@ def test_clean_up_spares_orphaned_disks_unless_told_and_never_what_is_in_use(sim
     sim.director.delete_deployment("demo")
     assert command.json("clean-up", "--all", "--keep-orphaned-disks")["releases"]
     assert (list((sim.state / "blobs").iterdir()), len(sim.cloud.disks())) == ([], 1)
+
+
+def test_silent_vms_are_rebooted_no_faster_than_max_in_flight(sim, data):
+    for instance in sim.instances().values():
+        sim.cloud.silence_agent(instance.vm_cid)
+    steps = []
+    sim.another(Operator(progress=steps.append)).cloud_check("demo", resolution="reboot_vm")
+    assert [step.state for step in steps if step.stage == "Rebooting VM"] == ["started", "finished"] * 2
