@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from peewee import BigIntegerField, BooleanField, CompositeKey, DoubleField, Model, SchemaManager, Table, TextField
+from peewee import (
+    BigIntegerField,
+    BlobField,
+    BooleanField,
+    CompositeKey,
+    DoubleField,
+    Model,
+    SchemaManager,
+    Table,
+    TextField,
+)
 
 from models.codec import to_text
 from models.database import Database
@@ -70,6 +80,14 @@ class _DnsVersionOfFormat2(Model):
         table_name = "dns_version"
 
 
+class _LinkListingOfFormat2(Model):
+    deployment = TextField(primary_key=True)
+    sealed = BlobField()
+
+    class Meta:
+        table_name = "link_listing"
+
+
 class _MembershipOfFormat2(Model):
     kind = TextField()
     member = TextField()
@@ -96,6 +114,7 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
     )
     for table in (_SshAccountOfFormat2, _SnapshotOfFormat2, _DnsRecordsOfFormat2, _DnsVersionOfFormat2):
         SchemaManager(table, database.engine).create_all(safe=False)
+    SchemaManager(_LinkListingOfFormat2, database.engine).create_all(safe=False)
     SchemaManager(_MembershipOfFormat2, database.engine).create_all(safe=False)
     for disk, _ in _rewriting(database, "disk", ["id"]):
         disk["name"] = ""

@@ -17,6 +17,7 @@ from models.deployments import Deployments
 from models.dns import DnsStore
 from models.encryption import KEY_BYTES, Cipher
 from models.files import exists, private, replace_durably, write_private
+from models.link_listings import LinkListings
 from models.locks import Locks
 from models.problems import Problems
 from models.queue import WorkQueue
@@ -66,6 +67,7 @@ class Store:
         self.ssh_accounts = SshAccounts(database)
         self.users = Users(database)
         self.teams = Teams(database)
+        self.link_listings = LinkListings(database, cipher)
 
     def instance_counts(self) -> dict[tuple[str, str], int]:
         """The number of instances, by deployment and state."""

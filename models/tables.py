@@ -249,6 +249,14 @@ class User(Model):
         table_name = "account"  # `user` is a reserved word in PostgreSQL.
 
 
+class LinkListing(Model):
+    deployment = TextField(primary_key=True)
+    sealed = BlobField()
+
+    class Meta:
+        table_name = "link_listing"
+
+
 class Membership(Model):
     kind = TextField()  # "deployment", "task" or "user".
     member = TextField()

@@ -137,6 +137,7 @@ class Code(IntEnum):
     DeploymentIgnoredInstancesModification = 190020
     DeploymentIgnoredInstancesDeletion = 190021
     DeploymentDuplicateVariableName = 190022
+    DeploymentRequired = 190024
 
     DiskTypeInvalidDiskSize = 200001
     IncompatibleFeatures = 210001
@@ -172,6 +173,16 @@ class Code(IntEnum):
     InvalidYamlError = 710000
 
     UnauthorizedToAccessDeployment = 600000
+
+    LinkLookupError = 810000
+    LinkCreateError = 810001
+    LinkProviderLookupError = 810002
+    LinkNetworkLookupError = 810003
+    LinkNotExternalError = 810005
+    LinkIdRequiredError = 810006
+    LinkInvalidStatusError = 810007
+    LinkInvalidAzsError = 810008
+    LinkProviderNotSharedError = 810009
 
     BadUsage = 900000
     FileUnreadable = 900001

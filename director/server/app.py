@@ -44,6 +44,8 @@ _STATUSES = {
     Code.InstanceNotFound: 404,
     Code.ResourceNotFound: 404,
     Code.ConfigNotFound: 404,
+    Code.LinkLookupError: 404,
+    Code.LinkProviderNotSharedError: 403,
     Code.DirectorError: 500,
     Code.StateUnusable: 503,
 }

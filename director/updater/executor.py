@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from director.clouds.session import for_each
 from director.tasks import bosh_steps
 from director.updater.context import InstanceInFlight, Rollout
+from director.updater.link_listing import list_links
 from director.updater.report import failure_of, write_timeline
 from director.updater.scheduler import Node, Scheduler
 from director.updater.step_progress import StepProgress
@@ -162,6 +163,9 @@ class PlanExecutor:
             store.revisions.end(deployment, RevisionStatus.SUCCEEDED, rollout.task.id)
             if outcome is None:
                 store.revisions.record_deletion(deployment, rollout.task.id)
+                store.link_listings.remove(deployment)
+            elif rollout.plan.request.deploys and (source := self._parts[deployment].source):
+                list_links(store, deployment, source)
 
         rollout.group_commit.unit_of_work.in_transaction(end_revisions)
         self._record_event(deployment)

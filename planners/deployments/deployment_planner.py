@@ -192,7 +192,7 @@ class DeploymentPlanner:
             self._stored.unassigned_vms,
             overlaps=uses_graph_keys(desired),
             post_deploy=record.owes_post_deploy,
-            source=self._source,
+            source=replace(self._source, groups=desired.groups, software=software),
             stores=stored_changes(stored, outcome) if stored.succeeded and self._request.deploys else (),
             retags=retags(record, instances),
         )

@@ -7,10 +7,10 @@ from typing import Any
 
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.change import Action, Change
-from planners.domain.desired import SharedLink, UpdatePolicy
+from planners.domain.desired import Group, SharedLink, UpdatePolicy
 from planners.domain.dns import DnsIds
 from planners.domain.request import Request, names
-from planners.domain.specs import PackageRef, VmSpec
+from planners.domain.specs import PackageRef, Software, VmSpec
 from planners.domain.state import Condition, DeploymentRecord, DeploymentState, Instance, Ips, State, UnassignedVm
 from planners.domain.variable_changes import OfflineVariables, VariableChange
 from planners.errors import Problem
@@ -159,6 +159,9 @@ class Source:
     rollback_on_failure: bool = False
     variables: frozenset[str] = frozenset()
     """The names of the variables that its manifest and the configs declare or mention."""
+    groups: tuple[Group, ...] = field(default=(), repr=False, compare=False)
+    software: Mapping[str, Software] = field(default_factory=dict, repr=False, compare=False)
+    """What each of the `groups` is to run, by its name."""
 
 
 @frozen

@@ -19,6 +19,7 @@ from planners.deployments.history import RevisionStatus
 from planners.domain.catalog import Release
 from planners.domain.desired import DiskSpec, VmSize
 from planners.domain.dns import DnsIds
+from planners.domain.link_listing import LinkIds, LinkListing
 from planners.domain.snapshots import DiskSnapshot
 from planners.domain.specs import Software, VmSpec
 from planners.domain.state import (
@@ -42,6 +43,8 @@ STORED_AS_JSON = (
     DnsIds,
     Finding,
     Inputs,
+    LinkIds,
+    LinkListing,
     Release,
     Rotation,
     SavedPlan,
