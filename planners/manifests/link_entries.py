@@ -1,7 +1,7 @@
 """What the `provides`, `consumes` and `custom_provider_definitions` of one job ask for."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import field, replace
 
 from planners.bosh_errors import BoshError
 from planners.codes import Code
@@ -32,6 +32,8 @@ class LinkRequest:
     deployment: str | None = None
     network: str | None = None
     manual: ManualLink | None = None
+    is_off: bool = field(default=False, kw_only=True)
+    """Whether the manifest sets the link to `nil` although it is required."""
     ip_addresses: bool | None = None
 
 
@@ -80,7 +82,7 @@ def read_switched_off(job: Section, definitions: list[ProvidedLink]) -> tuple[Pr
 
 
 def read_consumes(job: Section, spec: JobSpec, has_spec: bool) -> tuple[LinkRequest, ...]:
-    """The links that a job asks for. Those set to `nil`, and those whose entries are faulty, are left out."""
+    """The links that a job asks for. Optional ones set to `nil`, and those whose entries are faulty, are left out."""
     entries = _entries(job, "consumes", [link.name for link in spec.consumes] if has_spec else None)
     if job.is_faulty("consumes"):
         return ()
@@ -122,8 +124,7 @@ def _entry(entries: Section, name: str, keys: tuple[str, ...]) -> Section | None
 
 def _request(entries: Section, link: ConsumedLink) -> LinkRequest | None:
     if entries.values[link.name] == _OFF and not link.optional:
-        cause = f"link {link.name!r} is required, so it cannot be nil"
-        entries.reject(link.name, Code.DirectorError, cause, "name a provider with 'from', or remove this entry")
+        return LinkRequest(link, entries.at(link.name), is_off=True)
     entry = _entry(entries, link.name, ("from", "deployment", "network", "ip_addresses", *_MANUAL_KEYS))
     if entry is None:
         return None

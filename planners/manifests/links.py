@@ -82,6 +82,12 @@ class LinkResolver:
         return replace(draft.job, consumes=links)
 
     def _find(self, request: LinkRequest, subject: _Consumer) -> Link | None:
+        if request.is_off:
+            cause, fix = (
+                f"{subject} is required, so it cannot be nil",
+                "name a provider with 'from', or remove this entry",
+            )
+            raise DirectorError(Code.DirectorError, cause, fix, request.at, subject.in_bosh(BoshError.NO_PROVIDER))
         if request.manual:
             return request.manual
         if request.deployment and request.deployment != self._deployment:

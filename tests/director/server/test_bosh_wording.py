@@ -230,6 +230,10 @@ CLIENT = "type 'sql' from job 'client' in instance group 'web'."
             "      - Error filling in template 'a.j2' (line 1: Can't find property '[\"size\"]')\n"
             "      - Error filling in template 'b.j2' (line 2: Can't find link 'cache')\n",
         ),
+        (
+            [running("a", "db"), running("web", "client", entry={"consumes": {"store": "nil"}})],
+            f"{LINKS}{CLIENT} Details below:\n    - No link providers found\n",
+        ),
         ([running("web", "db", vm_type="huge")], "Instance group 'web' references an unknown vm type 'huge'\n"),
         (
             [group("web", jobs=[{"name": "db", "release": "worded"}] * 2)],
