@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -13,7 +14,8 @@ from planners.deployments.history import Revision, still_needed
 from planners.documents import load
 from planners.domain.specs import HAS_PINS
 from planners.errors import DirectorError
-from planners.secrecy import REDACTED, secrets_in
+from planners.secrecy import REDACTED, SECRET_NAME, secrets_in
+from planners.variables.generation import SET_BY_HAND, StoredVariable
 from planners.variables.pins import Version, versions_in
 
 _SIGNATURE = re.compile(r"(?<=\?signature=)[0-9a-f]{64}")
@@ -21,6 +23,7 @@ _SIGNATURE = re.compile(r"(?<=\?signature=)[0-9a-f]{64}")
 _WITHHELD = "(withheld: without the database, its secrets cannot be taken out)"
 _WITHHELD_OUTSIDE = "(withheld: without the config server, its secrets cannot be taken out)"
 _PAUSE_AFTER_OUTAGE_SECONDS = 30
+_PUBLIC_PARTS = ("ca", "certificate", "public_key", "public_key_fingerprint", "username")
 
 
 class Redactor:
@@ -28,10 +31,15 @@ class Redactor:
 
     A secret is the value of a variable, or one that a manifest or config has under a key that names it as such. A run
     stores revisions as it goes, for its own plan and for a rollback, so each use first looks for new ones.
+
+    With `only_credentials`, a variable is a secret only if it was generated, or is named or placed like a credential.
+    That suits output which is wanted for its own sake, and in which a domain or a certificate must stay readable.
     """
 
-    def __init__(self, store: Store, deployment: str) -> None:
+    def __init__(self, store: Store, deployment: str, only_credentials: bool = False) -> None:
         self._store = store
+        self._only_credentials = only_credentials
+        self._public = _PUBLIC_PARTS if only_credentials else ()
         self._revisions: dict[str, list[Revision]] = {deployment: []}
         """The revisions read so far, of the deployment and of those that are nested in it or linked to."""
         self._found: set[str] = set()
@@ -63,7 +71,7 @@ class Redactor:
             read[name] = revisions
         if read != self._revisions or not self._secrets:
             shared = self._store.variables.of(SHARED_SCOPE) | self._store.variables.of(CONFIGS_SCOPE)
-            self._found.update(secrets_in([variable.value for variable in shared.values()]))
+            self._take_variables(shared)
             self._secrets = sorted(self._found, key=len, reverse=True)
             self._pinned |= versions_in(self._secrets)
         self._revisions = read
@@ -74,7 +82,7 @@ class Redactor:
             return False
         try:
             outside = outside_store(self._store)
-            self._found.update(secrets_in(outside.secrets(self._pinned) if outside else []))
+            self._found.update(secrets_in(outside.secrets(self._pinned) if outside else [], public=self._public))
         except DirectorError:
             self._retry_at = time.monotonic() + _PAUSE_AFTER_OUTAGE_SECONDS
             return False
@@ -87,14 +95,21 @@ class Redactor:
         parsed = {revision.digest for revision in recent}
         for revision in {revision.digest: revision for revision in revisions}.values():
             inputs = self._store.revisions.inputs(revision)
-            self._found.update(secrets_in(inputs.given))
+            given = [v for name, v in inputs.given.items() if not self._only_credentials or name in inputs.credentials]
+            self._found.update(secrets_in(given, public=self._public))
             for name, pins in inputs.pins.items():
-                self._found.update(secrets_in([variable.value for variable in pins.variables.values()]))
+                self._take_variables(pins.variables)
                 related.update([name, *pins.links])
             if revision.digest in parsed:
                 texts = inputs.manifest, *(config.text for config in inputs.configs)
                 self._found.update(secrets_in([load(text, "") for text in texts], all_secret=False))
         return related
+
+    def _take_variables(self, variables: Mapping[str, StoredVariable]) -> None:
+        for name, variable in variables.items():
+            was_generated = variable.options_digest not in ("", SET_BY_HAND)
+            is_whole_secret = not self._only_credentials or was_generated or bool(SECRET_NAME.search(name))
+            self._found.update(secrets_in(variable.value, is_whole_secret, self._public))
 
     def _read_instances(self, deployment: str) -> None:
         """Take what its instances run. One that is stopped or ignored may be many revisions behind."""
@@ -103,7 +118,8 @@ class Redactor:
             jobs = {job.key: job.context for spec in specs for job in spec.software.jobs}
             environments = {spec.vm.key: spec.vm.env for spec in specs}
             self._found.update(secrets_in([*jobs.values(), *environments.values()], all_secret=False))
-            self._pinned |= versions_in([context for context in jobs.values() if HAS_PINS in context])
+            if not self._only_credentials:
+                self._pinned |= versions_in([context for context in jobs.values() if HAS_PINS in context])
 
 
 class Redactors:

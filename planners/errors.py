@@ -41,6 +41,8 @@ class Problem:
     at: Location | None = None
     in_bosh: BoshText = field(default=(), compare=False, repr=False)
     """How BOSH words the same error, for the `bosh` CLI. It is empty if pipelines have nothing to match."""
+    lacking_release: str | None = field(default=None, compare=False, repr=False)
+    """The `NAME/VERSION` of a release whose stored packages cannot serve, and which its URL might complete."""
 
     def __str__(self) -> str:
         text = f"{self.at}: {self.cause}" if self.at else self.cause
@@ -62,7 +64,7 @@ class DirectorError(Exception):
     def of(cls, problems: Iterable[Problem]) -> Self:
         first, *others = problems
         error = cls(first.code, first.cause, first.fix, first.at, first.in_bosh)
-        error.problems += tuple(others)
+        error.problems = (first, *others)
         return error
 
     def about(self, subject: str) -> "DirectorError":

@@ -1,20 +1,18 @@
 """Deletes what no deployment needs: releases, stemcells, orphaned disks and VMs, and the blobs behind them."""
 
 import time
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeVar
-from uuid import uuid4
 
 from director.clouds.base import BUILT_IN_STEMCELL, Context
 from director.clouds.client import CloudCallError
 from director.clouds.session import Session, cloud_session
-from director.clouds.sim.agent import is_simulated
 from director.operations.artifacts import ReleaseInfo, StemcellInfo, Usage, releases, runtime_releases, stemcells
 from director.operations.vms import delete_vms
 from director.options import Operator
-from director.pipeline.proposal import REMOVALS
+from director.pipeline.damaged_packages import forget_damaged_packages, removing
 from director.pipeline.restored_orphans import doubtful_orphans
 from director.pipeline.runner import operating
 from director.tasks import bosh_steps
@@ -97,20 +95,6 @@ def clean_up(
     return unused
 
 
-def forget_damaged_packages(workspace: Workspace, keys: Container[str] | None = None) -> list[str]:
-    """Forgets the compiled packages, among `keys` or all, whose blobs are not whole. It returns a note for each."""
-    artifacts = workspace.store.artifacts
-    damaged = [
-        package
-        for package, blob in artifacts.compiled().items()
-        if (keys is None or package.key in keys) and not is_simulated(blob) and workspace.blobs.fault_of(blob)
-    ]
-    if damaged:
-        with _removing(workspace):
-            artifacts.remove_compiled(damaged)
-    return [f"compiled package {p.name!r} was damaged; deploy what uses it, to compile it again" for p in damaged]
-
-
 def _doubt(orphan: OrphanedDisk) -> str:
     return f"disk {orphan.disk.cid} may have newer data than the restored backup knows of"
 
@@ -130,11 +114,16 @@ def delete_disk(workspace: Workspace, operator: Operator, cid: str, force: bool 
     _delete(workspace, operator, f"delete orphan disk {cid}", Unused(disks=disks))
 
 
-def delete_release(workspace: Workspace, operator: Operator, name: str, version: str | None) -> None:
-    """Deletes one version of a release, or all of them, unless a deployment needs one."""
+def delete_release(
+    workspace: Workspace, operator: Operator, name: str, version: str | None, force: bool = False
+) -> None:
+    """Deletes one version of a release, or all of them, unless a deployment needs one.
+
+    With `force`, a file that cannot be deleted is only a warning.
+    """
     chosen = _chosen(releases(workspace), name, version, "release", Code.ReleaseNotFound)
     _refuse_if_needed(chosen, is_whole_release=version is None)
-    _delete(workspace, operator, f"delete release: {name}", Unused(releases=chosen))
+    _delete(workspace, operator, f"delete release: {name}", Unused(releases=chosen), force=force)
 
 
 def delete_stemcell(workspace: Workspace, operator: Operator, name: str, version: str | None, force: bool) -> None:
@@ -210,14 +199,14 @@ def _delete(
             _delete_releases(workspace, task, unused.releases)
         if unused.histories:
             with task.step("Deleting history", listed(unused.histories, _MOST_NAMED)):
-                with _removing(workspace):
+                with removing(workspace):
                     workspace.store.revisions.forget(unused.histories)
                 shrink(workspace.store.database)
         for number, (name, blob_id) in enumerate(unused.exports, 1):
             with task.step("Deleting exported releases", name, number, len(unused.exports)):
                 workspace.store.artifacts.remove_archives(EXPORT, [(name, blob_id)])
                 workspace.blobs.delete(blob_id)
-        _sweep_blobs(workspace, task)
+        _sweep_blobs(workspace, task, force)
 
 
 @contextmanager
@@ -262,7 +251,7 @@ def _delete_stemcell(
     """
     artifacts = workspace.store.artifacts
     for uploaded in (found for found in artifacts.stemcells() if (found.cid, found.cpi) == (info.cid, info.cpi)):
-        with _removing(workspace):
+        with removing(workspace):
             _refuse_if_needed(other for other in stemcells(workspace) if other.cid == info.cid)
             artifacts.remove_stemcell(uploaded)
         try:
@@ -275,16 +264,6 @@ def _delete_stemcell(
             forced = command("delete-stemcell", f"{info.name}/{info.version}", "--force")
             error.problems += (Problem(Code.CloudFailed, "its record is kept", f"to drop that anyway, run '{forced}'"),)
             raise
-
-
-@contextmanager
-def _removing(workspace: Workspace) -> Iterator[None]:
-    """A transaction after which every plan that was made before it is made again."""
-    store = workspace.store
-    with store.database.writing():
-        store.database.lock_writers()
-        store.put_setting(REMOVALS, uuid4().hex)
-        yield
 
 
 def _delete_releases(workspace: Workspace, task: RunningTask, infos: Sequence[ReleaseInfo]) -> None:
@@ -300,7 +279,7 @@ def _delete_releases(workspace: Workspace, task: RunningTask, infos: Sequence[Re
         task.step(
             "Deleting release", listed(names, _MOST_NAMED), in_bosh=bosh_steps.deleting("release", ", ".join(names))
         ),
-        _removing(workspace),
+        removing(workspace),
     ):
         _refuse_if_needed(other for other in releases(workspace) if (other.name, other.version) in doomed)
         artifacts.remove_releases(doomed)
@@ -318,7 +297,7 @@ def _delete_releases(workspace: Workspace, task: RunningTask, infos: Sequence[Re
     task.bosh_steps_done(*bosh_steps.release_parts_deleted(unused_jobs, unused_packages))
 
 
-def _sweep_blobs(workspace: Workspace, task: RunningTask) -> None:
+def _sweep_blobs(workspace: Workspace, task: RunningTask, force: bool) -> None:
     """Deletes the blobs that no row names.
 
     A blob is written before its row, so while other tasks run, only old blobs are taken for unused.
@@ -329,4 +308,9 @@ def _sweep_blobs(workspace: Workspace, task: RunningTask) -> None:
     used = store.artifacts.blob_ids()
     for blob_id in (blob_id for blob_id in candidates if blob_id not in used):
         if is_alone or time.time() - blobs.path(blob_id).stat().st_mtime > _BLOB_GRACE_SECONDS:
-            blobs.delete(blob_id)
+            try:
+                blobs.delete(blob_id)
+            except OSError as error:
+                if not force:
+                    raise
+                task.note(f"Warning: the blob {blob_id} is left for a later clean-up: {error.strerror}")

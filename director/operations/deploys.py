@@ -112,9 +112,10 @@ def _roll_back_after_failure(operation: Operation, deployment: str, failed: Plan
     if revision is None or revision.status is not RevisionStatus.SUCCEEDED:
         return f"{subject} was not rolled back, since no earlier revision has succeeded."
     operation.task.note(f"{whose}The deploy failed; rolling back to revision {revision.number}")
+    refresh, request = Refresh(workspace, operation, unattended=True), rollback_request(failed, deployment)
     try:
         with drafting_revision(workspace, revision) as draft:
-            operation.carry_out(lambda: draft.propose(rollback_request(failed, deployment)), ask=False)
+            operation.carry_out(lambda: refresh.propose(draft.propose, request), ask=False)
     except DirectorError as error:
         return f"{subject} was not restored, since the rollback to revision {revision.number} failed too: {error}"
     return f"{subject} was rolled back to revision {revision.number}."

@@ -10,6 +10,7 @@ from director.operations.instances import drafting_in_force, rewrite
 from director.options import Operator
 from director.pipeline.runner import Operation, operating
 from director.progress import BoshStep
+from director.redaction import Redactor
 from director.tasks import bosh_steps
 from director.updater.disk_queries import absent_disks
 from director.workspace import Workspace
@@ -125,14 +126,15 @@ def _run_in_group(operation: Operation, run: ErrandRun, keep_alive: bool) -> lis
             with drafting_in_force(workspace, deployment) as propose:
                 operation.carry_out(lambda: propose(request), ask=False)
         instances = run.instances_among(workspace.store.deployments.get(deployment).instances)
-        return operation.session.run(for_each(instances, lambda instance: _run_on(operation, instance, run.job)))
+        redact = Redactor(workspace.store, workspace.store.deployments.root(deployment), only_credentials=True)
+        return operation.session.run(for_each(instances, lambda each: _run_on(operation, each, run.job, redact)))
     finally:
         if run.needs_vms and not keep_alive:
             with operation.task.uncancellable():
                 operation.carry_out_from_state(Request(Verb.END_ERRAND, run.group, converge=False))
 
 
-async def _run_on(operation: Operation, instance: Instance, job: str) -> ErrandResult:
+async def _run_on(operation: Operation, instance: Instance, job: str, redact: Redactor) -> ErrandResult:
     assert instance.vm is not None
     agent = operation.session.agent(operation.deployment, instance.name, instance.vm)
     task, in_bosh = operation.task, BoshStep("Running errand", bosh_steps.label_of(instance))
@@ -149,5 +151,5 @@ async def _run_on(operation: Operation, instance: Instance, job: str) -> ErrandR
             context["exit_code"] = outcome["exit_code"]
         with task.bosh_steps(bosh_steps.fetching_logs(instance)):
             logs = await fetch_logs(agent, operation.workspace.blobs)
-    output = outcome["exit_code"], outcome.get("stdout") or "", outcome.get("stderr") or ""
+    output = outcome["exit_code"], redact(outcome.get("stdout") or ""), redact(outcome.get("stderr") or "")
     return ErrandResult(instance.group, instance.index, instance.id, job, *output, logs)

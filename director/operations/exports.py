@@ -13,8 +13,8 @@ from director.artifacts.archives import pack
 from director.artifacts.compiled_releases import COMPILED_PACKAGES, JOBS, SIMULATED, writing_release
 from director.clouds.sim.agent import is_simulated
 from director.clouds.stemcells import available_stemcells, stand_in
-from director.operations.clean_up import forget_damaged_packages
 from director.options import Operator
+from director.pipeline.damaged_packages import forget_damaged_packages
 from director.pipeline.planning import drafting_revision
 from director.pipeline.proposal import Proposal
 from director.pipeline.runner import Operation, operating

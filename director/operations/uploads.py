@@ -10,8 +10,8 @@ from director.artifacts.stemcells import open_stemcell
 from director.clouds.base import Context
 from director.clouds.session import cloud_session
 from director.clouds.stemcells import note_takers, put_copy, stemcell_copies
-from director.operations.clean_up import forget_damaged_packages
 from director.options import Operator
+from director.pipeline.damaged_packages import forget_damaged_packages
 from director.pipeline.proposal import REMOVALS
 from director.pipeline.releases import Copied, Incoming
 from director.progress import BoshStep

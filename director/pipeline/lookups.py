@@ -87,9 +87,7 @@ class StoredLookups:
 
     def fetch_lacking(self, error: DirectorError) -> bool:
         """Has the stored releases that lack a package in `error` read from their URLs. False if there are none."""
-        codes = Code.PackageMissingSourceCode, Code.PackageMissingExportedFrom
-        named = {word.strip("':.") for p in error.problems if p.code in codes for word in p.cause.split()}
-        lacking = (self._unread - self._insufficient) & named
+        lacking = (self._unread - self._insufficient) & {problem.lacking_release for problem in error.problems}
         self._insufficient |= lacking
         return bool(lacking)
 

@@ -16,10 +16,10 @@ from planners.repair.drift import drift_of, refuse_drift, refuse_silent, to_ask,
 class Refresh:
     """Asks the agents that a plan relies on, all at once, and remembers their answers for the checks that follow."""
 
-    def __init__(self, workspace: Workspace, operation: Operation | None = None) -> None:
-        """A queued `operation` asks under its lock and as its own task, since nobody is to confirm its plan."""
+    def __init__(self, workspace: Workspace, operation: Operation | None = None, unattended: bool = False) -> None:
+        """An `operation` that is queued or `unattended` asks under its lock, since nobody is to confirm its plan."""
         self._workspace = workspace
-        self._queued = operation if operation and operation.operator.task is not None else None
+        self._queued = operation if operation and (unattended or operation.operator.task is not None) else None
         self._reported: dict[str, str | None] = {}
 
     def propose(self, propose: Propose, request: Request) -> Proposal:

@@ -11,6 +11,7 @@ from director.clouds.drivers import traits_of
 from director.clouds.interrupted import wait_for_calls
 from director.clouds.session import Session, cloud_session
 from director.options import Operator
+from director.pipeline.damaged_packages import check_packages
 from director.pipeline.disk_confirmation import confirm_disks, record_replaced_disks
 from director.pipeline.proposal import Proposal, basis_of, stamp_name
 from director.pipeline.redrafting import drafting_state
@@ -136,6 +137,7 @@ class Operation:
                 self._refuse_if_links_moved(proposal)
                 self._refuse_if_orphans_moved(plan)
                 preflight(plan)
+                check_packages(self.workspace, plan, self.task)
                 self.session.run(refuse_missing_disks(self.session, plan))
                 if proposal.complete:
                     proposal = proposal.complete(self.task)

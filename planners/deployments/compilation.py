@@ -12,7 +12,7 @@ from planners.domain.networks import NetworkType
 from planners.domain.plan import Build, CompilationSlot
 from planners.domain.specs import PackageRef
 from planners.domain.state import Ips, UnassignedVm
-from planners.errors import DirectorError, ProblemCollector
+from planners.errors import DirectorError, Problem
 from planners.instances.network_planner import VmSpecs
 from planners.networks.ip_provider import IpProvider, IpRequest, exhausted
 
@@ -70,13 +70,15 @@ class Builds:
                 job.at,
             )
         names = ", ".join(sorted(f"'{package.name}/{package.fingerprint}'" for package in lacking))
-        raise DirectorError(
+        problem = Problem(
             Code.PackageMissingExportedFrom,
             f"Can't use release '{release}': Packages must be exported from stemcell "
             f"{' or '.join(map(repr, fitting))}, but some packages are not compiled for this stemcell: {names}",
             "upload the release that was exported from it, or remove 'exported_from'",
             job.at,
+            lacking_release=str(release),
         )
+        raise DirectorError.of([problem])
 
     def _exported_platform(self, package: PackageSpec, release: Release, platforms: Sequence[str]) -> str | None:
         """The first of these platforms for which a package is compiled, or None."""
@@ -85,27 +87,27 @@ class Builds:
         return next(found, None)
 
     def _refuse_sourceless(self, jobs: Sequence[Job], stemcell: Stemcell) -> None:
-        """Raises an error that names, for each release, all that the jobs need and that nothing can compile.
-
-        Each cause has the release as one word, by which the director finds those to fetch again.
-        """
+        """Raises an error that names, for each release, all that the jobs need and that nothing can compile."""
         missing: dict[str, list[tuple[Job, str]]] = {}
         for job in (job for job in jobs if not job.exported_from):
             for package in (each for each in job.release.closure(job.spec.packages) if not each.has_source):
                 if not self._compiled_platform(package, package_key(job.release, package.name), stemcell):
                     missing.setdefault(str(job.release), []).append((job, package.name))
-        problems = ProblemCollector()
+        problems = []
         for release, needs in missing.items():
             names = ", ".join(sorted({repr(name) for _, name in needs}))
             lines = sorted({f"\n - '{name}/{job.release.packages[name].fingerprint}'" for job, name in needs})
-            problems.error(
+            problem = Problem(
                 Code.PackageMissingSourceCode,
                 f"release {release} has packages without source that are not compiled for {stemcell.platform}: {names}",
                 "upload the source release, or use the stemcell that the release was compiled for",
                 needs[0][0].at,
                 BoshError.NOT_COMPILED.of(release=release, stemcell=stemcell, packages="".join(lines)),
+                lacking_release=release,
             )
-        problems.raise_errors()
+            problems.append(problem)
+        if problems:
+            raise DirectorError.of(problems)
 
     def _require(self, job: Job, package: PackageSpec, stemcell: Stemcell) -> PackageRef:
         known_as = str(job.release), package.name, stemcell.platform, job.exported_from

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from planners.domain.catalog import Stemcell
 from planners.domain.change import VmChange
 from planners.domain.plan import Plan
+from planners.domain.specs import PackageRef
 from planners.domain.state import Instance
 
 _NEW_VM = (VmChange.CREATE, VmChange.REPLACE, VmChange.SWAP)
@@ -22,6 +23,20 @@ def needed_stemcells(plan: Plan) -> Iterator[tuple[str, Stemcell, str | None]]:
 def needed_disks(plan: Plan) -> list[tuple[str, Instance]]:
     """The instances whose disks are to be attached to a new VM, each with its deployment."""
     return [(name, c.instance) for name, c in plan.walk_instances() if c.vm in _NEW_VM and c.instance.disks]
+
+
+def needed_packages(plan: Plan) -> set[PackageRef]:
+    """The compiled packages that some VM will have to download, those that the plan compiles included."""
+    needed = {package for build in plan.builds for package in build.dependencies}
+    seen = set()
+    for change in plan.changes:
+        if change.spec:
+            wanted, applied = change.spec.software.packages, change.instance.applied
+            has = applied.software.packages if applied and change.vm not in _NEW_VM else ()
+            if (pair := (id(wanted), id(has))) not in seen:  # A group's instances share these.
+                seen.add(pair)
+                needed.update(set(wanted).difference(has))
+    return needed
 
 
 def changes_every_stemcell(plan: Plan) -> bool:

@@ -164,6 +164,13 @@ def test_the_sim_cloud_has_nothing_to_reach(tmp_path):
         assert "needs real VMs, which the sim cloud does not have" in command(*arguments, status=1).err
 
 
+def test_a_hint_names_the_command_as_it_was_run_if_it_is_not_on_the_path(monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.argv", [".venv/bin/director"])
+    monkeypatch.setenv("PATH", str(tmp_path))
+    lines = reach_lines("shop", [Endpoints("lb", {"lb/0": "10.0.0.2"}, (), True, False)])
+    assert lines[-1].endswith(" .venv/bin/director -d shop ssh lb/0")
+
+
 def test_addresses_that_the_host_cannot_reach_come_with_a_port_forward():
     addresses = {f"lb/{index}": f"10.0.0.{index + 2}" for index in range(5)}
     assert reach_lines("shop", [Endpoints("lb", addresses, (80, 443), True, True)], ["--state", "a b"])[2:] == [

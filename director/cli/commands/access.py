@@ -4,7 +4,9 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
@@ -84,7 +86,7 @@ def reach_lines(deployment: str, groups: Sequence["Endpoints"], flags: Sequence[
     """Returns the lines that say how to reach one deployment."""
 
     def typed(*words: str) -> str:
-        return shlex.join(["director", *flags, "-d", deployment, *words])
+        return shlex.join([_program(), *flags, "-d", deployment, *words])
 
     rows = []
     for group in groups:
@@ -104,6 +106,12 @@ def reach_lines(deployment: str, groups: Sequence["Endpoints"], flags: Sequence[
         rows.append(("A shell", typed("ssh", next(iter(serving[0].addresses)))))
     width = max(len(label) for label, _ in rows)
     return ["", f"To reach {deployment!r}:", *(printable(f"  {label:<{width}}  {text}") for label, text in rows)]
+
+
+def _program() -> str:
+    """Returns the command's name, or the path that it was run by if the name alone would not find it."""
+    run_as = sys.argv[0]
+    return run_as if run_as.endswith("/director") and not shutil.which("director") else "director"
 
 
 def _state_flags() -> list[str]:

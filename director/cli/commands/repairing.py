@@ -35,20 +35,17 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
       director cloud-check --auto
     """
     from director.operations.cloud_check import worth_repairing
-    from planners.repair.resolutions import RESOLUTIONS, Resolution
+    from planners.repair.resolutions import RESOLUTIONS, Resolution, automatic, preferring
 
-    if unknown := set(resolutions) - set(Resolution):
-        raise click.UsageError(f"there is no resolution {min(unknown)!r}; use one of {', '.join(Resolution)}")
+    def ask(finding: "Finding") -> Resolution:
+        return _asked(terminal, finding, RESOLUTIONS[finding.fault])
+
+    try:
+        choose = preferring(resolutions, automatic if auto else None if resolutions else ask)
+    except DirectorError as error:
+        raise click.UsageError(f"{error.problems[0].cause}; {error.problems[0].fix}") from None
     if not (report or auto or resolutions or terminal.is_interactive):
         raise click.UsageError("with -n, say what to do: --report, --auto or --resolution NAME")
-
-    def choose(finding: "Finding") -> Resolution:
-        choices = RESOLUTIONS[finding.fault]
-        if named := [Resolution(name) for name in resolutions if name in choices]:
-            return named[0]
-        if auto or resolutions:
-            return choices[0] if auto else Resolution.IGNORE
-        return _asked(terminal, finding, choices)
 
     director, chosen = terminal.director, terminal.chosen_deployment
     found: _Found

@@ -1,12 +1,15 @@
 """How values that several routes share are written on the wire."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from director.operations.artifacts import StemcellInfo
 from director.server.requests import ApiRequest, unsupported
+from planners.codes import Code
 from planners.domain.request import Request, Verb
+from planners.errors import DirectorError
 from planners.manifests.updates import read_pace
 
 
@@ -52,15 +55,16 @@ def request_of(request: ApiRequest, verb: Verb) -> Request:
     An option that cannot be honoured is refused, since going on without it would do something else.
     """
     skip_drain = request.query.get("skip_drain", "false")  # A deploy sends `*` or a list, and the others `true`.
-    if request.query.get("recreate_vms_created_before"):
-        raise unsupported("recreating VMs by their age", "leave that out: an interrupted recreate resumes by itself")
+    created_before = _created_before(request)
+    if created_before is not None and verb not in (Verb.DEPLOY, Verb.RECREATE):
+        raise unsupported(f"--vms-created-before for {verb}", "use it with 'recreate'")
     if (latest := request.flag("force_latest_variables")) and verb is not Verb.DEPLOY:
         raise unsupported(f"--force-latest-variables for {verb}", "run 'deploy --recreate --force-latest-variables'")
     canaries, most = read_pace(request.query.get("canaries") or None, request.query.get("max_in_flight") or None)
     return Request(
         verb,
         target_of(request),
-        recreate=request.flag("recreate"),
+        recreate=request.flag("recreate") or (verb is Verb.DEPLOY and created_before is not None),
         recreate_disks=request.flag("recreate_persistent_disks"),
         skip_drain=skip_drain in ("true", "*"),
         undrained=() if skip_drain in ("true", "*", "false") else tuple(filter(None, skip_drain.split(","))),
@@ -68,4 +72,15 @@ def request_of(request: ApiRequest, verb: Verb) -> Request:
         force_latest_variables=latest,
         canaries=canaries,
         max_in_flight=most,
+        vms_created_before=created_before,
     )
+
+
+def _created_before(request: ApiRequest) -> float | None:
+    if not (text := request.query.get("recreate_vms_created_before")):
+        return None
+    with suppress(ValueError):
+        if (moment := datetime.fromisoformat(text)).tzinfo:
+            return moment.timestamp()
+    cause = f"recreate_vms_created_before cannot be {text!r}"
+    raise DirectorError(Code.BadUsage, cause, "give a time with its zone, such as 2026-01-31T12:00:00Z")

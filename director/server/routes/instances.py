@@ -9,7 +9,7 @@ from starlette.responses import FileResponse, Response
 
 from director.operations import instances
 from director.server.authorization import Access
-from director.server.requests import ApiRequest, not_one_of, route, unsupported
+from director.server.requests import ApiRequest, not_one_of, route
 from director.server.routes.forms import request_of, target_of
 from director.server.task_types.deployments import ChangeState
 from director.server.task_types.queries import FetchLogs, ListInstances, Scan
@@ -20,7 +20,8 @@ from models.tasks import Viewer
 from planners.codes import Code
 from planners.domain.request import Verb, select
 from planners.domain.state import Instance
-from planners.errors import DirectorError
+from planners.errors import DirectorError, errors_about
+from planners.manifests.updates import read_pace
 from planners.repair.problems import Finding
 from planners.repair.resolutions import RESOLUTIONS, Resolution, automatic
 
@@ -171,12 +172,17 @@ class _Answers(msgspec.Struct):
 def resolve(request: ApiRequest) -> Response:
     found, chosen = request.store.problems.open(request.deployment, Finding), []
     answers = request.json(_Answers)
-    if answers.max_in_flight_overrides:
-        raise unsupported("max_in_flight_override", "remove it from the recovery plan; the group's own then holds")
+    overrides = {}
+    for group, value in (answers.max_in_flight_overrides or {}).items():
+        with errors_about(f"the max_in_flight_override of {group!r}"):
+            if most := read_pace(None, value)[1]:
+                overrides[group] = most
     for number, how in answers.resolutions.items():
         if number not in found:
             raise DirectorError(Code.StateMoved, f"problem {number} is not open", "run 'bosh cloud-check' again")
         if how and how not in RESOLUTIONS[found[number].fault]:
             raise not_one_of(_offered(found[number]), f"problem {number} cannot be resolved by {how}")
         chosen.append((found[number], how or automatic(found[number])))
-    return request.submit(Resolve(deployment=request.deployment, resolutions=tuple(chosen)))
+    return request.submit(
+        Resolve(deployment=request.deployment, resolutions=tuple(chosen), max_in_flight_overrides=overrides)
+    )

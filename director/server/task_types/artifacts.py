@@ -42,7 +42,7 @@ class DeleteArtifact(QueuedTask):
     name: str
     version: str | None
     force: bool
-    """Whether a stemcell's record goes even if the cloud fails to delete its image."""
+    """Whether it is only a warning that a stemcell's image, or a release's file, cannot be deleted."""
 
     @property
     def description(self) -> str:
@@ -50,7 +50,7 @@ class DeleteArtifact(QueuedTask):
 
     def run(self, claimed: ClaimedTask) -> None:
         if self.what == "release":
-            clean_up.delete_release(claimed.workspace, claimed.operator, self.name, self.version)
+            clean_up.delete_release(claimed.workspace, claimed.operator, self.name, self.version, self.force)
         else:
             clean_up.delete_stemcell(claimed.workspace, claimed.operator, self.name, self.version, self.force)
 

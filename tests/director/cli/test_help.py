@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def assert_parses(line):
     """The command and its flags exist, and it has the arguments that it needs."""
-    words = shlex.split(re.split(r" [|>&]| \.\.\.|\)\"$", line)[0], comments=True)[1:]
+    words = shlex.split(re.split(r" [|<>&]| \.\.\.|\)\"$", line)[0], comments=True)[1:]
     with root.make_context("director", words) as context:
         name, command, rest = root.resolve_command(context, [*context._protected_args, *context.args])
         if "--help" not in rest and not isinstance(command, click.Group):

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import pytest
 
-from director import DirectorError, Operator
+from director import DirectorError, Operator, Sources
 from director.clouds.sim.agent import AGENT_MESSAGES
 from tests.support.crashes import dies_at
 from tests.support.sim_director import JOBS, SimDirector, group, manifest, write_release
@@ -35,6 +35,20 @@ def test_an_errand_group_has_a_vm_and_an_address_only_while_it_runs(sim, directo
     calls = [call["method"] for call in sim.new_calls("create_vm", "run_errand", "delete_vm")]
     assert (result.exit_code, calls) == (0, ["create_vm", "run_errand", "delete_vm"])
     assert (director.plan(document).is_empty, sim.instances()["smoke/0"].ips) == (True, {})
+
+
+def test_an_errand_s_output_loses_credentials_and_keeps_other_values(director, monkeypatch):
+    properties = {"greeting": "((domain)) ((pin)) ((api_token))", "db_password": "((plain))", "secret": "written-here"}
+    declared = [{"name": "pin", "type": "password"}]
+    document = manifest(group("smoke", 1, "check", properties, lifecycle="errand"), variables=declared)
+    given = {"domain": "shop.example", "api_token": "given-token", "plain": "placed-value"}
+    director.deploy(document, sources=Sources(values=given))
+    said = f"shop.example {director.variables('demo')['pin']} given-token placed-value written-here"
+    monkeypatch.setitem(AGENT_MESSAGES, "run_errand", lambda *_: {"exit_code": 1, "stdout": said, "stderr": said})
+
+    [result] = director.run_errand("demo", "smoke")
+
+    assert result.stdout == result.stderr == "shop.example" + " <redacted>" * 4
 
 
 def test_an_errand_that_is_kept_alive_runs_again_on_the_same_vm(sim, director):

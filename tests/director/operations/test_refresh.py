@@ -11,6 +11,7 @@ from tests.support.stacks import nested, stack  # noqa: F401
 
 DOCUMENT = manifest(group("web", 2, persistent_disk=10))
 DOWN = ("its jobs are not running",)
+ROLLING_BACK = {"on_failure": "rollback"}
 CONVERGING = {
     "deploy": lambda director: director.deploy(DOCUMENT),
     "rollback": lambda director: director.rollback("demo", to=1),
@@ -58,6 +59,16 @@ def test_jobs_that_were_started_on_a_stopped_instance_are_stopped(sim, again):
 
     assert again(sim.director).plan["web/1"].reasons == ("its jobs are running although it was stopped",)
     assert_as_wanted(sim)
+
+
+def test_an_automatic_rollback_starts_the_jobs_that_went_down_during_the_failed_deploy(sim):
+    changed = manifest(group("web", 2, persistent_disk=10, properties={"greeting": "new"}), update=ROLLING_BACK)
+    sim.when("Updating instance", "web/0", lambda: on_the_vm(sim, "web/1", running=False))
+    sim.configure(fail=[{"method": "start", "times": 1}])
+
+    assert "was rolled back to revision 1." in str(sim.failure(changed))
+
+    assert sim.director.plan(DOCUMENT, refresh=True).is_empty
 
 
 def test_a_nested_deployment_is_asked_too(sim):

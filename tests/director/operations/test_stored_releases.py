@@ -2,6 +2,8 @@
 
 import pytest
 
+from director import DirectorError, Operator
+from director.operations.clean_up import delete_release
 from director.pipeline.releases import Incoming
 from director.workspace import Workspace
 from tests.support.command_line import Command
@@ -59,6 +61,50 @@ def test_cloud_check_reports_a_damaged_blob_until_an_upload_mends_it(tmp_path, w
         assert [(row["fault"], row["cid"]) for row in command.json(*line, status=1)] == [("damaged_blob", file.name)]
     sim.director.upload_release(tmp_path / "release")
     assert command.json("cloud-check", "--report") == []
+
+
+def damage_compiled(sim, name):
+    """Gives a package that the sim cloud pretended to compile a real file, and cuts that short."""
+    workspace = sim.director._workspace
+    [package] = (package for package in workspace.store.artifacts.compiled() if package.name == name)
+    (sim.folder / "compiled").write_text("compiled")
+    blob = workspace.blobs.add(sim.folder / "compiled")
+    workspace.store.artifacts.remove_compiled([package])
+    workspace.store.artifacts.add_compiled(package, blob)
+    workspace.blobs.path(blob.id).write_text("comp")
+
+
+def test_a_damaged_package_is_compiled_again_before_a_vm_is_replaced(tmp_path):
+    sim = SimDirector(tmp_path)
+    sim.director.deploy(DOCUMENT)
+    damage_compiled(sim, "engine")
+    sim.new_calls()
+
+    assert sim.director.restart("demo").plan.compile == ()
+    assert sim.director.recreate("demo").plan.compile == ("engine",)
+
+
+@pytest.mark.parametrize("has_folder", [True, False])
+def test_no_vm_is_deleted_for_a_replacement_whose_package_is_damaged(tmp_path, has_folder):
+    sim = SimDirector(tmp_path)
+    sim.director.deploy(DOCUMENT)
+    damage_compiled(sim, "engine")
+    if not has_folder:
+        (sim.state / "blobs").rename(tmp_path / "away")
+    sim.new_calls()
+
+    with pytest.raises(DirectorError, match="must be compiled again" if has_folder else "missing or empty"):
+        sim.director.recreate("demo", "db/0", converge=False)
+
+    assert sim.new_calls("stop", "delete_vm") == []
+
+
+def test_force_lets_a_release_go_although_one_of_its_files_cannot_be_deleted(tmp_path):
+    sim = SimDirector(tmp_path)
+    (file := file_of(sim, "job", "web")).unlink()
+    file.mkdir()
+    delete_release(sim.director._workspace, Operator(), "app", None, force=True)
+    assert (sim.director.releases(), [*file.parent.iterdir()]) == ([], [file])
 
 
 def test_cloud_check_reports_a_damaged_blob_that_no_deployment_uses(tmp_path):
