@@ -46,6 +46,7 @@ class Code(IntEnum):
     DeploymentNotFound = 70000
     InstanceNotFound = 70001
     InstanceVmMissing = 70004
+    SnapshotNotFound = 70008
     JobNotFound = 70009
     ContextIdViolatedMax = 70010
 

@@ -187,7 +187,7 @@ def find_snapshot(workspace: Workspace, deployment: str | None, cid: str) -> Hel
     held = workspace.store.disk_snapshots.find(cid)
     if held is None or deployment not in (None, held.deployment):
         cause = f"snapshot {cid} not found" + (f" in deployment {deployment}" if held else "")
-        raise DirectorError(Code.CloudDiskMissing, cause, "run 'director snapshots' to see them")
+        raise DirectorError(Code.SnapshotNotFound, cause, "run 'director snapshots' to see them")
     return held
 
 

@@ -31,7 +31,7 @@ def test_snapshots_are_taken_listed_deleted_and_scheduled(tmp_path):
 
         admin.follow(admin.post(PATH))
         admin.follow(admin.delete(f"{PATH}/{cid}"))
-        assert (len(admin.json(PATH)), admin.delete(f"{PATH}/{cid}").json()["code"]) == (2, 390002)
+        assert (len(admin.json(PATH)), admin.delete(f"{PATH}/{cid}").json()["code"]) == (2, 70008)
         admin.follow(admin.delete(PATH))
         assert admin.json(PATH) == sim.cloud.snapshots() == []
 
