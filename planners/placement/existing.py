@@ -57,17 +57,18 @@ def warn_of_ignored(deployment: str, instances: Sequence[Instance], problems: Pr
 
 def check_ignored(deployment: str, group: Group, existing: Sequence[Instance]) -> None:
     ignored = [instance for instance in existing if instance.ignored]
-    for instance in ignored:
-        change = _forbidden_change(group, instance)
-        if len(ignored) > group.count and not (change and change[1] is BoshError.IGNORED_ADDRESS):
-            shrink = f"shrink to {group.count}, since {len(ignored)} of its instances are ignored"
-            change = shrink, BoshError.IGNORED_TOO_MANY
-        if change:
-            left = sorted({str(other.az) for other in ignored} - {str(zone.name) for zone in group.zones})
-            in_bosh = change[1].of(group=group.name, ignored=len(ignored), count=group.count, azs=json.dumps(left))
-            cause = f"instance group {group.name!r} cannot {change[0]}"
-            fix = f"undo that change, or {how_to_unignore(deployment, instance)}"
-            raise DirectorError(Code.DeploymentIgnoredInstancesModification, cause, fix, group.at, in_bosh)
+    refusals = [(instance, *change) for instance in ignored if (change := _forbidden_change(group, instance))]
+    if len(ignored) > group.count:
+        shrink = f"shrink to {group.count}, since {len(ignored)} of its instances are ignored"
+        refusals.insert(0, (ignored[0], shrink, BoshError.IGNORED_TOO_MANY))
+    if refusals:
+        # BOSH reports a lost address first.
+        instance, what, error = min(refusals, key=lambda refusal: refusal[2] is not BoshError.IGNORED_ADDRESS)
+        left = sorted({str(other.az) for other in ignored} - {str(zone.name) for zone in group.zones})
+        in_bosh = error.of(group=group.name, ignored=len(ignored), count=group.count, azs=json.dumps(left))
+        cause = f"instance group {group.name!r} cannot {what}"
+        fix = f"undo that change, or {how_to_unignore(deployment, instance)}"
+        raise DirectorError(Code.DeploymentIgnoredInstancesModification, cause, fix, group.at, in_bosh)
 
 
 def _forbidden_change(group: Group, instance: Instance) -> tuple[str, BoshError] | None:
