@@ -47,7 +47,8 @@ async def serve_on(listener: socket.socket, answer: Answer, *, any_user: bool = 
                 writer.write(json.dumps(reply).encode())
                 await writer.drain()
 
-    server = await asyncio.start_unix_server(converse, sock=listener, backlog=socket.SOMAXCONN)
+    # From Python 3.13 on, `start_unix_server` looks up the socket's path, which only the process that bound it has.
+    server = await asyncio.start_server(converse, sock=listener, backlog=socket.SOMAXCONN)
     await server.serve_forever()
 
 
