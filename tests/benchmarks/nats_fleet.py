@@ -38,16 +38,24 @@ def deploy(rig, server, size):
     return time.perf_counter() - began, own, nats, reloads
 
 
-def report_idle(rig, server, when):
+def processes_of(rig, server):
+    """nats-server, then the server and whatever else it has started."""
     own, nats = psutil.Process(server.daemon.process.pid), psutil.Process(rig.nats_server().pid)
-    processes = {own, nats, *own.children(recursive=True)}
+    return [nats, own, *(child for child in own.children(recursive=True) if child != nats)]
+
+
+def memory_of(processes):
+    sizes = [process.memory_info().rss / 2**20 for process in processes]
+    return f"{sum(sizes):.0f} MB, of which nats-server has {sizes[0]:.0f}"
+
+
+def report_idle(rig, server):
+    processes = processes_of(rig, server)
     before = sum(map(cpu_of, processes))
     time.sleep(IDLE_SECONDS)
     share = (sum(map(cpu_of, processes)) - before) / IDLE_SECONDS
-    total, of_nats = (sum(p.memory_info().rss for p in some) / 2**20 for some in (processes, [nats]))
-    clients = sum(connection.status == psutil.CONN_ESTABLISHED for connection in nats.net_connections())
-    memory = f"{total:.0f} MB, of which nats-server has {of_nats:.0f}"
-    print(f"Idle {when}, with {clients:,} connections to NATS: {share:.1%} of a core, and {memory}", flush=True)
+    clients = sum(connection.status == psutil.CONN_ESTABLISHED for connection in processes[0].net_connections())
+    print(f"Idle, with {clients:,} connections to NATS: {share:.1%} of a core, and {memory_of(processes)}", flush=True)
 
 
 def report_restart(rig, command):
@@ -56,8 +64,9 @@ def report_restart(rig, command):
         time.sleep(2 * SILENCE_SECONDS)
         repairs, rebuilt = server.daemon.log.count("repair queued"), len(rig.cloud.created() - before)
         silent = server.admin.get("/metrics").text.partition('director_silent_instances{deployment="demo"}')[2]
+        memory = memory_of(processes_of(rig, server))
     outcome = f"{float(silent.split()[0]):.0f} agents silent, {repairs} repairs queued, {rebuilt} VMs rebuilt"
-    print(f"Killed and started again, after twice the silence limit of {SILENCE_SECONDS} s: {outcome}")
+    print(f"Killed and started again, after twice the silence limit of {SILENCE_SECONDS} s: {outcome}; {memory}")
 
 
 def main(vms):
@@ -76,5 +85,5 @@ def main(vms):
                 print(ROW(f"{size:,}", *costs, f"{(own + nats) / first:.1f}", reloads), flush=True)
                 if size != max(vms):
                     continue
-                report_idle(rig, server, "after the deploy")
+                report_idle(rig, server)
             report_restart(rig, command)
