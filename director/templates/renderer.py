@@ -13,6 +13,7 @@ from director.artifacts.jobs import read_job_files, template_paths
 from director.templates.archive import LINKS_FILE
 from director.templates.engine import Engine, Failure, Outcome, Template
 from director.templates.erb import ErbEngine, installed_ruby
+from director.templates.failures import explain
 from planners.digests import digest
 from planners.domain.catalog import JobSpec
 from planners.domain.rendering import DNS, RenderRequest
@@ -84,8 +85,6 @@ class TemplateRenderer:
         for destination, template in templates.items():
             outcome = outcomes[template]
             if isinstance(outcome, Failure):
-                from director.templates.failures import explain
-
                 problems.append(explain(outcome, template, request, self._variables()))
             else:
                 texts[destination] = outcome

@@ -9,10 +9,12 @@
 #   rows      for each further instance, the number of each template's text
 #   failures  in the last part only: for each template, null or [KIND, LINE, [NUMBER OF A DETAIL]]
 
+GC.disable # Loading leaves little to collect.
 require_relative 'libraries'
 require_relative 'helpers'
 require_relative 'inputs'
 require_relative 'template'
+GC.enable
 
 module Rendering
   class Reply
