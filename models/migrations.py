@@ -124,6 +124,7 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
         columns["parent"] = record["parent"]
         record["owes_tags"] = []
         record["dns"] = None
+        record["adopted"] = False
     for vm, columns in _rewriting(database, "vm", ["agent_id"]):
         columns["status"] = vm.pop("status")
         vm["trusted_certs"] = ""

@@ -91,12 +91,12 @@ class DeploymentPlanner:
         naming = context.naming(desired)
         if naming.dns:
             self._instances.number(context.dns_ids.number_instance)
-        links = Links(naming, desired.groups, members)
+        links = Links(naming, desired.groups, members, self._stored.record.adopted)
         context.planned_links[self._name] = links.shared()
         planned: dict[str, Any] = {GROUPS: {group.name: links.summary(group) for group in desired.groups}}
         children = self._children(planned)
         groups = [with_late_values(group, planned) for group in desired.groups]
-        links = Links(naming, groups, members)
+        links = Links(naming, groups, members, self._stored.record.adopted)
         context.planned_links[self._name] = links.shared()
         is_strict, record = self._request.verb is Verb.DEPLOY, self._stored.record
         runs_without_dns = record.succeeded and not record.dns

@@ -176,7 +176,7 @@ class _InPlace:
         if request.verb is Verb.END_ERRAND:
             idle = replace(before, reserved={})
             return detachment(idle, "its errand has run") if before.vm else Change(idle)
-        if self._record.groups[before.group].is_errand and not before.reserved:
+        if self._record.groups[before.group].is_errand and not (before.reserved and (before.vm or before.applied)):
             return Change(before)
         instance = before
         if request.verb is not Verb.REPAIR:

@@ -354,6 +354,8 @@ class DeploymentRecord:
     """The ids of the instances whose VM and disk may not have their group's present tags."""
     dns: DeploymentDns | None = None
     """What its DNS records are made from, or None if it was deployed without."""
+    adopted: bool = False
+    """Whether it was taken over from BOSH. Its links then list instances in BOSH's order, which its files have."""
 
 
 @frozen

@@ -13,6 +13,7 @@ from planners.domain.rendering import DNS
 from planners.errors import ProblemCollector
 from planners.instances.differences import property_at
 from planners.instances.network_planner import ReservedInstance
+from planners.placement.update_order import rollout_rank
 
 
 def refuse_links_without_addresses(groups: Sequence[Group], idle: Collection[str], problems: ProblemCollector) -> None:
@@ -42,15 +43,21 @@ def refuse_links_without_addresses(groups: Sequence[Group], idle: Collection[str
                     problems.error(Code.NetworkReservationIpMissing, cause, fix, job.at)
 
 
+def _in_bosh_order(members: Sequence[ReservedInstance]) -> list[ReservedInstance]:
+    """Sorts the bootstrap instance first, then the rest of its AZ, then the other AZs by name, each by id."""
+    leader = next((member.instance for member in members if member.instance.bootstrap), None)
+    return sorted(members, key=lambda member: (rollout_rank(member.instance, leader)[:-1], member.instance.id))
+
+
 class Links:
-    """The links of one deployment. Instances are listed by index, so a link never depends on the order of rows."""
+    """The links of one deployment. They list instances by index or, if it is `adopted`, in BOSH's order."""
 
     def __init__(
-        self, naming: Naming, groups: Sequence[Group], members: Mapping[str, Sequence[ReservedInstance]]
+        self, naming: Naming, groups: Sequence[Group], members: Mapping[str, Sequence[ReservedInstance]], adopted: bool
     ) -> None:
         self._naming = naming
         self._groups = {group.name: group for group in groups}
-        self._members = members
+        self._members = {name: _in_bosh_order(each) for name, each in members.items()} if adopted else members
         self._instances: dict[tuple[str, str], list[dict[str, Any]]] = {}
 
     def content(self, link: Link) -> Mapping[str, Any]:
