@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from peewee import JOIN, fn
@@ -9,6 +10,7 @@ from peewee import JOIN, fn
 from models import rows, tables
 from models.codec import decode, to_text
 from models.database import ConflictError
+from models.encryption import UndecryptableError
 from models.repository import SealedRepository
 from planners.domain.dns import DnsIds
 from planners.domain.specs import VmSpec
@@ -115,13 +117,20 @@ class DnsStore(SealedRepository):
             query = query.where(vms.deployment.in_(listed))
         with self._database.reading():
             found = self._database.rows(query)
-            shared = rows.Shared(self._vm_specs({row[1] for row in found}), {})
-        return [Recipient(row[1], f"{row[-2]}/{row[-1]}", rows.read_vm(row[:-2], shared)) for row in found]
+            shared = {name: self._vm_specs(name) for name in {row[1] for row in found}}
+        return [
+            Recipient(row[1], f"{row[-2]}/{row[-1]}", rows.read_vm(row[:-2], specs))
+            for row in found
+            if (specs := shared[row[1]])
+        ]
 
-    def _vm_specs(self, deployments: Collection[str]) -> dict[str, VmSpec]:
+    def _vm_specs(self, deployment: str) -> rows.Shared | None:
+        """Returns a deployment's VM specs, or None if one is damaged, which must not keep the records from others."""
         table = tables.Document
-        query = table.select(table.key, table.sealed).where(table.deployment.in_(list(deployments)), table.kind == "vm")
-        return {key: self._cipher.open(sealed, VmSpec) for key, sealed in self._database.rows(query)}
+        query = table.select(table.key, table.sealed).where(table.deployment == deployment, table.kind == "vm")
+        with suppress(UndecryptableError):
+            return rows.Shared({key: self._cipher.open(doc, VmSpec) for key, doc in self._database.rows(query)}, {})
+        return None
 
     def _setting(self, name: str) -> str | None:
         found = self._database.rows(tables.Setting.select(tables.Setting.value).where(tables.Setting.name == name))

@@ -31,7 +31,7 @@ def check_wishes(naming: Naming, groups: Sequence[Group], is_strict: bool, probl
     by_name = {group.name: group for group in groups}
     for job in (job for group in groups for job in group.jobs):
         if job.name == _SERVER_JOB and not naming.dns:
-            problems.warn(f"job {job.name!r} gets no records to serve, since {why}", job.at)
+            problems.warn(f"job {job.name!r} gets no records to serve, since {why}")
         for provided in (provided for provided in job.provides if provided.aliases):
             cause = f"nothing resolves the aliases of link {provided.name!r} of job {job.name!r}, since {why}"
             if is_strict and not naming.dns:

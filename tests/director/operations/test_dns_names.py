@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from director import DirectorError, Operator
+from director import Director, DirectorError, Operator
 from planners.dns.names import link_address
 from tests.support.dns import DNS_JOBS, ON, DnsDirector, job_group
 from tests.support.sim_director import group, manifest, write_release
@@ -82,6 +82,20 @@ def test_without_dns_instances_get_addresses_and_other_names_are_refused(tmp_pat
     assert "get IP addresses in place of DNS names" in warnings[0]
     assert "job 'bosh-dns' gets no records to serve" in warnings[1]
     assert (sim.file("web/0"), sim.new_calls("sync_dns")) == ("hello['127.10.1.10']", [])
+
+
+def test_on_the_local_cloud_instances_get_addresses_although_dns_is_on(tmp_path):
+    with Director(tmp_path / "state", cloud="local") as director:
+        director.upload_release(write_release(tmp_path / "release", DNS_JOBS))
+        director.update_settings(ON)
+
+        plan = director.plan(manifest(group("db", job="db"), group("web", job="web")))
+        with pytest.raises(DirectorError, match="use the host's resolver"):
+            director.plan(manifest(group("db", job="db"), group("a", job="naming")))
+
+    [peer] = plan["web/0"].spec.software.jobs[0].context["links"]["db"]["instances"]
+    assert peer["address"] == plan["db/0"].ips["default"]
+    assert "get IP addresses in place of DNS names" in plan.warnings[0]
 
 
 def test_names_that_a_job_already_runs_with_stay_a_warning(tmp_path, monkeypatch):

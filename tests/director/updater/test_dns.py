@@ -9,6 +9,7 @@ import pytest
 
 from director import Director, DirectorError, Operator
 from director.server.dns import DnsConverger
+from models.tables import Document
 from tests.support.crashes import dies_at
 from tests.support.dns import ON, DnsDirector, job_group, rows_of
 from tests.support.sim_director import group, manifest
@@ -109,6 +110,16 @@ def test_an_agent_that_lags_is_named_and_caught_up_later(tmp_path):
     DnsConverger(sim.workspace).look()
     assert sent(sim) == {"demo/a/1": 1}
     assert_true_to_state(sim)
+
+
+def test_a_damaged_deployment_keeps_its_records_and_holds_up_no_other(tmp_path):
+    sim = DnsDirector(tmp_path)
+    sim.director.deploy(manifest(group("a"), name="damaged"))
+    sim.workspace.store.database.change(Document.update(sealed=b"x" * 64))
+
+    sim.director.deploy(manifest(group("b")))
+
+    assert list(rows_of(sim.document(sim.new_calls("sync_dns")[-1]))) == ["damaged/a/0", "demo/b/0"]
 
 
 def test_index_names_follow_the_setting(tmp_path):
