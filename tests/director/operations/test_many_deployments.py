@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import httpx
@@ -11,6 +10,7 @@ import pytest
 from director import DirectorError, Options
 from director.operations import inspection
 from director.server.app import create_app
+from director.server.authorization import Caller
 from director.server.metrics import Metrics
 from director.server.monitor import Monitor
 from director.server.queue import TaskQueue
@@ -127,7 +127,7 @@ def test_slow_listings_hold_up_no_other_request(estates):
             return [response.status_code for response in (info, *await asyncio.gather(*listings))]
 
     with (
-        patch("director.server.app.Authenticator.user", return_value=SimpleNamespace(name="reader", role=None)),
+        patch("director.server.app.Authenticator.caller", return_value=Caller.of_token("reader", ["bosh.read"], "")),
         patch.object(inspection.DeploymentListing, "read", lambda _: may_end.wait() and []),
     ):
         assert asyncio.run(ask()) == [200] * 13
