@@ -4,13 +4,14 @@ import re
 import shlex
 import time
 import traceback
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import jinja2
 from jinja2 import nodes
 from jinja2.exceptions import SecurityError
-from jinja2.filters import make_attrgetter
+from jinja2.filters import do_format, make_attrgetter
+from jinja2.runtime import Context
 
 from director.templates import erb
 from director.templates.engine import Failure, FailureKind, Outcome, Template
@@ -25,7 +26,7 @@ from planners.errors import DirectorError
 _NO_DEFAULT = object()
 _TEMPLATE_FILENAME = "<template>"
 _LINE_END = re.compile(r"\r\n|\r|\n")
-_TEXT_FILTERS = ("capitalize", "center", "e", "escape", "replace", "title", "trim")
+_TEXT_FILTERS = ("capitalize", "center", "e", "escape", "lower", "replace", "title", "trim", "upper")
 
 
 class JinjaEngine:
@@ -33,7 +34,9 @@ class JinjaEngine:
 
     def __init__(self) -> None:
         self._environment = _Sandbox(undefined=_Undefined, keep_trailing_newline=True, finalize=_as_erb_prints)
-        self._environment.filters.update(toyaml=_to_yaml, shellescape=_shell_escape, string=_as_text, join=_join)
+        self._environment.filters.update(
+            toyaml=_to_yaml, shellescape=_shell_escape, string=_as_text, join=_join, format=_format
+        )
         self._compiled: dict[str, jinja2.Template] = {}
 
     def __call__(self, templates: Sequence[Template], request: RenderRequest) -> list[Outcome]:
@@ -92,6 +95,17 @@ def _faithful(tree: nodes.Template, source: str) -> nodes.Template:
 
 class _Sandbox(LimitedSandbox):
     """A Jinja2 environment in which templates cannot change what they are given, so that all instances share it."""
+
+    intercepted_binops = LimitedSandbox.intercepted_binops | {"%"}
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        is_formatting = operator == "%" and isinstance(left, str)
+        return super().call_binop(context, operator, left, _for_format(right) if is_formatting else right)
+
+    def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
+        if (safe := super().wrap_str_format(value)) is None:
+            return None
+        return lambda *arguments, **keywords: safe(*_for_format(arguments), **_for_format(keywords))
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         if isinstance(obj, dict) and attribute in obj:  # A property named `keys` or `items` comes before the method.
@@ -236,6 +250,28 @@ def _as_erb_prints(value: Any) -> Any:
 
 def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else str(_as_erb_prints(value))
+
+
+class _Boolean(int):
+    """A boolean that a format prints as a template does, unless it asks for a number."""
+
+    def __str__(self) -> str:
+        return _as_text(bool(self))
+
+
+def _for_format(given: Any) -> Any:
+    """Returns the argument of a format, or its tuple or mapping of them, with booleans and null as they are printed."""
+
+    def printed(value: Any) -> Any:
+        return _Boolean(value) if isinstance(value, bool) else "" if value is None else value
+
+    if isinstance(given, dict):
+        return {key: printed(value) for key, value in given.items()}
+    return tuple(map(printed, given)) if isinstance(given, tuple) else printed(given)
+
+
+def _format(value: Any, *arguments: Any, **keywords: Any) -> str:
+    return do_format(value, *_for_format(arguments), **_for_format(keywords))
 
 
 @jinja2.pass_environment

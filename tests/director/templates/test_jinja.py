@@ -25,6 +25,8 @@ from tests.support.rendering import SECRET
         ("{{ ['1e3', '0o17', 'y'] | toyaml }}", '- "1e3"\n- "0o17"\n- "y"'),
         (r"{{ 'a\r\nb' | toyaml }} {{ 'c\n' | toyaml }}", r'"a\r\nb" "c\n"'),
         ("{{ 'a=' ~ p('debug') ~ none }} {{ [true, none, 1] | join(',') }}", "a=false true,,1"),
+        ("{{ '%s %d%s' | format(true, true, none) }} {{ '%(a)s' % {'a': false} }} {{ 7 % 4 }}", "true 1 false 3"),
+        ("{{ '{} {b}'.format(true, b=p('debug')) }} {{ '%s' % true }}{{ none | lower }}", "true false true"),
         ("{{ p('debug') | string }} {{ true | replace('e', 'E') }} {{ true | trim }}", "false truE true"),
         ("a\r\n{% if true -%}\n b\r\nc\n{#\r\n#}d\r\n{%- endif %}\re\r\n", "a\r\nb\r\nc\nd\re\r\n"),
         ("{% raw %}\r\n{{\n{% endraw %}{{ [1,\n2] | join }}\r\n", "\r\n{{\n12\r\n"),
