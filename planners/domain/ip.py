@@ -15,7 +15,7 @@ IPV6_BASE = 1 << 128
 """The offset that is added to every IPv6 address, so that none equals an IPv4 address."""
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 17)
 def parse_ip(text: str) -> int:
     """An address as an integer. Raises `ValueError` unless `text` is one IPv4 or IPv6 address."""
     try:
