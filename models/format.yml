@@ -35,9 +35,9 @@ details:
   instance: [bootstrap, ignored, reserved, jobs, pending_actions, swaps, former_names, errand_only, dns_id, applied]
   orphaned disk: [spec, attachment, cpi, name, origin]
   origin: [group, index, az, orphaned_at, held_data, former_names, held_by]
-  stray VM: [spec, ips, assigned, at, trusted_certs, instance, stemcell, cpi]
-  unassigned VM: [spec, ips, assigned, at, trusted_certs, instance, since]
-  VM: [spec, ips, assigned, at, trusted_certs]
+  stray VM: [spec, ips, assigned, at, trusted_certs, is_from_format_1, instance, stemcell, cpi]
+  unassigned VM: [spec, ips, assigned, at, trusted_certs, is_from_format_1, instance, since]
+  VM: [spec, ips, assigned, at, trusted_certs, is_from_format_1]
 queued tasks:
   AttachDisk: [deployment, target, disk_cid, disk_properties]
   ChangeState: [deployment, request, fix, dry_run]

@@ -127,7 +127,7 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
         record["adopted"] = False
     for vm, columns in _rewriting(database, "vm", ["agent_id"]):
         columns["status"] = vm.pop("status")
-        vm["trusted_certs"] = ""
+        vm.update(trusted_certs="", is_from_format_1=True)
     for instance, _ in _rewriting(database, "instance", ["id"]):
         instance.update(errand_only=instance.pop("on_loan"), pending_actions=instance.pop("orders"), dns_id=None)
         if applied := instance["applied"]:

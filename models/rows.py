@@ -28,7 +28,8 @@ from planners.frozen import frozen
 CURRENT, NEXT, OLD, ORPHANED, DOOMED = "current", "next", "old", "orphaned", "doomed"
 DELETED, STRAY = "deleted", "stray"
 
-_VM, _DISK = {"spec", "ips", "assigned", "at", "trusted_certs"}, {"spec", "attachment", "cpi", "name"}
+_VM = {"spec", "ips", "assigned", "at", "trusted_certs", "is_from_format_1"}
+_DISK = {"spec", "attachment", "cpi", "name"}
 _PROGRESS = {"jobs", "pending_actions", "applied"}
 DETAILS = {
     "instance": _PROGRESS | {"bootstrap", "ignored", "reserved", "swaps", "former_names", "errand_only", "dns_id"},
@@ -150,6 +151,7 @@ def vm_row(deployment: str, instance_id: str | None, role: str, vm: Vm, **more: 
         "assigned": vm.assigned,
         "at": vm.created_at,
         "trusted_certs": vm.trusted_certs,
+        "is_from_format_1": vm.is_from_format_1,
     }
     return vm.agent_id, deployment, instance_id, role, vm.status.value, vm.cid, plain_to_text(details | more)
 
@@ -173,6 +175,7 @@ def read_vm(row: Row, shared: Shared, kind: str = "VM") -> Vm:
         details["assigned"],
         details["at"],
         details["trusted_certs"],
+        details["is_from_format_1"],
     )
 
 

@@ -44,6 +44,13 @@ class Builds:
                     installed[package.name] = ref
         return tuple(installed[name] for name in sorted(installed))
 
+    def would_be_repinned(self, job: Job, stemcell: Stemcell) -> bool:
+        """Whether a job has all its packages without `exported_from`, and that key would refuse or replace them."""
+        fitting, release = _fitting(job, stemcell), job.release
+        needed = release.closure(job.spec.packages)
+        own = [self._compiled_platform(each, package_key(release, each.name), stemcell) for each in needed]
+        return all(own) and not (fitting and own == [self._exported_platform(p, release, fitting) for p in needed])
+
     def with_dependencies(self, jobs: Sequence[Job], stemcell: Stemcell) -> tuple[PackageRef, ...]:
         """The packages that an export of some jobs of one release holds: theirs, and all that those depend on."""
         self._refuse_sourceless(jobs, stemcell)
@@ -53,7 +60,7 @@ class Builds:
     def _as_exported(self, job: Job, group: Group) -> Job:
         """Returns the job with the platforms of `exported_from` that fit the group, if its packages exist for them."""
         stemcell, release = group.stemcell, job.release
-        fitting = tuple(platform for platform in job.exported_from if _line(platform) == _line(stemcell.platform))
+        fitting = _fitting(job, stemcell)
         needed = release.closure(job.spec.packages)
         lacking = [each for each in needed if not self._exported_platform(each, release, fitting)]
         if fitting and not lacking:
@@ -136,6 +143,11 @@ class Builds:
             return None
         platforms = {*package.compiled_for, *(platform for other, platform in self._compiled if other == key)}
         return max((platform for platform in platforms if _line(platform) == _line(stemcell.platform)), default=None)
+
+
+def _fitting(job: Job, stemcell: Stemcell) -> tuple[str, ...]:
+    """The platforms of a job's `exported_from` that have the stemcell's OS and major version."""
+    return tuple(platform for platform in job.exported_from if _line(platform) == _line(stemcell.platform))
 
 
 def _line(platform: str) -> tuple[str, str]:

@@ -131,11 +131,26 @@ class DeploymentPlanner:
         software = {}
         for group in groups:
             with self._context.problems.collecting():
-                software[group.name] = software_of(
-                    naming, group, self._context.builds.packages_of(group), links, handles
-                )
+                packages = self._context.builds.packages_of(self._with_packages_kept(group))
+                software[group.name] = software_of(naming, group, packages, links, handles)
         self._context.problems.raise_errors()
         return software
+
+    def _with_packages_kept(self, group: Group) -> Group:
+        """The group without any `exported_from` that would take its packages from VMs which were made without it."""
+        vms = (vm for vm in self._stored.vms() if vm.is_from_format_1 and vm.spec.stemcell == group.stemcell)
+        if not (any(job.exported_from for job in group.jobs) and any(vms)):
+            return group
+        jobs = []
+        for job in group.jobs:
+            is_kept = job.exported_from and self._context.builds.would_be_repinned(job, group.stemcell)
+            jobs.append(replace(job, exported_from=()) if is_kept else job)
+            if is_kept:
+                self._context.problems.warn(
+                    f"release {job.release} keeps the packages that it has, whatever its 'exported_from' says, until "
+                    f"{self._name!r} has no more VMs that an earlier version made"
+                )
+        return replace(group, jobs=tuple(jobs))
 
     def _units(
         self,

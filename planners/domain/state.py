@@ -42,6 +42,8 @@ class Vm:
     created_at: float = 0
     trusted_certs: str = ""
     """The `Settings.trusted_certs_digest` of the certificates that its agent was last given."""
+    is_from_format_1: bool = False
+    """Whether it was made before the state was migrated. What a manifest has come to mean since is left to the next."""
 
     @property
     def label(self) -> str:

@@ -162,4 +162,6 @@ class InstancePlanner:
                     self._name, group, self.provider, request.recreate, self.observations.cpi_names
                 )
                 members[group.name] = networks.reserve(intended)
+                for warning in networks.warnings:
+                    self.problems.warn(warning, group.at)
         return members

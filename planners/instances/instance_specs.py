@@ -11,7 +11,7 @@ from planners.dns.naming import Naming
 from planners.domain.desired import DiskSpec, Group
 from planners.domain.rendering import DNS, TYPED_PATHS, Renderer, RenderRequest, typed_paths
 from planners.domain.specs import InstalledJob, PackageRef, Software
-from planners.domain.state import Instance, InstanceSpec
+from planners.domain.state import Instance, InstanceSpec, PendingAction
 from planners.errors import DirectorError
 from planners.frozen import replace
 from planners.instances.links import Links
@@ -61,6 +61,8 @@ def template_view(deployment: str, instance: Instance, spec: InstanceSpec) -> di
         networks[name] = {**settings, **address, "dns_record_name": record}
     default = spec.vm.default_network
     query = software.jobs[0].context.get(DNS, {}).get("query") if software.jobs else None
+    if default not in spec.ips and not query and _stays_on_vm_of_format_1(instance, spec):  # It has run with that name.
+        query = long_query(software.group, default, deployment, software.dns_domain_name)
     return {
         "id": instance.id,
         "index": index,
@@ -70,6 +72,11 @@ def template_view(deployment: str, instance: Instance, spec: InstanceSpec) -> di
         "address": instance_name(query, instance.id, instance.dns_id) if query else networks[default]["ip"],
         "networks": networks,
     }
+
+
+def _stays_on_vm_of_format_1(instance: Instance, spec: InstanceSpec) -> bool:
+    vm, is_recreated = instance.vm, PendingAction.RECREATE in instance.pending_actions
+    return vm is not None and vm.is_from_format_1 and vm.spec.key == spec.vm.key and not is_recreated
 
 
 def with_assigned(deployment: str, instance: Instance, spec: InstanceSpec, render: Renderer) -> InstanceSpec:

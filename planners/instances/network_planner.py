@@ -7,7 +7,7 @@ from planners.domain.catalog import Stemcell
 from planners.domain.desired import Group, GroupNetwork, VmSize, VmStrategy, Zone
 from planners.domain.networks import NetworkType, Subnet
 from planners.domain.specs import VmSpec
-from planners.domain.state import Instance, InstanceState, Ips, PendingAction
+from planners.domain.state import Instance, InstanceState, Ips, PendingAction, Vm
 from planners.frozen import frozen, replace
 from planners.instances.recreation import CpiNames, hardware_differences
 from planners.networks.ip_provider import IpProvider, IpRequest, network_settings, subnet_of
@@ -69,6 +69,7 @@ class NetworkPlanner:
         self._recreates_all = recreates_all
         self._group = group
         self._provider = provider
+        self.warnings: set[str] = set()
         self._networks = {wanted.name: wanted for wanted in group.networks}
         self._specs = VmSpecs(group.stemcell, group.vm_size, group.zones, group.networks)
         is_static = any(wanted.static_ips for wanted in group.networks)
@@ -95,7 +96,14 @@ class NetworkPlanner:
         ips = self._provider.provide(ip_request, networks, member.static)
         if (instance.reserved, instance.swaps) != (ips, self._orphans):
             instance = replace(instance, reserved=ips, swaps=self._orphans)
-        return ReservedInstance(instance, member.before, self._specs.at(instance.az, ips), swap)
+        vm = self._specs.at(instance.az, ips)
+        if instance.vm and instance.vm.is_from_format_1 and self._lacks_only_nic_groups(instance, instance.vm, vm):
+            vm = instance.vm.spec
+            self.warnings.add(
+                f"'nic_group' takes effect in instance group {instance.group!r} as its VMs are recreated, since an "
+                "earlier version made them without it"
+            )
+        return ReservedInstance(instance, member.before, vm, swap)
 
     def _must_swap(self, member: Member, kept: Mapping[str, str | None]) -> bool:
         """Whether the instance needs a new VM, which under `create-swap-delete` takes new addresses.
@@ -117,4 +125,18 @@ class NetworkPlanner:
             or set(kept.values()) != set(ips.values())
             or set(spec.dynamic_networks) != self._networks.keys() - kept.keys()
             or bool(hardware_differences(spec, self._specs.without_networks[instance.az], self._cpi_names))
+        )
+
+    def _lacks_only_nic_groups(self, instance: Instance, vm: Vm, wanted: VmSpec) -> bool:
+        """Whether `nic_group` would be the only reason to replace an instance's VM."""
+        if all(network.nic_group is None for network in self._group.networks):
+            return False
+        networks = {
+            name: {key: value for key, value in settings.items() if key != "nic_group"}
+            for name, settings in wanted.networks.items()
+        }
+        return not (
+            PendingAction.RECREATE in instance.pending_actions
+            or (vm.ips, vm.spec.networks) != (instance.reserved, networks)
+            or hardware_differences(vm.spec, wanted, self._cpi_names)
         )
