@@ -41,11 +41,15 @@ class DnsIdProvider:
 def links_of_job(job: Job) -> list[tuple[str, str]]:
     """Returns the name and type of each link that has the job's instances as its group in DNS.
 
-    BOSH also counts those that the manifest switches off, and those that it spells out for the job to consume.
+    BOSH also counts those that the manifest switches off, and those that it spells out for the job to consume. The
+    order is the one in which it numbers them, with the custom ones first.
     """
     spelled_out = {name: link.content for name, link in job.consumes.items() if isinstance(link, ManualLink)}
     manual = (link for link in job.spec.consumes if "address" in spelled_out.get(link.name, ()))  # A disk's has none.
-    return [(link.name, link.type) for links in (job.provides, job.switched_off, manual) for link in links]
+    places = {link.name: place for place, link in enumerate(job.spec.provides)}
+    own = (*job.provides, *job.switched_off)
+    provided = sorted(own, key=lambda link: places.get(link.renamed_from or link.name, -1))
+    return [(link.name, link.type) for links in (provided, manual) for link in links]
 
 
 def _links_of(group: Group) -> Iterator[str]:

@@ -52,6 +52,16 @@ def test_the_features_choose_the_form_of_addresses(tmp_path, features, own, peer
     assert sim.director.plan(stack(features)).is_empty
 
 
+def test_the_links_file_lists_custom_and_switched_off_links_as_bosh_numbers_them(tmp_path):
+    sim = DnsDirector(tmp_path)
+    custom = [{"name": "mine", "type": "address"}]
+
+    sim.director.deploy(manifest(job_group("a", "db", provides={"db": "nil"}, custom_provider_definitions=custom)))
+
+    links = json.loads(sim.file("a/0", ".bosh/links.json"))
+    assert [(link["name"], link["group"]) for link in links] == [("mine", "2"), ("db", "3")]
+
+
 def test_the_provider_chooses_between_names_and_addresses_unless_the_consumer_does(tmp_path):
     sim = DnsDirector(tmp_path, settings=ON | {"dns": {"domain_name": "corp.internal"}})
     sim.director.deploy(manifest(job_group("db", "db", provides=SHARED), name="data"))
