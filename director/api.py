@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from director.operations.configs import ConfigUpdate
     from director.operations.errands import ErrandResult
     from director.operations.followed_logs import LogLine
+    from director.operations.import_bosh import BoshImport
     from director.operations.inspection import DeploymentInfo, InstanceInfo
     from director.operations.rotations import RotationResult
     from director.operations.settings import SettingsUpdate
@@ -609,6 +610,21 @@ class Director:
         from director.operations.backups import restore
 
         restore(self._workspace, Path(file), passphrase)
+
+    def import_bosh(
+        self,
+        source: str | Path,
+        *,
+        settings: Document,
+        blobstore: str | Path | None = None,
+        credentials: str | Path | None = None,
+        check: bool = False,
+    ) -> BoshImport:
+        """Takes over a BOSH director from its database's URL, a BBR backup or a dump. `check` changes nothing."""
+        from director.operations.import_bosh import import_bosh
+
+        blobs, values = (Path(path) if path else None for path in (blobstore, credentials))
+        return import_bosh(self._workspace, self._operator, str(source), blobs, settings, values, check)
 
     def replace_key(self) -> list[str]:
         """Encrypts the state with a new key. Returns the deployments whose signal URLs change at their next deploy."""

@@ -14,7 +14,7 @@ from director.workspace import Workspace
 from planners.codes import Code
 from planners.domain.settings import SNAPSHOT_JOB, Settings
 from planners.errors import ProblemCollector
-from planners.manifests.loading import Document
+from planners.manifests.loading import Document, Loaded
 from planners.manifests.sections import Section
 from planners.manifests.settings import changed_keys, read_settings, settings_document, with_kept_values
 
@@ -38,11 +38,8 @@ def update_settings(
     """Replaces all the settings. Only the name stays if it is left out, since VMs and credentials go by it."""
     loaded, evaluated = read_config(file, "settings", sources, operator.reads_files)
     old, problems = workspace.settings(), ProblemCollector()
-    new = read_settings(with_kept_values(loaded.document, settings_document(old)), problems)
-    problems.raise_errors()
-    _check_schedules(Section.of(loaded.document, "settings", problems))
-    problems.raise_errors()
-    new = with_config_server_cas(new, loaded, operator.reads_files)
+    with_kept_values(loaded.document, settings_document(old))
+    new = checked_settings(loaded, problems, operator.reads_files)
     if loaded.document.get("name") is None:
         new = replace(new, name=old.name)
     refuse_to_strand_pins(workspace.store, old, new)
@@ -57,6 +54,15 @@ def update_settings(
             store.variables.forget_pins()
         store.put_settings_document(settings_document(new, with_defaults=False))
     return update
+
+
+def checked_settings(loaded: Loaded, problems: ProblemCollector, reads_files: bool) -> Settings:
+    """Reads a document of settings, with the files that it names. Its warnings are left in `problems`."""
+    new = read_settings(loaded.document, problems)
+    problems.raise_errors()
+    _check_schedules(Section.of(loaded.document, "settings", problems))
+    problems.raise_errors()
+    return with_config_server_cas(new, loaded, reads_files)
 
 
 def _check_schedules(top: Section) -> None:
