@@ -4,6 +4,7 @@ tables:
   account: [name, role, password_hash]
   address: [ip, holder]
   archive: [kind, name, fingerprint, blob_id, digest, listed_digest]
+  bosh_agent: [agent_id, has_bootstrap, disk_associations]
   compiled_package: [key, platform, name, fingerprint, blob_id, digest, listed_digest]
   config: [id, type, name, created_at, team, sealed]
   deployment: [name, stamp, parent, sealed]

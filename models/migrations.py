@@ -80,6 +80,15 @@ class _DnsVersionOfFormat2(Model):
         table_name = "dns_version"
 
 
+class _BoshAgentOfFormat2(Model):
+    agent_id = TextField(primary_key=True)
+    has_bootstrap = BooleanField()
+    disk_associations = TextField()
+
+    class Meta:
+        table_name = "bosh_agent"
+
+
 class _LinkListingOfFormat2(Model):
     deployment = TextField(primary_key=True)
     sealed = BlobField()
@@ -114,6 +123,7 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
     )
     for table in (_SshAccountOfFormat2, _SnapshotOfFormat2, _DnsRecordsOfFormat2, _DnsVersionOfFormat2):
         SchemaManager(table, database.engine).create_all(safe=False)
+    SchemaManager(_BoshAgentOfFormat2, database.engine).create_all(safe=False)
     SchemaManager(_LinkListingOfFormat2, database.engine).create_all(safe=False)
     SchemaManager(_MembershipOfFormat2, database.engine).create_all(safe=False)
     for disk, _ in _rewriting(database, "disk", ["id"]):

@@ -11,6 +11,7 @@ from peewee import fn
 
 from models import migrations
 from models.artifacts import Artifacts
+from models.bosh_agents import BoshAgents
 from models.configs import ConfigStore
 from models.database import Database, is_postgres_url
 from models.deployments import Deployments
@@ -67,6 +68,7 @@ class Store:
         self.ssh_accounts = SshAccounts(database)
         self.users = Users(database)
         self.teams = Teams(database)
+        self.bosh_agents = BoshAgents(database)
         self.link_listings = LinkListings(database, cipher)
 
     def instance_counts(self) -> dict[tuple[str, str], int]:

@@ -249,6 +249,15 @@ class User(Model):
         table_name = "account"  # `user` is a reserved word in PostgreSQL.
 
 
+class BoshAgent(Model):
+    agent_id = TextField(primary_key=True)
+    has_bootstrap = BooleanField()
+    disk_associations = TextField()
+
+    class Meta:
+        table_name = "bosh_agent"
+
+
 class LinkListing(Model):
     deployment = TextField(primary_key=True)
     sealed = BlobField()

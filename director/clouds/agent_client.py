@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from director.clouds.base import AgentError, AgentUnreachableError, Context, is_running, pauses
+from director.clouds.base import AgentError, AgentUnreachableError, Context, HandoverNeededError, is_running, pauses
 from director.clouds.connection import CloudConnection
 from director.clouds.waiting import limited
 from director.system.foreign_text import without_controls
@@ -45,6 +45,9 @@ class AgentClient:
             value = await (connection.unless_cancelled(sending, what, at_once=True) if may_take_long else sending)
             if is_running(value):
                 value = await self._await_task(value["agent_task_id"], method, what)
+        except HandoverNeededError as needed:
+            await needed.hand_over(lambda settings: self.ask("update_settings", settings))
+            return await self.ask(method, *arguments, timeout=timeout)
         except (AgentError, AgentUnreachableError) as error:
             self._connection.log_call("agent", method, self._context, began, error)
             raise self._explained(what, error) from None

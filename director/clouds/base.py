@@ -1,6 +1,6 @@
 """The interface of a cloud driver. Both halves are BOSH's own: the CPI's methods and the agent's messages."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from planners.domain.catalog import Stemcell
@@ -39,6 +39,13 @@ class CpiError(Exception):
 
 class AgentError(Exception):
     """The agent answered with an exception."""
+
+
+class HandoverNeededError(Exception):
+    """An agent must first take this director's credentials. `hand_over` is given a way to send `update_settings`."""
+
+    def __init__(self, hand_over: Callable[[Callable[[Any], Awaitable[Any]]], Awaitable[None]]) -> None:
+        self.hand_over = hand_over
 
 
 class AgentUnreachableError(Exception):

@@ -55,7 +55,8 @@ def own_certificates(workspace: Workspace) -> list[CertificateInfo]:
     """
     store, own = workspace.store, {}
     stored = store.settings()
-    for name, setting in _AUTHORITIES.items():
+    in_use = _AUTHORITIES | ({"nats.tls.bosh_ca": "bosh_nats_ca"} if store.bosh_agents.all() else {})
+    for name, setting in in_use.items():
         if setting in stored:
             own[name] = "".join(text for _, text in pem_texts(store.cipher.open_plain(bytes.fromhex(stored[setting]))))
     own |= {".".join(path): text for path, text in pem_texts(store.settings_document())}

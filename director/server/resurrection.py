@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from director.operations.cut_over import confirm_agents, is_unconfirmed
 from director.options import Operator
 from director.pipeline.configs import RESURRECTION
 from director.tasks.running import record_event
@@ -14,11 +15,13 @@ _SETTING = "resurrection"
 
 
 def is_on(store: Store) -> bool:
-    return store.settings().get(_SETTING) != "off"
+    return store.settings().get(_SETTING) != "off" and not is_unconfirmed(store)
 
 
 def switch(workspace: Workspace, operator: Operator, on: bool) -> None:
     store, word = workspace.begin(), "on" if on else "off"
+    if on and is_unconfirmed(store):
+        confirm_agents(workspace)
     with store.database.writing():
         store.put_setting(_SETTING, word)
         record_event(store, operator, "update", "resurrection", word)

@@ -33,6 +33,11 @@ class AgentUser:
     def name(self) -> str:
         return self.agent_id + (_BOOTSTRAP if self.is_bootstrap else _OWN)
 
+    @property
+    def bosh_subject(self) -> str:
+        """The subject of its certificate if BOSH has issued that, by which nats-server then knows it."""
+        return f"C=USA, O=Cloud Foundry, CN={self.name}"
+
 
 class AgentUsers:
     """Derives from the VM records which agents may connect, and which of them may still use the bootstrap identity."""
@@ -58,6 +63,13 @@ class AgentUsers:
                 users.update((AgentUser(agent_id), AgentUser(agent_id, is_bootstrap=True)))
         return sorted(users)
 
+    def of_bosh(self) -> list[AgentUser]:
+        """Lists the users whose certificates an imported BOSH director has issued, and that are still in use."""
+        if not (agents := self._store.bosh_agents.all()):
+            return []
+        in_use = agents.keys() & self._store.deployments.vm_statuses(None).keys()
+        return sorted([*map(AgentUser, in_use), *(AgentUser(agent, True) for agent in in_use if agents[agent])])
+
     def expect(self, run: str, agent_ids: Collection[str]) -> None:
         """Stores the agents that a run is about to create, in place of those that it stored before."""
         if agent_ids:
@@ -77,3 +89,5 @@ class AgentUsers:
 
     def forget(self, agent_id: str) -> None:
         self._store.remove_setting(_KEEPS_BOOTSTRAP + agent_id)
+        if self._store.bosh_agents.disk_associations(agent_id) is not None:
+            self._store.bosh_agents.remove(agent_id)

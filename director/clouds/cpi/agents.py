@@ -2,13 +2,14 @@
 
 import asyncio
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from director.clouds.base import AgentError, Context, is_running
+from director.clouds.base import AgentError, Context, HandoverNeededError, is_running
 from director.clouds.cpi.agent_users import AgentUser, AgentUsers
 from director.clouds.cpi.blobstore.translation import BlobTranslator, Message
 from director.clouds.cpi.certificate_authority import Authority
@@ -17,6 +18,7 @@ from director.clouds.cpi.nats.rpc import MOST_MESSAGE_BYTES
 from director.clouds.cpi.nats.session import NatsSession
 from director.system.tls import Credentials
 from director.workspace import Workspace
+from models.bosh_agents import Associations
 from planners.secrecy import REDACTED
 
 _MOST_PAYLOAD_BYTES = MOST_MESSAGE_BYTES - 1024
@@ -24,6 +26,8 @@ _SIGNATURE = re.compile(r"(?<=st=)[0-9a-f]{64}")
 _PREAMBLE = re.compile(r"^Action Failed \w+: (Task \S+ result: )?")
 _UNKNOWN_TO_OLD_AGENTS = ("add_persistent_disk", "remove_persistent_disk")
 """Messages that old agents do not know, since they learn of disks from the CPI."""
+_AFTER_HANDOVER = frozenset({"upload_blob", "prepare", "apply", "update_settings", "fetch_logs", "sync_dns"})
+"""The messages that need this director's blobstore or change an agent's settings. Others leave BOSH's agents alone."""
 
 
 class RemoteAgents:
@@ -37,6 +41,10 @@ class RemoteAgents:
         self._translator = BlobTranslator(workspace, self._authority)
         self._on_bootstrap: set[str] = set()
         """The agents still on their bootstrap user. No later run needs this: an interrupted VM is never reused."""
+        self._workspace = workspace
+        self._handovers: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._handed_over: set[str] = set()
+        """The agents of an imported BOSH that this run has sent credentials, whether or not they took them."""
         self._unfinished: dict[tuple[str, str], Message] = {}
 
     def new_agent_id(self) -> str:
@@ -58,11 +66,14 @@ class RemoteAgents:
         self._translator.forget(agent_id)
 
     async def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Any:
+        is_handover = method == "update_settings" and agent_id in self._on_bootstrap
+        if method in _AFTER_HANDOVER and not is_handover and self._bosh_disks(agent_id) is not None:
+            raise HandoverNeededError(partial(self._hand_over, agent_id))
         if method == "upload_blob" and len(arguments[0]["payload"]) > _MOST_PAYLOAD_BYTES:
             return self._translator.hold(agent_id, arguments[0])
         if method == "add_persistent_disk" and arguments[1] is None:
             return {}  # A CPI that gives no hint has told the agent itself, and an empty one would override that.
-        if method == "update_settings" and agent_id in self._on_bootstrap:
+        if is_handover:
             user = AgentUser(agent_id)
             arguments = [{**arguments[0], **self._settings(user, self._authority.for_client(user.name))}]
         message = self._translator.translate(agent_id, context.stemcell_api_version, Message(method, arguments))
@@ -83,6 +94,25 @@ class RemoteAgents:
             stack.callback(self._translator.close)
             stack.push_async_callback(self._nats.close)
             self._expected.close()
+
+    def _bosh_disks(self, agent_id: str) -> Associations | None:
+        """Returns the disk associations of an agent that still has BOSH's credentials, and otherwise None."""
+        if self._authority.bosh_ca is None or agent_id in self._handed_over:
+            return None
+        return self._workspace.store.bosh_agents.disk_associations(agent_id)
+
+    async def _hand_over(self, agent_id: str, update_settings: Callable[[Any], Awaitable[Any]]) -> None:
+        """Gives an agent of BOSH's the credentials that a new one would get. That restarts it, and none of its jobs."""
+        async with self._handovers[agent_id]:
+            if (disks := self._bosh_disks(agent_id)) is None:
+                return
+            self._on_bootstrap.add(agent_id)
+            try:
+                certificates = self._workspace.settings().trusted_certs
+                await update_settings({"trusted_certs": certificates, "disk_associations": disks})
+            finally:
+                self._on_bootstrap.discard(agent_id)
+            self._handed_over.add(agent_id)
 
     def _settings(self, user: AgentUser, credentials: Credentials) -> dict[str, Any]:
         """Builds an agent's `mbus` and `blobstores` settings.
@@ -107,6 +137,8 @@ class RemoteAgents:
         if message.method == "update_settings" and agent_id in self._on_bootstrap:
             if not await self._has_own_certificate(agent_id):
                 self._agent_users.keep_bootstrap(agent_id)
+            elif self._authority.bosh_ca:
+                self._agent_users.forget(agent_id)
             self._on_bootstrap.discard(agent_id)
         return message.finish(value) if message.finish else value
 

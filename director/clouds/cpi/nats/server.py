@@ -132,15 +132,20 @@ class NatsServer:
     def _write_config(self, address: Address) -> str:
         """Writes the server's config and certificates, and returns a digest of them."""
         ca_file, own_file = self._folder / "ca.pem", self._folder / "server.pem"
-        heading = f"For {address.host}\n"
-        if _text(ca_file) != self._authority.ca_pem or not _text(own_file).startswith(heading):
-            own = self._authority.for_server(address.host)
-            write_private(own_file, heading + own.certificate + own.private_key)
+        of_bosh = AgentUsers(self._store).of_bosh()
+        heading = f"For {address.host}{' and the agents of BOSH' * bool(of_bosh)}\n"
+        if not (_text(ca_file).startswith(self._authority.ca_pem) and _text(own_file).startswith(heading)):
+            own = self._authority.for_server(address.host, for_bosh_agents=bool(of_bosh))
             write_private(ca_file, own.ca)
+            write_private(own_file, heading + own.certificate + own.private_key)
         users = AgentUsers(self._store).with_expected()
         agents = [
             {"user": user.name, "permissions": subjects.agent_permissions(user.agent_id, user.is_bootstrap)}
             for user in users
+        ]
+        agents += [  # Like a bootstrap certificate, one of BOSH's cannot pass for this director's.
+            {"user": user.bosh_subject, "permissions": subjects.agent_permissions(user.agent_id, is_bootstrap=True)}
+            for user in of_bosh
         ]
         config = {
             "listen": str(address),
