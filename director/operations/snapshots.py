@@ -24,7 +24,7 @@ from planners.domain.snapshots import DiskSnapshot, SnapshotCause
 from planners.domain.state import Disk, Instance
 from planners.errors import DirectorError, ProblemCollector, errors_about
 from planners.frozen import frozen
-from planners.repair.disks import orphaned
+from planners.repair.disks import name_to_restore_as, orphaned
 from planners.wording import command, counted
 
 
@@ -183,8 +183,11 @@ def _delete(operation: Operation, doomed: Sequence[DiskSnapshot]) -> None:
     task.result = f"{counted(len(doomed), 'snapshot')} deleted"
 
 
-def find_snapshot(workspace: Workspace, deployment: str | None, cid: str) -> HeldSnapshot:
+def find_snapshot(workspace: Workspace, deployment: str | None, cid: str, with_orphans: bool = True) -> HeldSnapshot:
+    """Finds a snapshot. An orphaned one may be of an earlier deployment of that name, which another team had."""
     held = workspace.store.disk_snapshots.find(cid)
+    if not with_orphans and all(info.orphaned for info in snapshots(workspace, deployment) if info.cid == cid):
+        held = None
     if held is None or deployment not in (None, held.deployment):
         cause = f"snapshot {cid} not found" + (f" in deployment {deployment}" if held else "")
         raise DirectorError(Code.SnapshotNotFound, cause, "run 'director snapshots' to see them")
@@ -221,9 +224,8 @@ def restore_snapshot(
 
         def propose(disk_cid: str) -> Proposal:
             instance = _instance_for(workspace, deployment, held, target)
-            has_name = instance.applied and snapshot.disk_name in instance.applied.disks
             request = Request(Verb.REPAIR, f"{instance.group}/{instance.id}", converge=False)
-            name = disk_name or (snapshot.disk_name if has_name else None)
+            name = disk_name or name_to_restore_as(instance, snapshot)
             return propose_from_state(replace(request, attach={instance.id: disk_cid}, disk_name=name))
 
         # The operator is shown the plan before the disk is made, so the snapshot's id stands for that disk.

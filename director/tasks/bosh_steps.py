@@ -125,7 +125,7 @@ def scan_results(state: DeploymentState, findings: Sequence[Finding]) -> list[Bo
     ignored = sum(instance.ignored for instance in expected)
     silent, missing = faults[Fault.UNRESPONSIVE_AGENT], faults[Fault.MISSING_VM]
     vms = f"{len(expected) - ignored - silent - missing} OK, {silent} unresponsive, {missing} missing, 0 unbound"
-    count = sum(bool(instance.disk) for instance in state.instances if not instance.ignored)
+    count = sum(len(instance.disks) for instance in state.instances if not instance.ignored)
     gone, unmounted = faults[Fault.MISSING_DISK], faults[Fault.UNMOUNTED_DISK]
     disks = f"{count - gone - unmounted} OK, {gone} missing, 0 inactive, {unmounted} mount-info mismatch"
     return [
@@ -142,8 +142,8 @@ def problem_description(finding: Finding, instances: Mapping[str | None, Instanc
     if instance and finding.fault in (Fault.MISSING_VM, Fault.UNRESPONSIVE_AGENT):
         vm = f"VM for '{label_of(instance)}'" + (f" with cloud ID '{finding.cid}'" if finding.cid else "")
         return f"{vm} missing." if finding.fault is Fault.MISSING_VM else f"{vm} is not responding."
-    if instance and instance.disk and finding.fault is Fault.MISSING_DISK:
-        return f"Disk '{finding.cid}' ({instance.group}/{instance.id}, {instance.disk.spec.size_mb}M) is missing"
+    if instance and finding.fault is Fault.MISSING_DISK and (disk := instance.disk_named(finding.disk_name)):
+        return f"Disk '{finding.cid}' ({instance.group}/{instance.id}, {disk.spec.size_mb}M) is missing"
     return str(finding)
 
 

@@ -33,6 +33,10 @@ class VmSize:
     env: Mapping[str, Any] = field(default_factory=dict)
 
 
+UNKNOWN_MB = 1
+"""The size on record for a disk whose real size nobody has told, as in BOSH."""
+
+
 @frozen
 class DiskSpec:
     size_mb: int

@@ -7,7 +7,7 @@ either the cloud changes it in place or its data is left behind.
 from collections.abc import Sequence
 
 from planners.domain.change import DiskChange, DiskPlan
-from planners.domain.desired import DiskSpec
+from planners.domain.desired import UNKNOWN_MB, DiskSpec
 from planners.domain.observations import Observations
 from planners.domain.request import Request, Verb
 from planners.domain.state import Disk, Instance, InstanceSpec, PendingAction
@@ -47,8 +47,9 @@ class DiskChooser:
             return DiskPlan("", DiskChange.MIGRATE, wanted, (*reasons, "new disk requested"))
         if not reasons:
             return None
-        is_being_copied = instance.next_disk is not None
-        in_place = None if is_being_copied else self._in_place(disk.spec, wanted, is_only_way=False)
+        # A copy that has begun goes on. A disk of unknown size may be the larger, and the cloud would cut it short.
+        is_copied = instance.next_disk is not None or disk.spec.size_mb <= UNKNOWN_MB
+        in_place = None if is_copied else self._in_place(disk.spec, wanted, is_only_way=False)
         return DiskPlan("", in_place or DiskChange.MIGRATE, wanted, tuple(reasons))
 
     def _named(self, instance: Instance, disk: Disk, wanted: DiskSpec) -> DiskPlan | None:

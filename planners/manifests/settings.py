@@ -18,6 +18,7 @@ from planners.secrecy import REDACTED
 
 _HTTPS_URL = re.compile(r"https://([-.\w]+|\[[:.\da-f]+\])(:\d{1,5})?(/[-./~%\w]*)?", re.ASCII | re.IGNORECASE)
 _DOMAIN = re.compile(r"(?!-)[a-z0-9-]{1,63}(?<!-)(\.(?!-)[a-z0-9-]{1,63}(?<!-))*")
+_CERTIFICATE = re.compile(r"^-----BEGIN CERTIFICATE-----[ \t\r]*\n[^-]+\n-----END CERTIFICATE-----\s*?$", re.MULTILINE)
 _FIELDS: dict[tuple[str, ...], Field[Any]] = {tuple(f.metadata["key"].split(".")): f for f in fields(Settings)}
 _READERS: dict[Any, Callable[[Section, str], Any]] = {
     bool: Section.flag,
@@ -73,6 +74,8 @@ def _check(settings: Settings, top: Section) -> None:
         _check_uaa(settings, top.settings("user_management").settings("uaa"))
     if settings.config_server:
         _check_config_server(top.settings("config_server"))
+    if settings.use_dns_addresses and not settings.local_dns:
+        top.warn("local_dns", "'use_dns_addresses' has no effect until 'local_dns' also has 'enabled: true'")
     if not _DOMAIN.fullmatch(settings.dns_domain_name):
         cause, fix = "'domain_name' is not a domain name", "use lower-case letters, digits, '-' and '.', as in 'bosh'"
         top.settings("dns").reject("domain_name", Code.ValidationInvalidValue, cause, fix)
@@ -82,6 +85,9 @@ def _check_vm_settings(settings: Settings, top: Section) -> None:
     if "PRIVATE KEY-----" in settings.trusted_certs:
         cause = "'trusted_certs' holds a private key, which every VM would get"
         top.reject("trusted_certs", Code.ValidationInvalidValue, cause, "give only the certificates")
+    elif settings.trusted_certs.count("BEGIN CERTIFICATE") > len(_CERTIFICATE.findall(settings.trusted_certs)):
+        cause = "'trusted_certs' holds a certificate that is cut short, or whose lines are joined or indented"
+        top.reject("trusted_certs", Code.ValidationInvalidValue, cause, "paste it whole, below 'trusted_certs: |'")
     elif settings.trusted_certs.strip() and "-----BEGIN CERTIFICATE-----" not in settings.trusted_certs:
         top.warn("trusted_certs", "'trusted_certs' holds no certificate; it takes their text in PEM, and not a path")
     for key in sorted(settings.agent_env.keys() & OWN_AGENT_ENV.keys()):
@@ -130,6 +136,9 @@ def _values(section: Section, path: tuple[str, ...]) -> Iterator[tuple[str, Any]
             usual, instead = WITHOUT_EFFECT[key]
             if written not in (None, usual):
                 section.warn(key, f"{key!r} has no effect; {instead}")
+        elif key not in known and (*path, *(parts := str(key).split("."))) in _FIELDS:
+            nested = reduce(lambda inner, part: f"{part}: {{{inner}}}", reversed(parts[:-1]), f"{parts[-1]}: VALUE")
+            section.reject(key, Code.ValidationInvalidValue, f"{key!r} stands for nested keys", f"write {nested}")
         elif key not in known:
             meant = meant_key(str(key), known)
             section.warn(key, f"unknown key {key!r} is ignored" + (f"; did you mean {meant!r}?" if meant else ""))

@@ -10,8 +10,9 @@ from functools import partial
 
 from planners.codes import Code
 from planners.digests import digest
-from planners.domain.desired import DiskSpec
+from planners.domain.desired import UNKNOWN_MB, DiskSpec
 from planners.domain.request import Request
+from planners.domain.snapshots import DiskSnapshot
 from planners.domain.state import Attachment, DeploymentState, Disk, Instance, InstanceState, JobState, OrphanedDisk
 from planners.errors import DirectorError
 from planners.frozen import frozen
@@ -175,7 +176,7 @@ def with_attached(instance: Instance, request: Request, orphans: Sequence[Orphan
         cause = f"disk {cid} is the disk {twin.name!r} of {instance.name} already"
         raise DirectorError(Code.ValidationInvalidValue, cause, "attach another disk")
     like = replaced.spec if replaced else instance.applied.disks[name]
-    spec = like if request.copies_disk_properties or name else DiskSpec(1)
+    spec = like if request.copies_disk_properties or name else DiskSpec(UNKNOWN_MB)
     disk = orphan.disk if orphan else Disk(digest([instance.id, cid]), spec, cid, cpi=cpi_of(instance))
     return _replacing(instance, replace(disk, name=name))
 
@@ -195,6 +196,17 @@ def name_to_attach_as(instance: Instance, cid: str, wanted: str | None, orphan: 
     cause = f"instance {instance.name} has several disks, and nothing says which of them {cid} is to be"
     fix = f"name one of ({known}) with the --disk-name of 'director attach-disk'"
     raise DirectorError(Code.AttachDiskNoPersistentDisk, cause, fix)
+
+
+def name_to_restore_as(instance: Instance, snapshot: DiskSnapshot) -> str:
+    """The name that a snapshot's data gets unless the operator gives one. It never displaces a disk of another name."""
+    names = list(instance.applied.disks) if instance.applied else []
+    if any(names) and snapshot.disk_name not in names:
+        disk = f"the disk {snapshot.disk_name!r}" if snapshot.disk_name else "an unnamed disk"
+        cause = f"snapshot {snapshot.cid} is of {disk}, which instance {instance.name} does not have"
+        fix = f"name the one of ({', '.join(map(repr, names))}) that it is to replace with --disk-name"
+        raise DirectorError(Code.AttachDiskNoPersistentDisk, cause, fix)
+    return snapshot.disk_name if any(names) else ""
 
 
 def with_named_adopted(

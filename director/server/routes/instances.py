@@ -128,7 +128,8 @@ def _came_from_a_task(request: ApiRequest, blob: str) -> bool:
     viewer = Viewer("", request.caller.administered_teams)
     for task in request.store.tasks.recent(_RECENT_TASKS, viewer=viewer):
         file = task_file(request.workspace, task.id, "result")
-        results = [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+        lines = file.read_text().splitlines() if file.exists() else []
+        results = [result for result in map(json.loads, lines) if isinstance(result, dict)]  # That of ssh is a list.
         ids = [part.get("blobstore_id") for result in results for part in (result, result.get("logs") or {})]
         if blob in (task.result, *ids):
             return True

@@ -50,5 +50,5 @@ def take_snapshots(request: ApiRequest) -> Response:
 def delete_snapshots(request: ApiRequest) -> Response:
     deployment, cid = _scope(request)[0], request.path.get("cid")
     if cid is not None:
-        snapshots.find_snapshot(request.workspace, deployment, cid)
+        snapshots.find_snapshot(request.workspace, deployment, cid, with_orphans=request.caller.may(Access.ADMIN))
     return request.submit(DeleteSnapshots(deployment=deployment, cid=cid))

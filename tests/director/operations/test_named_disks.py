@@ -3,11 +3,12 @@
 import pytest
 
 from director import DirectorError
+from director.tasks import bosh_steps
 from planners.repair.resolutions import Resolution
 from planners.views.document import plan_document
 from planners.views.text import plan_lines
 from tests.support.disks import cids, contents, named, with_disk_types
-from tests.support.invariants import assert_invariants, data_of
+from tests.support.invariants import assert_invariants, data_of, stored
 from tests.support.sim_director import JOBS, SimDirector, group, manifest, write_release
 
 TWO = named(data="small", log="small")
@@ -176,3 +177,13 @@ def test_going_between_an_unnamed_disk_and_named_ones_orphans_the_former(sim):
     assert_invariants(sim, data)
     sim.director.rollback("demo")
     assert data_of(sim) == data
+
+
+def test_a_scan_counts_and_describes_each_named_disk_as_bosh_does(sim):
+    sim.cloud.lose_disk(log := cids(sim)["log"])
+    [finding], state = sim.director.cloud_check("demo"), stored(sim)[0]["demo"]
+    [instance] = state.instances
+
+    assert "1 OK, 1 missing" in str(bosh_steps.scan_results(state, [finding])[-1])
+    described = bosh_steps.problem_description(finding, {instance.id: instance})
+    assert described == f"Disk '{log}' (db/{instance.id}, 10M) is missing"

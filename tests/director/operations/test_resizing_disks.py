@@ -1,5 +1,7 @@
 """The cloud changes a disk in place where the settings allow it, and otherwise the disk is copied."""
 
+import sqlite3
+from contextlib import closing
 from unittest.mock import patch
 
 import pytest
@@ -109,3 +111,17 @@ def test_a_replacement_is_on_record_before_it_is_attached(sim, keeps_old):
     sim.director.deploy(demo("fast"))
     assert [orphan.disk.cid for orphan in sim.director.orphaned_disks()] == [old] * keeps_old
     assert_invariants(sim, data)
+
+
+def test_a_disk_of_unknown_size_is_copied_and_never_cut_short(sim):
+    sim.director.update_settings(RESIZE | UPDATE)
+    sim.director.deploy(manifest(group("db", persistent_disk=500), name="other"))
+    large = sim.instances("other")["db/0"].disk_cid
+    sim.director.delete_deployment("other")
+    with closing(sqlite3.connect(sim.state / "director.db")) as database, database:
+        database.execute("DELETE FROM disk WHERE cid = ?", (large,))
+    sim.director.attach_disk("demo", "db/0", large)
+
+    sim.director.deploy(demo("small"))
+
+    assert methods(sim, *WAYS) == ["migrate_disk"]

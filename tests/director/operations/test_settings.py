@@ -101,3 +101,30 @@ def test_a_saved_plan_is_refused_once_a_setting_has_changed(tmp_path):
     cli("update-settings", cli.write("s.yml", "name: prod\n"))
 
     assert "a setting has changed" in cli("apply", "saved", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        ("local_dns.enabled: true", "write local_dns: {enabled: VALUE}"),
+        ("config_server: {uaa.client_id: a}", "write uaa: {client_id: VALUE}"),
+        ("trusted_certs: >\n  -----BEGIN CERTIFICATE-----\n  AAAA\n  -----END CERTIFICATE-----\n", "paste it whole"),
+        ("trusted_certs: |\n  -----BEGIN CERTIFICATE-----\n  AAAA\n", "paste it whole"),
+    ],
+)
+def test_a_setting_that_is_typed_so_that_it_would_do_nothing_is_refused(cli, text, fix):
+    assert fix in cli("update-settings", cli.write("s.yml", text), status=1).err
+
+
+def test_a_bundle_of_certificates_may_have_comments_and_windows_line_ends():
+    bundle = "# A CA\r\n-----BEGIN CERTIFICATE-----\r\nAAAA\r\nAA==\r\n-----END CERTIFICATE-----\r\n" * 2
+    problems = ProblemCollector()
+
+    assert read_settings({"trusted_certs": bundle}, problems).trusted_certs == bundle
+    problems.raise_errors()
+
+
+def test_dns_addresses_without_dns_are_a_warning(cli):
+    [warning] = cli.json("update-settings", cli.write("s.yml", "local_dns: {use_dns_addresses: true}"))["warnings"]
+
+    assert "has no effect" in warning

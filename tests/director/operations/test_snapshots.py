@@ -183,3 +183,17 @@ def test_a_schedule_may_have_seconds_and_a_time_zone(schedule, hour):
 def test_a_faulty_schedule_is_refused(tmp_path, schedule):
     with SimDirector(tmp_path).director as director, pytest.raises(DirectorError, match="is no schedule"):
         director.update_settings({"scheduled_jobs": [{"command": "SnapshotDeployments", "schedule": schedule}]})
+
+
+def test_a_snapshot_replaces_a_disk_of_another_name_only_on_request(sim):
+    sim.director.deploy(named(data="small", log="small"))
+    before = contents(sim)
+    log = next(each.cid for each in sim.director.take_snapshot("demo") if each.disk_name == "log")
+    sim.director.deploy(named(data="small"))
+
+    with pytest.raises(DirectorError, match="is of the disk 'log', which instance db/0 does not have"):
+        sim.director.restore_snapshot("demo", log)
+    assert contents(sim) == {"data": before["data"]}
+
+    sim.director.restore_snapshot("demo", log, disk_name="data")
+    assert contents(sim) == {"data": before["log"]}
