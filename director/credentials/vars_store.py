@@ -1,14 +1,14 @@
 """A --vars-store: a YAML file of variables, to which generated values are added."""
 
-import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from director.credentials.flags import from_vars_file
 from director.system.files import locked
-from models.files import write_private
+from models.files import exists, write_private
 from planners.codes import Code
 from planners.documents import dump
 from planners.documents.expansion import map_like
@@ -17,7 +17,11 @@ from planners.variables.definitions import VariableDefinition
 
 
 def read_store(path: Path) -> dict[str, Any]:
-    return from_vars_file(path) if os.access(path, os.F_OK) else {}
+    """Reads a vars store. One that does not exist yet is empty, but one that may not be looked at is an error."""
+    with suppress(OSError):  # Reading it names the cause.
+        if not exists(path):
+            return {}
+    return from_vars_file(path)
 
 
 def with_cli_defaults(definition: VariableDefinition) -> VariableDefinition:

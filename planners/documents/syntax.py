@@ -70,7 +70,8 @@ def false_space_in(value: object) -> str | None:
     for text in value if isinstance(value, dict) else [value]:
         for character in text if isinstance(text, str) else ():
             if character != " " and unicodedata.category(character) in ("Zs", "Cf"):
-                return f"a {unicodedata.name(character).lower()} (U+{ord(character):04X})"
+                name = unicodedata.name(character).lower()
+                return f"{'an' if name[0] in 'aeio' else 'a'} {name} (U+{ord(character):04X})"
     return None
 
 
