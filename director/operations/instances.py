@@ -12,7 +12,6 @@ from director.pipeline.runner import Operation, Result, operating
 from director.pipeline.scan import with_damage
 from director.workspace import Workspace
 from models.unit_of_work import UnitOfWork
-from models.variables import RETIRED_SCOPE, ROTATIONS_SCOPE
 from planners.codes import Code
 from planners.deployments.history import Revision
 from planners.domain.plan import Plan
@@ -32,12 +31,7 @@ def change_state(
         refresh = Refresh(workspace, operation)
 
         def proposal() -> Proposal:
-            made = refresh.propose(propose, operation.with_damage(request) if fix else request)
-            if not request.converge and workspace.store.variables.has_any(ROTATIONS_SCOPE, RETIRED_SCOPE):
-                from director.pipeline.stale_starts import refuse_stale_starts
-
-                refuse_stale_starts(workspace, made.plan)
-            return made
+            return refresh.propose(propose, operation.with_damage(request) if fix else request)
 
         return operation.carry_out(proposal, preflight=refresh.check)
 

@@ -13,6 +13,7 @@ from director.pipeline.proposal import Proposal, Propose, basis_of
 from director.templates.renderer import TemplateRenderer
 from director.workspace import Workspace
 from models.deployments import not_found
+from models.variables import RETIRED_SCOPE, ROTATIONS_SCOPE
 from planners.deployments.deletion import plan_deletion
 from planners.deployments.from_state import plan_in_place
 from planners.deployments.history import Revision
@@ -32,13 +33,18 @@ def drafting_state(workspace: Workspace, deployment: str) -> Iterator[Propose]:
             raise not_found(deployment, snapshot.state.deployments)
         planner = plan_deletion if request.verb is Verb.DELETE else plan_in_place
         observations = observe(workspace, snapshot)
-        plan = planner(deployment, snapshot.state, request, observations)
+        state = snapshot.state
+        plan = planner(deployment, state, request, observations)
         pinning = pinning_of(workspace)
         if pinning and pinning.is_needed_by(plan):  # So deleting and stopping work while the config server is down.
-            state = pinning.state(snapshot.state, workspace.store.deployments.tree(deployment))
+            state = pinning.state(state, workspace.store.deployments.tree(deployment))
             plan = planner(deployment, state, request, observations)
         else:
             pinning = None
+        if workspace.store.variables.has_any(ROTATIONS_SCOPE, RETIRED_SCOPE):
+            from director.pipeline.stale_starts import without_stale_starts
+
+            plan = without_stale_starts(workspace.store, plan, lambda r: planner(deployment, state, r, observations))
         refuse_missing_stemcells(workspace, plan)
         basis = basis_of(workspace, plan, snapshot.stamps, workspace.store.configs.current())
         proposal = Proposal(plan, basis, renderer)

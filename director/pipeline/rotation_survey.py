@@ -10,6 +10,7 @@ from director.pipeline.certificates import documents_of
 from director.pipeline.configs import RUNTIME
 from director.workspace import Workspace
 from models.revisions import Inputs
+from models.store import Store
 from models.variables import SHARED_SCOPE, scope_of
 from planners.deployments.history import in_force, still_needed
 from planners.documents import load
@@ -178,6 +179,16 @@ def texts_on(instance: Instance) -> tuple[str, ...]:
     """The texts with certificates or keys that were last applied to an instance."""
     spec = instance.applied
     return _texts([spec.vm.env, *(job.context for job in spec.software.jobs)]) if spec else ()
+
+
+def texts_in_force(store: Store, deployment: str) -> tuple[str, ...]:
+    """The texts with certificates or keys in a deployment's revision in force."""
+    if not (revision := store.revisions.in_force(deployment)):
+        return ()
+    inputs = store.revisions.inputs(revision)
+    values = [variable.value for variable in _pinned(inputs, deployment).values()]
+    linked = [link.content for links in inputs.pins[deployment].links.values() for link in links]
+    return _texts([values, linked, inputs.given_used, documents_of(inputs)])
 
 
 def _variable_holding(root: str, name: str, variable: StoredVariable) -> Holding:

@@ -78,6 +78,12 @@ def is_behind(rotation: Rotation, holding: Holding, x509: X509) -> bool:
     return any(_is_text_behind(rotation, text, holding.holder, olds, x509) for text in holding.texts)
 
 
+def is_out_of_step(rotation: Rotation, holding: Holding, x509: X509) -> bool:
+    """Whether something is neither in the rotation's phase nor in the one before, so that others may not trust it."""
+    before = [replace(rotation, phase=phase) for phase, following in _NEXT.items() if following is rotation.phase]
+    return bool(before) and all(is_behind(each, holding, x509) for each in (rotation, *before))
+
+
 def _is_text_behind(rotation: Rotation, text: str, holder: Holder, olds: Collection[str], x509: X509) -> bool:
     found = certificates_in(text)
     wanted = rotation.arranged(found)

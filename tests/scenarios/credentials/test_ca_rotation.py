@@ -226,6 +226,45 @@ def test_a_stopped_instance_starts_only_with_the_new_certificates(estate):
     estate.assert_replaced(before)
 
 
+@pytest.mark.parametrize("phases", [2, 3])
+def test_a_repair_passes_over_an_instance_whose_start_after_a_rotation_did_not_get_far(estate, phases):
+    director = estate.director
+    director.deploy(cluster())
+    before = estate.running()
+    director.stop("demo", "members/1", hard=True)
+    for _ in range(phases):
+        director.rotate("demo", "ca", one_phase=True)
+    estate.sim.configure(fail=[{"method": "create_vm"}])
+    refusal(director.start, "demo", "members/1")
+    estate.sim.configure()
+    estate.sim.cloud.lose_vm(estate.sim.instances()["client/0"].vm_cid)
+
+    assert "run 'director -d demo start members/1 --fix'" in refusal(director.cloud_check, "demo", auto=True)
+
+    assert set(estate.running()) == {"demo/members/0", "demo/client/0"}
+    assert [finding.instance for finding in director.cloud_check("demo", report=True)] == ["members/1"]
+    director.start("demo", "members/1", fix=True)
+    if phases < 3:
+        director.rotate("demo", "ca")
+    assert len(estate.running()) == 3
+    estate.assert_replaced(before)
+
+
+def test_an_old_ca_that_was_brought_back_on_purpose_hinders_no_start(estate):
+    director = estate.director
+    director.deploy(cluster())
+    before = estate.running()
+    director.rotate("demo", "ca")
+    director.rollback("demo", to=1, restore_variables=True)
+    director.delete_vm(estate.sim.instances()["client/0"].vm_cid)
+    director.stop("demo", "members/1", converge=False)
+
+    director.cloud_check("demo", auto=True)
+    director.start("demo", "members/1", converge=False)
+
+    assert estate.running() == before
+
+
 def test_a_copy_of_the_ca_is_named_and_can_be_kept_in_step_by_hand(estate):
     director = estate.director
 
