@@ -97,6 +97,7 @@ class Director:
         recreate: bool = False,
         recreate_persistent_disks: bool = False,
         allow_empty_disks: bool = False,
+        force_latest_variables: bool = False,
         fix: bool = False,
         refresh: bool = False,
         out: str | Path | None = None,
@@ -110,7 +111,7 @@ class Director:
 
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
         disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
-        request = _request(Verb.DEPLOY, pace, recreate=recreate, **disks)
+        request = _request(Verb.DEPLOY, pace, recreate=recreate, force_latest_variables=force_latest_variables, **disks)
         return plans.plan(self._workspace, submission, request, fix, refresh, Path(out) if out else None)
 
     def deploy(
@@ -122,6 +123,7 @@ class Director:
         recreate: bool = False,
         recreate_persistent_disks: bool = False,
         allow_empty_disks: bool = False,
+        force_latest_variables: bool = False,
         fix: bool = False,
         **pace: Unpack[Pace],
     ) -> Result:
@@ -133,7 +135,7 @@ class Director:
 
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
         disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
-        request = _request(Verb.DEPLOY, pace, recreate=recreate, **disks)
+        request = _request(Verb.DEPLOY, pace, recreate=recreate, force_latest_variables=force_latest_variables, **disks)
         return deploys.deploy(self._workspace, self._operator, submission, request, fix)
 
     def apply(self, saved_plan: str | Path) -> Result:

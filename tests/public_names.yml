@@ -26,9 +26,11 @@ attributes:
 keywords:
   Director: [state, database, cloud, options, operator]
   Director.close: []
-  Director.plan: [manifest, sources, cloud_config, recreate, recreate_persistent_disks, fix, out, skip_drain,
+  Director.plan: [manifest, sources, cloud_config, recreate, recreate_persistent_disks, force_latest_variables,
+    fix, out, skip_drain,
     canaries, max_in_flight]
-  Director.deploy: [manifest, sources, cloud_config, recreate, recreate_persistent_disks, fix, skip_drain,
+  Director.deploy: [manifest, sources, cloud_config, recreate, recreate_persistent_disks, force_latest_variables,
+    fix, skip_drain,
     canaries, max_in_flight]
   Director.apply: [saved_plan]
   Director.rollback: [deployment, to, skip_drain, canaries, max_in_flight]
@@ -118,7 +120,8 @@ flags:
   director delete-stemcell: [--force]
   director delete-user: []
   director delete-vm: [--force]
-  director deploy: [--cloud-config, --dry-run, --recreate, --recreate-persistent-disks, --fix, --no-redact,
+  director deploy: [--cloud-config, --dry-run, --recreate, --recreate-persistent-disks, --force-latest-variables,
+    --fix, --no-redact,
     --no-fold, --skip-drain, --canaries, --max-in-flight, -o, --ops-file, -v, --var, -l, --vars-file,
     --var-file, --vars-env, --vars-store, --var-errs, --var-errs-unused, --path]
   director deployments: []
@@ -203,6 +206,8 @@ routes:
   /deployments/{deployment}/scans: [POST]
   /deployments/{deployment}/ssh: [POST]
   /deployments/{deployment}/variables: [GET]
+  /deployments/{deployment}/certificate_expiry: [GET]
+  /deployed_variables/{name:path}: [GET]
   /deployments/{deployment}/vms: [GET]
   /director/certificate_expiry: [GET]
   /disks: [GET]

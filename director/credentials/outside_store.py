@@ -7,8 +7,8 @@ from typing import Any
 from director.credentials.config_server import Absent, ConfigServer
 from models.variables import SHARED_SCOPE, Variables
 from planners.codes import Code
-from planners.documents.interpolation import inert_variables, references, variable_of
-from planners.errors import DirectorError, Problem
+from planners.documents.interpolation import inert_variables, interpolate, references, variable_of
+from planners.errors import DirectorError, Problem, ProblemCollector
 from planners.variables.generation import StoredVariable
 from planners.variables.pins import Credential, Version, revealed, version_of, versions_in
 
@@ -70,6 +70,22 @@ class OutsideStore:
         return found | {
             name: row.value for name, row in self.rows.of(SHARED_SCOPE).items() if not version_of(row.value)
         }
+
+    def refuse_unfilled(self, document: Any) -> None:
+        """Refuses a document that belongs to no deployment, if a variable in it has no value."""
+        missing = interpolate(document, self.shared_values(document)).missing
+        if relative := [name for name in missing if not name.startswith("/")]:
+            cause = (
+                "Relative paths are not allowed in this context. "
+                f"The following must be be switched to use absolute paths: {', '.join(map(repr, relative))}"
+            )
+            fix = "start each name with '/', or give its value with -v NAME=VALUE or -l FILE"
+            raise DirectorError(Code.ConfigServerIncorrectNameSyntax, cause, fix, missing[relative[0]])
+        problems = ProblemCollector()
+        for name, found in self.server.current(missing).items():
+            if isinstance(found, Absent):
+                problems.error(Code.ConfigServerFetchError, found.cause, "set it there first", missing[name])
+        problems.raise_errors()
 
     def reveal(self, value: Any, all_of_them: bool = True) -> Any:
         if all_of_them:

@@ -4,6 +4,7 @@ import ssl
 from dataclasses import replace
 from pathlib import Path
 
+from director.operations.variable_versions import pinned_versions
 from models.rotations import Rotations
 from models.store import Store
 from planners.codes import Code
@@ -12,8 +13,6 @@ from planners.documents.tree import location_of
 from planners.domain.settings import Settings
 from planners.errors import DirectorError
 from planners.manifests.loading import Loaded
-from planners.variables.pinned_records import pinned_parts
-from planners.variables.pins import Version, versions_in
 from planners.wording import listed
 
 _MOST_NAMES = 10
@@ -66,14 +65,3 @@ def refuse_to_strand_pins(store: Store, old: Settings, new: Settings) -> None:
             f"{what} the variables of: {listed(users, _MOST_NAMES)}",
             "keep these settings, or first deploy each with --recreate and with its values given by -l FILE",
         )
-
-
-def pinned_versions(store: Store, deployment: str) -> set[Version]:
-    """The versions that a deployment's instances run, with those of its last success and of each attempt since."""
-    revisions, in_force = store.revisions.of(deployment), store.revisions.in_force(deployment)
-    pinned = pinned_parts(store.deployments.get(deployment))
-    for revision in revisions[revisions.index(in_force) :] if in_force else ():
-        inputs = store.revisions.inputs(revision)
-        if pins := inputs.pins.get(deployment):
-            pinned += [inputs.given, *(variable.value for variable in pins.variables.values())]
-    return versions_in(pinned)

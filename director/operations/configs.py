@@ -5,6 +5,7 @@ from typing import Any
 
 from director.clouds.cpi_configs import check_cpi_config
 from director.credentials.sources import Sources
+from director.credentials.store import outside_store
 from director.options import Operator
 from director.pipeline.configs import CLOUD, CPI, DEFAULT, RESURRECTION, RUNTIME, configs_in_force
 from director.pipeline.inputs import read_config
@@ -51,6 +52,8 @@ def update_config(
         read_rules(loaded.document, name)
     if type == CPI:
         check_cpi_config(loaded.document)
+        if outside := outside_store(workspace.store):
+            outside.refuse_unfilled(loaded.document)
     problems = ProblemCollector()
     if check := _CHECKS.get(type):
         check(loaded.document, problems)

@@ -34,6 +34,5 @@ def plan(
         if out:
             from director.pipeline.saved_plans import write_plan
 
-            draft.lookups.pending_variables.settled = draft.lookups.pending_variables.to_save()
             write_plan(out, workspace, draft, proposal)
         return proposal.plan

@@ -117,7 +117,7 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal:
         submission.given,
         submission.folder,
         submission.cloud_config.text if submission.cloud_config else None,
-        draft.lookups.pending_variables.settled,
+        draft.lookups.pending_variables.to_save(),
         draft.lookups.pending_variables.basis(),
         plan.request,
         draft.seed,

@@ -13,6 +13,7 @@ from director.server.routes import (
     snapshots,
     ssh,
     tasks,
+    variables,
 )
 
 __all__ = [
@@ -28,4 +29,5 @@ __all__ = [
     "snapshots",
     "ssh",
     "tasks",
+    "variables",
 ]

@@ -9,7 +9,6 @@ import msgspec
 from starlette.responses import Response
 
 from director.operations import errands, inspection
-from director.operations.config_server import pinned_versions
 from director.pipeline.configs import CLOUD, configs_in_force
 from director.server.authorization import Access
 from director.server.deployment_diffs import deployment_diff
@@ -18,7 +17,6 @@ from director.server.routes.forms import name_and_version, request_of
 from director.server.task_types.deployments import DeleteDeployment, Deploy, RunErrand, config_ids, submission_of
 from models.configs import Config
 from planners.codes import Code
-from planners.digests import digest
 from planners.domain.request import Verb
 from planners.errors import DirectorError
 
@@ -90,24 +88,6 @@ def deploy(request: ApiRequest) -> Response:
 @route("DELETE", "/deployments/{deployment}", Access.ADMIN)
 def delete_deployment(request: ApiRequest) -> Response:
     return request.submit(DeleteDeployment(deployment=request.deployment, force=request.flag("force")))
-
-
-@route("GET", "/deployments/{deployment}/variables", Access.ADMIN)
-def variables(request: ApiRequest) -> list[dict[str, str]]:
-    """Lists the names and ids of a deployment's variables.
-
-    An id changes when its value does, and tells nothing of it. With a config server it is that server's, and every
-    version that is still in use is listed.
-    """
-    if request.workspace.variables.is_outside:
-        request.store.deployments.record(request.deployment)
-        return [{"id": v.id, "name": v.name} for v in sorted(pinned_versions(request.store, request.deployment))]
-    prefix = f"/{request.workspace.settings().name}/{request.deployment}/"
-    key = request.store.cipher.digest_key.hex()
-    return [
-        {"id": digest([key, name, value])[:16], "name": name if name.startswith("/") else prefix + name}
-        for name, value in inspection.variable_values(request.workspace, request.deployment).items()
-    ]
 
 
 @route("GET", "/deployments/{deployment}/errands", Access.READ)

@@ -147,6 +147,8 @@ def test_a_variable_that_waits_for_a_stemcell_keeps_each_deployments_version(sim
     sim.director.deploy(greeter("again ((/word))", waiting))
 
     assert (sim.greetings(), sim.greetings("other")) == (["again first"], ["second"])
+    sim.director.deploy(greeter("((/word))", waiting), force_latest_variables=True)
+    assert sim.greetings() == ["second"]
 
 
 def test_two_values_for_one_variable_are_refused(sim, server):
@@ -219,3 +221,17 @@ def test_a_pin_cannot_be_written_in_a_manifest(sim, server):
 
     with pytest.raises(DirectorError, match="how the director notes a version"):
         sim.director.plan(greeter(f"((/word@{version}))"))
+
+
+def test_a_cpi_config_is_refused_if_the_server_lacks_its_variables(sim, server):
+    def config(name):
+        return {"cpis": [{"name": "one", "type": "any", "properties": {"key": f"(({name}))"}}]}
+
+    with pytest.raises(DirectorError, match="Failed to find variable '/key'"):
+        sim.director.update_config("cpi", config("/key"))
+    with pytest.raises(DirectorError, match=r"Relative paths are not allowed.*'key'"):
+        sim.director.update_config("cpi", config("key"))
+
+    server.set("/key", "a key")
+    sim.director.update_config("cpi", config("/key"))
+    assert "((/key))" in sim.director.config("cpi").text

@@ -35,7 +35,10 @@ ALLOWED = [  # The first row that matches counts. The deployment, the config and
         READERS | {OWNER, OWNER_READS},
     ),
     (r"POST /deployments|\w+ /deployments/\{deployment\}.*", ADMINS | {OWNER}),
-    (r"GET /(deployments|deployment_configs|tasks|stemcells|releases/\{name\})", READERS | {OWNER, OTHER}),
+    (
+        r"GET /(deployments|deployed_variables/.*|deployment_configs|tasks|stemcells|releases/\{name\})",
+        READERS | {OWNER, OTHER},
+    ),
     (r"GET /releases", READERS | {OWNER, OTHER, RELEASES}),
     (r"POST /(releases|packages/.*)", ADMINS | {RELEASES}),
     (r"POST /stemcells", ADMINS | {STEMCELLS}),

@@ -1,0 +1,36 @@
+"""The routes that tell which versions of variables are deployed. None of them shows a value."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from director.operations.variable_versions import certificate_ends, deployed_versions, versions_in_use
+from director.server.authorization import Access
+from director.server.requests import ApiRequest, route
+
+
+@route("GET", "/deployments/{deployment}/variables", Access.ADMIN)
+def variables(request: ApiRequest) -> list[dict[str, str]]:
+    return [version._asdict() for version in versions_in_use(request.workspace, request.deployment)]
+
+
+@route("GET", "/deployments/{deployment}/certificate_expiry", Access.READ)
+def certificate_expiry(request: ApiRequest) -> list[dict[str, Any]]:
+    listed = []
+    for version, not_after in certificate_ends(request.workspace, request.deployment):
+        end = datetime.fromtimestamp(not_after, UTC)
+        times = {"expiry_date": f"{end:%Y-%m-%dT%H:%M:%SZ}", "days_left": (end - datetime.now(UTC)).days}
+        listed.append(version._asdict() | times)
+    return listed
+
+
+@route("GET", "/deployed_variables/{name:path}", Access.LIST, reads_all=True)
+def deployed_variables(request: ApiRequest) -> dict[str, Any]:
+    """Lists the deployments that use a variable, each with its version, as far as the caller administers them."""
+    owners, users = request.store.teams.of_deployments(), []
+    for deployment in sorted(request.store.deployments.stamps()):
+        if not request.caller.may(Access.ADMIN, owners.get(deployment, ())):
+            continue
+        for version in deployed_versions(request.workspace, deployment):
+            if version.name == request.path["name"]:
+                users.append({"name": deployment, "version": version.id})
+    return {"deployments": users}
