@@ -75,6 +75,7 @@ def ask(server, method, path, headers):
     stored = "config" in path and server.anonymous.post("/configs", json=config, headers=bearing(token(OWNER))).json()
     values = {"deployment": "shop", "id": stored["id"] if stored else server.task}
     body = manifest(group("web"), name="shop") if path.startswith("/deployments") else config
+    body = {"properties": {"a": SECRET}} if "_configs" in path else body  # Here the body is the config itself.
     query = {"type": "event"} if path.endswith("output") else {"deployment": "shop", "type": "extra", "name": "blue"}
     url = re.sub(r"\{(\w+)[^}]*\}", lambda found: str(values.get(found[1], 1)), path)
     return server.anonymous.request(method, url, json=body, params=query, headers=headers)
