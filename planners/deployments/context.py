@@ -13,6 +13,7 @@ from planners.dns.naming import Naming
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.desired import Deployment, SharedLink
 from planners.domain.dns import DeploymentDns
+from planners.domain.networks import canonical_name
 from planners.domain.observations import Observations
 from planners.domain.request import Request
 from planners.domain.state import State
@@ -72,12 +73,25 @@ class PlanningContext:
         had = stored.record.dns if stored else None
         wanted = DeploymentDns(settings.dns_domain_name, settings.use_dns_addresses) if settings.local_dns else None
         wanted = wanted if self.request.deploys else had
+        if wanted and not had:
+            self._refuse_shared_dns_name(desired.name)
         dns = wanted and self.dns_ids.number_deployment(desired, had, wanted)
         features = desired.dns_features
         if dns and features.use_dns_addresses is None:
             features = replace(features, use_dns_addresses=dns.use_dns_addresses)
         domain, resolves = dns.domain if dns else settings.dns_domain_name, self.observations.can_resolve_names
         return Naming(desired.name, domain, features, self.dns_ids.ids, dns, resolves and dns is not None)
+
+    def _refuse_shared_dns_name(self, name: str) -> None:
+        """Refuses DNS records to a deployment whose names would also answer with the instances of another."""
+        label, stored = canonical_name(name), self.state.deployments
+        for other in (*stored, *self._names):
+            if other != name and canonical_name(other) == label and (other in self._names or stored[other].record.dns):
+                raise DirectorError(
+                    Code.DeploymentCanonicalNameTaken,
+                    f"Invalid deployment name '{name}', canonical name already taken ('{label}')",
+                    "give it a name that differs from the other deployment's in more than case and punctuation",
+                )
 
     def admit(self, deployment: str, instances: int, nested_instances: int, nested_deployments: int) -> None:
         """Counts a deployment against the limits of one plan, which must also have room for what it will nest."""
