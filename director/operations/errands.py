@@ -71,7 +71,9 @@ def run_errand(
             operation.task.note(f"Warning: {bosh_steps.ERRAND_ON_SEVERAL}")
         _remember(operation, runs[0].job, None)
         # Errand groups go first, so that nothing has run on a service's instances if their VMs cannot be made.
-        by_run = {run: _run_in_group(operation, run, keep_alive) for run in sorted(runs, key=lambda r: not r.needs_vms)}
+        by_run = {
+            run: _run_in_group(operation, name, run, keep_alive) for run in sorted(runs, key=lambda r: not r.needs_vms)
+        }
         results = [result for run in runs for result in by_run[run]]
         if not any(result.exit_code for result in results):
             _remember(operation, runs[0].job, {result.instance_id for result in results})
@@ -118,7 +120,7 @@ def _remember(operation: Operation, job: str, succeeded_on: set[str] | None) -> 
         rewrite(operation, stored, replace(stored, record=replace(stored.record, errand_successes=successes)))
 
 
-def _run_in_group(operation: Operation, run: ErrandRun, keep_alive: bool) -> list[ErrandResult]:
+def _run_in_group(operation: Operation, name: str, run: ErrandRun, keep_alive: bool) -> list[ErrandResult]:
     workspace, deployment = operation.workspace, operation.deployment
     try:
         if run.needs_vms:
@@ -127,14 +129,14 @@ def _run_in_group(operation: Operation, run: ErrandRun, keep_alive: bool) -> lis
                 operation.carry_out(lambda: propose(request), ask=False)
         instances = run.instances_among(workspace.store.deployments.get(deployment).instances)
         redact = Redactor(workspace.store, workspace.store.deployments.root(deployment), only_credentials=True)
-        return operation.session.run(for_each(instances, lambda each: _run_on(operation, each, run.job, redact)))
+        return operation.session.run(for_each(instances, lambda each: _run_on(operation, each, name, run.job, redact)))
     finally:
         if run.needs_vms and not keep_alive:
             with operation.task.uncancellable():
                 operation.carry_out_from_state(Request(Verb.END_ERRAND, run.group, converge=False))
 
 
-async def _run_on(operation: Operation, instance: Instance, job: str, redact: Redactor) -> ErrandResult:
+async def _run_on(operation: Operation, instance: Instance, name: str, job: str, redact: Redactor) -> ErrandResult:
     assert instance.vm is not None
     agent = operation.session.agent(operation.deployment, instance.name, instance.vm)
     task, in_bosh = operation.task, BoshStep("Running errand", bosh_steps.label_of(instance))
@@ -146,7 +148,7 @@ async def _run_on(operation: Operation, instance: Instance, job: str, redact: Re
             fix = f"run '{command('-d', operation.deployment, 'cloud-check')}', and then this again"
             raise DirectorError(Code.AgentDiskOutOfSync, cause, fix)
         about = {"deployment": operation.deployment, "instance": in_bosh.task}
-        with task.audited("run", "errand", job, **about) as context:
+        with task.audited("run", "errand", name, **about) as context:
             outcome = await agent.ask("run_errand", job)
             context["exit_code"] = outcome["exit_code"]
         with task.bosh_steps(bosh_steps.fetching_logs(instance)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.frozen import frozen
 from planners.manifests.groups import DraftGroup
@@ -70,7 +71,10 @@ def _add(addon: Addon, jobs: JobList, draft: DraftGroup) -> None:
     for new in jobs.drafts:
         if any(new.job.name == present.job.name for present in draft.jobs.drafts):
             cause = f"job {new.job.name!r} is already in {draft.section.label}"
-            addon.section.error(Code.DirectorError, cause, "remove it there, or exclude that group here", new.job.at)
+            in_bosh = BoshError.JOB_LISTED_TWICE.of(job=new.job.name, group=draft.group.name)
+            addon.section.error(
+                Code.DirectorError, cause, "remove it there, or exclude that group here", new.job.at, in_bosh
+            )
         else:
             draft.jobs.drafts.append(new)
 

@@ -170,9 +170,10 @@ def test_a_release_that_an_errand_once_ran_from_can_be_deleted(admin, deploy):
     deploy(once)
 
     deleted = admin.follow(admin.delete("/releases/worded?version=0"))
-    again = admin.follow(admin.post("/deployments/words/errands/check/runs", json={}))
+    again = admin.follow(admin.post("/deployments/words/errands/once/runs", json={}))
 
     assert "Deleting jobs: check/ID" in lines(deleted)
+    assert admin.json("/events", task=again.document["id"], object_type="errand")[0]["object_name"] == "once"
     assert [result["exit_code"] for result in again.results] == [0]
 
 
