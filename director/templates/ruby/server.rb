@@ -125,7 +125,8 @@ module Rendering
     # Renders a template once for the whole group, if it can be. One that lists a link's instances would otherwise
     # cost the product of two groups' sizes.
     def common_text(template, shared, inputs, reply)
-      text = template.text_for_all(shared, inputs) { reply.send_part_if_due }
+      text = template.text_for_all(shared, inputs)
+      reply.send_part_if_due
       text && reply.number(text)
     end
   end

@@ -7,9 +7,6 @@ module Rendering
     LINE = /\A#{Regexp.escape(FILENAME)}:(\d+):\s*(.*)/.freeze
     # From Ruby 3.4 on, the first line says only that there are errors. Each is marked under its line of source.
     DETAIL = /^ +\| +\^~* (.+)/.freeze
-    # Code that may give another text each time: chance, state that lasts, programs, and all but a few pure libraries.
-    UNSTEADY = /(?i:rand|sample|shuffle|eval|send|system|open)|[$`]|@@|%x
-                |\b(?!(?:Base64|IPAddr|JSON|Set|Shellwords|URI|YAML)\b)[A-Z]\w*(?:\.\w|::|\()/x.freeze
 
     # Stands for every instance of a group, and ends the render of a template that looks at it.
     class AnyInstance < BasicObject
@@ -34,14 +31,9 @@ module Rendering
       retry
     end
 
-    # The text that every instance gets, or nil if it may differ between them. It yields after each trial.
+    # The text that every instance gets, or nil if it may differ between them.
     def text_for_all(shared, frozen_inputs)
-      return if @source.b.scan(/<%.*?(?<!%)%>/m).any?(UNSTEADY)
-
-      catch(:reads_instance) do
-        first, second = Array.new(2) { render(shared, frozen_inputs, AnyInstance.new).tap { yield } }
-        first if first == second
-      end
+      catch(:reads_instance) { render(shared, frozen_inputs, AnyInstance.new) } if lists_instances_purely?
     rescue Exception # The render for an instance meets it again, and reports it.
       nil
     end
@@ -68,9 +60,20 @@ module Rendering
     # The body is written inside the context's singleton class. So the methods, classes and constants that it defines
     # are new for each render and vanish with it, without the source being parsed again.
     def compile
-      ruby = ERB.new(@source, trim_mode: '-').src.dup.force_encoding(Encoding::UTF_8)
       wrapped = "class Rendering::Context; lambda { |context| class << context; proc { #{ruby}\n} end } end"
       TOPLEVEL_BINDING.eval(wrapped, FILENAME, 0) # ERB's first line is a comment that names the encoding.
+    end
+
+    def ruby
+      @ruby ||= ERB.new(@source, trim_mode: '-').src.dup.force_encoding(Encoding::UTF_8)
+    end
+
+    # The proof is worth its time only for a template that goes through a link's instances.
+    def lists_instances_purely?
+      return false unless @source.b.include?('instances')
+
+      require_relative 'purity'
+      Purity.proven?(ruby)
     end
 
     def describe_syntax(error)

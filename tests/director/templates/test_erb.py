@@ -202,12 +202,19 @@ def test_a_ruby_that_cannot_start_says_why(bench_without_ruby, tmp_path):
     assert "no version selected" in str(error)
 
 
-def test_a_template_that_reads_nothing_of_its_instance_is_not_rendered_for_each(bench):
-    counted = "<% ''.class.instance_exec { @renders = @renders.to_i + 1 } %>$DB=<%= link('db').instances.map(&:id) %>"
-    files = bench.files(
-        {"a.erb": counted, "b.erb": "<%= index %> <%= ''.class.instance_exec { @renders } %>"}, instances=50
-    )
-    assert [(each["a"], each["b"]) for each in files] == [('$DB=["d1", "d0"]', f"{index} 2") for index in range(50)]
+@pytest.mark.parametrize(
+    "listing",
+    [
+        "<%= link('db').instances.map(&:id).join(' ') %>",
+        "<% if_link('db') do |db| %><% ids = [] %><% db.instances.each_with_index { |it, n| ids[n] = it.id } -%>\n"
+        '<%= "#{ids.first} #{ids.last}" unless ids.empty? %><% end.else do %>none<% end %>',
+    ],
+)
+def test_a_template_that_lists_a_link_and_reads_nothing_of_its_instance_is_rendered_once(bench, listing):
+    counter = "$counter ||= Module.new { def instances; $reads += 1; super; end }"
+    bench.files({"a.erb": f"<% $reads = 0; ::Rendering::Link.prepend({counter}) %>"})
+    files = bench.files({"a.erb": listing, "b.erb": "<%= index %> <%= $reads %>"}, instances=50)
+    assert [(each["a"], each["b"]) for each in files] == [("d1 d0", f"{index} 1") for index in range(50)]
 
 
 @pytest.mark.parametrize(
@@ -223,12 +230,24 @@ def test_a_template_that_reads_nothing_of_its_instance_is_not_rendered_for_each(
         "rand(2)",
         "Time.now.nsec",
         "object_id",
+        "spec.to_h[:index]",
+        "binding.receiver.index",
+        "Hash === instance_variable_get(:@__instance) && index",
+        "Hash === @__instance && index",
+        "(source = SecureRandom).hex[0] == 'a' || source.hex[0] < '4'",
+        "''.class.instance_exec { @renders = @renders.to_i + 1 } == 40",
+        "(Enumerator === (all = [0].lazy.map { index }) && all.next rescue 0)",
+        "[0].each do seen = index; ensure break seen end",
+        "[[]].map(&:object_id)",
+        "%i[object_id].map { |name| [[]].map(&name) }",
+        "[0].map { |_, number = rand(2)| number }",
+        "[0].map { |rand| rand } && rand(2)",
     ],
 )
 def test_a_template_whose_text_can_differ_is_rendered_for_each_instance(bench, expression):
-    assert len(set(bench.texts("a.erb", f"<%= {expression} %>", instances=50))) > 1
+    assert len(set(bench.texts("a.erb", f"<% link('db').instances %><%= {expression} %>", instances=50))) > 1
 
 
 def test_a_large_group_gets_the_error_that_a_small_one_does(bench):
-    errors = [bench.error({"a.erb": "\n<%= p('nope') %>"}, instances=size).problems[0].cause for size in (2, 50)]
+    errors = [bench.error({"a.erb": "\n<%= p('instances') %>"}, instances=size).problems[0].cause for size in (2, 50)]
     assert errors[0] == errors[1]
