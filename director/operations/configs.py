@@ -90,7 +90,7 @@ def get_config(workspace: Workspace, type: str, name: str) -> Config:
 
 def _check_for_a_team(type: str, name: str, document: dict[str, Any]) -> None:
     """Refuses a team's config that would reach beyond the team's deployments."""
-    if type in (CPI, RESURRECTION):
+    if type in (CPI, RESURRECTION, "deploy"):  # The `bosh` CLI takes its flags from the last kind.
         cause = f"a {type} config applies to the whole director, so it cannot be a team's"
         raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, "have an admin store it")
     if type in (CLOUD, RUNTIME) and name == DEFAULT:

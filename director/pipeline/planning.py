@@ -16,6 +16,7 @@ from director.pipeline.configs import CLOUD, DEFAULT, as_documents, configs_in_f
 from director.pipeline.inputs import Submission
 from director.pipeline.lookups import StoredLookups
 from director.pipeline.observations import observe_for_manifest
+from director.pipeline.owners import owners_of, refuse_inheritance
 from director.pipeline.proposal import Proposal, StoreInputs, basis_of
 from director.pipeline.rollback_variables import rotated_since, warning_of
 from director.pipeline.variables import PendingVariables, values_of
@@ -23,7 +24,6 @@ from director.workspace import Workspace
 from models.configs import Config
 from models.revisions import Inputs, Pins
 from models.variables import RETIRED_SCOPE, ROTATIONS_SCOPE, scope_of
-from planners.codes import Code
 from planners.deployments.context import PlanningContext
 from planners.deployments.exports import Export, plan_export
 from planners.deployments.from_manifest import plan_manifest
@@ -39,10 +39,8 @@ from planners.errors import DirectorError
 from planners.variables.generation import StoredVariable, credentials_among
 
 if TYPE_CHECKING:
-    from director.pipeline.planned_rotations import Advance
-
-if TYPE_CHECKING:
     from director.pipeline.pinning import Pinning
+    from director.pipeline.planned_rotations import Advance
 
 
 @dataclass(eq=False, repr=False)
@@ -89,6 +87,7 @@ class ManifestDraft:
         refuse_missing_stemcells(workspace, plan)
         if request.deploys:
             planned = {part.deployment for part in plan.root.walk()}
+            refuse_inheritance(workspace, sorted(planned - plan.before.deployments.keys()), submission.teams)
             plan = replace(
                 plan,
                 warnings=(
@@ -124,14 +123,7 @@ class ManifestDraft:
         return pinning.proposal(proposal, snapshot.state) if pinning else proposal, packages
 
     def _teams(self) -> tuple[str, ...]:
-        """The teams that own the deployment, or will once it is created."""
-        owners, submitters = self.workspace.store.teams.of_deployment(self.deployment), self.submission.teams
-        if owners is None:
-            return submitters
-        if submitters and set(owners).isdisjoint(submitters):
-            cause = f"deployment {self.deployment!r} does not belong to {' or '.join(submitters)}"
-            raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, "give yours another name")
-        return owners
+        return owners_of(self.workspace.store, self.deployment, self.submission.teams, self.earlier is not None)
 
     def _fetching_what_lacks(self, planning: Callable[[], Plan]) -> Plan:
         """Plans, and plans again with a release from its URL if the stored one is compiled for other stemcells."""
@@ -198,7 +190,7 @@ class ManifestDraft:
             return draft.propose(Request()).plan
 
     def _copy_inputs(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
-        workspace, submission = self.workspace, self.submission
+        workspace, submission, teams = self.workspace, self.submission, self._teams()
         releases = [incoming.copy_files(workspace) for incoming in self.lookups.incoming.values()]
         submission.save_variables()
 
@@ -210,7 +202,7 @@ class ManifestDraft:
             if rotations := self.lookups.pending_variables.rotations:
                 rotations.store()
             if self.deployment not in plan.before.deployments:
-                store.teams.put("deployment", self.deployment, submission.teams)
+                store.teams.put("deployment", self.deployment, teams)
             used = list(configs)
             if submission.cloud_config and (new := store.configs.put(CLOUD, DEFAULT, submission.cloud_config.text)):
                 used = [new if (config.type, config.name) == (CLOUD, DEFAULT) else config for config in configs]

@@ -16,6 +16,7 @@ from director.server.authorization import Access, Caller
 from director.server.queue import TaskQueue
 from director.server.task_types import QueuedTask
 from director.workspace import Workspace
+from models.deployments import not_found
 from models.store import Store
 from models.tasks import Viewer
 from planners.codes import Code
@@ -104,8 +105,9 @@ class ApiRequest:
     def admit(self, access: Access) -> None:
         """Refuses a caller who may not use an endpoint of this access. A missing deployment is reported as such."""
         teams = self.caller.teams
-        if not access.is_for_any_team and "deployment" in self.path and self.caller.may(access, teams):
-            self.store.deployments.record(self.path["deployment"])
+        name, deployments = self.path.get("deployment"), self.store.deployments
+        if name and not access.is_for_any_team and self.caller.may(access, teams) and not deployments.stamps([name]):
+            raise not_found(name, [*filter(self.visible_deployments(), deployments.stamps())])
         self.require(access, teams if access.is_for_any_team else self.owners)
 
     def visible_deployments(self) -> Callable[[str], bool]:

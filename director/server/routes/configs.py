@@ -73,7 +73,12 @@ def update_config(request: ApiRequest) -> Response:
             cause = f"the latest version of this config is {latest}"
             raise RefusalError(412, Code.StateMoved, cause, latest_id=latest, expected_latest_id=expected)
         team = None if current else next(iter(request.caller.administered_teams), None)
-        config = _store(request, update.type, update.name, update.content, team)
+        try:
+            config = _store(request, update.type, update.name, update.content, team)
+        except DirectorError as error:
+            if not (team and request.is_admin and error.code == Code.UnauthorizedToAccessDeployment):
+                raise
+            config = _store(request, update.type, update.name, update.content)  # No team can have it, so none does.
     return JSONResponse(_document(request, config, config), 201)
 
 

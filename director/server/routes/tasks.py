@@ -137,7 +137,7 @@ def _visible_events(request: ApiRequest, task: Task, log: bytes) -> bytes:
 
 def _visible_event(request: ApiRequest, task: Task, line: bytes) -> bytes:
     event = json.loads(line)
-    if (summary := event.pop("summary", None)) and not request.is_admin:
+    if (summary := event.pop("summary", None)) and not request.administers_task(task.id):
         event["error"]["message"] = summary
     for holder, key in ((event.get("error", {}), "message"), (event.get("data", {}), "error"), (event, "message")):
         if key in holder:

@@ -65,6 +65,38 @@ def test_a_name_that_is_used_again_brings_neither_its_teams_nor_its_tasks(server
     assert teams_seen(server.admin)["again"] == []
 
 
+def test_a_deleted_deployments_variables_stay_its_teams_and_a_rollback_gives_it_back(server, sim, blue, red):
+    secret = manifest(group("db", properties={"greeting": "((pin))"}), variables=[{"name": "pin", "type": "password"}])
+    outer = manifest(name="vault", deployments=[{"name": "db", "manifest": secret}])
+    blue.deploy(outer)
+    blue.follow(blue.delete("/deployments/vault"))
+
+    for document in (outer, secret | {"name": "vault-db"}):
+        assert "'vault-db' are still stored" in red.deploy(document, "error").error["message"]
+    blue.deploy(outer)
+    blue.follow(blue.delete("/deployments/vault"))
+    sim.director.rollback("vault")
+
+    assert teams_seen(blue)["vault"] == ["blue"]
+
+
+def test_a_misspelt_name_brings_up_only_the_teams_own(blue, red):
+    blue.deploy(manifest(name="accounting"))
+
+    ours, theirs = (team.get("/deployments/acounting/instances") for team in (blue, red))
+
+    assert (ours.status_code, theirs.status_code) == (404, 404)
+    assert ("accounting" in ours.text, "accounting" in theirs.text) == (True, False)
+
+
+def test_a_teams_admin_reads_the_whole_error_of_its_task(server, blue):
+    faulty = manifest(group("a", vm_type="first"), group("b", vm_type="second"), name="faulty")
+    failed = blue.deploy(faulty, "error")
+
+    assert "second" in failed.error["message"]
+    assert failed.error == server.admin.follow(failed.document["id"], "error").error
+
+
 def test_of_two_teams_that_ask_for_one_new_name_only_the_first_gets_it(tmp_path):
     command = on_sim(SimDirector(tmp_path).folder)
     with serving(command, "--workers", "0") as server:
@@ -96,6 +128,7 @@ def test_a_teams_configs_reach_its_deployments_whoever_deploys_them(server, blue
     [
         ("cpi", "red", {"cpis": [{"name": "a", "type": "a"}]}),
         ("resurrection", "red", {"rules": [{"enabled": False}]}),
+        ("deploy", "red", {"flags": ["recreate"]}),
         ("runtime", "default", {"tags": {}}),
         ("runtime", "red", {"releases": [{"name": "own", "version": "1", "url": "https://127.0.0.1:1/own.tgz"}]}),
     ],
