@@ -620,13 +620,14 @@ class Director:
         settings: Document,
         blobstore: str | Path | None = None,
         credentials: str | Path | None = None,
+        nats_ca: str | Path | None = None,
         check: bool = False,
     ) -> BoshImport:
         """Takes over a BOSH director from its database's URL, a BBR backup or a dump. `check` changes nothing."""
         from director.operations.import_bosh import import_bosh
 
-        blobs, values = (Path(path) if path else None for path in (blobstore, credentials))
-        return import_bosh(self._workspace, self._operator, str(source), blobs, settings, values, check)
+        blobs, values, ca = (Path(path) if path else None for path in (blobstore, credentials, nats_ca))
+        return import_bosh(self._workspace, self._operator, str(source), blobs, settings, values, ca, check)
 
     def replace_key(self) -> list[str]:
         """Encrypts the state with a new key. Returns the deployments whose signal URLs change at their next deploy."""

@@ -67,10 +67,11 @@ COLUMNS = {
     "variable_sets": "id:n deployment_id:n deployed_successfully:b",
     "variables": "id:n variable_id variable_name variable_set_id:n is_local:b provider_deployment",
     "vms": "id:n instance_id:n agent_id cid trusted_certs_sha1 active:b cpi created_at:t network_spec_json:j "
-    "stemcell_name stemcell_version env_json:j cloud_properties_json:j",
+    "stemcell_name stemcell_version env_json:j cloud_properties_json:j permanent_nats_credentials:b",
 }
 """The columns that are read. One is text, unless it is marked as a number, a boolean, JSON or a time."""
-_ADDED_LATER = {"dynamic_disks"}
+_ADDED_LATER = {"dynamic_disks", "permanent_nats_credentials"}
+"""The tables and columns that an older schema lacks."""
 _UNREAD = {
     # The history of BOSH's own work.
     "blobs", "delayed_jobs", "deployment_problems", "errand_runs", "events", "locks", "log_bundles", "tasks_teams",
@@ -113,7 +114,8 @@ def read_rows(tables: Mapping[str, Table]) -> BoshRows:
     faults = [f"it has the table {name!r}" for name, table in tables.items() if name not in known and table.lines]
     for name in COLUMNS:
         if name in tables:
-            faults += [f"it lacks {name}.{column}" for column in _kinds(name) if column not in tables[name].columns]
+            present = {*tables[name].columns, *_ADDED_LATER}
+            faults += [f"it lacks {name}.{column}" for column in _kinds(name) if column not in present]
         elif name not in _ADDED_LATER:
             faults.append(f"it lacks the table {name!r}")
     if faults:
@@ -136,7 +138,8 @@ def _kinds(table: str) -> dict[str, str]:
 
 
 def _rows(name: str, table: Table) -> list[dict[str, Any]]:
-    readers = [(column, table.columns.index(column), _READERS[kind]) for column, kind in _kinds(name).items()]
+    kinds = _kinds(name)
+    readers = [(column, table.columns.index(column), _READERS[kinds[column]]) for column in kinds if column in table.columns]
     rows: list[dict[str, Any]] = []
     for line in table.lines:
         fields, row = line.split("\t"), dict[str, Any]()

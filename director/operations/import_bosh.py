@@ -11,6 +11,7 @@ from director.bosh_state.credentials import Credentials, fetch_credentials, read
 from director.bosh_state.sources import open_blobstore, read_bosh
 from director.clouds.drivers import traits_of
 from director.credentials.store import outside_store
+from director.operations.cut_over import prepare_for_agents
 from director.operations.settings import checked_settings
 from director.options import Operator
 from director.pipeline.adoption import StateFiller
@@ -30,7 +31,7 @@ from planners.domain.plan import Plan
 from planners.domain.request import Request
 from planners.domain.settings import Settings
 from planners.errors import DirectorError, Location, ProblemCollector
-from planners.manifests.loading import Document, load_document
+from planners.manifests.loading import Document, Loaded, load_document
 from planners.manifests.settings import settings_document
 
 _TASK_SECONDS = 3600
@@ -67,6 +68,7 @@ def import_bosh(
     blobstore: Path | None,
     settings_file: Document,
     credentials_file: Path | None,
+    nats_ca: Path | None,
     check: bool,
 ) -> BoshImport:
     """Imports BOSH's database and blobs into a new state. With `check` it only plans each manifest."""
@@ -74,7 +76,8 @@ def import_bosh(
     with scratch_folder() as scratch, closing(Workspace(scratch / "state", None, cloud, workspace.options)) as staged:
         bosh = read_bosh(source, scratch)
         refuse_what_cannot_be_taken(bosh)
-        settings, warnings = _read_settings(settings_file, operator, bosh, credentials_file)
+        config = load_document(settings_file, "settings", operator.reads_files)
+        settings, warnings = _read_settings(config, operator, bosh, credentials_file)
         staged.blobs = blobs = open_blobstore(blobstore, source, scratch)
         blobs.check(bosh)
         task = _begin(staged, workspace, operator, bosh, settings)
@@ -82,6 +85,9 @@ def import_bosh(
         adoption = take_over(bosh, settings, blobs.job_specs(bosh), credentials.values)
         filler = StateFiller(staged, adoption, credentials, task)
         filler.fill()
+        if nats_ca or not check:
+            on_bootstrap = {vm["agent_id"] for vm in bosh["vms"] if not vm.get("permanent_nats_credentials")}
+            prepare_for_agents(staged, config.document, nats_ca, on_bootstrap)
         staged.store.tasks.end(task, TaskState.DONE, f"imported {settings.name}")
         deployments = [ImportedDeployment(each.name, len(each.state.instances)) for each in adoption.deployments]
         if check:
@@ -112,10 +118,10 @@ def _has_director(workspace: Workspace) -> DirectorError:
 
 
 def _read_settings(
-    file: Document, operator: Operator, bosh: BoshRows, credentials_file: Path | None
+    loaded: Loaded, operator: Operator, bosh: BoshRows, credentials_file: Path | None
 ) -> tuple[Settings, list[str]]:
     """Returns BOSH's settings and their warnings. A file of credentials takes the config server's place."""
-    loaded, problems = load_document(file, "settings", operator.reads_files), ProblemCollector()
+    problems = ProblemCollector()
     document: dict[str, Any] = loaded.document if isinstance(loaded.document, dict) else {}
     at, fix = Location(str(loaded.path or "settings")), "give the settings of the director that wrote this database"
     if not document.get("name"):

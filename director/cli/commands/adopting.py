@@ -19,6 +19,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--blobstore", type=_PATH, metavar="DIR", help="BOSH's blobs, if they are not in the backup.")
 @click.option("--settings", type=_PATH, required=True, metavar="FILE", help="The config of BOSH's director.")
 @click.option("--credentials", type=_PATH, metavar="FILE", help="CredHub's values, for the director to keep itself.")
+@click.option("--nats-ca", type=_PATH, metavar="FILE", help="BOSH's vars store, or its nats_ca, which agents trust.")
 @click.option("--check", is_flag=True, help="Change nothing; show what would be taken, and each deployment's plan.")
 def import_bosh(terminal: Terminal, source: str, check: bool, **files: Any) -> None:
     """Take over a BOSH director, all or nothing, into a new state. BOSH's own data is only read.
