@@ -139,7 +139,9 @@ def _kinds(table: str) -> dict[str, str]:
 
 def _rows(name: str, table: Table) -> list[dict[str, Any]]:
     kinds = _kinds(name)
-    readers = [(column, table.columns.index(column), _READERS[kinds[column]]) for column in kinds if column in table.columns]
+    readers = [
+        (column, table.columns.index(column), _READERS[kinds[column]]) for column in kinds if column in table.columns
+    ]
     rows: list[dict[str, Any]] = []
     for line in table.lines:
         fields, row = line.split("\t"), dict[str, Any]()

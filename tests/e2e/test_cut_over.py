@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from director.server import resurrection
 from director.options import Operator
+from director.server import resurrection
 from tests.support.bosh_vms import BoshVms
 from tests.support.command_line import Command
 from tests.support.cpi_clouds import cpi_rig
