@@ -24,7 +24,8 @@ from planners.domain.snapshots import DiskSnapshot, SnapshotCause
 from planners.domain.state import Disk, Instance
 from planners.errors import DirectorError, ProblemCollector, errors_about
 from planners.frozen import frozen
-from planners.repair.disks import name_to_restore_as, orphaned
+from planners.repair.attached_disks import name_to_restore_as
+from planners.repair.disks import orphaned
 from planners.wording import command, counted
 
 

@@ -18,7 +18,7 @@ from planners.instances.actions import ActionChooser, detachment, with_intent
 from planners.ordering.dependencies import Needs, stored_order, waiting_for
 from planners.ordering.graph import build_graph
 from planners.ordering.waits import WaitPlanner
-from planners.repair.disks import with_attached
+from planners.repair.attached_disks import with_attached
 from planners.repair.failures import continuing_on_failure
 from planners.repair.recovery import how_to_clear, leftover_addresses, settle_tree, with_clean_up
 

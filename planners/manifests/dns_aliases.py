@@ -1,7 +1,6 @@
 """The `aliases` of a provided link."""
 
 from planners.domain.dns import DnsAlias
-from planners.errors import ProblemCollector
 from planners.manifests.sections import Section
 
 _CHOICES = {
@@ -13,10 +12,8 @@ _CHOICES = {
 
 def read_aliases(entry: Section) -> tuple[DnsAlias, ...]:
     """Reads the aliases in an entry of `provides`. A stored manifest, which nobody can edit, only loses faulty ones."""
-    if "aliases" in entry and entry.start and entry.start.is_stored:
-        entry = entry.reporting_to(ProblemCollector())
     aliases = []
-    for section in entry.sections("aliases", "alias", named_by="domain"):
+    for section in entry.for_new_rule().sections("aliases", "alias", named_by="domain"):
         section.allow(("domain", *_CHOICES))
         domain = section.text("domain", required=True)
         options = {key: section.choice(key, choices) for key, choices in _CHOICES.items()}
