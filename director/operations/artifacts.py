@@ -58,6 +58,9 @@ class Usage:
                         self.releases[release].add(user)
                     for stemcell in pins.stemcells.values():
                         self.stemcells[stemcell].add(user)
+            for instance in state.instances:
+                if instance.vm and not instance.applied:
+                    self.stemcells[instance.vm.spec.stemcell].add(name)
             errands = {group for group, record in state.record.groups.items() if record.is_errand}
             for spec in filter(None, (i.applied for i in state.instances if i.vm or i.group not in errands)):
                 self.stemcells[spec.vm.stemcell].add(name)

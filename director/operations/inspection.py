@@ -20,7 +20,7 @@ from models.revisions import Inputs
 from planners.codes import Code
 from planners.deployments.history import Revision, RevisionStatus, in_force, still_needed
 from planners.domain.catalog import Stemcell
-from planners.domain.request import select
+from planners.domain.request import Request, select
 from planners.domain.state import DeploymentState, Instance, UnassignedReason, VmStatus
 from planners.errors import DirectorError
 from planners.wording import command
@@ -182,6 +182,8 @@ def _deployment_infos(workspace: Workspace, revisions: Mapping[str, Sequence[Rev
             attempts = [inputs[revision] for revision in needed[name] if revision in inputs]
             configs = inputs[current[name]].configs
             infos[name] = _deployment_info(workspace, state, some[-1], shared.setdefault(configs, configs), attempts)
+        elif state and state.record.adopted and not some:  # BOSH keeps no manifest until a deploy succeeds.
+            infos[name] = _deployment_info(workspace, state, None, (), ())
         else:
             infos[name] = DeploymentInfo(name, state.record.parent if state else None, _DAMAGED, (), (), (), {})
     return infos
@@ -190,18 +192,22 @@ def _deployment_infos(workspace: Workspace, revisions: Mapping[str, Sequence[Rev
 def _deployment_info(
     workspace: Workspace,
     state: DeploymentState,
-    last: Revision,
+    last: Revision | None,
     configs: tuple[Config, ...],
     attempts: Sequence[Inputs],
 ) -> DeploymentInfo:
     name, record = state.name, state.record
-    if last.status is RevisionStatus.RUNNING:  # Its task may have died.
+    if last and last.status is RevisionStatus.RUNNING:  # Its task may have died.
         last = history(workspace, name)[-1]
+    has_failed_in_bosh = record.adopted and record.unfinished == Request().signature
+    status = last.status if last else RevisionStatus.FAILED
+    if has_failed_in_bosh and status is RevisionStatus.SUCCEEDED:  # That attempt left no revision.
+        status = RevisionStatus.FAILED
     releases, stemcells = _in_use(state, attempts)
     return DeploymentInfo(
         name,
         record.parent,
-        "deleting" if record.deleting else last.status.value,
+        "deleting" if record.deleting else status.value,
         tuple(f"{release}/{version}" for release, version in sorted(releases)),
         tuple(sorted(set(map(str, stemcells)))),
         configs,
@@ -242,11 +248,12 @@ def variable_values(workspace: Workspace, deployment: str) -> dict[str, Any]:
 
 
 def _inputs_in_force(workspace: Workspace, deployment: str) -> Inputs:
-    workspace.store.deployments.record(deployment)
+    record = workspace.store.deployments.record(deployment)
     revision = workspace.store.revisions.in_force(deployment)
     if revision is None:
+        why = "never succeeded in BOSH" if record.adopted else "is damaged"
         fix = f"deploy it again, or run '{command('-d', deployment, 'delete-deployment')}'"
-        raise DirectorError(Code.RevisionNotFound, f"deployment {deployment!r} is damaged: it has no manifest", fix)
+        raise DirectorError(Code.RevisionNotFound, f"deployment {deployment!r} {why}: it has no manifest", fix)
     return workspace.store.revisions.inputs(revision)
 
 

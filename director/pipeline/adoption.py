@@ -20,6 +20,7 @@ from planners.adoption.deployments import AdoptedDeployment
 from planners.adoption.disks import orphaned_disks, snapshots
 from planners.adoption.dns import dns_ids, dns_version
 from planners.adoption.link_listing import link_ids
+from planners.adoption.planned import with_planned
 from planners.adoption.rendered_files import RenderedFiles
 from planners.adoption.rows import Row
 from planners.adoption.take_over import Adoption
@@ -27,7 +28,6 @@ from planners.adoption.variables import scope_and_name
 from planners.codes import Code
 from planners.deployments.history import RevisionStatus
 from planners.domain.dns import DnsIds
-from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb
 from planners.domain.state import DeploymentState
 from planners.errors import DirectorError, ProblemCollector, errors_about
@@ -183,7 +183,9 @@ class StateFiller:
             self.warnings.append(f"the last good manifest of {deployment.name!r} cannot be planned: {error}")
             return
         files.recover(plan.root.instances)
-        self._put_state(deployment, _with_planned_record(files.state, plan, deployment.last.is_overtaken), renderer)
+        state, warnings = with_planned(self._bosh, deployment.last, files.state, plan)
+        self.warnings += warnings
+        self._put_state(deployment, state, renderer)
 
     def _config(self, row: Row) -> Config:
         team = self._bosh.find("teams", row["team_id"])
@@ -197,14 +199,6 @@ class StateFiller:
 
     def _concealer(self, deployment: AdoptedDeployment) -> RecordRewriter:
         return RecordRewriter(Concealer(list(deployment.credentials)))
-
-
-def _with_planned_record(state: DeploymentState, plan: Plan, is_overtaken: bool) -> DeploymentState:
-    """Returns a state with the groups of its manifest. After a failed deploy, its DNS records stay BOSH's."""
-    planned, record = plan.root.outcome, state.record
-    assert planned is not None
-    dns = record.dns if is_overtaken or plan.dns_ids else planned.dns
-    return replace(state, record=replace(record, groups={**record.groups, **planned.groups}, dns=dns))
 
 
 def _blob(row: Row) -> Blob:

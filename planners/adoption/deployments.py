@@ -55,12 +55,12 @@ def adopt_deployment(
     instances = tuple(builder.all())
     rows = [bosh.where("instances", "uuid", instance.id)[0] for instance in instances]
     samples = {instance.group: (instance, each) for instance, each in zip(instances, rows, strict=True)}
-    is_unfinished = last.is_overtaken or last.text is None
+    is_unfinished = last.text is None or last.reached_set != last.variable_set
     record = DeploymentRecord(
         name,
         groups={group: _group_record(*sample) for group, sample in samples.items()},
         unfinished=Request().signature if is_unfinished else None,
-        owes_post_deploy=is_unfinished and any(each["variable_set_id"] != last.variable_set for each in rows),
+        owes_post_deploy=is_unfinished,
         succeeded=last.text is not None,
         shared_links=tuple(links.shared_by(row)),
         dns=deployment_dns(bosh, row, samples, settings),

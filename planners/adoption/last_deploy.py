@@ -21,13 +21,18 @@ class LastDeploy:
         self.text: str | None = deployment["manifest_text"] or deployment["manifest"]
         """The manifest as it was sent."""
         self.configs = bosh.joined("deployments_configs", "deployment_id", deployment["id"], "configs")
-        self.variable_set, self.newest_variable_set = variable_sets(bosh, deployment["id"])
+        self.variable_set, self._newest_set = variable_sets(bosh, deployment["id"])
+        instances = (
+            row for row in bosh.where("instances", "deployment_id", deployment["id"]) if not row["compilation"]
+        )
+        self.reached_set = max([self.variable_set or 0, *(row["variable_set_id"] for row in instances)])
+        """The variable set of the last deploy that succeeded or reached an instance."""
         self._resolved = load(deployment["manifest"] or "", f"the manifest of {deployment['name']!r}") or {}
 
     @property
     def is_overtaken(self) -> bool:
-        """Whether a later deploy has failed."""
-        return self.variable_set != self.newest_variable_set
+        """Whether a later deploy has failed, or was a dry run."""
+        return self.variable_set != self._newest_set
 
     @cached_property
     def releases(self) -> list[Release]:

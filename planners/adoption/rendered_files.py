@@ -63,7 +63,7 @@ class RenderedFiles:
                 self.reproduced += is_same
                 if not is_same:
                     self._doubts[instance.id] = f"{self._other_jobs(instance, spec)} other files here than in BOSH"
-                self._put(instance, spec, is_same or self._is_of(instance, self._deployment.last.newest_variable_set))
+                self._put(instance, spec, is_same or self._was_reached(instance))
 
     def recover(self, changes: Sequence[Change]) -> None:
         """Takes an instance's spec from the plan of the last successful manifest, if BOSH's digest shows it to be that.
@@ -88,7 +88,7 @@ class RenderedFiles:
             instance = self._instances[instance_id]
             if instance.applied is None:
                 outcome = "the next deploy updates each, and none can be rebuilt before that"
-            elif self._is_of(instance, self._deployment.last.newest_variable_set):
+            elif self._was_reached(instance):
                 outcome = "each gets these with its next update or VM"
             else:
                 outcome = "the next deploy updates each"
@@ -137,8 +137,8 @@ class RenderedFiles:
         jobs = job_state(self._row(instance), instance, is_known)
         self._instances[instance.id] = replace(instance, applied=spec, jobs=jobs)
 
-    def _is_of(self, instance: Instance, variable_set: int | None) -> bool:
-        return bool(self._row(instance)["variable_set_id"] == variable_set)
+    def _was_reached(self, instance: Instance) -> bool:
+        return bool(self._row(instance)["variable_set_id"] == self._deployment.last.reached_set)
 
     def _was_deployed(self, instance: Instance) -> bool:
         spec = self._row(instance)["spec_json"] or {}

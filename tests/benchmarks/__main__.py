@@ -11,6 +11,7 @@ PARTS = {  # Each module, and the arguments that its `main` takes.
     "server_memory": (),
     "estate": ("runs", "deployments"),
     "nats_fleet": ("vms",),
+    "bosh_import": ("runs",),
     "containers": (),
 }
 
