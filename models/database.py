@@ -178,10 +178,11 @@ def _statement(table: Any, verb: str) -> Any:
         return table.delete().where(*(key == _PARAMETER for key in keys))
     fields = fields[1:] if verb == "append" else fields
     query = table.insert_many([[_PARAMETER] * len(fields)], fields).returning()
-    if verb != "put":
-        return query.on_conflict_ignore()
     names = {key.name for key in keys}
-    return query.on_conflict(conflict_target=keys, preserve=[field for field in fields if field.name not in names])
+    others = [field for field in fields if field.name not in names]
+    if verb != "put" or not others:
+        return query.on_conflict_ignore()
+    return query.on_conflict(conflict_target=keys, preserve=others)
 
 
 def is_postgres_url(url: str) -> bool:

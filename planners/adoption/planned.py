@@ -18,7 +18,7 @@ _MOST_NAMED = 10
 def with_planned(
     bosh: BoshRows, last: LastDeploy, state: DeploymentState, plan: Plan
 ) -> tuple[DeploymentState, list[str]]:
-    """Returns a state with the groups of its manifest, and the warnings. After a failed deploy DNS stays as BOSH has it.
+    """Returns a state with the groups of its manifest, and the warnings. After a failed deploy, DNS stays BOSH's.
 
     A VM that BOSH has brought in line with this very manifest is not to be replaced because its settings are spelled
     otherwise here. It takes the planned spec, and a warning names the difference.

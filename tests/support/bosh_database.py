@@ -121,9 +121,16 @@ class BoshDatabase:
         }
         self.add(
             "instances",
-            **{"job": group, "index": index, "uuid": uuid, "availability_zone": "z1", "bootstrap": index == 0},
-            **{"deployment_id": len(self.tables["deployments"]), "variable_set_id": len(self.tables["variable_sets"])},
-            **{"state": "started", "cloud_properties": {"zone": "a", "cpus": 1}, "update_completed": True},
+            job=group,
+            index=index,
+            uuid=uuid,
+            availability_zone="z1",
+            bootstrap=index == 0,
+            deployment_id=len(self.tables["deployments"]),
+            variable_set_id=len(self.tables["variable_sets"]),
+            state="started",
+            cloud_properties={"zone": "a", "cpus": 1},
+            update_completed=True,
             spec_json=spec,
         )
         made = {"stemcell_name": "tiny", "stemcell_version": "1", "network_spec_json": spec["networks"], "env_json": {}}
@@ -180,7 +187,7 @@ class BoshDatabase:
             vms.append(
                 vm
                 | {
-                    "networks": vm["network_spec_json"],
+                    "networks": vm.get("network_spec_json", {}),
                     "apply_spec": spec,
                     "mounted_disks": [d["disk_cid"] for d in own],
                 }

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from director.workspace import Workspace
+from models.rendered_files import read_files
 from planners.dns.records import deployment_records, records_document
 from tests.support.adopted_director import AdoptedDirector, shared_state, touched
 from tests.support.invariants import assert_no_data_lost, data_of, stored
@@ -41,8 +42,17 @@ def test_instances_vms_disks_and_addresses_are_those_of_bosh(adopted, store):
     for name, deployment in expected["deployments"].items():
         keys = "id", "az", "bootstrap", "state", "ignore", "vm_cid", "agent_id"
         assert {
-            i.name: (i.id, i.az, i.bootstrap, i.state, i.ignored, i.vm_cid, i.agent_id)
-            + (sorted(i.ips.values()) if i.vm_cid else [], sorted(disk["cid"] for disk in i.disks))
+            i.name: (
+                i.id,
+                i.az,
+                i.bootstrap,
+                i.state,
+                i.ignored,
+                i.vm_cid,
+                i.agent_id,
+                sorted(i.ips.values()) if i.vm_cid else [],
+                sorted(disk["cid"] for disk in i.disks),
+            )
             for i in adopted.director.instances(name)
         } == {
             f"{i['job_name']}/{i['index']}": (*map(i.get, keys), sorted(i["ips"]), sorted(i["disk_cids"]))
@@ -66,8 +76,6 @@ def test_a_plan_touches_no_instance_that_bosh_left_alone(adopted):
 
 
 def test_the_rendered_files_are_those_on_the_vms(adopted, store):
-    from models.rendered_files import read_files
-
     on_vms = {vm["cid"]: vm["rendered_files"] for vm in json.loads((adopted.folder / "cloud.json").read_text())["vms"]}
     compared = 0
     for state in store.deployments.all().values():
