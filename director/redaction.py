@@ -69,7 +69,7 @@ class Redactor:
                 self._read_instances(name)
             names += self._read_revisions(new, still_needed(revisions, for_rollback=False)).difference(names)
             read[name] = revisions
-        if read != self._revisions or not self._secrets:
+        if read != self._revisions or not (self._secrets or any(read.values())):
             shared = self._store.variables.of(SHARED_SCOPE) | self._store.variables.of(CONFIGS_SCOPE)
             self._take_variables(shared)
             self._secrets = sorted(self._found, key=len, reverse=True)

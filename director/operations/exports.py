@@ -179,7 +179,7 @@ def _write(operation: Operation, export: Export, packages: Sequence[PackageRef],
         ],
         **marks,
     }
-    task.log.info(f"release.MF contents of {release} compiled release tarball:", text=dump(manifest))
+    task.log(f"release.MF contents of {release} compiled release tarball:", text=dump(manifest))
     with writing_release(file, manifest) as writer:
         for folder, noun, archives in ((COMPILED_PACKAGES, "package", blobs), (JOBS, "job", jobs)):
             for number, entry in enumerate(manifest[folder], 1):

@@ -33,7 +33,7 @@ from planners.documents import dump
 from planners.domain.plan import DeploymentPlan, Plan, Source
 from planners.domain.request import Request, Verb
 from planners.domain.specs import PackageRef
-from planners.domain.state import InstanceState
+from planners.domain.state import DeploymentState, InstanceState
 from planners.domain.variable_changes import Values, VariableChange
 from planners.errors import DirectorError
 from planners.variables.generation import StoredVariable, credentials_among
@@ -64,6 +64,8 @@ class ManifestDraft:
         warnings = [*self._keep_rotated_variables(request), *self._warn_of_signal_address(request)]
         self._follow_rotations(request)
         snapshot = workspace.store.deployments.snapshot(self.deployment)
+        if request.deploys and self._is_likely_to_render_erb(snapshot.tree.get(self.deployment)):
+            self.lookups.renderer.expect_erb()
         state, pinning = snapshot.state, self.lookups.pinning
         if pinning:
             state = pinning.state(state, workspace.store.deployments.tree(self.deployment))
@@ -121,6 +123,14 @@ class ManifestDraft:
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
         proposal, pinning = Proposal(plan, basis, self.lookups.renderer), self.lookups.pinning
         return pinning.proposal(proposal, snapshot.state) if pinning else proposal, packages
+
+    def _is_likely_to_render_erb(self, stored: DeploymentState | None) -> bool:
+        """Whether the deployment has ERB templates, and its manifest has been edited."""
+        if not (stored and any(instance.applied and instance.applied.ruby for instance in stored.instances)):
+            return False
+        revisions = self.workspace.store.revisions
+        last = revisions.readable_inputs(revisions.of(self.deployment)[-1:])
+        return any(inputs.manifest != self.submission.text for inputs in last.values())
 
     def _teams(self) -> tuple[str, ...]:
         return owners_of(self.workspace.store, self.deployment, self.submission.teams, self.earlier is not None)

@@ -146,7 +146,7 @@ class Operation:
             except (ConflictError, AddressTakenError) as conflict:
                 if not remaining:
                     raise
-                self.task.log.info("planning again", because=conflict.problems[0].cause)
+                self.task.log("planning again", because=conflict.problems[0].cause)
                 time.sleep(random.uniform(0, _LONGEST_PAUSE_SECONDS))
             except RunFailedError as failure:
                 failure.problems += plan.errors

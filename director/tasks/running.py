@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 from director.options import Operator
@@ -57,8 +56,6 @@ class RunningTask:
     """A task in progress. It writes the event and debug logs, reports progress, and notices a cancellation."""
 
     def __init__(self, workspace: Workspace, operator: Operator, task_id: int, files: ExitStack) -> None:
-        import structlog  # It brings in Rich, which a plan or a listing should not wait for.
-
         self.id = task_id
         self.user = user_of(operator)
         self.result = ""
@@ -72,17 +69,13 @@ class RunningTask:
         self.file("event").parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._events, self._debug = (self._open(kind, files) for kind in ("event", "debug"))
 
-        def render(_logger: object, _name: str, event: Any) -> bytes:
-            if self.is_lost():
-                raise structlog.DropEvent
-            event["timestamp"] = time.time()
-            return json_line(event)
-
-        lines = SimpleNamespace(**dict.fromkeys(("msg", "info", "warning", "error"), self._debug.write))
-        self.log = structlog.BoundLogger(lines, [render], {})
-
     def file(self, kind: str) -> Path:
         return task_file(self._workspace, self.id, kind)
+
+    def log(self, event: str, **about: object) -> None:
+        """Adds a line to the debug log."""
+        if not self.is_lost():
+            self._debug.write(json_line({**about, "event": event, "timestamp": time.time()}))
 
     def log_calls(self, calls: Iterable[dict[str, Any]]) -> None:
         """Adds finished lines to the debug log, in one write."""
@@ -219,7 +212,7 @@ def running_task(
         with ExitStack() as files:
             task = RunningTask(workspace, operator, task_id, files)
             with heartbeat(lease / 5, task.keep_alive, store.database), _logging_failure(task):
-                task.log.info("task started", description=description, deployment=deployment)
+                task.log("task started", description=description, deployment=deployment)
                 operator.progress(
                     Progress(task_id, time.time(), ProgressState.NOTE, detail=f"Task {task_id}: {description}")
                 )
@@ -243,7 +236,7 @@ def _logging_failure(task: RunningTask) -> Iterator[None]:
     except Exception as error:
         problem = explained(error)
         with suppress(OSError):
-            task.log.error("task failed", error=str(problem))
+            task.log("task failed", error=str(problem))
             summary = task.worded(str(problem).partition("\n")[0])  # All that a user who is no admin gets to see.
             said = {"code": problem.code, "message": task.worded(problem)}
             task.write_event({"time": int(time.time()), "error": said, "summary": summary})

@@ -42,6 +42,12 @@ class ErbEngine:
         self._ruby = ruby
         return outcomes
 
+    def start(self) -> None:
+        """Starts Ruby ahead of the first request, which reports any failure to do so."""
+        if not self._ruby and (program := shutil.which("ruby")):
+            with suppress(DirectorError):
+                self._ruby = _RubyProcess(program)
+
     def close(self) -> None:
         if self._ruby:
             self._ruby.stop()

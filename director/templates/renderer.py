@@ -54,6 +54,10 @@ class TemplateRenderer:
             raise DirectorError.of(dict.fromkeys(problems))
         return digests
 
+    def expect_erb(self) -> None:
+        """Lets Ruby load while the plan is still being made."""
+        self._erb.start()
+
     def texts(self, digests: Iterable[str]) -> set[str]:
         return {text for key in set(digests) for text in self.files[key].values()}
 

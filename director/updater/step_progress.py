@@ -23,7 +23,7 @@ class StepProgress:
         self._in_bosh = PlanSteps(plan)
         for part in plan.root.walk():
             for unit in (unit for unit in part.units if unit.policy and not unit.changes):
-                task.log.info(f"No instances to update for '{unit.name}'", deployment=part.deployment)
+                task.log(f"No instances to update for '{unit.name}'", deployment=part.deployment)
 
     @contextmanager
     def of(self, step: Step) -> Iterator[Callable[[str], None]]:

@@ -1,10 +1,12 @@
-"""Addresses as integers, and sets of them as intervals, so that an IPv6 /64 costs what a /24 does."""
+"""Addresses as integers, and sets of them as intervals, so that an IPv6 /64 costs what a /24 does.
 
+netaddr is slow to import, so it is left to the spellings of IPv6.
+"""
+
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-
-from netaddr import INET_PTON, AddrFormatError, IPAddress
 
 from planners.frozen import frozen
 
@@ -14,20 +16,27 @@ Span = tuple[int, int]
 IPV6_BASE = 1 << 128
 """The offset that is added to every IPv6 address, so that none equals an IPv4 address."""
 
+_IPV4 = re.compile(r"\.".join(["(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"] * 4))
+
 
 @lru_cache(maxsize=1 << 17)
 def parse_ip(text: str) -> int:
     """An address as an integer. Raises `ValueError` unless `text` is one IPv4 or IPv6 address."""
+    if octets := _IPV4.fullmatch(text):
+        return int.from_bytes(map(int, octets.groups()))
+    from netaddr import AddrFormatError, IPAddress
+
     try:
-        address = IPAddress(text, flags=INET_PTON)
-    except AddrFormatError:
+        return int(IPAddress(text, 6)) + IPV6_BASE
+    except (AddrFormatError, ValueError):
         raise ValueError(f"{text!r} is not an IP address") from None
-    return int(address) + (IPV6_BASE if address.version == 6 else 0)
 
 
 def format_ip(ip: int) -> str:
     """An address as text, in the one spelling that plans and the database use. IPv6 is compressed."""
     if ip >= IPV6_BASE:
+        from netaddr import IPAddress
+
         return str(IPAddress(ip - IPV6_BASE, 6))
     return f"{ip >> 24}.{ip >> 16 & 255}.{ip >> 8 & 255}.{ip & 255}"
 

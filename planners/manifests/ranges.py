@@ -1,9 +1,9 @@
 """Addresses as documents write them: `A`, `A - B` or `A/BITS`, alone or in a list."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from ipaddress import IPv4Network, IPv6Network, ip_address, summarize_address_range
 from typing import NamedTuple
-
-from netaddr import AddrFormatError, IPNetwork, iprange_to_cidrs, ipv6_verbose
 
 from planners.codes import Code
 from planners.documents.tree import kind_of, location_of
@@ -35,16 +35,31 @@ def parse_block(text: str) -> Block | None:
     """An address or a CIDR block, whose bits outside the mask are dropped; None for any other text."""
     address, slash, mask = text.strip().partition("/")
     try:
-        network = IPNetwork(format_ip(parse_ip(address)) + slash + mask)
-    except (AddrFormatError, ValueError):
+        ip = parse_ip(address)
+        kind, width = (IPv6Network, 128) if ip >= IPV6_BASE else (IPv4Network, 32)
+        network = kind((ip % IPV6_BASE, _prefix_length(ip, mask) if slash else width), strict=False)
+    except ValueError:
         return None
-    netmask = network.netmask.format(ipv6_verbose) if network.version == 6 else str(network.netmask)
-    return Block(str(network.cidr), _span_of(network), netmask)
+    span = _span_of(network)
+    return Block(f"{format_ip(span[0])}/{network.prefixlen}", span, network.netmask.exploded)
+
+
+def _prefix_length(ip: int, mask: str) -> int:
+    """Reads what follows the slash of a block, which is a number of bits or a mask."""
+    with suppress(ValueError):
+        return int(mask)
+    from netaddr import AddrFormatError, IPNetwork
+
+    try:
+        return IPNetwork(f"{format_ip(ip)}/{mask}").prefixlen
+    except AddrFormatError:
+        raise ValueError(f"{mask!r} is not a mask") from None
 
 
 def blocks_in(span: Span) -> Iterator[Span]:
     """The fewest CIDR blocks that make up `span`."""
-    return map(_span_of, iprange_to_cidrs(format_ip(span[0]), format_ip(span[1])))
+    first, last = (ip_address(format_ip(ip)) for ip in span)
+    return map(_span_of, summarize_address_range(first, last))
 
 
 def read_ranges(section: Section, key: str) -> list[IpRange]:
@@ -86,6 +101,6 @@ def _parse_span(text: str) -> Span | None:
     return (first, last) if (first >= IPV6_BASE) == (last >= IPV6_BASE) else None
 
 
-def _span_of(network: IPNetwork) -> Span:
+def _span_of(network: IPv4Network | IPv6Network) -> Span:
     base = IPV6_BASE if network.version == 6 else 0
-    return base + network.first, base + network.last
+    return base + int(network.network_address), base + int(network.broadcast_address)

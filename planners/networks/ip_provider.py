@@ -77,17 +77,19 @@ class IpProvider:
 
         Vip networks come last.
         """
-        unused = {ip: network for network, ip in reversed(ip_request.held)}
-        held = dict.fromkeys(ip for _, ip in ip_request.held)
+        unused: dict[str, str] = {}
+        for network, ip in ip_request.held:
+            unused.setdefault(ip, network)
         ips: dict[str, str | None] = {}
         for wanted in sorted(networks, key=lambda wanted: wanted.network.type is NetworkType.VIP):
             if wanted.network.type is NetworkType.DYNAMIC:
                 continue
-            if wanted.name in static:
-                usable = [ip for ip in unused if parse_ip(ip) == static[wanted.name]]
-            else:
-                usable = [ip for ip in held if ip in unused and _is_automatic(wanted.network, ip_request.az, ip)]
-            ips[wanted.name] = kept = min(usable, key=lambda ip: unused[ip] != wanted.name, default=None)
+            name, kept = wanted.name, None
+            usable = (static[name],) if name in static else wanted.network.automatic_in(ip_request.az)
+            for ip, network in unused.items():
+                if parse_ip(ip) in usable and (kept is None or network == name != unused[kept]):
+                    kept = ip
+            ips[name] = kept
             if kept:
                 del unused[kept]
         return ips
@@ -167,8 +169,3 @@ def network_settings(wanted: GroupNetwork, subnet: Subnet | None) -> dict[str, A
     if wanted.nic_group is not None:
         settings["nic_group"] = str(wanted.nic_group)
     return settings
-
-
-def _is_automatic(network: Network, az: str | None, ip: str) -> bool:
-    number = parse_ip(ip)
-    return number in network.automatic_in(az)

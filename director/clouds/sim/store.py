@@ -34,6 +34,7 @@ CREATE TABLE IF NOT EXISTS last_change (id INTEGER PRIMARY KEY, ticket INTEGER, 
 _VMS = "SELECT cid, agent_id, deployment, instance, ready_at, silent, failing, spec FROM vms"
 _UPDATE_VM = "UPDATE vms SET instance = ?, ready_at = ?, silent = ?, failing = ?, spec = ? WHERE cid = ?"
 _DISKS = "SELECT cid, size, contents, vm, use FROM disks"
+_VMS_READ_FOR_THE_COST_OF_ONE = 10
 
 
 class Vm(NamedTuple):
@@ -101,6 +102,7 @@ class Store:
         """The VMs that have been used since `catch_up`, by cloud id. They may be newer than the table's."""
         self._cids: dict[str, str] = {}
         """The cloud ids of some of those, by agent id."""
+        self._misses = self._most_misses = 0
 
     @property
     def changed(self) -> bool:
@@ -142,6 +144,8 @@ class Store:
                 self._db.execute("REPLACE INTO last_change VALUES (1, ?, ?)", last[:2])
             self._db.commit()
         self._updates.clear()
+        [(rows,)] = self._db.execute("SELECT coalesce(max(rowid), 0) FROM vms")
+        self._misses, self._most_misses = 0, 2 + rows // _VMS_READ_FOR_THE_COST_OF_ONE
 
     def close(self) -> None:
         self._updates.close()
@@ -155,6 +159,8 @@ class Store:
 
     def vm_of_agent(self, agent_id: str) -> Vm | None:
         """Finds an agent's VM. If a repeated `create_vm` gave it two, as on a real cloud, this is the newer."""
+        if agent_id not in self._cids:
+            self._read_all_if_due()
         if cid := self._cids.get(agent_id):
             return self._vms[cid]
         if vm := self._find_vm(f"{_VMS} WHERE agent_id = ? ORDER BY rowid DESC LIMIT 1", agent_id):
@@ -260,6 +266,13 @@ class Store:
             return False
         self._db.execute("REPLACE INTO faults VALUES (?, ?)", (key, fired + 1))
         return True
+
+    def _read_all_if_due(self) -> None:
+        """Reads all VMs at once, when reading them one by one has come to cost as much. A scan asks every agent."""
+        self._misses += 1
+        if self._misses == self._most_misses:
+            self._vms = {vm.cid: vm for vm in self.vms()}
+            self._cids = {vm.agent_id: vm.cid for vm in self._vms.values()}
 
     def _find_vm(self, query: str, key: str) -> Vm | None:
         row = self._db.execute(query, (key,)).fetchone()

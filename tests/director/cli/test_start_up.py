@@ -7,7 +7,7 @@ from tests.support.command_line import Command
 
 NOT_FOR_A_DEPLOY = {
     *("cryptography.x509", "filelock", "httpx", "huey", "jinja2", "jsonschema", "nats", "prometheus_client", "psycopg"),
-    *("psutil", "rich", "starlette", "tenacity", "transitions", "uvicorn", "wcmatch"),
+    *("netaddr", "psutil", "rich", "starlette", "structlog", "tenacity", "transitions", "uvicorn", "wcmatch"),
     *("director.artifacts.releases", "director.clouds.container", "director.clouds.cpi", "director.clouds.hosted"),
     *("director.operations.clean_up", "director.operations.cloud_check", "director.operations.inspection"),
     *(
@@ -19,11 +19,11 @@ NOT_FOR_A_DEPLOY = {
     ),
 }
 NOT_FOR_A_PLAN = NOT_FOR_A_DEPLOY | {
-    *("asyncio", "ssl", "structlog"),
+    *("asyncio", "ssl"),
     *("director.clouds.sim", "director.tasks", "director.updater"),
 }
 NOT_FOR_HELP = NOT_FOR_A_PLAN | {
-    *("cryptography", "msgspec", "netaddr", "peewee", "yaml"),
+    *("cryptography", "msgspec", "peewee", "yaml"),
     *("director.api", "models", "planners.domain"),
 }
 
