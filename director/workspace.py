@@ -55,6 +55,7 @@ class Workspace:
         """Returns the store ready for writing, and creates the state if it does not exist."""
         store = self.store
         store = self._use(self.folder.begin(store)) if store.is_blank else store
+        store.cipher.catch_up()
         self.folder.hide_from_git()
         remember_addresses(store, self.options)
         return store

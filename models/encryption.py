@@ -37,6 +37,11 @@ class Cipher:
     def use(self, keys: Sequence[bytes]) -> None:
         self.keys, self.key, self._cipher = tuple(keys), keys[-1], AESGCM(keys[-1])
 
+    def catch_up(self) -> None:
+        """Takes up the keys that another process has added. One that lives long does this before it writes."""
+        if self._reread:
+            self.use(list(dict.fromkeys([*self.keys, *self._reread()])))
+
     @property
     def digest_key(self) -> bytes:
         """The key of the stored digests of secrets. It is the first one, since digests must stay comparable."""
@@ -58,8 +63,7 @@ class Cipher:
         return from_text(zlib.decompress(data))
 
     def _decrypt_with_any_key(self, sealed: bytes) -> bytes:
-        if self._reread:
-            self.use(list(dict.fromkeys([*self.keys, *self._reread()])))
+        self.catch_up()
         for key in self.keys:
             with suppress(InvalidTag, ValueError):
                 return AESGCM(key).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)

@@ -49,6 +49,9 @@ def update_settings(
     evaluated.save()
     store = workspace.begin()
     with store.database.writing():
+        store.database.lock_writers()
+        old = workspace.settings()  # A deploy or another update may have run while the operator was asked.
+        refuse_to_strand_pins(store, old, new)
         record_event(store, operator, "update", "settings", new.name)
         if old.config_server and not new.config_server:
             store.variables.forget_pins()

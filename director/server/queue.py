@@ -57,6 +57,7 @@ class TaskQueue:
         made.
         """
         store, kind = self._workspace.store, type(queued_task).__name__
+        store.cipher.catch_up()
         request = None
         if upload:
             make_durable(upload)

@@ -14,7 +14,8 @@ def is_signed(workspace: Workspace, deployment: str, condition: str, given: str)
     """Whether a URL's signature is right. A replaced key counts until the deployment's jobs have got new URLs."""
     store = workspace.store
     replaced_at = store.settings(KEY_REPLACED_AT)
-    for number, key in enumerate(workspace.folder.read_keys()):
+    store.cipher.catch_up()
+    for number, key in enumerate(store.cipher.keys):
         if hmac.compare_digest(given.encode(), _signature(key, deployment, condition).encode()):
             ended = float(replaced_at.get(f"{KEY_REPLACED_AT}{number}", "inf"))
             revision = store.revisions.in_force(deployment) if replaced_at else None
@@ -29,6 +30,7 @@ def _signature(key: bytes, deployment: str, condition: str) -> str:
 
 def wait_handle(workspace: Workspace, deployment: str, condition: str) -> dict[str, str]:
     path = f"/signals/{quote(deployment, safe='')}/{quote(condition, safe='')}"
+    workspace.store.cipher.catch_up()
     signature = _signature(workspace.store.cipher.key, deployment, condition)
     url = f"http://{workspace.signal_address}{path}?signature={signature}"
     return {

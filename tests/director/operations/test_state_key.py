@@ -4,7 +4,9 @@ import pytest
 
 from director import Options
 from director.server import accounts
-from director.signals.handles import is_signed
+from director.server.queue import TaskQueue
+from director.server.task_types.deployments import DeleteDeployment
+from director.signals.handles import is_signed, wait_handle
 from director.workspace import Workspace
 from models.copying import undecryptable_tables
 from models.encryption import Cipher
@@ -38,6 +40,27 @@ def test_only_the_new_key_opens_the_state_and_nothing_else_changes(sim):
         with director:
             assert (director.variables("demo"), director.settings()["name"]) == (before, "prod")
             assert director.plan(SECRETS).is_empty
+
+
+def test_a_process_that_has_had_nothing_to_decrypt_still_takes_up_the_new_key(sim):
+    workspace = Workspace(sim.state, sim.database, None, Options())
+    queue, store = TaskQueue(workspace), workspace.store
+
+    def is_all_under_the_new_key():
+        return not undecryptable_tables(store.database, Cipher(keys_of(sim.director)[-1:]))
+
+    with sim.another() as running:
+        running.deployments()
+        sim.director.replace_key()
+        running.update_config("runtime", {"tags": {"a": "b"}})
+    assert is_all_under_the_new_key()
+
+    assert wait_handle(workspace, "demo", "ready") == wait_handle(sim.director._workspace, "demo", "ready")
+
+    sim.director.replace_key()
+    queue.submit(DeleteDeployment(deployment="demo"), "ada")
+    assert is_all_under_the_new_key()
+    workspace.close()
 
 
 def test_a_saved_plan_and_an_earlier_backup_still_work(sim, tmp_path):

@@ -157,3 +157,12 @@ def test_a_reader_gets_a_manifest_redacted(server):
 
     assert "greeting: <redacted>" in shown
     assert "name: web" in shown
+
+
+def test_an_admin_who_is_also_in_a_team_stores_the_configs_of_the_whole_director(server):
+    def team_of(name):
+        config = {"type": "runtime", "name": name, "content": "tags: {}"}
+        headers = bearing(token("bosh.admin", OWNER))
+        return server.anonymous.post("/configs", json=config, headers=headers).json()["team"]
+
+    assert (team_of("default"), team_of("tags")) == (None, "blue")
