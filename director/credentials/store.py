@@ -71,14 +71,20 @@ def variable_store(store: Store) -> VariableStore:
     return outside_store(store) or DatabaseStore(store)
 
 
+def place_of_variables(store: Store) -> tuple[str, str | None] | None:
+    """The config server's URL and the director's name in it, or None if the database keeps the values."""
+    document = store.settings_document() or {}
+    server = document.get("config_server", {})
+    return (server.get("url"), document.get("name")) if server.get("enabled") else None
+
+
 def outside_store(store: Store) -> "OutsideStore | None":
     """Opens the config server, if the settings enable one."""
-    document = store.settings_document()
-    if not (document and document.get("config_server", {}).get("enabled")):
+    if not place_of_variables(store):
         return None
     from director.credentials.config_server import ConfigServer
     from director.credentials.outside_store import OutsideStore
     from planners.manifests.settings import read_settings
 
-    settings = read_settings(document, ProblemCollector())
+    settings = read_settings(store.settings_document(), ProblemCollector())
     return OutsideStore(ConfigServer.of(settings), store.variables, settings.name)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from director.clouds.stemcells import refuse_missing_stemcells
-from director.credentials.store import outside_store
+from director.credentials.store import outside_store, place_of_variables
 from director.pipeline.config_changes import cloud_config_changes
 from director.pipeline.configs import CLOUD, DEFAULT, as_documents, configs_in_force
 from director.pipeline.inputs import Submission
@@ -24,6 +24,7 @@ from director.workspace import Workspace
 from models.configs import Config
 from models.revisions import Inputs, Pins
 from models.variables import RETIRED_SCOPE, ROTATIONS_SCOPE, scope_of
+from planners.codes import Code
 from planners.deployments.context import PlanningContext
 from planners.deployments.exports import Export, plan_export
 from planners.deployments.from_manifest import plan_manifest
@@ -57,9 +58,13 @@ class ManifestDraft:
 
     def __post_init__(self) -> None:
         self.deployment = self.submission.deployment
+        self._place_of_variables = place_of_variables(self.workspace.store)
 
     def propose(self, request: Request) -> Proposal:
         workspace, submission = self.workspace, self.submission
+        if place_of_variables(workspace.store) != self._place_of_variables:
+            cause = "the settings have changed where variables are kept since the plan was made; nothing was changed"
+            raise DirectorError(Code.StateMoved, cause, "run the same command again")
         self.lookups.start_over()
         warnings = [*self._keep_rotated_variables(request), *self._warn_of_signal_address(request)]
         self._follow_rotations(request)

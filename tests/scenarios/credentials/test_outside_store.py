@@ -2,7 +2,7 @@
 
 import pytest
 
-from director import DirectorError
+from director import DirectorError, Operator
 from tests.support.config_servers import credhub
 from tests.support.outside_director import CA, LEAF, PASSWORD, OutsideDirector, greeter, linked
 
@@ -55,3 +55,22 @@ def test_a_config_server_cannot_be_enabled_in_the_middle_of_a_cas_rotation(sim, 
 
     with pytest.raises(DirectorError, match="rotation of 'ca' is unfinished"):
         sim.use(server)
+
+
+def test_a_config_server_is_not_disabled_if_a_deploy_has_come_to_use_it_during_the_question(sim):
+    document = greeter("((password))", [PASSWORD])
+
+    with pytest.raises(DirectorError, match="keeps the variables of: demo"):
+        sim.director.update_settings({}, confirm=lambda update: sim.director.deploy(document))
+
+    assert sim.director.plan(document).is_empty
+
+
+def test_a_deploy_is_refused_if_its_config_server_was_disabled_during_the_question(sim, server):
+    with (
+        sim.another(Operator(confirm=lambda plan: sim.use(None) or True)) as director,
+        pytest.raises(DirectorError, match="where variables are kept"),
+    ):
+        director.deploy(greeter("((password))", [PASSWORD]))
+
+    assert sim.director.deployments() == []
