@@ -75,7 +75,7 @@ classes:
   ExportRequest: [release, version, os, stemcell_version, jobs]
   DnsAlias: [domain, health_filter, initial_health_check, placeholder_type]
   DnsIds: [azs, networks, last_group, last_instance]
-  Finding: [deployment, fault, instance, instance_id, cid, disk_name]
+  Finding: [deployment, fault, instance, instance_id, cid, disk_name, cause]
   GroupRecord: [update, tags, is_errand, errands, errand_inputs]
   Inputs: [manifest, given, configs, pins, parent, seed, given_read, credentials]
   InstalledJob: [spec, context]
@@ -111,7 +111,7 @@ enums:
   Damage: [its VM is missing or silent, its jobs are not running, its jobs are running although it was stopped,
     its disk is not mounted, its disk is gone from the cloud]
   Fault: [missing_vm, unresponsive_agent, missing_disk, mount_info_mismatch, unknown_disk, later_disk, unconfirmed_disk,
-    jobs_not_running, unacknowledged_vm, undeleted_vm, interrupted_errand, damaged_blob]
+    jobs_not_running, unacknowledged_vm, undeleted_vm, interrupted_errand, damaged_blob, unchecked]
   InstanceState: [started, stopped, detached]
   JobState: [stopped, unsettled, running]
   Lane: [changes, queries]

@@ -129,7 +129,7 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
     for disk, _ in _rewriting(database, "disk", ["id"]):
         disk["name"] = ""
     for finding, _ in _rewriting(database, "problem", ["id"]):
-        finding["disk_name"] = ""
+        finding.update(disk_name="", cause="")
     for record, columns in _rewriting(database, "deployment", ["name"], cipher):
         columns["parent"] = record["parent"]
         record["owes_tags"] = []
@@ -159,7 +159,7 @@ def _tasks_to_format_2(database: Database, cipher: Cipher) -> None:
         if kind == "Resolve":
             task["max_in_flight_overrides"] = {}
             for finding, _ in task["resolutions"]:
-                finding["disk_name"] = ""
+                finding.update(disk_name="", cause="")
         if kind == "Upload":
             task["rebase"] = False
         if kind == "Deploy":

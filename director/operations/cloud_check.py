@@ -31,6 +31,7 @@ from planners.repair.resolutions import (
     Choose,
     Resolution,
     automatic,
+    paces,
     repair_request,
     resolve,
     with_disks_of,
@@ -90,7 +91,7 @@ def _scan(workspace: Workspace, trees: Mapping[str, Mapping[str, DeploymentState
     async def look_at(name: str) -> list[Finding]:
         async with turns:
             with failures.collecting(), errors_about(name) if named else nullcontext():
-                return await examine(session, _lasting(trees[name].values()))
+                return await examine(session, _lasting(trees[name].values()), goes_on=True)
         return []
 
     with cloud_session(workspace) as session:
@@ -128,7 +129,9 @@ def repair(
         operation.wait_for_other_runs()
         with operation.task.step("Scanning", deployment):
             operation.confirm_disks()
-            findings = session.run(examine(session, _tree(workspace, deployment)))
+            findings = session.run(examine(session, _tree(workspace, deployment), goes_on=True))
+        for finding in (finding for finding in findings if finding.fault is Fault.UNCHECKED):
+            operation.task.note(f"Warning: {finding}")
         chosen = resolve([*findings, *_unacknowledged(workspace, deployment)], choose)
         with operation.task.bosh_steps(*bosh_steps.resolving(chosen, _tree(workspace, deployment))):
             _apply(operation, chosen, max_in_flight_overrides or {})
@@ -147,7 +150,9 @@ def _apply(operation: Operation, chosen: dict[Finding, Resolution], overrides: M
     for finding in (finding for finding, how in chosen.items() if how in DELETING):
         give_up_vm(operation, finding, chosen[finding])
     if (request := repair_request(chosen)).damage:
-        request = replace(request, signalled=_signalled(workspace, deployment), max_in_flight_overrides=overrides)
+        records = {state.name: state.record for state in _tree(workspace, deployment)}
+        limits = {**paces(chosen, records), **overrides}
+        request = replace(request, signalled=_signalled(workspace, deployment), max_in_flight_overrides=limits)
         try:
             operation.carry_out_from_state(request)
         except DirectorError as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 from director.clouds.agent_client import AgentTimeoutError
 from director.clouds.base import Context
+from director.clouds.client import CloudCallError
 from director.clouds.session import Session, for_each
 from director.pipeline.disk_confirmation import check_disk
 from director.updater.disk_queries import attached_disks, unknown_disks
@@ -44,14 +45,23 @@ async def _answer(session: Session, deployment: str, instance: Instance, method:
         return None
 
 
-async def examine(session: Session, deployments: Iterable[DeploymentState]) -> list[Finding]:
-    """Returns the problems of the deployments' instances. Ignored instances are not looked at."""
+async def examine(session: Session, deployments: Iterable[DeploymentState], *, goes_on: bool = False) -> list[Finding]:
+    """Returns the problems of the deployments' instances. Ignored instances are not looked at.
+
+    With `goes_on`, a question that the cloud fails to answer is a problem of that instance, and not an error.
+    """
 
     async def look_at(pair: tuple[DeploymentRecord, Instance]) -> list[Finding]:
         record, instance = pair
-        check = await check_disk(session, record.name, instance) if instance.has_unconfirmed_disk else None
-        instance = check.instance if check else instance
-        report = Report() if instance.has_errand_resources else await _report(session, record.name, instance)
+        try:
+            check = await check_disk(session, record.name, instance) if instance.has_unconfirmed_disk else None
+            instance = check.instance if check else instance
+            report = Report() if instance.has_errand_resources else await _report(session, record.name, instance)
+        except CloudCallError as error:
+            if not goes_on:
+                raise
+            cause = error.problems[0].cause.partition("\n")[0]
+            return [Finding(record.name, Fault.UNCHECKED, instance.name, instance.id, None, cause=cause)]
         return problems_of(record, instance, report, check)
 
     pairs = [(state.record, i) for state in deployments for i in state.instances if not i.ignored]

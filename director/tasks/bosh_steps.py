@@ -121,11 +121,13 @@ def scan_results(state: DeploymentState, findings: Sequence[Finding]) -> list[Bo
     """Returns the steps in which BOSH sums up a scan of a deployment's VMs and disks."""
     faults = Counter(finding.fault for finding in findings if finding.deployment == state.name)
     lost = {finding.instance_id for finding in findings if finding.fault is Fault.MISSING_VM}
-    expected = [instance for instance in state.instances if instance.vm or instance.id in lost]
+    unchecked = {finding.instance_id for finding in findings if finding.fault is Fault.UNCHECKED}
+    checked = [instance for instance in state.instances if instance.id not in unchecked]
+    expected = [instance for instance in checked if instance.vm or instance.id in lost]
     ignored = sum(instance.ignored for instance in expected)
     silent, missing = faults[Fault.UNRESPONSIVE_AGENT], faults[Fault.MISSING_VM]
     vms = f"{len(expected) - ignored - silent - missing} OK, {silent} unresponsive, {missing} missing, 0 unbound"
-    count = sum(len(instance.disks) for instance in state.instances if not instance.ignored)
+    count = sum(len(instance.disks) for instance in checked if not instance.ignored)
     gone, unmounted = faults[Fault.MISSING_DISK], faults[Fault.UNMOUNTED_DISK]
     disks = f"{count - gone - unmounted} OK, {gone} missing, 0 inactive, {unmounted} mount-info mismatch"
     return [

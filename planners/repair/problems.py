@@ -36,6 +36,7 @@ class Fault(StrEnum):
     UNDELETED_VM = "undeleted_vm"
     INTERRUPTED_ERRAND = "interrupted_errand"
     DAMAGED_BLOB = "damaged_blob"
+    UNCHECKED = "unchecked"
 
 
 _DESCRIPTIONS = {
@@ -51,6 +52,7 @@ _DESCRIPTIONS = {
     Fault.UNDELETED_VM: "the cloud failed to delete its VM; try again with 'director delete-vm {cid}'",
     Fault.INTERRUPTED_ERRAND: "an errand that was cut short left its VM ({cid}) or its addresses behind",
     Fault.DAMAGED_BLOB: "its file (blobs/{cid}) is missing or damaged; upload its release again",
+    Fault.UNCHECKED: "it could not be checked, since {cause}",
 }
 _DAMAGE = {
     Fault.MISSING_VM: Damage.VM_LOST,
@@ -78,13 +80,15 @@ class Finding:
     """The cloud id of the VM or disk, the agent id of a VM that was never acknowledged, or the id of a blob."""
     disk_name: str = ""
     """The name of the disk that the problem concerns, if it is a named one."""
+    cause: str = ""
+    """Why the instance could not be checked."""
 
     @property
     def description(self) -> str:
         if self.fault is Fault.MISSING_VM and self.cid is None:
             return "it has no VM"
         cid = f"{self.disk_name!r}, {self.cid}" if self.disk_name else self.cid or "none"
-        return _DESCRIPTIONS[self.fault].format(cid=cid)
+        return _DESCRIPTIONS[self.fault].format(cid=cid, cause=self.cause)
 
     def __str__(self) -> str:
         return f"{self.instance}: {self.description}"

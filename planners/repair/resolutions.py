@@ -1,11 +1,13 @@
 """The ways to resolve each problem that a scan finds, and the repair that the operator's answers ask for."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import StrEnum
 
 from planners.codes import Code
+from planners.domain.desired import CountOrPercent
 from planners.domain.request import Request, Verb
-from planners.domain.state import Instance, OrphanedDisk
+from planners.domain.state import DeploymentRecord, Instance, OrphanedDisk, group_of
 from planners.errors import DirectorError
 from planners.repair.disks import with_adopted, with_named_adopted
 from planners.repair.problems import Fault, Finding, damage_of
@@ -46,6 +48,7 @@ RESOLUTIONS: dict[Fault, tuple[Resolution, ...]] = {
     Fault.UNACKNOWLEDGED_VM: (Resolution.IGNORE,),
     Fault.UNDELETED_VM: (Resolution.IGNORE,),
     Fault.DAMAGED_BLOB: (Resolution.IGNORE,),
+    Fault.UNCHECKED: (Resolution.IGNORE,),
     Fault.INTERRUPTED_ERRAND: (Resolution.END_ERRAND, Resolution.IGNORE),
 }
 """What may be done about each fault. The first is the automatic choice, which never gives up a disk."""
@@ -86,6 +89,20 @@ def repair_request(chosen: Mapping[Finding, Resolution]) -> Request:
     unwatched = tuple(str(f.instance_id) for f, how in chosen.items() if how is Resolution.RECREATE_VM_WITHOUT_WAIT)
     lost_disks = tuple(str(f.cid) for f, how in chosen.items() if how is Resolution.DELETE_DISK_REFERENCE)
     return Request(Verb.REPAIR, converge=False, damage=damage, unwatched=unwatched, lost_disks=lost_disks)
+
+
+def paces(chosen: Mapping[Finding, Resolution], records: Mapping[str, DeploymentRecord]) -> dict[str, CountOrPercent]:
+    """Returns the limit for each group that has more silent VMs to replace than its `max_in_flight` allows at once.
+
+    A silent VM may still be serving, unlike a missing one. Namesakes in nested deployments share the lowest limit.
+    """
+    silent = (f for f, how in chosen.items() if f.fault is Fault.UNRESPONSIVE_AGENT and how in _RECREATING)
+    limits: dict[str, int] = {}
+    for (deployment, group), count in Counter((f.deployment, group_of(f.instance)) for f in silent).items():
+        most = max(records[deployment].groups[group].update.max_in_flight.of(count), 1)
+        if most < count:
+            limits[group] = min(most, limits.get(group, most))
+    return {group: CountOrPercent(most) for group, most in limits.items()}
 
 
 def with_disks_of(

@@ -96,7 +96,8 @@ def test_a_command_that_only_reads_redacts_errors_too(telling, monkeypatch, meth
     telling.director.deploy(document, sources=given(OLD))
     monkeypatch.setattr("director.clouds.sim.cloud._fault_message", lambda fault: f"saw {OLD}")
     telling.configure(fail=[{"method": method}])
-    assert "saw <redacted>" in Command(telling.folder)("-d", "demo", *line.split(), status=1).err
+    shown = Command(telling.folder)("-d", "demo", *line.split(), status=1)
+    assert "saw <redacted>" in shown.out + shown.err
 
 
 def test_without_its_database_the_redactor_withholds_the_text(telling, monkeypatch):

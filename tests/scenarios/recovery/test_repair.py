@@ -223,3 +223,33 @@ def test_silent_vms_are_rebooted_no_faster_than_max_in_flight(sim, data):
     steps = []
     sim.another(Operator(progress=steps.append)).cloud_check("demo", resolution="reboot_vm")
     assert [step.state for step in steps if step.stage == "Rebooting VM"] == ["started", "finished"] * 2
+
+
+@pytest.mark.parametrize(
+    ("damage", "most", "order"),
+    [("silence_agent", 1, "dcsdcsdcs"), ("silence_agent", "100%", "dddcccsss"), ("lose_vm", 1, "cccsss")],
+)
+def test_silent_vms_are_replaced_no_faster_than_max_in_flight_and_missing_ones_at_once(sim, damage, most, order):
+    sim.director.deploy(manifest(group("db", 3, persistent_disk=10), update={"max_in_flight": most}))
+    data = data_of(sim)
+    for instance in sim.instances().values():
+        getattr(sim.cloud, damage)(instance.vm_cid)
+    sim.new_calls()
+    sim.director.cloud_check("demo")
+    assert "".join(call["method"][0] for call in sim.new_calls("delete_vm", "create_vm", "start")) == order
+    assert_invariants(sim, data)
+
+
+@pytest.mark.parametrize("method", ["has_disk", "has_vm"])
+def test_an_instance_that_the_cloud_cannot_answer_for_is_left_and_holds_up_no_repair(sim, data, command, method):
+    before = sim.instances()
+    sim.cloud.silence_agent(before["db/0"].vm_cid)
+    sim.cloud.lose_vm(before["db/1"].vm_cid)
+    sim.configure(fail=[{"method": method, "instance": "db/0", "error": "NotSupported"}])
+    assert faults(sim) == [("db/0", "unchecked"), ("db/1", "missing_vm")]
+    with pytest.raises(DirectorError, match=f"{method} failed"):
+        sim.director.deploy(WANTED, fix=True)
+
+    assert f"{method} failed" in command.json("cloud-check", "--auto", status=1)[0]["problem"]
+
+    assert (faults(sim), sim.instances()["db/0"].vm_cid) == ([("db/0", "unchecked")], before["db/0"].vm_cid)
