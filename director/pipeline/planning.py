@@ -1,6 +1,6 @@
 """Turns a manifest into a proposal: a plan, with what must be stored if it is accepted. Drafting writes nothing."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,32 +12,31 @@ from uuid import uuid4
 from director.clouds.stemcells import refuse_missing_stemcells
 from director.credentials.store import outside_store, place_of_variables
 from director.pipeline.config_changes import cloud_config_changes
-from director.pipeline.configs import CLOUD, DEFAULT, as_documents, configs_in_force
+from director.pipeline.configs import as_documents, configs_in_force
+from director.pipeline.draft_inputs import DraftInputs
 from director.pipeline.inputs import Submission
 from director.pipeline.lookups import StoredLookups
 from director.pipeline.observations import observe_for_manifest
 from director.pipeline.owners import owners_of, refuse_inheritance
-from director.pipeline.proposal import Proposal, StoreInputs, basis_of
+from director.pipeline.proposal import Proposal, basis_of
 from director.pipeline.rollback_variables import rotated_since, warning_of
 from director.pipeline.variables import PendingVariables, values_of
 from director.workspace import Workspace
 from models.configs import Config
-from models.revisions import Inputs, Pins
+from models.revisions import Inputs
 from models.variables import RETIRED_SCOPE, ROTATIONS_SCOPE, scope_of
 from planners.codes import Code
 from planners.deployments.context import PlanningContext
 from planners.deployments.exports import Export, plan_export
 from planners.deployments.from_manifest import plan_manifest
-from planners.deployments.history import Revision, outdates
+from planners.deployments.history import Revision
 from planners.deployments.prerequisites import changes_every_stemcell
-from planners.documents import dump
-from planners.domain.plan import DeploymentPlan, Plan, Source
+from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb
 from planners.domain.specs import PackageRef
-from planners.domain.state import DeploymentState, InstanceState
-from planners.domain.variable_changes import Values, VariableChange
+from planners.domain.state import DeploymentState
 from planners.errors import DirectorError
-from planners.variables.generation import StoredVariable, credentials_among
+from planners.variables.generation import StoredVariable
 
 if TYPE_CHECKING:
     from director.pipeline.pinning import Pinning
@@ -58,6 +57,7 @@ class ManifestDraft:
 
     def __post_init__(self) -> None:
         self.deployment = self.submission.deployment
+        self._inputs = DraftInputs(self.workspace, self.submission, self.lookups, self.seed)
         self._place_of_variables = place_of_variables(self.workspace.store)
 
     def propose(self, request: Request) -> Proposal:
@@ -103,11 +103,11 @@ class ManifestDraft:
                     *sorted(self.lookups.warnings),
                     *self._warn_of_certificates(plan, configs),
                 ),
-                variables=tuple(self._variable_changes(plan)),
+                variables=tuple(self._inputs.variable_changes(plan)),
                 configs=cloud_config_changes(workspace, submission.cloud_config, planned, self._plan_other),
             )
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
-        copy_inputs = self._copy_inputs if request.deploys else self._note_children
+        copy_inputs = partial(self._inputs.copy, teams=teams) if request.deploys else self._inputs.note_children
         incoming = [release.opened for release in self.lookups.incoming.values()]
         proposal = Proposal(plan, basis, self.lookups.renderer, partial(copy_inputs, plan, configs), incoming)
         return pinning.proposal(proposal, snapshot.state, partial(self.propose, request)) if pinning else proposal
@@ -173,7 +173,7 @@ class ManifestDraft:
             if part.source and (is_written or part.source.variables):
                 from director.pipeline.certificates import certificate_warnings
 
-                values = self._values(plan, part, part.source)
+                values = self._inputs.values(plan, part, part.source)
                 yield from certificate_warnings(self.workspace, part.deployment, values, part.source, configs)
 
     def _warn_of_signal_address(self, request: Request) -> list[str]:
@@ -182,87 +182,9 @@ class ManifestDraft:
             return []
         return [f"the address for the signals of wait conditions becomes {new}, for every deployment"]
 
-    def _variable_changes(self, plan: Plan) -> Iterator[VariableChange]:
-        revisions = self.workspace.store.revisions
-        for part in plan.root.walk():
-            if source := part.source:
-                last = revisions.in_force(part.deployment) if part.deployment in plan.before.deployments else None
-                before = values_of(revisions.inputs(last), part.deployment) if last else Values()
-                before = self.lookups.pinning.values(before) if self.lookups.pinning else before
-                after = self._values(plan, part, source)
-                yield from self.lookups.pending_variables.changes(part.deployment, before, after)
-
-    def _values(self, plan: Plan, part: DeploymentPlan, source: Source) -> Values:
-        generated = {name: variable.value for name, variable in self._pins(part, source).variables.items()}
-        return Values(generated, source.given, self._credentials(plan, part, source))
-
-    def _credentials(self, plan: Plan, part: DeploymentPlan, source: Source) -> frozenset[str]:
-        filled_in = self.submission.credentials if part is plan.root else ()
-        return credentials_among(source.given, (), source.variables).union(filled_in)
-
     def _plan_other(self, revision: Revision, inputs: Inputs) -> Plan:
         with _drafting_inputs(self.workspace, revision, inputs, self.seed) as draft:
             return draft.propose(Request()).plan
-
-    def _copy_inputs(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
-        workspace, submission, teams = self.workspace, self.submission, self._teams()
-        releases = [incoming.copy_files(workspace) for incoming in self.lookups.incoming.values()]
-        submission.save_variables()
-
-        def store_inputs(task: int) -> None:
-            store = workspace.store
-            for release in releases:
-                release.store(store.artifacts)
-            self.lookups.pending_variables.store(store.variables)
-            if rotations := self.lookups.pending_variables.rotations:
-                rotations.store()
-            if self.deployment not in plan.before.deployments:
-                store.teams.put("deployment", self.deployment, teams)
-            used = list(configs)
-            if submission.cloud_config and (new := store.configs.put(CLOUD, DEFAULT, submission.cloud_config.text)):
-                used = [new if (config.type, config.name) == (CLOUD, DEFAULT) else config for config in configs]
-            if workspace.options.signal_address:
-                store.put_setting("signal_address", workspace.options.signal_address)
-            for deployment, inputs in self._inputs(plan, plan.root.walk(), used):
-                store.revisions.begin(deployment, plan.request.verb.value, task, inputs)
-                # An instance that is left behind runs on old variables, which are redacted only while they are stored.
-                stored = plan.before.deployments.get(deployment)
-                if not (stored and any(i.ignored or i.state is InstanceState.STOPPED for i in stored.instances)):
-                    store.revisions.prune(deployment)
-
-        return store_inputs
-
-    def _note_children(self, plan: Plan, configs: Sequence[Config]) -> StoreInputs:
-        """Returns a function that stores a new revision for each nested deployment whose inputs have changed.
-
-        A child's own commands plan the child's revision, so that must be what its parent last made of it.
-        """
-        revisions = self.workspace.store.revisions
-        nested = list(self._inputs(plan, (part for part in plan.root.walk() if part is not plan.root), configs))
-
-        def store_inputs(task: int) -> None:
-            for deployment, inputs in nested:
-                if outdates(revisions.of(deployment), revisions.digest_of(inputs)):
-                    revisions.begin(deployment, plan.request.verb.value, task, inputs)
-
-        return store_inputs
-
-    def _inputs(
-        self, plan: Plan, parts: Iterable[DeploymentPlan], configs: Sequence[Config]
-    ) -> Iterator[tuple[str, Inputs]]:
-        for part in parts:
-            if source := part.source:
-                text = self.submission.text if part is plan.root else dump(source.manifest)
-                pins = {p.deployment: self._pins(p, p.source) for p in part.walk() if p.source}
-                read = tuple(sorted(source.variables.intersection(source.given)))
-                parent, credentials = part.record.parent, self._credentials(plan, part, source)
-                inputs = Inputs(text, source.given, tuple(configs), pins, parent, self.seed, read, credentials)
-                yield part.deployment, self.lookups.pinning.inputs(inputs) if self.lookups.pinning else inputs
-
-    def _pins(self, part: DeploymentPlan, source: Source) -> Pins:
-        releases = {release.name: release.version for release in source.releases}
-        variables = self.lookups.pending_variables.of(part.deployment, source.variables.difference(source.given))
-        return Pins(releases, source.stemcells, variables, source.links)
 
 
 @contextmanager

@@ -116,8 +116,9 @@ def _check_uaa(settings: Settings, uaa: Section) -> None:
     from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
     code, urls = Code.ValidationInvalidValue, [settings.uaa_url] if settings.uaa_url else settings.uaa_urls
-    if bool(settings.uaa_url) == bool(settings.uaa_urls) or not all(url.startswith("https://") for url in urls):
-        uaa.reject("url", code, "a UAA needs an https:// address", "give it as either 'url' or 'urls'")
+    if bool(settings.uaa_url) == bool(settings.uaa_urls) or not all(map(_HTTPS_URL.fullmatch, urls)):
+        cause = "a UAA needs an https:// address, with no user, query or spaces"  # `/info` shows it to anyone.
+        uaa.reject("url", code, cause, "give it as either 'url' or 'urls'")
     if "-----BEGIN" in (settings.uaa_symmetric_key or "") or (settings.uaa_symmetric_key or "").startswith("ssh-"):
         uaa.reject("symmetric_key", code, "'symmetric_key' is one half of a key pair", "give it as 'public_key'")
     if settings.uaa_public_key or not settings.uaa_symmetric_key:

@@ -106,7 +106,9 @@ def update_settings(terminal: Terminal, file: Path, sources: "Sources") -> None:
             terminal.confirm()
 
     update = terminal.director.update_settings(file, sources=sources, confirm=confirm)
-    done = f"Changed {', '.join(update.changed)}; each deployment takes that up at its next deploy"
+    is_for_logins = all(key.startswith("user_management.") for key in update.changed)
+    when = "that counts from the next request" if is_for_logins else "each deployment takes that up at its next deploy"
+    done = f"Changed {', '.join(update.changed)}; {when}"
     terminal.result(vars(update), done if update.changed else "The settings are unchanged")
 
 

@@ -63,6 +63,7 @@ def test_the_manual_lists_every_key():
     [
         ({"url": None}, "needs an https:// address"),
         ({"url": "http://uaa"}, "needs an https:// address"),
+        ({"url": "https://ada:secret@uaa"}, "with no user"),
         ({"urls": ["https://uaa"]}, "either 'url' or 'urls'"),
         ({"public_key": None}, "must be an RSA public key"),
         ({"public_key": "-----BEGIN PUBLIC KEY-----"}, "must be an RSA public key"),
@@ -128,3 +129,7 @@ def test_dns_addresses_without_dns_are_a_warning(cli):
     [warning] = cli.json("update-settings", cli.write("s.yml", "local_dns: {use_dns_addresses: true}"))["warnings"]
 
     assert "has no effect" in warning
+
+
+def test_a_uaa_is_said_to_count_at_once(cli):
+    assert "counts from the next request" in cli("update-settings", cli.write("s.yml", uaa_settings())).out
