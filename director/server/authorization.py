@@ -70,11 +70,13 @@ class Caller:
     name: str
     scopes: frozenset[str]
     has_token: bool
+    director_uuid: str | None = None
+    """The UUID that a token's scope may name, to count for this director alone."""
 
     @classmethod
     def of_token(cls, name: str, scopes: Iterable[str], director_uuid: str) -> Self:
         for_this_director = {f"bosh.{director_uuid}.admin": _ADMIN, f"bosh.{director_uuid}.read": _READ}
-        return cls(name, frozenset(for_this_director.get(scope, scope) for scope in scopes), has_token=True)
+        return cls(name, frozenset(for_this_director.get(scope, scope) for scope in scopes), True, director_uuid)
 
     @classmethod
     def of_user(cls, user: User, teams: Collection[str]) -> Self:
@@ -99,5 +101,6 @@ class Caller:
         patterns = _SCOPES[Access.ADMIN if is_for_admins else access]
         return [
             _ADMIN,
+            *([f"bosh.{self.director_uuid}.admin"] if self.director_uuid else []),
             *(pattern.format(team) for pattern in patterns for team in (teams if "{}" in pattern else [""])),
         ]

@@ -1,7 +1,7 @@
 """Plants secrets of every origin, makes jobs, templates and the CPI repeat them, and looks for them everywhere.
 
 Left out are only the commands whose purpose is to show a value or a document: `manifest`, the configs, `outputs`,
-`variables NAME`, `--no-redact`, and what a job itself has written, in `logs` and an errand's output.
+`variables NAME`, `--no-redact`, and the files that `logs` fetches.
 """
 
 import base64
@@ -25,8 +25,9 @@ VARIABLES = [
 TELLING = {
     "properties": {"text": {}, "admin_password": {}, "fails": {"default": "never"}},
     "templates": {
+        "bin/run": "#!/bin/sh\ncat <<'END'\nsaw {{ p('text') }}\nEND\n",
         "bin/pre-start": "#!/bin/sh\ncat <<'END' >&2\nsaw {{ p('text') }} {{ p('admin_password') }}\nEND\n"
-        "{{ p(p('text')) if p('fails') == 'rendering' }}[ {{ p('fails') }} != starting ]\n"
+        "{{ p(p('text')) if p('fails') == 'rendering' }}[ {{ p('fails') }} != starting ]\n",
     },
 }
 DOCUMENTS = re.compile(r"configs|^/deployments/\{deployment\}$|/logs$|^/resources")
@@ -89,6 +90,7 @@ def test_no_planted_secret_is_in_any_output_log_event_or_plan(rig, tmp_path):
         text += " ((outside)) ((made_there))"
         run.with_file("plan", telling(text, variables=variables), *given, "--out", "saved.json")
         run("apply", "saved.json")
+        assert "saw <redacted>" in run("run-errand", "telling")
         outside.set("/main/demo/outside", PLANTED["outside"])
         own = [*PLANTED.values(), generated["password"], *outside.versions("/main/demo/made_there")]
         secrets = [*own, SECRET, *generated["ca"]["private_key"].splitlines()[1:-2]]
