@@ -46,6 +46,8 @@ class Redactor:
         self._secrets: list[str] = []
         self._pinned: set[Version] = set()
         """The versions in a config server whose values are not among the secrets yet."""
+        self._partly_secret: set[Version] = set()
+        """Likewise those of which only the parts that are named like a secret count."""
         self._retry_at = 0.0
 
     def __call__(self, text: str) -> str:
@@ -55,7 +57,7 @@ class Redactor:
             self._catch_up()
         except DirectorError:  # The caller must still learn how its call ended.
             return _WITHHELD
-        if self._pinned and not self._read_pinned():
+        if (self._pinned or self._partly_secret) and not self._read_pinned():
             return _WITHHELD_OUTSIDE
         return _SIGNATURE.sub(REDACTED, redacted(text, self._secrets))
 
@@ -81,12 +83,13 @@ class Redactor:
         if time.monotonic() < self._retry_at:
             return False
         try:
-            outside = outside_store(self._store)
-            self._found.update(secrets_in(outside.secrets(self._pinned) if outside else [], public=self._public))
+            if outside := outside_store(self._store):
+                self._found.update(secrets_in(outside.secrets(self._pinned), public=self._public))
+                self._found.update(secrets_in(outside.secrets(self._partly_secret), False, self._public))
         except DirectorError:
             self._retry_at = time.monotonic() + _PAUSE_AFTER_OUTAGE_SECONDS
             return False
-        self._secrets, self._pinned = sorted(self._found, key=len, reverse=True), set()
+        self._secrets, self._pinned, self._partly_secret = sorted(self._found, key=len, reverse=True), set(), set()
         return True
 
     def _read_revisions(self, revisions: list[Revision], recent: list[Revision]) -> set[str]:
@@ -110,6 +113,8 @@ class Redactor:
             was_generated = variable.options_digest not in ("", SET_BY_HAND)
             is_whole_secret = not self._only_credentials or was_generated or bool(SECRET_NAME.search(name))
             self._found.update(secrets_in(variable.value, is_whole_secret, self._public))
+            if not is_whole_secret:
+                self._partly_secret |= versions_in(variable.value)
 
     def _read_instances(self, deployment: str) -> None:
         """Take what its instances run. One that is stopped or ignored may be many revisions behind."""

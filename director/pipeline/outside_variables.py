@@ -29,6 +29,8 @@ from planners.wording import command
 T = TypeVar("T")
 _Key = tuple[str, str]
 """A variable's scope and name."""
+_MADE_ELSEWHERE = "unknown"
+"""The `options_digest` of a declared variable that the server had already. It is a credential all the same."""
 
 
 @frozen
@@ -99,7 +101,7 @@ class OutsideVariables(PendingVariables):
             if key in self._may_generate and key in self._written:
                 variable = PinnedVariable(variable.value, variable.options_digest, self._written[key])
             elif name in known and variable.value is known[name].value:
-                variable = replace(known[name], options_digest=variable.options_digest)
+                variable = replace(known[name], options_digest=variable.options_digest or _MADE_ELSEWHERE)
             self.settled[key[0]][name] = known[name] = variable
         return {name: variable.value for name, variable in known.items()} | dict(given)
 

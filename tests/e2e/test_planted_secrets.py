@@ -1,7 +1,7 @@
 """Plants secrets of every origin, makes jobs, templates and the CPI repeat them, and looks for them everywhere.
 
 Left out are only the commands whose purpose is to show a value or a document: `manifest`, the configs, `outputs`,
-`variables NAME`, `--no-redact`, and the files that `logs` fetches.
+`variables NAME`, `--no-redact`, and the files that `logs` fetches. An errand's output loses only credentials.
 """
 
 import base64
@@ -23,9 +23,9 @@ VARIABLES = [
     {"name": "ca", "type": "certificate", "options": {"is_ca": True, "common_name": "ca"}},
 ]
 TELLING = {
-    "properties": {"text": {}, "admin_password": {}, "fails": {"default": "never"}},
+    "properties": {"text": {}, "generated": {}, "admin_password": {}, "fails": {"default": "never"}},
     "templates": {
-        "bin/run": "#!/bin/sh\ncat <<'END'\nsaw {{ p('text') }}\nEND\n",
+        "bin/run": "#!/bin/sh\ncat <<'END'\nsaw {{ p('generated') }} {{ p('admin_password') }}\nEND\n",
         "bin/pre-start": "#!/bin/sh\ncat <<'END' >&2\nsaw {{ p('text') }} {{ p('admin_password') }}\nEND\n"
         "{{ p(p('text')) if p('fails') == 'rendering' }}[ {{ p('fails') }} != starting ]\n",
     },
@@ -36,6 +36,7 @@ LISTINGS = "deployments", "instances", "vms", "variables", "certificates", "hist
 
 def telling(text, fails="never", variables=VARIABLES, **more):
     properties = {"text": text, "admin_password": PLANTED["written"], "fails": fails}
+    properties["generated"] = [f"(({variable['name']}))" for variable in variables if variable["type"] == "password"]
     job = {"name": "telling", "release": "telling", "properties": properties}
     document = manifest(group("app", env={"note": text}, **more) | {"jobs": [job]})
     return document | {"releases": [{"name": "telling", "version": "1"}], "variables": variables}
@@ -90,7 +91,7 @@ def test_no_planted_secret_is_in_any_output_log_event_or_plan(rig, tmp_path):
         text += " ((outside)) ((made_there))"
         run.with_file("plan", telling(text, variables=variables), *given, "--out", "saved.json")
         run("apply", "saved.json")
-        assert "saw <redacted>" in run("run-errand", "telling")
+        assert "saw ['<redacted>', '<redacted>'] <redacted>" in run("run-errand", "telling")
         outside.set("/main/demo/outside", PLANTED["outside"])
         own = [*PLANTED.values(), generated["password"], *outside.versions("/main/demo/made_there")]
         secrets = [*own, SECRET, *generated["ca"]["private_key"].splitlines()[1:-2]]

@@ -1,9 +1,13 @@
 """What the director does when CredHub or its UAA fails, and what only CredHub does. These use the stand-in."""
 
+from contextlib import closing
+
 import pytest
 
 from director import DirectorError, Sources
 from director.credentials.generators import new_value
+from director.redaction import Redactor
+from models.store import StateFolder
 from planners.variables.definitions import VariableDefinition
 from tests.support.config_servers import SECRET, credentials, credhub
 from tests.support.outside_director import CA, LEAF, PASSWORD, OutsideDirector, greeter
@@ -235,3 +239,16 @@ def test_a_cpi_config_is_refused_if_the_server_lacks_its_variables(sim, server):
     server.set("/key", "a key")
     sim.director.update_config("cpi", config("/key"))
     assert "((/key))" in sim.director.config("cpi").text
+
+
+def test_an_errands_output_loses_the_credentials_that_the_server_had_already(sim, server):
+    server.set("/main/demo/admin", "declared-value")
+    server.set("/main/demo/account", {"username": "papa smurf", "password": "inner-value"})
+    server.set("/main/demo/domain", "village.example")
+    sim.director.deploy(greeter("((admin)) ((account.username)) ((domain))", [{"name": "admin", "type": "password"}]))
+
+    store = StateFolder(sim.state, None).open()
+    with closing(store.database):
+        said = Redactor(store, "demo", only_credentials=True)("declared-value papa smurf inner-value village.example")
+
+    assert said == "<redacted> papa smurf <redacted> village.example"
