@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from typing import Any, Literal
+from uuid import uuid4
 
 from models.repository import Repository
 from models.tables import Deployment, Membership
@@ -21,6 +22,12 @@ class Teams(Repository):
         with self._database.writing():
             self._database.change(Membership.delete().where(Membership.kind == kind, Membership.member == str(member)))
             self._database.add_new(Membership, [(kind, str(member), team) for team in set(teams)])
+
+    def hand_over(self, deployment: str, teams: Collection[str]) -> None:
+        """Gives a deployment other teams, and a new stamp, so that a plan made with the old ones is made again."""
+        with self._database.writing():
+            self.put("deployment", deployment, teams)
+            self._database.assign(Deployment.stamp, uuid4().hex, Deployment.name, deployment)
 
     def of(self, kind: Kind, member: str | int) -> tuple[str, ...]:
         query = Membership.select(Membership.team).where(Membership.kind == kind, Membership.member == str(member))

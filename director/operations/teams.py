@@ -28,5 +28,5 @@ def set_teams(workspace: Workspace, operator: Operator, deployment: str, teams: 
     with operating(workspace, operator, deployment, "set teams") as operation:
         operation.lock()
         with store.database.writing():
-            store.teams.put("deployment", deployment, teams)
+            store.teams.hand_over(deployment, teams)
             store.events.add([operation.task.event("update", "teams", ", ".join(teams), deployment=deployment)])

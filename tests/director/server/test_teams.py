@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from director import DirectorError, Operator
 from tests.support.serving import on_sim, running, serving, task_of
 from tests.support.sim_director import SimDirector, group, manifest
 
@@ -107,6 +108,18 @@ def test_of_two_teams_that_ask_for_one_new_name_only_the_first_gets_it(tmp_path)
             blue.follow(first)
             assert "does not belong to red" in red.follow(second, "error").error["message"]
         assert (teams_seen(blue), teams_seen(red)) == ({"demo": ["blue"]}, {})
+
+
+def test_a_deploy_that_waited_for_its_confirmation_takes_the_configs_of_the_new_owner(sim, blue):
+    blue.deploy(manifest(name="moving"))
+    store(blue, "cloud", "moving", {"vm_types": [{"name": "moving"}]}).raise_for_status()
+    hand_over = Operator(confirm=lambda plan: sim.director.set_teams("moving", "red") or True)
+
+    with sim.another(hand_over) as director, pytest.raises(DirectorError, match="'moving'"):
+        director.deploy(manifest(group("web", vm_type="moving"), name="moving"))
+
+    assert sim.instances("moving") == {}
+    sim.director.delete_config("cloud", "moving")
 
 
 def test_a_teams_configs_reach_its_deployments_whoever_deploys_them(server, blue, red):
