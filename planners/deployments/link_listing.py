@@ -82,7 +82,7 @@ def _providers(group: Group) -> Iterator[LinkEnd]:
         for link in (*job.provides, *job.switched_off):
             yield _provider(LinkOwner(OwnerType.JOB, job.name, group.name), link)
         for wanted in job.spec.consumes:
-            if isinstance(job.consumes.get(wanted.name), ManualLink):
+            if isinstance(consumed := job.consumes.get(wanted.name), ManualLink) and not _disk_of(consumed):
                 yield _provider(LinkOwner(OwnerType.MANUAL, job.name, group.name), Provided(wanted.name, wanted.type))
     for name in group.named_disks:
         yield _provider(LinkOwner(OwnerType.DISK, group.name, group.name), Provided(name, OwnerType.DISK))
@@ -97,8 +97,15 @@ def _consumers(group: Group, job: Job) -> Iterator[LinkEnd]:
         link, name = job.consumes.get(wanted.name), wanted.name
         if isinstance(link, LocalLink | ExternalLink):
             name = link.provided.name if isinstance(link, LocalLink) else link.shared.name
+        elif link:
+            name = _disk_of(link) or name
         owner = LinkOwner(OwnerType.JOB, job.name, group.name)
         yield LinkEnd(owner, wanted.name, name, wanted.type, optional=wanted.optional)
+
+
+def _disk_of(link: ManualLink) -> str | None:
+    """The name of the disk that a link is to. Unlike one that a manifest spells out, such a link has no address."""
+    return None if "address" in link.content else str(link.content["properties"]["name"])
 
 
 def _listed(
@@ -107,10 +114,11 @@ def _listed(
     def from_provider_of(owner: LinkOwner) -> ListedLink:
         return ListedLink(consumer.id, providers[owner, consumer.name, consumer.type], None, digest(content), None)
 
+    if isinstance(link, ManualLink) and _disk_of(link):
+        owners = [owner for owner, name, _ in providers if (owner.type, name) == (OwnerType.DISK, consumer.name)]
+        return from_provider_of(min(owners, key=lambda owner: owner.group != consumer.owner.group))
     if isinstance(link, ManualLink):
         return replace(from_provider_of(replace(consumer.owner, type=OwnerType.MANUAL)), address=content["address"])
-    if isinstance(link, LocalLink) and not link.job:
-        return from_provider_of(LinkOwner(OwnerType.DISK, link.group, link.group))
     query = content[DNS]["query"] if DNS in content else link_query(content)
     if isinstance(link, ExternalLink):
         return ListedLink(consumer.id, None, link.deployment, digest(content), query)

@@ -44,6 +44,7 @@ def test_a_job_learns_a_disks_name_from_its_link(sim):
     document["instance_groups"].append(document["instance_groups"][0] | {"name": "twin"})
     link = sim.director.plan(document)["twin/0"].spec.software.jobs[0].context["links"]["journal"]
     assert link == {"deployment_name": "demo", "properties": {"name": "log"}, "networks": [], "instances": []}
+    assert len(sim.director.deploy(document).plan.changes) >= 2
 
 
 @pytest.mark.parametrize("how", ["recreate", "swap", "hard stop", "lost VM", "detached disk", "new disks requested"])
