@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from director.bosh_state.credentials import Credentials
+from director.pipeline.configs import CPI
 from director.pipeline.lookups import stored_job_archive
 from director.pipeline.planning import drafting_revision
 from director.templates.renderer import TemplateRenderer
@@ -152,7 +153,9 @@ class StateFiller:
         if last.text is None:
             self.warnings.append(f"{name!r} has never been deployed with success, so BOSH has no manifest of it")
             return
-        configs = tuple(sorted(map(self._config, last.configs), key=lambda config: (config.type, config.name)))
+        cpis = self._store.configs.current(CPI)  # BOSH does not note which ones a deploy used.
+        used = [*(self._config(row) for row in last.configs if row["type"] != CPI), *cpis]
+        configs = tuple(sorted(used, key=lambda config: (config.type, config.name)))
         texts = last.text, *(config.text for config in configs)
         variables = {
             written: self._variable(credential)

@@ -68,11 +68,19 @@ class Vms:
         spec, zone = instance["spec_json"] or {}, self._last.zone_properties(instance["availability_zone"])
         merged = instance["cloud_properties"]
         merged = (spec.get("vm_type") or {}).get("cloud_properties") or {} if merged is None else merged
-        if vm and vm is not self._bosh.where("vms", "instance_id", instance["id"])[-1]:
-            return {**zone, **(vm["cloud_properties_json"] or {}), **(extensions or {})}
+        own = {**(vm["cloud_properties_json"] or {}), **(extensions or {})} if vm else {}
+        is_older = vm is not None and vm is not self._bosh.where("vms", "instance_id", instance["id"])[-1]
+        if is_older or (self._last.is_overtaken and _has_other_type(vm, merged, extensions)):
+            return {**zone, **own}
         if spec.get("vm_resources") and extensions is not None:
             return {**zone, **{key: merged[key] for key in extensions if key in merged}}
         return dict(merged)
+
+
+def _has_other_type(vm: Row | None, merged: Mapping[str, Any], extensions: Mapping[str, Any] | None) -> bool:
+    """Whether an instance's cloud properties are not those of its VM, but of a newer one that has been deleted."""
+    of_type = (vm["cloud_properties_json"] or {}) if vm and extensions is not None else {}
+    return any(merged.get(key) != value for key, value in of_type.items() if key not in (extensions or ()))
 
 
 def orphaned_vm(bosh: BoshRows, row: Row) -> UnassignedVm:

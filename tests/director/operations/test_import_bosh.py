@@ -242,6 +242,48 @@ def test_vm_resources_are_not_taken_for_cloud_properties(bosh, adopt):
     assert (sim.result.warnings, touched(sim.director.plan(bosh.manifest))) == ([], {})
 
 
+def test_vms_disks_and_stemcells_keep_their_cpis(bosh, adopt):
+    cpis = {
+        "cpis": [
+            {"name": "east", "type": "iaas", "migrated_from": [{"name": "first"}]},
+            {"name": "west", "type": "other"},
+        ]
+    }
+    bosh.add("configs", name="default", type="cpi", content=yaml.safe_dump(cpis), created_at=WHEN)
+    bosh.tables["configs"][0]["content"] = bosh.tables["configs"][0]["content"].replace(
+        "name: z1", "name: z1\n  cpi: east"
+    )
+    bosh.add("stemcell_uploads", name="tiny", version="1", cpi="west")
+    for row in (*bosh.tables["vms"], *bosh.tables["persistent_disks"], *bosh.tables["stemcells"]):
+        row["cpi"] = "first"
+    sim = adopt(bosh)
+
+    store = stored(sim)[0]["demo"].instances[-1]
+    assert (store.vm.spec.cpi, store.disk.cpi, sim.result.warnings) == ("first", "first", [])
+    assert touched(sim.director.plan(bosh.manifest)) == {}
+
+
+@pytest.mark.parametrize("has_spare", [True, False])
+def test_after_an_interrupted_swap_the_active_vm_is_known_to_be_the_old_one(bosh, adopt, has_spare):
+    row, old = bosh.instance("client/0"), bosh.tables["vms"][-1]
+    old["cloud_properties_json"], row["cloud_properties"]["cpus"] = {"cpus": 1}, 4
+    bosh.add("variable_sets", deployment_id=1)
+    del row["spec_json"]["bootstrap"]
+    row["spec_json"]["update"]["vm_strategy"] = "create-swap-delete"
+    if has_spare:
+        networks = {"net": old["network_spec_json"]["net"] | {"ip": "10.0.0.99"}}
+        bosh.add(
+            "vms", **old | {"id": 9, "agent_id": "new", "cid": "new", "active": False, "network_spec_json": networks}
+        )
+    sim = adopt(bosh)
+    assert (sim.result.reproduced, "10.0.0.99" in stored(sim)[1]) == (4, has_spare)
+
+    assert touched(sim.director.deploy(bosh.manifest).plan) == {}
+
+    assert sim.instances()["client/0"].vm_cid == old["cid"]
+    assert_invariants(sim, {})
+
+
 def test_a_deployment_that_never_succeeded_can_be_finished(bosh, adopt):
     bosh.tables["deployments"][0] |= {"manifest": None, "manifest_text": None}
     bosh.tables["variable_sets"][0]["deployed_successfully"] = False

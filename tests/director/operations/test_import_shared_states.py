@@ -90,8 +90,10 @@ def test_the_rendered_files_are_those_on_the_vms(adopted, store):
             }
             assert files == on_vms[instance.vm.cid], instance.name
             compared += 1
-    assert compared == sum(map(bool, on_vms.values()))
-    assert not [warning for warning in adopted.result.warnings if "render" in warning]
+    assert compared == sum(bool(on_vms.get(instance.vm_cid)) for instance in adopted.director.instances())
+    assert not [
+        warning for warning in adopted.result.warnings if "settings.json" not in warning and "newcomer" not in warning
+    ]
 
 
 def test_the_dns_records_and_the_ids_of_links_are_those_of_bosh(adopted, store):
