@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 
 from models import tables
 from models.codec import decode, to_text
+from models.encryption import UndecryptableError
 from models.repository import SealedRepository
 from planners.domain.link_listing import LinkIds, LinkListing
 
@@ -21,8 +23,10 @@ class LinkListings(SealedRepository):
         return self._cipher.open(found[0][0], LinkListing) if found else None
 
     def all(self) -> Iterator[tuple[str, LinkListing]]:
+        """Yields each deployment with its listing, unless that is damaged."""
         for deployment, sealed in self._database.rows(tables.LinkListing.select()):
-            yield deployment, self._cipher.open(sealed, LinkListing)
+            with suppress(UndecryptableError):
+                yield deployment, self._cipher.open(sealed, LinkListing)
 
     def lock(self) -> LinkIds:
         """Inside a transaction: keeps others from changing any listing, and returns the ids that are given out."""

@@ -8,7 +8,7 @@ from director.clouds.stemcells import available_stemcells
 from director.pipeline.configs import RUNTIME
 from director.workspace import Workspace
 from models.artifacts import UploadedStemcell
-from planners.deployments.history import Artifact, still_needed
+from planners.deployments.history import Artifact, Revision, still_needed
 from planners.documents import interpolate, load
 from planners.domain.catalog import Stemcell
 from planners.errors import DirectorError
@@ -41,11 +41,12 @@ class Usage:
     def __init__(self, workspace: Workspace, for_rollback: bool = False) -> None:
         self.releases: dict[tuple[str, str], set[str]] = defaultdict(set)
         self.stemcells: dict[Stemcell, set[str]] = defaultdict(set)
-        store = workspace.store
+        self._workspace, self._for_rollback, store = workspace, for_rollback, workspace.store
         with store.database.reading():
+            stamps, revisions = self._basis = self._stamps_and_revisions()
             states = store.deployments.readable()
-            self.damaged = store.deployments.stamps().keys() - states.keys()
-            needed = {name: still_needed(some, for_rollback) for name, some in store.revisions.of_each().items()}
+            self.damaged = stamps.keys() - states.keys()
+            needed = {name: still_needed(some, for_rollback) for name, some in revisions.items()}
             readable = store.revisions.readable_inputs(revision for some in needed.values() for revision in some)
         for name, state in states.items():
             if not all(revision in readable for revision in needed.get(name, ())):
@@ -66,6 +67,15 @@ class Usage:
                 self.stemcells[spec.vm.stemcell].add(name)
                 for release in (job.context["release"] for job in spec.software.jobs):
                     self.releases[release["name"], release["version"]].add(name)
+
+    def current(self) -> "Usage":
+        """Returns the usage as it is now. Nothing is decrypted unless a deployment has changed since."""
+        return self if self._basis == self._stamps_and_revisions() else Usage(self._workspace, self._for_rollback)
+
+    def _stamps_and_revisions(self) -> tuple[dict[str, str], dict[str, list[Revision]]]:
+        store = self._workspace.store
+        revisions = store.revisions.of_each() if self._for_rollback else store.revisions.recent_of_each()
+        return store.deployments.stamps(), revisions
 
 
 def runtime_releases(workspace: Workspace) -> set[tuple[str, str]]:

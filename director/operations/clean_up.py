@@ -192,9 +192,11 @@ def _delete(
                 instance=f"{orphan.group}/{orphan.instance_id}",
             ):
                 _delete_disk(workspace, session, task, orphan)
+        usage: Usage | None = None
         for stemcell in unused.stemcells:
+            usage = usage.current() if usage else Usage(workspace)
             with _deleting(task, "stemcell", f"{stemcell.name}/{stemcell.version}"):
-                _delete_stemcell(workspace, session, task, stemcell, force)
+                _delete_stemcell(workspace, session, task, stemcell, usage, force)
         if unused.releases:
             _delete_releases(workspace, task, unused.releases)
         if unused.histories:
@@ -243,7 +245,7 @@ def _delete_disk(workspace: Workspace, session: Session, task: RunningTask, orph
 
 
 def _delete_stemcell(
-    workspace: Workspace, session: Session, task: RunningTask, info: StemcellInfo, force: bool
+    workspace: Workspace, session: Session, task: RunningTask, info: StemcellInfo, usage: Usage, force: bool
 ) -> None:
     """Deletes a stemcell from the records and from the cloud.
 
@@ -252,7 +254,7 @@ def _delete_stemcell(
     artifacts = workspace.store.artifacts
     for uploaded in (found for found in artifacts.stemcells() if (found.cid, found.cpi) == (info.cid, info.cpi)):
         with removing(workspace):
-            _refuse_if_needed(other for other in stemcells(workspace) if other.cid == info.cid)
+            _refuse_if_needed(other for other in stemcells(workspace, usage.current()) if other.cid == info.cid)
             artifacts.remove_stemcell(uploaded)
         try:
             session.run(session.cloud.delete_stemcell(info.cid, Context(cpi=info.cpi)))
@@ -274,14 +276,14 @@ def _delete_releases(workspace: Workspace, task: RunningTask, infos: Sequence[Re
     artifacts, doomed = workspace.store.artifacts, {(info.name, info.version) for info in infos}
     names = [f"{info.name}/{info.version}" for info in infos]
     task.raise_if_cancelled()
-    kept = artifacts.releases(but=doomed)
+    kept, usage = artifacts.releases(but=doomed), Usage(workspace)
     with (
         task.step(
             "Deleting release", listed(names, _MOST_NAMED), in_bosh=bosh_steps.deleting("release", ", ".join(names))
         ),
         removing(workspace),
     ):
-        _refuse_if_needed(other for other in releases(workspace) if (other.name, other.version) in doomed)
+        _refuse_if_needed(r for r in releases(workspace, usage.current()) if (r.name, r.version) in doomed)
         artifacts.remove_releases(doomed)
         workspace.store.events.add([task.event("delete", "release", name) for name in names])
         left = [*kept.values(), *artifacts.releases(but=kept).values()]

@@ -18,6 +18,7 @@ from director.clouds.session import Session, cloud_session, for_each
 from director.options import Operator
 from director.tasks.running import RunningTask, record_event
 from director.workspace import Workspace
+from models.encryption import UndecryptableError
 from models.ssh_accounts import SshAccount
 from planners.codes import Code
 from planners.domain.state import Instance
@@ -116,7 +117,10 @@ def remove_expired(workspace: Workspace, operator: Operator, now: float) -> None
         if account.expires_at <= now:
             sessions.setdefault((account.deployment, account.name), []).append(account)
     for (deployment, user), accounts in sessions.items():
-        hosts = hosts_of(workspace, accounts)
+        try:
+            hosts = hosts_of(workspace, accounts)
+        except UndecryptableError:  # A damaged deployment keeps no account of another open.
+            continue
         store.ssh_accounts.remove(account for account in accounts if account.agent_id not in hosts)
         if not hosts:
             continue

@@ -5,7 +5,9 @@ from typing import Any
 
 from director.credentials.x509_reader import X509Reader
 from director.workspace import Workspace
+from models.revisions import Inputs
 from models.store import Store
+from planners.deployments.history import in_force
 from planners.digests import digest
 from planners.variables.pem import own_certificate
 from planners.variables.pinned_records import pinned_parts
@@ -13,14 +15,31 @@ from planners.variables.pins import Version, version_of, versions_in
 
 
 def deployed_versions(workspace: Workspace, deployment: str) -> dict[Version, Any]:
-    """The variables of the revision in force, each with its stored value or its pin.
+    """The variables of the revision in force, each with its stored value or its pin."""
+    store = workspace.store
+    revision = store.revisions.in_force(deployment)
+    return _versions(store, workspace.settings().name, deployment, store.revisions.inputs(revision)) if revision else {}
+
+
+def users_of(workspace: Workspace, variable: str) -> list[tuple[str, Version]]:
+    """The deployments whose revision in force has a variable, each with its version. Damaged ones are left out."""
+    store, director = workspace.store, workspace.settings().name
+    with store.database.reading():
+        read = store.revisions.readable_inputs(filter(None, map(in_force, store.revisions.recent_of_each().values())))
+    return sorted(
+        (revision.deployment, version)
+        for revision, inputs in read.items()
+        for version in _versions(store, director, revision.deployment, inputs)
+        if version.name == variable
+    )
+
+
+def _versions(store: Store, director: str, deployment: str, inputs: Inputs) -> dict[Version, Any]:
+    """Names the versions of a revision's variables.
 
     A value that the director keeps itself gets an id that changes when the value does, and tells nothing of it.
     """
-    store = workspace.store
-    revision = store.revisions.in_force(deployment)
-    pins = store.revisions.inputs(revision).pins.get(deployment) if revision else None
-    prefix, key = f"/{workspace.settings().name}/{deployment}/", store.cipher.key.hex()
+    pins, prefix, key = inputs.pins.get(deployment), f"/{director}/{deployment}/", store.cipher.key.hex()
     found = {}
     for name, variable in sorted(pins.variables.items()) if pins else ():
         own = Version(name if name.startswith("/") else prefix + name, digest([key, name, variable.value])[:16])
@@ -37,9 +56,9 @@ def versions_in_use(workspace: Workspace, deployment: str) -> list[Version]:
 
 def pinned_versions(store: Store, deployment: str) -> set[Version]:
     """The versions that a deployment's instances run, with those of its last success and of each attempt since."""
-    revisions, in_force = store.revisions.of(deployment), store.revisions.in_force(deployment)
+    revisions, current = store.revisions.of(deployment), store.revisions.in_force(deployment)
     pinned = pinned_parts(store.deployments.get(deployment))
-    for revision in revisions[revisions.index(in_force) :] if in_force else ():
+    for revision in revisions[revisions.index(current) :] if current else ():
         inputs = store.revisions.inputs(revision)
         if pins := inputs.pins.get(deployment):
             pinned += [inputs.given, *(variable.value for variable in pins.variables.values())]

@@ -33,7 +33,8 @@ def delete_vm(
         if vm_id in (stray.vm.cid, stray.vm.agent_id) and deployment in (None, stray.deployment):
             _clear(workspace, operator, stray, force)
             return
-    states = workspace.store.deployments.all().values()
+    deployments = workspace.store.deployments
+    states = (deployments.of_tree(deployment) if deployment else deployments.all()).values()
     owner = next((s.name for s in states if deployment in (None, s.name) and _find_vm(s, vm_id)), None)
     if owner is None:
         raise DirectorError(Code.InstanceVmMissing, f"there is no VM {vm_id!r}", "run 'director vms' to see them")

@@ -36,7 +36,8 @@ Listings = dict[str, list[ListedCertificate]]
 def deployed_certificates(workspace: Workspace, deployments: Collection[str] | None = None) -> Listings:
     """The certificates in the revision in force of some deployments, or of all. Damaged revisions are left out."""
     revisions = workspace.store.revisions
-    wanted = map(in_force, revisions.of_each().values() if deployments is None else map(revisions.of, deployments))
+    histories = revisions.recent_of_each().values() if deployments is None else map(revisions.of, deployments)
+    wanted = map(in_force, histories)
     store = workspace.variables
     shared = _shared_values(store)
     return {

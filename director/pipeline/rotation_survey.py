@@ -45,7 +45,7 @@ class Survey:
         store, self._variables = workspace.store, workspace.variables
         with store.database.reading():
             self._roots = store.deployments.roots()
-            revisions = store.revisions.of_each()
+            revisions = store.revisions.recent_of_each()
             needed = {name: still_needed(of_one, for_rollback=False) for name, of_one in revisions.items()}
             read = store.revisions.readable_inputs(revision for some in needed.values() for revision in some)
             self._inputs = {

@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 _SSH_PORT = 22
 _LOGIN_SECONDS = 20
+_MOST_LOGGING_IN = 128
+"""How many clients may be logging in at once. The CLI connects to all the instances of a target together."""
 _KEEPALIVE_SECONDS = 30
 _CHUNK_BYTES = 256 * 1024
 
@@ -43,6 +45,7 @@ def forwarding_ssh(workspace: Workspace, listener: socket.socket) -> Iterator[No
             server_factory=partial(_Connection, workspace),
             server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],  # The CLI does not check a gateway's.
             login_timeout=_LOGIN_SECONDS,
+            max_startups=_MOST_LOGGING_IN,
             keepalive_interval=_KEEPALIVE_SECONDS,
             gss_host=None,
             config=None,

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from director.operations.variable_versions import certificate_ends, deployed_versions, versions_in_use
+from director.operations.variable_versions import certificate_ends, users_of, versions_in_use
 from director.server.authorization import Access
 from director.server.requests import ApiRequest, route
 
@@ -26,11 +26,10 @@ def certificate_expiry(request: ApiRequest) -> list[dict[str, Any]]:
 @route("GET", "/deployed_variables/{name:path}", Access.LIST, reads_all=True)
 def deployed_variables(request: ApiRequest) -> dict[str, Any]:
     """Lists the deployments that use a variable, each with its version, as far as the caller administers them."""
-    owners, users = request.store.teams.of_deployments(), []
-    for deployment in sorted(request.store.deployments.stamps()):
-        if not request.caller.may(Access.ADMIN, owners.get(deployment, ())):
-            continue
-        for version in deployed_versions(request.workspace, deployment):
-            if version.name == request.path["name"]:
-                users.append({"name": deployment, "version": version.id})
+    owners = request.store.teams.of_deployments()
+    users = [
+        {"name": deployment, "version": version.id}
+        for deployment, version in users_of(request.workspace, request.path["name"])
+        if request.caller.may(Access.ADMIN, owners.get(deployment, ()))
+    ]
     return {"deployments": users}

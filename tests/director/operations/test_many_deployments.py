@@ -9,6 +9,8 @@ import pytest
 
 from director import DirectorError, Options
 from director.operations import inspection
+from director.operations.artifacts import Usage
+from director.operations.variable_versions import users_of
 from director.server.app import create_app
 from director.server.authorization import Caller
 from director.server.metrics import Metrics
@@ -17,6 +19,7 @@ from director.server.queue import TaskQueue
 from director.workspace import Workspace
 from models.database import Database
 from models.encryption import Cipher
+from models.revisions import Revisions
 from tests.support.command_line import Command
 from tests.support.sim_director import SimDirector, group, manifest
 
@@ -54,6 +57,9 @@ def start_monitor(sim):
         lambda sim: sim.another().releases(),
         lambda sim: sim.another().instances(),
         lambda sim: sim.another().scan(),
+        lambda sim: sim.another().certificates(),
+        lambda sim: sim.another().snapshots(),
+        lambda sim: users_of(Workspace(sim.state, None, "sim", Options()), "/word"),
         start_monitor,
     ],
 )
@@ -69,6 +75,20 @@ def test_work_on_one_deployment_costs_the_same_among_many(estates, work):
         work(sim.director)
     few, many = (cost(lambda sim=sim: work(sim.director)) for sim in estates)
     assert few == many
+
+
+def test_what_is_in_use_is_read_from_the_last_success_on_and_again_only_after_a_change(tmp_path):
+    sim = SimDirector(tmp_path)
+    for greeting in "ab":
+        sim.director.deploy(manifest(group("web", properties={"greeting": greeting})))
+    with patch.object(Revisions, "of_each", side_effect=AssertionError("the whole history is read")):
+        assert [release.deployments for release in sim.director.releases()] == [("demo",)]
+        sim.director.certificates()
+    usage = Usage(Workspace(sim.state, None, "sim", Options()))
+    assert cost(usage.current)[1] == 0
+
+    sim.director.deploy(manifest(group("web"), name="other"))
+    assert list(usage.current().releases.values()) == [{"demo", "other"}]
 
 
 def test_a_new_process_plans_one_deployment_without_decrypting_the_others(estates):

@@ -5,9 +5,13 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from director import DirectorError
+from director import DirectorError, Operator
 from director.clouds.base import AgentError
 from director.clouds.sim.agent import AGENT_MESSAGES, Agent
+from director.operations.links import find_link, listing_of
+from director.operations.ssh_accounts import remove_expired
+from models.ssh_accounts import SshAccount
+from models.tables import LinkListing
 from tests.support.command_line import Command
 from tests.support.serving import on_sim, serving
 from tests.support.sim_director import SimDirector, group, manifest, write_release
@@ -22,7 +26,9 @@ DAMAGE = {
     "an unreadable record": "UPDATE deployment SET sealed = x'00' WHERE name = 'broken'",
 }
 COMMANDS = ["deployments", "instances", "instances --ps", "vms", "disks", "releases", "stemcells", "wait-conditions"]
+COMMANDS += ["certificates", "snapshots"]
 ROUTES = ["deployments", "deployments/demo/instances", "releases", "stemcells", "vms", "orphaned_vms", "metrics"]
+ROUTES += ["deployed_variables/%2Fword", "links?deployment=demo"]
 
 
 @pytest.fixture(scope="module")
@@ -95,3 +101,27 @@ def test_an_agent_that_answers_with_an_error_hides_no_other_instance(sim, monkey
     monkeypatch.setitem(AGENT_MESSAGES, "get_state", get_state)
     states = {info.deployment: info.process_state for info in sim.director.instances(ask_agents=True)}
     assert states == {"broken": "unresponsive agent", "demo": "running"}
+
+
+def test_the_expired_ssh_accounts_of_other_deployments_are_removed(sim):
+    workspace = sim.director._workspace
+    workspace.store.ssh_accounts.add(SshAccount(f"bosh_{name}", "gone", name, "", 0) for name in ("broken", "demo"))
+    with damaged(sim, "an unreadable record"):
+        remove_expired(workspace, Operator(), 1)
+        assert [account.deployment for account in workspace.store.ssh_accounts.all()] == ["broken"]
+
+
+def test_a_link_is_looked_for_past_a_damaged_listing(tmp_path):
+    sim = SimDirector(tmp_path)
+    for name in ("broken", "demo"):
+        sim.director.deploy(manifest(group("db", job="db"), group("web", job="web"), name=name))
+    workspace = sim.director._workspace
+    [link] = listing_of(workspace, "demo").links
+    with closing(sqlite3.connect(sim.state / "director.db", isolation_level=None)) as database:
+        database.execute(f"UPDATE {LinkListing._meta.table_name} SET sealed = x'00' WHERE deployment = 'broken'")
+    assert find_link(workspace, str(link.id)).deployment == "demo"
+
+
+def test_a_vm_of_a_named_deployment_is_looked_for_in_no_other(sim):
+    with damaged(sim, "an unreadable record"), pytest.raises(DirectorError, match="there is no VM 'none'"):
+        sim.director.delete_vm("none", deployment="demo")
