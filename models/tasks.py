@@ -172,7 +172,7 @@ def _storable(value: object) -> object:
 
     An error may quote anything, but no database takes half of a surrogate pair, and PostgreSQL takes no NUL.
     """
-    return _UNSTORABLE.sub("\ufffd", value) if isinstance(value, str) else value
+    return _UNSTORABLE.sub("\ufffd", value) if isinstance(value, str) and not value.isprintable() else value
 
 
 def _seen_by(viewer: Viewer | None, tasks: Any) -> Any:

@@ -24,6 +24,8 @@ Conceal = Callable[[Any], Any]
 
 _VM_FIELDS, _JOB_FIELDS = {"vm", "next_vm"}, {"jobs", "applied", "pending_actions"}
 """The fields of an instance that an update changes again and again, each time without the others."""
+_PROGRESS_FIELDS = _JOB_FIELDS - {"applied"}
+"""Those of them that refer to no document."""
 
 
 class _Batch:
@@ -113,16 +115,21 @@ class WorkingCopy:
 
     def write(self, database: Database) -> None:
         batch = _Batch()
-        before = [self._stored_record, *self._stored_instances.values(), *self._stored_unassigned.values()]
-        after = [
-            self.record,
-            *map(self.instances.get, self._stored_instances),
-            *map(self.unassigned_vms.get, self._stored_unassigned),
-        ]
         conceal = self._conceal
-        self._write_addresses(DatabaseIpRepository(database), before, after)
+        before: list[_Holder] = [self._stored_record, *self._stored_unassigned.values()]
+        after: list[_Holder] = [self.record, *map(self.unassigned_vms.get, self._stored_unassigned)]
+        with_documents = [*map(conceal, after)]
         for instance_id, stored in self._stored_instances.items():
-            self._write_instance(batch, instance_id, stored, conceal(self.instances.get(instance_id)))
+            instance = self.instances.get(instance_id)
+            concealed = conceal(instance)
+            changed = _changed_fields(stored, concealed)
+            self._write_instance(batch, instance_id, stored, concealed, changed)
+            if not changed <= _JOB_FIELDS:
+                before.append(stored)
+                after.append(instance)
+            if not changed <= _PROGRESS_FIELDS:
+                with_documents.append(concealed)
+        self._write_addresses(DatabaseIpRepository(database), before, after)
         for agent_id in self._stored_unassigned:
             if unassigned := self.unassigned_vms.get(agent_id):
                 batch.written[tables.Vm].append(rows.unassigned_vm_row(self.name, conceal(unassigned)))
@@ -132,7 +139,7 @@ class WorkingCopy:
         for stray in self._strays:
             DatabaseIpRepository(database).claim(map(parse_ip, stray.vm.ips.values()), stray.vm.agent_id)
             batch.written[tables.Vm].append(rows.stray_vm_row(self.name, stray))
-        self._write_documents(batch, map(conceal, after))
+        self._write_documents(batch, with_documents)
         self._write_record(batch, database)
         for table, keys in batch.removed.items():
             database.remove(table, keys)
@@ -168,8 +175,9 @@ class WorkingCopy:
         self._mentions.update(difference)
         repository.release([parse_ip(ip) for ip, more in difference.items() if more and not self._mentions[ip]])
 
-    def _write_instance(self, batch: _Batch, instance_id: str, old: Instance | None, new: Instance | None) -> None:
-        changed = _changed_fields(old, new)
+    def _write_instance(
+        self, batch: _Batch, instance_id: str, old: Instance | None, new: Instance | None, changed: set[str]
+    ) -> None:
         if new is None:
             batch.removed[tables.Instance].append((instance_id,))
         elif changed - _VM_FIELDS:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from director.artifacts.opened import OpenedRelease
 from director.clouds.stemcells import available_stemcells, stand_in
-from director.pipeline.releases import Incoming
 from director.pipeline.variables import PendingVariables
 from director.signals.handles import wait_handle
 from director.templates.renderer import TemplateRenderer
@@ -26,6 +25,7 @@ from planners.variables.definitions import VariableDefinition
 
 if TYPE_CHECKING:
     from director.pipeline.pinning import Pinning
+    from director.pipeline.releases import Incoming
 
 _CREATE = "create"
 
@@ -151,6 +151,7 @@ class StoredLookups:
     def _from_url(self, ref: ReleaseRef, url: str) -> Release:
         from director.artifacts.git_repositories import is_git
         from director.artifacts.releases import open_release
+        from director.pipeline.releases import Incoming
 
         if _is_remote(url) and not ref.sha1:
             cause = f"release {ref.name!r} comes from the network, so it needs a digest"

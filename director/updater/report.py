@@ -1,11 +1,11 @@
 """Tells the operator what became of a run: what failed, what was skipped and what is done."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from director.system.json_lines import json_line
 from director.tasks.running import cancellation, explained
 from director.tasks.spans import Span
 from director.updater.scheduler import Node
@@ -166,7 +166,7 @@ def write_timeline(path: Path, plan: Plan, nodes: Sequence[Node]) -> None:
     while last is not None:
         critical.add(last)
         last = nodes[last].released_by
-    with open(path, "a", encoding="utf-8", opener=private) as file:
+    with open(path, "ab", opener=private) as file:
         for position in ran:
             step, node = plan.graph.steps[position], nodes[position]
             stage = "Deleting compilation VMs" if step.kind is StepKind.END_COMPILATION else stage_of(step)
@@ -176,4 +176,4 @@ def write_timeline(path: Path, plan: Plan, nodes: Sequence[Node]) -> None:
                 times = node.started or 0, node.ended or 0
                 failed = _error_of(node) is not None
                 span = Span(plan.request.verb, unit, step.kind, stage, label, *times, failed, position in critical)
-                file.write(json.dumps(vars(span)) + "\n")
+                file.write(json_line(vars(span)))

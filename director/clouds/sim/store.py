@@ -102,6 +102,8 @@ class Store:
         """The VMs that have been used since `catch_up`, by cloud id. They may be newer than the table's."""
         self._cids: dict[str, str] = {}
         """The cloud ids of some of those, by agent id."""
+        self._stemcells: set[str] = set()
+        """The stemcells that have been found since `catch_up`."""
         self._misses = self._most_misses = 0
 
     @property
@@ -136,7 +138,7 @@ class Store:
 
         Doing it twice does no harm. Call it when another `Store` may have written.
         """
-        self._vms, self._cids = {}, {}
+        self._vms, self._cids, self._stemcells = {}, {}, set()
         if entries := self._updates.read():
             latest = {cid: (*columns, cid) for _, _, (cid, _, _, *columns) in entries}
             self._db.executemany(_UPDATE_VM, latest.values())
@@ -251,12 +253,15 @@ class Store:
         self._db.execute("DELETE FROM snapshots WHERE cid = ?", (cid,))
 
     def has_stemcell(self, cid: str) -> bool:
-        return self._value("SELECT 1 FROM stemcells WHERE cid = ?", cid) is not None
+        if cid not in self._stemcells and self._value("SELECT 1 FROM stemcells WHERE cid = ?", cid):
+            self._stemcells.add(cid)
+        return cid in self._stemcells
 
     def add_stemcell(self, cid: str) -> None:
         self._db.execute("INSERT INTO stemcells VALUES (?)", (cid,))
 
     def remove_stemcell(self, cid: str) -> None:
+        self._stemcells.discard(cid)
         self._db.execute("DELETE FROM stemcells WHERE cid = ?", (cid,))
 
     def spend_fault(self, key: str, times: int) -> bool:

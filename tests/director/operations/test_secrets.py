@@ -110,6 +110,16 @@ def test_without_its_database_the_redactor_withholds_the_text(telling, monkeypat
         assert Redactor(store, "demo")(OLD).startswith("(withheld")
 
 
+def test_a_deployment_without_secrets_has_the_shared_variables_read_once(telling, monkeypatch):
+    telling.director.deploy(manifest(group("web")))
+    store, scopes = StateFolder(telling.state).open(), []
+    with closing(store.database):
+        redact = Redactor(store, "demo")
+        assert redact("first") == "first"
+        monkeypatch.setattr(store.variables, "of", scopes.append)
+        assert (redact("second"), scopes) == ("second", [])
+
+
 def untracked(folder):
     git = [require_program("git"), "-C", folder]
     subprocess.run([*git, "init", "-q"], check=True)

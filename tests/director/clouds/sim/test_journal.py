@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from director.clouds.base import CpiError
 from planners.errors import DirectorError
 
 PRELUDE = """
@@ -129,3 +130,22 @@ def test_damaged_records_are_a_clear_error(sim_cloud, root):
     (root / "records.db").write_text("not a database" * 100)
     with pytest.raises(DirectorError, match="cannot keep its records"):
         sim_cloud.call("info")
+
+
+def test_what_a_scan_has_read_gives_way_to_the_changes_of_another_run(open_sim):
+    one, other = open_sim(), open_sim()
+    stemcell = one.call("create_stemcell", "image", {})
+    vms = [one.create_vm(index, stemcell=stemcell) for index in range(4)]
+
+    def scan():
+        return [other.call("find_vm", f"a{index}") for index in range(4)]
+
+    assert scan() == vms
+    vms[3] = one.create_vm(3, "10.0.0.99")  # A repeated `create_vm`.
+    one.call("delete_vm", vms[2])
+    assert scan() == [*vms[:2], None, vms[3]]
+
+    other.create_vm(4, stemcell=stemcell)
+    one.call("delete_stemcell", stemcell)
+    with pytest.raises(CpiError, match="does not exist"):
+        other.create_vm(5, stemcell=stemcell)
