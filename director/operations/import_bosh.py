@@ -10,6 +10,7 @@ from typing import Any
 from director.bosh_state.credentials import Credentials, fetch_credentials, read_credentials
 from director.bosh_state.sources import open_blobstore, read_bosh
 from director.clouds.drivers import traits_of
+from director.clouds.sim.seeding import seed
 from director.credentials.store import outside_store
 from director.operations.cut_over import prepare_for_agents
 from director.operations.settings import checked_settings
@@ -185,6 +186,8 @@ def _publish(staged: Workspace, workspace: Workspace) -> None:
         for blob_id in staged.store.artifacts.blob_ids():
             with staged.blobs.path(blob_id).open("rb") as content, workspace.blobs.writing(blob_id) as copy:
                 shutil.copyfileobj(content, copy)
+        if traits_of(workspace).is_simulated:
+            seed(workspace.path / "sim", staged.store)
         folder.write_keys(staged.store.cipher.keys)
         with folder.new_database() as database:
             copy_rows(staged.store.database, database)

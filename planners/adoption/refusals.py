@@ -42,6 +42,11 @@ def _unsupported(bosh: BoshRows) -> Iterator[Problem]:
     for row in (*bosh["link_providers"], *bosh["link_consumers"]):
         if row["type"] not in (*OwnerType, VARIABLE):
             yield refusal(f"a link of {row['name']!r}, which is of the type {row['type']!r}", "links of that type")
+    contents = (*(row["link_content"] for row in bosh["links"]), *(r["content"] for r in bosh["link_provider_intents"]))
+    old = (each for each in contents if each and "instance_group" in each and "default_network" not in each)
+    for name in sorted({each["deployment_name"] for each in old}):
+        cause = f"a link of {name!r} is from a BOSH too old to have noted its network"
+        yield Problem(Code.NotSupported, cause, "deploy it again in BOSH, and then the link's consumers")
     for address in bosh["ip_addresses"]:
         if not is_single(address["address_str"]):
             yield refusal(f"the prefix {address['address_str']} on network {address['network_name']!r}", "prefixes")

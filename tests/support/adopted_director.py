@@ -1,6 +1,7 @@
 """A director on the sim cloud that has imported a BOSH director, whose VMs and disks that cloud then has."""
 
 import json
+import shutil
 from contextlib import closing
 
 from director import Director
@@ -20,12 +21,15 @@ def shared_state(name):
 
 class AdoptedDirector:
     def __init__(self, folder, keywords, cloud, database=None):
-        """`cloud` has the form of the shared states' `cloud.json`."""
+        """`cloud` has the form of the shared states' `cloud.json`. Without it the cloud is as the import leaves it."""
         require_program("ruby")
         self.state, self.database = folder / ".director", database
         self.director = Director(self.state, database=database, cloud="sim")
         self.result = self.director.import_bosh(**keywords)
         self.cloud = SimRecords(self.state / "sim")
+        if cloud is None:
+            return
+        shutil.rmtree(self.state / "sim")
         with closing(Journal(self.state / "sim")) as journal:
             journal.run(lambda store: _add(store, cloud))
             for vm in cloud["vms"]:

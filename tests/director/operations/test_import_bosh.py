@@ -57,6 +57,17 @@ def test_a_deploy_after_the_import_changes_nothing_and_later_ones_work(bosh, ado
     assert sim.director.update_config("runtime", {"tags": {}}).config.id == 2
 
 
+def test_an_import_into_the_sim_cloud_can_be_rehearsed_on(bosh, tmp_path):
+    bosh.instance("store/1")["state"] = "stopped"
+    bosh.add("snapshots", persistent_disk_id=1, snapshot_cid="of-disk", created_at=WHEN)
+    sim = AdoptedDirector(tmp_path, bosh.write(tmp_path / "bosh"), None)
+    with sim.director as director:
+        data = data_of(sim)
+        assert (director.scan(), director.deploy(bosh.manifest).plan.changes) == ([], ())
+        director.recreate("demo")
+        assert_invariants(sim, data)
+
+
 def test_a_check_shows_each_plan_and_writes_nothing(bosh, tmp_path):
     bosh.instance("store/1")["update_completed"] = False
     director, flags = Command(tmp_path), as_flags(**bosh.write(tmp_path / "bosh"))
@@ -99,6 +110,7 @@ REFUSALS = {
     ),
     "job 'store' .blob-0000. is missing": lambda b: b.blobs.pop("blob-0000"),
     "compiled package 'engine' .* is damaged": lambda b: b.blobs.update({"blob-0003": b"other"}),
+    "link of 'demo' is from a BOSH too old": lambda b: b.tables["links"][0]["link_content"].pop("default_network"),
     "lack the director's 'name'": lambda b: b.settings.pop("name"),
     "use credentials, such as /old/demo/x": lambda b: pin(b, "x", "1"),
     "deployment 'demo'.*network 'other'": lambda b: rewrite(b, "name: net", "name: other"),
