@@ -11,7 +11,7 @@ _IN_BOSH = frozenset({
     "delete-stemcell", "delete-vm", "deploy", "deployments", "disks", "errands", "ignore", "instances", "logs",
     "recreate", "releases", "restart", "start", "stemcells", "stop", "task", "tasks", "unignore", "update-cloud-config",
     "update-config", "update-cpi-config", "update-runtime-config", "upload-release", "upload-stemcell", "vms",
-    "snapshots",
+    "delete-snapshot", "events", "run-errand", "snapshots",
 })  # fmt: skip
 _SPELT_OTHERWISE = {"disks": "instances --details"}
 

@@ -48,6 +48,7 @@ def test_a_queued_task_recommends_commands_of_the_bosh_cli(broken):
     [
         ("run 'director disks --orphaned'", "run 'bosh disks --orphaned'"),
         ("run 'director disks'", "run 'bosh instances --details'"),
+        ("run it with 'director run-errand'", "run it with 'bosh run-errand'"),
         ("run 'director -d a signal up'", "run 'director -d a signal up' (on the director's machine)"),
         ("there is no group 'director'", "there is no group 'director'"),
     ],
