@@ -29,6 +29,8 @@ class PlainProgress:
         self._began: dict[tuple[str, int], float] = {}
 
     def show(self, progress: Progress) -> None:
+        if progress.state is ProgressState.IN_PROGRESS and " " not in progress.detail:
+            return  # The one-word states of an update are in the debug log.
         key, step = (progress.stage, progress.index), f"{progress.stage}: {progress.subject}"
         match progress.state:
             case ProgressState.NOTE:
@@ -39,10 +41,8 @@ class PlainProgress:
                 text = f"{step}: done ({progress.time - self._began.pop(key, progress.time):.1f} s)"
             case ProgressState.FAILED:
                 text = f"{step}: FAILED: {progress.detail}"
-            case _ if " " in progress.detail:  # The one-word states of an update are in the debug log.
-                text = f"{step}: {progress.detail}"
             case _:
-                return
+                text = f"{step}: {progress.detail}"
         self._write(f"{_clock(int(progress.time))} {text}")
 
 

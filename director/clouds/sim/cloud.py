@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -36,7 +36,7 @@ class SimCloud:
             lambda store: handler(Cpi(store, context, line), *arguments), line, arguments, _cpi_error
         )
 
-    async def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Any:
+    def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Coroutine[Any, Any, Any]:
         line = _new_line(method, context)
 
         def answer(store: Store) -> Any:
@@ -48,7 +48,7 @@ class SimCloud:
             line["vm"] = vm.cid
             return AGENT_MESSAGES[method](Agent(store, vm, line, self._start_latency), *arguments)
 
-        return await self._perform(answer, line, arguments, _agent_error)
+        return self._perform(answer, line, arguments, _agent_error)
 
     async def cpis_for(self, stemcell_formats: Sequence[str]) -> Sequence[str | None]:
         return [None]

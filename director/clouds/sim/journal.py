@@ -13,6 +13,7 @@ note knows that nobody else has changed anything since.
 """
 
 import fcntl
+import mmap
 import os
 import sqlite3
 import struct
@@ -72,6 +73,9 @@ class Journal:
             self._lock = os.open(self._root / "lock", os.O_RDWR | os.O_CREAT, 0o600)
             opened.callback(os.close, self._lock)
             fcntl.flock(self._lock, fcntl.LOCK_EX)
+            if os.fstat(self._lock).st_size < _NOTE.size:
+                self._note(0, _DONE)
+            self._last_note = opened.enter_context(mmap.mmap(self._lock, _NOTE.size, access=mmap.ACCESS_READ))
             self._store: Store = opened.enter_context(closing(Store(self._root / RECORDS_FILE)))
             self._log = opened.enter_context(closing(_Log(self._root / CALLS_FILE)))
             fcntl.flock(self._lock, fcntl.LOCK_UN)
@@ -81,9 +85,9 @@ class Journal:
         store = self._store
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX)
-            note = os.pread(self._lock, _NOTE.size, 0)
+            note = self._last_note[:]
             if note != self._own_note:
-                self._catch_up(*_NOTE.unpack(note or _NOTE.pack(0, _DONE)))
+                self._catch_up(*_NOTE.unpack(note))
             result = work(store)
             if store.changed:
                 self._commit(json_line(line) if line else b"")

@@ -62,7 +62,7 @@ module Rendering
   end
 
   class Server
-    LARGE_GROUP = 10
+    LARGE_GROUP = 30 # Proving a template pure costs about that many renders.
 
     # Keeps the pipes to itself: templates, and the programs that they run, read nothing and print to nowhere.
     def initialize

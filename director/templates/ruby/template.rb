@@ -33,7 +33,7 @@ module Rendering
 
     # The text that every instance gets, or nil if it may differ between them.
     def text_for_all(shared, frozen_inputs)
-      catch(:reads_instance) { render(shared, frozen_inputs, AnyInstance.new) } if lists_instances_purely?
+      catch(:reads_instance) { render(shared, frozen_inputs, AnyInstance.new) } if pure?
     rescue Exception # The render for an instance meets it again, and reports it.
       nil
     end
@@ -68,12 +68,10 @@ module Rendering
       @ruby ||= ERB.new(@source, trim_mode: '-').src.dup.force_encoding(Encoding::UTF_8)
     end
 
-    # The proof is worth its time only for a template that goes through a link's instances.
-    def lists_instances_purely?
-      return false unless @source.b.include?('instances')
-
+    def pure?
       require_relative 'purity'
-      Purity.proven?(ruby)
+      @pure = Purity.proven?(ruby) if @pure.nil?
+      @pure
     end
 
     def describe_syntax(error)
