@@ -48,7 +48,6 @@ def cancellation(task_id: int | None) -> DirectorError:
         Code.TaskCancelled,
         f"task {task_id} was cancelled; the work that was in flight has finished",
         "run the same command again to go on from here",
-        in_bosh=BoshError.CANCELLED.of(task=task_id),
     )
 
 
@@ -127,7 +126,10 @@ class RunningTask:
         """Puts a message into the terms of the CLI that reads it, which for a queued task is `bosh`."""
         if not self._operator.task:
             return str(message)
-        return for_bosh_cli(message) if isinstance(message, str) else error_for_bosh_cli(message)
+        if isinstance(message, str):
+            return for_bosh_cli(message)
+        cancelled = BoshError.CANCELLED.of(task=self.id) if message.code == Code.TaskCancelled else ()
+        return "\n".join([*cancelled, error_for_bosh_cli(message)])
 
     def note(self, text: str) -> None:
         self.report(Progress(self.id, time.time(), ProgressState.NOTE, detail=self.worded(text)))

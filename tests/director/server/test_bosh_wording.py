@@ -5,8 +5,9 @@ import re
 import pytest
 
 from planners.codes import Code
-from tests.support.serving import release_tarball, stemcell_tarball
+from tests.support.serving import release_tarball, stemcell_tarball, task_of
 from tests.support.sim_director import group, manifest
+from tests.support.waiting import eventually
 
 JOBS = {
     "plain": {"templates": {}, "packages": ["lib"]},
@@ -158,6 +159,20 @@ def test_an_errand_runs_nowhere_if_a_vm_for_it_cannot_be_made(admin, sim, deploy
     assert re.match(
         r"CPI error 'Bosh::Clouds::\w+' with message '.*' in 'create_vm' CPI method\n", ended.error["message"]
     )
+
+
+@pytest.mark.slow
+def test_a_task_that_is_cancelled_while_an_agent_works_says_so_first(admin, sim, deploy):
+    deploy(running("web", "check"))
+    sim.configure(latency={"run_errand": 60})
+    task = task_of(admin.post("/deployments/words/errands/check/runs", json={}))
+    eventually(lambda: admin.json("/events", task=task, object_type="errand"))
+
+    admin.delete(f"/task/{task}").raise_for_status()
+    ended = admin.follow(task, "cancelled")
+    sim.configure()
+
+    assert ended.error["message"].startswith(f"Task {task} cancelled\n")
 
 
 def test_a_release_that_an_errand_once_ran_from_can_be_deleted(admin, deploy):
