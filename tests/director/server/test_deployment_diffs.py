@@ -4,9 +4,7 @@ from tests.support.sim_director import JOBS, SimDirector, group, manifest, write
 
 
 def diff_of(director, document):
-    workspace = director._workspace
-    last = workspace.store.revisions.inputs(workspace.store.revisions.in_force("demo"))
-    return deployment_diff(workspace, "demo", last, document, director.configs(), redact=False)
+    return deployment_diff(director._workspace, "demo", (), document, redact=False, redact_configs=False)
 
 
 def test_the_diff_shows_what_latest_has_come_to_mean(tmp_path):

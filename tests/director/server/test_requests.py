@@ -111,7 +111,7 @@ def test_an_upload_that_is_no_tarball_fails_in_its_task(admin):
     assert failed.error["code"] == Code.ReleaseInvalidArchive
 
 
-@pytest.mark.parametrize("route", ["POST /deployments/demo/nothing", "GET /links", "DELETE /info", "PATCH /"])
+@pytest.mark.parametrize("route", ["POST /deployments/demo/nothing", "GET /networks", "DELETE /info", "PATCH /"])
 def test_an_unsupported_route_says_so_in_the_form_of_boshs_errors(admin, route):
     response = admin.request(*route.split())
 
