@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -59,7 +60,7 @@ class WorkingCopy:
         self.is_dirty = False
         self._cipher, self._files, self._documents = cipher, files, documents
         self._long_texts = LongTexts(cipher)
-        self._mentions = Counter(_ips_of([self.record, *self.instances.values(), *self.unassigned_vms.values()]))
+        self._first_holders: list[_Holder] = [self.record, *self.instances.values(), *self.unassigned_vms.values()]
         # What the database has of each thing that has changed since the last flush.
         self._stored_record = self.record
         self._stored_instances: dict[str, Instance | None] = {}
@@ -70,6 +71,11 @@ class WorkingCopy:
         if conceal is not _as_it_is:  # A row refers to documents by their keys, which concealing may change.
             self._stored_instances |= self.instances
             self._stored_unassigned |= self.unassigned_vms
+
+    @cached_property
+    def _mentions(self) -> Counter[str]:
+        """How often the stored records name each address. A run that changes no address never counts them."""
+        return Counter(_ips_of(self._first_holders))
 
     @property
     def state(self) -> DeploymentState:

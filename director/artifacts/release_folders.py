@@ -12,9 +12,9 @@ from director.artifacts.package_folders import PackageFolders, PackageSource
 from director.artifacts.source_files import fingerprint, pack_reproducibly
 from director.artifacts.sources import Source, file_errors
 from planners.codes import Code
-from planners.domain.catalog import JobSpec, Release
+from planners.domain.catalog import SCHEMA_FILE, JobSpec, Release
 from planners.errors import DirectorError, Location
-from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
+from planners.manifests.job_specs import load_job_spec, read_job_spec
 
 
 def build_release(source: Source) -> OpenedRelease:

@@ -14,9 +14,9 @@ from director.artifacts.opened import CompiledFile, OpenedRelease
 from director.artifacts.sources import Source
 from director.system.checksums import ExpectedDigest
 from planners.codes import Code
-from planners.domain.catalog import JobSpec, PackageSpec, Release
+from planners.domain.catalog import SCHEMA_FILE, JobSpec, PackageSpec, Release
 from planners.errors import DirectorError, Location
-from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
+from planners.manifests.job_specs import load_job_spec, read_job_spec
 
 _FIRST_BYTES = 2**20
 _YAML_FILES = {

@@ -12,9 +12,9 @@ from models.blob import Blob
 from planners.adoption.artifacts import fingerprint_of
 from planners.adoption.rows import BoshRows
 from planners.codes import Code
-from planners.domain.catalog import JobSpec
+from planners.domain.catalog import SCHEMA_FILE, JobSpec
 from planners.errors import DirectorError, ProblemCollector
-from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
+from planners.manifests.job_specs import load_job_spec, read_job_spec
 from planners.wording import listed
 
 _MOST_NAMED = 20

@@ -4,12 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from director.operations.history import history
 from director.options import Operator
 from director.pipeline.inputs import Submission
 from director.pipeline.planning import drafting, drafting_revision
 from director.pipeline.proposal import Proposal
-from director.pipeline.redrafting import redrafting
 from director.pipeline.refresh import Refresh
 from director.pipeline.runner import Operation, Result, operating
 from director.updater.report import RunFailedError
@@ -65,6 +63,8 @@ def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
 
 
 def rollback(workspace: Workspace, operator: Operator, deployment: str, number: int | None, request: Request) -> Result:
+    from director.pipeline.redrafting import redrafting
+
     with (
         operating(workspace, operator, deployment, "roll back deployment") as operation,
         redrafting(workspace, deployment, lambda: _revision_to_restore(workspace, deployment, number)) as propose,
@@ -74,6 +74,8 @@ def rollback(workspace: Workspace, operator: Operator, deployment: str, number: 
 
 
 def _revision_to_restore(workspace: Workspace, deployment: str, number: int | None) -> Revision:
+    from director.operations.history import history
+
     if record := workspace.store.deployments.find(deployment):
         refuse_behind_parent(record)
     revision = to_restore(history(workspace, deployment), number, bool(record and record.deleting))

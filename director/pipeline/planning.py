@@ -19,7 +19,6 @@ from director.pipeline.lookups import StoredLookups
 from director.pipeline.observations import observe_for_manifest
 from director.pipeline.owners import owners_of, refuse_inheritance
 from director.pipeline.proposal import Proposal, basis_of
-from director.pipeline.rollback_variables import rotated_since, warning_of
 from director.pipeline.variables import PendingVariables, values_of
 from director.workspace import Workspace
 from models.configs import Config
@@ -153,6 +152,8 @@ class ManifestDraft:
         """Give a rollback the present values of the variables that were rotated since. Returns its warnings."""
         if self.earlier is None or request.verb is not Verb.ROLLBACK or request.restore_variables:
             return []
+        from director.pipeline.rollback_variables import rotated_since, warning_of
+
         rotated = rotated_since(self.workspace.store, *self.earlier)
         self.lookups.pending_variables.settle(_pinned_variables(self.earlier[1]))
         self.lookups.pending_variables.settle(rotated)

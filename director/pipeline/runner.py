@@ -14,7 +14,6 @@ from director.options import Operator
 from director.pipeline.damaged_packages import check_packages
 from director.pipeline.disk_confirmation import confirm_disks, record_replaced_disks
 from director.pipeline.proposal import Proposal, basis_of, stamp_name
-from director.pipeline.redrafting import drafting_state
 from director.pipeline.scan import refuse_missing_disks, with_damage
 from director.tasks.lease import Lease, leased
 from director.tasks.running import RunningTask, running_task
@@ -159,6 +158,8 @@ class Operation:
 
     def carry_out_from_state(self, request: Request, ask: bool = False) -> Result:
         """Carries out a request that is planned from the stored records alone."""
+        from director.pipeline.redrafting import drafting_state
+
         with drafting_state(self.workspace, self.deployment) as propose:
             return self.carry_out(lambda: propose(request), ask)
 

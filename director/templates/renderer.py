@@ -15,10 +15,9 @@ from director.templates.engine import Engine, Failure, Outcome, Template
 from director.templates.erb import ErbEngine, installed_ruby
 from director.templates.failures import explain
 from planners.digests import digest
-from planners.domain.catalog import JobSpec
+from planners.domain.catalog import SCHEMA_FILE, JobSpec
 from planners.domain.rendering import DNS, RenderRequest
 from planners.errors import DirectorError, Problem
-from planners.manifests.job_specs import SCHEMA_FILE
 
 _Language = Literal["erb", "jinja", "plain"]
 

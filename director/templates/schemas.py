@@ -14,9 +14,9 @@ from referencing.exceptions import Unresolvable
 from director.templates.failures import describe_job
 from planners.bosh_errors import BoshError, BoshText
 from planners.codes import Code
+from planners.domain.catalog import SCHEMA_FILE
 from planners.domain.rendering import RenderRequest
 from planners.errors import Problem
-from planners.manifests.job_specs import SCHEMA_FILE
 
 _DRAFT = "https://json-schema.org/draft/2020-12/schema"
 _LONGEST_RULE = 200

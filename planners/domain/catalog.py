@@ -8,6 +8,8 @@ from planners.frozen import frozen
 
 BUILT_IN_STEMCELL_NAME = "built-in"
 
+SCHEMA_FILE = "properties_schema.json"
+
 
 @frozen
 class Stemcell:

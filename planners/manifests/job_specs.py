@@ -14,8 +14,6 @@ from planners.errors import ProblemCollector
 from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section
 
-SCHEMA_FILE = "properties_schema.json"
-
 
 def load_job_spec(source: bytes, name: str) -> Any:
     """Parse a job's `spec` file.

@@ -8,12 +8,11 @@ from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.digests import digest
 from planners.documents.tree import plain
-from planners.domain.catalog import JobSpec, ProvidedLink, Release
+from planners.domain.catalog import SCHEMA_FILE, JobSpec, ProvidedLink, Release
 from planners.domain.desired import Job
 from planners.errors import ProblemCollector, suggest
 from planners.frozen import frozen
 from planners.manifests.error_order import Stages
-from planners.manifests.job_specs import SCHEMA_FILE
 from planners.manifests.link_entries import (
     LinkRequest,
     read_consumes,

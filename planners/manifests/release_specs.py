@@ -11,9 +11,9 @@ from planners.digests import digest
 from planners.documents import read
 from planners.documents.loader import allow_duplicates
 from planners.documents.text import read_bytes
-from planners.domain.catalog import JobSpec, PackageSpec, Release
+from planners.domain.catalog import SCHEMA_FILE, JobSpec, PackageSpec, Release
 from planners.errors import DirectorError, Location, ProblemCollector
-from planners.manifests.job_specs import SCHEMA_FILE, load_job_spec, read_job_spec
+from planners.manifests.job_specs import load_job_spec, read_job_spec
 from planners.manifests.scalars import name_flaw
 from planners.manifests.sections import Section
 from planners.manifests.sources import ReleaseRef
