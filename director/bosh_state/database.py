@@ -1,5 +1,6 @@
 """Reads the tables of a running PostgreSQL database, in one read-only transaction."""
 
+import re
 from collections import defaultdict
 
 from director.bosh_state.schema import Table, wanted_columns
@@ -7,6 +8,7 @@ from models.database import Database
 from planners.codes import Code
 from planners.errors import DirectorError
 
+_UNESCAPED = re.compile(r"\w+://[^@/]*[@/][^?]*@")
 _COLUMNS = """
 SELECT relname, attname FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
 WHERE relkind = 'r' AND attnum > 0 AND NOT attisdropped AND relnamespace = current_schema()::regnamespace
@@ -16,6 +18,9 @@ ORDER BY relname, attnum
 
 def read_database(url: str) -> dict[str, Table]:
     """Returns the tables as they are at one moment. It takes no lock that BOSH would wait for."""
+    if _UNESCAPED.match(url):  # A part of the password would be taken for the host or the name, and be shown.
+        fix = "in the user and the password, write '@' as %40 and '/' as %2F"
+        raise DirectorError(Code.BadUsage, "the URL of BOSH's database has an '@' or a '/' too many", fix)
     name = Database.postgres(url).name
     import psycopg
     from psycopg.sql import SQL, Identifier

@@ -1,5 +1,6 @@
 """Opens what `--from` and `--blobstore` name."""
 
+import re
 from pathlib import Path
 
 from director.artifacts.archives import Tarball
@@ -12,6 +13,7 @@ from planners.codes import Code
 from planners.errors import DirectorError, Location
 
 _DUMP_IN_BACKUP = "bosh-director-artifact-file"
+_MISTYPED_URL = re.compile(r":.*@|password\s*=", re.IGNORECASE)
 
 
 def read_bosh(source: str, scratch: Path) -> BoshRows:
@@ -19,6 +21,9 @@ def read_bosh(source: str, scratch: Path) -> BoshRows:
     scheme, is_url, _ = source.partition("://")
     if is_url and scheme in ("postgres", "postgresql"):
         return read_rows(read_database(source))
+    if _MISTYPED_URL.search(source) and not (is_url and scheme.isalnum()) and not Path(source).exists():
+        cause = "--from is neither a file nor a URL"  # It may hold a password, so it is not quoted.
+        raise DirectorError(Code.BadUsage, cause, "write postgresql://USER:PASSWORD@HOST:PORT/NAME")
     if is_url:
         cause = f"BOSH's database can be read from PostgreSQL, but not from {scheme}://"
         raise DirectorError(Code.NotSupported, cause, "write postgresql://USER:PASSWORD@HOST:PORT/NAME")

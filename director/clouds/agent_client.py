@@ -46,7 +46,8 @@ class AgentClient:
             if is_running(value):
                 value = await self._await_task(value["agent_task_id"], method, what)
         except HandoverNeededError as needed:
-            await needed.hand_over(lambda settings: self.ask("update_settings", settings))
+            patience = min(timeout, connection.options.agent_timeout)
+            await needed.hand_over(lambda name, *sent: self.ask(name, *sent, timeout=None if sent else patience))
             return await self.ask(method, *arguments, timeout=timeout)
         except (AgentError, AgentUnreachableError) as error:
             self._connection.log_call("agent", method, self._context, began, error)

@@ -42,9 +42,9 @@ class AgentError(Exception):
 
 
 class HandoverNeededError(Exception):
-    """An agent must first take this director's credentials. `hand_over` is given a way to send `update_settings`."""
+    """An agent must first take this director's credentials. `hand_over` is given a way to send it messages."""
 
-    def __init__(self, hand_over: Callable[[Callable[[Any], Awaitable[Any]]], Awaitable[None]]) -> None:
+    def __init__(self, hand_over: Callable[[Callable[..., Awaitable[Any]]], Awaitable[None]]) -> None:
         self.hand_over = hand_over
 
 

@@ -4,14 +4,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from director.clouds.cpi.certificate_authority import keep_bosh_ca
+from director.clouds.cpi.handover import REVERSIBLE
 from director.clouds.drivers import traits_of
 from director.clouds.session import cloud_session, for_each
 from director.credentials.certificates import Identity
 from director.endpoints import Addresses
-from director.system.host_port import Address
+from director.system.host_port import Address, is_loopback
 from director.workspace import Workspace
 from models.store import Store
 from planners.codes import Code
@@ -32,6 +32,7 @@ def prepare_for_agents(workspace: Workspace, bosh_config: Any, nats_ca: Path | N
     """
     store = workspace.store
     store.put_setting(_UNCONFIRMED, "true")
+    store.put_setting(REVERSIBLE, "true")
     if nats_ca:
         keep_bosh_ca(store, _read_ca(nats_ca))
     if not traits_of(workspace).uses_nats:
@@ -51,6 +52,11 @@ def prepare_for_agents(workspace: Workspace, bosh_config: Any, nats_ca: Path | N
 def is_unconfirmed(store: Store) -> bool:
     """Whether this is an imported director whose operator has yet to see every agent answer."""
     return _UNCONFIRMED in store.settings(_UNCONFIRMED)
+
+
+def may_go_back(store: Store) -> bool:
+    """Whether this is an imported director that BOSH could still replace, so that a server changes nothing unasked."""
+    return REVERSIBLE in store.settings(REVERSIBLE)
 
 
 def confirm_agents(workspace: Workspace) -> None:
@@ -74,29 +80,38 @@ def confirm_agents(workspace: Workspace) -> None:
             f"resurrection stays off after the import, since it would rebuild {', '.join(silent[:_MOST_NAMED])}{more}",
             "see why they do not answer; mend each with 'director cloud-check', or 'director ignore' it",
         )
+    workspace.store.remove_setting(REVERSIBLE)
     workspace.store.remove_setting(_UNCONFIRMED)
 
 
 def _take_addresses(store: Store, bosh_config: Any) -> None:
     """Stores the addresses that BOSH's agents dial, where the operator has named none.
 
-    BOSH's config has the one at which agents reach its blobstore. NATS is on the same machine.
+    BOSH's config has the one at which agents reach its blobstore, and in `mbus` its own way to NATS. That is the
+    agents' way too, unless it is a loopback address; NATS is then on the blobstore's machine.
     """
     given = store.settings()
     match bosh_config:
         case {"agent": {"env": {"bosh": {"blobstores": [{"provider": "dav", "options": {"endpoint": str(url)}}, *_]}}}}:
-            blobstore = Address.read(urlsplit(url).netloc)
+            blobstore = _address_in(url)
         case _:
             blobstore = None
     if "nats_address" not in given:
-        if blobstore is None:
+        nats = _address_in(str(bosh_config.get("mbus")))
+        if nats is None or is_loopback(nats.host):
+            nats = blobstore and Address(blobstore.host, nats.port if nats else _NATS_PORT)
+        if nats is None:
             cause = "BOSH's settings do not tell at which address its agents reach NATS"
             raise DirectorError(Code.BadUsage, cause, f"give BOSH's own address, as --nats-address HOST:{_NATS_PORT}")
-        store.put_setting("nats_address", str(Address(blobstore.host, _NATS_PORT)))
+        store.put_setting("nats_address", str(nats))
     if "blob_address" not in given:
         host = Addresses.of(store.settings()).nats.host
         is_there = blobstore and blobstore.host == host
         store.put_setting("blob_address", str(blobstore if is_there else Address(host, _BLOBSTORE_PORT)))
+
+
+def _address_in(url: str) -> Address | None:
+    return Address.read(url.partition("://")[2].rpartition("@")[2].partition("/")[0])
 
 
 def _read_ca(file: Path) -> Identity:

@@ -27,6 +27,7 @@ from planners.adoption.refusals import refuse_what_cannot_be_taken
 from planners.adoption.rows import BoshRows
 from planners.adoption.take_over import take_over
 from planners.adoption.variables import versions_in_use
+from planners.adoption.vms import trusted_certs_of
 from planners.codes import Code
 from planners.domain.plan import Plan
 from planners.domain.request import Request
@@ -129,6 +130,9 @@ def _read_settings(
         raise DirectorError(Code.ValidationMissingField, "the settings lack the director's 'name'", fix, at)
     if "local_dns" not in document and any(row["dns_version"] for row in bosh["agent_dns_versions"]):
         cause = "BOSH has sent DNS records to its agents, but the settings lack 'local_dns'"
+        raise DirectorError(Code.ValidationMissingField, cause, fix, at)
+    if "trusted_certs" not in document and any(map(trusted_certs_of, bosh["vms"])):
+        cause = "BOSH has given its VMs certificates to trust, but the settings lack 'trusted_certs'"
         raise DirectorError(Code.ValidationMissingField, cause, fix, at)
     server = document["config_server"] if isinstance(document.get("config_server"), dict) else {}
     if credentials_file or not server.get("url"):

@@ -3,7 +3,7 @@
 import threading
 
 from director.clouds.session import cloud_session
-from director.operations.cut_over import is_unconfirmed
+from director.operations.cut_over import may_go_back
 from director.server.log import log, log_fault
 from director.updater.dns_records import CATCH_UP_SECONDS, RecordSender, lagging_agents, publish
 from director.workspace import Workspace
@@ -28,7 +28,7 @@ class DnsConverger:
 
     def look(self) -> None:
         workspace = self._workspace
-        if workspace.store.dns.ids() == DnsIds() or is_unconfirmed(workspace.store):  # It would hand agents over.
+        if workspace.store.dns.ids() == DnsIds() or may_go_back(workspace.store):  # It would hand agents over.
             return
         publish(workspace)
         errors = {}

@@ -3,6 +3,7 @@
 import threading
 import time
 
+from director.operations.cut_over import may_go_back
 from director.server.log import log, log_fault
 from director.server.queue import TaskQueue
 from director.server.task_types.snapshots import TakeSnapshots
@@ -40,7 +41,7 @@ def queue_due_snapshots(workspace: Workspace, queue: TaskQueue, now: float) -> N
         since = store.settings(_COVERED_UNTIL).get(_COVERED_UNTIL) or store.settle_setting(_COVERED_UNTIL, str(now))
         return any(next_time(job["schedule"], float(since)) <= now for job in settings.scheduled_jobs)
 
-    if not is_due():
+    if not is_due() or may_go_back(store):
         return
     with store.database.writing():
         store.database.lock_writers()

@@ -31,7 +31,6 @@ class Vms:
         networks = read_networks(vm["network_spec_json"] or spec.get("networks") or {})
         for row in self._bosh.where("ip_addresses", "vm_id", vm["id"]) if not networks.settings else ():
             networks.ips[row["network_name"]] = address_of(row["address_str"])
-        trusted = "" if vm["trusted_certs_sha1"] in (None, _NO_CERTIFICATES) else vm["trusted_certs_sha1"]
         return Vm(
             vm["agent_id"],
             self.spec(instance, vm, networks, fill),
@@ -39,7 +38,7 @@ class Vms:
             cid=vm["cid"],
             assigned=networks.assigned,
             created_at=vm["created_at"] or 0,
-            trusted_certs=trusted,
+            trusted_certs=trusted_certs_of(vm),
         )
 
     def spec(self, instance: Row, vm: Row | None, networks: Networks, fill: Fill) -> VmSpec:
@@ -77,6 +76,11 @@ class Vms:
         return dict(merged)
 
 
+def trusted_certs_of(vm: Row) -> str:
+    """Returns the digest of the certificates that BOSH has given a VM to trust, or "" if there are none."""
+    return "" if vm["trusted_certs_sha1"] in (None, _NO_CERTIFICATES) else str(vm["trusted_certs_sha1"])
+
+
 def _has_other_type(vm: Row | None, merged: Mapping[str, Any], extensions: Mapping[str, Any] | None) -> bool:
     """Whether an instance's cloud properties are not those of its VM, but of a newer one that has been deleted."""
     of_type = (vm["cloud_properties_json"] or {}) if vm and extensions is not None else {}
@@ -86,10 +90,11 @@ def _has_other_type(vm: Row | None, merged: Mapping[str, Any], extensions: Mappi
 def orphaned_vm(bosh: BoshRows, row: Row) -> UnassignedVm:
     """Returns a VM that has been swapped out. BOSH keeps neither its agent id nor its stemcell.
 
-    Deleting it takes only the stemcell's API version, so any stemcell with that version stands in.
+    Deleting it takes only the stemcell's API version, so any of its CPI's stemcells with that version stands in.
     """
     alike = (each for each in bosh["stemcells"] if each["api_version"] == row["stemcell_api_version"])
-    stemcell = next(map(stemcell_of, alike), Stemcell(UNKNOWN, UNKNOWN, UNKNOWN))
+    own_first = sorted(alike, key=lambda each: (each["cpi"] or "") != (row["cpi"] or ""))
+    stemcell = next(map(stemcell_of, own_first), Stemcell(UNKNOWN, UNKNOWN, UNKNOWN))
     addresses = bosh.where("ip_addresses", "orphaned_vm_id", row["id"])
     ips = {each["network_name"]: address_of(each["address_str"]) for each in addresses}
     spec = VmSpec(stemcell, {}, {}, {network: {"type": "manual"} for network in ips}, cpi=row["cpi"] or None)

@@ -1,12 +1,17 @@
 """Agents that were started with BOSH's settings and certificates come over to the director that imports BOSH."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 import yaml
 
+from director.clouds.cpi.nats.rpc import AgentRpc
+from director.operations.cut_over import may_go_back
 from director.options import Operator
 from director.server import resurrection
+from planners.errors import DirectorError
 from tests.support.bosh_vms import BoshVms
 from tests.support.command_line import Command
 from tests.support.cpi_clouds import cpi_rig
@@ -61,6 +66,51 @@ def test_the_agents_answer_and_are_updated_and_recreated(tmp_path, agent):
             assert vms.ca.certificate_pem not in (rig.state / "nats/ca.pem").read_text()
             rig.kill_nats_server()
             assert {each.process_state for each in director.instances("simple", ask_agents=True)} == {"running"}
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("agent", ["own", "bosh-agent"])
+def test_an_agent_is_handed_over_once_and_before_its_jobs_stop(tmp_path, agent, monkeypatch):
+    """It is on its bootstrap certificate and has lost a named disk, and all the other VMs are dead."""
+    require_program("ruby")
+    state = require_shared("bosh-states/simple")
+    cloud = json.loads((state / "cloud.json").read_text())
+    living = cloud["vms"][0]["agent_id"]
+    with cpi_rig(tmp_path, agent) as rig, ExitStack() as stack:
+        vms = BoshVms(rig, cloud | {"vms": cloud["vms"][:1]})
+        vms.start(on_bootstrap=[living])
+        (tmp_path / "ca.pem").write_text(vms.ca.private_key_pem + vms.ca.certificate_pem)
+        Command(tmp_path, *rig.flags())(*import_command(state, "--nats-ca", "ca.pem"))
+        store = stack.enter_context(rig.workspace()).store
+        store.bosh_agents.add([(living, True, [{"name": "log", "cid": "disk-gone"}])])
+        by_agent = {
+            each.vm.agent_id: ("simple", each.name, each.vm) for each in store.deployments.get("simple").instances
+        }
+        alive, dead = by_agent.pop(living), by_agent.popitem()[1]
+        one = stack.enter_context(rig.session())
+
+        one.run(one.agent(*alive).wait_until_it_answers(120))
+        with pytest.raises(DirectorError, match=r"did not answer ping: no answer within 0\.2 s"):
+            one.run(one.agent(*dead).ask("sync_dns", "blob", "digest", 99, timeout=0.2))
+        assert may_go_back(store)
+
+        sent, request = [], AgentRpc.request
+        monkeypatch.setattr(AgentRpc, "request", lambda *a, **k: sent.append(a[2]) or request(*a, **k))
+
+        def stop(_):
+            with rig.session() as session:
+                session.run(session.agent(*alive).ask("stop"))
+
+        with ThreadPoolExecutor() as runs:
+            list(runs.map(stop, range(2)))
+
+        assert [method for method in sent if method in ("update_settings", "stop")] == [
+            "update_settings",
+            "stop",
+            "stop",
+        ]
+        assert living not in store.bosh_agents.all()
+        assert not may_go_back(store)
 
 
 def test_resurrection_cannot_be_switched_on_while_an_agent_is_silent(tmp_path):

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import asdict
@@ -14,11 +13,14 @@ from director.clouds.cpi.agent_users import AgentUser, AgentUsers
 from director.clouds.cpi.blobstore.translation import BlobTranslator, Message
 from director.clouds.cpi.certificate_authority import Authority
 from director.clouds.cpi.expected_agents import ExpectedAgents
+from director.clouds.cpi.handover import REVERSIBLE, sole_handover, still_attached
 from director.clouds.cpi.nats.rpc import MOST_MESSAGE_BYTES
 from director.clouds.cpi.nats.session import NatsSession
 from director.system.tls import Credentials
 from director.workspace import Workspace
 from models.bosh_agents import Associations
+from planners.codes import Code
+from planners.errors import DirectorError
 from planners.secrecy import REDACTED
 
 _MOST_PAYLOAD_BYTES = MOST_MESSAGE_BYTES - 1024
@@ -27,7 +29,9 @@ _PREAMBLE = re.compile(r"^Action Failed \w+: (Task \S+ result: )?")
 _UNKNOWN_TO_OLD_AGENTS = ("add_persistent_disk", "remove_persistent_disk")
 """Messages that old agents do not know, since they learn of disks from the CPI."""
 _AFTER_HANDOVER = frozenset({"upload_blob", "prepare", "apply", "update_settings", "fetch_logs", "sync_dns"})
-"""The messages that need this director's blobstore or change an agent's settings. Others leave BOSH's agents alone."""
+"""The messages that need this director's blobstore or change an agent's settings."""
+_CUT_SHORT_BY_HANDOVER = frozenset({"run_script", "drain", "stop", "run_errand"})
+"""The tasks that would be lost if any run handed the agent over meanwhile. Other messages leave BOSH's agents alone."""
 
 
 class RemoteAgents:
@@ -42,9 +46,10 @@ class RemoteAgents:
         self._on_bootstrap: set[str] = set()
         """The agents still on their bootstrap user. No later run needs this: an interrupted VM is never reused."""
         self._workspace = workspace
-        self._handovers: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._handed_over: set[str] = set()
         """The agents of an imported BOSH that this run has sent credentials, whether or not they took them."""
+        self._refusing: set[str] = set()
+        """Those that have answered with an error. Their jobs can be stopped all the same, to replace the VM."""
         self._unfinished: dict[tuple[str, str], Message] = {}
 
     def new_agent_id(self) -> str:
@@ -67,8 +72,10 @@ class RemoteAgents:
 
     async def send(self, agent_id: str, method: str, arguments: Sequence[Any], context: Context) -> Any:
         is_handover = method == "update_settings" and agent_id in self._on_bootstrap
-        if method in _AFTER_HANDOVER and not is_handover and self._bosh_disks(agent_id) is not None:
-            raise HandoverNeededError(partial(self._hand_over, agent_id))
+        is_needed = method in _AFTER_HANDOVER and not is_handover
+        is_due = is_needed or (method in _CUT_SHORT_BY_HANDOVER and agent_id not in self._refusing)
+        if is_due and self._bosh_disks(agent_id) is not None:
+            raise HandoverNeededError(partial(self._hand_over, agent_id, context.deployment, is_needed))
         if method == "upload_blob" and len(arguments[0]["payload"]) > _MOST_PAYLOAD_BYTES:
             return self._translator.hold(agent_id, arguments[0])
         if method == "add_persistent_disk" and arguments[1] is None:
@@ -101,18 +108,27 @@ class RemoteAgents:
             return None
         return self._workspace.store.bosh_agents.disk_associations(agent_id)
 
-    async def _hand_over(self, agent_id: str, update_settings: Callable[[Any], Awaitable[Any]]) -> None:
+    async def _hand_over(
+        self, agent_id: str, deployment: str | None, is_needed: bool, ask: Callable[..., Awaitable[Any]]
+    ) -> None:
         """Gives an agent of BOSH's the credentials that a new one would get. That restarts it, and none of its jobs."""
-        async with self._handovers[agent_id]:
+        store = self._workspace.store
+        async with sole_handover(store, agent_id):
             if (disks := self._bosh_disks(agent_id)) is None:
                 return
+            await ask("ping")  # Otherwise a dead VM would be waited for as long as an agent may take to restart.
+            store.remove_setting(REVERSIBLE)
+            certificates, disks = self._workspace.settings().trusted_certs, still_attached(store, deployment, disks)
             self._on_bootstrap.add(agent_id)
             try:
-                certificates = self._workspace.settings().trusted_certs
-                await update_settings({"trusted_certs": certificates, "disk_associations": disks})
+                await ask("update_settings", {"trusted_certs": certificates, "disk_associations": disks})
+                self._handed_over.add(agent_id)
+            except DirectorError as error:
+                if is_needed or error.code is not Code.RpcRemoteException:
+                    raise
+                self._refusing.add(agent_id)
             finally:
                 self._on_bootstrap.discard(agent_id)
-            self._handed_over.add(agent_id)
 
     def _settings(self, user: AgentUser, credentials: Credentials) -> dict[str, Any]:
         """Builds an agent's `mbus` and `blobstores` settings.
