@@ -74,4 +74,7 @@ def walk(sim, seed, length):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_deploy_does_what_its_plan_said_and_leaves_nothing_to_do(seed, tmp_path):
-    assert walk(SimDirector(tmp_path), seed, length=10) >= 3
+    sim = SimDirector(tmp_path)
+    sim.director.update_settings({"local_dns": {"enabled": bool(seed % 2)}, "dns": {"allow_unresolved_names": True}})
+
+    assert walk(sim, seed, length=10) >= 3
