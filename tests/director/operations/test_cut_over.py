@@ -1,10 +1,13 @@
 """What an import takes from BOSH's config for the agents, and what a server holds back after it."""
 
+import asyncio
+import time
 from contextlib import closing
 
 import pytest
 
 from director import Director
+from director.clouds.cpi.handover import sole_handover
 from director.credentials.certificates import Subject, make_ca
 from director.endpoints import Addresses
 from director.operations.cut_over import confirm_agents
@@ -12,6 +15,7 @@ from director.options import Options
 from director.server.queue import TaskQueue
 from director.server.schedule import queue_due_snapshots
 from director.workspace import Workspace
+from models.processes import this_process
 from planners.adoption.rows import BoshRows
 from planners.adoption.vms import orphaned_vm
 from planners.errors import DirectorError
@@ -64,6 +68,18 @@ def test_scheduled_snapshots_wait_for_the_cut_over(bosh, tmp_path):
         assert [queued_by(DAY), queued_by(3 * DAY)] == [[], []]
         confirm_agents(workspace)
         assert queued_by(3 * DAY) == ["demo"]
+
+
+def test_the_handover_of_a_killed_run_holds_up_no_other(tmp_path):
+    async def hand_over(store):
+        async with asyncio.timeout(60), sole_handover(store, "agent"):
+            return store.settings("handover:")["handover:agent"]
+
+    with closing(Workspace(tmp_path / "state", None, "sim", Options())) as workspace:
+        store, killed = workspace.begin(), this_process().rpartition(" ")[0] + " 0"
+        store.put_setting("handover:agent", f"token {time.time() + DAY} {killed}")
+        assert asyncio.run(hand_over(store)).endswith(this_process())
+        assert store.settings("handover:") == {}
 
 
 def test_an_orphaned_vm_is_deleted_as_one_of_a_stemcell_of_its_own_cpi():
