@@ -199,5 +199,5 @@ def _bad_url() -> DirectorError:
     return DirectorError(
         Code.BadUsage,
         "the database's URL cannot be read",
-        "write postgresql://USER:PASSWORD@HOST:PORT/NAME, or sqlite:///PATH",
+        "write postgresql://USER:PASSWORD@HOST:PORT/NAME, with %40 for '@' and %2F for '/' in it; or sqlite:///PATH",
     )

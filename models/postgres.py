@@ -48,6 +48,8 @@ class PostgresEngine(peewee.PostgresqlDatabase):
 
     def __init__(self, url: str) -> None:
         given = psycopg.conninfo.conninfo_to_dict(url)
+        if "@" in str(given.get("host", ""))[1:] or str(given.get("port", "")).strip("0123456789,"):
+            raise psycopg.ProgrammingError("a part of the password has been taken for the host or the port")
         ambient = {each.keyword.decode(): each.val.decode() for each in psycopg.pq.Conninfo.get_defaults() if each.val}
         deadlines = {name: value for name, value in _DEFAULTS.items() if name not in ambient}
         self._parameters: dict[str, Any] = {**deadlines, **given, "client_encoding": "utf8"}
