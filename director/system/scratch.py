@@ -13,6 +13,8 @@ from director.system.files import remove
 
 _MARK = ".director-scratch"
 """The file that tells a scratch folder from a user's folder of a like name. It is made once the folder is locked."""
+_in_use: set[Path] = set()
+"""This process's scratch folders, all of which a signal must remove."""
 
 
 @contextmanager
@@ -27,12 +29,14 @@ def scratch_folder(parent: Path | None = None, prefix: str = "director-") -> Ite
             if mark.parent.stat().st_uid == os.geteuid():
                 _remove(mark.parent)
     folder = Path(mkdtemp(dir=parent, prefix=prefix))
-    with _held(folder), _removed_at_signals(folder):
+    with _held(folder), _removing_at_signals():
+        _in_use.add(folder)
         try:
             (folder / _MARK).touch()
             yield folder
         finally:
             _remove(folder)
+            _in_use.discard(folder)
 
 
 @contextmanager
@@ -58,12 +62,13 @@ def _remove(folder: Path) -> None:
 
 
 @contextmanager
-def _removed_at_signals(folder: Path) -> Iterator[None]:
-    """Has a signal that would end the process on the spot remove the folder first. Other handlers stay as they are."""
+def _removing_at_signals() -> Iterator[None]:
+    """Has a signal that would end the process on the spot remove its folders first. Other handlers stay as they are."""
 
     def end(number: int, _: object) -> None:
-        with suppress(OSError):
-            _remove(folder)
+        for folder in _in_use.copy():
+            with suppress(OSError):
+                _remove(folder)
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 

@@ -16,6 +16,8 @@ from tests.support.serving import serving
 GROUPS = 10
 IDLE_SECONDS = 30
 """One round of heartbeats."""
+SETTLING_SECONDS = 10
+"""The time for the reload of nats-server with which a deploy ends, which is no part of being idle."""
 SILENCE_SECONDS = 12
 """The silence limit after the restart. It is far below the default, and than the time between two heartbeats."""
 
@@ -50,6 +52,7 @@ def memory_of(processes):
 
 
 def report_idle(rig, server):
+    time.sleep(SETTLING_SECONDS)
     processes = processes_of(rig, server)
     before = sum(map(cpu_of, processes))
     time.sleep(IDLE_SECONDS)

@@ -19,6 +19,8 @@ from planners.errors import DirectorError
 
 _OUTPUTS = ("event", "result", "debug", "cpi")
 _RANGE = re.compile(r"bytes=([0-9]{1,18})-([0-9]{0,18})")
+_OWN_NAMES = re.compile(rb', ?"own": ?\[.*\]}$', re.MULTILINE)
+"""The last key of an event that has BOSH's names, which only our own command line reads."""
 _CHUNK_BYTES = 256 * 1024
 _TYPES = {
     "update_deployment": ("create deployment", "roll back ", "start ", "stop ", "restart ", "recreate "),
@@ -129,7 +131,7 @@ def _in_place_of_log(request: ApiRequest, task: Task, kind: str) -> str:
 
 def _visible_events(request: ApiRequest, task: Task, log: bytes) -> bytes:
     """Filters an event log for this user. It keeps whole lines only, since the last may still be being written."""
-    lines = log[: log.rfind(b"\n") + 1].splitlines(keepends=True)
+    lines = _OWN_NAMES.sub(b"}", log[: log.rfind(b"\n") + 1]).splitlines(keepends=True)
     return b"".join(
         _visible_event(request, task, line) if b'"error"' in line or b'"message"' in line else line for line in lines
     )

@@ -41,6 +41,16 @@ def test_a_signal_leaves_nothing_and_the_next_run_clears_up_after_a_kill(tmp_pat
     assert list(place.iterdir()) == [file]
 
 
+def test_a_signal_leaves_nothing_of_a_backup_that_was_to_be_encrypted(tmp_path):
+    sim = SimDirector(tmp_path)
+    program = ENDED.replace("(file)", "(file, passphrase='long enough, surely')")
+
+    ended = subprocess.run([sys.executable, "-c", program, "backup", sim.state, tmp_path / "b", "15"], cwd=ROOT)
+
+    assert ended.returncode == -signal.SIGTERM
+    assert list(tmp_path.rglob(".backup-*")) == []
+
+
 def test_a_folder_in_use_stays_and_so_does_a_users_own(tmp_path):
     (own := tmp_path / "director-releases").mkdir()
     with scratch_folder(tmp_path) as first, scratch_folder(tmp_path) as second:
