@@ -1,5 +1,7 @@
 """What operators and scripts that are used to BOSH rely on in the server's answers."""
 
+import json
+
 import pytest
 import yaml
 
@@ -99,7 +101,11 @@ def test_progress_names_an_instance_as_bosh_does_and_reads_back_by_index(admin, 
         (["web"], f"web/{first} (0) (canary)"),
         (["web"], f"web/{second} (1)"),
     ]
-    assert [Progress.of_event(0, event).subject for event in updates] == ["web/0 (canary)", "web/1"]
+    stored = map(json.loads, sim.director.task_output(ended.document["id"]))
+    own = [
+        Progress.of_event(0, e) for e in stored if e.get("stage") == "Updating instance" and e["state"] == "finished"
+    ]
+    assert [step.subject for step in own] == ["web/0 (canary)", "web/1"]
 
 
 def test_an_inspected_release_shows_the_digests_of_its_own_manifest(admin):
