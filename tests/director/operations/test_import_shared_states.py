@@ -112,7 +112,7 @@ def test_the_dns_records_and_the_ids_of_links_are_those_of_bosh(adopted, store):
         assert {str(link.id) for link in listing.links} <= {each["id"] for each in deployment["links"]}
 
 
-@pytest.mark.parametrize("name", ["simple-282.0.9", "estate", "troubled"])
+@pytest.mark.parametrize("name", ["simple", "simple-282.0.9", "estate", "troubled"])
 def test_each_deployment_is_changed_recreated_scaled_and_deleted(name, tmp_path):
     """The sim cloud refuses an address that one of its VMs has."""
     sim = adopt(name, tmp_path)
