@@ -57,8 +57,9 @@ def keywords_of(function):
 
 
 def keywords():
-    methods = [method for name, method in vars(Director).items() if not name.startswith("_")]
-    return {call.__qualname__: list(keywords_of(call)) for call in (Director, *methods, plan_deploy, state_after)}
+    calls = {f"Director.{name}": getattr(Director, name) for name in dir(Director) if not name.startswith("_")}
+    calls |= {call.__name__: call for call in (Director, plan_deploy, state_after)}
+    return {name: list(keywords_of(call)) for name, call in calls.items()}
 
 
 def flags(command=root, name="director"):

@@ -13,7 +13,7 @@ from tempfile import mkdtemp
 from director.artifacts.archives import Tarball, write_tarball
 from director.blobs import BlobFolder
 from director.clouds.sim.agent import is_simulated
-from director.pipeline.proposal import REMOVALS
+from director.pipeline.drafted_plan import REMOVALS
 from director.pipeline.restored_orphans import RESTORED_AT
 from director.system.passphrases import decrypt_file, encrypt_file, is_encrypted
 from director.system.scratch import scratch_folder

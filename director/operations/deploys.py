@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from director.options import Operator
+from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.inputs import Submission
 from director.pipeline.planning import drafting, drafting_revision
-from director.pipeline.proposal import Proposal
 from director.pipeline.refresh import Refresh
 from director.pipeline.runner import Operation, Result, operating
 from director.updater.report import RunFailedError
@@ -29,10 +29,10 @@ def deploy(workspace: Workspace, operator: Operator, submission: Submission, req
     ):
         refresh = Refresh(workspace, operation)
 
-        def propose() -> Proposal:
-            return refresh.propose(draft.propose, operation.with_damage(request) if fix else request)
+        def make_plan() -> DraftedPlan:
+            return refresh.make_plan(draft.make_plan, operation.with_damage(request) if fix else request)
 
-        return roll_out(operation, propose, refresh.check)
+        return roll_out(operation, make_plan, refresh.check)
 
 
 def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
@@ -46,20 +46,22 @@ def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
         drafting(workspace, submission, saved.seed, saved.variables) as draft,
     ):
 
-        def propose() -> Proposal:
+        def make_plan() -> DraftedPlan:
             request = saved.request
             if saved.was_cut_short(workspace, submission.deployment):
                 # Some of its damage has been mended.
                 left = replace(request, damage={}) if is_only_drift(request) else operation.with_damage(request)
-                proposal = draft.propose(left)
-                saved.refuse_more(proposal)
+                drafted = draft.make_plan(left)
+                saved.refuse_more(drafted)
             else:
                 saved.refuse_if_deployment_moved(workspace, submission.deployment)
-                proposal = draft.propose(request)
-                saved.refuse_another(proposal)
-            return proposal
+                drafted = draft.make_plan(request)
+                saved.refuse_another(drafted)
+            return drafted
 
-        return roll_out(operation, propose, lambda plan: Refresh(workspace).check_saved(plan, operation.session), False)
+        return roll_out(
+            operation, make_plan, lambda plan: Refresh(workspace).check_saved(plan, operation.session), False
+        )
 
 
 def rollback(workspace: Workspace, operator: Operator, deployment: str, number: int | None, request: Request) -> Result:
@@ -67,10 +69,10 @@ def rollback(workspace: Workspace, operator: Operator, deployment: str, number: 
 
     with (
         operating(workspace, operator, deployment, "roll back deployment") as operation,
-        redrafting(workspace, deployment, lambda: _revision_to_restore(workspace, deployment, number)) as propose,
+        redrafting(workspace, deployment, lambda: _revision_to_restore(workspace, deployment, number)) as make_plan,
     ):
         refresh = Refresh(workspace, operation)
-        return operation.carry_out(lambda: refresh.propose(propose, request), preflight=refresh.check)
+        return operation.carry_out(lambda: refresh.make_plan(make_plan, request), preflight=refresh.check)
 
 
 def _revision_to_restore(workspace: Workspace, deployment: str, number: int | None) -> Revision:
@@ -89,11 +91,11 @@ def _revision_to_restore(workspace: Workspace, deployment: str, number: int | No
 
 
 def roll_out(
-    operation: Operation, propose: Callable[[], Proposal], preflight: Callable[[Plan], None], ask: bool = True
+    operation: Operation, make_plan: Callable[[], DraftedPlan], preflight: Callable[[Plan], None], ask: bool = True
 ) -> Result:
     """Carries out a plan, and after a failure rolls back the deployments that ask for that."""
     try:
-        return operation.carry_out(propose, ask, preflight)
+        return operation.carry_out(make_plan, ask, preflight)
     except RunFailedError as failure:
         if (failed := operation.last_reserved) and failure.code not in (Code.LockLost, Code.StateUnusable):
             for deployment in to_roll_back(failed.root, failure.cut_short):
@@ -117,7 +119,7 @@ def _roll_back_after_failure(operation: Operation, deployment: str, failed: Plan
     refresh, request = Refresh(workspace, operation, unattended=True), rollback_request(failed, deployment)
     try:
         with drafting_revision(workspace, revision) as draft:
-            operation.carry_out(lambda: refresh.propose(draft.propose, request), ask=False)
+            operation.carry_out(lambda: refresh.make_plan(draft.make_plan, request), ask=False)
     except DirectorError as error:
         return f"{subject} was not restored, since the rollback to revision {revision.number} failed too: {error}"
     return f"{subject} was rolled back to revision {revision.number}."

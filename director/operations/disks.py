@@ -6,7 +6,7 @@ from dataclasses import replace
 from director.clouds.base import Context
 from director.operations.instances import rewrite
 from director.options import Operator
-from director.pipeline.proposal import Proposal
+from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.redrafting import drafting_state
 from director.pipeline.runner import Operation, Result, operating
 from director.pipeline.scan import examine
@@ -38,10 +38,10 @@ def attach_disk(
         raise DirectorError(Code.ValidationInvalidValue, cause, "give 'copy', or leave it out")
     with (
         operating(workspace, operator, deployment, f"attach disk {disk_cid} to {target}") as operation,
-        drafting_state(workspace, deployment) as propose_from_state,
+        drafting_state(workspace, deployment) as draft_from_state,
     ):
 
-        def propose() -> Proposal:
+        def make_plan() -> DraftedPlan:
             chosen = select(workspace.store.deployments.get(deployment).instances, target)
             if len(chosen) != 1:
                 cause = f"{target!r} is not one instance"
@@ -52,12 +52,12 @@ def attach_disk(
             request = replace(request, copies_disk_properties=bool(properties), disk_name=name)
             if instance.has_unconfirmed_disk:
                 request = _naming_restored_disk(operation, instance, request)
-            proposal = propose_from_state(request)
-            if all(orphan.disk.cid != disk_cid for orphan in proposal.plan.before.orphaned_disks):
+            drafted = draft_from_state(request)
+            if all(orphan.disk.cid != disk_cid for orphan in drafted.plan.before.orphaned_disks):
                 _check_unrecorded_disk(operation, instance, disk_cid)
-            return proposal
+            return drafted
 
-        return operation.carry_out(propose)
+        return operation.carry_out(make_plan)
 
 
 def _check_unrecorded_disk(operation: Operation, instance: Instance, cid: str) -> None:

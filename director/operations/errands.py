@@ -100,8 +100,8 @@ def _is_unchanged(operation: Operation, runs: Sequence[ErrandRun]) -> bool:
         if not run.needs_vms:
             return run.instances_among(stored.instances)
         request = Request(Verb.BEGIN_ERRAND, run.group)
-        with drafting_in_force(workspace, deployment) as propose:
-            return run.instances_among(state_after(propose(request).plan).deployments[deployment].instances)
+        with drafting_in_force(workspace, deployment) as make_plan:
+            return run.instances_among(state_after(make_plan(request).plan).deployments[deployment].instances)
 
     last = stored.record.errand_successes.get(runs[0].job)
     return last is not None and last == configuration_of(i for run in runs for i in would_run_on(run))
@@ -125,8 +125,8 @@ def _run_in_group(operation: Operation, name: str, run: ErrandRun, keep_alive: b
     try:
         if run.needs_vms:
             request = Request(Verb.BEGIN_ERRAND, run.group, keep_alive=keep_alive)
-            with drafting_in_force(workspace, deployment) as propose:
-                operation.carry_out(lambda: propose(request), ask=False)
+            with drafting_in_force(workspace, deployment) as make_plan:
+                operation.carry_out(lambda: make_plan(request), ask=False)
         instances = run.instances_among(workspace.store.deployments.get(deployment).instances)
         redact = Redactor(workspace.store, workspace.store.deployments.root(deployment), only_credentials=True)
         return operation.session.run(for_each(instances, lambda each: _run_on(operation, each, name, run.job, redact)))

@@ -15,8 +15,8 @@ from director.clouds.sim.agent import is_simulated
 from director.clouds.stemcells import available_stemcells, stand_in
 from director.options import Operator
 from director.pipeline.damaged_packages import forget_damaged_packages
+from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.planning import drafting_revision
-from director.pipeline.proposal import Proposal
 from director.pipeline.runner import Operation, operating
 from director.progress import BoshStep
 from director.system.scratch import scratch_folder
@@ -106,13 +106,13 @@ def _compiled(
         packages: Sequence[PackageRef] = ()
         with drafting_revision(workspace, revision) as draft:
 
-            def propose() -> Proposal:
+            def make_plan() -> DraftedPlan:
                 nonlocal packages
-                proposal, packages = draft.propose_export(export)
-                return proposal
+                drafted, packages = draft.draft_export(export)
+                return drafted
 
             operation.task.bosh_steps_done(PREPARING[-1])
-            operation.carry_out(propose, ask=False)
+            operation.carry_out(make_plan, ask=False)
         yield export, lambda file: _write(operation, export, packages, file)
         task = operation.task
         workspace.store.events.add([task.event("export", "release", str(export.release), deployment=deployment)])

@@ -175,7 +175,7 @@ def _with_plan(staged: Workspace, deployment: ImportedDeployment) -> ImportedDep
     submission = Submission.of_text(revisions.inputs(revision).manifest, f"the manifest of {deployment.name!r}", {})
     try:
         with drafting(staged, submission) as draft:
-            return replace(deployment, plan=draft.propose(Request()).plan)
+            return replace(deployment, plan=draft.make_plan(Request()).plan)
     except DirectorError as error:
         return replace(deployment, error=error)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from director.clouds.session import cloud_session
 from director.options import Operator
-from director.pipeline.proposal import Proposal, Propose
+from director.pipeline.drafted_plan import DraftedPlan, MakePlan
 from director.pipeline.redrafting import redrafting
 from director.pipeline.refresh import Refresh
 from director.pipeline.runner import Operation, Result, operating
@@ -26,14 +26,14 @@ def change_state(
     """Starts, stops, restarts or recreates the request's target. With `fix` it also mends the target's damage."""
     with (
         operating(workspace, operator, deployment, f"{request.verb} {request.target or 'deployment'}") as operation,
-        drafting_in_force(workspace, deployment, request.converge) as propose,
+        drafting_in_force(workspace, deployment, request.converge) as make_plan,
     ):
         refresh = Refresh(workspace, operation)
 
-        def proposal() -> Proposal:
-            return refresh.propose(propose, operation.with_damage(request) if fix else request)
+        def drafted() -> DraftedPlan:
+            return refresh.make_plan(make_plan, operation.with_damage(request) if fix else request)
 
-        return operation.carry_out(proposal, preflight=refresh.check)
+        return operation.carry_out(drafted, preflight=refresh.check)
 
 
 def plan_state_change(workspace: Workspace, deployment: str, request: Request, fix: bool = False) -> Plan:
@@ -41,11 +41,11 @@ def plan_state_change(workspace: Workspace, deployment: str, request: Request, f
     if fix:
         with cloud_session(workspace) as session:
             request = with_damage(workspace, session, deployment, request)
-    with drafting_in_force(workspace, deployment, request.converge) as propose:
-        return Refresh(workspace).propose(propose, request).plan
+    with drafting_in_force(workspace, deployment, request.converge) as make_plan:
+        return Refresh(workspace).make_plan(make_plan, request).plan
 
 
-def drafting_in_force(workspace: Workspace, deployment: str, converge: bool = True) -> AbstractContextManager[Propose]:
+def drafting_in_force(workspace: Workspace, deployment: str, converge: bool = True) -> AbstractContextManager[MakePlan]:
     """Plans the manifest in force, or without `converge` the records. A deployment that is being deleted has none."""
 
     def choose() -> Revision | None:

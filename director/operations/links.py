@@ -32,7 +32,7 @@ def listing_of(workspace: Workspace, deployment: str) -> LinkListing:
     if not (record.succeeded and (revision := store.revisions.in_force(deployment))):
         return LinkListing()
     with drafting_revision(workspace, revision) as draft:
-        source = draft.propose(Request(Verb.START)).plan.root.source
+        source = draft.make_plan(Request(Verb.START)).plan.root.source
     assert source is not None
     with store.database.writing():
         store.link_listings.lock()

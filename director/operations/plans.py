@@ -25,14 +25,14 @@ def plan(
         if refresh or fix:
             from director.pipeline.refresh import Refresh
 
-            proposal = Refresh(workspace).propose(draft.propose, request)
+            drafted = Refresh(workspace).make_plan(draft.make_plan, request)
         else:
-            proposal = draft.propose(request)
+            drafted = draft.make_plan(request)
         if out and (rotations := draft.lookups.pending_variables.rotations) and rotations.has_changes:
             cause = "this plan adds a CA below one that is being rotated, so it cannot be saved"
             raise DirectorError(Code.RotationBlocked, cause, "deploy it directly, or finish the rotation first")
         if out:
             from director.pipeline.saved_plans import write_plan
 
-            write_plan(out, workspace, draft, proposal)
-        return proposal.plan
+            write_plan(out, workspace, draft, drafted)
+        return drafted.plan

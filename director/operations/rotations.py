@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from director.operations.deploys import roll_out
 from director.options import Operator
+from director.pipeline.drafted_plan import MakePlan
 from director.pipeline.planned_rotations import Advance, how_to_resume
-from director.pipeline.proposal import Propose
 from director.pipeline.redrafting import redrafting
 from director.pipeline.refresh import Refresh
 from director.pipeline.rotation_start import choose_rotation, refuse_failed_deploy
@@ -76,8 +76,8 @@ def plan_rotation(
     if not step.behind:
         return None
     root = _to_roll_out(workspace, survey, step, [])[0]
-    with _drafting(workspace, root, Advance(seen, step.rotation, survey.deployments)) as propose:
-        return Refresh(workspace).propose(propose, request).plan
+    with _drafting(workspace, root, Advance(seen, step.rotation, survey.deployments)) as make_plan:
+        return Refresh(workspace).make_plan(make_plan, request).plan
 
 
 def _to_roll_out(workspace: Workspace, survey: Survey, step: RotationStep, tried: list[RotationStep]) -> list[str]:
@@ -99,13 +99,13 @@ def _roll_out(workspace: Workspace, operator: Operator, root: str, request: Requ
     phase = "" if rotation.phase is Phase.REPLACE else f" ({'abort' if rotation.is_aborted else rotation.phase})"
     with (
         operating(workspace, operator, root, f"rotate {rotation.name}{phase}") as operation,
-        _drafting(workspace, root, advance) as propose,
+        _drafting(workspace, root, advance) as make_plan,
     ):
         refresh = Refresh(workspace, operation)
-        return roll_out(operation, lambda: refresh.propose(propose, request), refresh.check)
+        return roll_out(operation, lambda: refresh.make_plan(make_plan, request), refresh.check)
 
 
-def _drafting(workspace: Workspace, root: str, advance: Advance) -> AbstractContextManager[Propose]:
+def _drafting(workspace: Workspace, root: str, advance: Advance) -> AbstractContextManager[MakePlan]:
     """Plans the revision in force, with its variables in the rotation's phase."""
     return redrafting(workspace, root, lambda: refuse_failed_deploy(workspace, root), advance)
 

@@ -11,7 +11,7 @@ from director.clouds.drivers import traits_of
 from director.clouds.session import for_each
 from director.operations.instances import rewrite
 from director.options import Operator
-from director.pipeline.proposal import Proposal
+from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.redrafting import drafting_state
 from director.pipeline.runner import Operation, Result, operating
 from director.updater.snapshots import Snapshotter
@@ -220,14 +220,14 @@ def restore_snapshot(
         )
     with (
         operating(workspace, operator, deployment, f"restore snapshot {cid}") as operation,
-        drafting_state(workspace, deployment) as propose_from_state,
+        drafting_state(workspace, deployment) as draft_from_state,
     ):
 
-        def propose(disk_cid: str) -> Proposal:
+        def make_plan(disk_cid: str) -> DraftedPlan:
             instance = _instance_for(workspace, deployment, held, target)
             request = Request(Verb.REPAIR, f"{instance.group}/{instance.id}", converge=False)
             name = disk_name or name_to_restore_as(instance, snapshot)
-            return propose_from_state(replace(request, attach={instance.id: disk_cid}, disk_name=name))
+            return draft_from_state(replace(request, attach={instance.id: disk_cid}, disk_name=name))
 
         # The operator is shown the plan before the disk is made, so the snapshot's id stands for that disk.
         doubts = operation.confirm_disks()
@@ -235,10 +235,10 @@ def restore_snapshot(
         unfinished = next((d.cid for d in instance.disks if instance.old_disks and d.id.startswith(snapshot.id)), None)
         if instance.has_unconfirmed_disk:
             raise unconfirmed_disk(deployment, instance, doubts.get(instance.id))
-        if not operator.confirm(propose(unfinished or cid).plan):
+        if not operator.confirm(make_plan(unfinished or cid).plan):
             raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
         disk_cid = unfinished or _new_orphan_from(operation, snapshot, instance)
-        return operation.carry_out(lambda: propose(disk_cid), ask=False)
+        return operation.carry_out(lambda: make_plan(disk_cid), ask=False)
 
 
 def _instance_for(workspace: Workspace, deployment: str, held: HeldSnapshot, target: str | None) -> Instance:

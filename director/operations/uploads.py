@@ -12,7 +12,7 @@ from director.clouds.session import cloud_session
 from director.clouds.stemcells import note_takers, put_copy, stemcell_copies
 from director.options import Operator
 from director.pipeline.damaged_packages import forget_damaged_packages
-from director.pipeline.proposal import REMOVALS
+from director.pipeline.drafted_plan import REMOVALS
 from director.pipeline.releases import Copied, Incoming
 from director.progress import BoshStep
 from director.tasks import bosh_steps

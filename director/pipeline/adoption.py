@@ -178,7 +178,7 @@ class StateFiller:
             return
         try:
             with drafting_revision(self.workspace, revision) as draft:
-                plan = draft.propose(_AS_IT_STANDS).plan
+                plan = draft.make_plan(_AS_IT_STANDS).plan
                 renderer.files.update(draft.lookups.renderer.files)
         except DirectorError as error:
             if not deployment.last.is_overtaken or any(each.code is Code.NotSupported for each in error.problems):

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from uuid import uuid4
 
-from director.pipeline.proposal import REMOVALS
+from director.pipeline.drafted_plan import REMOVALS
 from director.tasks.running import RunningTask
 from director.workspace import Workspace
 from models.database import ConflictError

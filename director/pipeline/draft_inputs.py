@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from director.pipeline.configs import CLOUD, DEFAULT
+from director.pipeline.drafted_plan import StoreInputs
 from director.pipeline.inputs import Submission
 from director.pipeline.lookups import StoredLookups
-from director.pipeline.proposal import StoreInputs
 from director.pipeline.variables import values_of
 from director.workspace import Workspace
 from models.configs import Config

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from director.credentials.outside_store import OutsideStore
+from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.outside_variables import OutsideVariables, pinned
-from director.pipeline.proposal import Proposal
 from director.tasks.running import RunningTask
 from director.templates.renderer import TemplateRenderer
 from models.database import ConflictError
@@ -82,11 +82,13 @@ class Pinning:
         }
         return replace(inputs, pins=pins, given=conceal(inputs.given) if inputs.parent else inputs.given)
 
-    def proposal(self, proposal: Proposal, stored: State, plan_again: Callable[[], Proposal] | None = None) -> Proposal:
-        """Adds to a proposal what it takes to store it with pins. `plan_again` makes it anew from its manifest."""
+    def with_pins(
+        self, drafted: DraftedPlan, stored: State, plan_again: Callable[[], DraftedPlan] | None = None
+    ) -> DraftedPlan:
+        """Adds to a plan what it takes to store it with pins. `plan_again` makes it anew from its manifest."""
         if plan_again is None:  # Such a plan has no variables, and takes over what the records have.
             self._taken_over |= versions_in([as_stored for _, as_stored in self._as_stored.values()])
-        plan, conceal = proposal.plan, self._rewriter(self._concealer())
+        plan, conceal = drafted.plan, self._rewriter(self._concealer())
         self._outside.refuse_lost(left := _pins_to_apply(plan))
         if left:
             cause = f"a property has a text such as {min(left).pin()}, which is how the director notes a version"
@@ -96,11 +98,11 @@ class Pinning:
         if plan.request.deploys and (names := self.variables.to_copy()):
             warning = f"these variables move to the config server, with their values: {listed(names, _MOST_NAMES)}"
             plan = replace(plan, warnings=(*plan.warnings, warning))
-        ready = replace(proposal, plan=plan, stored=stored, conceal=conceal)
+        ready = replace(drafted, plan=plan, stored=stored, conceal=conceal)
 
-        def complete(task: RunningTask) -> Proposal:
+        def complete(task: RunningTask) -> DraftedPlan:
             if not (plan_again and plan.request.deploys and self.variables.has_unwritten):
-                _render_unstored(plan, stored, conceal, proposal.renderer)
+                _render_unstored(plan, stored, conceal, drafted.renderer)
                 if plan.request.verb is Verb.DEPLOY:
                     self.variables.record_events(task.event)
                 return ready

@@ -1,4 +1,4 @@
-"""Turns a manifest into a proposal: a plan, with what must be stored if it is accepted. Drafting writes nothing."""
+"""Turns a manifest into a plan, with what must be stored if it is accepted. Drafting writes nothing."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -14,11 +14,11 @@ from director.credentials.store import outside_store, place_of_variables
 from director.pipeline.config_changes import cloud_config_changes
 from director.pipeline.configs import as_documents, configs_in_force
 from director.pipeline.draft_inputs import DraftInputs
+from director.pipeline.drafted_plan import DraftedPlan, basis_of
 from director.pipeline.inputs import Submission
 from director.pipeline.lookups import StoredLookups
 from director.pipeline.observations import observe_for_manifest
 from director.pipeline.owners import owners_of, refuse_inheritance
-from director.pipeline.proposal import Proposal, basis_of
 from director.pipeline.variables import PendingVariables, values_of
 from director.workspace import Workspace
 from models.configs import Config
@@ -59,7 +59,7 @@ class ManifestDraft:
         self._inputs = DraftInputs(self.workspace, self.submission, self.lookups, self.seed)
         self._place_of_variables = place_of_variables(self.workspace.store)
 
-    def propose(self, request: Request) -> Proposal:
+    def make_plan(self, request: Request) -> DraftedPlan:
         workspace, submission = self.workspace, self.submission
         if place_of_variables(workspace.store) != self._place_of_variables:
             cause = "the settings have changed where variables are kept since the plan was made; nothing was changed"
@@ -108,10 +108,10 @@ class ManifestDraft:
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
         copy_inputs = partial(self._inputs.copy, teams=teams) if request.deploys else self._inputs.note_children
         incoming = [release.opened for release in self.lookups.incoming.values()]
-        proposal = Proposal(plan, basis, self.lookups.renderer, partial(copy_inputs, plan, configs), incoming)
-        return pinning.proposal(proposal, snapshot.state, partial(self.propose, request)) if pinning else proposal
+        drafted = DraftedPlan(plan, basis, self.lookups.renderer, partial(copy_inputs, plan, configs), incoming)
+        return pinning.with_pins(drafted, snapshot.state, partial(self.make_plan, request)) if pinning else drafted
 
-    def propose_export(self, export: Export) -> tuple[Proposal, tuple[PackageRef, ...]]:
+    def draft_export(self, export: Export) -> tuple[DraftedPlan, tuple[PackageRef, ...]]:
         """Plans the compilation that an export of the earlier revision needs, and also returns its packages."""
         workspace, submission, request = self.workspace, self.submission, Request(Verb.EXPORT, converge=False)
         assert self.earlier is not None
@@ -125,8 +125,8 @@ class ManifestDraft:
         plan, packages = plan_export(export, self.deployment, submission.document, submission.given, context)
         refuse_missing_stemcells(workspace, plan)
         basis = basis_of(workspace, plan, snapshot.stamps, stored_configs)
-        proposal, pinning = Proposal(plan, basis, self.lookups.renderer), self.lookups.pinning
-        return pinning.proposal(proposal, snapshot.state) if pinning else proposal, packages
+        drafted, pinning = DraftedPlan(plan, basis, self.lookups.renderer), self.lookups.pinning
+        return pinning.with_pins(drafted, snapshot.state) if pinning else drafted, packages
 
     def _is_likely_to_render_erb(self, stored: DeploymentState | None) -> bool:
         """Whether the deployment has ERB templates, and its manifest has been edited."""
@@ -185,7 +185,7 @@ class ManifestDraft:
 
     def _plan_other(self, revision: Revision, inputs: Inputs) -> Plan:
         with _drafting_inputs(self.workspace, revision, inputs, self.seed) as draft:
-            return draft.propose(Request()).plan
+            return draft.make_plan(Request()).plan
 
 
 @contextmanager

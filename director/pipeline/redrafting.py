@@ -6,10 +6,10 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from director.clouds.stemcells import refuse_missing_stemcells
+from director.pipeline.drafted_plan import DraftedPlan, MakePlan, basis_of
 from director.pipeline.lookups import stored_job_archive
 from director.pipeline.observations import observe
 from director.pipeline.planning import drafting_revision, pinning_of
-from director.pipeline.proposal import Proposal, Propose, basis_of
 from director.templates.renderer import TemplateRenderer
 from director.workspace import Workspace
 from models.deployments import not_found
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def drafting_state(workspace: Workspace, deployment: str) -> Iterator[Propose]:
+def drafting_state(workspace: Workspace, deployment: str) -> Iterator[MakePlan]:
     """Yields a function that plans from the stored records alone."""
 
-    def propose(request: Request) -> Proposal:
+    def make_plan(request: Request) -> DraftedPlan:
         snapshot = workspace.store.deployments.snapshot(deployment)
         if deployment not in snapshot.state.deployments:
             raise not_found(deployment, snapshot.state.deployments)
@@ -47,17 +47,17 @@ def drafting_state(workspace: Workspace, deployment: str) -> Iterator[Propose]:
             plan = without_stale_starts(workspace.store, plan, lambda r: planner(deployment, state, r, observations))
         refuse_missing_stemcells(workspace, plan)
         basis = basis_of(workspace, plan, snapshot.stamps, workspace.store.configs.current())
-        proposal = Proposal(plan, basis, renderer)
-        return pinning.proposal(proposal, snapshot.state) if pinning else proposal
+        drafted = DraftedPlan(plan, basis, renderer)
+        return pinning.with_pins(drafted, snapshot.state) if pinning else drafted
 
     with TemplateRenderer(partial(stored_job_archive, workspace)) as renderer:
-        yield propose
+        yield make_plan
 
 
 @contextmanager
 def redrafting(
     workspace: Workspace, deployment: str, choose: Callable[[], Revision | None], advance: "Advance | None" = None
-) -> Iterator[Propose]:
+) -> Iterator[MakePlan]:
     """Yields a function that plans the revision which `choose` returns, or the stored records if it returns None.
 
     A revision that is chosen again keeps its draft, so that new instances keep their ids and nobody is asked twice.
@@ -65,11 +65,11 @@ def redrafting(
     with ExitStack() as stack:
 
         @cache
-        def draft_of(revision: Revision | None) -> Propose:
+        def draft_of(revision: Revision | None) -> MakePlan:
             if revision is None:
                 return stack.enter_context(drafting_state(workspace, deployment))
             draft = stack.enter_context(drafting_revision(workspace, revision))
             draft.advance = advance
-            return draft.propose
+            return draft.make_plan
 
         yield lambda request: draft_of(choose())(request)

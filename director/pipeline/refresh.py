@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from director.clouds.session import Session, cloud_session, for_each
-from director.pipeline.proposal import Proposal, Propose
+from director.pipeline.drafted_plan import DraftedPlan, MakePlan
 from director.pipeline.runner import Operation
 from director.pipeline.scan import agent_state
 from director.workspace import Workspace
@@ -22,20 +22,20 @@ class Refresh:
         self._queued = operation if operation and (unattended or operation.operator.task is not None) else None
         self._reported: dict[str, str | None] = {}
 
-    def propose(self, propose: Propose, request: Request) -> Proposal:
+    def make_plan(self, make_plan: MakePlan, request: Request) -> DraftedPlan:
         """Plans from the records, and plans again only if an agent contradicts them.
 
         So a bad manifest is refused before any agent is waited for, and no VM is asked that is to go anyway.
         """
         self._reported = {}
-        proposal = propose(request)
-        while drift := drift_of(proposal.plan, self._ask(proposal.plan)):
+        drafted = make_plan(request)
+        while drift := drift_of(drafted.plan, self._ask(drafted.plan)):
             request = with_drift(request, drift)
-            proposal = propose(request)
-        return replace(proposal, plan=warn_of_silent(proposal.plan, self._reported))
+            drafted = make_plan(request)
+        return replace(drafted, plan=warn_of_silent(drafted.plan, self._reported))
 
     def check(self, plan: Plan) -> None:
-        """Refuses the plan that was last proposed if it needs an agent that did not answer."""
+        """Refuses the plan that was last made if it needs an agent that did not answer."""
         refuse_silent(plan, self._reported)
 
     def check_saved(self, plan: Plan, session: Session) -> None:

@@ -13,7 +13,7 @@ from director.clouds.session import Session, cloud_session
 from director.options import Operator
 from director.pipeline.damaged_packages import check_packages
 from director.pipeline.disk_confirmation import confirm_disks, record_replaced_disks
-from director.pipeline.proposal import Proposal, basis_of, stamp_name
+from director.pipeline.drafted_plan import DraftedPlan, basis_of, stamp_name
 from director.pipeline.scan import refuse_missing_disks, with_damage
 from director.tasks.lease import Lease, leased
 from director.tasks.running import RunningTask, running_task
@@ -107,11 +107,14 @@ class Operation:
         return with_damage(self.workspace, self.session, self.deployment, request)
 
     def carry_out(
-        self, propose: Callable[[], Proposal], ask: bool = True, preflight: Callable[[Plan], None] = lambda plan: None
+        self,
+        make_plan: Callable[[], DraftedPlan],
+        ask: bool = True,
+        preflight: Callable[[Plan], None] = lambda plan: None,
     ) -> Result:
         """Plans, asks, takes the lock and applies the plan. It then raises the errors of what the plan had to leave.
 
-        If another run gets in between the plan and its reservation, `propose` is called again, so it must itself read
+        If another run gets in between the plan and its reservation, `make_plan` is called again, so it must itself read
         everything that the plan depends on. The operator is asked again only if the new plan differs. `preflight` may
         refuse a confirmed plan before anything changes.
         """
@@ -120,10 +123,10 @@ class Operation:
         agreed: Plan | None = None
         for remaining in reversed(range(_MOST_PLANS)):
             version = self._version()
-            proposal = propose()
-            plan = proposal.plan
+            drafted = make_plan()
+            plan = drafted.plan
             refuse_unconfirmed_disks(plan, doubts)
-            self._refuse_vm_releases(proposal)
+            self._refuse_vm_releases(drafted)
             if ask and (agreed is None or fingerprint(agreed) != fingerprint(plan)) and not self.operator.confirm(plan):
                 raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
             agreed = plan
@@ -132,16 +135,16 @@ class Operation:
             try:
                 if self._version() != version:
                     raise ConflictError.about(stamp_name(self.deployment))
-                self._refuse_if_moved(proposal)
-                self._refuse_if_links_moved(proposal)
+                self._refuse_if_moved(drafted)
+                self._refuse_if_links_moved(drafted)
                 self._refuse_if_orphans_moved(plan)
                 preflight(plan)
                 check_packages(self.workspace, plan, self.task)
                 self.session.run(refuse_missing_disks(self.session, plan))
-                if proposal.complete:
-                    proposal = proposal.complete(self.task)
-                    plan = replace(proposal.plan, warnings=plan.warnings)
-                self._apply(proposal)
+                if drafted.complete:
+                    drafted = drafted.complete(self.task)
+                    plan = replace(drafted.plan, warnings=plan.warnings)
+                self._apply(drafted)
             except (ConflictError, AddressTakenError) as conflict:
                 if not remaining:
                     raise
@@ -160,8 +163,8 @@ class Operation:
         """Carries out a request that is planned from the stored records alone."""
         from director.pipeline.redrafting import drafting_state
 
-        with drafting_state(self.workspace, self.deployment) as propose:
-            return self.carry_out(lambda: propose(request), ask)
+        with drafting_state(self.workspace, self.deployment) as make_plan:
+            return self.carry_out(lambda: make_plan(request), ask)
 
     @cached_property
     def _lease(self) -> Lease:
@@ -175,22 +178,22 @@ class Operation:
             (r.number for r in store.revisions.of(self.deployment)), default=0
         )
 
-    def _refuse_vm_releases(self, proposal: Proposal) -> None:
+    def _refuse_vm_releases(self, drafted: DraftedPlan) -> None:
         if traits_of(self.workspace).shares_host_system:
             from director.pipeline.vm_releases import refuse_vm_releases
 
-            refuse_vm_releases(self.workspace, proposal.plan, proposal.incoming)
+            refuse_vm_releases(self.workspace, drafted.plan, drafted.incoming)
 
-    def _refuse_if_moved(self, proposal: Proposal) -> None:
+    def _refuse_if_moved(self, drafted: DraftedPlan) -> None:
         store = self.workspace.store
-        stamps = store.deployments.stamps([part.deployment for part in proposal.plan.root.walk()])
-        for what, now in basis_of(self.workspace, proposal.plan, stamps, store.configs.current()).items():
-            if now != proposal.basis[what]:
+        stamps = store.deployments.stamps([part.deployment for part in drafted.plan.root.walk()])
+        for what, now in basis_of(self.workspace, drafted.plan, stamps, store.configs.current()).items():
+            if now != drafted.basis[what]:
                 raise ConflictError.about(what)
 
-    def _refuse_if_links_moved(self, proposal: Proposal) -> None:
+    def _refuse_if_links_moved(self, drafted: DraftedPlan) -> None:
         """Raises a conflict if another deployment no longer shares the links that the plan read from it."""
-        plan, before = proposal.plan, proposal.before
+        plan, before = drafted.plan, drafted.before
         providers = {name for part in plan.root.walk() if part.source for name in part.source.links}
         for name in providers.intersection(before.deployments):
             record = self.workspace.store.deployments.find(name)
@@ -205,30 +208,30 @@ class Operation:
             if disk.id in taken and disk.id not in left:
                 raise ConflictError.about(f"the orphaned disk {disk.cid}")
 
-    def _apply(self, proposal: Proposal) -> None:
-        plan, session = proposal.plan, self.session
+    def _apply(self, drafted: DraftedPlan) -> None:
+        plan, session = drafted.plan, self.session
         self.task.raise_if_cancelled()
         if any(needed_stemcells(plan)):
             session.run(session.cloud.prepare_for_vms())
         with self._listening_for_signals(plan):
-            group_commit = GroupCommit(self._reserve(proposal))
+            group_commit = GroupCommit(self._reserve(drafted))
             self.last_reserved = plan
             session.run(
-                PlanExecutor(Rollout(plan, self.workspace, session, self.task, group_commit, proposal.renderer)).run()
+                PlanExecutor(Rollout(plan, self.workspace, session, self.task, group_commit, drafted.renderer)).run()
             )
         self.task.result = f"/deployments/{self.deployment}"
 
-    def _reserve(self, proposal: Proposal) -> UnitOfWork:
+    def _reserve(self, drafted: DraftedPlan) -> UnitOfWork:
         """Stores the revision, its inputs, every address and the intent for every instance, in one transaction."""
-        store, plan = self.workspace.store, proposal.plan
-        stored = {part.deployment: proposal.before.deployments.get(part.deployment) for part in plan.root.walk()}
+        store, plan = self.workspace.store, drafted.plan
+        stored = {part.deployment: drafted.before.deployments.get(part.deployment) for part in plan.root.walk()}
         unit_of_work = UnitOfWork(
-            store.database, store.cipher, stored, proposal.renderer.files, self.lock().renew, proposal.conceal
+            store.database, store.cipher, stored, drafted.renderer.files, self.lock().renew, drafted.conceal
         )
-        store_inputs = proposal.copy_inputs()
+        store_inputs = drafted.copy_inputs()
         # The lock keeps out the deletion of a release or stemcell that this plan uses.
         unit_of_work.in_transaction(store.database.lock_writers)
-        unit_of_work.in_transaction(lambda: self._refuse_if_moved(proposal))
+        unit_of_work.in_transaction(lambda: self._refuse_if_moved(drafted))
         unit_of_work.in_transaction(lambda: store_inputs(self.task.id))
         if dns_ids := plan.dns_ids:
             unit_of_work.in_transaction(lambda: store.dns.claim_ids(plan.before.dns_ids, dns_ids))

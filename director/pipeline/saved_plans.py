@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from director.pipeline.configs import configs_in_force
+from director.pipeline.drafted_plan import DraftedPlan, stamp_name
 from director.pipeline.inputs import Submission
 from director.pipeline.planning import ManifestDraft
-from director.pipeline.proposal import Proposal, stamp_name
 from director.pipeline.variables import are_stored, basis_now
 from director.workspace import Workspace
 from models.codec import decode
@@ -83,8 +83,8 @@ class SavedPlan:
             and are_stored(store.variables, self.variables)
         )
 
-    def refuse_more(self, proposal: Proposal) -> None:
-        if not _aims(proposal.plan) <= self.aims:
+    def refuse_more(self, drafted: DraftedPlan) -> None:
+        if not _aims(drafted.plan) <= self.aims:
             raise _stale("an earlier apply did not finish, and what is left to do is no longer a part of this plan")
 
     def refuse_if_deployment_moved(self, workspace: Workspace, deployment: str) -> None:
@@ -97,20 +97,20 @@ class SavedPlan:
         if basis_now(workspace.store.variables, self.variables) != self.variables_basis:
             raise _stale("a variable that it declares has changed")
 
-    def refuse_another(self, proposal: Proposal) -> None:
+    def refuse_another(self, drafted: DraftedPlan) -> None:
         for what, then in self.basis.items():
-            if proposal.basis.get(what) != then:
+            if drafted.basis.get(what) != then:
                 raise _stale(f"{what} has changed")
-        if work_digest(proposal.plan) != self.fingerprint:
+        if work_digest(drafted.plan) != self.fingerprint:
             raise _stale("an address, a release, a stemcell or a link that it depends on has changed")
-        if self.effects not in (None, effects_digest(proposal.plan)):
+        if self.effects not in (None, effects_digest(drafted.plan)):
             raise _stale("a variable, or what its cloud config does to other deployments, has changed")
 
 
-def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal: Proposal) -> None:
+def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, drafted: DraftedPlan) -> None:
     """Saves a plan to a file. It creates the state if there is none, since the file is encrypted with its key."""
     _refuse_to_overwrite(file)
-    plan, submission = proposal.plan, draft.submission
+    plan, submission = drafted.plan, draft.submission
     shown = plan_document(plan)
     saved = SavedPlan(
         submission.text,
@@ -122,7 +122,7 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, proposal:
         plan.request,
         draft.seed,
         workspace.options.signal_address,
-        proposal.basis,
+        drafted.basis,
         work_digest(plan),
         digest(shown),
         _aims(plan),

@@ -24,7 +24,7 @@ StoreInputs = Callable[[int], None]
 
 
 @frozen
-class Proposal:
+class DraftedPlan:
     """A plan, with the state that it was based on and the inputs to store if it is accepted."""
 
     plan: Plan
@@ -35,8 +35,8 @@ class Proposal:
     """Writes the files that the plan brings, and returns what stores its rows."""
     incoming: Sequence[OpenedRelease] = ()
     """The releases that the plan brings, which are not stored yet."""
-    complete: Callable[["RunningTask"], "Proposal"] | None = None
-    """Does what a config server's values need once the plan is confirmed, and returns the proposal to reserve."""
+    complete: Callable[["RunningTask"], "DraftedPlan"] | None = None
+    """Does what a config server's values need once the plan is confirmed, and returns the plan to reserve."""
     stored: State | None = None
     """The state as it is stored, if the plan's own has values in place of its pins."""
     conceal: Conceal | None = None
@@ -47,7 +47,7 @@ class Proposal:
         return self.stored or self.plan.before
 
 
-Propose = Callable[[Request], Proposal]
+MakePlan = Callable[[Request], DraftedPlan]
 """Makes a plan. It is called again when another run has moved the state."""
 
 

@@ -1,0 +1,35 @@
+"""What the parts of `Director` share."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+from director.options import Operator
+from director.workspace import Workspace
+from planners.domain.request import Request, Verb
+from planners.manifests.updates import read_pace
+
+
+class Pace(TypedDict, total=False):
+    """How a change is rolled out. `canaries` and `max_in_flight` are numbers, or percentages such as "25%"."""
+
+    skip_drain: bool
+    canaries: int | str | None
+    max_in_flight: int | str | None
+
+
+class Operations:
+    """The base of each part of `Director`: the state that it acts on, and who acts."""
+
+    _workspace: Workspace
+    _operator: Operator
+
+
+def listed(texts: str | Sequence[str]) -> Sequence[str]:
+    return (texts,) if isinstance(texts, str) else texts
+
+
+def request_of(verb: Verb, pace: Pace, **fields: Any) -> Request:
+    if unknown := pace.keys() - Pace.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    canaries, most = read_pace(pace.get("canaries"), pace.get("max_in_flight"))
+    return Request(verb, skip_drain=pace.get("skip_drain", False), canaries=canaries, max_in_flight=most, **fields)
