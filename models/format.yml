@@ -121,7 +121,7 @@ enums:
   Resolution: [ignore, recreate_vm, recreate_vm_without_wait, reboot_vm, delete_vm, delete_vm_reference, reattach_disk,
     adopt_disk, confirm_disk, restart_jobs, delete_disk_reference, end_errand]
   RevisionStatus: [running, succeeded, failed, interrupted]
-  Role: [admin, read-only]
+  Role: [admin, planner, read-only]
   SnapshotCause: [request, update, schedule]
   TaskState: [queued, processing, cancelling, done, error, cancelled]
   UnassignedReason: [compilation, leftover, orphaned, suspect]

@@ -10,6 +10,7 @@ from planners.frozen import frozen
 
 class Role(StrEnum):
     ADMIN = "admin"
+    PLANNER = "planner"
     READ_ONLY = "read-only"
 
 

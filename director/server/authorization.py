@@ -8,10 +8,16 @@ from typing import Self
 
 from models.users import Role, User
 
-_ADMIN, _READ = "bosh.admin", "bosh.read"
-_TEAM_ADMIN, _TEAM_READ = "bosh.teams.{}.admin", "bosh.teams.{}.read"
+_ADMIN, _PLAN, _READ = "bosh.admin", "bosh.plan", "bosh.read"
+_TEAM_ADMIN, _TEAM_PLAN, _TEAM_READ = "bosh.teams.{}.admin", "bosh.teams.{}.plan", "bosh.teams.{}.read"
 _UPLOAD_RELEASES, _UPLOAD_STEMCELLS = "bosh.releases.upload", "bosh.stemcells.upload"
-_TEAM_SCOPE = re.compile(r"bosh\.teams\.([^.\0]+)\.(?:admin|read)")
+_TEAM_SCOPE = re.compile(r"bosh\.teams\.([^.\0]+)\.(?:admin|plan|read)")
+_SCOPES_OF_ROLES = {
+    Role.ADMIN: (_ADMIN, _TEAM_ADMIN),
+    Role.PLANNER: (_PLAN, _TEAM_PLAN),
+    Role.READ_ONLY: (_READ, _TEAM_READ),
+}
+"""Each role's scope for the whole director, and for a team."""
 
 
 class Access(Enum):
@@ -26,7 +32,10 @@ class Access(Enum):
     ADMIN = auto()
     DOCUMENT = auto()
     """Reading a manifest or a config, which may hold secrets."""
+    PLAN = auto()
+    """Planning a manifest or proposing it, which changes no deployment."""
     TEAM_READ = auto()
+    TEAM_PLAN = auto()
     TEAM_ADMIN = auto()
     TEAM_DOCUMENT = auto()
     TASK = auto()
@@ -43,7 +52,7 @@ class Access(Enum):
 
     @property
     def is_for_any_team(self) -> bool:
-        return self not in (Access.READ, Access.ADMIN, Access.DOCUMENT)
+        return self not in (Access.READ, Access.PLAN, Access.ADMIN, Access.DOCUMENT)
 
 
 _SCOPES = {
@@ -51,10 +60,12 @@ _SCOPES = {
     Access.ADMIN: (_TEAM_ADMIN,),
     Access.DOCUMENT: (_READ, _TEAM_ADMIN, _TEAM_READ),
     Access.TEAM_READ: (_READ, _TEAM_ADMIN, _TEAM_READ),
+    Access.PLAN: (_PLAN, _TEAM_ADMIN, _TEAM_PLAN),
+    Access.TEAM_PLAN: (_PLAN, _TEAM_ADMIN, _TEAM_PLAN),
     Access.TEAM_ADMIN: (_TEAM_ADMIN,),
     Access.TEAM_DOCUMENT: (_READ, _TEAM_ADMIN, _TEAM_READ),
-    Access.LIST: (_READ, _TEAM_ADMIN),
-    Access.LIST_RELEASES: (_READ, _TEAM_ADMIN, _UPLOAD_RELEASES),
+    Access.LIST: (_READ, _TEAM_ADMIN, _TEAM_PLAN),
+    Access.LIST_RELEASES: (_READ, _TEAM_ADMIN, _TEAM_PLAN, _UPLOAD_RELEASES),
     Access.UPLOAD_RELEASE: (_UPLOAD_RELEASES,),
     Access.OFFER_STEMCELL: (_TEAM_ADMIN, _UPLOAD_STEMCELLS),
     Access.UPLOAD_STEMCELL: (_UPLOAD_STEMCELLS,),
@@ -75,13 +86,13 @@ class Caller:
 
     @classmethod
     def of_token(cls, name: str, scopes: Iterable[str], director_uuid: str) -> Self:
-        for_this_director = {f"bosh.{director_uuid}.admin": _ADMIN, f"bosh.{director_uuid}.read": _READ}
-        return cls(name, frozenset(for_this_director.get(scope, scope) for scope in scopes), True, director_uuid)
+        for_this_director = {scope.replace(".", f".{director_uuid}."): scope for scope in (_ADMIN, _PLAN, _READ)}
+        return cls(name, _with_reading(for_this_director.get(scope, scope) for scope in scopes), True, director_uuid)
 
     @classmethod
     def of_user(cls, user: User, teams: Collection[str]) -> Self:
-        everywhere, in_team = (_ADMIN, _TEAM_ADMIN) if user.role is Role.ADMIN else (_READ, _TEAM_READ)
-        return cls(user.name, frozenset(map(in_team.format, teams) if teams else [everywhere]), has_token=False)
+        everywhere, in_team = _SCOPES_OF_ROLES[user.role]
+        return cls(user.name, _with_reading(map(in_team.format, teams) if teams else [everywhere]), has_token=False)
 
     @property
     def teams(self) -> list[str]:
@@ -91,12 +102,17 @@ class Caller:
     def administered_teams(self) -> list[str]:
         return [team for team in self.teams if _TEAM_ADMIN.format(team) in self.scopes]
 
+    @property
+    def planning_teams(self) -> list[str]:
+        """The teams for which the caller may plan. They own a new deployment that the caller proposes."""
+        return [team for team in self.teams if {_TEAM_ADMIN.format(team), _TEAM_PLAN.format(team)} & self.scopes]
+
     def may(self, access: Access, teams: Collection[str] = ()) -> bool:
         """Whether the caller has this access to something that `teams` own."""
         return access is Access.ANYONE or not self.scopes.isdisjoint(self.scopes_for(access, teams))
 
     def scopes_for(self, access: Access, teams: Collection[str]) -> list[str]:
-        """The scopes of which the caller needs one. A read-only user of the server's own is shown no document."""
+        """The scopes of which the caller needs one. Of the server's own users, only admins are shown documents."""
         is_for_admins = access in (Access.DOCUMENT, Access.TEAM_DOCUMENT) and not self.has_token
         patterns = _SCOPES[Access.ADMIN if is_for_admins else access]
         return [
@@ -104,3 +120,9 @@ class Caller:
             *([f"bosh.{self.director_uuid}.admin"] if self.director_uuid else []),
             *(pattern.format(team) for pattern in patterns for team in (teams if "{}" in pattern else [""])),
         ]
+
+
+def _with_reading(scopes: Iterable[str]) -> frozenset[str]:
+    """Returns the scopes, and a scope to read whatever one of them allows to plan."""
+    given = frozenset(scopes)
+    return given | {scope.removesuffix("plan") + "read" for scope in given if scope.endswith(".plan")}

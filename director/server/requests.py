@@ -100,6 +100,8 @@ class ApiRequest:
             raise RefusalError(401, code, f"Require one of the scopes: {', '.join(caller.scopes_for(access, teams))}")
         if caller.may(Access.TEAM_ADMIN, caller.teams) or not caller.may(Access.READ, teams):
             raise RefusalError(403, code, f"a user of {' and '.join(caller.teams)} cannot reach beyond what that owns")
+        if caller.may(Access.PLAN, teams):
+            raise RefusalError(403, code, "a planner can propose a change, but neither make one nor read a secret")
         raise RefusalError(403, code, "a read-only user can neither change anything nor read what may be secret")
 
     def admit(self, access: Access) -> None:

@@ -108,22 +108,31 @@ def users(terminal: Terminal) -> None:
 
 @command()
 @click.argument("name")
-@click.option("--read-only", is_flag=True, help="It can change nothing, and read no secret.")
+@click.option(
+    "--role",
+    type=click.Choice(["admin", "planner", "read-only"]),
+    help="A planner can plan and propose. Only an admin changes anything, or reads a secret. [default: admin]",
+)
+@click.option("--read-only", is_flag=True, help="The same as --role read-only.")
 @click.option("--team", "teams", multiple=True, metavar="NAME", help="Keep it to what this team owns.")
 @_password_stdin
-def create_user(terminal: Terminal, name: str, read_only: bool, teams: tuple[str, ...], password_stdin: bool) -> None:
+def create_user(
+    terminal: Terminal, name: str, role: str | None, read_only: bool, teams: tuple[str, ...], password_stdin: bool
+) -> None:
     """Add a user of the server, and print its password this once.
 
     \b
     Example:
-      director create-user dashboard --read-only
+      director create-user ci --role planner
     """
     from director.server import accounts
     from models.users import Role
 
+    if read_only and role not in (None, Role.READ_ONLY):
+        raise click.UsageError(f"--read-only contradicts --role {role}")
     given = terminal.secret("Password") if password_stdin else None
-    role = Role.READ_ONLY if read_only else Role.ADMIN
-    password = accounts.create_user(terminal.workspace, Operator(), name, role, given, teams)
+    chosen = Role.READ_ONLY if read_only else Role(role or Role.ADMIN)
+    password = accounts.create_user(terminal.workspace, Operator(), name, chosen, given, teams)
     _show_password(terminal, name, password, given)
 
 
