@@ -8,6 +8,7 @@ from typing import Any
 from planners.domain.catalog import JobSpec, Release, Stemcell
 from planners.domain.dns import DnsAlias, DnsFeatures
 from planners.domain.networks import Network, default_network_among
+from planners.domain.scaling import Scaling
 from planners.errors import Location
 from planners.frozen import frozen
 
@@ -222,6 +223,8 @@ class Group:
     at: Location | None = None
     randomizes_azs: bool = False
     """Whether a tie between AZs is broken by lot, and not by their names."""
+    scaling: Scaling | None = None
+    """Its `scaling`. With one, `count` is the size that it starts at until `with_sizes` has put in the stored size."""
 
     @property
     def default_network(self) -> str:

@@ -61,11 +61,17 @@ def read_zones(group: Section, cloud_config: CloudConfig, entries: list[NetworkE
 
 
 def bind_network(
-    entry: NetworkEntry, count: int | None, zones: tuple[Zone, ...] | None, has_vms: bool, placement: ProblemCollector
+    entry: NetworkEntry,
+    count: int | None,
+    zones: tuple[Zone, ...] | None,
+    has_vms: bool,
+    placement: ProblemCollector,
+    scales: bool,
 ) -> GroupNetwork | None:
     """Check an entry of a group's `networks`, and expand its static addresses.
 
-    `count` and `zones` are None if they could not be read; the checks that need them are then left out.
+    `count` and `zones` are None if they could not be read; the checks that need them are then left out. For a
+    group that `scales`, `count` is its maximum.
     """
     network, section = entry.network, entry.section
     if network is None:
@@ -76,8 +82,8 @@ def bind_network(
     if entry.static is not None:
         size = sum(last - first + 1 for (first, last), _ in entry.static)
         if size != count:
-            cause = f"there are {size} static addresses for {count} instances"
-            fix = "list one address for each instance"
+            cause = f"there are {size} static addresses for {'up to ' * scales}{count} instances"
+            fix = "list one address for each instance" + " that 'scaling.max' allows" * scales
             section.reject("static_ips", Code.InstanceGroupNetworkInstanceIpMismatch, cause, fix)
             return bound
     if network.type is NetworkType.VIP:

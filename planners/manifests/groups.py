@@ -7,6 +7,7 @@ from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import Group, Migration, UpdatePolicy, Zone
+from planners.domain.scaling import Scaling
 from planners.errors import ProblemCollector, suggest
 from planners.frozen import frozen
 from planners.limits import MAX_INSTANCES
@@ -16,6 +17,7 @@ from planners.manifests.features import Features, read_tags
 from planners.manifests.group_networks import bind_network, read_network_entries, read_zones
 from planners.manifests.jobs import DraftJob, JobBinder, JobList, list_jobs
 from planners.manifests.names import Table
+from planners.manifests.scaling import read_scaling
 from planners.manifests.sections import Section
 from planners.manifests.sources import ReleaseRef
 from planners.manifests.updates import read_group_update
@@ -24,7 +26,7 @@ from planners.manifests.vm_types import read_disk, read_group_vm_size, read_name
 _KEYS = (
     "name", "lifecycle", "instances", "azs", "networks", "jobs", "properties", "stemcell", "env", "tags", "update",
     "vm_type", "vm_resources", "vm_extensions", "persistent_disk", "persistent_disk_type", "persistent_disks",
-    "migrated_from", "depends_on",
+    "migrated_from", "depends_on", "scaling",
 )  # fmt: skip
 _REFUSED_KEYS = ("template", "templates", "resource_pool", "persistent_disk_pool", "state", "instance_states")
 GROUP_KEYS = _KEYS + _REFUSED_KEYS
@@ -76,8 +78,11 @@ class GroupReader:
         zones = read_zones(section, self.cloud_config, entries)
         migrations = _migrations(section, zones)
         _refuse_states(section)
-        count = self._count(section)
-        networks = [bind_network(entry, count, zones, not is_errand, self.binder.stages.placement) for entry in entries]
+        scaling = read_scaling(section, is_errand)
+        count = self._count(section, scaling)
+        most = count if count is None or scaling is None else scaling.max
+        placement = self.binder.stages.placement
+        networks = [bind_network(entry, most, zones, not is_errand, placement, bool(scaling)) for entry in entries]
         group = Group(
             name=name,
             count=count or 0,
@@ -95,6 +100,7 @@ class GroupReader:
             tags={**self.tags, **read_tags(section)},
             at=section.start,
             randomizes_azs=self.features.randomizes_azs,
+            scaling=scaling,
         )
         return DraftGroup(group, jobs, section, all(networks) and not section.is_faulty("networks"))
 
@@ -113,8 +119,11 @@ class GroupReader:
                 section.error(Code.InstanceGroupInvalidJobs, cause, "remove one of them", draft.job.at, in_bosh)
         return JobList(list(by_name.values()), jobs.is_complete)
 
-    def _count(self, section: Section) -> int | None:
-        count = section.integer("instances", required=True)
+    def _count(self, section: Section, scaling: Scaling | None) -> int | None:
+        """Reads `instances`. A group with `scaling` may leave it out, and then starts at its minimum."""
+        count = section.integer("instances", required="scaling" not in section)
+        if scaling and "instances" not in section:
+            count = scaling.min
         if count is not None and self.instances + count > MAX_INSTANCES:
             cause = f"with its {count:,} instances, the deployment has more than the limit of {MAX_INSTANCES:,}"
             section.reject("instances", Code.LimitExceeded, cause, "lower the count, or split the deployment")

@@ -15,6 +15,9 @@ _CALLED_HERE = {
     "azs": ("zone", "zones", "availability_zone", "availability_zones"),
     "vm_type": ("instance_type",),
     "sha1": ("sha256",),
+    "min": ("min_size", "minimum"),
+    "max": ("max_size", "maximum"),
+    "min_step": ("min_adjustment_step",),
 }
 """For each known key, what the same thing is called elsewhere."""
 
@@ -24,8 +27,9 @@ _HOMES = {
     ),
     "in an instance group": (
         "instances", "lifecycle", "migrated_from", "persistent_disk", "persistent_disk_type", "vm_type",
-        "vm_resources", "env",
+        "vm_resources", "env", "scaling",
     ),
+    "under a group's 'scaling'": ("cooldown", "policies", "may_orphan_disks"),
     "in an instance group or the cloud config": ("azs", "networks", "vm_extensions"),
     "in an entry of 'jobs'": ("consumes", "provides", "custom_provider_definitions", "release"),
     "in an entry of a group's 'networks'": ("static_ips", "default"),
