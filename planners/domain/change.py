@@ -131,6 +131,16 @@ class Change:
         return any(plan.action in IN_PLACE for plan in self.disks)
 
     @property
+    def shrinking_disks(self) -> tuple[tuple[str, int, int], ...]:
+        """The name of each disk that becomes smaller, with its size in MB before the plan and after it."""
+        sizes = ((plan.name, self.instance.disk_named(plan.name), plan.spec) for plan in self.disks)
+        return tuple(
+            (name, disk.spec.size_mb, spec.size_mb)
+            for name, disk, spec in sizes
+            if disk and spec and spec.size_mb < disk.spec.size_mb
+        )
+
+    @property
     def orphaned_disks(self) -> tuple[Disk, ...]:
         """The disks that the instance gives up. They are kept in the cloud."""
         instance = self.instance

@@ -1,5 +1,6 @@
 """A plan: what will happen to each instance and why. The updater reads it and never decides again."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import field
 from enum import StrEnum
@@ -9,6 +10,7 @@ from planners.domain.catalog import Release, Stemcell
 from planners.domain.change import Action, Change
 from planners.domain.desired import Group, SharedLink, UpdatePolicy
 from planners.domain.dns import DnsIds
+from planners.domain.group_plan import Batch, GroupPlan, GroupPlanner
 from planners.domain.request import Request, names
 from planners.domain.specs import PackageRef, Software, VmSpec
 from planners.domain.state import Condition, DeploymentRecord, DeploymentState, Instance, Ips, State, UnassignedVm
@@ -129,6 +131,19 @@ class Graph:
     continues_on_failure: bool = False
     """Whether a failure spares the steps that do not require it, so that `needs` is only an order."""
 
+    def batches(self) -> dict[str, list[Batch]]:
+        """The batches of updates by deployment, those of one group in the order in which they run."""
+        together: dict[tuple[str, int | str], list[Step]] = defaultdict(list)
+        for step in self.steps:
+            if step.kind is StepKind.UPDATE and isinstance(step.subject, Change):
+                together[step.deployment, step.subject.group if step.limit is None else step.limit].append(step)
+        batches = defaultdict(list)
+        for (deployment, limit), steps in together.items():
+            changes = tuple(step.subject for step in steps if isinstance(step.subject, Change))
+            at_once = min(self.limits[limit], len(steps)) if isinstance(limit, int) else len(steps)
+            batches[deployment].append(Batch(changes, at_once, steps[0].canary))
+        return batches
+
 
 @frozen
 class Unit:
@@ -208,6 +223,14 @@ class DeploymentPlan:
     def reserved(self) -> DeploymentState:
         return DeploymentState(self.record, tuple(change.instance for change in self.instances), self.unassigned_vms)
 
+    def by_group(self) -> dict[str, list[Change]]:
+        """The `instances` by group. One that is deleted instead of migrating counts with the group that leaves it."""
+        homes = {change.instance.id: unit.name for unit in self.units for change in unit.changes}
+        found: dict[str, list[Change]] = {name: [] for name in (self.outcome or self.record).groups}
+        for change in self.instances:
+            found.setdefault(homes.get(change.instance.id, change.group), []).append(change)
+        return found
+
     def walk(self) -> Iterator["DeploymentPlan"]:
         yield self
         for child in self.children:
@@ -253,6 +276,17 @@ class Plan:
     def walk_instances(self) -> Iterator[tuple[str, Change]]:
         """Yields every instance with the name of its deployment, those of nested deployments included."""
         return ((part.deployment, change) for part in self.root.walk() for change in part.instances)
+
+    @property
+    def groups(self) -> tuple[GroupPlan, ...]:
+        """Every instance group, those that are kept or removed and those of nested deployments included."""
+        batches, halts = self.graph.batches(), not self.graph.continues_on_failure
+        groups: list[GroupPlan] = []
+        for part in self.root.walk():
+            name = part.deployment
+            planner = GroupPlanner(name, self.before.deployments.get(name), self.request.damage, halts)
+            groups += planner.plan(part.by_group(), batches.get(name, ()))
+        return tuple(groups)
 
     @property
     def compile(self) -> tuple[str, ...]:
