@@ -11,8 +11,8 @@ from models.database import Database, Row
 from models.encryption import Cipher, UndecryptableError
 from models.tasks import INTERRUPTED, TaskState
 
-_OF_LIVE_PROCESSES = (tables.Lock, tables.Work)
-"""The tables that are not copied, since a copy must neither wait for the original's runs nor repeat them."""
+_OF_LIVE_PROCESSES = (tables.Lock, tables.Work, tables.WebSession)
+"""The tables that are not copied, since a copy must not wait for the original's runs, repeat them or revive logins."""
 
 
 def copy_rows(source: Database, target: Database) -> None:

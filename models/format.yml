@@ -29,6 +29,7 @@ tables:
     alive_until]
   variable: [scope, name, sealed]
   vm: [agent_id, deployment, instance_id, role, status, cid, details]
+  web_session: [digest, expires_at, sealed]
   work: [task, lane, slot, request, attempts, sealed]
 details:
   applied spec: [vm, ips, software, slot, disk, rendered, assigned, ruby, named_disks]

@@ -97,6 +97,15 @@ class _LinkListingOfFormat2(Model):
         table_name = "link_listing"
 
 
+class _WebSessionOfFormat2(Model):
+    digest = TextField(primary_key=True)
+    expires_at = DoubleField()
+    sealed = BlobField()
+
+    class Meta:
+        table_name = "web_session"
+
+
 class _MembershipOfFormat2(Model):
     kind = TextField()
     member = TextField()
@@ -126,6 +135,7 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
     SchemaManager(_BoshAgentOfFormat2, database.engine).create_all(safe=False)
     SchemaManager(_LinkListingOfFormat2, database.engine).create_all(safe=False)
     SchemaManager(_MembershipOfFormat2, database.engine).create_all(safe=False)
+    SchemaManager(_WebSessionOfFormat2, database.engine).create_all(safe=False)
     for disk, _ in _rewriting(database, "disk", ["id"]):
         disk["name"] = ""
     for finding, _ in _rewriting(database, "problem", ["id"]):

@@ -31,6 +31,7 @@ from models.tasks import Events, Tasks
 from models.teams import Teams
 from models.users import Users
 from models.variables import Variables
+from models.web_sessions import WebSessions
 from planners.codes import Code
 from planners.errors import DirectorError
 
@@ -67,6 +68,7 @@ class Store:
         self.problems = Problems(database)
         self.ssh_accounts = SshAccounts(database)
         self.users = Users(database)
+        self.web_sessions = WebSessions(database, cipher)
         self.teams = Teams(database)
         self.bosh_agents = BoshAgents(database)
         self.link_listings = LinkListings(database, cipher)

@@ -302,6 +302,15 @@ class SshAccount(Model):
         primary_key = CompositeKey("name", "agent_id")
 
 
+class WebSession(Model):
+    digest = TextField(primary_key=True)
+    expires_at = DoubleField()
+    sealed = BlobField()
+
+    class Meta:
+        table_name = "web_session"
+
+
 class Lock(Model):
     name = TextField(primary_key=True)
     token = TextField()

@@ -1,9 +1,10 @@
 """Reads what tasks have left behind, and cancels them."""
 
-import json
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+import msgspec
 
 from director.tasks.retention import refuse_if_pruned
 from director.tasks.running import task_file
@@ -45,12 +46,14 @@ def cancel_task(workspace: Workspace, task_id: int) -> None:
 def write_timeline_page(workspace: Workspace, task_id: int, page: Path) -> None:
     from director.tasks.timeline import timeline_page
 
-    task = workspace.store.tasks.get(task_id)
-    refuse_if_pruned(workspace, task)
+    spans = timeline_spans(workspace, task_id)
+    page.write_text(timeline_page(workspace.store.tasks.get(task_id), spans), encoding="utf-8")
+
+
+def timeline_spans(workspace: Workspace, task_id: int) -> list[Span]:
+    refuse_if_pruned(workspace, workspace.store.tasks.get(task_id))
     try:
-        lines = task_file(workspace, task_id, "timeline").read_text().splitlines()
-        spans = [Span(**json.loads(line)) for line in lines]
-    except (FileNotFoundError, ValueError):
+        return msgspec.json.Decoder(Span).decode_lines(task_file(workspace, task_id, "timeline").read_bytes())
+    except (FileNotFoundError, msgspec.DecodeError):
         fix = "name a task that has applied a plan, and has ended"
         raise DirectorError(Code.ResourceNotFound, f"task {task_id} has no timeline", fix) from None
-    page.write_text(timeline_page(task, spans), encoding="utf-8")

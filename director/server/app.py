@@ -105,7 +105,7 @@ class _Gate:
         if user is None and endpoint.access is not Access.ANYONE:
             return PlainTextResponse(f"Not authorized: {request.url.path!r}\n", 401, _CHALLENGE)
         api_request = ApiRequest(
-            self._workspace, self._queue, user, request.path_params, request.query_params, request.headers
+            self._workspace, user, request.path_params, request.query_params, request.headers, self._queue
         )
         if any("\0" in text for text in (*api_request.path.values(), *api_request.query.values())):
             raise DirectorError(Code.BadUsage, "a name cannot have a NUL character")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from starlette.datastructures import Headers, QueryParams
@@ -13,8 +13,6 @@ from starlette.responses import JSONResponse, Response
 from director.options import Operator
 from director.redaction import without_paths
 from director.server.authorization import Access, Caller
-from director.server.queue import TaskQueue
-from director.server.task_types import QueuedTask
 from director.workspace import Workspace
 from models.deployments import not_found
 from models.store import Store
@@ -24,6 +22,10 @@ from planners.documents import dump, load
 from planners.documents.text import decode
 from planners.errors import DirectorError
 from planners.views.comparison import redacted
+
+if TYPE_CHECKING:  # `director ui` works without the packages that these need.
+    from director.server.queue import TaskQueue
+    from director.server.task_types import QueuedTask
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -49,18 +51,14 @@ def unsupported(what: str, instead: str) -> DirectorError:
 
 
 @dataclass(frozen=True)
-class ApiRequest:
-    """One request as a route sees it: the user, the parameters and the body, with the workspace and the task queue."""
+class UserRequest:
+    """A request to the API or for a page of the dashboard: who makes it, with what parameters, and what they may do."""
 
     workspace: Workspace
-    queue: TaskQueue
     user: Caller | None
     path: Mapping[str, str]
     query: QueryParams
     headers: Headers
-    body: bytes = field(default=b"", repr=False)
-    upload: Path | None = None
-    """The body of an upload, which is removed after the request unless a task takes it."""
 
     @property
     def store(self) -> Store:
@@ -151,6 +149,16 @@ class ApiRequest:
         text = self.query.get(name)
         return whole_number(text, name) if text else None
 
+
+@dataclass(frozen=True)
+class ApiRequest(UserRequest):
+    """One request as a route of the API sees it, with its body and the task queue."""
+
+    queue: "TaskQueue"
+    body: bytes = field(default=b"", repr=False)
+    upload: Path | None = None
+    """The body of an upload, which is removed after the request unless a task takes it."""
+
     def text(self, what: str) -> str:
         return decode(self.body, what)
 
@@ -160,7 +168,7 @@ class ApiRequest:
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
             raise DirectorError(Code.BadUsage, f"the request's body cannot be read: {error}") from None
 
-    def submit(self, queued_task: QueuedTask, teams: Sequence[str] = ()) -> Response:
+    def submit(self, queued_task: "QueuedTask", teams: Sequence[str] = ()) -> Response:
         """Queues a task and redirects to it. The Location is relative, so that it is right behind a proxy too."""
         context_id = self.headers.get("X-Bosh-Context-Id", "").encode("latin-1").decode(errors="replace")
         if len(context_id) > _LONGEST_CONTEXT_ID:

@@ -1,4 +1,4 @@
-"""Draws the steps of a task as one HTML page that needs no script and no other file."""
+"""Arranges the steps of a task in rows and lanes, and draws them as a page that needs no script and no other file."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _TICK_SECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300,
 
 
 @dataclass(frozen=True)
-class _Row:
+class Row:
     """The steps of one unit. Those that overlap lie in different lanes."""
 
     unit: str
@@ -25,26 +25,42 @@ class _Row:
     lanes: int
 
 
+@dataclass(frozen=True)
+class Timeline:
+    """The steps of a task, arranged for drawing. Times are seconds from the start of the first step."""
+
+    spans: Sequence[Span]
+    total: float
+    tick: float
+    """The seconds between two marks of the axis."""
+    runs: Sequence[tuple[str, Sequence[Row]]]
+    legs: Sequence[Sequence[Span]]
+    """The critical path, in stretches of like steps of one unit."""
+
+
 def timeline_page(task: Task, spans: Sequence[Span]) -> str:
+    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
+    environment.filters["duration"] = duration
+    template = environment.from_string(files(__package__).joinpath("timeline.html.j2").read_text(encoding="utf-8"))
+    return template.render(task=task, **vars(lay_out(spans)))
+
+
+def lay_out(spans: Sequence[Span]) -> Timeline:
     began = min((span.start for span in spans), default=0)
     spans = sorted((replace(s, start=s.start - began, end=s.end - began) for s in spans), key=lambda span: span.start)
     total = max([0.001, *(span.end for span in spans)])
     tick = next((tick for tick in _TICK_SECONDS if total / tick <= _MOST_TICKS), total)
-    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined)
-    environment.filters["duration"] = _duration
-    template = environment.from_string(files(__package__).joinpath("timeline.html.j2").read_text(encoding="utf-8"))
     critical = (span for span in spans if span.critical)
-    return template.render(
-        task=task,
-        spans=spans,
-        total=total,
-        tick=tick,
+    return Timeline(
+        spans,
+        total,
+        tick,
         runs=[(run, list(_rows(list(its)))) for run, its in groupby(spans, key=lambda span: span.run)],
         legs=[list(leg) for _, leg in groupby(critical, key=lambda span: (span.run, span.unit, span.stage))],
     )
 
 
-def _rows(spans: Sequence[Span]) -> Iterator[_Row]:
+def _rows(spans: Sequence[Span]) -> Iterator[Row]:
     """Makes one row for each unit, in the order in which their work began.
 
     Creating a VM does not count as the beginning, since all units do that at the start.
@@ -54,7 +70,7 @@ def _rows(spans: Sequence[Span]) -> Iterator[_Row]:
         by_unit[span.unit].append(span)
     for unit, its in sorted(by_unit.items(), key=lambda pair: _work_began(pair[1])):
         bars = list(_in_lanes(its))
-        yield _Row(unit, bars, 1 + max(lane for lane, _ in bars))
+        yield Row(unit, bars, 1 + max(lane for lane, _ in bars))
 
 
 def _work_began(spans: Sequence[Span]) -> float:
@@ -72,7 +88,7 @@ def _in_lanes(spans: Sequence[Span]) -> Iterator[tuple[int, Span]]:
         yield lane, span
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{round(seconds, 2 if seconds < 1 else 1):g} s"
     minutes, rest = divmod(round(seconds), 60)

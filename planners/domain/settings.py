@@ -87,6 +87,7 @@ class Settings:
     user_provider: str = setting("user_management.provider", "local", choices=("local", "uaa"))
     uaa_url: str | None = setting("user_management.uaa.url", None)
     uaa_urls: tuple[str, ...] = setting("user_management.uaa.urls", ())
+    uaa_ca_cert: str | None = setting("user_management.uaa.ca_cert", None)
     uaa_public_key: str | None = setting("user_management.uaa.public_key", None)
     uaa_symmetric_key: str | None = setting("user_management.uaa.symmetric_key", None, secret=True)
 
