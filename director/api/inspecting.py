@@ -34,8 +34,10 @@ class Inspecting(Operations):
         return inspection.manifest(self._workspace, deployment)
 
     def outputs(self, deployment: str) -> dict[str, Any]:
-        """Returns a deployment's outputs, as of its last successful deploy."""
-        return dict(self._workspace.variables.reveal(self._workspace.store.deployments.record(deployment).outputs))
+        """Returns a deployment's outputs, as of its last successful deploy, with the signal data of this moment."""
+        from director.operations import conditions
+
+        return conditions.outputs(self._workspace, deployment)
 
     def history(self, deployment: str) -> list[Revision]:
         """Lists a deployment's revisions, one for each attempt, the oldest first."""

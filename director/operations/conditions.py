@@ -1,6 +1,8 @@
 """Shows wait conditions, and takes their signals. Neither needs the deployment's lock."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
 
 from director.options import Operator
 from director.signals.handles import wait_handle
@@ -8,6 +10,7 @@ from director.signals.receiving import store_signal
 from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.signals import Signal
+from planners.deployments.signal_data import with_signal_data
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,18 @@ def wait_conditions(workspace: Workspace, deployment: str | None) -> list[Condit
             if name in names
             for condition in record.conditions.values()
         ]
+
+
+def outputs(workspace: Workspace, deployment: str) -> dict[str, Any]:
+    """Returns a deployment's outputs, with the data of the signals that they name."""
+    store = workspace.store
+
+    @cache
+    def data_of(name: str, condition: str) -> dict[str, Any]:
+        is_own = name in store.deployments.tree(deployment)  # A manifest can hold any text, a placeholder too.
+        return {signal.id: signal.data for signal in store.signals.of(name, condition)} if is_own else {}
+
+    return dict(with_signal_data(workspace.variables.reveal(store.deployments.record(deployment).outputs), data_of))
 
 
 def signal_by_hand(workspace: Workspace, operator: Operator, deployment: str, condition: str, signal: Signal) -> None:

@@ -75,6 +75,7 @@ class DeploymentInfo:
     stemcells: tuple[str, ...]
     configs: tuple[Config, ...]
     outputs: Mapping[str, Any]
+    """The outputs as they are stored: signal data is a placeholder here, which `Director.outputs` fills in."""
 
 
 def instances(workspace: Workspace, deployment: str | None, ask_agents: bool = False) -> list[InstanceInfo]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from director.credentials.sources import Evaluated, Sources, evaluate
 from planners.codes import Code
-from planners.deployments.interpolation import GROUPS, NESTED
+from planners.deployments.interpolation import FILLED_LATER
 from planners.documents import dump, load
 from planners.documents.tree import kind_of
 from planners.errors import DirectorError, Location
@@ -47,7 +47,7 @@ class Submission:
 
 def read_manifest(manifest: Document, sources: Sources, cloud_config: Document | None, reads_files: bool) -> Submission:
     loaded = load_document(manifest, "manifest", reads_files)
-    filled_later = {GROUPS, NESTED, *_declared(loaded.document, sources)}
+    filled_later = {*FILLED_LATER, *_declared(loaded.document, sources)}
     evaluated = evaluate(loaded.document, sources, skip_nested=True, filled_later=filled_later)
     if not isinstance(evaluated.document, Mapping):
         cause = f"a manifest must be a mapping of keys to values, but this is {kind_of(evaluated.document)}"

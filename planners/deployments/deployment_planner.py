@@ -20,6 +20,7 @@ from planners.deployments.interpolation import (
 from planners.deployments.nested_size import least_size
 from planners.deployments.nesting import Child, entry_of, plan_children
 from planners.deployments.records import dns_until_success, records, retags, stored_changes
+from planners.deployments.signal_data import with_placeholders
 from planners.digests import as_json
 from planners.dns.naming import Naming
 from planners.documents.tree import location_of
@@ -109,8 +110,8 @@ class DeploymentPlanner:
         names = RenderedNames(naming, needs_records, context.problems)
         changes = self._instances.plan(groups, software, context.lookups.renderer, names)
         units = self._units(software, changes, children)
-        outputs = as_json(fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs")))
-        part = self._assemble(software, units, changes, outputs, naming.dns)
+        outputs = fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs"))
+        part = self._assemble(software, units, changes, as_json(with_placeholders(outputs, self._name)), naming.dns)
         return replace(part, properties=self._instances.property_changes)
 
     def _children(self, planned: dict[str, Any]) -> dict[str, tuple[DeploymentPlan, ...]]:

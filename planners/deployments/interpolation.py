@@ -8,6 +8,7 @@ from typing import Any
 from planners.bosh_errors import BoshError, BoshText
 from planners.codes import Code
 from planners.deployments.context import DeploymentCatalog, PlanningContext
+from planners.deployments.signal_data import CONDITIONS, check_mentions, refuse_placeholders
 from planners.deployments.variable_links import made_up_value, with_link_names
 from planners.documents import interpolate, references
 from planners.documents.interpolation import (
@@ -27,6 +28,7 @@ GROUPS = "instance_groups"
 """The variable behind `((instance_groups.NAME.ips))`, which is known once addresses are reserved."""
 NESTED = "deployments"
 """The variable behind `((deployments.NAME.OUTPUT))`, which is known once that deployment is planned."""
+FILLED_LATER = frozenset({GROUPS, NESTED, CONDITIONS})
 
 
 def bind_filled(
@@ -87,7 +89,7 @@ def _names_needed(documents: Sequence[Any]) -> set[str]:
                 options = entry.get("options")
                 named = entry.get("name"), options.get("ca") if isinstance(options, dict) else None
                 names.update(name for name in named if isinstance(name, str) and name and not references(name))
-    return names - {GROUPS, NESTED}
+    return names - FILLED_LATER
 
 
 def _declarations(
@@ -121,13 +123,15 @@ def _filled(
 
     As in BOSH, a given value may mention what the director supplies. A name that has no value is text there.
     """
-    known = {GROUPS, NESTED, *declared, *(values.keys() - given.keys())}
+    known = {*FILLED_LATER, *declared, *(values.keys() - given.keys())}
     follow = known | (context.unfilled - given.keys())
     results = [interpolate(document, values, skip_nested=True, follow=follow) for document in documents]
     for variable, at in (pair for result in results for pair in result.missing.items()):
         context.unfilled.add(variable)
         if variable not in known:
             _report_missing(context, variable, at, absent.get(variable), documents[-1])
+    for result in (result for result in results if CONDITIONS in result.missing):
+        check_mentions(result.document, context.problems)
     read.update(*(result.used for result in results))
     filled = [result.document for result in results]
     _warn_of_unfilled_names(context, filled, given)
@@ -212,7 +216,9 @@ def with_late_values(group: Group, planned: Mapping[str, Any]) -> Group:
         consumes = {name: link(consumed) for name, consumed in job.consumes.items()}
         return replace(job, properties=fill_late(job.properties, planned, job.at), consumes=consumes)
 
-    return replace(group, jobs=tuple(map(job, group.jobs)))
+    filled = replace(group, jobs=tuple(map(job, group.jobs)))
+    refuse_placeholders(late_inputs(filled), f"the jobs of instance group {group.name!r}", group.at)
+    return filled
 
 
 def check_env(context: PlanningContext, group: Group) -> None:

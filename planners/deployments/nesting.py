@@ -5,6 +5,7 @@ from typing import Any
 
 from planners.codes import Code
 from planners.deployments.interpolation import NESTED, fill_late, outputs_read
+from planners.deployments.signal_data import refuse_placeholders
 from planners.documents import apply_ops, parse_ops
 from planners.documents.tree import sorted_plain
 from planners.domain.desired import Deployment, Nested
@@ -68,6 +69,7 @@ def plan_children(
         pending.remove(name)
         entry = by_name[name]
         given = fill_late(entry.vars, planned, entry.at)
+        refuse_placeholders(given, f"the 'vars' of nested deployment {name!r}", entry.at)
         plans[name] = tuple(map(plan_child, _members(desired.name, entry, given, state)))
         outputs.update(_outputs(entry, [sorted_plain(plan.outcome.outputs) for plan in plans[name] if plan.outcome]))
     return plans

@@ -1,0 +1,112 @@
+"""Lets `outputs` name the data of a wait condition's signals: `((wait_conditions.NAME.data))`, or `.data.ID` for one.
+
+No plan can know that data. It stores a placeholder, which is filled in whenever the outputs are read.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, unquote
+
+from planners.codes import Code
+from planners.documents import references
+from planners.documents.tree import location_of
+from planners.errors import DirectorError, Location, ProblemCollector, suggest
+from planners.manifests.sections import Section
+
+CONDITIONS = "wait_conditions"
+"""The variable behind `((wait_conditions.NAME.data))`."""
+
+_NAME = re.compile(rf"{CONDITIONS}\.(?P<condition>.+?)\.data(?:\.(?P<id>.+))?")
+_PLACEHOLDER = re.compile(r"\(\(signals:([^:()]+):([^:()]+):([^:()]*)\)\)")
+_TOO_LATE = "signals arrive after the plan is made, which would then not be exact"
+_FIX = "pass values to jobs through links, or as ((instance_groups.NAME.ips))"
+
+
+def check_mentions(document: Any, problems: ProblemCollector) -> None:
+    """Reports each mention of signal data that is outside `outputs`, or that names no wait condition."""
+    top = Section.of(document, "the manifest", ProblemCollector())
+    conditions = [name for entry in top.sections(CONDITIONS, "wait condition") if (name := entry.name())]
+    for key, value in top.values.items():
+        for name, at in _mentions(_without_children(value) if key == "deployments" else value, top.at(key)):
+            found = _NAME.fullmatch(name)
+            if key != "outputs":
+                problems.error(
+                    Code.InterpolationFailed,
+                    f"(({name})) can stand only in 'outputs', not in job properties or elsewhere: {_TOO_LATE}",
+                    _FIX,
+                    at,
+                )
+            elif found is None:
+                fix = f"write (({CONDITIONS}.NAME.data)), or (({CONDITIONS}.NAME.data.ID)) for one signal's"
+                problems.error(Code.InterpolationFailed, f"(({name})) is nothing that a wait condition has", fix, at)
+            elif found["condition"] not in conditions:
+                fix = suggest(found["condition"], conditions, f"add it under {CONDITIONS!r}")
+                problems.error(Code.UnknownDependency, f"(({name})) names no wait condition", fix, at)
+
+
+def _without_children(entries: Any) -> Any:
+    """The entries of `deployments` less their manifests and ops, whose variables are the children's own."""
+    return [entry.get("vars") for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else None
+
+
+def _mentions(node: Any, at: Location | None) -> Iterator[tuple[str, Location | None]]:
+    if isinstance(node, str) and CONDITIONS in node:
+        yield from ((name, at) for name in sorted(references(node)) if name.partition(".")[0] == CONDITIONS)
+    elif isinstance(node, dict | list):
+        for key, item in node.items() if isinstance(node, dict) else enumerate(node):
+            for part in (key, item):
+                yield from _mentions(part, location_of(node, key) or at)
+
+
+def with_placeholders(outputs: Any, deployment: str) -> Any:
+    """Replaces each mention with a placeholder that also names its deployment, and so can pass to a parent."""
+
+    def replaced(text: str) -> str:
+        for found in filter(None, map(_NAME.fullmatch, references(text))):
+            parts = (quote(part, safe="/") for part in (deployment, found["condition"], found["id"] or ""))
+            text = re.sub(rf"\(\( ?!?{re.escape(found[0])} ?\)\)", f"((signals:{':'.join(parts)}))", text)
+        return text
+
+    return _changing_texts(outputs, replaced)
+
+
+def refuse_placeholders(filled: Any, whose: str, at: Location | None) -> None:
+    """Refuses a value that has been filled with signal data through a nested deployment's output."""
+
+    def refuse(text: str) -> None:
+        if found := _PLACEHOLDER.search(text):
+            source = f"wait condition {unquote(found[2])!r} of {unquote(found[1])!r}"
+            cause = f"{whose} cannot use an output that holds the signal data of {source}: {_TOO_LATE}"
+            raise DirectorError(Code.InterpolationFailed, cause, _FIX, at)
+
+    _changing_texts(filled, refuse)
+
+
+def with_signal_data(outputs: Any, data_of: Callable[[str, str], Mapping[str, Any]]) -> Any:
+    """Fills in the placeholders. `data_of` gives the data by signal id, for a deployment and a condition.
+
+    Inside a longer text, data that is not text itself is written as JSON.
+    """
+
+    def value_of(found: re.Match[str]) -> Any:
+        deployment, condition, id = map(unquote, found.groups())
+        data = data_of(deployment, condition)
+        return data.get(id) if id else dict(data)
+
+    def spliced(found: re.Match[str]) -> str:
+        return value if isinstance(value := value_of(found), str) else json.dumps(value)
+
+    def filled(text: str) -> Any:
+        return value_of(whole) if (whole := _PLACEHOLDER.fullmatch(text)) else _PLACEHOLDER.sub(spliced, text)
+
+    return _changing_texts(outputs, filled)
+
+
+def _changing_texts(node: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(node, Mapping):
+        return {key: _changing_texts(item, change) for key, item in node.items()}
+    if isinstance(node, list | tuple):
+        return [_changing_texts(item, change) for item in node]
+    return change(node) if isinstance(node, str) and "((" in node else node
