@@ -196,6 +196,7 @@ def _request_to_format_2(request: Any) -> None:
     request.setdefault("force_latest_variables", False)
     request.setdefault("vms_created_before", None)
     request.setdefault("max_in_flight_overrides", {})
+    request.setdefault("silenced_warnings", [])
 
 
 MIGRATIONS: Sequence[Migration] = (Migration(_to_format_2, _plan_to_format_2),)

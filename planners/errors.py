@@ -10,6 +10,7 @@ from typing import Self
 from planners.bosh_errors import BoshText
 from planners.codes import Code
 from planners.frozen import frozen
+from planners.warning_codes import CodedWarning, WarningCode
 
 _MOST_CHOICES_SHOWN = 12
 _MOST_COMPARED = 40
@@ -97,7 +98,7 @@ class ProblemCollector:
 
     def __init__(self) -> None:
         self._errors: dict[Problem, None] = {}
-        self._warnings: dict[str, None] = {}
+        self._warnings: dict[CodedWarning, None] = {}
 
     @property
     def errors(self) -> tuple[Problem, ...]:
@@ -105,6 +106,10 @@ class ProblemCollector:
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        return tuple(warning.text for warning in self._warnings)
+
+    @property
+    def coded_warnings(self) -> tuple[CodedWarning, ...]:
         return tuple(self._warnings)
 
     def error(
@@ -112,8 +117,11 @@ class ProblemCollector:
     ) -> None:
         self._errors[Problem(code, cause, fix, at, in_bosh)] = None
 
-    def warn(self, text: str, at: Location | None = None) -> None:
-        self._warnings[f"{at}: {text}" if at else text] = None
+    def warn(self, code: WarningCode, text: str, at: Location | None = None) -> None:
+        self._warnings[CodedWarning(code, f"{at}: {text}" if at else text)] = None
+
+    def take_warnings(self, other: "ProblemCollector") -> None:
+        self._warnings.update(other._warnings)
 
     @contextmanager
     def collecting(self, at: Location | None = None) -> Iterator[None]:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +24,13 @@ from planners.errors import DirectorError, Location, ProblemCollector
 from planners.manifests.loading import Document, anchor_releases, load_document, with_nested_inline
 from planners.manifests.release_specs import checked_out_release, read_release_folder, read_release_specs
 from planners.manifests.settings import read_settings
+from planners.manifests.silencing import read_warning_codes
 from planners.manifests.sources import Configs, ReleaseRef, StemcellRef
 from planners.manifests.versions import is_floating
 from planners.variables.definitions import VariableDefinition
 from planners.variables.generation import credentials_among, placed_as_credentials
 from planners.variables.stand_ins import StandIns
+from planners.warning_codes import WarningCode
 
 _OS_IN_NAME = re.compile(r"\b(ubuntu-[a-z]+|(centos|rhel)-\d+|windows\d+(R2)?)\b")
 """The operating system in the name of a published stemcell, such as `bosh-aws-xen-hvm-ubuntu-jammy-go_agent`."""
@@ -47,6 +48,7 @@ def plan_deploy(
     settings: Document | None = None,
     recreate: bool = False,
     recreate_persistent_disks: bool = False,
+    silence_warnings: str | Sequence[str] = (),
 ) -> Plan:
     """What deploying `manifest` would do to `state`, by default an empty director. Raises `DirectorError`.
 
@@ -59,13 +61,13 @@ def plan_deploy(
     operations = [operation for s in sources for operation in parse_ops(s.document, str(s.path or "ops"))]
     document = apply_ops(loaded.document, operations)
     filled = interpolate_given(document, variables)
-    folder = loaded.folder or Path.cwd()
+    folder, silenced = loaded.folder or Path.cwd(), read_warning_codes(silence_warnings)
     return plan_offline(
         with_nested_inline(filled.document, folder, loaded.path),
         Configs(_documents(cloud_config, "cloud config"), _documents(runtime_config, "runtime config")),
         state or State(),
         OfflineLookups(Path(release_specs) if release_specs else None, folder, settings),
-        Request(recreate=recreate, recreate_disks=recreate_persistent_disks),
+        Request(recreate=recreate, recreate_disks=recreate_persistent_disks, silenced_warnings=silenced),
         variables,
         credentials_among(variables, placed_as_credentials(document), filled.used),
     )
@@ -99,12 +101,21 @@ def plan_offline(
     lookups.refuse_unused_checkout()
     plan = lookups.stand_ins.completing(plan, credentials)
     if any(change.instance.applied and change.starts for change in plan.changes):
-        lookups.problems.warn("templates are not rendered offline, so a job counts as changed if any input of it has")
+        lookups.problems.warn(
+            WarningCode.NOT_RENDERED,
+            "templates are not rendered offline, so a job counts as changed if any input of it has",
+        )
     if any(_changes_conditions(part, state) for part in plan.root.walk()):
-        lookups.problems.warn("wait conditions come or go; a job that looks for their handles is not seen to change")
+        lookups.problems.warn(
+            WarningCode.NOT_RENDERED,
+            "wait conditions come or go; a job that looks for their handles is not seen to change",
+        )
     if any(_lacks_package_specs(change.spec.software) for change in plan.changes if change.spec):
-        lookups.problems.warn("some packages have no RELEASE/packages/PACKAGE/spec, so their compilation is not shown")
-    return replace(plan, warnings=(*plan.warnings, *lookups.problems.warnings))
+        lookups.problems.warn(
+            WarningCode.MISSING_PACKAGE_SPEC,
+            "some packages have no RELEASE/packages/PACKAGE/spec, so their compilation is not shown",
+        )
+    return plan.with_warnings(lookups.problems.coded_warnings)
 
 
 def _changes_conditions(part: DeploymentPlan, state: State) -> bool:
@@ -181,12 +192,16 @@ class OfflineLookups:
         if name == BUILT_IN_STEMCELL_NAME:
             return "host"
         text = f"the name of stemcell {name!r} does not tell its OS, so no addon rule for an OS matches it offline"
-        self.problems.warn(f"{text}; add its 'os'", at)
+        self.problems.warn(WarningCode.ADDON_UNCHECKED, f"{text}; add its 'os'", at)
         return name
 
     def _warn_if_floating(self, what: str, ref: ReleaseRef | StemcellRef) -> None:
         if is_floating(ref.version) or ref.version == "create":
-            self.problems.warn(f"{what} has the version {ref.version!r}; a change in that is not seen offline", ref.at)
+            self.problems.warn(
+                WarningCode.FLOATING_VERSION,
+                f"{what} has the version {ref.version!r}; a change in that is not seen offline",
+                ref.at,
+            )
 
 
 def _documents(sources: Document | Sequence[Document], what: str) -> tuple[Any, ...]:

@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 from director.options import Operator
 from director.workspace import Workspace
 from planners.domain.request import Request, Verb
+from planners.manifests.silencing import read_warning_codes
 from planners.manifests.updates import read_pace
 
 
@@ -15,6 +16,8 @@ class Pace(TypedDict, total=False):
     skip_drain: bool
     canaries: int | str | None
     max_in_flight: int | str | None
+    silence_warnings: Sequence[str]
+    """The codes of the warnings that the plan is to leave out."""
 
 
 class Operations:
@@ -32,4 +35,5 @@ def request_of(verb: Verb, pace: Pace, **fields: Any) -> Request:
     if unknown := pace.keys() - Pace.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     canaries, most = read_pace(pace.get("canaries"), pace.get("max_in_flight"))
+    fields["silenced_warnings"] = read_warning_codes(pace.get("silence_warnings", ()))
     return Request(verb, skip_drain=pace.get("skip_drain", False), canaries=canaries, max_in_flight=most, **fields)

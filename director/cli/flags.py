@@ -137,6 +137,12 @@ _view_flag = partial(click.option, is_flag=True, expose_value=False, callback=_r
 with_rollout = together(
     _view_flag("--no-redact", help="Show the values of changed properties."),
     _view_flag("--no-fold", help="Give every instance a line, however many are alike."),
+    _many(
+        "--silence-warnings",
+        metavar="CODE,...",
+        envvar="DIRECTOR_SILENCE_WARNINGS",
+        help="Leave out the warnings with these codes.",
+    ),
     skip_drain,
     click.option("--canaries", metavar="N|N%", help="Instead of the manifest's canaries."),
     click.option("--max-in-flight", metavar="N|N%", help="Instead of the manifest's max_in_flight."),

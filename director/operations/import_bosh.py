@@ -35,6 +35,7 @@ from planners.domain.settings import Settings
 from planners.errors import DirectorError, Location, ProblemCollector
 from planners.manifests.loading import Document, Loaded, load_document
 from planners.manifests.settings import settings_document
+from planners.warning_codes import WarningCode
 
 _TASK_SECONDS = 3600
 
@@ -138,7 +139,10 @@ def _read_settings(
     if credentials_file or not server.get("url"):
         document.pop("config_server", None)
         if server.get("url") and server.get("enabled"):
-            problems.warn("with --credentials the director keeps the values itself, so 'config_server' is left out")
+            problems.warn(
+                WarningCode.NO_EFFECT,
+                "with --credentials the director keeps the values itself, so 'config_server' is left out",
+            )
     return checked_settings(loaded, problems, operator.reads_files), list(problems.warnings)
 
 

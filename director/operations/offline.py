@@ -16,6 +16,7 @@ from planners.errors import Problem, errors_about
 from planners.manifests.binding import deployment_name
 from planners.manifests.sources import Configs
 from planners.offline import OfflineLookups, plan_offline
+from planners.warning_codes import WarningCode
 
 
 def interpolate(file: Path, sources: Sources, warn: Callable[[str], None]) -> Any:
@@ -61,13 +62,17 @@ def plan(
             first = plan_offline(old.document, configs, state, earlier, Request(), old.given, old.credentials)
         state = state_after(first)
         lookups.problems.warn(
-            "the present instances and addresses are taken to be those of a first deploy of --previous"
+            WarningCode.ASSUMED_STATE,
+            "the present instances and addresses are taken to be those of a first deploy of --previous",
         )
         if first.deployment != deployment_name(submission.document):
-            lookups.problems.warn(f"the previous manifest is of another deployment, {first.deployment!r}, which stays")
+            lookups.problems.warn(
+                WarningCode.OTHER_DEPLOYMENT,
+                f"the previous manifest is of another deployment, {first.deployment!r}, which stays",
+            )
     made = plan_offline(submission.document, configs, state, lookups, request, submission.given, submission.credentials)
     if "CERTIFICATE" not in submission.text:
         return made
     from director.pipeline.certificates import offline_warnings
 
-    return replace(made, warnings=(*made.warnings, *offline_warnings(made)))
+    return made.with_warnings(offline_warnings(made))

@@ -29,6 +29,7 @@ from planners.variables.certificates import (
     used_values,
 )
 from planners.variables.pem import MARK
+from planners.warning_codes import CodedWarning
 
 Listings = dict[str, list[ListedCertificate]]
 
@@ -48,7 +49,7 @@ def deployed_certificates(workspace: Workspace, deployments: Collection[str] | N
 
 def certificate_warnings(
     workspace: Workspace, deployment: str, values: Values, source: Source, configs: Sequence[Config]
-) -> list[str]:
+) -> list[CodedWarning]:
     """Warns of the certificates of a planned deployment that expire soon, and of those that it would strand."""
     x509, documents = X509Reader(), _documents(source.manifest, configs)
     variables = used_values(values, documents, source.variables)
@@ -68,7 +69,7 @@ def certificate_warnings(
     return [*expiring, *stranding_warnings(deployment, stranded)]
 
 
-def offline_warnings(plan: Plan) -> Iterator[str]:
+def offline_warnings(plan: Plan) -> Iterator[CodedWarning]:
     """Warns of the certificates that are given to an offline plan, or written in its manifests, and expire soon."""
     for part in plan.root.walk():
         if source := part.source:

@@ -23,6 +23,7 @@ from planners.instances.instance_specs import template_view
 from planners.variables.pinned_records import RecordRewriter, pinned_parts
 from planners.variables.pins import Concealer, Version, revealed, versions_in
 from planners.views.document import is_within
+from planners.warning_codes import CodedWarning, WarningCode
 from planners.wording import listed
 
 T = TypeVar("T")
@@ -97,7 +98,7 @@ class Pinning:
             )
         if plan.request.deploys and (names := self.variables.to_copy()):
             warning = f"these variables move to the config server, with their values: {listed(names, _MOST_NAMES)}"
-            plan = replace(plan, warnings=(*plan.warnings, warning))
+            plan = plan.with_warnings([CodedWarning(WarningCode.VARIABLES_MOVED, warning)])
         ready = replace(drafted, plan=plan, stored=stored, conceal=conceal)
 
         def complete(task: RunningTask) -> DraftedPlan:

@@ -36,6 +36,7 @@ from planners.domain.specs import PackageRef
 from planners.domain.state import DeploymentState
 from planners.errors import DirectorError
 from planners.variables.generation import StoredVariable
+from planners.warning_codes import CodedWarning, WarningCode
 
 if TYPE_CHECKING:
     from director.pipeline.pinning import Pinning
@@ -94,14 +95,9 @@ class ManifestDraft:
         if request.deploys:
             planned = {part.deployment for part in plan.root.walk()}
             refuse_inheritance(workspace, sorted(planned - plan.before.deployments.keys()), submission.teams)
+            warnings += (CodedWarning(WarningCode.RELEASE_URL_UNUSED, text) for text in sorted(self.lookups.warnings))
             plan = replace(
-                plan,
-                warnings=(
-                    *plan.warnings,
-                    *warnings,
-                    *sorted(self.lookups.warnings),
-                    *self._warn_of_certificates(plan, configs),
-                ),
+                plan.with_warnings([*warnings, *self._warn_of_certificates(plan, configs)]),
                 variables=tuple(self._inputs.variable_changes(plan)),
                 configs=cloud_config_changes(workspace, submission.cloud_config, planned, self._plan_other),
             )
@@ -148,7 +144,7 @@ class ManifestDraft:
                 if not self.lookups.fetch_lacking(error):
                     raise
 
-    def _keep_rotated_variables(self, request: Request) -> list[str]:
+    def _keep_rotated_variables(self, request: Request) -> list[CodedWarning]:
         """Give a rollback the present values of the variables that were rotated since. Returns its warnings."""
         if self.earlier is None or request.verb is not Verb.ROLLBACK or request.restore_variables:
             return []
@@ -157,7 +153,7 @@ class ManifestDraft:
         rotated = rotated_since(self.workspace.store, *self.earlier)
         self.lookups.pending_variables.settle(_pinned_variables(self.earlier[1]))
         self.lookups.pending_variables.settle(rotated)
-        return [warning_of(rotated)] if rotated else []
+        return [CodedWarning(WarningCode.VARIABLES_KEPT, warning_of(rotated))] if rotated else []
 
     def _follow_rotations(self, request: Request) -> None:
         if request.deploys and (self.advance or self.workspace.store.variables.has_any(ROTATIONS_SCOPE, RETIRED_SCOPE)):
@@ -166,9 +162,11 @@ class ManifestDraft:
             inputs = self.earlier[1] if self.earlier else None
             follow_rotations(self.workspace, self.lookups.pending_variables, request, inputs, self.advance)
 
-    def _warn_of_certificates(self, plan: Plan, configs: Sequence[Config]) -> Iterator[str]:
+    def _warn_of_certificates(self, plan: Plan, configs: Sequence[Config]) -> Iterator[CodedWarning]:
         if rotations := self.lookups.pending_variables.rotations:
-            yield from rotations.warnings(plan.deployment)
+            yield from (
+                CodedWarning(WarningCode.ROTATION_UNDER_WAY, text) for text in rotations.warnings(plan.deployment)
+            )
         is_written = any("CERTIFICATE" in text for text in (self.submission.text, *(each.text for each in configs)))
         for part in plan.root.walk():
             if part.source and (is_written or part.source.variables):
@@ -177,11 +175,12 @@ class ManifestDraft:
                 values = self._inputs.values(plan, part, part.source)
                 yield from certificate_warnings(self.workspace, part.deployment, values, part.source, configs)
 
-    def _warn_of_signal_address(self, request: Request) -> list[str]:
+    def _warn_of_signal_address(self, request: Request) -> list[CodedWarning]:
         store, new = self.workspace.store, self.workspace.options.signal_address
         if not (new and request.deploys) or new == store.settings()["signal_address"] or not store.deployments.stamps():
             return []
-        return [f"the address for the signals of wait conditions becomes {new}, for every deployment"]
+        text = f"the address for the signals of wait conditions becomes {new}, for every deployment"
+        return [CodedWarning(WarningCode.SIGNAL_ADDRESS_CHANGED, text)]
 
     def _plan_other(self, revision: Revision, inputs: Inputs) -> Plan:
         with _drafting_inputs(self.workspace, revision, inputs, self.seed) as draft:

@@ -143,7 +143,7 @@ class Operation:
                 self.session.run(refuse_missing_disks(self.session, plan))
                 if drafted.complete:
                     drafted = drafted.complete(self.task)
-                    plan = replace(drafted.plan, warnings=plan.warnings)
+                    plan = replace(drafted.plan, all_warnings=plan.all_warnings)
                 self._apply(drafted)
             except (ConflictError, AddressTakenError) as conflict:
                 if not remaining:

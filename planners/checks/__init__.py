@@ -1,11 +1,10 @@
 """Refuses a dangerous plan, or warns of it. A check is a pure function of the plan, so it also works offline."""
 
-from dataclasses import replace
-
 from planners.checks.disks import refuse_held_disks, refuse_to_empty_disks, refuse_to_take_disks, warn_of_orphans
 from planners.checks.order import refuse_start_out_of_turn
 from planners.domain.plan import Plan
 from planners.domain.request import names
+from planners.warning_codes import CodedWarning, WarningCode
 
 
 def check(plan: Plan) -> Plan:
@@ -16,5 +15,5 @@ def check(plan: Plan) -> Plan:
     refuse_held_disks(plan)
     # An unknown target is no error, because the rerun of a deploy that removes a group must still work.
     unknown = [t for t in plan.request.undrained if not any(names(t, change.instance) for change in plan.instances)]
-    warnings = (*plan.warnings, *warn_of_orphans(plan), *(f"--skip-drain={t} names no instance" for t in unknown))
-    return replace(plan, warnings=tuple(dict.fromkeys(warnings)))
+    targets = (CodedWarning(WarningCode.UNKNOWN_DRAIN_TARGET, f"--skip-drain={t} names no instance") for t in unknown)
+    return plan.with_warnings([*warn_of_orphans(plan), *targets])

@@ -13,6 +13,7 @@ from planners.domain.request import Verb, names
 from planners.domain.state import Instance, OrphanedDisk, StrayVm
 from planners.errors import DirectorError, ProblemCollector
 from planners.repair.disks import DiskCheck
+from planners.warning_codes import CodedWarning, WarningCode
 from planners.wording import MOST_NAMED, command, listed
 
 
@@ -90,7 +91,7 @@ def holders(orphans: Sequence[OrphanedDisk], strays: Sequence[StrayVm]) -> dict[
     return {orphan.disk.id: cid for orphan in orphans for cid in orphan.held_by if cid in cids}
 
 
-def warn_of_orphans(plan: Plan) -> Iterator[str]:
+def warn_of_orphans(plan: Plan) -> Iterator[CodedWarning]:
     """Yields a warning for each disk that an instance gives up, unless the whole deployment is being deleted."""
     for part in plan.root.walk() if plan.root.outcome else ():
         where = "" if part is plan.root else f" in {part.deployment!r}"
@@ -100,10 +101,11 @@ def warn_of_orphans(plan: Plan) -> Iterator[str]:
         for change, disk in losing:
             if counts[change.group] > MOST_NAMED:
                 disks = f"{counts[change.group]} disks of instance group {change.group!r}"
-                yield f"{disks}{where} will be orphaned: their data is kept, but no instance will use them"
+                text = f"{disks}{where} will be orphaned: their data is kept, but no instance will use them"
             else:
                 disks = f"disk {disk.label} of {change.name}"
-                yield f"{disks}{where} will be orphaned: its data is kept, but no instance will use it"
+                text = f"{disks}{where} will be orphaned: its data is kept, but no instance will use it"
+            yield CodedWarning(WarningCode.DISK_ORPHANED, text)
 
 
 def refuse_unconfirmed_disks(plan: Plan, doubts: Mapping[str, DiskCheck]) -> None:

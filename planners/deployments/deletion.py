@@ -28,7 +28,10 @@ def plan_deletion(name: str, state: State, request: Request, observations: Obser
     problems = ProblemCollector()
     tree = settle_tree(name, state, request, observations, problems)
     root = _removal(tree[name], tree, "its deployment is deleted", request)
-    return check(Plan(request, root, state, build_graph(root, (), 0), warnings=problems.warnings))
+    plan = Plan(
+        request, root, state, build_graph(root, (), 0), silenced_by_settings=observations.settings.silenced_warnings
+    )
+    return check(plan.with_warnings(problems.coded_warnings))
 
 
 def refuse_half_deleted(record: DeploymentRecord, state: State) -> None:

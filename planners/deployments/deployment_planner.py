@@ -39,6 +39,7 @@ from planners.manifests.binding import deployment_name
 from planners.ordering.dependencies import unit_needs, uses_graph_keys
 from planners.ordering.waits import WaitPlanner
 from planners.repair.recovery import with_clean_up
+from planners.warning_codes import WarningCode
 
 
 class DeploymentPlanner:
@@ -148,8 +149,9 @@ class DeploymentPlanner:
             jobs.append(replace(job, exported_from=()) if is_kept else job)
             if is_kept:
                 self._context.problems.warn(
+                    WarningCode.AWAITS_NEW_VMS,
                     f"release {job.release} keeps the packages that it has, whatever its 'exported_from' says, until "
-                    f"{self._name!r} has no more VMs that an earlier version made"
+                    f"{self._name!r} has no more VMs that an earlier version made",
                 )
         return replace(group, jobs=tuple(jobs))
 

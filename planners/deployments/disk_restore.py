@@ -12,6 +12,7 @@ from planners.domain.request import Verb
 from planners.domain.state import Instance, InstanceState, OrphanedDisk, group_of
 from planners.errors import DirectorError
 from planners.placement import Placement
+from planners.warning_codes import WarningCode
 from planners.wording import listed
 
 _Matches = list[tuple[Instance, OrphanedDisk]]
@@ -50,11 +51,14 @@ def restore_disks(deployment: str, placements: Sequence[Placement], context: Pla
                 restored[instance.id] = replace(restored.get(instance.id, instance), az=orphan.az).with_disk(
                     orphan.disk
                 )
-                context.problems.warn(f"{instance.name} gets back the orphaned disk {orphan.disk.cid}")
+                context.problems.warn(
+                    WarningCode.DISK_RESTORED, f"{instance.name} gets back the orphaned disk {orphan.disk.cid}"
+                )
         for orphan in (orphan for orphan in left if orphan.disk.id not in deleted):
             context.problems.warn(
+                WarningCode.DISK_NOT_RESTORED,
                 f"disk {orphan.disk.cid}, which {orphan.group}/{orphan.index} has given up since, stays orphaned: "
-                f"no instance in AZ {orphan.az!r} lacks one; see 'director attach-disk'"
+                f"no instance in AZ {orphan.az!r} lacks one; see 'director attach-disk'",
             )
         stranded, matched = {orphan.group for orphan in left}, {instance.id for instance, _ in matches}
         for instance in _lacking(placed, name):
@@ -88,7 +92,7 @@ def _refuse_empty_disks(deployment: str, instances: Sequence[str], context: Plan
     """Refuses to start instances on empty disks in place of their data, or only warns if the operator allows that."""
     whose = f"in {deployment!r}, {listed(instances)}"
     if context.request.allow_empty_disks:
-        context.problems.warn(f"data is given up: {whose} will start on an EMPTY disk")
+        context.problems.warn(WarningCode.DISK_EMPTIED, f"data is given up: {whose} will start on an EMPTY disk")
         return
     if context.request.deploys:
         fix = "to give that data up, run this again with --allow-empty-disks"

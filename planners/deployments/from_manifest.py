@@ -56,6 +56,7 @@ def with_compilation(root: DeploymentPlan, context: PlanningContext, config: Com
     compilation_ips = tuple(ip for slot in slots for ip in slot.ips.values())
     root = replace(root, record=replace(root.record, compilation_ips=compilation_ips))
     graph = build_graph(root, builds, min(config.workers, len(slots)))
-    warnings = context.problems.warnings
+    warnings = context.problems.coded_warnings
     plan = Plan(context.request, root, context.state, graph, builds, slots, config.reuse_vms, warnings)
+    plan = replace(plan, silenced_by_settings=context.observations.settings.silenced_warnings)
     return check(plan if context.dns_ids.ids == context.state.dns_ids else replace(plan, dns_ids=context.dns_ids.ids))

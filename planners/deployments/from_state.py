@@ -21,6 +21,7 @@ from planners.ordering.waits import WaitPlanner
 from planners.repair.attached_disks import with_attached
 from planners.repair.failures import continuing_on_failure
 from planners.repair.recovery import how_to_clear, leftover_addresses, settle_tree, with_clean_up
+from planners.warning_codes import WarningCode
 
 _REACH_CHILDREN = (Verb.START, Verb.STOP, Verb.RESTART, Verb.RECREATE)
 """The commands that also act on nested deployments when they have no target."""
@@ -55,7 +56,10 @@ def plan_in_place(name: str, state: State, request: Request, observations: Obser
         children = []
         for child in filter(is_reached, state.children(stored.name)):
             if child.record.deleting:
-                problems.warn(f"nested deployment {child.name!r} is being deleted, and is left as it is")
+                problems.warn(
+                    WarningCode.DEPLOYMENT_BEING_DELETED,
+                    f"nested deployment {child.name!r} is being deleted, and is left as it is",
+                )
             else:
                 unit, to_mend = str(child.record.unit), damaged.get(stored.name, set())
                 holds_back = bool(to_mend and to_mend & waiting_for(unit, stored.record.needs) - {unit})
@@ -76,7 +80,8 @@ def plan_in_place(name: str, state: State, request: Request, observations: Obser
         return replace(plan_in_place(name, state, replace(request, damage=mendable), observations), errors=errors)
     graph = build_graph(root, (), 0, request.max_in_flight_overrides)
     graph = continuing_on_failure(graph, root) if request.repairs else graph
-    return check(Plan(request, root, state, graph, warnings=problems.warnings))
+    plan = Plan(request, root, state, graph, silenced_by_settings=observations.settings.silenced_warnings)
+    return check(plan.with_warnings(problems.coded_warnings))
 
 
 def in_place(

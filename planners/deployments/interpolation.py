@@ -23,6 +23,7 @@ from planners.manifests.binding import bind
 from planners.manifests.scalars import placeholder_name
 from planners.manifests.sections import Section
 from planners.variables.definitions import VariableDefinition, declared_entries, read_definitions
+from planners.warning_codes import WarningCode
 
 GROUPS = "instance_groups"
 """The variable behind `((instance_groups.NAME.ips))`, which is known once addresses are reserved."""
@@ -152,8 +153,9 @@ def _warn_of_unfilled_names(context: PlanningContext, documents: Sequence[Any], 
     for variable, meant in suspects.items():
         if not inert.isdisjoint(meant):
             context.problems.warn(
+                WarningCode.NESTED_PLACEHOLDER,
                 f"the value of variable {variable!r} holds a ((name)) that stays as text; "
-                "only given and declared variables and stored '/' names are filled in there"
+                "only given and declared variables and stored '/' names are filled in there",
             )
 
 
@@ -165,7 +167,9 @@ def _report_missing(
         fix = f"set it there, pass it with -v {variable}=VALUE or -l FILE, or declare it under 'variables'"
         context.problems.error(Code.ConfigServerFetchError, why, fix, at, _under_job(manifest, variable, why))
     elif context.offline:
-        context.problems.warn(f"variable {variable!r} has no value here; it must have one for a deploy", at)
+        context.problems.warn(
+            WarningCode.MISSING_VARIABLE, f"variable {variable!r} has no value here; it must have one for a deploy", at
+        )
     else:
         fix = f"pass it with -v {variable}=VALUE or -l FILE, or declare it under 'variables'"
         in_bosh = BoshError.NO_CONFIG_SERVER.of(name=variable)

@@ -11,6 +11,7 @@ from planners.domain.desired import Deployment
 from planners.errors import DirectorError, ProblemCollector, suggest
 from planners.manifests.sections import Section
 from planners.variables.definitions import VariableDefinition
+from planners.warning_codes import WarningCode
 
 _USES = ("alternative_name", "common_name")
 _DEFAULT_TYPE = "address"
@@ -59,11 +60,10 @@ def _with_link_names(
     options = definition.options
     with found.collecting(definition.at):
         options = _with_names(options, names)
-    for warning in found.warnings:
-        problems.warn(warning)
+    problems.take_warnings(found)
     for problem in found.errors:
         if definition.at and definition.at.is_stored:
-            problems.warn(problem.cause, problem.at)
+            problems.warn(WarningCode.ERROR_TOLERATED, problem.cause, problem.at)
         else:
             problems.error(problem.code, problem.cause, problem.fix, problem.at)
     return replace(definition, options=options, former_options=None if naming.dns else definition.options)
@@ -85,7 +85,7 @@ def _name(entry: Section, use: str, desired: Deployment, naming: Naming) -> str 
     if offers:
         raise DirectorError(Code.DirectorError, f"{entry.label}: {cause}", "give each its own name with 'as'")
     if any(job.name not in job.release.jobs for _, job in jobs):
-        entry.warn("from", f"{cause} among the jobs with specs; one without may provide it")
+        entry.warn(WarningCode.LINK_UNCHECKED, "from", f"{cause} among the jobs with specs; one without may provide it")
         return None
     fix = suggest(wanted, {link.name for _, link in of_type}, "add it to a job's 'custom_provider_definitions'")
     raise DirectorError(Code.DirectorError, f"{entry.label}: {cause}", fix)

@@ -1,8 +1,8 @@
 """A plan: what will happen to each instance and why. The updater reads it and never decides again."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -17,6 +17,7 @@ from planners.domain.state import Condition, DeploymentRecord, DeploymentState, 
 from planners.domain.variable_changes import OfflineVariables, VariableChange
 from planners.errors import Problem
 from planners.frozen import frozen
+from planners.warning_codes import CodedWarning
 
 
 @frozen
@@ -248,7 +249,8 @@ class Plan:
     builds: tuple[Build, ...] = field(default=(), repr=False)
     compilation_slots: tuple[CompilationSlot, ...] = field(default=(), repr=False)
     reuse_compilation_vms: bool = False
-    warnings: tuple[str, ...] = ()
+    all_warnings: tuple[CodedWarning, ...] = ()
+    """Its warnings, those that are silenced included."""
     errors: tuple[Problem, ...] = field(default=(), repr=False)
     """The damage that a repair has to leave, while it mends the rest."""
     variables: tuple[VariableChange, ...] = ()
@@ -258,6 +260,27 @@ class Plan:
     """The variables that an offline plan leaves for later offline plans to compare with."""
     dns_ids: DnsIds | None = field(default=None, repr=False)
     """The director's DNS numbers with those that the plan gives out, or None if it gives out none."""
+    silenced_by_settings: tuple[str, ...] = field(default=(), repr=False)
+    """The codes of the warnings that the director's settings silence. The request may name more."""
+
+    @property
+    def coded_warnings(self) -> tuple[CodedWarning, ...]:
+        """The warnings that are not silenced."""
+        silenced = {*self.silenced_by_settings, *self.request.silenced_warnings}
+        return tuple(warning for warning in self.all_warnings if warning.code not in silenced)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(warning.text for warning in self.coded_warnings)
+
+    @property
+    def warning_codes(self) -> tuple[str, ...]:
+        """The code of each of `warnings`, in the same order."""
+        return tuple(warning.code.value for warning in self.coded_warnings)
+
+    def with_warnings(self, warnings: Iterable[CodedWarning]) -> "Plan":
+        """A copy of the plan that also has these warnings, each a single time."""
+        return replace(self, all_warnings=tuple(dict.fromkeys([*self.all_warnings, *warnings])))
 
     @property
     def deployment(self) -> str:

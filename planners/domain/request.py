@@ -84,6 +84,8 @@ class Request:
     """If set, a recreation spares the running instances whose VMs were made at this time or later."""
     max_in_flight_overrides: Mapping[str, CountOrPercent] = field(default_factory=dict)
     """How many instances a repair may work on at once, by group. It replaces the group's canaries and AZ order."""
+    silenced_warnings: tuple[str, ...] = ()
+    """The codes of the warnings that the plan leaves out."""
 
     @property
     def repairs(self) -> bool:

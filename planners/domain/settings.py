@@ -67,6 +67,8 @@ class Settings:
     """How many calls to the cloud one run makes at once."""
     max_tasks: int = setting("max_tasks", 2000)
     """How many tasks keep their logs."""
+    silenced_warnings: tuple[str, ...] = setting("silence_warnings", ())
+    """The codes of the warnings that every plan leaves out. BOSH has no such key."""
 
     @cached_property
     def trusted_certs_digest(self) -> str:

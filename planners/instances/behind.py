@@ -13,6 +13,7 @@ from planners.instances.differences import SoftwareDifferences, disk_differences
 from planners.instances.instance_specs import InstanceSpecBuilder
 from planners.instances.network_planner import ReservedInstance, VmSpecs
 from planners.instances.recreation import CpiNames, vm_differences
+from planners.warning_codes import WarningCode
 from planners.wording import listed
 
 _MOST_NAMED = 20
@@ -48,8 +49,9 @@ class BehindInstances:
             state, until = ("ignored", "unignored") if ignored else ("stopped", "started")
             noun, verb = ("instance", "is") if len(names) == 1 else ("instances", "are")
             problems.warn(
+                WarningCode.INSTANCE_BEHIND,
                 f"{state} {noun} {listed(names, _MOST_NAMED)} of {self._deployment!r} {verb} behind the manifest "
-                f"until {until}: {reasons}"
+                f"until {until}: {reasons}",
             )
 
     def _spec_of(self, group: Group, software: Software, ignored: Instance) -> InstanceSpec:

@@ -21,6 +21,7 @@ from planners.instances.unresolved_names import RenderedNames
 from planners.networks.ip_provider import IpProvider
 from planners.placement import Placement, place, warn_of_imbalance
 from planners.placement.existing import by_group, refuse_to_delete_ignored, warn_of_ignored
+from planners.warning_codes import WarningCode
 
 RestoreDisks = Callable[[Sequence[Placement]], Mapping[str, Instance]]
 """Returns, by id, the placed instances that get back an orphaned disk, each with that disk."""
@@ -102,7 +103,7 @@ class InstancePlanner:
                 reason = reason if instance.az in azs else f"AZ {instance.az!r} is no longer listed"
                 changes[name].append(deletion(instance, reason))
         for warning in dict.fromkeys(self._chooser.disks.warnings):
-            self.problems.warn(warning)
+            self.problems.warn(WarningCode.DISK_UNCHANGED, warning)
         return changes
 
     @property
@@ -163,5 +164,5 @@ class InstancePlanner:
                 )
                 members[group.name] = networks.reserve(intended)
                 for warning in networks.warnings:
-                    self.problems.warn(warning, group.at)
+                    self.problems.warn(WarningCode.AWAITS_NEW_VMS, warning, group.at)
         return members

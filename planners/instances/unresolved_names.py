@@ -10,6 +10,7 @@ from planners.domain.networks import NetworkType
 from planners.domain.rendering import DNS
 from planners.domain.specs import InstalledJob
 from planners.errors import ProblemCollector
+from planners.warning_codes import WarningCode
 
 Texts = Callable[[], Collection[str]]
 """Returns the texts of a job's rendered files."""
@@ -27,20 +28,24 @@ def check_wishes(naming: Naming, groups: Sequence[Group], is_strict: bool, probl
         return
     why = _why_not(naming)
     if naming.features.use_dns_addresses or naming.features.use_short_dns_addresses:
-        problems.warn(f"instances of {naming.deployment!r} get IP addresses in place of DNS names, since {why}")
+        problems.warn(
+            WarningCode.DNS_UNRESOLVED,
+            f"instances of {naming.deployment!r} get IP addresses in place of DNS names, since {why}",
+        )
     by_name = {group.name: group for group in groups}
     for job in (job for group in groups for job in group.jobs):
         if job.name == _SERVER_JOB and not naming.dns:
-            problems.warn(f"job {job.name!r} gets no records to serve, since {why}")
+            problems.warn(WarningCode.DNS_UNRESOLVED, f"job {job.name!r} gets no records to serve, since {why}")
         for provided in (provided for provided in job.provides if provided.aliases):
             cause = f"nothing resolves the aliases of link {provided.name!r} of job {job.name!r}, since {why}"
             if is_strict and not naming.dns:
                 problems.error(Code.DirectorError, cause, f"{_TURN_ON}, or remove them", job.at)
             else:
-                problems.warn(cause, job.at)
+                problems.warn(WarningCode.DNS_UNRESOLVED, cause, job.at)
         for name, link in job.consumes.items():
             if isinstance(link, LocalLink) and (network := _dynamic_network(by_name[link.group], link)):
                 problems.warn(
+                    WarningCode.DNS_UNRESOLVED,
                     f"link {name!r} of job {job.name!r} gets *.{naming.domain} names as addresses, since network "
                     f"{network!r} is dynamic; nothing resolves them, since {why}",
                     job.at,
@@ -70,9 +75,10 @@ class RenderedNames:
             if self._is_strict and name not in had():
                 self._problems.error(Code.DirectorError, cause, fix, at)
             else:
-                self._problems.warn(cause, at)
+                self._problems.warn(WarningCode.DNS_UNRESOLVED, cause, at)
         if not any(other.name.startswith(_SERVER_JOB) for other in group.jobs) and (query := _query_in(job, texts)):
             self._problems.warn(
+                WarningCode.DNS_UNRESOLVED,
                 f"job {job.name!r} writes names such as {query} into its files, which only a DNS server resolves, "
                 f"but group {group.name!r} has no job {_SERVER_JOB!r}; add it with a runtime config",
                 at,

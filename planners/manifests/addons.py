@@ -10,6 +10,7 @@ from planners.manifests.jobs import JobBinder, JobEntry, JobList, list_jobs
 from planners.manifests.names import Table
 from planners.manifests.sections import Section
 from planners.manifests.sources import ReleaseRef
+from planners.warning_codes import WarningCode
 
 _LISTS_OF_NAMES = ("deployments", "instance_groups", "networks", "azs", "teams")
 
@@ -53,7 +54,11 @@ def apply_addons(
     """
     for addon in addons:
         if teams is None and "teams" in {*addon.include, *addon.exclude}:
-            addon.section.warn("name", "it has a rule for 'teams'; offline, the deployment is taken to belong to none")
+            addon.section.warn(
+                WarningCode.ADDON_UNCHECKED,
+                "name",
+                "it has a rule for 'teams'; offline, the deployment is taken to belong to none",
+            )
         chosen = []
         for draft in drafts:
             if not addon.has_valid_rules or not draft.can_be_filtered:
@@ -105,7 +110,9 @@ def _rules(addon: Section, key: str, in_manifest: bool) -> Rules:
         cause = "only a runtime config can select by 'deployments'"
         section.reject("deployments", Code.AddonDeploymentFilterNotAllowed, cause, "remove this rule")
     if rules["teams"] and in_manifest:
-        section.warn("teams", "only a runtime config can select by 'teams', so this rule is ignored")
+        section.warn(
+            WarningCode.NO_EFFECT, "teams", "only a runtime config can select by 'teams', so this rule is ignored"
+        )
         del rules["teams"]
     lifecycle = section.choice("lifecycle", ("service", "errand"))
     rules["lifecycle"] = [lifecycle] if lifecycle else []

@@ -22,6 +22,7 @@ from planners.manifests.sections import Section
 from planners.manifests.sources import Catalog, Configs
 from planners.manifests.updates import read_deployment_update
 from planners.manifests.vm_types import read_compilation
+from planners.warning_codes import WarningCode
 
 _KEYS = (
     "name", "director_uuid", "manifest_version", "releases", "release", "stemcells", "update", "features", "tags",
@@ -128,7 +129,11 @@ def _check_keys(manifest: Section, stages: Stages) -> None:
     if "jobs" in manifest.values:
         manifest.mark_invalid("instance_groups")
     if manifest.values.get("properties"):
-        manifest.warn("properties", "top-level 'properties' reach only jobs that have none; set them on each job")
+        manifest.warn(
+            WarningCode.GLOBAL_PROPERTIES,
+            "properties",
+            "top-level 'properties' reach only jobs that have none; set them on each job",
+        )
     manifest.allow((*_KEYS, *CLOUD_KEYS, *_V1_KEYS))
 
 

@@ -9,6 +9,7 @@ from planners.manifests.releases import read_release_refs
 from planners.manifests.runtime_config import read_runtime_addons, read_runtime_tags
 from planners.manifests.versions import choose_version
 from planners.manifests.vm_types import read_compilation
+from planners.warning_codes import WarningCode
 
 
 def check_cloud_config(document: object, problems: ProblemCollector) -> None:
@@ -47,6 +48,9 @@ def _pass_on_as_warnings(trial: ProblemCollector, problems: ProblemCollector) ->
     """
     for problem in trial.errors:
         if problem.code is not Code.ConfigServerFetchError:
-            problems.warn(f"{problem.cause}; {problem.fix}" if problem.fix else problem.cause, problem.at)
-    for warning in trial.warnings:
-        problems.warn(warning)
+            problems.warn(
+                WarningCode.ERROR_TOLERATED,
+                f"{problem.cause}; {problem.fix}" if problem.fix else problem.cause,
+                problem.at,
+            )
+    problems.take_warnings(trial)

@@ -27,8 +27,7 @@ class Stages:
             if problem.code is not Code.ConfigServerFetchError or problem.at not in unset:
                 problems.error(problem.code, problem.cause, problem.fix, problem.at, problem.in_bosh)
         for stage in stages:
-            for warning in stage.warnings:
-                problems.warn(warning)
+            problems.take_warnings(stage)
 
 
 def _rank(problem: Problem) -> int:

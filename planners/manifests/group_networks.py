@@ -13,6 +13,7 @@ from planners.manifests.cloud_config import CloudConfig
 from planners.manifests.networks import find_network, serves
 from planners.manifests.ranges import IpRange, read_ranges
 from planners.manifests.sections import Section, Word
+from planners.warning_codes import WarningCode
 
 _NEEDED_DEFAULTS = ("dns", "gateway")
 _DEFAULTS = ("addressable", *_NEEDED_DEFAULTS)
@@ -112,7 +113,7 @@ def _entry(section: Section, cloud_config: CloudConfig) -> NetworkEntry:
             section.reject("default", Code.JobNetworkInvalidDefault, f"it cannot be the default for {text!r}", fix)
     nic_group = section.for_new_rule().integer("nic_group") if section.values.get("nic_group") is not None else None
     if nic_group is not None and network and network.type is NetworkType.DYNAMIC:
-        section.warn("nic_group", "'nic_group' has no effect on a dynamic network, as in BOSH")
+        section.warn(WarningCode.NO_EFFECT, "nic_group", "'nic_group' has no effect on a dynamic network, as in BOSH")
         nic_group = None
     default = tuple(sorted({word.text for word in defaults}))
     return NetworkEntry(section, name.text if name else None, network, static, default, nic_group)

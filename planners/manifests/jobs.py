@@ -25,6 +25,7 @@ from planners.manifests.properties import is_given, merge_properties, overlay, r
 from planners.manifests.releases import Releases
 from planners.manifests.sections import Section
 from planners.manifests.sources import ReleaseRef
+from planners.warning_codes import WarningCode
 
 _KEYS = ("name", "release", "properties", "provides", "consumes", "custom_provider_definitions")
 
@@ -105,7 +106,11 @@ class JobBinder:
         provides = read_provides(section, definitions, has_spec)
         requests = read_consumes(section, spec, has_spec)
         if spec.has_schema and self.releases.offline:
-            section.warn("name", f"offline, its properties are not checked against its {SCHEMA_FILE}")
+            section.warn(
+                WarningCode.SCHEMA_UNCHECKED,
+                "name",
+                f"offline, its properties are not checked against its {SCHEMA_FILE}",
+            )
         if has_spec:
             declared = _declared(section, spec, definitions, given)
             properties = merge_properties(declared, given, section.reporting_to(self.stages.jobs))
@@ -127,7 +132,11 @@ class JobBinder:
                 section.reject("name", missing_code, f"release {release} has no such job", fix)
                 return None
             text = f"job {release.name}/{name} has no spec, so its properties and links are unchecked"
-            section.problems.warn(f"{text}; {suggest(name, release.jobs, 'add its spec')}", section.at("name"))
+            section.problems.warn(
+                WarningCode.MISSING_JOB_SPEC,
+                f"{text}; {suggest(name, release.jobs, 'add its spec')}",
+                section.at("name"),
+            )
         return JobSpec(name, digest([release.name, release.version, name]))
 
 
@@ -164,7 +173,11 @@ def check_packages(label: str, jobs: Iterable[Job], offline: bool, problems: Pro
                     continue
                 pair = f"jobs {first.release.name}/{first.name} and {job.release.name}/{job.name}"
                 if offline:
-                    problems.warn(f"{label}: {pair} each bring a package {name!r}, and the two may differ", job.at)
+                    problems.warn(
+                        WarningCode.MISSING_PACKAGE_SPEC,
+                        f"{label}: {pair} each bring a package {name!r}, and the two may differ",
+                        job.at,
+                    )
                 else:
                     cause = f"{label}: {pair} need different packages that are both named {name!r}"
                     fix = "put the jobs in different groups, or use releases that share the package"

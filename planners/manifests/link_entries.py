@@ -13,6 +13,7 @@ from planners.frozen import frozen
 from planners.manifests.dns_aliases import read_aliases
 from planners.manifests.scalars import to_text
 from planners.manifests.sections import Section
+from planners.warning_codes import WarningCode
 
 ANY_TYPE = ""
 """The type of a link whose job has no spec to name one."""
@@ -101,7 +102,11 @@ def _entries(job: Section, key: str, known: Collection[str] | None) -> Section:
     for name in entries.values:
         if known is not None and name not in known:
             text = to_text(name) or ""
-            entries.warn(name, f"the job has no link {text!r}, so this is ignored; {suggest(text, known, 'remove it')}")
+            entries.warn(
+                WarningCode.UNKNOWN_LINK,
+                name,
+                f"the job has no link {text!r}, so this is ignored; {suggest(text, known, 'remove it')}",
+            )
     return entries
 
 

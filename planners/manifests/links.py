@@ -14,6 +14,7 @@ from planners.manifests.groups import DraftGroup
 from planners.manifests.jobs import DraftJob
 from planners.manifests.link_entries import ANY_TYPE, LinkRequest
 from planners.manifests.sources import Catalog
+from planners.warning_codes import WarningCode
 
 _MOST_PROVIDERS_SHOWN = 6
 _DISK = "disk"
@@ -132,9 +133,13 @@ class LinkResolver:
             return
         cause = f"{subject} has no provider{_wanted(request)}"
         if not self._has_all_specs:
-            self._problems.warn(f"{cause} among the jobs with specs; one without may provide it", request.at)
+            self._problems.warn(
+                WarningCode.LINK_UNCHECKED, f"{cause} among the jobs with specs; one without may provide it", request.at
+            )
         elif self._catalog.offline and link.type not in self._types_in_specs:
-            self._problems.warn(f"{cause} in any spec at hand; these may be of other versions", request.at)
+            self._problems.warn(
+                WarningCode.LINK_UNCHECKED, f"{cause} in any spec at hand; these may be of other versions", request.at
+            )
         else:
             names = {offer.provided.name for offer in self._offers.get((link.type, None), [])}
             fix = suggest(request.source or link.name, names, "add a job that provides it")
@@ -159,7 +164,9 @@ class LinkResolver:
             ) from None
         shared = self._shared[deployment]
         if shared is None:
-            self._problems.warn(f"{subject} cannot be checked without the director's state", request.at)
+            self._problems.warn(
+                WarningCode.LINK_UNCHECKED, f"{subject} cannot be checked without the director's state", request.at
+            )
             return None
         fitting = [link for link in shared if request.link.type in (ANY_TYPE, link.type)]
         offers = [link for link in fitting if link.name == request.source]

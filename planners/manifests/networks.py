@@ -10,6 +10,7 @@ from planners.frozen import frozen
 from planners.manifests.names import Table
 from planners.manifests.ranges import Block, blocks_in, parse_block, read_ranges
 from planners.manifests.sections import Section, Word
+from planners.warning_codes import WarningCode
 
 NETWORK_KEYS = ("name", "type", "subnets", "cloud_properties", "dns", "managed", "az", "azs", "prefix")
 _SUBNET_KEYS = ("name", "az", "azs", "cloud_properties", "dns", "prefix", "netmask_bits")
@@ -41,7 +42,11 @@ def read_network(section: Section, name: str, zones: Table[Zone]) -> Network | U
     if section.flag("managed"):
         if not all("range" in subnet for subnet in subnets):
             return Unsupported("a managed network")
-        section.warn("managed", "managed networks are not supported; its subnets must already exist in the cloud")
+        section.warn(
+            WarningCode.NO_EFFECT,
+            "managed",
+            "managed networks are not supported; its subnets must already exist in the cloud",
+        )
     return replace(network, subnets=_manual_subnets(section, subnets, zones))
 
 
@@ -65,7 +70,7 @@ def serves(network: Network, az: str | None) -> bool:
 def _warn_of_ignored(section: Section, keys: tuple[str, ...]) -> None:
     for key in keys:
         if section.values.get(key):
-            section.warn(key, f"{key!r} has no effect here, and is ignored")
+            section.warn(WarningCode.NO_EFFECT, key, f"{key!r} has no effect here, and is ignored")
 
 
 def _delegates_prefixes(subnet: Section) -> bool:
@@ -187,7 +192,9 @@ def _static(section: Section, block: Block, restricted: IpSet) -> IpSet:
             if any(map(restricted.covers, blocks_in(ip_range.span))):
                 section.error(Code.NetworkStaticIpOutOfRange, cause, "leave those addresses out", ip_range.at)
             else:
-                section.problems.warn(f"{section.label}: {cause}, which cannot be used", ip_range.at)
+                section.problems.warn(
+                    WarningCode.UNUSABLE_ADDRESSES, f"{section.label}: {cause}, which cannot be used", ip_range.at
+                )
     return IpSet.of(ip_range.span for ip_range in ip_ranges) - restricted
 
 

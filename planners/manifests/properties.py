@@ -9,6 +9,7 @@ from planners.documents.tree import kind_of, location_of, sorted_plain
 from planners.errors import Location, suggest
 from planners.manifests.scalars import placeholder_name, to_text
 from planners.manifests.sections import Section
+from planners.warning_codes import WarningCode
 
 _Names = dict[str, "_Names | None"]
 """Dotted names as a tree. None marks a declared property, under which anything goes."""
@@ -63,7 +64,7 @@ def warn_of_undeclared(owner: Section, declared: Iterable[str]) -> None:
         return
     for name, at, fix in _undeclared(given, _as_tree(declared), ""):
         text = f"{owner.label}: property {name!r} is not in the job spec, and is ignored; {fix}"
-        owner.problems.warn(text, at or owner.at("properties"))
+        owner.problems.warn(WarningCode.UNKNOWN_PROPERTY, text, at or owner.at("properties"))
 
 
 def _given_value(given: object, name: str, job: Section) -> object:

@@ -10,6 +10,7 @@ from planners.documents.tree import kind_of, location_of
 from planners.domain.ip import IPV6_BASE, Span, format_ip, parse_ip
 from planners.errors import Location
 from planners.manifests.sections import Section
+from planners.warning_codes import WarningCode
 
 
 class Block(NamedTuple):
@@ -75,7 +76,11 @@ def read_ranges(section: Section, key: str) -> list[IpRange]:
             fix = "write 10.0.0.5, 10.0.0.5 - 10.0.0.9 or 10.0.0.8/29"
             section.error(Code.NetworkInvalidIpRangeFormat, cause, fix, at)
         elif span[0] > span[1]:
-            section.problems.warn(f"{section.label}: the range {item!r} runs backwards, so it holds no address", at)
+            section.problems.warn(
+                WarningCode.UNUSABLE_ADDRESSES,
+                f"{section.label}: the range {item!r} runs backwards, so it holds no address",
+                at,
+            )
         else:
             ip_ranges.append(IpRange(span, at))
     return ip_ranges

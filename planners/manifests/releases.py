@@ -10,6 +10,7 @@ from planners.manifests.names import Table
 from planners.manifests.sections import Section
 from planners.manifests.sources import Catalog, ReleaseRef, StemcellRef
 from planners.manifests.versions import choose_version, is_floating
+from planners.warning_codes import WarningCode
 
 _RELEASE_KEYS = ("name", "version", "url", "sha1", "stemcell", "exported_from")
 
@@ -27,7 +28,11 @@ def read_stemcells(manifest: Section, catalog: Catalog, stages: Stages) -> Table
             stemcell = catalog.stemcell(StemcellRef(alias, name, os, version, section.start))
             if stemcell.is_built_in and stemcell.os != "host":
                 asked = f"{name or os}/{version}"
-                section.warn("version", f"{asked} is not uploaded, so the image {stemcell.version} stands in for it")
+                section.warn(
+                    WarningCode.STEMCELL_SUBSTITUTED,
+                    "version",
+                    f"{asked} is not uploaded, so the image {stemcell.version} stands in for it",
+                )
             return stemcell
         return None
 
@@ -112,5 +117,9 @@ class Releases:
 
     def _stand_in(self, ref: ReleaseRef, problems: ProblemCollector) -> Release:
         self._unknown.add(ref.name)
-        problems.warn(f"release {ref.name!r} has no specs, so its jobs, properties and links are unchecked", ref.at)
+        problems.warn(
+            WarningCode.MISSING_JOB_SPEC,
+            f"release {ref.name!r} has no specs, so its jobs, properties and links are unchecked",
+            ref.at,
+        )
         return Release(ref.name, ref.version)

@@ -5,6 +5,7 @@ from typing import Any
 
 from planners.domain.settings import SNAPSHOT_JOB
 from planners.manifests.sections import Section
+from planners.warning_codes import WarningCode
 
 
 def read_scheduled_jobs(top: Section, key: str) -> tuple[Mapping[str, Any], ...]:
@@ -17,5 +18,9 @@ def read_scheduled_jobs(top: Section, key: str) -> tuple[Mapping[str, Any], ...]
         elif command and schedule is not None:
             jobs.append({"command": command, "schedule": schedule})
     if others:
-        top.warn(key, f"of the {key!r}, only {SNAPSHOT_JOB} is run; {', '.join(others)} have no effect")
+        top.warn(
+            WarningCode.NO_EFFECT,
+            key,
+            f"of the {key!r}, only {SNAPSHOT_JOB} is run; {', '.join(others)} have no effect",
+        )
     return tuple(jobs)

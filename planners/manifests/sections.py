@@ -13,6 +13,7 @@ from planners.documents.tree import kind_of, location_of, plain
 from planners.errors import Location, ProblemCollector
 from planners.manifests.misplaced_keys import advice_on
 from planners.manifests.scalars import name_flaw, placeholder_name, to_integer, to_text
+from planners.warning_codes import WarningCode
 
 T = TypeVar("T")
 
@@ -91,8 +92,8 @@ class Section:
         self._faulty.add(key)
         self.error(code, cause, fix, self.at(key), in_bosh)
 
-    def warn(self, key: object, text: str) -> None:
-        self.problems.warn(f"{self.label}: {text}", self.at(key))
+    def warn(self, code: WarningCode, key: object, text: str) -> None:
+        self.problems.warn(code, f"{self.label}: {text}", self.at(key))
 
     def mark_incomplete(self) -> None:
         """Note that this section, and so each one around it, could not be read in full."""
@@ -116,7 +117,11 @@ class Section:
         for key in self.values:
             if key in known:
                 if (at := location_of(self.values, key)) and at.hides:
-                    self.warn(key, f"{key!r} is written twice, and the one on line {at.hides} is ignored")
+                    self.warn(
+                        WarningCode.DUPLICATE_KEY,
+                        key,
+                        f"{key!r} is written twice, and the one on line {at.hides} is ignored",
+                    )
                 continue
             written = to_text(key) or kind_of(key)
             if meant := meant_key(written, known):
@@ -124,7 +129,11 @@ class Section:
                 self.reject(key, Code.ValidationExtraField, f"unknown key {written!r}", f"did you mean {meant!r}?")
             else:
                 advice = advice_on(written, known)
-                self.warn(key, f"unknown key {written!r} is ignored" + (f"; {advice}" if advice else ""))
+                self.warn(
+                    WarningCode.UNKNOWN_KEY,
+                    key,
+                    f"unknown key {written!r} is ignored" + (f"; {advice}" if advice else ""),
+                )
 
     def read(self, key: Any, convert: Callable[[Any], T | None], wanted: str, required: bool = False) -> T | None:
         """The value as `convert` gives it; `convert` refuses a value by giving None."""
@@ -192,7 +201,7 @@ class Section:
     def open_data(self, key: str) -> Mapping[Any, Any]:
         """A free-form mapping, uncopied, whose variables may get their values later."""
         if name := placeholder_name(self.values.get(key)):
-            self.warn(key, f"{key!r} is unknown until (({name})) has a value")
+            self.warn(WarningCode.MISSING_VARIABLE, key, f"{key!r} is unknown until (({name})) has a value")
             return {}
         return self._container(key, dict, "a mapping") or {}
 

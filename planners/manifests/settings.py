@@ -14,7 +14,9 @@ from planners.errors import ProblemCollector
 from planners.manifests.bosh_settings import OWN_AGENT_ENV, WITHOUT_EFFECT
 from planners.manifests.schedules import read_scheduled_jobs
 from planners.manifests.sections import Section
+from planners.manifests.silencing import read_warning_codes
 from planners.secrecy import REDACTED
+from planners.warning_codes import WarningCode
 
 _HTTPS_URL = re.compile(r"https://([-.\w]+|\[[:.\da-f]+\])(:\d{1,5})?(/[-./~%\w]*)?", re.ASCII | re.IGNORECASE)
 _DOMAIN = re.compile(r"(?!-)[a-z0-9-]{1,63}(?<!-)(\.(?!-)[a-z0-9-]{1,63}(?<!-))*")
@@ -34,6 +36,9 @@ def read_settings(document: object, problems: ProblemCollector) -> Settings:
     """Reads the settings, with the default for each key that is left out or empty. Unknown keys are warnings."""
     top = Section.of(document, "settings", problems)
     settings = Settings(**{name: value for name, value in _values(top, ()) if value is not None})
+    with problems.collecting(top.at("silence_warnings")):
+        codes = read_warning_codes(settings.silenced_warnings, Code.ValidationInvalidValue)
+        settings = replace(settings, silenced_warnings=codes)
     if not top.has_errors:
         _check(settings, top)
         _check_vm_settings(settings, top)
@@ -75,7 +80,11 @@ def _check(settings: Settings, top: Section) -> None:
     if settings.config_server:
         _check_config_server(top.settings("config_server"))
     if settings.use_dns_addresses and not settings.local_dns:
-        top.warn("local_dns", "'use_dns_addresses' has no effect until 'local_dns' also has 'enabled: true'")
+        top.warn(
+            WarningCode.NO_EFFECT,
+            "local_dns",
+            "'use_dns_addresses' has no effect until 'local_dns' also has 'enabled: true'",
+        )
     if not _DOMAIN.fullmatch(settings.dns_domain_name):
         cause, fix = "'domain_name' is not a domain name", "use lower-case letters, digits, '-' and '.', as in 'bosh'"
         top.settings("dns").reject("domain_name", Code.ValidationInvalidValue, cause, fix)
@@ -89,9 +98,13 @@ def _check_vm_settings(settings: Settings, top: Section) -> None:
         cause = "'trusted_certs' holds a certificate that is cut short, or whose lines are joined or indented"
         top.reject("trusted_certs", Code.ValidationInvalidValue, cause, "paste it whole, below 'trusted_certs: |'")
     elif settings.trusted_certs.strip() and "-----BEGIN CERTIFICATE-----" not in settings.trusted_certs:
-        top.warn("trusted_certs", "'trusted_certs' holds no certificate; it takes their text in PEM, and not a path")
+        top.warn(
+            WarningCode.NO_EFFECT,
+            "trusted_certs",
+            "'trusted_certs' holds no certificate; it takes their text in PEM, and not a path",
+        )
     for key in sorted(settings.agent_env.keys() & OWN_AGENT_ENV.keys()):
-        top.warn("agent", f"{key!r} in 'agent.env.bosh' has no effect; {OWN_AGENT_ENV[key]}")
+        top.warn(WarningCode.NO_EFFECT, "agent", f"{key!r} in 'agent.env.bosh' has no effect; {OWN_AGENT_ENV[key]}")
     for key in ("max_vm_create_tries", "max_tasks", "max_threads"):
         if getattr(settings, key) == 0:
             top.integer(key, minimum=1)
@@ -136,13 +149,17 @@ def _values(section: Section, path: tuple[str, ...]) -> Iterator[tuple[str, Any]
         if key not in known and not path and key in WITHOUT_EFFECT:
             usual, instead = WITHOUT_EFFECT[key]
             if written not in (None, usual):
-                section.warn(key, f"{key!r} has no effect; {instead}")
+                section.warn(WarningCode.NO_EFFECT, key, f"{key!r} has no effect; {instead}")
         elif key not in known and (*path, *(parts := str(key).split("."))) in _FIELDS:
             nested = reduce(lambda inner, part: f"{part}: {{{inner}}}", reversed(parts[:-1]), f"{parts[-1]}: VALUE")
             section.reject(key, Code.ValidationInvalidValue, f"{key!r} stands for nested keys", f"write {nested}")
         elif key not in known:
             meant = meant_key(str(key), known)
-            section.warn(key, f"unknown key {key!r} is ignored" + (f"; did you mean {meant!r}?" if meant else ""))
+            section.warn(
+                WarningCode.UNKNOWN_KEY,
+                key,
+                f"unknown key {key!r} is ignored" + (f"; did you mean {meant!r}?" if meant else ""),
+            )
         elif written is None:
             continue
         elif field := _FIELDS.get((*path, key)):

@@ -8,6 +8,7 @@ from planners.domain.desired import CountOrPercent, UpdatePolicy, VmStrategy
 from planners.errors import DirectorError
 from planners.manifests.scalars import to_integer, to_text
 from planners.manifests.sections import Section
+from planners.warning_codes import WarningCode
 
 _KEYS = (
     "canaries", "max_in_flight", "canary_watch_time", "update_watch_time",
@@ -56,7 +57,11 @@ def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolic
     canaries = section.read("canaries", _to_count, wanted, required)
     in_flight = section.read("max_in_flight", _to_count, wanted, required) or base.max_in_flight
     if not in_flight.amount:
-        section.warn("max_in_flight", "a 'max_in_flight' of 0 counts as 1; it does not mean no limit, which is 100%")
+        section.warn(
+            WarningCode.MAX_IN_FLIGHT_ZERO,
+            "max_in_flight",
+            "a 'max_in_flight' of 0 counts as 1; it does not mean no limit, which is 100%",
+        )
     canary_watch = _watch_time(section, "canary_watch_time", required)
     update_watch = _watch_time(section, "update_watch_time", required)
     strategy = section.choice("vm_strategy", tuple(VmStrategy))

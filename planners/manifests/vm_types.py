@@ -9,6 +9,7 @@ from planners.domain.desired import Compilation, DiskSpec, VmSize, Zone
 from planners.manifests.cloud_config import CloudConfig
 from planners.manifests.networks import find_network, serves
 from planners.manifests.sections import Section
+from planners.warning_codes import WarningCode
 
 _RESOURCES = ("cpu", "ram", "ephemeral_disk_size")
 _DISK_KEYS = ("persistent_disk", "persistent_disk_type", "persistent_disks")
@@ -141,7 +142,11 @@ def _add_tmpfs(group: Section, env: dict[str, Any], use_tmpfs: bool) -> None:
                 node[key] = {}
             node = node[key]
             if not isinstance(node, dict):
-                group.warn("env", f"'use_tmpfs_config' cannot be applied, since {key!r} in 'env' is not a mapping")
+                group.warn(
+                    WarningCode.NO_EFFECT,
+                    "env",
+                    f"'use_tmpfs_config' cannot be applied, since {key!r} in 'env' is not a mapping",
+                )
                 break
         else:
             node.setdefault("tmpfs", use_tmpfs)

@@ -11,6 +11,7 @@ from planners.domain.request import Request
 from planners.domain.state import Condition, ConditionStatus, InstanceState, group_of
 from planners.errors import ProblemCollector
 from planners.ordering.dependencies import Needs, waiting_for
+from planners.warning_codes import WarningCode
 
 
 def signal_ids(name: str, instance_id: str) -> set[str]:
@@ -79,6 +80,7 @@ class WaitPlanner:
             needed = min(needed, max(able, 1))
         if needed and able < needed <= len(running) and starting:
             self.problems.warn(
+                WarningCode.TOO_FEW_SIGNALS,
                 f"wait condition {name!r} needs {wanted.count} new signals, but this run starts only {able} "
                 f"of its {len(running)} instances; 'count: all' would wait for just those",
                 wanted.at,

@@ -14,6 +14,7 @@ from planners.placement.balanced import place_balanced
 from planners.placement.existing import check_ignored, existing_instances
 from planners.placement.slots import PlacementSlot
 from planners.placement.static import assign_listed_vips, place_static
+from planners.warning_codes import WarningCode
 
 
 @frozen
@@ -99,6 +100,7 @@ def warn_of_imbalance(placement: Placement, problems: ProblemCollector) -> None:
         )
         outlook = "; once the disks are gone, the next deploy will rebalance it" if loses_disks else ""
         problems.warn(
+            WarningCode.AZS_UNBALANCED,
             f"instance group {group.name!r} is unbalanced across its AZs "
             f"({', '.join(f'{az}: {size}' for az, size in spread.items())}), "
             f"because an instance that has a disk or is ignored never moves{outlook}",

@@ -12,6 +12,7 @@ from planners.domain.networks import NetworkType
 from planners.domain.request import how_to_unignore
 from planners.domain.state import Instance, group_of
 from planners.errors import DirectorError, ProblemCollector
+from planners.warning_codes import WarningCode
 
 
 def by_group(
@@ -52,7 +53,10 @@ def _migrated(instance: Instance, migration: Migration, group: Group) -> Instanc
 def warn_of_ignored(deployment: str, instances: Sequence[Instance], problems: ProblemCollector) -> None:
     """Warn of ignored instances, since a plan counts them as unchanged however far they are from the manifest."""
     if names := sorted(instance.name for instance in instances if instance.ignored):
-        problems.warn(f"ignored instances of {deployment!r} are left as they are: {', '.join(names)}")
+        problems.warn(
+            WarningCode.INSTANCE_IGNORED,
+            f"ignored instances of {deployment!r} are left as they are: {', '.join(names)}",
+        )
 
 
 def check_ignored(deployment: str, group: Group, existing: Sequence[Instance]) -> None:

@@ -9,6 +9,7 @@ from planners.domain.plan import Plan
 from planners.domain.request import Damage, Request, names
 from planners.domain.state import Instance, InstanceState, JobState
 from planners.errors import DirectorError
+from planners.warning_codes import CodedWarning, WarningCode
 from planners.wording import listed
 
 JobStates = Mapping[str, str | None]
@@ -55,7 +56,9 @@ def is_only_drift(request: Request) -> bool:
 def warn_of_silent(plan: Plan, reported: JobStates) -> Plan:
     """The plan with a warning if the agent of a started instance does not answer."""
     if silent := _silent(plan, reported):
-        return replace(plan, warnings=(*plan.warnings, f"{_no_answer(plan, silent)}; {_HOW_TO_REBUILD}"))
+        return plan.with_warnings(
+            [CodedWarning(WarningCode.AGENT_SILENT, f"{_no_answer(plan, silent)}; {_HOW_TO_REBUILD}")]
+        )
     return plan
 
 

@@ -25,6 +25,7 @@ from planners.domain.state import (
 )
 from planners.errors import ProblemCollector
 from planners.networks.reservation_repository import NetworkReservationRepository
+from planners.warning_codes import WarningCode
 
 ORPHAN_SECONDS = 300
 """How long a swapped-out VM and its addresses are kept, as in BOSH."""
@@ -135,15 +136,19 @@ def _settle(
                 )
                 instance = _without(instance, vm, keeps_addresses=unassigned_vms[-1].why is UnassignedReason.LEFTOVER)
         if instance.next_disk and instance.next_disk.cid is None and not observations.can_find_vms:
-            problems.warn(f"the cloud may have made an empty disk for {instance.name} without saying so; look there")
+            problems.warn(
+                WarningCode.CLOUD_LEFTOVER,
+                f"the cloud may have made an empty disk for {instance.name} without saying so; look there",
+            )
             instance = replace(instance, next_disk=None)
         instances.append(instance)
     for unassigned in unassigned_vms:
         if unassigned.why is UnassignedReason.SUSPECT:
             problems.warn(
+                WarningCode.CLOUD_LEFTOVER,
                 f"the cloud may have made a VM with agent id {unassigned.vm.agent_id} for "
                 f"{unassigned.instance or 'compilation'} without saying so, and "
-                f"{', '.join(unassigned.vm.ips.values()) or 'it'} is held back; {how_to_clear(unassigned.vm)}"
+                f"{', '.join(unassigned.vm.ips.values()) or 'it'} is held back; {how_to_clear(unassigned.vm)}",
             )
     return DeploymentState(replace(stored.record, compilation_ips=()), tuple(instances), tuple(unassigned_vms))
 

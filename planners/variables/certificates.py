@@ -8,6 +8,7 @@ from planners.domain.variable_changes import Values
 from planners.frozen import frozen
 from planners.variables.definitions import declared_entries
 from planners.variables.pem import X509, CertificateFacts, certificates_in, own_certificate, pem_texts
+from planners.warning_codes import CodedWarning, WarningCode
 from planners.wording import command, listed
 
 WARNING_DAYS = 30
@@ -113,7 +114,7 @@ def _numbered(name: str, variable: str | None, text: object) -> Iterator[_Place]
 
 def expiry_warnings(
     deployment: str, certificates: Iterable[ListedCertificate], generated: Iterable[str], now: float
-) -> list[str]:
+) -> list[CodedWarning]:
     """Warns of each certificate that has expired, or expires within `WARNING_DAYS` of `now`."""
     warnings, rotatable = [], set(generated)
     for certificate in certificates:
@@ -122,7 +123,8 @@ def expiry_warnings(
             verb = "expired" if facts.not_after <= now else "expires"
             rotate = f"run '{command('-d', deployment, 'rotate', certificate.name)}'"
             fix = rotate if certificate.name in rotatable else "replace it"
-            warnings.append(f"certificate {certificate.name!r} of {deployment!r} {verb} on {facts.expiry[:10]}; {fix}")
+            text = f"certificate {certificate.name!r} of {deployment!r} {verb} on {facts.expiry[:10]}; {fix}"
+            warnings.append(CodedWarning(WarningCode.CERTIFICATE_EXPIRING, text))
     return warnings
 
 
@@ -163,12 +165,15 @@ def declared_otherwise(
             yield Stranded(ca, deployment, name)
 
 
-def stranding_warnings(deployment: str, stranded: Iterable[Stranded]) -> list[str]:
+def stranding_warnings(deployment: str, stranded: Iterable[Stranded]) -> list[CodedWarning]:
     by_ca: dict[str, list[str]] = {}
     for ca, holder, name in sorted(set(stranded)):
         by_ca.setdefault(ca, []).append(repr(name) + f" of {holder!r}" * (holder != deployment))
     return [
-        f"CA {ca!r} of {deployment!r} strands {listed(names, _MOST_NAMED)}: whatever trusts only this value "
-        "refuses what an earlier one issued; 'director rotate' replaces a CA together with its certificates"
+        CodedWarning(
+            WarningCode.CERTIFICATE_STRANDED,
+            f"CA {ca!r} of {deployment!r} strands {listed(names, _MOST_NAMED)}: whatever trusts only this value "
+            "refuses what an earlier one issued; 'director rotate' replaces a CA together with its certificates",
+        )
         for ca, names in by_ca.items()
     ]

@@ -9,6 +9,7 @@ from planners.documents.spelling import meant_key
 from planners.documents.tree import as_written, location_of
 from planners.errors import Location, ProblemCollector
 from planners.frozen import frozen
+from planners.warning_codes import WarningCode
 
 KEY_USAGES = (
     "digital_signature",
@@ -111,7 +112,7 @@ def check_keys(mapping: Mapping[Any, Any], known: Collection[str], subject: str,
         if (meant := meant_key(str(key), known)) and not (at and at.is_stored):
             problems.error(Code.ValidationExtraField, text, f"did you mean {meant!r}?", at)
         else:
-            problems.warn(f"{text} is ignored", at)
+            problems.warn(WarningCode.UNKNOWN_KEY, f"{text} is ignored", at)
 
 
 def _contradiction(kind: str, written: Mapping[str, Any], valid: Mapping[str, Any]) -> tuple[str, str] | None:

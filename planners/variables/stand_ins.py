@@ -18,6 +18,7 @@ from planners.domain.variable_changes import (
 from planners.variables.certificates import Stranded, stranding_warnings
 from planners.variables.definitions import UpdateMode, VariableDefinition, generation_order
 from planners.variables.generation import credentials_among
+from planners.warning_codes import CodedWarning
 
 _PARTS = {
     "certificate": ("ca", "certificate", "private_key"),
@@ -73,11 +74,11 @@ class StandIns:
             keys = {variable: _key(name, variable) for variable in readable}
             stored = {v: self._before.stored[key].renewals for v, key in keys.items() if key in self._before.stored}
             changes += variable_changes(name, before, after, stored, [v for v in keys if keys[v] in self._made])
-        warnings = (*plan.warnings, *self._stranding_warnings(changes))
+        plan = plan.with_warnings(self._stranding_warnings(changes))
         after_all = OfflineVariables(self._stored, deployed)
-        return replace(plan, warnings=warnings, variables=tuple(changes), offline_variables=after_all)
+        return replace(plan, variables=tuple(changes), offline_variables=after_all)
 
-    def _stranding_warnings(self, changes: Sequence[VariableChange]) -> Iterator[str]:
+    def _stranding_warnings(self, changes: Sequence[VariableChange]) -> Iterator[CodedWarning]:
         """Names the certificates that keep their values while their CAs get others."""
         actions = {(change.deployment, change.name): change.action for change in changes}
         replaced = {key for key, action in actions.items() if action is not VariableAction.GENERATE}

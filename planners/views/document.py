@@ -31,6 +31,7 @@ def plan_document(plan: Plan, redact: bool = True) -> dict[str, Any]:
         "changes": not plan.is_empty,
         "compile": list(plan.compile),
         "warnings": list(plan.warnings),
+        "warning_codes": list(plan.warning_codes),
         "instances": [_instance(part, change) for part in parts for change in part.instances],
         "properties": [_property(part, change, redact) for part in parts for change in shown_properties(part, redact)],
         "deployments": [_deployment(plan, part) for part in parts],

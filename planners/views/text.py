@@ -59,8 +59,7 @@ def plan_lines(plan: Plan, redact: bool = True, fold: bool = True) -> list[Line]
     if flags := flags_of(plan.request):
         sections.append([Line(f"Flags: {' '.join(flags)}")])
     sections += (list(_config(change, redact, fold)) for change in plan.configs)
-    if plan.warnings:
-        sections.append([Line(f"Warning: {warning}", "warning") for warning in plan.warnings])
+    sections.append([Line(f"Warning: {warning}", "warning") for warning in plan.coded_warnings])
     return _spaced(sections)
 
 

@@ -84,6 +84,7 @@ def _plan(terminal: Terminal, manifest: Path, cloud_config: list[Path], **flags:
 def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], **flags: Any) -> "Plan":
     from director.operations import offline
     from planners.domain.request import Request
+    from planners.manifests.silencing import read_warning_codes
     from planners.manifests.updates import read_pace
 
     if not cloud_config:
@@ -100,6 +101,7 @@ def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], 
         force_latest_variables=flags["force_latest_variables"],
         canaries=canaries,
         max_in_flight=most,
+        silenced_warnings=read_warning_codes(flags["silence_warnings"]),
     )
     files = {name: flags[name] for name in ("release_specs", "previous", "settings")}
     return offline.plan(manifest, sources, cloud_config, flags["runtime_config"], request=request, **files)
