@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from peewee import fn
+
 from models import rows, tables
 from models.dns import DnsStore
 from models.encryption import UndecryptableError
@@ -86,10 +88,19 @@ class Deployments(SealedRepository):
             level = table.parent.in_(found)
         return sorted(names)
 
+    def parents(self) -> dict[str, str | None]:
+        """Returns the deployment that each is nested in, or None, by name."""
+        table = tables.Deployment
+        return dict(self._database.rows(table.select(table.name, table.parent)))
+
+    def sizes(self) -> dict[str, int]:
+        """Returns the number of instances of each deployment that has any."""
+        table = tables.Instance
+        return dict(self._database.rows(table.select(table.deployment, fn.COUNT(table.id)).group_by(table.deployment)))
+
     def roots(self) -> dict[str, str]:
         """Returns the outermost deployment of each, by name."""
-        table = tables.Deployment
-        parents: dict[str, str | None] = dict(self._database.rows(table.select(table.name, table.parent)))
+        parents = self.parents()
 
         def root_of(name: str) -> str:
             return root_of(parent) if (parent := parents.get(name)) else name

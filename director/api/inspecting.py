@@ -8,6 +8,7 @@ from director.api.base import Operations
 
 if TYPE_CHECKING:
     from director.operations.inspection import DeploymentInfo, InstanceInfo
+    from director.operations.status import DeploymentStatus
     from planners.deployments.history import Revision
     from planners.views.comparison import Difference
 
@@ -26,6 +27,12 @@ class Inspecting(Operations):
         from director.operations import inspection
 
         return inspection.deployments(self._workspace)
+
+    def status(self, deployment: str | None = None) -> list[DeploymentStatus]:
+        """Says what is failing, running or out of date in a deployment and those nested in it, or in all."""
+        from director.operations import status
+
+        return status.status(self._workspace, deployment)
 
     def manifest(self, deployment: str) -> str:
         """Returns the manifest of the last deploy that succeeded or, if none has, of the last attempt."""

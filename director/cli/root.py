@@ -21,7 +21,7 @@ from planners.errors import DirectorError
 _SECTIONS = {
     "Deploying": ["deploying"],
     "Instances": ["instances", "access"],
-    "Looking": ["inspecting"],
+    "Looking": ["status", "inspecting"],
     "Credentials": ["credentials"],
     "Tasks": ["tasks"],
     "Configs": ["configs"],

@@ -79,7 +79,7 @@ def cloud_session(
             runner.run(connection.cloud.close())
 
 
-async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
+async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]], at_once: int = _MOST_AT_ONCE) -> list[R]:
     """Do the work for many items at once. After an error no more is begun, and the first is raised at the end."""
     listed = list(items)
     pending = enumerate(listed)
@@ -95,7 +95,7 @@ async def for_each(items: Iterable[T], work: Callable[[T], Awaitable[R]]) -> lis
             except Exception as error:
                 errors.append(error)
 
-    await asyncio.gather(*(worker() for _ in range(min(len(listed), _MOST_AT_ONCE))))
+    await asyncio.gather(*(worker() for _ in range(min(len(listed), at_once))))
     if errors:
         raise errors[0]
     return [results[position] for position in range(len(results))]

@@ -11,6 +11,7 @@ from director.server.accounts import RESURRECTOR
 from director.server.log import log, log_fault
 from director.server.queue import TaskQueue
 from director.server.resurrection import permitted
+from director.server.status_watch import StatusWatch
 from director.server.task_types.repairs import Resurrect
 from director.workspace import Workspace
 from models.database import ConflictError
@@ -31,6 +32,7 @@ class Monitor:
         self.verdict = Verdict({}, frozenset())
         self.silent: Sequence[Watched] = ()
         self.repairs = 0
+        self.status = StatusWatch(workspace)
         self._workspace = workspace
         self._queue = queue
         self._limit = silence or traits_of(workspace).silence_seconds

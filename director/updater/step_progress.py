@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from director.progress import Progress, ProgressState
+from director.tasks import tally
 from director.tasks.bosh_steps import PlanSteps
 from director.tasks.running import RunningTask
 from director.updater.report import stage_of, subject_of
@@ -21,6 +22,9 @@ class StepProgress:
         self._totals = Counter(map(stage_of, plan.graph.steps))
         self._begun: Counter[str] = Counter()
         self._in_bosh = PlanSteps(plan)
+        self._done, self._total = 0, sum(count for stage, count in self._totals.items() if stage)
+        self._tally_file = task.file(tally.FILE)
+        tally.write_tally(self._tally_file, 0, self._total)
         for part in plan.root.walk():
             for unit in (unit for unit in part.units if unit.policy and not unit.changes):
                 task.log(f"No instances to update for '{unit.name}'", deployment=part.deployment)
@@ -49,3 +53,5 @@ class StepProgress:
             if step.kind is StepKind.CREATE_VM:
                 enter("creating_vm")
             yield saying
+        self._done += 1
+        tally.write_tally(self._tally_file, self._done, self._total)
