@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import field
 from typing import TYPE_CHECKING
 
@@ -70,3 +70,5 @@ class Operator:
     """A queued task to run as, instead of a new one."""
     reads_files: bool = True
     """Whether manifests may name files of this machine. It is False for a remote operator."""
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    """The rules to override, each with a reason. Where a plan breaks one, the reason is stored as an event."""

@@ -201,6 +201,7 @@ class Code(IntEnum):
     NestedDeployment = 900024
     RevisionNotFound = 900025
     RetiredVariable = 900026
+    RuleBroken = 900027
     RotationBlocked = 900029
     StateUnusable = 900030
     StateTooNew = 900031

@@ -49,12 +49,13 @@ def plan_deploy(
     recreate: bool = False,
     recreate_persistent_disks: bool = False,
     silence_warnings: str | Sequence[str] = (),
+    rules: Document | Sequence[Document] = (),
 ) -> Plan:
     """What deploying `manifest` would do to `state`, by default an empty director. Raises `DirectorError`.
 
     Each document is a path, YAML text or a dict; each item of `ops` is a path, YAML text or a list of operations.
     `release_specs` is a folder that holds `RELEASE/jobs/JOB/spec`, or the folder of one release.
-    `settings` are the director's, as `update-settings` takes them.
+    `settings` are the director's, as `update-settings` takes them. A plan that breaks one of `rules` is an error.
     """
     loaded, variables = load_document(manifest, "manifest"), adopt(variables or {}, "mapping of variables")
     sources = [load_document(source, "ops") for source in ([ops] if isinstance(ops, str | Path) else ops)]
@@ -62,7 +63,7 @@ def plan_deploy(
     document = apply_ops(loaded.document, operations)
     filled = interpolate_given(document, variables)
     folder, silenced = loaded.folder or Path.cwd(), read_warning_codes(silence_warnings)
-    return plan_offline(
+    plan = plan_offline(
         with_nested_inline(filled.document, folder, loaded.path),
         Configs(_documents(cloud_config, "cloud config"), _documents(runtime_config, "runtime config")),
         state or State(),
@@ -71,6 +72,18 @@ def plan_deploy(
         variables,
         credentials_among(variables, placed_as_credentials(document), filled.used),
     )
+    return under_rule_files(plan, rules, {})
+
+
+def under_rule_files(plan: Plan, rules: Document | Sequence[Document], overrides: Mapping[str, str]) -> Plan:
+    """Refuses a plan that breaks a rule of these configs, or adds a warning of the approvals that it needs."""
+    if not (rules or overrides):
+        return plan
+    from planners.checks.rules import review
+    from planners.domain.rules import Authority
+    from planners.manifests.rules import read_rules
+
+    return review(plan, read_rules(_documents(rules, "rules config")), Authority(overrides))
 
 
 def plan_offline(

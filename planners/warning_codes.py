@@ -28,6 +28,10 @@ class WarningCode(StrEnum):
     UNKNOWN_DRAIN_TARGET = "unknown-drain-target"
     DNS_UNRESOLVED = "dns-unresolved"
 
+    # Rules
+    RULE_OVERRIDDEN = "rule-overridden"
+    NEEDS_APPROVAL = "needs-approval"
+
     # Credentials
     CERTIFICATE_EXPIRING = "certificate-expiring"
     CERTIFICATE_STRANDED = "certificate-stranded"

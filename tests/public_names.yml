@@ -2,7 +2,7 @@
 attributes:
   director: [Director, DirectorError, Operator, Options, Sources]
   planners: [Action, Change, DirectorError, Plan, State, plan_deploy, state_after]
-  Operator: [name, confirm, progress, cancelled]
+  Operator: [name, confirm, progress, cancelled, overrides]
   Options: [max_cloud_calls, cloud_timeout, agent_timeout, agent_task_timeout, boot_timeout, lock_timeout,
     lease, signal_address, nats_address, external_nats, blob_address, keep_unreachable_vms]
   Sources: [ops_files, vars_store, vars_env, vars_files, var_files, vars, values, var_errs, var_errs_unused,

@@ -25,7 +25,7 @@ class Configs(Operations):
     def update_config(
         self, type: str, config: Document, *, name: str = DEFAULT, sources: Sources | None = None
     ) -> ConfigUpdate:
-        """Stores a config whose `type` is "cloud", "runtime", "cpi" or "resurrection"."""
+        """Stores a config whose `type` is "cloud", "runtime", "cpi", "resurrection" or "rules"."""
         from director.operations import configs
 
         return configs.update_config(self._workspace, self._operator, type, name, config, sources or Sources())

@@ -51,7 +51,7 @@ class Credentials(Operations):
         from director.operations import rotations
 
         return rotations.plan_rotation(
-            self._workspace, deployment, name, request_of(Verb.ROTATE, pace), one_phase, abort
+            self._workspace, self._operator, deployment, name, request_of(Verb.ROTATE, pace), one_phase, abort
         )
 
     def certificates(

@@ -44,7 +44,9 @@ class Deploying(Operations):
         request = request_of(
             Verb.DEPLOY, pace, recreate=recreate, force_latest_variables=force_latest_variables, **disks
         )
-        return plans.plan(self._workspace, submission, request, fix, refresh, Path(out) if out else None)
+        return plans.plan(
+            self._workspace, self._operator, submission, request, fix, refresh, Path(out) if out else None
+        )
 
     def deploy(
         self,

@@ -47,6 +47,18 @@ class _Address(click.ParamType[str]):
         return str(value)
 
 
+class _Override(click.ParamType[tuple[str, str]]):
+    """A flag's type for a rule's name and the reason for overriding it."""
+
+    name = "rule=reason"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[str, str]:
+        rule, _, reason = str(value).partition("=")
+        if not (rule and reason.strip()):
+            self.fail("give the rule's name and a reason, as in keep-quorum='the cluster is down anyway'", param, ctx)
+        return rule, reason
+
+
 _EVERYDAY: dict[str, dict[str, Any]] = {
     "-d --deployment": {"metavar": "NAME", "help": "The deployment to act on."},
     "-n --non-interactive": {"is_flag": True, "help": "Ask nothing."},
@@ -56,6 +68,12 @@ _EVERYDAY: dict[str, dict[str, Any]] = {
 _OCCASIONAL: dict[str, dict[str, Any]] = {
     "--database": {"metavar": "URL", "help": "A postgresql:// URL. [default: SQLite in the state folder]"},
     "--cloud": {"metavar": "local|container|sim|PATH", "help": "The cloud, or a CPI; remembered. [default: local]"},
+    "--override-rule": {
+        "type": _Override(),
+        "multiple": True,
+        "envvar": None,
+        "help": "Let a plan break this rule. The reason becomes an event.",
+    },
     "--no-color": {"is_flag": True, "help": "Print no colours."},
 }
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -80,7 +98,7 @@ def _remember(context: click.Context, parameter: click.Parameter, value: Any) ->
     source = context.get_parameter_source(str(parameter.name))
     if value is not None and source is not click.core.ParameterSource.DEFAULT:
         flags = context.meta.setdefault(FLAGS, {})
-        flags[parameter.name] = value
+        flags[parameter.name] = (*flags.get(parameter.name, ()), *value) if parameter.name == "override_rule" else value
         if parameter.name == "deployment":
             flags["deployment_was_typed"] = source is not click.core.ParameterSource.ENVIRONMENT
 

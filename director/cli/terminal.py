@@ -44,6 +44,7 @@ class Terminal:
         self.as_json: bool = self._flags.get("json", False)
         self.is_interactive: bool = not self._flags.get("non_interactive")
         self.chosen_deployment: str | None = self._flags.get("deployment") or None
+        self.overrides: dict[str, str] = dict(self._flags.get("override_rule", ()))
         self._owns_process: bool = context.obj
         if self._owns_process and not self._flags.get("database"):
             hide_postgres_driver()
@@ -70,7 +71,9 @@ class Terminal:
             display(event)
 
         self._context.call_on_close(self._interrupts.restore)
-        operator = Operator(confirm=self._agrees_to, progress=progress, cancelled=self._interrupts.cancelled)
+        operator = Operator(
+            confirm=self._agrees_to, progress=progress, cancelled=self._interrupts.cancelled, overrides=self.overrides
+        )
         state, database, cloud = self._place
         director = Director(state, database=database, cloud=cloud, options=self._options, operator=operator)
         return self._context.with_resource(director)

@@ -7,8 +7,9 @@ from director.clouds.cpi_configs import check_cpi_config
 from director.credentials.sources import Sources
 from director.credentials.store import outside_store
 from director.options import Operator
-from director.pipeline.configs import CLOUD, CPI, DEFAULT, RESURRECTION, RUNTIME, configs_in_force
+from director.pipeline.configs import CLOUD, CPI, DEFAULT, RESURRECTION, RULES, RUNTIME, configs_in_force
 from director.pipeline.inputs import read_config
+from director.pipeline.rules import check_rules_config
 from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.configs import Config
@@ -17,7 +18,7 @@ from planners.documents.tree import location_of
 from planners.errors import DirectorError, Location, ProblemCollector, suggest
 from planners.manifests.configs import check_cloud_config, check_runtime_config
 from planners.manifests.loading import Document
-from planners.repair.resurrection import read_rules
+from planners.repair.resurrection import read_resurrection_rules
 from planners.wording import command
 
 _CHECKS = {CLOUD: check_cloud_config, RUNTIME: check_runtime_config}
@@ -49,7 +50,9 @@ def update_config(
     if team or (latest and latest.team):
         _check_for_a_team(type, name, loaded.document)
     if type == RESURRECTION:  # No later plan would show its faults.
-        read_rules(loaded.document, name)
+        read_resurrection_rules(loaded.document, name)
+    if type == RULES:
+        check_rules_config(workspace, name, loaded.document)
     if type == CPI:
         check_cpi_config(loaded.document)
         if outside := outside_store(workspace.store):
@@ -90,7 +93,7 @@ def get_config(workspace: Workspace, type: str, name: str) -> Config:
 
 def _check_for_a_team(type: str, name: str, document: dict[str, Any]) -> None:
     """Refuses a team's config that would reach beyond the team's deployments."""
-    if type in (CPI, RESURRECTION, "deploy"):  # The `bosh` CLI takes its flags from the last kind.
+    if type in (CPI, RESURRECTION, RULES, "deploy"):  # The `bosh` CLI takes its flags from the last kind.
         cause = f"a {type} config applies to the whole director, so it cannot be a team's"
         raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, "have an admin store it")
     if type in (CLOUD, RUNTIME) and name == DEFAULT:

@@ -116,6 +116,7 @@ def _roll_back_after_failure(operation: Operation, deployment: str, failed: Plan
     if revision is None or revision.status is not RevisionStatus.SUCCEEDED:
         return f"{subject} was not rolled back, since no earlier revision has succeeded."
     operation.task.note(f"{whose}The deploy failed; rolling back to revision {revision.number}")
+    operation.authority = replace(operation.authority, is_automatic=True)
     refresh, request = Refresh(workspace, operation, unattended=True), rollback_request(failed, deployment)
     try:
         with drafting_revision(workspace, revision) as draft:

@@ -8,6 +8,7 @@ from director.operations.instances import rewrite
 from director.options import Operator
 from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.redrafting import drafting_state
+from director.pipeline.rules import permit_orphaning
 from director.pipeline.runner import Operation, Result, operating
 from director.pipeline.scan import examine
 from director.workspace import Workspace
@@ -102,6 +103,7 @@ def orphan_disk(workspace: Workspace, operator: Operator, cid: str) -> None:
         if found := _with_disk(stored, cid):
             user, disk = found
             orphan = orphan_of(owner, user, disk, time.time())
+            permit_orphaning(workspace, operator, owner, user)
             instances = tuple(i.without_disk(disk.name) if i is user else i for i in stored.instances)
             rewrite(operation, stored, replace(stored, instances=instances), ("orphan", "disk", cid), orphan=orphan)
 

@@ -8,6 +8,7 @@ from director.options import Operator
 from director.pipeline.drafted_plan import DraftedPlan, MakePlan
 from director.pipeline.redrafting import redrafting
 from director.pipeline.refresh import Refresh
+from director.pipeline.rules import under_rules
 from director.pipeline.runner import Operation, Result, operating
 from director.pipeline.scan import with_damage
 from director.workspace import Workspace
@@ -36,13 +37,15 @@ def change_state(
         return operation.carry_out(drafted, preflight=refresh.check)
 
 
-def plan_state_change(workspace: Workspace, deployment: str, request: Request, fix: bool = False) -> Plan:
+def plan_state_change(
+    workspace: Workspace, operator: Operator, deployment: str, request: Request, fix: bool = False
+) -> Plan:
     """Returns what `change_state` would do. It takes no lock and changes nothing."""
     if fix:
         with cloud_session(workspace) as session:
             request = with_damage(workspace, session, deployment, request)
     with drafting_in_force(workspace, deployment, request.converge) as make_plan:
-        return Refresh(workspace).make_plan(make_plan, request).plan
+        return under_rules(workspace, operator, Refresh(workspace).make_plan(make_plan, request).plan)
 
 
 def drafting_in_force(workspace: Workspace, deployment: str, converge: bool = True) -> AbstractContextManager[MakePlan]:

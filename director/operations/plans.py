@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from director.options import Operator
 from director.pipeline.inputs import Submission
 from director.pipeline.planning import drafting
+from director.pipeline.rules import under_rules
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.domain.plan import Plan
@@ -12,7 +14,13 @@ from planners.errors import DirectorError
 
 
 def plan(
-    workspace: Workspace, submission: Submission, request: Request, fix: bool, refresh: bool, out: Path | None
+    workspace: Workspace,
+    operator: Operator,
+    submission: Submission,
+    request: Request,
+    fix: bool,
+    refresh: bool,
+    out: Path | None,
 ) -> Plan:
     """Returns what a deploy would do. It asks no agent, unless `refresh` or `fix` is set."""
     if fix and not workspace.store.is_blank:
@@ -28,6 +36,7 @@ def plan(
             drafted = Refresh(workspace).make_plan(draft.make_plan, request)
         else:
             drafted = draft.make_plan(request)
+        shown = under_rules(workspace, operator, drafted.plan)
         if out and (rotations := draft.lookups.pending_variables.rotations) and rotations.has_changes:
             cause = "this plan adds a CA below one that is being rotated, so it cannot be saved"
             raise DirectorError(Code.RotationBlocked, cause, "deploy it directly, or finish the rotation first")
@@ -35,4 +44,4 @@ def plan(
             from director.pipeline.saved_plans import write_plan
 
             write_plan(out, workspace, draft, drafted)
-        return drafted.plan
+        return shown

@@ -11,6 +11,7 @@ from director.pipeline.redrafting import redrafting
 from director.pipeline.refresh import Refresh
 from director.pipeline.rotation_start import choose_rotation, refuse_failed_deploy
 from director.pipeline.rotation_survey import Survey
+from director.pipeline.rules import under_rules
 from director.pipeline.runner import Result, operating
 from director.workspace import Workspace
 from models.rotations import Rotations
@@ -67,7 +68,7 @@ def rotate(
 
 
 def plan_rotation(
-    workspace: Workspace, deployment: str, name: str, request: Request, one_phase: bool, abort: bool
+    workspace: Workspace, operator: Operator, deployment: str, name: str, request: Request, one_phase: bool, abort: bool
 ) -> Plan | None:
     """Returns the next plan that `rotate` would carry out, if any is left. It takes no lock and changes nothing."""
     seen, rotation = choose_rotation(workspace, deployment, name, one_phase, abort)
@@ -77,7 +78,7 @@ def plan_rotation(
         return None
     root = _to_roll_out(workspace, survey, step, [])[0]
     with _drafting(workspace, root, Advance(seen, step.rotation, survey.deployments)) as make_plan:
-        return Refresh(workspace).make_plan(make_plan, request).plan
+        return under_rules(workspace, operator, Refresh(workspace).make_plan(make_plan, request).plan)
 
 
 def _to_roll_out(workspace: Workspace, survey: Survey, step: RotationStep, tried: list[RotationStep]) -> list[str]:

@@ -13,6 +13,7 @@ from director.operations.instances import rewrite
 from director.options import Operator
 from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.redrafting import drafting_state
+from director.pipeline.rules import permit
 from director.pipeline.runner import Operation, Result, operating
 from director.updater.snapshots import Snapshotter
 from director.workspace import Workspace
@@ -235,7 +236,8 @@ def restore_snapshot(
         unfinished = next((d.cid for d in instance.disks if instance.old_disks and d.id.startswith(snapshot.id)), None)
         if instance.has_unconfirmed_disk:
             raise unconfirmed_disk(deployment, instance, doubts.get(instance.id))
-        if not operator.confirm(make_plan(unfinished or cid).plan):
+        shown, _ = permit(workspace, make_plan(unfinished or cid).plan, operation.authority)
+        if not operator.confirm(shown):
             raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
         disk_cid = unfinished or _new_orphan_from(operation, snapshot, instance)
         return operation.carry_out(lambda: make_plan(disk_cid), ask=False)

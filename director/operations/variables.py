@@ -8,6 +8,7 @@ from director.credentials.certificates import is_key_of
 from director.credentials.x509_reader import X509Reader
 from director.options import Operator
 from director.pipeline.planned_rotations import how_to_resume
+from director.pipeline.rules import permit_replacing
 from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.rotations import Rotations
@@ -39,6 +40,8 @@ def set_variables(
         changed = [name for name, each in old.items() if each is None or differ(each.value, values[name])]
         for name in changed:
             _refuse_if_rotating(workspace, scopes[name], name, old[name])
+            if old[name]:
+                permit_replacing(workspace, operator, scopes[name] or None, name)
         for name in changed:
             scope, variable = scopes[name], StoredVariable(as_json(values[name]), SET_BY_HAND)
             workspace.variables.put(scope, {name: variable}, seen[scope])
@@ -56,6 +59,7 @@ def delete_variable(workspace: Workspace, operator: Operator, deployment: str | 
     with store.database.writing():
         store.database.lock_writers()
         _refuse_if_rotating(workspace, scope, name, stored.get(name))
+        permit_replacing(workspace, operator, scope or None, name)
         workspace.variables.delete(scope, name)
         record_event(store, operator, "delete", "variable", name, deployment=scope or None)
 

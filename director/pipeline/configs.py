@@ -9,7 +9,7 @@ from planners.documents import load
 from planners.manifests.loading import Loaded
 from planners.manifests.sources import Configs
 
-CLOUD, RUNTIME, CPI, RESURRECTION = "cloud", "runtime", "cpi", "resurrection"
+CLOUD, RUNTIME, CPI, RESURRECTION, RULES = "cloud", "runtime", "cpi", "resurrection", "rules"
 DEFAULT = "default"
 
 

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +14,7 @@ from director.options import Operator
 from director.pipeline.damaged_packages import check_packages
 from director.pipeline.disk_confirmation import confirm_disks, record_replaced_disks
 from director.pipeline.drafted_plan import DraftedPlan, basis_of, stamp_name
+from director.pipeline.rules import permit, record_overrides
 from director.pipeline.scan import refuse_missing_disks, with_damage
 from director.tasks.lease import Lease, leased
 from director.tasks.running import RunningTask, running_task
@@ -29,6 +30,7 @@ from planners.codes import Code
 from planners.deployments.prerequisites import needed_stemcells
 from planners.domain.plan import Plan
 from planners.domain.request import Request
+from planners.domain.rules import Authority, Breach
 from planners.errors import DirectorError
 from planners.frozen import frozen
 from planners.networks.ip_repository import AddressTakenError
@@ -58,6 +60,7 @@ class Operation:
         self.workspace = workspace
         self.operator = operator
         self.deployment = deployment
+        self.authority = Authority(operator.overrides)
         self.last_reserved: Plan | None = None
         self._description = description
         self._stack = stack
@@ -124,8 +127,8 @@ class Operation:
         for remaining in reversed(range(_MOST_PLANS)):
             version = self._version()
             drafted = make_plan()
-            plan = drafted.plan
-            refuse_unconfirmed_disks(plan, doubts)
+            refuse_unconfirmed_disks(drafted.plan, doubts)
+            plan, overridden = permit(self.workspace, drafted.plan, self.authority)
             self._refuse_vm_releases(drafted)
             if ask and (agreed is None or fingerprint(agreed) != fingerprint(plan)) and not self.operator.confirm(plan):
                 raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
@@ -144,7 +147,7 @@ class Operation:
                 if drafted.complete:
                     drafted = drafted.complete(self.task)
                     plan = replace(drafted.plan, all_warnings=plan.all_warnings)
-                self._apply(drafted)
+                self._apply(drafted, overridden)
             except (ConflictError, AddressTakenError) as conflict:
                 if not remaining:
                     raise
@@ -208,20 +211,20 @@ class Operation:
             if disk.id in taken and disk.id not in left:
                 raise ConflictError.about(f"the orphaned disk {disk.cid}")
 
-    def _apply(self, drafted: DraftedPlan) -> None:
+    def _apply(self, drafted: DraftedPlan, overridden: Sequence[Breach]) -> None:
         plan, session = drafted.plan, self.session
         self.task.raise_if_cancelled()
         if any(needed_stemcells(plan)):
             session.run(session.cloud.prepare_for_vms())
         with self._listening_for_signals(plan):
-            group_commit = GroupCommit(self._reserve(drafted))
+            group_commit = GroupCommit(self._reserve(drafted, overridden))
             self.last_reserved = plan
             session.run(
                 PlanExecutor(Rollout(plan, self.workspace, session, self.task, group_commit, drafted.renderer)).run()
             )
         self.task.result = f"/deployments/{self.deployment}"
 
-    def _reserve(self, drafted: DraftedPlan) -> UnitOfWork:
+    def _reserve(self, drafted: DraftedPlan, overridden: Sequence[Breach]) -> UnitOfWork:
         """Stores the revision, its inputs, every address and the intent for every instance, in one transaction."""
         store, plan = self.workspace.store, drafted.plan
         stored = {part.deployment: drafted.before.deployments.get(part.deployment) for part in plan.root.walk()}
@@ -233,6 +236,8 @@ class Operation:
         unit_of_work.in_transaction(store.database.lock_writers)
         unit_of_work.in_transaction(lambda: self._refuse_if_moved(drafted))
         unit_of_work.in_transaction(lambda: store_inputs(self.task.id))
+        about = {"task": self.task.id, "deployment": self.deployment}
+        unit_of_work.in_transaction(lambda: record_overrides(store, self.operator, overridden, **about))
         if dns_ids := plan.dns_ids:
             unit_of_work.in_transaction(lambda: store.dns.claim_ids(plan.before.dns_ids, dns_ids))
         orphaned = {orphan.disk.id for orphan in plan.before.orphaned_disks}

@@ -9,7 +9,7 @@ from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.store import Store
 from planners.documents import load
-from planners.repair.resurrection import Watched, read_rules
+from planners.repair.resurrection import Watched, read_resurrection_rules
 
 _SETTING = "resurrection"
 
@@ -34,5 +34,6 @@ def permitted(store: Store, candidates: Sequence[Watched]) -> list[Watched]:
     """
     if not is_on(store):
         return []
-    rules = [rule for c in store.configs.current(RESURRECTION) for rule in read_rules(load(c.text, c.name), c.name)]
+    configs = store.configs.current(RESURRECTION)
+    rules = [rule for c in configs for rule in read_resurrection_rules(load(c.text, c.name), c.name)]
     return [w for w in candidates if not any(rule.forbids(w.deployment, w.instance.group) for rule in rules)]

@@ -319,9 +319,10 @@ class Plan:
     @property
     def is_empty(self) -> bool:
         """Whether it would touch no instance, compile and wait for nothing, and store nothing new but its revision."""
-        return not (self.builds or self.variables or self.configs or any(map(self._is_busy, self.root.walk())))
+        return not (self.builds or self.variables or self.configs or any(map(self.is_busy, self.root.walk())))
 
-    def _is_busy(self, part: DeploymentPlan) -> bool:
+    def is_busy(self, part: DeploymentPlan) -> bool:
+        """Whether the plan does anything to one deployment, or stores anything new for it."""
         comes_or_goes = part.outcome is None or part.deployment not in self.before.deployments
         leftovers = any(unassigned.blocks_work for unassigned in part.clean_up)
         has_work = part.changes or part.waits or part.retags or part.post_deploy

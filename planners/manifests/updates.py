@@ -14,6 +14,7 @@ _KEYS = (
     "canaries", "max_in_flight", "canary_watch_time", "update_watch_time",
     "serial", "vm_strategy", "initial_deploy_az_update_strategy",
 )  # fmt: skip
+COUNT_OR_PERCENT = "a whole number, 0 or more, or a percentage such as 25%"
 _PERCENTAGE = re.compile(r"\s*([0-9]{1,9})%\s*")
 _WATCH_TIME = re.compile(r"\s*([0-9]{1,12})\s*(?:-\s*([0-9]{1,12})\s*)?")
 _UNSET = UpdatePolicy(CountOrPercent(1), CountOrPercent(1), (0, 0), (0, 0))
@@ -43,7 +44,7 @@ def read_pace(canaries: object, max_in_flight: object) -> tuple[CountOrPercent |
     """Read the `canaries` and `max_in_flight` that override the manifest's. None means that one is not overridden."""
 
     def read(name: str, value: object, least: int) -> CountOrPercent | None:
-        count = None if value is None else _to_count(value)
+        count = None if value is None else to_count(value)
         if value is not None and (count is None or count.amount < least):
             fix = f"give a whole number, {least} or more, or a percentage such as 25%"
             raise DirectorError(Code.BadUsage, f"{name} cannot be {value!r}", fix)
@@ -53,9 +54,8 @@ def read_pace(canaries: object, max_in_flight: object) -> tuple[CountOrPercent |
 
 
 def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolicy:
-    wanted = "a whole number, 0 or more, or a percentage such as 25%"
-    canaries = section.read("canaries", _to_count, wanted, required)
-    in_flight = section.read("max_in_flight", _to_count, wanted, required) or base.max_in_flight
+    canaries = section.read("canaries", to_count, COUNT_OR_PERCENT, required)
+    in_flight = section.read("max_in_flight", to_count, COUNT_OR_PERCENT, required) or base.max_in_flight
     if not in_flight.amount:
         section.warn(
             WarningCode.MAX_IN_FLIGHT_ZERO,
@@ -78,7 +78,7 @@ def _policy(section: Section, base: UpdatePolicy, required: bool) -> UpdatePolic
     )
 
 
-def _to_count(value: object) -> CountOrPercent | None:
+def to_count(value: object) -> CountOrPercent | None:
     if isinstance(value, str) and (match := _PERCENTAGE.fullmatch(value)):
         return CountOrPercent(int(match[1]), is_percentage=True)
     number = to_integer(value)

@@ -9,6 +9,7 @@ import msgspec
 
 from planners.codes import Code
 from planners.documents.tree import plain
+from planners.domain.rules import EVERYTHING, Filter, Scope
 from planners.domain.state import DeploymentState, Instance, InstanceState, VmStatus
 from planners.errors import DirectorError
 
@@ -91,33 +92,22 @@ def _is_outage(quiet: Sequence[bool]) -> bool:
     return sum(quiet) >= max(_FEWEST_FOR_OUTAGE, _SHARE_FOR_OUTAGE * len(quiet))
 
 
-class _Filter(msgspec.Struct, forbid_unknown_fields=True):
-    """The `include` or `exclude` of a resurrection rule. An empty list matches every name."""
-
-    deployments: list[str] = []
-    instance_groups: list[str] = []
-
-    def matches(self, deployment: str, group: str) -> bool:
-        return deployment in (self.deployments or [deployment]) and group in (self.instance_groups or [group])
-
-
-class Rule(msgspec.Struct, forbid_unknown_fields=True):
+class ResurrectionRule(msgspec.Struct, forbid_unknown_fields=True):
     """An entry of a resurrection config."""
 
     enabled: bool
-    include: _Filter = msgspec.field(default_factory=_Filter)
-    exclude: _Filter = msgspec.field(default_factory=_Filter)
+    include: Filter = EVERYTHING
+    exclude: Filter = EVERYTHING
 
     def forbids(self, deployment: str, group: str) -> bool:
-        is_excluded = self.exclude != _Filter() and self.exclude.matches(deployment, group)
-        return not self.enabled and self.include.matches(deployment, group) and not is_excluded
+        return not self.enabled and Scope(self.include, self.exclude).covers([deployment], group)
 
 
 class _Config(msgspec.Struct, forbid_unknown_fields=True):
-    rules: list[Rule] = []
+    rules: list[ResurrectionRule] = []
 
 
-def read_rules(document: Any, name: str) -> list[Rule]:
+def read_resurrection_rules(document: Any, name: str) -> list[ResurrectionRule]:
     try:
         return msgspec.convert(plain(document), _Config).rules
     except msgspec.ValidationError as error:

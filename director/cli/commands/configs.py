@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from director.operations.settings import SettingsUpdate
 
 _TYPES = ("cloud", "runtime", "cpi")
-_type = click.option("--type", type=click.Choice([*_TYPES, "resurrection"]), required=True)
+_type = click.option("--type", type=click.Choice([*_TYPES, "resurrection", "rules"]), required=True)
 _name = click.option("--name", default="default", metavar="NAME", help="Configs of one type with other names add up.")
 
 

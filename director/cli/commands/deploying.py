@@ -48,6 +48,7 @@ _deploy_flags = together(
 @click.option("--release-specs", type=FILE, metavar="DIR", help="Offline: a folder of RELEASE/jobs/JOB/spec.")
 @click.option("--runtime-config", type=FILE, multiple=True, help="Offline: a runtime config.")
 @click.option("--settings", type=FILE, help="Offline: the director's settings.")
+@click.option("--rules", type=FILE, multiple=True, help="Offline: a rules config.")
 @click.option("--previous", type=FILE, help="Offline: the manifest that is deployed now.")
 @_deploy_flags
 def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_exitcode: bool, **flags: Any) -> int:
@@ -64,7 +65,7 @@ def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_
         raise click.UsageError("Missing argument 'MANIFEST'.")
     if graph and _graph_format(graph) is None:
         raise click.UsageError("--graph takes mermaid, dot, or a file whose name ends in .mmd or .dot")
-    result = _plan_offline(manifest, **flags) if flags.pop("offline") else _plan(terminal, manifest, **flags)
+    result = _plan_offline(terminal, manifest, **flags) if flags.pop("offline") else _plan(terminal, manifest, **flags)
     terminal.refuse_other_deployment(result.deployment)
     _show(terminal, result, graph)
     if flags["out"]:
@@ -73,7 +74,7 @@ def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_
 
 
 def _plan(terminal: Terminal, manifest: Path, cloud_config: list[Path], **flags: Any) -> "Plan":
-    for name in ("release_specs", "runtime_config", "settings", "previous"):
+    for name in ("release_specs", "runtime_config", "settings", "previous", "rules"):
         if flags.pop(name):
             raise click.UsageError(f"--{name.replace('_', '-')} goes with --offline")
     if len(cloud_config) > 1:
@@ -81,11 +82,14 @@ def _plan(terminal: Terminal, manifest: Path, cloud_config: list[Path], **flags:
     return terminal.director.plan(manifest, cloud_config=next(iter(cloud_config), None), **flags)
 
 
-def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], **flags: Any) -> "Plan":
+def _plan_offline(
+    terminal: Terminal, manifest: Path, sources: "Sources", cloud_config: list[Path], **flags: Any
+) -> "Plan":
     from director.operations import offline
     from planners.domain.request import Request
     from planners.manifests.silencing import read_warning_codes
     from planners.manifests.updates import read_pace
+    from planners.offline import under_rule_files
 
     if not cloud_config:
         raise click.UsageError("--offline needs --cloud-config FILE")
@@ -104,7 +108,8 @@ def _plan_offline(manifest: Path, sources: "Sources", cloud_config: list[Path], 
         silenced_warnings=read_warning_codes(flags["silence_warnings"]),
     )
     files = {name: flags[name] for name in ("release_specs", "previous", "settings")}
-    return offline.plan(manifest, sources, cloud_config, flags["runtime_config"], request=request, **files)
+    made = offline.plan(manifest, sources, cloud_config, flags["runtime_config"], request=request, **files)
+    return under_rule_files(made, flags["rules"], terminal.overrides)
 
 
 def _graph_format(graph: str) -> str | None:

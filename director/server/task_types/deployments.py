@@ -65,9 +65,8 @@ class Deploy(QueuedTask):
             submission.document["instance_groups"] = []
         if self.dry_run:
             with claimed.running(self):
-                confirm(
-                    plan := plans.plan(claimed.workspace, submission, self.request, self.fix, refresh=True, out=None)
-                )
+                workspace, operator = claimed.workspace, claimed.operator
+                confirm(plan := plans.plan(workspace, operator, submission, self.request, self.fix, True, out=None))
                 claimed.write_result([plan_document(plan)])
         else:
             operator = replace(claimed.operator, confirm=confirm)
@@ -96,7 +95,9 @@ class ChangeState(QueuedTask):
             raise DirectorError(Code.JobInvalidLifecycle, cause, "run it with 'director run-errand'", in_bosh=in_bosh)
         if self.dry_run:
             with claimed.running(self):
-                plan = instances.plan_state_change(claimed.workspace, self.deployment, self.request, self.fix)
+                plan = instances.plan_state_change(
+                    claimed.workspace, claimed.operator, self.deployment, self.request, self.fix
+                )
                 claimed.show(plan)
                 claimed.write_result([plan_document(plan)])
         else:

@@ -1,0 +1,199 @@
+"""Holds a plan to the operators' rules: how many instances may be down, what is forbidden, and who must approve."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from planners.codes import Code
+from planners.domain.change import GIVEN_UP, Action, Change
+from planners.domain.group_plan import GroupPlan
+from planners.domain.plan import DeploymentPlan, Plan
+from planners.domain.request import Verb
+from planners.domain.rules import Authority, Breach, Hazard, Rule
+from planners.domain.state import DeploymentState, Instance
+from planners.domain.variable_changes import VariableAction
+from planners.errors import DirectorError, Problem, ProblemCollector, suggest
+from planners.warning_codes import WarningCode
+from planners.wording import command, counted, listed
+
+_PROPOSE = "have it approved: run 'director propose MANIFEST'"
+_IN_THE_MANIFEST = "make the change in the manifest, and run 'director propose MANIFEST'"
+_UNREVIEWED = (Verb.EXPORT, Verb.BEGIN_ERRAND, Verb.END_ERRAND)
+"""The plans that only make or delete VMs for what is deployed already."""
+
+
+def breaches(plan: Plan, rules: Sequence[Rule]) -> list[Breach]:
+    """How a plan breaks the `max_down` and `forbid` of some rules. A repair is held to `forbid` alone."""
+    found: list[Breach] = []
+    for covered in _covered(plan, rules):
+        if not plan.request.repairs:
+            found += covered.too_many_down()
+        for hazard in covered.rule.forbid:
+            found += covered.forbidden(hazard)
+    return found
+
+
+def orphaning(deployments: Sequence[str], instance: Instance, rules: Sequence[Rule]) -> list[Breach]:
+    """How taking a disk from an instance breaks some rules. `deployments` has its own and the ancestors."""
+    found = []
+    for rule in (rule for rule in rules if rule.scope.covers(deployments, instance.group)):
+        if Hazard.ORPHAN_DISK in rule.forbid:
+            found.append(Breach(rule, f"it forbids orphan_disk, and this orphans a disk of {instance.name}", "keep it"))
+        elif rule.approvals:
+            found.append(Breach(rule, f"this change needs {counted(rule.approvals, 'approval')}", _IN_THE_MANIFEST))
+    return found
+
+
+def replacing(deployments: Sequence[str] | None, variable: str, rules: Sequence[Rule]) -> list[Breach]:
+    """How replacing or deleting a stored value breaks some rules. `deployments` is None for a value that all share."""
+    cause = f"it forbids regenerate_variable, and this gives up the value of {variable!r}"
+    forbidding = (rule for rule in rules if Hazard.REGENERATE_VARIABLE in rule.forbid)
+    return [Breach(rule, cause, "keep it") for rule in forbidding if not deployments or rule.scope.reaches(deployments)]
+
+
+def lacking_approval(plan: Plan, rules: Sequence[Rule], edited: Collection[str]) -> list[Rule]:
+    """The rules that ask for approvals of a plan. `edited` names the deployments whose manifest it replaces."""
+    request = plan.request
+    if request.verb in _UNREVIEWED or (request.verb is Verb.REPAIR and not request.attach):
+        return []
+    asking = _covered(plan, [rule for rule in rules if rule.approvals])
+    return list(dict.fromkeys(covered.rule for covered in asking if covered.is_changed(edited)))
+
+
+def unapproved(plan: Plan, rules: Sequence[Rule], authority: Authority) -> list[Breach]:
+    """A breach for each of the rules that `lacking_approval` gave, unless the run has its approvals."""
+    fix = _PROPOSE if plan.request.verb is Verb.DEPLOY else _IN_THE_MANIFEST
+    return [
+        Breach(rule, f"this change needs {counted(rule.approvals, 'approval')}, and has {authority.approvals}", fix)
+        for rule in rules
+        if rule.approvals > authority.approvals and not authority.is_automatic
+    ]
+
+
+def refuse(found: Sequence[Breach], rules: Sequence[Rule], authority: Authority) -> None:
+    """Raises an error with each breach whose rule is not overridden, or if an override is faulty."""
+    names = [rule.name for rule in rules]
+    for name, reason in authority.overrides.items():
+        if name not in names:
+            fix = suggest(name, names, "leave the override out")
+            raise DirectorError(Code.BadUsage, f"there is no rule {name!r} to override", fix)
+        if not reason.strip():
+            raise DirectorError(Code.BadUsage, f"the override of rule {name!r} has no reason", "give it as RULE=REASON")
+    if standing := [breach for breach in found if breach.rule.name not in authority.overrides]:
+        raise DirectorError.of([_problem(breach) for breach in standing])
+
+
+def with_notices(plan: Plan, overridden: Sequence[Breach], to_approve: Sequence[Rule] = ()) -> Plan:
+    """The plan with a warning for each breach that is let through, and for each rule that asks for approvals."""
+    notices = ProblemCollector()
+    for breach in overridden:
+        notices.warn(WarningCode.RULE_OVERRIDDEN, f"rule {breach.rule.name!r} is overridden: {breach.cause}")
+    for rule in to_approve:
+        approvals = counted(rule.approvals, "approval")
+        notices.warn(WarningCode.NEEDS_APPROVAL, f"rule {rule.name!r} asks for {approvals} of this change")
+    return plan.with_warnings(notices.coded_warnings)
+
+
+def review(plan: Plan, rules: Sequence[Rule], authority: Authority, edited: Collection[str] = ()) -> Plan:
+    """Checks a plan that is only being looked at, and so may still lack its approvals."""
+    found = breaches(plan, rules)
+    refuse(found, rules, authority)
+    asking = lacking_approval(plan, rules, edited)
+    return with_notices(plan, found, [rule for rule in asking if rule.name not in authority.overrides])
+
+
+def _problem(breach: Breach) -> Problem:
+    name = breach.rule.name
+    override = command("--override-rule", f"{name}=REASON").removeprefix("director ")
+    fix = f"{breach.fix}; or an admin can add {override}"
+    return Problem(Code.RuleBroken, f"rule {name!r} refuses this: {breach.cause}", fix, breach.rule.at)
+
+
+def _lineage(name: str, deployments: Mapping[str, DeploymentState]) -> list[str]:
+    """The names of a stored deployment and of those that it is nested in."""
+    parent = deployments[name].record.parent if name in deployments else None
+    return [name, *(_lineage(parent, deployments) if parent else ())]
+
+
+def _covered(plan: Plan, rules: Sequence[Rule]) -> Iterator["_Covered"]:
+    groups: dict[str, list[GroupPlan]] = {part.deployment: [] for part in plan.root.walk()}
+    for group in plan.groups if rules else ():
+        groups[group.deployment].append(group)
+
+    def within(part: DeploymentPlan, names: Sequence[str]) -> Iterator[_Covered]:
+        for rule in rules:
+            if (covered := _Covered(plan, part, rule, names, groups[part.deployment])).groups or covered.is_whole:
+                yield covered
+        for child in part.children:
+            yield from within(child, [child.deployment, *names])
+
+    parent = plan.root.record.parent
+    return within(plan.root, [plan.deployment, *(_lineage(parent, plan.before.deployments) if parent else ())])
+
+
+class _Covered:
+    """What one rule covers of one deployment's plan.
+
+    A rule for a deployment covers those nested in it, and one for a group follows instances that migrate from it.
+    """
+
+    def __init__(
+        self, plan: Plan, part: DeploymentPlan, rule: Rule, deployments: Sequence[str], groups: Sequence[GroupPlan]
+    ) -> None:
+        self._plan, self._part, self.rule = plan, part, rule
+        self._stored = plan.before.deployments.get(part.deployment)
+        self.groups = {
+            g.name: g for g in groups if any(rule.scope.covers(deployments, n) for n in (g.name, *g.former_names))
+        }
+        self.is_whole = rule.scope.covers(deployments, None) and len(self.groups) == len(groups)
+        by_group = part.by_group() if self.groups else {}
+        self._changes = [c for name in self.groups for c in by_group[name] if c.action is not Action.KEEP]
+
+    def is_changed(self, edited: Collection[str]) -> bool:
+        plan, part = self._plan, self._part
+        if self._changes or part.outcome is None or any(v.deployment == part.deployment for v in plan.variables):
+            return True
+        if self.is_whole:
+            return plan.is_busy(part) or part.deployment in edited or bool(plan.configs)
+        before = self._stored.record.groups if self._stored else {}
+        return any(before.get(name) != part.outcome.groups.get(name) for name in self.groups)
+
+    def too_many_down(self) -> Iterator[Breach]:
+        if (limit := self.rule.max_down) is None:
+            return
+        for group in self.groups.values():
+            allowed = max(limit.of(group.instances_before), min(limit.amount, 1))
+            if group.most_down > allowed:
+                where = f"instance group {group.name!r} of {group.deployment!r}"
+                cause = f"{where} would have {group.most_down} down at once, and the rule allows {allowed}"
+                lower = f"lower 'max_in_flight' to {allowed}, or stop fewer instances"
+                yield Breach(self.rule, cause, lower if allowed else "leave its running instances as they are")
+
+    def forbidden(self, hazard: Hazard) -> Iterator[Breach]:
+        names, what, fix = self._at_risk(hazard)
+        if names:
+            cause = f"it forbids {hazard}, and the plan for {self._part.deployment!r} {what.format(listed(names))}"
+            yield Breach(self.rule, cause, fix)
+
+    def _at_risk(self, hazard: Hazard) -> tuple[list[str], str, str]:
+        """The names of what the hazard befalls, a phrase for it with a place for those, and how to avoid it."""
+        plan, name = self._plan, self._part.deployment
+        match hazard:
+            case Hazard.ORPHAN_DISK:
+                losers = [change.name for change in self._changes if self._gives_up_data(change)]
+                return losers, "orphans a disk of {}", "keep those instances and their disks"
+            case Hazard.SHRINK_DISK:
+                return [c.name for c in self._changes if c.shrinking_disks], "shrinks a disk of {}", "keep its size"
+            case Hazard.SKIP_DRAIN:
+                hasty = [c.name for c in self._changes if c.stops and not plan.drains(name, c.instance)]
+                return hasty, "stops {} without a drain", "leave out --skip-drain"
+            case Hazard.REGENERATE_VARIABLE:
+                own = (variable for variable in plan.variables if variable.deployment == name)
+                replaced = [repr(variable.name) for variable in own if variable.action is not VariableAction.GENERATE]
+                return replaced, "replaces the value of {}", "keep its options, and the value that it has"
+            case Hazard.DELETE_DEPLOYMENT:
+                return [] if self._part.outcome else [name], "deletes it", "keep the deployment"
+
+    def _gives_up_data(self, change: Change) -> bool:
+        """Whether an instance loses a disk whose data is not copied to another."""
+        instance = change.instance
+        is_replaced = instance.id in self._plan.request.attach and bool(instance.old_disks)
+        return is_replaced or any(change.disk_named(disk.name) in GIVEN_UP for disk in instance.disks)
