@@ -53,11 +53,14 @@ def outputs(workspace: Workspace, deployment: str) -> dict[str, Any]:
     store = workspace.store
 
     @cache
-    def data_of(name: str, condition: str) -> dict[str, Any]:
-        is_own = name in store.deployments.tree(deployment)  # A manifest can hold any text, a placeholder too.
-        return {signal.id: signal.data for signal in store.signals.of(name, condition)} if is_own else {}
+    def attributes_of(name: str, condition: str) -> dict[str, Any]:
+        if name not in store.deployments.tree(deployment):  # A manifest can hold any text, a placeholder too.
+            return {}
+        data = {signal.id: signal.data for signal in store.signals.of(name, condition)}
+        return {"data": data, **wait_handle(workspace, name, condition)}
 
-    return dict(with_signal_data(workspace.variables.reveal(store.deployments.record(deployment).outputs), data_of))
+    stored = workspace.variables.reveal(store.deployments.record(deployment).outputs)
+    return dict(with_signal_data(stored, attributes_of))
 
 
 def signal_by_hand(workspace: Workspace, operator: Operator, deployment: str, condition: str, signal: Signal) -> None:

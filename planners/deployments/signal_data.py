@@ -1,6 +1,7 @@
 """Lets `outputs` name the data of a wait condition's signals: `((wait_conditions.NAME.data))`, or `.data.ID` for one.
 
-No plan can know that data. It stores a placeholder, which is filled in whenever the outputs are read.
+No plan can know that data. It stores a placeholder, which is filled in whenever the outputs are read. The same goes for
+the condition's `url` and `curl_cli`, which change with the director's key and address.
 """
 
 import json
@@ -18,7 +19,7 @@ from planners.manifests.sections import Section
 CONDITIONS = "wait_conditions"
 """The variable behind `((wait_conditions.NAME.data))`."""
 
-_NAME = re.compile(rf"{CONDITIONS}\.(?P<condition>.+?)\.data(?:\.(?P<id>.+))?")
+_NAME = re.compile(rf"{CONDITIONS}\.(?P<condition>.+?)\.(?P<attribute>data(?:\..+)?|url|curl_cli)")
 _PLACEHOLDER = re.compile(r"\(\(signals:([^:()]+):([^:()]+):([^:()]*)\)\)")
 _TOO_LATE = "signals arrive after the plan is made, which would then not be exact"
 _FIX = "pass values to jobs through links, or as ((instance_groups.NAME.ips))"
@@ -31,7 +32,10 @@ def check_mentions(document: Any, problems: ProblemCollector) -> None:
     for key, value in top.values.items():
         for name, at in _mentions(_without_children(value) if key == "deployments" else value, top.at(key)):
             found = _NAME.fullmatch(name)
-            if key != "outputs":
+            if key != "outputs" and found and not found["attribute"].startswith("data"):
+                fix = "a job's templates have the handle as spec.wait_handles"
+                problems.error(Code.InterpolationFailed, f"(({name})) can stand only in 'outputs'", fix, at)
+            elif key != "outputs":
                 problems.error(
                     Code.InterpolationFailed,
                     f"(({name})) can stand only in 'outputs', not in job properties or elsewhere: {_TOO_LATE}",
@@ -39,7 +43,7 @@ def check_mentions(document: Any, problems: ProblemCollector) -> None:
                     at,
                 )
             elif found is None:
-                fix = f"write (({CONDITIONS}.NAME.data)), or (({CONDITIONS}.NAME.data.ID)) for one signal's"
+                fix = f"write (({CONDITIONS}.NAME.data)), or end it in 'data.ID', 'url' or 'curl_cli'"
                 problems.error(Code.InterpolationFailed, f"(({name})) is nothing that a wait condition has", fix, at)
             elif found["condition"] not in conditions:
                 fix = suggest(found["condition"], conditions, f"add it under {CONDITIONS!r}")
@@ -65,7 +69,7 @@ def with_placeholders(outputs: Any, deployment: str) -> Any:
 
     def replaced(text: str) -> str:
         for found in filter(None, map(_NAME.fullmatch, references(text))):
-            parts = (quote(part, safe="/") for part in (deployment, found["condition"], found["id"] or ""))
+            parts = (quote(part, safe="/") for part in (deployment, found["condition"], found["attribute"]))
             text = re.sub(rf"\(\( ?!?{re.escape(found[0])} ?\)\)", f"((signals:{':'.join(parts)}))", text)
         return text
 
@@ -84,16 +88,17 @@ def refuse_placeholders(filled: Any, whose: str, at: Location | None) -> None:
     _changing_texts(filled, refuse)
 
 
-def with_signal_data(outputs: Any, data_of: Callable[[str, str], Mapping[str, Any]]) -> Any:
-    """Fills in the placeholders. `data_of` gives the data by signal id, for a deployment and a condition.
+def with_signal_data(outputs: Any, attributes_of: Callable[[str, str], Mapping[str, Any]]) -> Any:
+    """Fills in the placeholders. `attributes_of` is given a deployment and a condition, and has `data` by signal id.
 
     Inside a longer text, data that is not text itself is written as JSON.
     """
 
     def value_of(found: re.Match[str]) -> Any:
-        deployment, condition, id = map(unquote, found.groups())
-        data = data_of(deployment, condition)
-        return data.get(id) if id else dict(data)
+        deployment, condition, path = map(unquote, found.groups())
+        attribute, _, id = path.partition(".")
+        value = attributes_of(deployment, condition).get(attribute)
+        return value.get(id) if id and isinstance(value, Mapping) else value
 
     def spliced(found: re.Match[str]) -> str:
         return value if isinstance(value := value_of(found), str) else json.dumps(value)

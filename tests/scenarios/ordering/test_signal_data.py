@@ -54,10 +54,17 @@ def test_outputs_hold_the_data_that_has_been_signalled_by_now(sim):
 def test_a_parent_passes_on_the_data_of_its_child_and_no_other_deployment_reads_it(sim):
     child = {"name": "db", "manifest": waiting(outputs={"said": DATA})}
     deploy_and_signal(sim, manifest(deployments=[child], outputs={"db": "((deployments.db.said))"}), "demo-db")
-    sim.director.deploy(manifest(name="other", outputs={"taken": "((signals:demo-db:ready:))"}))
+    sim.director.deploy(manifest(name="other", outputs={"taken": "((signals:demo-db:ready:url))"}))
 
     assert sim.director.outputs("demo") == {"db": {"web/0": {"token": "t-1"}}}
-    assert sim.director.outputs("other") == {"taken": {}}
+    assert sim.director.outputs("other") == {"taken": None}
+
+
+def test_outputs_can_name_the_handle(sim):
+    deploy_and_signal(sim, waiting(outputs={key: f"((wait_conditions.ready.{key}))" for key in ("url", "curl_cli")}))
+
+    [condition] = sim.director.wait_conditions("demo")
+    assert sim.director.outputs("demo") == {"url": condition.url, "curl_cli": condition.curl_cli}
 
 
 CHILD = {"name": "db", "manifest": waiting(outputs={"said": DATA})}
@@ -79,7 +86,7 @@ SAID = "((deployments.db.said))"
             "the 'vars' of nested deployment 'app' cannot use an output that holds the signal data",
         ),
         (waiting(outputs={"x": "((wait_conditions.redy.data))"}), "names no wait condition"),
-        (waiting(outputs={"x": "((wait_conditions.ready.url))"}), "is nothing that a wait condition has"),
+        (waiting(outputs={"x": "((wait_conditions.ready.status))"}), "is nothing that a wait condition has"),
     ],
 )
 def test_any_other_use_of_signal_data_is_refused_by_name(sim, tmp_path, document, cause):
