@@ -32,7 +32,7 @@ tables:
   web_session: [digest, expires_at, sealed]
   work: [task, lane, slot, request, attempts, sealed]
 details:
-  applied spec: [vm, ips, software, slot, disk, rendered, assigned, ruby, named_disks]
+  applied spec: [vm, ips, software, slot, disk, rendered, assigned, ruby, named_disks, unverified]
   disk: [spec, attachment, cpi, name]
   instance: [bootstrap, ignored, reserved, jobs, pending_actions, swaps, former_names, errand_only, dns_id, applied]
   orphaned disk: [spec, attachment, cpi, name, origin]

@@ -154,6 +154,7 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
             applied["slot"] = applied.pop("seat")
             applied["ruby"] = None
             applied["named_disks"] = {}
+            applied["unverified"] = False
     for inputs, _ in _rewriting(database, "revision", ["deployment", "number"], cipher):
         del inputs["rosters"]
         for config in inputs["configs"]:

@@ -30,10 +30,11 @@ DELETED, STRAY = "deleted", "stray"
 
 _VM = {"spec", "ips", "assigned", "at", "trusted_certs", "is_from_format_1"}
 _DISK = {"spec", "attachment", "cpi", "name"}
+_SPEC = {"vm", "ips", "software", "slot", "disk", "named_disks"}
 _PROGRESS = {"jobs", "pending_actions", "applied"}
 DETAILS = {
     "instance": _PROGRESS | {"bootstrap", "ignored", "reserved", "swaps", "former_names", "errand_only", "dns_id"},
-    "applied spec": {"vm", "ips", "software", "slot", "disk", "rendered", "assigned", "ruby", "named_disks"},
+    "applied spec": _SPEC | {"rendered", "assigned", "ruby", "unverified"},
     "VM": _VM,
     "unassigned VM": _VM | {"instance", "since"},
     "stray VM": _VM | {"instance", "stemcell", "cpi"},
@@ -87,6 +88,7 @@ def instance_row(deployment: str, instance: Instance) -> Row:
             "rendered": spec.rendered,
             "ruby": spec.ruby,
             "assigned": spec.assigned,
+            "unverified": spec.unverified,
         },
     }
     columns = instance.id, deployment, instance.group, instance.index, instance.az, instance.state.value
@@ -141,6 +143,7 @@ def _spec(details: dict[str, Any], shared: Shared) -> InstanceSpec:
         details["assigned"],
         details["ruby"],
         {name: decode(spec, DiskSpec) for name, spec in details["named_disks"].items()},
+        details["unverified"],
     )
 
 

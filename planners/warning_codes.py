@@ -24,6 +24,7 @@ class WarningCode(StrEnum):
     AWAITS_NEW_VMS = "awaits-new-vms"
     DEPLOYMENT_BEING_DELETED = "deployment-being-deleted"
     TOO_FEW_SIGNALS = "too-few-signals"
+    VERIFICATION_DEFERRED = "verification-deferred"
     SIGNAL_ADDRESS_CHANGED = "signal-address-changed"
     UNKNOWN_DRAIN_TARGET = "unknown-drain-target"
     DNS_UNRESOLVED = "dns-unresolved"

@@ -12,15 +12,13 @@ from director.pipeline.runner import Operation, operating
 from director.progress import BoshStep
 from director.redaction import Redactor
 from director.tasks import bosh_steps
-from director.updater.disk_queries import absent_disks
+from director.updater.errands import run_errand_job
 from director.workspace import Workspace
-from planners.codes import Code
 from planners.deployments.errands import ErrandRun, configuration_of, errand_names, plan_errand
 from planners.deployments.outcome import state_after
 from planners.domain.request import Request, Verb
 from planners.domain.state import Instance
-from planners.errors import DirectorError, errors_about
-from planners.wording import command
+from planners.errors import errors_about
 
 SKIPPED = "skipped - no changes detected"
 
@@ -141,16 +139,7 @@ async def _run_on(operation: Operation, instance: Instance, name: str, job: str,
     agent = operation.session.agent(operation.deployment, instance.name, instance.vm)
     task, in_bosh = operation.task, BoshStep("Running errand", bosh_steps.label_of(instance))
     with task.step("Running errand", f"{job} on {instance.name}", in_bosh=in_bosh), errors_about(instance.name):
-        if absent := await absent_disks(operation.session, operation.deployment, instance):
-            cause = (
-                f"its disk {absent[0].cid} is not {absent[0].in_use().attachment}, so the errand would not see its data"
-            )
-            fix = f"run '{command('-d', operation.deployment, 'cloud-check')}', and then this again"
-            raise DirectorError(Code.AgentDiskOutOfSync, cause, fix)
-        about = {"deployment": operation.deployment, "instance": in_bosh.task}
-        with task.audited("run", "errand", name, **about) as context:
-            outcome = await agent.ask("run_errand", job)
-            context["exit_code"] = outcome["exit_code"]
+        outcome = await run_errand_job(operation.session, task, operation.deployment, instance, name, job)
         with task.bosh_steps(bosh_steps.fetching_logs(instance)):
             logs = await fetch_logs(agent, operation.workspace.blobs)
     output = outcome["exit_code"], redact(outcome.get("stdout") or ""), redact(outcome.get("stderr") or "")

@@ -23,6 +23,7 @@ from planners.domain.dns import DnsIds
 from planners.domain.plan import Build, Step, StepKind, Wait
 from planners.domain.request import Verb
 from planners.domain.state import Instance, JobState, UnassignedVm
+from planners.domain.verification import ErrandCheck
 from planners.errors import DirectorError, errors_about
 from planners.repair.failures import after_failure
 
@@ -75,6 +76,10 @@ class PlanExecutor:
         if self._unfinished:
             with suppress(DirectorError):  # What cannot be tidied now stays recorded, and the next run does it.
                 await self._pool.close()
+            if any(step.kind is StepKind.END_ERRAND for step in self._steps):
+                from director.updater.errands import end_errands
+
+                await end_errands(rollout)
             with suppress(DirectorError):
                 await self._record_failure()
             raise failure_of(rollout.plan, self._nodes, rollout.task.id)
@@ -105,14 +110,13 @@ class PlanExecutor:
         if self._dns:
             await self._dns.before(step)
         with self._progress.of(step) as saying:
-            await self._do(step, saying)
+            await (self._finish(step.deployment) if step.kind is StepKind.FINISH else self._do(step, saying))
         if self._dns:
             self._dns.after(step)
 
     async def _do(self, step: Step, saying: Callable[[str], None]) -> None:
         rollout, deployment = self._rollout, step.deployment
-        if step.kind is StepKind.FINISH:
-            return await self._finish(deployment)
+        from director.updater.errands import end_errand, verify
         from director.updater.instance_updater import InstanceUpdater, create_vm, set_tags
         from director.updater.vms import delete_unassigned_vm
 
@@ -122,6 +126,10 @@ class PlanExecutor:
                 await InstanceUpdater(instance, change, step.watch_ms, self._dns).run(saying)
             case StepKind.CREATE_VM, Change() as change:
                 await create_vm(InstanceInFlight(rollout, deployment, change.instance.id), change)
+            case StepKind.VERIFY, ErrandCheck() as check:
+                await verify(rollout, deployment, check)
+            case StepKind.END_ERRAND, Change() as change:
+                await end_errand(rollout, deployment, change)
             case StepKind.CLEAN_UP, UnassignedVm() as unassigned:
                 await delete_unassigned_vm(rollout, deployment, unassigned)
             case StepKind.COMPILE, Build() as build:
@@ -136,7 +144,6 @@ class PlanExecutor:
                 await for_each(self._parts[deployment].retags, partial(set_tags, rollout, deployment))
             case StepKind.POST_DEPLOY, _:
                 await self._post_deploy(deployment)
-        return None
 
     async def _post_deploy(self, deployment: str) -> None:
         """Runs post-deploy wherever jobs are running. A repair runs it only where it has seen them start."""

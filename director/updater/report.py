@@ -22,6 +22,8 @@ _STAGES = {
     StepKind.COMPILE: "Compiling package",
     StepKind.CREATE_VM: "Creating VM",
     StepKind.UPDATE: "Updating instance",
+    StepKind.VERIFY: "Verifying",
+    StepKind.END_ERRAND: "Deleting errand VM",
     StepKind.WAIT: "Waiting for",
     StepKind.TAG: "Setting tags",
     StepKind.POST_DEPLOY: "Running post-deploy",
@@ -29,6 +31,7 @@ _STAGES = {
 _NOUNS = {
     StepKind.CLEAN_UP: "VM ",
     StepKind.COMPILE: "package ",
+    StepKind.VERIFY: "verification of ",
     StepKind.WAIT: "wait condition ",
     StepKind.END_COMPILATION: "compilation",
 }
@@ -123,7 +126,7 @@ def _summary(plan: Plan, nodes: Sequence[Node]) -> Iterator[str]:
     totals: Counter[str] = Counter()
     for step, node in zip(plan.graph.steps, nodes, strict=True):
         failed = _error_of(node) is not None
-        if stage_of(step) and (step.kind is not StepKind.CREATE_VM or failed):
+        if stage_of(step) and (step.kind not in (StepKind.CREATE_VM, StepKind.END_ERRAND) or failed):
             name = _within(plan, step, f"the VM of {step.label}" if step.kind is StepKind.CREATE_VM else _unit_of(step))
             totals[name] += 1
             outcomes["done" if node.succeeded else "failed" if failed else "skipped"][name] += 1

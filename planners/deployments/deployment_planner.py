@@ -1,8 +1,9 @@
 """Plans one deployment: its instances, its links, its nested deployments, and the order of them all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from graphlib import TopologicalSorter
 from typing import Any
 
 from planners.deployments.context import DeploymentCatalog, PlanningContext
@@ -21,6 +22,7 @@ from planners.deployments.nested_size import least_size
 from planners.deployments.nesting import Child, entry_of, plan_children
 from planners.deployments.records import dns_until_success, records, retags, stored_changes
 from planners.deployments.signal_data import with_placeholders
+from planners.deployments.verification import VerificationPlanner
 from planners.digests import as_json
 from planners.dns.naming import Naming
 from planners.documents.tree import location_of
@@ -110,7 +112,19 @@ class DeploymentPlanner:
         software = self._software(naming, groups, links)
         names = RenderedNames(naming, needs_records, context.problems)
         changes = self._instances.plan(groups, software, context.lookups.renderer, names)
-        units = self._units(software, changes, children)
+
+        def give_vms(name: str) -> list[Change]:
+            """Plans an errand group's VMs. Only its own jobs can read the addresses that it gets for them."""
+            if name not in self._instances.idle:
+                return []
+            group = next(group for group in desired.groups if group.name == name)
+            reserved = self._instances.reserve_errand(group)
+            own = Links(naming, groups, {**members, name: reserved}, record.adopted)
+            group = with_late_values(group, planned | {GROUPS: planned[GROUPS] | {name: own.summary(group)}})
+            runs = self._software(naming, [group], own)[name]
+            return self._instances.plan_errand(group, reserved, runs, context.lookups.renderer)
+
+        units = self._units(software, changes, children, give_vms)
         outputs = fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs"))
         part = self._assemble(software, units, changes, as_json(with_placeholders(outputs, self._name)), naming.dns)
         return replace(part, properties=self._instances.property_changes)
@@ -158,9 +172,11 @@ class DeploymentPlanner:
     def _units(
         self,
         software: Mapping[str, Software],
-        changes: Mapping[str, Sequence[Change]],
+        changes: dict[str, list[Change]],
         children: Mapping[str, tuple[DeploymentPlan, ...]],
+        give_vms: Callable[[str], Sequence[Change]],
     ) -> dict[str, Unit]:
+        """Puts the deployment's units in order. It also adds what verification needs to `changes`."""
         desired, request = self.desired, self._request
         groups = {group.name: group for group in desired.groups}
         conditions = {condition.name for condition in desired.wait_conditions}
@@ -169,12 +185,17 @@ class DeploymentPlanner:
         reads = {name: [entry_of(n, desired.nested) for n in outputs_read(value)] for name, value in mentions.items()}
         units: dict[str, Unit] = {}
         order = unit_needs(desired, self._instances.idle, reads)
-        waits = WaitPlanner(desired.wait_conditions, order, changes, children, request, self._context.problems)
+        problems, watched = self._context.problems, dict(changes)
+        verifier = VerificationPlanner(self._stored, desired.groups, changes, order, request, problems, give_vms)
+        if verifications := verifier.plan():
+            order = {name: order[name] for name in TopologicalSorter(order).static_order()}
+        waits = WaitPlanner(desired.wait_conditions, order, watched, children, request, problems)
         for name, needs in order.items():
             if name in groups:
                 work = tuple(change for change in changes[name] if change.action is not Action.KEEP)
                 policy = request.overriding(groups[name].update)
-                units[name] = Unit(name, needs, changes=work, policy=policy, packages=software[name].packages)
+                unit = Unit(name, needs, changes=work, policy=policy, packages=software[name].packages)
+                units[name] = replace(unit, verification=verifications.get(name))
             elif name in conditions:
                 units[name] = Unit(name, needs, wait=waits.plan(name, self._stored.record.conditions.get(name)))
             else:

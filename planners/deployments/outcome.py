@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from planners.digests import digest
 from planners.domain.change import GIVEN_UP, IN_PLACE, Action, Change, VmChange
-from planners.domain.plan import DeploymentPlan, Plan
+from planners.domain.plan import DeploymentPlan, Plan, StepKind
 from planners.domain.state import (
     DeploymentState,
     Disk,
@@ -15,6 +15,7 @@ from planners.domain.state import (
     UnassignedVm,
     Vm,
 )
+from planners.domain.verification import ErrandCheck
 from planners.repair.disks import orphaned
 from planners.repair.recovery import without_vm
 
@@ -27,6 +28,13 @@ def state_after(plan: Plan) -> State:
     deployments = dict(plan.before.deployments)
     adopted = {disk.id for change in plan.changes for disk in change.instance.disks}
     orphans = [orphan for orphan in plan.before.orphaned_disks if orphan.disk.id not in adopted]
+    verified: set[str] = set()
+    ended: set[str] = set()
+    for step in plan.graph.steps:
+        if isinstance(step.subject, ErrandCheck):
+            verified.update(step.subject.instances)
+        elif step.kind is StepKind.END_ERRAND and isinstance(step.subject, Change):
+            ended.add(step.subject.instance.id)
     for part in plan.root.walk():
         deployments.pop(part.deployment, None)
         for change in part.changes:
@@ -34,7 +42,8 @@ def state_after(plan: Plan) -> State:
                 held_data = disk in change.instance.disks and change.disk_named(disk.name) in GIVEN_UP
                 orphans.append(orphaned(part.deployment, change.instance, disk, 0, held_data))
         if part.outcome:
-            instances = tuple(_after(change) for change in part.instances if change.action is not Action.DELETE)
+            staying = (_after(change) for change in part.instances if change.action is not Action.DELETE)
+            instances = tuple(_after_verification(each, verified, ended) for each in staying)
             deployments[part.deployment] = DeploymentState(part.outcome, instances, _unassigned_vms(part))
     packages = {build.package for build in plan.builds}
     packages.update(package for change in plan.changes if change.spec for package in change.spec.software.packages)
@@ -66,6 +75,12 @@ def _after(change: Change) -> Instance:
         instance = _with_planned_disks(replace(instance, next_disk=None, old_disks=()), change)
     jobs = JobState.RUNNING if change.starts else JobState.STOPPED
     return replace(instance, jobs=jobs, applied=spec or instance.applied, pending_actions=frozenset())
+
+
+def _after_verification(instance: Instance, verified: set[str], ended: set[str]) -> Instance:
+    if instance.id in ended:
+        return replace(without_vm(instance), reserved={}, errand_only=False)
+    return instance.marked(unverified=False) if instance.id in verified else instance
 
 
 def _with_planned_disks(instance: Instance, change: Change) -> Instance:

@@ -96,6 +96,14 @@ class UpdatePolicy:
 
 
 @frozen
+class Verify:
+    """The `verify` of an `update` block: an errand that must pass after the canaries, and again after the rest."""
+
+    errand: str
+    at: Location | None = None
+
+
+@frozen
 class Provided:
     """A link that a job offers."""
 
@@ -225,6 +233,7 @@ class Group:
     """Whether a tie between AZs is broken by lot, and not by their names."""
     scaling: Scaling | None = None
     """Its `scaling`. With one, `count` is the size that it starts at until `with_sizes` has put in the stored size."""
+    verify: Verify | None = None
 
     @property
     def default_network(self) -> str:

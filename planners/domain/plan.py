@@ -15,6 +15,7 @@ from planners.domain.request import Request, names
 from planners.domain.specs import PackageRef, Software, VmSpec
 from planners.domain.state import Condition, DeploymentRecord, DeploymentState, Instance, Ips, State, UnassignedVm
 from planners.domain.variable_changes import OfflineVariables, VariableChange
+from planners.domain.verification import ErrandCheck, Verification
 from planners.errors import Problem
 from planners.frozen import frozen
 from planners.warning_codes import CodedWarning
@@ -98,6 +99,9 @@ class StepKind(StrEnum):
     END_COMPILATION = "end-compilation"
     CREATE_VM = "create-vm"
     UPDATE = "update"
+    VERIFY = "verify"
+    END_ERRAND = "end-errand"
+    """Deletes a VM that was made to run a verifying errand."""
     ARM = "arm"
     WAIT = "wait"
     TAG = "tag"
@@ -112,7 +116,7 @@ class Step:
     kind: StepKind
     deployment: str
     label: str
-    subject: Change | Build | UnassignedVm | Wait | None = field(default=None, repr=False)
+    subject: Change | Build | UnassignedVm | Wait | ErrandCheck | None = field(default=None, repr=False)
     needs: tuple[int, ...] = ()
     """The positions in the graph of the steps that come before this one."""
     limit: int | None = None
@@ -159,6 +163,7 @@ class Unit:
     packages: tuple[PackageRef, ...] = ()
     wait: Wait | None = None
     children: tuple["DeploymentPlan", ...] = ()
+    verification: Verification | None = None
 
 
 @frozen
@@ -325,7 +330,8 @@ class Plan:
         """Whether the plan does anything to one deployment, or stores anything new for it."""
         comes_or_goes = part.outcome is None or part.deployment not in self.before.deployments
         leftovers = any(unassigned.blocks_work for unassigned in part.clean_up)
-        has_work = part.changes or part.waits or part.retags or part.post_deploy
+        verifies = any(unit.verification for unit in part.units)
+        has_work = part.changes or part.waits or part.retags or part.post_deploy or verifies
         return bool(comes_or_goes or leftovers or has_work or part.stores)
 
     def drains(self, deployment: str, instance: Instance) -> bool:

@@ -103,6 +103,12 @@ class Request:
         return self.verb in (Verb.DEPLOY, Verb.ROLLBACK, Verb.ROTATE)
 
     @property
+    def verifies(self) -> bool:
+        """Whether `update.verify` applies. A rollback restores what has passed, and must not stop halfway."""
+        is_rolling = self.verb in (Verb.RECREATE, Verb.RESTART) and self.converge and not self.names_one_instance
+        return is_rolling or self.verb in (Verb.DEPLOY, Verb.ROTATE)
+
+    @property
     def signature(self) -> str:
         """A text that identifies the request, and is the same for its rerun."""
         scope = [] if self.converge else ["alone"]

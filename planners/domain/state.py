@@ -189,6 +189,8 @@ class InstanceSpec:
     ruby: str | None = None
     """The version of Ruby that rendered its ERB templates, if that is known."""
     named_disks: Mapping[str, DiskSpec] = field(default_factory=dict)
+    unverified: bool = False
+    """Whether the errand that its group's `update.verify` names has yet to pass with it."""
 
     @property
     def disks(self) -> Mapping[str, DiskSpec]:
@@ -265,6 +267,10 @@ class Instance:
         if not name:
             return replace(self, disk=None)
         return replace(self, named_disks=tuple(disk for disk in self.named_disks if disk.name != name))
+
+    def marked(self, unverified: bool) -> "Instance":
+        """Returns the record with what it runs marked as verified or not."""
+        return replace(self, applied=self.applied and replace(self.applied, unverified=unverified))
 
     @property
     def has_errand_resources(self) -> bool:

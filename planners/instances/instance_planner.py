@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from planners.domain.change import Change
+from planners.domain.change import Action, Change
 from planners.domain.desired import Group
 from planners.domain.observations import Observations
 from planners.domain.plan import PropertyChange
@@ -104,6 +104,29 @@ class InstancePlanner:
                 changes[name].append(deletion(instance, reason))
         for warning in dict.fromkeys(self._chooser.disks.warnings):
             self.problems.warn(WarningCode.DISK_UNCHANGED, warning)
+        return changes
+
+    def reserve_errand(self, group: Group) -> list[ReservedInstance]:
+        """After `plan`, gives the instances of an `idle` errand group the addresses for one run."""
+        placement = next(placement for placement in self._placements if placement.group.name == group.name)
+        idle = {member.instance.id: member.instance for member in self._members[group.name]}
+        members = [replace(member, instance=idle[member.instance.id]) for member in placement.members]
+        return NetworkPlanner(self._name, group, self.provider, False, self.observations.cpi_names).reserve(members)
+
+    def plan_errand(
+        self, group: Group, members: Sequence[ReservedInstance], software: Software, renderer: Renderer | None
+    ) -> list[Change]:
+        """The changes that give those instances VMs, which last only as long as the run needs to verify others."""
+        batch = InstanceSpecBuilder(self._name)
+        batch.add(group, software, members, renderer.ruby_for(job.spec for job in group.jobs) if renderer else None)
+        specs, chooser = batch.render(renderer), ActionChooser(self.request, self.observations)
+        changes = []
+        for member in (member for member in members if member.vm):
+            instance = replace(member.instance, state=InstanceState.STARTED, errand_only=True)
+            change = chooser.choose(instance, member.before, specs[instance.id])
+            changes.append(
+                replace(change, action=Action.CREATE, reasons=("a VM for verification, deleted afterwards",))
+            )
         return changes
 
     @property

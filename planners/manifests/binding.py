@@ -21,6 +21,7 @@ from planners.manifests.runtime_config import read_runtime_addons, read_runtime_
 from planners.manifests.sections import Section
 from planners.manifests.sources import Catalog, Configs
 from planners.manifests.updates import read_deployment_update
+from planners.manifests.verify import check_verifies, read_verify
 from planners.manifests.vm_types import read_compilation
 from planners.warning_codes import WarningCode
 
@@ -79,7 +80,9 @@ def _bind(manifest: Section, configs: Configs, catalog: Catalog, stages: Stages)
     binder = JobBinder(Releases(listed, catalog, stages), stages)
     update, rollback = read_deployment_update(manifest, configs.default_vm_strategy, required=not is_only_a_parent)
     features = read_features(manifest)
-    reader = GroupReader(cloud_config, stemcells, listed, binder, update, features, properties, tags)
+    reader = GroupReader(
+        cloud_config, stemcells, listed, binder, update, features, properties, tags, read_verify(manifest)
+    )
     drafts = _read_groups(manifest, reader)
 
     apply_addons(read_addons(manifest, listed, in_manifest=True), name, configs.teams, drafts, binder)
@@ -93,6 +96,8 @@ def _bind(manifest: Section, configs: Configs, catalog: Catalog, stages: Stages)
     resolver = LinkResolver(name, drafts, has_all_jobs, catalog, stages.parsing)
     groups = tuple(_finish(draft, resolver, catalog, stages) for draft in drafts)
     check_migrations(drafts, stages.placement)
+    if has_all_jobs and all(draft.jobs.is_complete for draft in drafts):
+        check_verifies(groups, stages.jobs)
 
     conditions, nested = read_wait_conditions(manifest), read_nested(manifest)
     check_graph(manifest, (*groups, *conditions, *nested))

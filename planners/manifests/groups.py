@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.catalog import Stemcell
-from planners.domain.desired import Group, Migration, UpdatePolicy, Zone
+from planners.domain.desired import Group, Migration, UpdatePolicy, Verify, Zone
 from planners.domain.scaling import Scaling
 from planners.errors import ProblemCollector, suggest
 from planners.frozen import frozen
@@ -21,6 +21,7 @@ from planners.manifests.scaling import read_scaling
 from planners.manifests.sections import Section
 from planners.manifests.sources import ReleaseRef
 from planners.manifests.updates import read_group_update
+from planners.manifests.verify import read_verify
 from planners.manifests.vm_types import read_disk, read_group_vm_size, read_named_disks
 
 _KEYS = (
@@ -61,6 +62,7 @@ class GroupReader:
     features: Features
     properties: object
     tags: Mapping[str, str]
+    verify: Verify | None
     instances: int = 0
     """The number of instances in the groups read so far."""
 
@@ -73,7 +75,7 @@ class GroupReader:
         alias = section.word("stemcell", required="resource_pool" not in section)
         stemcell = self.stemcells.find(alias, section, Code.InstanceGroupUnknownStemcell)
         vm_size = read_group_vm_size(section, self.cloud_config, self.features.use_tmpfs)
-        update = read_group_update(section, self.update)
+        update, verify = read_group_update(section, self.update), read_verify(section, self.verify)
         entries = read_network_entries(section, self.cloud_config)
         zones = read_zones(section, self.cloud_config, entries)
         migrations = _migrations(section, zones)
@@ -101,6 +103,7 @@ class GroupReader:
             at=section.start,
             randomizes_azs=self.features.randomizes_azs,
             scaling=scaling,
+            verify=None if is_errand else verify,
         )
         return DraftGroup(group, jobs, section, all(networks) and not section.is_faulty("networks"))
 

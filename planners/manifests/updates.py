@@ -12,7 +12,7 @@ from planners.warning_codes import WarningCode
 
 _KEYS = (
     "canaries", "max_in_flight", "canary_watch_time", "update_watch_time",
-    "serial", "vm_strategy", "initial_deploy_az_update_strategy",
+    "serial", "vm_strategy", "initial_deploy_az_update_strategy", "verify",
 )  # fmt: skip
 COUNT_OR_PERCENT = "a whole number, 0 or more, or a percentage such as 25%"
 _PERCENTAGE = re.compile(r"\s*([0-9]{1,9})%\s*")

@@ -1,13 +1,14 @@
 """Lays a plan out as one task graph: canaries, `max_in_flight`, AZ order and `depends_on` become edges and limits."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, groupby
 
 from planners.domain.change import Action, Change, VmChange
 from planners.domain.desired import CountOrPercent, UpdatePolicy
 from planners.domain.plan import Build, DeploymentPlan, Graph, Step, StepKind, Unit
 from planners.domain.specs import PackageRef
+from planners.domain.verification import ErrandCheck
 from planners.placement.update_order import rollout_rank
 
 After = tuple[int, ...]
@@ -82,6 +83,14 @@ class _DeploymentSteps:
         self._done: dict[str, After] = {}
         self._removed: dict[str, After] = {}
         self._created: dict[str, int] = {}
+        hosts = {name for unit in part.units if unit.verification for name in unit.verification.host_groups}
+        groups = part.outcome.groups if part.outcome else {}
+        self._errands = {unit.name: unit for unit in part.units if unit.name in hosts and groups[unit.name].is_errand}
+        """The errand groups that verify others. Each is brought up when it is first needed."""
+        self._errands_up: dict[str, After] = {}
+        self._checks: dict[str, list[int]] = defaultdict(list)
+        """The verifying steps, by the group that they run on."""
+        self._turns: dict[tuple[str, ...], int] = {}
 
     def add(self, after: After, is_root: bool = False) -> After:
         """Add the deployment's steps. None that touches a running instance starts before `after`."""
@@ -102,6 +111,7 @@ class _DeploymentSteps:
             self._update_units(self._join((*ready, *after, *packages, *self._created.values())))
 
         ends = [*self._done.values(), *self._removed.values(), builder.optional_clean_up[self._name], after]
+        ends += [self._verify_deferred(), self._end_errands()]
         end = self._join(chain(*ends, builder.compilation_ended if is_root else ()))
         if part.retags:
             end = (builder.add(Step(StepKind.TAG, self._name, self._name, needs=end)),)
@@ -135,7 +145,13 @@ class _DeploymentSteps:
             if not unit.gone:
                 needed = (step for name in unit.needs for step in self._done[name])
                 start = self._join((*after, *needed, *self._builder.compiled(unit.packages if unit.changes else ())))
-                self._done[unit.name] = self._unit(unit, self._arm(unit, start))
+                start = self._arm(unit, start)
+                if unit.name not in self._errands:
+                    self._done[unit.name] = self._unit(unit, start)
+                elif any(change.instance.errand_only for change in unit.changes):
+                    self._done[unit.name] = start
+                else:
+                    self._done[unit.name] = self._join((*start, *self._bring_up(unit.name, start)))
 
     def _remove_units(self, after: After) -> None:
         for unit in self._part.units:
@@ -165,28 +181,96 @@ class _DeploymentSteps:
             after = self._in_turns(unit.changes, override, unit.policy, after)
         elif any(change.action is Action.CREATE for change in updates):
             # Where instances are traded, the new ones run before the old ones go.
-            after = self._delete(deletions, unit.policy, self._roll_out(updates, unit.policy, after))
+            after = self._delete(deletions, unit.policy, self._update(unit, updates, unit.policy, after))
         else:
-            after = self._roll_out(updates, unit.policy, self._delete(deletions, unit.policy, after))
+            after = self._update(unit, updates, unit.policy, self._delete(deletions, unit.policy, after))
         return self._join(chain(*nested, after))
+
+    def _update(self, unit: Unit, changes: Sequence[Change], policy: UpdatePolicy, after: After) -> After:
+        """Adds a group's updates with their verification. What an earlier run left unverified is verified first."""
+        verification = unit.verification
+        if verification is None or verification.is_deferred:
+            return self._roll_out(changes, policy, after)
+
+        def verified(updates: Sequence[Change], left_over: tuple[str, ...], start: After) -> After:
+            def verify(done: Sequence[Change], end: After, canary: bool) -> After:
+                ids = (*left_over, *(change.instance.id for change in done if change.starts))
+                return self._verify(unit.name, ErrandCheck(verification, ids), end, canary) if ids else end
+
+            return self._roll_out(updates, policy, start, verify)
+
+        if verification.left_over:
+            resumed = [change for change in changes if change.instance.id in verification.resumed]
+            changes = [change for change in changes if change.instance.id not in verification.resumed]
+            after = verified(resumed, verification.left_over, after)
+        return verified(changes, (), after)
+
+    def _verify(self, group: str, check: ErrandCheck, after: After, canary: bool = False) -> After:
+        """Adds a run of a verifying errand. Groups that share its hosts take turns."""
+        hosts = check.verification.host_groups
+        needs = [*after]
+        for host in hosts:
+            needs += self._bring_up(host, after) if host in self._errands else ()
+        if hosts not in self._turns:
+            self._turns[hosts] = self._builder.limit(1)
+        limit = self._turns[hosts] if hosts else None
+        step = self._builder.add(Step(StepKind.VERIFY, self._name, group, check, self._join(needs), limit, canary))
+        for host in hosts:
+            self._checks[host].append(step)
+        return (step,)
+
+    def _verify_deferred(self) -> After:
+        """Adds the verifications that wait for a later group to get their errand."""
+        steps: list[int] = []
+        for unit in self._part.units:
+            if (verification := unit.verification) and verification.is_deferred:
+                after = self._join(chain(*(self._done[name] for name in (unit.name, *verification.host_groups))))
+                ids = (*verification.left_over, *(change.instance.id for change in unit.changes if change.starts))
+                steps += self._verify(unit.name, ErrandCheck(verification, ids), after)
+        return tuple(steps)
+
+    def _bring_up(self, errand: str, after: After) -> After:
+        if errand not in self._errands_up:
+            unit = self._errands[errand]
+            self._errands_up[errand] = self._unit(unit, self._join((*after, *self._builder.compiled(unit.packages))))
+        return self._errands_up[errand]
+
+    def _end_errands(self) -> After:
+        steps = []
+        for name, unit in self._errands.items():
+            for change in (change for change in unit.changes if change.instance.errand_only):
+                ending = Change(change.instance, Action.UPDATE, ("its errand has run",), vm=VmChange.DELETE, stops=True)
+                step = Step(StepKind.END_ERRAND, self._name, change.name, ending, self._join(self._checks[name]))
+                steps.append(self._builder.add(step))
+        return tuple(steps)
 
     def _delete(self, changes: Sequence[Change], policy: UpdatePolicy, after: After) -> After:
         return self._batch(changes, after, policy.max_in_flight.of(len(changes)))
 
-    def _roll_out(self, changes: Sequence[Change], policy: UpdatePolicy, after: After) -> After:
+    def _roll_out(
+        self,
+        changes: Sequence[Change],
+        policy: UpdatePolicy,
+        after: After,
+        verify: Callable[[Sequence[Change], After, bool], After] = lambda done, after, canary: after,
+    ) -> After:
         """Add a group's updates AZ by AZ, with the canaries taken from the first AZ.
 
-        Percentages are of the changed instances in each AZ.
+        Percentages are of the changed instances in each AZ. `verify` follows the canaries, and then the rest.
         """
         in_order = self._in_order(changes)
         all_at_once = policy.parallel_azs_at_first and not self._part.record.succeeded
+        verified: Sequence[Change] = ()
         for number, (_, of_az) in enumerate(groupby(in_order, key=lambda change: all_at_once or change.az)):
             batch = list(of_az)
             canaries = 0 if number else policy.canaries.of(len(batch))
             most = policy.max_in_flight.of(len(batch))
             after = self._batch(batch[:canaries], after, most, policy.canary_watch_ms, canary=True)
+            if canaries:
+                verified = batch[:canaries]
+                after = verify(verified, after, True)
             after = self._batch(batch[canaries:], after, most, policy.update_watch_ms)
-        return after
+        return after if verified and len(verified) == len(in_order) else verify(in_order, after, False)
 
     def _in_turns(self, changes: Sequence[Change], most: CountOrPercent, policy: UpdatePolicy, after: After) -> After:
         """Adds a group's repairs so that at most so many instances are between losing their VM and running again.

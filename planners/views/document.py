@@ -78,6 +78,7 @@ def _group(part: DeploymentPlan, group: GroupRollout) -> dict[str, Any]:
         "all_azs_at_once": policy is None or group.all_azs_at_once,
         "after": list(group.after),
         "undrained": list(group.undrained),
+        "verify": group.verify,
     }
 
 

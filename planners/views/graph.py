@@ -89,6 +89,8 @@ def _note(unit: Unit, is_condition: bool) -> str:
         return f"waits for {counted(unit.wait.condition.count, 'signal')}"
     if unit.gone and not unit.changes and not unit.children:
         return "removed"
+    if unit.verification:
+        return ", ".join([*tally(unit.changes), f"verified by {unit.verification.errand}"])
     return "" if unit.children else ", ".join(tally(unit.changes)) or ("no wait" if is_condition else "unchanged")
 
 

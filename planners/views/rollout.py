@@ -24,11 +24,14 @@ class GroupRollout:
     swaps: bool
     undrained: tuple[str, ...]
     """The instances whose jobs are stopped without pre-stop and drain."""
+    verify: str | None
+    """The errand that verifies its updates."""
 
 
 def group_rollouts(plan: Plan, part: DeploymentPlan) -> Iterator[GroupRollout]:
     for unit, after in _with_predecessors(part.units):
-        if unit.changes:
+        only_verifies = plan.request.verifies and all(change.instance.errand_only for change in unit.changes)
+        if unit.verification or (unit.changes and not only_verifies):
             yield GroupRollout(
                 unit.name,
                 unit.policy,
@@ -36,6 +39,7 @@ def group_rollouts(plan: Plan, part: DeploymentPlan) -> Iterator[GroupRollout]:
                 bool(unit.policy and unit.policy.parallel_azs_at_first and not part.record.succeeded),
                 any(change.vm is VmChange.SWAP for change in unit.changes),
                 tuple(c.name for c in unit.changes if c.stops and not plan.drains(part.deployment, c.instance)),
+                unit.verification.errand if unit.verification else None,
             )
 
 
@@ -48,7 +52,8 @@ def _with_predecessors(units: Sequence[Unit]) -> Iterator[tuple[Unit, tuple[str,
         earlier = reduce(or_, (reached.get(name, 0) for name in unit.needs), 0)
         indirect = reduce(or_, (implied.get(name, 0) for name in unit.needs), 0)
         reached[unit.name], implied[unit.name] = earlier, indirect
-        if unit.changes or unit.wait or any(inner.changes for child in unit.children for inner in child.walk()):
+        has_work = unit.changes or unit.wait or unit.verification
+        if has_work or any(inner.changes for child in unit.children for inner in child.walk()):
             nearest = earlier & ~indirect
             yield unit, tuple(name for position, name in enumerate(names) if nearest >> position & 1)
             reached[unit.name], implied[unit.name] = earlier | 1 << len(names), earlier

@@ -180,6 +180,10 @@ def _other_work(part: DeploymentPlan) -> Iterator[Line]:
         yield Line(f"    tag       {_names(list(changes))}: new tags for the VM and disk, with no restart")
     for _, changes in groupby((change for change in part.changes if change.snapshots), key=lambda change: change.group):
         yield Line(f"    snapshot  {_names(list(changes))}: each disk, once the jobs have stopped")
+    for unit in part.units:
+        if unit.verification and (left_over := set(unit.verification.left_over)):
+            names = _names([change for change in part.instances if change.instance.id in left_over])
+            yield Line(f"    verify    {names}: updated by an earlier run, and not yet verified")
     for text in part.stores:
         yield Line(f"    store     {text}")
     for unassigned in part.clean_up:
@@ -216,6 +220,7 @@ def _pace(group: GroupRollout, fold: bool) -> str:
         words = [f"canaries {written(policy.canaries)}", f"max_in_flight {written(policy.max_in_flight)}"]
         words.append(f"watch {update}" + f" (canaries {canary})" * (canary != update))
     words += ["all AZs at once"] * group.all_azs_at_once + ["create-swap-delete"] * group.swaps
+    words += [f"verified by {group.verify}"] * bool(group.verify)
     after = listed(group.after, _MOST_ALIKE if fold else len(group.after))
     return ", ".join(words) + f"; after {after}" * bool(after)
 
