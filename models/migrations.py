@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from peewee import (
+    AutoField,
     BigIntegerField,
     BlobField,
     BooleanField,
@@ -106,6 +107,19 @@ class _WebSessionOfFormat2(Model):
         table_name = "web_session"
 
 
+class _ProposalOfFormat2(Model):
+    id = AutoField()
+    deployment = TextField(index=True)
+    state = TextField()
+    basis = TextField()
+    details = TextField()
+    sealed = BlobField()
+
+    class Meta:
+        table_name = "proposal"
+        legacy_table_names = False
+
+
 class _MembershipOfFormat2(Model):
     kind = TextField()
     member = TextField()
@@ -126,6 +140,7 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
         migrator.add_column("vm", "status", TextField(default="")),
         migrator.add_column("event", "context", TextField(null=True)),
         migrator.add_column("event", "is_beginning", BooleanField(default=False)),
+        migrator.add_column("revision", "provenance", TextField(null=True)),
         migrator.add_column("stemcell", "declined_by", TextField(default="[]")),
         migrator.add_column("archive", "listed_digest", TextField(null=True)),
         migrator.add_column("compiled_package", "listed_digest", TextField(null=True)),
@@ -133,6 +148,7 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
     for table in (_SshAccountOfFormat2, _SnapshotOfFormat2, _DnsRecordsOfFormat2, _DnsVersionOfFormat2):
         SchemaManager(table, database.engine).create_all(safe=False)
     SchemaManager(_BoshAgentOfFormat2, database.engine).create_all(safe=False)
+    SchemaManager(_ProposalOfFormat2, database.engine).create_all(safe=False)
     SchemaManager(_LinkListingOfFormat2, database.engine).create_all(safe=False)
     SchemaManager(_MembershipOfFormat2, database.engine).create_all(safe=False)
     SchemaManager(_WebSessionOfFormat2, database.engine).create_all(safe=False)

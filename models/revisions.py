@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import field
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from peewee import JOIN, fn
 
 from models import tables
-from models.codec import to_text
+from models.codec import decode, from_text, to_text
 from models.configs import Config
 from models.encryption import UndecryptableError
 from models.repository import SealedRepository
@@ -19,11 +19,12 @@ from planners.deployments.history import Revision, RevisionStatus, beyond_limit,
 from planners.digests import digest
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import SharedLink
+from planners.domain.proposals import Provenance
 from planners.domain.request import Verb
 from planners.frozen import frozen
 from planners.variables.generation import StoredVariable
 
-_COLUMNS = [column for column in tables.Revision._meta.sorted_fields if column.name != "sealed"]
+_COLUMNS = [column for column in tables.Revision._meta.sorted_fields if column.name not in ("sealed", "provenance")]
 
 
 @frozen
@@ -133,7 +134,24 @@ class Revisions(SealedRepository):
         [(last,)] = self._database.rows(table.select(fn.MAX(table.number)).where(table.deployment == deployment))
         same, sealed = self.digest_of(inputs), self._cipher.seal(inputs)
         row = deployment, (last or 0) + 1, verb, RevisionStatus.RUNNING.value, time.time(), None, task, same, sealed
-        self._database.put(table, [row])
+        self._database.put(table, [(*row, None)])
+
+    def attribute(self, deployments: Collection[str], task: int, provenance: Provenance) -> None:
+        """Says who is behind the attempts that a task has just begun."""
+        table = tables.Revision
+        begun = self._database.among(table.deployment, deployments), table.task == task, table.ended_at.is_null()
+        self._database.change(table.update(provenance=to_text(provenance)).where(*begun))
+
+    def origins(self, deployment: str) -> dict[int, tuple[str | None, Provenance]]:
+        """The user whose task made each of a deployment's revisions, and its provenance, by its number."""
+        table, task = tables.Revision, tables.Task
+        query = table.select(table.number, task.user, table.provenance).join(
+            task, JOIN.LEFT_OUTER, on=table.task == task.id
+        )
+        return {
+            number: (user, decode(from_text(text), Provenance) if text else Provenance())
+            for number, user, text in self._database.rows(query.where(table.deployment == deployment))
+        }
 
     def end(self, deployment: str, status: RevisionStatus, task: int | None = None) -> None:
         """End the attempt that is running, if there is one and it is that `task`'s."""

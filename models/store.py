@@ -21,6 +21,7 @@ from models.files import exists, private, replace_durably, write_private
 from models.link_listings import LinkListings
 from models.locks import Locks
 from models.problems import Problems
+from models.proposals import Proposals
 from models.queue import WorkQueue
 from models.revisions import Revisions
 from models.signals import Signals
@@ -55,6 +56,7 @@ class Store:
         """Whether this is a stand-in, in memory, for a state that has not been begun."""
         self.deployments = Deployments(database, cipher)
         self.revisions = Revisions(database, cipher)
+        self.proposals = Proposals(database, cipher)
         self.configs = ConfigStore(database, cipher)
         self.variables = Variables(database, cipher)
         self.dns = DnsStore(database, cipher)

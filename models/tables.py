@@ -120,9 +120,19 @@ class Revision(Model):
     task = IntegerField()
     digest = TextField()
     sealed = BlobField()
+    provenance = TextField(null=True)
 
     class Meta:
         primary_key = CompositeKey("deployment", "number")
+
+
+class Proposal(Model):
+    id = AutoField()
+    deployment = TextField(index=True)
+    state = TextField()
+    basis = TextField()
+    details = TextField()
+    sealed = BlobField()
 
 
 class Variable(Model):

@@ -208,3 +208,6 @@ class Code(IntEnum):
     StateMoved = 900032
     LockTimeout = 900033
     LockLost = 900034
+    ProposalNotFound = 900060
+    ProposalNotApproved = 900061
+    ProposalClosed = 900062

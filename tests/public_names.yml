@@ -33,6 +33,14 @@ keywords:
     fix, skip_drain,
     canaries, max_in_flight]
   Director.apply: [saved_plan]
+  Director.propose: [manifest, message, deployment, sources, recreate, recreate_persistent_disks, allow_empty_disks,
+    force_latest_variables, skip_drain, canaries, max_in_flight]
+  Director.proposals: [deployment, only_open]
+  Director.proposal: [proposal]
+  Director.plan_proposal: [proposal]
+  Director.approve: [proposal]
+  Director.reject: [proposal, reason]
+  Director.apply_proposal: [proposal]
   Director.rollback: [deployment, to, skip_drain, canaries, max_in_flight]
   Director.start: [deployment, target, converge, skip_drain, canaries, max_in_flight]
   Director.stop: [deployment, target, hard, converge, skip_drain, canaries, max_in_flight]
@@ -100,7 +108,8 @@ flags:
   director: [-d, --deployment, -n, --non-interactive, --json, --state, --database, --cloud, --no-color,
     --lock-timeout, --cloud-timeout, --agent-timeout, --agent-task-timeout, --boot-timeout, --lease, --max-cloud-calls,
     --signal-address, --nats-address, --blob-address, --external-nats, --own-nats, --keep-unreachable-vms, --version]
-  director apply: []
+  director apply: [--proposal]
+  director approve: []
   director attach-disk: [--disk-properties, --disk-name]
   director backup: []
   director cancel-task: []
@@ -120,7 +129,7 @@ flags:
   director delete-stemcell: [--force]
   director delete-user: []
   director delete-vm: [--force]
-  director deploy: [--cloud-config, --dry-run, --recreate, --recreate-persistent-disks, --force-latest-variables,
+  director deploy: [-m, --message, --cloud-config, --dry-run, --recreate, --recreate-persistent-disks, --force-latest-variables,
     --fix, --no-redact,
     --no-fold, --skip-drain, --canaries, --max-in-flight, -o, --ops-file, -v, --var, -l, --vars-file,
     --var-file, --vars-env, --vars-store, --var-errs, --var-errs-unused, --path]
@@ -142,6 +151,9 @@ flags:
     --canaries, --max-in-flight, -o, --ops-file, -v, --var, -l, --vars-file, --var-file, --vars-env, --vars-store,
     --var-errs, --var-errs-unused, --path]
   director print-env: [--no-credentials]
+  director proposals: [--open, --no-redact, --no-fold]
+  director propose: [-m, --message, --recreate, --skip-drain, --canaries, --max-in-flight, -o, --ops-file, -v, --var]
+  director reject: [-m, --message]
   director recreate: [--converge, --no-converge, --no-redact, --no-fold, --skip-drain, --canaries, --max-in-flight]
   director releases: []
   director reset-password: [--password-stdin]

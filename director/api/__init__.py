@@ -13,6 +13,7 @@ from director.api.deploying import Deploying
 from director.api.disks import Disks
 from director.api.inspecting import Inspecting
 from director.api.instances import Instances
+from director.api.proposals import Proposals
 from director.api.repairing import Repairing
 from director.api.state import StateFolder
 from director.api.tasks import Tasks
@@ -20,7 +21,9 @@ from director.options import Operator, Options
 from director.workspace import Workspace
 
 
-class Director(Deploying, Instances, Inspecting, Artifacts, Configs, Credentials, Repairing, Disks, StateFolder, Tasks):
+class Director(
+    Deploying, Proposals, Instances, Inspecting, Artifacts, Configs, Credentials, Repairing, Disks, StateFolder, Tasks
+):
     """The operations on one director's state folder. Every failure is a `DirectorError`.
 
     `cloud` is "local", "container", "sim" or the path of a CPI; it is remembered at first use.

@@ -59,11 +59,12 @@ class Deploying(Operations):
         allow_empty_disks: bool = False,
         force_latest_variables: bool = False,
         fix: bool = False,
+        message: str = "",
         **pace: Unpack[Pace],
     ) -> Result:
         """Plans a manifest and carries the plan out.
 
-        A `cloud_config` is stored as the default once the plan is accepted.
+        A `cloud_config` is stored as the default once the plan is accepted. The history keeps the `message`.
         """
         from director.operations import deploys
 
@@ -72,7 +73,7 @@ class Deploying(Operations):
         request = request_of(
             Verb.DEPLOY, pace, recreate=recreate, force_latest_variables=force_latest_variables, **disks
         )
-        return deploys.deploy(self._workspace, self._operator, submission, request, fix)
+        return deploys.deploy(self._workspace, self._operator, submission, request, fix, message)
 
     def apply(self, saved_plan: str | Path) -> Result:
         """Do exactly what a saved plan says, or refuse because the state has moved."""

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from director.api.base import Operations
 
 if TYPE_CHECKING:
+    from director.operations.history import HistoryEntry
     from director.operations.inspection import DeploymentInfo, InstanceInfo
     from director.operations.status import DeploymentStatus
-    from planners.deployments.history import Revision
     from planners.views.comparison import Difference
 
 
@@ -46,7 +46,7 @@ class Inspecting(Operations):
 
         return conditions.outputs(self._workspace, deployment)
 
-    def history(self, deployment: str) -> list[Revision]:
+    def history(self, deployment: str) -> list[HistoryEntry]:
         """Lists a deployment's revisions, one for each attempt, the oldest first."""
         from director.operations import history
 

@@ -20,6 +20,7 @@ from planners.errors import DirectorError
 
 _SECTIONS = {
     "Deploying": ["deploying"],
+    "Reviewing": ["proposals"],
     "Instances": ["instances", "access"],
     "Looking": ["status", "inspecting"],
     "Credentials": ["credentials"],

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from director.pipeline.runner import Result
     from director.workspace import Workspace
     from planners.domain.plan import Plan
+    from planners.views.text import Line
 
 _COLOURS = {"create": "green", "recreate": "magenta", "update": "yellow", "delete": "red", "warning": "bright_yellow"}
 _NOT_IN_JSON = {"Infinity": ".inf", "-Infinity": "-.inf", "NaN": ".nan"}
@@ -56,6 +57,11 @@ class Terminal:
         if self.chosen_deployment is None:
             raise click.UsageError("name the deployment with -d NAME or DIRECTOR_DEPLOYMENT", self._context)
         return self.chosen_deployment
+
+    @property
+    def typed_deployment(self) -> str | None:
+        """The deployment that -d names. One from the environment gives way to that of a manifest."""
+        return self.chosen_deployment if self._flags.get("deployment_was_typed") else None
 
     @cached_property
     def director(self) -> "Director":
@@ -125,7 +131,9 @@ class Terminal:
     def show_plan(self, plan: "Plan") -> None:
         from planners.views.text import plan_lines
 
-        lines = plan_lines(plan, not self._flags.get("no_redact"), not self._flags.get("no_fold"))
+        self.show_lines(plan_lines(plan, not self._flags.get("no_redact"), not self._flags.get("no_fold")))
+
+    def show_lines(self, lines: "Sequence[Line]") -> None:
         styled = (click.style(line.text, _COLOURS.get(line.tone), bold=line.tone == "heading") for line in lines)
         click.echo("\n".join(styled), err=self.as_json)
 
@@ -139,7 +147,7 @@ class Terminal:
         self.result(document, f"{what} (task {result.task}, {time.monotonic() - self._began:.1f} s)")
 
     def refuse_other_deployment(self, name: str, what: str = "manifest") -> None:
-        if self._flags.get("deployment_was_typed") and name != self.chosen_deployment:
+        if self.typed_deployment not in (None, name):
             cause = f"-d names {self.chosen_deployment!r}, but the {what} is that of {name!r}"
             raise click.UsageError(cause, self._context)
 

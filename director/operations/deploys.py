@@ -1,8 +1,10 @@
 """Deploys manifests and saved plans, and rolls deployments back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from director.options import Operator
 from director.pipeline.drafted_plan import DraftedPlan
@@ -16,13 +18,24 @@ from planners.codes import Code
 from planners.deployments.history import Revision, RevisionStatus, to_restore
 from planners.deployments.nesting import refuse_behind_parent
 from planners.domain.plan import Plan
+from planners.domain.proposals import Provenance, checked_message
 from planners.domain.request import Request
 from planners.errors import DirectorError
 from planners.repair.drift import is_only_drift
 from planners.repair.failures import rollback_request, to_roll_back
 
+if TYPE_CHECKING:
+    from director.pipeline.saved_plans import SavedPlan
 
-def deploy(workspace: Workspace, operator: Operator, submission: Submission, request: Request, fix: bool) -> Result:
+
+def deploy(
+    workspace: Workspace, operator: Operator, submission: Submission, request: Request, fix: bool, message: str = ""
+) -> Result:
+    provenance = Provenance(checked_message(message))
+
+    def keep_message(plan: Plan, task: int) -> None:
+        workspace.store.revisions.attribute([part.deployment for part in plan.root.walk()], task, provenance)
+
     with (
         operating(workspace, operator, submission.deployment, "create deployment") as operation,
         drafting(workspace, submission) as draft,
@@ -30,7 +43,8 @@ def deploy(workspace: Workspace, operator: Operator, submission: Submission, req
         refresh = Refresh(workspace, operation)
 
         def make_plan() -> DraftedPlan:
-            return refresh.make_plan(draft.make_plan, operation.with_damage(request) if fix else request)
+            drafted = refresh.make_plan(draft.make_plan, operation.with_damage(request) if fix else request)
+            return drafted.also_storing(keep_message) if message else drafted
 
         return roll_out(operation, make_plan, refresh.check)
 
@@ -39,29 +53,37 @@ def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
     from director.pipeline.saved_plans import read_plan
 
     saved = read_plan(file, workspace)
-    submission = saved.submission()
-    workspace = workspace.with_options(replace(workspace.options, signal_address=saved.signal_address))
+    with applying(workspace, operator, saved) as (operation, make_plan):
+        return roll_out_saved(operation, make_plan)
+
+
+@contextmanager
+def applying(
+    workspace: Workspace, operator: Operator, saved: "SavedPlan", teams: tuple[str, ...] = ()
+) -> Iterator[tuple[Operation, Callable[[], DraftedPlan]]]:
+    """Yields an operation for a saved plan, and a function that makes that plan again, or what is left of it."""
     with (
-        operating(workspace, operator, submission.deployment, "create deployment") as operation,
-        drafting(workspace, submission, saved.seed, saved.variables) as draft,
+        saved.drafting(workspace, teams) as draft,
+        operating(draft.workspace, operator, draft.deployment, "create deployment") as operation,
     ):
 
         def make_plan() -> DraftedPlan:
-            request = saved.request
-            if saved.was_cut_short(workspace, submission.deployment):
-                # Some of its damage has been mended.
-                left = replace(request, damage={}) if is_only_drift(request) else operation.with_damage(request)
-                drafted = draft.make_plan(left)
-                saved.refuse_more(drafted)
-            else:
-                saved.refuse_if_deployment_moved(workspace, submission.deployment)
-                drafted = draft.make_plan(request)
-                saved.refuse_another(drafted)
+            if not saved.was_cut_short(workspace, draft.deployment):
+                return saved.make_again(draft)
+            request = saved.request  # Some of its damage has been mended.
+            left = replace(request, damage={}) if is_only_drift(request) else operation.with_damage(request)
+            drafted = draft.make_plan(left)
+            saved.refuse_more(drafted)
             return drafted
 
-        return roll_out(
-            operation, make_plan, lambda plan: Refresh(workspace).check_saved(plan, operation.session), False
-        )
+        yield operation, make_plan
+
+
+def roll_out_saved(operation: Operation, make_plan: Callable[[], DraftedPlan]) -> Result:
+    def preflight(plan: Plan) -> None:
+        Refresh(operation.workspace).check_saved(plan, operation.session)
+
+    return roll_out(operation, make_plan, preflight, ask=False)
 
 
 def rollback(workspace: Workspace, operator: Operator, deployment: str, number: int | None, request: Request) -> Result:

@@ -9,23 +9,38 @@ from models.tasks import RUNNING
 from planners.deployments.history import Revision, RevisionStatus, no_such_revision
 from planners.digests import as_json
 from planners.documents import load
+from planners.domain.proposals import Provenance
+from planners.frozen import frozen
 from planners.views.comparison import Difference, compare
 
 _SECRET_FACETS = ("variables:", "variables given:")
 
 
-def history(workspace: Workspace, deployment: str) -> list[Revision]:
+@frozen
+class HistoryEntry(Revision):
+    """A revision, with who was behind it and why."""
+
+    user: str | None
+    """Who deployed or applied it."""
+    message: str
+    proposal: int | None
+    proposed_by: str | None
+    approved_by: tuple[str, ...]
+
+
+def history(workspace: Workspace, deployment: str) -> list[HistoryEntry]:
     """Lists every attempt to deploy a deployment, the oldest first. A deleted deployment keeps its history."""
     store = workspace.store
     revisions = store.revisions.of(deployment)
     if not revisions:
         store.deployments.record(deployment)
-    return [
-        replace(revision, status=RevisionStatus.INTERRUPTED)
-        if revision.status is RevisionStatus.RUNNING and store.tasks.get(revision.task).state not in RUNNING
-        else revision
-        for revision in revisions
-    ]
+    origins, entries = store.revisions.origins(deployment), []
+    for revision in revisions:
+        user, provenance = origins.get(revision.number, (None, Provenance()))
+        entry = HistoryEntry(**vars(revision), user=user, **vars(provenance))
+        is_dead = entry.status is RevisionStatus.RUNNING and store.tasks.get(entry.task).state not in RUNNING
+        entries.append(replace(entry, status=RevisionStatus.INTERRUPTED) if is_dead else entry)
+    return entries
 
 
 def diff_revisions(workspace: Workspace, deployment: str, old: int, new: int, redact: bool) -> list[Difference]:

@@ -7,10 +7,8 @@ from director.pipeline.inputs import Submission
 from director.pipeline.planning import drafting
 from director.pipeline.rules import under_rules
 from director.workspace import Workspace
-from planners.codes import Code
 from planners.domain.plan import Plan
 from planners.domain.request import Request
-from planners.errors import DirectorError
 
 
 def plan(
@@ -37,9 +35,6 @@ def plan(
         else:
             drafted = draft.make_plan(request)
         shown = under_rules(workspace, operator, drafted.plan)
-        if out and (rotations := draft.lookups.pending_variables.rotations) and rotations.has_changes:
-            cause = "this plan adds a CA below one that is being rotated, so it cannot be saved"
-            raise DirectorError(Code.RotationBlocked, cause, "deploy it directly, or finish the rotation first")
         if out:
             from director.pipeline.saved_plans import write_plan
 

@@ -1,6 +1,7 @@
 """A plan that waits to be carried out, and what must still hold when it is."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from director.artifacts.opened import OpenedRelease
@@ -46,6 +47,24 @@ class DraftedPlan:
         """The state that the plan was made from, as it is stored."""
         return self.stored or self.plan.before
 
+    def also_storing(self, store_more: Callable[[Plan, int], None]) -> "DraftedPlan":
+        """This plan with more to do in the transaction that reserves it. `store_more` is also given the task's id."""
+
+        def copy_inputs() -> StoreInputs:
+            store_inputs = self.copy_inputs()
+
+            def store_both(task: int) -> None:
+                store_inputs(task)
+                store_more(self.plan, task)
+
+            return store_both
+
+        def complete(task: "RunningTask") -> DraftedPlan:
+            assert self.complete is not None
+            return self.complete(task).also_storing(store_more)
+
+        return replace(self, copy_inputs=copy_inputs, complete=complete if self.complete else None)
+
 
 MakePlan = Callable[[Request], DraftedPlan]
 """Makes a plan. It is called again when another run has moved the state."""
@@ -60,7 +79,12 @@ def basis_of(
 ) -> dict[str, object]:
     """What must still hold when a plan is reserved, by the name that an operator would know it under."""
     basis: dict[str, object] = {stamp_name(p.deployment): stamps.get(p.deployment) for p in plan.root.walk()}
-    return basis | {
+    return basis | director_basis(workspace, configs)
+
+
+def director_basis(workspace: Workspace, configs: Sequence[Config]) -> dict[str, object]:
+    """The part of a plan's basis that is the same for every deployment."""
+    return {
         "the state folder": workspace.setting("uuid"),
         "a setting": workspace.store.settings_stamp(),
         "a config": [config.id for config in configs],

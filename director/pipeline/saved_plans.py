@@ -8,6 +8,7 @@ import base64
 import binascii
 import json
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 from director.pipeline.configs import configs_in_force
 from director.pipeline.drafted_plan import DraftedPlan, stamp_name
 from director.pipeline.inputs import Submission
-from director.pipeline.planning import ManifestDraft
+from director.pipeline.planning import ManifestDraft, drafting
 from director.pipeline.variables import are_stored, basis_now
 from director.workspace import Workspace
 from models.codec import decode
@@ -35,6 +36,13 @@ from planners.variables.generation import StoredVariable
 from planners.views.document import effects_digest, plan_document, sources_digest, work_digest
 
 _KIND = "director plan"
+
+
+class StalePlanError(DirectorError):
+    """The state has moved since a plan was saved."""
+
+    what = ""
+    """What has changed."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,18 @@ class SavedPlan:
             folder=self.folder,
             cloud_config=config,
         )
+
+    def drafting(self, workspace: Workspace, teams: tuple[str, ...] = ()) -> AbstractContextManager[ManifestDraft]:
+        """Opens a draft of the saved inputs. `teams` are to own the deployment, if it is new."""
+        workspace = workspace.with_options(replace(workspace.options, signal_address=self.signal_address))
+        return drafting(workspace, replace(self.submission(), teams=teams), self.seed, self.variables)
+
+    def make_again(self, draft: ManifestDraft) -> DraftedPlan:
+        """Plans the saved inputs, and raises an error unless the result is the plan that was saved."""
+        self.refuse_if_deployment_moved(draft.workspace, draft.deployment)
+        drafted = draft.make_plan(self.request)
+        self.refuse_another(drafted)
+        return drafted
 
     def was_cut_short(self, workspace: Workspace, deployment: str) -> bool:
         """Whether the deployment is in the middle of this very plan, with the configs and variables that it left."""
@@ -107,12 +127,13 @@ class SavedPlan:
             raise _stale("a variable, or what its cloud config does to other deployments, has changed")
 
 
-def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, drafted: DraftedPlan) -> None:
-    """Saves a plan to a file. It creates the state if there is none, since the file is encrypted with its key."""
-    _refuse_to_overwrite(file)
+def saved_plan_of(draft: ManifestDraft, drafted: DraftedPlan, shown: Mapping[str, Any]) -> SavedPlan:
+    """What it takes to make a plan again. `shown` is its readable form."""
+    if (rotations := draft.lookups.pending_variables.rotations) and rotations.has_changes:
+        cause = "this plan adds a CA below one that is being rotated, so it cannot be saved"
+        raise DirectorError(Code.RotationBlocked, cause, "deploy it directly, or finish the rotation first")
     plan, submission = drafted.plan, draft.submission
-    shown = plan_document(plan)
-    saved = SavedPlan(
+    return SavedPlan(
         submission.text,
         submission.given,
         submission.folder,
@@ -121,7 +142,7 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, drafted: 
         draft.lookups.pending_variables.basis(),
         plan.request,
         draft.seed,
-        workspace.options.signal_address,
+        draft.workspace.options.signal_address,
         drafted.basis,
         work_digest(plan),
         digest(shown),
@@ -129,6 +150,13 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, drafted: 
         submission.credentials,
         effects_digest(plan),
     )
+
+
+def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, drafted: DraftedPlan) -> None:
+    """Saves a plan to a file. It creates the state if there is none, since the file is encrypted with its key."""
+    _refuse_to_overwrite(file)
+    shown = plan_document(drafted.plan)
+    saved = saved_plan_of(draft, drafted, shown)
     sealed = base64.b64encode(workspace.begin().cipher.seal(saved)).decode()
     try:
         content = {"kind": _KIND, "format": current_format(), "plan": shown, "sealed": sealed}
@@ -136,7 +164,7 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, drafted: 
     except OSError as error:
         cause = f"the plan cannot be written: {error.strerror}"
         raise DirectorError(Code.FileUnreadable, cause, "name a file that you can write", Location(str(file))) from None
-    submission.save_variables()
+    draft.submission.save_variables()
 
 
 def _aims(plan: Plan) -> frozenset[str]:
@@ -193,5 +221,7 @@ def read_plan(file: Path, workspace: Workspace) -> SavedPlan:
     return saved
 
 
-def _stale(what: str) -> DirectorError:
-    return DirectorError(Code.StateMoved, f"the state has moved since this plan was made: {what}", "make a new plan")
+def _stale(what: str) -> StalePlanError:
+    error = StalePlanError(Code.StateMoved, f"the state has moved since this plan was made: {what}", "make a new plan")
+    error.what = what
+    return error

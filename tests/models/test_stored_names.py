@@ -9,6 +9,7 @@ import yaml
 
 from director.pipeline.saved_plans import SavedPlan
 from director.server.task_types import TASK_TYPES
+from models.proposals import ProposedPlan
 from models.queue import Lane
 from models.revisions import Inputs
 from models.rows import DETAILS
@@ -20,6 +21,7 @@ from planners.domain.catalog import Release
 from planners.domain.desired import DiskSpec, VmSize
 from planners.domain.dns import DnsIds
 from planners.domain.link_listing import LinkIds, LinkListing
+from planners.domain.proposals import Proposal, Provenance
 from planners.domain.snapshots import DiskSnapshot
 from planners.domain.specs import Software, VmSpec
 from planners.domain.state import (
@@ -45,6 +47,9 @@ STORED_AS_JSON = (
     Inputs,
     LinkIds,
     LinkListing,
+    Proposal,
+    ProposedPlan,
+    Provenance,
     Release,
     Rotation,
     SavedPlan,

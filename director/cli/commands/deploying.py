@@ -12,6 +12,7 @@ from director.cli.terminal import Terminal, command
 
 if TYPE_CHECKING:
     from director.credentials.sources import Sources
+    from director.pipeline.runner import Result
     from planners.domain.plan import Plan
 
 _GRAPH_FORMATS = {"mermaid": "mermaid", ".mmd": "mermaid", ".mermaid": "mermaid", "dot": "dot", ".dot": "dot"}
@@ -20,14 +21,17 @@ _CHANGES_PENDING = 3
 _allow_empty_disks = click.option(
     "--allow-empty-disks", is_flag=True, help="Bring instances back even if their data is gone, on empty disks."
 )
-_deploy_flags = together(
+change_flags = together(
     click.option("--recreate", is_flag=True, help="Replace every VM."),
     click.option("--recreate-persistent-disks", is_flag=True, help="Copy every disk's data to a new one."),
     _allow_empty_disks,
     click.option("--force-latest-variables", is_flag=True, help="Renew the variables that wait for a new stemcell."),
-    click.option("--fix", is_flag=True, help="Rebuild VMs that are missing or silent, keeping their disks."),
     with_rollout,
     with_sources,
+)
+_deploy_flags = together(
+    click.option("--fix", is_flag=True, help="Rebuild VMs that are missing or silent, keeping their disks."),
+    change_flags,
 )
 
 
@@ -136,8 +140,9 @@ def _show(terminal: Terminal, result: "Plan", graph: str | None) -> None:
 @click.argument("manifest", type=FILE)
 @click.option("--cloud-config", type=FILE, help="Use this cloud config, and store it as the default one.")
 @click.option("--dry-run", is_flag=True, help="Only show the plan.")
+@click.option("-m", "--message", default="", help="Why the change is made, for the history.")
 @_deploy_flags
-def deploy(terminal: Terminal, manifest: Path, dry_run: bool, **flags: Any) -> None:
+def deploy(terminal: Terminal, manifest: Path, dry_run: bool, message: str, **flags: Any) -> None:
     """Show the plan for a manifest, ask, and carry it out.
 
     If it is interrupted, run it again: it goes on from where it was.
@@ -148,29 +153,47 @@ def deploy(terminal: Terminal, manifest: Path, dry_run: bool, **flags: Any) -> N
     """
     if dry_run:
         return _show(terminal, terminal.director.plan(manifest, refresh=True, **flags), None)
-    result = terminal.director.deploy(manifest, **flags)
+    result = terminal.director.deploy(manifest, message=message, **flags)
     terminal.finished(result, f"Deployed {result.plan.deployment!r}")
     return show_how_to_reach(terminal, result.plan)
 
 
 @command()
-@click.argument("file", type=FILE)
-def apply(terminal: Terminal, file: Path) -> None:
-    """Do exactly what a saved plan says, or refuse if the state has moved.
+@click.argument("file", type=FILE, required=False)
+@click.option("--proposal", type=click.IntRange(1), metavar="ID", help="An approved proposal, instead of a file.")
+def apply(terminal: Terminal, file: Path | None, proposal: int | None) -> None:
+    """Do exactly what a saved plan or a proposal says, or refuse if the state has moved.
 
     If it is interrupted, run it again: it does the rest of the plan.
 
     \b
     Example:
       director apply scale.plan
+      director apply --proposal 7
     """
+    if proposal and not file:
+        result = terminal.director.apply_proposal(checked_proposal(terminal, proposal))
+    elif file and not proposal:
+        result = _apply_file(terminal, file)
+    else:
+        raise click.UsageError("name either a saved plan's FILE or --proposal ID")
+    terminal.finished(result, f"Deployed {result.plan.deployment!r}")
+    show_how_to_reach(terminal, result.plan)
+
+
+def checked_proposal(terminal: Terminal, proposal: int) -> int:
+    """Returns a proposal's id, unless -d names another deployment than the proposal's."""
+    if terminal.typed_deployment:
+        terminal.refuse_other_deployment(terminal.director.proposal(proposal).proposal.deployment, "proposal")
+    return proposal
+
+
+def _apply_file(terminal: Terminal, file: Path) -> "Result":
     from director.pipeline.saved_plans import read_plan
 
     if terminal.chosen_deployment:
         terminal.refuse_other_deployment(read_plan(file, terminal.workspace).submission().deployment, "plan")
-    result = terminal.director.apply(file)
-    terminal.finished(result, f"Deployed {result.plan.deployment!r}")
-    show_how_to_reach(terminal, result.plan)
+    return terminal.director.apply(file)
 
 
 @command()

@@ -155,10 +155,16 @@ def history(terminal: Terminal, revisions: tuple[int, ...], diff: bool, no_redac
     attempts = terminal.director.history(terminal.deployment)
     if not (diff or revisions):
         columns: dict[str, Any] = {"Revision": "number", "Time": lambda row: when(row["created_at"])}
-        columns |= {"Action": "verb", "Status": "status", "Task": "task", "Same as": "same_as"}
+        columns |= {"Action": "verb", "Status": "status", "Task": "task", "Same as": "same_as", "By": "user"}
+        if any(attempt.proposal for attempt in attempts):
+            columns |= {"Proposal": "proposal", "Proposed by": "proposed_by"}
+            columns["Approved by"] = lambda row: ", ".join(row["approved_by"]) or None
+        if any(attempt.message for attempt in attempts):
+            columns["Message"] = lambda row: row["message"] or None
         first = {attempt.digest: attempt.number for attempt in reversed(attempts) if not attempt.is_deletion}
         rows = [
-            row_of(attempt, "number", "verb", "status", "created_at", "task")
+            row_of(attempt, "number", "verb", "status", "created_at", "task", "user", "message")
+            | row_of(attempt, "proposal", "proposed_by", "approved_by")
             | {"same_as": first[attempt.digest] if first.get(attempt.digest, attempt.number) < attempt.number else None}
             for attempt in attempts
         ]
