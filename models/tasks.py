@@ -127,11 +127,13 @@ class Tasks(Repository):
         only: Collection[str] = (),
         context_id: str | None = None,
         viewer: Viewer | None = None,
+        before: int | None = None,
     ) -> list[Task]:
         """The tasks, the newest first. `but` leaves out those with certain descriptions, and `only` selects them."""
         description = tables.Task.description
         query = tables.Task.select().where(description.in_(list(only)) if only else description.not_in(list(but)))
         query = query.where(tables.Task.context_id == context_id) if context_id else query
+        query = query.where(tables.Task.id < before) if before else query
         query = _seen_by(viewer, query).order_by(tables.Task.id.desc()).limit(limit)
         return self._select(query.where(tables.Task.deployment == deployment) if deployment else query)
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -20,14 +20,12 @@ from director.server.authorization import Access
 from director.server.log import log_fault
 from director.server.metrics import Metrics
 from director.server.queue import TaskQueue
-from director.server.requests import ApiRequest, Endpoint, RefusalError, unsupported
+from director.server.requests import ApiRequest, Endpoint, RefusalError, limited, refuse_nul, status_of, unsupported
 from director.server.routes import ENDPOINTS
 from director.server.uploads import new_upload
 from director.tasks.hints import error_for_bosh_cli
 from director.tasks.running import explained
 from director.workspace import Workspace
-from planners.codes import Code
-from planners.errors import DirectorError
 from planners.limits import MAX_FILE_BYTES
 
 T = TypeVar("T")
@@ -35,20 +33,6 @@ T = TypeVar("T")
 _THREADS = 8
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="director"'}
 _METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH", "OPTIONS")
-_STATUSES = {
-    Code.TaskNotFound: 404,
-    Code.ReleaseNotFound: 404,
-    Code.ReleaseVersionNotFound: 404,
-    Code.StemcellNotFound: 404,
-    Code.DeploymentNotFound: 404,
-    Code.InstanceNotFound: 404,
-    Code.ResourceNotFound: 404,
-    Code.ConfigNotFound: 404,
-    Code.LinkLookupError: 404,
-    Code.LinkProviderNotSharedError: 403,
-    Code.DirectorError: 500,
-    Code.StateUnusable: 503,
-}
 
 
 def endpoints(metrics: Metrics) -> list[Endpoint]:
@@ -90,7 +74,7 @@ class _Gate:
                 response = Response(status_code=400)
             except Exception as error:
                 problem = explained(error)
-                status = _STATUSES.get(problem.problems[0].code, 400)
+                status = status_of(problem.problems[0].code)
                 if status >= 500:
                     log_fault("request failed", error, route=f"{endpoint.method} {endpoint.path}")
                 description = without_paths(error_for_bosh_cli(problem), self._workspace.path)
@@ -107,14 +91,13 @@ class _Gate:
         api_request = ApiRequest(
             self._workspace, user, request.path_params, request.query_params, request.headers, self._queue
         )
-        if any("\0" in text for text in (*api_request.path.values(), *api_request.query.values())):
-            raise DirectorError(Code.BadUsage, "a name cannot have a NUL character")
+        refuse_nul(api_request)
         if user and not user.may(endpoint.access):
             await self._on_thread(api_request.admit, endpoint.access)
         if endpoint.takes_upload and not request.headers.get("Content-Type", "").startswith("application/json"):
             return await self._answer_upload(endpoint, api_request, request)
         if endpoint.access.changes:  # No other route has a use for a body.
-            chunks = [chunk async for chunk in _limited(request, MAX_FILE_BYTES, "make it smaller")]
+            chunks = [chunk async for chunk in limited(request, MAX_FILE_BYTES, "make it smaller")]
             api_request = replace(api_request, body=b"".join(chunks))
         if endpoint.reads_all:
             return await asyncio.wrap_future(self._lister.submit(_response, endpoint, api_request))
@@ -124,7 +107,7 @@ class _Gate:
     async def _answer_upload(self, endpoint: Endpoint, api_request: ApiRequest, request: Request) -> Response:
         path, file = await self._on_thread(new_upload, self._workspace)
         try:
-            async for chunk in _limited(request, self._max_upload_bytes, "start the server with a higher --max-upload"):
+            async for chunk in limited(request, self._max_upload_bytes, "start the server with a higher --max-upload"):
                 await self._on_thread(file.write, chunk)
             await self._on_thread(file.flush)
             return await self._on_thread(_response, endpoint, replace(api_request, upload=path))
@@ -139,18 +122,6 @@ class _Gate:
 def _response(endpoint: Endpoint, api_request: ApiRequest) -> Response:
     answer = endpoint.answer(api_request)
     return answer if isinstance(answer, Response) else JSONResponse(answer)
-
-
-async def _limited(request: Request, most: int, fix: str) -> AsyncIterator[bytes]:
-    too_large = RefusalError(413, Code.LimitExceeded, f"the body is over the limit of {most // 2**20} MiB; {fix}")
-    if int(request.headers.get("Content-Length", 0)) > most:
-        raise too_large
-    size = 0
-    async for chunk in request.stream():
-        size += len(chunk)
-        if size > most:
-            raise too_large
-        yield chunk
 
 
 def _no_such_route(method: str, api_request: ApiRequest) -> None:

@@ -17,6 +17,7 @@ from director.clouds.drivers import traits_of
 from director.credentials.certificates import Identity
 from director.operations import ssh_accounts
 from director.options import Operator
+from director.server import sockets
 from director.server.accounts import ensure_admin
 from director.server.dns import DnsConverger
 from director.server.identity import checked_name, listening_address, publish
@@ -59,7 +60,7 @@ def serve(
     address, names = listening_address(listen), [checked_name(name) for name in names]
     with ExitStack() as stack:
         stop = stack.enter_context(_stop_signals())
-        listener = stack.enter_context(_bound(address))
+        listener = stack.enter_context(sockets.bound(address))
         store = workspace.begin()
         ensure_admin(store)
         stack.enter_context(taking_signals(workspace))
@@ -67,7 +68,7 @@ def serve(
         url, identity = publish(store, Address(address.host, listener.getsockname()[1]), names)
         if traits_of(workspace).needs_ssh_gateway:
             stack.enter_context(_ssh_gateway(workspace, Address(address.host, ssh_port), url))
-        with _socket_errors(Address(*listener.getsockname()[:2])):
+        with sockets.socket_errors(Address(*listener.getsockname()[:2])):
             listener.listen(socket.SOMAXCONN)  # From here on, whoever has run `print-env` can also connect.
         queue = TaskQueue(workspace)
         monitor = Monitor(workspace, queue, silence)
@@ -186,7 +187,7 @@ def _ssh_gateway(workspace: Workspace, address: Address, url: str) -> Iterator[N
     """Runs the SSH gateway, and stores its URL, which has the host of the API's `url`."""
     from director.server.ssh_gateway import forwarding_ssh
 
-    with _bound(address, "--ssh-port") as listener, forwarding_ssh(workspace, listener):
+    with sockets.bound(address, "--ssh-port") as listener, forwarding_ssh(workspace, listener):
         public = Address(str(urlsplit(url).hostname), listener.getsockname()[1])
         workspace.store.put_setting(ssh_accounts.GATEWAY, f"ssh://{public}")
         yield
@@ -199,27 +200,6 @@ def _remove_ssh_accounts(workspace: Workspace, stopping: threading.Event) -> Non
         except Exception as error:
             log_fault("the expired ssh accounts could not be removed", error)
         workspace.close()
-
-
-@contextmanager
-def _bound(address: Address, flag: str = "--listen") -> Iterator[socket.socket]:
-    """Binds a socket without listening yet, so that whoever can connect can also run `print-env`."""
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    # Only if the protocol is named does asyncio set TCP_NODELAY, without which each answer stalls for 40 ms.
-    with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        with _socket_errors(address, flag):
-            listener.bind((address.host, address.port))
-        yield listener
-
-
-@contextmanager
-def _socket_errors(address: Address, flag: str = "--listen") -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        fix = f"stop what is using it, or name another address with {flag}"
-        raise DirectorError(Code.OperationFailed, f"cannot listen on {address}: {error.strerror}", fix) from None
 
 
 def _tls(identity: Identity) -> ssl.SSLContext:

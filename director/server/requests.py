@@ -1,6 +1,6 @@
 """What a route is given and may answer. A route is a plain function, which runs on a thread."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from starlette.datastructures import Headers, QueryParams
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from director.options import Operator
@@ -32,6 +33,20 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _LARGEST_NUMBER = 2**31 - 1
 _LONGEST_CONTEXT_ID = 64
+_STATUSES = {
+    Code.TaskNotFound: 404,
+    Code.ReleaseNotFound: 404,
+    Code.ReleaseVersionNotFound: 404,
+    Code.StemcellNotFound: 404,
+    Code.DeploymentNotFound: 404,
+    Code.InstanceNotFound: 404,
+    Code.ResourceNotFound: 404,
+    Code.ConfigNotFound: 404,
+    Code.LinkLookupError: 404,
+    Code.LinkProviderNotSharedError: 403,
+    Code.DirectorError: 500,
+    Code.StateUnusable: 503,
+}
 
 
 class RefusalError(Exception):
@@ -40,6 +55,24 @@ class RefusalError(Exception):
     def __init__(self, status: int, code: int, description: str, **more: object) -> None:
         super().__init__(description)
         self.response = JSONResponse({"code": code, "description": description, **more}, status)
+
+
+def status_of(code: Code) -> int:
+    """The HTTP status with which an error is answered."""
+    return _STATUSES.get(code, 400)
+
+
+async def limited(request: Request, most: int, fix: str) -> AsyncIterator[bytes]:
+    """Yields a request's body, and refuses one of more than `most` bytes."""
+    too_large = RefusalError(413, Code.LimitExceeded, f"the body is over the limit of {most // 2**20} MiB; {fix}")
+    if int(request.headers.get("Content-Length", 0)) > most:
+        raise too_large
+    size = 0
+    async for chunk in request.stream():
+        size += len(chunk)
+        if size > most:
+            raise too_large
+        yield chunk
 
 
 def not_one_of(choices: Iterable[str], cause: str) -> DirectorError:
@@ -176,6 +209,11 @@ class ApiRequest(UserRequest):
             raise DirectorError(Code.ContextIdViolatedMax, cause, "send a shorter one")
         task = self.queue.submit(queued_task, self.caller.name, self.upload, context_id=context_id, teams=teams)
         return Response(status_code=302, headers={"Location": f"/tasks/{task}"})
+
+
+def refuse_nul(request: UserRequest) -> None:
+    if any("\0" in text for text in (*request.path.values(), *request.query.values())):
+        raise DirectorError(Code.BadUsage, "a name cannot have a NUL character")
 
 
 def whole_number(text: str, what: str) -> int:
