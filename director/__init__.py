@@ -8,13 +8,21 @@ from typing import TYPE_CHECKING
 from planners.errors import DirectorError
 from planners.lazy import on_first_use
 
-__all__ = ["Director", "DirectorError", "Operator", "Options", "Sources"]
+__all__ = ["Director", "DirectorError", "Operator", "Options", "Sources", "render_offline"]
 
 if TYPE_CHECKING:
     from director.api import Director
     from director.credentials.sources import Sources
+    from director.operations.offline_rendering import render_offline
     from director.options import Operator, Options
 else:
     __getattr__ = on_first_use(
-        __name__, {"Director": "api", "Operator": "options", "Options": "options", "Sources": "credentials.sources"}
+        __name__,
+        {
+            "Director": "api",
+            "Operator": "options",
+            "Options": "options",
+            "Sources": "credentials.sources",
+            "render_offline": "operations.offline_rendering",
+        },
     )

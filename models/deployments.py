@@ -12,7 +12,7 @@ from models import rows, tables
 from models.dns import DnsStore
 from models.encryption import UndecryptableError
 from models.ip_repository import DatabaseIpRepository
-from models.rendered_files import read_files
+from models.rendered_files import read_file_sets
 from models.repository import SealedRepository
 from planners.bosh_errors import BoshError
 from planners.codes import Code
@@ -232,7 +232,11 @@ class Deployments(SealedRepository):
             self._database.change(tables.Address.delete().where(tables.Address.holder == agent_id))
 
     def rendered_files(self, deployment: str, digest: str) -> Mapping[str, str]:
-        return read_files(self._database, self._cipher, deployment, digest)
+        return self.rendered_file_sets(deployment, [digest])[digest]
+
+    def rendered_file_sets(self, deployment: str, digests: Collection[str]) -> Mapping[str, Mapping[str, str]]:
+        """Returns the files of jobs by their digest, for those of the digests that are stored."""
+        return read_file_sets(self._database, self._cipher, deployment, digests)
 
     def _open(self, sealed: bytes) -> DeploymentRecord:
         return self._cipher.open(sealed, DeploymentRecord)

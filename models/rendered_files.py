@@ -6,8 +6,10 @@ a document of its own.
 
 import hmac
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+import peewee
 
 from models import tables
 from models.database import Database
@@ -15,6 +17,7 @@ from models.encryption import Cipher
 
 FILES, TEXT = "files", "text"
 _LONGEST_INLINE = 1024
+_MOST_KEYS = 500
 
 
 class LongTexts:
@@ -41,15 +44,28 @@ def is_text_key(key: str) -> bool:
     return key.startswith(f"{TEXT} ")
 
 
-def read_files(database: Database, cipher: Cipher, deployment: str, digest: str) -> dict[str, str]:
-    def read(key: str) -> Any:
-        table = tables.Document
-        [(sealed,)] = database.rows(table.select(table.sealed).where(table.deployment == deployment, table.key == key))
-        return cipher.open_plain(sealed)
+def read_file_sets(
+    database: Database, cipher: Cipher, deployment: str, digests: Iterable[str]
+) -> dict[str, dict[str, str]]:
+    """Returns the sets of files that are stored whole under some of the digests, by digest."""
 
-    return {
-        path: text if isinstance(text, str) else sys.intern(read(text[TEXT])) for path, text in read(digest).items()
-    }
+    def read(keys: Iterable[str]) -> dict[str, Any]:
+        table, opened = tables.Document, dict[str, Any]()
+        for some in peewee.chunked(keys, _MOST_KEYS):
+            query = table.select(table.key, table.sealed)
+            found = database.rows(query.where(table.deployment == deployment, database.among(table.key, some)))
+            opened |= {key: cipher.open_plain(sealed) for key, sealed in found}
+        return opened
+
+    def keys_in(document: Mapping[str, Any]) -> set[str]:
+        return {entry[TEXT] for entry in document.values() if not isinstance(entry, str)}
+
+    def filled(document: Mapping[str, Any]) -> dict[str, str]:
+        return {path: entry if isinstance(entry, str) else texts[entry[TEXT]] for path, entry in document.items()}
+
+    documents = read(digests)
+    texts = {key: sys.intern(text) for key, text in read(set().union(*map(keys_in, documents.values()))).items()}
+    return {digest: filled(document) for digest, document in documents.items() if keys_in(document) <= texts.keys()}
 
 
 def texts_named(database: Database, cipher: Cipher, deployment: str) -> set[str]:

@@ -56,6 +56,7 @@ class WarningCode(StrEnum):
 
     # What an offline plan cannot know
     ASSUMED_STATE = "assumed-state"
+    ASSUMED_UNCHANGED = "assumed-unchanged"
     OTHER_DEPLOYMENT = "other-deployment"
     NOT_RENDERED = "not-rendered"
     FLOATING_VERSION = "floating-version"

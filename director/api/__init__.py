@@ -14,6 +14,7 @@ from director.api.disks import Disks
 from director.api.inspecting import Inspecting
 from director.api.instances import Instances
 from director.api.proposals import Proposals
+from director.api.rendering import Rendering
 from director.api.repairing import Repairing
 from director.api.state import StateFolder
 from director.api.tasks import Tasks
@@ -22,7 +23,18 @@ from director.workspace import Workspace
 
 
 class Director(
-    Deploying, Proposals, Instances, Inspecting, Artifacts, Configs, Credentials, Repairing, Disks, StateFolder, Tasks
+    Deploying,
+    Proposals,
+    Rendering,
+    Instances,
+    Inspecting,
+    Artifacts,
+    Configs,
+    Credentials,
+    Repairing,
+    Disks,
+    StateFolder,
+    Tasks,
 ):
     """The operations on one director's state folder. Every failure is a `DirectorError`.
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from director.artifacts.archives import Tarball, extract, list_folder
-from director.artifacts.globs import Glob
 from director.artifacts.metadata import Metadata
 from director.artifacts.source_files import PACKAGING_SCRIPTS, fingerprint, pack_reproducibly
 from director.system.checksums import ExpectedDigest
 from planners.codes import Code
 from planners.domain.catalog import PackageSpec
 from planners.errors import DirectorError, Location
+from planners.globs import Glob
 
 _OUTPUT_LINES_SHOWN = 20
 

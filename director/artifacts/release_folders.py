@@ -25,7 +25,7 @@ def build_release(source: Source) -> OpenedRelease:
     config = Metadata.read(root / "config/final.yml")
     name = config.identifier("final_name" if "final_name" in config.values and "name" not in config.values else "name")
     archives = {folder.name: source.workspace / f"job-{folder.name}.tgz" for folder in _folders(root / "jobs")}
-    jobs = {job: _build_job(root / "jobs" / job, archive) for job, archive in archives.items()}
+    jobs = {job: build_job(root / "jobs" / job, archive) for job, archive in archives.items()}
     packages = {each.spec.name: each for each in map(PackageFolders(root, config).read, _folders(root / "packages"))}
     commit_hash, uncommitted_changes = _git_status(root)
     return OpenedRelease(
@@ -68,7 +68,7 @@ def _folders(parent: Path) -> list[Path]:
     return sorted(path for path in parent.glob("[!.]*") if path.is_dir())
 
 
-def _build_job(folder: Path, archive: Path) -> JobSpec:
+def build_job(folder: Path, archive: Path) -> JobSpec:
     spec_path = folder / "spec"
     if not spec_path.is_file():
         raise DirectorError(Code.JobMissingManifest, f"{folder} has no spec file", "add one, or remove the folder")

@@ -153,7 +153,7 @@ def with_sources(command: Function) -> Function:
 skip_drain = click.option("--skip-drain", is_flag=True, help="Run no pre-stop or drain script.")
 _view_flag = partial(click.option, is_flag=True, expose_value=False, callback=_remember)
 with_rollout = together(
-    _view_flag("--no-redact", help="Show the values of changed properties."),
+    _view_flag("--no-redact", help="Show the values of changed properties, and the diffs of files."),
     _view_flag("--no-fold", help="Give every instance a line, however many are alike."),
     _many(
         "--silence-warnings",

@@ -20,7 +20,7 @@ from planners.errors import DirectorError
 
 _SECTIONS = {
     "Deploying": ["deploying"],
-    "Reviewing": ["proposals"],
+    "Reviewing": ["proposals", "rendering"],
     "Instances": ["instances", "access"],
     "Looking": ["status", "inspecting"],
     "Credentials": ["credentials"],

@@ -46,6 +46,8 @@ class Terminal:
         self.is_interactive: bool = not self._flags.get("non_interactive")
         self.chosen_deployment: str | None = self._flags.get("deployment") or None
         self.overrides: dict[str, str] = dict(self._flags.get("override_rule", ()))
+        self.redacts: bool = not self._flags.get("no_redact")
+        self.folds: bool = not self._flags.get("no_fold")
         self._owns_process: bool = context.obj
         if self._owns_process and not self._flags.get("database"):
             hide_postgres_driver()
@@ -131,7 +133,7 @@ class Terminal:
     def show_plan(self, plan: "Plan") -> None:
         from planners.views.text import plan_lines
 
-        self.show_lines(plan_lines(plan, not self._flags.get("no_redact"), not self._flags.get("no_fold")))
+        self.show_lines(plan_lines(plan, self.redacts, self.folds))
 
     def show_lines(self, lines: "Sequence[Line]") -> None:
         styled = (click.style(line.text, _COLOURS.get(line.tone), bold=line.tone == "heading") for line in lines)
@@ -140,7 +142,12 @@ class Terminal:
     def plan_document(self, plan: "Plan") -> dict[str, Any]:
         from planners.views.document import plan_document
 
-        return plan_document(plan, not self._flags.get("no_redact"))
+        return plan_document(plan, self.redacts, self.folds)
+
+    def plan_markdown(self, plan: "Plan") -> str:
+        from planners.views.markdown import plan_markdown
+
+        return plan_markdown(plan, self.redacts, self.folds)
 
     def finished(self, result: "Result", what: str) -> None:
         document = {**self.plan_document(result.plan), "task": result.task} if self.as_json else None

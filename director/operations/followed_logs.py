@@ -10,12 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
-from director.artifacts.globs import Glob
 from director.operations.access import record_access, shell_on, targets, vm_access
 from director.options import Operator
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.errors import DirectorError
+from planners.globs import Glob
 
 _PAUSE_SECONDS = 0.25
 _ROUNDS_BETWEEN_LOOKUPS = 4

@@ -1,22 +1,21 @@
 """What needs no state folder: interpolating a document, and planning a manifest offline."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from director.credentials import flags
 from director.credentials.sources import Sources, evaluate
 from director.pipeline.inputs import read_config, read_manifest
-from planners.deployments.outcome import state_after
+from planners.deployments.from_files import OfflineInputs, plan_after, plan_offline
 from planners.documents import read
 from planners.domain.plan import Plan
 from planners.domain.request import Request
 from planners.domain.state import State
 from planners.errors import Problem, errors_about
-from planners.manifests.binding import deployment_name
+from planners.frozen import frozen
+from planners.manifests.loading import Document
 from planners.manifests.sources import Configs
-from planners.offline import OfflineLookups, plan_offline
-from planners.warning_codes import WarningCode
 
 
 def interpolate(file: Path, sources: Sources, warn: Callable[[str], None]) -> Any:
@@ -31,48 +30,75 @@ def interpolate(file: Path, sources: Sources, warn: Callable[[str], None]) -> An
     return evaluated.document
 
 
-def plan(
-    manifest: Path,
-    sources: Sources,
-    cloud_configs: Sequence[Path],
-    runtime_configs: Sequence[Path],
-    release_specs: Path | None,
-    previous: Path | None,
-    settings: Path | None,
-    request: Request,
-) -> Plan:
+@frozen(kw_only=True)
+class OfflineFiles:
+    """The files that stand for a director's state in an offline plan."""
+
+    cloud_config: Sequence[Document] = ()
+    runtime_config: Sequence[Document] = ()
+    release_specs: Path | None = None
+    settings: Document | None = None
+
+
+@frozen(kw_only=True)
+class PreviousFiles(OfflineFiles):
+    """The inputs that were deployed before. One that is left out is taken to be as it is now."""
+
+    manifest: Path | None = None
+    ops: Sequence[Path] = ()
+    vars_file: Sequence[Path] = ()
+
+    @property
+    def given(self) -> list[str]:
+        words = {"ops": "ops files", "vars_file": "variables"}
+        return [words.get(name, name.replace("_", " ")) for name, value in vars(self).items() if value]
+
+
+def plan(manifest: Path, sources: Sources, files: OfflineFiles, previous: PreviousFiles, request: Request) -> Plan:
     """Plans a manifest from files alone, without a state folder.
 
-    `previous` is taken to have been deployed on an empty director, with the same configs, ops and variables.
+    The `previous` files are taken to have been deployed on an empty director.
     """
-    submission = read_manifest(manifest, sources, None, reads_files=True)
-    values = Sources(values=submission.given)
-    configs = Configs(
-        tuple(read_config(file, "cloud config", values, True)[0].document for file in cloud_configs),
-        tuple(read_config(file, "runtime config", values, True)[0].document for file in runtime_configs),
-    )
-    folder = Path(submission.folder or "")
-    lookups, earlier = (OfflineLookups(release_specs, folder, settings) for _ in range(2))
-    state = State()
-    if previous:
+    inputs, text = read_inputs(manifest, sources, files)
+    if previous.given:
         with errors_about("in the previous manifest"):
-            old = read_manifest(
-                previous, replace(values, ops_files=sources.ops_files, path=sources.path), None, reads_files=True
-            )
-            first = plan_offline(old.document, configs, state, earlier, Request(), old.given, old.credentials)
-        state = state_after(first)
-        lookups.problems.warn(
-            WarningCode.ASSUMED_STATE,
-            "the present instances and addresses are taken to be those of a first deploy of --previous",
-        )
-        if first.deployment != deployment_name(submission.document):
-            lookups.problems.warn(
-                WarningCode.OTHER_DEPLOYMENT,
-                f"the previous manifest is of another deployment, {first.deployment!r}, which stays",
-            )
-    made = plan_offline(submission.document, configs, state, lookups, request, submission.given, submission.credentials)
-    if "CERTIFICATE" not in submission.text:
+            before = _read_previous(manifest, sources, files, previous, inputs.given)
+        made = plan_after(before, inputs, State(), request, previous.given)
+    else:
+        made = plan_offline(inputs, State(), request)
+    if "CERTIFICATE" not in text:
         return made
     from director.pipeline.certificates import offline_warnings
 
     return made.with_warnings(offline_warnings(made))
+
+
+def read_inputs(manifest: Document, sources: Sources, files: OfflineFiles) -> tuple[OfflineInputs, str]:
+    """Reads all that an offline plan is made from, and also returns the manifest's text."""
+    submission = read_manifest(manifest, sources, None, reads_files=True)
+    values = Sources(values=submission.given)
+    configs = Configs(
+        tuple(read_config(file, "cloud config", values, True)[0].document for file in files.cloud_config),
+        tuple(read_config(file, "runtime config", values, True)[0].document for file in files.runtime_config),
+    )
+    inputs = OfflineInputs(
+        submission.document,
+        configs,
+        submission.given,
+        submission.credentials,
+        Path(submission.folder or ""),
+        files.release_specs,
+        files.settings,
+        has_ops=bool(sources.ops_files),
+    )
+    return inputs, submission.text
+
+
+def _read_previous(
+    manifest: Path, sources: Sources, files: OfflineFiles, previous: PreviousFiles, given: Mapping[str, Any]
+) -> OfflineInputs:
+    layers = [given, *map(flags.from_vars_file, previous.vars_file)]
+    values = flags.nest(pair for layer in layers for pair in layer.items())
+    earlier = Sources(values=values, ops_files=previous.ops or sources.ops_files, path=sources.path)
+    files = OfflineFiles(**{name: getattr(previous, name) or value for name, value in vars(files).items()})
+    return read_inputs(previous.manifest or manifest, earlier, files)[0]

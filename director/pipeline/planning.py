@@ -19,6 +19,7 @@ from director.pipeline.inputs import Submission
 from director.pipeline.lookups import StoredLookups
 from director.pipeline.observations import observe_for_manifest
 from director.pipeline.owners import owners_of, refuse_inheritance
+from director.pipeline.rendered_files import read_rendered_files
 from director.pipeline.variables import PendingVariables, values_of
 from director.workspace import Workspace
 from models.configs import Config
@@ -35,6 +36,7 @@ from planners.domain.request import Request, Verb
 from planners.domain.specs import PackageRef
 from planners.domain.state import DeploymentState
 from planners.errors import DirectorError
+from planners.instances.changed_files import with_file_changes
 from planners.variables.generation import StoredVariable
 from planners.warning_codes import CodedWarning, WarningCode
 
@@ -92,6 +94,7 @@ class ManifestDraft:
         if changes_every_stemcell(plan) and self.lookups.pending_variables.rotate_for_new_stemcells():
             plan = planning()
         refuse_missing_stemcells(workspace, plan)
+        plan = with_file_changes(plan, partial(read_rendered_files, workspace, self.lookups.renderer))
         if request.deploys:
             planned = {part.deployment for part in plan.root.walk()}
             refuse_inheritance(workspace, sorted(planned - plan.before.deployments.keys()), submission.teams)

@@ -29,10 +29,13 @@ def _signature(key: bytes, deployment: str, condition: str) -> str:
 
 
 def wait_handle(workspace: Workspace, deployment: str, condition: str) -> dict[str, str]:
-    path = f"/signals/{quote(deployment, safe='')}/{quote(condition, safe='')}"
     workspace.store.cipher.catch_up()
     signature = _signature(workspace.store.cipher.key, deployment, condition)
-    url = f"http://{workspace.signal_address}{path}?signature={signature}"
+    return handle_of(workspace.signal_address, deployment, condition, signature)
+
+
+def handle_of(address: str, deployment: str, condition: str, signature: str) -> dict[str, str]:
+    url = f"http://{address}/signals/{quote(deployment, safe='')}/{quote(condition, safe='')}?signature={signature}"
     return {
         "url": url,
         "curl_cli": shlex.join(["curl", "-sS", "-X", "POST", "-H", "Content-Type: application/json", url]),

@@ -15,15 +15,22 @@ _WINDOW_BITS, _MEMORY_LEVEL = 12, 4
 """zlib's defaults make it clear 256 kB for each file, which takes longer than compressing most."""
 
 
+def with_links_file(files: Mapping[str, str]) -> dict[str, str]:
+    """A job's files as its VM gets them. A job that lists no links has an empty list."""
+    return {LINKS_FILE: "[]\n", **files}
+
+
+def is_executable(path: str) -> bool:
+    return path.startswith("bin/")
+
+
 def job_archive_bytes(jobs: Mapping[str, Mapping[str, str]]) -> bytes:
     """A gzipped tar of `JOB/PATH` for each job's files. Equal files give equal bytes.
 
     One is built for each instance, and most files are the same for a whole group, so each is compressed by itself.
     """
     members = [
-        _member(job, path, text)
-        for job in sorted(jobs)
-        for path, text in sorted({LINKS_FILE: "[]\n", **jobs[job]}.items())
+        _member(job, path, text) for job in sorted(jobs) for path, text in sorted(with_links_file(jobs[job]).items())
     ]
     plain, compressed = zip(*members, (_END_OF_TAR, _LAST_BLOCK), strict=True)
     tar = b"".join(plain)
@@ -43,5 +50,5 @@ def _member(job: str, path: str, text: str) -> tuple[bytes, bytes]:
 def _header(job: str, path: str, size: int) -> bytes:
     member = tarfile.TarInfo(f"{job}/{path}")
     member.size = size
-    member.mode = 0o755 if path.startswith("bin/") else 0o644
+    member.mode = 0o755 if is_executable(path) else 0o644
     return member.tobuf(tarfile.GNU_FORMAT, "utf-8")

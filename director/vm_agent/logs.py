@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from director.artifacts.archives import pack
-from director.artifacts.globs import Glob
 from director.system import files
 from director.vm_agent.blob_access import BlobAccess
 from director.vm_agent.errors import RequestError
 from director.vm_agent.layout import Layout
+from planners.globs import Glob
 
 
 def deliver_logs(layout: Layout, blobs: BlobAccess, kinds: str, filters: Sequence[str] | None) -> dict[str, str]:

@@ -10,6 +10,7 @@ from planners.domain.catalog import Release, Stemcell
 from planners.domain.change import Action, Change
 from planners.domain.desired import Group, SharedLink, UpdatePolicy
 from planners.domain.dns import DnsIds
+from planners.domain.file_changes import FileChange
 from planners.domain.group_plan import Batch, GroupPlan, GroupPlanner
 from planners.domain.request import Request, names
 from planners.domain.specs import PackageRef, Software, VmSpec
@@ -267,6 +268,8 @@ class Plan:
     """The director's DNS numbers with those that the plan gives out, or None if it gives out none."""
     silenced_by_settings: tuple[str, ...] = field(default=(), repr=False)
     """The codes of the warnings that the director's settings silence. The request may name more."""
+    files: tuple[FileChange, ...] = field(default=(), repr=False)
+    """The rendered files that it changes on existing instances, by deployment, group, job and path."""
 
     @property
     def coded_warnings(self) -> tuple[CodedWarning, ...]:

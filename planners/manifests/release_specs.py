@@ -14,6 +14,7 @@ from planners.documents.text import read_bytes
 from planners.domain.catalog import SCHEMA_FILE, JobSpec, PackageSpec, Release
 from planners.errors import DirectorError, Location, ProblemCollector
 from planners.manifests.job_specs import load_job_spec, read_job_spec
+from planners.manifests.release_sources import job_sources, package_sources
 from planners.manifests.scalars import name_flaw
 from planners.manifests.sections import Section
 from planners.manifests.sources import ReleaseRef
@@ -21,19 +22,20 @@ from planners.manifests.sources import ReleaseRef
 T = TypeVar("T")
 
 
-def read_release_specs(folder: Path, ref: ReleaseRef) -> Release | None:
-    """The release that is checked out in `folder` or in `folder/NAME`, or None if it has no job specs there.
+def release_folder(specs: Path, name: str) -> Path | None:
+    """The folder of a release, which is `specs` or `specs/NAME`, or None if it has no job specs there."""
+    if checked_out_release(specs) == name:
+        return specs
+    return specs / name if not name_flaw(name) and has_jobs(specs / name) else None
 
-    A spec is read when it is first looked up, which raises a `DirectorError` if it is faulty.
-    """
-    if checked_out_release(folder) == ref.name:
-        return read_release_folder(folder, ref)
-    return None if name_flaw(ref.name) else read_release_folder(folder / ref.name, ref)
+
+def has_jobs(folder: Path) -> bool:
+    return bool(_spec_files(folder, "jobs/*/spec"))
 
 
 def checked_out_release(folder: Path) -> str | None:
     """The name of the release whose own folder this is, or None if it has no jobs of its own."""
-    if not _spec_files(folder, "jobs/*/spec"):
+    if not has_jobs(folder):
         return None
     path = folder / "config/final.yml"
     config = read(path, on_duplicates=allow_duplicates) if path.is_file() else None
@@ -41,10 +43,9 @@ def checked_out_release(folder: Path) -> str | None:
     return str(name or folder.resolve().name)
 
 
-def read_release_folder(root: Path, ref: ReleaseRef) -> Release | None:
+def read_release_folder(root: Path, ref: ReleaseRef) -> Release:
+    """The release in a folder. A spec is read when it is first looked up, which raises an error if it is faulty."""
     jobs = _spec_files(root, "jobs/*/spec")
-    if not jobs:
-        return None
     packages = _spec_files(root, "packages/*/spec") | _spec_files(root, "packages/*/spec.lock")
     return Release(ref.name, ref.version, _Specs(jobs, ref, _read_job), _Specs(packages, ref, _read_package))
 
@@ -80,10 +81,11 @@ def _spec_files(root: Path, pattern: str) -> dict[str, Path]:
 def _read_job(path: Path, ref: ReleaseRef) -> JobSpec:
     document = load_job_spec(read_bytes(path), str(path))
     try:
-        spec = read_job_spec(document, digest([ref.name, ref.version, document]), path.with_name(SCHEMA_FILE).is_file())
+        spec = read_job_spec(document, "", path.with_name(SCHEMA_FILE).is_file())
     except DirectorError as error:
         raise DirectorError.of(replace(p, at=p.at or Location(str(path))) for p in error.problems) from None
-    return replace(spec, name=path.parent.name)
+    fingerprint = digest([ref.name, ref.version, document, job_sources(path.parent, spec.templates)])
+    return replace(spec, name=path.parent.name, fingerprint=fingerprint)
 
 
 def _read_package(path: Path, ref: ReleaseRef) -> PackageSpec:
@@ -96,5 +98,7 @@ def _read_package(path: Path, ref: ReleaseRef) -> PackageSpec:
     spec = Section.of(document, f"the spec of package {ref.name}/{path.parent.name}", problems)
     dependencies = spec.texts("dependencies")
     locked = spec.text("fingerprint")
+    patterns = spec.texts("files"), spec.texts("excluded_files")
     problems.raise_errors()
-    return PackageSpec(path.parent.name, locked or digest([ref.name, ref.version, document]), dependencies)
+    fingerprint = locked or digest([ref.name, ref.version, document, package_sources(path.parent, *patterns)])
+    return PackageSpec(path.parent.name, fingerprint, dependencies)

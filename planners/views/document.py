@@ -9,6 +9,7 @@ from planners.domain.change import Change, DiskChange, DiskPlan
 from planners.domain.plan import ConfigChange, DeploymentPlan, Plan, PropertyChange
 from planners.secrecy import REDACTED
 from planners.views.comparison import compare
+from planners.views.files import file_document
 from planners.views.rollout import GroupRollout, flags_of, group_rollouts, rolls_back, written
 
 _BINDING = {
@@ -23,7 +24,7 @@ They leave out wording, which a later version may change, and VMs whose deletion
 """
 
 
-def plan_document(plan: Plan, redact: bool = True) -> dict[str, Any]:
+def plan_document(plan: Plan, redact: bool = True, fold: bool = True) -> dict[str, Any]:
     """The plan as JSON-like data. `instances` has those of nested deployments too, each naming its `deployment`."""
     parts = list(plan.root.walk())
     return {
@@ -34,6 +35,7 @@ def plan_document(plan: Plan, redact: bool = True) -> dict[str, Any]:
         "warning_codes": list(plan.warning_codes),
         "instances": [_instance(part, change) for part in parts for change in part.instances],
         "properties": [_property(part, change, redact) for part in parts for change in shown_properties(part, redact)],
+        "files": [file_document(file, redact, fold) for file in plan.files],
         "deployments": [_deployment(plan, part) for part in parts],
         "variables": [
             {"deployment": v.deployment, "name": v.name, "action": v.action.value, "reason": v.reason}

@@ -8,19 +8,22 @@ from textwrap import wrap
 from typing import Any
 
 from planners.domain.change import IN_PLACE, Action, Change, DiskChange
+from planners.domain.file_changes import FileAction, FileChange
 from planners.domain.plan import ConfigChange, DeploymentPlan, Plan
 from planners.domain.variable_changes import VariableAction, VariableChange
 from planners.frozen import frozen
 from planners.secrecy import REDACTED
 from planners.views.comparison import compare
 from planners.views.document import shown_properties
+from planners.views.files import FILE_MARKS, alike_files, diff_lines, instance_names
 from planners.views.rollout import GroupRollout, flags_of, group_rollouts, rolls_back, written
 from planners.wording import counted, listed
 
 _MARKS = {Action.CREATE: "+", Action.RECREATE: "-/+", Action.UPDATE: "~", Action.DELETE: "-"}
+_DIFF_TONES = {"+": Action.CREATE.value, "-": Action.DELETE.value}
 _MOST_ALIKE = 5
 """More instances than this with the same action and reasons are folded into one entry."""
-_MOST_RANGES = 6
+_MOST_FILES = 10
 _MOST_DIFFERENCES = 20
 _WIDTH = 110
 
@@ -38,17 +41,21 @@ class Line:
 
 
 def plan_lines(plan: Plan, redact: bool = True, fold: bool = True) -> list[Line]:
-    sections = [[Line(f"Plan for {plan.deployment!r}: {_summary(plan)}", "heading")]]
+    sections = [[Line(f"Plan for {plan.deployment!r}: {summary(plan)}", "heading")]]
     if plan.compile:
         names = f"Compile: {', '.join(dict.fromkeys(plan.compile))}"
         sections.append(list(map(Line, wrap(names, _WIDTH, subsequent_indent="  ", break_on_hyphens=False))))
     variables: dict[str, list[VariableChange]] = defaultdict(list)
     for variable in plan.variables:
         variables[variable.deployment].append(variable)
+    files: dict[str, list[FileChange]] = defaultdict(list)
+    for file in plan.files:
+        files[file.deployment].append(file)
     for part in plan.root.walk():
         blocks = (
             [*_instances(part, fold), *_other_work(part)],
             _titled("Changed properties:", _properties(part, redact)),
+            _titled("Changed files:", _files(files[part.deployment], redact, fold)),
             _titled("Variables:", _variables(variables[part.deployment])),
             _titled("Rollout:", _rollout(plan, part, fold)),
         )
@@ -77,7 +84,7 @@ def tally(changes: Iterable[Change]) -> list[str]:
     return [f"{counts[action]} to {action}" for action in _MARKS if counts[action]]
 
 
-def _summary(plan: Plan) -> str:
+def summary(plan: Plan) -> str:
     changes = plan.changes
     kept = sum(len(part.instances) for part in plan.root.walk()) - len(changes)
     if plan.is_empty:
@@ -120,13 +127,7 @@ def _instances(part: DeploymentPlan, fold: bool) -> Iterator[Line]:
 
 
 def _names(changes: Sequence[Change]) -> str:
-    if len(changes) == 1:
-        return changes[0].name
-    indexes = sorted(change.index for change in changes)
-    runs = [[index for _, index in run] for _, run in groupby(enumerate(indexes), key=lambda pair: pair[1] - pair[0])]
-    ranges = [str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs]
-    shown = ",".join(ranges if len(ranges) <= _MOST_RANGES else [*ranges[: _MOST_RANGES - 1], "..."])
-    return f"{changes[0].group}/{shown} ({len(changes)} instances)"
+    return instance_names(changes[0].group, [change.index for change in changes])
 
 
 def _zones(changes: Sequence[Change]) -> str:
@@ -170,6 +171,16 @@ def _properties(part: DeploymentPlan, redact: bool) -> Iterator[Line]:
 
     for change in shown_properties(part, redact):
         yield Line(f"    {change.group}: {change.job}: {change.name}: {shown(change.before)} -> {shown(change.after)}")
+
+
+def _files(files: Sequence[FileChange], redact: bool, fold: bool) -> Iterator[Line]:
+    for alike in alike_files(files):
+        first, paths = alike[0], [file.path for file in alike]
+        doubt = "may change: " * (first.action is FileAction.UNKNOWN)
+        names = f"{instance_names(first.group, first.indexes)}: {first.job}"
+        yield Line(f"  {FILE_MARKS[first.action]} {names}: {doubt}{listed(paths, _MOST_FILES if fold else len(paths))}")
+        for file in () if redact else alike:
+            yield from (Line(f"      {text}", _DIFF_TONES.get(text[:1], "")) for text in diff_lines(file, fold))
 
 
 def _other_work(part: DeploymentPlan) -> Iterator[Line]:

@@ -1,6 +1,7 @@
 """Commands that plan, deploy, roll back and delete."""
 
 import shlex
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,7 @@ import click
 
 from director.cli.commands.access import show_how_to_reach
 from director.cli.flags import FILE, skip_drain, together, with_rollout, with_sources
+from director.cli.offline_flags import check_offline_flags, offline_flags, previous_flags
 from director.cli.terminal import Terminal, command
 
 if TYPE_CHECKING:
@@ -47,15 +49,18 @@ _deploy_flags = together(
     metavar="[mermaid|dot|FILE]",
     help="Print the order of work as a graph, or write it to a .mmd or .dot file.",
 )
+@click.option(
+    "--format", type=click.Choice(["text", "markdown"]), default="text", help="markdown suits a pull request."
+)
 @click.option("--refresh", is_flag=True, help="Ask the agents whether the jobs are running, as a deploy does.")
 @click.option("--offline", is_flag=True, help="Use no state, tarballs or Ruby. Needs --cloud-config.")
-@click.option("--release-specs", type=FILE, metavar="DIR", help="Offline: a folder of RELEASE/jobs/JOB/spec.")
-@click.option("--runtime-config", type=FILE, multiple=True, help="Offline: a runtime config.")
-@click.option("--settings", type=FILE, help="Offline: the director's settings.")
+@offline_flags
 @click.option("--rules", type=FILE, multiple=True, help="Offline: a rules config.")
-@click.option("--previous", type=FILE, help="Offline: the manifest that is deployed now.")
+@previous_flags
 @_deploy_flags
-def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_exitcode: bool, **flags: Any) -> int:
+def plan(
+    terminal: Terminal, manifest: Path | None, graph: str | None, format: str, detailed_exitcode: bool, **flags: Any
+) -> int:
     """Show what a deploy would do, and change nothing.
 
     \b
@@ -69,34 +74,25 @@ def plan(terminal: Terminal, manifest: Path | None, graph: str | None, detailed_
         raise click.UsageError("Missing argument 'MANIFEST'.")
     if graph and _graph_format(graph) is None:
         raise click.UsageError("--graph takes mermaid, dot, or a file whose name ends in .mmd or .dot")
-    result = _plan_offline(terminal, manifest, **flags) if flags.pop("offline") else _plan(terminal, manifest, **flags)
+    if graph and format == "markdown" and not Path(graph).suffix:
+        raise click.UsageError("with --format markdown, --graph needs a file's name")
+    offline = flags.pop("offline")
+    flags = check_offline_flags(offline, flags)
+    result = _plan_offline(terminal, manifest, **flags) if offline else terminal.director.plan(manifest, **flags)
     terminal.refuse_other_deployment(result.deployment)
-    _show(terminal, result, graph)
+    _show(terminal, result, graph, format)
     if flags["out"]:
         terminal.note(f"\nSaved. To do exactly this, run: director apply {shlex.quote(str(flags['out']))}")
     return _CHANGES_PENDING if detailed_exitcode and not result.is_empty else 0
 
 
-def _plan(terminal: Terminal, manifest: Path, cloud_config: list[Path], **flags: Any) -> "Plan":
-    for name in ("release_specs", "runtime_config", "settings", "previous", "rules"):
-        if flags.pop(name):
-            raise click.UsageError(f"--{name.replace('_', '-')} goes with --offline")
-    if len(cloud_config) > 1:
-        raise click.UsageError("without --offline, --cloud-config can be given once; store others under their names")
-    return terminal.director.plan(manifest, cloud_config=next(iter(cloud_config), None), **flags)
-
-
-def _plan_offline(
-    terminal: Terminal, manifest: Path, sources: "Sources", cloud_config: list[Path], **flags: Any
-) -> "Plan":
+def _plan_offline(terminal: Terminal, manifest: Path, sources: "Sources", **flags: Any) -> "Plan":
     from director.operations import offline
     from planners.domain.request import Request
     from planners.manifests.silencing import read_warning_codes
     from planners.manifests.updates import read_pace
     from planners.offline import under_rule_files
 
-    if not cloud_config:
-        raise click.UsageError("--offline needs --cloud-config FILE")
     for name in ("out", "fix", "refresh", "allow_empty_disks"):
         if flags[name]:
             flag = name.replace("_", "-")
@@ -111,8 +107,9 @@ def _plan_offline(
         max_in_flight=most,
         silenced_warnings=read_warning_codes(flags["silence_warnings"]),
     )
-    files = {name: flags[name] for name in ("release_specs", "previous", "settings")}
-    made = offline.plan(manifest, sources, cloud_config, flags["runtime_config"], request=request, **files)
+    files = offline.OfflineFiles(**{each.name: flags[each.name] for each in fields(offline.OfflineFiles)})
+    earlier = {each.name: flags[f"previous_{each.name}"] for each in fields(offline.PreviousFiles)}
+    made = offline.plan(manifest, sources, files, offline.PreviousFiles(**earlier), request)
     return under_rule_files(made, flags["rules"], terminal.overrides)
 
 
@@ -120,7 +117,7 @@ def _graph_format(graph: str) -> str | None:
     return _GRAPH_FORMATS.get(Path(graph).suffix or graph)
 
 
-def _show(terminal: Terminal, result: "Plan", graph: str | None) -> None:
+def _show(terminal: Terminal, result: "Plan", graph: str | None, format: str = "text") -> None:
     drawing = {}
     if graph:
         from planners.views.graph import dot, mermaid
@@ -128,10 +125,12 @@ def _show(terminal: Terminal, result: "Plan", graph: str | None) -> None:
         drawing["graph"] = (dot if _graph_format(graph) == "dot" else mermaid)(result)
     if graph and Path(graph).suffix:
         Path(graph).write_text(drawing.pop("graph"), encoding="utf-8")
+    if format == "markdown":
+        drawing["markdown"] = terminal.plan_markdown(result)
     if terminal.as_json:
         terminal.result(terminal.plan_document(result) | drawing, "")
     elif drawing:
-        click.echo(drawing["graph"], nl=False)
+        click.echo("".join(drawing.values()), nl=False)
     else:
         terminal.show_plan(result)
 

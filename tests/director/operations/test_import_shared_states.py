@@ -6,7 +6,6 @@ import pytest
 import yaml
 
 from director.workspace import Workspace
-from models.rendered_files import read_files
 from planners.dns.records import deployment_records, records_document
 from tests.support.adopted_director import AdoptedDirector, shared_state, touched
 from tests.support.invariants import assert_no_data_lost, data_of, stored
@@ -85,7 +84,7 @@ def test_the_rendered_files_are_those_on_the_vms(adopted, store):
                 for job, key in zip(instance.applied.software.jobs, instance.applied.rendered, strict=True)
                 for path, text in {
                     ".bosh/links.json": "[]\n",
-                    **read_files(store.database, store.cipher, state.name, key),
+                    **store.deployments.rendered_files(state.name, key),
                 }.items()
             }
             assert files == on_vms[instance.vm.cid], instance.name

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from planners.deployments.offline_lookups import OfflineLookups
 from planners.documents import read
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import SharedLink
 from planners.errors import DirectorError, ProblemCollector
-from planners.manifests.release_specs import read_release_specs
 from planners.manifests.sources import ReleaseRef
 from tests.support.binding import Offline, Uploads, bound
 from tests.support.environment import ROOT, require_shared
@@ -35,7 +35,7 @@ CORPUS = ["cf-deployment", "cf-deployment-latest-lite", "zookeeper", "concourse-
 def uploaded_release(path):
     folder = Path(path).stem
     name, version = folder.rsplit("-", 1)
-    specs = read_release_specs(DATA / "releases/src", ReleaseRef(folder, version))
+    specs = OfflineLookups(DATA / "releases/src").release("", ReleaseRef(folder, version))
     return replace(specs, name=name)
 
 
@@ -90,7 +90,7 @@ def test_a_manifest_binds_or_fails_as_it_did_in_bosh(file):
 def test_a_public_deployment_binds_offline(name):
     folder = require_shared("corpus/deployments") / name
     facts = next(entry for entry in json.loads((folder.parent / "index.json").read_text()) if entry["name"] == name)
-    catalog, problems = Offline(partial(read_release_specs, folder / "releases")), ProblemCollector()
+    catalog, problems = Offline(partial(OfflineLookups(folder / "releases").release, "")), ProblemCollector()
 
     deployment = bound(
         read(folder / "manifest.yml"), read(folder / "cloud-config.yml"), catalog=catalog, problems=problems

@@ -2,11 +2,11 @@ from itertools import pairwise
 
 import pytest
 
+from planners.deployments.offline_lookups import OfflineLookups
 from planners.documents import load
 from planners.domain.catalog import ConsumedLink, JobSpec, ProvidedLink, Release, Stemcell
 from planners.errors import DirectorError
 from planners.manifests.job_specs import read_job_spec
-from planners.manifests.release_specs import read_release_specs
 from planners.manifests.sources import ReleaseRef, StemcellRef, choose_release, choose_stemcell
 from planners.manifests.versions import version_key
 from tests.support.binding import Offline, Uploads, bound, codes, errors, group, job, manifest, warnings
@@ -106,7 +106,7 @@ def test_fingerprints_from_a_folder_follow_the_spec_and_the_version(tmp_path):
     def fingerprints(version, spec):
         packages = {"app/packages/own/spec": "dependencies: [go]", "app/packages/go/spec.lock": "fingerprint: abc"}
         write(tmp_path, {"app/jobs/web/spec": spec, **packages})
-        release = read_release_specs(tmp_path, ReleaseRef("app", version))
+        release = OfflineLookups(tmp_path).release("", ReleaseRef("app", version))
         return [release.jobs["web"].fingerprint, *(package.fingerprint for package in release.closure(("own",)))]
 
     def changed(*arguments):
@@ -118,12 +118,12 @@ def test_fingerprints_from_a_folder_follow_the_spec_and_the_version(tmp_path):
 
 
 def test_a_release_that_the_folder_lacks_is_unknown(tmp_path):
-    assert read_release_specs(tmp_path, ReleaseRef("app", "1")) is None
+    assert OfflineLookups(tmp_path).release("", ReleaseRef("app", "1")) is None
 
 
 def test_a_faulty_spec_in_the_folder_matters_only_if_its_job_is_used(tmp_path):
     write(tmp_path, {"app/jobs/node/spec": "name: node", "app/jobs/bad/spec": "name: bad\npackages: 3"})
-    catalog = Offline(lambda ref: read_release_specs(tmp_path, ref))
+    catalog = Offline(lambda ref: OfflineLookups(tmp_path).release("", ref))
 
     assert bound(manifest(), catalog=catalog).groups[0].jobs[0].name == "node"
     (problem,) = errors(manifest(group("a", job("bad"))), catalog=catalog)

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 from planners import state_after
 from planners.deployments.from_manifest import plan_manifest
+from planners.deployments.offline_lookups import OfflineLookups
 from planners.domain.observations import Observations
 from planners.domain.request import Request, Verb
 from planners.domain.state import State
 from planners.manifests.sources import Configs
-from planners.offline import OfflineLookups
 from tests.support.binding import cloud, group, manifest, subnet
 from tests.support.planning import actions, deployed, planned, refusal, slots
 
@@ -25,7 +25,7 @@ def addresses(plan):
 
 
 def asked(verb, state, *groups, observations=None, **request):
-    lookups, observations = OfflineLookups(None, None), observations or Observations()
+    lookups, observations = OfflineLookups(None), observations or Observations()
     return plan_manifest(manifest(*groups), Configs((cloud(),)), state, lookups, Request(verb, **request), observations)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from director.artifacts.globs import Glob
+from planners.globs import Glob
 
 
 @pytest.mark.parametrize(
