@@ -72,3 +72,5 @@ class Operator:
     """Whether manifests may name files of this machine. It is False for a remote operator."""
     overrides: Mapping[str, str] = field(default_factory=dict)
     """The rules to override, each with a reason. Where a plan breaks one, the reason is stored as an event."""
+    is_planner: bool = False
+    """Whether the operator may plan but not see secrets, and so plans only with stored releases."""

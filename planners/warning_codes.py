@@ -39,6 +39,7 @@ class WarningCode(StrEnum):
     ROTATION_UNDER_WAY = "rotation-under-way"
     VARIABLES_KEPT = "variables-kept"
     VARIABLES_MOVED = "variables-moved"
+    NEW_VARIABLE_USE = "new-variable-use"
     NESTED_PLACEHOLDER = "nested-placeholder"
 
     # Manifests, configs and settings

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from director.options import Operator
 from director.pipeline.inputs import Submission
-from director.pipeline.planning import drafting
+from director.pipeline.restrictions import drafting_for, refuse_admins_flags
 from director.pipeline.rules import under_rules
 from director.workspace import Workspace
 from planners.domain.plan import Plan
@@ -21,13 +21,14 @@ def plan(
     out: Path | None,
 ) -> Plan:
     """Returns what a deploy would do. It asks no agent, unless `refresh` or `fix` is set."""
+    refuse_admins_flags(operator, submission, fix)
     if fix and not workspace.store.is_blank:
         from director.clouds.session import cloud_session
         from director.pipeline.scan import with_damage
 
         with cloud_session(workspace) as session:
             request = with_damage(workspace, session, submission.deployment, request)
-    with drafting(workspace, submission) as draft:
+    with drafting_for(workspace, operator, submission) as draft:
         if refresh or fix:
             from director.pipeline.refresh import Refresh
 

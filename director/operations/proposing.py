@@ -10,7 +10,7 @@ from director.options import Operator
 from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.inputs import Submission
 from director.pipeline.owners import owners_of
-from director.pipeline.planning import drafting
+from director.pipeline.restrictions import drafting_for, mentions_now_and_deployed
 from director.pipeline.rules import approvals_needed, under_rules
 from director.pipeline.runner import Operation, Result
 from director.pipeline.saved_plans import SavedPlan, StalePlanError, saved_plan_of
@@ -19,9 +19,13 @@ from director.workspace import Workspace
 from models.codec import decode
 from models.migrations import current_format, upgrade_plan
 from models.proposals import ProposedPlan
+from planners.checks.variable_places import new_uses
+from planners.deployments.interpolation import FILLED_LATER
+from planners.documents import dump, load
 from planners.domain.plan import Plan
 from planners.domain.proposals import Proposal, ProposalState, Provenance, checked_message
 from planners.domain.request import Request
+from planners.domain.variable_changes import VariableAction
 from planners.errors import DirectorError
 from planners.views.document import plan_document
 from planners.views.text import plan_lines
@@ -32,13 +36,14 @@ def propose(
 ) -> ProposalDetails:
     """Plans a manifest, and stores the plan for review.
 
-    It uses only stored releases, since a file or a URL could be another by the time that the plan is applied.
+    It uses only stored releases, since a file or a URL could be another by the time that the plan is applied. Its
+    author cannot silence a warning for the reviewers.
     """
     message = checked_message(message)
-    submission = replace(submission, folder=None, fetches_releases=False)
-    with drafting(workspace, submission) as draft:
-        drafted = draft.make_plan(request)
-        plan = under_rules(workspace, operator, drafted.plan)
+    submission = replace(submission, text=_true_text(submission), folder=None, fetches_releases=False)
+    with drafting_for(workspace, operator, submission) as draft:
+        drafted = draft.make_plan(replace(request, silenced_warnings=()))
+        plan = under_rules(workspace, operator, _with_new_uses(workspace, submission, drafted.plan))
         document, lines = plan_document(plan), tuple(plan_lines(plan))
         saved = saved_plan_of(draft, drafted, document)
     teams = owners_of(workspace.store, plan.deployment, submission.teams, of_revision=False)
@@ -61,7 +66,7 @@ def plan_of_proposal(workspace: Workspace, proposal_id: int) -> Plan:
     proposal.refuse_unless_open()
     saved = _saved_plan(workspace, proposal_id)
     with saved.drafting(workspace, proposal.teams) as draft:
-        return saved.make_again(draft).plan
+        return _with_new_uses(workspace, draft.submission, saved.make_again(draft).plan)
 
 
 def apply_proposal(workspace: Workspace, operator: Operator, proposal_id: int) -> Result:
@@ -89,6 +94,19 @@ def apply_proposal(workspace: Workspace, operator: Operator, proposal_id: int) -
     with suppress(DirectorError):  # Its task tells the same.
         workspace.store.proposals.put(get_proposal(workspace, proposal_id))
     return result
+
+
+def _true_text(submission: Submission) -> str:
+    """The text of the very document that is planned. It is what will be applied, and a client sends both."""
+    planned = dump(submission.document)
+    return submission.text if dump(load(submission.text, "manifest", is_stored=True)) == planned else planned
+
+
+def _with_new_uses(workspace: Workspace, submission: Submission, plan: Plan) -> Plan:
+    """The plan with a warning for each stored variable that it sends somewhere new, which redaction would hide."""
+    generated = {change.name for change in plan.variables if change.action is VariableAction.GENERATE}
+    uses = new_uses(*mentions_now_and_deployed(workspace, submission), generated | FILLED_LATER)
+    return plan.with_warnings(uses)
 
 
 def _ready(workspace: Workspace, operator: Operator, first: Proposal, saved: SavedPlan) -> Proposal:

@@ -21,9 +21,20 @@ def describe_job(request: RenderRequest) -> str:
 
 
 def explain(
-    failure: Failure, template: Template, request: RenderRequest, variables: Sequence[object] | None
+    failure: Failure,
+    template: Template,
+    request: RenderRequest,
+    variables: Sequence[object] | None,
+    withholds: bool = False,
 ) -> Problem:
-    reason, fix = _reason(failure, template, request, variables)
+    """`withholds` is for a reader who chose the properties and may not see secrets, and so could outwit the masking."""
+    if withholds and failure.kind == "raised" and not _is_spelled_out(failure.details[1], template):
+        reason, fix = (
+            f"{failure.details[0]}, whose message only an admin is shown",
+            "check the values that the line uses",
+        )
+    else:
+        reason, fix = _reason(failure, template, request, variables)
     path, said = template.path.removeprefix("templates/"), _reason_in_bosh(failure, template, request.job) or reason
     in_bosh = BoshError.TEMPLATE.of(
         group=request.shared.get("name"),
@@ -74,13 +85,17 @@ def _reason(
             return f"the sandbox does not allow {names[0]!r}", "compute a new value instead of changing one"
         case "raised":
             error, message = failure.details
-            if message and (f'"{message}"' in template.text or f"'{message}'" in template.text):
+            if _is_spelled_out(message, template):
                 return message, "correct the job's properties"
             is_own = error in _OWN_ERRORS
             message = masked(message, " ".join([template.text, *job.properties]), request, variables, is_own)
             if message and is_own:
                 return message, "correct the job's properties"
             return f"{error}: {message}" if message else error, "check the values that the line uses"
+
+
+def _is_spelled_out(message: str, template: Template) -> bool:
+    return bool(message) and (f'"{message}"' in template.text or f"'{message}'" in template.text)
 
 
 def _public_names(names: tuple[str, ...], template: Template, job: JobSpec) -> list[str]:

@@ -35,6 +35,8 @@ class TemplateRenderer:
         """`variables` returns the values to keep out of errors. Without them, no property's text is shown."""
         self.files: dict[str, Mapping[str, str]] = {}
         """For each digest returned, the text of each file by its destination. Encode it with `surrogateescape`."""
+        self.withholds_messages = False
+        """Whether errors leave out what a template raises, unless the template spells that out."""
         self._job_archive = job_archive
         self._variables = variables
         self._jobs: dict[tuple[str, str], dict[str, Template]] = {}
@@ -88,7 +90,7 @@ class TemplateRenderer:
         for destination, template in templates.items():
             outcome = outcomes[template]
             if isinstance(outcome, Failure):
-                problems.append(explain(outcome, template, request, self._variables()))
+                problems.append(explain(outcome, template, request, self._variables(), self.withholds_messages))
             else:
                 texts[destination] = outcome
         return [] if problems else self._keep(texts)
