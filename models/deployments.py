@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from peewee import fn
 
@@ -22,6 +22,7 @@ from planners.domain.state import (
     DeploymentRecord,
     DeploymentState,
     Disk,
+    Instance,
     OrphanedDisk,
     State,
     StrayVm,
@@ -46,6 +47,19 @@ class Snapshot:
     """The stamp of every deployment, by name. A stamp changes whenever anything of its deployment does."""
     tree: Mapping[str, DeploymentState]
     """The planned deployment, if it is stored, and those nested in it. No other has its instances in `state`."""
+
+
+class Placement(NamedTuple):
+    """An instance's place in its deployment, which is much quicker to read than its record."""
+
+    id: str
+    group: str
+    number: int
+    az: str | None
+
+    @property
+    def name(self) -> str:
+        return f"{self.group}/{self.number}"
 
 
 class Deployments(SealedRepository):
@@ -122,6 +136,16 @@ class Deployments(SealedRepository):
     def get(self, name: str) -> DeploymentState:
         with self._database.reading():
             return self._load({name: self.record(name)})[name]
+
+    def placements(self, name: str) -> list[Placement]:
+        table = tables.Instance
+        query = table.select(table.id, table.group, table.number, table.az).where(table.deployment == name)
+        return list(map(Placement._make, self._database.rows(query)))
+
+    def instances(self, name: str, ids: Collection[str]) -> dict[str, Instance]:
+        """Returns some of a deployment's instances by their ids, without reading the others."""
+        with self._database.reading():
+            return {instance.id: instance for instance in self._load({name: self.record(name)}, ids)[name].instances}
 
     def all(self) -> dict[str, DeploymentState]:
         with self._database.reading():
@@ -245,7 +269,14 @@ class Deployments(SealedRepository):
         query = tables.Deployment.select(tables.Deployment.name, tables.Deployment.sealed).where(condition)
         return sorted(self._database.rows(query))
 
-    def _load(self, records: Mapping[str, DeploymentRecord]) -> dict[str, DeploymentState]:
+    def _load(
+        self, records: Mapping[str, DeploymentRecord], ids: Collection[str] | None = None
+    ) -> dict[str, DeploymentState]:
+        """Reads deployments whole or, with `ids`, with only those instances and their VMs and disks."""
+
+        def wanted(instance_id: Any) -> Any:
+            return ids is None or self._database.among(instance_id, ids)
+
         def select(table: Any, *conditions: Any) -> list[tuple[Any, ...]]:
             return self._database.rows(
                 table.select().where(self._database.among(table.deployment, records), *conditions)
@@ -258,18 +289,19 @@ class Deployments(SealedRepository):
         )
         vms: dict[str, dict[str, Vm]] = defaultdict(dict)
         unassigned: dict[str, list[UnassignedVm]] = defaultdict(list)
-        for row in sorted(select(tables.Vm, tables.Vm.role != rows.STRAY)):
+        for row in sorted(select(tables.Vm, tables.Vm.role != rows.STRAY, wanted(tables.Vm.instance_id))):
             _, deployment, instance_id, role, *_ = row
             if instance_id is None:
                 unassigned[deployment].append(rows.read_unassigned_vm(row, shared))
             else:
                 vms[instance_id][role] = rows.read_vm(row, shared)
         disks: dict[str, dict[str, list[Disk]]] = defaultdict(dict)
-        for row in select(tables.Disk, tables.Disk.role.in_([rows.CURRENT, rows.NEXT, rows.OLD])):
+        in_use = tables.Disk.role.in_([rows.CURRENT, rows.NEXT, rows.OLD])
+        for row in select(tables.Disk, in_use, wanted(tables.Disk.instance_id)):
             _, _, instance_id, role, *_ = row
             disks[instance_id].setdefault(role, []).append(rows.read_disk(row))
         instances = defaultdict(list)
-        for row in sorted(select(tables.Instance), key=lambda row: row[2:4]):
+        for row in sorted(select(tables.Instance, wanted(tables.Instance.id)), key=lambda row: row[2:4]):
             instance_id, deployment, *_ = row
             instances[deployment].append(rows.read_instance(row, shared, vms[instance_id], disks[instance_id]))
         return {

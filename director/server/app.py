@@ -17,11 +17,14 @@ from starlette.routing import Route
 from director.redaction import without_paths
 from director.server.authentication import Authenticator
 from director.server.authorization import Access
+from director.server.dashboard.app import Dashboard, Site
+from director.server.dashboard.logins import PasswordLogins
 from director.server.log import log_fault
 from director.server.metrics import Metrics
 from director.server.queue import TaskQueue
 from director.server.requests import ApiRequest, Endpoint, RefusalError, limited, refuse_nul, status_of, unsupported
 from director.server.routes import ENDPOINTS
+from director.server.status_watch import StatusWatch
 from director.server.uploads import new_upload
 from director.tasks.hints import error_for_bosh_cli
 from director.tasks.running import explained
@@ -42,9 +45,16 @@ def endpoints(metrics: Metrics) -> list[Endpoint]:
     return [*ENDPOINTS, scraped, *others]
 
 
-def create_app(workspace: Workspace, queue: TaskQueue, metrics: Metrics, max_upload_bytes: int) -> Starlette:
+def create_app(
+    workspace: Workspace, queue: TaskQueue, metrics: Metrics, max_upload_bytes: int, watch: StatusWatch | None = None
+) -> Starlette:
     gate = _Gate(workspace, queue, metrics, max_upload_bytes)
-    return Starlette(routes=[Route(e.path, gate.guarding(e), methods=[e.method]) for e in endpoints(metrics)])
+    # A browser has one set of cookies for all the ports of a host, which may serve several directors.
+    site = Site("/ui", f"__Host-director-{workspace.setting('uuid')[:8]}", has_tls=True)
+    logins = PasswordLogins(workspace, gate.authenticator)
+    pages = Dashboard(workspace, watch or StatusWatch(workspace), logins, site).routes()
+    api = [Route(e.path, gate.guarding(e), methods=[e.method]) for e in endpoints(metrics)]
+    return Starlette(routes=[*pages, *api])
 
 
 class _Gate:
@@ -60,7 +70,7 @@ class _Gate:
         self._lister = ThreadPoolExecutor(1, "listing")
         self._turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_THREADS // 2))
         """No route may take all the threads."""
-        self._authenticator = Authenticator(workspace, self._threads)
+        self.authenticator = Authenticator(workspace, self._threads)
 
     def guarding(self, endpoint: Endpoint) -> Callable[[Request], Awaitable[Response]]:
         async def respond(request: Request) -> Response:
@@ -85,7 +95,7 @@ class _Gate:
         return respond
 
     async def _answer(self, endpoint: Endpoint, request: Request) -> Response:
-        user = await self._authenticator.caller(request.headers.get("Authorization", ""))
+        user = await self.authenticator.caller(request.headers.get("Authorization", ""))
         if user is None and endpoint.access is not Access.ANYONE:
             return PlainTextResponse(f"Not authorized: {request.url.path!r}\n", 401, _CHALLENGE)
         api_request = ApiRequest(

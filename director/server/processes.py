@@ -72,7 +72,7 @@ def serve(
             listener.listen(socket.SOMAXCONN)  # From here on, whoever has run `print-env` can also connect.
         queue = TaskQueue(workspace)
         monitor = Monitor(workspace, queue, silence)
-        app = create_app(workspace, queue, Metrics(workspace, monitor), max_upload_mb * 2**20)
+        app = create_app(workspace, queue, Metrics(workspace, monitor), max_upload_mb * 2**20, monitor.status)
         stack.callback(HttpServer(app, listener, _tls(identity), _CLOSING_SECONDS, keep_alive=True).close)
         watching = _started("monitor", partial(monitor.run, stop.asked))
         stack.callback(watching.join, _CLOSING_SECONDS)

@@ -1,6 +1,9 @@
 """Commands that run the director as a server."""
 
 import shlex
+import signal
+import threading
+from contextlib import suppress
 
 import click
 
@@ -58,6 +61,25 @@ def serve(
     from director.server import processes
 
     processes.serve(terminal.workspace, listen, names, workers, max_upload, silence, ssh_port)
+
+
+@command()
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="The port on loopback. [default: a free port]")
+def ui(terminal: Terminal, port: int) -> None:
+    """Serve the dashboard on loopback, and print a link that logs in.
+
+    \b
+    Example:
+      director ui
+    """
+    from director.server.dashboard.loopback import serving_on_loopback
+
+    serving = serving_on_loopback(terminal.workspace, port, lambda link: terminal.note(f"The next link: {link}"))
+    with suppress(KeyboardInterrupt), serving as link:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        terminal.note("Open this link, which works once. Press Ctrl-C to stop.")
+        terminal.result({"url": link}, link)
+        threading.Event().wait()
 
 
 @command()
@@ -203,4 +225,15 @@ def update_resurrection(terminal: Terminal, setting: str) -> None:
     terminal.result({"resurrection": setting}, f"Resurrection is {setting}")
 
 
-COMMANDS = [serve, worker, print_env, users, create_user, reset_password, delete_user, set_teams, update_resurrection]
+COMMANDS = [
+    serve,
+    ui,
+    worker,
+    print_env,
+    users,
+    create_user,
+    reset_password,
+    delete_user,
+    set_teams,
+    update_resurrection,
+]

@@ -1,0 +1,148 @@
+"""The pages of one deployment: its instances, its dependencies, its history and its networks."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from starlette.responses import Response
+
+from director.operations import topology
+from director.operations.history import diff_revisions, history
+from director.operations.status import DeploymentStatus
+from director.operations.task_steps import waiting_gates
+from director.server.authorization import Access
+from director.server.dashboard.drawings import graph_drawing
+from director.server.dashboard.pages import PageRequest, page
+from director.server.requests import RefusalError, not_one_of
+from models.deployments import Placement, not_found
+from planners.codes import Code
+from planners.deployments.history import Revision, RevisionStatus
+from planners.views.layers import direct_needs
+
+_Values = dict[str, Any]
+_REVISIONS_ON_A_PAGE = 10
+
+
+@page("/deployments/{deployment:path}", Access.READ)
+def deployment(request: PageRequest) -> Response:
+    name, view = request.path["deployment"], request.query.get("view") or "instances"
+    if view not in _VIEWS:
+        raise not_one_of(_VIEWS, f"a deployment has no view {view!r}")
+    checked = request.watch.estate([name])
+    if not checked.statuses:
+        raise not_found(name, [*filter(request.visible_deployments(), request.store.deployments.stamps())])
+    status = checked.statuses[0]
+    tasks = [request.store.tasks.get(status.task.id)] if status.task else []
+    return request.show(
+        f"deployment_{view}",
+        view=view,
+        status=status,
+        estate=checked,
+        gates=waiting_gates(request.workspace, tasks),
+        **_VIEWS[view](request, status),
+    )
+
+
+def _instances(request: PageRequest, status: DeploymentStatus) -> _Values:
+    """Counts every instance by group and AZ, and reads in full only those that the page lists."""
+    record, health = request.store.deployments.record(status.deployment), status.health_by_instance()
+    order = {group: position for position, group in enumerate(record.groups)}
+    placements = request.store.deployments.placements(status.deployment)
+    placements.sort(key=lambda one: (order.get(one.group, len(order)), one.group, one.az or "", one.number))
+    sizes: dict[str, Counter[str | None]] = defaultdict(Counter)
+    for one in placements:
+        sizes[one.group][one.az] += 1
+    portion = request.portion(_selected(request, placements, health))
+    listed = request.store.deployments.instances(status.deployment, [one.id for one in portion.items])
+    return {
+        "groups": request.portion(list(sizes.items()), "groups", 25),
+        "azs": sorted({one.az for one in placements}, key=lambda az: az or ""),
+        "down": Counter((one.group, one.az) for one in placements if one.name in health),
+        "portion": portion,
+        "instances": [listed[one.id] for one in portion.items if one.id in listed],
+        "health": health,
+        "errands": {name for name, group in record.groups.items() if group.is_errand},
+    }
+
+
+def _selected(request: PageRequest, placements: Sequence[Placement], health: Mapping[str, str]) -> Sequence[Placement]:
+    group, az, only = (request.query.get(name) for name in ("group", "az", "only"))
+    placements = [one for one in placements if (not group or one.group == group) and (not az or one.az == az)]
+    if text := request.query.get("q", "").strip().casefold():
+        placements = [one for one in placements if text in one.name.casefold() or one.id.startswith(text)]
+    return [one for one in placements if one.name in health] if only == "unwell" else placements
+
+
+def _dependencies(request: PageRequest, status: DeploymentStatus) -> _Values:
+    deployments, name = request.store.deployments, status.deployment
+    record, is_visible = deployments.record(name), request.visible_deployments()
+    needs = direct_needs(topology.update_order(record))
+    sizes = Counter(one.group for one in deployments.placements(name))
+    down = Counter(instance.rpartition("/")[0] for instance in status.health_by_instance())
+    uses = topology.shared_uses(request.workspace, name)
+    children = sorted(child for child, parent in deployments.parents().items() if parent == name)
+    return {
+        "record": record,
+        "drawing": graph_drawing(needs),
+        "units": request.portion(list(needs.items())),
+        "sizes": sizes,
+        "down": down,
+        "links": request.portion([use for use in uses if is_visible(use.consumer)], "links"),
+        "children": request.portion(children, "nested"),
+        "is_visible": is_visible,
+    }
+
+
+def _history(request: PageRequest, status: DeploymentStatus) -> _Values:
+    revisions = history(request.workspace, status.deployment)
+    # Revisions from before a deletion may have been another team's.
+    visible = [one for one in revisions if request.viewer is None or _sees_task(request, one.task)]
+    portion = request.portion(visible[::-1], size=_REVISIONS_ON_A_PAGE)
+    wanted = request.number("revision")
+    chosen = next((one for one in visible[::-1] if wanted in (None, one.number)), None)
+    if wanted and chosen is None:
+        raise RefusalError(404, Code.RevisionNotFound, f"deployment {status.deployment!r} has no revision {wanted}")
+    base = _base_of(chosen, visible) if chosen else None
+    may_compare = request.caller.may(Access.DOCUMENT, request.owners)
+    differences = []
+    if chosen and base and may_compare:
+        differences = diff_revisions(request.workspace, status.deployment, base.number, chosen.number, redact=True)
+    return {
+        "portion": portion,
+        "chosen": chosen,
+        "base": base,
+        "may_compare": may_compare,
+        "differences": request.portion(differences, "differences"),
+    }
+
+
+def _sees_task(request: PageRequest, task: int) -> bool:
+    return request.caller.may(Access.READ, request.store.teams.of("task", task))
+
+
+def _base_of(revision: Revision, revisions: Sequence[Revision]) -> Revision | None:
+    """The revision to compare one with: the last success before it, or else the last attempt."""
+    earlier = [one for one in revisions if one.number < revision.number]
+    successes = [one for one in earlier if one.status is RevisionStatus.SUCCEEDED]
+    base = (successes or earlier or [revision])[-1]
+    return None if base is revision or base.is_deletion or revision.is_deletion else base
+
+
+def _networks(request: PageRequest, status: DeploymentStatus) -> _Values:
+    uses, elsewhere = topology.subnets(request.workspace, status.deployment, with_variables=request.is_admin)
+    reads_config = request.caller.may(Access.DOCUMENT, request.owners)
+    return {
+        "portion": request.portion(uses if reads_config else [use for use in uses if use.own]),
+        "elsewhere": elsewhere,
+        "own_azs": {one.az for one in request.store.deployments.placements(status.deployment)},
+        "reads_config": reads_config,
+        "sees_others": reads_config and request.viewer is None,
+    }
+
+
+_VIEWS: dict[str, Callable[[PageRequest, DeploymentStatus], _Values]] = {
+    "instances": _instances,
+    "dependencies": _dependencies,
+    "history": _history,
+    "networks": _networks,
+}

@@ -1,0 +1,98 @@
+"""The list of proposals, the page of one, and its approval or rejection."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from starlette.responses import Response
+
+from director.operations import proposals as operations
+from director.operations.task_steps import waiting_gates
+from director.server.authorization import Access
+from director.server.dashboard.pages import PageRequest, page
+from director.server.requests import whole_number
+from planners.domain.change import Action
+from planners.domain.proposals import Proposal
+from planners.views.text import Line
+
+_LINES_ON_A_PAGE = 500
+
+
+@page("/proposals", Access.TEAM_READ)
+def proposals(request: PageRequest) -> Response:
+    found = operations.list_proposals(request.workspace, request.query.get("deployment") or None)
+    if request.viewer:
+        found = [one for one in found if request.caller.may(Access.READ, _owners(request, one))]
+    is_visible = request.visible_deployments()
+    gates = waiting_gates(request.workspace, request.store.tasks.unfinished(request.viewer))
+    return request.show(
+        "proposals",
+        portion=request.portion(sorted(found, key=lambda one: not one.state.is_open)),
+        gates=[gate for gate in gates if is_visible(gate.deployment)],
+    )
+
+
+@page("/proposals/{id}", Access.TEAM_READ)
+def proposal(request: PageRequest) -> Response:
+    details = operations.show_proposal(request.workspace, _proposal(request, Access.READ).id)
+    found = details.proposal
+    tasks = [request.store.tasks.get(found.task)] if found.task else []
+    groups = [group for group in details.document.get("groups", ()) if group["batches"]]
+    return request.show(
+        "proposal",
+        proposal=found,
+        document=details.document,
+        is_outage=_is_outage,
+        may_decide=request.caller.may(Access.ADMIN, _owners(request, found)),
+        is_deployed=bool(request.store.deployments.stamps([found.deployment])),
+        dangers=request.portion([*_dangers(details.lines), *map(_outage, filter(_is_outage, groups))], "dangers"),
+        groups=request.portion(groups, "groups"),
+        lines=request.portion(details.lines, "lines", _LINES_ON_A_PAGE),
+        gates=waiting_gates(request.workspace, tasks),
+    )
+
+
+@page("/proposals/{id}/approve", Access.TEAM_ADMIN, "POST")
+def approve(request: PageRequest) -> Response:
+    approved = operations.approve(request.workspace, request.operator, _proposal(request, Access.ADMIN).id)
+    return request.go_to("proposals", approved.id)
+
+
+@page("/proposals/{id}/reject", Access.TEAM_ADMIN, "POST")
+def reject(request: PageRequest) -> Response:
+    number, reason = _proposal(request, Access.ADMIN).id, request.form.get("reason", "")
+    return request.go_to("proposals", operations.reject(request.workspace, request.operator, number, reason).id)
+
+
+def _proposal(request: PageRequest, access: Access) -> Proposal:
+    found = operations.get_proposal(request.workspace, whole_number(request.path["id"], "the proposal's number"))
+    request.require(access, _owners(request, found))
+    return found
+
+
+def _owners(request: PageRequest, proposal: Proposal) -> tuple[str, ...]:
+    return operations.owners_of_proposal(request.workspace, proposal)
+
+
+def _is_outage(group: Mapping[str, Any]) -> bool:
+    """Whether a plan has every instance of a group down at once, although the group stays."""
+    serving = group["instances_before"] - group["already_down"]
+    return bool(group["instances"] and 0 < serving <= group["most_down"] and group["removed"] < serving)
+
+
+def _outage(group: Mapping[str, Any]) -> str:
+    return f"{group['name']}: no instance of it serves for a while"
+
+
+def _dangers(lines: Sequence[Line]) -> Iterator[str]:
+    """Yields what a plan warns of or deletes. A line about a disk gets the names of the instances above it."""
+    instances = ""
+    for line in lines:
+        words = line.text.split()
+        if line.tone == "warning":
+            yield f"{instances}{' '.join(words).removeprefix('! ').removeprefix('Warning: ')}"
+        elif line.tone in tuple(Action) and len(words) > 2 and words[1] == line.tone:
+            instances = f"{words[2]}: "
+        elif line.tone not in tuple(Action):
+            instances = ""
+        if line.tone == Action.DELETE:
+            yield " ".join(words[1:])
