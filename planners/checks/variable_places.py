@@ -4,6 +4,7 @@ Somebody who may not see a secret could otherwise read it by naming an instance 
 only where variables are mentioned, never their values, so that it tells nothing of them itself.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import field
@@ -12,7 +13,7 @@ from typing import Any
 from planners.codes import Code
 from planners.digests import digest
 from planners.documents import references
-from planners.documents.interpolation import interpolate_given, variable_of
+from planners.documents.interpolation import interpolate_given, variable_of, with_references_as
 from planners.documents.tree import location_of
 from planners.errors import Location, ProblemCollector
 from planners.frozen import frozen
@@ -20,8 +21,10 @@ from planners.warning_codes import CodedWarning, WarningCode
 
 _ITEM, _KEY = 0, None
 _INDEX = "index"
+_INSIDE_A_NAME = re.compile(r"\(\( ?!?[-/.\w]*\0")
+_HALF_A_NAME = re.compile(r"^\( ?!?[-/.\w]*\0|\( ?!?[-/.\w\0]*\Z")
 _Place = tuple[str | int | None, ...]
-"""The keys that lead to a value, with `_ITEM` for any item of a list. It ends in `_KEY` if the value is a key."""
+"""The keys that lead to a text, with `_ITEM` for any item of a list, and last `_KEY` if it is or may become a name."""
 
 
 @frozen
@@ -47,7 +50,7 @@ def refuse_shown_variables(now: Sequence[Mention], deployed: Sequence[Mention]) 
             problems.error(
                 Code.UnauthorizedToAccessDeployment,
                 f"a planner cannot put (({mention.reference})) at {mention.path!r}, where a plan could show its value",
-                f"use it in a job's properties, or give its value with -v {variable_of(mention.reference)}=VALUE",
+                f"make it the value of a job's property, or pass -v {variable_of(mention.reference)}=VALUE",
                 mention.at,
             )
     problems.raise_errors()
@@ -118,7 +121,9 @@ def _walk(
     if isinstance(node, str):
         # In a plain text the references that came with a given value count too.
         text = str(node).replace(f"(({_INDEX}))", "0") if is_index_a_number else str(node)
-        yield from ((place, reference, at, path) for reference in sorted(references(text) if "((" in text else ()))
+        if "((" in text:
+            place = (*place, _KEY) if _may_spell_a_name(text, is_passed_on="vars" in place[2:3]) else place
+            yield from ((place, reference, at, path) for reference in sorted(references(text)))
     elif isinstance(node, Mapping) and place != ("deployments", _ITEM, "manifest"):
         for key, item in node.items():
             where = location_of(node, key) or at
@@ -129,6 +134,15 @@ def _walk(
             name = item.get("name") if isinstance(item, Mapping) else None
             step = f"name={name}" if isinstance(name, str) else index
             yield from _walk(item, (*place, _ITEM), f"{path}/{step}", at, is_index_a_number)
+
+
+def _may_spell_a_name(text: str, is_passed_on: bool) -> bool:
+    """Whether filling in a text could put a value inside another ((name)), which an error would quote.
+
+    A text that is passed to a nested deployment may there be joined to another, so its ends count too.
+    """
+    marked = with_references_as(text, "\0")
+    return bool(_INSIDE_A_NAME.search(marked) or (is_passed_on and _HALF_A_NAME.search(marked)))
 
 
 def _is_redacted(place: _Place) -> bool:

@@ -68,6 +68,10 @@ def references(value: Any) -> set[str]:
     return {name for text in _strings(value) for name in _REFERENCE.findall(text) if name not in _inert(text)}
 
 
+def with_references_as(text: str, mark: str) -> str:
+    return _REFERENCE.sub(mark, text)
+
+
 def inert_variables(value: Any) -> set[str]:
     """The variables that the inert references in an interpolated value name, and that `follow` could fill in."""
     return {variable_of(name) for text in _strings(value) for name in _inert(text)}

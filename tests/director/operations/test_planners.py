@@ -97,6 +97,10 @@ def nested(child, **values):
         (manifest(group("((((mine))))")), {"mine": "/secret"}),
         (nested(manifest(group("((word))")), word="((/secret))"), {}),
         (nested(manifest(group("((index))")), index="((/secret))"), {}),
+        (greeter("((instance_groups.((/secret)).ips))"), {}),
+        (nested(greeter("((instance_groups.((a)).ips))"), a="((/secret))"), {}),
+        (nested(greeter("(((a))"), a="(instance_groups.((/secret))))"), {}),
+        (nested(greeter("((a))((/secret))))"), a="((/label))((instance_groups."), {}),
         (nested(nested(manifest(group("((b))")), b="((a))"), a="((/secret))"), {}),
     ],
 )
