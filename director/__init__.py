@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from planners.errors import DirectorError
 from planners.lazy import on_first_use
 
-__all__ = ["Director", "DirectorError", "Operator", "Options", "Sources", "render_offline"]
+__all__ = ["Director", "DirectorError", "Operator", "Options", "Sources", "import_heat", "render_offline"]
 
 if TYPE_CHECKING:
     from director.api import Director
     from director.credentials.sources import Sources
+    from director.operations.import_heat import import_heat
     from director.operations.offline_rendering import render_offline
     from director.options import Operator, Options
 else:
@@ -23,6 +24,7 @@ else:
             "Operator": "options",
             "Options": "options",
             "Sources": "credentials.sources",
+            "import_heat": "operations.import_heat",
             "render_offline": "operations.offline_rendering",
         },
     )

@@ -5,6 +5,7 @@ MAX_NESTING = 100
 MAX_INSTANCES = 100_000
 MAX_NESTED_DEPTH = 5
 MAX_NESTED_DEPLOYMENTS = 1_000
+MAX_HEAT_RESOURCES = 1_000
 
 # A document's size once its aliases, ops files and variables are expanded.
 MAX_EXPANDED_VALUES = 2_000_000

@@ -1,6 +1,6 @@
 # What the manual and `--help` promise. A flag that every command takes is listed once.
 attributes:
-  director: [Director, DirectorError, Operator, Options, Sources]
+  director: [Director, DirectorError, Operator, Options, Sources, import_heat]
   planners: [Action, Change, DirectorError, Plan, State, plan_deploy, state_after]
   Operator: [name, confirm, progress, cancelled, overrides]
   Options: [max_cloud_calls, cloud_timeout, agent_timeout, agent_task_timeout, boot_timeout, lock_timeout,
@@ -159,6 +159,7 @@ flags:
   director reset-password: [--password-stdin]
   director restart: [--converge, --no-converge, --no-redact, --no-fold, --skip-drain, --canaries, --max-in-flight]
   director import-bosh: [--blobstore, --check, --credentials, --from, --settings]
+  director import-heat: [--env-file, --leave-out, --name, --out, --parameter]
   director restore: []
   director restore-snapshot: [--disk-name]
   director rollback: [--to, --no-redact, --no-fold, --skip-drain, --canaries, --max-in-flight]

@@ -29,7 +29,7 @@ _SECTIONS = {
     "Releases and stemcells": ["artifacts"],
     "Repair and upkeep": ["repairing"],
     "Snapshots": ["snapshots"],
-    "Coming from BOSH": ["adopting"],
+    "Coming from BOSH or Heat": ["adopting"],
     "Server": ["server"],
 }
 """The modules of `director.cli.commands`, under their headings in the help."""

@@ -1,4 +1,4 @@
-"""The command that takes over a BOSH director."""
+"""The commands that take over a BOSH director, and that import a Heat template."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from director.cli.terminal import Terminal, command
+from planners.wording import command as command_line
 from planners.wording import counted
 
 if TYPE_CHECKING:
@@ -65,4 +66,47 @@ def _summary(result: "BoshImport", check: bool) -> str:
     )
 
 
-COMMANDS = [import_bosh]
+def _to_pairs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter("write KEY=VALUE")
+    return dict(text.split("=", 1) for text in texts)
+
+
+@command()
+@click.argument("template", type=_PATH)
+@click.option("--name", required=True, metavar="NAME", help="The deployment's name, which was the stack's.")
+@click.option("--out", type=_PATH, required=True, metavar="DIR", help="A new or empty folder for the files.")
+@click.option("--env-file", "env_files", type=_PATH, multiple=True, metavar="FILE", help="A Heat environment.")
+@click.option(
+    "--parameter", "parameters", multiple=True, metavar="KEY=VALUE", callback=_to_pairs, help="A parameter's value."
+)
+@click.option("--leave-out", multiple=True, metavar="NAME", help="A resource, a type of resource, or outputs.NAME.")
+def import_heat(terminal: Terminal, template: Path, **flags: Any) -> None:
+    """Turn a Heat template into a manifest, a cloud config and a release.
+
+    \b
+    Example:
+      director import-heat stack.yaml --name shop --out shop --parameter flavor=m1.small
+    """
+    from director.operations import import_heat
+
+    result = import_heat.import_heat(template, **flags)
+    for warning in result.warnings:
+        terminal.note(click.style(f"Warning: {warning}", "bright_yellow"))
+    words = [
+        "--cloud",
+        "sim",
+        "--state",
+        ".rehearsal",
+        "deploy",
+        result.manifest,
+        "--cloud-config",
+        result.cloud_config,
+    ]
+    lines = [f"Left out: {', '.join(result.left_out)}."] if result.left_out else []
+    lines.append(f"Wrote {flags['out']}. To rehearse the deploy:")
+    lines.append(f"  {command_line(*words)}" + "".join(f" -v {name}=VALUE" for name in result.variables))
+    terminal.result(vars(result), "\n".join(lines))
+
+
+COMMANDS = [import_bosh, import_heat]

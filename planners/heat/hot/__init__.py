@@ -1,0 +1,1 @@
+"""The HOT language: templates, environments, parameters and intrinsic functions."""

@@ -1,0 +1,1 @@
+"""Turns a template's resources into a manifest, a cloud config and a release."""

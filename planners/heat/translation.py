@@ -1,0 +1,82 @@
+"""Translates a HOT template into the files of a deployment."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from planners.codes import Code
+from planners.errors import DirectorError, Problem, suggest
+from planners.frozen import frozen
+from planners.heat.attempt import Attempt
+from planners.heat.hot.environment import read_environment
+from planners.heat.hot.problems import too_large
+from planners.heat.hot.symbols import MembersDiffer
+from planners.heat.hot.templates import Files
+from planners.heat.output.deployment import Deployment
+from planners.heat.resources.base import Inventory, Missing
+from planners.heat.stack import Stack
+
+_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?")
+
+
+@frozen
+class Translation:
+    """The files of a deployment, by their paths in its folder."""
+
+    files: Mapping[str, str]
+    variables: tuple[str, ...]
+    """The variables that a deploy must be given."""
+    left_out: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def translate(
+    template: str,
+    name: str,
+    read: Callable[[str], bytes],
+    environments: Sequence[str] = (),
+    parameters: Mapping[str, Any] | None = None,
+    leave_out: Sequence[str] = (),
+) -> Translation:
+    """Translates the template at a path, for the deployment `name`. `read` gives a file's bytes.
+
+    One `DirectorError` has all the problems. `leave_out` has resources, resource types and `outputs.NAME`.
+    """
+    if not _NAME.fullmatch(name):
+        fix = "use up to 63 letters, digits, '-' and '_', with a letter or a digit at each end"
+        raise DirectorError(Code.BadUsage, f"{name!r} cannot be a deployment's name", fix)
+    of_files = Inventory(name)
+    files = Files(read, of_files.warn)
+    environment = read_environment(files, environments, parameters or {})
+    unlike: dict[str, str] = {}
+    while True:
+        attempt = Attempt(files, environment, Inventory(name), leave_out, unlike)
+        try:
+            return _translation(attempt, template, list(of_files.warnings))
+        except MembersDiffer as error:
+            unlike[error.members.group] = error.why
+        except RecursionError:
+            raise too_large("the template's conditions or functions are nested too deeply") from None
+
+
+def _translation(attempt: Attempt, template: str, of_files: list[str]) -> Translation:
+    stack = Stack(attempt, attempt.files.template(template), attempt.environment.parameters)
+    deployment, inventory = Deployment(attempt, stack), attempt.inventory
+    _raise_problems(attempt)
+    files = deployment.files()
+    _raise_problems(attempt)
+    addresses = {".".join(resource.definition.address) for resource in inventory.resources}
+    for pattern in attempt.leave_out:
+        if pattern not in attempt.matched:
+            fix = suggest(pattern, addresses, "name a resource, its type, or outputs.NAME")
+            raise DirectorError(Code.BadUsage, f"--leave-out {pattern} names nothing in the template", fix)
+    left_out = dict.fromkeys(".".join(resource.definition.address) for resource in inventory.all(Missing))
+    return Translation(files, tuple(deployment.variables_to_give()), tuple(left_out), (*of_files, *inventory.warnings))
+
+
+def _raise_problems(attempt: Attempt) -> None:
+    def place(problem: Problem) -> tuple[str, int]:
+        return (problem.at.file, problem.at.line or 0) if problem.at else ("", 0)
+
+    if attempt.problems.errors:
+        raise DirectorError.of(sorted(attempt.problems.errors, key=place))
