@@ -130,8 +130,9 @@ class Redactor:
 class Redactors:
     """Redacts for any deployment. A nested one has the redactor of its root, which knows the whole tree."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, only_credentials: bool = False) -> None:
         self._store = store
+        self._only_credentials = only_credentials
         self._made: dict[str, Redactor] = {}
 
     def redact(self, deployment: str | None, text: str) -> str:
@@ -140,7 +141,7 @@ class Redactors:
         if deployment not in self._made:
             store = self._store
             try:
-                self._made[deployment] = Redactor(store, store.deployments.root(deployment))
+                self._made[deployment] = Redactor(store, store.deployments.root(deployment), self._only_credentials)
             except DirectorError:
                 return _WITHHELD
         return self._made[deployment](text)

@@ -17,6 +17,7 @@ from planners.errors import DirectorError, ProblemCollector
 
 if TYPE_CHECKING:
     from director.credentials.store import VariableStore
+    from director.remote_client import RemoteClient
 
 BUILT_IN_CLOUDS = ("local", "container", "sim")
 _SIGNAL_PORTS = range(20000, 30000)
@@ -36,6 +37,8 @@ class Workspace:
         self.blobs = BlobFolder(self.path / "blobs")
         self.serves_blobs = True
         """Whether this process serves blobs. A worker does not: if paused, it would stall its share of the port."""
+        self.client: RemoteClient | None = None
+        """The client of `director -e` that this copy of a server's workspace acts for."""
         self._wanted_cloud = cloud if cloud is None or cloud in BUILT_IN_CLOUDS else str(Path(cloud).absolute())
         self._store: Store | None = None
         self._settings: dict[str, str] = {}
@@ -49,6 +52,13 @@ class Workspace:
     def with_options(self, options: Options) -> "Workspace":
         other = copy(self)
         other.options = options
+        return other
+
+    def for_client(self, client: "RemoteClient", options: Options, cloud: str | None) -> "Workspace":
+        """Returns a copy that acts for a client, unless that expects another `cloud`."""
+        other = self.with_options(options)
+        other.client, other._wanted_cloud = client, cloud
+        other.refuse_other_cloud(self.cloud, "the server's state")
         return other
 
     def begin(self) -> Store:

@@ -86,6 +86,12 @@ class WorkQueue:
                 busy.add(deployment)
         return None
 
+    def claim_new(self, task: int, seconds: float) -> Claim:
+        """Takes an entry in the transaction that has added it."""
+        claim = self._take(task, 0, seconds)
+        assert claim is not None
+        return claim
+
     def finish(self, claim: Claim) -> None:
         """Remove a task from the queue, unless another worker has taken it over."""
         self._database.change(Work.delete().where(Work.task == claim.task, Work.attempts == claim.attempt))

@@ -81,6 +81,12 @@ class Deploying(Operations):
 
         return deploys.apply(self._workspace, self._operator, Path(saved_plan))
 
+    def saved_plan_deployment(self, saved_plan: str | Path) -> str:
+        """Returns the name of the deployment that a saved plan is for."""
+        from director.pipeline.saved_plans import read_plan
+
+        return read_plan(Path(saved_plan), self._workspace).submission().deployment
+
     def rollback(
         self,
         deployment: str,

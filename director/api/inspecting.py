@@ -23,6 +23,10 @@ class Inspecting(Operations):
         found = inspection.instances(self._workspace, deployment, ask_agents or failing)
         return [instance for instance in found if instance.is_failing or not failing]
 
+    def deployment_names(self) -> list[str]:
+        """Lists the deployments by name alone, which is quick, and works also for those whose records are damaged."""
+        return sorted(self._workspace.store.deployments.stamps())
+
     def deployments(self) -> list[DeploymentInfo]:
         from director.operations import inspection
 

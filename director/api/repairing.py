@@ -22,6 +22,12 @@ class Repairing(Operations):
             return cloud_check.scan_all(self._workspace)
         return cloud_check.scan(self._workspace, deployment)
 
+    def worth_repairing(self) -> list[str]:
+        """Names the outermost deployments in which `cloud_check` may have something to do."""
+        from director.operations import cloud_check
+
+        return cloud_check.worth_repairing(self._workspace)
+
     def cloud_check(
         self,
         deployment: str,

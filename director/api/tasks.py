@@ -10,13 +10,13 @@ from director.api.base import Operations
 
 if TYPE_CHECKING:
     from models.locks import Holder
-    from models.tasks import Event, Task
+    from models.tasks import Event, Task, Viewer
 
 
 class Tasks(Operations):
     def tasks(self, deployment: str | None = None, *, limit: int | None = 30) -> list[Task]:
         """Lists the tasks of one deployment or of all, the newest first."""
-        return self._workspace.store.tasks.recent(limit, deployment)
+        return self._workspace.store.tasks.recent(limit, deployment, viewer=self._viewer)
 
     def task(self, number: int) -> Task:
         return self._workspace.store.tasks.get(number)
@@ -43,7 +43,11 @@ class Tasks(Operations):
 
         Each further keyword names a field and the value that it must have.
         """
-        return self._workspace.store.events.recent(limit, before_id, **equal)
+        return self._workspace.store.events.recent(limit, before_id, viewer=self._viewer, **equal)
 
     def locks(self) -> list[Holder]:
         return self._workspace.store.locks.held()
+
+    @property
+    def _viewer(self) -> Viewer | None:
+        return self._workspace.client.viewer if self._workspace.client else None

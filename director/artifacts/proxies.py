@@ -23,10 +23,9 @@ class EnvironmentTransport(httpx.BaseTransport):
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         variable = _proxy_variable(request.url)
-        proxy = os.environ[variable] if variable else None
+        proxy = proxy_for(request.url)
         trusted = _trusted() if "https" in (request.url.scheme, (proxy or "").partition(":")[0]) else True
         try:
-            proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
             self._transports.append(httpx.HTTPTransport(verify=trusted, proxy=proxy, trust_env=False))
         except (ImportError, ValueError, httpx.InvalidURL):
             fix = f"write {variable}=http://HOST:PORT, unset it, or add the host to NO_PROXY"
@@ -45,6 +44,12 @@ class EnvironmentTransport(httpx.BaseTransport):
     def close(self) -> None:
         for transport in self._transports:
             transport.close()
+
+
+def proxy_for(url: httpx.URL) -> str | None:
+    """The proxy that the environment names for a URL, if any."""
+    proxy = os.environ[variable] if (variable := _proxy_variable(url)) else None
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 def _first_set(*names: str) -> str | None:

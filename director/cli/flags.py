@@ -63,6 +63,7 @@ _EVERYDAY: dict[str, dict[str, Any]] = {
     "-d --deployment": {"metavar": "NAME", "help": "The deployment to act on."},
     "-n --non-interactive": {"is_flag": True, "help": "Ask nothing."},
     "--json": {"is_flag": True, "help": "Print one JSON document.", "envvar": None},
+    "-e --environment": {"metavar": "URL", "help": "Act through this 'director serve' instead of on a state."},
     "--state": {"metavar": "DIR", "help": "The state folder. [default: ./.director]"},
 }
 _OCCASIONAL: dict[str, dict[str, Any]] = {
@@ -99,8 +100,8 @@ def _remember(context: click.Context, parameter: click.Parameter, value: Any) ->
     if value is not None and source is not click.core.ParameterSource.DEFAULT:
         flags = context.meta.setdefault(FLAGS, {})
         flags[parameter.name] = (*flags.get(parameter.name, ()), *value) if parameter.name == "override_rule" else value
-        if parameter.name == "deployment":
-            flags["deployment_was_typed"] = source is not click.core.ParameterSource.ENVIRONMENT
+        if parameter.name in ("deployment", "environment", "state", "database"):
+            flags[f"{parameter.name}_was_typed"] = source is not click.core.ParameterSource.ENVIRONMENT
 
 
 def global_flags(for_command: bool) -> list[click.Parameter]:

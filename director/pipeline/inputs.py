@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from director.credentials.sources import Evaluated, Sources, evaluate
 from planners.codes import Code
@@ -45,7 +45,19 @@ class Submission:
         return cls(load(text, name, is_stored=True), text, given, credentials=frozenset(credentials))
 
 
-def read_manifest(manifest: Document, sources: Sources, cloud_config: Document | None, reads_files: bool) -> Submission:
+class ReadConfig(NamedTuple):
+    """A config with its ops files and variables applied, and the variables that were given or generated for it."""
+
+    loaded: Loaded
+    evaluated: Evaluated
+
+
+def read_manifest(
+    manifest: Document | Submission, sources: Sources, cloud_config: Document | None, reads_files: bool
+) -> Submission:
+    """Reads a manifest, unless a server's client has done so."""
+    if isinstance(manifest, Submission):
+        return manifest
     loaded = load_document(manifest, "manifest", reads_files)
     filled_later = {*FILLED_LATER, *_declared(loaded.document, sources)}
     evaluated = evaluate(loaded.document, sources, skip_nested=True, filled_later=filled_later)
@@ -65,13 +77,17 @@ def read_manifest(manifest: Document, sources: Sources, cloud_config: Document |
     )
 
 
-def read_config(config: Document, what: str, sources: Sources, reads_files: bool) -> tuple[Loaded, Evaluated]:
-    """Reads a config, and returns it with the variables that were given or generated for it."""
+def read_config(config: Document | ReadConfig, what: str, sources: Sources, reads_files: bool) -> ReadConfig:
+    """Reads a config, unless a server's client has done so."""
+    if isinstance(config, ReadConfig):
+        return config
     loaded = load_document(config, what, reads_files)
     evaluated = evaluate(loaded.document, sources, filled_later=_declared(loaded.document, sources))
     if what == "runtime config" and (folder := _folder_of(loaded, reads_files)):
         anchor_releases(evaluated.document, folder)
-    return replace(loaded, document=evaluated.document, text=_text_of(evaluated.document, loaded)), evaluated
+    return ReadConfig(
+        replace(loaded, document=evaluated.document, text=_text_of(evaluated.document, loaded)), evaluated
+    )
 
 
 def _folder_of(loaded: Loaded, reads_files: bool) -> Path | None:

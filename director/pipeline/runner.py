@@ -250,7 +250,7 @@ class Operation:
         return unit_of_work
 
     def _listening_for_signals(self, plan: Plan) -> AbstractContextManager[object]:
-        if self.operator.task is not None:  # The server that queued it takes them, perhaps on another machine.
+        if self.operator.task is not None or self.workspace.client:  # The server takes them, perhaps elsewhere.
             return nullcontext()
         parts = list(plan.root.walk())
         if any(part.waits or (part.record.conditions and any(c.starts for c in part.instances)) for part in parts):

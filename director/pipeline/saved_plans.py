@@ -154,7 +154,7 @@ def saved_plan_of(draft: ManifestDraft, drafted: DraftedPlan, shown: Mapping[str
 
 def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, drafted: DraftedPlan) -> None:
     """Saves a plan to a file. It creates the state if there is none, since the file is encrypted with its key."""
-    _refuse_to_overwrite(file)
+    refuse_to_overwrite(file)
     shown = plan_document(drafted.plan)
     saved = saved_plan_of(draft, drafted, shown)
     sealed = base64.b64encode(workspace.begin().cipher.seal(saved)).decode()
@@ -178,7 +178,7 @@ def _aims(plan: Plan) -> frozenset[str]:
     return frozenset(aims)
 
 
-def _refuse_to_overwrite(file: Path) -> None:
+def refuse_to_overwrite(file: Path) -> None:
     """Raises an error if the file is a document other than a saved plan, or is not a regular file.
 
     A typing mistake must not cost a manifest, an ops file or a vars store, nor put a file in a device's place.

@@ -44,6 +44,8 @@ class Access(Enum):
     UPLOAD_RELEASE = auto()
     OFFER_STEMCELL = auto()
     UPLOAD_STEMCELL = auto()
+    SEND_FILE = auto()
+    """Sending a file that a call of `director -e` has asked for."""
 
     @property
     def changes(self) -> bool:
@@ -69,6 +71,7 @@ _SCOPES = {
     Access.UPLOAD_RELEASE: (_UPLOAD_RELEASES,),
     Access.OFFER_STEMCELL: (_TEAM_ADMIN, _UPLOAD_STEMCELLS),
     Access.UPLOAD_STEMCELL: (_UPLOAD_STEMCELLS,),
+    Access.SEND_FILE: (_PLAN, _TEAM_ADMIN, _TEAM_PLAN, _UPLOAD_RELEASES, _UPLOAD_STEMCELLS),
     Access.TASK: (_READ, _TEAM_ADMIN, _TEAM_READ, _UPLOAD_RELEASES, _UPLOAD_STEMCELLS),
 }
 """The scopes that will do for each kind of access, beside `bosh.admin`."""

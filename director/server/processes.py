@@ -70,7 +70,7 @@ def serve(
             stack.enter_context(_ssh_gateway(workspace, Address(address.host, ssh_port), url))
         with sockets.socket_errors(Address(*listener.getsockname()[:2])):
             listener.listen(socket.SOMAXCONN)  # From here on, whoever has run `print-env` can also connect.
-        queue = TaskQueue(workspace)
+        queue = TaskQueue(workspace, workers)
         monitor = Monitor(workspace, queue, silence)
         app = create_app(workspace, queue, Metrics(workspace, monitor), max_upload_mb * 2**20, monitor.status)
         stack.callback(HttpServer(app, listener, _tls(identity), _CLOSING_SECONDS, keep_alive=True).close)
@@ -140,6 +140,8 @@ def _work(queue: TaskQueue, workers: int, stop: _Stop) -> bool:
     for thread in threads:
         while thread.is_alive() and not stop.at_once.is_set():
             thread.join(0.1)
+    while queue.running() and not stop.at_once.wait(0.1):  # The tasks of `director -e` have threads of their own.
+        pass
     return bool(running)
 
 

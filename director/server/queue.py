@@ -6,7 +6,8 @@ That way a task and its encrypted arguments are stored in one transaction, and o
 import hmac
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from director.system.memory import releasing_memory
 from director.workspace import Workspace
 from models.codec import decode, to_text
 from models.queue import Claim, Lane
+from planners.codes import Code
 from planners.errors import DirectorError
 
 _POLL_SECONDS = 0.5
@@ -34,8 +36,11 @@ _AFTER_FAULT_SECONDS = 5
 class TaskQueue:
     """The queue of tasks, to which routes submit and from which workers take. It has one huey for each lane."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, workers: int = 0) -> None:
         self._workspace = workspace
+        self.workers = workers
+        """How many tasks of `director -e` this process runs at once, beside those of its workers."""
+        self._turns = threading.Semaphore(workers)
         self._hueys = {
             lane: Huey(lane, results=False, serializer=_Unserialized(), storage_class=_Storage, workspace=workspace)
             for lane in Lane
@@ -74,6 +79,27 @@ class TaskQueue:
                 give_to_task(self._workspace, upload, task)
         self._hueys[queued_task.lane].storage.wake.set()
         return task
+
+    @contextmanager
+    def running_here(
+        self, queued_task: QueuedTask, user: str, slot: str, teams: Sequence[str], cancelled: threading.Event
+    ) -> Iterator[int]:
+        """Queues a task that the block runs, once it has its turn. If this process dies, a worker takes it up."""
+        while not self._turns.acquire(timeout=_POLL_SECONDS):
+            if cancelled.is_set():
+                raise DirectorError(Code.TaskCancelled, "stopped while it waited for its turn; nothing was changed")
+        store, storage = self._workspace.store, self._hueys[queued_task.lane].storage
+        try:
+            with store.database.writing():
+                task = self.submit(queued_task, user, slot=slot, teams=teams)
+                claim = store.work.claim_new(task, self._workspace.options.lease)
+            storage.held.add(task)
+            try:
+                yield task
+            finally:
+                storage.ack(claim)
+        finally:
+            self._turns.release()
 
     def work(self, lane: Lane, stopping: threading.Event) -> None:
         """Run one task after another on this thread, until `stopping` is set."""

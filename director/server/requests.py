@@ -234,6 +234,8 @@ class Endpoint:
     takes_upload: bool = False
     reads_all: bool = False
     """Whether it reads every deployment. Such requests take turns, so that they hold up no others."""
+    takes_body: bool = False
+    """Whether it has a body even for a caller who may only read."""
 
 
 ENDPOINTS: list[Endpoint] = []

@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -64,7 +64,7 @@ class RunningTask:
         self._heeds_cancellation = True
         self._polled = time.monotonic()
         self._is_lost = False
-        self._ours_until = 0.0 if operator.task else math.inf
+        self._ours_until = 0.0 if operator.task or workspace.client else math.inf
         self.file("event").parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._events, self._debug = (self._open(kind, files) for kind in ("event", "debug"))
 
@@ -205,9 +205,21 @@ def running_task(
     workspace: Workspace, operator: Operator, description: str, deployment: str | None = None
 ) -> Iterator[RunningTask]:
     """Runs the block as a task, and records whether it ended as done, cancelled or failed."""
+    client = workspace.client
+    with (
+        client.task(description, deployment) if client else nullcontext(operator.task) as queued,
+        _running(workspace, operator, description, deployment, queued) as task,
+    ):
+        yield task
+
+
+@contextmanager
+def _running(
+    workspace: Workspace, operator: Operator, description: str, deployment: str | None, queued: int | None
+) -> Iterator[RunningTask]:
     store, lease = workspace.begin(), workspace.options.lease
     with store.database.writing():  # A task that named no process would never be known to have died.
-        task_id = operator.task or store.tasks.add(description, deployment, user_of(operator))
+        task_id = queued or store.tasks.add(description, deployment, user_of(operator))
         store.tasks.start(task_id, lease)
     task = None
     try:

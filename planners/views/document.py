@@ -152,14 +152,16 @@ def fingerprint(plan: Plan) -> str:
 
 def is_within(plan: Plan, confirmed: Plan) -> bool:
     """Whether a plan does nothing to an instance, a package or a variable that the confirmed one would not."""
+    return deeds_of(plan) <= deeds_of(confirmed)
 
-    def deeds(document: Mapping[str, Any]) -> set[str]:
-        busy = [entry for entry in document["instances"] if entry["action"] != "keep"]
-        variables = [[entry["deployment"], entry["name"]] for entry in document["variables"]]
-        instances = [[entry[key] for key in _BINDING["instances"]] for entry in busy]
-        return set(map(digest, [*instances, *variables, *document["compile"]]))
 
-    return deeds(plan_document(plan)) <= deeds(plan_document(confirmed))
+def deeds_of(plan: Plan) -> set[str]:
+    """A digest of each thing that a plan does to an instance, a package or a variable."""
+    document = plan_document(plan)
+    busy = [entry for entry in document["instances"] if entry["action"] != "keep"]
+    variables = [[entry["deployment"], entry["name"]] for entry in document["variables"]]
+    instances = [[entry[key] for key in _BINDING["instances"]] for entry in busy]
+    return set(map(digest, [*instances, *variables, *document["compile"]]))
 
 
 def effects_digest(plan: Plan) -> str:

@@ -34,7 +34,6 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
     Example:
       director cloud-check --auto
     """
-    from director.operations.cloud_check import worth_repairing
     from planners.repair.resolutions import RESOLUTIONS, Resolution, automatic, preferring
 
     def ask(finding: "Finding") -> Resolution:
@@ -52,7 +51,7 @@ def cloud_check(terminal: Terminal, report: bool, auto: bool, resolutions: list[
     if report:
         found = dict.fromkeys(director.scan(chosen))
     else:
-        names = [chosen] if chosen else worth_repairing(terminal.workspace)
+        names = [chosen] if chosen else director.worth_repairing()
         found = _check_each(names, lambda name: director.cloud_check(name, choose=choose), named=not chosen)
     if not chosen:
         reported = {finding.cid for finding in found}

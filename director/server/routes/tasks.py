@@ -11,7 +11,7 @@ from starlette.responses import Response, StreamingResponse
 
 from director.progress import Progress, ProgressState
 from director.server.authorization import Access
-from director.server.requests import ApiRequest, not_one_of, route, whole_number
+from director.server.requests import ApiRequest, UserRequest, not_one_of, route, whole_number
 from director.tasks.retention import FETCH_LOGS, QUERIES, VM_STATS, refuse_if_pruned
 from director.tasks.running import task_file
 from models.tasks import UNFINISHED, Task, TaskState
@@ -133,11 +133,11 @@ def _visible_events(request: ApiRequest, task: Task, log: bytes) -> bytes:
     """Filters an event log for this user. It keeps whole lines only, since the last may still be being written."""
     lines = _OWN_NAMES.sub(b"}", log[: log.rfind(b"\n") + 1]).splitlines(keepends=True)
     return b"".join(
-        _visible_event(request, task, line) if b'"error"' in line or b'"message"' in line else line for line in lines
+        visible_event(request, task, line) if b'"error"' in line or b'"message"' in line else line for line in lines
     )
 
 
-def _visible_event(request: ApiRequest, task: Task, line: bytes) -> bytes:
+def visible_event(request: UserRequest, task: Task, line: bytes) -> bytes:
     event = json.loads(line)
     if (summary := event.pop("summary", None)) and not request.administers_task(task.id):
         event["error"]["message"] = summary
