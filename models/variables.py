@@ -1,9 +1,14 @@
 """Stores generated credentials, encrypted."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from hashlib import sha256
+from typing import Any
 from uuid import uuid4
 
 from models.database import ConflictError
+from models.encryption import UndecryptableError
 from models.repository import SealedRepository
 from models.tables import Variable
 from planners.variables.generation import StoredVariable
@@ -32,6 +37,23 @@ class Variables(SealedRepository):
     def of(self, scope: str) -> dict[str, StoredVariable]:
         query = Variable.select(Variable.name, Variable.sealed).where(Variable.scope == scope)
         return {name: self._cipher.open(sealed, StoredVariable) for name, sealed in sorted(self._database.rows(query))}
+
+    def readable(self, scopes: Collection[str]) -> dict[str, dict[str, StoredVariable]]:
+        """The variables of many scopes, less the damaged ones."""
+        found: dict[str, dict[str, StoredVariable]] = defaultdict(dict)
+        for scope, name, sealed in self._database.rows(
+            Variable.select().where(self._database.among(Variable.scope, scopes))
+        ):
+            with suppress(UndecryptableError):
+                found[scope][name] = self._cipher.open(sealed, StoredVariable)
+        return found
+
+    def stamps(self) -> dict[str, str]:
+        """A text for each scope that changes whenever one of its variables does. Nothing is decrypted."""
+        hashes: dict[str, Any] = defaultdict(sha256)
+        for scope, _, sealed in self._database.rows(Variable.select().order_by(Variable.scope, Variable.name)):
+            hashes[scope].update(sealed)
+        return {scope: hashed.hexdigest() for scope, hashed in hashes.items()}
 
     def has_any(self, *scopes: str) -> bool:
         return bool(self._database.rows(Variable.select(Variable.name).where(Variable.scope.in_(scopes)).limit(1)))

@@ -11,6 +11,7 @@ from director.api.configs import Configs
 from director.api.credentials import Credentials
 from director.api.deploying import Deploying
 from director.api.disks import Disks
+from director.api.fleet import Fleet
 from director.api.inspecting import Inspecting
 from director.api.instances import Instances
 from director.api.proposals import Proposals
@@ -24,6 +25,7 @@ from director.workspace import Workspace
 
 class Director(
     Deploying,
+    Fleet,
     Proposals,
     Rendering,
     Instances,

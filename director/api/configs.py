@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from director.operations.settings import SettingsUpdate
     from models.configs import Config
     from planners.manifests.loading import Document
+    from planners.views.fleet import ConfigDiff
 
 
 class Configs(Operations):
@@ -23,12 +24,24 @@ class Configs(Operations):
         return self.update_config(CLOUD, config, name=name, sources=sources)
 
     def update_config(
-        self, type: str, config: Document, *, name: str = DEFAULT, sources: Sources | None = None
+        self,
+        type: str,
+        config: Document,
+        *,
+        name: str = DEFAULT,
+        sources: Sources | None = None,
+        confirm: Callable[[ConfigDiff], object] | None = None,
+        redact: bool = True,
     ) -> ConfigUpdate:
-        """Stores a config whose `type` is "cloud", "runtime", "cpi", "resurrection" or "rules"."""
+        """Stores a config whose `type` is "cloud", "runtime", "cpi", "resurrection" or "rules".
+
+        `confirm` is given its diff first, and may raise to stop it.
+        """
         from director.operations import configs
 
-        return configs.update_config(self._workspace, self._operator, type, name, config, sources or Sources())
+        return configs.update_config(
+            self._workspace, self._operator, type, name, config, sources or Sources(), confirm=confirm, redact=redact
+        )
 
     def config(self, type: str, name: str = DEFAULT) -> Config:
         from director.operations import configs

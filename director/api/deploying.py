@@ -109,6 +109,23 @@ class Deploying(Operations):
         )
         return deploys.rollback(self._workspace, self._operator, deployment, to, request)
 
+    def plan_rollback(
+        self,
+        deployment: str,
+        *,
+        to: int | None = None,
+        allow_empty_disks: bool = False,
+        restore_variables: bool = False,
+        **pace: Unpack[Pace],
+    ) -> Plan:
+        """Returns what `rollback` would do, and changes nothing."""
+        from director.operations import deploys
+
+        request = request_of(
+            Verb.ROLLBACK, pace, allow_empty_disks=allow_empty_disks, restore_variables=restore_variables
+        )
+        return deploys.plan_rollback(self._workspace, self._operator, deployment, to, request)
+
     def delete_deployment(self, deployment: str, *, force: bool = False, skip_drain: bool = False) -> Result | None:
         """Deletes a deployment and orphans its disks. Returns None if it was deleted already.
 

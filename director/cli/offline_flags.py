@@ -11,7 +11,7 @@ _one = partial(click.option, type=FILE)
 _many = partial(_one, multiple=True)
 offline_flags = together(
     _one("--release-specs", metavar="DIR", help="Offline: a folder of RELEASE/jobs/JOB/spec."),
-    _many("--runtime-config", help="Offline: a runtime config."),
+    _many("--runtime-config", help="Offline, or with --all: a runtime config."),
     _one("--settings", help="Offline: the director's settings."),
 )
 previous_flags = together(

@@ -1,6 +1,7 @@
 """What a command needs of its surroundings: the global flags, the director, and the operator at the keyboard."""
 
 import json
+import select
 import shutil
 import sys
 import time
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from planners.views.text import Line
 
 _COLOURS = {"create": "green", "recreate": "magenta", "update": "yellow", "delete": "red", "warning": "bright_yellow"}
+_ANSWER_SECONDS = 2
 _NOT_IN_JSON = {"Infinity": ".inf", "-Infinity": "-.inf", "NaN": ".nan"}
 
 
@@ -135,9 +137,9 @@ class Terminal:
 
         self.show_lines(plan_lines(plan, self.redacts, self.folds))
 
-    def show_lines(self, lines: "Sequence[Line]") -> None:
+    def show_lines(self, lines: "Sequence[Line]", on_stderr: bool = False) -> None:
         styled = (click.style(line.text, _COLOURS.get(line.tone), bold=line.tone == "heading") for line in lines)
-        click.echo("\n".join(styled), err=self.as_json)
+        click.echo("\n".join(styled), err=self.as_json or on_stderr)
 
     def plan_document(self, plan: "Plan") -> dict[str, Any]:
         from planners.views.document import plan_document
@@ -179,6 +181,16 @@ class Terminal:
         if self.is_interactive and self.ask(f"{question} [y/N]").lower() not in ("y", "yes"):
             raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
 
+    def confirm_if_attended(self) -> None:
+        """As `confirm`, but goes on if stdin is no terminal and brings no answer, as in a script."""
+        if sys.stdin and sys.stdin.isatty():
+            self.confirm()
+        elif sys.stdin and self.is_interactive:
+            self.note("Continue? [y/N]")
+            answer = sys.stdin.readline() if _has_input() else ""
+            if answer and answer.strip().lower() not in ("y", "yes"):
+                raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed", "pass -n to go on unasked")
+
     def _agrees_to(self, plan: "Plan") -> bool:
         if plan.request.verb == "deploy":
             self.refuse_other_deployment(plan.deployment)
@@ -208,6 +220,14 @@ class _Command(click.Command):
 def command(name: str | None = None, help: str | None = None) -> Callable[[Function], click.Command]:
     """Makes a function a command. By default the command has the function's name, with hyphens, and its docstring."""
     return click.command(name, _Command, help=help)
+
+
+def _has_input() -> bool:
+    """Whether stdin can be read without waiting for long. A pipe that a script has inherited may stay silent."""
+    try:
+        return bool(select.select([sys.stdin], [], [], _ANSWER_SECONDS)[0])
+    except (OSError, ValueError):  # It is no file of the system's.
+        return True
 
 
 def _json_text(document: Any) -> str:

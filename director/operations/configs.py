@@ -1,10 +1,11 @@
 """Stores configs. As in BOSH a faulty cloud or runtime config is stored too, but what is wrong is said at once."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 from director.clouds.cpi_configs import check_cpi_config
-from director.credentials.sources import Sources
+from director.credentials.sources import Evaluated, Sources
 from director.credentials.store import outside_store
 from director.options import Operator
 from director.pipeline.configs import CLOUD, CPI, DEFAULT, RESURRECTION, RULES, RUNTIME, configs_in_force
@@ -13,14 +14,22 @@ from director.pipeline.rules import check_rules_config
 from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.configs import Config
+from models.variables import CONFIGS_SCOPE
 from planners.codes import Code
+from planners.digests import as_json
+from planners.documents import load
 from planners.documents.tree import location_of
 from planners.errors import DirectorError, Location, ProblemCollector, suggest
 from planners.manifests.configs import check_cloud_config, check_runtime_config
-from planners.manifests.loading import Document
+from planners.manifests.loading import Document, Loaded
 from planners.repair.resurrection import read_resurrection_rules
+from planners.secrecy import REDACTED, secrets_in
+from planners.views.comparison import Difference, compare
+from planners.views.fleet import ConfigDiff
 from planners.wording import command
 
+KNOWN_TYPES = frozenset({CLOUD, RUNTIME, CPI, RESURRECTION, RULES, "deploy"})
+"""The types of config in which it is known where secrets can be. In any other, every value counts as one."""
 _CHECKS = {CLOUD: check_cloud_config, RUNTIME: check_runtime_config}
 
 
@@ -38,8 +47,62 @@ def update_config(
     config: Document,
     sources: Sources,
     team: str | None = None,
+    confirm: Callable[[ConfigDiff], object] | None = None,
+    redact: bool = True,
 ) -> ConfigUpdate:
-    """Stores a config. With a `team` it becomes that team's, and otherwise it keeps the owner that it has."""
+    """Stores a config. With a `team` it becomes that team's, and otherwise it keeps the owner that it has.
+
+    `confirm` is given the diff first, and may raise to stop it.
+    """
+    loaded, evaluated, warnings = _checked(workspace, operator, type, name, config, sources, team)
+    seen = workspace.store.configs.get(type, name)
+    if confirm:
+        confirm(ConfigDiff(type, name, _differences(workspace, type, name, evaluated, redact), warnings))
+    store = workspace.begin()
+    with store.database.writing():
+        store.database.lock_writers()
+        if confirm and store.configs.get(type, name) != seen:
+            cause = f"somebody else has changed the {type} config {name!r} meanwhile; nothing was changed"
+            raise DirectorError(Code.StateMoved, cause, "run the same command again")
+        evaluated.save()
+        store.variables.remember_config_values(evaluated.given.values())
+        stored = _put(workspace, operator, type, name, loaded.text, team)
+    assert stored is not None
+    return ConfigUpdate(stored, warnings)
+
+
+def preview_config(
+    workspace: Workspace, operator: Operator, type: str, name: str, config: Document, sources: Sources
+) -> tuple[Config, ConfigDiff]:
+    """Returns a config as it would be stored, and its redacted diff."""
+    loaded, evaluated, warnings = _checked(workspace, operator, type, name, config, sources, None)
+    latest = workspace.store.configs.get(type, name)
+    unstored = Config(type, name, str(loaded.text), team=latest.team if latest else None)
+    return unstored, ConfigDiff(type, name, _differences(workspace, type, name, evaluated, redact=True), warnings)
+
+
+def _differences(workspace: Workspace, type: str, name: str, new: Evaluated, redact: bool) -> tuple[Difference, ...]:
+    """How a config differs from the one in force. With `redact`, no value that came from a variable is shown."""
+    old = next((each for each in configs_in_force(workspace) if (each.type, each.name) == (type, name)), None)
+    before = load(old.text, f"{type} config", is_stored=True) if old else None
+    differences = compare(as_json(before or {}), as_json(new.document), redact, is_secret=type not in KNOWN_TYPES)
+    filled_in = [variable.value for variable in workspace.store.variables.of(CONFIGS_SCOPE).values()]
+    secrets = set(secrets_in([filled_in, new.given])) if redact else set()
+    return tuple(replace(d, before=_masked(d.before, secrets), after=_masked(d.after, secrets)) for d in differences)
+
+
+def _masked(value: Any, secrets: Collection[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _masked(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, secrets) for item in value]
+    return REDACTED if any(secret in str(value) for secret in secrets) else value
+
+
+def _checked(
+    workspace: Workspace, operator: Operator, type: str, name: str, config: Document, sources: Sources, team: str | None
+) -> tuple[Loaded, Evaluated, tuple[str, ...]]:
+    """Reads a config, and refuses one that cannot be stored. Returns it with its variables and its warnings."""
     if not all(part and part.isprintable() for part in (type, name)):
         raise DirectorError(Code.ValidationInvalidValue, "a config needs a type and a name, of printable characters")
     loaded, evaluated = read_config(config, f"{type} config", sources, operator.reads_files)
@@ -60,11 +123,7 @@ def update_config(
     problems = ProblemCollector()
     if check := _CHECKS.get(type):
         check(loaded.document, problems)
-    evaluated.save()
-    workspace.begin().variables.remember_config_values(evaluated.given.values())
-    stored = _put(workspace, operator, type, name, loaded.text, team)
-    assert stored is not None
-    return ConfigUpdate(stored, problems.warnings)
+    return loaded, evaluated, problems.warnings
 
 
 def delete_config(workspace: Workspace, operator: Operator, type: str, name: str) -> None:

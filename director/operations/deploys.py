@@ -11,6 +11,7 @@ from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.inputs import Submission
 from director.pipeline.planning import drafting, drafting_revision
 from director.pipeline.refresh import Refresh
+from director.pipeline.rules import under_rules
 from director.pipeline.runner import Operation, Result, operating
 from director.updater.report import RunFailedError
 from director.workspace import Workspace
@@ -31,11 +32,6 @@ if TYPE_CHECKING:
 def deploy(
     workspace: Workspace, operator: Operator, submission: Submission, request: Request, fix: bool, message: str = ""
 ) -> Result:
-    provenance = Provenance(checked_message(message))
-
-    def keep_message(plan: Plan, task: int) -> None:
-        workspace.store.revisions.attribute([part.deployment for part in plan.root.walk()], task, provenance)
-
     with (
         operating(workspace, operator, submission.deployment, "create deployment") as operation,
         drafting(workspace, submission) as draft,
@@ -43,10 +39,19 @@ def deploy(
         refresh = Refresh(workspace, operation)
 
         def make_plan() -> DraftedPlan:
-            drafted = refresh.make_plan(draft.make_plan, operation.with_damage(request) if fix else request)
-            return drafted.also_storing(keep_message) if message else drafted
+            return refresh.make_plan(draft.make_plan, operation.with_damage(request) if fix else request)
 
-        return roll_out(operation, make_plan, refresh.check)
+        return roll_out(operation, with_message(workspace, make_plan, message), refresh.check)
+
+
+def with_message(workspace: Workspace, make_plan: Callable[[], DraftedPlan], message: str) -> Callable[[], DraftedPlan]:
+    """Returns a function whose plans also store a message with their revisions."""
+    provenance = Provenance(checked_message(message))
+
+    def keep_message(plan: Plan, task: int) -> None:
+        workspace.store.revisions.attribute([part.deployment for part in plan.root.walk()], task, provenance)
+
+    return (lambda: make_plan().also_storing(keep_message)) if message else make_plan
 
 
 def apply(workspace: Workspace, operator: Operator, file: Path) -> Result:
@@ -95,6 +100,14 @@ def rollback(workspace: Workspace, operator: Operator, deployment: str, number: 
     ):
         refresh = Refresh(workspace, operation)
         return operation.carry_out(lambda: refresh.make_plan(make_plan, request), preflight=refresh.check)
+
+
+def plan_rollback(
+    workspace: Workspace, operator: Operator, deployment: str, number: int | None, request: Request
+) -> Plan:
+    """Returns what `rollback` would do. It asks the agents as that does, and changes nothing."""
+    with drafting_revision(workspace, _revision_to_restore(workspace, deployment, number)) as draft:
+        return under_rules(workspace, operator, Refresh(workspace).make_plan(draft.make_plan, request).plan)
 
 
 def _revision_to_restore(workspace: Workspace, deployment: str, number: int | None) -> Revision:

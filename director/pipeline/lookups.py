@@ -21,13 +21,14 @@ from planners.domain.desired import SharedLink
 from planners.errors import DirectorError
 from planners.manifests.sources import ReleaseRef, StemcellRef, choose_release, choose_stemcell
 from planners.manifests.versions import is_floating
-from planners.variables.definitions import VariableDefinition
+from planners.variables.definitions import UpdateMode, VariableDefinition
 
 if TYPE_CHECKING:
     from director.pipeline.pinning import Pinning
     from director.pipeline.releases import Incoming
 
 _CREATE = "create"
+_ONCE = {UpdateMode.OVERWRITE: UpdateMode.CONVERGE}
 
 
 @dataclass(eq=False, repr=False)
@@ -51,8 +52,12 @@ class StoredLookups:
         """The releases that the manifest's URLs bring, by URL."""
         self.fetches_releases = True
         self.warnings: set[str] = set()
+        self.in_force: Mapping[str, Pins] = {}
+        """If a manifest in force is planned again with today's `latest`, the pins of its revision."""
+        self.fresh_urls: Collection[str] = ()
+        """The URLs that are read although `in_force` has their release."""
         self._values: dict[str, Mapping[str, Any]] = {}
-        self._opened: dict[str, OpenedRelease] = {}
+        self.opened: dict[str, OpenedRelease] = {}
         self._unread: set[str] = set()
         """The stored releases whose URLs were passed over, as `NAME/VERSION`."""
         self._insufficient: set[str] = set()
@@ -67,6 +72,7 @@ class StoredLookups:
         artifacts = self.workspace.store.artifacts
         if deployment in self.pins:
             ref = replace(ref, version=self.pins[deployment].releases.get(ref.name, ref.version), url=None)
+        ref = self._as_in_force(deployment, ref)
         stored = [Release(found.name, found.version) for found in artifacts.release_versions()]
         is_stored = any((found.name, found.version) == (ref.name, ref.version) for found in stored)
         may_open = self.fetches_releases and ref.url and (self.folder or _is_remote(ref.url))
@@ -112,6 +118,10 @@ class StoredLookups:
     def variables(
         self, deployment: str, definitions: Sequence[VariableDefinition], given: Mapping[str, Any]
     ) -> Mapping[str, Any]:
+        if self.in_force:  # Or else such a deployment would never be up to date.
+            definitions = [
+                replace(each, update_mode=_ONCE.get(each.update_mode, each.update_mode)) for each in definitions
+            ]
         values = self.pending_variables.values(self.workspace.store.variables, deployment, definitions, given)
         values |= self.pending_variables.rotated(deployment, definitions, given)
         self._values[deployment] = values
@@ -127,6 +137,15 @@ class StoredLookups:
 
     def _stemcells(self) -> set[Stemcell]:
         return {uploaded.stemcell for uploaded in available_stemcells(self.workspace)}
+
+    def _as_in_force(self, deployment: str, ref: ReleaseRef) -> ReleaseRef:
+        """Makes a release that came from a folder or a URL the one that it was. That folder may be anywhere by now."""
+        if not (self.in_force and ref.url) or ref.url in self.fresh_urls:
+            return ref
+        pins = self.in_force.get(deployment)
+        if ref.version == _CREATE or is_floating(ref.version):
+            return replace(ref, version=(pins and pins.releases.get(ref.name)) or "latest", url=None)
+        return ref if _is_remote(ref.url) else replace(ref, url=None)
 
     def _as_deployed(self, deployment: str, ref: ReleaseRef, url: str) -> Release | None:
         """The release that the deployment got from the same relative URL, if that leads nowhere from this folder.
@@ -157,11 +176,11 @@ class StoredLookups:
             cause = f"release {ref.name!r} comes from the network, so it needs a digest"
             raise DirectorError(Code.ValidationMissingField, cause, "add 'sha1: sha256:HEX' beside its 'url'", ref.at)
         key = f"{url} {ref.name}/{ref.version}" if is_git(url) else url  # A repository holds many releases.
-        if key not in self._opened:
+        if key not in self.opened:
             base = Path(self.folder) if self.folder else None
-            self._opened[key] = open_release(url, self.scratch, digest=ref.sha1, base=base, wanted=ref)
+            self.opened[key] = open_release(url, self.scratch, digest=ref.sha1, base=base, wanted=ref)
         if key not in self.incoming:
-            self.incoming[key] = Incoming.of(self._opened[key], self.workspace.store.artifacts)
+            self.incoming[key] = Incoming.of(self.opened[key], self.workspace.store.artifacts)
         release = self.incoming[key].release
         if release.name != ref.name or not (ref.version in (_CREATE, release.version) or is_floating(ref.version)):
             raise DirectorError(
@@ -173,7 +192,7 @@ class StoredLookups:
         return release
 
     def _job_archive(self, job: JobSpec) -> Path:
-        for opened in self._opened.values():
+        for opened in self.opened.values():
             if job.name in opened.jobs and opened.release.jobs[job.name].fingerprint == job.fingerprint:
                 return opened.jobs[job.name]
         return stored_job_archive(self.workspace, job)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +18,7 @@ from director.pipeline.drafted_plan import DraftedPlan, basis_of
 from director.pipeline.inputs import Submission
 from director.pipeline.lookups import StoredLookups
 from director.pipeline.observations import observe_for_manifest
+from director.pipeline.outlook import Outlook
 from director.pipeline.owners import owners_of, refuse_inheritance
 from director.pipeline.rendered_files import read_rendered_files
 from director.pipeline.variables import PendingVariables, values_of
@@ -56,6 +57,7 @@ class ManifestDraft:
     earlier: tuple[Revision, Inputs] | None
     advance: "Advance | None" = None
     """The step of a rotation that the plan is to take."""
+    outlook: Outlook = field(default_factory=Outlook)
 
     def __post_init__(self) -> None:
         self.deployment = self.submission.deployment
@@ -73,13 +75,16 @@ class ManifestDraft:
         snapshot = workspace.store.deployments.snapshot(self.deployment)
         if request.deploys and self._is_likely_to_render_erb(snapshot.tree.get(self.deployment)):
             self.lookups.renderer.expect_erb()
-        state, pinning = snapshot.state, self.lookups.pinning
+        state, pinning = self.outlook.applied_to(snapshot.state), self.lookups.pinning
         if pinning:
             state = pinning.state(state, workspace.store.deployments.tree(self.deployment))
         stored_configs = workspace.store.configs.current()
         teams = self._teams()
-        in_force = partial(configs_in_force, workspace, submission.cloud_config, teams)
+        in_force = partial(configs_in_force, workspace, submission.cloud_config, teams, self.outlook.configs)
         configs = self.earlier[1].configs if self.earlier else in_force()
+        observations = observe_for_manifest(workspace, self.deployment, snapshot, request, self.earlier)
+        if self.outlook.links:
+            observations = replace(observations, frozen_links=dict.fromkeys(snapshot.tree, self.outlook.links))
         planning = partial(
             plan_manifest,
             submission.document,
@@ -87,7 +92,7 @@ class ManifestDraft:
             state,
             self.lookups,
             request,
-            replace(observe_for_manifest(workspace, self.deployment, snapshot, request, self.earlier), seed=self.seed),
+            replace(observations, seed=self.seed),
             submission.given,
         )
         plan = self._fetching_what_lacks(planning)

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -10,11 +11,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.responses import Response
 
-from director.operations.certificates import CertificateCache
+from director.operations.status import DeploymentStatus
 from director.server import resurrection
 from director.server.monitor import Monitor
 from director.workspace import Workspace
 from planners.errors import DirectorError
+
+_PATIENCE_SECONDS = 6
+"""How long a scrape waits for a check. Silent agents take five seconds, and Prometheus gives up after ten."""
 
 
 class Metrics(Collector):
@@ -23,7 +27,7 @@ class Metrics(Collector):
     def __init__(self, workspace: Workspace, monitor: Monitor) -> None:
         self._workspace = workspace
         self._monitor = monitor
-        self._certificates = CertificateCache(workspace)
+        self._certificates = monitor.status.board.certificates
         self._registry = registry = CollectorRegistry()
         labels = ["method", "route", "status"]
         self._requests = Counter("director_http_requests", "Requests answered", labels, registry=registry)
@@ -50,8 +54,26 @@ class Metrics(Collector):
         held_off = {(name,): int(name in verdict.held_off) for name in names}
         yield _gauge("resurrection_held_off", "1 while too many are silent at once", ["deployment"], held_off)
         yield _gauge("resurrection_enabled", "1 unless it is switched off", [], {(): int(resurrection.is_on(store))})
+        yield from self._of_status()
         yield from self._of_certificates()
         yield CounterMetricFamily("director_repairs_queued", "Repairs that this server queued", self._monitor.repairs)
+
+    def _of_status(self) -> Iterator[Metric]:
+        estate = self._monitor.status.estate(patience=_PATIENCE_SECONDS)
+        failing, silent, behind, steps = {}, {}, {}, {}
+        for one in estate.statuses:
+            name = one.deployment
+            failing[name,], silent[name,] = len(one.failing), len(one.silent)
+            behind[name,] = len(one.reasons)
+            if task := one.task:
+                steps[name, str(task.id), "done"], steps[name, str(task.id), "total"] = task.done, task.total
+        causes = collections.Counter(chain.from_iterable(map(_causes, estate.statuses)))
+        yield _gauge("failing_instances", "Instances whose jobs should run and do not", ["deployment"], failing)
+        yield _gauge("unanswering_instances", "Instances whose agent missed the last check", ["deployment"], silent)
+        yield _gauge("behind", "Reasons why a deployment is behind", ["deployment"], behind)
+        yield _gauge("behind_reasons", "Those reasons by their cause", ["deployment", "cause"], causes)
+        yield _gauge("task_steps", "Steps of the task under way", ["deployment", "task", "steps"], steps)
+        yield _gauge("status_current", "1 unless these are from an earlier check", [], {(): int(estate.is_current)})
 
     def _of_certificates(self) -> Iterator[Metric]:
         """The certificates' times. If a config server is down they are those last read, and the other metrics stay."""
@@ -62,6 +84,10 @@ class Metrics(Collector):
         ends = {(each.deployment or "", each.name): each.not_after.timestamp() for each in found}
         yield _gauge("certificate_expiry_timestamp_seconds", "When a certificate expires", ["deployment", "name"], ends)
         yield _gauge("certificates_current", "1 unless the certificates could not be read", [], {(): int(is_current)})
+
+
+def _causes(one: DeploymentStatus) -> list[tuple[str, str]]:
+    return [(one.deployment, reason.cause.value) for reason in one.reasons]
 
 
 def _gauge(name: str, meaning: str, labels: list[str], values: Mapping[Any, float]) -> Metric:

@@ -1,11 +1,18 @@
 """Why a deployment is behind: what today's stemcells, releases, configs and links would change in it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import field
 from enum import StrEnum
+from itertools import chain
 
 from planners.deployments.history import Revision, RevisionStatus
+from planners.digests import digest
+from planners.domain.catalog import Stemcell
+from planners.domain.plan import Plan, Source
 from planners.frozen import frozen
+from planners.manifests.versions import version_key
 from planners.variables.certificates import WARNING_DAYS
+from planners.warning_codes import WarningCode
 from planners.wording import counted
 
 
@@ -37,6 +44,17 @@ class Reason:
         return self.cause in (Cause.FAILED, Cause.UNPLANNABLE, Cause.CERTIFICATE, Cause.DAMAGED)
 
 
+@frozen
+class Suspects:
+    """What has changed since a revision, and may or may not make a difference to it."""
+
+    configs: Mapping[tuple[str, str], bool] = field(default_factory=dict)
+    """Whether each config, by its type and name, still exists."""
+    providers: Mapping[str, bool] = field(default_factory=dict)
+    """Whether each deployment whose links have changed still exists."""
+    settings: bool = False
+
+
 def expiring(name: str, not_after: float, now: float) -> Reason | None:
     """The reason that a certificate gives, if it is near its end."""
     days = (not_after - now) / (24 * 3600)
@@ -46,10 +64,61 @@ def expiring(name: str, not_after: float, now: float) -> Reason | None:
     return Reason(Cause.CERTIFICATE, f"certificate {name!r} {when}")
 
 
-def failed_attempt(revisions: Sequence[Revision]) -> Reason | None:
+def failed_attempt(last: Revision, is_deleting: bool, was_rolled_back: bool) -> Reason | None:
     """The reason that the last attempt gives, if it did not succeed. No task may be at work on the deployment."""
-    last = revisions[-1]
+    if is_deleting:
+        return Reason(Cause.FAILED, "its deletion failed or was interrupted")
+    if was_rolled_back:
+        return Reason(Cause.FAILED, f"its last deploy failed and was rolled back (task {last.task})")
     if last.status is RevisionStatus.SUCCEEDED:
         return None
     how = "failed" if last.status is RevisionStatus.FAILED else "was interrupted"
-    return Reason(Cause.FAILED, f"its last {last.verb} {how} (revision {last.number}, task {last.task})")
+    return Reason(Cause.FAILED, f"its last {last.verb} {how} (task {last.task})")
+
+
+def newer_versions(source: Source, releases: Mapping[str, str], stemcells: Mapping[str, Stemcell]) -> list[Reason]:
+    """The stemcells and releases in use of which a plan takes another version than the one that is deployed."""
+    reasons = []
+    in_use = {group.stemcell for group in source.groups}
+    for alias, new in source.stemcells.items():
+        if new in in_use and (old := stemcells.get(alias, new)) != new:
+            had = old.version if old.name == new.name else f"{old.name}/{old.version}"
+            text = f"stemcell {new.name}/{new.version} {_relation(new.version, old.version)} {had}"
+            reasons.append(Reason(Cause.STEMCELL, text))
+    jobs = chain.from_iterable(group.jobs for group in source.groups)
+    used = {job.release.name for job in jobs}
+    for release in source.releases:
+        if release.name in used and (had := releases.get(release.name, release.version)) != release.version:
+            reasons.append(Reason(Cause.RELEASE, f"release {release} {_relation(release.version, had)} {had}"))
+    return list(dict.fromkeys(reasons))
+
+
+def _relation(new: str, old: str) -> str:
+    return "is newer than" if version_key(new) > version_key(old) else "takes the place of"
+
+
+def changed_config(type: str, name: str, was_there: bool, is_there: bool) -> Reason:
+    what = "has been deleted" if not is_there else "has changed" if was_there else "is new"
+    return Reason(Cause.CONFIG, f"{type} config {name!r} {what}")
+
+
+def changed_provider(name: str, is_there: bool) -> Reason:
+    text = f"a link that {name!r} provides has changed" if is_there else f"its link provider {name!r} has been deleted"
+    return Reason(Cause.LINK, text)
+
+
+def effects_of(plan: Plan) -> dict[str, str]:
+    """A digest of what a plan changes in each of its deployments. One in which it changes nothing is left out.
+
+    A stopped or ignored instance counts with what it is behind with, although the plan leaves it alone.
+    """
+    left = [warning.text for warning in plan.all_warnings if warning.code is WarningCode.INSTANCE_BEHIND]
+    effects = {}
+    for part in plan.root.walk():
+        behind = [text for text in left if f" of {part.deployment!r} " in text]
+        if part.outcome and (part.changes or part.retags or part.stores or behind):
+            specs = [(c.name, c.action, c.reasons, c.spec and (c.spec.vm.key, c.spec.rendered)) for c in part.changes]
+            groups = [(name, group.tags, group.errand_inputs) for name, group in part.outcome.groups.items()]
+            offered = [vars(link) for link in part.outcome.shared_links]
+            effects[part.deployment] = digest([specs, groups, offered, part.outcome.outputs, behind])
+    return effects

@@ -12,6 +12,7 @@ from planners.domain.group_plan import GroupPlan
 from planners.domain.plan import Plan
 from planners.views.dangers import Danger, dangers
 from planners.views.files import visible
+from planners.views.fleet import FleetPlan, diff_lines, problem_lines, summary_lines
 from planners.views.text import plan_lines, summary, tally
 from planners.wording import counted
 
@@ -39,6 +40,15 @@ def plan_markdown(plan: Plan, redact: bool = True, fold: bool = True) -> str:
     if plan.is_empty:
         return f"{text}\n"
     return f"{text}\n\n{_whole_plan(plan, redact, MOST_BYTES - len(text.encode()) - _FRAME_BYTES if fold else None)}\n"
+
+
+def fleet_markdown(fleet: FleetPlan, redact: bool = True, fold: bool = True) -> str:
+    """The summary of all deployments, the configs' diffs and the errors, and then each plan that changes something."""
+    broken = (problem_lines(entry) for entry in fleet.entries if entry.problems)
+    blocks = [summary_lines(fleet, fold), *map(diff_lines, fleet.configs), *broken]
+    texts = [_fenced([visible(line.text) for line in block]) + "\n" for block in blocks]
+    plans = [entry.plan for entry in fleet.entries if entry.plan and not entry.plan.is_empty]
+    return "\n".join(["## Plan for every deployment\n", *texts, *(plan_markdown(plan, redact, fold) for plan in plans)])
 
 
 def _danger(danger: Danger) -> str:
@@ -84,9 +94,13 @@ def _whole_plan(plan: Plan, redact: bool, room: int | None) -> str:
     lines = [visible(line.text) for line in plan_lines(plan, redact, fold=room is not None)]
     if room is not None:
         lines = _fitting([_cut(line, _LONGEST_LINE) for line in lines], room - 2 * _LONGEST_LINE, "")
+    return f"<details>\n<summary>The whole plan</summary>\n\n{_fenced(lines)}\n\n</details>"
+
+
+def _fenced(lines: Sequence[str]) -> str:
     body = "\n".join(lines)
     fence = "`" * max(3, _longest_backticks(body) + 1)
-    return f"<details>\n<summary>The whole plan</summary>\n\n{fence}text\n{body}\n{fence}\n\n</details>"
+    return f"{fence}text\n{body}\n{fence}"
 
 
 def _fitting(lines: list[str], room: int | None, prefix: str) -> list[str]:

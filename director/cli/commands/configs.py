@@ -1,7 +1,7 @@
 """Commands about configs and the director's settings."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,29 +11,47 @@ from director.cli.terminal import Terminal, command, row_of, when
 if TYPE_CHECKING:
     from director.credentials.sources import Sources
     from director.operations.settings import SettingsUpdate
+    from planners.views.fleet import ConfigDiff
 
 _TYPES = ("cloud", "runtime", "cpi")
 _type = click.option("--type", type=click.Choice([*_TYPES, "resurrection", "rules"]), required=True)
 _name = click.option("--name", default="default", metavar="NAME", help="Configs of one type with other names add up.")
+_no_redact = click.option("--no-redact", is_flag=True, help="Show secrets in the diff.")
 
 
-def _update(terminal: Terminal, file: Path, type: str, name: str, sources: "Sources") -> None:
-    update = terminal.director.update_config(type, file, name=name, sources=sources)
-    for warning in update.warnings:
-        terminal.note(click.style(f"Warning: {warning}", "bright_yellow"))
+def _update(terminal: Terminal, file: Path, type: str, name: str, sources: "Sources", no_redact: bool) -> None:
+    differences: list[dict[str, Any]] = []
+
+    def confirm(diff: "ConfigDiff") -> None:
+        from planners.views.fleet import diff_lines
+
+        differences[:] = map(vars, diff.differences)
+        terminal.show_lines(diff_lines(diff), on_stderr=True)
+        if diff.differences:
+            terminal.confirm_if_attended()
+
+    director = terminal.director
+    update = director.update_config(type, file, name=name, sources=sources, confirm=confirm, redact=not no_redact)
     document = {"id": update.config.id, "type": type, "name": name, "warnings": update.warnings}
-    terminal.result(document, f"Stored {type} config {name!r}; each deployment takes it up at its next deploy")
+    terminal.result(
+        document | {"differences": differences},
+        f"Stored {type} config {name!r}; each deployment takes it up at its next deploy",
+    )
 
 
 def _commands_for(type: str) -> list[click.Command]:
     example = "\n\n\b\nExample:\n  director"
 
-    @command(f"update-{type}-config", f"Store a {type} config.{example} update-{type}-config {type}.yml")
+    @command(
+        f"update-{type}-config",
+        f"Show how a {type} config differs, ask, and store it.{example} update-{type}-config {type}.yml",
+    )
     @click.argument("file", type=FILE)
     @_name
+    @_no_redact
     @with_sources
-    def update(terminal: Terminal, file: Path, name: str, sources: "Sources") -> None:
-        _update(terminal, file, type, name, sources)
+    def update(terminal: Terminal, file: Path, **flags: Any) -> None:
+        _update(terminal, file, type, **flags)
 
     @command(f"{type}-config", f"Print a {type} config.{example} {type}-config")
     @_name
@@ -47,15 +65,16 @@ def _commands_for(type: str) -> list[click.Command]:
 @click.argument("file", type=FILE)
 @_type
 @_name
+@_no_redact
 @with_sources
-def update_config(terminal: Terminal, file: Path, type: str, name: str, sources: "Sources") -> None:
-    """Store a config of any type.
+def update_config(terminal: Terminal, file: Path, **flags: Any) -> None:
+    """Show how a config of any type differs, ask, and store it.
 
     \b
     Example:
       director update-config --type cloud --name disks disks.yml
     """
-    _update(terminal, file, type, name, sources)
+    _update(terminal, file, **flags)
 
 
 @command()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from director.cli.commands.access import show_how_to_reach
+from director.cli.commands.fleet import CHANGES_PENDING, deploy_all, fleet_flags, is_for_all, plan_all
 from director.cli.flags import FILE, skip_drain, together, with_rollout, with_sources
 from director.cli.offline_flags import check_offline_flags, offline_flags, previous_flags
 from director.cli.terminal import Terminal, command
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from planners.domain.plan import Plan
 
 _GRAPH_FORMATS = {"mermaid": "mermaid", ".mmd": "mermaid", ".mermaid": "mermaid", "dot": "dot", ".dot": "dot"}
-_CHANGES_PENDING = 3
 
 _allow_empty_disks = click.option(
     "--allow-empty-disks", is_flag=True, help="Bring instances back even if their data is gone, on empty disks."
@@ -57,6 +57,8 @@ _deploy_flags = together(
 @offline_flags
 @click.option("--rules", type=FILE, multiple=True, help="Offline: a rules config.")
 @previous_flags
+@fleet_flags
+@click.option("--config-name", default="default", metavar="NAME", help="With --all: the name of the given config.")
 @_deploy_flags
 def plan(
     terminal: Terminal, manifest: Path | None, graph: str | None, format: str, detailed_exitcode: bool, **flags: Any
@@ -67,7 +69,10 @@ def plan(
     Example:
       director plan manifest.yml -o scale.yml --out scale.plan
       director plan manifest.yml --offline --cloud-config cloud.yml --previous old.yml
+      director plan --all --cloud-config cloud.yml
     """
+    if is_for_all(terminal, flags):
+        return plan_all(terminal, flags, detailed_exitcode, format)
     if manifest is None and graph and _graph_format(graph) is None:
         manifest, graph = Path(graph), "mermaid"
     if manifest is None:
@@ -83,7 +88,7 @@ def plan(
     _show(terminal, result, graph, format)
     if flags["out"]:
         terminal.note(f"\nSaved. To do exactly this, run: director apply {shlex.quote(str(flags['out']))}")
-    return _CHANGES_PENDING if detailed_exitcode and not result.is_empty else 0
+    return CHANGES_PENDING if detailed_exitcode and not result.is_empty else 0
 
 
 def _plan_offline(terminal: Terminal, manifest: Path, sources: "Sources", **flags: Any) -> "Plan":
@@ -136,12 +141,13 @@ def _show(terminal: Terminal, result: "Plan", graph: str | None, format: str = "
 
 
 @command()
-@click.argument("manifest", type=FILE)
+@click.argument("manifest", type=FILE, required=False, metavar="MANIFEST")
 @click.option("--cloud-config", type=FILE, help="Use this cloud config, and store it as the default one.")
 @click.option("--dry-run", is_flag=True, help="Only show the plan.")
 @click.option("-m", "--message", default="", help="Why the change is made, for the history.")
+@fleet_flags
 @_deploy_flags
-def deploy(terminal: Terminal, manifest: Path, dry_run: bool, message: str, **flags: Any) -> None:
+def deploy(terminal: Terminal, manifest: Path | None, dry_run: bool, message: str, **flags: Any) -> int:
     """Show the plan for a manifest, ask, and carry it out.
 
     If it is interrupted, run it again: it goes on from where it was.
@@ -149,12 +155,19 @@ def deploy(terminal: Terminal, manifest: Path, dry_run: bool, message: str, **fl
     \b
     Example:
       director deploy manifest.yml -v greeting=Hello
+      director deploy --all
     """
+    if is_for_all(terminal, flags):
+        return plan_all(terminal, flags) if dry_run else deploy_all(terminal, flags, message)
+    if manifest is None:
+        raise click.UsageError("Missing argument 'MANIFEST'.")
     if dry_run:
-        return _show(terminal, terminal.director.plan(manifest, refresh=True, **flags), None)
-    result = terminal.director.deploy(manifest, message=message, **flags)
-    terminal.finished(result, f"Deployed {result.plan.deployment!r}")
-    return show_how_to_reach(terminal, result.plan)
+        _show(terminal, terminal.director.plan(manifest, refresh=True, **flags), None)
+    else:
+        result = terminal.director.deploy(manifest, message=message, **flags)
+        terminal.finished(result, f"Deployed {result.plan.deployment!r}")
+        show_how_to_reach(terminal, result.plan)
+    return 0
 
 
 @command()
@@ -198,9 +211,10 @@ def _apply_file(terminal: Terminal, file: Path) -> "Result":
 @command()
 @click.option("--to", type=click.IntRange(1), metavar="N", help="A revision of 'director history'.")
 @click.option("--restore-variables", is_flag=True, help="Bring back credentials that were rotated since.")
+@click.option("--dry-run", is_flag=True, help="Only show the plan.")
 @_allow_empty_disks
 @with_rollout
-def rollback(terminal: Terminal, to: int | None, **flags: Any) -> None:
+def rollback(terminal: Terminal, to: int | None, dry_run: bool, **flags: Any) -> None:
     """Deploy an earlier revision, with the configs and releases it had.
 
     Without --to: the last success if a later attempt failed, else the last success that differs from the present one.
@@ -209,8 +223,10 @@ def rollback(terminal: Terminal, to: int | None, **flags: Any) -> None:
     Example:
       director -d quickstart rollback --to 3
     """
+    if dry_run:
+        return _show(terminal, terminal.director.plan_rollback(terminal.deployment, to=to, **flags), None)
     result = terminal.director.rollback(terminal.deployment, to=to, **flags)
-    terminal.finished(result, f"Rolled back {terminal.deployment!r}")
+    return terminal.finished(result, f"Rolled back {terminal.deployment!r}")
 
 
 @command()

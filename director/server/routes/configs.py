@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse, Response
 
 from director.credentials.sources import Sources
 from director.operations import configs, inspection
-from director.pipeline.configs import CLOUD, CPI, DEFAULT, RESURRECTION, RUNTIME, configs_in_force
+from director.pipeline.configs import CLOUD, CPI, DEFAULT, RUNTIME, configs_in_force
 from director.server.authorization import Access
 from director.server.diffs import diff
 from director.server.requests import ApiRequest, RefusalError, route, whole_number
@@ -18,8 +18,6 @@ from planners.documents import load
 from planners.errors import DirectorError
 
 _ALL_VERSIONS = 2**31 - 1
-_KNOWN_TYPES = frozenset({CLOUD, RUNTIME, CPI, RESURRECTION, "deploy"})
-"""The types of config in which it is known where secrets can be. In any other, every value counts as one."""
 
 
 class _Side(msgspec.Struct):
@@ -149,7 +147,7 @@ def _store(request: ApiRequest, type: str, name: str, text: str, team: str | Non
 def _diff(before: Config | None, after: Config, redact: bool) -> dict[str, Any]:
     old, new = (load(config.text, f"{config.type} config".strip()) if config else None for config in (before, after))
     types = {config.type for config in (before, after) if config and config.type}
-    is_known = bool(types) and types <= _KNOWN_TYPES
+    is_known = bool(types) and types <= configs.KNOWN_TYPES
     return {"diff": diff(old, new, redact, is_secret=not is_known)}
 
 
@@ -173,7 +171,7 @@ def _owners(config: Config) -> list[str]:
 
 
 def _content(request: ApiRequest, config: Config) -> str:
-    return request.shown(config.text, _owners(config), is_all_secret=config.type not in _KNOWN_TYPES)
+    return request.shown(config.text, _owners(config), is_all_secret=config.type not in configs.KNOWN_TYPES)
 
 
 def _versions(request: ApiRequest, current: Config, limit: int) -> list[Config]:
