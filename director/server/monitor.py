@@ -50,7 +50,7 @@ class Monitor:
                     if needs_following:
                         from director.clouds.cpi import following_heartbeats
 
-                        stack.enter_context(following_heartbeats(self._workspace, self.hear))
+                        stack.enter_context(following_heartbeats(self._workspace, self._take_heartbeat))
                         needs_following = False
                     self.look()
                 except Exception as error:
@@ -61,6 +61,10 @@ class Monitor:
     def hear(self, key: str) -> None:
         if key in self._heard:
             self._heard[key] = time.monotonic()
+
+    def _take_heartbeat(self, agent_id: str, job_state: str) -> None:
+        self.hear(agent_id)
+        self.status.board.health.hear(agent_id, job_state)
 
     def look(self) -> None:
         """Checks every watched VM once, and queues a repair for the dead ones.

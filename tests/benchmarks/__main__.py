@@ -10,6 +10,7 @@ PARTS = {  # Each module, and the arguments that its `main` takes.
     "critical_path": (),
     "server_memory": (),
     "estate": ("runs", "deployments"),
+    "status": ("runs", "deployments", "keep"),
     "nats_fleet": ("vms",),
     "bosh_import": ("runs",),
     "containers": (),
@@ -21,6 +22,7 @@ parser.add_argument("--runs", type=int, default=3, help="of which the median is 
 parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000, 10000], help="of the fleets, in tens")
 parser.add_argument("--against", metavar="TREE", help="another source tree, with which the fleets run in turn")
 parser.add_argument("--deployments", type=int, default=1000, help="in the estate (default: 1000)")
+parser.add_argument("--keep", metavar="DIR", help="a folder in which the estates of status stay, for the next run")
 parser.add_argument("--vms", type=int, nargs="+", default=[100, 1000], help="of each fleet on NATS (default: 100 1000)")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts) - set(PARTS):

@@ -51,8 +51,8 @@ def hosting(workspace: Workspace) -> Iterator[None]:
 
 
 @contextmanager
-def following_heartbeats(workspace: Workspace, on_heartbeat: Callable[[str], None]) -> Iterator[None]:
-    """Call back with the agent's id for each heartbeat, from a background thread, across restarts of nats-server.
+def following_heartbeats(workspace: Workspace, on_heartbeat: Callable[[str, str], None]) -> Iterator[None]:
+    """Call back with the agent's id and job state for each heartbeat, on a thread, across restarts of nats-server.
 
     An agent sends one when it starts, and then one every 30 s.
     """

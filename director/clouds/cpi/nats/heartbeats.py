@@ -1,6 +1,7 @@
 """Listens to every agent's heartbeats, on a thread of its own."""
 
 import asyncio
+import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,9 +19,15 @@ _RETRY_SECONDS = 0.5
 _FIRST_TRY_SECONDS = 30
 
 
+def _job_state(body: bytes) -> str:
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        return str(json.loads(body)["job_state"])
+    return ""
+
+
 @contextmanager
-def following(store: Store, on_heartbeat: Callable[[str], None]) -> Iterator[None]:
-    """Calls `on_heartbeat` with the agent's id for each heartbeat, while the block runs.
+def following(store: Store, on_heartbeat: Callable[[str, str], None]) -> Iterator[None]:
+    """Calls `on_heartbeat` with the agent's id and the state of its jobs for each heartbeat, while the block runs.
 
     If NATS is up, no heartbeat is missed from the moment that the block begins.
     """
@@ -28,7 +35,8 @@ def following(store: Store, on_heartbeat: Callable[[str], None]) -> Iterator[Non
     tried = threading.Event()
 
     async def receive(message: Msg) -> None:
-        on_heartbeat(message.subject.rpartition(".")[2])  # The server vouches for the subject, not for the body.
+        agent_id = message.subject.rpartition(".")[2]  # The server vouches for the subject, not for the body.
+        on_heartbeat(agent_id, _job_state(message.data))
 
     async def follow() -> None:
         while True:

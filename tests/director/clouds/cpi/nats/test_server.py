@@ -48,7 +48,7 @@ def test_a_nats_server_that_dies_is_started_again_and_heartbeats_are_heard_again
         rig.prepare(director)
         director.deploy(DEMO)
         (instance,) = director.instances("demo")
-        with following_heartbeats(workspace, beats.put):
+        with following_heartbeats(workspace, lambda agent_id, job_state: beats.put(agent_id)):
             first = rig.nats_server()
             rig.kill_nats_server()
 
