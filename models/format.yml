@@ -68,6 +68,7 @@ classes:
   Config: [type, name, text, id, created_at, team]
   ConsumedLink: [name, type, optional]
   CountOrPercent: [amount, is_percentage]
+  Danger: [subject, effect, detail]
   DeploymentDns: [domain, use_dns_addresses, group_ids, link_ids, links, aliases]
   DeploymentRecord: [name, parent, unit, groups, needs, conditions, unfinished, owes_post_deploy, deleting, compilation_ips,
     succeeded, shared_links, outputs, errand_successes, owes_tags, dns, adopted]
@@ -93,7 +94,7 @@ classes:
   Pins: [releases, stemcells, variables, links]
   Proposal: [id, deployment, state, author, created_at, message, summary, teams, approvals_needed, approved_by,
     rejected_by, reason, applied_by, task]
-  ProposedPlan: [format, saved, document, lines]
+  ProposedPlan: [format, saved, document, lines, dangers]
   Provenance: [message, proposal, proposed_by, approved_by]
   ProvidedLink: [name, type, properties]
   Release: [name, version, jobs, packages]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 from models import tables
@@ -12,10 +12,12 @@ from planners.codes import Code
 from planners.domain.proposals import Proposal, ProposalState
 from planners.errors import DirectorError
 from planners.frozen import frozen
+from planners.views.dangers import Danger
 from planners.views.text import Line
 
 _IN_COLUMNS = ("id", "deployment", "state")
 _OPEN = [state.value for state in ProposalState if state.is_open]
+_FINAL = (ProposalState.REJECTED, ProposalState.STALE, ProposalState.APPLIED)
 
 
 @frozen
@@ -25,8 +27,10 @@ class ProposedPlan:
     format: int
     """The format that `saved` was written in."""
     saved: Any = field(repr=False)
+    """The `SavedPlan` as plain JSON, or None once the proposal can no longer be applied."""
     document: Mapping[str, Any]
     lines: tuple[Line, ...]
+    dangers: tuple[Danger, ...]
 
 
 class Proposals(SealedRepository):
@@ -44,8 +48,11 @@ class Proposals(SealedRepository):
         return self._database.insert(query)
 
     def put(self, proposal: Proposal) -> None:
-        query = tables.Proposal.update(state=proposal.state.value, details=_details(proposal))
-        self._database.change(query.where(tables.Proposal.id == proposal.id))
+        """Stores what has become of a proposal. One that can never be applied again loses its inputs and secrets."""
+        columns: dict[str, object] = {"state": proposal.state.value, "details": _details(proposal)}
+        if proposal.state in _FINAL:
+            columns["sealed"] = self._cipher.seal(replace(self.plan(proposal.id), saved=None))
+        self._database.change(tables.Proposal.update(**columns).where(tables.Proposal.id == proposal.id))
 
     def get(self, proposal_id: int) -> Proposal:
         found = self._select(tables.Proposal.id == proposal_id) if 0 < proposal_id < 2**31 else []

@@ -38,6 +38,7 @@ keywords:
   Director.proposals: [deployment, only_open]
   Director.proposal: [proposal]
   Director.plan_proposal: [proposal]
+  Director.diff_proposal: [proposal, redact]
   Director.approve: [proposal]
   Director.reject: [proposal, reason]
   Director.apply_proposal: [proposal]
@@ -151,7 +152,7 @@ flags:
     --canaries, --max-in-flight, -o, --ops-file, -v, --var, -l, --vars-file, --var-file, --vars-env, --vars-store,
     --var-errs, --var-errs-unused, --path]
   director print-env: [--no-credentials]
-  director proposals: [--open, --no-redact, --no-fold]
+  director proposals: [--open, --diff, --no-redact, --no-fold]
   director propose: [-m, --message, --recreate, --skip-drain, --canaries, --max-in-flight, -o, --ops-file, -v, --var]
   director reject: [-m, --message]
   director recreate: [--converge, --no-converge, --no-redact, --no-fold, --skip-drain, --canaries, --max-in-flight]

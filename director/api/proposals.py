@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from planners.domain.plan import Plan
     from planners.domain.proposals import Proposal
     from planners.manifests.loading import Document
+    from planners.views.comparison import Difference
 
 
 class Proposals(Operations):
@@ -66,6 +67,12 @@ class Proposals(Operations):
         from director.operations import proposing
 
         return proposing.plan_of_proposal(self._workspace, proposal)
+
+    def diff_proposal(self, proposal: int, *, redact: bool = True) -> list[Difference]:
+        """Says how the manifest of an open proposal differs from the one in force."""
+        from director.operations import proposing
+
+        return proposing.diff_proposal(self._workspace, proposal, redact)
 
     def approve(self, proposal: int) -> Proposal:
         from director.operations import proposals

@@ -11,6 +11,7 @@ from director.workspace import Workspace
 from models.tasks import UNFINISHED, TaskState
 from planners.domain.proposals import Proposal, ProposalState, checked_message
 from planners.frozen import frozen
+from planners.views.dangers import Danger
 from planners.views.text import Line
 
 
@@ -23,22 +24,25 @@ class ProposalDetails:
     """The plan as JSON-like data."""
     lines: tuple[Line, ...]
     """The plan as text."""
+    dangers: tuple[Danger, ...]
 
 
 def list_proposals(workspace: Workspace, deployment: str | None = None, only_open: bool = False) -> list[Proposal]:
     """The proposals for a deployment, or for all, the newest first."""
-    found = _as_they_stand(workspace, workspace.store.proposals.of(deployment, only_open))
+    with workspace.store.database.reading():
+        found = _as_they_stand(workspace, workspace.store.proposals.of(deployment, only_open))
     return [proposal for proposal in found if proposal.state.is_open or not only_open]
 
 
 def get_proposal(workspace: Workspace, proposal_id: int) -> Proposal:
-    return _as_they_stand(workspace, [workspace.store.proposals.get(proposal_id)])[0]
+    with workspace.store.database.reading():
+        return _as_they_stand(workspace, [workspace.store.proposals.get(proposal_id)])[0]
 
 
 def show_proposal(workspace: Workspace, proposal_id: int) -> ProposalDetails:
     proposal = get_proposal(workspace, proposal_id)
     stored = workspace.store.proposals.plan(proposal_id)
-    return ProposalDetails(proposal, stored.document, stored.lines)
+    return ProposalDetails(proposal, stored.document, stored.lines, stored.dangers)
 
 
 def owners_of_proposal(workspace: Workspace, proposal: Proposal) -> tuple[str, ...]:
@@ -59,6 +63,16 @@ def reject(workspace: Workspace, operator: Operator, proposal_id: int, reason: s
     """Closes a proposal for good. The front end must know that the operator is an admin of the deployment."""
     reason = checked_message(reason)
     return _decide(workspace, operator, proposal_id, "reject", lambda found: found.rejected(user_of(operator), reason))
+
+
+def close_stale(workspace: Workspace) -> None:
+    """Stores that proposals have gone stale, so that their secrets are not kept and they are not examined again."""
+    store = workspace.store
+    with store.database.writing():
+        store.database.lock_writers()
+        for proposal in _as_they_stand(workspace, store.proposals.of(None, only_open=True)):
+            if proposal.state is ProposalState.STALE:
+                store.proposals.put(proposal)
 
 
 def _decide(

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from director.operations.deploys import applying, roll_out_saved
-from director.operations.proposals import ProposalDetails, get_proposal
+from director.operations.proposals import ProposalDetails, close_stale, get_proposal
 from director.options import Operator
 from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.inputs import Submission
@@ -21,12 +21,15 @@ from models.migrations import current_format, upgrade_plan
 from models.proposals import ProposedPlan
 from planners.checks.variable_places import new_uses
 from planners.deployments.interpolation import FILLED_LATER
+from planners.digests import as_json
 from planners.documents import dump, load
 from planners.domain.plan import Plan
 from planners.domain.proposals import Proposal, ProposalState, Provenance, checked_message
 from planners.domain.request import Request
 from planners.domain.variable_changes import VariableAction
 from planners.errors import DirectorError
+from planners.views.comparison import Difference, compare
+from planners.views.dangers import dangers
 from planners.views.document import plan_document
 from planners.views.text import plan_lines
 
@@ -50,14 +53,15 @@ def propose(
     summary = lines[0].text.removeprefix(f"Plan for {plan.deployment!r}: ")
     author, needed = user_of(operator), max(approvals_needed(workspace, plan), 1)
     proposal = Proposal(0, plan.deployment, ProposalState.PENDING, author, time.time(), message, summary, teams, needed)
-    sealed = ProposedPlan(current_format(), saved, document, lines)
+    sealed = ProposedPlan(current_format(), saved, document, lines, tuple(dangers(plan)))
     store = workspace.begin()
     submission.save_variables()
+    close_stale(workspace)
     with store.database.writing():
         proposal = replace(proposal, id=store.proposals.add(proposal, drafted.basis, sealed))
         about = {"deployment": plan.deployment, "context": {"message": message} if message else None}
         record_event(store, operator, "propose", "proposal", str(proposal.id), **about)
-    return ProposalDetails(proposal, document, lines)
+    return ProposalDetails(proposal, document, lines, sealed.dangers)
 
 
 def plan_of_proposal(workspace: Workspace, proposal_id: int) -> Plan:
@@ -67,6 +71,16 @@ def plan_of_proposal(workspace: Workspace, proposal_id: int) -> Plan:
     saved = _saved_plan(workspace, proposal_id)
     with saved.drafting(workspace, proposal.teams) as draft:
         return _with_new_uses(workspace, draft.submission, saved.make_again(draft).plan)
+
+
+def diff_proposal(workspace: Workspace, proposal_id: int, redact: bool) -> list[Difference]:
+    """Compares an open proposal's manifest with the one in force. That shows what restarts nothing, too."""
+    proposal, revisions = get_proposal(workspace, proposal_id), workspace.store.revisions
+    proposal.refuse_unless_open()
+    revision = revisions.in_force(proposal.deployment)
+    texts = revisions.inputs(revision).manifest if revision else "{}", _saved_plan(workspace, proposal_id).manifest
+    before, after = (as_json(load(text, "manifest", is_stored=True)) for text in texts)
+    return list(compare(before, after, redact))
 
 
 def apply_proposal(workspace: Workspace, operator: Operator, proposal_id: int) -> Result:
@@ -93,6 +107,7 @@ def apply_proposal(workspace: Workspace, operator: Operator, proposal_id: int) -
             raise _found_stale(workspace, proposal_id, stale) from None
     with suppress(DirectorError):  # Its task tells the same.
         workspace.store.proposals.put(get_proposal(workspace, proposal_id))
+        close_stale(workspace)
     return result
 
 
@@ -148,4 +163,6 @@ def _found_stale(workspace: Workspace, proposal_id: int, stale: StalePlanError) 
 
 def _saved_plan(workspace: Workspace, proposal_id: int) -> SavedPlan:
     stored = workspace.store.proposals.plan(proposal_id)
+    if stored.saved is None:
+        raise get_proposal(workspace, proposal_id).closed_error()
     return decode(upgrade_plan(stored.saved, stored.format), SavedPlan)

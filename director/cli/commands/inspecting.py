@@ -2,10 +2,10 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +15,9 @@ from director.cli.tables import aligned, printable
 from director.cli.terminal import Terminal, command, row_of, when
 from planners.codes import Code
 from planners.errors import DirectorError, suggest
+
+if TYPE_CHECKING:
+    from planners.views.comparison import Difference
 
 
 @command()
@@ -172,9 +175,13 @@ def history(terminal: Terminal, revisions: tuple[int, ...], diff: bool, no_redac
     latest = attempts[-1].number
     old, new = (*revisions, latest)[:2] if revisions else (max(latest - 1, 1), latest)
     differences = terminal.director.diff(terminal.deployment, old, new, redact=not no_redact)
+    return show_differences(terminal, differences, f"Revisions {old} and {new} are the same")
+
+
+def show_differences(terminal: Terminal, differences: "Sequence[Difference]", without_any: str) -> None:
     colours = {"added": "green", "removed": "red", "changed": "yellow"}
     lines = [click.style(str(difference), colours[difference.kind]) for difference in differences]
-    return terminal.result(list(map(vars, differences)), "\n".join(lines) or f"Revisions {old} and {new} are the same")
+    terminal.result(list(map(vars, differences)), "\n".join(lines) or without_any)
 
 
 @command()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from director.cli.commands.deploying import change_flags, checked_proposal
+from director.cli.commands.inspecting import show_differences
 from director.cli.flags import FILE
 from director.cli.terminal import Terminal, command, when
 
@@ -38,9 +39,12 @@ def propose(terminal: Terminal, manifest: Path, **flags: Any) -> None:
 @command()
 @click.argument("proposal", type=click.IntRange(1), metavar="[ID]", required=False)
 @click.option("--open", "only_open", is_flag=True, help="Only those that wait to be approved or applied.")
-@click.option("--no-redact", is_flag=True, help="Plan it again, and show the values that it changes.")
-@click.option("--no-fold", is_flag=True, help="Plan it again, and list every instance.")
-def proposals(terminal: Terminal, proposal: int | None, only_open: bool, no_redact: bool, no_fold: bool) -> None:
+@click.option("--diff", is_flag=True, help="Compare its manifest with the one in force, instead of showing its plan.")
+@click.option("--no-redact", is_flag=True, help="Show the values that it changes.")
+@click.option("--no-fold", is_flag=True, help="Give every instance a line, however many are alike.")
+def proposals(
+    terminal: Terminal, proposal: int | None, only_open: bool, diff: bool, no_redact: bool, no_fold: bool
+) -> None:
     """List the proposals, or show one with its plan.
 
     \b
@@ -48,12 +52,17 @@ def proposals(terminal: Terminal, proposal: int | None, only_open: bool, no_reda
       director proposals --open
       director proposals 7 --no-redact
     """
+    if proposal is None and (diff or no_redact or no_fold):
+        raise click.UsageError("name the proposal by its ID")
     if proposal is None:
         found = terminal.director.proposals(terminal.chosen_deployment, only_open=only_open)
         columns: dict[str, Any] = {"ID": "id", "Deployment": "deployment", "State": "state", "Author": "author"}
         columns["Time"] = lambda row: when(row["created_at"])
         columns["Approvals"] = lambda row: f"{len(row['approved_by'])}/{row['approvals_needed']}"
         return terminal.table(list(map(vars, found)), columns | {"Message": "message"})
+    if diff:
+        differences = terminal.director.diff_proposal(proposal, redact=not no_redact)
+        return show_differences(terminal, differences, f"Proposal {proposal} has the manifest that is in force")
     details = terminal.director.proposal(proposal)
     document, lines = details.document, details.lines
     if no_redact or no_fold:

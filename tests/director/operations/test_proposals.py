@@ -1,10 +1,12 @@
 """A proposal is applied once, exactly, and only after admins other than its author have approved it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from director import Director, DirectorError, Operator, Sources
+from models.store import StateFolder
 from tests.support.sim_cli import SimCli
 from tests.support.sim_director import JOBS, SimDirector, group, manifest, write_release
 
@@ -109,6 +111,23 @@ def test_rules_hold_when_a_plan_is_proposed_and_again_when_it_is_applied(team):
     team("ann").approve(number)
     assert refusal(team("ann").apply_proposal, number).name == "RuleBroken"
     assert team("ann", overrides={"house": "as agreed"}).apply_proposal(number).plan.changes
+
+
+def test_a_proposal_keeps_what_is_dangerous_in_its_plan(team):
+    number = team("pat").propose(greeting("two"), skip_drain=True).proposal.id
+
+    assert [danger.subject for danger in team.director.proposal(number).dangers] == ["web/0-1 (2 instances)"]
+
+
+def test_a_closed_proposal_keeps_its_plan_to_read_but_not_its_inputs(team):
+    applied, rejected, overtaken = (team.approved(greeting(text)) for text in ("two", "three", "four"))
+    team("ann").reject(rejected)
+    team.director.apply_proposal(applied)
+
+    assert [each.state for each in team.director.proposals()] == ["stale", "rejected", "applied"]
+    with closing((store := StateFolder(team.sim.state).open()).database):
+        kept = [store.proposals.plan(number) for number in (applied, rejected, overtaken)]
+    assert [(each.saved, each.document["changes"]) for each in kept] == [(None, True)] * 3
 
 
 def test_a_rejected_proposal_says_by_whom_and_why(team):
@@ -260,6 +279,8 @@ def test_the_commands_propose_show_approve_and_apply(tmp_path):
     assert cli.json("-d", "other", "propose", "next.yml", status=2)["error"]["name"] == "BadUsage"
     assert cli.json("proposals", 2, status=1)["error"]["name"] == "ProposalNotFound"
     assert '"one" -> "two"' in cli("proposals", 1, "--no-redact").out
+    assert cli("proposals", 1, "--diff", "--no-redact").out.endswith('/properties/greeting: "one" -> "two"\n')
+    assert [each["after"] for each in cli.json("proposals", 1, "--diff")] == ["<redacted>"]
     assert "two" not in cli("proposals", 1).out.replace("Say two", "")
     with Director(cli.state, operator=Operator(name="ann")) as director:
         director.approve(made["id"])
