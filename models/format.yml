@@ -42,6 +42,7 @@ details:
   unassigned VM: [spec, ips, assigned, at, trusted_certs, is_from_format_1, instance, since]
   VM: [spec, ips, assigned, at, trusted_certs, is_from_format_1]
 queued tasks:
+  ApplyPolicy: [deployment, group, policy]
   AttachDisk: [deployment, target, disk_cid, disk_properties]
   ChangeState: [deployment, request, fix, dry_run]
   CleanUp: [deployment, everything, keep_orphaned_disks]
@@ -71,7 +72,7 @@ classes:
   Danger: [subject, effect, detail]
   DeploymentDns: [domain, use_dns_addresses, group_ids, link_ids, links, aliases]
   DeploymentRecord: [name, parent, unit, groups, needs, conditions, unfinished, owes_post_deploy, deleting, compilation_ips,
-    succeeded, shared_links, outputs, errand_successes, owes_tags, dns, adopted]
+    succeeded, shared_links, outputs, errand_successes, owes_tags, dns, adopted, sizes]
   DiskSnapshot: [id, cid, disk_id, disk_cid, disk_name, spec, cpi, deployment, group, index, instance_id, created_at, clean,
     cause]
   DiskSpec: [size_mb, cloud_properties]
@@ -80,6 +81,7 @@ classes:
   DnsIds: [azs, networks, last_group, last_instance]
   Finding: [deployment, fault, instance, instance_id, cid, disk_name, cause]
   GroupRecord: [update, tags, is_errand, errands, errand_inputs]
+  GroupSize: [size, scaling, starts_at, cooldown_ends, task, unfinished]
   Inputs: [manifest, given, configs, pins, parent, seed, given_read, credentials]
   InstalledJob: [spec, context]
   JobSpec: [name, fingerprint, templates, packages, properties, provides, consumes, has_schema]
@@ -102,18 +104,23 @@ classes:
   Request: [verb, target, converge, hard, recreate, recreate_disks, skip_drain, restore_variables, undrained, keep_alive,
     force, canaries, max_in_flight, damage, attach, copies_disk_properties,
     unwatched, signalled, allow_empty_disks, lost_disks, disk_name, force_latest_variables,
-    vms_created_before, max_in_flight_overrides, silenced_warnings]
+    vms_created_before, max_in_flight_overrides, silenced_warnings, resize]
+  Resize: [deployment, group, size, policy, task, only_consumers, leaving]
   Rotation: [scope, name, phase, old, replacements, is_aborted]
   SavedPlan: [manifest, given, folder, cloud_config, variables, variables_basis, request, seed, signal_address,
     basis, fingerprint, shown, aims, credentials, effects]
+  Scaling: [min, max, cooldown, policies]
+  ScalingPolicy: [name, adjustment, amount, min_step, cooldown, may_orphan_disks]
   SharedLink: [name, type, content]
   Software: [group, jobs, packages]
   Stemcell: [name, os, version]
   StoredVariable: [value, options_digest]
+  UnfinishedResize: [members, joining, consumers]
   UpdatePolicy: [canaries, max_in_flight, canary_watch_ms, update_watch_ms, serial, vm_strategy, parallel_azs_at_first]
   VmSize: [type_properties, resources, extension_properties, env]
   VmSpec: [stemcell, cloud_properties, env, networks, resources, extension_keys, cpi]
 enums:
+  Adjustment: [add, add-percent, set]
   Attachment: [detached, unsure, mounted, attached]
   ConditionStatus: [armed, met, failed]
   Damage: [its VM is missing or silent, its jobs are not running, its jobs are running although it was stopped,
@@ -134,6 +141,6 @@ enums:
   SnapshotCause: [request, update, schedule]
   TaskState: [queued, processing, cancelling, done, error, cancelled]
   UnassignedReason: [compilation, leftover, orphaned, suspect]
-  Verb: [deploy, rollback, rotate, recreate, restart, start, stop, delete, repair, begin-errand, end-errand, export]
+  Verb: [deploy, rollback, rotate, recreate, restart, start, stop, delete, repair, begin-errand, end-errand, export, scale]
   VmStatus: [creating, booting, ready, deleting]
   VmStrategy: [delete-create, create-swap-delete]

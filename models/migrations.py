@@ -161,6 +161,7 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
         record["owes_tags"] = []
         record["dns"] = None
         record["adopted"] = False
+        record["sizes"] = {}
     for vm, columns in _rewriting(database, "vm", ["agent_id"]):
         columns["status"] = vm.pop("status")
         vm.update(trusted_certs="", is_from_format_1=True)
@@ -214,6 +215,7 @@ def _request_to_format_2(request: Any) -> None:
     request.setdefault("vms_created_before", None)
     request.setdefault("max_in_flight_overrides", {})
     request.setdefault("silenced_warnings", [])
+    request.setdefault("resize", None)
 
 
 MIGRATIONS: Sequence[Migration] = (Migration(_to_format_2, _plan_to_format_2),)

@@ -51,6 +51,16 @@ class WorkQueue:
     def holds(self, slot: str) -> bool:
         return bool(self._database.rows(Work.select(Work.task).where(Work.slot == slot)))
 
+    def holds_unfinished(self, slot: str) -> bool:
+        """Whether a task that has not ended has the slot."""
+        query = Work.select(Work.task).join(Task, on=Task.id == Work.task)
+        return bool(self._database.rows(query.where(Work.slot == slot, Task.ended_at.is_null())))
+
+    def vacate(self, slot: str) -> None:
+        """Takes a slot from a task that has ended, and whose entry no worker has removed yet."""
+        ended = Task.select(Task.id).where(Task.id == Work.task, Task.ended_at.is_null(False))
+        self._database.change(Work.update(slot=None).where(Work.slot == slot, Work.task.in_(ended)))
+
     def repeated(self, request: str, deployment: str | None, since: float) -> int | None:
         """The task of an equal request, if its sender has yet to follow it and no other change was asked for since."""
         query = (

@@ -27,6 +27,7 @@ class WarningCode(StrEnum):
     VERIFICATION_DEFERRED = "verification-deferred"
     SIGNAL_ADDRESS_CHANGED = "signal-address-changed"
     UNKNOWN_DRAIN_TARGET = "unknown-drain-target"
+    RESIZE_CONSUMER = "resize-consumer"
     DNS_UNRESOLVED = "dns-unresolved"
 
     # Rules

@@ -17,6 +17,7 @@ from director.api.instances import Instances
 from director.api.proposals import Proposals
 from director.api.rendering import Rendering
 from director.api.repairing import Repairing
+from director.api.scaling import Scaling
 from director.api.state import StateFolder
 from director.api.tasks import Tasks
 from director.options import Operator, Options
@@ -29,6 +30,7 @@ class Director(
     Proposals,
     Rendering,
     Instances,
+    Scaling,
     Inspecting,
     Artifacts,
     Configs,

@@ -21,7 +21,7 @@ from planners.errors import DirectorError
 _SECTIONS = {
     "Deploying": ["deploying"],
     "Reviewing": ["proposals", "rendering"],
-    "Instances": ["instances", "access"],
+    "Instances": ["instances", "scaling", "access"],
     "Looking": ["status", "inspecting"],
     "Credentials": ["credentials"],
     "Tasks": ["tasks"],

@@ -14,6 +14,7 @@ from director.operations.blob_check import damaged_blobs
 from director.operations.instances import rewrite
 from director.operations.vms import give_up_vm
 from director.options import Operator
+from director.pipeline.observations import signalled
 from director.pipeline.runner import Operation, operating
 from director.pipeline.scan import agent_state, examine
 from director.tasks import bosh_steps
@@ -152,29 +153,13 @@ def _apply(operation: Operation, chosen: dict[Finding, Resolution], overrides: M
     if (request := repair_request(chosen)).damage:
         records = {state.name: state.record for state in _tree(workspace, deployment)}
         limits = {**paces(chosen, records), **overrides}
-        request = replace(request, signalled=_signalled(workspace, deployment), max_in_flight_overrides=limits)
+        request = replace(request, signalled=signalled(workspace, deployment), max_in_flight_overrides=limits)
         try:
             operation.carry_out_from_state(request)
         except DirectorError as error:
             error.problems += failures.errors
             raise
     failures.raise_errors()
-
-
-def _signalled(workspace: Workspace, deployment: str) -> dict[str, dict[str, frozenset[str]]]:
-    store = workspace.store
-
-    def senders(name: str, condition: str) -> frozenset[str]:
-        """Returns the ids of the signals that a repaired instance could send again.
-
-        A person does not signal again, and no new signal replaces a FAILURE that stands.
-        """
-        return frozenset(s.id for s in store.signals.of(name, condition) if s.success and not s.by_hand)
-
-    return {
-        name: {condition: senders(name, condition) for condition in store.deployments.record(name).conditions}
-        for name in store.deployments.tree(deployment)
-    }
 
 
 def _adopt_disks(operation: Operation, findings: Sequence[Finding]) -> None:

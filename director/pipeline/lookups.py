@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from director.artifacts.opened import OpenedRelease
 from director.clouds.stemcells import available_stemcells, stand_in
 from director.pipeline.variables import PendingVariables
-from director.signals.handles import wait_handle
+from director.signals.handles import policy_url, wait_handle
 from director.templates.renderer import TemplateRenderer
 from director.workspace import Workspace
 from models.artifacts import JOB
@@ -126,6 +126,9 @@ class StoredLookups:
         values |= self.pending_variables.rotated(deployment, definitions, given)
         self._values[deployment] = values
         return values
+
+    def policy_url(self, deployment: str, group: str, policy: str) -> str:
+        return policy_url(self.workspace, deployment, group, policy)
 
     def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
         return {condition: wait_handle(self.workspace, deployment, condition) for condition in conditions}

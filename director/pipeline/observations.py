@@ -50,7 +50,27 @@ def observe_for_manifest(
         )
     revision, inputs = earlier
     links = {} if request.deploys else {name: pins.links for name, pins in inputs.pins.items()}
+    if request.resize:  # A new instance gets a new disk, and not one that an earlier resize has orphaned.
+        last = workspace.store.revisions.of(deployment)[-1]
+        return replace(observations, frozen_links=links, has_failed_deploy=last != revision)
     return replace(observations, frozen_links=links, restores_disks_since=revision.ended_at or revision.created_at)
+
+
+def signalled(workspace: Workspace, deployment: str) -> dict[str, dict[str, frozenset[str]]]:
+    """Returns the `Request.signalled` of a deployment and of those nested in it."""
+    store = workspace.store
+
+    def senders(name: str, condition: str) -> frozenset[str]:
+        """Returns the ids of the signals that an instance could send again.
+
+        A person does not signal again, and no new signal replaces a FAILURE that stands.
+        """
+        return frozenset(s.id for s in store.signals.of(name, condition) if s.success and not s.by_hand)
+
+    return {
+        name: {condition: senders(name, condition) for condition in store.deployments.record(name).conditions}
+        for name in store.deployments.tree(deployment)
+    }
 
 
 def _last_deployed_if_half_deleted(workspace: Workspace, deployment: str, snapshot: Snapshot) -> float | None:

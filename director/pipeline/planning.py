@@ -86,7 +86,7 @@ class ManifestDraft:
         if self.outlook.links:
             observations = replace(observations, frozen_links=dict.fromkeys(snapshot.tree, self.outlook.links))
         planning = partial(
-            plan_manifest,
+            _planner_of(request),
             submission.document,
             as_documents(configs, teams, submission.cloud_config, of_revision=self.earlier is not None),
             state,
@@ -193,6 +193,14 @@ class ManifestDraft:
     def _plan_other(self, revision: Revision, inputs: Inputs) -> Plan:
         with _drafting_inputs(self.workspace, revision, inputs, self.seed) as draft:
             return draft.make_plan(Request()).plan
+
+
+def _planner_of(request: Request) -> Callable[..., Plan]:
+    if request.resize is None:
+        return plan_manifest
+    from planners.deployments.resize import plan_resize
+
+    return plan_resize
 
 
 @contextmanager

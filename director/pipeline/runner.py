@@ -72,6 +72,14 @@ class Operation:
             running_task(self.workspace, self.operator, self._description, self.deployment)
         )
 
+    def also_on(self, deployment: str, lock_seconds: float) -> "Operation":
+        """An operation on another deployment, in this task. It waits at most `lock_seconds` for that one's lock."""
+        options = self.workspace.options
+        workspace = self.workspace.with_options(replace(options, lock_timeout=min(options.lock_timeout, lock_seconds)))
+        other = Operation(workspace, self.operator, deployment, self._description, self._stack)
+        other.task, other.authority = self.task, self.authority
+        return other
+
     def lock(self) -> Lease:
         """Takes the deployment's lock, unless it is held already. Nested deployments share the lock of their root."""
         lease, deployments = self._lease, self.workspace.store.deployments

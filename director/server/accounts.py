@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from director.credentials.passwords import ADMIN, derived_password, generated_password, hash_password, new_salt
 from director.operations.teams import check_team_names
 from director.options import Operator
+from director.signals.policies import AUTOSCALER
 from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.store import Store
@@ -46,8 +47,8 @@ def create_user(
 
     With `teams`, the role holds only for what they own.
     """
-    if not _NAME.fullmatch(name) or name == RESURRECTOR:
-        fix = f"use up to 64 letters, digits and . _ @ -, and not {RESURRECTOR!r}"
+    if not _NAME.fullmatch(name) or name in (RESURRECTOR, AUTOSCALER):
+        fix = f"use up to 64 letters, digits and . _ @ -, and neither {RESURRECTOR!r} nor {AUTOSCALER!r}"
         raise DirectorError(Code.BadUsage, f"{name!r} cannot be a user's name", fix)
     _check(password)
     check_team_names(teams)

@@ -1,4 +1,4 @@
-"""The HTTP endpoint behind the signed URLs. It only stores signals; whichever process waits reads them there."""
+"""The HTTP endpoint behind the signed URLs. It only stores signals and queues tasks, which other processes read."""
 
 import asyncio
 import errno
@@ -15,14 +15,17 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
+from director.signals.alarms import is_firing
 from director.signals.bodies import MAX_BODY_BYTES, read_signal
-from director.signals.handles import is_signed
+from director.signals.handles import SCALING, SIGNALS, is_signed
+from director.signals.policies import signal_policy
 from director.signals.receiving import store_signal
 from director.system.host_port import Address
 from director.system.http import HttpServer
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.digests import digest
+from planners.domain.scaling import Dropped
 from planners.errors import DirectorError
 
 _MOST_DISCARDED_BYTES = 32 * MAX_BODY_BYTES
@@ -30,9 +33,12 @@ _STATE_HEADER = "Director-State"
 _ANSWER_SECONDS, _BODY_SECONDS = 3, 30
 _WRITERS = 4
 """Each has a connection to the database, which a thousand senders at once must not all open."""
+_PATH_LENGTHS = {SIGNALS: 3, SCALING: 4}
+_Answer = tuple[HTTPStatus, dict[str, object]]
 _STATUSES = {
     Code.ValidationInvalidValue: HTTPStatus.BAD_REQUEST,
     Code.DeploymentNotFound: HTTPStatus.NOT_FOUND,
+    Code.InstanceNotFound: HTTPStatus.NOT_FOUND,
     Code.ResourceNotFound: HTTPStatus.NOT_FOUND,
 }
 
@@ -91,42 +97,49 @@ class _Endpoint:
         self._writers = writers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        status, error = await self._take(Request(scope, receive))
-        await JSONResponse({"error": error} if error else {}, status, self._headers)(scope, receive, send)
+        status, document = await self._take(Request(scope, receive))
+        await JSONResponse(document, status, self._headers)(scope, receive, send)
 
-    async def _take(self, request: Request) -> tuple[HTTPStatus, str]:
+    async def _take(self, request: Request) -> _Answer:
         if request.method not in ("POST", "PUT"):  # A link that is opened, or previewed in a chat, approves nothing.
-            return HTTPStatus.METHOD_NOT_ALLOWED, "send a signal with POST or PUT"
-        subject = self._signed_subject(request)
+            return HTTPStatus.METHOD_NOT_ALLOWED, {"error": "send a signal with POST or PUT"}
+        path = self._signed_path(request)
         try:
-            body = await asyncio.wait_for(_body(request, MAX_BODY_BYTES if subject else 0), _BODY_SECONDS)
+            body = await asyncio.wait_for(_body(request, MAX_BODY_BYTES if path else 0), _BODY_SECONDS)
         except (ClientDisconnect, TimeoutError):
-            return HTTPStatus.BAD_REQUEST, "the body does not have the length that it announces"
-        if subject is None:
-            return HTTPStatus.FORBIDDEN, "the URL's signature is wrong"
+            return HTTPStatus.BAD_REQUEST, {"error": "the body does not have the length that it announces"}
+        if path is None:
+            return HTTPStatus.FORBIDDEN, {"error": "the URL's signature is wrong"}
         if body is None:
-            return HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a body may have {MAX_BODY_BYTES} bytes"
-        return await asyncio.wrap_future(self._writers.submit(self._store, *subject, body))
+            return HTTPStatus.REQUEST_ENTITY_TOO_LARGE, {"error": f"a body may have {MAX_BODY_BYTES} bytes"}
+        return await asyncio.wrap_future(self._writers.submit(self._answer, path, body))
 
-    def _signed_subject(self, request: Request) -> tuple[str, str] | None:
-        """Returns the deployment and the condition that the URL names, if its signature is theirs."""
+    def _signed_path(self, request: Request) -> list[str] | None:
+        """Returns the parts of the URL's path, if they name a wait condition or a policy whose signature it has."""
         parts = [unquote(part) for part in request.scope["raw_path"].split(b"/")]
         match parts, request.query_params.getlist("signature"):
-            case ["", "signals", deployment, condition], [given]:
-                if is_signed(self._workspace, deployment, condition, given):
-                    return deployment, condition
+            case ["", *path], [given] if path and len(path) == _PATH_LENGTHS.get(path[0]):
+                if is_signed(self._workspace, path, given):
+                    return path
         return None
 
-    def _store(self, deployment: str, condition: str, body: bytes) -> tuple[HTTPStatus, str]:
+    def _answer(self, path: list[str], body: bytes) -> _Answer:
         try:
             with closing(self._workspace):
-                store_signal(self._workspace, deployment, condition, read_signal(body))
+                return self._store(path, body)
         except DirectorError as error:
-            status = _STATUSES.get(error.problems[0].code)
-            return (
-                (status, str(error)) if status else (HTTPStatus.SERVICE_UNAVAILABLE, "it cannot be stored; try again")
-            )
-        return HTTPStatus.OK, ""
+            if status := _STATUSES.get(error.problems[0].code):
+                return status, {"error": str(error)}
+            return HTTPStatus.SERVICE_UNAVAILABLE, {"error": "it cannot be stored; try again"}
+
+    def _store(self, path: list[str], body: bytes) -> _Answer:
+        """Acts on a signal. One that is dropped is no error, or its sender would try again after the cooldown."""
+        kind, deployment, name, *more = path
+        if kind == SIGNALS:
+            store_signal(self._workspace, deployment, name, read_signal(body))
+            return HTTPStatus.OK, {}
+        outcome = signal_policy(self._workspace, deployment, name, more[0], is_firing(body))
+        return HTTPStatus.OK, {"dropped": outcome.value} if isinstance(outcome, Dropped) else {"task": outcome}
 
 
 async def _body(request: Request, most_bytes: int) -> bytes | None:

@@ -154,7 +154,7 @@ class PlanExecutor:
                 await run_hook(InstanceInFlight(self._rollout, deployment, instance.id), "post-deploy")
 
         instances = list(self._rollout.working_copy(deployment).instances.values())
-        if self._rollout.plan.request.repairs:
+        if self._rollout.plan.request.spares_the_rest:
             started = {change.instance.id for change in self._parts[deployment].changes if change.starts}
             started.difference_update(self._rollout.plan.request.unwatched)
             instances = [instance for instance in instances if instance.id in started]

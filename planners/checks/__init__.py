@@ -1,6 +1,12 @@
 """Refuses a dangerous plan, or warns of it. A check is a pure function of the plan, so it also works offline."""
 
-from planners.checks.disks import refuse_held_disks, refuse_to_empty_disks, refuse_to_take_disks, warn_of_orphans
+from planners.checks.disks import (
+    refuse_held_disks,
+    refuse_policy_to_orphan,
+    refuse_to_empty_disks,
+    refuse_to_take_disks,
+    warn_of_orphans,
+)
 from planners.checks.order import refuse_start_out_of_turn
 from planners.domain.plan import Plan
 from planners.domain.request import names
@@ -11,6 +17,7 @@ def check(plan: Plan) -> Plan:
     """Raises an error if the plan must not run, and otherwise returns it with its warnings. Every plan passes here."""
     refuse_start_out_of_turn(plan)
     refuse_to_take_disks(plan)
+    refuse_policy_to_orphan(plan)
     refuse_to_empty_disks(plan)
     refuse_held_disks(plan)
     # An unknown target is no error, because the rerun of a deploy that removes a group must still work.

@@ -23,7 +23,7 @@ def refuse_to_take_disks(plan: Plan) -> None:
     Such a command plans the manifest in force, which would undo whatever a failed deploy has done since.
     """
     request = plan.request
-    if request.deploys or request.verb is Verb.DELETE:
+    if request.deploys or request.verb in (Verb.DELETE, Verb.SCALE):
         return
 
     losers = []
@@ -43,6 +43,20 @@ def refuse_to_take_disks(plan: Plan) -> None:
         f"{what} would apply the manifest in force, and so orphan the disk of {listed(losers)}; nothing was changed",
         f"{alone}finish the deploy, or undo it with '{command('-d', plan.deployment, 'rollback')}'",
     )
+
+
+def refuse_policy_to_orphan(plan: Plan) -> None:
+    """Refuses a resize by a policy if an instance would give up a disk, unless the manifest allows that."""
+    resize = plan.request.resize
+    if resize is None or resize.policy is None or resize.policy.may_orphan_disks:
+        return
+    if losers := [change.name for change in plan.changes if change.orphaned_disks]:
+        raise DirectorError(
+            Code.DeletingPersistentDiskError,
+            f"policy {resize.policy.name!r} would orphan the disk of {listed(losers)}; nothing was changed",
+            f"add 'may_orphan_disks: true' to it, or run "
+            f"'{command('-d', resize.deployment, 'scale', resize.group, str(resize.size))}'",
+        )
 
 
 def refuse_to_empty_disks(plan: Plan) -> None:

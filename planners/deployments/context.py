@@ -8,6 +8,7 @@ from uuid import UUID
 from planners.codes import Code
 from planners.deployments.compilation import Builds
 from planners.deployments.lookups import Lookups
+from planners.deployments.sizes import with_members, without_members
 from planners.dns.ids import DnsIdProvider
 from planners.dns.naming import Naming
 from planners.domain.catalog import Release, Stemcell
@@ -54,6 +55,10 @@ class PlanningContext:
         self.builds = Builds(state.compiled, self.offline)
         self.planned_links: dict[str, Sequence[SharedLink]] = {}
         """What the deployments planned so far will share, for those nested in or beside them."""
+        self.present_links: dict[str, Sequence[SharedLink]] = {}
+        """What a resized deployment will share, for those of its tree that are planned before it."""
+        self.yet_to_join: set[str] = set()
+        """The ids of the instances that an unfinished resize has added, and that links do not list yet."""
         self.unfilled: set[str] = set()
         """The variables that have stayed as written so far, and may be passed on to nested deployments that way."""
         self._names: set[str] = set()
@@ -134,6 +139,10 @@ class DeploymentCatalog:
         given = {**context.observations.frozen_links.get(self._deployment, {}), **context.planned_links}
         if deployment in given or deployment in stored:
             links = given[deployment] if deployment in given else stored[deployment].record.shared_links
+            if deployment in stored and deployment not in context.planned_links and stored[deployment].record.sizes:
+                provider, resize = stored[deployment].record, context.request.resize
+                present = context.present_links.get(deployment, provider.shared_links)
+                links = without_members(with_members(links, present, provider.sizes), resize.leaving if resize else ())
             self.links_read[deployment] = tuple(context.lookups.revealed_links(links))
             return self.links_read[deployment]
         if self.offline:

@@ -22,12 +22,13 @@ from planners.deployments.nested_size import least_size
 from planners.deployments.nesting import Child, entry_of, plan_children
 from planners.deployments.records import dns_until_success, records, retags, stored_changes
 from planners.deployments.signal_data import with_placeholders
+from planners.deployments.sizes import with_sizes
 from planners.deployments.verification import VerificationPlanner
 from planners.digests import as_json
 from planners.dns.naming import Naming
 from planners.documents.tree import location_of
 from planners.domain.change import Action, Change
-from planners.domain.desired import Deployment, Group
+from planners.domain.desired import Group
 from planners.domain.dns import DeploymentDns
 from planners.domain.plan import DeploymentPlan, Source, Unit
 from planners.domain.request import Request, Verb
@@ -36,6 +37,7 @@ from planners.domain.state import DeploymentRecord, DeploymentState
 from planners.instances.instance_planner import InstancePlanner
 from planners.instances.instance_specs import software_of
 from planners.instances.links import Links, refuse_links_without_addresses
+from planners.instances.network_planner import ReservedInstance
 from planners.instances.unresolved_names import RenderedNames, check_wishes
 from planners.manifests.binding import deployment_name
 from planners.ordering.dependencies import unit_needs, uses_graph_keys
@@ -62,7 +64,8 @@ class DeploymentPlanner:
         self._stored = context.settled.get(name) or DeploymentState(identity or DeploymentRecord(name))
 
         catalog = DeploymentCatalog(context, name)
-        self.desired: Deployment = bind_filled(context, name, manifest, given, catalog)
+        bound = bind_filled(context, name, manifest, given, catalog)
+        self.desired, self._sizes = with_sizes(bound, self._stored, request.resize, context.problems)
         context.admit(name, sum(group.count for group in self.desired.groups), *least_size(self.desired.nested))
         desired = self.desired
         self._source = Source(
@@ -92,12 +95,14 @@ class DeploymentPlanner:
             partial(context.new_id, self._name), partial(restore_disks, self._name, context=context), context.is_rerun
         )
 
+        if self._request.resize:
+            self._instances.keep_only(self._is_in_resize)
         naming = context.naming(desired)
         if naming.dns:
             self._instances.number(context.dns_ids.number_instance)
         links = Links(naming, desired.groups, members, self._stored.record.adopted)
         context.planned_links[self._name] = links.shared()
-        planned: dict[str, Any] = {GROUPS: {group.name: links.summary(group) for group in desired.groups}}
+        planned: dict[str, Any] = {GROUPS: {group.name: self._summary(group, links) for group in desired.groups}}
         children = self._children(planned)
         groups = [with_late_values(group, planned) for group in desired.groups]
         links = Links(naming, groups, members, self._stored.record.adopted)
@@ -128,6 +133,28 @@ class DeploymentPlanner:
         outputs = fill_late(desired.outputs, planned, location_of(self._source.manifest, "outputs"))
         part = self._assemble(software, units, changes, as_json(with_placeholders(outputs, self._name)), naming.dns)
         return replace(part, properties=self._instances.property_changes)
+
+    def _is_in_resize(self, group: Group, member: ReservedInstance) -> bool:
+        """Whether a resize plans an instance and lists it in links: it has been deployed, or this plan adds it."""
+        resize, before = self._request.resize, member.before
+        assert resize is not None
+        if group.is_errand or (
+            (self._name, group.name) == (resize.deployment, resize.group) and not resize.only_consumers
+        ):
+            return True
+        return (
+            before is not None
+            and (before.ignored or bool(before.applied))
+            and before.id not in self._context.yet_to_join
+        )
+
+    def _summary(self, group: Group, links: Links) -> dict[str, Any]:
+        """What `((instance_groups.NAME))` stands for."""
+        summary, url_of = links.summary(group), partial(self._context.lookups.policy_url, self._name, group.name)
+        policies = (
+            {policy.name: {"url": url_of(policy.name)} for policy in group.scaling.policies} if group.scaling else {}
+        )
+        return summary | {"instances": len(summary["ids"])} | ({"policies": policies} if policies else {})
 
     def _children(self, planned: dict[str, Any]) -> dict[str, tuple[DeploymentPlan, ...]]:
         request = self._request
@@ -196,7 +223,7 @@ class DeploymentPlanner:
                 policy = request.overriding(groups[name].update)
                 unit = Unit(name, needs, changes=work, policy=policy, packages=software[name].packages)
                 units[name] = replace(unit, verification=verifications.get(name))
-            elif name in conditions:
+            elif name in conditions and not request.resize:
                 units[name] = Unit(name, needs, wait=waits.plan(name, self._stored.record.conditions.get(name)))
             else:
                 units[name] = Unit(name, needs, children=children.get(name, ()))
@@ -222,6 +249,7 @@ class DeploymentPlanner:
 
         record, outcome = records(stored, desired, self._request, software, units, instances)
         outcome = replace(outcome, shared_links=tuple(context.planned_links[self._name]), outputs=outputs, dns=dns)
+        outcome = replace(outcome, sizes=self._sizes)
         record = replace(record, dns=dns_until_success(stored.dns, dns))
         part = DeploymentPlan(
             record,

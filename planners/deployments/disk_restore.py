@@ -37,6 +37,8 @@ def restore_disks(deployment: str, placements: Sequence[Placement], context: Pla
 
     deleted = {orphan.disk.id for orphan in context.state.deleted_disks}
     orphans = given_up_since((*context.state.orphaned_disks, *context.state.deleted_disks))
+    stored = context.state.deployments.get(deployment)
+    scaled = {p.group.name for p in placements if p.group.scaling and stored and p.group.name in stored.record.sizes}
     restored: dict[str, Instance] = {}
     lost: dict[str, str] = {}
     origins: dict[str, str] = {}
@@ -54,6 +56,8 @@ def restore_disks(deployment: str, placements: Sequence[Placement], context: Pla
                 context.problems.warn(
                     WarningCode.DISK_RESTORED, f"{instance.name} gets back the orphaned disk {orphan.disk.cid}"
                 )
+        # A group with `scaling` has given its disks up by a resize, which is not undone.
+        left = [orphan for orphan in left if orphan.group not in scaled]
         for orphan in (orphan for orphan in left if orphan.disk.id not in deleted):
             context.problems.warn(
                 WarningCode.DISK_NOT_RESTORED,

@@ -107,7 +107,7 @@ def in_place(
     members: dict[str, list[DeploymentPlan]] = defaultdict(list)
     for child in children:
         members[child.record.unit or child.deployment].append(child)
-    waits = _waits(stored.record, order, work, members, request, is_awaited) if request.repairs else {}
+    waits = _waits(stored.record, order, work, members, request, is_awaited) if request.spares_the_rest else {}
     units = tuple(
         Unit(
             name,
@@ -122,7 +122,7 @@ def in_place(
     record = outcome = stored.record
     if request.pending_actions:
         record, outcome = replace(record, unfinished=request.signature), replace(record, unfinished=None)
-    post_deploy = request.repairs and any(c.starts and c.instance.id not in request.unwatched for c in changes)
+    post_deploy = request.spares_the_rest and any(c.starts and c.instance.id not in request.unwatched for c in changes)
     if post_deploy:
         record = replace(record, owes_post_deploy=True)
     instances = tuple(sorted(by_id.values(), key=lambda change: (change.group, change.index)))

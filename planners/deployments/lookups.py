@@ -35,5 +35,8 @@ class Lookups(Protocol):
     ) -> Mapping[str, Any]:
         """The value of each variable that the deployment can read, stored or newly generated."""
 
+    def policy_url(self, deployment: str, group: str, policy: str) -> str:
+        """The signed URL of a scaling policy, which must be the same in every plan."""
+
     def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
         """The `url` and `curl_cli` of each wait condition, which must be the same in every plan."""

@@ -81,6 +81,9 @@ class OfflineLookups:
     ) -> Mapping[str, Any]:
         return self.stand_ins.values(deployment, definitions, given)
 
+    def policy_url(self, deployment: str, group: str, policy: str) -> str:
+        return f"http://director.invalid/scaling/{deployment}/{group}/{policy}"
+
     def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
         """Offline there are no wait handles.
 

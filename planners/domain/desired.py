@@ -233,6 +233,8 @@ class Group:
     """Whether a tie between AZs is broken by lot, and not by their names."""
     scaling: Scaling | None = None
     """Its `scaling`. With one, `count` is the size that it starts at until `with_sizes` has put in the stored size."""
+    has_count: bool = True
+    """Whether the manifest gives its `instances`, which a group with `scaling` may leave out."""
     verify: Verify | None = None
 
     @property

@@ -31,6 +31,8 @@ class Observations:
     """The networks that agents report, by instance id, where `NetworkReservationRepository.needs_report` holds."""
     frozen_links: Mapping[str, Mapping[str, Sequence[SharedLink]]] = field(default_factory=dict)
     """The links to use instead of a provider's present ones, by consuming and then by providing deployment."""
+    has_failed_deploy: bool = False
+    """For a resize, whether an attempt has followed the revision in force, so that instances may run either."""
     restores_disks_since: float | None = None
     """The start of the deploy or deletion that is being undone.
 

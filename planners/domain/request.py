@@ -8,6 +8,7 @@ from functools import cached_property
 from planners.bosh_errors import BoshError
 from planners.codes import Code
 from planners.domain.desired import CountOrPercent, UpdatePolicy
+from planners.domain.scaling import Resize
 from planners.domain.state import Instance, InstanceState, JobState, PendingAction
 from planners.errors import DirectorError, suggest
 from planners.frozen import frozen
@@ -27,6 +28,7 @@ class Verb(StrEnum):
     BEGIN_ERRAND = "begin-errand"
     END_ERRAND = "end-errand"
     EXPORT = "export"
+    SCALE = "scale"
 
 
 class Damage(StrEnum):
@@ -86,6 +88,13 @@ class Request:
     """How many instances a repair may work on at once, by group. It replaces the group's canaries and AZ order."""
     silenced_warnings: tuple[str, ...] = ()
     """The codes of the warnings that the plan leaves out."""
+    resize: Resize | None = None
+    """The group that `Verb.SCALE` is about, and its new size."""
+
+    @property
+    def spares_the_rest(self) -> bool:
+        """Whether post-deploy runs, and signals are awaited, only where jobs are started: in a repair or a resize."""
+        return self.repairs or self.resize is not None
 
     @property
     def repairs(self) -> bool:

@@ -1,5 +1,6 @@
 """A group's `scaling`: its bounds, its policies, and the rules by which a policy changes its size."""
 
+from dataclasses import replace
 from enum import StrEnum
 
 from planners.frozen import frozen
@@ -59,3 +60,75 @@ class Scaling:
     def size_after(self, policy: ScalingPolicy, size: int) -> int:
         """The size that a policy gives a group which has `size` instances."""
         return self.clamp(policy.applied_to(size))
+
+
+@frozen
+class UnfinishedResize:
+    """What is noted of a resize until it has succeeded, so that the next one finishes its work."""
+
+    members: int
+    """How many of the group's instances had joined it, and were to stay, when it was last planned."""
+    joining: frozenset[str] = frozenset()
+    """The ids of the new instances, which no consumer is told of until they run."""
+    consumers: frozenset[str] = frozenset()
+    """The ids of the other instances that it restarts."""
+
+
+@frozen
+class GroupSize:
+    """The stored size of a group that has `scaling`, with all that a signal needs to be judged."""
+
+    size: int
+    scaling: Scaling
+    starts_at: int | None = None
+    """The manifest's `instances`, if it has any."""
+    cooldown_ends: float = 0
+    task: int | None = None
+    """The task that chose the size by a policy. If it is taken up again, it does not apply the policy twice."""
+    unfinished: UnfinishedResize | None = None
+
+
+@frozen
+class Resize:
+    """A request to give one group another size."""
+
+    deployment: str
+    group: str
+    size: int
+    policy: ScalingPolicy | None = None
+    task: int | None = None
+    """The task that acts on the policy."""
+    only_consumers: bool = False
+    """Whether no instance comes or goes, and the consumers are only told of those that have joined."""
+    leaving: frozenset[str] = frozenset()
+    """The ids of the instances that are about to go, for consumers outside the group's tree of deployments."""
+
+
+class Dropped(StrEnum):
+    """Why a signal to a policy changes nothing."""
+
+    NOT_FIRING = "the alarm is not firing"
+    RESIZING = "the group is being resized"
+    COOLDOWN = "the group is in its cooldown"
+    SAME_SIZE = "the group has that size already, or is at its bound"
+
+
+def judge_signal(group: GroupSize, policy: ScalingPolicy, now: float, is_resizing: bool = False) -> int | Dropped:
+    """The size that a firing signal gives a group, or why it is dropped. These are Heat's rules.
+
+    After a resize that failed, a policy counts from the instances that have joined, and finishes that resize's work.
+    """
+    if is_resizing:
+        return Dropped.RESIZING
+    if now < group.cooldown_ends:
+        return Dropped.COOLDOWN
+    size = group.scaling.size_after(policy, group.unfinished.members if group.unfinished else group.size)
+    return size if group.unfinished or size != group.size else Dropped.SAME_SIZE
+
+
+def after_resize(group: GroupSize, policy: ScalingPolicy | None, now: float) -> GroupSize:
+    """The record once a resize has succeeded. Its cooldown starts now, unless it had nothing to do."""
+    if group.unfinished is None:
+        return group
+    cooldown = policy.cooldown if policy else group.scaling.cooldown
+    return replace(group, cooldown_ends=max(group.cooldown_ends, now + cooldown), unfinished=None)

@@ -15,6 +15,11 @@ HAS_PINS = "has_pins"
 """The entry of a stored job's context which says that there are pins in it."""
 
 
+def provider_of(link: Mapping[str, Any] | None) -> tuple[str | None, str | None]:
+    """The deployment and the group that a link in a job's context comes from. A manual link has neither."""
+    return (link.get("deployment_name"), link.get("instance_group")) if link else (None, None)
+
+
 @frozen
 class VmSpec:
     """Everything that a VM is created from, except its addresses."""
@@ -97,6 +102,11 @@ class Software:
         """The key that it is stored under, which also tells the order of the jobs."""
         names = [job.name for job in self.jobs]
         return self.key if names == sorted(names) else digest([self.key, names])
+
+    def consumes_from(self, deployment: str, group: str) -> bool:
+        """Whether one of its jobs has a link that this group provides."""
+        links = (link for job in self.jobs for link in job.context["links"].values())
+        return any(provider_of(link) == (deployment, group) for link in links)
 
     @property
     def dns_domain_name(self) -> str:

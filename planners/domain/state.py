@@ -12,6 +12,7 @@ from typing import Any
 from planners.domain.desired import DiskSpec, SharedLink, UpdatePolicy
 from planners.domain.dns import DeploymentDns, DnsIds
 from planners.domain.lazy_deployments import LazyDeployments
+from planners.domain.scaling import GroupSize
 from planners.domain.specs import Software, VmSpec
 from planners.domain.variable_changes import OfflineVariables
 from planners.frozen import frozen
@@ -364,6 +365,8 @@ class DeploymentRecord:
     """What its DNS records are made from, or None if it was deployed without."""
     adopted: bool = False
     """Whether it was taken over from BOSH. Its links then list instances in BOSH's order, which its files have."""
+    sizes: Mapping[str, GroupSize] = field(default_factory=dict)
+    """The size of each group that has `scaling` in the manifest in force."""
 
 
 @frozen

@@ -65,6 +65,11 @@ class InstancePlanner:
         self.problems.raise_errors()
         return self._members
 
+    def keep_only(self, is_kept: Callable[[Group, ReservedInstance], bool]) -> None:
+        """After `reserve`, takes instances out of those that it returned, as if their groups did not have them."""
+        for group in self.groups:
+            self._members[group.name][:] = [member for member in self._members[group.name] if is_kept(group, member)]
+
     def number(self, number_instance: Callable[[Instance], Instance]) -> None:
         """After `reserve`, gives the instances that it returned their numbers in DNS."""
         for members in self._members.values():

@@ -103,6 +103,7 @@ class GroupReader:
             at=section.start,
             randomizes_azs=self.features.randomizes_azs,
             scaling=scaling,
+            has_count="instances" in section,
             verify=None if is_errand else verify,
         )
         return DraftGroup(group, jobs, section, all(networks) and not section.is_faulty("networks"))

@@ -1,0 +1,70 @@
+"""Takes a signal to a scaling policy, and queues the resize that it calls for. That needs no deployment's lock."""
+
+import time
+
+from director.workspace import Workspace
+from models.database import ConflictError
+from models.queue import Lane
+from models.store import Store
+from planners.codes import Code
+from planners.domain.scaling import Dropped, GroupSize, ScalingPolicy, judge_signal
+from planners.errors import DirectorError, suggest
+
+AUTOSCALER = "autoscaler"
+"""The user under whose name a policy's tasks and events are recorded."""
+_KIND, _CLASS_FIELDS = "ApplyPolicy", {"lane": Lane.CHANGES, "is_repeatable": True}
+"""The stored form of the server's task. Any process that listens for signals may queue one, and not only a server."""
+
+
+def stored_size(store: Store, deployment: str, group: str) -> GroupSize:
+    record = store.deployments.record(deployment)
+    if group not in record.groups and group not in record.sizes:
+        fix = suggest(group, record.groups, "run 'director instances' to see them")
+        raise DirectorError(Code.InstanceNotFound, f"there is no instance group {group!r}", fix)
+    if group not in record.sizes:
+        cause = f"instance group {group!r} of {deployment!r} has not been deployed with 'scaling'"
+        raise DirectorError(Code.ResourceNotFound, cause, "give it 'scaling', or change its 'instances', and deploy")
+    return record.sizes[group]
+
+
+def policy_of(stored: GroupSize, name: str) -> ScalingPolicy:
+    if policy := stored.scaling.policy(name):
+        return policy
+    fix = "run 'director scaling-policies' to see them"
+    raise DirectorError(Code.ResourceNotFound, f"the group has no scaling policy {name!r}", fix)
+
+
+def policy_task(group: str, policy: str) -> str:
+    """The description of the task that applies a policy."""
+    return f"scale {group} by policy {policy}"
+
+
+def signal_policy(workspace: Workspace, deployment: str, group: str, name: str, fires: bool) -> int | Dropped:
+    """Returns the task that is queued for a signal, or why it is dropped.
+
+    A group has one place in the queue, so however many signals arrive, in however many processes, there is one task.
+    """
+    store, slot = workspace.store, f"scale {deployment} {group}"
+
+    def judge() -> int | Dropped:
+        is_queued = store.work.holds_unfinished(slot)
+        stored = stored_size(store, deployment, group)
+        policy = policy_of(stored, name)
+        is_running = bool(stored.unfinished and store.locks.holder(store.deployments.root(deployment)))
+        return judge_signal(stored, policy, time.time(), is_queued or is_running) if fires else Dropped.NOT_FIRING
+
+    if isinstance(verdict := judge(), Dropped):
+        return verdict
+    store.cipher.catch_up()
+    try:
+        with store.database.writing():
+            store.database.lock_writers()
+            if isinstance(verdict := judge(), Dropped):
+                return verdict
+            store.work.vacate(slot)
+            task = store.tasks.add(policy_task(group, name), deployment, AUTOSCALER)
+            arguments = {"deployment": deployment, "group": group, "policy": name}
+            store.work.add(task, Lane.CHANGES, [_KIND, arguments | _CLASS_FIELDS], slot)
+    except ConflictError:
+        return Dropped.RESIZING
+    return task
