@@ -43,6 +43,10 @@ keywords:
   Director.reject: [proposal, reason]
   Director.apply_proposal: [proposal]
   Director.rollback: [deployment, to, skip_drain, canaries, max_in_flight]
+  Director.plan_rollback: [deployment, to]
+  Director.status: [deployment]
+  Director.plan_all: [cloud_config, runtime_config, config_name, sources, skip, refresh]
+  Director.deploy_all: [skip, agreed, message]
   Director.start: [deployment, target, converge, skip_drain, canaries, max_in_flight]
   Director.stop: [deployment, target, hard, converge, skip_drain, canaries, max_in_flight]
   Director.restart: [deployment, target, converge, skip_drain, canaries, max_in_flight]
@@ -132,7 +136,7 @@ flags:
   director delete-stemcell: [--force]
   director delete-user: []
   director delete-vm: [--force]
-  director deploy: [-m, --message, --cloud-config, --dry-run, --recreate, --recreate-persistent-disks, --force-latest-variables,
+  director deploy: [--all, --skip, -m, --message, --cloud-config, --dry-run, --recreate, --recreate-persistent-disks, --force-latest-variables,
     --fix, --no-redact,
     --no-fold, --skip-drain, --canaries, --max-in-flight, -o, --ops-file, -v, --var, -l, --vars-file,
     --var-file, --vars-env, --vars-store, --var-errs, --var-errs-unused, --path]
@@ -149,7 +153,7 @@ flags:
   director logs: [--dir, --num, --job, --only, --agent]
   director manifest: []
   director outputs: []
-  director plan: [--cloud-config, --out, --detailed-exitcode, --graph, --offline, --release-specs, --runtime-config,
+  director plan: [--all, --skip, --config-name, --cloud-config, --out, --detailed-exitcode, --graph, --offline, --release-specs, --runtime-config,
     --previous, --recreate, --recreate-persistent-disks, --fix, --no-redact, --no-fold, --skip-drain,
     --canaries, --max-in-flight, -o, --ops-file, -v, --var, -l, --vars-file, --var-file, --vars-env, --vars-store,
     --var-errs, --var-errs-unused, --path]
@@ -165,7 +169,8 @@ flags:
   director import-heat: [--env-file, --leave-out, --name, --out, --parameter]
   director restore: []
   director restore-snapshot: [--disk-name]
-  director rollback: [--to, --no-redact, --no-fold, --skip-drain, --canaries, --max-in-flight]
+  director status: [--detailed-exitcode]
+  director rollback: [--dry-run, --to, --no-redact, --no-fold, --skip-drain, --canaries, --max-in-flight]
   director run-errand: [--instance, --keep-alive, --when-changed, --download-logs, --logs-dir]
   director runtime-config: [--name]
   director scale: [--no-redact, --no-fold, --skip-drain, --canaries, --max-in-flight]

@@ -15,6 +15,7 @@ from director.pipeline.drafted_plan import DraftedPlan, MakePlan
 from director.pipeline.in_force import Downloads, drafting_in_force, release_urls
 from director.pipeline.outlook import Outlook, by_itself
 from director.pipeline.rules import under_rules
+from director.progress import Progress
 from director.workspace import Workspace
 from models.configs import Config
 from models.deployments import not_found
@@ -32,6 +33,8 @@ from planners.wording import listed
 
 if TYPE_CHECKING:
     from director.pipeline.runner import Result
+
+_DESCRIPTION = "create deployment"
 
 
 def plan_all(
@@ -146,9 +149,13 @@ class _Fleet:
         def confirm(plan: Plan) -> bool:
             return self._digest(plan, self.outlook) == agreed or operator.confirm(plan)
 
+        def progress(event: Progress) -> None:
+            begins = event.detail == f"Task {event.task}: {_DESCRIPTION}"
+            operator.progress(replace(event, detail=f"{event.detail} {name!r}") if begins else event)
+
         with ExitStack() as stack:
             operation = stack.enter_context(
-                operating(workspace, replace(operator, confirm=confirm), name, "create deployment")
+                operating(workspace, replace(operator, confirm=confirm, progress=progress), name, _DESCRIPTION)
             )
             operation.wait_for_other_runs()
             make_plan = stack.enter_context(self._drafting(name, self.outlook))

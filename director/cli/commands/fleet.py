@@ -21,7 +21,17 @@ _FOR_ALL = {
     "all", "cloud_config", "runtime_config", "refresh", "detailed_exitcode", "dry_run", "format", "message",
     *_ONLY_FOR_ALL, *_PACE,
 }  # fmt: skip
-_SOURCES = {"ops_files", "vars", "vars_files", "var_files", "vars_env", "var_errs", "var_errs_unused", "path"}
+_SOURCES = {
+    "ops_files",
+    "vars",
+    "vars_files",
+    "var_files",
+    "vars_env",
+    "vars_store",
+    "var_errs",
+    "var_errs_unused",
+    "path",
+}
 
 fleet_flags = together(
     click.option("--all", is_flag=True, help="Every manifest in force, with today's configs, links and 'latest'."),

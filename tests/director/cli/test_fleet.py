@@ -1,0 +1,84 @@
+import pytest
+
+from tests.support.fleets import cloud_config
+from tests.support.sim_cli import SimCli, actions
+from tests.support.sim_director import group, manifest
+
+
+@pytest.fixture
+def cli(tmp_path):
+    cli = SimCli(tmp_path)
+    for name in ("large", "small"):
+        cli.deploy(manifest(group("web", vm_type=name), name=name))
+    return cli
+
+
+def test_the_exit_status_of_status_tells_unwell_from_behind(cli):
+    cli("status", "--detailed-exitcode")
+    cli("update-cloud-config", cli.write("new.yml", cloud_config(small={"ram": 1})))
+    assert "cloud config 'default' has changed" in cli("status").out
+    cli("status", "--detailed-exitcode", status=3)
+
+    cli.cloud.fail_jobs(cli.json("-d", "large", "instances")[0]["vm_cid"])
+
+    expected = {"deployment": "large", "failing": ["web/0"], "silent": [], "behind": [], "task": None}
+    assert cli.json("status", status=1)[0].items() >= expected.items()
+    cli("-d", "small", "status")
+
+
+def test_a_config_is_planned_everywhere_before_it_is_stored_and_then_rolled_out(cli):
+    broken = cli.write("broken.yml", cloud_config(large=None, small={"ram": "((ram))"}))
+    large, small = cli.json("plan", "--all", "--cloud-config", broken, "-v", "ram=1", status=1)
+    assert large["error"]["name"] == "InstanceGroupUnknownVmType"
+    assert (small["error"], actions(small)) == (None, {"web/0": "recreate"})
+    cli("plan", "--all", "--detailed-exitcode")
+
+    cli("update-cloud-config", cli.write("new.yml", cloud_config(small={"ram": 1})))
+    assert "### Plan for `small`" in cli("plan", "--all", "--detailed-exitcode", "--format", "markdown", status=3).out
+    cli.flags.remove("-n")
+    cli("deploy", "--all", stdin="n\n", status=1)
+    assert "Deployed 2 deployments: large, small" in cli("deploy", "--all", "-m", "more memory", stdin="y\n").out
+
+    assert cli.json("-d", "small", "history")[-1]["message"] == "more memory"
+    cli("status", "--detailed-exitcode")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "plan --all x.yml",
+        "plan --all --offline",
+        "plan --all -v a=b",
+        "plan x.yml --skip a",
+        "deploy --all --recreate",
+        "deploy",
+        "-d a deploy --all",
+    ],
+)
+def test_flags_that_do_not_fit_all_are_bad_usage(tmp_path, typed):
+    SimCli(tmp_path, uploads=False)(*typed.split(), status=2)
+
+
+def test_storing_a_config_shows_its_redacted_diff_and_asks(tmp_path):
+    cli = SimCli(tmp_path, uploads=False)
+    cli.flags.remove("-n")
+    update = "update-runtime-config", cli.write("runtime.yml", {"tags": {"owner": "ops", "pin": "((pin))"}})
+
+    refused = cli(*update, "-v", "pin=first-secret", stdin="n\n", status=1)
+    assert '+ /tags: {"owner": "ops", "pin": <redacted>}' in refused.err
+    assert not cli.state.exists()
+
+    cli(*update, "-v", "pin=first-secret", stdin="y\n")
+    unattended = cli(*update, "-v", "pin=second-secret")
+    assert "~ /tags/pin: <redacted> -> <redacted>" in unattended.err
+    assert cli.json("runtime-config")["tags"]["pin"] == "second-secret"
+
+
+def test_a_rollback_can_be_previewed_under_the_rules(cli):
+    cli.deploy(manifest(group("web", properties={"greeting": "new"}), name="small"))
+
+    assert actions(cli.json("-d", "small", "rollback", "--dry-run")) == {"web/0": "update"}
+    assert len(cli.json("-d", "small", "history")) == 2
+
+    cli("update-config", "--type", "rules", cli.write("rules.yml", {"rules": [{"name": "up", "max_down": 0}]}))
+    assert "'up'" in cli("-d", "small", "rollback", "--dry-run", status=1).err
