@@ -72,7 +72,7 @@ classes:
   Danger: [subject, effect, detail]
   DeploymentDns: [domain, use_dns_addresses, group_ids, link_ids, links, aliases]
   DeploymentRecord: [name, parent, unit, groups, needs, conditions, unfinished, owes_post_deploy, deleting, compilation_ips,
-    succeeded, shared_links, outputs, errand_successes, owes_tags, dns, adopted, sizes]
+    succeeded, shared_links, outputs, errand_successes, owes_tags, dns, adopted, sizes, consumed_links, timings]
   DiskSnapshot: [id, cid, disk_id, disk_cid, disk_name, spec, cpi, deployment, group, index, instance_id, created_at, clean,
     cause]
   DiskSpec: [size_mb, cloud_properties]
@@ -88,6 +88,7 @@ classes:
   Line: [text, tone]
   LinkEnd: [owner, original_name, name, type, shared, optional, id]
   LinkIds: [provider, consumer, link]
+  LinkInUse: [provider, name, type]
   LinkListing: [providers, consumers, links]
   LinkOwner: [type, name, group]
   ListedLink: [consumer_id, provider_id, provider_deployment, digest, query, address, id, created_at]

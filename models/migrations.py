@@ -156,7 +156,9 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
         disk["name"] = ""
     for finding, _ in _rewriting(database, "problem", ["id"]):
         finding.update(disk_name="", cause="")
+    consumed = _links_read_in_format_1(database, cipher)
     for record, columns in _rewriting(database, "deployment", ["name"], cipher):
+        record.update(consumed_links=consumed.get(record["name"], []), timings={})
         columns["parent"] = record["parent"]
         record["owes_tags"] = []
         record["dns"] = None
@@ -178,6 +180,19 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
             config["team"] = None
         inputs["credentials"] = credentials_among(inputs["given"], (), inputs["given"])
     _tasks_to_format_2(database, cipher)
+
+
+def _links_read_in_format_1(database: Database, cipher: Cipher) -> dict[str, list[dict[str, str]]]:
+    """The links that each deployment's last success could read. Format 1 did not note which of them it consumed."""
+    table, found = Table("revision"), dict[str, list[dict[str, str]]]()
+    successes = table.select(table.c.deployment, table.c.sealed).where(table.c.status == "succeeded")
+    latest: dict[str, bytes] = dict(database.rows(successes.order_by(table.c.number)))
+    for name, sealed in latest.items():
+        with suppress(UndecryptableError):
+            pins, found[name] = cipher.open_plain(sealed)["pins"].get(name), []
+            for provider, links in pins["links"].items() if pins else ():
+                found[name] += [{"provider": provider, "name": link["name"], "type": link["type"]} for link in links]
+    return found
 
 
 def _tasks_to_format_2(database: Database, cipher: Cipher) -> None:

@@ -11,6 +11,7 @@ class WarningCode(StrEnum):
     # Data
     DISK_ORPHANED = "disk-orphaned"
     DISK_EMPTIED = "disk-emptied"
+    DISK_SHRINKS = "disk-shrinks"
     DISK_RESTORED = "disk-restored"
     DISK_NOT_RESTORED = "disk-not-restored"
     DISK_UNCHANGED = "disk-unchanged"

@@ -18,3 +18,11 @@ def listed(items: Sequence[str], most: int = MOST_NAMED, separator: str = ", ") 
 def command(*words: str) -> str:
     """A command line for a hint, which works when it is pasted into a shell."""
     return shlex.join(["director", *words])
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{round(seconds, 2 if seconds < 1 else 1):g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    parts = (minutes // 60, "h"), (minutes % 60, "min"), (rest if minutes < 60 else 0, "s")
+    return " ".join(f"{amount} {unit}" for amount, unit in parts if amount)

@@ -15,7 +15,8 @@ attributes:
   State: [deployments, addresses, orphaned_disks]
   DeploymentState: [instances]
   Instance: [name, az, bootstrap, ips, disk]
-  Plan: [__getitem__, instances, changes, is_empty, deployment, compile, warnings, warning_codes]
+  Plan: [__getitem__, instances, changes, is_empty, deployment, compile, warnings, warning_codes, groups, estimate_seconds,
+    releases, stemcells, consumers]
   Change: [name, group, index, az, action, reasons, ips, orphaned_disks]
   Action: [CREATE, RECREATE, UPDATE, DELETE, KEEP]
   DirectorError: [name, code, problems, warnings]

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from director.clouds.agent_client import AgentClient
 from director.clouds.base import Context
+from director.clouds.call_limit import most_cloud_calls
 from director.clouds.client import CloudClient
 from director.clouds.connection import CloudConnection
 from director.clouds.drivers import open_cloud, traits_of
 from director.clouds.stemcells import stemcell_copies
-from director.options import Options
 from director.redaction import Redactors
 from director.workspace import Workspace
 from planners.domain.state import Vm
@@ -65,8 +65,7 @@ def cloud_session(
 ) -> Iterator[Session]:
     redact = Redactors(workspace.store).redact
     options, settings = workspace.options, workspace.settings()
-    if settings.max_threads and options.max_cloud_calls == Options().max_cloud_calls:
-        options = replace(options, max_cloud_calls=settings.max_threads)
+    options = replace(options, max_cloud_calls=most_cloud_calls(options, settings))
     boot_seconds = options.boot_timeout or settings.agent_wait_timeout
     boot_seconds = boot_seconds or traits_of(workspace).boot_seconds or options.agent_timeout
     connection = CloudConnection(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from director.clouds.call_limit import most_cloud_calls
 from director.clouds.cpi_configs import present_names
 from director.clouds.drivers import traits_of
 from director.clouds.interrupted import late_answers
@@ -27,15 +28,17 @@ def observe(workspace: Workspace, snapshot: Snapshot) -> Observations:
         if NetworkReservationRepository.needs_report(instance)
     ]
     reported = _reported_networks(workspace, unknown) if unknown else {}
+    settings = workspace.settings()
     return Observations(
         now=time.time(),
-        settings=workspace.settings(),
+        settings=settings,
         can_find_vms=traits_of(workspace).finds_unacknowledged,
         can_resolve_names=not traits_of(workspace).shares_host_system,
         can_resize_disks=traits_of(workspace).resizes_disks,
         late_answers=late_answers(workspace),
         cpi_names=present_names(workspace.store),
         reported_networks=reported,
+        most_cloud_calls=most_cloud_calls(workspace.options, settings),
     )
 
 

@@ -11,6 +11,7 @@ from jinja2 import Environment, StrictUndefined
 
 from director.tasks.spans import Span
 from models.tasks import Task
+from planners.wording import duration
 
 _MOST_TICKS = 10
 _TICK_SECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400)
@@ -86,11 +87,3 @@ def _in_lanes(spans: Sequence[Span]) -> Iterator[tuple[int, Span]]:
         lane = heappop(free) if free else len(busy)
         heappush(busy, (span.end, lane))
         yield lane, span
-
-
-def duration(seconds: float) -> str:
-    if seconds < 59.95:
-        return f"{round(seconds, 2 if seconds < 1 else 1):g} s"
-    minutes, rest = divmod(round(seconds), 60)
-    parts = (minutes // 60, "h"), (minutes % 60, "min"), (rest if minutes < 60 else 0, "s")
-    return " ".join(f"{amount} {unit}" for amount, unit in parts if amount)

@@ -10,6 +10,7 @@ the packages that are left need that slot.
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from uuid import uuid4
 
 from director.clouds.session import for_each
@@ -20,6 +21,7 @@ from models.artifacts import PACKAGE
 from models.blob import Blob
 from planners.domain.plan import Build, CompilationSlot
 from planners.domain.state import UnassignedReason, UnassignedVm, Vm, VmStatus
+from planners.domain.timings import Activity
 from planners.errors import DirectorError
 
 
@@ -48,6 +50,7 @@ class CompilationVmPool:
             for planned in rollout.plan.compilation_slots
         ]
         self._unfinished = len(rollout.plan.builds)
+        self._timing = partial(rollout.stopwatch.timing, self._deployment)
 
     async def compile(self, build: Build) -> None:
         def reluctance(slot: _Slot) -> int:
@@ -58,9 +61,11 @@ class CompilationVmPool:
         maker = VmMaker(self._rollout, slot.owner, lambda vm: self._keep(slot, vm))
         if slot.vm and slot.vm.spec.stemcell != build.stemcell:
             await self._delete(slot)
-        vm = slot.vm or await maker.make(replace(slot.planned.vm, stemcell=build.stemcell), slot.planned.ips)
-        await label_vm(self._rollout, slot.owner, vm, compiling=build.package.name)
-        await self._compile_on(vm, build)
+        with self._timing(None if slot.vm else Activity.CREATE_VM, ""):
+            vm = slot.vm or await maker.make(replace(slot.planned.vm, stemcell=build.stemcell), slot.planned.ips)
+        with self._timing(Activity.COMPILE, build.package.name):
+            await label_vm(self._rollout, slot.owner, vm, compiling=build.package.name)
+            await self._compile_on(vm, build)
         self._unfinished -= 1
         if not self._rollout.plan.reuse_compilation_vms:
             if slot.planned.orphans and len(self._slots) > self._unfinished:
@@ -102,9 +107,9 @@ class CompilationVmPool:
     async def _delete(self, slot: _Slot) -> None:
         """Deletes a slot's VM. One that never became ready is already gone, or is left to the next run."""
         if slot.vm and slot.vm.status is VmStatus.READY:
-            await delete_unassigned_vm(
-                self._rollout, self._deployment, UnassignedVm(slot.vm, UnassignedReason.COMPILATION)
-            )
+            going = UnassignedVm(slot.vm, UnassignedReason.COMPILATION)
+            with self._timing(Activity.DELETE_VM, ""):
+                await delete_unassigned_vm(self._rollout, self._deployment, going)
             slot.vm = None
 
     def _orphan(self, slot: _Slot) -> None:

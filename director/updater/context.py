@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from director.clouds.stemcells import stemcell_copies
 from director.tasks.running import RunningTask
 from director.templates.renderer import TemplateRenderer
 from director.updater.group_commit import GroupCommit
+from director.updater.stopwatch import Stopwatch
 from director.workspace import Workspace
 from models.blob import Blob
 from models.tasks import Beginning, Event
@@ -23,6 +25,7 @@ from planners.domain.catalog import Stemcell
 from planners.domain.plan import Plan
 from planners.domain.specs import PackageRef
 from planners.domain.state import Disk, Instance, Vm
+from planners.domain.timings import Activity
 from planners.errors import DirectorError
 from planners.frozen import replace
 
@@ -45,6 +48,7 @@ class Rollout:
         self.store = self.workspace.store
         self.cloud = self.session.cloud
         self.settings = self.workspace.settings()
+        self.stopwatch = Stopwatch()
         self._events: list[Event] = []
 
     def working_copy(self, deployment: str) -> WorkingCopy:
@@ -136,6 +140,9 @@ class InstanceInFlight:
     def tags(self) -> Mapping[str, str]:
         group = self.working_copy.record.groups.get(self.record.group)
         return group.tags if group else {}
+
+    def timing(self, activity: Activity | None) -> AbstractContextManager[None]:
+        return self.rollout.stopwatch.timing(self.deployment, activity, self.record.group)
 
     def put(self, record: Instance) -> None:
         """Replaces the instance's record without waiting for the commit.

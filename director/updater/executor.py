@@ -23,15 +23,15 @@ from planners.domain.dns import DnsIds
 from planners.domain.plan import Build, Step, StepKind, Wait
 from planners.domain.request import Verb
 from planners.domain.state import Instance, JobState, UnassignedVm
+from planners.domain.timings import Activity
 from planners.domain.verification import ErrandCheck
+from planners.domain.versions import releases_in, stemcells_in
 from planners.errors import DirectorError, errors_about
 from planners.repair.failures import after_failure
 
 if TYPE_CHECKING:
     from director.updater.compilation_pool import CompilationVmPool
     from director.updater.dns import DnsUpdater
-
-_CALL_THE_CLOUD = (StepKind.CLEAN_UP, StepKind.CREATE_VM, StepKind.UPDATE)
 
 
 class PlanExecutor:
@@ -43,16 +43,8 @@ class PlanExecutor:
         self._steps = graph.steps
         self._parts = {part.deployment: part for part in rollout.plan.root.walk()}
         self._unfinished = set(self._parts)
-        # Steps that would only queue for the cloud wait unstarted instead, so that a failure can still spare them.
-        cloud_limit = len(graph.limits)
-        self._nodes = [
-            Node(
-                step.needs,
-                cloud_limit if step.limit is None and step.kind in _CALL_THE_CLOUD else step.limit,
-                step.requires,
-            )
-            for step in graph.steps
-        ]
+        limited = zip(graph.steps, graph.step_limits(), strict=True)
+        self._nodes = [Node(step.needs, limit, step.requires) for step, limit in limited]
         limits = [*graph.limits, rollout.session.connection.options.max_cloud_calls]
         self._scheduler = Scheduler(self._nodes, limits, self._perform, self._must_halt, graph.continues_on_failure)
         self._waits = Waits(rollout, lambda: self._scheduler.is_halting)
@@ -106,10 +98,12 @@ class PlanExecutor:
             from director.updater.jobs import download_packages
 
             with self._rollout.task.bosh_steps(bosh_steps.downloading_packages(change.instance)):
-                await download_packages(InstanceInFlight(self._rollout, step.deployment, change.instance.id), change)
+                instance = InstanceInFlight(self._rollout, step.deployment, change.instance.id)
+                with instance.timing(Activity.PREPARE):
+                    await download_packages(instance, change)
         if self._dns:
             await self._dns.before(step)
-        with self._progress.of(step) as saying:
+        with self._progress.of(step) as saying, self._rollout.stopwatch.timing(step.deployment, *step.activity):
             await (self._finish(step.deployment) if step.kind is StepKind.FINISH else self._do(step, saying))
         if self._dns:
             self._dns.after(step)
@@ -163,6 +157,7 @@ class PlanExecutor:
     async def _finish(self, deployment: str) -> None:
         rollout, outcome = self._rollout, self._parts[deployment].outcome
         working_copy, store = rollout.working_copy(deployment), rollout.store
+        outcome = outcome and rollout.stopwatch.recorded_in(outcome)
         working_copy.put_state(replace(working_copy.state, record=outcome) if outcome else None)
 
         def end_revisions() -> None:
@@ -189,6 +184,7 @@ class PlanExecutor:
         working_copies = [rollout.working_copy(deployment) for deployment in reversed(self._parts)]
         for working_copy in (working_copy for working_copy in working_copies if working_copy.name in self._unfinished):
             has_children = any(other.exists and other.record.parent == working_copy.name for other in working_copies)
+            working_copy.put_record(rollout.stopwatch.recorded_in(working_copy.record))
             working_copy.put_state(after_failure(working_copy.state, rollout.plan.request, has_children))
             self._record_event(working_copy.name, "did not finish")
         rollout.group_commit.unit_of_work.in_transaction(end_revisions)
@@ -213,12 +209,10 @@ class PlanExecutor:
 
 
 def _versions(instances: Iterable[Instance]) -> dict[str, list[str]]:
-    """Lists the releases and stemcells that instances run. Most of them share their software, so each is read once."""
-    specs = {id(spec.software): spec for instance in instances if (spec := instance.applied)}.values()
-    releases = {"{name}/{version}".format(**job.context["release"]) for spec in specs for job in spec.software.jobs}
-    return (
-        {"releases": sorted(releases), "stemcells": sorted({str(spec.vm.stemcell) for spec in specs})} if specs else {}
-    )
+    """Lists the releases and stemcells that instances run."""
+    specs = [instance.applied for instance in instances if instance.applied]
+    found = {"releases": releases_in(specs), "stemcells": stemcells_in(specs)}
+    return {kind: sorted(map("/".join, pairs)) for kind, pairs in found.items()} if specs else {}
 
 
 def _dns_updater(rollout: Rollout) -> "DnsUpdater | None":

@@ -15,6 +15,7 @@ from planners.codes import Code
 from planners.domain.change import Action, Change, VmChange
 from planners.domain.snapshots import SnapshotCause
 from planners.domain.state import Disk, JobState, PendingAction, UnassignedReason, UnassignedVm, Vm, VmStatus
+from planners.domain.timings import activities_of
 from planners.errors import DirectorError, errors_about
 from planners.frozen import replace
 from planners.repair.recovery import without_vm
@@ -81,10 +82,12 @@ class InstanceUpdater:
         state_machine, instance = InstanceStateMachine(self._change), self._instance
         name = f"{instance.record.group}/{instance.record.id}"
         instance.rollout.record_beginning(self._action, "instance", name, instance.deployment, name)
+        activities = activities_of(self._change, instance.rollout.plan.drains(instance.deployment, instance.record))
         try:
             while (state := state_machine.trigger("advance")) != "done":
                 entering(state)
-                await getattr(self, state)()
+                with instance.timing(activities.get(state)):
+                    await getattr(self, state)()
         except DirectorError as error:
             state_machine.trigger("fail")
             instance.record_event(self._action, "instance", name, error.problems[0].cause.partition("\n")[0])

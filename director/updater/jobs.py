@@ -21,6 +21,7 @@ from planners.codes import Code
 from planners.domain.change import Action, Change, VmChange
 from planners.domain.request import Verb
 from planners.domain.state import InstanceSpec, JobState
+from planners.domain.timings import Activity
 from planners.errors import DirectorError
 from planners.instances.instance_specs import with_assigned
 from planners.wording import command
@@ -104,11 +105,13 @@ class JobControl:
     async def watch(self, least_ms: int, most_ms: int) -> None:
         connection = self._instance.rollout.session.connection
         await connection.unless_cancelled(self._wait_until_running(least_ms, most_ms), "its jobs to run", at_once=False)
-        await run_hook(self._instance, "post-start")
+        with self._instance.timing(Activity.POST_START):
+            await run_hook(self._instance, "post-start")
 
     async def _wait_until_running(self, least_ms: int, most_ms: int) -> None:
-        agent = self._instance.agent
-        deadline = time.monotonic() + most_ms / 1000
+        instance, agent = self._instance, self._instance.agent
+        began, seconds = time.monotonic(), 0.0
+        deadline = began + most_ms / 1000
         if least_ms:
             await asyncio.sleep(least_ms / 1000)
         for pause in pauses():
@@ -118,6 +121,8 @@ class JobControl:
             if (left := deadline - time.monotonic()) <= 0:
                 raise await self._not_running(state, most_ms)
             await asyncio.sleep(min(state.get("ready_in") or pause, left))
+            seconds = time.monotonic() - began
+        instance.rollout.stopwatch.add(instance.deployment, Activity.COME_UP, instance.record.group, seconds)
 
     def _next_spec(self) -> dict[str, Any]:
         """The spec that drain scripts are told of. One without a disk tells a job to leave its cluster for good."""

@@ -26,7 +26,7 @@ def with_planned(
     planned, record = plan.root.outcome, state.record
     assert planned is not None
     dns = record.dns if last.is_overtaken or plan.dns_ids else planned.dns
-    record = replace(record, groups={**record.groups, **planned.groups}, dns=dns)
+    record = replace(record, groups={**record.groups, **planned.groups}, dns=dns, consumed_links=planned.consumed_links)
     instances, alike = {instance.id: instance for instance in state.instances}, defaultdict(list)
     for change in () if last.is_overtaken else plan.root.instances:
         instance = instances.get(change.instance.id)

@@ -6,6 +6,7 @@ from planners.checks.disks import (
     refuse_to_empty_disks,
     refuse_to_take_disks,
     warn_of_orphans,
+    warn_of_shrinking,
 )
 from planners.checks.order import refuse_start_out_of_turn
 from planners.domain.plan import Plan
@@ -23,4 +24,4 @@ def check(plan: Plan) -> Plan:
     # An unknown target is no error, because the rerun of a deploy that removes a group must still work.
     unknown = [t for t in plan.request.undrained if not any(names(t, change.instance) for change in plan.instances)]
     targets = (CodedWarning(WarningCode.UNKNOWN_DRAIN_TARGET, f"--skip-drain={t} names no instance") for t in unknown)
-    return plan.with_warnings([*warn_of_orphans(plan), *targets])
+    return plan.with_warnings([*warn_of_orphans(plan), *warn_of_shrinking(plan), *targets])

@@ -122,6 +122,20 @@ def warn_of_orphans(plan: Plan) -> Iterator[CodedWarning]:
             yield CodedWarning(WarningCode.DISK_ORPHANED, text)
 
 
+def warn_of_shrinking(plan: Plan) -> Iterator[CodedWarning]:
+    """Yields a warning for each group whose data is copied to smaller disks."""
+    for part in plan.root.walk():
+        where = "" if part is plan.root else f" in {part.deployment!r}"
+        for change in (change for change in part.instances if change.disks):
+            for name, before, after in change.shrinking_disks:
+                if change.disk_named(name) is not DiskChange.REPLACE:
+                    yield CodedWarning(
+                        WarningCode.DISK_SHRINKS,
+                        f"the disk of instance group {change.group!r}{where} shrinks from {before} MB to {after} MB; "
+                        "an instance whose data does not fit fails with its jobs stopped",
+                    )
+
+
 def refuse_unconfirmed_disks(plan: Plan, doubts: Mapping[str, DiskCheck]) -> None:
     """Refuses a plan that starts an instance whose disk is in doubt, or changes its VM. Deleting it is allowed.
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from planners.checks import check
 from planners.codes import Code
 from planners.deployments.nesting import refuse_behind_parent
+from planners.deployments.outlook import with_outlook
 from planners.domain.change import Change
 from planners.domain.observations import Observations
 from planners.domain.plan import DeploymentPlan, Plan, Unit
@@ -31,7 +32,7 @@ def plan_deletion(name: str, state: State, request: Request, observations: Obser
     plan = Plan(
         request, root, state, build_graph(root, (), 0), silenced_by_settings=observations.settings.silenced_warnings
     )
-    return check(plan.with_warnings(problems.coded_warnings))
+    return check(with_outlook(plan, observations).with_warnings(problems.coded_warnings))
 
 
 def refuse_half_deleted(record: DeploymentRecord, state: State) -> None:

@@ -12,6 +12,7 @@ from planners.deployments.errands import mark_errand_only
 from planners.deployments.from_state import in_place
 from planners.deployments.lookups import Lookups
 from planners.deployments.nesting import refuse_behind_parent
+from planners.deployments.outlook import with_outlook
 from planners.domain.desired import Compilation
 from planners.domain.observations import Observations
 from planners.domain.plan import DeploymentPlan, Plan
@@ -59,4 +60,5 @@ def with_compilation(root: DeploymentPlan, context: PlanningContext, config: Com
     warnings = context.problems.coded_warnings
     plan = Plan(context.request, root, context.state, graph, builds, slots, config.reuse_vms, warnings)
     plan = replace(plan, silenced_by_settings=context.observations.settings.silenced_warnings)
+    plan = with_outlook(plan, context.observations)
     return check(plan if context.dns_ids.ids == context.state.dns_ids else replace(plan, dns_ids=context.dns_ids.ids))

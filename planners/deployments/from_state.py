@@ -7,6 +7,7 @@ from dataclasses import replace
 from planners.checks import check
 from planners.codes import Code
 from planners.deployments.deletion import refuse_half_deleted
+from planners.deployments.outlook import with_outlook
 from planners.domain.change import Action, Change
 from planners.domain.desired import WaitCondition
 from planners.domain.observations import Observations
@@ -81,7 +82,7 @@ def plan_in_place(name: str, state: State, request: Request, observations: Obser
     graph = build_graph(root, (), 0, request.max_in_flight_overrides)
     graph = continuing_on_failure(graph, root) if request.repairs else graph
     plan = Plan(request, root, state, graph, silenced_by_settings=observations.settings.silenced_warnings)
-    return check(plan.with_warnings(problems.coded_warnings))
+    return check(with_outlook(plan, observations).with_warnings(problems.coded_warnings))
 
 
 def in_place(

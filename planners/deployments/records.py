@@ -6,12 +6,12 @@ from typing import Any
 
 from planners.digests import as_json, digest
 from planners.domain.change import Action, Change, VmChange
-from planners.domain.desired import Deployment, Group
+from planners.domain.desired import Deployment, ExternalLink, Group, Link
 from planners.domain.dns import DeploymentDns
 from planners.domain.plan import Unit
 from planners.domain.request import Request, Verb
 from planners.domain.specs import Software
-from planners.domain.state import ConditionStatus, DeploymentRecord, GroupRecord, Instance
+from planners.domain.state import ConditionStatus, DeploymentRecord, GroupRecord, Instance, LinkInUse
 from planners.ordering.dependencies import needs_to_store, uses_graph_keys
 
 
@@ -29,6 +29,7 @@ def records(
     needs = {name: unit.needs for name, unit in units.items()} if uses_graph_keys(desired) else {}
     awaited = {name: unit.wait.condition for name, unit in units.items() if unit.wait}
     touches_any = any(change.stops or change.starts or change.vm is not VmChange.NONE for change in instances)
+    consumed = _consumed_links(desired)
     reserved = replace(
         stored,
         groups={**stored.groups, **meanwhile},
@@ -39,6 +40,7 @@ def records(
         owes_post_deploy=touches_any or stored.owes_post_deploy,
         owes_tags=_owing_tags(stored, groups, instances),
         deleting=False,
+        consumed_links=tuple(dict.fromkeys([*stored.consumed_links, *consumed])),
     )
     known = (wanted for wanted in desired.wait_conditions if wanted.name in stored.conditions)
     conditions = {wanted.name: replace(stored.conditions[wanted.name], timeout=wanted.timeout) for wanted in known}
@@ -52,8 +54,18 @@ def records(
         owes_post_deploy=False,
         owes_tags=reserved.owes_tags.intersection(c.instance.id for c in instances if c.instance.ignored),
         succeeded=True,
+        consumed_links=consumed,
     )
     return reserved, succeeded
+
+
+def _consumed_links(desired: Deployment) -> tuple[LinkInUse, ...]:
+    links: list[Link] = []
+    for group in desired.groups:
+        for job in group.jobs:
+            links += job.consumes.values()
+    external = (link for link in links if isinstance(link, ExternalLink))
+    return tuple(dict.fromkeys(LinkInUse(link.deployment, link.shared.name, link.shared.type) for link in external))
 
 
 def dns_until_success(stored: DeploymentDns | None, wanted: DeploymentDns | None) -> DeploymentDns | None:

@@ -33,6 +33,8 @@ class Observations:
     """The links to use instead of a provider's present ones, by consuming and then by providing deployment."""
     has_failed_deploy: bool = False
     """For a resize, whether an attempt has followed the revision in force, so that instances may run either."""
+    most_cloud_calls: int | None = None
+    """How many calls to the cloud may be under way at once, if that is limited."""
     restores_disks_since: float | None = None
     """The start of the deploy or deletion that is being undone.
 

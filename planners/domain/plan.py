@@ -15,8 +15,10 @@ from planners.domain.group_plan import Batch, GroupPlan, GroupPlanner
 from planners.domain.request import Request, names
 from planners.domain.specs import PackageRef, Software, VmSpec
 from planners.domain.state import Condition, DeploymentRecord, DeploymentState, Instance, Ips, State, UnassignedVm
+from planners.domain.timings import Activity, creation_of
 from planners.domain.variable_changes import OfflineVariables, VariableChange
 from planners.domain.verification import ErrandCheck, Verification
+from planners.domain.versions import Versions
 from planners.errors import Problem
 from planners.frozen import frozen
 from planners.warning_codes import CodedWarning
@@ -52,6 +54,25 @@ class ConfigChange:
     before: Mapping[str, Any] = field(repr=False)
     after: Mapping[str, Any] = field(repr=False)
     effects: tuple[ConfigEffect, ...] = ()
+
+
+@frozen
+class AffectedLink:
+    """A shared link that a plan changes or takes away, with a deployment outside the plan that consumes it."""
+
+    consumer: str
+    provider: str
+    name: str
+    goes: bool
+
+
+@frozen
+class Estimate:
+    """How long a plan is expected to take."""
+
+    seconds: float = 0
+    is_complete: bool = True
+    """Whether earlier runs have timed all its work. If not, `seconds` is only a lower bound."""
 
 
 @frozen
@@ -110,6 +131,15 @@ class StepKind(StrEnum):
     FINISH = "finish"
 
 
+_CALL_THE_CLOUD = (StepKind.CLEAN_UP, StepKind.CREATE_VM, StepKind.UPDATE)
+_TIMED_AS = {
+    StepKind.VERIFY: Activity.VERIFY,
+    StepKind.WAIT: Activity.WAIT,
+    StepKind.TAG: Activity.TAG,
+    StepKind.POST_DEPLOY: Activity.POST_DEPLOY,
+}
+
+
 @frozen
 class Step:
     """A node of the task graph."""
@@ -126,6 +156,13 @@ class Step:
     requires: tuple[int, ...] = ()
     """The earlier steps without whose success this one is skipped, in a graph that `continues_on_failure`."""
 
+    @property
+    def activity(self) -> tuple[Activity | None, str]:
+        """What the step as a whole is timed as, and for which subject. An update or a compilation is timed in parts."""
+        if self.kind is StepKind.CREATE_VM and isinstance(self.subject, Change):
+            return creation_of(self.subject), self.subject.group
+        return (Activity.DELETE_VM, "") if self.kind is StepKind.CLEAN_UP else (_TIMED_AS.get(self.kind), self.label)
+
 
 @frozen
 class Graph:
@@ -136,6 +173,14 @@ class Graph:
     """How many of the steps that name each limit may run at once."""
     continues_on_failure: bool = False
     """Whether a failure spares the steps that do not require it, so that `needs` is only an order."""
+
+    def step_limits(self) -> list[int | None]:
+        """Each step's limit, where one past `limits` stands for that on calls to the cloud.
+
+        Steps that would only queue for the cloud wait unstarted instead, so that a failure can still spare them.
+        """
+        cloud = len(self.limits)
+        return [cloud if step.limit is None and step.kind in _CALL_THE_CLOUD else step.limit for step in self.steps]
 
     def batches(self) -> dict[str, list[Batch]]:
         """The batches of updates by deployment, those of one group in the order in which they run."""
@@ -270,6 +315,19 @@ class Plan:
     """The codes of the warnings that the director's settings silence. The request may name more."""
     files: tuple[FileChange, ...] = field(default=(), repr=False)
     """The rendered files that it changes on existing instances, by deployment, group, job and path."""
+    estimate: Estimate = field(default=Estimate(), repr=False)
+    releases: tuple[Versions, ...] = field(default=(), repr=False)
+    stemcells: tuple[Versions, ...] = field(default=(), repr=False)
+    affected_links: tuple[AffectedLink, ...] = field(default=(), repr=False)
+
+    @property
+    def estimate_seconds(self) -> float:
+        return self.estimate.seconds
+
+    @property
+    def consumers(self) -> tuple[str, ...]:
+        """The other deployments that consume a link which the plan changes or takes away."""
+        return tuple(dict.fromkeys(link.consumer for link in self.affected_links))
 
     @property
     def coded_warnings(self) -> tuple[CodedWarning, ...]:

@@ -337,6 +337,15 @@ class Condition:
 
 
 @frozen
+class LinkInUse:
+    """A shared link of another deployment, which a deployment consumes."""
+
+    provider: str
+    name: str
+    type: str
+
+
+@frozen
 class DeploymentRecord:
     """What is stored about a deployment itself, apart from its instances and VMs."""
 
@@ -367,6 +376,10 @@ class DeploymentRecord:
     """Whether it was taken over from BOSH. Its links then list instances in BOSH's order, which its files have."""
     sizes: Mapping[str, GroupSize] = field(default_factory=dict)
     """The size of each group that has `scaling` in the manifest in force."""
+    consumed_links: tuple[LinkInUse, ...] = ()
+    """The links of other deployments that its instances may have in their files."""
+    timings: Mapping[str, Mapping[str, float]] = field(default_factory=dict, repr=False, compare=False)
+    """The mean seconds of each `Activity` in the last run that had it, by the group, package or condition."""
 
 
 @frozen

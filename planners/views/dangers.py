@@ -38,6 +38,8 @@ def dangers(plan: Plan) -> Iterator[Danger]:
     for variable in plan.variables:
         if variable.action is not VariableAction.GENERATE:
             yield Danger(named(variable.deployment, variable.name), "the credential is REPLACED", variable.reason)
+    for link in (link for link in plan.affected_links if link.goes):
+        yield Danger(link.consumer, "a link that it consumes GOES", named(link.provider, link.name))
     for config in plan.configs:
         yield from (Danger(e.deployment, "it can NO LONGER BE DEPLOYED", e.detail) for e in config.effects if e.breaks)
 

@@ -10,6 +10,7 @@ from planners.domain.plan import ConfigChange, DeploymentPlan, Plan, PropertyCha
 from planners.secrecy import REDACTED
 from planners.views.comparison import compare
 from planners.views.files import file_document
+from planners.views.outlook import outlook_document
 from planners.views.rollout import GroupRollout, flags_of, group_rollouts, rolls_back, written
 
 _BINDING = {
@@ -44,6 +45,7 @@ def plan_document(plan: Plan, redact: bool = True, fold: bool = True) -> dict[st
         "configs": [_config(change, redact) for change in plan.configs],
         "flags": flags_of(plan.request),
         "rollout": _rollout(plan),
+        **outlook_document(plan),
     }
 
 

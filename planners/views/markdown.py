@@ -13,6 +13,7 @@ from planners.domain.plan import Plan
 from planners.views.dangers import Danger, dangers
 from planners.views.files import visible
 from planners.views.fleet import FleetPlan, diff_lines, problem_lines, summary_lines
+from planners.views.outlook import estimate_in_words
 from planners.views.text import plan_lines, summary, tally
 from planners.wording import counted
 
@@ -34,6 +35,7 @@ def plan_markdown(plan: Plan, redact: bool = True, fold: bool = True) -> str:
         [f"**{summary(plan)}**"],
         ["> [!CAUTION]", *alerts] if alerts else [],
         _table(_GROUP_COLUMNS, _group_rows(plan), room),
+        [f"Duration: {estimate_in_words(plan)}"] if plan.changes else [],
         ["#### Warnings", "", *warnings] if warnings else [],
     ]
     text = "\n\n".join("\n".join(section) for section in sections if section)

@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from textwrap import wrap
 from typing import Any
 
 from planners.domain.change import IN_PLACE, Action, Change, DiskChange
 from planners.domain.file_changes import FileAction, FileChange
+from planners.domain.group_plan import GroupPlan
 from planners.domain.plan import ConfigChange, DeploymentPlan, Plan
 from planners.domain.variable_changes import VariableAction, VariableChange
 from planners.frozen import frozen
@@ -16,6 +17,7 @@ from planners.secrecy import REDACTED
 from planners.views.comparison import compare
 from planners.views.document import shown_properties
 from planners.views.files import FILE_MARKS, alike_files, diff_lines, instance_names
+from planners.views.outlook import batches_in_words, consumer_lines, estimate_in_words, version_lines
 from planners.views.rollout import GroupRollout, flags_of, group_rollouts, rolls_back, written
 from planners.wording import counted, listed
 
@@ -51,18 +53,26 @@ def plan_lines(plan: Plan, redact: bool = True, fold: bool = True) -> list[Line]
     files: dict[str, list[FileChange]] = defaultdict(list)
     for file in plan.files:
         files[file.deployment].append(file)
+    groups = {} if plan.is_empty else {(group.deployment, group.name): group for group in plan.groups}
     for part in plan.root.walk():
         blocks = (
             [*_instances(part, fold), *_other_work(part)],
             _titled("Changed properties:", _properties(part, redact)),
             _titled("Changed files:", _files(files[part.deployment], redact, fold)),
             _titled("Variables:", _variables(variables[part.deployment])),
-            _titled("Rollout:", _rollout(plan, part, fold)),
+            _titled("Versions:", (Line(f"    {text}") for text in version_lines(plan, part.deployment))),
+            _titled("Rollout:", _rollout(plan, part, groups, fold)),
         )
         if lines := _spaced(blocks):
             sections.append(lines if part is plan.root else [_nested_heading(plan, part), *lines])
         elif part is not plan.root and (part.outcome is None or part.deployment not in plan.before.deployments):
             sections.append([_nested_heading(plan, part)])
+    links = (
+        Line(f"  ! {text}", "warning") if goes else Line(f"    {text}") for text, goes in consumer_lines(plan, fold)
+    )
+    sections.append(_titled("Consumers:", links))
+    if plan.builds or any(next(group_rollouts(plan, part), None) or part.waits for part in plan.root.walk()):
+        sections.append([Line(f"Duration: {estimate_in_words(plan)}")])
     if flags := flags_of(plan.request):
         sections.append([Line(f"Flags: {' '.join(flags)}")])
     sections += (list(_config(change, redact, fold)) for change in plan.configs)
@@ -212,11 +222,16 @@ def _variables(changes: Sequence[VariableChange]) -> Iterator[Line]:
             yield Line(f"  ! {change.action:<10}  {change.name}: {change.reason}", "warning")
 
 
-def _rollout(plan: Plan, part: DeploymentPlan, fold: bool) -> Iterator[Line]:
+def _rollout(
+    plan: Plan, part: DeploymentPlan, plans: Mapping[tuple[str, str], GroupPlan], fold: bool
+) -> Iterator[Line]:
     groups = list(group_rollouts(plan, part))
     width = max((len(group.name) for group in groups), default=0)
     for group in groups:
         yield Line(f"    {group.name:<{width}}  {_pace(group, fold)}")
+        whole = plans.get((part.deployment, group.name))
+        if whole and (whole.most_down or sum(batch.instances for batch in whole.batches) > 1):
+            yield Line(f"    {'':<{width}}  {batches_in_words(whole, fold)}")
         if names := group.undrained:
             stopped = listed(names, _MOST_ALIKE if fold else len(names))
             yield Line(f"  ! {stopped} will be stopped WITHOUT DRAINING", "warning")

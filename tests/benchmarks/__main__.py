@@ -8,6 +8,7 @@ PARTS = {  # Each module, and the arguments that its `main` takes.
     "addresses": ("runs",),
     "first_run": ("runs",),
     "critical_path": (),
+    "estimates": (),
     "server_memory": (),
     "estate": ("runs", "deployments"),
     "status": ("runs", "deployments", "keep"),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from director.tasks.timeline import duration
+from planners.wording import duration
 
 _MEDIA_TYPES = {"dashboard.css": "text/css", "live.js": "text/javascript", "icon.svg": "image/svg+xml"}
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"))

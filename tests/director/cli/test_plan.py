@@ -1,6 +1,7 @@
 """The plan as an operator reads, saves and applies it."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 
@@ -44,9 +45,15 @@ def test_the_summary_comes_first_then_each_changed_instance_with_its_reasons(cli
         "Rollout:",
         "    a  canaries 1, max_in_flight 1, watch 0-2000 ms",
         "    b  canaries 1, max_in_flight 1, watch 0-2000 ms; after a",
+        "       1 canary; at most 1 of 1 down",
         "    c  canaries 1, max_in_flight 1, watch 0-2000 ms; after b",
+        "       1 canary; at most 1 of 1 down",
         "    d  all at once",
+        "       1 removed; at most 1 of 1 down",
+        "",
+        ANY,
     ]
+    assert text.splitlines()[-1].startswith("Duration: ")
 
 
 def test_many_alike_instances_are_folded_unless_that_is_turned_off(cli):
