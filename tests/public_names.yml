@@ -1,6 +1,6 @@
 # What the manual and `--help` promise. A flag that every command takes is listed once.
 attributes:
-  director: [Director, DirectorError, Operator, Options, Sources, import_heat]
+  director: [Director, DirectorError, Operator, Options, Sources, import_heat, render_offline]
   planners: [Action, Change, DirectorError, Plan, State, plan_deploy, state_after]
   Operator: [name, confirm, progress, cancelled, overrides]
   Options: [max_cloud_calls, cloud_timeout, agent_timeout, agent_task_timeout, boot_timeout, lock_timeout,
@@ -16,8 +16,8 @@ attributes:
   DeploymentState: [instances]
   Instance: [name, az, bootstrap, ips, disk]
   Plan: [__getitem__, instances, changes, is_empty, deployment, compile, warnings, warning_codes, groups, estimate_seconds,
-    releases, stemcells, consumers]
-  Change: [name, group, index, az, action, reasons, ips, orphaned_disks]
+    releases, stemcells, consumers, files]
+  Change: [name, group, index, az, action, reasons, ips, orphaned_disks, given_up_disks]
   Action: [CREATE, RECREATE, UPDATE, DELETE, KEEP]
   DirectorError: [name, code, problems, warnings]
   Problem: [cause, fix, at]
@@ -110,8 +110,12 @@ keywords:
   Director.events: [limit, before_id]
   Director.locks: []
   plan_deploy: [manifest, cloud_config, state, runtime_config, release_specs, ops, variables, recreate,
-    recreate_persistent_disks]
+    recreate_persistent_disks,
+    silence_warnings, previous, previous_cloud_config, previous_runtime_config, previous_release_specs, previous_ops,
+    previous_variables, previous_settings]
   state_after: [plan]
+  Director.render: [manifest, instance, sources, cloud_config, deployment]
+  render_offline: [manifest, instance, cloud_config, runtime_config, release_specs, sources, settings, deployment]
 flags:
   director: [-d, --deployment, -n, --non-interactive, --json, --state, --database, --cloud, --no-color,
     --lock-timeout, --cloud-timeout, --agent-timeout, --agent-task-timeout, --boot-timeout, --lease, --max-cloud-calls,
@@ -157,7 +161,10 @@ flags:
   director plan: [--all, --skip, --config-name, --cloud-config, --out, --detailed-exitcode, --graph, --offline, --release-specs, --runtime-config,
     --previous, --recreate, --recreate-persistent-disks, --fix, --no-redact, --no-fold, --skip-drain,
     --canaries, --max-in-flight, -o, --ops-file, -v, --var, -l, --vars-file, --var-file, --vars-env, --vars-store,
-    --var-errs, --var-errs-unused, --path]
+    --var-errs, --var-errs-unused, --path,
+    --format, --silence-warnings, --previous-ops, --previous-vars-file, --previous-cloud-config,
+    --previous-runtime-config, --previous-release-specs, --previous-settings]
+  director render: [--out, --cloud-config, --offline, --release-specs, --runtime-config, --settings]
   director print-env: [--no-credentials]
   director proposals: [--open, --diff, --no-redact, --no-fold]
   director propose: [-m, --message, --recreate, --skip-drain, --canaries, --max-in-flight, -o, --ops-file, -v, --var]

@@ -58,7 +58,7 @@ def keywords_of(function):
 
 def keywords():
     calls = {f"Director.{name}": getattr(Director, name) for name in dir(Director) if not name.startswith("_")}
-    calls |= {call.__name__: call for call in (Director, plan_deploy, state_after)}
+    calls |= {call.__name__: call for call in (Director, director.render_offline, plan_deploy, state_after)}
     return {name: list(keywords_of(call)) for name, call in calls.items()}
 
 

@@ -76,6 +76,7 @@ class DeploymentPlanner:
             catalog.links_read,
             desired.rollback_on_failure,
             variables=frozenset(catalog.variables_read),
+            trusted_certs=context.observations.settings.trusted_certs_digest,
         )
         self._instances = InstancePlanner(
             self._stored,

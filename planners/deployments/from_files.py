@@ -16,7 +16,7 @@ from planners.domain.request import Request
 from planners.domain.specs import Software
 from planners.domain.state import State
 from planners.errors import errors_about
-from planners.frozen import frozen
+from planners.frozen import frozen, replace
 from planners.instances.changed_files import with_file_changes
 from planners.manifests.binding import deployment_name
 from planners.manifests.loading import Document
@@ -89,7 +89,11 @@ def plan_after(
     }
     assumed = [what for what, is_used in in_use.items() if is_used and what not in given]
     shared = _nested_files(previous.manifest) & _nested_files(inputs.manifest) if "manifest" in given else ()
-    return plan.with_warnings(_assumptions(assumed, sorted(shared)))
+    plan = plan.with_warnings(_assumptions(assumed, sorted(shared)))
+    unknown = [
+        each for each in first.all_warnings if each.code is WarningCode.MISSING_JOB_SPEC and "release specs" in given
+    ]
+    return plan.with_warnings(replace(each, text=f"in the previous specs: {each.text}") for each in unknown)
 
 
 def _assumptions(names: Sequence[str], nested_files: Sequence[Path]) -> Iterator[CodedWarning]:

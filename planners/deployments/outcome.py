@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from planners.digests import digest
 from planners.domain.change import GIVEN_UP, IN_PLACE, Action, Change, VmChange
-from planners.domain.plan import DeploymentPlan, Plan, StepKind
+from planners.domain.plan import DeploymentPlan, Plan, Source, StepKind
 from planners.domain.state import (
     DeploymentState,
     Disk,
@@ -42,7 +42,7 @@ def state_after(plan: Plan) -> State:
                 held_data = disk in change.instance.disks and change.disk_named(disk.name) in GIVEN_UP
                 orphans.append(orphaned(part.deployment, change.instance, disk, 0, held_data))
         if part.outcome:
-            staying = (_after(change) for change in part.instances if change.action is not Action.DELETE)
+            staying = (_after(change, part.source) for change in part.instances if change.action is not Action.DELETE)
             instances = tuple(_after_verification(each, verified, ended) for each in staying)
             deployments[part.deployment] = DeploymentState(part.outcome, instances, _unassigned_vms(part))
     packages = {build.package for build in plan.builds}
@@ -62,7 +62,7 @@ def state_after(plan: Plan) -> State:
     )
 
 
-def _after(change: Change) -> Instance:
+def _after(change: Change, source: Source | None) -> Instance:
     instance, spec = change.instance, change.spec
     if change.action is Action.KEEP:
         return instance
@@ -71,6 +71,8 @@ def _after(change: Change) -> Instance:
         if spec:
             name = _made_up(change, change.instance.vm)
             instance = replace(instance, vm=Vm(f"agent-{name}", spec.vm, spec.ips, cid=f"vm-{name}"), next_vm=None)
+    if spec and source and instance.vm:
+        instance = replace(instance, vm=replace(instance.vm, trusted_certs=source.trusted_certs))
     if change.mounts:
         instance = _with_planned_disks(replace(instance, next_disk=None, old_disks=()), change)
     jobs = JobState.RUNNING if change.starts else JobState.STOPPED

@@ -141,6 +141,11 @@ class Change:
         )
 
     @property
+    def given_up_disks(self) -> tuple[Disk, ...]:
+        """The disks whose data the instance no longer has. One that is copied to a new disk is not among them."""
+        return tuple(disk for disk in self.instance.disks if self.disk_named(disk.name) in GIVEN_UP)
+
+    @property
     def orphaned_disks(self) -> tuple[Disk, ...]:
         """The disks that the instance gives up. They are kept in the cloud."""
         instance = self.instance

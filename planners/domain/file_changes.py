@@ -93,7 +93,8 @@ def _kind_of(pair: FileDiff) -> object:
 
 def _merged(pairs: Sequence[FileDiff]) -> FileDiff:
     indexes = sorted(index for pair in pairs for index in pair.indexes)
-    return FileDiff(tuple(indexes), pairs[0].before, pairs[0].after)
+    first = min(pairs, key=lambda pair: pair.indexes[0])
+    return FileDiff(tuple(indexes), first.before, first.after)
 
 
 def _lines(text: str) -> list[str]:

@@ -229,6 +229,8 @@ class Source:
     groups: tuple[Group, ...] = field(default=(), repr=False, compare=False)
     software: Mapping[str, Software] = field(default_factory=dict, repr=False, compare=False)
     """What each of the `groups` is to run, by its name."""
+    trusted_certs: str = ""
+    """The digest of the certificates that each updated VM is given."""
 
 
 @frozen

@@ -38,7 +38,10 @@ def diff_lines(file: FileChange, fold: bool) -> Iterator[str]:
     """The lines of a file's diffs, which may hold secrets. Characters that a terminal would act on are escaped."""
     shown, others = _shown_diffs(file, fold)
     for diff in shown:
-        yield visible(f"=== {file.name} on {instance_names(file.group, diff.indexes)}")
+        example = f", as on {file.group}/{diff.indexes[0]}" * (
+            len(diff.indexes) > 1 and len(file.texts) > len(file.diffs)
+        )
+        yield visible(f"=== {file.name} on {instance_names(file.group, diff.indexes)}{example}")
         lines = diff.text.split("\n")[:-1]
         yield from map(visible, lines[:_MOST_LINES] if fold else lines)
         if fold and len(lines) > _MOST_LINES:

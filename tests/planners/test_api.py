@@ -22,7 +22,7 @@ def test_the_example_passes_in_a_project_with_a_models_module_of_its_own(tmp_pat
 
     run = subprocess.run([sys.executable, "-m", "pytest"], cwd=folder, env=environment, capture_output=True, text=True)
 
-    assert "4 passed" in run.stdout, run.stdout
+    assert "8 passed" in run.stdout, run.stdout
 
 
 def test_text_dicts_and_paths_give_the_same_plan(tmp_path):

@@ -223,3 +223,16 @@ def test_an_offline_plan_warns_of_what_it_cannot_know(tmp_path):
 
     assert all(text in first for text in ("'unset' has no value", "'far' cannot be checked", "'latest'", "compilation"))
     assert "a first deploy of --previous" in second
+
+
+def test_a_flag_a_variable_or_a_setting_silences_a_warning_by_its_code(cli):
+    document = greeting("a", colour="blue")
+    assert cli.plan(document)["warning_codes"] == ["unknown-key"]
+
+    assert cli.deploy(document, "--silence-warnings", "unknown-key")["warnings"] == []
+    assert cli.plan(document, "--silence-warnings", "unknown", status=None)["error"]["name"] == "BadUsage"
+    cli.environment["DIRECTOR_SILENCE_WARNINGS"] = "no-effect,unknown-key"
+    assert cli.plan(document)["warnings"] == []
+    del cli.environment["DIRECTOR_SILENCE_WARNINGS"]
+    cli("update-settings", cli.write("settings.yml", {"silence_warnings": ["unknown-key"]}))
+    assert cli.plan(document)["warnings"] == []
