@@ -193,6 +193,7 @@ flags:
   director take-snapshot: []
   director task: [--debug, --cpi, --event, --result, --timeline]
   director tasks: [-r, --recent]
+  director ui: [--port]
   director unignore: []
   director update-cloud-config: [--name, -o, --ops-file, -v, --var, -l, --vars-file, --var-file, --vars-env,
     --vars-store, --var-errs, --var-errs-unused, --path]

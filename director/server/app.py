@@ -52,7 +52,7 @@ def create_app(
     # A browser has one set of cookies for all the ports of a host, which may serve several directors.
     site = Site("/ui", f"__Host-director-{workspace.setting('uuid')[:8]}", has_tls=True)
     logins = PasswordLogins(workspace, gate.authenticator)
-    pages = Dashboard(workspace, watch or StatusWatch(workspace), logins, site).routes()
+    pages = Dashboard(workspace, watch or StatusWatch(workspace), logins, site).routes(metrics.count_request)
     api = [Route(e.path, gate.guarding(e), methods=[e.method]) for e in endpoints(metrics)]
     return Starlette(routes=[*pages, *api])
 

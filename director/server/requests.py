@@ -42,6 +42,7 @@ _STATUSES = {
     Code.InstanceNotFound: 404,
     Code.ResourceNotFound: 404,
     Code.ConfigNotFound: 404,
+    Code.ProposalNotFound: 404,
     Code.LinkLookupError: 404,
     Code.LinkProviderNotSharedError: 403,
     Code.DirectorError: 500,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from importlib.resources import files
 from itertools import groupby
@@ -11,6 +11,7 @@ from jinja2 import Environment, StrictUndefined
 
 from director.tasks.spans import Span
 from models.tasks import Task
+from planners.frozen import replace
 from planners.wording import duration
 
 _MOST_TICKS = 10

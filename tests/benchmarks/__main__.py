@@ -12,6 +12,7 @@ PARTS = {  # Each module, and the arguments that its `main` takes.
     "server_memory": (),
     "estate": ("runs", "deployments"),
     "status": ("runs", "deployments", "keep"),
+    "dashboard": ("runs", "deployments"),
     "nats_fleet": ("vms",),
     "bosh_import": ("runs",),
     "containers": (),

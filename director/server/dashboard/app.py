@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import re
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from director.redaction import without_paths
-from director.server.dashboard import deployments, estate, proposals, tasks
+from director.server.dashboard import deployments, estate, proposals, tasks  # noqa: F401 (they declare pages)
 from director.server.dashboard.logins import LinkLogins, PasswordLogins, new_key
 from director.server.dashboard.pages import PAGES, Page, PageRequest
 from director.server.dashboard.rendering import static_files
@@ -28,8 +29,8 @@ from planners.codes import Code
 
 T = TypeVar("T")
 _Answer = Callable[[PageRequest], Awaitable[Response]]
+_Counter = Callable[[str, str, int, float], None]
 
-_DECLARING_PAGES = (deployments, estate, proposals, tasks)
 _THREADS = 4
 _MOST_FORM_BYTES = 2**20
 _KEY = re.compile(r"[\w-]{43}", re.ASCII)
@@ -69,7 +70,8 @@ class Dashboard:
         # These threads are the dashboard's own, so that pages hold up no request to the API.
         self._threads = ThreadPoolExecutor(_THREADS, "page")
 
-    def routes(self) -> list[Route]:
+    def routes(self, count: _Counter | None = None) -> list[Route]:
+        """`count` is given the method, the route, the status and the seconds of each request."""
         answers: list[tuple[str, str, _Answer]] = [
             ("GET", "", self._go_home),
             ("GET", "/static/{name}", self._static_file),
@@ -80,11 +82,16 @@ class Dashboard:
             *((method, "/{rest:path}", _no_such_page) for method in ("GET", "POST")),
         ]
         root = self._site.root
-        return [Route(root + path, self._guarding(answer), methods=[method]) for method, path, answer in answers]
+        return [
+            Route(root + path, self._guarding(root + path, answer, count), methods=[method])
+            for method, path, answer in answers
+        ]
 
-    def _guarding(self, answer: _Answer) -> Callable[[Request], Awaitable[Response]]:
+    def _guarding(
+        self, route: str, answer: _Answer, count: _Counter | None
+    ) -> Callable[[Request], Awaitable[Response]]:
         async def respond(http: Request) -> Response:
-            site = self._site
+            site, began = self._site, time.monotonic()
             sent = http.cookies.get(site.cookie, "")
             key = sent if _KEY.fullmatch(sent) else new_key()
             location = quote(http.scope["path"].removeprefix(site.root))
@@ -103,6 +110,8 @@ class Dashboard:
                 response = await self._on_thread(_error_page, request, error)
             response.headers.update(_HEADERS)
             response.headers.setdefault("Cache-Control", "no-store")
+            if count:
+                count(http.method, route, response.status_code, time.monotonic() - began)
             return response
 
         return respond

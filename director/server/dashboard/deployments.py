@@ -23,12 +23,12 @@ _Values = dict[str, Any]
 _REVISIONS_ON_A_PAGE = 10
 
 
-@page("/deployments/{deployment:path}", Access.READ)
+@page("/deployments/{deployment}", Access.READ)
 def deployment(request: PageRequest) -> Response:
     name, view = request.path["deployment"], request.query.get("view") or "instances"
     if view not in _VIEWS:
         raise not_one_of(_VIEWS, f"a deployment has no view {view!r}")
-    checked = request.watch.estate([name])
+    checked = request.estate([name])
     if not checked.statuses:
         raise not_found(name, [*filter(request.visible_deployments(), request.store.deployments.stamps())])
     status = checked.statuses[0]
@@ -95,23 +95,22 @@ def _dependencies(request: PageRequest, status: DeploymentStatus) -> _Values:
 
 def _history(request: PageRequest, status: DeploymentStatus) -> _Values:
     revisions = history(request.workspace, status.deployment)
-    # Revisions from before a deletion may have been another team's.
-    visible = [one for one in revisions if request.viewer is None or _sees_task(request, one.task)]
+    # What came before a deletion may have been another team's deployment of the same name.
+    theirs = [one.number for one in revisions if one.is_deletion and not _sees_task(request, one.task)]
+    visible = [one for one in revisions if one.number > max(theirs, default=0)]
     portion = request.portion(visible[::-1], size=_REVISIONS_ON_A_PAGE)
     wanted = request.number("revision")
     chosen = next((one for one in visible[::-1] if wanted in (None, one.number)), None)
     if wanted and chosen is None:
         raise RefusalError(404, Code.RevisionNotFound, f"deployment {status.deployment!r} has no revision {wanted}")
     base = _base_of(chosen, visible) if chosen else None
-    may_compare = request.caller.may(Access.DOCUMENT, request.owners)
     differences = []
-    if chosen and base and may_compare:
+    if chosen and base:
         differences = diff_revisions(request.workspace, status.deployment, base.number, chosen.number, redact=True)
     return {
         "portion": portion,
         "chosen": chosen,
         "base": base,
-        "may_compare": may_compare,
         "differences": request.portion(differences, "differences"),
     }
 

@@ -9,8 +9,8 @@ from director.tasks.timeline import Row
 from planners.views.layers import Place, in_layers
 
 _MOST_NODES, _MOST_EDGES = 80, 400
-_NODE_WIDTH, _NODE_HEIGHT = 164, 48
-_COLUMN, _LAYER = 176, 84
+_NODE_WIDTH, _NODE_HEIGHT = 156, 48
+_COLUMN, _LAYER = 168, 84
 _MOST_LANES, _MOST_BARS = 8, 120
 
 

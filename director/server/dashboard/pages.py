@@ -1,7 +1,7 @@
 """What a page is given, and how it is declared. A page is a plain function, which runs on a thread."""
 
 import hmac
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote, urlencode
@@ -11,12 +11,13 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from director.server.authorization import Access
 from director.server.dashboard.rendering import render
 from director.server.requests import UserRequest
-from director.server.status_watch import StatusWatch
+from director.server.status_watch import Estate, StatusWatch
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 PAGE_SIZE = 100
+_PATIENCE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class PageRequest(UserRequest):
     def form_token(self) -> str:
         """What a form must carry, to prove that it was on a page for this browser."""
         return hmac.new(self.key.encode(), b"form", "sha256").hexdigest()
+
+    def estate(self, names: Collection[str]) -> Estate:
+        """The status of some deployments. A page does not wait long for a check, since it soon asks again."""
+        return self.watch.estate(names, _PATIENCE_SECONDS)
 
     def administers(self, deployment: str) -> bool:
         return self.caller.may(Access.ADMIN, self.store.teams.of_deployment(deployment) or ())

@@ -1,8 +1,5 @@
 """The list of proposals, the page of one, and its approval or rejection."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-
 from starlette.responses import Response
 
 from director.operations import proposals as operations
@@ -10,11 +7,10 @@ from director.operations.task_steps import waiting_gates
 from director.server.authorization import Access
 from director.server.dashboard.pages import PageRequest, page
 from director.server.requests import whole_number
-from planners.domain.change import Action
 from planners.domain.proposals import Proposal
-from planners.views.text import Line
 
 _LINES_ON_A_PAGE = 500
+_WARNINGS_ON_A_PAGE = 10
 
 
 @page("/proposals", Access.TEAM_READ)
@@ -41,10 +37,10 @@ def proposal(request: PageRequest) -> Response:
         "proposal",
         proposal=found,
         document=details.document,
-        is_outage=_is_outage,
         may_decide=request.caller.may(Access.ADMIN, _owners(request, found)),
         is_deployed=bool(request.store.deployments.stamps([found.deployment])),
-        dangers=request.portion([*_dangers(details.lines), *map(_outage, filter(_is_outage, groups))], "dangers"),
+        dangers=request.portion(details.dangers, "dangers"),
+        warnings=request.portion(details.document["warnings"], "warnings", _WARNINGS_ON_A_PAGE),
         groups=request.portion(groups, "groups"),
         lines=request.portion(details.lines, "lines", _LINES_ON_A_PAGE),
         gates=waiting_gates(request.workspace, tasks),
@@ -71,28 +67,3 @@ def _proposal(request: PageRequest, access: Access) -> Proposal:
 
 def _owners(request: PageRequest, proposal: Proposal) -> tuple[str, ...]:
     return operations.owners_of_proposal(request.workspace, proposal)
-
-
-def _is_outage(group: Mapping[str, Any]) -> bool:
-    """Whether a plan has every instance of a group down at once, although the group stays."""
-    serving = group["instances_before"] - group["already_down"]
-    return bool(group["instances"] and 0 < serving <= group["most_down"] and group["removed"] < serving)
-
-
-def _outage(group: Mapping[str, Any]) -> str:
-    return f"{group['name']}: no instance of it serves for a while"
-
-
-def _dangers(lines: Sequence[Line]) -> Iterator[str]:
-    """Yields what a plan warns of or deletes. A line about a disk gets the names of the instances above it."""
-    instances = ""
-    for line in lines:
-        words = line.text.split()
-        if line.tone == "warning":
-            yield f"{instances}{' '.join(words).removeprefix('! ').removeprefix('Warning: ')}"
-        elif line.tone in tuple(Action) and len(words) > 2 and words[1] == line.tone:
-            instances = f"{words[2]}: "
-        elif line.tone not in tuple(Action):
-            instances = ""
-        if line.tone == Action.DELETE:
-            yield " ".join(words[1:])
