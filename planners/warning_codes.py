@@ -24,6 +24,7 @@ class WarningCode(StrEnum):
     AZS_UNBALANCED = "azs-unbalanced"
     AWAITS_NEW_VMS = "awaits-new-vms"
     DEPLOYMENT_BEING_DELETED = "deployment-being-deleted"
+    ATTEMPT_UNDONE = "attempt-undone"
     TOO_FEW_SIGNALS = "too-few-signals"
     VERIFICATION_DEFERRED = "verification-deferred"
     SIGNAL_ADDRESS_CHANGED = "signal-address-changed"

@@ -1,20 +1,18 @@
 """Finds out why deployments are behind.
 
 Comparing a revision with what is stored today is quick, and shows what may matter. Only if something may is the
-deployment planned, which shows what does. What took long to plan is remembered in a file, for the next process.
+deployment planned, which shows what does.
 """
 
-import json
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from director.clouds.stemcells import available_stemcells
+from director.operations.behind_cache import Verdict, Verdicts
 from director.pipeline.configs import config_digests, configs_in_force
 from director.workspace import Workspace
-from models.files import write_private
 from models.revisions import Inputs
 from models.tasks import TaskState
 from models.variables import ROTATIONS_SCOPE, SHARED_SCOPE, scope_of
@@ -27,8 +25,6 @@ from planners.domain.request import Verb
 from planners.manifests.versions import version_key
 from planners.variables.generation import StoredVariable
 
-CACHE = "cache/behind.json"
-_WORTH_KEEPING_SECONDS = 1
 _ERROR_SECONDS = 300
 """How long a plan's error is believed. Its cause may lie outside the state, such as a config server that is down."""
 _DAMAGED = Reason(Cause.DAMAGED, "its records are damaged")
@@ -53,16 +49,6 @@ class _Basis(NamedTuple):
     """Each provider outside its tree, with a digest of the links that were read from it."""
     has_floating_versions: bool
     has_other_variables: bool
-
-
-class _Verdict(NamedTuple):
-    """What planning a revision has shown."""
-
-    key: str
-    """A digest of all that the plan depended on."""
-    revision: int
-    made_at: float
-    reasons: Mapping[str, Sequence[Reason]]
 
 
 class _Today:
@@ -118,7 +104,7 @@ class Backlog:
         self._workspace = workspace
         self._records: dict[str, _Record] = {}
         self._bases: dict[str, _Basis] = {}
-        self._verdicts: dict[str, _Verdict] | None = None
+        self._verdicts = Verdicts(workspace.path)
 
     def reasons(self, names: Collection[str]) -> dict[str, tuple[Reason, ...]]:
         with self._workspace.store.database.reading():
@@ -128,7 +114,6 @@ class Backlog:
             self._read_bases(current, today)
             self._read_records(roots, today)
         found: dict[str, list[Reason]] = defaultdict(list)
-        began = time.monotonic()
         for root in roots:
             for name in today.trees[root]:
                 found[name] += self._troubles(name, today, is_readable=root not in current or root in self._bases)
@@ -136,8 +121,7 @@ class Backlog:
                 for name, reasons in self._planned(current[root], today).items():
                     is_explained = any(reason.cause is Cause.FAILED for reason in found[name])
                     found[name] += (each for each in reasons if not (is_explained and each.cause is Cause.PENDING))
-        if self._verdicts and time.monotonic() - began > _WORTH_KEEPING_SECONDS:
-            self._save({root: verdict for root, verdict in self._verdicts.items() if root in today.stamps})
+        self._verdicts.save(today.stamps)
         return {name: tuple(found[name]) for name in names}
 
     def _read_bases(self, current: Mapping[str, Revision], today: _Today) -> None:
@@ -186,46 +170,21 @@ class Backlog:
         successors = sorted(today.successors(basis))
         if suspects == Suspects() and not (successors or basis.has_other_variables):
             return {}
-        if self._verdicts is None:
-            self._verdicts = self._load()
         known, now = self._verdicts.get(root), time.time()
         if root in today.locked:  # A plan that is made in the middle of a task says nothing.
             return known.reasons if known and known.revision == revision.number else {}
         stamps = [today.stamps[name] for name in today.trees[root]]
-        key = digest(
-            [
-                revision.number,
-                stamps,
-                sorted(configs.items()),
-                links,
-                successors,
-                today.variables_of(root),
-                today.settings,
-            ]
-        )
+        versions = [revision.number, stamps, today.variables_of(root), today.settings]
+        key = digest([versions, sorted(configs.items()), links, successors])
         error_key = key + today.uploads  # What a failed plan lacked may be any upload.
         if not (known and (known.key == key or (known.key == error_key and now < known.made_at + _ERROR_SECONDS))):
             from director.operations.behind_plans import explain
 
             reasons = explain(self._workspace, revision, suspects)
             has_failed = any(reason.cause is Cause.UNPLANNABLE for reason in reasons.get(root, ()))
-            known = self._verdicts[root] = _Verdict(error_key if has_failed else key, revision.number, now, reasons)
+            known = Verdict(error_key if has_failed else key, revision.number, now, reasons)
+            self._verdicts.put(root, known, today.stamps)
         return known.reasons
-
-    def _load(self) -> dict[str, _Verdict]:
-        def read(key: str, revision: int, made_at: float, reasons: dict[str, Any]) -> _Verdict:
-            texts = {name: [Reason(Cause(cause), text) for cause, text in some] for name, some in reasons.items()}
-            return _Verdict(key, revision, float(made_at), texts)
-
-        with suppress(OSError, ValueError, TypeError, AttributeError):
-            return {root: read(*row) for root, row in json.loads((self._workspace.path / CACHE).read_bytes()).items()}
-        return {}
-
-    def _save(self, verdicts: Mapping[str, _Verdict]) -> None:
-        path = self._workspace.path / CACHE
-        with suppress(OSError):  # Without it the next process is only slower.
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-            write_private(path, json.dumps(verdicts, default=lambda reason: [reason.cause, reason.text]))
 
 
 def failure_of(workspace: Workspace, last: Revision, is_deleting: bool = False) -> Reason | None:
@@ -237,12 +196,8 @@ def failure_of(workspace: Workspace, last: Revision, is_deleting: bool = False) 
 
 
 def _basis_of(inputs: Inputs, version: object, stored: Mapping[str, Mapping[str, StoredVariable]]) -> _Basis:
-    stemcells, releases, links, has_other_variables = (
-        set[Stemcell](),
-        set[tuple[str, str]](),
-        set[tuple[str, str]](),
-        False,
-    )
+    stemcells, releases, links = set[Stemcell](), set[tuple[str, str]](), set[tuple[str, str]]()
+    has_other_variables = False
     for deployment, pins in inputs.pins.items():
         stemcells.update(pins.stemcells.values())
         releases.update(pins.releases.items())

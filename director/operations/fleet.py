@@ -29,6 +29,7 @@ from planners.domain.plan import Plan
 from planners.domain.request import Request
 from planners.errors import DirectorError
 from planners.views.fleet import ConfigDiff, FleetEntry, FleetPlan, deeds_digest
+from planners.warning_codes import CodedWarning, WarningCode
 from planners.wording import listed
 
 if TYPE_CHECKING:
@@ -200,9 +201,22 @@ class _Fleet:
                     raise not_found(name, ())
                 drafted = draft_of(revision)(request)
                 self._note_providers(name, providers_of(drafted.plan))
-                return drafted
+                return replace(drafted, plan=drafted.plan.with_warnings(self._undoing(revision, history[-1])))
 
             yield make_plan
+
+    def _undoing(self, revision: Revision, last: Revision) -> list[CodedWarning]:
+        """Warns if a later attempt, which has not succeeded, had another manifest than the one in force."""
+        if last == revision:
+            return []
+        ours, its = map(self.workspace.store.revisions.inputs, (revision, last))
+        if (ours.manifest, ours.given_used) == (its.manifest, its.given_used):
+            return []
+        text = (
+            f"revision {last.number} of {last.deployment!r} did not succeed; "
+            f"this goes back to the manifest of revision {revision.number}"
+        )
+        return [CodedWarning(WarningCode.ATTEMPT_UNDONE, text)]
 
     def _is_there(self, name: str) -> bool:
         record = self.workspace.store.deployments.find(name)

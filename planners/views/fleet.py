@@ -12,7 +12,7 @@ from planners.frozen import frozen
 from planners.views.comparison import Difference
 from planners.views.dangers import dangers
 from planners.views.document import plan_document, sources_digest
-from planners.views.text import Line, plan_lines, tally
+from planners.views.text import Line, plan_lines, summary
 from planners.wording import counted, listed
 
 _TONES = {"added": "create", "removed": "delete", "changed": "update"}
@@ -117,7 +117,7 @@ def summary_lines(fleet: FleetPlan, fold: bool) -> Iterator[Line]:
 def _work(plan: Plan | None) -> str:
     if plan is None:
         return "CANNOT BE DEPLOYED; a rollout stops here"
-    return ", ".join([*(tally(plan.changes) or ["no instance changes"]), *_dangers(plan)])
+    return "; ".join([summary(plan), *_dangers(plan)])
 
 
 def _dangers(plan: Plan) -> list[str]:

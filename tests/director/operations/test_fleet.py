@@ -160,6 +160,17 @@ def test_a_config_that_changes_no_instance_is_taken_up_once_without_a_restart(si
     assert {call["method"] for call in sim.new_calls()} <= {"get_state"}
 
 
+def test_going_back_from_a_failed_manifest_is_warned_of(sim):
+    sim.director.deploy(manifest(group("web")))
+    sim.configure(fail=[{"method": "start", "times": 1}])
+    with pytest.raises(DirectorError):
+        sim.director.deploy(manifest(group("web", properties={"greeting": "new"})))
+
+    [entry] = sim.director.plan_all().entries
+
+    assert "attempt-undone" in entry.plan.warning_codes
+
+
 def test_a_deployment_that_was_deleted_after_the_plan_does_not_come_back(sim):
     sim.director.deploy(manifest(group("web", vm_type="small")))
     sim.director.update_cloud_config(cloud_config(small={"ram": 1}))

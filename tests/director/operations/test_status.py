@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from director import DirectorError, Operator
-from director.operations import behind as backlog
+from director.operations import behind_cache
 from tests.support.fleets import addon, behind, cloud_config, consumer, database, on_linux, stemcell
 from tests.support.sim_director import JOBS, SimDirector, group, manifest, write_release
 
@@ -143,11 +143,11 @@ def test_a_variable_that_was_set_since_and_a_certificate_near_its_end_are_reason
 
 
 def test_what_was_planned_is_remembered_only_until_something_changes(sim, monkeypatch):
-    monkeypatch.setattr(backlog, "_WORTH_KEEPING_SECONDS", 0)
+    monkeypatch.setattr(behind_cache, "_WORTH_KEEPING_SECONDS", 0)
     sim.director.deploy(manifest(group("web", vm_type="small")))
     sim.director.update_cloud_config(cloud_config(small={"ram": 1}))
     assert behind(sim.director) == {"demo": ["config"]}
-    cache = sim.state / backlog.CACHE
+    cache = sim.state / behind_cache.FILE
 
     cache.write_text(cache.read_text().replace("has changed", "was remembered"))
     assert "was remembered" in sim.director.status()[0].behind[0]
