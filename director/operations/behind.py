@@ -16,7 +16,7 @@ from director.workspace import Workspace
 from models.revisions import Inputs
 from models.tasks import TaskState
 from models.variables import ROTATIONS_SCOPE, SHARED_SCOPE, scope_of
-from planners.deployments.behind import Cause, Reason, Suspects, failed_attempt
+from planners.deployments.behind import Cause, Reason, Suspects, failed_attempt, failed_resizes
 from planners.deployments.history import Revision, RevisionStatus, in_force
 from planners.digests import digest
 from planners.domain.catalog import Stemcell
@@ -36,6 +36,7 @@ class _Record(NamedTuple):
     stamp: str
     links: str
     is_deleting: bool
+    resizes: tuple[Reason, ...]
 
 
 class _Basis(NamedTuple):
@@ -142,7 +143,8 @@ class Backlog:
         self._records = {name: each for name, each in self._records.items() if each.stamp == today.stamps.get(name)}
         if unknown := wanted - self._records.keys():
             for name, record in self._workspace.store.deployments.readable_records(unknown).items():
-                self._records[name] = _Record(today.stamps[name], _digest_of(record.shared_links), record.deleting)
+                links, resizes = _digest_of(record.shared_links), failed_resizes(record.sizes)
+                self._records[name] = _Record(today.stamps[name], links, record.deleting, resizes)
 
     def _is_whole(self, root: str, today: _Today) -> bool:
         return all(name in self._records for name in today.trees[root]) and not self._records[root].is_deleting
@@ -154,7 +156,7 @@ class Backlog:
         if today.roots[name] in today.locked or not (revisions := today.revisions.get(name)):
             return []
         reason = failure_of(self._workspace, revisions[-1], self._records[name].is_deleting)
-        return [reason] if reason else []
+        return [*([reason] if reason else []), *self._records[name].resizes]
 
     def _planned(self, revision: Revision, today: _Today) -> Mapping[str, Sequence[Reason]]:
         """The reasons of a deployment and of those nested in it that only a plan can tell."""

@@ -14,7 +14,7 @@ from planners.domain.change import Action
 from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb
 from planners.domain.scaling import Resize
-from planners.errors import DirectorError
+from planners.errors import DirectorError, errors_about
 from planners.warning_codes import CodedWarning, WarningCode
 from planners.wording import command
 
@@ -74,9 +74,10 @@ class Resizer:
             if self._may_change(name, resize):
                 if name not in self._outside:
                     self._outside[name] = self.operation.also_on(name, _LOCK_SECONDS)
-                self._outside[name].lock()
-                self.operation.task.note(f"Updating {name!r}, which consumes a link of {resize.group!r}")
-                self._run(self._outside[name], lambda: replace(resize, only_consumers=True))
+                self.operation.task.note(f"Checking {name!r}, which consumes a link of {resize.group!r}")
+                with errors_about(f"consumer {name!r}"):
+                    self._outside[name].lock()
+                    self._run(self._outside[name], lambda: replace(resize, only_consumers=True))
         self.operation.task.result = f"/deployments/{resize.deployment}"
 
     def _outside_consumers(self, resize: Resize) -> list[str]:

@@ -9,6 +9,7 @@ from planners.deployments.history import Revision, RevisionStatus
 from planners.digests import digest
 from planners.domain.catalog import Stemcell
 from planners.domain.plan import Plan, Source
+from planners.domain.scaling import GroupSize
 from planners.frozen import frozen
 from planners.manifests.versions import version_key
 from planners.variables.certificates import WARNING_DAYS
@@ -74,6 +75,12 @@ def failed_attempt(last: Revision, is_deleting: bool, was_rolled_back: bool) -> 
         return None
     how = "failed" if last.status is RevisionStatus.FAILED else "was interrupted"
     return Reason(Cause.FAILED, f"its last {last.verb} {how} (task {last.task})")
+
+
+def failed_resizes(sizes: Mapping[str, GroupSize]) -> tuple[Reason, ...]:
+    """A reason for each resize that has not succeeded. No task may be at work on the deployment."""
+    unfinished = ((name, group.size) for name, group in sizes.items() if group.unfinished)
+    return tuple(Reason(Cause.FAILED, f"its resize of {name!r} to {size} did not finish") for name, size in unfinished)
 
 
 def newer_versions(source: Source, releases: Mapping[str, str], stemcells: Mapping[str, Stemcell]) -> list[Reason]:

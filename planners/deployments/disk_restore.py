@@ -38,7 +38,9 @@ def restore_disks(deployment: str, placements: Sequence[Placement], context: Pla
     deleted = {orphan.disk.id for orphan in context.state.deleted_disks}
     orphans = given_up_since((*context.state.orphaned_disks, *context.state.deleted_disks))
     stored = context.state.deployments.get(deployment)
-    scaled = {p.group.name for p in placements if p.group.scaling and stored and p.group.name in stored.record.sizes}
+    sizes = stored.record.sizes if stored else {}
+    scaled = {placement.group.name for placement in placements if placement.group.scaling}.intersection(sizes)
+    growing = {name for name in scaled if sizes[name].unfinished}
     restored: dict[str, Instance] = {}
     lost: dict[str, str] = {}
     origins: dict[str, str] = {}
@@ -66,7 +68,7 @@ def restore_disks(deployment: str, placements: Sequence[Placement], context: Pla
             )
         stranded, matched = {orphan.group for orphan in left}, {instance.id for instance, _ in matches}
         for instance in _lacking(placed, name):
-            had_data = request.verb is Verb.ROLLBACK or instance.group in stranded
+            had_data = instance.group in stranded or (request.verb is Verb.ROLLBACK and instance.group not in growing)
             if had_data and instance.id not in matched and _gets_first_disk(instance, name):
                 lost.setdefault(instance.id, f"{instance.name} (no orphan in its AZ has its data)")
     if lost and request.verb is not Verb.BEGIN_ERRAND:

@@ -140,6 +140,7 @@ class _Chooser:
             id, old = change.instance.id, before.get(change.instance.id)
             is_member = (part.deployment, change.group) == (resize.deployment, resize.group)
             if change.action is Action.DELETE:
+                self._refuse_unplanned_consumer(part, change.instance, is_member)
                 stage = self.going if is_member and not resize.only_consumers else None
             elif old is None or (is_member and (old.applied is None or id in context.yet_to_join)):
                 stage = self.coming if is_member else None
@@ -166,7 +167,7 @@ class _Chooser:
             if not (is_linked or had.slot != wanted.slot or self._mentions_group(part, old.group)):
                 return False
             if change.disks or change.vm not in (VmChange.NONE, VmChange.CREATE) or not self._runs_alike(had, wanted):
-                raise _half_deployed(part.deployment, f"{old.name}, which would be updated, has a part of it")
+                raise _half_deployed(part.deployment, f"{old.name}, which would be updated, may have a part of it")
         if old.jobs is not JobState.RUNNING and (is_linked or old.id in self._owed):
             return True
         is_changed = had.rendered != wanted.rendered or had.vm.key != wanted.vm.key
@@ -198,6 +199,13 @@ class _Chooser:
 
         return apart_from_members(had) == apart_from_members(wanted)
 
+    def _refuse_unplanned_consumer(self, part: DeploymentPlan, instance: Instance, is_member: bool) -> None:
+        """Refuses to go on if a failed deploy has added a consumer, which the manifest in force cannot update."""
+        is_unplanned = self._context.observations.has_failed_deploy and not is_member
+        had = instance.applied
+        if is_unplanned and had and had.software.consumes_from(self._resize.deployment, self._resize.group):
+            raise _half_deployed(part.deployment, f"it has added {instance.name}, which consumes the group's link")
+
     def _refuse_moved(self, part: DeploymentPlan, old: Instance, change: Change) -> None:
         """Refuses to go on if links would list an instance where it is not."""
         new = change.instance
@@ -208,6 +216,6 @@ class _Chooser:
 def _half_deployed(deployment: str, detail: str) -> DirectorError:
     return DirectorError(
         Code.OperationFailed,
-        f"the last deploy of {deployment!r} did not succeed, and {detail}; nothing was resized",
+        f"the last deploy of {deployment!r} did not succeed, and {detail}; nothing of it was changed",
         f"finish that deploy, or undo it with '{command('-d', deployment, 'rollback')}'",
     )

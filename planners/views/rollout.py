@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import or_
 
-from planners.domain.change import VmChange
+from planners.domain.change import Action, VmChange
 from planners.domain.desired import CountOrPercent, UpdatePolicy
 from planners.domain.plan import DeploymentPlan, Plan, Unit
 from planners.domain.request import Request, Verb
@@ -35,7 +35,7 @@ def group_rollouts(plan: Plan, part: DeploymentPlan) -> Iterator[GroupRollout]:
             yield GroupRollout(
                 unit.name,
                 unit.policy,
-                after,
+                () if plan.request.resize else after,
                 bool(unit.policy and unit.policy.parallel_azs_at_first and not part.record.succeeded),
                 any(change.vm is VmChange.SWAP for change in unit.changes),
                 tuple(c.name for c in unit.changes if c.stops and not plan.drains(part.deployment, c.instance)),
@@ -58,6 +58,13 @@ def _with_predecessors(units: Sequence[Unit]) -> Iterator[tuple[Unit, tuple[str,
             yield unit, tuple(name for position, name in enumerate(names) if nearest >> position & 1)
             reached[unit.name], implied[unit.name] = earlier | 1 << len(names), earlier
             names.append(unit.name)
+
+
+def resize_stages(plan: Plan) -> list[str]:
+    """The stages of a resize that have work, in their order. Any other plan has none."""
+    changes = plan.changes if plan.request.resize else ()
+    stages = {"the new instances": Action.CREATE, "the consumers": Action.UPDATE, "the deletions": Action.DELETE}
+    return [stage for stage, action in stages.items() if any(change.action is action for change in changes)]
 
 
 def rolls_back(plan: Plan, part: DeploymentPlan) -> bool:

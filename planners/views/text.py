@@ -18,7 +18,7 @@ from planners.views.comparison import compare
 from planners.views.document import shown_properties
 from planners.views.files import FILE_MARKS, alike_files, diff_lines, instance_names
 from planners.views.outlook import batches_in_words, consumer_lines, estimate_in_words, version_lines
-from planners.views.rollout import GroupRollout, flags_of, group_rollouts, rolls_back, written
+from planners.views.rollout import GroupRollout, flags_of, group_rollouts, resize_stages, rolls_back, written
 from planners.wording import counted, listed
 
 _MARKS = {Action.CREATE: "+", Action.RECREATE: "-/+", Action.UPDATE: "~", Action.DELETE: "-"}
@@ -71,6 +71,8 @@ def plan_lines(plan: Plan, redact: bool = True, fold: bool = True) -> list[Line]
         Line(f"  ! {text}", "warning") if goes else Line(f"    {text}") for text, goes in consumer_lines(plan, fold)
     )
     sections.append(_titled("Consumers:", links))
+    if len(stages := resize_stages(plan)) > 1:
+        sections.append([Line(f"Order: {', then '.join(stages)}")])
     if plan.builds or any(next(group_rollouts(plan, part), None) or part.waits for part in plan.root.walk()):
         sections.append([Line(f"Duration: {estimate_in_words(plan)}")])
     if flags := flags_of(plan.request):

@@ -6,6 +6,7 @@ from director import DirectorError, Operator
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from director.signals.receiving import store_signal
 from models.signals import Signal
+from planners.views.text import plan_lines
 from tests.support.invariants import assert_invariants
 from tests.support.scaling import SCALING_JOBS, Shop, balancer, lister, web
 from tests.support.sim_director import group, manifest, write_release
@@ -37,7 +38,8 @@ def test_instances_join_the_balancer_once_they_run_and_leave_it_before_they_stop
     assert shop.touches() == ["start web/2", "start web/3", "start lb/0"]
     assert shop.backends() == shop.addresses()
 
-    shop.director.scale("demo", "web", 3)
+    text = "\n".join(map(str, plan_lines(shop.director.scale("demo", "web", 3).plan, redact=True)))
+    assert "Order: the consumers, then the deletions" in text
     calls = [(call["method"], call["instance"]) for call in shop.new_calls("start", "drain", "delete_vm")]
     assert calls == [("drain", "lb/0"), ("start", "lb/0"), ("drain", "web/3"), ("delete_vm", "web/3")]
     assert shop.backends() == shop.addresses()
@@ -91,6 +93,7 @@ def test_after_a_failed_resize_the_balancer_has_those_that_run_and_a_rerun_finis
     running = [vm.ips[0] for vm in shop.cloud.vms() if vm.job_state == "running"]
     assert shop.backends() == [address for address in shop.addresses() if address in running]
     assert len(shop.backends()) == {"create_vm": 2, "start": 3}[method]
+    assert "resize of 'web' to 5" in str(shop.director.status())
 
     shop.configure()
     shop.director.scale("demo", "web", 5)
@@ -227,6 +230,23 @@ def test_another_deployment_follows_the_members_and_nothing_else(shop):
     shop.configure(fail=[{"method": "start", "instance": "web/3"}])
     refusal(shop.director.scale, "demo", "web", 4)
     assert shop.backends(deployment="edge") == shop.addresses()[:3]
+
+
+def test_no_instance_is_deleted_while_another_deployment_that_failed_may_list_it(shop):
+    deploy(shop, web(shared=True))
+    deploy(shop, balancer("demo"), name="edge")
+    shop.configure(fail=[{"method": "apply", "instance": "lb/0"}])
+    assert "consumer 'edge'" in str(refusal(shop.director.scale, "demo", "web", 1))
+    assert len(shop.addresses()) == 2
+
+
+def test_a_rollback_finishes_a_failed_resize_with_new_disks(shop):
+    deploy(shop, web(persistent_disk=10))
+    shop.configure(fail=[{"method": "create_vm", "instance": "web/2"}])
+    refusal(shop.director.scale, "demo", "web", 3)
+    shop.configure()
+    shop.director.rollback("demo", to=1)
+    assert len(shop.addresses()) == 3
 
 
 def test_a_deployment_of_another_team_is_left_alone_with_a_warning(shop):
