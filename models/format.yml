@@ -56,6 +56,7 @@ queued tasks:
   FetchLogs: [deployment, target, kind, filters]
   ListInstances: [deployment, vms_only, with_cloud_properties]
   OrphanDisk: [deployment, cid]
+  Call: [deployment, conversation, title, is_first_try]
   Resolve: [deployment, resolutions, max_in_flight_overrides]
   Resurrect: [deployment, keys]
   RunErrand: [deployment, name, targets, keep_alive, when_changed]

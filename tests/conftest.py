@@ -44,3 +44,18 @@ def sim(tmp_path, database):
     sim = SimDirector(tmp_path, database)
     with sim.director:
         yield sim
+
+
+@pytest.fixture(scope="session")
+def _running_servers():
+    from tests.support.remote import servers
+
+    with servers() as running:
+        yield running
+
+
+@pytest.fixture
+def servers(_running_servers):
+    """A server in this process for any state, to go through with `-e`."""
+    yield _running_servers
+    _running_servers.forget()

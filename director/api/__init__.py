@@ -3,8 +3,10 @@
 Each method imports its own operation, so that a command loads only the code that it runs.
 """
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from director.api.artifacts import Artifacts
 from director.api.configs import Configs
@@ -44,6 +46,9 @@ class Director(
 
     `cloud` is "local", "container", "sim" or the path of a CPI; it is remembered at first use.
     Reading never creates the folder.
+
+    With the URL of a `director serve` as `environment`, each method acts through that server, and uses no state here.
+    `client`, `client_secret` and `ca_cert` then default to BOSH_CLIENT, BOSH_CLIENT_SECRET and BOSH_CA_CERT.
     """
 
     def __init__(
@@ -54,9 +59,23 @@ class Director(
         cloud: str | Path | None = None,
         options: Options | None = None,
         operator: Operator | None = None,
+        environment: str | None = None,
+        client: str | None = None,
+        client_secret: str | None = None,
+        ca_cert: str | Path | None = None,
     ) -> None:
-        self._workspace = Workspace(Path(state), database, str(cloud) if cloud else None, options or Options())
-        self._operator = operator or Operator()
+        self._operator, options, cloud = operator or Operator(), options or Options(), str(cloud) if cloud else None
+        if not environment:
+            self._workspace = Workspace(Path(state), database, cloud, options)
+            self._close = self._workspace.close
+            return
+        from director.remote.client import Client
+        from director.remote.connection import Connection
+
+        remote = Client(Connection(environment, client, client_secret, ca_cert), cloud, options, self._operator)
+        self._close = remote.close
+        for name, function in operations().items():
+            setattr(self, name, partial(remote.call, function))
 
     def __enter__(self) -> Self:
         return self
@@ -65,4 +84,16 @@ class Director(
         self.close()
 
     def close(self) -> None:
-        self._workspace.close()
+        self._close()
+
+
+def director_of(workspace: Workspace, operator: Operator) -> Director:
+    """Returns a `Director` on a workspace that is open already, as a server's is."""
+    director = Director.__new__(Director)
+    director._workspace, director._operator, director._close = workspace, operator, workspace.close
+    return director
+
+
+def operations() -> dict[str, Callable[..., Any]]:
+    """The public methods of `Director` that act on a state, by name."""
+    return {name: getattr(Director, name) for name in dir(Director) if not name.startswith("_") and name != "close"}

@@ -1,7 +1,9 @@
 """What a command needs of its surroundings: the global flags, the director, and the operator at the keyboard."""
 
 import json
+import os
 import select
+import shlex
 import shutil
 import sys
 import time
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
 _COLOURS = {"create": "green", "recreate": "magenta", "update": "yellow", "delete": "red", "warning": "bright_yellow"}
 _ANSWER_SECONDS = 2
+_FILL_A_STATE = ("import-bosh", "restore")
 _NOT_IN_JSON = {"Infinity": ".inf", "-Infinity": "-.inf", "NaN": ".nan"}
 
 
@@ -68,6 +71,16 @@ class Terminal:
         return self.chosen_deployment if self._flags.get("deployment_was_typed") else None
 
     @cached_property
+    def environment(self) -> str | None:
+        """The server to act through. A state that is named by a flag wins over a server named by a variable."""
+        flags = self._flags
+        if flags.get("environment") and self._names_a_state:
+            if flags["environment_was_typed"]:
+                raise click.UsageError("-e names a server, so it does not go with --state or --database", self._context)
+            return None
+        return flags.get("environment") or None
+
+    @cached_property
     def director(self) -> "Director":
         from director.api import Director
         from director.cli.progress import progress_display
@@ -85,14 +98,28 @@ class Terminal:
             confirm=self._agrees_to, progress=progress, cancelled=self._interrupts.cancelled, overrides=self.overrides
         )
         state, database, cloud = self._place
-        director = Director(state, database=database, cloud=cloud, options=self._options, operator=operator)
+        if not self.environment:
+            self._refuse_to_miss_the_server()
+        director = Director(
+            state,
+            database=database,
+            cloud=cloud,
+            options=self._options,
+            operator=operator,
+            environment=self.environment,
+        )
         return self._context.with_resource(director)
 
     @cached_property
     def workspace(self) -> "Workspace":
-        """The workspace, for the commands that are not operations of `Director`."""
+        """The workspace, for the commands that are not operations of `Director`, and so need the state itself."""
         from director.workspace import Workspace
 
+        if self.environment:
+            from director.remote.methods import only_on_the_host
+
+            raise only_on_the_host(str(self._context.info_name), "it needs the state itself")
+        self._refuse_to_miss_the_server()
         workspace = Workspace(*self._place, self._options)
         self._context.call_on_close(workspace.close)
         return workspace
@@ -121,7 +148,7 @@ class Terminal:
     def instances(self, ask_agents: bool = False) -> "list[InstanceInfo]":
         """Lists the instances of the chosen deployment or of all, and notes each deployment that is left out."""
         found = self.director.instances(self.chosen_deployment, ask_agents=ask_agents)
-        names = () if self.chosen_deployment else self.workspace.store.deployments.stamps()
+        names = () if self.chosen_deployment else self.director.deployment_names()
         for name in sorted({*names} - {instance.deployment for instance in found}):
             try:
                 self.director.instances(name)
@@ -198,6 +225,28 @@ class Terminal:
         click.echo(err=True)
         self.confirm()
         return True
+
+    def _refuse_to_miss_the_server(self) -> None:
+        """Stops a command that would take an empty state for the director which BOSH_ENVIRONMENT names."""
+        from models.store import StateFolder
+
+        server, (state, database, _) = os.environ.get("BOSH_ENVIRONMENT"), self._place
+        if not server or self._names_a_state or self._context.info_name in _FILL_A_STATE:
+            return
+        if store := StateFolder(state.absolute(), database).open():
+            store.database.close()
+            return
+        url = "URL" if "@" in server else shlex.quote(server)
+        raise DirectorError(
+            Code.BadUsage,
+            f"BOSH_ENVIRONMENT names a server, but this command would use a new, empty state in {state}",
+            f'add -e {url}, or export DIRECTOR_ENVIRONMENT="$BOSH_ENVIRONMENT"; '
+            f"to begin a state there, add --state {shlex.quote(str(state))}",
+        )
+
+    @property
+    def _names_a_state(self) -> bool:
+        return bool(self._flags.get("state_was_typed") or self._flags.get("database_was_typed"))
 
     @property
     def _place(self) -> tuple[Path, str | None, str | None]:

@@ -110,6 +110,8 @@ def _checked(
         at = Location(str(loaded.path)) if loaded.path else None
         raise DirectorError(Code.ValidationInvalidType, f"a {type} config must be a mapping", "check the file", at)
     latest = workspace.store.configs.get(type, name)
+    if workspace.client and not latest:
+        team = next(iter(workspace.client.teams), None)
     if team or (latest and latest.team):
         _check_for_a_team(type, name, loaded.document)
     if type == RESURRECTION:  # No later plan would show its faults.

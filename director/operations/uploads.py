@@ -13,6 +13,7 @@ from director.clouds.stemcells import note_takers, put_copy, stemcell_copies
 from director.options import Operator
 from director.pipeline.damaged_packages import forget_damaged_packages
 from director.pipeline.drafted_plan import REMOVALS
+from director.pipeline.lookups import is_on_the_web
 from director.pipeline.releases import Copied, Incoming
 from director.progress import BoshStep
 from director.tasks import bosh_steps
@@ -36,7 +37,7 @@ def permitted_source(operator: Operator, source: str | Path) -> str:
 
     A `Path` is a file that the director chose itself, and text is whatever the operator typed.
     """
-    if isinstance(source, str) and not operator.reads_files and not source.lower().startswith(("http://", "https://")):
+    if isinstance(source, str) and not operator.reads_files and not is_on_the_web(source):
         cause = "a remote operator cannot name a file of the director's own"
         raise DirectorError(Code.NotSupported, cause, "upload the file, or give an http or https URL")
     return str(source)
@@ -61,7 +62,10 @@ def upload_release(
     `name` is what errors call a file whose path would mean nothing to the operator.
     """
     with TemporaryDirectory(prefix="director-") as scratch:
-        opened = open_release(permitted_source(operator, source), Path(scratch), digest=digest, name=name)
+        if workspace.client and not is_on_the_web(str(source)):
+            opened = workspace.client.release(str(source), Path(scratch), digest, None, None)
+        else:
+            opened = open_release(permitted_source(operator, source), Path(scratch), digest=digest, name=name)
         incoming = Incoming.of(opened, workspace.store.artifacts, rebase)
         with (
             running_task(workspace, operator, "create release") as task,
@@ -133,7 +137,10 @@ def upload_stemcell(
 ) -> Stemcell:
     """Uploads a stemcell to each CPI that takes its format and lacks it, or with `fix` even if it has it."""
     with TemporaryDirectory(prefix="director-") as scratch:
-        opened = open_stemcell(permitted_source(operator, source), Path(scratch), digest=digest, name=name)
+        if workspace.client and not is_on_the_web(str(source)):
+            opened = workspace.client.stemcell(Path(scratch), digest)
+        else:
+            opened = open_stemcell(permitted_source(operator, source), Path(scratch), digest=digest, name=name)
         stemcell = opened.stemcell
         with (
             running_task(workspace, operator, "create stemcell") as task,

@@ -47,7 +47,7 @@ class StoredLookups:
     """With a config server, what fills in the pins of stored records."""
 
     def __post_init__(self) -> None:
-        self.renderer = TemplateRenderer(self._job_archive, self._secrets)
+        self.renderer = TemplateRenderer(self._job_archive, self.secrets)
         self.incoming: dict[str, Incoming] = {}
         """The releases that the manifest's URLs bring, by URL."""
         self.fetches_releases = True
@@ -75,7 +75,7 @@ class StoredLookups:
         ref = self._as_in_force(deployment, ref)
         stored = [Release(found.name, found.version) for found in artifacts.release_versions()]
         is_stored = any((found.name, found.version) == (ref.name, ref.version) for found in stored)
-        may_open = self.fetches_releases and ref.url and (self.folder or _is_remote(ref.url))
+        may_open = self.fetches_releases and ref.url and (self.folder or is_on_the_web(ref.url))
         if ref.url and may_open:
             if is_stored and f"{ref.name}/{ref.version}" not in self._insufficient:
                 self._unread.add(f"{ref.name}/{ref.version}")
@@ -85,7 +85,9 @@ class StoredLookups:
             raise DirectorError(
                 Code.ReleaseVersionNotFound,
                 f"release {ref.name!r} has 'version: create', but no folder that the director may build it from",
-                "give it 'url: file://FOLDER'; for a remote director, upload the release and name its version",
+                "give it 'url: file://FOLDER'; for the bosh CLI, upload the release and name its version"
+                if self.fetches_releases
+                else "upload the release, and name its version or 'latest'",
                 ref.at,
             )
         chosen = choose_release(ref, stored)
@@ -133,7 +135,7 @@ class StoredLookups:
     def wait_handles(self, deployment: str, conditions: Sequence[str]) -> Mapping[str, Mapping[str, str]]:
         return {condition: wait_handle(self.workspace, deployment, condition) for condition in conditions}
 
-    def _secrets(self) -> list[object]:
+    def secrets(self) -> list[object]:
         in_configs = self.workspace.store.variables.of(CONFIGS_SCOPE)
         linked = self.pinning.secrets() if self.pinning else []
         return [*self._values.values(), *linked, *(variable.value for variable in in_configs.values())]
@@ -148,7 +150,7 @@ class StoredLookups:
         pins = self.in_force.get(deployment)
         if ref.version == _CREATE or is_floating(ref.version):
             return replace(ref, version=(pins and pins.releases.get(ref.name)) or "latest", url=None)
-        return ref if _is_remote(ref.url) else replace(ref, url=None)
+        return ref if is_on_the_web(ref.url) else replace(ref, url=None)
 
     def _as_deployed(self, deployment: str, ref: ReleaseRef, url: str) -> Release | None:
         """The release that the deployment got from the same relative URL, if that leads nowhere from this folder.
@@ -156,8 +158,11 @@ class StoredLookups:
         This is what the output of `manifest` means, wherever it is saved.
         """
         path, store = url.removeprefix("git+").removeprefix("file://"), self.workspace.store
-        is_lost = "://" not in path and not path.startswith(("/", "~")) and not Path(self.folder or "", path).exists()
-        if not is_lost or not (ref.version == _CREATE or is_floating(ref.version)) or url.startswith("git@"):
+        is_relative = "://" not in path and not path.startswith(("/", "~", "git@"))
+        if not is_relative or not (ref.version == _CREATE or is_floating(ref.version)):
+            return None
+        client = self.workspace.client
+        if client.exists(path, self.folder) if client else Path(self.folder or "", path).exists():
             return None
         if not (revision := store.revisions.in_force(deployment)):
             return None
@@ -175,10 +180,12 @@ class StoredLookups:
         from director.artifacts.releases import open_release
         from director.pipeline.releases import Incoming
 
-        if _is_remote(url) and not ref.sha1:
+        if is_on_the_web(url) and not ref.sha1:
             cause = f"release {ref.name!r} comes from the network, so it needs a digest"
             raise DirectorError(Code.ValidationMissingField, cause, "add 'sha1: sha256:HEX' beside its 'url'", ref.at)
         key = f"{url} {ref.name}/{ref.version}" if is_git(url) else url  # A repository holds many releases.
+        if key not in self.opened and self.workspace.client and (is_git(url) or not is_on_the_web(url)):
+            self.opened[key] = self.workspace.client.release(url, self.scratch, ref.sha1, self.folder, ref)
         if key not in self.opened:
             base = Path(self.folder) if self.folder else None
             self.opened[key] = open_release(url, self.scratch, digest=ref.sha1, base=base, wanted=ref)
@@ -205,5 +212,5 @@ def stored_job_archive(workspace: Workspace, job: JobSpec) -> Path:
     return workspace.blobs.path(workspace.store.artifacts.archives(JOB)[job.name, job.fingerprint].id)
 
 
-def _is_remote(url: str) -> bool:
+def is_on_the_web(url: str) -> bool:
     return url.lower().startswith(("http://", "https://"))

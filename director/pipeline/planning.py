@@ -212,14 +212,18 @@ def drafting(
     earlier: tuple[Revision, Inputs] | None = None,
 ) -> Iterator[ManifestDraft]:
     with TemporaryDirectory(prefix="director-") as scratch:
-        pins = earlier[1].pins if earlier else {}
+        pins, client = earlier[1].pins if earlier else {}, workspace.client
+        if client and not (earlier or submission.teams):
+            submission = replace(submission, teams=client.teams)
         if pinning := pinning_of(workspace, variables, looks_back=earlier is not None):
             submission = replace(submission, given=pinning.given(submission.given)) if earlier else submission
         elif earlier:  # It may date from when there was a config server.
             workspace.variables.reveal([values_of(earlier[1], name).generated for name in pins])
         pending = pinning.variables if pinning else PendingVariables(variables or {}, looks_back=earlier is not None)
         lookups = StoredLookups(workspace, Path(scratch), submission.folder, pins, pending, pinning)
-        lookups.fetches_releases = submission.fetches_releases
+        lookups.fetches_releases = submission.fetches_releases and (not client or client.may_upload)
+        if client:
+            client.planning(submission.deployment, lookups.secrets, submission.given)
         with lookups.renderer:
             yield ManifestDraft(workspace, submission, lookups, seed or uuid4().hex, earlier)
 

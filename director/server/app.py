@@ -17,6 +17,7 @@ from starlette.routing import Route
 from director.redaction import without_paths
 from director.server.authentication import Authenticator
 from director.server.authorization import Access
+from director.server.calls.routes import CALL_ENDPOINTS
 from director.server.dashboard.app import Dashboard, Site
 from director.server.dashboard.logins import PasswordLogins
 from director.server.log import log_fault
@@ -53,7 +54,7 @@ def create_app(
     site = Site("/ui", f"__Host-director-{workspace.setting('uuid')[:8]}", has_tls=True)
     logins = PasswordLogins(workspace, gate.authenticator)
     pages = Dashboard(workspace, watch or StatusWatch(workspace), logins, site).routes(metrics.count_request)
-    api = [Route(e.path, gate.guarding(e), methods=[e.method]) for e in endpoints(metrics)]
+    api = [Route(e.path, gate.guarding(e), methods=[e.method]) for e in (*CALL_ENDPOINTS, *endpoints(metrics))]
     return Starlette(routes=[*pages, *api])
 
 
@@ -106,7 +107,7 @@ class _Gate:
             await self._on_thread(api_request.admit, endpoint.access)
         if endpoint.takes_upload and not request.headers.get("Content-Type", "").startswith("application/json"):
             return await self._answer_upload(endpoint, api_request, request)
-        if endpoint.access.changes:  # No other route has a use for a body.
+        if endpoint.access.changes or endpoint.takes_body:  # No other route has a use for a body.
             chunks = [chunk async for chunk in limited(request, MAX_FILE_BYTES, "make it smaller")]
             api_request = replace(api_request, body=b"".join(chunks))
         if endpoint.reads_all:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from director.options import Operator
 from director.server.log import log, log_fault
 from director.server.task_types import ClaimedTask, QueuedTask
+from director.server.task_types.base import TakeOverCall
 from director.server.uploads import upload_of
 from director.tasks.heartbeat import heartbeat
 from director.tasks.running import cancellation, running_task
@@ -18,7 +19,9 @@ from planners.errors import DirectorError
 MOST_ATTEMPTS = 3
 
 
-def attempt(workspace: Workspace, claim: Claim, read_task: Callable[[], QueuedTask]) -> None:
+def attempt(
+    workspace: Workspace, claim: Claim, read_task: Callable[[], QueuedTask], take_over_call: TakeOverCall | None = None
+) -> None:
     store, lease = workspace.store, workspace.options.lease
     task = store.tasks.get(claim.task)
     if not task.ended_at:
@@ -27,7 +30,7 @@ def attempt(workspace: Workspace, claim: Claim, read_task: Callable[[], QueuedTa
         failure = None
         with heartbeat(lease / 5, lambda: store.tasks.keep_alive(task.id, lease), store.database):
             try:
-                _carry_out(read_task(), ClaimedTask(workspace, operator, task.id), task, claim.attempt)
+                _carry_out(read_task(), ClaimedTask(workspace, operator, task.id, take_over_call), task, claim.attempt)
             except Exception as error:
                 failure = error
             _end(workspace, operator, task, failure)

@@ -19,6 +19,7 @@ from director.operations import ssh_accounts
 from director.options import Operator
 from director.server import sockets
 from director.server.accounts import ensure_admin
+from director.server.calls.running import take_over_call
 from director.server.dns import DnsConverger
 from director.server.identity import checked_name, listening_address, publish
 from director.server.log import log, log_fault
@@ -70,7 +71,7 @@ def serve(
             stack.enter_context(_ssh_gateway(workspace, Address(address.host, ssh_port), url))
         with sockets.socket_errors(Address(*listener.getsockname()[:2])):
             listener.listen(socket.SOMAXCONN)  # From here on, whoever has run `print-env` can also connect.
-        queue = TaskQueue(workspace, workers)
+        queue = TaskQueue(workspace, workers, take_over_call)
         monitor = Monitor(workspace, queue, silence)
         app = create_app(workspace, queue, Metrics(workspace, monitor), max_upload_mb * 2**20, monitor.status)
         stack.callback(HttpServer(app, listener, _tls(identity), _CLOSING_SECONDS, keep_alive=True).close)
@@ -95,7 +96,7 @@ def work(workspace: Workspace, workers: int) -> None:
         workspace.serves_blobs = False
         collect_garbage_sooner()
         log.info("working", database=workspace.store.database.name, cloud=workspace.cloud, workers=workers)
-        _work(TaskQueue(workspace), workers, stop)
+        _work(TaskQueue(workspace, workers, take_over_call), workers, stop)
 
 
 class _Stop:

@@ -20,6 +20,7 @@ from huey.storage import BlackHoleStorage  # type: ignore[import-untyped]
 from director.server.attempts import attempt
 from director.server.log import log_fault
 from director.server.task_types import TASK_TYPES, QueuedTask
+from director.server.task_types.base import TakeOverCall
 from director.server.uploads import give_to_task, make_durable
 from director.system.memory import releasing_memory
 from director.workspace import Workspace
@@ -36,7 +37,8 @@ _AFTER_FAULT_SECONDS = 5
 class TaskQueue:
     """The queue of tasks, to which routes submit and from which workers take. It has one huey for each lane."""
 
-    def __init__(self, workspace: Workspace, workers: int = 0) -> None:
+    def __init__(self, workspace: Workspace, workers: int = 0, take_over_call: TakeOverCall | None = None) -> None:
+        self._take_over_call = take_over_call
         self._workspace = workspace
         self.workers = workers
         """How many tasks of `director -e` this process runs at once, beside those of its workers."""
@@ -115,7 +117,7 @@ class TaskQueue:
         kind, fields = claim.payload
         try:
             with releasing_memory():
-                attempt(self._workspace, claim, lambda: decode(fields, TASK_TYPES[kind]))
+                attempt(self._workspace, claim, lambda: decode(fields, TASK_TYPES[kind]), self._take_over_call)
         except Exception as error:
             log_fault("task could not be ended", error, task=claim.task)
 

@@ -27,6 +27,10 @@ class Outcome:
 class Command:
     """`director` in `folder`, with its state there. A call asserts the exit `status`, unless that is None."""
 
+    servers = None
+    """If these are set, the command goes through one of them, as `user`."""
+    user = None
+
     def __init__(self, folder, *flags, own_process=False, program=None):
         self.folder = folder
         self.state = folder / ".director"
@@ -53,13 +57,19 @@ class Command:
     def start(self, *arguments, **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         command = [*self.program, *self.flags, *map(str, arguments)]
-        return subprocess.Popen(command, cwd=self.folder, env=self.environment, text=True, **streams | options)
+        return subprocess.Popen(command, cwd=self.folder, env=self._variables(), text=True, **streams | options)
+
+    def _variables(self):
+        if self.servers is None:
+            return self.environment
+        cloud = self.flags[self.flags.index("--cloud") + 1] if "--cloud" in self.flags else None
+        return self.environment | self.servers.variables(self.state, cloud, self.user)
 
     def _here(self, arguments, stdin):
         out, err = io.StringIO(), io.StringIO()
         with (
             chdir(self.folder),
-            patch.dict(os.environ, self.environment, clear=True),
+            patch.dict(os.environ, self._variables(), clear=True),
             patch("sys.stdin", io.StringIO(stdin)),
             redirect_stdout(out),
             redirect_stderr(err),

@@ -201,10 +201,8 @@ def checked_proposal(terminal: Terminal, proposal: int) -> int:
 
 
 def _apply_file(terminal: Terminal, file: Path) -> "Result":
-    from director.pipeline.saved_plans import read_plan
-
     if terminal.chosen_deployment:
-        terminal.refuse_other_deployment(read_plan(file, terminal.workspace).submission().deployment, "plan")
+        terminal.refuse_other_deployment(terminal.director.saved_plan_deployment(file), "plan")
     return terminal.director.apply(file)
 
 

@@ -1,6 +1,6 @@
 """What a queued task can be asked to do. The names of these classes and their fields are part of the state's format."""
 
-from director.server.task_types import artifacts, deployments, exports, queries, repairs, scaling, snapshots, ssh
+from director.server.task_types import artifacts, calls, deployments, exports, queries, repairs, scaling, snapshots, ssh
 from director.server.task_types.base import ClaimedTask, QueuedTask
 
 TASK_TYPES = {kind.__name__: kind for kind in QueuedTask.__subclasses__()}
@@ -10,6 +10,7 @@ __all__ = [
     "ClaimedTask",
     "QueuedTask",
     "artifacts",
+    "calls",
     "deployments",
     "exports",
     "queries",

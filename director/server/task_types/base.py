@@ -3,7 +3,7 @@
 import json
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -45,6 +45,7 @@ class ClaimedTask:
     workspace: Workspace
     operator: Operator
     task: int
+    take_over_call: "TakeOverCall | None" = None
 
     @property
     def showing_plans(self) -> Operator:
@@ -95,3 +96,7 @@ class ClaimedTask:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(path, mode, opener=private) as file:
             file.write("".join(f"{json.dumps(document)}\n" for document in documents))
+
+
+TakeOverCall = Callable[[ClaimedTask, str, bool], None]
+"""Runs a call of `director -e` as a claimed task. It needs the routes' rules, so a process hands it to its queue."""

@@ -87,7 +87,7 @@ def test_p4_switching_an_implicit_link_off_updates_the_consumer(cli):
 
 
 @pytest.mark.slow
-def test_p5_a_consumer_gets_the_last_successful_link_during_and_after_a_failed_deploy(cli):
+def test_p5_a_consumer_gets_the_last_successful_link_during_and_after_a_failed_deploy(cli, way):
     cli.deploy(provider("127.10.1.200"))
     cli.deploy(B)
     cli.write(".director/sim/config.yml", {"latency": {"drain": 600}})
@@ -96,7 +96,7 @@ def test_p5_a_consumer_gets_the_last_successful_link_during_and_after_a_failed_d
             assert any("Updating instance" in line for line in deploying.stderr)
             assert actions(cli.deploy(B)) == {}
         finally:
-            deploying.kill()
+            deploying.kill() if way == "local" else deploying.terminate()  # A server's task outlives a killed client.
     cli.write(".director/sim/config.yml", {"fail": [{"method": "start", "instance": "db/0"}]})
 
     cli.deploy(provider("127.10.1.201"), status=1)

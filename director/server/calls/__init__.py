@@ -1,0 +1,1 @@
+"""Serves the methods of `Director` to `director -e URL`, all through one route."""

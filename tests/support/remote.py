@@ -1,0 +1,102 @@
+"""One server in this process for any number of states, so that a test can go through `-e` at little cost."""
+
+import getpass
+import socket
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from director import Options
+from director.credentials.certificates import Subject, issue, make_ca
+from director.credentials.passwords import hash_password, new_salt
+from director.server.app import create_app
+from director.server.metrics import Metrics
+from director.server.monitor import Monitor
+from director.server.queue import TaskQueue
+from director.system.http import HttpServer
+from director.system.tls import Credentials
+from director.workspace import Workspace
+from models.users import Role, User
+
+PASSWORD = "the same for every user"
+
+
+@cache
+def _password_hash():
+    return hash_password(PASSWORD, new_salt())
+
+
+class Servers:
+    """Serves each state under a path of its own. A state is opened, or begun, by its first request."""
+
+    def __init__(self):
+        ca = make_ca(Subject("test CA"), days=1)
+        own = issue(
+            Subject("director"), ca, alternative_names=["127.0.0.1"], extended_key_usage=["server_auth"], days=1
+        )
+        self.ca = ca.certificate_pem
+        listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+        listener.bind(("127.0.0.1", 0))
+        listener.listen()
+        self._url = f"https://127.0.0.1:{listener.getsockname()[1]}"
+        self._states, self._apps = [], {}
+        self.sent = []
+        """The body of every answer, as it went over the wire."""
+        tls = Credentials(self.ca, own.certificate_pem, own.private_key_pem).server_context()
+        self._server = HttpServer(self._answer, listener, tls, 1, keep_alive=True)
+
+    def variables(self, state, cloud=None, user=None):
+        """The environment for `director`. By default the user is an admin with the name of this process's user."""
+        place = Path(state), cloud
+        if place not in self._states:
+            self._states.append(place)
+        return {
+            "DIRECTOR_ENVIRONMENT": f"{self._url}/{self._states.index(place)}",
+            "BOSH_CLIENT": user or getpass.getuser(),
+            "BOSH_CLIENT_SECRET": PASSWORD,
+            "BOSH_CA_CERT": self.ca,
+        }
+
+    def drop_connections(self):
+        for connection in self._server._connections._open:
+            connection.drop()
+
+    def forget(self):
+        self._apps.clear()
+        self.sent.clear()
+
+    def close(self):
+        self._server.close()
+
+    async def _answer(self, scope, receive, send):
+        async def recording(message):
+            self.sent.append(message.get("body", b""))
+            await send(message)
+
+        number, _, path = scope["path"][1:].partition("/")
+        if number not in self._apps:
+            self._apps[number] = _app_for(*self._states[int(number)])
+        await self._apps[number](scope | {"path": f"/{path}"}, receive, recording)
+
+
+def _app_for(state, cloud):
+    workspace = Workspace(state, None, cloud, Options())
+    add_user(workspace.begin(), getpass.getuser(), Role.ADMIN)
+    queue = TaskQueue(workspace, workers=4)
+    app = create_app(workspace, queue, Metrics(workspace, Monitor(workspace, queue, None)), 2**30)
+    workspace.close()
+    return app
+
+
+def add_user(store, name, role, *teams):
+    store.users.add(User(name, Role(role), _password_hash()))
+    store.teams.put("user", name, teams)
+
+
+@contextmanager
+def servers():
+    running = Servers()
+    try:
+        yield running
+    finally:
+        running.close()
