@@ -23,6 +23,10 @@ class Estate:
     """When the agents were last asked, in Unix seconds. With None, no instance is known to be well or unwell."""
     is_current: bool
     """False while a check is still under way, or if the last one failed. Ask again in a moment."""
+    compared_at: float | None
+    """When the reasons for being behind were last looked for. With None, no deployment is known to be up to date."""
+    has_failed: bool
+    """Whether the last attempt at either check failed."""
 
 
 class _Check:
@@ -33,7 +37,7 @@ class _Check:
         self._workspace, self._what, self._work = workspace, what, work
         self._lock, self._idle = threading.Lock(), threading.Event()
         self._idle.set()
-        self._good_until, self._has_failed = 0.0, False
+        self._good_until, self.has_failed = 0.0, False
 
     def begin_if_due(self) -> None:
         with self._lock:
@@ -42,15 +46,15 @@ class _Check:
                 threading.Thread(target=self._run, name="status", daemon=True).start()
 
     def is_done_by(self, deadline: float) -> bool:
-        return self._idle.wait(max(0, deadline - time.monotonic())) and not self._has_failed
+        return self._idle.wait(max(0, deadline - time.monotonic())) and not self.has_failed
 
     def _run(self) -> None:
         began = time.time()
         try:
             self._work()
-            self.succeeded_at, self._has_failed = began, False
+            self.succeeded_at, self.has_failed = began, False
         except Exception as error:
-            self._has_failed = True
+            self.has_failed = True
             log_fault(f"{self._what} could not be checked", error)
         finally:
             self._good_until = time.monotonic() + min(60, max(FRESH_SECONDS, _REST_FACTOR * time.thread_time()))
@@ -75,4 +79,6 @@ class StatusWatch:
         for check in checks:
             check.begin_if_due()
         done = [check.is_done_by(deadline) for check in checks]
-        return Estate(self.board.last_read(names), self._health.succeeded_at, all(done))
+        checked_at, compared_at = self._health.succeeded_at, self._behind.succeeded_at
+        has_failed = any(check.has_failed for check in checks)
+        return Estate(self.board.last_read(names), checked_at, all(done), compared_at, has_failed)

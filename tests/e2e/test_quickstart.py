@@ -82,6 +82,10 @@ def test_so_does_a_wheel_that_is_built_from_a_git_url(tmp_path):
     shutil.rmtree(source)
     run(sys.executable, "-m", "venv", "--without-pip", "venv")
     run(*pip, "--python", "venv/bin/python", "install", "-c", ROOT / "constraints.txt", *tmp_path.glob("*.whl"))
+    [installed] = tmp_path.glob("venv/lib/*/site-packages")
+    for file in (ROOT / "director/server/dashboard").glob("[st]*/*"):
+        assert (installed / file.relative_to(ROOT)).exists()
+    run("venv/bin/python", "-c", "import director.server.dashboard.loopback")  # It needs no extra.
 
     (tmp_path / "bin").mkdir()
     for name in ("sh", "bash", "cat", "cp", "mkdir", "env"):

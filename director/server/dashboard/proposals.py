@@ -32,7 +32,7 @@ def proposal(request: PageRequest) -> Response:
     details = operations.show_proposal(request.workspace, _proposal(request, Access.READ).id)
     found = details.proposal
     tasks = [request.store.tasks.get(found.task)] if found.task else []
-    groups = [group for group in details.document.get("groups", ()) if group["batches"]]
+    groups = [group for group in details.document["groups"] if group["batches"]]
     return request.show(
         "proposal",
         proposal=found,
