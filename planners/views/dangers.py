@@ -67,7 +67,7 @@ def _disk_effects(change: Change) -> Iterator[tuple[str, str]]:
 
 def _outage(group: GroupPlan) -> str | None:
     serving = group.instances_before - group.already_down
-    if group.removed and not group.instances:
+    if group.removed and not group.instances and (group.most_down or group.already_down):
         return f"the group loses ALL its instances ({group.removed})"
     if group.most_down and group.most_down >= serving:
         return (

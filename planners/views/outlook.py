@@ -38,12 +38,17 @@ def _versions(versions: Versions) -> dict[str, Any]:
 
 
 def batches_in_words(group: GroupPlan, fold: bool) -> str:
-    """Such as `1 canary, then 5 (2 at a time); at most 2 of 6 down`. It names AZs if they tell the batches apart."""
-    names_azs = len({batch.azs for batch in group.batches}) > 1
-    batches = [_batch_in_words(batch, names_azs) for batch in group.batches]
+    """Such as `1 canary, then 5 (2 at a time); at most 2 of 6 down`."""
     down = f"at most {group.most_down} of {group.instances_before} down" if group.most_down else "none goes down"
     down += f", besides {group.already_down} already down" * bool(group.already_down)
-    return "; ".join(filter(None, [listed(batches, _MOST_BATCHES if fold else len(batches), ", then "), down]))
+    return "; ".join(filter(None, [batch_sequence(group, fold), down]))
+
+
+def batch_sequence(group: GroupPlan, fold: bool) -> str:
+    """Such as `1 canary, then 5 (2 at a time)`. It names AZs if they tell the batches apart."""
+    names_azs = len({batch.azs for batch in group.batches}) > 1
+    batches = [_batch_in_words(batch, names_azs) for batch in group.batches]
+    return listed(batches, _MOST_BATCHES if fold else len(batches), ", then ")
 
 
 def _batch_in_words(batch: Batch, names_azs: bool) -> str:

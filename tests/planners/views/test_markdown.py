@@ -1,9 +1,13 @@
 """The Markdown view, as a CommonMark parser reads it."""
 
+from dataclasses import replace
+
 import pytest
 from markdown_it import MarkdownIt
 
-from planners.views.markdown import MOST_BYTES, plan_markdown
+from planners.domain.plan import AffectedLink
+from planners.views.fleet import FleetEntry, FleetPlan
+from planners.views.markdown import MOST_BYTES, fleet_markdown, plan_markdown
 from planners.warning_codes import CodedWarning, WarningCode
 from tests.support.binding import group
 from tests.support.planning import deployed, planned
@@ -42,7 +46,35 @@ def test_what_is_dangerous_comes_first():
     assert "`idle`" not in text
 
 
+def test_versions_batches_and_consumers_have_tables():
+    stemcells = [{"alias": "default", "os": "ubuntu-jammy", "version": "2"}]
+    plan = planned(group("web", instances=3), on=deployed(group("web", instances=3)), stemcells=stemcells)
+    links = AffectedLink("shop", "d", "db", goes=True), AffectedLink("blog", "d", "cache", goes=False)
+
+    text = plan_markdown(replace(plan, affected_links=links))
+
+    assert "| `web` | 3 | 3 to recreate | `1 canary, then 2 (1 at a time)` | 1 |" in text
+    assert "| stemcell `ubuntu-jammy` | `latest` | `2` |" in text
+    assert "| `blog` | `cache` | it changes" in text
+    assert "> - `shop`: **a link that it consumes GOES** (`db`)" in text
+    assert "\nDuration: " in text.partition("<details>")[0]
+
+
+def test_a_large_fleet_fits_into_a_comment_with_the_dangerous_plans_first():
+    harmless, lossy = planned(group("web")), planned(group("web"), on=deployed(group("db", persistent_disk=10)))
+    entries = [FleetEntry(f"d{number}", harmless) for number in range(120)]
+
+    text = fleet_markdown(FleetPlan((*entries, FleetEntry("last", lossy))))
+
+    assert len(text.encode()) <= MOST_BYTES
+    assert "CAUTION" in text.split("### Plan for")[1]
+    assert text.endswith("more plans; see --no-fold\n")
+
+
 def test_a_harmless_plan_has_no_alert():
+    assert "CAUTION" not in plan_markdown(
+        planned(group("web"), on=deployed(group("web"), group("e", lifecycle="errand")))
+    )
     assert "CAUTION" not in plan_markdown(planned(group("web", instances=3), on=deployed(group("web", instances=2))))
 
 
