@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.command_line import Command
 
-_WITHOUT_A_DIRECTOR = ("test_corpus", "test_help", "test_start_up", "test_tables")
+_WITHOUT_A_DIRECTOR = ("test_corpus", "test_help", "test_previous_inputs", "test_start_up", "test_tables")
 """The modules about what never reaches a state or a server, and about what a local command imports."""
 
 

@@ -53,8 +53,8 @@ def test_versions_batches_and_consumers_have_tables():
 
     text = plan_markdown(replace(plan, affected_links=links))
 
-    assert "| `web` | 3 | 3 to recreate | `1 canary, then 2 (1 at a time)` | 1 |" in text
-    assert "| stemcell `ubuntu-jammy` | `latest` | `2` |" in text
+    assert "| `web` | 3 | 3 to recreate | `1 canary, then 2 together` | 2 |" in text
+    assert "| stemcell `ubuntu-jammy` | `1.1` | `2` |" in text
     assert "| `blog` | `cache` | it changes" in text
     assert "> - `shop`: **a link that it consumes GOES** (`db`)" in text
     assert "\nDuration: " in text.partition("<details>")[0]
