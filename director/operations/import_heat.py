@@ -7,9 +7,9 @@ from typing import Any
 from director.system.files import remove
 from planners.codes import Code
 from planners.documents.text import read_bytes
-from planners.errors import DirectorError, errors_about
-from planners.frozen import frozen
-from planners.heat import translate
+from planners.errors import DirectorError
+from planners.frozen import frozen, replace
+from planners.heat import Translation, translate
 from planners.offline import plan_deploy
 
 
@@ -40,8 +40,7 @@ def import_heat(
         cause = f"{out} is not an empty folder, and an import overwrites nothing"
         raise DirectorError(Code.OperationFailed, cause, "name a new folder with --out")
     translation = translate(str(template), name, read_bytes, list(map(str, env_files)), parameters, leave_out)
-    with errors_about("the imported deployment could not be planned"):
-        plan_deploy(translation.files["manifest.yml"], cloud_config=translation.files["cloud-config.yml"])
+    _check_plan(translation)
     try:
         _write(translation.files, out)
     except OSError as error:
@@ -49,6 +48,17 @@ def import_heat(
         raise DirectorError(Code.FileUnreadable, cause, "name another folder with --out") from None
     manifest, cloud_config = str(out / "manifest.yml"), str(out / "cloud-config.yml")
     return HeatImport(manifest, cloud_config, translation.variables, translation.left_out, translation.warnings)
+
+
+def _check_plan(translation: Translation) -> None:
+    """Refuses what only a plan finds, such as an address that two servers have, or a pool that is too small."""
+    cloud_config = translation.files["cloud-config.yml"]
+    stand_ins = {name: name for name in translation.variables if f"(({name}))" in cloud_config}
+    try:
+        plan_deploy(translation.files["manifest.yml"], cloud_config=cloud_config, variables=stand_ins)
+    except DirectorError as error:  # Its lines are those of files that are never written.
+        unplaced = DirectorError.of(replace(problem, at=None) for problem in error.problems)
+        raise unplaced.about("the imported deployment could not be planned") from None
 
 
 def _write(files: Mapping[str, str], out: Path) -> None:

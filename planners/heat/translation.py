@@ -17,6 +17,7 @@ from planners.heat.resources.base import Inventory, Missing
 from planners.heat.stack import Stack
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?")
+_NOT_UNICODE = re.compile("[\ud800-\udfff]")
 
 
 @frozen
@@ -45,6 +46,9 @@ def translate(
     if not _NAME.fullmatch(name):
         fix = "use up to 63 letters, digits, '-' and '_', with a letter or a digit at each end"
         raise DirectorError(Code.BadUsage, f"{name!r} cannot be a deployment's name", fix)
+    for key, value in (parameters or {}).items():
+        if isinstance(value, str) and _NOT_UNICODE.search(value):
+            raise DirectorError(Code.BadUsage, f"the value of parameter {key!r} is not UTF-8 text", "correct it")
     of_files = Inventory(name)
     files = Files(read, of_files.warn)
     environment = read_environment(files, environments, parameters or {})

@@ -9,28 +9,23 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
-from planners.frozen import replace
 from planners.heat.hot.problems import invalid
 from planners.heat.hot.size import check_weight, weight_of
-from planners.heat.hot.symbols import Absent, Symbol, Variable, known, opened, symbols_in, unnamed
+from planners.heat.hot.symbols import Absent, Symbol, known, opened, symbols_in, unnamed
 from planners.heat.hot.text_functions import str_replace
 
 
 def select(value: Any, path: Sequence[Any], otherwise: Any = None) -> Any:
     """The part of a value that a path of keys and indexes leads to."""
-    for key in path:
-        if isinstance(value, Variable):
-            inner = select(value.value, [known(key)])
-            is_text = not isinstance(inner, list | dict)
-            value = replace(value, path=(*value.path, known(key)), is_text=is_text, value=inner)
-        elif isinstance(value, Absent):
-            value = replace(value, path=(*value.path, known(key)))
-        else:
-            container, key = opened(value), known(key)
-            try:
-                value = container[key if isinstance(container, dict) else int(key)]
-            except (LookupError, TypeError, ValueError):
-                return otherwise
+    for key in map(known, path):
+        if isinstance(value, Symbol) and (part := value.part(key)):
+            value = part
+            continue
+        container = opened(value)
+        try:
+            value = container[key if isinstance(container, dict) else int(key)]
+        except (LookupError, TypeError, ValueError):
+            return otherwise
     return value
 
 

@@ -108,7 +108,7 @@ class Evaluator:
             if error.absent.is_left_out:
                 raise
             return error.absent  # Its error is reported already, and there may be others to find.
-        except (TypeError, ValueError, LookupError, AttributeError):
+        except (TypeError, ValueError, LookupError, AttributeError, OverflowError):
             raise invalid(f"{name} cannot take these arguments", f"give it {_FUNCTIONS[name][1]}", at) from None
         return result
 

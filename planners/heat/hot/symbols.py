@@ -41,6 +41,10 @@ class Symbol:
         """What this is for one member of a group."""
         return self
 
+    def part(self, key: Any) -> "Symbol | None":
+        """The symbol for what this has under a key, if there can be one."""
+        return None
+
 
 @frozen
 class Variable(Symbol):
@@ -51,6 +55,10 @@ class Variable(Symbol):
     is_text: bool = True
     value: Any = field(default=None, compare=False, repr=False)
     """A hidden parameter's value, if the import was given it. Only conditions may read it."""
+
+    def part(self, key: Any) -> Symbol:
+        inner = self.value.get(key) if isinstance(self.value, dict) else None
+        return Variable(self.name, (*self.path, key), not isinstance(inner, list | dict), inner)
 
     def refusal(self) -> Exception:
         fix = "compute the result yourself, and pass it as a parameter of its own"
@@ -77,6 +85,9 @@ class Absent(Symbol):
     resource: str
     path: tuple[Any, ...] = ()
     is_left_out: bool = False
+
+    def part(self, key: Any) -> Symbol:
+        return Absent(self.resource, (*self.path, key), self.is_left_out)
 
     def refusal(self) -> Exception:
         return AbsentError(self)

@@ -44,11 +44,11 @@ class CloudConfig:
         content = {"cloud_properties": without_empty({"availability_zone": server.zone})}
         return [self._zones.name_for(server.zone or _ANY_ZONE, content)] if self._has_zones else []
 
-    def vm_type_of(self, server: Server) -> str:
-        properties: dict[str, Any] = {"instance_type": server.flavor, "key_name": server.key_name}
+    def vm_type_of(self, server: Server, key_name: str | None) -> str:
+        properties: dict[str, Any] = {"instance_type": inert(server.flavor), "key_name": key_name}
         properties |= self._flavors.get(server.flavor, {})
         if disk := server.root_disk:
-            root_disk = without_empty({"size": disk.gigabytes, "type": disk.type})
+            root_disk = without_empty({"size": disk.gigabytes, "type": inert(disk.type)})
             properties |= {"boot_from_volume": True, "root_disk": root_disk}
         return self._vm_types.name_for(server.flavor, {"cloud_properties": without_empty(properties)})
 
@@ -87,7 +87,7 @@ class CloudConfig:
         ]
         sections = {
             "azs": inert(self._zones.values) or None,
-            "vm_types": inert(self._vm_types.values),
+            "vm_types": self._vm_types.values,
             "disk_types": inert(self._disk_types.values) or None,
             "networks": networks,
             "compilation": without_empty(compilation) | {"network": self._networks.first},

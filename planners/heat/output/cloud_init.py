@@ -13,7 +13,7 @@ from planners.heat.resources.base import Names
 
 Line = str | Symbol
 _WITHOUT_EFFECT = ("merge_how", "merge_type", "output", "final_message")
-_DECODERS = {"": "cat", "text/plain": "cat", "b64": "base64 --decode", "base64": "base64 --decode"}
+_DECODERS = {"": "cat {}", "text/plain": "cat {}", "b64": "base64 --decode {}", "base64": "base64 --decode {}"}
 _USER_KEYS = {"name", "gecos", "groups", "shell", "sudo", "lock_passwd", "ssh_authorized_keys"}
 
 
@@ -45,23 +45,23 @@ class Setup:
     files: dict[str, Line] = field(default_factory=dict)
     _names: Names = field(default_factory=lambda: Names(also="."))
 
-    def write(self, path: Any, content: Any, mode: Any = None, decoder: str = "cat", appends: bool = False) -> None:
+    def write(self, path: Any, content: Any, mode: Any = None, decoder: str = "cat {}", appends: bool = False) -> None:
         path = unnamed(path)
         name = self._names.take(path.rpartition("/")[2].strip(".") if isinstance(path, str) else "file")
         self.files[f"files/{name}"] = as_text(content)
         target, mode = word(path), f"{mode:04o}" if isinstance(mode, int) else mode or "0644"
         self.lines.append(joined(['mkdir -p -- "$(dirname -- ', target, ')" && touch -- ', target]))
         self.lines.append(command("chmod", mode, "--", path))
-        self.lines.append(joined([f"<{self.folder}/files/{name} {decoder} >{'>' * appends}", target]))
+        self.lines.append(joined([decoder.format(f"{self.folder}/files/{name}"), " >>" if appends else " >", target]))
 
     def apply(self, config: dict[str, Any]) -> list[Line]:
-        """Adds the commands of a config in cloud-init's order, and returns its `runcmd`, which comes last of all."""
+        """Adds the commands of a config, and returns its `runcmd`, which comes after the scripts."""
         steps: dict[str, Callable[[Any], None]] = {
             "bootcmd": lambda value: self.lines.extend(_commands(value)),
+            "users": self._add_users,
             "write_files": self._write_files,
             "hostname": lambda value: self.lines.append(command("hostname", value)),
             "ca_certs": self._trust,
-            "users": self._add_users,
             "ssh_authorized_keys": lambda value: self._authorize("vcap", value),
             "timezone": lambda value: self.lines.append(
                 command("ln", "-sf", joined(["/usr/share/zoneinfo/", value]), "/etc/localtime")
@@ -73,7 +73,6 @@ class Setup:
         for key in config:
             if key not in (*steps, "runcmd", *_WITHOUT_EFFECT):
                 raise no_counterpart(f"cloud-init's {key!r} in its user data", "do that in a script instead")
-        key = "runcmd"
         try:
             for key, step in steps.items():
                 if config.get(key) is not None:

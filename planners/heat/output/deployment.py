@@ -135,7 +135,9 @@ class Deployment:
 
     def _generate_admin_passwords(self) -> None:
         """Declares a hidden parameter that is nothing but a root password, which Nova would generate too."""
-        contents = [(server.user_data, server.files) for server in self._servers]
+        contents: list[tuple[Any, ...]] = [
+            (server.user_data, server.files, server.key_name) for server in self._servers
+        ]
         for config in self._inventory.all(Config):
             contents += config.contents
         elsewhere = {each.name for each in symbols_in(list(map(list, contents))) if isinstance(each, Variable)}
@@ -164,7 +166,7 @@ class Deployment:
             "scaling": members and self._scaling.get(members),
             "update": {"max_in_flight": members.most_in_flight} if members and members.most_in_flight else None,
             "azs": cloud.zones_of(server),
-            "vm_type": cloud.vm_type_of(server),
+            "vm_type": cloud.vm_type_of(server, self._references.value(server.key_name)),
             "vm_extensions": cloud.extensions_of(server),
             "stemcell": self._images[server.image],
             **self._disks(server),
@@ -206,9 +208,10 @@ class Deployment:
         return [without_empty({"name": name, "release": release, "properties": values}) for name, values in entries]
 
     def _condition(self, condition: WaitCondition, senders: list[Server], after: list[str]) -> dict[str, Any]:
-        """A wait condition. One that counts a signal from each member of a group follows the group's size."""
+        """A wait condition. One that counts a signal from each sender waits for just those that a run starts."""
         sizes = [server.members.count if server.members else 1 for server in senders]
-        is_for_each = condition.members or (any(each.members for each in senders) and condition.count == sum(sizes))
+        has_several = len(senders) > 1 or any(server.members for server in senders)
+        is_for_each = condition.members or (has_several and condition.count == sum(sizes))
         if condition.members and len(senders) != 1:
             with self._reporting(condition):
                 raise MembersDiffer(condition.members, "each has a wait condition that not just one server signals")

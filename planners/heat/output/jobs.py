@@ -98,7 +98,7 @@ class Job:
 
     def _handle(self, value: HandleValue) -> str:
         condition = self._references.condition_of(value)
-        if value.key == "data":
+        if value.key.startswith("data"):
             fix = "let the script fetch it from the sender; a job cannot have it, since its plan would not be exact"
             raise no_counterpart(f"giving a script the data of the signals of {condition!r}", fix)
         if value.handle.condition and value.handle.condition not in self.signals:

@@ -73,7 +73,7 @@ class References:
         for resource, name in self.names.items():
             if isinstance(resource, Server) and resource.members is members:
                 return name
-        raise no_counterpart(f"scaling {members.group!r} without its servers")
+        raise Absent(members.group, is_left_out=True).refusal()
 
     def value(self, value: Any) -> Any:
         """An output's value. Text of the template that looks like a ((variable)) stays text."""

@@ -3,8 +3,8 @@
 from typing import Any
 
 from planners.heat.hot.problems import invalid
-from planners.heat.hot.symbols import Absent, MembersDiffer
-from planners.heat.resources.base import Definition, Resource
+from planners.heat.hot.symbols import MembersDiffer
+from planners.heat.resources.base import Definition, Properties, Resource
 from planners.heat.resources.networks import Network, read_ip
 from planners.heat.resources.ports import Binding, Interface
 
@@ -17,17 +17,12 @@ class FloatingIp(Resource):
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)
         properties = self.properties
-        name = properties.text("floating_network", "floating_network_id", "pool") or "public"
+        network = _public_network(properties.text("floating_network", "floating_network_id", "pool"))
         fixed = read_ip(properties, "floating_ip_address")
-        self.binding = Binding(Network((name,), name, False), self.members, fixed=fixed, is_floating=True)
+        self.binding = Binding(network, self.members, fixed=fixed, is_floating=True)
         self.interface: Interface | None = None
-        port = properties.value("port_id")
-        self._absent_port = port if isinstance(port, Absent) else None
-        if port is not None:
-            associate(self, properties.target(Interface, "port_id"))
-
-    def attribute(self, path: Any) -> Any:
-        return self._absent_port or super().attribute(path)
+        if properties.value("port_id") is not None:
+            _associate(self, properties.target(Interface, "port_id"))
 
     def attributes(self) -> dict[str, Any]:
         address = self.binding.address
@@ -42,10 +37,22 @@ class FloatingIpAssociation(Resource):
 
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)
-        associate(self.properties.target(FloatingIp, "floatingip_id"), self.properties.target(Interface, "port_id"))
+        give_floating_ip(self.properties, "floatingip_id", self.properties.target(Interface, "port_id"))
 
 
-def associate(floating: FloatingIp | None, interface: Interface | None) -> None:
+def give_floating_ip(properties: Properties, key: str, interface: Interface | None) -> None:
+    """Gives a port the floating address that a property names. One from outside the template gets a stand-in."""
+    if not isinstance(properties.value(key), str):
+        _associate(properties.target(FloatingIp, key), interface)
+    elif interface:
+        interface.floating.append(Binding(_public_network(None), interface.members, is_floating=True))
+
+
+def _public_network(name: str | None) -> Network:
+    return Network((), name or "public", is_created=False)
+
+
+def _associate(floating: FloatingIp | None, interface: Interface | None) -> None:
     """Gives a port a floating address, unless either is left out."""
     if floating is None or interface is None or floating.interface is interface:
         return

@@ -78,6 +78,15 @@ class Group(Resource):
         if self.members:
             raise MembersDiffer(self.members, "each has a group of servers inside it")
 
+    def _most_in_flight(self, policy: Properties, size: int) -> int | None:
+        """The batch of a rolling update. Heat may add members to keep enough in service; here the batch shrinks."""
+        if not policy.unread:
+            return None
+        spare = size - (policy.integer("min_in_service") or 0)
+        if policy.value("pause_time") not in (None, 0):
+            self.warn("the 'pause_time' of its rolling update is not carried over")
+        return max(1, min(policy.integer("max_batch_size", least=1) or 1, spare))
+
     def _listed(self, read: Callable[[Resource], Any]) -> Any:
         """A list of a value of each member. It follows the group's size, if it is of addresses or ids."""
         if self.all is None:
@@ -174,7 +183,7 @@ class ResourceGroup(Group):
                 self.by_name[name] = self._create(member, values_for(name), name)
         else:
             policy = Properties(definition.facade.get("updatepolicy"), None, self.at).section("rolling_update")
-            members = Members(group, size, False, policy.integer("max_batch_size", least=1))
+            members = Members(group, size, False, self._most_in_flight(policy, size))
             self._stand_for_all(member, values_for(Index(members)), members)
 
     def attribute(self, path: Sequence[Any]) -> Any:
@@ -195,7 +204,7 @@ class AutoScalingGroup(Group):
         self.policy_names = Names()
         if cooldown := properties.integer("cooldown"):
             self.scaling["cooldown"] = cooldown
-        batch = properties.section("rolling_updates").integer("max_batch_size", least=1)
+        batch = self._most_in_flight(properties.section("rolling_updates"), size)
         self.scaled = Members(".".join(definition.address), size, True, batch)
         member = properties.section("resource")
         self._stand_for_all(member, member.raw("properties"), self.scaled)

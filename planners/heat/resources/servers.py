@@ -5,7 +5,7 @@ from typing import Any
 from planners.heat.hot.problems import invalid, no_counterpart
 from planners.heat.hot.symbols import Absent, MembersDiffer, Symbol, Variable, joined
 from planners.heat.resources.base import Definition, Properties, Reference, Resource
-from planners.heat.resources.floating_ips import FloatingIp, associate
+from planners.heat.resources.floating_ips import give_floating_ip
 from planners.heat.resources.networks import network_named, read_network
 from planners.heat.resources.ports import Binding, Interface, read_bindings
 from planners.heat.resources.security_groups import read_security_groups
@@ -27,7 +27,9 @@ class Server(Resource):
             self.name = "-".join(definition.path[:-1])
         self.flavor = properties.text("flavor", required=True) or ""
         self.image = properties.text("image")
-        self.key_name = properties.text("key_name")
+        key_name = properties.value("key_name")
+        is_hidden = isinstance(key_name, Variable) and not key_name.path
+        self.key_name = key_name if is_hidden else properties.text("key_name")
         self.zone = properties.text("availability_zone")
         self.user_data = properties.raw("user_data")
         self.admin_pass = properties.value("admin_pass")
@@ -63,7 +65,7 @@ class Server(Resource):
             entries = [entry] if entry.value("subnet") or entry.value("fixed_ip") else []
             interface = Interface(self.members, read_bindings(self.inventory, network, entries, self.members))
         if entry.value("floating_ip") is not None:
-            associate(entry.target(FloatingIp, "floating_ip"), interface)
+            give_floating_ip(entry, "floating_ip", interface)
         return interface
 
     def _map_device(self, entry: Properties) -> None:
@@ -130,7 +132,7 @@ class ServerFloatingIp(Resource):
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)
         server = self.properties.target(Server, "server_id")
-        associate(self.properties.target(FloatingIp, "floating_ip"), server.interfaces[0] if server else None)
+        give_floating_ip(self.properties, "floating_ip", server.interfaces[0] if server else None)
 
 
 class VolumeAttachment(Resource):

@@ -1,5 +1,6 @@
 """Wait conditions and their handles."""
 
+import re
 from typing import Any
 
 from planners.frozen import frozen
@@ -32,6 +33,10 @@ class HandleValue(Symbol):
 
     handle: WaitHandle
     key: str
+
+    def part(self, key: Any) -> Symbol | None:
+        is_signal = self.key == "data" and re.fullmatch(r"[-/\w]+", str(key))
+        return HandleValue(self.handle, f"data.{key}") if is_signal else None
 
 
 class WaitCondition(Resource):
