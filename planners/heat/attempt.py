@@ -1,6 +1,6 @@
 """One try at translating a template: its inputs, its limits, and the problems that it has found."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -25,8 +25,8 @@ class Attempt:
     environment: Environment
     inventory: Inventory
     leave_out: Collection[str]
-    unlike_groups: Collection[str]
-    """The groups whose members are translated one by one."""
+    unlike_groups: Mapping[str, str]
+    """The groups whose members are translated one by one, each with the reason."""
     problems: ProblemCollector = field(default_factory=ProblemCollector)
     matched: set[str] = field(default_factory=set)
     """Those of `leave_out` that have named something."""

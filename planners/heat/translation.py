@@ -14,6 +14,8 @@ from planners.heat.hot.symbols import MembersDiffer
 from planners.heat.hot.templates import Files
 from planners.heat.output.deployment import Deployment
 from planners.heat.resources.base import Inventory, Missing
+from planners.heat.resources.groups import ResourceGroup
+from planners.heat.resources.servers import Server
 from planners.heat.stack import Stack
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?")
@@ -74,6 +76,10 @@ def _translation(attempt: Attempt, template: str, of_files: list[str]) -> Transl
         if pattern not in attempt.matched:
             fix = suggest(pattern, addresses, "name a resource, its type, or outputs.NAME")
             raise DirectorError(Code.BadUsage, f"--leave-out {pattern} names nothing in the template", fix)
+    for group in inventory.all(ResourceGroup):
+        why = attempt.unlike_groups.get(".".join(group.definition.address))
+        if why and any(isinstance(part, Server) for part in group.walk()):
+            group.warn(f"each member becomes an instance group of its own, because {why}")
     left_out = dict.fromkeys(".".join(resource.definition.address) for resource in inventory.all(Missing))
     return Translation(files, tuple(deployment.variables_to_give()), tuple(left_out), (*of_files, *inventory.warnings))
 

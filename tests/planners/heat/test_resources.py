@@ -140,6 +140,7 @@ def test_members_that_differ_become_a_group_each():
 
     flavors = {name: group["vm_type"] for name, group in result.groups.items()}
     assert flavors == {"sized-0": "big", "sized-1": "small", "gaps-0": "small", "gaps-2": "small"}
+    assert "because they differ by their index" in result.warnings
     assert result.outputs == {"keys": ["((keys-0))", "((keys-1))"]}
 
 
