@@ -77,7 +77,7 @@ class PlanningContext:
         settings, stored = self.observations.settings, self.settled.get(desired.name)
         had = stored.record.dns if stored else None
         wanted = DeploymentDns(settings.dns_domain_name, settings.use_dns_addresses) if settings.local_dns else None
-        wanted = wanted if self.request.deploys else had
+        wanted = wanted if self.request.deploys or stored is None else had
         if wanted and not had:
             self._refuse_shared_dns_name(desired.name)
         dns = wanted and self.dns_ids.number_deployment(desired, had, wanted)

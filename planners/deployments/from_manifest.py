@@ -43,7 +43,7 @@ def plan_manifest(
     context = PlanningContext(name, configs, state, lookups, observations, request)
     planner = DeploymentPlanner(context, manifest, given or {}, request, stored.record if stored else None)
     root = planner.plan()
-    if request.verb is Verb.BEGIN_ERRAND:
+    if request.verb is Verb.BEGIN_ERRAND and stored:  # `render` also plans an errand that is not deployed yet.
         changes = [mark_errand_only(change, request) for change in root.instances if change.group == request.target]
         root = in_place(context.settled[name], changes, request, observations)
     return with_compilation(root, context, planner.desired.compilation)

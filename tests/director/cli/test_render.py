@@ -71,6 +71,16 @@ def test_a_stopped_instance_is_rendered_as_it_would_start_and_an_ignored_one_as_
         assert written(cli.folder / "out")["node/config/file"] == text
 
 
+@pytest.mark.parametrize("flags", [[], ["--offline", "--cloud-config", "cloud.yml", "--release-specs", "specs"]])
+def test_an_errand_is_rendered_with_its_links_before_anything_is_deployed(cli, flags):
+    errand = group("smoke", job="web", lifecycle="errand")
+    errand["jobs"].append({"name": "check", "release": "app"})
+
+    render(cli, manifest(group("db", job="db", persistent_disk=10), errand), "smoke/0", *flags)
+
+    assert written(cli.folder / "out")["web/config/file"] == "hello['127.10.1.10']"
+
+
 def test_a_nested_deployment_is_named_with_d(cli):
     child = manifest(group("app", properties={"greeting": "inner"}))
     parent = greeter("outer") | {"deployments": [{"name": "kid", "manifest": child}]}
