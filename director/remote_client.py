@@ -13,6 +13,9 @@ from planners.manifests.sources import ReleaseRef
 class RemoteClient(Protocol):
     """The other end of `director -e`. Every path that an operation is given is one of the client's."""
 
+    taken_over: int | None
+    """The task that a worker has taken over, and for which it makes the call anew."""
+
     @property
     def teams(self) -> tuple[str, ...]:
         """The teams that own the deployment or config which the call is about, or will once it exists."""

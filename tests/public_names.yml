@@ -25,7 +25,11 @@ attributes:
   VmView: [cid, agent_id, deployment, instance, ips, job_state, disks, mounted]
   Disk: [cid, size, vm, contents]
 keywords:
-  Director: [state, database, cloud, options, operator]
+  Director: [state, database, cloud, options, operator, environment, client, client_secret, ca_cert]
+  Director.deployment_names: []
+  Director.saved_plan_deployment: [saved_plan]
+  Director.update_resurrection: ["on"]
+  Director.worth_repairing: []
   Director.close: []
   Director.plan: [manifest, sources, cloud_config, recreate, recreate_persistent_disks, force_latest_variables,
     fix, out, skip_drain,
@@ -117,7 +121,8 @@ keywords:
   Director.render: [manifest, instance, sources, cloud_config, deployment]
   render_offline: [manifest, instance, cloud_config, runtime_config, release_specs, sources, settings, deployment]
 flags:
-  director: [-d, --deployment, -n, --non-interactive, --json, --state, --database, --cloud, --no-color,
+  director: [-e, --environment,
+    -d, --deployment, -n, --non-interactive, --json, --state, --database, --cloud, --no-color,
     --lock-timeout, --cloud-timeout, --agent-timeout, --agent-task-timeout, --boot-timeout, --lease, --max-cloud-calls,
     --signal-address, --nats-address, --blob-address, --external-nats, --own-nats, --keep-unreachable-vms, --version]
   director apply: [--proposal]

@@ -69,6 +69,12 @@ class Repairing(Operations):
 
         vms.delete_vm(self._workspace, self._operator, deployment, vm, force)
 
+    def update_resurrection(self, on: bool) -> None:
+        """Says whether a server rebuilds dead VMs of its own accord."""
+        from director.operations import resurrection
+
+        resurrection.switch(self._workspace, self._operator, on)
+
     def clean_up(
         self,
         *,

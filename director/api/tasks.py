@@ -25,7 +25,7 @@ class Tasks(Operations):
         """Yields the lines of a task's event, debug, cpi or result log, until the task has ended."""
         from director.operations import tasks
 
-        return tasks.follow_output(self._workspace, number, kind)
+        return tasks.follow_output(self._workspace, number, kind, self._operator.cancelled)
 
     def timeline(self, number: int, file: str | Path) -> None:
         """Draw a task's steps as an HTML page, with the critical path marked."""

@@ -4,11 +4,10 @@ import base64
 import os
 import shlex
 import subprocess
-import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, takewhile
 
 from director.operations.access import record_access, shell_on, targets, vm_access
 from director.options import Operator
@@ -53,7 +52,7 @@ def follow(
         if not (chosen := targets(workspace, deployment, target)):
             raise DirectorError(Code.InstanceVmMissing, f"{target or deployment} has no VM with logs", "start it")
         try:
-            for round_number in count():
+            for round_number in takewhile(lambda _: not operator.cancelled.is_set(), count()):
                 if round_number % _ROUNDS_BETWEEN_LOOKUPS == 0:
                     chosen = targets(workspace, deployment, target)
                     failures = []
@@ -72,7 +71,7 @@ def follow(
                         yield from follower.new_lines()
                     except (EOFError, BrokenPipeError):  # Its VM is gone or off.
                         followers.pop(vm_cid).close()
-                time.sleep(_PAUSE_SECONDS)
+                operator.cancelled.wait(_PAUSE_SECONDS)
         finally:
             for follower in followers.values():
                 follower.close()

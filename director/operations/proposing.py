@@ -130,7 +130,8 @@ def _ready(workspace: Workspace, operator: Operator, first: Proposal, saved: Sav
     A run takes up only the attempt that had failed when it began, so of two that begin together one applies it.
     """
     proposal = get_proposal(workspace, first.id)
-    is_taken_over = proposal.state is ProposalState.APPLYING and proposal.task == operator.task
+    own_task = workspace.client.taken_over if workspace.client else operator.task
+    is_taken_over = proposal.state is ProposalState.APPLYING and proposal.task == own_task
     has_failed = proposal.state is ProposalState.FAILED and proposal == first
     if not ((is_taken_over or has_failed) and saved.was_cut_short(workspace, proposal.deployment)):
         proposal.refuse_unless_open()

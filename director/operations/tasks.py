@@ -1,6 +1,6 @@
 """Reads what tasks have left behind, and cancels them."""
 
-import time
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,8 +17,8 @@ from planners.errors import DirectorError
 _POLL_SECONDS = 0.2
 
 
-def follow_output(workspace: Workspace, task_id: int, kind: str) -> Iterator[str]:
-    """The whole lines of one of a task's logs, as they are written, until the task has ended."""
+def follow_output(workspace: Workspace, task_id: int, kind: str, cancelled: threading.Event) -> Iterator[str]:
+    """The whole lines of one of a task's logs, as they are written, until the task has ended or the reader has gone."""
     refuse_if_pruned(workspace, workspace.store.tasks.get(task_id))
     offset = 0
     while True:
@@ -31,9 +31,8 @@ def follow_output(workspace: Workspace, task_id: int, kind: str) -> Iterator[str
                     if line.endswith(b"\n") or (has_ended and kind != "event"):
                         offset += len(line)
                         yield line.decode(errors="replace").removesuffix("\n")
-        if has_ended:
+        if has_ended or cancelled.wait(_POLL_SECONDS):
             return
-        time.sleep(_POLL_SECONDS)
 
 
 def cancel_task(workspace: Workspace, task_id: int) -> None:

@@ -97,7 +97,7 @@ METHODS: dict[str, Method] = {
     "deploy": Method(ADMIN, Subject.MANIFEST, resumes=True, for_director=_has_cloud_config),
     "render": Method(ADMIN, Subject.MANIFEST, for_director=_has_cloud_config),
     "apply": Method(ADMIN, Subject.SAVED_PLAN, resumes=True, reads="saved_plan"),
-    "saved_plan_deployment": Method(PLAN, Subject.SAVED_PLAN, reads="saved_plan"),
+    "saved_plan_deployment": Method(ADMIN, Subject.SAVED_PLAN, reads="saved_plan"),
     "plan_all": _FOR_DIRECTORS_ADMINS,
     "deploy_all": _FOR_DIRECTORS_ADMINS,
     "plan_rollback": _ADMINISTERS,
@@ -168,6 +168,7 @@ METHODS: dict[str, Method] = {
     "damaged_blobs": Method(READ, lists=True),
     "stray_vms": Method(READ, lists=True),
     "delete_vm": _FOR_DIRECTORS_ADMINS,
+    "update_resurrection": _FOR_DIRECTORS_ADMINS,
     "clean_up": _FOR_DIRECTORS_ADMINS,
     # Disks
     "orphaned_disks": Method(READ),

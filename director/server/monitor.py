@@ -7,10 +7,10 @@ from contextlib import ExitStack, suppress
 
 from director.clouds.drivers import traits_of
 from director.clouds.session import cloud_session, for_each
+from director.operations.resurrection import permitted
 from director.server.accounts import RESURRECTOR
 from director.server.log import log, log_fault
 from director.server.queue import TaskQueue
-from director.server.resurrection import permitted
 from director.server.status_watch import StatusWatch
 from director.server.task_types.repairs import Resurrect
 from director.workspace import Workspace

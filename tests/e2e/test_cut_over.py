@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from director.clouds.cpi.nats.rpc import AgentRpc
+from director.operations import resurrection
 from director.operations.cut_over import may_go_back
 from director.options import Operator
-from director.server import resurrection
 from planners.errors import DirectorError
 from tests.support.bosh_vms import BoshVms
 from tests.support.command_line import Command

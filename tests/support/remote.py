@@ -8,7 +8,7 @@ from pathlib import Path
 
 from director import Options
 from director.credentials.certificates import Subject, issue, make_ca
-from director.credentials.passwords import hash_password, new_salt
+from director.credentials.passwords import _hashed, new_salt
 from director.server.app import create_app
 from director.server.metrics import Metrics
 from director.server.monitor import Monitor
@@ -23,7 +23,8 @@ PASSWORD = "the same for every user"
 
 @cache
 def _password_hash():
-    return hash_password(PASSWORD, new_salt())
+    """A hash names its own cost, and this one's is the least."""
+    return _hashed(PASSWORD, new_salt(), 2, 1, 1)
 
 
 class Servers:

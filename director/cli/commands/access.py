@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -79,6 +80,8 @@ def show_how_to_reach(terminal: Terminal, plan: "Plan") -> None:
     for part in plan.root.walk():
         with suppress(DirectorError):  # The deploy has succeeded, even if the deployment is gone by now.
             if groups := terminal.director.endpoints(part.deployment):
+                if terminal.environment:  # Neither `ssh` nor `port-forward` goes through a server.
+                    groups = [replace(group, has_shell=False, needs_forwarding=False) for group in groups]
                 click.echo("\n".join(reach_lines(part.deployment, groups, _state_flags())))
 
 

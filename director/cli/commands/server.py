@@ -219,9 +219,7 @@ def update_resurrection(terminal: Terminal, setting: str) -> None:
     Example:
       director update-resurrection off
     """
-    from director.server import resurrection
-
-    resurrection.switch(terminal.workspace, Operator(), on=setting == "on")
+    terminal.director.update_resurrection(setting == "on")
     terminal.result({"resurrection": setting}, f"Resurrection is {setting}")
 
 

@@ -40,8 +40,8 @@ class ClientSide:
     conversation: Conversation | None
     open_task: OpenTask
     cancelled: threading.Event
-    is_resumed: bool = False
-    """Whether another process has begun the call."""
+    taken_over: int | None = None
+    _has_confirmed: bool = False
     _has_task: bool = False
 
     @property
@@ -72,18 +72,26 @@ class ClientSide:
             self._has_task = is_inner
 
     def confirm(self, plan: Plan) -> bool:
-        """Asks the operator, unless the plan is what a dead process has left of one that they confirmed."""
+        """Asks the operator, unless the plan is one that they have confirmed to another process, or its rest."""
         assert self.conversation is not None
         self.censor.grant.refuse_other_teams(plan.deployment)
         store = self.censor.grant.request.store
         inputs = digest([_sources_of(plan), [c.id for c in store.configs.current()], store.settings_stamp()])
         deeds = deeds_of(plan)
-        earlier = self.conversation.noted("confirmed") if self.is_resumed else None
-        self.is_resumed = False
+        earlier = self.conversation.noted("confirmed") if self.taken_over and not self._has_confirmed else None
+        self._has_confirmed = True
+        stamps = store.deployments.stamps([part.deployment for part in plan.root.walk()])
         if earlier and earlier[0] == inputs and deeds <= set(earlier[1]):
-            return True
+            revisions = store.revisions.of(plan.deployment)
+            if (
+                stamps == earlier[2]
+                or not revisions
+                or revisions[-1].task == self.taken_over
+                or not plan.request.deploys
+            ):
+                return True
         if is_confirmed := self.ask("confirm", plan) is True:
-            self.conversation.note("confirmed", [inputs, sorted(deeds)])
+            self.conversation.note("confirmed", [inputs, sorted(deeds), stamps])
         return is_confirmed
 
     def exists(self, path: str, base: str | None) -> bool:
@@ -122,6 +130,7 @@ class ClientSide:
         conversation, key, pause = self.conversation, key or uuid4().hex, _POLL_SECONDS
         assert conversation is not None
         if conversation.answer(key) is None:
+            conversation.expect(key)
             conversation.say(["question", key, kind, self.censor.encoded(question)])
         while (answer := conversation.answer(key)) is None:
             if self.cancelled.wait(pause):

@@ -84,6 +84,8 @@ class Conversation:
     def leave_with(self, last: list[Any]) -> None:
         """Says the call's last message, after which the client may have the folder removed."""
         with suppress(OSError):
+            for file in self._folder.glob("file-*"):
+                file.unlink()
             (self._folder / "ended").touch()
         self.say(last)
         self.leave()
@@ -114,15 +116,19 @@ class Conversation:
             return (self._folder / "messages").stat().st_size > offset
         return False
 
+    def expect(self, key: str) -> None:
+        """Lets the client send the answer to a question, and a file with it."""
+        (self._folder / f"asked-{key}").touch()
+
     def put_answer(self, key: str, answer: Any) -> None:
-        self._put(f"answer-{_checked(key)}", answer)
+        self._put(f"answer-{self._expected(key)}", answer)
 
     def answer(self, key: str) -> Any:
         return self._get(f"answer-{key}")
 
     def file(self, key: str) -> Path:
         """Where the file is that came with an answer."""
-        return self._folder / f"file-{_checked(key)}"
+        return self._folder / f"file-{self._expected(key)}"
 
     def note(self, name: str, value: Any) -> None:
         """Keeps something for the process that may take the call over."""
@@ -145,6 +151,11 @@ class Conversation:
 
     def remove(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _expected(self, key: str) -> str:
+        if not (self._folder / f"asked-{_checked(key)}").exists():
+            raise DirectorError(Code.ResourceNotFound, "the call has asked no such question")
+        return key
 
     def _is_running(self) -> bool:
         with suppress(OSError):

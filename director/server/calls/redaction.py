@@ -21,12 +21,19 @@ from planners.domain.desired import DiskSpec
 from planners.domain.plan import Plan, Source
 from planners.domain.proposals import Proposal
 from planners.domain.specs import VmSpec
-from planners.domain.state import State
+from planners.domain.state import Condition, DeploymentRecord, GroupRecord, InstanceSpec, State
 from planners.errors import DirectorError
 from planners.secrecy import REDACTED
 
 _FROM_SHARED_CONFIGS = (VmSpec, DiskSpec, Source)
 """The records that have values of configs or deployments which are not a team's own."""
+_DIGESTS_OF_SECRETS: dict[type, tuple[str, ...]] = {
+    InstanceSpec: ("rendered",),
+    GroupRecord: ("errand_inputs",),
+    Condition: ("inputs", "met_with"),
+    DeploymentRecord: ("errand_successes",),
+}
+"""The fields against which a guess at a weak secret could be checked."""
 
 
 class Censor:
@@ -75,6 +82,10 @@ class Censor:
         if self._call.name == "task_output" and not self.grant.is_admin:
             task = request.store.tasks.get(self._call.arguments["number"])
             return visible_event(request, task, result.encode()).decode().rstrip("\n")
+        if isinstance(result, Task):
+            return self._without_paths(result)
+        if self._call.name == "tasks":
+            return [*map(self._without_paths, result)]  # The store has chosen them.
         if not (method.lists and isinstance(result, list)) or request.caller.may(self.grant.access):
             return result
         return [entry for entry in result if self._is_theirs(entry)]
@@ -82,9 +93,12 @@ class Censor:
     def sees(self, deployment: str) -> bool:
         return self.grant.request.caller.may(Access.READ) or self._has(Access.READ, deployment)
 
+    def _without_paths(self, task: Task) -> Task:
+        if self.grant.is_directors_admin or not task.result:
+            return task
+        return replace(task, result=without_paths(task.result, self.grant.request.workspace.path))
+
     def _is_theirs(self, entry: Any) -> bool:
-        if isinstance(entry, Task):  # The store has chosen them.
-            return True
         if isinstance(entry, Config):
             return entry.team in self.grant.request.caller.teams
         if isinstance(entry, Proposal):
@@ -148,7 +162,8 @@ def _own_part_of_state(plan: Plan) -> State:
 def _secret_fields(kind: Any) -> list[tuple[str, bool]]:
     """The fields that may hold a secret, each with whether it is free-form."""
     found = ((each, each.type is Any or "Any" in str(each.type)) for each in fields(kind))
-    return [(each.name, is_free_form) for each, is_free_form in found if is_free_form or not each.repr]
+    digests = _DIGESTS_OF_SECRETS.get(kind, ())
+    return [(each.name, is_any) for each, is_any in found if is_any or not each.repr or each.name in digests]
 
 
 def _hidden(value: Any, is_free_form: bool, is_inner: bool = False) -> Any:

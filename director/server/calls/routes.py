@@ -84,6 +84,8 @@ def cancel(request: ApiRequest) -> None:
     conversation.cancel()
     if task := conversation.noted("queued"):
         request.store.tasks.cancel(task)
+        if request.store.tasks.get(task).started_at is None:
+            conversation.leave_with(["error", error_document(_left_off(conversation))])
 
 
 def forget(request: ApiRequest) -> None:

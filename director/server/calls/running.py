@@ -38,7 +38,7 @@ class HandedOver(BaseException):
 
 
 def run_conversation(
-    workspace: Workspace, conversation: Conversation, open_task: OpenTask, is_resumed: bool = False
+    workspace: Workspace, conversation: Conversation, open_task: OpenTask, taken_over: int | None = None
 ) -> DirectorError | None:
     """Runs a stored call to its last message, and returns the error that it ended with, if any."""
     cancelled = threading.Event()
@@ -51,7 +51,7 @@ def run_conversation(
     try:
         with heartbeat(_WATCH_SECONDS, watch, workspace.store.database):
             running = RunningCall(workspace, conversation.call(), conversation.say, cancelled, open_task, conversation)
-            last, failure = running.run(is_resumed)
+            last, failure = running.run(taken_over)
     except HandedOver:
         return None
     conversation.leave_with(last)
@@ -72,7 +72,7 @@ def take_over_call(claimed: ClaimedTask, name: str, is_first_try: bool) -> None:
         user = claimed.operator.name or ""
         yield unused.pop() if unused else store.tasks.add(description, deployment, user, teams=client.teams)
 
-    if failure := run_conversation(claimed.workspace, conversation, open_task, is_resumed=True):
+    if failure := run_conversation(claimed.workspace, conversation, open_task, claimed.task):
         raise failure
 
 
@@ -94,11 +94,11 @@ class RunningCall:
         self._names: dict[str, str] = {}
         """The client's name for each file that stands in for one of its own."""
 
-    def run(self, is_resumed: bool = False) -> tuple[list[Any], DirectorError | None]:
+    def run(self, taken_over: int | None = None) -> tuple[list[Any], DirectorError | None]:
         """Says every message but the last, which it returns, with the error that it reports."""
         try:
             with ExitStack() as stack:
-                return self._run(stack, is_resumed), None
+                return self._run(stack, taken_over), None
         except Exception as error:
             if not isinstance(error, DirectorError):
                 log_fault("call failed", error, method=self._call.name)
@@ -106,10 +106,10 @@ class RunningCall:
             shown = self._censor.error if self._censor else error_document
             return ["error", shown(failure, self._with_clients_names)], failure
 
-    def _run(self, stack: ExitStack, is_resumed: bool) -> list[Any]:
+    def _run(self, stack: ExitStack, taken_over: int | None) -> list[Any]:
         call, method = self._call, self._call.method
         self._censor = censor = Censor(call, admit(self._workspace, call))
-        client = ClientSide(censor, self._conversation, self._open_task, self._cancelled, is_resumed)
+        client = ClientSide(censor, self._conversation, self._open_task, self._cancelled, taken_over)
         workspace = self._workspace.for_client(client, call.options(self._workspace.options), call.body.cloud)
         operator = Operator(
             name=call.caller.name,

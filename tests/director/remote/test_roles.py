@@ -20,7 +20,7 @@ FOR_READERS = {
     *("events", "history", "instances", "locks", "orphaned_disks", "proposal", "proposals", "releases", "scan"),
     *("snapshots", "status", "stemcells", "stray_vms", "task", "task_output", "tasks"),
 }
-FOR_PLANNERS = FOR_READERS | {"plan", "propose", "saved_plan_deployment"}
+FOR_PLANNERS = FOR_READERS | {"plan", "propose"}
 PLANTED = {place: f"planted-in-{place}" for place in ("property", "env", "cloud", "disk", "addon", "given", "shared")}
 
 
@@ -99,10 +99,7 @@ def found_on_the_wire(served, secrets):
 def test_below_an_admin_nobody_changes_anything_or_gets_a_secret(served, secrets, role, allowed):
     user, calls = served.user("ann", role), served.cloud.calls()
 
-    assert call_everything(user, served.folder) >= allowed - {"saved_plan_deployment"}
-    assert {
-        name for name in call_everything(user, served.folder) if METHODS[name].needs not in ("READ", "LIST")
-    } <= allowed
+    assert call_everything(user, served.folder) == allowed
     for refused in (lambda: user.diff("vault", 1, 2, redact=False), lambda: list(user.task_output(2, "debug"))):
         with pytest.raises(DirectorError, match="secret"):
             refused()

@@ -8,7 +8,8 @@ import pytest
 
 from director import Operator, Options
 from director.clouds.sim import SimCloud
-from director.server import monitor, resurrection
+from director.operations import resurrection
+from director.server import monitor
 from director.server.metrics import Metrics
 from director.server.queue import TaskQueue
 from director.workspace import Workspace
