@@ -54,17 +54,19 @@ def update_config(
 
     `confirm` is given the diff first, and may raise to stop it.
     """
-    loaded, evaluated, warnings = _checked(workspace, operator, type, name, config, sources, team)
     seen = workspace.store.configs.get(type, name)
+    if workspace.client and not seen:
+        team = next(iter(workspace.client.teams), None)
+    loaded, evaluated, warnings = _checked(workspace, operator, type, name, config, sources, team)
     if confirm:
         confirm(ConfigDiff(type, name, _differences(workspace, type, name, evaluated, redact), warnings))
+    evaluated.save()  # A client writes its own vars store, and no transaction may wait for that.
     store = workspace.begin()
     with store.database.writing():
         store.database.lock_writers()
         if confirm and store.configs.get(type, name) != seen:
             cause = f"somebody else has changed the {type} config {name!r} meanwhile; nothing was changed"
             raise DirectorError(Code.StateMoved, cause, "run the same command again")
-        evaluated.save()
         store.variables.remember_config_values(evaluated.given.values())
         stored = _put(workspace, operator, type, name, loaded.text, team)
     assert stored is not None
@@ -110,8 +112,6 @@ def _checked(
         at = Location(str(loaded.path)) if loaded.path else None
         raise DirectorError(Code.ValidationInvalidType, f"a {type} config must be a mapping", "check the file", at)
     latest = workspace.store.configs.get(type, name)
-    if workspace.client and not latest:
-        team = next(iter(workspace.client.teams), None)
     if team or (latest and latest.team):
         _check_for_a_team(type, name, loaded.document)
     if type == RESURRECTION:  # No later plan would show its faults.
