@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from director.operations import proposals as operations
+from director.operations.proposing import diff_proposal
 from director.operations.task_steps import waiting_gates
 from director.server.authorization import Access
 from director.server.dashboard.pages import PageRequest, page
@@ -33,12 +34,17 @@ def proposal(request: PageRequest) -> Response:
     found = details.proposal
     tasks = [request.store.tasks.get(found.task)] if found.task else []
     groups = [group for group in details.document["groups"] if group["batches"]]
+    may_decide = request.caller.may(Access.ADMIN, _owners(request, found))
+    is_deployed = bool(request.store.deployments.stamps([found.deployment]))
+    has_diff = may_decide and is_deployed and found.state.is_open
+    differences = diff_proposal(request.workspace, found.id, redact=True) if has_diff else []
     return request.show(
         "proposal",
         proposal=found,
         document=details.document,
-        may_decide=request.caller.may(Access.ADMIN, _owners(request, found)),
-        is_deployed=bool(request.store.deployments.stamps([found.deployment])),
+        may_decide=may_decide,
+        is_deployed=is_deployed,
+        differences=request.portion(differences, "differences"),
         dangers=request.portion(details.dangers, "dangers"),
         warnings=request.portion(details.document["warnings"], "warnings", _WARNINGS_ON_A_PAGE),
         groups=request.portion(groups, "groups"),

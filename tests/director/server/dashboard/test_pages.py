@@ -207,6 +207,7 @@ def test_a_proposal_leads_with_its_dangers_and_only_another_admin_decides_it(est
         (False, True),
         (False, False),
     ]
+    assert ["name=db/instances: 2 -> 1" in one.read(path) for one in (boss, onlooker)] == [True, False]
     assert "cannot approve it" in text_of(boss.post(f"{path}/approve"))
     for one in (planner, onlooker):
         assert [one.post(f"{path}/{verb}").status_code for verb in ("approve", "reject")] == [403, 403]
