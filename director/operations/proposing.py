@@ -46,10 +46,10 @@ def propose(
     submission = replace(submission, text=_true_text(submission), folder=None, fetches_releases=False)
     with drafting_for(workspace, operator, submission) as draft:
         drafted = draft.make_plan(replace(request, silenced_warnings=()))
-        plan = under_rules(workspace, operator, _with_new_uses(workspace, submission, drafted.plan))
+        plan = under_rules(workspace, operator, _with_new_uses(workspace, draft.submission, drafted.plan))
         document, lines = plan_document(plan), tuple(plan_lines(plan))
         saved = saved_plan_of(draft, drafted, document)
-    teams = owners_of(workspace.store, plan.deployment, submission.teams, of_revision=False)
+    teams = owners_of(workspace.store, plan.deployment, draft.submission.teams, of_revision=False)
     summary = lines[0].text.removeprefix(f"Plan for {plan.deployment!r}: ")
     author, needed = user_of(operator), max(approvals_needed(workspace, plan), 1)
     proposal = Proposal(0, plan.deployment, ProposalState.PENDING, author, time.time(), message, summary, teams, needed)

@@ -30,9 +30,10 @@ def drafting_for(workspace: Workspace, operator: Operator, submission: Submissio
     refuse_admins_flags(operator, submission)
     if operator.is_planner:
         submission = replace(submission, folder=None, fetches_releases=False)
-        refuse_shown_variables(*mentions_now_and_deployed(workspace, submission))
     with drafting(workspace, submission) as draft:
-        draft.lookups.renderer.withholds_messages = operator.is_planner
+        if operator.is_planner:
+            refuse_shown_variables(*mentions_now_and_deployed(workspace, draft.submission))
+            draft.lookups.renderer.withholds_messages = True
         yield draft
 
 
