@@ -170,7 +170,7 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, drafted: 
 def _aims(plan: Plan) -> frozenset[str]:
     """Returns digests of what a plan is to achieve. They stay the same however far an instance has got."""
     aims = {sources_digest(plan)}
-    for change in plan.changes:
+    for change in (change for change in plan.changes if not change.instance.errand_only):  # Its address may differ.
         instance, spec = change.instance, change.spec
         runs = spec and (spec.vm.key, spec.software.key, spec.ips, spec.disk and vars(spec.disk))
         named = [(name, vars(disk)) for name, disk in spec.named_disks.items()] if spec else []

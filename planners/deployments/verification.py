@@ -116,8 +116,9 @@ def _runs_after(change: Change) -> bool:
 
 
 def _is_running_with(instance: Instance, job: str) -> bool:
+    """Whether the instance can run the errand now. A job without templates is one whose spec an offline plan lacks."""
     jobs = instance.applied.software.jobs if instance.applied and instance.jobs is JobState.RUNNING else ()
-    return any(each.name == job and each.spec.is_errand for each in jobs)
+    return any(each.name == job and (each.spec.is_errand or not each.spec.templates) for each in jobs)
 
 
 def _ids(by_group: Mapping[str, Sequence[Instance]]) -> tuple[str, ...]:

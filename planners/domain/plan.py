@@ -399,8 +399,9 @@ class Plan:
 
     def drains(self, deployment: str, instance: Instance) -> bool:
         """Whether pre-stop and drain run before the instance's jobs are stopped."""
-        spared = self.request.undrained if deployment == self.deployment else ()
-        return not (self.request.skip_drain or any(names(target, instance) for target in spared))
+        spared = self.request.undrained
+        is_spared = spared and deployment == self.deployment and any(names(target, instance) for target in spared)
+        return not (self.request.skip_drain or is_spared)
 
     def __getitem__(self, name: str) -> Change:
         """The plan for the instance `GROUP/INDEX`."""

@@ -7,7 +7,7 @@ from heapq import heappop, heappush
 
 from planners.domain.change import Change
 from planners.domain.plan import Build, Estimate, Graph, Plan, Step, StepKind
-from planners.domain.timings import Activity, activities_of
+from planners.domain.timings import Activity, activities_of, creation_of
 
 _STAND_INS = {
     Activity.CREATE_VM: (Activity.CREATE_VM_WITH_DISKS,),
@@ -71,13 +71,19 @@ class _Durations:
         self._unwatched = set(plan.request.unwatched)
         self._slots_without_vm = len(plan.compilation_slots)
         self._seconds = cache(self._look_up)
-        self._sum = cache(lambda name, group, activities: sum(self._seconds(name, a, group) for a in activities))
+        self._updates: dict[tuple[object, ...], float] = {}
         self.lacks_any = False
 
     def of(self, step: Step) -> float:
         name, kind, subject = step.deployment, step.kind, step.subject
-        if isinstance(subject, Change) and kind is not StepKind.CREATE_VM:
-            return self._update(name, subject, step.watch_ms[0] / 1000)
+        if isinstance(subject, Change):
+            instance = subject.instance
+            work = subject.vm, subject.stops, subject.starts, subject.snapshots, subject.spec is None
+            disks = bool(instance.disks), *[plan.action for plan in subject.disks]
+            flags = self._plan.drains(name, instance), instance.id in self._unwatched, instance.applied is None
+            if (alike := (name, kind, instance.group, step.watch_ms, work, disks, flags)) not in self._updates:
+                self._updates[alike] = self._of_instance(step, subject)
+            return self._updates[alike]
         if isinstance(subject, Build):
             return self._compilation(name, subject)
         if kind is StepKind.END_COMPILATION and self._plan.reuse_compilation_vms:
@@ -85,11 +91,15 @@ class _Durations:
         activity, of = step.activity
         return self._seconds(name, activity, of) if activity else 0
 
-    def _update(self, name: str, change: Change, least_watch: float) -> float:
-        group, activities = change.group, activities_of(change, self._plan.drains(name, change.instance))
-        seconds: float = self._sum(name, group, tuple(activities.values()))
+    def _of_instance(self, step: Step, change: Change) -> float:
+        """The seconds of an instance's step. It is worked out once for all that are alike in what it reads."""
+        name, group = step.deployment, change.group
+        if step.kind is StepKind.CREATE_VM:
+            return self._seconds(name, creation_of(change), group)
+        activities = activities_of(change, self._plan.drains(name, change.instance))
+        seconds = sum(self._seconds(name, activity, group) for activity in activities.values())
         if change.starts and change.instance.id not in self._unwatched:
-            seconds += max(least_watch, self._seconds(name, Activity.COME_UP, group))
+            seconds += max(step.watch_ms[0] / 1000, self._seconds(name, Activity.COME_UP, group))
             seconds += self._seconds(name, Activity.POST_START, group)
         return seconds
 

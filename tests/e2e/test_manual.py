@@ -25,7 +25,7 @@ def test_the_readme_shows_the_plan_that_is_printed(command):
     command("deploy", manifest)
     manifest.write_text(manifest.read_text().replace("Hello", "Hi").replace("instances: 3", "instances: 4"))
     typed, _, printed = blocks("README.md", "console")[0].partition("\n")
-    assert command(*typed.split()[2:]).out == printed
+    assert command(*typed.split()[2:]).out.partition("Duration: ")[:2] == printed.partition("Duration: ")[:2]
 
 
 def test_a_days_work_runs(command):

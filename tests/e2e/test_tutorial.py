@@ -20,7 +20,7 @@ def steps(text):
 
 def steady(output):
     """The output without what differs from run to run: times, durations and the ids of disks."""
-    return re.sub(r"(\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d|\d+\.\d s|disk-\w+", "*", output)
+    return re.sub(r"(\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d|(?<=Duration: ).*|\d+\.\d s|disk-\w+", "*", output)
 
 
 def words(output):

@@ -147,6 +147,20 @@ def test_a_rerun_verifies_the_failed_canary_again_and_touches_no_other(sim):
     assert story(sim) == "smoke/0 smoke/0? web/1 smoke/0? web/2 smoke/0?"
 
 
+def test_a_saved_plan_that_failed_at_its_verification_can_be_applied_again(sim):
+    deployed(sim, apart("old"))
+    sim.director.plan(apart("new"), out=sim.folder / "plan")
+    sim.configure(fail=[{"method": "run_errand"}, {"method": "delete_vm"}])
+    with pytest.raises(DirectorError):
+        sim.director.apply(sim.folder / "plan")
+    sim.configure()
+
+    sim.director.apply(sim.folder / "plan")
+
+    assert sim.director.plan(apart("new")).is_empty
+    assert_nothing_leaked(sim)
+
+
 def test_an_unverified_instance_stays_so_through_a_restart_until_verify_is_dropped(sim):
     deployed(sim, beside("old", 1))
     sim.configure(fail=[{"method": "run_errand"}])

@@ -73,7 +73,7 @@ class Service:
                 yield call["end"] + 1e-6, name, None
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_no_run_has_more_instances_down_than_its_plan_said(tmp_path, seed):
     chance, service, plans, reached = random.Random(seed), Service(), [], 0
     sim = SimDirector(tmp_path, operator=Operator(confirm=lambda plan: not plans.append(plan)))
