@@ -27,6 +27,10 @@ They leave out wording, which a later version may change, and VMs whose deletion
 
 def plan_document(plan: Plan, redact: bool = True, fold: bool = True) -> dict[str, Any]:
     """The plan as JSON-like data. `instances` has those of nested deployments too, each naming its `deployment`."""
+    return _work_document(plan, redact, fold) | outlook_document(plan)
+
+
+def _work_document(plan: Plan, redact: bool = True, fold: bool = True) -> dict[str, Any]:
     parts = list(plan.root.walk())
     return {
         "deployment": plan.deployment,
@@ -45,7 +49,6 @@ def plan_document(plan: Plan, redact: bool = True, fold: bool = True) -> dict[st
         "configs": [_config(change, redact) for change in plan.configs],
         "flags": flags_of(plan.request),
         "rollout": _rollout(plan),
-        **outlook_document(plan),
     }
 
 
@@ -159,7 +162,7 @@ def is_within(plan: Plan, confirmed: Plan) -> bool:
 
 def deeds_of(plan: Plan) -> set[str]:
     """A digest of each thing that a plan does to an instance, a package or a variable."""
-    document = plan_document(plan)
+    document = _work_document(plan)
     busy = [entry for entry in document["instances"] if entry["action"] != "keep"]
     variables = [[entry["deployment"], entry["name"]] for entry in document["variables"]]
     instances = [[entry[key] for key in _BINDING["instances"]] for entry in busy]
@@ -175,7 +178,7 @@ def effects_digest(plan: Plan) -> str:
 
 def work_digest(plan: Plan) -> str:
     """A digest of what a plan does to its instances, down to what each template is given. Saved plans hold it."""
-    document = plan_document(plan)
+    document = _work_document(plan)
     deeds = {part: [[entry[key] for key in keys] for entry in document[part]] for part, keys in _BINDING.items()}
     specs = [(c.instance.id, c.spec.vm.key, c.spec.software.key) for c in plan.changes if c.spec]
     outcomes = filter(None, (part.outcome for part in plan.root.walk()))
