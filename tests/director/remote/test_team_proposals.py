@@ -29,11 +29,11 @@ def test_a_teams_planner_proposes_a_new_deployment_and_only_that_teams_admin_dec
             assert is_refused(action, proposal.id)
     assert ann.approve(proposal.id).approved_by == ("ann",)
     assert ann.plan_proposal(proposal.id).changes
-    served.client().apply_proposal(proposal.id)
+    served.user("dee", "admin").apply_proposal(proposal.id)
 
     assert (ann.deployment_names(), rex.deployment_names()) == (["shop"], [])
     assert [(each.proposed_by, each.user, each.message) for each in pat.history("shop")] == [
-        ("pat", "admin", "Open a shop")
+        ("pat", "dee", "Open a shop")
     ]
     assert is_refused(rex.propose, shop)
 
