@@ -21,6 +21,7 @@ from models.configs import Config
 from models.deployments import not_found
 from models.revisions import Inputs
 from planners.codes import Code
+from planners.deployments.behind import failed_resizes
 from planners.deployments.fleet import providers_of, rollout_order
 from planners.deployments.history import Revision, in_force
 from planners.deployments.nesting import refuse_behind_parent
@@ -227,7 +228,8 @@ class _Fleet:
 
         Repairs and resizes use those inputs, so a config is taken up even where it changes no instance.
         """
-        if not plan.is_empty:
+        stored = (plan.before.deployments[part.deployment] for part in plan.root.walk())
+        if not plan.is_empty or any(failed_resizes(each.record.sizes) for each in stored):
             return True
         revisions = self.workspace.store.revisions
         last = [revisions.of(part.deployment)[-1] for part in plan.root.walk()]

@@ -31,6 +31,8 @@ def test_a_config_is_planned_everywhere_before_it_is_stored_and_then_rolled_out(
     large, small = cli.json("plan", "--all", "--cloud-config", broken, "-v", "ram=1", status=1)
     assert large["error"]["name"] == "InstanceGroupUnknownVmType"
     assert (small["error"], actions(small)) == (None, {"web/0": "recreate"})
+    both = "--cloud-config", "cloud.yml", "--runtime-config", cli.write("runtime.yml", {"tags": {"a": "((a))"}})
+    assert "1 to tag" in cli("plan", "--all", *both, "-v", "a=b").out
     cli("plan", "--all", "--detailed-exitcode")
 
     cli("update-cloud-config", cli.write("new.yml", cloud_config(small={"ram": 1})))
@@ -40,7 +42,19 @@ def test_a_config_is_planned_everywhere_before_it_is_stored_and_then_rolled_out(
     assert "Deployed 2 deployments: large, small" in cli("deploy", "--all", "-m", "more memory", stdin="y\n").out
 
     assert cli.json("-d", "small", "history")[-1]["message"] == "more memory"
+    assert [(task["deployment"], task["state"]) for task in cli.json("tasks")[:2]] == [
+        ("small", "done"),
+        ("large", "done"),
+    ]
     cli("status", "--detailed-exitcode")
+
+
+def test_a_failed_rollout_says_where_it_stopped(cli):
+    cli("update-cloud-config", cli.write("new.yml", cloud_config(small={"ram": 1}, large={"ram": 2})))
+    cli.write(".director/sim/config.yml", {"fail": [{"method": "start", "times": 1}]})
+
+    assert "The rollout stopped at 'large'. It did not get to small." in cli("deploy", "--all", status=1).err
+    assert [plan["deployment"] for plan in cli.json("deploy", "--all")] == ["large", "small"]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +80,7 @@ def test_storing_a_config_shows_its_redacted_diff_and_asks(tmp_path):
 
     refused = cli(*update, "-v", "pin=first-secret", stdin="n\n", status=1)
     assert '+ /tags: {"owner": "ops", "pin": <redacted>}' in refused.err
-    assert not cli.state.exists()
+    cli("runtime-config", status=1)
 
     cli(*update, "-v", "pin=first-secret", stdin="y\n")
     unattended = cli(*update, "-v", "pin=second-secret")

@@ -179,3 +179,15 @@ def test_a_deployment_that_was_deleted_after_the_plan_does_not_come_back(sim):
 
     assert sim.director.deploy_all(agreed=fleet.digests) == []
     assert sim.director.deployments() == []
+
+
+def test_a_rollout_keeps_a_groups_size_and_finishes_its_resize(sim):
+    sim.director.deploy(manifest(group("web", scaling={"min": 1, "max": 3})))
+    sim.configure(fail=[{"method": "start", "times": 1}])
+    with pytest.raises(DirectorError):
+        sim.director.scale("demo", "web", 2)
+    assert behind(sim.director) == {"demo": ["failed"]}
+
+    sim.director.deploy_all()
+
+    assert (list(sim.instances()), behind(sim.director)) == (["web/0", "web/1"], {})
