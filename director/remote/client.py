@@ -116,7 +116,7 @@ class _Call:
             elif kind in (Kind.FILE, Kind.CALLBACK) and value is not None:
                 sent[name] = str(value) if kind is Kind.FILE else True
         request = self._client.context | {"saves": bool(self._save), "arguments": PlainEncoder()(sent | documents)}
-        return json.dumps(request).encode()
+        return json.dumps(request, separators=(",", ":")).encode()
 
     def _messages(self, body: bytes) -> Generator[list[Any], None, None]:
         """Yields the call's messages up to its last. After a broken connection it goes on where it was."""

@@ -64,7 +64,7 @@ class Encoder:
             return self.text(value)
         match value:
             case Location():
-                return ["at", self.text(value.file), value.line, value.hides, value.is_stored]
+                return ["at", self.text(value.file), value.line, value.hides]
             case Map():
                 entries = ((key, item, value.locations.get(key)) for key, item in value.items())
                 return ["Map", self(value.at), *map(self, chain.from_iterable(entries))]
@@ -118,7 +118,7 @@ class PlainDecoder:
             case "dict":
                 return dict(zip(map(self, parts[::2]), map(self, parts[1::2]), strict=True))
             case "at":
-                return Location(*msgspec.convert(parts, tuple[str, int | None, int | None, bool]))
+                return Location(*msgspec.convert(parts, tuple[str, int | None, int | None]))
             case "Map":
                 mapping, keys = Map(self(parts[0])), [*map(self, parts[1::3])]
                 mapping.update(zip(keys, map(self, parts[2::3]), strict=True))

@@ -20,6 +20,7 @@ from director.remote.parameters import Kind, kinds_of
 from director.remote.wire import MALFORMED, PROTOCOL, PlainDecoder
 from director.server.authorization import Caller
 from planners.codes import Code
+from planners.documents import dump, load
 from planners.errors import DirectorError
 from planners.manifests.loading import Loaded
 
@@ -121,6 +122,12 @@ class CallRequest:
                 manifest.credentials,
             )
         return documents | {n: [*map(config, v)] if isinstance(v, list) else config(v) for n, v in sent.items()}
+
+    def refuse_other_texts(self) -> None:
+        """Refuses a document that is not what its text says. The one is planned and reviewed, the other stored."""
+        for sent in self.arguments.values():
+            if isinstance(sent, _Document) and dump(load(sent.text, "text", is_stored=True)) != dump(sent.document):
+                raise _unreadable(ValueError("a document differs from its text"))
 
     def _checked(self, name: str, value: Any) -> Any:
         kind = self.kinds.get(name, Kind.PLAIN)

@@ -109,6 +109,8 @@ class RunningCall:
     def _run(self, stack: ExitStack, taken_over: int | None) -> list[Any]:
         call, method = self._call, self._call.method
         self._censor = censor = Censor(call, admit(self._workspace, call))
+        if not censor.grant.is_directors_admin:
+            call.refuse_other_texts()
         client = ClientSide(censor, self._conversation, self._open_task, self._cancelled, taken_over)
         workspace = self._workspace.for_client(client, call.options(self._workspace.options), call.body.cloud)
         operator = Operator(

@@ -68,7 +68,7 @@ def test_an_error_keeps_its_name_its_place_and_its_warnings():
     [
         (PlainDecoder, ["record", "planners.errors:Problem", None]),
         (PlainDecoder, ["enum", "planners.errors:Location", "x"]),
-        (PlainDecoder, ["at", ["list"], 1, None, False]),
+        (PlainDecoder, ["at", ["list"], 1, None]),
         (Decoder, ["record", "subprocess:Popen", None]),
         (Decoder, ["record", "director.api:Director", None]),
     ],

@@ -3,11 +3,13 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
 from director import DirectorError, Operator
 from director.api import operations
+from director.pipeline.inputs import read_manifest
 from director.remote.methods import METHODS
 from planners.views.document import plan_document
 from planners.views.text import plan_lines
@@ -133,6 +135,18 @@ def test_a_planner_cannot_have_a_variable_shown_to_them(served, secrets, key):
 
     assert found_on_the_wire(served, secrets) == []
     assert not (served.folder / "pried").exists()
+
+
+def test_a_planner_cannot_have_one_manifest_reviewed_and_another_stored(served, monkeypatch):
+    def two_faced(*arguments, **keywords):
+        return replace(read_manifest(*arguments, **keywords), text=str(manifest(group("a"), update={"canaries": 0})))
+
+    monkeypatch.setattr("director.remote.local_files.read_manifest", two_faced)
+
+    with pytest.raises(DirectorError, match="differs from its text"):
+        served.user("ann", "planner").propose(manifest(group("a")))
+
+    assert served.director.proposals() == []
 
 
 @pytest.mark.parametrize(("role", "teams"), [("planner", ()), ("admin", ("blue",))])
