@@ -62,7 +62,13 @@ class Encoder:
             return value
         if kind is str:
             return self.text(value)
+        if kind is tuple:  # These are most of a large plan, and are quicker to tell by their exact types.
+            return ["tuple", *map(self, value)]
+        if kind in self._classes:
+            return self.record(value)
         match value:
+            case Enum():
+                return ["enum", _name_of(type(value)), value.value]
             case Location():
                 return ["at", self.text(value.file), value.line, value.hides]
             case Map():
@@ -80,8 +86,6 @@ class Encoder:
 
     def _scalar(self, value: Any) -> Any:
         match value:
-            case Enum():
-                return ["enum", _name_of(type(value)), value.value]
             case InertText():
                 return ["inert", self.text(str(value)), sorted(value.inert)]
             case str():
@@ -169,18 +173,19 @@ class Decoder(PlainDecoder):
         kind, names, values = _class_named(parts[0]), parts[1], [*map(self, parts[2:])]
         if field_names(kind) != tuple(names or field_names(kind)):
             raise ValueError(f"{kind.__name__} has other fields")
-        if not issubclass(kind, tuple):
+        if issubclass(kind, tuple):
+            record = kind._make(values)  # type: ignore[attr-defined]
+        else:
             record = object.__new__(kind)
             for name, value in zip(field_names(kind), values, strict=True):
                 object.__setattr__(record, name, value)
-        else:
-            record = kind._make(values)
         self._records.append(record)
         return record
 
     def enum(self, name: str, value: Any) -> Any:
-        _class_named(name)
-        return super().enum(name, value)
+        if not issubclass(kind := _class_named(name), Enum):
+            raise ValueError(f"{name} is no enumeration")
+        return kind(value)
 
 
 @cache
@@ -188,7 +193,8 @@ def field_names(kind: Any) -> tuple[str, ...]:
     return tuple(each.name for each in fields(kind)) if is_dataclass(kind) else tuple(kind._fields)
 
 
-def _name_of(kind: type) -> str:
+@cache
+def _name_of(kind: Any) -> str:
     return f"{kind.__module__}:{kind.__name__}"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from starlette.datastructures import Headers, QueryParams
 
@@ -28,12 +29,12 @@ class Grant:
     teams: Sequence[str] = ()
     """The teams that own the call's subject, or will once it exists."""
 
-    @property
+    @cached_property
     def is_admin(self) -> bool:
         """Whether the caller is an admin of the subject."""
         return self.request.caller.may(Access.ADMIN, self.teams)
 
-    @property
+    @cached_property
     def is_directors_admin(self) -> bool:
         return self.request.caller.may(Access.ADMIN)
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from enum import Enum
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import PurePath
 from typing import Any
 
 from director.operations.proposals import owners_of_proposal
 from director.redaction import Redactors, without_paths
-from director.remote.wire import Encoder, error_document
+from director.remote.wire import Encoder, error_document, field_names
 from director.server.authorization import Access
 from director.server.calls.admission import Grant
 from director.server.calls.requests import CallRequest
@@ -61,7 +61,7 @@ class Censor:
         """
         found = set() if self.grant.is_admin else {secret for source in self.sources for secret in source()}
         secrets = sorted(found | {secret.lower() for secret in found}, key=len, reverse=True)
-        return cache(lambda text: redacted(text, secrets, recurring=False) if _may_hold(text, secrets) else text)
+        return cache(partial(redacted, secrets=secrets)) if secrets else str
 
     def error(self, error: DirectorError, text: Callable[[str], str]) -> dict[str, Any]:
         if self.grant.is_admin:
@@ -115,10 +115,6 @@ class Censor:
         return self.grant.request.store.teams.of_deployments()
 
 
-def _may_hold(text: str, secrets: list[str]) -> bool:
-    return bool(secrets) and len(text) >= len(secrets[-1])
-
-
 class _CensoringEncoder(Encoder):
     def __init__(self, censor: Censor, path: Callable[[PurePath], Any]) -> None:
         super().__init__()
@@ -132,10 +128,10 @@ class _CensoringEncoder(Encoder):
 
     def fields_of(self, record: Any) -> Mapping[str, Any]:
         kind = record.__class__
-        values = dict(super().fields_of(record))
+        values = {name: getattr(record, name) for name in field_names(kind)}
         if isinstance(record, Plan):
             values["before"] = _own_part_of_state(record)
-        if not (is_dataclass(record) and self._censor.hides(record)):
+        if not (self._censor.hides(record) and is_dataclass(record)):
             return values | self._visible_users(values)
         hidden = {name: _hidden(values[name], is_free_form) for name, is_free_form in _secret_fields(kind)}
         return values | hidden | self._visible_users(values)
