@@ -6,13 +6,18 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from starlette.applications import Starlette
+from starlette.routing import Route
+
 from director import Options
 from director.credentials.certificates import Subject, issue, make_ca
 from director.credentials.passwords import _hashed, new_salt
-from director.server.app import create_app
+from director.server.app import _Gate
+from director.server.calls.routes import CALL_ENDPOINTS
 from director.server.metrics import Metrics
 from director.server.monitor import Monitor
 from director.server.queue import TaskQueue
+from director.server.routes import ENDPOINTS
 from director.system.http import HttpServer
 from director.system.tls import Credentials
 from director.workspace import Workspace
@@ -81,10 +86,13 @@ class Servers:
 
 
 def _app_for(state, cloud):
+    """The routes that `-e` uses. Building all the others would cost each test more than its commands do."""
     workspace = Workspace(state, None, cloud, Options())
     add_user(workspace.begin(), getpass.getuser(), Role.ADMIN)
     queue = TaskQueue(workspace, workers=4)
-    app = create_app(workspace, queue, Metrics(workspace, Monitor(workspace, queue, None)), 2**30)
+    gate = _Gate(workspace, queue, Metrics(workspace, Monitor(workspace, queue, None)), 2**30)
+    endpoints = [*CALL_ENDPOINTS, *(each for each in ENDPOINTS if each.path == "/info")]
+    app = Starlette(routes=[Route(each.path, gate.guarding(each), methods=[each.method]) for each in endpoints])
     workspace.close()
     return app
 
