@@ -97,6 +97,9 @@ class Connection:
             raise self._refusal(response) from None
 
     def _fresh_token(self, uaa: str) -> str:
+        if not uaa.startswith("https://"):
+            cause = f"the server's UAA is at {uaa}, where the secret would travel in the clear"
+            raise DirectorError(Code.NotSupported, cause, "give the UAA's https URL in the director's settings")
         if time.monotonic() >= self._token_until:
             form = {"grant_type": "client_credentials"}
             try:

@@ -174,7 +174,7 @@ class Decoder(PlainDecoder):
         if field_names(kind) != tuple(names or field_names(kind)):
             raise ValueError(f"{kind.__name__} has other fields")
         if issubclass(kind, tuple):
-            record = kind._make(values)  # type: ignore[attr-defined]
+            record = kind._make(values)
         else:
             record = object.__new__(kind)
             for name, value in zip(field_names(kind), values, strict=True):

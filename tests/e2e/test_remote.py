@@ -11,10 +11,19 @@ from tests.support.token_issuer import issuing, uaa_settings
 MANIFEST = manifest(group("web", 2), update={"canary_watch_time": "0-60000", "update_watch_time": "0-60000"})
 
 
+WITHOUT_THE_EXTRAS = """
+import sys
+sys.modules.update(dict.fromkeys(["asyncssh", "huey", "jwt", "nats", "prometheus_client", "psycopg"]))
+from director.cli import main
+main()
+"""
+
+
 def client_of(server, folder, **variables):
-    """A command line in a folder of its own, with no state."""
+    """A command line in a folder of its own, with no state, and in its own process with no extra."""
     folder.mkdir()
     client = Command(folder, "-n", "-e", server.variables["BOSH_ENVIRONMENT"])
+    client.program[1:] = ["-c", WITHOUT_THE_EXTRAS]
     client.environment |= server.variables | variables
     release = {"name": "app", "version": "create", "url": "../release"}
     (folder / "demo.yml").write_text(str(MANIFEST | {"releases": [release]}))

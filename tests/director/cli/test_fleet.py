@@ -73,7 +73,7 @@ def test_flags_that_do_not_fit_all_are_bad_usage(tmp_path, typed):
     SimCli(tmp_path, uploads=False)(*typed.split(), status=2)
 
 
-def test_storing_a_config_shows_its_redacted_diff_and_asks(tmp_path, way):
+def test_storing_a_config_shows_its_redacted_diff_and_asks(tmp_path):
     cli = SimCli(tmp_path, uploads=False)
     cli.flags.remove("-n")
     update = "update-runtime-config", cli.write("runtime.yml", {"tags": {"owner": "ops", "pin": "((pin))"}})

@@ -41,7 +41,7 @@ def test_the_commands_and_links_of_the_manual_exist(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("typed", "offered"), [("rec", "recreate"), ("deploy --skip", "--skip-drain")])
+@pytest.mark.parametrize(("typed", "offered"), [("rec", "recreate"), ("deploy --skip-", "--skip-drain")])
 def test_bash_completes_commands_and_flags(tmp_path, typed, offered):
     program = shlex.join(Command(tmp_path).program)
     (tmp_path / "director").write_text(f'#!/bin/sh\nexec {program} "$@"\n')
