@@ -1,5 +1,6 @@
 """A connection to SQLite or PostgreSQL, whose failures are errors that an operator can act on."""
 
+import json
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -94,6 +95,21 @@ class Database:
         """Run a query and return the driver's tuples, which for thousands of rows is many times faster than models."""
         with self.translating_errors():
             return list(self.engine.execute(query).fetchall())
+
+    def many_rows(self, query: Any) -> list[Row]:
+        """Does what `rows` does, in any order, for thousands of rows of texts and whole numbers.
+
+        SQLite's driver gives up the interpreter for each row, and beside a busy thread waits that often to get it
+        back. So these come as one row.
+        """
+        if self.is_postgres:
+            return self.rows(query)
+        sql, parameters = self.engine.get_sql_context().sql(query).query()
+        names = ", ".join(f"c{position}" for position in range(len(query.selected_columns)))
+        whole = f"WITH found({names}) AS ({sql}) SELECT json_group_array(json_array({names})) FROM found"
+        with self.translating_errors():
+            [(text,)] = self.engine.execute_sql(whole, parameters).fetchall()
+        return list(map(tuple, json.loads(text)))
 
     def among(self, column: Any, values: Collection[str]) -> Any:
         """The condition that a column has one of some values, which `in_` builds slowly when they are many."""

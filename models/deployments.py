@@ -105,12 +105,13 @@ class Deployments(SealedRepository):
     def parents(self) -> dict[str, str | None]:
         """Returns the deployment that each is nested in, or None, by name."""
         table = tables.Deployment
-        return dict(self._database.rows(table.select(table.name, table.parent)))
+        return dict(self._database.many_rows(table.select(table.name, table.parent)))
 
     def sizes(self) -> dict[str, int]:
         """Returns the number of instances of each deployment that has any."""
         table = tables.Instance
-        return dict(self._database.rows(table.select(table.deployment, fn.COUNT(table.id)).group_by(table.deployment)))
+        query = table.select(table.deployment, fn.COUNT(table.id)).group_by(table.deployment)
+        return dict(self._database.many_rows(query))
 
     def roots(self) -> dict[str, str]:
         """Returns the outermost deployment of each, by name."""
@@ -140,7 +141,7 @@ class Deployments(SealedRepository):
     def placements(self, name: str) -> list[Placement]:
         table = tables.Instance
         query = table.select(table.id, table.group, table.number, table.az).where(table.deployment == name)
-        return list(map(Placement._make, self._database.rows(query)))
+        return list(map(Placement._make, self._database.many_rows(query)))
 
     def instances(self, name: str, ids: Collection[str]) -> dict[str, Instance]:
         """Returns some of a deployment's instances by their ids, without reading the others."""

@@ -13,7 +13,7 @@ class DatabaseIpRepository(Repository):
     """An `IpRepository` in the address table, whose key keeps two runs from taking the same address."""
 
     def holders(self) -> dict[str, str]:
-        return dict(self._database.rows(Address.select()))
+        return dict(self._database.many_rows(Address.select()))
 
     def holder(self, ip: int) -> str | None:
         rows = self._database.rows(Address.select(Address.holder).where(Address.ip == format_ip(ip)))

@@ -4,7 +4,6 @@ import os
 import signal
 import socket
 import ssl
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -28,7 +27,7 @@ from director.server.queue import TaskQueue
 from director.server.schedule import follow_schedule
 from director.signals.endpoint import listening
 from director.system.host_port import Address
-from director.system.http import HttpServer
+from director.system.http import HttpServer, favour_short_requests
 from director.system.memory import collect_garbage_sooner
 from director.system.scratch import scratch_folder
 from director.workspace import Workspace
@@ -39,8 +38,6 @@ from planners.errors import DirectorError
 _QUERY_WORKERS = 2
 _LAST_POLL_SECONDS = 1.5
 """How long the API outlives its last task, so that a CLI that polls twice a second sees how the task ended."""
-_SWITCH_SECONDS = 0.001
-"""How long a busy thread keeps the interpreter. A short request waits that long after each read and write."""
 _CLOSING_SECONDS = 5
 _SWEEP_SECONDS = 60
 
@@ -57,7 +54,7 @@ def serve(
     from director.server.app import create_app
     from director.server.metrics import Metrics
 
-    sys.setswitchinterval(_SWITCH_SECONDS)
+    favour_short_requests()
     address, names = listening_address(listen), [checked_name(name) for name in names]
     with ExitStack() as stack:
         stop = stack.enter_context(_stop_signals())

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import socket
 import ssl
+import sys
 import threading
 from concurrent.futures import Future
 from typing import Any
@@ -15,6 +16,8 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from director.system.http_connections import Connections, with_deadlines
 
 _TICK_SECONDS = 1.0
+_SWITCH_SECONDS = 0.001
+"""How long a busy thread keeps the interpreter. A short request waits that long after each read and write."""
 
 
 class HttpServer(uvicorn.Server):
@@ -66,6 +69,11 @@ class HttpServer(uvicorn.Server):
 
     def _new_protocol(self, state: dict[str, Any]) -> asyncio.Protocol:
         return H11Protocol(self.config, self.server_state, state)
+
+
+def favour_short_requests() -> None:
+    """Has the threads of a process that serves take turns more often."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
 
 
 def basic_credentials(authorization: str) -> tuple[str, str] | None:

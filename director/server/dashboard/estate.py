@@ -19,7 +19,7 @@ _FILTERS: dict[str, Callable[[DeploymentStatus], bool]] = {
 
 @page("/", Access.TEAM_READ)
 def estate(request: PageRequest) -> Response:
-    names = [*filter(request.visible_deployments(), request.store.deployments.stamps())]
+    names = [*filter(request.visible_deployments(), request.store.deployments.parents())]
     checked = request.estate(names)
     words, only = request.query.get("q", "").casefold().split(), request.query.get("only", "")
     found = [status for status in checked.statuses if _matches(status, words)]

@@ -18,7 +18,7 @@ from director.server.dashboard.logins import LinkLogins
 from director.server.sockets import bound
 from director.server.status_watch import StatusWatch
 from director.system.host_port import Address
-from director.system.http import HttpServer
+from director.system.http import HttpServer, favour_short_requests
 from director.tasks.running import user_of
 from director.workspace import Workspace
 from models.users import Role, User
@@ -39,6 +39,7 @@ def serving_on_loopback(workspace: Workspace, port: int, show_next: Callable[[st
     if workspace.store.is_blank:
         fix = "deploy something first, or name the state folder with --state"
         raise DirectorError(Code.StateUnusable, f"there is no state in {workspace.path}", fix)
+    favour_short_requests()
     site = Site(f"/ui/{secrets.token_hex(12)}", "director", has_tls=False)
     with bound(Address(_HOST, port), "--port") as listener:
         listener.listen(socket.SOMAXCONN)
