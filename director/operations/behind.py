@@ -27,6 +27,7 @@ from planners.variables.generation import StoredVariable
 
 _ERROR_SECONDS = 300
 """How long a plan's error is believed. Its cause may lie outside the state, such as a config server that is down."""
+_WITHOUT_MANIFEST = Reason(Cause.FAILED, "it has no manifest, since BOSH never finished deploying it")
 _DAMAGED = Reason(Cause.DAMAGED, "its records are damaged")
 
 
@@ -153,8 +154,10 @@ class Backlog:
         """What has gone wrong with a deployment, unless a task is at work on it."""
         if not (is_readable and name in self._records):
             return [_DAMAGED]
-        if today.roots[name] in today.locked or not (revisions := today.revisions.get(name)):
+        if today.roots[name] in today.locked:
             return []
+        if not (revisions := today.revisions.get(name)):
+            return [_WITHOUT_MANIFEST]
         reason = failure_of(self._workspace, revisions[-1], self._records[name].is_deleting)
         return [*([reason] if reason else []), *self._records[name].resizes]
 

@@ -53,7 +53,7 @@ def explain(workspace: Workspace, revision: Revision, suspects: Suspects) -> dic
         variables = [change.name for change in today.variables if change.deployment == name]
         if variables and name in effects:
             found[name].append(Reason(Cause.VARIABLE, f"it lacks the present value of variable {listed(variables)}"))
-        if name in effects and not found[name]:
+        if name in effects and today.is_busy(part) and not found[name]:
             work = ", ".join(tally(part.changes)) or "no instance changes"
             what = "the director's settings have changed" if suspects.settings else f"a deploy would change it: {work}"
             found[name].append(Reason(Cause.CONFIG if suspects.settings else Cause.PENDING, what))

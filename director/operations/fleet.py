@@ -161,7 +161,7 @@ class _Fleet:
             )
             operation.wait_for_other_runs()
             make_plan = stack.enter_context(self._drafting(name, self.outlook))
-            if not self._is_there(name) or not self._is_due(make_plan(self.request).plan, self.outlook):
+            if self._left_out(name) or not self._is_due(make_plan(self.request).plan, self.outlook):
                 return None
             refresh = Refresh(workspace, operation)
             refreshed = with_message(workspace, lambda: refresh.make_plan(make_plan, self.request), message)
@@ -169,8 +169,8 @@ class _Fleet:
 
     def _entry(self, name: str, outlook: Outlook, refresh: bool) -> FleetEntry:
         try:
-            if not self._is_there(name):
-                return FleetEntry(name, is_being_deleted=True)
+            if why := self._left_out(name):
+                return FleetEntry(name, left_out=why)
             with self._drafting(name, outlook) as make_plan:
                 plan = make_plan(self.request).plan
                 is_due = self._is_due(plan, outlook)
@@ -198,7 +198,7 @@ class _Fleet:
 
             def make_plan(request: Request) -> DraftedPlan:
                 history = revisions.of(name)
-                if not (self._is_there(name) and (revision := in_force(history))):
+                if self._left_out(name) or not (revision := in_force(history)):
                     raise not_found(name, ())
                 drafted = draft_of(revision)(request)
                 self._note_providers(name, providers_of(drafted.plan))
@@ -219,9 +219,16 @@ class _Fleet:
         )
         return [CodedWarning(WarningCode.ATTEMPT_UNDONE, text)]
 
-    def _is_there(self, name: str) -> bool:
-        record = self.workspace.store.deployments.find(name)
-        return record is not None and not record.deleting
+    def _left_out(self, name: str) -> str:
+        """Says why a deployment has no manifest to deploy, if it has none."""
+        store = self.workspace.store
+        if (record := store.deployments.find(name)) is None or record.deleting:
+            return f"{name!r} is being deleted"
+        return (
+            ""
+            if store.revisions.in_force(name)
+            else f"{name!r} has no manifest, since BOSH never finished deploying it"
+        )
 
     def _is_due(self, plan: Plan, outlook: Outlook) -> bool:
         """Whether a plan changes anything, or would record other inputs than the last revision has.

@@ -38,7 +38,8 @@ class FleetEntry:
     """Why it cannot be planned, or the rules that its plan breaks."""
     is_due: bool = False
     """Whether it is to be deployed. A plan without changes is, if its revision is to have newer inputs."""
-    is_being_deleted: bool = False
+    left_out: str = ""
+    """Why it has no manifest to deploy, if it has none."""
     digest: str = ""
     """A digest by which a later plan is known to do the same."""
 
@@ -106,10 +107,10 @@ def summary_lines(fleet: FleetPlan, fold: bool) -> Iterator[Line]:
     for what, entries in (
         ("No changes but a new revision, with today's inputs", [entry for entry in idle if entry.is_due]),
         ("Up to date", [entry for entry in idle if not entry.is_due]),
-        ("Left out, being deleted", [entry for entry in fleet.entries if entry.is_being_deleted]),
     ):
         if entries:
             yield Line(f"  {what}: {named(entries)}")
+    yield from (Line(f"  Left out: {entry.left_out}") for entry in fleet.entries if entry.left_out)
     if not fleet.entries:
         yield Line("  Nothing is deployed.")
 
@@ -146,7 +147,7 @@ def fleet_document(fleet: FleetPlan, redact: bool = True, fold: bool = True) -> 
         if entry.problems:
             code = entry.problems[0].code
             error = {"name": code.name, "code": code.value, "message": "\n".join(map(str, entry.problems))}
-        elif entry.is_being_deleted:
-            empty["warnings"] = [f"{entry.deployment!r} is being deleted, and is left out"]
+        elif entry.left_out:
+            empty["warnings"] = [entry.left_out]
         documents.append({**(plan_document(entry.plan, redact, fold) if entry.plan else empty), "error": error})
     return documents

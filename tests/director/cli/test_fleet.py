@@ -26,6 +26,7 @@ def test_the_exit_status_of_status_tells_unwell_from_behind(cli):
     cli("-d", "small", "status")
 
 
+@pytest.mark.slow
 def test_a_config_is_planned_everywhere_before_it_is_stored_and_then_rolled_out(cli):
     broken = cli.write("broken.yml", cloud_config(large=None, small={"ram": "((ram))"}))
     large, small = cli.json("plan", "--all", "--cloud-config", broken, "-v", "ram=1", status=1)
@@ -49,6 +50,7 @@ def test_a_config_is_planned_everywhere_before_it_is_stored_and_then_rolled_out(
     cli("status", "--detailed-exitcode")
 
 
+@pytest.mark.slow
 def test_a_failed_rollout_says_where_it_stopped(cli):
     cli("update-cloud-config", cli.write("new.yml", cloud_config(small={"ram": 1}, large={"ram": 2})))
     cli.write(".director/sim/config.yml", {"fail": [{"method": "start", "times": 1}]})

@@ -3,8 +3,11 @@ import shutil
 import pytest
 
 from director import DirectorError, Operator, Sources
+from tests.support.adopted_director import AdoptedDirector, shared_state
 from tests.support.fleets import addon, behind, cloud_config, consumer, database, on_linux, stemcell
 from tests.support.sim_director import JOBS, SimDirector, group, manifest, write_release
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -191,3 +194,12 @@ def test_a_rollout_keeps_a_groups_size_and_finishes_its_resize(sim):
     sim.director.deploy_all()
 
     assert (list(sim.instances()), behind(sim.director)) == (["web/0", "web/1"], {})
+
+
+def test_an_adopted_deployment_without_a_manifest_is_behind_and_stops_no_rollout(tmp_path):
+    with AdoptedDirector(tmp_path, shared_state("troubled")[1], None).director as director:
+        entries = {entry.deployment: entry for entry in director.plan_all().entries}
+
+        assert behind(director)["newcomer"] == ["failed"]
+        assert entries["newcomer"].left_out
+        assert not any(entry.problems for entry in entries.values())
