@@ -215,13 +215,15 @@ def drafting(
         pins, client = earlier[1].pins if earlier else {}, workspace.client
         if client and not (earlier or submission.teams):
             submission = replace(submission, teams=client.teams)
+        if client and not client.may_upload:
+            submission = replace(submission, folder=None, fetches_releases=False)
         if pinning := pinning_of(workspace, variables, looks_back=earlier is not None):
             submission = replace(submission, given=pinning.given(submission.given)) if earlier else submission
         elif earlier:  # It may date from when there was a config server.
             workspace.variables.reveal([values_of(earlier[1], name).generated for name in pins])
         pending = pinning.variables if pinning else PendingVariables(variables or {}, looks_back=earlier is not None)
         lookups = StoredLookups(workspace, Path(scratch), submission.folder, pins, pending, pinning)
-        lookups.fetches_releases = submission.fetches_releases and (not client or client.may_upload)
+        lookups.fetches_releases = submission.fetches_releases
         if client:
             client.planning(submission.deployment, lookups.secrets, submission.given)
         with lookups.renderer:

@@ -52,6 +52,7 @@ class SavedPlan:
     manifest: str = field(repr=False)
     given: Mapping[str, Any] = field(repr=False)
     folder: str | None
+    """Where its release URLs start from. It is None if its author could bring no release, and then none is fetched."""
     cloud_config: str | None = field(repr=False)
     variables: Mapping[str, Mapping[str, StoredVariable]] = field(repr=False)
     variables_basis: str
@@ -74,6 +75,7 @@ class SavedPlan:
             Submission.of_text(self.manifest, "manifest", self.given, self.credentials),
             folder=self.folder,
             cloud_config=config,
+            fetches_releases=self.folder is not None,
         )
 
     def drafting(self, workspace: Workspace, teams: tuple[str, ...] = ()) -> AbstractContextManager[ManifestDraft]:

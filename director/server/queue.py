@@ -7,7 +7,7 @@ import hmac
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from huey.serializer import Serializer  # type: ignore[import-untyped]
 from huey.storage import BlackHoleStorage  # type: ignore[import-untyped]
 
 from director.server.attempts import attempt
-from director.server.log import log_fault
+from director.server.log import log, log_fault
 from director.server.task_types import TASK_TYPES, QueuedTask
 from director.server.task_types.base import TakeOverCall
 from director.server.uploads import give_to_task, make_durable
@@ -96,10 +96,13 @@ class TaskQueue:
                 task = self.submit(queued_task, user, slot=slot, teams=teams)
                 claim = store.work.claim_new(task, self._workspace.options.lease)
             storage.held.add(task)
+            log.info("task started", task=task, description=queued_task.description, user=user, attempt=claim.attempt)
             try:
                 yield task
             finally:
                 storage.ack(claim)
+                with suppress(DirectorError):
+                    log.info("task ended", task=task, state=store.tasks.get(task).state)
         finally:
             self._turns.release()
 

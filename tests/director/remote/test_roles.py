@@ -162,6 +162,18 @@ def test_only_who_may_upload_can_bring_a_release(served, role, teams):
     assert served.client().plan(own).changes
 
 
+def test_a_release_that_a_planner_names_is_not_fetched_when_an_admin_applies_the_plan(served, monkeypatch):
+    monkeypatch.setattr("director.artifacts.sources._download", lambda *_: 1 / 0)
+    planner, admin, saved = served.user("ann", "planner"), served.client(), served.folder / "saved"
+    release = {"name": "app", "version": "latest", "url": "https://127.0.0.1/theirs.tgz", "sha1": "0" * 40}
+
+    planner.plan(manifest(group("a"), name="saved", releases=[release]), out=saved)
+    assert admin.apply(saved).plan.changes
+    proposal = planner.propose(manifest(group("a"), name="proposed", releases=[release])).proposal.id
+    admin.approve(proposal)
+    assert admin.apply_proposal(proposal).plan.changes
+
+
 def test_a_team_sees_and_touches_only_its_own(served, secrets):
     blue = served.user("bob", "admin", "blue")
     blue.deploy(manifest(group("web"), name="shop"))
