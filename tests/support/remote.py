@@ -80,18 +80,19 @@ class Servers:
             await send(message)
 
         number, _, path = scope["path"][1:].partition("/")
-        if number not in self._apps:
-            self._apps[number] = _app_for(*self._states[int(number)])
-        await self._apps[number](scope | {"path": f"/{path}"}, receive, recording)
+        key = number, path.startswith(("calls/", "conversations/", "info"))
+        if key not in self._apps:
+            self._apps[key] = _app_for(*self._states[int(number)], only_calls=key[1])
+        await self._apps[key](scope | {"path": f"/{path}"}, receive, recording)
 
 
-def _app_for(state, cloud):
-    """The routes that `-e` uses. Building all the others would cost each test more than its commands do."""
+def _app_for(state, cloud, only_calls):
+    """The routes that `-e` uses, or all. Building the others would cost most tests more than their commands do."""
     workspace = Workspace(state, None, cloud, Options())
     add_user(workspace.begin(), getpass.getuser(), Role.ADMIN)
     queue = TaskQueue(workspace, workers=4)
     gate = _Gate(workspace, queue, Metrics(workspace, Monitor(workspace, queue, None)), 2**30)
-    endpoints = [*CALL_ENDPOINTS, *(each for each in ENDPOINTS if each.path == "/info")]
+    endpoints = [*CALL_ENDPOINTS, *(each for each in ENDPOINTS if each.path == "/info" or not only_calls)]
     app = Starlette(routes=[Route(each.path, gate.guarding(each), methods=[each.method]) for each in endpoints])
     workspace.close()
     return app
