@@ -1,9 +1,9 @@
 """The queue: what each task that a server accepted is to do. An entry stays until a worker has seen it through."""
 
 from collections.abc import Collection
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, ClassVar
 
 from models.database import ConflictError, Database
 from models.encryption import Cipher
@@ -20,6 +20,20 @@ class Lane(StrEnum):
     """Tasks that change something. Those of one deployment run one at a time, in the order in which they came."""
     QUERIES = "queries"
     """Tasks that only look. They have workers of their own, so that they never wait for a change."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskArguments:
+    """What the queue stores of a task. The name of the subclass says what is to be done with its fields."""
+
+    lane: ClassVar[Lane] = Lane.CHANGES
+    is_repeatable: ClassVar[bool] = True
+    """Whether the task may be started again when its worker has died."""
+
+    deployment: str | None = None
+
+    def as_payload(self) -> object:
+        return [type(self).__name__, self]
 
 
 @frozen

@@ -8,7 +8,7 @@ from director.options import Operator
 from director.pipeline.resizing import Resizer
 from director.pipeline.runner import Operation, Result, operating
 from director.signals.handles import policy_url
-from director.signals.policies import policy_of, stored_size
+from director.signals.policies import ApplyPolicy, policy_of, stored_size
 from director.workspace import Workspace
 from planners.codes import Code
 from planners.domain.request import Request, Verb
@@ -62,20 +62,22 @@ def scale(workspace: Workspace, operator: Operator, deployment: str, group: str,
 def apply_policy(workspace: Workspace, operator: Operator, deployment: str, group: str, name: str) -> None:
     """Resizes a group by a policy, unless the signal is to be dropped by the time that the lock is had."""
     store = workspace.store
-    with operating(workspace, operator, deployment, f"scale {group} by policy {name}") as operation:
+    description = ApplyPolicy(deployment=deployment, group=group, policy=name).description
+    with operating(workspace, operator, deployment, description) as operation:
         operation.authority = replace(operation.authority, is_automatic=True)
         operation.lock()
         stored, task, now = stored_size(store, deployment, group), operation.task, time.time()
-        policy = policy_of(stored, name)
+        policy, resizer = policy_of(stored, name), Resizer(operation, Request(Verb.SCALE))
+        members = resizer.members(group) if stored.unfinished else None
         is_rerun = stored.task == task.id
-        size = stored.size if is_rerun else judge_signal(stored, policy, now)
+        size = stored.size if is_rerun else judge_signal(stored, policy, now, members=members)
         if isinstance(size, Dropped):
             task.note(f"The signal is dropped, since {size}")
         elif not is_rerun and now - store.tasks.get(task.id).created_at > _STALE_SECONDS:
             task.note("The signal is dropped, since it has waited for more than an hour")
         else:
             resize = Resize(deployment, group, size, policy, task.id)
-            Resizer(operation, Request(Verb.SCALE)).carry_out(lambda: resize)
+            resizer.carry_out(lambda: resize)
             _finish(operation, resize)
 
 

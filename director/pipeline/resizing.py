@@ -1,7 +1,8 @@
 """Carries out a resize, and keeps the consumers of the group's links in step with it, also if it fails."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.observations import signalled
@@ -10,11 +11,12 @@ from director.pipeline.runner import Operation, Result
 from director.updater.report import RunFailedError
 from planners.codes import Code
 from planners.deployments.history import Revision, RevisionStatus
+from planners.deployments.sizes import count_members
 from planners.domain.change import Action
 from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb
 from planners.domain.scaling import Resize
-from planners.errors import DirectorError, errors_about
+from planners.errors import DirectorError, Problem, errors_about
 from planners.warning_codes import CodedWarning, WarningCode
 from planners.wording import command
 
@@ -42,42 +44,70 @@ class Resizer:
         try:
             result = self._run(self.operation, wanted, is_first=True)
         except DirectorError as failure:
-            if self._has_begun and failure.code not in _CUT_OFF and not self.operation.task.is_cancelled():
+            if self._has_begun and not self._is_cut_off(failure):
                 outcome = self._catch_up_after_failure(resize)
                 if isinstance(failure, RunFailedError):
                     failure.summary += (outcome,)
             raise
-        self._update_outside(resize)
+        self._try_each(self._outside_updates(resize))
         return result
+
+    def members(self, group: str) -> int:
+        """How many instances have joined a group of the operation's deployment, and are still there."""
+        deployments, name = self._store.deployments, self.operation.deployment
+        root = deployments.root(name)
+        tree = list(deployments.snapshot(root).tree.values())
+        return count_members(tree, name, group, signalled(self._workspace, root))
 
     def _catch_up_after_failure(self, resize: Resize) -> str:
         """Tells the consumers of the instances that have joined, and returns a line that says how that went."""
+        updates = self._outside_updates(resize)
+        if self.operation.last_reserved:
+            self.operation.task.note("The resize failed; bringing the consumers up to date")
+            updates.insert(0, partial(self._run, self.operation, lambda: replace(resize, only_consumers=True)))
+        outcome = "list only instances that run and are to stay"
         try:
-            if self.operation.last_reserved:
-                self.operation.task.note("The resize failed; bringing the consumers up to date")
-                self._run(self.operation, lambda: replace(resize, only_consumers=True))
-            self._update_outside(resize)
+            self._try_each(updates)
         except DirectorError as error:
-            return f"Its consumers could not be brought up to date: {error.problems[0].cause}"
+            outcome = f"could not be brought up to date: {error.problems[0].cause.rstrip('.')}"
         again = command("-d", resize.deployment, "scale", resize.group, str(resize.size))
-        return f"Its consumers list only instances that run and are to stay. To finish the resize, run '{again}'."
+        return f"Its consumers {outcome}. To finish the resize, run '{again}'."
 
     def _before_any_change(self, plan: Plan) -> None:
         """Takes the instances that are to go out of other deployments. If that fails, they stay."""
         self._has_begun = True
         leaving = frozenset(change.instance.id for change in plan.changes if change.action is Action.DELETE)
         if leaving and (resize := plan.request.resize):
-            self._update_outside(replace(resize, leaving=leaving))
+            for update in self._outside_updates(replace(resize, leaving=leaving)):
+                update()
 
-    def _update_outside(self, resize: Resize) -> None:
-        for name in self._outside_consumers(resize):
-            if self._may_change(name, resize):
-                if name not in self._outside:
-                    self._outside[name] = self.operation.also_on(name, _LOCK_SECONDS)
-                self.operation.task.note(f"Checking {name!r}, which consumes a link of {resize.group!r}")
-                with errors_about(f"consumer {name!r}"):
-                    self._outside[name].lock()
-                    self._run(self._outside[name], lambda: replace(resize, only_consumers=True))
+    def _try_each(self, updates: Sequence[Callable[[], object]]) -> None:
+        """Raises the failures only at the end, so that one broken consumer does not keep the others out of date."""
+        problems: list[Problem] = []
+        for update in updates:
+            try:
+                update()
+            except DirectorError as failure:
+                if self._is_cut_off(failure):
+                    raise
+                problems += failure.problems
+        if problems:
+            raise DirectorError.of(problems)
+
+    def _is_cut_off(self, failure: DirectorError) -> bool:
+        return failure.code in _CUT_OFF or self.operation.task.is_cancelled()
+
+    def _outside_updates(self, resize: Resize) -> list[Callable[[], object]]:
+        names = (name for name in self._outside_consumers(resize) if self._may_change(name, resize))
+        return [partial(self._update_outside, name, resize) for name in names]
+
+    def _update_outside(self, name: str, resize: Resize) -> None:
+        if name not in self._outside:
+            self._outside[name] = self.operation.also_on(name, _LOCK_SECONDS)
+        self.operation.task.note(f"Checking {name!r}, which consumes a link of {resize.group!r}")
+        with errors_about(f"consumer {name!r}"):
+            self._outside[name].lock()
+            self._run(self._outside[name], lambda: replace(resize, only_consumers=True))
         self.operation.task.result = f"/deployments/{resize.deployment}"
 
     def _outside_consumers(self, resize: Resize) -> list[str]:

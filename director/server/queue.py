@@ -76,7 +76,7 @@ class TaskQueue:
             if request and (earlier := store.work.repeated(request, queued_task.deployment, since)):
                 return earlier
             task = store.tasks.add(queued_task.description, queued_task.deployment, user, context_id, teams)
-            self._runs[queued_task.lane](number=task, payload=[kind, queued_task], slot=slot, request=request)
+            self._runs[queued_task.lane](number=task, payload=queued_task.as_payload(), slot=slot, request=request)
             if upload:
                 give_to_task(self._workspace, upload, task)
         self._hueys[queued_task.lane].storage.wake.set()

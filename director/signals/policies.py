@@ -1,10 +1,11 @@
 """Takes a signal to a scaling policy, and queues the resize that it calls for. That needs no deployment's lock."""
 
 import time
+from dataclasses import dataclass
 
 from director.workspace import Workspace
 from models.database import ConflictError
-from models.queue import Lane
+from models.queue import TaskArguments
 from models.store import Store
 from planners.codes import Code
 from planners.domain.scaling import Dropped, GroupSize, ScalingPolicy, judge_signal
@@ -12,8 +13,19 @@ from planners.errors import DirectorError, suggest
 
 AUTOSCALER = "autoscaler"
 """The user under whose name a policy's tasks and events are recorded."""
-_KIND, _CLASS_FIELDS = "ApplyPolicy", {"lane": Lane.CHANGES, "is_repeatable": True}
-"""The stored form of the server's task. Any process that listens for signals may queue one, and not only a server."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApplyPolicy(TaskArguments):
+    """The task that a signal makes. Any process that listens may queue one, and a server's subclass runs it."""
+
+    deployment: str
+    group: str
+    policy: str
+
+    @property
+    def description(self) -> str:
+        return f"scale {self.group} by policy {self.policy}"
 
 
 def stored_size(store: Store, deployment: str, group: str) -> GroupSize:
@@ -32,11 +44,6 @@ def policy_of(stored: GroupSize, name: str) -> ScalingPolicy:
         return policy
     fix = "run 'director scaling-policies' to see them"
     raise DirectorError(Code.ResourceNotFound, f"the group has no scaling policy {name!r}", fix)
-
-
-def policy_task(group: str, policy: str) -> str:
-    """The description of the task that applies a policy."""
-    return f"scale {group} by policy {policy}"
 
 
 def signal_policy(workspace: Workspace, deployment: str, group: str, name: str, fires: bool) -> int | Dropped:
@@ -62,9 +69,9 @@ def signal_policy(workspace: Workspace, deployment: str, group: str, name: str, 
             if isinstance(verdict := judge(), Dropped):
                 return verdict
             store.work.vacate(slot)
-            task = store.tasks.add(policy_task(group, name), deployment, AUTOSCALER)
-            arguments = {"deployment": deployment, "group": group, "policy": name}
-            store.work.add(task, Lane.CHANGES, [_KIND, arguments | _CLASS_FIELDS], slot)
+            queued = ApplyPolicy(deployment=deployment, group=group, policy=name)
+            task = store.tasks.add(queued.description, deployment, AUTOSCALER)
+            store.work.add(task, queued.lane, queued.as_payload(), slot)
     except ConflictError:
         return Dropped.RESIZING
     return task

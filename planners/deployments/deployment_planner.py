@@ -65,7 +65,7 @@ class DeploymentPlanner:
 
         catalog = DeploymentCatalog(context, name)
         bound = bind_filled(context, name, manifest, given, catalog)
-        self.desired, self._sizes = with_sizes(bound, self._stored, request.resize, context.problems)
+        self.desired, self._sizes = with_sizes(bound, self._stored, request, context.problems)
         context.admit(name, sum(group.count for group in self.desired.groups), *least_size(self.desired.nested))
         desired = self.desired
         self._source = Source(

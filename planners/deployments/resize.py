@@ -16,7 +16,7 @@ from planners.deployments.from_manifest import with_compilation
 from planners.deployments.from_state import in_place
 from planners.deployments.interpolation import GROUPS, late_inputs
 from planners.deployments.lookups import Lookups
-from planners.deployments.sizes import with_members, without_members, yet_to_join
+from planners.deployments.sizes import awaited_signals, with_members, without_members, yet_to_join
 from planners.documents import references
 from planners.domain.change import Action, Change, VmChange
 from planners.domain.desired import SharedLink
@@ -26,7 +26,6 @@ from planners.domain.request import Damage, Request
 from planners.domain.scaling import GroupSize, Resize, UnfinishedResize
 from planners.domain.specs import Software, provider_of
 from planners.domain.state import (
-    DeploymentRecord,
     DeploymentState,
     Instance,
     InstanceSpec,
@@ -56,10 +55,13 @@ def plan_resize(
     refuse_half_deleted(state.deployments[name].record, state)
     if observations.has_failed_deploy and state.children(name):
         raise _half_deployed(name, "its nested deployments may be on either manifest")
-    if (resized := state.deployments.get(resize.deployment)) and not resize.only_consumers:
+    tree = _tree(name, state)
+    request = replace(request, signalled=awaited_signals(tree, request.signalled))
+    if not resize.only_consumers:
+        if observations.has_failed_deploy:
+            _refuse_other_size(state.deployments[resize.deployment], resize.group)
         # One that runs and has never signalled is started again, so that it does.
-        tree = [resized, *_ancestors(resized.record, state)]
-        silent = [i.id for i in yet_to_join(tree, request) if i.jobs is JobState.RUNNING]
+        silent = [i.id for i in yet_to_join(tree, request.signalled) if i.jobs is JobState.RUNNING]
         request = replace(request, damage=dict.fromkeys(silent, frozenset({Damage.JOBS_DOWN})))
 
     def plan_whole(
@@ -67,7 +69,7 @@ def plan_resize(
     ) -> tuple[PlanningContext, DeploymentPlanner, DeploymentPlan]:
         context = PlanningContext(name, configs, state, lookups, observations, request)
         context.present_links.update(present)
-        context.yet_to_join = {instance.id for instance in yet_to_join(list(context.settled.values()), request)}
+        context.yet_to_join = {each.id for each in yet_to_join(list(context.settled.values()), request.signalled)}
         planner = DeploymentPlanner(context, manifest, given, request, state.deployments[name].record)
         return context, planner, planner.plan()
 
@@ -81,9 +83,19 @@ def plan_resize(
     return replace(plan, graph=graph_in_stages(plan.root, stages, plan.builds, slots))
 
 
-def _ancestors(record: DeploymentRecord, state: State) -> list[DeploymentState]:
-    parent = state.deployments[record.parent] if record.parent else None
-    return [parent, *_ancestors(parent.record, state)] if parent else []
+def _tree(root: str, state: State) -> list[DeploymentState]:
+    tree = [state.deployments[root]]
+    for child in state.children(root):
+        tree += _tree(child.name, state)
+    return tree
+
+
+def _refuse_other_size(stored: DeploymentState, group: str) -> None:
+    """Refuses to go on if a failed deploy has resized or renamed the group. A signal to grow could then shrink it."""
+    known = stored.record.sizes[group]
+    deployed = sum(instance.group == group and instance.applied is not None for instance in stored.instances)
+    if deployed != known.size and not known.unfinished:
+        raise _half_deployed(stored.name, f"it has changed the size of {group!r} from {known.size} to {deployed}")
 
 
 def _has_read_other_members(whole: DeploymentPlan, resize: Resize, links: Sequence[SharedLink]) -> bool:
@@ -99,8 +111,7 @@ class _Chooser:
         self._context, self._resize = context, resize
         own = context.settled.get(resize.deployment)
         self._stored: GroupSize | None = own.record.sizes[resize.group] if own else None
-        self._owed = self._stored.unfinished.consumers if self._stored and self._stored.unfinished else frozenset()
-        self._members = 0
+        self._earlier = (self._stored and self._stored.unfinished) or UnfinishedResize()
         self._contexts_differ: dict[tuple[str, str], bool] = {}
         self.coming: set[str] = set()
         self.consumers: set[str] = set()
@@ -121,15 +132,20 @@ class _Chooser:
         outcome = replace(
             part.outcome, sizes=sizes, shared_links=planned.outcome.shared_links, outputs=planned.outcome.outputs
         )
-        return replace(part, record=record, outcome=outcome, source=planned.source)
+        # A VM that the cloud cannot delete must not hold up the consumers, unless one of them needs its address.
+        cleans_up = not self._resize.only_consumers or any(c.vm is not VmChange.NONE for c in self._changes[name])
+        clean_up = part.clean_up if cleans_up else ()
+        return replace(part, record=record, outcome=outcome, source=planned.source, clean_up=clean_up)
 
     def _new_size(self, deployment: str) -> dict[str, GroupSize]:
         resize, stored = self._resize, self._stored
         if stored is None or deployment != resize.deployment:
             return {}
-        joining = self._context.yet_to_join if resize.only_consumers else self.coming
+        earlier, absent = self._earlier, self._context.yet_to_join
+        joining = (earlier.joining & absent).union(self.coming - earlier.leaving)
+        leaving = (earlier.leaving & absent).union(self.going)
         is_busy = stored.unfinished or stored.size != resize.size or self.coming or self.going or self.consumers
-        unfinished = UnfinishedResize(self._members, frozenset(joining), frozenset(self.consumers)) if is_busy else None
+        unfinished = UnfinishedResize(joining, leaving, frozenset(self.consumers)) if is_busy else None
         return {resize.group: replace(stored, size=resize.size, task=resize.task, unfinished=unfinished)}
 
     def _choose(self, part: DeploymentPlan) -> list[Change]:
@@ -145,7 +161,6 @@ class _Chooser:
             elif old is None or (is_member and (old.applied is None or id in context.yet_to_join)):
                 stage = self.coming if is_member else None
             else:
-                self._members += is_member
                 self._refuse_moved(part, old, change)
                 stage = self.consumers if self._is_consumer(part, old, change) else None
                 if stage is None and is_member and old.bootstrap != change.instance.bootstrap:
@@ -168,7 +183,7 @@ class _Chooser:
                 return False
             if change.disks or change.vm not in (VmChange.NONE, VmChange.CREATE) or not self._runs_alike(had, wanted):
                 raise _half_deployed(part.deployment, f"{old.name}, which would be updated, may have a part of it")
-        if old.jobs is not JobState.RUNNING and (is_linked or old.id in self._owed):
+        if old.jobs is not JobState.RUNNING and (is_linked or old.id in self._earlier.consumers):
             return True
         is_changed = had.rendered != wanted.rendered or had.vm.key != wanted.vm.key
         return (is_affected or had.vm.env != wanted.vm.env) and (is_changed or change.action is Action.KEEP)

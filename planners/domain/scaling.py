@@ -66,10 +66,10 @@ class Scaling:
 class UnfinishedResize:
     """What is noted of a resize until it has succeeded, so that the next one finishes its work."""
 
-    members: int
-    """How many of the group's instances had joined it, and were to stay, when it was last planned."""
     joining: frozenset[str] = frozenset()
     """The ids of the new instances, which no consumer is told of until they run."""
+    leaving: frozenset[str] = frozenset()
+    """The ids of the instances that it removes. One that is stopped and then stays must be started again."""
     consumers: frozenset[str] = frozenset()
     """The ids of the other instances that it restarts."""
 
@@ -113,16 +113,19 @@ class Dropped(StrEnum):
     SAME_SIZE = "the group has that size already, or is at its bound"
 
 
-def judge_signal(group: GroupSize, policy: ScalingPolicy, now: float, is_resizing: bool = False) -> int | Dropped:
+def judge_signal(
+    group: GroupSize, policy: ScalingPolicy, now: float, is_resizing: bool = False, members: int | None = None
+) -> int | Dropped:
     """The size that a firing signal gives a group, or why it is dropped. These are Heat's rules.
 
-    After a resize that failed, a policy counts from the instances that have joined, and finishes that resize's work.
+    After a resize that failed, the stored size is one that the group never had. A policy then counts from its
+    `members`, and finishes that resize's work.
     """
     if is_resizing:
         return Dropped.RESIZING
     if now < group.cooldown_ends:
         return Dropped.COOLDOWN
-    size = group.scaling.size_after(policy, group.unfinished.members if group.unfinished else group.size)
+    size = group.scaling.size_after(policy, group.size if members is None else members)
     return size if group.unfinished or size != group.size else Dropped.SAME_SIZE
 
 

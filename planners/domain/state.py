@@ -399,6 +399,12 @@ class DeploymentState:
         yield from (vm for instance in self.instances for vm in (instance.vm, instance.next_vm) if vm)
         yield from (unassigned.vm for unassigned in self.unassigned_vms)
 
+    def left_down_by_resizes(self) -> Iterator[Instance]:
+        """The instances that an unfinished resize was adding or removing, and whose jobs do not run."""
+        for resize in filter(None, (group.unfinished for group in self.record.sizes.values())):
+            ids = resize.joining | resize.leaving
+            yield from (each for each in self.instances if each.id in ids and each.jobs is not JobState.RUNNING)
+
     def held(self) -> set[str]:
         """The addresses that the deployment holds.
 

@@ -152,10 +152,11 @@ class InstancePlanner:
 
     def _place(self, new_id: Callable[[str], str]) -> list[Placement]:
         existing = by_group(self.stored.instances, self.groups, self.request.verb is not Verb.DEPLOY)
+        first_to_go = {instance.id for instance in self.stored.left_down_by_resizes()}
         placements = []
         for group in self.groups:
             with self.problems.collecting():
-                placements.append(place(self._name, group, existing, new_id))
+                placements.append(place(self._name, group, existing, new_id, first_to_go))
                 warn_of_imbalance(placements[-1], self.problems)
         self.problems.raise_errors()
         placed = {member.instance.id for placement in placements for member in placement.members}

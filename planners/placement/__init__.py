@@ -1,7 +1,7 @@
 """Decides which instances a group keeps and adds, and each one's AZ, index and bootstrap flag."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -38,18 +38,26 @@ class Placement:
 
 
 def place(
-    deployment: str, group: Group, stored: Mapping[str, Sequence[Instance]], new_id: Callable[[str], str]
+    deployment: str,
+    group: Group,
+    stored: Mapping[str, Sequence[Instance]],
+    new_id: Callable[[str], str],
+    first_to_go: Collection[str] = (),
 ) -> Placement:
     """Decide which instances a group keeps, adds and loses.
 
     `stored` has the deployment's instances by group; `new_id` names a new instance from its `GROUP/INDEX`.
+    `first_to_go` are the ids of those that a group gives up before others, whatever their indexes.
     """
-    existing = existing_instances(group, stored)
+    existing = sorted(existing_instances(group, stored), key=lambda instance: instance.id in first_to_go)
     check_ignored(deployment, group, existing)
 
     listed = [wanted for wanted in group.networks if wanted.static_ips]
     manual = [wanted for wanted in listed if wanted.network.type is NetworkType.MANUAL]
-    slots = place_static(group, manual, existing) if manual else place_balanced(deployment, group, existing)
+    if manual:
+        slots = place_static(group, manual, existing)
+    else:
+        slots = place_balanced(deployment, group, existing, first_to_go)
     for wanted in listed:
         if wanted.network.type is NetworkType.VIP:
             assign_listed_vips(slots, wanted)

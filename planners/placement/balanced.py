@@ -1,7 +1,7 @@
 """Spreads a group without static addresses over its AZs. An instance never changes AZ."""
 
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from planners.digests import digest
 from planners.domain.desired import Group
@@ -10,13 +10,15 @@ from planners.domain.state import Instance
 from planners.placement.slots import PlacementSlot
 
 
-def place_balanced(deployment: str, group: Group, existing: Sequence[Instance]) -> list[PlacementSlot]:
+def place_balanced(
+    deployment: str, group: Group, existing: Sequence[Instance], first_to_go: Collection[str]
+) -> list[PlacementSlot]:
     """Choose the slots of a group so that its AZs are as even as its disks and ignored instances allow.
 
     Kept and new instances are listed in the order in which they were chosen. If a scale-down would delete the holder of
     a vip address that stays listed, such holders are kept first.
     """
-    slots = _balance(deployment, group, existing, _pinned(group, existing, ()))
+    slots = _balance(deployment, group, existing, _pinned(group, existing, (), first_to_go))
     listed = {ip for wanted in group.networks for ip in wanted.static_ips or ()}
     if not listed or group.count >= len(existing):
         return slots
@@ -24,7 +26,7 @@ def place_balanced(deployment: str, group: Group, existing: Sequence[Instance]) 
     kept = {slot.existing.id for slot in slots if slot.existing}
     if all(holder.id in kept for holder in holders):
         return slots
-    return _balance(deployment, group, existing, _pinned(group, existing, holders))
+    return _balance(deployment, group, existing, _pinned(group, existing, holders, first_to_go))
 
 
 def _balance(
@@ -59,7 +61,9 @@ def _break_tie(deployment: str, group: Group, position: int, azs: Sequence[str |
     return min(azs, key=lambda az: az or "")
 
 
-def _pinned(group: Group, existing: Sequence[Instance], holders: Sequence[Instance]) -> list[Instance]:
+def _pinned(
+    group: Group, existing: Sequence[Instance], holders: Sequence[Instance], first_to_go: Collection[str]
+) -> list[Instance]:
     """The instances that stay even if that unbalances the group.
 
     These are the ignored ones, then `holders`, then those that a persistent disk ties to an AZ.
@@ -67,7 +71,7 @@ def _pinned(group: Group, existing: Sequence[Instance], holders: Sequence[Instan
     azs = {zone.name for zone in group.zones}
     # Merged groups can share an index. BOSH then prefers the AZ that comes first among the instances.
     met = list(dict.fromkeys(instance.az for instance in existing))
-    in_order = sorted(existing, key=lambda instance: (instance.index, met.index(instance.az)))
+    in_order = sorted(existing, key=lambda each: (each.id in first_to_go, each.index, met.index(each.az)))
     ignored = [instance for instance in in_order if instance.ignored]
     with_disks = [instance for instance in in_order if instance.disks and instance.az is not None]
     tied = {i.id: i for i in (*holders, *with_disks) if i.az in azs and not i.ignored}

@@ -138,7 +138,8 @@ def _uneven(group: Group, code: Code) -> DirectorError:
 def assign_listed_vips(slots: Sequence[PlacementSlot], wanted: GroupNetwork) -> None:
     """Give each slot one of the vip addresses that the manifest lists.
 
-    Instances keep a listed address that they hold; the others take the rest, kept instances first.
+    Instances keep a listed address that they hold; the others take the rest, kept instances first. A group with
+    `scaling` may leave some unused.
     """
     free = dict.fromkeys(wanted.static_ips or ())
     for slot in slots:
@@ -147,5 +148,5 @@ def assign_listed_vips(slots: Sequence[PlacementSlot], wanted: GroupNetwork) -> 
                 slot.static[wanted.name] = ip
                 del free[ip]
     without = sorted((slot for slot in slots if wanted.name not in slot.static), key=lambda slot: not slot.existing)
-    for slot, ip in zip(without, free, strict=True):
+    for slot, ip in zip(without, list(free)[: len(without)], strict=True):
         slot.static[wanted.name] = ip

@@ -74,7 +74,7 @@ def consumer_lines(plan: Plan, fold: bool) -> Iterator[tuple[str, bool]]:
         what = f"link {name!r}" + f" of {provider!r}" * (provider != plan.deployment)
         if goes:
             yield f"{what} GOES, and is consumed by {counted(len(names), 'deployment')}: {who}", True
-        else:
+        elif not plan.request.resize:  # A resize updates them, and its warnings say so.
             yield f"{what} changes, which reaches {who} only at {'their' if names[1:] else 'its'} next deploy", False
 
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 from director.options import Operator
 from director.progress import Progress, ProgressState
@@ -15,20 +15,14 @@ from director.tasks.hints import for_bosh_cli
 from director.tasks.running import RunningTask, running_task, task_file
 from director.workspace import Workspace
 from models.files import private
-from models.queue import Lane
+from models.queue import TaskArguments
 from planners.domain.plan import Plan
 from planners.views.text import plan_lines
 
 
 @dataclass(frozen=True, kw_only=True)
-class QueuedTask(ABC):
+class QueuedTask(TaskArguments, ABC):
     """The base of all task types. Its fields are the stored arguments, and `run` carries the task out."""
-
-    lane: ClassVar[Lane] = Lane.CHANGES
-    is_repeatable: ClassVar[bool] = True
-    """Whether the task may be started again when its worker has died."""
-
-    deployment: str | None = None
 
     @property
     @abstractmethod

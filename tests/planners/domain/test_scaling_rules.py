@@ -14,7 +14,7 @@ from planners.domain.scaling import (
     after_resize,
     judge_signal,
 )
-from tests.support.binding import group
+from tests.support.binding import cloud, group
 from tests.support.planning import actions, deployed, planned
 
 ADD, PERCENT, SET = Adjustment.ADD, Adjustment.ADD_PERCENT, Adjustment.SET
@@ -69,12 +69,12 @@ def test_a_policy_changes_the_size_by_heats_rules(size, adjustment, amount, min_
     ],
 )
 def test_a_cooldown_starts_when_a_change_has_finished(resized_by, had_work, now, is_resizing, expected):
-    before = replace(THREE, unfinished=UnfinishedResize(2) if had_work else None)
+    before = replace(THREE, unfinished=UnfinishedResize() if had_work else None)
     assert judge_signal(after_resize(before, resized_by, now=100), UP, now, is_resizing) == expected
 
 
 def test_a_shorter_cooldown_does_not_end_a_longer_one():
-    before = replace(THREE, cooldown_ends=500, unfinished=UnfinishedResize(2))
+    before = replace(THREE, cooldown_ends=500, unfinished=UnfinishedResize())
     assert after_resize(before, None, now=100).cooldown_ends == 500
 
 
@@ -100,6 +100,12 @@ def web(instances, least=1, most=9, name="web", **more):
 )
 def test_a_deploy_changes_a_stored_size_only_to_keep_it_within_the_bounds(before, after, size):
     assert planned(after, on=before and deployed(before)).groups[0].instances == size
+
+
+def test_a_group_takes_as_many_of_its_listed_vip_addresses_as_it_has_instances():
+    networks = [{"name": "net", "default": ["dns", "gateway"]}, {"name": "vip", "static_ips": ["192.0.2.1-192.0.2.9"]}]
+    plan = planned(web(2, networks=networks), config=cloud({"name": "vip", "type": "vip"}))
+    assert [change.ips["vip"] for change in plan.changes] == ["192.0.2.1", "192.0.2.2"]
 
 
 def test_an_edit_of_instances_that_has_no_effect_is_pointed_out():

@@ -61,6 +61,15 @@ def test_a_redeploy_a_rollback_and_a_repair_leave_the_size_alone(shop):
     assert [revision.verb for revision in shop.director.history("demo")] == ["deploy", "deploy", "rollback"]
 
 
+@pytest.mark.parametrize("later", [group("web", 3, "server"), web(migrated_from=[{"name": "web"}]) | {"name": "front"}])
+def test_a_rollback_that_brings_back_a_groups_scaling_or_its_name_leaves_the_size_alone(shop, later):
+    deploy(shop, web(3))
+    deploy(shop, web(1))
+    deploy(shop, later)
+    shop.director.rollback("demo")
+    assert len(shop.addresses()) == 3
+
+
 def test_a_resize_rolls_out_nothing_that_is_newer(shop, tmp_path):
     deploy(shop, web(), balancer(), group("other"))
     jobs = {name: job | {"template": job["template"] + "\nnew"} for name, job in SCALING_JOBS.items()}
@@ -101,11 +110,28 @@ def test_after_a_failed_resize_the_balancer_has_those_that_run_and_a_rerun_finis
     assert_invariants(shop, {})
 
 
-def test_no_instance_is_deleted_while_a_balancer_that_failed_may_list_it(shop):
+def test_no_instance_is_deleted_while_a_balancer_that_failed_may_list_it_and_signals_do_not_add_up(shop):
     deploy(shop, web(3), balancer())
     shop.configure(fail=[{"method": "apply", "instance": "lb/0"}])
-    refusal(shop.director.scale, "demo", "web", 1)
+    refusal(shop.apply_policy, "down")
     assert len(shop.addresses()) == 3
+    shop.configure()
+    shop.apply_policy("down")
+    assert (shop.backends(), len(shop.backends())) == (shop.addresses(), 2)
+
+
+def test_an_instance_that_a_resize_has_left_down_goes_first_and_is_started_if_it_stays(shop):
+    deploy(shop, web(1, persistent_disk=10), balancer(), update={"canaries": 0, "max_in_flight": 2})
+    shop.configure(fail=[{"method": "start", "instance": "web/1"}, {"method": "delete_vm", "instance": "web/2"}])
+    refusal(shop.director.scale, "demo", "web", 3)
+    assert [change.name for change in shop.director.scale("demo", "web", 2).plan.changes] == ["web/1"]
+
+    assert "list only instances that run" in str(refusal(shop.director.scale, "demo", "web", 1))
+    shop.configure()
+    shop.touches()
+    shop.director.scale("demo", "web", 2)
+    assert shop.touches() == ["delete_vm web/2", "start web/2", "start lb/0"]
+    assert_invariants(shop, {})
 
 
 def test_a_policy_counts_from_the_instances_that_joined_and_a_failure_starts_no_cooldown(shop):
@@ -164,6 +190,13 @@ def test_a_failed_deploy_is_neither_undone_nor_spread(shop):
     shop.touches()
     assert "rollback" in str(refusal(shop.director.scale, "demo", "web", 2))
     assert shop.touches() == []
+
+
+def test_a_signal_to_grow_does_not_remove_what_a_failed_deploy_has_added(shop):
+    deploy(shop, web(1))
+    shop.configure(fail=[{"method": "start", "instance": "web/2"}])
+    refusal(shop.director.deploy, manifest(web(1, scaling={"min": 3})))
+    assert "size of 'web' from 1 to 3" in str(refusal(shop.apply_policy, "up"))
 
 
 IPS = {"ips": "((instance_groups.web.ips))"}
@@ -232,12 +265,15 @@ def test_another_deployment_follows_the_members_and_nothing_else(shop):
     assert shop.backends(deployment="edge") == shop.addresses()[:3]
 
 
-def test_no_instance_is_deleted_while_another_deployment_that_failed_may_list_it(shop):
+def test_another_deployment_that_fails_keeps_instances_from_going_but_not_others_from_hearing_of_new_ones(shop):
     deploy(shop, web(shared=True))
     deploy(shop, balancer("demo"), name="edge")
+    deploy(shop, balancer("demo") | {"name": "proxy"}, name="second")
     shop.configure(fail=[{"method": "apply", "instance": "lb/0"}])
     assert "consumer 'edge'" in str(refusal(shop.director.scale, "demo", "web", 1))
     assert len(shop.addresses()) == 2
+    refusal(shop.director.scale, "demo", "web", 3)
+    assert (shop.backends("proxy/0", "second"), len(shop.addresses())) == (shop.addresses(), 3)
 
 
 def test_a_rollback_finishes_a_failed_resize_with_new_disks(shop):
@@ -275,6 +311,18 @@ def test_a_new_instance_joins_once_it_has_signalled_as_its_peers_did(shop):
         muted = False
         director.scale("demo", "web", 3)
     assert shop.backends() == shop.addresses()
+
+
+def test_a_new_instance_need_not_signal_if_only_the_first_ever_did(shop):
+    def signal_once(progress):
+        if (progress.stage, progress.state) == ("Waiting for", "started"):
+            with shop.workspace() as workspace:
+                store_signal(workspace, "demo", "ready", Signal("web/0", True, "", None))
+
+    ready = {"name": "ready", "depends_on": ["web"], "count": 1, "timeout": 0.2}
+    with shop.another(Operator(progress=signal_once)) as director:
+        director.deploy(manifest(web(), wait_conditions=[ready]))
+    assert not shop.director.scale("demo", "web", 3).plan.root.waits
 
 
 def test_a_group_grows_from_nothing_on_static_addresses(shop):
