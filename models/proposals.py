@@ -54,6 +54,13 @@ class Proposals(SealedRepository):
             columns["sealed"] = self._cipher.seal(replace(self.plan(proposal.id), saved=None))
         self._database.change(tables.Proposal.update(**columns).where(tables.Proposal.id == proposal.id))
 
+    def prune(self, kept: int) -> None:
+        """Deletes all but the newest of the proposals that are neither open nor being applied."""
+        table = tables.Proposal
+        is_closed = table.state.not_in([*_OPEN, ProposalState.APPLYING.value])
+        newest = table.select(table.id).where(is_closed).order_by(table.id.desc()).limit(kept)
+        self._database.change(table.delete().where(is_closed, table.id.not_in(newest)))
+
     def get(self, proposal_id: int) -> Proposal:
         found = self._select(tables.Proposal.id == proposal_id) if 0 < proposal_id < 2**31 else []
         if not found:

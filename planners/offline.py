@@ -16,6 +16,7 @@ from planners.manifests.loading import Document, anchor_releases, load_document,
 from planners.manifests.silencing import read_warning_codes
 from planners.manifests.sources import Configs
 from planners.variables.generation import credentials_among, placed_as_credentials
+from planners.warning_codes import CodedWarning, WarningCode
 
 Documents = Document | Sequence[Document]
 Ops = str | Path | Sequence[str | Path | list[Any]]
@@ -87,6 +88,9 @@ def under_rule_files(plan: Plan, rules: Document | Sequence[Document], overrides
     from planners.domain.rules import Authority
     from planners.manifests.rules import read_rules
 
+    if rules and plan.deployment not in plan.before.deployments:
+        text = "the rules are checked against a first deploy, which loses nothing; to check a change, give --previous"
+        plan = plan.with_warnings([CodedWarning(WarningCode.ASSUMED_STATE, text)])
     return review(plan, read_rules(_documents(rules, "rules config")), Authority(overrides))
 
 

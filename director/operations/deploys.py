@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.inputs import Submission
 from director.pipeline.planning import drafting, drafting_revision
 from director.pipeline.refresh import Refresh
-from director.pipeline.rules import under_rules
+from director.pipeline.rules import under_rules, within_max_down
 from director.pipeline.runner import Operation, Result, operating
 from director.updater.report import RunFailedError
 from director.workspace import Workspace
@@ -155,7 +156,8 @@ def _roll_back_after_failure(operation: Operation, deployment: str, failed: Plan
     refresh, request = Refresh(workspace, operation, unattended=True), rollback_request(failed, deployment)
     try:
         with drafting_revision(workspace, revision) as draft:
-            operation.carry_out(lambda: refresh.make_plan(draft.make_plan, request), ask=False)
+            make_plan = partial(refresh.make_plan, draft.make_plan)
+            operation.carry_out(lambda: within_max_down(workspace, make_plan, request), ask=False)
     except DirectorError as error:
         return f"{subject} was not restored, since the rollback to revision {revision.number} failed too: {error}"
     return f"{subject} was rolled back to revision {revision.number}."

@@ -9,7 +9,8 @@ from director.pipeline.drafted_plan import director_basis, stamp_name
 from director.tasks.running import record_event, user_of
 from director.workspace import Workspace
 from models.tasks import UNFINISHED, TaskState
-from planners.domain.proposals import Proposal, ProposalState, checked_message
+from planners.deployments.history import RevisionStatus
+from planners.domain.proposals import CLOSED_KEPT, Proposal, ProposalState, checked_message
 from planners.frozen import frozen
 from planners.views.dangers import Danger
 from planners.views.text import Line
@@ -66,13 +67,14 @@ def reject(workspace: Workspace, operator: Operator, proposal_id: int, reason: s
 
 
 def close_stale(workspace: Workspace) -> None:
-    """Stores that proposals have gone stale, so that their secrets are not kept and they are not examined again."""
+    """Stores that proposals have gone stale, so that their secrets are not kept, and deletes the oldest closed ones."""
     store = workspace.store
     with store.database.writing():
         store.database.lock_writers()
         for proposal in _as_they_stand(workspace, store.proposals.of(None, only_open=True)):
             if proposal.state is ProposalState.STALE:
                 store.proposals.put(proposal)
+        store.proposals.prune(CLOSED_KEPT)
 
 
 def _decide(
@@ -104,6 +106,14 @@ def _as_they_stand(workspace: Workspace, stored: Sequence[Proposal]) -> list[Pro
             return proposal
         if (state := store.tasks.get(proposal.task).state) in UNFINISHED:
             return proposal
-        return replace(proposal, state=ProposalState.APPLIED if state is TaskState.DONE else ProposalState.FAILED)
+        is_applied = state is TaskState.DONE or _has_succeeded(workspace, proposal)
+        return replace(proposal, state=ProposalState.APPLIED if is_applied else ProposalState.FAILED)
 
     return list(map(current, stored))
+
+
+def _has_succeeded(workspace: Workspace, proposal: Proposal) -> bool:
+    """Whether a proposal's run recorded its success, even if it was killed before its task could end."""
+    revisions = workspace.store.revisions.of(proposal.deployment)
+    own = next((revision for revision in revisions if revision.task == proposal.task), None)  # Then comes a rollback.
+    return own is not None and own.status is RevisionStatus.SUCCEEDED

@@ -24,7 +24,7 @@ from planners.deployments.interpolation import FILLED_LATER
 from planners.digests import as_json
 from planners.documents import dump, load
 from planners.domain.plan import Plan
-from planners.domain.proposals import Proposal, ProposalState, Provenance, checked_message
+from planners.domain.proposals import Proposal, ProposalState, Provenance, checked_message, refuse_too_many
 from planners.domain.request import Request
 from planners.domain.variable_changes import VariableAction
 from planners.errors import DirectorError
@@ -58,6 +58,8 @@ def propose(
     submission.save_variables()
     close_stale(workspace)
     with store.database.writing():
+        store.database.lock_writers()
+        refuse_too_many(author, store.proposals.of(None, only_open=True))
         proposal = replace(proposal, id=store.proposals.add(proposal, drafted.basis, sealed))
         about = {"deployment": plan.deployment, "context": {"message": message} if message else None}
         record_event(store, operator, "propose", "proposal", str(proposal.id), **about)

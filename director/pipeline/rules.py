@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from director.options import Operator
 from director.pipeline.configs import RULES
+from director.pipeline.drafted_plan import DraftedPlan, MakePlan
 from director.workspace import Workspace
 from models.store import Store
 from planners.digests import digest
 from planners.documents import load
+from planners.domain.desired import CountOrPercent
 from planners.domain.plan import Plan
+from planners.domain.request import Request, Verb
 from planners.domain.rules import Authority, Breach, Rule
 from planners.domain.state import Instance
 from planners.errors import DirectorError
@@ -22,7 +27,8 @@ def under_rules(workspace: Workspace, operator: Operator, plan: Plan) -> Plan:
         return plan
     from planners.checks.rules import review
 
-    return review(plan, rules, Authority(operator.overrides), _edited(workspace, plan, rules))
+    edited, elsewhere = _edited(workspace, plan, rules), _broken_elsewhere(workspace, plan, rules)
+    return review(plan, rules, Authority(operator.overrides), edited, elsewhere)
 
 
 def permit(workspace: Workspace, plan: Plan, authority: Authority) -> tuple[Plan, Sequence[Breach]]:
@@ -32,9 +38,20 @@ def permit(workspace: Workspace, plan: Plan, authority: Authority) -> tuple[Plan
     from planners.checks.rules import breaches, lacking_approval, refuse, unapproved, with_notices
 
     asking = lacking_approval(plan, rules, _edited(workspace, plan, rules))
-    found = [*breaches(plan, rules), *unapproved(plan, asking, authority)]
+    found = [*breaches(plan, rules), *_broken_elsewhere(workspace, plan, rules), *unapproved(plan, asking, authority)]
     refuse(found, rules, authority)
     return with_notices(plan, found), found
+
+
+def within_max_down(workspace: Workspace, make_plan: MakePlan, request: Request) -> DraftedPlan:
+    """Plans a request that nobody is there to correct: one instance at a time, if its own pace would break a rule."""
+    drafted = make_plan(request)
+    if rules := stored_rules(workspace):
+        from planners.checks.rules import has_too_many_down
+
+        if has_too_many_down(drafted.plan, rules):
+            return make_plan(replace(request, canaries=CountOrPercent(1), max_in_flight=CountOrPercent(1)))
+    return drafted
 
 
 def permit_orphaning(workspace: Workspace, operator: Operator, deployment: str, instance: Instance) -> None:
@@ -51,8 +68,31 @@ def permit_replacing(workspace: Workspace, operator: Operator, deployment: str |
     if (rules := stored_rules(workspace)) or operator.overrides:
         from planners.checks.rules import replacing
 
-        found = replacing(_lineage(workspace, deployment) if deployment else None, variable, rules)
-        _permit_at_once(workspace, operator, deployment, found, rules)
+        users = [deployment] if deployment else _users_of_shared(workspace, variable)
+        # One that nobody uses yet is still covered by the rules that name no deployment.
+        lineages = [_lineage(workspace, name) for name in users] or [[]]
+        _permit_at_once(workspace, operator, deployment, replacing(lineages, variable, rules), rules)
+
+
+def _broken_elsewhere(workspace: Workspace, plan: Plan, rules: Sequence[Rule]) -> list[Breach]:
+    """How a plan breaks the rules of other deployments, by replacing a variable that it shares with them."""
+    from planners.checks.rules import replacing, rotating, shared_replaced
+
+    planned, found = {part.deployment for part in plan.root.walk()}, []
+    for variable in shared_replaced(plan):
+        others = (name for name in _users_of_shared(workspace, variable) if name not in planned)
+        users = [_lineage(workspace, name) for name in others]
+        found += replacing(users, variable, rules)
+        found += rotating(users, variable, rules) if plan.request.verb is Verb.ROTATE else ()
+    return found
+
+
+def _users_of_shared(workspace: Workspace, variable: str) -> list[str]:
+    """The deployments whose revision in force, or a later attempt, has a shared variable."""
+    revisions = workspace.store.revisions
+    recent = revisions.readable_inputs(chain.from_iterable(revisions.recent_of_each().values()))
+    pinned = ((revision.deployment, inputs.pins.get(revision.deployment)) for revision, inputs in recent.items())
+    return sorted({name for name, pins in pinned if pins and variable in pins.variables})
 
 
 def _permit_at_once(

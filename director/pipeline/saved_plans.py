@@ -124,7 +124,7 @@ class SavedPlan:
             if drafted.basis.get(what) != then:
                 raise _stale(f"{what} has changed")
         if work_digest(drafted.plan) != self.fingerprint:
-            raise _stale("an address, a release, a stemcell or a link that it depends on has changed")
+            raise _stale("an address, a release, a stemcell, a link or a variable that it uses has changed")
         if self.effects not in (None, effects_digest(drafted.plan)):
             raise _stale("a variable, or what its cloud config does to other deployments, has changed")
 

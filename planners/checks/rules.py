@@ -8,7 +8,8 @@ from planners.domain.group_plan import GroupPlan
 from planners.domain.plan import DeploymentPlan, Plan
 from planners.domain.request import Verb
 from planners.domain.rules import Authority, Breach, Hazard, Rule
-from planners.domain.state import DeploymentState, Instance
+from planners.domain.scaling import Scaling
+from planners.domain.state import DeploymentRecord, DeploymentState, GroupRecord, Instance, InstanceState
 from planners.domain.variable_changes import VariableAction
 from planners.errors import DirectorError, Problem, ProblemCollector, suggest
 from planners.warning_codes import WarningCode
@@ -16,6 +17,13 @@ from planners.wording import command, counted, listed
 
 _PROPOSE = "have it approved: run 'director propose MANIFEST'"
 _IN_THE_MANIFEST = "make the change in the manifest, and run 'director propose MANIFEST'"
+_NO_PROPOSAL = "only a deploy can be proposed, not this command"
+_TO_GET_APPROVAL = {
+    Verb.DEPLOY: _PROPOSE,
+    Verb.ROLLBACK: "propose the earlier manifest: run 'director propose MANIFEST'",
+    Verb.RECREATE: "run 'director propose MANIFEST --recreate'",
+    Verb.SCALE: "propose a manifest with another 'scaling.min' or 'scaling.max'",
+}
 _UNREVIEWED = (Verb.EXPORT, Verb.BEGIN_ERRAND, Verb.END_ERRAND)
 """The plans that only make or delete VMs for what is deployed already."""
 
@@ -31,6 +39,10 @@ def breaches(plan: Plan, rules: Sequence[Rule]) -> list[Breach]:
     return found
 
 
+def has_too_many_down(plan: Plan, rules: Sequence[Rule]) -> bool:
+    return any(any(covered.too_many_down()) for covered in _covered(plan, rules))
+
+
 def orphaning(deployments: Sequence[str], instance: Instance, rules: Sequence[Rule]) -> list[Breach]:
     """How taking a disk from an instance breaks some rules. `deployments` has its own and the ancestors."""
     found = []
@@ -42,11 +54,34 @@ def orphaning(deployments: Sequence[str], instance: Instance, rules: Sequence[Ru
     return found
 
 
-def replacing(deployments: Sequence[str] | None, variable: str, rules: Sequence[Rule]) -> list[Breach]:
-    """How replacing or deleting a stored value breaks some rules. `deployments` is None for a value that all share."""
-    cause = f"it forbids regenerate_variable, and this gives up the value of {variable!r}"
-    forbidding = (rule for rule in rules if Hazard.REGENERATE_VARIABLE in rule.forbid)
-    return [Breach(rule, cause, "keep it") for rule in forbidding if not deployments or rule.scope.reaches(deployments)]
+def replacing(users: Sequence[Sequence[str]], variable: str, rules: Sequence[Rule]) -> list[Breach]:
+    """How replacing or deleting a stored value breaks some rules.
+
+    `users` has an entry for each deployment that uses it, with the names of that one and its ancestors.
+    """
+    found, cause = [], f"it forbids regenerate_variable, and this gives up the value of {variable!r}"
+    for rule in (rule for rule in rules if Hazard.REGENERATE_VARIABLE in rule.forbid):
+        if covered := [lineage for lineage in users if rule.scope.reaches(lineage)]:
+            names = [repr(lineage[0]) for lineage in covered if lineage]
+            found.append(Breach(rule, f"{cause} in {listed(names)}" if names else cause, "keep it"))
+    return found
+
+
+def rotating(users: Sequence[Sequence[str]], variable: str, rules: Sequence[Rule]) -> list[Breach]:
+    """The approvals that a rotation would lack only halfway, once it has got to these `users` of a shared variable."""
+    found = []
+    for rule in (rule for rule in rules if rule.approvals):
+        if names := [repr(lineage[0]) for lineage in users if rule.scope.covers(lineage, None)]:
+            cause = f"rotating {variable!r} changes {listed(names)}, which needs {counted(rule.approvals, 'approval')}"
+            found.append(Breach(rule, cause, _NO_PROPOSAL))
+    return found
+
+
+def shared_replaced(plan: Plan) -> list[str]:
+    """The shared variables whose stored value a plan replaces, and so for deployments outside it too."""
+    stores_changes = plan.request.verb is Verb.ROTATE or plan.request.restore_variables
+    actions = (VariableAction.REGENERATE, *[VariableAction.CHANGE] * stores_changes)
+    return sorted({each.name for each in plan.variables if each.name.startswith("/") and each.action in actions})
 
 
 def lacking_approval(plan: Plan, rules: Sequence[Rule], edited: Collection[str]) -> list[Rule]:
@@ -60,7 +95,7 @@ def lacking_approval(plan: Plan, rules: Sequence[Rule], edited: Collection[str])
 
 def unapproved(plan: Plan, rules: Sequence[Rule], authority: Authority) -> list[Breach]:
     """A breach for each of the rules that `lacking_approval` gave, unless the run has its approvals."""
-    fix = _PROPOSE if plan.request.verb is Verb.DEPLOY else _IN_THE_MANIFEST
+    fix = _TO_GET_APPROVAL.get(plan.request.verb, _NO_PROPOSAL)
     return [
         Breach(rule, f"this change needs {counted(rule.approvals, 'approval')}, and has {authority.approvals}", fix)
         for rule in rules
@@ -92,9 +127,18 @@ def with_notices(plan: Plan, overridden: Sequence[Breach], to_approve: Sequence[
     return plan.with_warnings(notices.coded_warnings)
 
 
-def review(plan: Plan, rules: Sequence[Rule], authority: Authority, edited: Collection[str] = ()) -> Plan:
-    """Checks a plan that is only being looked at, and so may still lack its approvals."""
-    found = breaches(plan, rules)
+def review(
+    plan: Plan,
+    rules: Sequence[Rule],
+    authority: Authority,
+    edited: Collection[str] = (),
+    elsewhere: Sequence[Breach] = (),
+) -> Plan:
+    """Checks a plan that is only being looked at, and so may still lack its approvals.
+
+    `elsewhere` has how it breaks the rules of deployments outside it.
+    """
+    found = [*breaches(plan, rules), *elsewhere]
     refuse(found, rules, authority)
     asking = lacking_approval(plan, rules, edited)
     return with_notices(plan, found, [rule for rule in asking if rule.name not in authority.overrides])
@@ -111,6 +155,13 @@ def _lineage(name: str, deployments: Mapping[str, DeploymentState]) -> list[str]
     """The names of a stored deployment and of those that it is nested in."""
     parent = deployments[name].record.parent if name in deployments else None
     return [name, *(_lineage(parent, deployments) if parent else ())]
+
+
+def _settings(record: DeploymentRecord | None, group: str) -> tuple[GroupRecord | None, Scaling | None]:
+    """What a deployment's record says of a group, apart from its size."""
+    if record is None:
+        return None, None
+    return record.groups.get(group), record.sizes[group].scaling if group in record.sizes else None
 
 
 def _covered(plan: Plan, rules: Sequence[Rule]) -> Iterator["_Covered"]:
@@ -149,23 +200,38 @@ class _Covered:
 
     def is_changed(self, edited: Collection[str]) -> bool:
         plan, part = self._plan, self._part
-        if self._changes or part.outcome is None or any(v.deployment == part.deployment for v in plan.variables):
+        actions = {variable.action for variable in plan.variables if variable.deployment == part.deployment}
+        if self._changes or part.outcome is None or actions - {VariableAction.GENERATE}:
             return True
         if self.is_whole:
-            return plan.is_busy(part) or part.deployment in edited or bool(plan.configs)
-        before = self._stored.record.groups if self._stored else {}
-        return any(before.get(name) != part.outcome.groups.get(name) for name in self.groups)
+            return plan.is_busy(part) or part.deployment in edited or bool(plan.configs or actions)
+        before = self._stored.record if self._stored else None
+        if any(_settings(before, name) != _settings(part.outcome, name) for name in self.groups):
+            return True
+        # No instance shows what an edit does to such a group, and yet a scaling policy would roll it out.
+        scaled = {name for name in self.groups if name in part.outcome.sizes}
+        following = (c for c in part.instances if c.instance.state is InstanceState.STARTED and not c.instance.ignored)
+        return part.deployment in edited and bool(scaled - {change.group for change in following})
 
     def too_many_down(self) -> Iterator[Breach]:
         if (limit := self.rule.max_down) is None:
             return
         for group in self.groups.values():
             allowed = max(limit.of(group.instances_before), min(limit.amount, 1))
-            if group.most_down > allowed:
+            if group.most_down and (down := group.most_down + group.stay_down) > allowed:
                 where = f"instance group {group.name!r} of {group.deployment!r}"
-                cause = f"{where} would have {group.most_down} down at once, and the rule allows {allowed}"
-                lower = f"lower 'max_in_flight' to {allowed}, or stop fewer instances"
-                yield Breach(self.rule, cause, lower if allowed else "leave its running instances as they are")
+                idle = f" (with {group.stay_down} down already)" * bool(group.stay_down)
+                cause = f"{where} would have {down} down at once{idle}, and the rule allows {allowed}"
+                yield Breach(self.rule, cause, self._to_have_fewer_down(group, allowed))
+
+    def _to_have_fewer_down(self, group: GroupPlan, allowed: int) -> str:
+        if allowed and group.most_down <= allowed:
+            return "first start or repair the instances that are down"
+        if allowed and self._plan.request.verb is Verb.STOP:
+            return "stop fewer instances"
+        if not allowed or self._part.outcome is None:
+            return "leave its running instances as they are"
+        return f"lower 'max_in_flight' and 'canaries' to {allowed}"
 
     def forbidden(self, hazard: Hazard) -> Iterator[Breach]:
         names, what, fix = self._at_risk(hazard)

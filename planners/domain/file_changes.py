@@ -78,7 +78,7 @@ class FileChange:
     def diffs(self) -> tuple[FileDiff, ...]:
         """One diff for all the instances on which the same lines change, with the texts of the first of them."""
         alike: dict[object, list[FileDiff]] = defaultdict(list)
-        for pair in self.texts:
+        for pair in (pair for pair in self.texts if pair.before != pair.after):
             alike[_kind_of(pair)].append(pair)
         return tuple(map(_merged, alike.values()))
 

@@ -52,6 +52,8 @@ class GroupPlan:
     """The most instances that the run has down at any moment, even if it fails."""
     already_down: int = 0
     """The instances that are stopped, lost or known to be failing before the run. `most_down` leaves them out."""
+    stay_down: int = 0
+    """Those of `already_down` that the plan neither starts nor removes."""
     removed: int = 0
     batches: tuple[Batch, ...] = ()
     former_names: tuple[str, ...] = ()
@@ -85,6 +87,7 @@ class GroupPlanner:
         services = [change for change, old in existing if old.applied and old.group not in self._errands]
         serving = {change.instance.id for change in services if self._may_be_serving(change.instance)}
         removed = sum(change.action is Action.DELETE for change in changes)
+        untouched = (change for change in services if not change.starts and change.action is not Action.DELETE)
         return GroupPlan(
             self._name,
             group,
@@ -92,6 +95,7 @@ class GroupPlanner:
             instances_before=len(existing),
             most_down=self._most_down(batches, serving),
             already_down=len(services) - len(serving),
+            stay_down=sum(change.instance.id not in serving for change in untouched),
             removed=removed,
             batches=tuple(batches),
             former_names=tuple(sorted({old.group for _, old in existing} - {group})),

@@ -1,5 +1,6 @@
 """A proposal, which is a plan that waits for its review, and who may take it from one state to the next."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from enum import StrEnum
 
@@ -8,6 +9,10 @@ from planners.errors import DirectorError
 from planners.frozen import frozen
 from planners.wording import counted
 
+CLOSED_KEPT = 1000
+"""How many of the proposals that are no longer open a director keeps."""
+MOST_OPEN = 200
+"""How many open proposals one author may have."""
 _LONGEST_MESSAGE = 2000
 _PROPOSE_AGAIN = "run 'director propose MANIFEST' for a new one"
 
@@ -112,6 +117,13 @@ class Provenance:
     proposal: int | None = None
     proposed_by: str | None = None
     approved_by: tuple[str, ...] = ()
+
+
+def refuse_too_many(author: str, open_proposals: Iterable[Proposal]) -> None:
+    """Raises an error if an author may not add another proposal, so that nobody can fill the database with them."""
+    if sum(_is_among(author, proposal.author) for proposal in open_proposals) >= MOST_OPEN:
+        cause = f"{author!r} has {MOST_OPEN} open proposals, which is the limit"
+        raise DirectorError(Code.LimitExceeded, cause, "have an admin apply or reject some")
 
 
 def checked_message(text: str) -> str:

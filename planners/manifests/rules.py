@@ -39,6 +39,8 @@ def _rule(section: Section) -> Rule:
         section.integer("approvals", minimum=1) or 0,
         section.start,
     )
+    if "=" in rule.name:
+        section.reject("name", Code.ValidationInvalidValue, "its name has a '='", "rename it, for RULE=REASON to work")
     if not (section.has_errors or rule.max_down or rule.forbid or rule.approvals):
         section.error(Code.ValidationMissingField, "it limits nothing", f"add one of ({', '.join(_LIMITS)})", rule.at)
     return rule

@@ -109,6 +109,12 @@ def test_an_offline_plan_says_which_approvals_it_needs():
     assert "needs-approval" not in codes(group("a"), group("b", instances=2))
 
 
+def test_rules_that_are_checked_against_no_earlier_deploy_say_so():
+    plan = plan_deploy(manifest(group("a")), cloud_config=cloud(), rules="rules: [{name: r, max_down: 1}]")
+
+    assert "assumed-state" in plan.warning_codes
+
+
 def test_a_faulty_rule_is_reported_with_its_line(tmp_path):
     (tmp_path / "rules.yml").write_text("rules:\n- name: quorum\n  max_down: one\n")
 

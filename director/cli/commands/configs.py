@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from planners.views.fleet import ConfigDiff
 
 _TYPES = ("cloud", "runtime", "cpi")
-_type = click.option("--type", type=click.Choice([*_TYPES, "resurrection", "rules"]), required=True)
+_AT_ONCE = ("resurrection", "rules")
+_type = click.option("--type", type=click.Choice([*_TYPES, *_AT_ONCE]), required=True)
 _name = click.option("--name", default="default", metavar="NAME", help="Configs of one type with other names add up.")
 _no_redact = click.option("--no-redact", is_flag=True, help="Show secrets in the diff.")
 
@@ -33,10 +34,8 @@ def _update(terminal: Terminal, file: Path, type: str, name: str, sources: "Sour
     director = terminal.director
     update = director.update_config(type, file, name=name, sources=sources, confirm=confirm, redact=not no_redact)
     document = {"id": update.config.id, "type": type, "name": name, "warnings": update.warnings}
-    terminal.result(
-        document | {"differences": differences},
-        f"Stored {type} config {name!r}; each deployment takes it up at its next deploy",
-    )
+    effect = "it holds from now on" if type in _AT_ONCE else "each deployment takes it up at its next deploy"
+    terminal.result(document | {"differences": differences}, f"Stored {type} config {name!r}; {effect}")
 
 
 def _commands_for(type: str) -> list[click.Command]:

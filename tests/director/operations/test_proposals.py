@@ -2,11 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from director import Director, DirectorError, Operator, Sources
+from models import tables
 from models.store import StateFolder
+from planners.domain.proposals import ProposalState
 from tests.support.sim_cli import SimCli
 from tests.support.sim_director import JOBS, SimDirector, group, manifest, write_release
 
@@ -128,6 +131,30 @@ def test_a_closed_proposal_keeps_its_plan_to_read_but_not_its_inputs(team):
     with closing((store := StateFolder(team.sim.state).open()).database):
         kept = [store.proposals.plan(number) for number in (applied, rejected, overtaken)]
     assert [(each.saved, each.document["changes"]) for each in kept] == [(None, True)] * 3
+
+
+def test_open_proposals_are_limited_by_author_and_old_closed_ones_go(team, monkeypatch):
+    monkeypatch.setattr("planners.domain.proposals.MOST_OPEN", 2)
+    monkeypatch.setattr("director.operations.proposals.CLOSED_KEPT", 1)
+    pat = team("pat")
+    first, second = (pat.propose(greeting(text)).proposal.id for text in ("two", "three"))
+
+    assert refusal(pat.propose, greeting("four")).name == "LimitExceeded"
+    team("ann").propose(greeting("four"))
+    team.director.reject(first)
+    team.director.reject(second)
+    pat.propose(greeting("five"))
+    assert [(each.id, each.state) for each in pat.proposals()] == [(4, "pending"), (3, "pending"), (2, "rejected")]
+
+
+def test_a_run_that_dies_after_recording_its_success_has_applied_its_proposal(team):
+    number = team.approved(greeting("two"))
+    task = team.director.apply_proposal(number).task
+    with closing((store := StateFolder(team.sim.state).open()).database):
+        store.proposals.put(replace(store.proposals.get(number), state=ProposalState.APPLYING))
+        store.database.change(tables.Task.update(state="error").where(tables.Task.id == task))
+
+    assert team.state(number) == "applied"
 
 
 def test_a_rejected_proposal_says_by_whom_and_why(team):

@@ -88,6 +88,60 @@ def test_a_credential_is_not_replaced_by_rotation_a_flag_or_by_hand(sim):
     assert sim.director.variables("demo") == before
 
 
+def test_a_shared_variable_is_protected_by_the_rules_of_those_who_use_it(sim):
+    shared = [{"name": name, "type": "password", "update_mode": "converge"} for name in ("/used", "/unused")]
+
+    def owner(variables):
+        return manifest(group("node", properties={"greeting": "((/used))((/unused))"}), name="a", variables=variables)
+
+    sim.director.deploy(owner(shared))
+    sim.director.deploy(demo("((/used))"))
+    store(sim, forbid=["regenerate_variable"], include={"deployments": ["demo"]})
+    before = sim.director.variables("a")
+
+    assert "'/used' in 'demo'" in refusal(lambda: sim.director.rotate("a", "/used"))
+    assert "'/used'" in refusal(lambda: sim.director.plan(owner([shared[0] | {"options": {"length": 9}}, shared[1]])))
+    store(sim, approvals=1, forbid=["regenerate_variable"], include={"deployments": ["demo"]})
+    assert "changes 'demo', which needs 1 approval" in refusal(lambda: sim.director.rotate("a", "/used"))
+    assert sim.director.variables("a") == before
+    assert sim.director.set_variables(None, {"/unused": "another"}) == ["/unused"]
+
+
+def test_instances_that_stay_stopped_count_as_down(sim):
+    store(sim, max_down=1)
+    sim.director.stop("demo", "node/0")
+
+    assert "2 down at once (with 1 down already)" in refusal(lambda: sim.director.stop("demo", "node/1"))
+    assert "first start" in refusal(lambda: sim.director.plan(demo("hi")))
+    assert sim.director.plan(demo(instances=4)).changes
+
+
+def test_the_rollback_after_a_failure_slows_down_for_a_rule(sim):
+    sim.director.deploy(demo(update={"canaries": 0, "max_in_flight": "100%"}))
+    store(sim, max_down=1)
+    sim.configure(fail=[{"method": "start", "instance": "node/2", "times": 1}])
+
+    with pytest.raises(DirectorError, match="was rolled back"):
+        sim.director.deploy(demo("hi", update={"on_failure": "rollback"}))
+
+
+def test_approvals_for_a_group_cover_what_its_scaling_could_do_but_not_the_rest(sim):
+    def two(greeting="hello", most=3, other="hello", **more):
+        nodes = group("node", 1, properties={"greeting": greeting}, scaling={"min": 0, "max": most})
+        return manifest(nodes, group("other", properties={"greeting": other}), name="two", **more)
+
+    def needs_approval(document):
+        return "needs-approval" in sim.director.plan(document).warning_codes
+
+    sim.director.deploy(two())
+    store(sim, approvals=1, include={"instance_groups": ["node"]})
+
+    assert not needs_approval(two(other="((token))", variables=SECRET))
+    assert needs_approval(two(most=30))
+    sim.director.ignore("two", "node")
+    assert needs_approval(two("hi"))
+
+
 def test_a_disk_is_not_orphaned_by_hand(sim):
     sim.director.stop("demo", "node/0", hard=True)
     store(sim, forbid=["orphan_disk"])
@@ -146,6 +200,7 @@ def test_a_change_needs_its_approvals_but_a_repair_an_errand_and_the_same_manife
         ({"name": "other", "forbid": ["orphan_disks"]}, "did you mean 'orphan_disk'"),
         ({"name": "other", "max_down": 1, "include": {"deployment": ["db"]}}, "did you mean 'deployments'"),
         ({"name": "other"}, "limits nothing"),
+        ({"name": "a=b", "max_down": 1}, "has a '='"),
         ({"name": "careful", "approvals": 2}, "another rule has this name"),
     ],
 )
