@@ -10,7 +10,7 @@ from director.signals.receiving import store_signal
 from director.tasks.running import record_event
 from director.workspace import Workspace
 from models.signals import Signal
-from planners.deployments.signal_data import with_signal_data
+from planners.deployments.signal_data import numbered, with_signal_data
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def outputs(workspace: Workspace, deployment: str) -> dict[str, Any]:
     def attributes_of(name: str, condition: str) -> dict[str, Any]:
         if name not in store.deployments.tree(deployment):  # A manifest can hold any text, a placeholder too.
             return {}
-        data = {signal.id: signal.data for signal in store.signals.of(name, condition)}
+        data = numbered({signal.id: signal.data for signal in store.signals.of(name, condition)})
         return {"data": data, **wait_handle(workspace, name, condition)}
 
     stored = workspace.variables.reveal(store.deployments.record(deployment).outputs)

@@ -8,6 +8,7 @@ from models.signals import Signal
 from planners.codes import Code
 from planners.errors import DirectorError
 from planners.limits import MAX_NESTING
+from planners.ordering.waits import UNNAMED
 
 MAX_BODY_BYTES = 1024 * 1024
 _MAX_ID_CHARACTERS = 255
@@ -42,7 +43,7 @@ def signal_of(status: Any = "SUCCESS", reason: Any = None, data: Any = None, id:
         json.dumps([reason, data, id], allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, TypeError, RecursionError):  # Such as 1e999, or half of a surrogate pair.
         raise _unreadable("the signal has text that is not valid Unicode, or a value that JSON cannot hold") from None
-    name = _text(id) or str(uuid4())
+    name = _text(id) or f"{UNNAMED}{uuid4()}"
     if len(name) > _MAX_ID_CHARACTERS or not name.isprintable():
         raise _unreadable(f"the id is not printable text of at most {_MAX_ID_CHARACTERS} characters")
     return Signal(name, status == "SUCCESS", _text(reason), data)

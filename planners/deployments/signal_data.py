@@ -7,6 +7,7 @@ the condition's `url` and `curl_cli`, which change with the director's key and a
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import count
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -15,6 +16,7 @@ from planners.documents import references
 from planners.documents.tree import location_of
 from planners.errors import DirectorError, Location, ProblemCollector, suggest
 from planners.manifests.sections import Section
+from planners.ordering.waits import UNNAMED
 
 CONDITIONS = "wait_conditions"
 """The variable behind `((wait_conditions.NAME.data))`."""
@@ -86,6 +88,19 @@ def refuse_placeholders(filled: Any, whose: str, at: Location | None) -> None:
             raise DirectorError(Code.InterpolationFailed, cause, _FIX, at)
 
     _changing_texts(filled, refuse)
+
+
+def numbered(data: Mapping[str, Any]) -> dict[str, Any]:
+    """The data of signals in their order of arrival, where each without an id has its place for one, as in Heat.
+
+    Heat lets that number overwrite a signal that has it as its id. Here the next free one is taken.
+    """
+    result, number = {}, 0
+    for place, (id, value) in enumerate(data.items(), 1):
+        if id.startswith(UNNAMED):
+            number = next(free for free in count(max(place, number + 1)) if str(free) not in data)
+        result[str(number) if id.startswith(UNNAMED) else id] = value
+    return result
 
 
 def with_signal_data(outputs: Any, attributes_of: Callable[[str, str], Mapping[str, Any]]) -> Any:

@@ -27,6 +27,12 @@ class Attempt:
     leave_out: Collection[str]
     unlike_groups: Mapping[str, str]
     """The groups whose members are translated one by one, each with the reason."""
+    secrets: list[tuple[str, Any]]
+    """The name and value of each hidden parameter, also of earlier tries. Any other that has both is hidden too."""
+    shown: list[tuple[str, Any]] = field(default_factory=list)
+    """The name and value of each parameter that is not hidden."""
+    origins: dict[str, str] = field(default_factory=dict)
+    """The resource that each variable of a nested template's hidden parameter is first given to."""
     problems: ProblemCollector = field(default_factory=ProblemCollector)
     matched: set[str] = field(default_factory=set)
     """Those of `leave_out` that have named something."""
@@ -40,13 +46,28 @@ class Attempt:
         self.matched |= matching
         return bool(matching)
 
-    def variable_for(self, parameter: Parameter, value: Any) -> Variable:
+    def hides(self, parameter: Parameter, value: Any) -> bool:
+        is_hidden = parameter.is_hidden or parameter.name in self.environment.hidden
+        if is_hidden or (parameter.name, value) in self.secrets:
+            return True
+        self.shown.append((parameter.name, value))
+        return False
+
+    @property
+    def shows_a_secret(self) -> bool:
+        """Whether a parameter was taken as it is before another template turned out to hide it."""
+        return any(secret in self.shown for secret in self.secrets)
+
+    def variable_for(self, parameter: Parameter, value: Any, owner: str | None) -> Variable:
         """The variable of a hidden parameter. Those of one name share it, unless their values differ."""
         for name, variable in self.hidden:
             if (name, variable.value) == (parameter.name, value):
                 return variable
-        is_text = parameter.type not in ("json", "comma_delimited_list")
-        variable = Variable(self.inventory.variable_names.take(parameter.name), is_text=is_text, value=value)
+        variable = Variable(self.inventory.variable_names.take(parameter.name), type=parameter.type, value=value)
+        if value not in (None, "", [], {}):
+            self.secrets.append((parameter.name, value))
+        if owner:
+            self.origins[variable.name] = f"the hidden parameter {parameter.name!r} of {owner}"
         self.hidden.append((parameter.name, variable))
         return variable
 

@@ -12,10 +12,19 @@ from planners.heat.attempt import Attempt
 from planners.heat.hot.data_functions import select
 from planners.heat.hot.environment import Given, Implementation
 from planners.heat.hot.evaluation import Evaluator
-from planners.heat.hot.parameters import Parameter
+from planners.heat.hot.parameters import Parameter, without_secret_text
 from planners.heat.hot.problems import invalid, no_counterpart, too_large
 from planners.heat.hot.size import check_weight, weight_of
-from planners.heat.hot.symbols import Absent, AbsentError, Index, Variable, joined, known, symbols_in, unnamed
+from planners.heat.hot.symbols import (
+    Absent,
+    AbsentError,
+    Index,
+    Variable,
+    joined,
+    known,
+    symbols_in,
+    unnamed,
+)
 from planners.heat.hot.templates import Template, allow_keys, path_of, section
 from planners.heat.resources.base import Definition, Missing, Reference, Resource, name_of
 from planners.heat.resources.types import TYPES
@@ -50,7 +59,7 @@ class Stack:
         self._attempt, self._parent, self._within = attempt, parent, (*within, template.path)
         self._evaluator = Evaluator(self)
         self._mentioned: list[Resource] = []
-        self._parameters = self._read_parameters(given)
+        self.parameter_values = self._read_parameters(given)
         self.resources: dict[str, Resource | None] = {}
         """The resources that have been read. One whose condition is false is None."""
         # A port takes its addresses from the subnets of its network, although it does not name them.
@@ -78,12 +87,14 @@ class Stack:
 
     def _value_of(self, parameter: Parameter, given: Given | None) -> Any:
         sources = given, self._attempt.environment.defaults.get(parameter.name), Given(parameter.default)
-        value = next((source.value for source in sources if source and source.value is not None), None)
+        value = next((parameter.merged(each) for each in sources if each and each.value is not None), None)
         if value is None and given and self._parent:  # Heat passes a null property as the type's empty value.
             return {"number": 0, "boolean": False, "json": {}, "comma_delimited_list": []}.get(parameter.type, "")
         value = None if value is None else parameter.accept(value)
-        if parameter.is_hidden and not any(symbols_in(value)):
-            return self._attempt.variable_for(parameter, unnamed(value))
+        if any(symbols_in(value)):
+            return without_secret_text(parameter, value) if parameter.is_hidden else value
+        if self._attempt.hides(parameter, unnamed(value)):
+            return self._attempt.variable_for(parameter, unnamed(value), self._parent.title if self._parent else None)
         if value is None and self._parent:
             cause = f"{self._parent.title} gives no value for the parameter {parameter.name!r} of its template"
             raise DirectorError(Code.ValidationMissingField, cause, "add it to its 'properties'", self._parent.at)
@@ -202,9 +213,9 @@ class Stack:
         return self._evaluator.value(entry.get("value")) if self.holds(entry) else None
 
     def parameter(self, name: str) -> Any:
-        if name not in self._parameters:
-            raise invalid(f"parameter {name!r} is not defined", suggest(str(name), self._parameters, "define it"))
-        return self._parameters[name]
+        if name not in (values := self.parameter_values):
+            raise invalid(f"parameter {name!r} is not defined", suggest(str(name), values, "define it"))
+        return values[name]
 
     def _resource(self, name: str, at: Location | None = None) -> Resource | None:
         if name not in self.template.resources:

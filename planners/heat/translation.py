@@ -55,18 +55,20 @@ def translate(
     files = Files(read, of_files.warn)
     environment = read_environment(files, environments, parameters or {})
     unlike: dict[str, str] = {}
+    secrets: list[tuple[str, Any]] = []
     while True:
-        attempt = Attempt(files, environment, Inventory(name), leave_out, unlike)
+        attempt = Attempt(files, environment, Inventory(name), leave_out, unlike, secrets)
         try:
-            return _translation(attempt, template, list(of_files.warnings))
+            stack = Stack(attempt, files.template(template), environment.parameters)
+            if not attempt.shows_a_secret:
+                return _translation(attempt, stack, list(of_files.warnings))
         except MembersDiffer as error:
             unlike[error.members.group] = error.why
         except RecursionError:
             raise too_large("the template's conditions or functions are nested too deeply") from None
 
 
-def _translation(attempt: Attempt, template: str, of_files: list[str]) -> Translation:
-    stack = Stack(attempt, attempt.files.template(template), attempt.environment.parameters)
+def _translation(attempt: Attempt, stack: Stack, of_files: list[str]) -> Translation:
     deployment, inventory = Deployment(attempt, stack), attempt.inventory
     _raise_problems(attempt)
     files = deployment.files()

@@ -13,10 +13,13 @@ from planners.errors import ProblemCollector
 from planners.ordering.dependencies import Needs, waiting_for
 from planners.warning_codes import WarningCode
 
+UNNAMED = "unnamed:"
+"""What the id of a signal starts with if its sender's script gave it none. Its data is then known by a number."""
+
 
 def signal_ids(name: str, instance_id: str) -> set[str]:
     """The ids by which a signal names its sender: the instance's id, `GROUP/INDEX` or `GROUP/ID`."""
-    return {name, instance_id, f"{group_of(name)}/{instance_id}"}
+    return {name, UNNAMED + name, instance_id, f"{group_of(name)}/{instance_id}"}
 
 
 @dataclass

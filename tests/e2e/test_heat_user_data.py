@@ -31,7 +31,7 @@ def test_the_script_of_heats_own_example_completes_its_wait_condition_also_after
     director("restart")
 
     for outputs in (first, director.json("outputs")):
-        assert sorted(map(str, outputs["wc_data"].values())) == ["None", "None", "None", "data3", "data4"]
+        assert outputs["wc_data"] == {"1": None, "2": None, "3": "data3", "4": "data4", "5": None}
     assert first["curl_cli"].startswith("curl ")
 
 
@@ -51,7 +51,7 @@ def test_user_data_runs_once_on_each_new_vm(director):
         "all": resource("OS::Heat::MultipartMime", parts=parts),
         "web": server(user_data=ref("all")),
     }
-    (director.folder / "top.yaml").write_text(hot(resources, outputs={"data": attr("up", "data", "web/0")}))
+    (director.folder / "top.yaml").write_text(hot(resources, outputs={"data": attr("up", "data", "1")}))
     deploy(director, "top.yaml")
 
     for verb in ("restart", "recreate"):

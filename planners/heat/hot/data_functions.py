@@ -11,7 +11,7 @@ from typing import Any
 
 from planners.heat.hot.problems import invalid
 from planners.heat.hot.size import check_weight, weight_of
-from planners.heat.hot.symbols import Absent, Symbol, known, opened, symbols_in, unnamed
+from planners.heat.hot.symbols import Absent, Each, Symbol, known, opened, symbols_in, unnamed
 from planners.heat.hot.text_functions import str_replace
 
 
@@ -37,8 +37,11 @@ def _of_kind(value: Any, kind: type) -> Any:
     return kind() if value is None else value
 
 
-def repeat(arguments: dict[str, Any]) -> list[Any]:
+def repeat(arguments: dict[str, Any]) -> list[Any] | Each:
     for_each, template = opened(arguments["for_each"]), unnamed(arguments["template"])
+    match list(for_each.items()):
+        case [(placeholder, Each(members, value, None))] if members.scales:
+            return Each(members, _repeated(template, {placeholder: value}))
     lists = [list(items) if isinstance(items, dict) else _of_kind(items, list) for items in for_each.values()]
     if arguments.get("permutations", True):
         check_weight(math.prod(map(len, lists)) * weight_of(template))

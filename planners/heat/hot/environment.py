@@ -8,13 +8,14 @@ from typing import Any
 from planners.documents.tree import Map, location_of
 from planners.errors import Location
 from planners.frozen import frozen
-from planners.heat.hot.problems import invalid, no_counterpart
+from planners.heat.hot.problems import invalid
 from planners.heat.hot.templates import Files, allow_keys, names_a_template, path_of, section
 
 _SECTIONS = (
     "parameters", "parameter_defaults", "resource_registry", "parameter_merge_strategies", "encrypted_param_names",
     "event_sinks",
 )  # fmt: skip
+_STRATEGIES = ("overwrite", "merge", "deep_merge")
 _BUILT_IN = {"OS::Quantum*": "OS::Neutron*"}
 
 
@@ -24,6 +25,9 @@ class Given:
 
     value: Any = field(repr=False)
     at: Location | None = None
+    earlier: "Given | None" = None
+    """What an earlier environment gave, if this is to be merged with it."""
+    merges_deeply: bool = False
 
 
 @frozen
@@ -45,6 +49,8 @@ class Environment:
 
     parameters: dict[str, Given] = field(default_factory=dict)
     defaults: dict[str, Given] = field(default_factory=dict)
+    hidden: set[str] = field(default_factory=set)
+    """The parameters that it asks to be encrypted."""
     types: dict[str, Implementation] = field(default_factory=dict)
     types_by_resource: dict[tuple[str, ...], dict[str, Implementation]] = field(default_factory=dict)
     """The mappings for single resources, by a pattern for each name on the way to one."""
@@ -78,20 +84,38 @@ class Environment:
 
 def read_environment(files: Files, paths: Sequence[str], parameters: Mapping[str, Any]) -> Environment:
     environment = Environment(types={name: Implementation(other, "") for name, other in _BUILT_IN.items()})
+    strategies: dict[str, str] = {}
     for path in paths:
         document = files.document(path) or Map()
         if not isinstance(document, Map):
             raise invalid("an environment must be a mapping", "check the path", Location(path, 1))
         allow_keys(document, _SECTIONS, "an environment")
-        strategies = section(document, "parameter_merge_strategies")
-        if any(strategy != "overwrite" for strategy in strategies.values()):
-            raise no_counterpart("merging the values of parameters", "give each whole value", strategies.at)
         for key, given in (("parameters", environment.parameters), ("parameter_defaults", environment.defaults)):
-            values = section(document, key)
-            given.update({str(name): Given(value, location_of(values, name)) for name, value in values.items()})
+            _read_values(given, section(document, key), section(document, "parameter_merge_strategies"), strategies)
+        encrypted = document.get("encrypted_param_names")
+        environment.hidden.update(map(str, encrypted if isinstance(encrypted, list) else ()))
         _read_registry(environment, section(document, "resource_registry"), path)
     environment.parameters.update({name: Given(value) for name, value in parameters.items()})
     return environment
+
+
+def _read_values(given: dict[str, Given], values: Map, own: Map, strategies: dict[str, str]) -> None:
+    """Adds one file's values. A parameter keeps the merge strategy of the first file that gives it one."""
+    for name, strategy in own.items():
+        if strategy not in _STRATEGIES:
+            fix = f"use one of ({', '.join(_STRATEGIES)})"
+            raise invalid(f"the merge strategy of {name!r} is not known", fix, location_of(own, name))
+    for key, value in values.items():
+        name, at = str(key), location_of(values, key)
+        if value is None:
+            given.setdefault(name, Given(None, at))
+            continue
+        strategy = strategies.setdefault(name, own.get(key, own.get("default", "overwrite")))
+        if own.get(key, strategy) != strategy:
+            cause = f"an earlier environment has the merge strategy {strategy!r} for {name!r}"
+            raise invalid(cause, "use the same one in each", location_of(own, key))
+        merges = strategy != "overwrite" and name in given and given[name].value is not None
+        given[name] = Given(value, at, given[name] if merges else None, strategy == "deep_merge")
 
 
 def _read_registry(environment: Environment, registry: Map, path: str) -> None:

@@ -10,7 +10,7 @@ from planners.frozen import replace
 from planners.heat.hot import data_functions as data
 from planners.heat.hot import text_functions as text
 from planners.heat.hot.problems import invalid, no_counterpart
-from planners.heat.hot.symbols import AbsentError, Variable, known, mapped, unnamed
+from planners.heat.hot.symbols import AbsentError, Named, Variable, joined, known, mapped, parts_of, unnamed
 from planners.heat.hot.templates import Template
 
 _FIRST = "2013-05-23"
@@ -118,7 +118,9 @@ class Evaluator:
             raise no_counterpart(f"the function {name}", "write its result in its place")
         if name == "if":
             return self._branch(*arguments, at=at)
-        arguments = self.value(arguments)
+        written, arguments = arguments, self.value(arguments)
+        if name.startswith("str_replace"):
+            return self._with_parameters(_PURE[name][1](arguments), written.get("params"))
         if name in _PURE:
             return _PURE[name][1](arguments)
         if name == "get_attr":
@@ -133,6 +135,19 @@ class Evaluator:
         if name in ("get_resource", "Ref"):
             return scope.reference(known(arguments))
         return scope.facade(known(arguments).lower().replace("_", ""))
+
+    def _with_parameters(self, result: Any, placeholders: Any) -> Any:
+        """Notes at each placeholder of a text the parameter that it stood for, if it was just that."""
+
+        def noted(part: Any) -> Any:
+            is_new = isinstance(part, Named) and not part.parameter and isinstance(placeholders, dict)
+            match placeholders.get(part.placeholder) if is_new else None:
+                case {"get_param": str(name)} if isinstance(entry := self._template.parameters.get(name), dict):
+                    description = "" if isinstance(part.value, Variable) else str(entry.get("description") or "")
+                    return replace(part, parameter=name, description=" ".join(description.split()))
+            return part
+
+        return joined(map(noted, parts_of(result)))
 
     def _branch(self, condition: Any, if_true: Any, if_false: Any = _NOTHING, *, at: Location | None) -> Any:
         if if_false is _NOTHING and self._template.version < "2021-04-16":

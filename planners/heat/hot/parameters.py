@@ -8,9 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from planners.documents.tree import Map, location_of, plain
-from planners.heat.hot.problems import invalid
-from planners.heat.hot.symbols import Symbol, mapped, symbols_in, unnamed
+from planners.frozen import replace
+from planners.heat.hot.environment import Given
+from planners.heat.hot.problems import invalid, no_counterpart
+from planners.heat.hot.symbols import Absent, Index, Symbol, Variable, mapped, parts_of, symbols_in, unnamed
 from planners.heat.hot.templates import allow_keys, section
+from planners.heat.hot.text_functions import items_of
 
 _KEYS = ("type", "label", "description", "default", "hidden", "constraints", "immutable", "tags", "schema")
 _TRUTHS = dict.fromkeys(("1", "t", "true", "on", "y", "yes"), True) | dict.fromkeys(
@@ -49,7 +52,22 @@ def _to_list(value: Any) -> list[Any]:
 
 
 def _to_json(value: Any) -> Any:
-    return json.loads(value) if isinstance(value, str) and value else value
+    """A value as it is after a trip through JSON, where every key is text."""
+    if isinstance(value, str):
+        return json.loads(value) if value else value
+    return value if any(symbols_in(value)) else json.loads(json.dumps(value))
+
+
+def _merged(earlier: Any, later: Any, is_deep: bool) -> Any:
+    """Two mappings as one. A deep merge goes into what both have, and there appends lists and text."""
+    merged = dict(earlier)
+    for key, value in later.items():
+        before = merged.get(key) if is_deep else None
+        if before and isinstance(value, dict | list | str):
+            merged[key] = _merged(before, value, True) if isinstance(value, dict) else before + value
+        elif value is not None:
+            merged[key] = value
+    return merged
 
 
 _TYPES: dict[str, tuple[Callable[[Any], Any], str]] = {
@@ -79,11 +97,26 @@ class Parameter:
             raise invalid(f"parameter {name!r} has no valid 'type'", f"use one of ({', '.join(_TYPES)})", self.at)
         self.default = plain(entry.get("default"))
         self.is_hidden = _TRUTHS.get(str(entry.get("hidden", False)).lower(), True)
-        self.description = str(entry.get("description") or "")
+
+    def merged(self, given: Given) -> Any:
+        """What the environment files give it between them, by its merge strategy."""
+        if given.earlier is None:
+            return given.value
+        try:
+            earlier, later = (_TYPES[self.type][0](plain(each)) for each in (self.merged(given.earlier), given.value))
+            if self.type == "boolean":
+                raise TypeError
+            return _merged(earlier, later, given.merges_deeply) if isinstance(later, dict) else earlier + later
+        except (ValueError, TypeError, AttributeError):
+            raise invalid(f"the values of parameter {self.name!r} cannot be merged", "overwrite it", given.at) from None
 
     def accept(self, given: Any) -> Any:
         """The parameter's value for what it was given. A value that is not known yet passes unchecked."""
         value = unnamed(plain(given))
+        if isinstance(value, Symbol) and self.type == "comma_delimited_list":
+            return items_of(value)
+        if isinstance(value, Variable) and value.type == "string":
+            return given if self.type == "string" else replace(value, type=self.type)
         if isinstance(value, Symbol):
             return given if self.type == "string" else value
         convert, wanted = _TYPES[self.type]
@@ -129,6 +162,23 @@ class Parameter:
             case "description":
                 return True
         raise ValueError
+
+
+def without_secret_text(parameter: Parameter, value: Any) -> Any:
+    """A hidden parameter's value that has symbols. It cannot be one variable, so no secret may be written in it."""
+
+    def check(leaf: Any) -> None:
+        symbols = list(symbols_in(leaf))
+        is_made_of_secrets = any(isinstance(symbol, Variable | Absent) for symbol in symbols)
+        if leaf in (None, "") or is_made_of_secrets or all(isinstance(part, Symbol) for part in parts_of(leaf)):
+            return
+        for index in (symbol for symbol in symbols_in(value) if isinstance(symbol, Index)):
+            raise index.refusal()
+        what = f"mixing text with an address or the like in the hidden parameter {parameter.name!r}"
+        raise no_counterpart(what, "make the secret part a hidden parameter of its own")
+
+    mapped(unnamed(value), check)
+    return value
 
 
 def _is_accepted_by(parse: Callable[[str], object], value: Any) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from planners.heat.hot.problems import too_large
-from planners.heat.hot.symbols import Filtered, Named, Text
+from planners.heat.hot.symbols import Each, Filtered, Named, Text
 from planners.limits import MAX_EXPANDED_CHARACTERS, MAX_EXPANDED_VALUES
 
 VALUE = MAX_EXPANDED_CHARACTERS // MAX_EXPANDED_VALUES
@@ -24,6 +24,6 @@ def weight_of(value: Any) -> int:
         check_weight(weight)
         if isinstance(item, list | dict | Text):
             pending += item.parts if isinstance(item, Text) else item.values() if isinstance(item, dict) else item
-        elif isinstance(item, Named | Filtered):
+        elif isinstance(item, Named | Filtered | Each):
             pending.append(item.value)
     return weight

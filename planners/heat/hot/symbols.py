@@ -52,13 +52,14 @@ class Variable(Symbol):
 
     name: str
     path: tuple[str | int, ...] = ()
-    is_text: bool = True
+    type: str = "string"
+    """The type of its parameter. A part of a variable can be anything, as JSON can."""
     value: Any = field(default=None, compare=False, repr=False)
     """A hidden parameter's value, if the import was given it. Only conditions may read it."""
 
     def part(self, key: Any) -> Symbol:
         inner = self.value.get(key) if isinstance(self.value, dict) else None
-        return Variable(self.name, (*self.path, key), not isinstance(inner, list | dict), inner)
+        return Variable(self.name, (*self.path, key), "json" if self.type == "json" else "string", inner)
 
     def refusal(self) -> Exception:
         fix = "compute the result yourself, and pass it as a parameter of its own"
@@ -102,15 +103,21 @@ class AbsentError(Exception):
 
 @frozen
 class Each(Symbol):
-    """The list of every member's `value`, whose length follows the group's size."""
+    """The list of every member's `value`, whose length follows the group's size. With a `key`, it is a mapping."""
 
     members: Members
-    value: Symbol
+    value: Any
+    key: Symbol | None = None
+
+    def refusal(self) -> Exception:
+        if not self.members.scales:
+            return super().refusal()
+        return no_counterpart(f"this use of a list of the members of {self.members.group!r}, whose size changes,")
 
     def items(self) -> list[Any]:
         if self.members.scales:
-            raise no_counterpart(f"this use of a list of the members of {self.members.group!r}, whose size changes,")
-        return [self.value.of_member(self.members, index) for index in range(self.members.count)]
+            raise self.refusal()
+        return [of_member(self.value, self.members, index) for index in range(self.members.count)]
 
 
 @frozen
@@ -134,6 +141,9 @@ class Named(Symbol):
 
     placeholder: str
     value: str | Symbol
+    parameter: str | None = field(default=None, compare=False)
+    """The parameter that the placeholder stood for, if it was just that."""
+    description: str = field(default="", compare=False)
 
     def of_member(self, members: Members, index: int) -> Any:
         return joined([of_member(self.value, members, index)])

@@ -8,13 +8,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from planners.frozen import replace
 from planners.heat.hot.problems import invalid
 from planners.heat.hot.size import VALUE, check_weight, weight_of
 from planners.heat.hot.symbols import (
+    Absent,
     Each,
     Filtered,
     Named,
     Symbol,
+    Tokens,
     Variable,
     as_json_text,
     joined,
@@ -24,6 +27,8 @@ from planners.heat.hot.symbols import (
     unnamed,
 )
 
+AS_TEXT = "as_text"
+"""The filter that does for a variable what `as_text` does for a value."""
 _URL_KEYS = {"scheme", "username", "password", "host", "port", "path", "query", "fragment"}
 _LONGEST_PROPERTY = 1000
 
@@ -32,8 +37,10 @@ def as_text(value: Any) -> str | Symbol:
     """A value as Heat writes it into text."""
     if isinstance(value, list | dict):
         return as_json_text(value)
-    if isinstance(value, Each) or (isinstance(value, Variable) and not value.is_text):
+    if isinstance(value, Each) or (isinstance(value, Variable) and value.type == "comma_delimited_list"):
         return Filtered(value, "tojson")
+    if isinstance(value, Variable) and value.type in ("json", "boolean"):
+        return Filtered(value, AS_TEXT)
     return value if isinstance(value, Symbol) else "" if value is None else str(value)
 
 
@@ -109,6 +116,8 @@ def list_join(arguments: list[Any]) -> str | Symbol:
         raise TypeError
     items: list[str | Symbol] = []
     for each in (first, *others):
+        if isinstance(each, Each) and each.key:
+            raise TypeError
         if isinstance(each, Each | Variable):
             items.append(Filtered(each, "join", (separator,)))
         elif isinstance(each := opened(each) or [], list):
@@ -117,6 +126,21 @@ def list_join(arguments: list[Any]) -> str | Symbol:
             raise TypeError
     check_weight(len(items) * len(separator))
     return joined(_separated(items, separator))
+
+
+def items_of(text: str | Symbol) -> Any:
+    """The items of a comma-delimited list that has symbols in it."""
+    if isinstance(text, Filtered) and (text.filter, text.arguments) == ("join", (",",)):
+        return text.value
+    if isinstance(text, Variable):
+        return text if text.type == "json" else replace(text, type="comma_delimited_list")
+    if isinstance(text, Each | Absent):
+        return text
+    for part in parts_of(text):
+        if isinstance(part, Variable | Filtered):  # It may hold commas.
+            raise part.refusal()
+    tokens = Tokens(text)
+    return list(map(tokens.decode, tokens.encode(text).split(",")))
 
 
 def str_split(arguments: list[Any]) -> Any:

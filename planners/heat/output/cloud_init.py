@@ -1,5 +1,6 @@
 """Turns cloud-init's `#cloud-config` into shell commands, since a stemcell has no cloud-init."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -7,13 +8,14 @@ from typing import Any
 
 from planners.heat.hot.parameters import to_boolean
 from planners.heat.hot.problems import invalid, no_counterpart
-from planners.heat.hot.symbols import Filtered, Symbol, joined, known, opened, symbols_in, unnamed
+from planners.heat.hot.symbols import Filtered, Symbol, Tokens, joined, known, opened, symbols_in, unnamed
 from planners.heat.hot.text_functions import as_text, list_join
 from planners.heat.resources.base import Names
 
 Line = str | Symbol
 _WITHOUT_EFFECT = ("merge_how", "merge_type", "output", "final_message")
 _DECODERS = {"": "cat {}", "text/plain": "cat {}", "b64": "base64 --decode {}", "base64": "base64 --decode {}"}
+_RANDOM_OR_HASHED = re.compile(r":(R|RANDOM|\$\w+\$.+\$.+)$")
 _USER_KEYS = {"name", "gecos", "groups", "shell", "sudo", "lock_passwd", "ssh_authorized_keys"}
 
 
@@ -61,7 +63,11 @@ class Setup:
             "users": self._add_users,
             "write_files": self._write_files,
             "hostname": lambda value: self.lines.append(command("hostname", value)),
+            "manage_etc_hosts": self._name_host,
             "ca_certs": self._trust,
+            "password": lambda value: self._set_password(joined(["vcap:", as_text(value)])),
+            "chpasswd": self._set_passwords,
+            "ssh_pwauth": self._allow_passwords,
             "ssh_authorized_keys": lambda value: self._authorize("vcap", value),
             "timezone": lambda value: self.lines.append(
                 command("ln", "-sf", joined(["/usr/share/zoneinfo/", value]), "/etc/localtime")
@@ -94,6 +100,29 @@ class Setup:
             )
             if entry.get("owner"):
                 self.lines.append(command("chown", entry["owner"], "--", entry["path"]))
+
+    def _set_password(self, entry: Line) -> None:
+        """Sets a password from `USER:PASSWORD`."""
+        if isinstance(bare := unnamed(entry), str) and _RANDOM_OR_HASHED.search(bare):
+            raise no_counterpart("a random or hashed password in its cloud config", "do that in a script instead")
+        self.lines.append(joined(["printf '%s\\n' ", word(entry), " | chpasswd"]))
+
+    def _set_passwords(self, settings: Any) -> None:
+        if settings.keys() - {"list", "expire"}:
+            raise no_counterpart("more than 'list' and 'expire' in its 'chpasswd'", "do that in a script instead")
+        if not isinstance(entries := unnamed(settings.get("list") or []), list):
+            tokens = Tokens(entries)
+            entries = map(tokens.decode, filter(None, tokens.encode(entries).splitlines()))
+        for entry in entries:
+            self._set_password(entry)
+
+    def _allow_passwords(self, is_allowed: Any) -> None:
+        answer = "yes" if to_boolean(known(is_allowed)) else "no"
+        self.lines.append(f"sed -i '1i PasswordAuthentication {answer}' /etc/ssh/sshd_config && service ssh reload")
+
+    def _name_host(self, is_wanted: Any) -> None:
+        if known(is_wanted):
+            self.lines.append('echo "127.0.1.1 $(hostname)" >>/etc/hosts')
 
     def _trust(self, settings: Any) -> None:
         if settings.get("remove_defaults") or settings.get("remove-defaults"):

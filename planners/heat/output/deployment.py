@@ -2,17 +2,20 @@
 
 import os.path
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from planners.documents import dump, references
 from planners.documents.interpolation import variable_of
 from planners.documents.tree import location_of
+from planners.errors import Location
 from planners.heat.attempt import Attempt
 from planners.heat.hot.symbols import Absent, AbsentError, MembersDiffer, Variable, symbols_in
 from planners.heat.output.cloud_config import CloudConfig
-from planners.heat.output.jobs import RUN_ONCE, Job, run_once_files
+from planners.heat.output.jobs import RUN_ONCE, Job, run_once_files, share_parameters
 from planners.heat.output.networks import Networks
 from planners.heat.output.order import order_of
+from planners.heat.output.outputs import manifest_value
 from planners.heat.output.references import References
 from planners.heat.output.unused import refuse_unused
 from planners.heat.output.yaml_text import Commented, document, without_empty
@@ -60,6 +63,9 @@ class Deployment:
         address = ".".join(resource.definition.address)
         return self._attempt.reporting(resource.title, address, resource.properties.at(*keys))
 
+    def _warn(self, title: str, at: Location | None, text: str) -> None:
+        self._inventory.warn(f"{title}: {text}", at)
+
     def _most_instances(self, server: Server) -> int:
         members = server.members
         return 1 if members is None else self._scaling.get(members, {}).get("max", members.count)
@@ -83,7 +89,7 @@ class Deployment:
                     value = self._stack.output(name)
                     for absent in (symbol for symbol in symbols_in(value) if isinstance(symbol, Absent)):
                         raise absent.refusal()
-                    yield name, self._references.value(value)
+                    yield name, manifest_value(value, self._references, partial(self._warn, f"output {name!r}", at))
                 except AbsentError as error:
                     self._inventory.warn(f"output {name!r} is left out with {error.absent.resource!r}", at)
 
@@ -110,6 +116,7 @@ class Deployment:
             for condition in job.signals:
                 senders[condition].append(server)
         needs = order_of(filter(None, self._stack.resources.values()), senders)
+        shared = share_parameters(list(self._jobs.values()), self._stack.parameter_values)
         after = {unit: sorted(map(names.__getitem__, others)) for unit, others in needs.items()}
         groups = [Commented(self._group(each, after[each]), self._origin(each)) for each in self._servers]
         conditions = [self._condition(each, servers, after[each]) for each, servers in senders.items()]
@@ -121,6 +128,9 @@ class Deployment:
         heading = [self._stack.template.description, f"Imported from {source}. {_OF_USER_DATA * has_release}"]
         if wanted := self.variables_to_give():
             heading.append(f"A deploy needs a value for these variables, from -v or -l: {', '.join(wanted)}.")
+            heading += [f"{each} is {origin}." for each, origin in self._attempt.origins.items() if each in wanted]
+        if shared:
+            heading.append("A value that several jobs have is written once, at its &anchor.")
         sections = {
             "name": name,
             "releases": [{"name": name, "version": "create", "url": "file://release"}] if has_release else [],
@@ -166,7 +176,7 @@ class Deployment:
             "scaling": members and self._scaling.get(members),
             "update": {"max_in_flight": members.most_in_flight} if members and members.most_in_flight else None,
             "azs": cloud.zones_of(server),
-            "vm_type": cloud.vm_type_of(server, self._references.value(server.key_name)),
+            "vm_type": cloud.vm_type_of(server, manifest_value(server.key_name, self._references, server.warn)),
             "vm_extensions": cloud.extensions_of(server),
             "stemcell": self._images[server.image],
             **self._disks(server),

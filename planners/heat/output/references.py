@@ -1,15 +1,12 @@
 """How a manifest writes the values that only a deploy knows."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
-from planners.documents.tree import InertText
 from planners.heat.hot.problems import no_counterpart
-from planners.heat.hot.symbols import Absent, Each, Filtered, Members, Symbol, Variable, parts_of, unnamed
-from planners.heat.hot.text_functions import as_text, list_join
+from planners.heat.hot.symbols import Absent, Each, Filtered, Members, Symbol, Variable
 from planners.heat.output.yaml_text import inert
 from planners.heat.resources.base import Reference, Resource
-from planners.heat.resources.groups import GroupValue
+from planners.heat.resources.groups import GroupValue, is_listed_by_plans
 from planners.heat.resources.ports import Address, Binding
 from planners.heat.resources.servers import Server
 from planners.heat.resources.waits import HandleValue
@@ -59,7 +56,7 @@ class References:
                 return str(inert(target.cloud_name))
             case Address(_, member) | Reference(_, member):
                 return f"(({self.list_of(symbol)}.{member or 0}))"
-            case Each(_, value):
+            case Each(members, value, None) if is_listed_by_plans(value, members):
                 return f"(({self.list_of(value)}))"
             case HandleValue(_, key):
                 return f"((wait_conditions.{self.condition_of(symbol)}.{key}))"
@@ -74,29 +71,3 @@ class References:
             if isinstance(resource, Server) and resource.members is members:
                 return name
         raise Absent(members.group, is_left_out=True).refusal()
-
-    def value(self, value: Any) -> Any:
-        """An output's value. Text of the template that looks like a ((variable)) stays text."""
-        value = unnamed(value)
-        if isinstance(value, dict):
-            return {inert(key): self.value(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(self.value, value))
-        if not isinstance(value, Symbol):
-            return inert(value)
-        pieces: list[str] = []
-        kept: set[str] = set()
-        for part in parts_of(value):
-            for piece in parts_of(_written_out(part)):
-                text = inert(piece) if isinstance(piece, str) else self.of(piece)
-                kept.update(text.inert if isinstance(text, InertText) else ())
-                pieces.append(text)
-        return InertText.of("".join(pieces), kept)
-
-
-def _written_out(part: str | Symbol) -> str | Symbol:
-    """Text that is made of a list of members, with each of them in it, since a manifest has no filters."""
-    if isinstance(part, Filtered) and isinstance(part.value, Each):
-        items = part.value.items()
-        return list_join([*part.arguments, items]) if part.filter == "join" else as_text(items)
-    return part

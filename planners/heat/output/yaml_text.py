@@ -7,6 +7,7 @@ from typing import Any
 from planners.documents import dump
 from planners.documents.interpolation import with_tag
 from planners.frozen import frozen
+from planners.heat.hot.symbols import Named, Tokens, mapped, unnamed
 
 
 @frozen
@@ -15,6 +16,19 @@ class Commented:
 
     value: Any
     comment: str = ""
+
+
+@frozen
+class Anchored:
+    """A scalar that is written once, with an anchor, and as an alias wherever else it stands."""
+
+    anchor: str
+    value: Any
+    is_alias: bool
+
+    @property
+    def text(self) -> str:
+        return f"*{self.anchor}" if self.is_alias else f"&{self.anchor} {dump([self.value], block_text=False)[2:-1]}"
 
 
 def comment(text: str) -> str:
@@ -34,8 +48,16 @@ def _section(key: str, value: Any) -> str:
     if isinstance(value, Commented):
         return comment(value.comment) + _section(key, value.value)
     if isinstance(value, list) and value and isinstance(value[0], Commented):
-        return f"{key}:\n" + "\n".join(comment(entry.comment) + dump([entry.value]) for entry in value)
+        return f"{key}:\n" + "\n".join(comment(entry.comment) + _with_anchors([entry.value]) for entry in value)
     return dump({key: value})
+
+
+def _with_anchors(value: Any) -> str:
+    tokens = Tokens(value)
+    text = dump(
+        mapped(value, lambda leaf: tokens.word(Named(leaf.anchor, leaf.text)) if isinstance(leaf, Anchored) else leaf)
+    )
+    return str(unnamed(tokens.decode(text)))
 
 
 def without_empty(mapping: Mapping[str, Any]) -> dict[str, Any]:

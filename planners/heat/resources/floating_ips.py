@@ -1,6 +1,6 @@
 """Floating addresses, which become vip networks."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from planners.heat.hot.problems import invalid
 from planners.heat.hot.symbols import MembersDiffer
@@ -12,7 +12,7 @@ from planners.heat.resources.ports import Binding, Interface
 class FloatingIp(Resource):
     """`OS::Neutron::FloatingIP` or `OS::Nova::FloatingIP`."""
 
-    IGNORED = ("fixed_ip_address", "floating_subnet")
+    IGNORED: ClassVar[tuple[str, ...]] = ("fixed_ip_address", "floating_subnet")
 
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)
@@ -22,7 +22,18 @@ class FloatingIp(Resource):
         self.binding = Binding(network, self.members, fixed=fixed, is_floating=True)
         self.interface: Interface | None = None
         if properties.value("port_id") is not None:
-            _associate(self, properties.target(Interface, "port_id"))
+            self.associate(properties.target(Interface, "port_id"))
+
+    def associate(self, interface: Interface | None) -> None:
+        """Gives a port this address, unless that is left out."""
+        if interface is None or self.interface is interface:
+            return
+        if self.members is not interface.members and (members := self.members or interface.members):
+            raise MembersDiffer(members, "a floating address and its port are not both in the group")
+        if self.interface:
+            raise invalid(f"{self.title} is given to two ports", "keep one of them")
+        self.interface = interface
+        interface.floating.append(self.binding)
 
     def attributes(self) -> dict[str, Any]:
         address = self.binding.address
@@ -43,22 +54,11 @@ class FloatingIpAssociation(Resource):
 def give_floating_ip(properties: Properties, key: str, interface: Interface | None) -> None:
     """Gives a port the floating address that a property names. One from outside the template gets a stand-in."""
     if not isinstance(properties.value(key), str):
-        _associate(properties.target(FloatingIp, key), interface)
+        if floating := properties.target(FloatingIp, key):
+            floating.associate(interface)
     elif interface:
         interface.floating.append(Binding(_public_network(None), interface.members, is_floating=True))
 
 
 def _public_network(name: str | None) -> Network:
     return Network((), name or "public", is_created=False)
-
-
-def _associate(floating: FloatingIp | None, interface: Interface | None) -> None:
-    """Gives a port a floating address, unless either is left out."""
-    if floating is None or interface is None or floating.interface is interface:
-        return
-    if floating.members is not interface.members and (members := floating.members or interface.members):
-        raise MembersDiffer(members, "a floating address and its port are not both in the group")
-    if floating.interface:
-        raise invalid(f"{floating.title} is given to two ports", "keep one of them")
-    floating.interface = interface
-    interface.floating.append(floating.binding)

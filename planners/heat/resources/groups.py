@@ -94,10 +94,8 @@ class Group(Resource):
         value = unnamed(read(self.parts[0]))
         if isinstance(value, Absent):
             return value
-        if _is_listed_by_plans(value, self.all):
+        if self.all.scales or is_listed_by_plans(value, self.all):
             return Each(self.all, value)
-        if self.all.scales:
-            return self._turned_over(value, self.all)
         self.warn("a list of its members is written out, and will not follow a change of 'instances'")
         return list(self._named(lambda _: value).values())
 
@@ -108,24 +106,9 @@ class Group(Resource):
         value = unnamed(read(self.parts[0]))
         if isinstance(value, Absent):
             return value
-        if self.all.scales:
-            return self._turned_over(value, self.all)
+        if self.all.scales:  # Heat's names for such members are random, and so are the ids.
+            return Each(self.all, value, next((Reference(p) for p in self.walk() if isinstance(p, Server)), None))
         return {str(index): of_member(value, self.all, index) for index in range(self.all.count)}
-
-    def _turned_over(self, value: Any, members: Members) -> Any:
-        """One member's value with a list of all the members' in place of each address and id."""
-
-        def turned(item: Any) -> Any:
-            if isinstance(item, list) and len(item) == 1 and _is_listed_by_plans(item[0], members):
-                return Each(members, item[0])
-            if isinstance(item, dict):
-                return {key: turned(inner) for key, inner in item.items()}
-            if isinstance(item, list):
-                return list(map(turned, item))
-            return Each(members, item) if _is_listed_by_plans(item, members) else item
-
-        self.warn("an attribute that Heat gives for each member is given once, with lists of their addresses or ids")
-        return turned(value)
 
     def attribute(self, path: Sequence[Any]) -> Any:
         name, *rest = path or [""]
@@ -150,7 +133,8 @@ class Group(Resource):
         return of_member(value, self.all, int(name)) if self.all else value
 
 
-def _is_listed_by_plans(value: Any, members: Members) -> bool:
+def is_listed_by_plans(value: Any, members: Members) -> bool:
+    """Whether a ((reference)) lists a value for all the members, as it does their addresses and ids."""
     if isinstance(value, Address):
         return value.binding.members is members and value.member is None
     is_id = isinstance(value, Reference) and isinstance(value.target, Server)

@@ -46,6 +46,7 @@ class Address(Symbol):
 class Interface:
     """A server's port, whether it is a resource or only an entry of the server's `networks`."""
 
+    name: str
     members: Members | None
     bindings: list[Binding]
     security_groups: list[SecurityGroup | str] = field(default_factory=list)
@@ -82,7 +83,7 @@ class Port(Resource):
             raise no_counterpart("a port without an address", at=properties.at("no_fixed_ips"))
         network = read_network(self.inventory, properties, "network", "network_id")
         bindings = read_bindings(self.inventory, network, properties.sections("fixed_ips"), self.members)
-        self.interface = Interface(self.members, bindings, read_security_groups(self.inventory, properties))
+        self.interface = Interface(self.name, self.members, bindings, read_security_groups(self.inventory, properties))
 
     def reference(self) -> Any:
         return Reference(self.interface)

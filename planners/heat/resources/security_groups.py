@@ -1,6 +1,6 @@
 """Neutron's security groups and their rules."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from planners.heat.resources.base import Definition, Inventory, Properties, Reference, Resource, name_of
 
@@ -8,7 +8,7 @@ from planners.heat.resources.base import Definition, Inventory, Properties, Refe
 class SecurityGroup(Resource):
     """`OS::Neutron::SecurityGroup`."""
 
-    IGNORED = ("description",)
+    IGNORED: ClassVar[tuple[str, ...]] = ("description",)
 
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)

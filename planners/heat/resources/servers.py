@@ -1,15 +1,18 @@
 """Nova's servers, with their flavors and key pairs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from planners.heat.hot.problems import invalid, no_counterpart
-from planners.heat.hot.symbols import Absent, MembersDiffer, Symbol, Variable, joined
+from planners.heat.hot.symbols import Absent, MembersDiffer, Symbol, Variable, joined, known
 from planners.heat.resources.base import Definition, Properties, Reference, Resource
 from planners.heat.resources.floating_ips import give_floating_ip
 from planners.heat.resources.networks import network_named, read_network
 from planners.heat.resources.ports import Binding, Interface, read_bindings
 from planners.heat.resources.security_groups import read_security_groups
 from planners.heat.resources.volumes import Disk, Volume, attach
+
+_CFN_INIT = "AWS::CloudFormation::Init"
 
 
 class Server(Resource):
@@ -25,6 +28,8 @@ class Server(Resource):
         properties = self.properties
         if definition.path[1:] and definition.path[-1] == "server":
             self.name = "-".join(definition.path[:-1])
+        if isinstance(metadata := definition.facade.get("metadata"), dict) and _CFN_INIT in metadata:
+            raise no_counterpart(f"its metadata {_CFN_INIT}", "do that in its user data, in place of cfn-init")
         self.flavor = properties.text("flavor", required=True) or ""
         self.image = properties.text("image")
         key_name = properties.value("key_name")
@@ -46,8 +51,11 @@ class Server(Resource):
         for entry in properties.sections("block_device_mapping") + properties.sections("block_device_mapping_v2"):
             self._map_device(entry)
 
+    def _own_port(self, bindings: list[Binding]) -> Interface:
+        return Interface(f"{self.name}-port", self.members, bindings)
+
     def _on_default_network(self) -> Interface:
-        return Interface(self.members, [Binding(network_named(self.inventory, "default"), self.members)])
+        return self._own_port([Binding(network_named(self.inventory, "default"), self.members)])
 
     def _interface(self, entry: Properties) -> Interface:
         if (allocation := entry.text("allocate_network")) == "none":
@@ -63,7 +71,7 @@ class Server(Resource):
         else:
             network = read_network(self.inventory, entry, "network", "uuid")
             entries = [entry] if entry.value("subnet") or entry.value("fixed_ip") else []
-            interface = Interface(self.members, read_bindings(self.inventory, network, entries, self.members))
+            interface = self._own_port(read_bindings(self.inventory, network, entries, self.members))
         if entry.value("floating_ip") is not None:
             give_floating_ip(entry, "floating_ip", interface)
         return interface
@@ -97,6 +105,23 @@ class Server(Resource):
             fixed += interface.bindings
             floating += interface.floating
         return fixed + floating
+
+    def attribute(self, path: Sequence[Any]) -> Any:
+        if len(path) > 1 and known(path[0]) in ("networks", "addresses"):
+            path = [path[0], self._network_called(known(path[1])), *path[2:]]
+        return super().attribute(path)
+
+    def _network_called(self, name: Any) -> Any:
+        """Which of its networks a name means. One from outside the template may have been given by its id."""
+        networks = [interface.bindings[0].network for interface in self.interfaces]
+        outside = list(dict.fromkeys(each.cloud_name for each in networks if not each.is_created))
+        if not outside or any(each.cloud_name == name for each in networks):
+            return name
+        if len(outside) > 1:
+            cause = f"{self.title} is on no network that is called {name!r} here"
+            raise invalid(cause, f"write one of ({', '.join(outside)})")
+        self.warn(f"its network {outside[0]!r} is taken to be the one that an attribute calls {name!r}", "networks")
+        return outside[0]
 
     def attributes(self) -> dict[str, Any]:
         addresses: dict[str, list[dict[str, Any]]] = {}

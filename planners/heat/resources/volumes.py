@@ -1,7 +1,7 @@
 """Cinder's volumes, which become persistent disks."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from planners.errors import Location
 from planners.heat.hot.problems import no_counterpart
@@ -24,7 +24,7 @@ class Disk:
 class Volume(Resource):
     """`OS::Cinder::Volume`."""
 
-    IGNORED = ("name", "description", "availability_zone")
+    IGNORED: ClassVar[tuple[str, ...]] = ("name", "description", "availability_zone")
 
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)
@@ -40,6 +40,17 @@ class Volume(Resource):
     def attributes(self) -> dict[str, Any]:
         name = self.properties.value("name") or self.name
         return {"size": str(self.disk.gigabytes), "volume_type": self.disk.type, "display_name": name}
+
+
+class VolumeType(Resource):
+    """`OS::Cinder::VolumeType`, which a disk type names."""
+
+    IGNORED = ("description", "is_public")
+
+    def __init__(self, definition: Definition) -> None:
+        super().__init__(definition)
+        self.cloud_name = self.properties.text("name", required=True)
+        self.warn(f"on a real cloud, create the volume type {self.cloud_name!r} yourself")
 
 
 def attach(disk: Disk, server: Resource, disks: list[Disk], at: Location | None) -> None:

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from tests.support.command_line import Command
-from tests.support.heat import Imported, attr, group_of, hot, param, ref, resource, server
+from tests.support.heat import Imported, attr, group_of, hot, param, ref, refusal, resource, server
 
 AWKWARD = "{{ 7*7 }} {% raw %} ${#all[@]} $((i)) ((name)) <%= x %> 'a' \"b\" \\n é {"
 
@@ -113,3 +113,44 @@ def test_a_template_that_could_not_be_planned_is_not_imported(command):
 
     assert "10.0.0.5" in error["message"]
     assert not (command.folder / "out").exists()
+
+
+def test_a_cloud_config_sets_passwords_but_makes_none_up(tmp_path):
+    config = {"password": "it's", "chpasswd": {"list": "root:a b\n", "expire": False}}
+    resources = {
+        "config": resource("OS::Heat::CloudConfig", cloud_config=config),
+        "vm": server(user_data=ref("config")),
+    }
+
+    with Imported(tmp_path, hot(resources)) as imported:
+        assert [shlex.split(line)[2] for line in imported.rendered("vm/0").splitlines()[1:]] == [
+            "vcap:it's",
+            "root:a b",
+        ]
+    config["password"] = "RANDOM"
+    assert refusal(hot(resources)).name == "NotSupported"
+
+
+def test_hidden_parameters_of_each_type_are_written_into_a_script_as_heat_does(tmp_path):
+    kinds = {"flag": "boolean", "text": "comma_delimited_list", "items": "comma_delimited_list", "map": "json"}
+    params = {"A": param("flag"), "B": {"list_join": ["+", param("text")]}, "C": param("items"), "D": param("map", "k")}
+    parameters = {name: {"type": kind, "hidden": True} for name, kind in kinds.items()}
+    values = {"flag": "yes", "text": "ab,c", "items": ["x"], "map": {"k": {"on": True}}}
+
+    with Imported(tmp_path, hot({"vm": server("A B C D", params)}, parameters=parameters), values=values) as imported:
+        assert imported.rendered("vm/0") == '#!/bin/sh\nTrue ab+c ["x"] {"on": true}'
+
+
+def test_a_text_for_each_member_of_an_autoscaling_group_follows_its_size(tmp_path):
+    each = {"repeat": {"for_each": {"IP": attr("web", "outputs_list", "first_address")}, "template": "{IP:80"}}
+    resources = {
+        "web": resource("OS::Heat::AutoScalingGroup", min_size=1, max_size=3, resource=server()),
+        "proxy": server("A B", {"A": {"list_join": [";", each]}, "B": each}),
+    }
+
+    with Imported(tmp_path, hot(resources)) as imported:
+        imported.deploy()
+        imported.director.scale("demo", "web", 2)
+
+        one, two = (f"{{{each.ips['default']}:80" for each in imported.plan().instances if each.name.startswith("web"))
+        assert imported.rendered("proxy/0") == f'#!/bin/sh\n{one};{two} ["{one}", "{two}"]'

@@ -291,3 +291,92 @@ def test_a_damaged_template_gives_an_error_and_never_a_traceback():
             outcomes.add(error.name)
 
     assert {True, "ValidationInvalidValue"} <= outcomes
+
+
+def test_a_value_that_one_template_hides_is_not_written_by_another():
+    def node(**more):
+        return hot({"server": server("PW", {"PW": param("pw")})}, parameters={"pw": STRING | more})
+
+    files = {"open.yaml": node(), "shut.yaml": node(hidden=True), "env.yaml": "parameter_defaults: {pw: hush}"}
+    mixed = {"list_join": ["@", ["hush", attr("a", "resource.server.first_address")]]}
+
+    result = Translated(hot({"a": resource("open.yaml"), "b": resource("shut.yaml")}), files, environments=["env.yaml"])
+    error = refusal(hot({"a": resource("open.yaml", pw="x"), "b": resource("shut.yaml", pw=mixed)}), files)
+
+    assert result.variables == ("pw",)
+    assert "hush" not in repr(result.files) + str(error)
+    assert error.name == "NotSupported"
+
+
+def test_environments_merge_parameters_by_their_strategies():
+    kinds = {"list": "comma_delimited_list", "deep": "json", "flat": "json", "last": "string"}
+    template = hot(
+        parameters={name: {"type": kind} for name, kind in kinds.items()}, outputs={name: param(name) for name in kinds}
+    )
+    files = {
+        "1.yaml": "parameter_merge_strategies: {default: merge, deep: deep_merge, last: overwrite}\n"
+        "parameters: {list: 'a,b', deep: {k: {l: [1]}}, flat: {k: {a: 1}, 2: x}, last: one}",
+        "2.yaml": "parameters: {list: [c], deep: {k: {l: [2], m: 3}}, flat: {k: {b: 2}}, last: two}",
+    }
+
+    assert Translated(template, files, environments=list(files)).outputs == {
+        "list": ["a", "b", "c"],
+        "deep": {"k": {"l": [1, 2], "m": 3}},
+        "flat": {"k": {"b": 2}, "2": "x"},
+        "last": "two",
+    }
+
+
+def test_a_network_that_is_given_by_its_id_can_be_read_by_its_name():
+    def template(*ids):
+        vm = server(networks=[{"network": id} for id in ids])
+        return hot({"vm": vm}, outputs={"ip": attr("vm", "networks", "private", 0)})
+
+    assert Translated(template("f00d")).outputs == {"ip": "((instance_groups.vm.networks.f00d.ips.0))"}
+    assert refusal(template("f00d", "beef")).name == "ValidationInvalidValue"
+
+
+def test_a_parameter_of_several_jobs_is_written_once_and_described():
+    servers = {name: server("$z", {"$z": param("zone")}) for name in ("a", "b")}
+    zone = STRING | {"default": "a: b\n", "description": "The DNS zone"}
+
+    result = Translated(hot(servers, parameters={"zone": zone}))
+
+    assert result.files["manifest.yml"].count("a: b") == 1
+    assert [group["jobs"][0]["properties"] for group in result.groups.values()] == [{"z": "a: b\n"}] * 2
+    assert "description: The DNS zone" in result.files["release/jobs/b/spec"]
+
+
+def test_the_types_with_cloudformations_names_become_what_their_twins_do():
+    machine = {"ImageId": "jammy", "InstanceType": "small", "SecurityGroups": [ref("ssh")]}
+    rule = {"IpProtocol": "tcp", "FromPort": "22", "ToPort": "22", "CidrIp": "10.0.0.0/8"}
+    policy = {"AutoScalingGroupName": ref("web"), "AdjustmentType": "ChangeInCapacity", "ScalingAdjustment": "1"}
+    resources = {
+        "ssh": resource("AWS::EC2::SecurityGroup", SecurityGroupIngress=[rule]),
+        "db": resource("AWS::EC2::Instance", **machine, UserData="#!/bin/sh"),
+        "data": resource("AWS::EC2::Volume", Size=2),
+        "link": resource("AWS::EC2::VolumeAttachment", InstanceId=ref("db"), VolumeId=ref("data"), Device="/dev/vdb"),
+        "ip": resource("AWS::EC2::EIP"),
+        "given": resource("AWS::EC2::EIPAssociation", InstanceId=ref("db"), EIP=ref("ip")),
+        "config": resource("AWS::AutoScaling::LaunchConfiguration", "db", **machine),
+        "pair": resource("OS::Heat::InstanceGroup", LaunchConfigurationName=ref("config"), Size=2),
+        "web": resource(
+            "AWS::AutoScaling::AutoScalingGroup", LaunchConfigurationName=ref("config"), MinSize="1", MaxSize="3"
+        ),
+        "up": resource("AWS::AutoScaling::ScalingPolicy", **policy),
+    }
+
+    result = Translated(hot(resources, outputs={"ip": ref("ip"), "web": attr("web", "InstanceList"), "v": ref("data")}))
+
+    assert {name: len(ips) for name, ips in addresses(result).items()} == {
+        "db/0": 2, "pair/0": 1, "pair/1": 1, "web/0": 1
+    }  # fmt: skip
+    assert (result.groups["db"]["persistent_disk_type"], result.groups["pair"]["depends_on"]) == ("disk-2gb", ["db"])
+    assert result.groups["web"]["scaling"] == {"min": 1, "max": 3, "policies": [{"name": "up", "change": 1}]}
+    assert result.cloud["vm_extensions"][0]["cloud_properties"]["security_group_rules"][0]["port_range_max"] == 22
+    assert result.outputs == {
+        "ip": "((instance_groups.db.networks.default-floating.ips.0))",
+        "web": "((instance_groups.web.networks.default.ips))",
+        "v": "data",
+    }
+    assert "not carried over" not in result.warnings

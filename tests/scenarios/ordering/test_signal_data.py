@@ -51,6 +51,15 @@ def test_outputs_hold_the_data_that_has_been_signalled_by_now(sim):
     assert sim.director.plan(waiting(outputs=outputs)).is_empty
 
 
+def test_signals_without_an_id_are_numbered_by_their_place_and_overwrite_none(sim):
+    deploy_and_signal(sim, waiting(outputs={"all": DATA}))
+
+    for id, data in ((None, "a"), (None, "b"), ("3", "c"), (None, "d")):
+        sim.director.signal("demo", "ready", id=id, data=data)
+
+    assert sim.director.outputs("demo")["all"] == {"web/0": {"token": "t-1"}, "2": "a", "3": "c", "4": "b", "5": "d"}
+
+
 def test_a_parent_passes_on_the_data_of_its_child_and_no_other_deployment_reads_it(sim):
     child = {"name": "db", "manifest": waiting(outputs={"said": DATA})}
     deploy_and_signal(sim, manifest(deployments=[child], outputs={"db": "((deployments.db.said))"}), "demo-db")
