@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -19,6 +20,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "postgres" in item.name.lower() or item.nodeid.startswith(("tests/e2e/", "tests/scenarios/")):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector the thousands of collected tests. In a forked child it would copy them all."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
