@@ -1,6 +1,7 @@
 """Runs an operation in a process that dies, as by `kill -9`, at a chosen point."""
 
 import os
+import shutil
 import signal
 import traceback
 from contextlib import contextmanager, nullcontext
@@ -15,27 +16,48 @@ def dies_at(point, operation):
 
     False if the operation finished before it came to that point.
     """
-    child = os.fork()
-    if child == 0:
-        try:
-            _arm(point)
-            operation()
-        except BaseException:
-            traceback.print_exc()
-            os._exit(1)
-        os._exit(0)
+    points = count()
+    child = _fork(operation, lambda: next(points) == point and os.kill(os.getpid(), signal.SIGKILL))
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     assert status in (0, -signal.SIGKILL), "the operation failed by itself"
     return status != 0
 
 
-def _arm(point):
-    points = count()
+def left_by_kills(operation, state):
+    """Copies of the state folder as a kill would leave it, by point, for the cost of one run.
 
-    def pass_a_point():
-        if next(points) == point:
-            os.kill(os.getpid(), signal.SIGKILL)
+    The process is frozen at every point while its folder is copied. A point is left out if the database and the cloud
+    have not changed since the one before.
+    """
+    child = _fork(operation, lambda: signal.raise_signal(signal.SIGSTOP))
+    copies, last = {}, None
+    for point in count():
+        if not os.WIFSTOPPED(status := os.waitpid(child, os.WUNTRACED)[1]):
+            break
+        try:
+            files = (path for path in (*state.iterdir(), *(state / "sim").rglob("*")) if path.is_file())
+            stored = {path: path.read_bytes() for path in files if not path.name.endswith(("-shm", ".jsonl"))}
+            if stored != last:
+                copies[point], last = shutil.copytree(state, state.with_name(f"killed-at-{point}")), stored
+        finally:
+            os.kill(child, signal.SIGCONT)
+    assert status == 0, "the operation failed by itself"
+    return copies
 
+
+def _fork(operation, pass_a_point):
+    if child := os.fork():
+        return child
+    try:
+        _arm(pass_a_point)
+        operation()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def _arm(pass_a_point):
     @contextmanager
     def between_points():
         pass_a_point()

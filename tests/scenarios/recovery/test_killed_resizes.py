@@ -1,7 +1,4 @@
-"""A resize is killed at one point after another, and then taken up again."""
-
-import shutil
-from itertools import count
+"""A resize is killed at every point, and then taken up again."""
 
 import pytest
 
@@ -10,7 +7,7 @@ from director.server.task_types import TASK_TYPES
 from director.signals.policies import signal_policy
 from models.codec import decode
 from models.queue import Lane
-from tests.support.crashes import dies_at
+from tests.support.crashes import left_by_kills
 from tests.support.invariants import assert_invariants
 from tests.support.scaling import Shop, balancer, web
 from tests.support.sim_director import manifest
@@ -24,24 +21,23 @@ def work(shop):
             attempt(workspace, claim, lambda: decode(fields, TASK_TYPES[kind]))
 
 
-@pytest.mark.parametrize(("policy", "size", "stride"), [("up", 3, 5), ("down", 1, 3)])
-def test_a_killed_resize_leaves_the_balancer_sound_and_applies_its_policy_once(tmp_path, policy, size, stride):
-    shop, original = Shop(tmp_path), tmp_path / "original"
+@pytest.mark.parametrize(("policy", "size"), [("up", 3), ("down", 1)])
+def test_a_killed_resize_leaves_the_balancer_sound_and_applies_its_policy_once(tmp_path, policy, size):
+    shop = Shop(tmp_path)
     with shop.director, shop.workspace() as workspace:
         shop.director.deploy(manifest(web(scaling={"min": 0}), balancer()))
         task = signal_policy(workspace, "demo", "web", policy, fires=True)
-    shop.state.rename(original)
 
-    for point in count(step=stride):
-        shutil.rmtree(shop.state, ignore_errors=True)
-        shutil.copytree(original, shop.state)
-        if not dies_at(point, lambda: work(shop)):
-            break
+    copies = left_by_kills(lambda: work(shop), shop.state)
+
+    assert len(copies) > 15
+    for point, copy in copies.items():
+        shop.state.rename(tmp_path / f"before-{point}")
+        copy.rename(shop.state)
         shop.director = shop.another()
         with shop.director as director:
             assert set(shop.backends()) <= {vm.ips[0] for vm in shop.cloud.vms() if vm.job_state == "running"}, point
             work(shop)
-            assert (shop.backends(), len(shop.backends())) == (shop.addresses(), size), point
-            assert {each.id: each.state for each in director.tasks()}[task] == "done"
+            assert (shop.backends(), len(shop.addresses())) == (shop.addresses(), size), point
+            assert director.task(task).state == "done"
             assert_invariants(shop, {})
-    assert point > 40
