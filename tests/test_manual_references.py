@@ -86,7 +86,7 @@ def test_every_class_on_the_architecture_page_exists():
     assert named - defined == set()
 
 
-@pytest.mark.parametrize("heading", ["Where the core is", "Where a rule is"])
+@pytest.mark.parametrize("heading", ["Where the core is", "Where a decision is made"])
 def test_each_name_is_in_the_file_beside_it(heading):
     rows = table_under(heading)
     assert rows

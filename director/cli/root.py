@@ -19,10 +19,10 @@ from planners.codes import Code
 from planners.errors import DirectorError
 
 _SECTIONS = {
-    "Deploying": ["deploying"],
-    "Reviewing": ["proposals", "rendering"],
-    "Instances": ["instances", "scaling", "access"],
+    "Deploying": ["deploying", "rendering"],
     "Looking": ["status", "inspecting"],
+    "Instances": ["instances", "scaling", "access"],
+    "Reviewing": ["proposals"],
     "Credentials": ["credentials"],
     "Tasks": ["tasks"],
     "Configs": ["configs"],
@@ -96,7 +96,7 @@ class _Root(click.Group):
 def root() -> None:
     """Deploy BOSH manifests: an exact plan first, then a deploy that survives kill -9.
 
-    These options work before or after a command. Each has a variable, such as DIRECTOR_STATE for --state.
+    These options work before or after a command. Most have a variable, such as DIRECTOR_STATE for --state.
 
     \b
     Example:

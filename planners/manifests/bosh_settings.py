@@ -13,7 +13,7 @@ WITHOUT_EFFECT: dict[str, tuple[Any, str]] = {
     "audit_log_path": (_NEVER, "'director events' has who did what"),
     "blobstore": (_NEVER, _OWN_BLOBS),
     "cloud": (_NEVER, "name the CPI with --cloud, or in a CPI config"),
-    "cpi": (_NEVER, "each CPI is spoken to in the newest version of the API that it has, up to 2"),
+    "cpi": (_NEVER, "each CPI is spoken to in the newest version of the API that it has, up to 3"),
     "db": (_NEVER, "name the database with --database"),
     "dir": (_NEVER, "name the state folder with --state"),
     "director_certificate_expiry_json_path": (_NEVER, "the director keeps its own certificates"),

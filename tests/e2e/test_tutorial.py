@@ -5,6 +5,8 @@ import shlex
 import shutil
 import subprocess
 
+from director import Operator
+from director.tasks.running import user_of
 from tests.support.command_line import Command
 from tests.support.environment import ROOT, require_program
 from tests.support.loopback import deleting_everything, own_cloud_config, processes_of
@@ -50,6 +52,7 @@ def test_every_command_prints_what_the_tutorial_shows(tmp_path):
     zones = re.findall(r"(127\.\d+\.\d+\.)0/24", cloud_config.read_text())
     text = (ROOT / "docs/tutorial.md").read_text()
     text = re.sub(r"127\.10\.(\d)\.", lambda address: zones[int(address[1]) - 1], text)
+    text = re.sub(r"(?<=  )you$", user_of(Operator()), text, flags=re.MULTILINE)
     command("-n", "update-cloud-config", cloud_config)
 
     with deleting_everything(command.state):
@@ -58,6 +61,6 @@ def test_every_command_prints_what_the_tutorial_shows(tmp_path):
             streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
             done = subprocess.run(["sh", "-c", typed], cwd=tmp_path, env=environment, text=True, check=False, **streams)
             assert re.fullmatch(pattern(shown), words(done.stdout)), f"$ {typed}\n{done.stdout}"
-            assert done.returncode == (1 if "Error:" in shown else 0), typed
+            assert done.returncode == (1 if "Error:" in shown or typed == "director status" else 0), typed
         assert [task["state"] for task in command.json("tasks")].count("error") == 1
         assert (command.json("deployments"), processes_of(command.state)) == ([], [])
