@@ -106,7 +106,7 @@ classes:
   Request: [verb, target, converge, hard, recreate, recreate_disks, skip_drain, restore_variables, undrained, keep_alive,
     force, canaries, max_in_flight, damage, attach, copies_disk_properties,
     unwatched, signalled, allow_empty_disks, lost_disks, disk_name, force_latest_variables,
-    vms_created_before, max_in_flight_overrides, silenced_warnings, resize]
+    vms_created_before, max_in_flight_overrides, silenced_warnings, resize, most_down]
   Resize: [deployment, group, size, policy, task, only_consumers, leaving]
   Rotation: [scope, name, phase, old, replacements, is_aborted]
   SavedPlan: [manifest, given, folder, cloud_config, variables, variables_basis, request, seed, signal_address,

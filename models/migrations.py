@@ -231,6 +231,7 @@ def _request_to_format_2(request: Any) -> None:
     request.setdefault("max_in_flight_overrides", {})
     request.setdefault("silenced_warnings", [])
     request.setdefault("resize", None)
+    request.setdefault("most_down", {})
 
 
 MIGRATIONS: Sequence[Migration] = (Migration(_to_format_2, _plan_to_format_2),)

@@ -8,6 +8,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from planners.views.text import Line
 
 _COLOURS = {"create": "green", "recreate": "magenta", "update": "yellow", "delete": "red", "warning": "bright_yellow"}
-_ANSWER_SECONDS = 2
 _FILL_A_STATE = ("import-bosh", "restore")
 _NOT_IN_JSON = {"Infinity": ".inf", "-Infinity": "-.inf", "NaN": ".nan"}
 
@@ -209,13 +209,12 @@ class Terminal:
             raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed")
 
     def confirm_if_attended(self) -> None:
-        """As `confirm`, but goes on if stdin is no terminal and brings no answer, as in a script."""
+        """As `confirm`, but without a terminal it takes only an answer that is waiting on stdin, or else goes on."""
         if sys.stdin and sys.stdin.isatty():
             self.confirm()
-        elif sys.stdin and self.is_interactive:
+        elif self.is_interactive and (answer := _waiting_line()):
             self.note("Continue? [y/N]")
-            answer = sys.stdin.readline() if _has_input() else ""
-            if answer and answer.strip().lower() not in ("y", "yes"):
+            if answer.strip().lower() not in ("y", "yes"):
                 raise DirectorError(Code.TaskCancelled, "stopped; nothing was changed", "pass -n to go on unasked")
 
     def _agrees_to(self, plan: "Plan") -> bool:
@@ -271,12 +270,12 @@ def command(name: str | None = None, help: str | None = None) -> Callable[[Funct
     return click.command(name, _Command, help=help)
 
 
-def _has_input() -> bool:
-    """Whether stdin can be read without waiting for long. A pipe that a script has inherited may stay silent."""
-    try:
-        return bool(select.select([sys.stdin], [], [], _ANSWER_SECONDS)[0])
-    except (OSError, ValueError):  # It is no file of the system's.
-        return True
+def _waiting_line() -> str:
+    """The line that stdin has ready, if any. A pipe that a script has inherited may stay silent for ever."""
+    with suppress(OSError, ValueError):  # It is no file of the system's.
+        if not (sys.stdin and select.select([sys.stdin], [], [], 0)[0]):
+            return ""
+    return sys.stdin.readline()
 
 
 def _json_text(document: Any) -> str:

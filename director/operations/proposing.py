@@ -9,7 +9,7 @@ from director.operations.proposals import ProposalDetails, close_stale, get_prop
 from director.options import Operator
 from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.inputs import Submission
-from director.pipeline.owners import owners_of
+from director.pipeline.owners import as_seen_by, owners_of
 from director.pipeline.restrictions import drafting_for, mentions_now_and_deployed
 from director.pipeline.rules import approvals_needed, under_rules
 from director.pipeline.runner import Operation, Result
@@ -47,9 +47,10 @@ def propose(
     with drafting_for(workspace, operator, submission) as draft:
         drafted = draft.make_plan(replace(request, silenced_warnings=()))
         plan = under_rules(workspace, operator, _with_new_uses(workspace, draft.submission, drafted.plan))
+        teams = owners_of(workspace.store, plan.deployment, draft.submission.teams, of_revision=False)
+        plan = as_seen_by(workspace.store, teams, plan)
         document, lines = plan_document(plan), tuple(plan_lines(plan))
         saved = saved_plan_of(draft, drafted, document)
-    teams = owners_of(workspace.store, plan.deployment, draft.submission.teams, of_revision=False)
     summary = lines[0].text.removeprefix(f"Plan for {plan.deployment!r}: ")
     author, needed = user_of(operator), max(approvals_needed(workspace, plan), 1)
     proposal = Proposal(0, plan.deployment, ProposalState.PENDING, author, time.time(), message, summary, teams, needed)

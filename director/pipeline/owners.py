@@ -1,10 +1,11 @@
 """Finds the teams that a deployment is planned for."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from director.workspace import Workspace
 from models.store import Store
 from planners.codes import Code
+from planners.domain.plan import Plan
 from planners.errors import DirectorError
 
 
@@ -16,6 +17,14 @@ def owners_of(store: Store, deployment: str, submitters: tuple[str, ...], of_rev
     if submitters and set(owners).isdisjoint(submitters):
         raise _not_theirs(f"deployment {deployment!r} does not belong to", submitters, "give yours another name")
     return owners
+
+
+def as_seen_by(store: Store, teams: Collection[str], plan: Plan) -> Plan:
+    """The plan as it may be written down for every one of these teams to read."""
+    if not (teams and plan.affected_links):
+        return plan
+    owners = store.teams.of_deployments()
+    return plan.naming_only(lambda name: set(teams).issubset(owners.get(name, ())))
 
 
 def refuse_inheritance(workspace: Workspace, new: Iterable[str], submitters: tuple[str, ...]) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 from director.pipeline.configs import configs_in_force
 from director.pipeline.drafted_plan import DraftedPlan, stamp_name
 from director.pipeline.inputs import Submission
+from director.pipeline.owners import as_seen_by
 from director.pipeline.planning import ManifestDraft, drafting
 from director.pipeline.variables import are_stored, basis_now
 from director.workspace import Workspace
@@ -157,7 +158,7 @@ def saved_plan_of(draft: ManifestDraft, drafted: DraftedPlan, shown: Mapping[str
 def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, drafted: DraftedPlan) -> None:
     """Saves a plan to a file. It creates the state if there is none, since the file is encrypted with its key."""
     refuse_to_overwrite(file)
-    shown = plan_document(drafted.plan)
+    shown = plan_document(as_seen_by(workspace.store, draft.submission.teams, drafted.plan))
     saved = saved_plan_of(draft, drafted, shown)
     sealed = base64.b64encode(workspace.begin().cipher.seal(saved)).decode()
     try:

@@ -48,9 +48,6 @@ class Metrics(Collector):
         tasks = {(state.value,): count for state, count in store.tasks.counts().items()}
         yield _gauge("tasks", "Tasks", ["state"], tasks)
         yield _gauge("instances", "Instances", ["deployment", "state"], store.instance_counts())
-        counts = collections.Counter(one.deployment for one in self._monitor.silent)
-        silent = {(name,): counts[name] for name in names}
-        yield _gauge("silent_instances", "Instances whose VM is missing or silent", ["deployment"], silent)
         held_off = {(name,): int(name in verdict.held_off) for name in names}
         yield _gauge("resurrection_held_off", "1 while too many are silent at once", ["deployment"], held_off)
         yield _gauge("resurrection_enabled", "1 unless it is switched off", [], {(): int(resurrection.is_on(store))})
@@ -61,15 +58,18 @@ class Metrics(Collector):
     def _of_status(self) -> Iterator[Metric]:
         estate = self._monitor.status.estate(patience=_PATIENCE_SECONDS)
         failing, silent, behind, steps = {}, {}, {}, {}
+        dead = collections.defaultdict(set)  # These count during their repair too, when the status leaves them out.
+        for watched in self._monitor.silent:
+            dead[watched.deployment].add(watched.instance.name)
         for one in estate.statuses:
             name = one.deployment
-            failing[name,], silent[name,] = len(one.failing), len(one.silent)
+            failing[name,], silent[name,] = len(one.failing), len(dead[name].union(one.silent))
             behind[name,] = len(one.reasons)
             if task := one.task:
                 steps[name, str(task.id), "done"], steps[name, str(task.id), "total"] = task.done, task.total
         causes = collections.Counter(chain.from_iterable(map(_causes, estate.statuses)))
         yield _gauge("failing_instances", "Instances whose jobs should run and do not", ["deployment"], failing)
-        yield _gauge("unanswering_instances", "Instances whose agent missed the last check", ["deployment"], silent)
+        yield _gauge("silent_instances", "Instances whose VM is missing or silent", ["deployment"], silent)
         yield _gauge("behind", "Reasons why a deployment is behind", ["deployment"], behind)
         yield _gauge("behind_reasons", "Those reasons by their cause", ["deployment", "cause"], causes)
         yield _gauge("task_steps", "Steps of the task under way", ["deployment", "task", "steps"], steps)

@@ -221,9 +221,10 @@ class DeploymentPlanner:
         for name, needs in order.items():
             if name in groups:
                 work = tuple(change for change in changes[name] if change.action is not Action.KEEP)
-                policy = request.overriding(groups[name].update)
+                policy = request.policy_for(desired.name, groups[name])
+                first = frozenset(change.instance.id for change in work if request.goes_first(change.instance))
                 unit = Unit(name, needs, changes=work, policy=policy, packages=software[name].packages)
-                units[name] = replace(unit, verification=verifications.get(name))
+                units[name] = replace(unit, verification=verifications.get(name), first=first)
             elif name in conditions and not request.resize:
                 units[name] = Unit(name, needs, wait=waits.plan(name, self._stored.record.conditions.get(name)))
             else:

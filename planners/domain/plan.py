@@ -1,7 +1,7 @@
 """A plan: what will happen to each instance and why. The updater reads it and never decides again."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import field, replace
 from enum import StrEnum
 from typing import Any
@@ -210,6 +210,8 @@ class Unit:
     wait: Wait | None = None
     children: tuple["DeploymentPlan", ...] = ()
     verification: Verification | None = None
+    first: frozenset[str] = frozenset()
+    """The ids of the instances that are updated before the others of their group."""
 
 
 @frozen
@@ -345,6 +347,13 @@ class Plan:
     def warning_codes(self) -> tuple[str, ...]:
         """The code of each of `warnings`, in the same order."""
         return tuple(warning.code.value for warning in self.coded_warnings)
+
+    def naming_only(self, is_visible: Callable[[str], bool]) -> "Plan":
+        """A copy of the plan in which the consumers that its reader may not see are numbered, and not named."""
+        others = (name for name in self.consumers if not is_visible(name))
+        names = {name: f"<hidden {number}>" for number, name in enumerate(others, 1)}
+        links = (replace(link, consumer=names.get(link.consumer, link.consumer)) for link in self.affected_links)
+        return replace(self, affected_links=tuple(links)) if names else self
 
     def with_warnings(self, warnings: Iterable[CodedWarning]) -> "Plan":
         """A copy of the plan that also has these warnings, each a single time."""

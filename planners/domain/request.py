@@ -7,7 +7,7 @@ from functools import cached_property
 
 from planners.bosh_errors import BoshError
 from planners.codes import Code
-from planners.domain.desired import CountOrPercent, UpdatePolicy
+from planners.domain.desired import CountOrPercent, Group, UpdatePolicy
 from planners.domain.scaling import Resize
 from planners.domain.state import Instance, InstanceState, JobState, PendingAction
 from planners.errors import DirectorError, suggest
@@ -90,6 +90,8 @@ class Request:
     """The codes of the warnings that the plan leaves out."""
     resize: Resize | None = None
     """The group that `Verb.SCALE` is about, and its new size."""
+    most_down: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    """For the rollback after a failure, what the failed plan said would be down at once, by deployment and group."""
 
     @property
     def spares_the_rest(self) -> bool:
@@ -142,6 +144,18 @@ class Request:
         return replace(
             policy, canaries=self.canaries or policy.canaries, max_in_flight=self.max_in_flight or policy.max_in_flight
         )
+
+    def policy_for(self, deployment: str, group: Group) -> UpdatePolicy:
+        """A group's update policy as `overriding` gives it, slowed down to what `most_down` allows."""
+        policy, most = self.overriding(group.update), self.most_down.get(deployment, {}).get(group.name)
+        if most and policy.max_in_flight.of(group.count) > most:
+            return replace(policy, max_in_flight=CountOrPercent(most))
+        return policy
+
+    def goes_first(self, instance: Instance) -> bool:
+        """Whether this is a rollback and the instance is down. It comes back before another of its group is stopped."""
+        is_down = instance.jobs is not JobState.RUNNING or instance.id in self.damage
+        return self.verb is Verb.ROLLBACK and instance.applied is not None and is_down
 
     def spares_vm_of(self, instance: Instance) -> bool:
         """Whether an instance's VM is too new to be recreated. As in BOSH, one whose update failed is not spared."""

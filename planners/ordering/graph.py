@@ -175,11 +175,14 @@ class _DeploymentSteps:
         nested = [_DeploymentSteps(self._builder, child, self._cleaned).add(after) for child in unit.children]
         deletions = [change for change in unit.changes if change.action is Action.DELETE]
         updates = [change for change in unit.changes if change.action is not Action.DELETE]
+        if unit.policy and unit.first:
+            after = self._roll_out([c for c in updates if c.instance.id in unit.first], unit.policy, after)
+            updates = [change for change in updates if change.instance.id not in unit.first]
         if unit.policy is None:
             after = self._batch(unit.changes, after)
         elif override := self._builder.overrides.get(unit.name):
             after = self._in_turns(unit.changes, override, unit.policy, after)
-        elif any(change.action is Action.CREATE for change in updates):
+        elif any(change.action is Action.CREATE for change in unit.changes):
             # Where instances are traded, the new ones run before the old ones go.
             after = self._delete(deletions, unit.policy, self._update(unit, updates, unit.policy, after))
         else:

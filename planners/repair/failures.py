@@ -75,6 +75,12 @@ def to_roll_back(part: DeploymentPlan, cut_short: Collection[str]) -> Iterator[s
 
 
 def rollback_request(failed: Plan, deployment: str) -> Request:
-    """Returns the request that rolls a deployment back. It skips the drains that the failed plan skipped."""
+    """Returns the request that rolls a deployment back.
+
+    It skips the drains that the failed plan skipped, and takes no more instances down at once than that plan said.
+    """
     undrained = failed.request.undrained if deployment == failed.deployment else ()
-    return Request(Verb.ROLLBACK, skip_drain=failed.request.skip_drain, undrained=undrained)
+    most_down: dict[str, dict[str, int]] = defaultdict(dict)
+    for group in failed.groups:
+        most_down[group.deployment] |= dict.fromkeys((group.name, *group.former_names), group.most_down)
+    return Request(Verb.ROLLBACK, skip_drain=failed.request.skip_drain, undrained=undrained, most_down=dict(most_down))

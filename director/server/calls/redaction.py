@@ -131,6 +131,7 @@ class _CensoringEncoder(Encoder):
         values = {name: getattr(record, name) for name in field_names(kind)}
         if isinstance(record, Plan):
             values["before"] = _own_part_of_state(record)
+            values["affected_links"] = record.naming_only(self._censor.sees).affected_links
         if not (self._censor.hides(record) and is_dataclass(record)):
             return values | self._visible_users(values)
         hidden = {name: _hidden(values[name], is_free_form) for name, is_free_form in _secret_fields(kind)}

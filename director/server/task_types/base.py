@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from director.options import Operator
+from director.pipeline.owners import as_seen_by
 from director.progress import Progress, ProgressState
 from director.tasks import bosh_steps
 from director.tasks.hints import for_bosh_cli
@@ -17,6 +18,7 @@ from director.workspace import Workspace
 from models.files import private
 from models.queue import TaskArguments
 from planners.domain.plan import Plan
+from planners.views.document import plan_document
 from planners.views.text import plan_lines
 
 
@@ -68,8 +70,12 @@ class ClaimedTask:
             self._write("event", "a", [step.as_event(time.time(), state) for state in states])
         if any(change.instance.ignored for change in plan.instances):
             self.warn(bosh_steps.IGNORED_INSTANCES)
-        stage, _, text = for_bosh_cli("\n".join(map(str, plan_lines(plan, redact=True)))).partition(": ")
+        stage, _, text = for_bosh_cli("\n".join(map(str, plan_lines(self._for_its_teams(plan))))).partition(": ")
         self._write("event", "a", [Progress(self.task, time.time(), ProgressState.STARTED, stage, text).as_event()])
+
+    def write_plan(self, plan: Plan) -> None:
+        """Makes a plan the task's result, as for a dry run."""
+        self.write_result([plan_document(self._for_its_teams(plan))])
 
     def write_result(self, documents: Iterable[Any]) -> None:
         """Writes the task's result file. Call it before the task ends, since the CLI then fetches it at once."""
@@ -82,6 +88,10 @@ class ClaimedTask:
         """
         with suppress(FileNotFoundError), task_file(self.workspace, self.task, "event").open("r+b") as file:
             file.truncate(file.read().rfind(b"\n") + 1)
+
+    def _for_its_teams(self, plan: Plan) -> Plan:
+        store = self.workspace.store
+        return as_seen_by(store, store.teams.of("task", self.task), plan)
 
     def _write(self, kind: str, mode: str, documents: Iterable[Any]) -> None:
         if not self.workspace.store.tasks.is_ours_to_end(self.task):

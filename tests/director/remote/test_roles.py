@@ -13,6 +13,7 @@ from director.pipeline.inputs import read_manifest
 from director.remote.methods import METHODS
 from planners.views.document import plan_document
 from planners.views.text import plan_lines
+from tests.support.fleets import consumer, database
 from tests.support.sim_director import JOBS, group, manifest, write_release
 
 pytestmark = pytest.mark.slow
@@ -190,6 +191,17 @@ def test_a_team_sees_and_touches_only_its_own(served, secrets):
     assert [release.deployments for release in blue.releases()] == [("shop",)]
     assert len(served.director.history("vault")) == 2
     assert blue.stop("shop").plan.changes
+
+
+def test_a_teams_plans_count_the_consumers_of_other_teams_but_do_not_name_them(served):
+    blue, changed = served.user("bob", "admin", "blue"), database(port=1)
+    for document, team in ((database(), "blue"), (consumer("ours"), "blue"), (consumer("theirs"), "red")):
+        served.director.deploy(document)
+        served.director.set_teams(document["name"], team)
+
+    assert blue.plan(changed, out=served.folder / "plan").consumers == ("ours", "<hidden 1>")
+    assert "theirs" not in (served.folder / "plan").read_text() + repr(blue.propose(changed))
+    assert served.client().plan(changed).consumers == ("ours", "theirs")
 
 
 def test_a_team_cannot_reach_what_all_deployments_share(served):

@@ -9,7 +9,7 @@ import pytest
 from director import Operator, Options
 from director.clouds.sim import SimCloud
 from director.operations import resurrection
-from director.server import monitor
+from director.server import monitor, status_watch
 from director.server.metrics import Metrics
 from director.server.queue import TaskQueue
 from director.workspace import Workspace
@@ -71,6 +71,8 @@ class Watch(SimDirector):
 @pytest.fixture
 def watch(tmp_path, monkeypatch):
     watch = Watch(tmp_path)
+    monkeypatch.setattr(status_watch, "FRESH_SECONDS", 0)
+    monkeypatch.setattr(status_watch, "_REST_FACTOR", 0)
     monkeypatch.setattr(monitor, "time", SimpleNamespace(monotonic=lambda: watch.now))
     return watch
 
@@ -205,7 +207,7 @@ def test_the_silent_are_counted_while_a_run_is_stuck_but_a_vm_that_is_merely_rep
 
     watch.lose("web/1")
     watch.director.recreate("demo", "web/0", converge=False)
-    assert (counts[2:], watch.queued()) == ([0, 1], [])
+    assert (counts[2:], watch.queued()) == ([1, 1], [])
 
 
 def test_a_deployment_that_cannot_be_read_keeps_no_other_from_its_repair(watch):

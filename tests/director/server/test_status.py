@@ -41,7 +41,7 @@ def test_metrics_follow_the_status(sim, monitor):
 
     assert scrape() >= {
         'director_failing_instances{deployment="demo"} 1.0',
-        'director_unanswering_instances{deployment="demo"} 1.0',
+        'director_silent_instances{deployment="demo"} 1.0',
         'director_behind_reasons{cause="config",deployment="demo"} 1.0',
         "director_status_current 1.0",
     }

@@ -177,7 +177,7 @@ def test_an_automatic_rollback_restores_only_what_was_touched_and_the_deploy_sti
     error = stack.failure(manifest(greeter("web", "v2", 3), update=ROLLBACK))
 
     assert error.summary[-1] == "The deployment was rolled back to revision 1."
-    assert stack.started() == ["web/0", "web/0", "web/1"]
+    assert stack.started() == ["web/0", "web/1", "web/0"]
     assert attempts(stack) == ["deploy succeeded", "deploy failed", "rollback succeeded"]
     assert runs(stack, manifest(greeter("web", "v1", 3)))
 

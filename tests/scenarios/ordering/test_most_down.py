@@ -13,6 +13,7 @@ NAMES = ("a", "b")
 FAULTS = ("start", "drain", "apply", "create_vm", "delete_vm", "post-start")
 LATENCY = {"drain": 0.001, "stop": 0.001, "apply": 0.002, "start": 0.002, "delete_vm": 0.001}
 """Enough for updates that may overlap to do so."""
+ROLLING_BACK = {"on_failure": "rollback"}
 
 
 def some_group(chance, name):
@@ -91,3 +92,18 @@ def test_no_run_has_more_instances_down_than_its_plan_said(tmp_path, seed):
                 assert seen <= promised, f"round {round}"
                 reached += sum(seen[name] == promised[name] > 0 for name in NAMES)
     assert reached, "the plans' figures are so loose that they promise nothing"
+
+
+@pytest.mark.parametrize("earlier_pace", [1, "100%"])
+def test_the_rollback_after_a_failure_keeps_to_what_the_plan_said(tmp_path, earlier_pace):
+    service, plans = Service(), []
+    sim = SimDirector(tmp_path, operator=Operator(confirm=lambda plan: not plans.append(plan)))
+    with sim.director as director:
+        director.deploy(manifest(group("a", 4), update={"max_in_flight": earlier_pace}))
+        service.most_down(sim.new_calls(), plans[0])
+        sim.configure(latency=LATENCY, fail=[{"method": "start", "instance": "a/3", "times": 1}])
+
+        with pytest.raises(DirectorError, match="rolled back to revision 1"):
+            director.deploy(manifest(group("a", 4, properties={"greeting": "new"}), update=ROLLING_BACK))
+
+    assert service.most_down(sim.new_calls(), plans[1]) == {"a": plans[1].groups[0].most_down} == {"a": 1}
