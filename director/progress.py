@@ -38,6 +38,10 @@ class BoshStep(NamedTuple):
         }
         return event | {"data": {"error": error}} if state is ProgressState.FAILED else event
 
+    def as_extra_event(self, time: float, state: ProgressState, error: str = "") -> dict[str, Any]:
+        """The same, for a step that only BOSH tells apart. Its empty `own` says that it has no names of ours."""
+        return self.as_event(time, state, error) | {"own": []}
+
 
 @frozen
 class Progress:

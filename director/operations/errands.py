@@ -1,6 +1,6 @@
 """Runs errands, on VMs made for the purpose or on the instances that they are colocated with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from director.options import Operator
 from director.pipeline.runner import Operation, operating
 from director.progress import BoshStep
 from director.redaction import Redactor
+from director.system.checksums import file_checksum
 from director.tasks import bosh_steps
 from director.updater.errands import run_errand_job
 from director.workspace import Workspace
@@ -48,11 +49,10 @@ def run_errand(
     targets: Sequence[str],
     keep_alive: bool,
     when_changed: bool,
-    record: Callable[[list[ErrandResult]], None] = lambda results: None,
 ) -> list[ErrandResult]:
     """Runs an errand and returns a result for each instance.
 
-    An errand that exits with an error is a result, not a failure. `record` is called before the task ends.
+    An errand that exits with an error is a result, not a failure. The task keeps the results too.
     """
     with operating(workspace, operator, deployment, f"run errand {name} from deployment {deployment}") as operation:
         operation.wait_for_other_runs()
@@ -76,8 +76,21 @@ def run_errand(
         if not any(result.exit_code for result in results):
             _remember(operation, runs[0].job, {result.instance_id for result in results})
         operation.task.result = ", ".join(f"{r.group}/{r.index} exited with {r.exit_code}" for r in results)
-        record(results)
+        operation.task.write_result(map(_document_of, results))
         return results
+
+
+def _document_of(result: ErrandResult) -> dict[str, object]:
+    """A line of the task's result file, in the form that the `bosh` CLI reads."""
+    logs = result.logs
+    return {
+        "instance": {"group": result.group, "id": result.instance_id},
+        "errand_name": result.errand,
+        "exit_code": result.exit_code,
+        "stdout": result.stdout,
+        "stderr": result.stderr,
+        "logs": {"blobstore_id": logs and logs.name, "sha1": logs and file_checksum(logs, "sha1")},
+    }
 
 
 def _end_interrupted(operation: Operation) -> None:

@@ -1,13 +1,15 @@
-"""Sums up a task's event log: its steps and stages, its notes, its error, and the gates that it waits at."""
+"""Sums up a task's event log: its plan, its steps and stages, its notes, its error, and the gates it waits at."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
 from director.progress import ProgressState
 from director.tasks.retention import refuse_if_pruned
 from director.tasks.running import task_file
+from director.tasks.spans import Span
 from director.updater.report import stage_of
 from director.workspace import Workspace
 from models.signals import Signal
@@ -15,7 +17,9 @@ from models.tasks import Task, TaskState
 from planners.domain.plan import Step, StepKind
 from planners.domain.state import Condition, ConditionStatus
 
-_WAITING = stage_of(Step(StepKind.WAIT, "", ""))
+_WAITING, _CREATING = (stage_of(Step(kind, "", "")) for kind in (StepKind.WAIT, StepKind.CREATE_VM))
+_PLAN = "Plan for "
+"""How the step begins that a queued task writes its plan as, for the `bosh` CLI. It never ends."""
 
 
 class _Said(msgspec.Struct, gc=False):
@@ -32,7 +36,8 @@ class _Event(msgspec.Struct, gc=False):
     index: int = 1
     total: int = 1
     state: str = ""
-    own: tuple[str, str, int, int] | None = None
+    own: tuple[Any, ...] | None = None
+    """Our own stage, subject, index and total. It is empty for a step that only BOSH tells apart."""
     data: _Said | None = None
     message: str = ""
     error: _Said | None = None
@@ -45,6 +50,7 @@ class StepRecord(msgspec.Struct, gc=False):
     stage: str
     subject: str
     began: float
+    is_own: bool
     ended: float | None = None
     error: str | None = None
 
@@ -65,6 +71,8 @@ class TaskLog:
 
     steps: Sequence[StepRecord] = ()
     stages: Sequence[Stage] = ()
+    plan: Sequence[str] = ()
+    """The lines of the plans that a queued task has shown, redacted."""
     notes: Sequence[str] = ()
     error: str = field(default="", repr=False)
     """Why the task failed. It may quote a job's log, and so is for admins."""
@@ -93,7 +101,19 @@ def task_log(workspace: Workspace, task: Task) -> TaskLog:
     notes = [event.message for event in events if event.message]
     last = next((event for event in reversed(events) if event.error), _Event())
     error = last.error.message if last.error else ""
-    return TaskLog(*_steps_and_stages(events), notes, error, last.summary or error.partition("\n")[0])
+    return TaskLog(*_summed_up(events), notes, error, last.summary or error.partition("\n")[0])
+
+
+def rough_spans(steps: Iterable[StepRecord], until: float) -> list[Span]:
+    """The timeline of a run that has not ended, or was killed. It is exact to a second, and has no critical path."""
+    spans = []
+    for step in steps:
+        if step.is_own:
+            unit, label = step.subject.rpartition("/")[0] or step.stage, step.subject.rpartition(": ")[2]
+            unit = f"wait condition {step.subject}" if step.stage == _WAITING else unit
+            kind, end = StepKind.CREATE_VM if step.stage == _CREATING else "", max(step.ended or until, step.began)
+            spans.append(Span("", unit, kind, step.stage, label, step.began, end, step.error is not None))
+    return spans
 
 
 def _decoded(lines: bytes) -> list[_Event]:
@@ -105,27 +125,32 @@ def _decoded(lines: bytes) -> list[_Event]:
         return _decoded(lines[:middle]) + _decoded(lines[middle:]) if middle < len(lines) else []
 
 
-def _steps_and_stages(events: Iterable[_Event]) -> tuple[list[StepRecord], list[Stage]]:
+def _summed_up(events: Iterable[_Event]) -> tuple[list[StepRecord], list[Stage], list[str]]:
+    """Returns the steps, the stages of those that are our own, and the lines of the plan."""
     steps: list[StepRecord] = []
     stages: dict[str, Stage] = {}
-    begun: dict[tuple[str, str, int, int], StepRecord] = {}
+    plan: list[str] = []
+    begun: dict[tuple[Any, ...], StepRecord] = {}
     for event in events:
         name, subject, index, total = key = event.own or (event.stage, event.task, event.index, event.total)
-        if event.state == ProgressState.STARTED:
-            steps.append(step := StepRecord(name, subject, event.time))
+        if event.state != ProgressState.STARTED:
+            if ended := begun.pop(key, None):
+                ended.ended = event.time
+                if event.state == ProgressState.FAILED:
+                    ended.error = event.data.error if event.data else ""
+                if ended.is_own:
+                    stages[name].done += ended.error is None
+                    stages[name].failed += ended.error is not None
+        elif name.startswith(_PLAN):
+            plan += f"{name}: {subject}".split("\n")
+        else:
+            steps.append(step := StepRecord(name, subject, event.time, is_own=event.own != ()))
             begun[key] = step
-            if name not in stages:
+            if step.is_own and name not in stages:
                 stages[name] = Stage(name, total)
-            elif index == 1:  # A task that rolls back goes through a stage again.
+            elif step.is_own and index == 1:  # A task that rolls back goes through a stage again.
                 stages[name].total += total
-        elif ended := begun.pop(key, None):
-            ended.ended = event.time
-            if event.state == ProgressState.FAILED:
-                ended.error = event.data.error if event.data else ""
-                stages[name].failed += 1
-            else:
-                stages[name].done += 1
-    return steps, list(stages.values())
+    return steps, list(stages.values()), plan
 
 
 def waiting_gates(workspace: Workspace, tasks: Iterable[Task]) -> list[Gate]:

@@ -2,10 +2,12 @@
 
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
+from director.redaction import without_paths
 from director.tasks.retention import refuse_if_pruned
 from director.tasks.running import task_file
 from director.tasks.spans import Span
@@ -45,8 +47,10 @@ def cancel_task(workspace: Workspace, task_id: int) -> None:
 def write_timeline_page(workspace: Workspace, task_id: int, page: Path) -> None:
     from director.tasks.timeline import timeline_page
 
-    spans = timeline_spans(workspace, task_id)
-    page.write_text(timeline_page(workspace.store.tasks.get(task_id), spans), encoding="utf-8")
+    spans, task = timeline_spans(workspace, task_id), workspace.store.tasks.get(task_id)
+    if workspace.client and task.result:
+        task = replace(task, result=without_paths(task.result, workspace.path))
+    page.write_text(timeline_page(task, spans), encoding="utf-8")
 
 
 def timeline_spans(workspace: Workspace, task_id: int) -> list[Span]:

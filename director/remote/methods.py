@@ -183,7 +183,7 @@ METHODS: dict[str, Method] = {
     "tasks": _LISTS,
     "task": Method(READ, Subject.TASK),
     "task_output": Method(READ, Subject.TASK, for_admins=lambda arguments: arguments.get("kind", "event") != "event"),
-    "timeline": Method(ADMIN, Subject.TASK, writes="file"),
+    "timeline": Method(READ, Subject.TASK, writes="file"),
     "cancel_task": Method(ADMIN, Subject.TASK),
     "events": Method(READ, lists=True, is_public=True),
     "locks": Method(READ),

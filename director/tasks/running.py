@@ -157,7 +157,7 @@ class RunningTask:
 
         def write(state: ProgressState, detail: str = "") -> None:
             for step in steps:
-                self.write_event(step.as_event(time.time(), state, detail))
+                self.write_event(step.as_extra_event(time.time(), state, detail))
 
         write(ProgressState.STARTED)
         try:
@@ -171,7 +171,7 @@ class RunningTask:
         """Writes to the event log steps of BOSH's whose work another step has done."""
         for step in steps:
             for state in (ProgressState.STARTED, ProgressState.FINISHED):
-                self.write_event(step.as_event(time.time(), state))
+                self.write_event(step.as_extra_event(time.time(), state))
 
     def event(self, action: str, object_type: str, name: str, **about: Any) -> Event:
         return Event(time.time(), self.user, action, object_type, name, self.id, **about)
@@ -193,6 +193,12 @@ class RunningTask:
     def write_event(self, event: dict[str, Any]) -> None:
         if not self.is_lost():
             self._events.write(json_line(event))
+
+    def write_result(self, documents: Iterable[object]) -> None:
+        """Writes the task's result file, a line of JSON for each document."""
+        if not self.is_lost():
+            with open(self.file("result"), "wb", opener=private) as file:
+                file.writelines(map(json_line, documents))
 
     def _open(self, kind: str, files: ExitStack) -> BinaryIO:
         file = open(self.file(kind), "ab", buffering=0, opener=private)  # noqa: SIM115 (`files` closes it)

@@ -1,10 +1,9 @@
 """What is kept of each step of a task, for its timeline."""
 
-from planners.frozen import frozen
+import msgspec
 
 
-@frozen
-class Span:
+class Span(msgspec.Struct, frozen=True, gc=False):
     """One step of a task, with its start and end and whether it lay on the critical path."""
 
     run: str

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from heapq import heappop, heappush
 from importlib.resources import files
 from itertools import groupby
+from operator import attrgetter
 
 from jinja2 import Environment, StrictUndefined
+from msgspec.structs import replace
 
 from director.tasks.spans import Span
 from models.tasks import Task
-from planners.frozen import replace
 from planners.wording import duration
 
 _MOST_TICKS = 10
@@ -48,17 +49,17 @@ def timeline_page(task: Task, spans: Sequence[Span]) -> str:
 
 
 def lay_out(spans: Sequence[Span]) -> Timeline:
-    began = min((span.start for span in spans), default=0)
-    spans = sorted((replace(s, start=s.start - began, end=s.end - began) for s in spans), key=lambda span: span.start)
-    total = max([0.001, *(span.end for span in spans)])
+    began = min(map(attrgetter("start"), spans), default=0)
+    spans = sorted((replace(s, start=s.start - began, end=s.end - began) for s in spans), key=attrgetter("start"))
+    total = max([0.001, *map(attrgetter("end"), spans)])
     tick = next((tick for tick in _TICK_SECONDS if total / tick <= _MOST_TICKS), total)
     critical = (span for span in spans if span.critical)
     return Timeline(
         spans,
         total,
         tick,
-        runs=[(run, list(_rows(list(its)))) for run, its in groupby(spans, key=lambda span: span.run)],
-        legs=[list(leg) for _, leg in groupby(critical, key=lambda span: (span.run, span.unit, span.stage))],
+        runs=[(run, list(_rows(list(its)))) for run, its in groupby(spans, key=attrgetter("run"))],
+        legs=[list(leg) for _, leg in groupby(critical, key=attrgetter("run", "unit", "stage"))],
     )
 
 

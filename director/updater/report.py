@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from director.system.json_lines import json_line
 from director.tasks.running import cancellation, explained
 from director.tasks.spans import Span
@@ -179,4 +181,4 @@ def write_timeline(path: Path, plan: Plan, nodes: Sequence[Node]) -> None:
                 times = node.started or 0, node.ended or 0
                 failed = _error_of(node) is not None
                 span = Span(plan.request.verb, unit, step.kind, stage, label, *times, failed, position in critical)
-                file.write(json_line(vars(span)))
+                file.write(json_line(asdict(span)))

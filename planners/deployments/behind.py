@@ -38,6 +38,8 @@ class Reason:
 
     cause: Cause
     text: str
+    task: int | None = None
+    """The task that failed, if that is the reason."""
 
     @property
     def is_urgent(self) -> bool:
@@ -70,11 +72,11 @@ def failed_attempt(last: Revision, is_deleting: bool, was_rolled_back: bool) -> 
     if is_deleting:
         return Reason(Cause.FAILED, "its deletion failed or was interrupted")
     if was_rolled_back:
-        return Reason(Cause.FAILED, f"its last deploy failed and was rolled back (task {last.task})")
+        return Reason(Cause.FAILED, f"its last deploy failed and was rolled back (task {last.task})", last.task)
     if last.status is RevisionStatus.SUCCEEDED:
         return None
     how = "failed" if last.status is RevisionStatus.FAILED else "was interrupted"
-    return Reason(Cause.FAILED, f"its last {last.verb} {how} (task {last.task})")
+    return Reason(Cause.FAILED, f"its last {last.verb} {how} (task {last.task})", last.task)
 
 
 def failed_resizes(sizes: Mapping[str, GroupSize]) -> tuple[Reason, ...]:

@@ -4,6 +4,7 @@ import html
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from director import Operator
 from tests.support.waiting import eventually
@@ -42,8 +43,10 @@ class Visitor:
 
 def visitor(server, name="admin", *flags):
     """Logs in to a server's dashboard as `admin`, or as a new user with these flags."""
-    is_new = name != "admin"
-    password = server.command.json("create-user", name, *flags)["password"] if is_new else admin_password(server)
+    password = admin_password(server)
+    if name != "admin":
+        with patch("director.credentials.passwords._COST", 2):  # A hash names its cost, so logging in is cheap too.
+            password = server.command.json("create-user", name, *flags)["password"]
     one = Visitor(server.client())
     assert one.log_in(name, password).status_code == 303
     return one

@@ -15,6 +15,7 @@ from director.server.dashboard.drawings import graph_drawing
 from director.server.dashboard.pages import PageRequest, page
 from director.server.requests import RefusalError, not_one_of
 from models.deployments import Placement, not_found
+from models.encryption import UndecryptableError
 from planners.codes import Code
 from planners.deployments.history import Revision, RevisionStatus
 from planners.views.layers import direct_needs
@@ -33,14 +34,12 @@ def deployment(request: PageRequest) -> Response:
         raise not_found(name, [*filter(request.visible_deployments(), request.store.deployments.stamps())])
     status = checked.statuses[0]
     tasks = [request.store.tasks.get(status.task.id)] if status.task else []
-    return request.show(
-        f"deployment_{view}",
-        view=view,
-        status=status,
-        estate=checked,
-        gates=waiting_gates(request.workspace, tasks),
-        **_VIEWS[view](request, status),
-    )
+    try:
+        template, values = f"deployment_{view}", _VIEWS[view](request, status)
+    except UndecryptableError:
+        template, values = "deployment_damaged", {}
+    gates = waiting_gates(request.workspace, tasks)
+    return request.show(template, view=view, status=status, estate=checked, gates=gates, **values)
 
 
 def _instances(request: PageRequest, status: DeploymentStatus) -> _Values:
@@ -110,6 +109,7 @@ def _history(request: PageRequest, status: DeploymentStatus) -> _Values:
     return {
         "portion": portion,
         "chosen": chosen,
+        "visible_tasks": {one.task for one in portion.items if one.user and _sees_task(request, one.task)},
         "base": base,
         "differences": request.portion(differences, "differences"),
     }

@@ -1,8 +1,10 @@
 """Works out the shapes of the dependency graph and of the timeline, which the templates write as SVG."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
+
+from msgspec.structs import replace
 
 from director.tasks.spans import Span
 from director.tasks.timeline import Row
@@ -75,7 +77,8 @@ def _joined(spans: Iterable[Span], gap: float) -> list[Span]:
     for span in spans:
         if ends and span.start <= ends[-1] + gap:
             stretches[-1].append(span)
-            ends[-1] = max(ends[-1], span.end)
+            if span.end > ends[-1]:
+                ends[-1] = span.end
         else:
             stretches.append([span])
             ends.append(span.end)

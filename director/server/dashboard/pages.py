@@ -17,6 +17,7 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 PAGE_SIZE = 100
+LINES_ON_A_PAGE = 500
 _PATIENCE_SECONDS = 0.1
 
 

@@ -1,16 +1,18 @@
 """The list of proposals, the page of one, and its approval or rejection."""
 
+from collections.abc import Sequence
+
 from starlette.responses import Response
 
 from director.operations import proposals as operations
 from director.operations.proposing import diff_proposal
 from director.operations.task_steps import waiting_gates
 from director.server.authorization import Access
-from director.server.dashboard.pages import PageRequest, page
+from director.server.dashboard.pages import LINES_ON_A_PAGE, PageRequest, page
 from director.server.requests import whole_number
 from planners.domain.proposals import Proposal
+from planners.views.text import Line
 
-_LINES_ON_A_PAGE = 500
 _WARNINGS_ON_A_PAGE = 10
 
 
@@ -48,7 +50,7 @@ def proposal(request: PageRequest) -> Response:
         dangers=request.portion(details.dangers, "dangers"),
         warnings=request.portion(details.document["warnings"], "warnings", _WARNINGS_ON_A_PAGE),
         groups=request.portion(groups, "groups"),
-        lines=request.portion(details.lines, "lines", _LINES_ON_A_PAGE),
+        lines=request.portion(_without_warnings(details.lines), "lines", LINES_ON_A_PAGE),
         gates=waiting_gates(request.workspace, tasks),
     )
 
@@ -63,6 +65,12 @@ def approve(request: PageRequest) -> Response:
 def reject(request: PageRequest) -> Response:
     number, reason = _proposal(request, Access.ADMIN).id, request.form.get("reason", "")
     return request.go_to("proposals", operations.reject(request.workspace, request.operator, number, reason).id)
+
+
+def _without_warnings(lines: Sequence[Line]) -> list[Line]:
+    """A plan's text without the warnings at its end, which the page has at its top."""
+    kept = [line for line in lines if not (line.tone == "warning" and line.text.startswith("Warning: "))]
+    return kept if kept[-1].text else kept[:-1]
 
 
 def _proposal(request: PageRequest, access: Access) -> Proposal:

@@ -1,16 +1,18 @@
 """The list of tasks, the page of one, and the answer to a gate that it waits at."""
 
+import time
 from contextlib import suppress
 
 from starlette.responses import Response
 
 from director.operations.conditions import signal_by_hand
+from director.operations.errand_outputs import errand_outputs, has_failed_errand
 from director.operations.status import task_progress
-from director.operations.task_steps import StepRecord, TaskLog, task_log, waiting_gates
+from director.operations.task_steps import StepRecord, TaskLog, rough_spans, task_log, waiting_gates
 from director.operations.tasks import timeline_spans
 from director.server.authorization import Access
 from director.server.dashboard.drawings import condensed
-from director.server.dashboard.pages import PAGE_SIZE, PageRequest, page
+from director.server.dashboard.pages import LINES_ON_A_PAGE, PAGE_SIZE, PageRequest, page
 from director.server.requests import RefusalError, whole_number
 from director.signals.bodies import signal_of
 from director.tasks.retention import QUERIES
@@ -21,6 +23,7 @@ from planners.domain.proposals import checked_message
 from planners.errors import DirectorError
 
 _ROWS_ON_A_PAGE = 25
+_OUTPUTS_ON_A_PAGE = 5
 
 
 @page("/tasks", Access.TEAM_READ)
@@ -31,6 +34,7 @@ def tasks(request: PageRequest) -> Response:
     return request.show(
         "tasks",
         tasks=shown,
+        has_failed_errand=has_failed_errand,
         progress={task.id: task_progress(request.workspace, task) for task in shown if task.state in UNFINISHED},
         older=request.here(before=shown[-1].id) if found[PAGE_SIZE:] else None,
         existing=store.deployments.stamps({task.deployment for task in shown if task.deployment}),
@@ -44,23 +48,25 @@ def task(request: PageRequest) -> Response:
         log, why_no_log = task_log(workspace, task), ""
     except DirectorError as pruned:
         log, why_no_log = TaskLog(), pruned.problems[0].cause
-    error = log.error if request.administers_task(task.id) else log.summary
-    timeline = None
-    if task.state not in UNFINISHED:
-        with suppress(DirectorError):  # Only a task that has applied a plan has one.
-            timeline = lay_out(timeline_spans(workspace, task.id))
+    is_admin, progress = request.administers_task(task.id), task_progress(workspace, task)
+    error = log.error if is_admin else log.summary
+    timeline = _timeline(request, task, log, has_plan=progress.total > 0)
     rows = request.portion(_named_rows(timeline), "rows", _ROWS_ON_A_PAGE)
     return request.show(
         "task",
         task=task,
         is_unfinished=task.state in UNFINISHED,
         is_deployed=bool(task.deployment and request.store.deployments.stamps([task.deployment])),
-        progress=task_progress(workspace, task),
+        progress=progress,
         log=log,
         why_no_log=why_no_log,
         error=request.visible_part(error or task.result or "", task.id),
         is_abridged=error != log.error,
-        steps=request.portion(sorted(log.steps, key=_rank), "steps", _ROWS_ON_A_PAGE),
+        has_failed_errand=has_failed_errand(task),
+        is_admin=is_admin,
+        outputs=request.portion(errand_outputs(workspace, task) if is_admin else (), "outputs", _OUTPUTS_ON_A_PAGE),
+        plan=request.portion(log.plan, "lines", LINES_ON_A_PAGE),
+        steps=request.portion(sorted(log.steps, key=_urgency)[::-1], "steps", _ROWS_ON_A_PAGE),
         notes=request.portion(log.notes, "notes", _ROWS_ON_A_PAGE),
         gates=waiting_gates(workspace, [task]),
         timeline=timeline,
@@ -91,9 +97,20 @@ def _task(request: PageRequest) -> Task:
     return found
 
 
-def _rank(step: StepRecord) -> tuple[bool, bool, float]:
-    """Puts the failed steps first, then those that have not ended, and of each kind the latest."""
-    return step.error is None, step.ended is not None, -step.began
+def _timeline(request: PageRequest, task: Task, log: TaskLog, has_plan: bool) -> Timeline | None:
+    """The timeline that a run has left, or else one from the steps so far. Only a task that applies a plan has one."""
+    if task.state not in UNFINISHED:
+        with suppress(DirectorError):
+            return lay_out(timeline_spans(request.workspace, task.id))
+    if not (has_plan and log.steps):
+        return None
+    last = time.time() if task.state in UNFINISHED else max(step.ended or step.began for step in log.steps)
+    return lay_out(rough_spans(log.steps, int(last) + 1))
+
+
+def _urgency(step: StepRecord) -> tuple[bool, bool, float]:
+    """Is greatest for the failed steps, then for those that have not ended, and of each kind for the latest."""
+    return step.error is not None, step.ended is None, step.began
 
 
 def _named_rows(timeline: Timeline | None) -> list[tuple[str, Row]]:

@@ -9,7 +9,6 @@ from director.operations import deploys, errands, instances, plans
 from director.pipeline.configs import configs_in_force
 from director.pipeline.inputs import Submission, read_manifest
 from director.server.task_types.base import ClaimedTask, QueuedTask
-from director.system.checksums import file_checksum
 from director.workspace import Workspace
 from planners.bosh_errors import BoshError
 from planners.codes import Code
@@ -139,22 +138,7 @@ class RunErrand(QueuedTask):
         return f"run errand {self.name} from deployment {self.deployment}"
 
     def run(self, claimed: ClaimedTask) -> None:
-        def record(results: Sequence[errands.ErrandResult]) -> None:
-            claimed.write_result(map(_errand_document, results))
-
         workspace, operator = claimed.workspace, claimed.operator
         errands.run_errand(
-            workspace, operator, self.deployment, self.name, self.targets, self.keep_alive, self.when_changed, record
+            workspace, operator, self.deployment, self.name, self.targets, self.keep_alive, self.when_changed
         )
-
-
-def _errand_document(result: errands.ErrandResult) -> dict[str, Any]:
-    logs = result.logs
-    return {
-        "instance": {"group": result.group, "id": result.instance_id},
-        "errand_name": result.errand,
-        "exit_code": result.exit_code,
-        "stdout": result.stdout,
-        "stderr": result.stderr,
-        "logs": {"blobstore_id": logs and logs.name, "sha1": logs and file_checksum(logs, "sha1")},
-    }

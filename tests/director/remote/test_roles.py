@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 FOR_READERS = {
     *("certificates", "configs", "damaged_blobs", "deployment_names", "deployments", "diff", "endpoints", "errands"),
     *("events", "history", "instances", "locks", "orphaned_disks", "proposal", "proposals", "releases", "scan"),
-    *("snapshots", "status", "stemcells", "stray_vms", "task", "task_output", "tasks"),
+    *("snapshots", "status", "stemcells", "stray_vms", "task", "task_output", "tasks", "timeline"),
 }
 FOR_PLANNERS = FOR_READERS | {"plan", "propose"}
 PLANTED = {place: f"planted-in-{place}" for place in ("property", "env", "cloud", "disk", "addon", "given", "shared")}

@@ -13,6 +13,7 @@ from director.operations.ssh_accounts import remove_expired
 from models.ssh_accounts import SshAccount
 from models.tables import LinkListing
 from tests.support.command_line import Command
+from tests.support.dashboards import visitor
 from tests.support.serving import on_sim, serving
 from tests.support.sim_director import SimDirector, group, manifest, write_release
 
@@ -29,6 +30,7 @@ COMMANDS = ["deployments", "instances", "instances --ps", "vms", "disks", "relea
 COMMANDS += ["certificates", "snapshots"]
 ROUTES = ["deployments", "deployments/demo/instances", "releases", "stemcells", "vms", "orphaned_vms", "metrics"]
 ROUTES += ["deployed_variables/%2Fword", "links?deployment=demo"]
+PAGES = ["/", *(f"/deployments/broken?view={view}" for view in ("instances", "dependencies", "history", "networks"))]
 
 
 @pytest.fixture(scope="module")
@@ -41,9 +43,19 @@ def sim(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def admin(sim):
+def server(sim):
     with serving(on_sim(sim.folder), "--silence", "86400") as server:
-        yield server.admin
+        yield server
+
+
+@pytest.fixture(scope="module")
+def admin(server):
+    return server.admin
+
+
+@pytest.fixture(scope="module")
+def browser(server):
+    return visitor(server, "browser")
 
 
 @contextmanager
@@ -59,7 +71,7 @@ def damaged(sim, how):
 
 
 @pytest.mark.parametrize("how", DAMAGE)
-def test_a_damaged_deployment_is_listed_as_such_beside_the_others(sim, admin, how):
+def test_a_damaged_deployment_is_listed_as_such_beside_the_others(sim, admin, browser, how):
     command = Command(sim.folder)
     with damaged(sim, how):
         statuses = {info.name: info.status for info in sim.director.deployments()}
@@ -69,6 +81,7 @@ def test_a_damaged_deployment_is_listed_as_such_beside_the_others(sim, admin, ho
         for line in COMMANDS:
             command(*line.split())
         assert {route: admin.get(f"/{route}").status_code for route in ROUTES} == dict.fromkeys(ROUTES, 200)
+        assert {page: browser.get(page).status_code for page in PAGES} == dict.fromkeys(PAGES, 200)
 
 
 @pytest.mark.parametrize("listing", ["instances", "vms", "disks"])

@@ -19,7 +19,7 @@ def site(estate):
 
 @pytest.fixture(scope="session")
 def boss(site):
-    return visitor(site)
+    return visitor(site, "boss")
 
 
 @pytest.fixture(scope="session")

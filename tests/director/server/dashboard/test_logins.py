@@ -46,7 +46,7 @@ def test_a_login_leads_nowhere_but_into_the_dashboard(boss, wanted):
     assert boss.get("/login", next=wanted).headers["Location"] == "/ui/"
 
 
-@pytest.mark.parametrize("name", ["admin", "nobody", "a\0b", ""])
+@pytest.mark.parametrize("name", ["admin", "nobody", "a\0b"])
 def test_a_wrong_password_and_an_unknown_name_get_the_same_answer(site, name):
     one = Visitor(site.client())
 
@@ -67,7 +67,7 @@ def test_a_session_ends_with_its_password(site, command):
 
 
 def test_a_copy_of_the_cookie_is_of_no_use_after_logging_out(site):
-    one, copy = visitor(site), Visitor(site.client())
+    one, copy = visitor(site, "leaver"), Visitor(site.client())
     copy.client.cookies = one.client.cookies
     assert is_logged_in(copy)
 

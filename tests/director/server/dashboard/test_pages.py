@@ -7,6 +7,7 @@ from html.parser import HTMLParser
 import pytest
 
 from director import DirectorError, Operator, Options
+from director.clouds.sim.agent import AGENT_MESSAGES
 from director.tasks.running import running_task, task_file
 from director.workspace import Workspace
 from planners.codes import Code
@@ -85,6 +86,7 @@ def test_a_deployment_shows_its_instances_order_history_and_subnets(shop, estate
     assert re.search(r"/24 z1 3 of \d+ taken 3 by this deployment", boss.read("/deployments/shop", view="networks"))
 
 
+@pytest.mark.slow
 def test_a_long_list_is_paged_and_loses_no_entry(estate, boss):
     wide = manifest(group("web", 101), name="wide", update={"max_in_flight": 100})
     task = estate.director.deploy(wide).task
@@ -113,6 +115,39 @@ def test_only_an_admin_reads_the_failing_jobs_log(shop, estate, boss, onlooker):
     assert "the log quotes hunter2 in STATE/x" in boss.read(f"/tasks/{task}")
     assert "web is not running" in onlooker.read(f"/tasks/{task}")
     assert "hunter2" not in onlooker.get(f"/tasks/{task}").text + onlooker.get("/tasks").text
+
+
+@pytest.mark.slow
+def test_a_failed_errand_stands_out_and_only_an_admin_reads_its_output(estate, boss, onlooker, monkeypatch):
+    outcome = {"exit_code": 10, "stdout": "early\n" + "line\n" * 100 + "late", "stderr": MARKUP}
+    monkeypatch.setitem(AGENT_MESSAGES, "run_errand", lambda *_: outcome)
+    smoke = group("smoke", job="check", lifecycle="errand")
+    estate.director.deploy(manifest(smoke, name="checked"))
+    estate.director.run_errand("checked", "smoke")
+    path = f"/tasks/{estate.director.tasks()[0].id}"
+
+    whole, abridged = boss.read(path), onlooker.read(path)
+
+    assert ("early" in whole, f"late stderr {MARKUP}" in whole) == (False, True)
+    assert "Fetching logs" not in whole.partition("Steps")[0]
+    assert ("smoke/0 exited with 10" in abridged, "late stderr" in abridged) == (True, False)
+    assert "Errand failed" in onlooker.read("/tasks", deployment="checked")
+
+    with suppress(DirectorError):
+        estate.director.deploy(manifest(group("web", update={"verify": "smoke"}), smoke, name="checked"))
+    path = f"/tasks/{estate.director.tasks()[0].id}"
+
+    assert [MARKUP in one.read(path) for one in (boss, onlooker)] == [True, False]
+    eventually(lambda: f'{path}">Its last deploy failed' in boss.get("/deployments/checked").text)
+
+
+@pytest.mark.slow
+def test_the_plan_of_a_deploy_through_the_api_is_no_step_that_was_interrupted(site, boss):
+    task = site.admin.deploy(manifest(group("web"), name="queued")).document["id"]
+
+    steps, _, plan = boss.read(f"/tasks/{task}").partition("Plan for 'queued'")
+
+    assert ("Interrupted" in steps, "0 of 1" in steps, "+ create web/0" in plan) == (False, False, True)
 
 
 def test_one_who_may_not_read_the_cloud_config_sees_no_range_of_it(shop, onlooker):
@@ -163,6 +198,7 @@ def test_a_bad_address_gets_a_page_that_says_so(shop, boss, path, status):
     assert (response.status_code, "Go to the estate" in text_of(response)) == (status, True)
 
 
+@pytest.mark.slow
 def test_a_team_sees_and_decides_only_what_it_owns(shop, estate, site):
     for name in ("ours", "theirs"):
         estate.director.deploy(manifest(group("web"), name=name))
@@ -185,6 +221,7 @@ def test_a_team_sees_and_decides_only_what_it_owns(shop, estate, site):
     assert [estate.director.proposal(number).proposal.state for number in (ours, theirs)] == ["approved", "pending"]
 
 
+@pytest.mark.slow
 def test_a_team_does_not_see_the_history_of_a_deleted_deployment_that_had_the_name(estate, site):
     estate.director.deploy(manifest(group("earlier"), name="reused"))
     estate.director.delete_deployment("reused")
@@ -196,10 +233,11 @@ def test_a_team_does_not_see_the_history_of_a_deleted_deployment_that_had_the_na
     assert heir.get("/deployments/reused", view="history", revision=1).status_code == 404
 
 
+@pytest.mark.slow
 def test_a_proposal_leads_with_its_dangers_and_only_another_admin_decides_it(estate, site, boss, onlooker):
     estate.director.deploy(manifest(group("db", 2, persistent_disk=1024), name="store"))
     smaller = manifest(group("db", 1, persistent_disk=1024), name="store")
-    number = estate.another(Operator(name="admin")).propose(smaller).proposal.id
+    number = estate.another(Operator(name="boss")).propose(smaller).proposal.id
     path, planner = f"/proposals/{number}", visitor(site, "planner", "--role", "planner")
 
     assert "1 danger db/1 : a disk is ORPHANED" in onlooker.read(path)
@@ -215,9 +253,10 @@ def test_a_proposal_leads_with_its_dangers_and_only_another_admin_decides_it(est
 
     boss.post(f"{path}/reject", reason="not today")
 
-    assert "rejected by 'admin': not today" in onlooker.read(path)
+    assert "rejected by 'boss': not today" in onlooker.read(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", ["SUCCESS", "FAILURE"])
 def test_an_admin_answers_a_gate_while_its_task_waits_and_no_longer(estate, boss, onlooker, status):
     name = f"gated-{status.lower()}"
@@ -229,6 +268,8 @@ def test_an_admin_answers_a_gate_while_its_task_waits_and_no_longer(estate, boss
         assert "Approve" in boss.read("/proposals")
         assert f"{name}-inner waits for go-ahead" in onlooker.read("/")
         assert "Approve" not in onlooker.read(path)
+        assert "Timeline So far" in onlooker.read(path)
+        assert f"wait condition {name}-inner: go-ahead" in onlooker.read(path)
         assert "signature" not in boss.get(path).text
         assert onlooker.post(f"{path}/signals", **answer).status_code == 403
 
@@ -238,4 +279,4 @@ def test_an_admin_answers_a_gate_while_its_task_waits_and_no_longer(estate, boss
     assert error is None if status == "SUCCESS" else "change 7" in str(error)
     assert boss.post(f"{path}/signals", **answer).status_code == 409
     events = workspace_of(estate).store.events.recent(action="signal", deployment=f"{name}-inner")
-    assert [event.user for event in events.values()] == ["admin"]
+    assert [event.user for event in events.values()] == ["boss"]
