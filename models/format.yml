@@ -117,7 +117,7 @@ classes:
   Software: [group, jobs, packages]
   Stemcell: [name, os, version]
   StoredVariable: [value, options_digest]
-  UnfinishedResize: [joining, leaving, consumers]
+  UnfinishedResize: [joining, leaving, started]
   UpdatePolicy: [canaries, max_in_flight, canary_watch_ms, update_watch_ms, serial, vm_strategy, parallel_azs_at_first]
   VmSize: [type_properties, resources, extension_properties, env]
   VmSpec: [stemcell, cloud_properties, env, networks, resources, extension_keys, cpi]

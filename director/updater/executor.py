@@ -140,7 +140,7 @@ class PlanExecutor:
                 await self._post_deploy(deployment)
 
     async def _post_deploy(self, deployment: str) -> None:
-        """Runs post-deploy wherever jobs are running. A repair runs it only where it has seen them start."""
+        """Runs post-deploy wherever jobs are running. A repair or a resize runs it only where it has started them."""
         from director.updater.jobs import run_hook
 
         async def run_on(instance: Instance) -> None:
@@ -150,6 +150,9 @@ class PlanExecutor:
         instances = list(self._rollout.working_copy(deployment).instances.values())
         if self._rollout.plan.request.spares_the_rest:
             started = {change.instance.id for change in self._parts[deployment].changes if change.starts}
+            if (resize := self._rollout.plan.request.resize) and resize.deployment in self._parts:
+                unfinished = self._parts[resize.deployment].record.sizes[resize.group].unfinished
+                started.update(unfinished.started if unfinished else ())
             started.difference_update(self._rollout.plan.request.unwatched)
             instances = [instance for instance in instances if instance.id in started]
         await for_each([i for i in instances if i.vm and i.jobs is JobState.RUNNING and not i.ignored], run_on)

@@ -29,6 +29,7 @@ def records(
     needs = {name: unit.needs for name, unit in units.items()} if uses_graph_keys(desired) else {}
     awaited = {name: unit.wait.condition for name, unit in units.items() if unit.wait}
     touches_any = any(change.stops or change.starts or change.vm is not VmChange.NONE for change in instances)
+    ends_resize = any(group.unfinished for group in stored.sizes.values())
     consumed = _consumed_links(desired)
     reserved = replace(
         stored,
@@ -37,7 +38,7 @@ def records(
         # A new condition takes signals from now on. A known one stays as it is until a step arms it.
         conditions={**awaited, **stored.conditions},
         unfinished=request.signature,
-        owes_post_deploy=touches_any or stored.owes_post_deploy,
+        owes_post_deploy=touches_any or stored.owes_post_deploy or ends_resize,
         owes_tags=_owing_tags(stored, groups, instances),
         deleting=False,
         consumed_links=tuple(dict.fromkeys([*stored.consumed_links, *consumed])),

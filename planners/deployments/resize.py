@@ -129,13 +129,18 @@ class _Chooser:
         assert planned.outcome is not None
         sizes = {**part.record.sizes, **self._new_size(name)}
         record = replace(part.record, sizes=sizes, shared_links=without_members(part.record.shared_links, self.going))
+        if self._stored:  # The unfinished resize says who is owed post-deploy, so its rerun leaves no debt to a deploy.
+            record = replace(record, owes_post_deploy=part.outcome.owes_post_deploy)
+        post_deploy = part.post_deploy or any(change.instance.id in self._earlier.started for change in part.instances)
         outcome = replace(
             part.outcome, sizes=sizes, shared_links=planned.outcome.shared_links, outputs=planned.outcome.outputs
         )
         # A VM that the cloud cannot delete must not hold up the consumers, unless one of them needs its address.
         cleans_up = not self._resize.only_consumers or any(c.vm is not VmChange.NONE for c in self._changes[name])
         clean_up = part.clean_up if cleans_up else ()
-        return replace(part, record=record, outcome=outcome, source=planned.source, clean_up=clean_up)
+        return replace(
+            part, record=record, outcome=outcome, source=planned.source, clean_up=clean_up, post_deploy=post_deploy
+        )
 
     def _new_size(self, deployment: str) -> dict[str, GroupSize]:
         resize, stored = self._resize, self._stored
@@ -145,7 +150,9 @@ class _Chooser:
         joining = (earlier.joining & absent).union(self.coming - earlier.leaving)
         leaving = (earlier.leaving & absent).union(self.going)
         is_busy = stored.unfinished or stored.size != resize.size or self.coming or self.going or self.consumers
-        unfinished = UnfinishedResize(joining, leaving, frozenset(self.consumers)) if is_busy else None
+        unfinished = (
+            UnfinishedResize(joining, leaving, earlier.started | self.coming | self.consumers) if is_busy else None
+        )
         return {resize.group: replace(stored, size=resize.size, task=resize.task, unfinished=unfinished)}
 
     def _choose(self, part: DeploymentPlan) -> list[Change]:
@@ -183,7 +190,7 @@ class _Chooser:
                 return False
             if change.disks or change.vm not in (VmChange.NONE, VmChange.CREATE) or not self._runs_alike(had, wanted):
                 raise _half_deployed(part.deployment, f"{old.name}, which would be updated, may have a part of it")
-        if old.jobs is not JobState.RUNNING and (is_linked or old.id in self._earlier.consumers):
+        if old.jobs is not JobState.RUNNING and (is_linked or old.id in self._earlier.started):
             return True
         is_changed = had.rendered != wanted.rendered or had.vm.key != wanted.vm.key
         return (is_affected or had.vm.env != wanted.vm.env) and (is_changed or change.action is Action.KEEP)

@@ -70,8 +70,8 @@ class UnfinishedResize:
     """The ids of the new instances, which no consumer is told of until they run."""
     leaving: frozenset[str] = frozenset()
     """The ids of the instances that it removes. One that is stopped and then stays must be started again."""
-    consumers: frozenset[str] = frozenset()
-    """The ids of the other instances that it restarts."""
+    started: frozenset[str] = frozenset()
+    """The ids of all the instances that its attempts were to start. They are owed their post-deploy scripts."""
 
 
 @frozen

@@ -107,6 +107,7 @@ def test_after_a_failed_resize_the_balancer_has_those_that_run_and_a_rerun_finis
     shop.configure()
     shop.director.scale("demo", "web", 5)
     assert (shop.backends(), len(shop.backends())) == (shop.addresses(), 5)
+    assert shop.director.plan(manifest(web(), balancer())).is_empty
     assert_invariants(shop, {})
 
 
