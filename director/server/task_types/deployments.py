@@ -16,7 +16,6 @@ from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb
 from planners.errors import DirectorError
 from planners.manifests.binding import HOW_TO_EMPTY
-from planners.views.document import plan_document
 
 
 def submission_of(manifest: str) -> Submission:
@@ -66,7 +65,7 @@ class Deploy(QueuedTask):
             with claimed.running(self):
                 workspace, operator = claimed.workspace, claimed.operator
                 confirm(plan := plans.plan(workspace, operator, submission, self.request, self.fix, True, out=None))
-                claimed.write_result([plan_document(plan)])
+                claimed.write_plan(plan)
         else:
             operator = replace(claimed.operator, confirm=confirm)
             deploys.deploy(claimed.workspace, operator, submission, self.request, self.fix)
@@ -98,7 +97,7 @@ class ChangeState(QueuedTask):
                     claimed.workspace, claimed.operator, self.deployment, self.request, self.fix
                 )
                 claimed.show(plan)
-                claimed.write_result([plan_document(plan)])
+                claimed.write_plan(plan)
         else:
             instances.change_state(claimed.workspace, claimed.showing_plans, self.deployment, self.request, self.fix)
 
