@@ -48,18 +48,26 @@ class Verdicts:
         """Brings the file up to date, if there is one."""
         if self._has_file and self._unsaved_seconds:
             kept = {root: verdict for root, verdict in self._by_root.items() if root in existing}
-            with suppress(OSError):
+            with suppress(OSError, ImportError):
                 self._path.parent.mkdir(mode=0o700, exist_ok=True)
-                write_private(self._path, json.dumps(kept, default=lambda reason: [reason.cause, reason.text]))
+                write_private(self._path, json.dumps([_version(), kept], default=lambda each: [each.cause, each.text]))
             self._unsaved_seconds = 0
 
     @cached_property
     def _by_root(self) -> dict[str, Verdict]:
-        with suppress(OSError, ValueError, TypeError, AttributeError):
-            stored = {root: _read(*row) for root, row in json.loads(self._path.read_bytes()).items()}
+        with suppress(OSError, ImportError, ValueError, TypeError, AttributeError):
+            writer, rows = json.loads(self._path.read_bytes())
+            stored = {root: _read(*row) for root, row in rows.items()} if writer == _version() else {}
             self._has_file = True
             return stored
         return {}
+
+
+def _version() -> str:
+    """The director's version. Another may plan otherwise, so its verdicts do not count."""
+    from importlib.metadata import version
+
+    return version("deploy-director")
 
 
 def _read(key: str, revision: int, made_at: float, reasons: Mapping[str, Any]) -> Verdict:
