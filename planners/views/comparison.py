@@ -35,7 +35,7 @@ def compare(old: Any, new: Any, redact: bool, path: str = "", is_secret: bool = 
 
     if digest(old) == digest(new):
         return
-    before, after = _by_step(old, is_secret), _by_step(new, is_secret)
+    before, after = _by_step(old, path, is_secret), _by_step(new, path, is_secret)
     if before is None or after is None or type(old) is not type(new):
         yield Difference(path or "/", "changed", shown(old), shown(new))
         return
@@ -52,8 +52,8 @@ def compare(old: Any, new: Any, redact: bool, path: str = "", is_secret: bool = 
             yield from compare(before[step], after[step], redact, inner, is_secret or secret)
 
 
-def _by_step(value: Any, is_secret: bool) -> dict[str, Any] | None:
-    """The parts of a mapping, or of a list whose items each have a name of their own."""
+def _by_step(value: Any, path: str, is_secret: bool) -> dict[str, Any] | None:
+    """The parts of a mapping, of a list whose items each have a name of their own, or of a network's subnets."""
     if isinstance(value, Mapping):
         return {str(key): item for key, item in value.items()}
     if isinstance(value, list) and not is_secret:
@@ -61,6 +61,8 @@ def _by_step(value: Any, is_secret: bool) -> dict[str, Any] | None:
             named = {f"{key}={item[key]}": item for item in value if isinstance(item, Mapping) and key in item}
             if len(named) == len(value):
                 return named
+        if path.endswith("/subnets"):
+            return {str(position): item for position, item in enumerate(value)}
     return None
 
 

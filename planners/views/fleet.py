@@ -112,7 +112,7 @@ def summary_lines(fleet: FleetPlan, fold: bool) -> Iterator[Line]:
             yield Line(f"  {what}: {named(entries)}")
     yield from (Line(f"  Left out: {entry.left_out}") for entry in fleet.entries if entry.left_out)
     if not fleet.entries:
-        yield Line("  Nothing is deployed.")
+        yield Line("  There is none to plan.")
 
 
 def _work(plan: Plan | None) -> str:
@@ -142,7 +142,8 @@ def fleet_document(fleet: FleetPlan, redact: bool = True, fold: bool = True) -> 
     """A plan's document for each deployment, with `error` as null, or an empty plan with its `error`."""
     documents = []
     for entry in fleet.entries:
-        empty = {"deployment": entry.deployment, "changes": False, "compile": [], "warnings": [], "instances": []}
+        empty: dict[str, Any] = {"deployment": entry.deployment, "changes": False, "estimate_seconds": 0}
+        empty |= {key: [] for key in ("compile", "warnings", "instances", "groups", "variables", "consumers")}
         error = None
         if entry.problems:
             code = entry.problems[0].code

@@ -31,6 +31,7 @@ def test_a_config_is_planned_everywhere_before_it_is_stored_and_then_rolled_out(
     broken = cli.write("broken.yml", cloud_config(large=None, small={"ram": "((ram))"}))
     large, small = cli.json("plan", "--all", "--cloud-config", broken, "-v", "ram=1", status=1)
     assert large["error"]["name"] == "InstanceGroupUnknownVmType"
+    assert (large["instances"], large["groups"], large["consumers"], large["estimate_seconds"]) == ([], [], [], 0)
     assert (small["error"], actions(small)) == (None, {"web/0": "recreate"})
     both = "--cloud-config", "cloud.yml", "--runtime-config", cli.write("runtime.yml", {"tags": {"a": "((a))"}})
     assert "1 to tag" in cli("plan", "--all", *both, "-v", "a=b").out
@@ -88,6 +89,16 @@ def test_storing_a_config_shows_its_redacted_diff_and_asks(tmp_path):
     unattended = cli(*update, "-v", "pin=second-secret")
     assert "~ /tags/pin: <redacted> -> <redacted>" in unattended.err
     assert cli.json("runtime-config")["tags"]["pin"] == "second-secret"
+
+
+def test_a_diff_points_into_the_subnet_that_changes(tmp_path):
+    cli, config = SimCli(tmp_path, uploads=False), cloud_config()
+    cli("update-cloud-config", "cloud.yml")
+    config["networks"][0]["subnets"][1]["dns"] = ["127.0.0.53"]
+
+    [difference] = cli.json("update-cloud-config", cli.write("new.yml", config))["differences"]
+
+    assert difference["path"] == "/networks/name=default/subnets/1/dns"
 
 
 def test_a_rollback_can_be_previewed_under_the_rules(cli):
