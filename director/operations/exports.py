@@ -1,7 +1,6 @@
 """Compiles a release of a deployment for a stemcell, and packs it with its compiled packages."""
 
 import hashlib
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from director.pipeline.drafted_plan import DraftedPlan
 from director.pipeline.planning import drafting_revision
 from director.pipeline.runner import Operation, operating
 from director.progress import BoshStep
+from director.system.folders import refuse_unwritable_folder
 from director.system.scratch import scratch_folder
 from director.tasks.bosh_steps import PREPARING
 from director.workspace import Workspace
@@ -61,8 +61,7 @@ def export_to_folder(
     workspace: Workspace, operator: Operator, deployment: str, request: ExportRequest, folder: Path
 ) -> Path:
     """Writes an export into a folder, under the name that the `bosh` CLI would give it, and returns its path."""
-    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-        raise DirectorError(Code.BadUsage, f"{folder} is not a folder that can be written to", "create it first")
+    refuse_unwritable_folder(folder)
     with _compiled(workspace, operator, deployment, request) as (export, write):
         parts = export.release.name, export.release.version, export.stemcell.os, export.stemcell.version
         path = folder / f"{'-'.join(parts)}-{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**9}.tgz"

@@ -47,9 +47,10 @@ def drafting_in_force(
     read at all.
     """
     name = f"revision {revision.number} of {revision.deployment!r}"
+    here = "." if workspace.client else str(Path.cwd())  # A client is asked for the folders, and reads them itself.
     submission = replace(
         Submission.of_text(inputs.manifest, name, inputs.given, inputs.credentials),
-        folder=str(Path.cwd()) if downloads and downloads.reads_files else None,
+        folder=here if downloads and (downloads.reads_files or workspace.client) else None,
         fetches_releases=downloads is not None,
     )
     with drafting(workspace, submission) as draft:

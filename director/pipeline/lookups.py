@@ -144,13 +144,16 @@ class StoredLookups:
         return {uploaded.stemcell for uploaded in available_stemcells(self.workspace)}
 
     def _as_in_force(self, deployment: str, ref: ReleaseRef) -> ReleaseRef:
-        """Makes a release that came from a folder or a URL the one that it was. That folder may be anywhere by now."""
+        """Makes a release that came from a folder or a URL the one that it was.
+
+        That folder may be anywhere by now, and the URL may be from somebody who cannot bring a release.
+        """
         if not (self.in_force and ref.url) or ref.url in self.fresh_urls:
             return ref
         pins = self.in_force.get(deployment)
         if ref.version == _CREATE or is_floating(ref.version):
             return replace(ref, version=(pins and pins.releases.get(ref.name)) or "latest", url=None)
-        return ref if is_on_the_web(ref.url) else replace(ref, url=None)
+        return replace(ref, url=None)
 
     def _as_deployed(self, deployment: str, ref: ReleaseRef, url: str) -> Release | None:
         """The release that the deployment got from the same relative URL, if that leads nowhere from this folder.

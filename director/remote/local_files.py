@@ -1,5 +1,8 @@
 """The client's side of a call's files: it reads the documents, packs releases, and writes what the server sends."""
 
+import errno
+import os
+import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -11,10 +14,13 @@ from director.credentials.sources import Sources
 from director.pipeline.inputs import read_config, read_manifest
 from director.remote.methods import Method
 from director.remote.parameters import Kind, first_document
+from director.system.folders import refuse_unwritable_folder
 from models.files import atomic_write
 from planners.codes import Code
 from planners.errors import DirectorError, Location
 from planners.manifests.loading import Loaded
+
+_TARBALL = re.compile(r"[^./][^/]*\.tgz")
 
 
 def read_documents(
@@ -66,33 +72,36 @@ class Downloads:
     def __init__(self, method: Method, arguments: Mapping[str, Any], spare: Callable[[], Path]) -> None:
         self._file = arguments.get(method.writes or "")
         self._folder = arguments.get(method.fills or "")
+        if self._folder is not None:
+            refuse_unwritable_folder(Path(self._folder))
         self._spare = spare
         self._open = ExitStack()
         self._writing: IO[bytes] | None = None
 
     def path(self, name: str) -> Path:
-        place, *parts = name.split("/")
-        if {"", ".", ".."} & set(parts):
-            raise ValueError(f"{name!r} leads out of its folder")
-        if place == "file" and not parts:
-            return Path(self._file or "")
-        return Path((self._folder if place == "folder" else None) or self._spare(), *parts)
+        """Where a file goes. The server chooses no more than the name of a new tarball in the caller's folder."""
+        place, _, leaf = name.partition("/")
+        if name == "file" and self._file is not None:
+            return Path(self._file)
+        if place == "folder" and self._folder is not None and _TARBALL.fullmatch(leaf):
+            return Path(self._folder, leaf)
+        if place == "spare" and "/" not in leaf and leaf.strip("."):
+            return self._spare() / leaf
+        raise DirectorError(Code.OperationFailed, f"the server has sent a file that was not asked for: {name!r}")
 
-    def take(self, name: str, data: str, is_last: bool, is_executable: bool) -> None:
+    def take(self, name: str, data: str, is_last: bool) -> None:
         """Takes the next piece of a file, which appears once it is whole."""
         path = self.path(name)
         try:
             if self._writing is None:
-                if name != "file":
-                    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if name.startswith("folder/") and os.path.lexists(path):
+                    raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
                 in_place = name == "file" and path.exists()  # The caller may have it open, or it may be a device.
                 self._writing = self._open.enter_context(path.open("wb") if in_place else atomic_write(path))
             self._writing.write(b64decode(data))
             if is_last:
                 self._writing = None
                 self._open.close()
-                if is_executable:
-                    path.chmod(0o700)
         except OSError as error:
             cause, fix = f"cannot be written: {error.strerror}", "name a place that you can write"
             raise DirectorError(Code.FileUnreadable, cause, fix, Location(str(path))) from None
@@ -112,7 +121,8 @@ def send_file(file: Path, upload: Callable[[Path], None]) -> None:
     try:
         upload(file)
     except OSError as error:
-        raise DirectorError(Code.FileUnreadable, f"cannot be read: {error.strerror}", at=Location(str(file))) from None
+        cause = f"cannot be read: {error.strerror}"
+        raise DirectorError(Code.FileUnreadable, cause, "check the path", Location(str(file))) from None
 
 
 def send_stemcell(source: str, digest: str | None, upload: Callable[[Path], None]) -> dict[str, Any]:

@@ -203,7 +203,10 @@ def _class_named(name: str) -> Any:
     module, _, member = name.partition(":")
     if module.partition(".")[0] not in _PACKAGES or "__" in module:
         raise ValueError(f"{name} is not a class of director")
-    return getattr(import_module(module), member)
+    kind = getattr(import_module(module), member)
+    if not isinstance(kind, type) or _name_of(kind) != name:
+        raise ValueError(f"{name} is not a class of director")
+    return kind
 
 
 def error_document(error: DirectorError, text: Callable[[str], str] = str) -> dict[str, Any]:

@@ -95,7 +95,8 @@ def run_errand(terminal: Terminal, name: str, download_logs: bool, logs_dir: Pat
     for result in results:
         saved = None
         if download_logs and result.logs:
-            saved = str(copy_private(result.logs, logs_dir / f"{result.errand}.{result.instance_id}.tgz"))
+            file_name = f"{result.errand}.{result.instance_id}.tgz".replace("/", "_")
+            saved = str(copy_private(result.logs, logs_dir / file_name))
         documents.append({**vars(result), "logs": saved})
         heading = click.style(f"{result.group}/{result.index}: exit code {result.exit_code}", bold=True)
         texts += [heading, result.stdout.rstrip("\n"), result.stderr.rstrip("\n"), saved and f"Logs: {saved}"]

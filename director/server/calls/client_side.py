@@ -57,7 +57,10 @@ class ClientSide:
         return self.censor.grant.request.viewer
 
     def planning(self, deployment: str, secrets: Callable[[], object], given: object) -> None:
-        if not self.censor.grant.is_admin:
+        grant = self.censor.grant
+        if grant.teams and grant.access is not Access.READ:
+            grant.refuse_other_teams(deployment)
+        if not grant.is_admin:
             self.censor.deployments.add(deployment)
             self.censor.sources.append(lambda: set(secrets_in(secrets())) - set(secrets_in(given)))
 

@@ -64,9 +64,11 @@ class Censor:
         return cache(partial(redacted, secrets=secrets)) if secrets else str
 
     def error(self, error: DirectorError, text: Callable[[str], str]) -> dict[str, Any]:
-        if self.grant.is_admin:
-            return error_document(error, text)
         workspace, mask = self.grant.request.workspace, self.mask()
+        if self.grant.is_directors_admin:
+            return error_document(error, text)
+        if self.grant.is_admin:
+            return error_document(error, lambda part: without_paths(text(part), workspace.path))
         redactors = Redactors(workspace.store, only_credentials=True)
 
         def shown(part: str) -> str:
@@ -84,6 +86,8 @@ class Censor:
             return visible_event(request, task, result.encode()).decode().rstrip("\n")
         if isinstance(result, Task):
             return self._without_paths(result)
+        if self._call.name == "events" and not self.grant.is_directors_admin:
+            return {n: replace(e, error=e.error and request.visible_part(e.error, e.task)) for n, e in result.items()}
         if self._call.name == "tasks":
             return [*map(self._without_paths, result)]  # The store has chosen them.
         if not (method.lists and isinstance(result, list)) or request.caller.may(self.grant.access):

@@ -15,7 +15,7 @@ from director.api import Director
 from director.credentials.sources import Evaluated
 from director.options import Options
 from director.pipeline.inputs import ReadConfig, Submission
-from director.remote.methods import METHODS, Method
+from director.remote.methods import METHODS, Method, Needs
 from director.remote.parameters import Kind, kinds_of
 from director.remote.wire import MALFORMED, PROTOCOL, PlainDecoder
 from director.server.authorization import Caller
@@ -25,6 +25,7 @@ from planners.errors import DirectorError
 from planners.manifests.loading import Loaded
 
 _HOSTS_OWN_OPTIONS = ("lease", "signal_address", "nats_address", "external_nats", "blob_address")
+_LONGEST_LOOK_SECONDS = 3600
 _OTHER_VERSION = "use the version of director that the server has"
 
 
@@ -98,7 +99,7 @@ class CallRequest:
             raise DirectorError(Code.BadUsage, cause, "give it to 'director serve'")
         try:
             checked = msgspec.convert(asked, Options)
-            return replace(own, **{name: getattr(checked, name) for name in asked})
+            return replace(own, **{name: self._limit(name, getattr(checked, name)) for name in asked})
         except MALFORMED as error:
             raise _unreadable(error) from None
 
@@ -128,6 +129,14 @@ class CallRequest:
         for sent in self.arguments.values():
             if isinstance(sent, _Document) and dump(load(sent.text, "text", is_stored=True)) != dump(sent.document):
                 raise _unreadable(ValueError("a document differs from its text"))
+
+    def _limit(self, name: str, value: Any) -> Any:
+        """Checks a limit, so that no call waits for ever. One that changes nothing waits an hour at most."""
+        if value is None or isinstance(value, bool):
+            return value
+        if not (value > 0 or (name == "lock_timeout" and value == 0)):
+            raise DirectorError(Code.BadUsage, f"--{name.replace('_', '-')} cannot be {value}", "give it more than 0")
+        return value if self.method.needs not in (Needs.READ, Needs.PLAN) else min(value, _LONGEST_LOOK_SECONDS)
 
     def _checked(self, name: str, value: Any) -> Any:
         kind = self.kinds.get(name, Kind.PLAIN)

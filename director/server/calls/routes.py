@@ -12,6 +12,7 @@ from queue import Empty, Full, Queue
 from typing import Any
 
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from director.remote.methods import Needs
 from director.remote.parameters import Kind
@@ -177,7 +178,21 @@ def _directly(request: ApiRequest, asked: CallRequest, turn: threading.Semaphore
         return found
 
     _start(request, run, turn)
-    return StreamingResponse(_lines(more, on_end=gone.set))
+    return _WhileConnected(_lines(more), gone)
+
+
+class _WhileConnected(StreamingResponse):
+    """A stream that sets `gone` at its end, also if the client has left before its first line."""
+
+    def __init__(self, lines: AsyncIterator[bytes], gone: threading.Event) -> None:
+        super().__init__(lines)
+        self._gone = gone
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self._gone.set()
 
 
 def _following(request: ApiRequest, conversation: Conversation, after: int, *first: list[Any]) -> Response:
@@ -219,22 +234,19 @@ def _left_off(conversation: Conversation) -> DirectorError:
     return DirectorError(Code.OperationFailed, cause, "see 'director tasks', then run the same command again")
 
 
-async def _lines(more: Callable[[], Any], on_end: Callable[[], None] = lambda: None) -> AsyncIterator[bytes]:
+async def _lines(more: Callable[[], Any]) -> AsyncIterator[bytes]:
     """Yields messages as they come, up to the last, and an empty line now and then to keep the connection."""
     pause, spoke = _FASTEST_POLL_SECONDS, time.monotonic()
-    try:
-        while True:
-            messages = await more()
-            if messages or time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
-                yield b"".join(map(_line, messages)) or b"\n"
-                if messages and messages[-1][0] in _LAST:
-                    return
-                pause, spoke = _FASTEST_POLL_SECONDS, time.monotonic()
-            else:
-                await asyncio.sleep(pause)
-                pause = min(pause * 1.1, _SLOWEST_POLL_SECONDS)
-    finally:
-        on_end()
+    while True:
+        messages = await more()
+        if messages or time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
+            yield b"".join(map(_line, messages)) or b"\n"
+            if messages and messages[-1][0] in _LAST:
+                return
+            pause, spoke = _FASTEST_POLL_SECONDS, time.monotonic()
+        else:
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.1, _SLOWEST_POLL_SECONDS)
 
 
 def _line(message: list[Any]) -> bytes:

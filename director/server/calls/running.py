@@ -159,8 +159,8 @@ class RunningCall:
         if (file := places.get("file")) and file.exists():
             self._send("file", file)
         if folder := places.get("folder"):
-            for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-                self._send(f"folder/{path.relative_to(folder)}", path)
+            for path in sorted(folder.iterdir()):
+                self._send(f"folder/{path.name}", path)
 
     def _path_for_client(self, places: dict[str, Path], censor: Censor, path: PurePath) -> Any:
         """Names a path in a result as the client will have it. A file of the state, such as a log, is sent first."""
@@ -173,11 +173,11 @@ class RunningCall:
         return ["path", name]
 
     def _send(self, name: str, path: Path) -> None:
-        status = path.stat()
+        size = path.stat().st_size
         with path.open("rb") as file:
-            for start in range(0, status.st_size or 1, _PIECE_BYTES):
-                piece, is_last = b64encode(file.read(_PIECE_BYTES)).decode(), start + _PIECE_BYTES >= status.st_size
-                self._say(["file", name, piece, is_last, bool(status.st_mode & 0o100)])
+            for start in range(0, size or 1, _PIECE_BYTES):
+                piece, is_last = b64encode(file.read(_PIECE_BYTES)).decode(), start + _PIECE_BYTES >= size
+                self._say(["file", name, piece, is_last])
 
     def _with_clients_names(self, text: str) -> str:
         for stand_in, name in self._names.items():

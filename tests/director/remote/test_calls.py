@@ -165,6 +165,21 @@ def test_the_server_asks_for_a_release_instead_of_reading_its_path(served, monke
             call(served.client())
 
 
+def test_a_rollout_of_the_fleet_brings_the_local_release_of_a_runtime_config(served):
+    client = served.client()
+    served.director.deploy(manifest(group("web", job="web")))
+    folder = write_release(served.folder / "agent", {"node": JOBS["node"]}, {}, name="agent")
+    config = {
+        "releases": [{"name": "agent", "version": "create", "url": f"file://{folder}"}],
+        "addons": [{"name": "extra", "jobs": [{"name": "node", "release": "agent"}]}],
+    }
+    served.director.update_config("runtime", config)
+
+    client.deploy_all()
+
+    assert "agent/0+dev.1" in served.director.deployments()[0].releases
+
+
 def test_a_saved_plan_brings_its_local_release_and_fills_the_vars_store(tmp_path, servers):
     cli = SimCli(tmp_path, uploads=False)
     cli.servers = servers
@@ -188,6 +203,8 @@ def test_limits_travel_with_a_call_and_addresses_do_not(served):
         served.client(options=Options(cloud_timeout=0.05)).deploy(manifest(group("web")))
     with pytest.raises(DirectorError, match="--signal-address is the server's"):
         served.client(options=Options(signal_address="127.0.0.1:1")).deployments()
+    with pytest.raises(DirectorError, match="--max-cloud-calls cannot be 0"):
+        served.client(options=Options(max_cloud_calls=0)).scan()
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from director import Options
 from director.api import operations
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from director.remote.methods import METHODS, ON_THE_HOST
@@ -71,6 +72,8 @@ def test_an_error_keeps_its_name_its_place_and_its_warnings():
         (PlainDecoder, ["at", ["list"], 1, None]),
         (Decoder, ["record", "subprocess:Popen", None]),
         (Decoder, ["record", "director.api:Director", None]),
+        (Decoder, ["enum", "director.remote.methods:StrEnum", "x"]),
+        (Decoder, ["record", "director.api:Options", None, *vars(Options()).values()]),
     ],
 )
 def test_nothing_but_data_is_built(decoder, form):
