@@ -67,7 +67,7 @@ class ClaimedTask:
         """
         for step in bosh_steps.PREPARING:
             states = ProgressState.STARTED, ProgressState.FINISHED
-            self._write("event", "a", [step.as_event(time.time(), state) for state in states])
+            self._write("event", "a", [step.as_extra_event(time.time(), state) for state in states])
         if any(change.instance.ignored for change in plan.instances):
             self.warn(bosh_steps.IGNORED_INSTANCES)
         stage, _, text = for_bosh_cli("\n".join(map(str, plan_lines(self._for_its_teams(plan))))).partition(": ")
