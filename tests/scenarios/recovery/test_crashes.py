@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from director.progress import Progress
-from tests.support.crashes import dies_at
+from tests.support.crashes import dies_at, left_by_kills
 from tests.support.disks import named, with_disk_types
 from tests.support.invariants import assert_invariants, data_of
 from tests.support.postgres import fresh_database
@@ -39,7 +39,6 @@ class Scenario:
     operation: callable
     outcome: dict
     """The size of each instance's disks together."""
-    stride: int = 1
     loses_vms: bool = False
     settings: dict | None = None
     has_snapshot: bool = False
@@ -49,35 +48,34 @@ SCENARIOS = {
     "compile, scale down, recreate and migrate": Scenario(
         BEFORE, lambda director: director.deploy(AFTER, recreate=True), {"db/0": 200, "web/0": None}
     ),
-    "first deploy": Scenario(None, lambda director: director.deploy(SMALL), {"db/0": 100}, stride=3),
+    "first deploy": Scenario(None, lambda director: director.deploy(SMALL), {"db/0": 100}),
     "swap": Scenario(
-        manifest(group("db", 1, persistent_disk=100), update=SWAP), lambda d: d.recreate("demo"), {"db/0": 100}, 3
+        manifest(group("db", 1, persistent_disk=100), update=SWAP), lambda d: d.recreate("demo"), {"db/0": 100}
     ),
-    "new disks": Scenario(SMALL, lambda d: d.deploy(SMALL, recreate_persistent_disks=True), {"db/0": 100}, stride=3),
-    "hard stop": Scenario(SMALL, lambda director: director.stop("demo", hard=True), {"db/0": 100}, stride=3),
-    "repair": Scenario(SMALL, lambda director: director.cloud_check("demo"), {"db/0": 100}, 3, loses_vms=True),
+    "new disks": Scenario(SMALL, lambda d: d.deploy(SMALL, recreate_persistent_disks=True), {"db/0": 100}),
+    "hard stop": Scenario(SMALL, lambda director: director.stop("demo", hard=True), {"db/0": 100}),
+    "repair": Scenario(SMALL, lambda director: director.cloud_check("demo"), {"db/0": 100}, loses_vms=True),
     "snapshot and resize": Scenario(
-        SMALL, lambda d: d.deploy(LARGE), {"db/0": 200}, 2, settings=SNAPSHOTS | {"enable_cpi_resize_disk": True}
+        SMALL, lambda d: d.deploy(LARGE), {"db/0": 200}, settings=SNAPSHOTS | {"enable_cpi_resize_disk": True}
     ),
     "named disks": Scenario(
         named(data="small", log="small"),
         lambda d: d.deploy(named(data="fast", new="large")),
         {"db/0": 30},
-        2,
         settings={},
     ),
     "restore a snapshot": Scenario(
-        SMALL, lambda d: d.restore_snapshot("demo", d.snapshots()[0].cid), {"db/0": 100}, 2, False, SNAPSHOTS, True
+        SMALL, lambda d: d.restore_snapshot("demo", d.snapshots()[0].cid), {"db/0": 100}, False, SNAPSHOTS, True
     ),
-    "delete": Scenario(BEFORE, lambda director: director.delete_deployment("demo"), {}, stride=3),
+    "delete": Scenario(BEFORE, lambda director: director.delete_deployment("demo"), {}),
 }
 
 
 class Experiment:
-    """Each trial starts from a copy of one prepared state."""
+    """A state that is prepared for a scenario's operation."""
 
     def __init__(self, folder, scenario, database=None):
-        self.scenario, self.original = scenario, folder / "original"
+        self.scenario = scenario
         self.sim = sim = SimDirector(folder, database)
         if scenario.settings is not None:
             with_disk_types(sim).director.update_settings(scenario.settings)
@@ -87,19 +85,16 @@ class Experiment:
             sim.director.take_snapshot("demo")
         for vm in sim.cloud.vms() if scenario.loses_vms else ():
             sim.cloud.lose_vm(vm.cid)
-        self.data, self.template = data_of(sim), database
+        self.data = data_of(sim)
         self.tasks = len(sim.director.tasks())
         sim.director.close()
-        sim.state.rename(self.original)
 
-    def trial(self, point):
+    def run(self):
+        self.scenario.operation(self.sim.another())
+
+    def check_the_next_run(self, point):
         sim = self.sim
-        shutil.rmtree(sim.state, ignore_errors=True)
-        shutil.copytree(self.original, sim.state)
-        sim.database = self.template and fresh_database(like=self.template)
         sim.director = sim.another(lock_timeout=0)
-        if not dies_at(point, lambda: self.scenario.operation(sim.director)):
-            return False
         with sim.director as director:
             finished, known = self._finished_steps(), len(sim.cloud.calls())
             if not self._had_succeeded():
@@ -112,7 +107,6 @@ class Experiment:
             assert bool(director.snapshots()) == ("snapshots" in (self.scenario.settings or {}))
             assert_invariants(sim, self.data)
             assert {task.state for task in director.tasks()} <= {"done", "error"}
-        return True
 
     def _finished_steps(self):
         """What the dead run had told the operator was done."""
@@ -133,21 +127,31 @@ def _touches(call):
     return call["method"] in TOUCHES
 
 
-def trials(experiment, first, stride):
-    return next(number for number in count() if not experiment.trial(first + number * stride))
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_the_next_run_finishes_the_job_wherever_a_run_dies(tmp_path, name):
+    experiment = Experiment(tmp_path, SCENARIOS[name])
+    state = experiment.sim.state
 
+    copies = left_by_kills(experiment.run, state)
 
-@pytest.mark.parametrize("share", range(4))
-def test_the_next_run_finishes_the_job_wherever_a_deploy_dies(tmp_path, share):
-    experiment = Experiment(tmp_path, SCENARIOS["compile, scale down, recreate and migrate"])
-    assert trials(experiment, share, 4) > 40
-
-
-@pytest.mark.parametrize("name", [name for name, scenario in SCENARIOS.items() if scenario.stride > 1])
-def test_the_next_run_finishes_other_operations_too(tmp_path, name):
-    assert trials(Experiment(tmp_path, SCENARIOS[name]), 0, SCENARIOS[name].stride) > 10
+    assert len(copies) > 10
+    for point, copy in copies.items():
+        shutil.rmtree(state)
+        copy.rename(state)
+        experiment.check_the_next_run(point)
 
 
 def test_the_next_run_finishes_the_job_on_postgres(tmp_path):
-    experiment = Experiment(tmp_path, SCENARIOS["compile, scale down, recreate and migrate"], fresh_database())
-    assert trials(experiment, 0, 11) > 15
+    template = fresh_database()
+    experiment = Experiment(tmp_path, SCENARIOS["compile, scale down, recreate and migrate"], template)
+    sim, original = experiment.sim, experiment.sim.state.rename(tmp_path / "original")
+
+    for point in count(0, 11):
+        shutil.copytree(original, sim.state)
+        sim.database = fresh_database(like=template)
+        if not dies_at(point, experiment.run):
+            break
+        experiment.check_the_next_run(point)
+        shutil.rmtree(sim.state)
+
+    assert point > 150

@@ -25,15 +25,13 @@ class Copy(SimDirector):
         self.folder, self.state, self.database = folder, folder / ".director", None
         self.director = self.another()
         self.cloud = SimRecords(self.state / "sim")
-        self.orphan = self.director.orphaned_disks()[0].disk.cid
-        self.vm = self.instances()["db/0"].vm_cid
-        self._original = {vm.cid for vm in self.cloud.vms()} | {disk.contents for disk in self.cloud.disks()}
+        self.orphan, self.vm, self.original = origin.orphan, origin.vm, origin.original
 
     def outcome(self):
         """What the commands have left, with whatever they made called "new"."""
 
         def known(token):
-            return token if token in self._original else token and "new"
+            return token if token in self.original else token and "new"
 
         director = self.director
         data = {disk.cid: known(disk.contents) for disk in self.cloud.disks()}
@@ -97,7 +95,19 @@ def origin(tmp_path_factory):
         director.deploy(demo(db=2))
         director.deploy(demo())
         director.plan(demo(greeting="saved"), out=origin.folder / "plan")
+        origin.orphan, origin.vm = director.orphaned_disks()[0].disk.cid, origin.instances()["db/0"].vm_cid
+    origin.original = {vm.cid for vm in origin.cloud.vms()} | {disk.contents for disk in origin.cloud.disks()}
     return origin
+
+
+@pytest.fixture(scope="module", params=LANDING)
+def second(request, origin, tmp_path_factory):
+    """The state after a command that has run alone, with that command's `name`, `refusal` and `left`."""
+    alone = Copy(origin, tmp_path_factory.mktemp("second") / "alone")
+    with alone.director:
+        alone.name, alone.refusal = request.param, refusal_of(LANDING[request.param], alone.director, alone)
+        alone.left = alone.outcome()
+    return alone
 
 
 def refusal_of(command, director, copy):
@@ -120,25 +130,23 @@ def overtaken(sim, other_run):
     return sim.another(Operator(confirm=land, progress=land))
 
 
-@pytest.mark.parametrize("second", LANDING)
 @pytest.mark.parametrize("first", COMMANDS)
 def test_a_command_that_is_overtaken_acts_as_if_it_had_been_given_afterwards(origin, tmp_path, first, second):
-    raced, serial = Copy(origin, tmp_path / "raced"), Copy(origin, tmp_path / "serial")
+    raced, serial = Copy(origin, tmp_path / "raced"), Copy(second, tmp_path / "serial")
     with raced.director, serial.director:
-        landed = []
-        with overtaken(raced, lambda: landed.append(refusal_of(LANDING[second], raced.director, raced))) as director:
+        landed, landing = [], LANDING[second.name]
+        with overtaken(raced, lambda: landed.append(refusal_of(landing, raced.director, raced))) as director:
             refusal = refusal_of(COMMANDS[first], director, raced)
 
-        assert landed == [refusal_of(LANDING[second], serial.director, serial)]
-        overtaking = serial.outcome()
+        assert landed == [second.refusal]
         expected = refusal_of(COMMANDS[first], serial.director, serial)
         outcome = raced.outcome()
         if first in DELETE_BY_NAME:
-            assert outcome["instances"] in (overtaking["instances"], serial.outcome()["instances"])
+            assert outcome["instances"] in (second.left["instances"], serial.outcome()["instances"])
             assert set(outcome["orphans"]) >= set(serial.outcome()["orphans"])
         else:
             assert (refusal, outcome) == (expected, serial.outcome())
-        if "delete-vm" not in (first, second):  # A started instance then holds an address without a VM.
+        if "delete-vm" not in (first, second.name):  # A started instance then holds an address without a VM.
             assert_nothing_leaked(raced)
 
 
