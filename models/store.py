@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatch
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from peewee import fn
 
@@ -21,7 +22,6 @@ from models.files import exists, private, replace_durably, write_private
 from models.link_listings import LinkListings
 from models.locks import Locks
 from models.problems import Problems
-from models.proposals import Proposals
 from models.queue import WorkQueue
 from models.revisions import Revisions
 from models.signals import Signals
@@ -32,9 +32,12 @@ from models.tasks import Events, Tasks
 from models.teams import Teams
 from models.users import Users
 from models.variables import Variables
-from models.web_sessions import WebSessions
 from planners.codes import Code
 from planners.errors import DirectorError
+
+if TYPE_CHECKING:  # Few commands use these, and the others start faster without them.
+    from models.proposals import Proposals
+    from models.web_sessions import WebSessions
 
 DATABASE_FILE, KEY_FILE, _LOCK_FILE = "director.db", "key", ".director.lock"
 DOCUMENT_SETTING = "director_settings"
@@ -56,7 +59,6 @@ class Store:
         """Whether this is a stand-in, in memory, for a state that has not been begun."""
         self.deployments = Deployments(database, cipher)
         self.revisions = Revisions(database, cipher)
-        self.proposals = Proposals(database, cipher)
         self.configs = ConfigStore(database, cipher)
         self.variables = Variables(database, cipher)
         self.dns = DnsStore(database, cipher)
@@ -70,10 +72,21 @@ class Store:
         self.problems = Problems(database)
         self.ssh_accounts = SshAccounts(database)
         self.users = Users(database)
-        self.web_sessions = WebSessions(database, cipher)
         self.teams = Teams(database)
         self.bosh_agents = BoshAgents(database)
         self.link_listings = LinkListings(database, cipher)
+
+    @cached_property
+    def proposals(self) -> "Proposals":
+        from models.proposals import Proposals
+
+        return Proposals(self.database, self.cipher)
+
+    @cached_property
+    def web_sessions(self) -> "WebSessions":
+        from models.web_sessions import WebSessions
+
+        return WebSessions(self.database, self.cipher)
 
     def instance_counts(self) -> dict[tuple[str, str], int]:
         """The number of instances, by deployment and state."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from director.options import Operator
 from director.pipeline.configs import as_documents, configs_in_force
@@ -10,10 +11,12 @@ from director.pipeline.inputs import Submission
 from director.pipeline.owners import owners_of
 from director.pipeline.planning import ManifestDraft, drafting
 from director.workspace import Workspace
-from planners.checks.variable_places import Mention, mentions_of, refuse_shown_variables
 from planners.codes import Code
 from planners.documents import load
 from planners.errors import DirectorError
+
+if TYPE_CHECKING:  # Only a planner's plan and a proposal need that module.
+    from planners.checks.variable_places import Mention
 
 
 def refuse_admins_flags(operator: Operator, submission: Submission, fix: bool = False) -> None:
@@ -32,13 +35,17 @@ def drafting_for(workspace: Workspace, operator: Operator, submission: Submissio
         submission = replace(submission, folder=None, fetches_releases=False)
     with drafting(workspace, submission) as draft:
         if operator.is_planner:
+            from planners.checks.variable_places import refuse_shown_variables
+
             refuse_shown_variables(*mentions_now_and_deployed(workspace, draft.submission))
             draft.lookups.renderer.withholds_messages = True
         yield draft
 
 
-def mentions_now_and_deployed(workspace: Workspace, submission: Submission) -> tuple[list[Mention], list[Mention]]:
+def mentions_now_and_deployed(workspace: Workspace, submission: Submission) -> "tuple[list[Mention], list[Mention]]":
     """Where a manifest mentions the director's variables, and where the deployment's manifest in force does."""
+    from planners.checks.variable_places import mentions_of
+
     store, name = workspace.store, submission.deployment
     teams = owners_of(store, name, submission.teams, of_revision=False)
     documents = as_documents(configs_in_force(workspace, teams=teams), teams)

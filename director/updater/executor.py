@@ -110,7 +110,6 @@ class PlanExecutor:
 
     async def _do(self, step: Step, saying: Callable[[str], None]) -> None:
         rollout, deployment = self._rollout, step.deployment
-        from director.updater.errands import end_errand, verify
         from director.updater.instance_updater import InstanceUpdater, create_vm, set_tags
         from director.updater.vms import delete_unassigned_vm
 
@@ -121,8 +120,12 @@ class PlanExecutor:
             case StepKind.CREATE_VM, Change() as change:
                 await create_vm(InstanceInFlight(rollout, deployment, change.instance.id), change)
             case StepKind.VERIFY, ErrandCheck() as check:
+                from director.updater.errands import verify
+
                 await verify(rollout, deployment, check)
             case StepKind.END_ERRAND, Change() as change:
+                from director.updater.errands import end_errand
+
                 await end_errand(rollout, deployment, change)
             case StepKind.CLEAN_UP, UnassignedVm() as unassigned:
                 await delete_unassigned_vm(rollout, deployment, unassigned)

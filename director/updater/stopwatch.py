@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from statistics import fmean
 
 from planners.domain.state import DeploymentRecord
 from planners.domain.timings import Activity
@@ -34,5 +33,6 @@ class Stopwatch:
             return record
         timings = {activity: dict(times) for activity, times in record.timings.items()}
         for (activity, subject), seconds in samples.items():
-            timings.setdefault(activity.value, {})[subject] = round(fmean([s for s in seconds if s] or [0]), 3)
+            seen = [each for each in seconds if each] or [0.0]
+            timings.setdefault(activity.value, {})[subject] = round(sum(seen) / len(seen), 3)
         return replace(record, timings=timings)

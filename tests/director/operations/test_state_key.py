@@ -6,7 +6,7 @@ from director import Options
 from director.server import accounts
 from director.server.queue import TaskQueue
 from director.server.task_types.deployments import DeleteDeployment
-from director.signals.handles import is_signed, wait_handle
+from director.signals.handles import SIGNALS, is_signed, wait_handle
 from director.workspace import Workspace
 from models.copying import undecryptable_tables
 from models.encryption import Cipher
@@ -114,7 +114,7 @@ def test_an_old_signal_url_works_until_its_deployment_is_deployed_again(tmp_path
     workspace = Workspace(stack.state, None, None, Options())
 
     def works(url):
-        return is_signed(workspace, "demo", "ready", url.rpartition("=")[2])
+        return is_signed(workspace, (SIGNALS, "demo", "ready"), url.rpartition("=")[2])
 
     with stack.director as director:
         director.deploy(waiting)
