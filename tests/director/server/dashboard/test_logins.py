@@ -2,7 +2,10 @@
 
 import re
 import signal
+import sqlite3
+from contextlib import closing
 from functools import partial
+from hashlib import sha256
 from urllib.parse import urlsplit
 
 import httpx
@@ -64,6 +67,24 @@ def test_a_session_ends_with_its_password(site, command):
     site.command(command, f"before-{command}")
 
     assert not is_logged_in(one)
+
+
+def test_a_session_does_not_pass_to_a_new_user_of_the_same_name(site):
+    earlier = visitor(site, "namesake", "--read-only")
+    site.command("delete-user", "namesake")
+
+    assert (is_logged_in(visitor(site, "namesake")), is_logged_in(earlier)) == (True, False)
+
+
+def test_a_session_ends_after_twelve_hours(site, estate):
+    one = visitor(site, "sleeper")
+    [key] = one.client.cookies.values()
+    ageing = "UPDATE web_session SET expires_at = expires_at - 3600 * ? WHERE digest = ?"
+    with closing(sqlite3.connect(estate.state / "director.db", isolation_level=None)) as database:
+        for hours, lasts in ((11, True), (1, False)):
+            database.execute(ageing, (hours, sha256(key.encode()).hexdigest()))
+
+            assert is_logged_in(one) is lasts
 
 
 def test_a_copy_of_the_cookie_is_of_no_use_after_logging_out(site):
