@@ -16,21 +16,11 @@ from models.rendered_files import read_file_sets
 from models.repository import SealedRepository
 from planners.bosh_errors import BoshError
 from planners.codes import Code
+from planners.domain.disks import Disk, OrphanedDisk
 from planners.domain.lazy_deployments import LazyDeployments
 from planners.domain.specs import Software, VmSpec
-from planners.domain.state import (
-    DeploymentRecord,
-    DeploymentState,
-    Disk,
-    Instance,
-    OrphanedDisk,
-    State,
-    StrayVm,
-    UnassignedReason,
-    UnassignedVm,
-    Vm,
-    VmStatus,
-)
+from planners.domain.state import DeploymentRecord, DeploymentState, Instance, State
+from planners.domain.vms import StrayVm, UnassignedReason, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, suggest
 from planners.frozen import frozen
 

@@ -14,7 +14,7 @@ from models.encryption import UndecryptableError
 from models.repository import SealedRepository
 from planners.domain.dns import DnsIds
 from planners.domain.specs import VmSpec
-from planners.domain.state import Vm, VmStatus
+from planners.domain.vms import Vm, VmStatus
 
 _IDS, _VERSION, _INCLUDES_INDEX = "dns_ids", "dns_version", "dns_includes_index"
 _NO_RECORDS = "null"

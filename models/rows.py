@@ -7,22 +7,10 @@ from models.codec import decode, from_text, plain_to_text, require_fields, to_te
 from models.database import Row
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import DiskSpec
+from planners.domain.disks import Attachment, Disk, OrphanedDisk
 from planners.domain.specs import Software, VmSpec
-from planners.domain.state import (
-    Attachment,
-    Disk,
-    Instance,
-    InstanceSpec,
-    InstanceState,
-    JobState,
-    OrphanedDisk,
-    PendingAction,
-    StrayVm,
-    UnassignedReason,
-    UnassignedVm,
-    Vm,
-    VmStatus,
-)
+from planners.domain.state import Instance, InstanceSpec, InstanceState, JobState, PendingAction
+from planners.domain.vms import StrayVm, UnassignedReason, UnassignedVm, Vm, VmStatus
 from planners.frozen import frozen
 
 CURRENT, NEXT, OLD, ORPHANED, DOOMED = "current", "next", "old", "orphaned", "doomed"

@@ -15,8 +15,10 @@ from models.deployments import SOFTWARE, VM_SPEC
 from models.encryption import Cipher, UndecryptableError
 from models.ip_repository import DatabaseIpRepository
 from models.rendered_files import FILES, TEXT, LongTexts, is_text_key, texts_named
+from planners.domain.disks import OrphanedDisk
 from planners.domain.ip import parse_ip
-from planners.domain.state import DeploymentRecord, DeploymentState, Instance, OrphanedDisk, UnassignedVm
+from planners.domain.state import DeploymentRecord, DeploymentState, Instance
+from planners.domain.vms import UnassignedVm
 
 T = TypeVar("T")
 Files = Mapping[str, Mapping[str, str]]

@@ -8,39 +8,39 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from director.api.artifacts import Artifacts
-from director.api.configs import Configs
-from director.api.credentials import Credentials
-from director.api.deploying import Deploying
-from director.api.disks import Disks
-from director.api.fleet import Fleet
-from director.api.inspecting import Inspecting
-from director.api.instances import Instances
-from director.api.proposals import Proposals
-from director.api.rendering import Rendering
-from director.api.repairing import Repairing
-from director.api.scaling import Scaling
-from director.api.state import StateFolder
-from director.api.tasks import Tasks
+from director.api.artifacts import ArtifactMethods
+from director.api.configs import ConfigMethods
+from director.api.credentials import CredentialMethods
+from director.api.deploying import DeployMethods
+from director.api.disks import DiskMethods
+from director.api.fleet import FleetMethods
+from director.api.inspecting import InspectionMethods
+from director.api.instances import InstanceMethods
+from director.api.proposals import ProposalMethods
+from director.api.rendering import RenderMethods
+from director.api.repairing import RepairMethods
+from director.api.scaling import ScalingMethods
+from director.api.state import StateMethods
+from director.api.tasks import TaskMethods
 from director.options import Operator, Options
 from director.workspace import Workspace
 
 
 class Director(
-    Deploying,
-    Fleet,
-    Proposals,
-    Rendering,
-    Instances,
-    Scaling,
-    Inspecting,
-    Artifacts,
-    Configs,
-    Credentials,
-    Repairing,
-    Disks,
-    StateFolder,
-    Tasks,
+    DeployMethods,
+    FleetMethods,
+    ProposalMethods,
+    RenderMethods,
+    InstanceMethods,
+    ScalingMethods,
+    InspectionMethods,
+    ArtifactMethods,
+    ConfigMethods,
+    CredentialMethods,
+    RepairMethods,
+    DiskMethods,
+    StateMethods,
+    TaskMethods,
 ):
     """The operations on one director's state folder. Every failure is a `DirectorError`.
 

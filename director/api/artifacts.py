@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from director.api.base import Operations, listed
+from director.api.base import MethodGroup, as_sequence
 
 if TYPE_CHECKING:
     from director.operations.artifacts import ReleaseInfo, StemcellInfo
     from planners.domain.catalog import Release, Stemcell
 
 
-class Artifacts(Operations):
+class ArtifactMethods(MethodGroup):
     def upload_release(
         self, source: str | Path, *, sha1: str | None = None, fix: bool = False, rebase: bool = False
     ) -> Release:
@@ -32,7 +32,7 @@ class Artifacts(Operations):
         """Compiles a deployment's release `NAME/VERSION` for the stemcell `OS/VERSION`, and returns its tarball."""
         from director.operations import exports
 
-        request = exports.ExportRequest.parse(release, stemcell, listed(job))
+        request = exports.ExportRequest.parse(release, stemcell, as_sequence(job))
         return exports.export_to_folder(self._workspace, self._operator, deployment, request, Path(dir))
 
     def upload_stemcell(self, source: str | Path, *, sha1: str | None = None) -> Stemcell:

@@ -20,14 +20,14 @@ class Pace(TypedDict, total=False):
     """The codes of the warnings that the plan is to leave out."""
 
 
-class Operations:
+class MethodGroup:
     """The base of each part of `Director`: the state that it acts on, and who acts."""
 
     _workspace: Workspace
     _operator: Operator
 
 
-def listed(texts: str | Sequence[str]) -> Sequence[str]:
+def as_sequence(texts: str | Sequence[str]) -> Sequence[str]:
     return (texts,) if isinstance(texts, str) else texts
 
 

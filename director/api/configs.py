@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from director.api.base import Operations, listed
+from director.api.base import MethodGroup, as_sequence
 from director.credentials.sources import Sources
 from director.pipeline.configs import CLOUD, DEFAULT, configs_in_force
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from planners.views.fleet import ConfigDiff
 
 
-class Configs(Operations):
+class ConfigMethods(MethodGroup):
     def update_cloud_config(
         self, config: Document, *, name: str = DEFAULT, sources: Sources | None = None
     ) -> ConfigUpdate:
@@ -79,4 +79,4 @@ class Configs(Operations):
         """Replaces the teams that own a deployment and those nested in it."""
         from director.operations.teams import set_teams
 
-        set_teams(self._workspace, self._operator, deployment, listed(teams))
+        set_teams(self._workspace, self._operator, deployment, as_sequence(teams))

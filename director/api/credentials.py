@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
-from director.api.base import Operations, Pace, request_of
+from director.api.base import MethodGroup, Pace, request_of
 from planners.domain.request import Verb
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from planners.domain.plan import Plan
 
 
-class Credentials(Operations):
+class CredentialMethods(MethodGroup):
     def variables(self, deployment: str) -> dict[str, Any]:
         """Returns the values that the director generated for a deployment's variables."""
         from director.operations import inspection

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from director.api.base import Operations, Pace, request_of
+from director.api.base import MethodGroup, Pace, request_of
 from director.credentials.sources import Sources
 from director.pipeline.inputs import read_manifest
 from planners.domain.request import Request, Verb
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from planners.manifests.loading import Document
 
 
-class Deploying(Operations):
+class DeployMethods(MethodGroup):
     def plan(
         self,
         manifest: Document,

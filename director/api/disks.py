@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from director.api.base import Operations
+from director.api.base import MethodGroup
 
 if TYPE_CHECKING:
     from director.operations.snapshots import SnapshotInfo
     from director.pipeline.runner import Result
-    from planners.domain.state import OrphanedDisk
+    from planners.domain.disks import OrphanedDisk
 
 
-class Disks(Operations):
+class DiskMethods(MethodGroup):
     def orphaned_disks(self) -> list[OrphanedDisk]:
         return list(self._workspace.store.deployments.orphaned_disks())
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Unpack
 
-from director.api.base import Operations, Pace, listed, request_of
+from director.api.base import MethodGroup, Pace, as_sequence, request_of
 from director.credentials.sources import Sources
 from director.pipeline.configs import CLOUD, DEFAULT, RUNTIME
 from planners.domain.request import Verb
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from planners.views.fleet import FleetPlan
 
 
-class Fleet(Operations):
+class FleetMethods(MethodGroup):
     def plan_all(
         self,
         *,
@@ -40,7 +40,7 @@ class Fleet(Operations):
             for type, config in given.items()
             if config is not None
         ]
-        return fleet.plan_all(workspace, operator, request_of(Verb.DEPLOY, pace), unstored, listed(skip), refresh)
+        return fleet.plan_all(workspace, operator, request_of(Verb.DEPLOY, pace), unstored, as_sequence(skip), refresh)
 
     def deploy_all(
         self,
@@ -58,5 +58,5 @@ class Fleet(Operations):
         from director.operations import fleet
 
         return fleet.deploy_all(
-            self._workspace, self._operator, request_of(Verb.DEPLOY, pace), listed(skip), agreed, message
+            self._workspace, self._operator, request_of(Verb.DEPLOY, pace), as_sequence(skip), agreed, message
         )

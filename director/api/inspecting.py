@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from director.api.base import Operations
+from director.api.base import MethodGroup
 
 if TYPE_CHECKING:
     from director.operations.history import HistoryEntry
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from planners.views.comparison import Difference
 
 
-class Inspecting(Operations):
+class InspectionMethods(MethodGroup):
     def instances(
         self, deployment: str | None = None, *, ask_agents: bool = False, failing: bool = False
     ) -> list[InstanceInfo]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Unpack
 
-from director.api.base import Operations, Pace, listed, request_of
+from director.api.base import MethodGroup, Pace, as_sequence, request_of
 from planners.domain.request import Verb
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class StateChange(Pace, total=False):
     fix: bool
 
 
-class Instances(Operations):
+class InstanceMethods(MethodGroup):
     def start(self, deployment: str, target: str | None = None, **how: Unpack[StateChange]) -> Result:
         """Starts the jobs of a deployment, or of `target`, which is a group or `GROUP/INDEX-OR-ID`.
 
@@ -129,7 +129,7 @@ class Instances(Operations):
         from director.operations import errands
 
         return errands.run_errand(
-            self._workspace, self._operator, deployment, name, listed(instances), keep_alive, when_changed
+            self._workspace, self._operator, deployment, name, as_sequence(instances), keep_alive, when_changed
         )
 
     def _change_state(
@@ -143,4 +143,4 @@ class Instances(Operations):
 
 
 def _log_patterns(only: str | Sequence[str], jobs: str | Sequence[str]) -> list[str]:
-    return [*listed(only), *(f"{job}/**/*" for job in listed(jobs))]
+    return [*as_sequence(only), *(f"{job}/**/*" for job in as_sequence(jobs))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Unpack
 
-from director.api.base import Operations, Pace, request_of
+from director.api.base import MethodGroup, Pace, request_of
 from director.credentials.sources import Sources
 from director.pipeline.inputs import read_manifest
 from planners.codes import Code
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from planners.views.comparison import Difference
 
 
-class Proposals(Operations):
+class ProposalMethods(MethodGroup):
     def propose(
         self,
         manifest: Document,

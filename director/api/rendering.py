@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from director.api.base import Operations
+from director.api.base import MethodGroup
 from director.credentials.sources import Sources
 from director.pipeline.inputs import read_manifest
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from planners.manifests.loading import Document
 
 
-class Rendering(Operations):
+class RenderMethods(MethodGroup):
     def render(
         self,
         manifest: Document,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from director.api.base import Operations, listed
+from director.api.base import MethodGroup, as_sequence
 
 if TYPE_CHECKING:
     from director.operations.clean_up import Unused
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from planners.repair.resolutions import Choose, Resolution
 
 
-class Repairing(Operations):
+class RepairMethods(MethodGroup):
     def scan(self, deployment: str | None = None) -> list[Finding]:
         """Returns the problems that `cloud_check` would find, in one deployment or in all, and changes nothing."""
         from director.operations import cloud_check
@@ -45,7 +45,7 @@ class Repairing(Operations):
         from director.operations import blob_check, cloud_check
         from planners.repair.resolutions import Resolution, automatic, preferring
 
-        choose = preferring(listed(resolution), choose or (automatic if auto or not resolution else None))
+        choose = preferring(as_sequence(resolution), choose or (automatic if auto or not resolution else None))
         if report:
             return dict.fromkeys(self.scan(deployment), Resolution.IGNORE)
         done = cloud_check.repair(self._workspace, self._operator, deployment, choose)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Unpack
 
-from director.api.base import Operations, Pace, request_of
+from director.api.base import MethodGroup, Pace, request_of
 from planners.domain.request import Verb
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from director.pipeline.runner import Result
 
 
-class Scaling(Operations):
+class ScalingMethods(MethodGroup):
     def scale(self, deployment: str, group: str, count: int, **pace: Unpack[Pace]) -> Result:
         """Sets a group's size. It touches only the instances that come or go, and the consumers of their links."""
         from director.operations import scaling

@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from director.api.base import Operations
+from director.api.base import MethodGroup
 
 if TYPE_CHECKING:
     from director.operations.import_bosh import BoshImport
     from planners.manifests.loading import Document
 
 
-class StateFolder(Operations):
+class StateMethods(MethodGroup):
     def backup(self, file: str | Path, *, passphrase: str | None = None) -> None:
         from director.operations.backups import back_up
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from director.api.base import Operations
+from director.api.base import MethodGroup
 
 if TYPE_CHECKING:
     from models.locks import Holder
     from models.tasks import Event, Task, Viewer
 
 
-class Tasks(Operations):
+class TaskMethods(MethodGroup):
     def tasks(self, deployment: str | None = None, *, limit: int | None = 30) -> list[Task]:
         """Lists the tasks of one deployment or of all, the newest first."""
         return self._workspace.store.tasks.recent(limit, deployment, viewer=self._viewer)

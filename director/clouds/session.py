@@ -15,7 +15,7 @@ from director.clouds.drivers import open_cloud, traits_of
 from director.clouds.stemcells import stemcell_copies
 from director.redaction import Redactors
 from director.workspace import Workspace
-from planners.domain.state import Vm
+from planners.domain.vms import Vm
 
 if TYPE_CHECKING:
     from director.tasks.running import RunningTask

@@ -28,7 +28,9 @@ from planners.checks.disks import holders
 from planners.codes import Code
 from planners.deployments.compilation import package_key
 from planners.deployments.history import surplus
-from planners.domain.state import DeploymentState, OrphanedDisk, UnassignedReason, Vm
+from planners.domain.disks import OrphanedDisk
+from planners.domain.state import DeploymentState
+from planners.domain.vms import UnassignedReason, Vm
 from planners.errors import DirectorError, Problem, suggest
 from planners.wording import command, listed
 

@@ -50,7 +50,7 @@ def with_message(workspace: Workspace, make_plan: Callable[[], DraftedPlan], mes
     provenance = Provenance(checked_message(message))
 
     def keep_message(plan: Plan, task: int) -> None:
-        workspace.store.revisions.attribute([part.deployment for part in plan.root.walk()], task, provenance)
+        workspace.store.revisions.attribute(plan.deployment_names, task, provenance)
 
     return (lambda: make_plan().also_storing(keep_message)) if message else make_plan
 

@@ -13,8 +13,9 @@ from director.pipeline.runner import Operation, Result, operating
 from director.pipeline.scan import examine
 from director.workspace import Workspace
 from planners.codes import Code
+from planners.domain.disks import Disk
 from planners.domain.request import Request, Verb, select
-from planners.domain.state import DeploymentState, Disk, Instance
+from planners.domain.state import DeploymentState, Instance
 from planners.errors import DirectorError
 from planners.repair.disks import cpi_of, orphan_of, refuse_to_share
 from planners.repair.problems import Fault, damage_of

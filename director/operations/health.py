@@ -9,7 +9,7 @@ from director.clouds.drivers import traits_of
 from director.clouds.session import cloud_session, for_each
 from director.workspace import Workspace
 from planners.codes import Code
-from planners.domain.state import Vm
+from planners.domain.vms import Vm
 from planners.errors import DirectorError
 from planners.repair.health import Expected, Health, expected_in, judge_health
 

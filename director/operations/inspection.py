@@ -21,7 +21,8 @@ from planners.codes import Code
 from planners.deployments.history import Revision, RevisionStatus, in_force, still_needed
 from planners.domain.catalog import Stemcell
 from planners.domain.request import Request, select
-from planners.domain.state import DeploymentState, Instance, UnassignedReason, VmStatus
+from planners.domain.state import DeploymentState, Instance
+from planners.domain.vms import UnassignedReason, VmStatus
 from planners.errors import DirectorError
 from planners.wording import command
 

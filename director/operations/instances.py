@@ -15,9 +15,10 @@ from director.workspace import Workspace
 from models.unit_of_work import UnitOfWork
 from planners.codes import Code
 from planners.deployments.history import Revision
+from planners.domain.disks import OrphanedDisk
 from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb, select
-from planners.domain.state import DeploymentState, OrphanedDisk
+from planners.domain.state import DeploymentState
 from planners.errors import DirectorError
 
 

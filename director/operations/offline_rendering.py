@@ -7,12 +7,13 @@ from tempfile import TemporaryDirectory
 from director.artifacts.release_folders import build_job
 from director.credentials.sources import Sources
 from director.operations.offline import OfflineFiles, read_inputs
-from director.pipeline.rendered_instance import RenderedInstance, planned_instance
+from director.pipeline.rendered_instance import RenderedInstance, render_instance
 from director.signals.handles import handle_of
 from director.templates.renderer import TemplateRenderer
 from planners.codes import Code
 from planners.deployments.from_files import plan_offline
 from planners.deployments.offline_lookups import OfflineLookups
+from planners.deployments.planned_instance import planned_instance
 from planners.domain.plan import Plan
 from planners.domain.request import Request
 from planners.domain.specs import InstalledJob
@@ -64,7 +65,7 @@ def render_offline(
     with TemporaryDirectory(prefix="director-") as scratch:
         archives = {each.job.name: _packed(each.job, lookups.release_folders, Path(scratch)) for each in planned.jobs}
         with TemplateRenderer(lambda job: archives[job.name], lambda: [inputs.given]) as renderer:
-            return planned.rendered(renderer, {})
+            return render_instance(planned, renderer, {})
 
 
 def _several(documents: Document | Sequence[Document]) -> Sequence[Document]:

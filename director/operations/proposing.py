@@ -147,7 +147,7 @@ def _take_up(operation: Operation, proposal: Proposal, plan: Plan, task: int) ->
     store = operation.workspace.store
     store.proposals.put(replace(proposal, state=ProposalState.APPLYING, applied_by=operation.task.user, task=task))
     provenance = Provenance(proposal.message, proposal.id, proposal.author, proposal.approved_by)
-    store.revisions.attribute([part.deployment for part in plan.root.walk()], task, provenance)
+    store.revisions.attribute(plan.deployment_names, task, provenance)
     context = {"proposed_by": proposal.author, "approved_by": proposal.approved_by, "message": proposal.message}
     about = {"deployment": proposal.deployment, "context": context}
     store.events.add([operation.task.event("apply", "proposal", str(proposal.id), **about)])

@@ -20,9 +20,10 @@ from director.workspace import Workspace
 from models.snapshots import HeldSnapshot
 from planners.checks.disks import unconfirmed_disk
 from planners.codes import Code
+from planners.domain.disks import Disk
 from planners.domain.request import Request, Verb, select
 from planners.domain.snapshots import DiskSnapshot, SnapshotCause
-from planners.domain.state import Disk, Instance
+from planners.domain.state import Instance
 from planners.errors import DirectorError, ProblemCollector, errors_about
 from planners.frozen import frozen
 from planners.repair.attached_disks import name_to_restore_as

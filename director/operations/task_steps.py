@@ -14,8 +14,8 @@ from director.updater.report import stage_of
 from director.workspace import Workspace
 from models.signals import Signal
 from models.tasks import Task, TaskState
-from planners.domain.plan import Step, StepKind
 from planners.domain.state import Condition, ConditionStatus
+from planners.domain.task_graph import Step, StepKind
 
 _WAITING, _CREATING = (stage_of(Step(kind, "", "")) for kind in (StepKind.WAIT, StepKind.CREATE_VM))
 _PLAN = "Plan for "

@@ -11,11 +11,9 @@ from planners.documents import load
 from planners.documents.interpolation import interpolate_given
 from planners.domain.ip import parse_ip
 from planners.domain.networks import Network
-from planners.domain.state import DeploymentRecord
 from planners.errors import ProblemCollector
 from planners.manifests.cloud_config import open_configs, read_cloud_config
 from planners.networks.subnet_use import SubnetUse, subnet_uses
-from planners.ordering.dependencies import Needs, stored_order
 
 
 @dataclass(frozen=True)
@@ -25,15 +23,6 @@ class SharedUse:
     consumer: str
     provider: str
     name: str
-
-
-def update_order(record: DeploymentRecord) -> Needs:
-    """What each group, wait condition and nested deployment waits for, each after those. Errands are left out."""
-    errands = {name for name, group in record.groups.items() if group.is_errand}
-    serial = {name: group.update.serial for name, group in record.groups.items() if name not in errands}
-    order = stored_order(record.needs, serial)
-    awaited = set().union(*order.values())
-    return {name: needs for name, needs in order.items() if name not in errands or name in awaited}
 
 
 def shared_uses(workspace: Workspace, deployment: str) -> list[SharedUse]:

@@ -13,7 +13,8 @@ from director.pipeline.runner import Operation, operating
 from director.tasks import bosh_steps
 from director.workspace import Workspace
 from planners.codes import Code
-from planners.domain.state import DeploymentState, StrayVm, UnassignedReason, UnassignedVm, Vm
+from planners.domain.state import DeploymentState
+from planners.domain.vms import StrayVm, UnassignedReason, UnassignedVm, Vm
 from planners.errors import DirectorError, Problem
 from planners.repair.problems import Fault, Finding
 from planners.repair.recovery import without_vm

@@ -101,7 +101,7 @@ class ManifestDraft:
         refuse_missing_stemcells(workspace, plan)
         plan = with_file_changes(plan, partial(read_rendered_files, workspace, self.lookups.renderer))
         if request.deploys:
-            planned = {part.deployment for part in plan.root.walk()}
+            planned = set(plan.deployment_names)
             refuse_inheritance(workspace, sorted(planned - plan.before.deployments.keys()), submission.teams)
             warnings += (CodedWarning(WarningCode.RELEASE_URL_UNUSED, text) for text in sorted(self.lookups.warnings))
             plan = replace(

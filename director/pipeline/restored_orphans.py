@@ -6,7 +6,7 @@ from director.clouds.base import Context
 from director.clouds.drivers import traits_of
 from director.clouds.session import cloud_session, for_each
 from director.workspace import Workspace
-from planners.domain.state import OrphanedDisk
+from planners.domain.disks import OrphanedDisk
 
 RESTORED_AT = "restored_at"
 """The setting that says when the director was last restored from a backup."""

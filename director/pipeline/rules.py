@@ -17,7 +17,7 @@ from planners.domain.desired import CountOrPercent
 from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb
 from planners.domain.rules import Authority, Breach, Rule
-from planners.domain.state import Instance
+from planners.domain.state import Instance, lineage
 from planners.errors import DirectorError
 
 
@@ -59,7 +59,7 @@ def permit_orphaning(workspace: Workspace, operator: Operator, deployment: str, 
     if (rules := stored_rules(workspace)) or operator.overrides:
         from planners.checks.rules import orphaning
 
-        found = orphaning(_lineage(workspace, deployment), instance, rules)
+        found = orphaning(lineage(deployment, workspace.store.deployments.find), instance, rules)
         _permit_at_once(workspace, operator, deployment, found, rules)
 
 
@@ -70,7 +70,7 @@ def permit_replacing(workspace: Workspace, operator: Operator, deployment: str |
 
         users = [deployment] if deployment else _users_of_shared(workspace, variable)
         # One that nobody uses yet is still covered by the rules that name no deployment.
-        lineages = [_lineage(workspace, name) for name in users] or [[]]
+        lineages = [lineage(name, workspace.store.deployments.find) for name in users] or [[]]
         _permit_at_once(workspace, operator, deployment, replacing(lineages, variable, rules), rules)
 
 
@@ -78,10 +78,10 @@ def _broken_elsewhere(workspace: Workspace, plan: Plan, rules: Sequence[Rule]) -
     """How a plan breaks the rules of other deployments, by replacing a variable that it shares with them."""
     from planners.checks.rules import replacing, rotating, shared_replaced
 
-    planned, found = {part.deployment for part in plan.root.walk()}, []
+    planned, found = set(plan.deployment_names), []
     for variable in shared_replaced(plan):
         others = (name for name in _users_of_shared(workspace, variable) if name not in planned)
-        users = [_lineage(workspace, name) for name in others]
+        users = [lineage(name, workspace.store.deployments.find) for name in others]
         found += replacing(users, variable, rules)
         found += rotating(users, variable, rules) if plan.request.verb is Verb.ROTATE else ()
     return found
@@ -102,11 +102,6 @@ def _permit_at_once(
 
     refuse(found, rules, Authority(operator.overrides))
     record_overrides(workspace.store, operator, found, deployment=deployment)
-
-
-def _lineage(workspace: Workspace, deployment: str) -> list[str]:
-    record = workspace.store.deployments.find(deployment)
-    return [deployment, *(_lineage(workspace, record.parent) if record and record.parent else ())]
 
 
 def approvals_needed(workspace: Workspace, plan: Plan) -> int:

@@ -197,7 +197,7 @@ class Operation:
 
     def _refuse_if_moved(self, drafted: DraftedPlan) -> None:
         store = self.workspace.store
-        stamps = store.deployments.stamps([part.deployment for part in drafted.plan.root.walk()])
+        stamps = store.deployments.stamps(drafted.plan.deployment_names)
         for what, now in basis_of(self.workspace, drafted.plan, stamps, store.configs.current()).items():
             if now != drafted.basis[what]:
                 raise ConflictError.about(what)

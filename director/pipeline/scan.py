@@ -16,7 +16,8 @@ from planners.codes import Code
 from planners.deployments.prerequisites import needed_disks
 from planners.domain.plan import Plan
 from planners.domain.request import Request, names
-from planners.domain.state import DeploymentRecord, DeploymentState, Instance, VmStatus
+from planners.domain.state import DeploymentRecord, DeploymentState, Instance
+from planners.domain.vms import VmStatus
 from planners.errors import DirectorError
 from planners.repair.disks import lost_disk
 from planners.repair.problems import Fault, Finding, Report, damage_of, problems_of

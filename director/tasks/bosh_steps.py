@@ -7,10 +7,11 @@ from director.progress import BoshStep
 from planners.bosh_errors import instance_label
 from planners.domain.catalog import Release, Stemcell
 from planners.domain.change import Action, Change
-from planners.domain.plan import Build, Plan, Step, StepKind
+from planners.domain.plan import Plan
 from planners.domain.request import Verb
 from planners.domain.specs import PackageRef
 from planners.domain.state import DeploymentState, Instance
+from planners.domain.task_graph import Build, Step, StepKind
 from planners.repair.problems import Fault, Finding
 from planners.repair.resolutions import Resolution
 from planners.wording import counted

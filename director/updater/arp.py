@@ -15,7 +15,8 @@ from models.store import Store
 from planners.codes import Code
 from planners.domain.change import VmChange
 from planners.domain.plan import Plan
-from planners.domain.state import DeploymentState, Vm, VmStatus
+from planners.domain.state import DeploymentState
+from planners.domain.vms import Vm, VmStatus
 from planners.errors import DirectorError
 
 _SECONDS = 5
@@ -35,7 +36,7 @@ class ArpFlusher:
         self._session = session
         self._store = store
         self._current = current
-        self._planned = [part.deployment for part in plan.root.walk()]
+        self._planned = plan.deployment_names
         old = [vm for name in self._planned if (state := plan.before.deployments.get(name)) for vm in state.vms()]
         self._used = {address for vm in old for address in _addresses(vm)}
         """The addresses that a VM has had at some time in this run."""

@@ -19,9 +19,9 @@ from director.updater.messages import package_spec, package_version
 from director.updater.vms import Owner, VmMaker, delete_unassigned_vm, label_vm
 from models.artifacts import PACKAGE
 from models.blob import Blob
-from planners.domain.plan import Build, CompilationSlot
-from planners.domain.state import UnassignedReason, UnassignedVm, Vm, VmStatus
+from planners.domain.task_graph import Build, CompilationSlot
 from planners.domain.timings import Activity
+from planners.domain.vms import UnassignedReason, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError
 
 

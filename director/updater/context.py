@@ -22,10 +22,12 @@ from models.tasks import Beginning, Event
 from models.unit_of_work import WorkingCopy
 from planners.codes import Code
 from planners.domain.catalog import Stemcell
+from planners.domain.disks import Disk
 from planners.domain.plan import Plan
 from planners.domain.specs import PackageRef
-from planners.domain.state import Disk, Instance, Vm
+from planners.domain.state import Instance
 from planners.domain.timings import Activity
+from planners.domain.vms import Vm
 from planners.errors import DirectorError
 from planners.frozen import replace
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from director.clouds.base import Context
 from director.clouds.session import Session
-from planners.domain.state import Disk, Instance
+from planners.domain.disks import Disk
+from planners.domain.state import Instance
 from planners.repair.disks import cpi_of, has_only_copy_mounted, unrecorded
 
 

@@ -13,7 +13,9 @@ from planners.codes import Code
 from planners.digests import digest
 from planners.domain.change import GIVEN_UP, IN_PLACE, Action, Change, DiskChange, DiskPlan
 from planners.domain.desired import DiskSpec
-from planners.domain.state import Attachment, Disk, PendingAction, UnassignedReason
+from planners.domain.disks import Attachment, Disk
+from planners.domain.state import PendingAction
+from planners.domain.vms import UnassignedReason
 from planners.errors import DirectorError
 from planners.repair.disks import (
     lost_disk,

@@ -9,7 +9,7 @@ from models.dns import Recipient
 from planners.codes import Code
 from planners.dns.records import listed_addresses
 from planners.domain.change import Change
-from planners.domain.plan import Step, StepKind
+from planners.domain.task_graph import Step, StepKind
 from planners.errors import DirectorError
 from planners.wording import command, listed
 

@@ -13,9 +13,10 @@ from director.updater.disk_queries import absent_disks
 from director.updater.instance_updater import InstanceUpdater
 from planners.codes import Code
 from planners.domain.change import Change
-from planners.domain.plan import StepKind
-from planners.domain.state import Instance, VmStatus
+from planners.domain.state import Instance
+from planners.domain.task_graph import StepKind
 from planners.domain.verification import ErrandCheck
+from planners.domain.vms import VmStatus
 from planners.errors import DirectorError, errors_about
 from planners.wording import command
 

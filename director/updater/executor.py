@@ -18,14 +18,16 @@ from director.updater.scheduler import Node, Scheduler
 from director.updater.step_progress import StepProgress
 from director.updater.waits import Waits
 from planners.deployments.history import RevisionStatus
+from planners.deployments.records import owed_post_deploy
 from planners.domain.change import Change, VmChange
 from planners.domain.dns import DnsIds
-from planners.domain.plan import Build, Step, StepKind, Wait
 from planners.domain.request import Verb
-from planners.domain.state import Instance, JobState, UnassignedVm
+from planners.domain.state import Instance, JobState
+from planners.domain.task_graph import Build, Step, StepKind, Wait
 from planners.domain.timings import Activity
 from planners.domain.verification import ErrandCheck
 from planners.domain.versions import releases_in, stemcells_in
+from planners.domain.vms import UnassignedVm
 from planners.errors import DirectorError, errors_about
 from planners.repair.failures import after_failure
 
@@ -152,11 +154,7 @@ class PlanExecutor:
 
         instances = list(self._rollout.working_copy(deployment).instances.values())
         if self._rollout.plan.request.spares_the_rest:
-            started = {change.instance.id for change in self._parts[deployment].changes if change.starts}
-            if (resize := self._rollout.plan.request.resize) and resize.deployment in self._parts:
-                unfinished = self._parts[resize.deployment].record.sizes[resize.group].unfinished
-                started.update(unfinished.started if unfinished else ())
-            started.difference_update(self._rollout.plan.request.unwatched)
+            started = owed_post_deploy(self._rollout.plan, self._parts[deployment])
             instances = [instance for instance in instances if instance.id in started]
         await for_each([i for i in instances if i.vm and i.jobs is JobState.RUNNING and not i.ignored], run_on)
 

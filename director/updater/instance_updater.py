@@ -13,9 +13,11 @@ from director.updater.state_machine import InstanceStateMachine
 from director.updater.vms import Owner, VmMaker, destroy_or_abandon, label_vm
 from planners.codes import Code
 from planners.domain.change import Action, Change, VmChange
+from planners.domain.disks import Disk
 from planners.domain.snapshots import SnapshotCause
-from planners.domain.state import Disk, JobState, PendingAction, UnassignedReason, UnassignedVm, Vm, VmStatus
+from planners.domain.state import JobState, PendingAction
 from planners.domain.timings import activities_of
+from planners.domain.vms import UnassignedReason, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, errors_about
 from planners.frozen import replace
 from planners.repair.recovery import without_vm

@@ -5,9 +5,11 @@ from typing import Any
 
 from models.blob import Blob
 from planners.digests import digest
+from planners.domain.disks import Disk
 from planners.domain.settings import Settings
 from planners.domain.specs import PackageRef
-from planners.domain.state import Disk, InstanceSpec, Vm
+from planners.domain.state import InstanceSpec
+from planners.domain.vms import Vm
 
 
 def network_settings(of: Vm | InstanceSpec) -> dict[str, Any]:

@@ -14,8 +14,9 @@ from director.updater.scheduler import Node
 from director.updater.waits import AbandonedError
 from models.files import private
 from planners.domain.change import Action, Change
-from planners.domain.plan import Plan, Step, StepKind
+from planners.domain.plan import Plan
 from planners.domain.request import Verb, names
+from planners.domain.task_graph import Step, StepKind
 from planners.errors import DirectorError, Problem
 from planners.wording import listed
 

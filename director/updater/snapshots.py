@@ -9,9 +9,10 @@ from director.clouds.base import Context
 from director.clouds.client import CloudCallError
 from director.clouds.session import Session
 from director.tasks.running import RunningTask
+from planners.domain.disks import Disk
 from planners.domain.settings import Settings
 from planners.domain.snapshots import DiskSnapshot, SnapshotCause, expired
-from planners.domain.state import Disk, Instance, JobState
+from planners.domain.state import Instance, JobState
 
 
 class Snapshotter:

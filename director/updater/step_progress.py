@@ -10,7 +10,8 @@ from director.tasks import tally
 from director.tasks.bosh_steps import PlanSteps
 from director.tasks.running import RunningTask
 from director.updater.report import stage_of, subject_of
-from planners.domain.plan import Plan, Step, StepKind
+from planners.domain.plan import Plan
+from planners.domain.task_graph import Step, StepKind
 
 
 class StepProgress:

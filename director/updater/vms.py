@@ -14,9 +14,10 @@ from director.updater.context import Rollout, timestamp
 from director.updater.messages import identity_spec, network_settings, settings_message
 from planners.bosh_errors import BoshError
 from planners.codes import Code
+from planners.domain.disks import Disk
 from planners.domain.networks import canonical_name
 from planners.domain.specs import VmSpec
-from planners.domain.state import Disk, Ips, UnassignedVm, Vm, VmStatus
+from planners.domain.vms import Ips, UnassignedVm, Vm, VmStatus
 from planners.errors import DirectorError, Problem
 from planners.frozen import frozen, replace
 from planners.repair.recovery import how_to_clear

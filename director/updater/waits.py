@@ -9,8 +9,8 @@ from functools import partial
 from director.updater.context import Rollout
 from models.signals import Signal
 from planners.codes import Code
-from planners.domain.plan import Wait
 from planners.domain.state import Condition, ConditionStatus
+from planners.domain.task_graph import Wait
 from planners.errors import DirectorError
 from planners.ordering.waits import signal_ids
 from planners.wording import command, counted, listed

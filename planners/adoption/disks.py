@@ -8,8 +8,9 @@ from uuid import UUID
 
 from planners.adoption.rows import BoshRows, Row
 from planners.domain.desired import DiskSpec
+from planners.domain.disks import Attachment, Disk, OrphanedDisk
 from planners.domain.snapshots import DiskSnapshot, SnapshotCause
-from planners.domain.state import Attachment, Disk, Instance, OrphanedDisk
+from planners.domain.state import Instance
 
 UNKNOWN_INDEX = -1
 """The index of an orphan's instance if that has been deleted, since BOSH keeps only its group and its id."""

@@ -10,15 +10,8 @@ from planners.adoption.software import AppliedSoftware
 from planners.adoption.variables import PinnedValues
 from planners.adoption.vms import Fill, Vms
 from planners.domain.desired import VmStrategy
-from planners.domain.state import (
-    Instance,
-    InstanceSpec,
-    InstanceState,
-    JobState,
-    UnassignedReason,
-    UnassignedVm,
-    Vm,
-)
+from planners.domain.state import Instance, InstanceSpec, InstanceState, JobState
+from planners.domain.vms import UnassignedReason, UnassignedVm, Vm
 from planners.frozen import replace
 
 

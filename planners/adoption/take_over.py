@@ -14,7 +14,7 @@ from planners.adoption.vms import orphaned_vm
 from planners.codes import Code
 from planners.domain.catalog import JobSpec
 from planners.domain.settings import Settings
-from planners.domain.state import UnassignedVm
+from planners.domain.vms import UnassignedVm
 from planners.errors import DirectorError, errors_about
 from planners.frozen import frozen
 from planners.variables.pins import Version

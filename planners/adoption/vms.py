@@ -11,7 +11,7 @@ from planners.adoption.last_deploy import LastDeploy
 from planners.adoption.rows import BoshRows, Row
 from planners.domain.catalog import Stemcell
 from planners.domain.specs import VmSpec
-from planners.domain.state import UnassignedReason, UnassignedVm, Vm
+from planners.domain.vms import UnassignedReason, UnassignedVm, Vm
 
 Fill = Callable[[Any], Any]
 """Fills in the variables of a value, with the versions that an instance was deployed with."""

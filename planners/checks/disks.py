@@ -8,9 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from planners.codes import Code
 from planners.domain.change import GIVEN_UP, Action, DiskChange, VmChange
+from planners.domain.disks import OrphanedDisk
 from planners.domain.plan import Plan
 from planners.domain.request import Verb, names
-from planners.domain.state import Instance, OrphanedDisk, StrayVm
+from planners.domain.state import Instance
+from planners.domain.vms import StrayVm
 from planners.errors import DirectorError, ProblemCollector
 from planners.repair.disks import DiskCheck
 from planners.warning_codes import CodedWarning, WarningCode

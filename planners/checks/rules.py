@@ -1,15 +1,16 @@
 """Holds a plan to the operators' rules: how many instances may be down, what is forbidden, and who must approve."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain
 
 from planners.codes import Code
-from planners.domain.change import GIVEN_UP, Action, Change
+from planners.domain.change import Action, Change
 from planners.domain.group_plan import GroupPlan
 from planners.domain.plan import DeploymentPlan, Plan
 from planners.domain.request import Verb
 from planners.domain.rules import Authority, Breach, Hazard, Rule
 from planners.domain.scaling import Scaling
-from planners.domain.state import DeploymentRecord, DeploymentState, GroupRecord, Instance, InstanceState
+from planners.domain.state import DeploymentRecord, GroupRecord, Instance, InstanceState, lineage
 from planners.domain.variable_changes import VariableAction
 from planners.errors import DirectorError, Problem, ProblemCollector, suggest
 from planners.warning_codes import WarningCode
@@ -61,8 +62,8 @@ def replacing(users: Sequence[Sequence[str]], variable: str, rules: Sequence[Rul
     """
     found, cause = [], f"it forbids regenerate_variable, and this gives up the value of {variable!r}"
     for rule in (rule for rule in rules if Hazard.REGENERATE_VARIABLE in rule.forbid):
-        if covered := [lineage for lineage in users if rule.scope.reaches(lineage)]:
-            names = [repr(lineage[0]) for lineage in covered if lineage]
+        if covered := [user for user in users if rule.scope.reaches(user)]:
+            names = [repr(user[0]) for user in covered if user]
             found.append(Breach(rule, f"{cause} in {listed(names)}" if names else cause, "keep it"))
     return found
 
@@ -71,7 +72,7 @@ def rotating(users: Sequence[Sequence[str]], variable: str, rules: Sequence[Rule
     """The approvals that a rotation would lack only halfway, once it has got to these `users` of a shared variable."""
     found = []
     for rule in (rule for rule in rules if rule.approvals):
-        if names := [repr(lineage[0]) for lineage in users if rule.scope.covers(lineage, None)]:
+        if names := [repr(user[0]) for user in users if rule.scope.covers(user, None)]:
             cause = f"rotating {variable!r} changes {listed(names)}, which needs {counted(rule.approvals, 'approval')}"
             found.append(Breach(rule, cause, _NO_PROPOSAL))
     return found
@@ -151,12 +152,6 @@ def _problem(breach: Breach) -> Problem:
     return Problem(Code.RuleBroken, f"rule {name!r} refuses this: {breach.cause}", fix, breach.rule.at)
 
 
-def _lineage(name: str, deployments: Mapping[str, DeploymentState]) -> list[str]:
-    """The names of a stored deployment and of those that it is nested in."""
-    parent = deployments[name].record.parent if name in deployments else None
-    return [name, *(_lineage(parent, deployments) if parent else ())]
-
-
 def _settings(record: DeploymentRecord | None, group: str) -> tuple[GroupRecord | None, Scaling | None]:
     """What a deployment's record says of a group, apart from its size."""
     if record is None:
@@ -177,7 +172,7 @@ def _covered(plan: Plan, rules: Sequence[Rule]) -> Iterator["_Covered"]:
             yield from within(child, [child.deployment, *names])
 
     parent = plan.root.record.parent
-    return within(plan.root, [plan.deployment, *(_lineage(parent, plan.before.deployments) if parent else ())])
+    return within(plan.root, [plan.deployment, *(lineage(parent, plan.before.record_of) if parent else ())])
 
 
 class _Covered:
@@ -191,12 +186,15 @@ class _Covered:
     ) -> None:
         self._plan, self._part, self.rule = plan, part, rule
         self._stored = plan.before.deployments.get(part.deployment)
-        self.groups = {
-            g.name: g for g in groups if any(rule.scope.covers(deployments, n) for n in (g.name, *g.former_names))
-        }
+
+        def is_covered(group: GroupPlan) -> bool:
+            return any(rule.scope.covers(deployments, name) for name in (group.name, *group.former_names))
+
+        self.groups = {group.name: group for group in groups if is_covered(group)}
         self.is_whole = rule.scope.covers(deployments, None) and len(self.groups) == len(groups)
         by_group = part.by_group() if self.groups else {}
-        self._changes = [c for name in self.groups for c in by_group[name] if c.action is not Action.KEEP]
+        changes = chain.from_iterable(by_group[name] for name in self.groups)
+        self._changes = [change for change in changes if change.action is not Action.KEEP]
 
     def is_changed(self, edited: Collection[str]) -> bool:
         plan, part = self._plan, self._part
@@ -262,4 +260,4 @@ class _Covered:
         """Whether an instance loses a disk whose data is not copied to another."""
         instance = change.instance
         is_replaced = instance.id in self._plan.request.attach and bool(instance.old_disks)
-        return is_replaced or any(change.disk_named(disk.name) in GIVEN_UP for disk in instance.disks)
+        return is_replaced or bool(change.given_up_disks)

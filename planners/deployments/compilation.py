@@ -9,9 +9,9 @@ from planners.digests import digest
 from planners.domain.catalog import PackageSpec, Release, Stemcell
 from planners.domain.desired import Compilation, Group, GroupNetwork, Job
 from planners.domain.networks import NetworkType
-from planners.domain.plan import Build, CompilationSlot
 from planners.domain.specs import PackageRef
-from planners.domain.state import Ips, UnassignedVm
+from planners.domain.task_graph import Build, CompilationSlot
+from planners.domain.vms import Ips, UnassignedVm
 from planners.errors import DirectorError, Problem
 from planners.instances.network_planner import VmSpecs
 from planners.networks.ip_provider import IpProvider, IpRequest, exhausted

@@ -8,8 +8,9 @@ from itertools import product
 from planners.codes import Code
 from planners.deployments.context import PlanningContext
 from planners.domain.desired import Group
+from planners.domain.disks import OrphanedDisk
 from planners.domain.request import Verb
-from planners.domain.state import Instance, InstanceState, OrphanedDisk, group_of
+from planners.domain.state import Instance, InstanceState, group_of
 from planners.errors import DirectorError
 from planners.placement import Placement
 from planners.warning_codes import WarningCode

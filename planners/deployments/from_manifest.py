@@ -17,7 +17,8 @@ from planners.domain.desired import Compilation
 from planners.domain.observations import Observations
 from planners.domain.plan import DeploymentPlan, Plan
 from planners.domain.request import Request, Verb
-from planners.domain.state import State, UnassignedReason
+from planners.domain.state import State
+from planners.domain.vms import UnassignedReason
 from planners.manifests.binding import deployment_name
 from planners.manifests.sources import Configs
 from planners.ordering.graph import build_graph

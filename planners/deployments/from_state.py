@@ -11,9 +11,11 @@ from planners.deployments.outlook import with_outlook
 from planners.domain.change import Action, Change
 from planners.domain.desired import WaitCondition
 from planners.domain.observations import Observations
-from planners.domain.plan import DeploymentPlan, Plan, Unit, Wait
+from planners.domain.plan import DeploymentPlan, Plan, Unit
 from planners.domain.request import Request, Verb, targeted_ids
-from planners.domain.state import DeploymentRecord, DeploymentState, Instance, InstanceState, State, UnassignedReason
+from planners.domain.state import DeploymentRecord, DeploymentState, Instance, InstanceState, State
+from planners.domain.task_graph import Wait
+from planners.domain.vms import UnassignedReason
 from planners.errors import DirectorError, Problem, ProblemCollector
 from planners.instances.actions import ActionChooser, detachment, with_intent
 from planners.ordering.dependencies import Needs, stored_order, waiting_for

@@ -143,3 +143,11 @@ def _since_deletion(revisions: Sequence[Revision]) -> list[Revision]:
 
 def _succeeded(revisions: Sequence[Revision]) -> list[Revision]:
     return [revision for revision in revisions if revision.status is RevisionStatus.SUCCEEDED]
+
+
+def base_for_diff(revision: Revision, revisions: Sequence[Revision]) -> Revision | None:
+    """The revision to compare one with: the last success before it, or else the last attempt."""
+    earlier = [one for one in revisions if one.number < revision.number]
+    successes = [one for one in earlier if one.status is RevisionStatus.SUCCEEDED]
+    base = (successes or earlier or [revision])[-1]
+    return None if base is revision or base.is_deletion or revision.is_deletion else base

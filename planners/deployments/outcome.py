@@ -4,18 +4,12 @@ from dataclasses import replace
 
 from planners.digests import digest
 from planners.domain.change import GIVEN_UP, IN_PLACE, Action, Change, VmChange
-from planners.domain.plan import DeploymentPlan, Plan, Source, StepKind
-from planners.domain.state import (
-    DeploymentState,
-    Disk,
-    Instance,
-    JobState,
-    State,
-    UnassignedReason,
-    UnassignedVm,
-    Vm,
-)
+from planners.domain.disks import Disk
+from planners.domain.plan import DeploymentPlan, Plan, Source
+from planners.domain.state import DeploymentState, Instance, JobState, State
+from planners.domain.task_graph import StepKind
 from planners.domain.verification import ErrandCheck
+from planners.domain.vms import UnassignedReason, UnassignedVm, Vm
 from planners.repair.disks import orphaned
 from planners.repair.recovery import without_vm
 
@@ -47,7 +41,7 @@ def state_after(plan: Plan) -> State:
             deployments[part.deployment] = DeploymentState(part.outcome, instances, _unassigned_vms(part))
     packages = {build.package for build in plan.builds}
     packages.update(package for change in plan.changes if change.spec for package in change.spec.software.packages)
-    planned = {part.deployment for part in plan.root.walk()}
+    planned = set(plan.deployment_names)
     # A director's plan has the addresses of other deployments, but not their instances.
     others = {ip: holder for ip, holder in plan.before.addresses.items() if holder not in planned}
     return State(

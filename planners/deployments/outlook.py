@@ -51,7 +51,7 @@ def _affected_links(plan: Plan) -> Iterator[AffectedLink]:
             new = after.get((link.name, link.type))
             if new is None or (new != link and digest(new.content) != digest(link.content)):
                 goes[LinkInUse(part.deployment, link.name, link.type)] = new is None
-    planned = {part.deployment for part in plan.root.walk()}
+    planned = set(plan.deployment_names)
     for name in sorted(plan.before.deployments.keys() - planned) if goes else ():
         for used in plan.before.deployments[name].record.consumed_links:
             if used in goes:

@@ -8,7 +8,7 @@ from planners.digests import as_json, digest
 from planners.domain.change import Action, Change, VmChange
 from planners.domain.desired import Deployment, ExternalLink, Group, Link
 from planners.domain.dns import DeploymentDns
-from planners.domain.plan import Unit
+from planners.domain.plan import DeploymentPlan, Plan, Unit
 from planners.domain.request import Request, Verb
 from planners.domain.specs import Software
 from planners.domain.state import ConditionStatus, DeploymentRecord, GroupRecord, Instance, LinkInUse
@@ -156,3 +156,12 @@ def _until_success(stored: DeploymentRecord, name: str, group: GroupRecord) -> G
         return group
     old = stored.groups.get(name) or replace(group, errands=(), errand_inputs=None)
     return replace(old, update=group.update, tags=group.tags)
+
+
+def owed_post_deploy(plan: Plan, part: DeploymentPlan) -> set[str]:
+    """The ids of the instances on which a repair or a resize runs post-deploy: those that its attempts started."""
+    started, resize = {change.instance.id for change in part.changes if change.starts}, plan.request.resize
+    if resize and (resized := next((p for p in plan.root.walk() if p.deployment == resize.deployment), None)):
+        unfinished = resized.record.sizes[resize.group].unfinished
+        started.update(unfinished.started if unfinished else ())
+    return started.difference(plan.request.unwatched)

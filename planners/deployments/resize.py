@@ -55,7 +55,7 @@ def plan_resize(
     refuse_half_deleted(state.deployments[name].record, state)
     if observations.has_failed_deploy and state.children(name):
         raise _half_deployed(name, "its nested deployments may be on either manifest")
-    tree = _tree(name, state)
+    tree = state.tree(name)
     request = replace(request, signalled=awaited_signals(tree, request.signalled))
     if not resize.only_consumers:
         if observations.has_failed_deploy:
@@ -81,13 +81,6 @@ def plan_resize(
     slots = min(planner.desired.compilation.workers, len(plan.compilation_slots))
     stages = chooser.coming, chooser.consumers, chooser.going
     return replace(plan, graph=graph_in_stages(plan.root, stages, plan.builds, slots))
-
-
-def _tree(root: str, state: State) -> list[DeploymentState]:
-    tree = [state.deployments[root]]
-    for child in state.children(root):
-        tree += _tree(child.name, state)
-    return tree
 
 
 def _refuse_other_size(stored: DeploymentState, group: str) -> None:
@@ -198,8 +191,7 @@ class _Chooser:
     def _have_other_contexts(self, had: Software, wanted: Software) -> bool:
         key = had.key, wanted.key
         if key not in self._contexts_differ:
-            inputs = [[(j.context["links"], j.context["properties"]) for j in s.jobs_by_name] for s in (had, wanted)]
-            self._contexts_differ[key] = had.key != wanted.key and inputs[0] != inputs[1]
+            self._contexts_differ[key] = had.key != wanted.key and _inputs_of(had) != _inputs_of(wanted)
         return self._contexts_differ[key]
 
     def _mentions_group(self, part: DeploymentPlan, group: str) -> bool:
@@ -233,6 +225,10 @@ class _Chooser:
         new = change.instance
         if self._context.observations.has_failed_deploy and (old.name, old.reserved) != (new.name, new.reserved):
             raise _half_deployed(part.deployment, f"it has moved {old.name}")
+
+
+def _inputs_of(software: Software) -> list[tuple[Any, Any]]:
+    return [(job.context["links"], job.context["properties"]) for job in software.jobs_by_name]
 
 
 def _half_deployed(deployment: str, detail: str) -> DirectorError:

@@ -4,7 +4,8 @@ from dataclasses import field
 from enum import StrEnum
 
 from planners.domain.desired import DiskSpec
-from planners.domain.state import Disk, Instance, InstanceSpec
+from planners.domain.disks import Disk
+from planners.domain.state import Instance, InstanceSpec
 from planners.frozen import frozen
 
 

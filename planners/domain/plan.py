@@ -1,9 +1,7 @@
 """A plan: what will happen to each instance and why. The updater reads it and never decides again."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import field, replace
-from enum import StrEnum
 from typing import Any
 
 from planners.domain.catalog import Release, Stemcell
@@ -11,14 +9,15 @@ from planners.domain.change import Action, Change
 from planners.domain.desired import Group, SharedLink, UpdatePolicy
 from planners.domain.dns import DnsIds
 from planners.domain.file_changes import FileChange
-from planners.domain.group_plan import Batch, GroupPlan, GroupPlanner
+from planners.domain.group_plan import GroupPlan, GroupPlanner
 from planners.domain.request import Request, names
-from planners.domain.specs import PackageRef, Software, VmSpec
-from planners.domain.state import Condition, DeploymentRecord, DeploymentState, Instance, Ips, State, UnassignedVm
-from planners.domain.timings import Activity, creation_of
+from planners.domain.specs import PackageRef, Software
+from planners.domain.state import DeploymentRecord, DeploymentState, Instance, State
+from planners.domain.task_graph import Build, CompilationSlot, Graph, Wait
 from planners.domain.variable_changes import OfflineVariables, VariableChange
-from planners.domain.verification import ErrandCheck, Verification
+from planners.domain.verification import Verification
 from planners.domain.versions import Versions
+from planners.domain.vms import UnassignedVm
 from planners.errors import Problem
 from planners.frozen import frozen
 from planners.warning_codes import CodedWarning
@@ -73,127 +72,6 @@ class Estimate:
     seconds: float = 0
     is_complete: bool = True
     """Whether earlier runs have timed all its work. If not, `seconds` is only a lower bound."""
-
-
-@frozen
-class Build:
-    """A package to compile."""
-
-    package: PackageRef
-    stemcell: Stemcell
-    dependencies: tuple[PackageRef, ...]
-    """The packages that it depends on, directly or indirectly."""
-
-
-@frozen
-class CompilationSlot:
-    """A place for one compilation VM at a time. The VM's stemcell is that of the package it is made for."""
-
-    vm: VmSpec
-    ips: Ips
-    orphans: bool = False
-    """Whether a VM that has done its work is orphaned, if the slot can be spared, instead of being deleted."""
-
-
-@frozen
-class Wait:
-    """A run's wait for the signals of one wait condition."""
-
-    condition: Condition
-    timeout: float
-    forgets_signals: bool
-    """Whether the signals stored so far belong to an earlier rollout."""
-    stale_ids: tuple[str, ...] = ()
-    """The ids whose signals are forgotten in any case, since their senders start again."""
-    armed_by: tuple[str, ...] = ()
-    """The units that the condition watches and the run starts. Signals count from when the first of them starts."""
-    only_listens: bool = False
-    """Whether this is a repair's wait: each sender is to signal anew, and the stored condition stays as it is."""
-    keeps_approvals: bool = False
-    """Whether signals sent by hand are spared from `forgets_signals`: no new start sends those again."""
-
-
-class StepKind(StrEnum):
-    GATE = "gate"
-    """A gate does nothing. It only joins edges."""
-    CLEAN_UP = "clean-up"
-    COMPILE = "compile"
-    END_COMPILATION = "end-compilation"
-    CREATE_VM = "create-vm"
-    UPDATE = "update"
-    VERIFY = "verify"
-    END_ERRAND = "end-errand"
-    """Deletes a VM that was made to run a verifying errand."""
-    ARM = "arm"
-    WAIT = "wait"
-    TAG = "tag"
-    POST_DEPLOY = "post-deploy"
-    FINISH = "finish"
-
-
-_CALL_THE_CLOUD = (StepKind.CLEAN_UP, StepKind.CREATE_VM, StepKind.UPDATE)
-_TIMED_AS = {
-    StepKind.VERIFY: Activity.VERIFY,
-    StepKind.WAIT: Activity.WAIT,
-    StepKind.TAG: Activity.TAG,
-    StepKind.POST_DEPLOY: Activity.POST_DEPLOY,
-}
-
-
-@frozen
-class Step:
-    """A node of the task graph."""
-
-    kind: StepKind
-    deployment: str
-    label: str
-    subject: Change | Build | UnassignedVm | Wait | ErrandCheck | None = field(default=None, repr=False)
-    needs: tuple[int, ...] = ()
-    """The positions in the graph of the steps that come before this one."""
-    limit: int | None = None
-    canary: bool = False
-    watch_ms: tuple[int, int] = (0, 0)
-    requires: tuple[int, ...] = ()
-    """The earlier steps without whose success this one is skipped, in a graph that `continues_on_failure`."""
-
-    @property
-    def activity(self) -> tuple[Activity | None, str]:
-        """What the step as a whole is timed as, and for which subject. An update or a compilation is timed in parts."""
-        if self.kind is StepKind.CREATE_VM and isinstance(self.subject, Change):
-            return creation_of(self.subject), self.subject.group
-        return (Activity.DELETE_VM, "") if self.kind is StepKind.CLEAN_UP else (_TIMED_AS.get(self.kind), self.label)
-
-
-@frozen
-class Graph:
-    """The task graph: the steps of a plan, their order, and the limits on how many run at once."""
-
-    steps: tuple[Step, ...] = ()
-    limits: tuple[int, ...] = ()
-    """How many of the steps that name each limit may run at once."""
-    continues_on_failure: bool = False
-    """Whether a failure spares the steps that do not require it, so that `needs` is only an order."""
-
-    def step_limits(self) -> list[int | None]:
-        """Each step's limit, where one past `limits` stands for that on calls to the cloud.
-
-        Steps that would only queue for the cloud wait unstarted instead, so that a failure can still spare them.
-        """
-        cloud = len(self.limits)
-        return [cloud if step.limit is None and step.kind in _CALL_THE_CLOUD else step.limit for step in self.steps]
-
-    def batches(self) -> dict[str, list[Batch]]:
-        """The batches of updates by deployment, those of one group in the order in which they run."""
-        together: dict[tuple[str, int | str], list[Step]] = defaultdict(list)
-        for step in self.steps:
-            if step.kind is StepKind.UPDATE and isinstance(step.subject, Change):
-                together[step.deployment, step.subject.group if step.limit is None else step.limit].append(step)
-        batches = defaultdict(list)
-        for (deployment, limit), steps in together.items():
-            changes = tuple(step.subject for step in steps if isinstance(step.subject, Change))
-            at_once = min(self.limits[limit], len(steps)) if isinstance(limit, int) else len(steps)
-            batches[deployment].append(Batch(changes, at_once, steps[0].canary))
-        return batches
 
 
 @frozen
@@ -362,6 +240,11 @@ class Plan:
     @property
     def deployment(self) -> str:
         return self.root.deployment
+
+    @property
+    def deployment_names(self) -> list[str]:
+        """The names of its deployment and of those nested in it."""
+        return [part.deployment for part in self.root.walk()]
 
     @property
     def instances(self) -> tuple[Change, ...]:

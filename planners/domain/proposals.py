@@ -18,6 +18,8 @@ _PROPOSE_AGAIN = "run 'director propose MANIFEST' for a new one"
 
 
 class ProposalState(StrEnum):
+    """How far a proposal has come."""
+
     PENDING = "pending"
     APPROVED = "approved"
     REJECTED = "rejected"

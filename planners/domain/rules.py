@@ -11,7 +11,7 @@ from planners.errors import Location
 from planners.frozen import frozen
 
 
-class Filter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class RuleFilter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The `include` or `exclude` of a rule. An empty list matches every name."""
 
     deployments: tuple[str, ...] = ()
@@ -22,15 +22,15 @@ class Filter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return has_deployment and (not self.instance_groups or group in self.instance_groups)
 
 
-EVERYTHING = Filter()
+EVERYTHING = RuleFilter()
 
 
 @frozen
-class Scope:
+class RuleScope:
     """The instance groups that a rule or a resurrection rule applies to. By default that is all of them."""
 
-    include: Filter = EVERYTHING
-    exclude: Filter = EVERYTHING
+    include: RuleFilter = EVERYTHING
+    exclude: RuleFilter = EVERYTHING
     """An empty one excludes nothing."""
 
     def covers(self, deployments: Collection[str], group: str | None) -> bool:
@@ -58,7 +58,7 @@ class Rule:
     """An entry of a config of the type `rules`."""
 
     name: str
-    scope: Scope
+    scope: RuleScope
     max_down: CountOrPercent | None = None
     forbid: tuple[Hazard, ...] = ()
     approvals: int = 0

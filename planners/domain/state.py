@@ -4,149 +4,20 @@ The updater stores its intent in these records before each call to a cloud or an
 record may describe work that was cut short, and the planner's job includes finishing that.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field, replace
 from enum import StrEnum
 from typing import Any
 
 from planners.domain.desired import DiskSpec, SharedLink, UpdatePolicy
+from planners.domain.disks import Disk, OrphanedDisk
 from planners.domain.dns import DeploymentDns, DnsIds
 from planners.domain.lazy_deployments import LazyDeployments
 from planners.domain.scaling import GroupSize
 from planners.domain.specs import Software, VmSpec
 from planners.domain.variable_changes import OfflineVariables
+from planners.domain.vms import Ips, StrayVm, UnassignedVm, Vm
 from planners.frozen import frozen
-
-Ips = Mapping[str, str]
-"""An address for each manual or vip network, by the network's name."""
-
-
-class VmStatus(StrEnum):
-    CREATING = "creating"
-    """The cloud was asked for the VM, and may or may not have made it."""
-    BOOTING = "booting"
-    READY = "ready"
-    DELETING = "deleting"
-
-
-@frozen
-class Vm:
-    """A VM that the director has created, or has asked the cloud for."""
-
-    agent_id: str
-    spec: VmSpec
-    ips: Ips
-    status: VmStatus = VmStatus.READY
-    cid: str | None = None
-    assigned: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """The `ip`, `netmask` and `gateway` that the cloud chose on each dynamic network."""
-    created_at: float = 0
-    trusted_certs: str = ""
-    """The `Settings.trusted_certs_digest` of the certificates that its agent was last given."""
-    is_from_format_1: bool = False
-    """Whether it was made before the state was migrated. What a manifest has come to mean since is left to the next."""
-
-    @property
-    def label(self) -> str:
-        """The id that an operator knows it by: its cloud id, or its agent id if the cloud never named it."""
-        return self.cid or self.agent_id
-
-
-class UnassignedReason(StrEnum):
-    """Why a VM belongs to no instance."""
-
-    COMPILATION = "compilation"
-    LEFTOVER = "leftover"
-    """The VM is broken or half-made, and the next run deletes it first."""
-    ORPHANED = "orphaned"
-    """The VM was swapped out by `create-swap-delete`."""
-    SUSPECT = "suspect"
-    """A CPI never acknowledged the VM, and cannot be asked about it. Only an operator can clear it."""
-
-
-@frozen
-class UnassignedVm:
-    """A VM of a deployment that belongs to none of its instances."""
-
-    vm: Vm
-    why: UnassignedReason
-    instance: str | None = None
-    """The `GROUP/INDEX` that it was made for."""
-    since: float = 0
-
-    @property
-    def blocks_work(self) -> bool:
-        """Whether it must go before anything else happens, since its address or disk may be needed again."""
-        return self.why in (UnassignedReason.COMPILATION, UnassignedReason.LEFTOVER)
-
-
-@frozen
-class StrayVm:
-    """A suspect or undeletable VM that has outlived its deployment. It keeps its addresses until it is cleared."""
-
-    vm: Vm
-    """The VM, whose spec keeps only the stemcell and the CPI."""
-    deployment: str
-    instance: str | None
-
-
-class Attachment(StrEnum):
-    DETACHED = "detached"
-    UNSURE = "unsure"
-    """The disk may be anywhere between detached and mounted."""
-    MOUNTED = "mounted"
-    ATTACHED = "attached"
-    """A named disk is attached and known to the agent. Mounting it is up to the jobs."""
-
-
-@frozen
-class Disk:
-    """A persistent disk."""
-
-    id: str
-    spec: DiskSpec
-    cid: str | None = None
-    """The disk's cloud id, which is None from the request until the cloud's answer."""
-    attachment: Attachment = Attachment.DETACHED
-    cpi: str | None = None
-    name: str = ""
-    """Its name in `persistent_disks`. The disk without a name is the one that the agent mounts."""
-
-    @property
-    def label(self) -> str:
-        """Its cloud id, with its name and size."""
-        return f"{self.cid} ({f'{self.name!r}, ' if self.name else ''}{self.spec.size_mb} MB)"
-
-    @property
-    def is_in_use(self) -> bool:
-        """Whether it is where jobs expect it: mounted, or attached if it has a name."""
-        return self.attachment in (Attachment.MOUNTED, Attachment.ATTACHED)
-
-    def in_use(self) -> "Disk":
-        """Returns its record once it is where jobs expect it."""
-        return replace(self, attachment=Attachment.ATTACHED if self.name else Attachment.MOUNTED)
-
-
-@frozen
-class OrphanedDisk:
-    """A persistent disk that its instance has given up, and that is kept in the cloud."""
-
-    disk: Disk
-    deployment: str
-    group: str
-    index: int
-    instance_id: str
-    az: str | None
-    orphaned_at: float
-    held_data: bool = True
-    """Whether the disk had its instance's data, so that it comes back with the instance.
-
-    It is False if the disk was migrated from, never came into use, or was orphaned by name.
-    """
-    former_names: tuple[str, ...] = ()
-    """The `GROUP/INDEX` names that the disk's instance had before it migrated."""
-    held_by: tuple[str, ...] = ()
-    """The cloud ids of its instance's VMs that could not be deleted. While one exists, it may have the disk."""
 
 
 class InstanceState(StrEnum):
@@ -435,3 +306,19 @@ class State:
         if isinstance(self.deployments, LazyDeployments):
             return self.deployments.children(name)
         return [state for state in self.deployments.values() if state.record.parent == name]
+
+    def tree(self, name: str) -> list[DeploymentState]:
+        """A stored deployment, and then all that are nested in it."""
+        found = [self.deployments[name]]
+        for child in self.children(name):
+            found += self.tree(child.name)
+        return found
+
+    def record_of(self, name: str) -> DeploymentRecord | None:
+        return self.deployments[name].record if name in self.deployments else None
+
+
+def lineage(name: str, record_of: Callable[[str], DeploymentRecord | None]) -> list[str]:
+    """The names of a deployment and of those that it is nested in, the outermost last."""
+    record = record_of(name)
+    return [name, *(lineage(record.parent, record_of) if record and record.parent else ())]

@@ -16,16 +16,16 @@ from planners.heat.hot.parameters import Parameter, without_secret_text
 from planners.heat.hot.problems import invalid, no_counterpart, too_large
 from planners.heat.hot.size import check_weight, weight_of
 from planners.heat.hot.symbols import (
-    Absent,
     AbsentError,
-    Index,
+    AbsentValue,
+    MemberIndex,
     Variable,
     joined,
     known,
     symbols_in,
     unnamed,
 )
-from planners.heat.hot.templates import Template, allow_keys, path_of, section
+from planners.heat.hot.templates import HotTemplate, allow_keys, path_of, section
 from planners.heat.resources.base import Definition, Missing, Reference, Resource, name_of
 from planners.heat.resources.types import TYPES
 from planners.limits import MAX_HEAT_RESOURCES, MAX_NESTED_DEPTH
@@ -50,7 +50,7 @@ class Stack:
     def __init__(
         self,
         attempt: Attempt,
-        template: Template,
+        template: HotTemplate,
         given: Mapping[str, Given],
         parent: Definition | None = None,
         within: tuple[str, ...] = (),
@@ -76,11 +76,11 @@ class Stack:
             cause, fix = f"{self.template.path} has no parameter {name!r}", suggest(str(name), declared, "remove it")
             problems.error(Code.ValidationExtraField, cause, fix, given[name].at)
         own: list[Any] = ["-".join([self.inventory.stack_name, *(parent.path if parent else ())])]
-        own += ("-", Index(parent.members)) if parent and parent.members else ()
+        own += ("-", MemberIndex(parent.members)) if parent and parent.members else ()
         values: dict[str, Any] = dict.fromkeys(("OS::stack_name", "OS::stack_id"), joined(own))
         values["OS::project_id"] = Variable("project_id")
         for name in declared:
-            values[name] = Absent(name)
+            values[name] = AbsentValue(name)
             with problems.collecting(given[name].at if name in given else location_of(declared, name)):
                 values[name] = self._value_of(Parameter(declared, name), given.get(name))
         return values
@@ -252,7 +252,9 @@ class Stack:
 class _Nested(Resource):
     """A resource that a template implements. Its properties are that template's parameters."""
 
-    def __init__(self, definition: Definition, attempt: Attempt, template: Template, within: tuple[str, ...]) -> None:
+    def __init__(
+        self, definition: Definition, attempt: Attempt, template: HotTemplate, within: tuple[str, ...]
+    ) -> None:
         super().__init__(definition)
         given = {key: Given(value, self.properties.at(key)) for key, value in definition.properties.items()}
         self._stack = Stack(attempt, template, given, definition, within)

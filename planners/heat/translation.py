@@ -12,7 +12,7 @@ from planners.heat.hot.environment import read_environment
 from planners.heat.hot.problems import too_large
 from planners.heat.hot.symbols import MembersDiffer
 from planners.heat.hot.templates import Files
-from planners.heat.output.deployment import Deployment
+from planners.heat.output.deployment import DeploymentWriter
 from planners.heat.resources.base import Inventory, Missing
 from planners.heat.resources.groups import ResourceGroup
 from planners.heat.resources.servers import Server
@@ -69,7 +69,7 @@ def translate(
 
 
 def _translation(attempt: Attempt, stack: Stack, of_files: list[str]) -> Translation:
-    deployment, inventory = Deployment(attempt, stack), attempt.inventory
+    deployment, inventory = DeploymentWriter(attempt, stack), attempt.inventory
     _raise_problems(attempt)
     files = deployment.files()
     _raise_problems(attempt)

@@ -7,7 +7,8 @@ from dataclasses import replace
 from planners.domain.desired import Group
 from planners.domain.rendering import Renderer
 from planners.domain.specs import Software
-from planners.domain.state import Instance, InstanceSpec, InstanceState, Vm
+from planners.domain.state import Instance, InstanceSpec, InstanceState
+from planners.domain.vms import Vm
 from planners.errors import DirectorError, ProblemCollector
 from planners.instances.differences import SoftwareDifferences, disk_differences
 from planners.instances.instance_specs import InstanceSpecBuilder

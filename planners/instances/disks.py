@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 from planners.domain.change import DiskChange, DiskPlan
 from planners.domain.desired import UNKNOWN_MB, DiskSpec
+from planners.domain.disks import Disk
 from planners.domain.observations import Observations
 from planners.domain.request import Request, Verb
-from planners.domain.state import Disk, Instance, InstanceSpec, PendingAction
+from planners.domain.state import Instance, InstanceSpec, PendingAction
 from planners.instances.differences import disk_differences, key_changes
 from planners.wording import counted
 

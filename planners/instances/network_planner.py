@@ -7,7 +7,8 @@ from planners.domain.catalog import Stemcell
 from planners.domain.desired import Group, GroupNetwork, VmSize, VmStrategy, Zone
 from planners.domain.networks import NetworkType, Subnet
 from planners.domain.specs import VmSpec
-from planners.domain.state import Instance, InstanceState, Ips, PendingAction, Vm
+from planners.domain.state import Instance, InstanceState, PendingAction
+from planners.domain.vms import Ips, Vm
 from planners.frozen import frozen, replace
 from planners.instances.recreation import CpiNames, hardware_differences
 from planners.networks.ip_provider import IpProvider, IpRequest, network_settings, subnet_of

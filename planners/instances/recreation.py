@@ -11,7 +11,8 @@ from collections.abc import Mapping
 
 from planners.domain.change import VmChange
 from planners.domain.specs import VmSpec
-from planners.domain.state import Instance, InstanceSpec, PendingAction, Vm
+from planners.domain.state import Instance, InstanceSpec, PendingAction
+from planners.domain.vms import Vm
 from planners.instances.differences import key_changes
 
 CpiNames = Mapping[str | None, str]

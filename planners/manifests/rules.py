@@ -6,7 +6,7 @@ A rule that is misread would protect nothing, so every unknown key is an error.
 from collections.abc import Collection, Iterable
 
 from planners.codes import Code
-from planners.domain.rules import Filter, Hazard, Rule, Scope
+from planners.domain.rules import Hazard, Rule, RuleFilter, RuleScope
 from planners.errors import ProblemCollector, suggest
 from planners.manifests.sections import Section
 from planners.manifests.updates import COUNT_OR_PERCENT, to_count
@@ -33,7 +33,7 @@ def _rule(section: Section) -> Rule:
     _allow_only(section, ("name", "include", "exclude", *_LIMITS))
     rule = Rule(
         section.name() or "",
-        Scope(_filter(section.settings("include")), _filter(section.settings("exclude"))),
+        RuleScope(_filter(section.settings("include")), _filter(section.settings("exclude"))),
         section.read("max_down", to_count, COUNT_OR_PERCENT),
         _hazards(section),
         section.integer("approvals", minimum=1) or 0,
@@ -46,9 +46,9 @@ def _rule(section: Section) -> Rule:
     return rule
 
 
-def _filter(section: Section) -> Filter:
+def _filter(section: Section) -> RuleFilter:
     _allow_only(section, ("deployments", "instance_groups"))
-    return Filter(section.texts("deployments"), section.texts("instance_groups"))
+    return RuleFilter(section.texts("deployments"), section.texts("instance_groups"))
 
 
 def _hazards(section: Section) -> tuple[Hazard, ...]:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from planners.domain.ip import format_ip, parse_ip
-from planners.domain.state import DeploymentState, Instance, InstanceState, State, UnassignedReason
+from planners.domain.state import DeploymentState, Instance, InstanceState, State
+from planners.domain.vms import UnassignedReason
 from planners.networks.ip_repository import InMemoryIpRepository
 
 

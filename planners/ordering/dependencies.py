@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from planners.codes import Code
 from planners.domain.desired import Dependency, Deployment, Group, LocalLink
+from planners.domain.state import DeploymentRecord
 from planners.errors import DirectorError, Location
 
 Needs = dict[str, tuple[str, ...]]
@@ -109,3 +110,12 @@ def needs_to_store(current: Needs, stored: Mapping[str, Sequence[str]]) -> Needs
     """
     gone = {name: tuple(n for n in its if n not in current) for name, its in stored.items() if name not in current}
     return {name: (*its, *(n for n in stored.get(name, ()) if n in gone)) for name, its in current.items()} | gone
+
+
+def order_without_errands(record: DeploymentRecord) -> Needs:
+    """What each group, wait condition and nested deployment waits for, each after those. Errands are left out."""
+    errands = {name for name, group in record.groups.items() if group.is_errand}
+    serial = {name: group.update.serial for name, group in record.groups.items() if name not in errands}
+    order = stored_order(record.needs, serial)
+    awaited = set().union(*order.values())
+    return {name: needs for name, needs in order.items() if name not in errands or name in awaited}

@@ -6,7 +6,8 @@ from functools import cache
 from heapq import heappop, heappush
 
 from planners.domain.change import Change
-from planners.domain.plan import Build, Estimate, Graph, Plan, Step, StepKind
+from planners.domain.plan import Estimate, Plan
+from planners.domain.task_graph import Build, Graph, Step, StepKind
 from planners.domain.timings import Activity, activities_of, creation_of
 
 _STAND_INS = {

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from planners.domain.plan import Build, DeploymentPlan, Graph, Step, StepKind, Unit, Wait
+from planners.domain.plan import DeploymentPlan, Unit
+from planners.domain.task_graph import Build, Graph, Step, StepKind, Wait
 from planners.ordering.graph import build_graph
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from planners.digests import digest
 from planners.domain.change import Action, Change
 from planners.domain.desired import WaitCondition
-from planners.domain.plan import DeploymentPlan, Wait
+from planners.domain.plan import DeploymentPlan
 from planners.domain.request import Request
 from planners.domain.state import Condition, ConditionStatus, InstanceState, group_of
+from planners.domain.task_graph import Wait
 from planners.errors import ProblemCollector
 from planners.ordering.dependencies import Needs, waiting_for
 from planners.warning_codes import WarningCode

@@ -7,9 +7,10 @@ from functools import partial
 from planners.codes import Code
 from planners.digests import digest
 from planners.domain.desired import UNKNOWN_MB, DiskSpec
+from planners.domain.disks import Disk, OrphanedDisk
 from planners.domain.request import Request
 from planners.domain.snapshots import DiskSnapshot
-from planners.domain.state import Disk, Instance, OrphanedDisk
+from planners.domain.state import Instance
 from planners.errors import DirectorError
 from planners.repair.disks import cpi_of, with_confirmed_disk, with_disk_replaced
 

@@ -9,7 +9,8 @@ from dataclasses import field, replace
 
 from planners.codes import Code
 from planners.domain.desired import DiskSpec
-from planners.domain.state import Attachment, DeploymentState, Disk, Instance, InstanceState, JobState, OrphanedDisk
+from planners.domain.disks import Attachment, Disk, OrphanedDisk
+from planners.domain.state import DeploymentState, Instance, InstanceState, JobState
 from planners.errors import DirectorError
 from planners.frozen import frozen
 from planners.wording import command

@@ -14,9 +14,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from planners.domain.change import Change
-from planners.domain.plan import DeploymentPlan, Graph, Plan, StepKind, Wait
+from planners.domain.plan import DeploymentPlan, Plan
 from planners.domain.request import Request, Verb
-from planners.domain.state import DeploymentState, UnassignedVm
+from planners.domain.state import DeploymentState
+from planners.domain.task_graph import Graph, StepKind, Wait
+from planners.domain.vms import UnassignedVm
 
 
 def continuing_on_failure(graph: Graph, root: DeploymentPlan) -> Graph:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from planners.domain.state import DeploymentState, Instance, InstanceState, JobState, VmStatus
+from planners.domain.state import DeploymentState, Instance, InstanceState, JobState
+from planners.domain.vms import VmStatus
 from planners.frozen import frozen
 
 

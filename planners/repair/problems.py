@@ -5,16 +5,8 @@ from enum import StrEnum
 
 from planners.domain.observations import Observations
 from planners.domain.request import Damage, Request
-from planners.domain.state import (
-    DeploymentRecord,
-    Instance,
-    InstanceState,
-    JobState,
-    State,
-    UnassignedReason,
-    Vm,
-    VmStatus,
-)
+from planners.domain.state import DeploymentRecord, Instance, InstanceState, JobState, State
+from planners.domain.vms import UnassignedReason, Vm, VmStatus
 from planners.errors import ProblemCollector
 from planners.frozen import frozen
 from planners.repair.disks import DiskCheck

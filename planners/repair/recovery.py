@@ -4,25 +4,21 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from planners.domain.change import Change, VmChange
+from planners.domain.disks import Attachment, Disk
 from planners.domain.observations import Observations
 from planners.domain.plan import DeploymentPlan
 from planners.domain.request import Damage, Request, Verb
 from planners.domain.state import (
-    Attachment,
     Condition,
     ConditionStatus,
     DeploymentRecord,
     DeploymentState,
-    Disk,
     Instance,
     InstanceState,
     JobState,
     State,
-    UnassignedReason,
-    UnassignedVm,
-    Vm,
-    VmStatus,
 )
+from planners.domain.vms import UnassignedReason, UnassignedVm, Vm, VmStatus
 from planners.errors import ProblemCollector
 from planners.networks.reservation_repository import NetworkReservationRepository
 from planners.warning_codes import WarningCode

@@ -6,8 +6,9 @@ from enum import StrEnum
 
 from planners.codes import Code
 from planners.domain.desired import CountOrPercent
+from planners.domain.disks import OrphanedDisk
 from planners.domain.request import Request, Verb
-from planners.domain.state import DeploymentRecord, Instance, OrphanedDisk, group_of
+from planners.domain.state import DeploymentRecord, Instance, group_of
 from planners.errors import DirectorError
 from planners.repair.disks import with_adopted, with_named_adopted
 from planners.repair.problems import Fault, Finding, damage_of

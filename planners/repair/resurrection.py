@@ -9,8 +9,9 @@ import msgspec
 
 from planners.codes import Code
 from planners.documents.tree import plain
-from planners.domain.rules import EVERYTHING, Filter, Scope
-from planners.domain.state import DeploymentState, Instance, InstanceState, VmStatus
+from planners.domain.rules import EVERYTHING, RuleFilter, RuleScope
+from planners.domain.state import DeploymentState, Instance, InstanceState
+from planners.domain.vms import VmStatus
 from planners.errors import DirectorError
 
 _FEWEST_FOR_OUTAGE, _SHARE_FOR_OUTAGE = 5, 0.2
@@ -96,11 +97,11 @@ class ResurrectionRule(msgspec.Struct, forbid_unknown_fields=True):
     """An entry of a resurrection config."""
 
     enabled: bool
-    include: Filter = EVERYTHING
-    exclude: Filter = EVERYTHING
+    include: RuleFilter = EVERYTHING
+    exclude: RuleFilter = EVERYTHING
 
     def forbids(self, deployment: str, group: str) -> bool:
-        return not self.enabled and Scope(self.include, self.exclude).covers([deployment], group)
+        return not self.enabled and RuleScope(self.include, self.exclude).covers([deployment], group)
 
 
 class _Config(msgspec.Struct, forbid_unknown_fields=True):

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 from planners.domain.desired import SharedLink
 from planners.domain.specs import HAS_PINS, InstalledJob, Software, VmSpec
-from planners.domain.state import DeploymentRecord, DeploymentState, Instance, InstanceSpec, UnassignedVm, Vm
+from planners.domain.state import DeploymentRecord, DeploymentState, Instance, InstanceSpec
+from planners.domain.vms import UnassignedVm, Vm
 from planners.variables.pins import versions_in
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ _Slot = tuple[str, ...]
 
 
 @frozen
-class Layout:
+class GraphLayout:
     """The place of each node, and the places that each edge passes, from the node that is waited for."""
 
     nodes: Mapping[str, Place]
@@ -35,7 +35,7 @@ def direct_needs(needs: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...
     return direct
 
 
-def in_layers(needs: Mapping[str, Sequence[str]]) -> Layout:
+def in_layers(needs: Mapping[str, Sequence[str]]) -> GraphLayout:
     """Places the nodes. An edge that skips layers gets a column of its own in each, so that it crosses no node."""
     depths: dict[str, int] = {}
     layers: list[dict[_Slot, list[_Slot]]] = []  # Each slot, with those of the layer above that lead to it.
@@ -59,4 +59,4 @@ def in_layers(needs: Mapping[str, Sequence[str]]) -> Layout:
         return [(columns[layer][slot], layer) for layer, slot in route]
 
     nodes = {name: (columns[depth][name,], depth) for name, depth in depths.items()}
-    return Layout(nodes, list(map(places, routes)), max(map(len, layers), default=0), len(layers))
+    return GraphLayout(nodes, list(map(places, routes)), max(map(len, layers), default=0), len(layers))

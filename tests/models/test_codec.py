@@ -8,8 +8,9 @@ from models import rows
 from models.codec import decode, to_text
 from planners.domain.catalog import JobSpec
 from planners.domain.desired import DiskSpec
+from planners.domain.disks import Disk
 from planners.domain.specs import InstalledJob, Software
-from planners.domain.state import Condition, ConditionStatus, DeploymentRecord, Disk
+from planners.domain.state import Condition, ConditionStatus, DeploymentRecord
 from planners.errors import DirectorError
 
 RECORD = DeploymentRecord(

@@ -19,20 +19,14 @@ from models.users import Role
 from planners.deployments.history import RevisionStatus
 from planners.domain.catalog import Release
 from planners.domain.desired import DiskSpec, VmSize
+from planners.domain.disks import Attachment
 from planners.domain.dns import DnsIds
 from planners.domain.link_listing import LinkIds, LinkListing
 from planners.domain.proposals import Proposal, Provenance
 from planners.domain.snapshots import DiskSnapshot
 from planners.domain.specs import Software, VmSpec
-from planners.domain.state import (
-    Attachment,
-    DeploymentRecord,
-    InstanceState,
-    JobState,
-    PendingAction,
-    UnassignedReason,
-    VmStatus,
-)
+from planners.domain.state import DeploymentRecord, InstanceState, JobState, PendingAction
+from planners.domain.vms import UnassignedReason, VmStatus
 from planners.repair.problems import Finding
 from planners.variables.generation import StoredVariable
 from planners.variables.rotation import Rotation

@@ -2,7 +2,7 @@
 
 from director.workspace import Workspace
 from models.ip_repository import DatabaseIpRepository
-from planners.domain.state import UnassignedReason
+from planners.domain.vms import UnassignedReason
 
 
 def stored(sim):

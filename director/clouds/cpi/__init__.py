@@ -36,11 +36,11 @@ def hosting(workspace: Workspace) -> Iterator[None]:
     store = workspace.begin()
     _prepare(workspace)
     from director.clouds.cpi.blobstore.server import serving_blobs
-    from director.clouds.cpi.certificate_authority import Authority
+    from director.clouds.cpi.certificate_authority import CertificateAuthority
     from director.clouds.cpi.nats.server import NatsServer
     from director.clouds.cpi.nats.supervisor import NatsSupervisor
 
-    authority = Authority.of(store)
+    authority = CertificateAuthority.of(store)
     server = NatsServer(workspace.path, store, authority)
     with (
         serving_blobs(workspace, authority, Addresses.of(store.settings()).blobs),

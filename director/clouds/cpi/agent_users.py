@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from models.store import Store
-from planners.domain.state import VmStatus
+from planners.domain.vms import VmStatus
 
 _OWN, _BOOTSTRAP = ".agent.bosh-internal", ".bootstrap.agent.bosh-internal"
 _KEEPS_BOOTSTRAP = "keeps_bootstrap:"

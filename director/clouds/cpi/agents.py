@@ -11,7 +11,7 @@ from typing import Any
 from director.clouds.base import AgentError, Context, HandoverNeededError, is_running
 from director.clouds.cpi.agent_users import AgentUser, AgentUsers
 from director.clouds.cpi.blobstore.translation import BlobTranslator, Message
-from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.certificate_authority import CertificateAuthority
 from director.clouds.cpi.expected_agents import ExpectedAgents
 from director.clouds.cpi.handover import REVERSIBLE, sole_handover, still_attached
 from director.clouds.cpi.nats.rpc import MOST_MESSAGE_BYTES
@@ -38,7 +38,7 @@ class RemoteAgents:
     """Gives the agents on a CPI's VMs their credentials, and sends them messages in a form that they understand."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._authority = Authority.of(workspace.store)
+        self._authority = CertificateAuthority.of(workspace.store)
         self._agent_users = AgentUsers(workspace.store)
         self._expected = ExpectedAgents(self._agent_users)
         self._nats = NatsSession(workspace, self._authority)

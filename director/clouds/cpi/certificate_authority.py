@@ -15,7 +15,7 @@ _SERVER_NAME = "default.nats.bosh-internal"
 """The common name of server certificates. BOSH's agent insists on this form."""
 
 
-class Authority:
+class CertificateAuthority:
     """Issues the TLS certificates for agents, NATS and the blobstore, and signs blob URLs and passwords."""
 
     def __init__(self, ca: Identity, signing_key: bytes, bosh_ca: Identity | None = None) -> None:

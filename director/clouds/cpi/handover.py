@@ -10,7 +10,7 @@ from director.clouds.base import pauses
 from models.bosh_agents import Associations
 from models.processes import is_alive, this_process
 from models.store import Store
-from planners.domain.state import Attachment
+from planners.domain.disks import Attachment
 
 REVERSIBLE = "cut_over_reversible"
 """The setting that an imported state has for as long as BOSH could take all its agents back."""

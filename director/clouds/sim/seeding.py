@@ -10,7 +10,9 @@ from director.clouds.sim.store import Disk as SimDisk
 from director.clouds.sim.store import DiskUse, Store
 from director.system.json_lines import json_line
 from models.store import Store as StateStore
-from planners.domain.state import Attachment, DeploymentState, Disk, Instance, JobState, Vm
+from planners.domain.disks import Attachment, Disk
+from planners.domain.state import DeploymentState, Instance, JobState
+from planners.domain.vms import Vm
 
 _USE = {Attachment.MOUNTED: DiskUse.MOUNTED, Attachment.ATTACHED: DiskUse.ADDED}
 

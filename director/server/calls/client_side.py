@@ -83,7 +83,7 @@ class ClientSide:
         deeds = deeds_of(plan)
         earlier = self.conversation.noted("confirmed") if self.taken_over and not self._has_confirmed else None
         self._has_confirmed = True
-        stamps = store.deployments.stamps([part.deployment for part in plan.root.walk()])
+        stamps = store.deployments.stamps(plan.deployment_names)
         if earlier and earlier[0] == inputs and deeds <= set(earlier[1]):
             revisions = store.revisions.of(plan.deployment)
             if (

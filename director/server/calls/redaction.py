@@ -150,7 +150,7 @@ class _CensoringEncoder(Encoder):
 
 def _own_part_of_state(plan: Plan) -> State:
     """What a plan began with, without the deployments that it does not touch."""
-    before, names = plan.before, {part.deployment for part in plan.root.walk()}
+    before, names = plan.before, set(plan.deployment_names)
     return replace(
         State(),
         deployments={name: before.deployments[name] for name in sorted(names) if name in before.deployments},

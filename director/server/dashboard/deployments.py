@@ -17,7 +17,8 @@ from director.server.requests import RefusalError, not_one_of
 from models.deployments import Placement, not_found
 from models.encryption import UndecryptableError
 from planners.codes import Code
-from planners.deployments.history import Revision, RevisionStatus
+from planners.deployments.history import base_for_diff
+from planners.ordering.dependencies import order_without_errands
 from planners.views.layers import direct_needs
 
 _Values = dict[str, Any]
@@ -75,7 +76,7 @@ def _selected(request: PageRequest, placements: Sequence[Placement], health: Map
 def _dependencies(request: PageRequest, status: DeploymentStatus) -> _Values:
     deployments, name = request.store.deployments, status.deployment
     record, is_visible = deployments.record(name), request.visible_deployments()
-    needs = direct_needs(topology.update_order(record))
+    needs = direct_needs(order_without_errands(record))
     sizes = Counter(one.group for one in deployments.placements(name))
     down = Counter(instance.rpartition("/")[0] for instance in status.health_by_instance())
     uses = topology.shared_uses(request.workspace, name)
@@ -102,7 +103,7 @@ def _history(request: PageRequest, status: DeploymentStatus) -> _Values:
     chosen = next((one for one in visible[::-1] if wanted in (None, one.number)), None)
     if wanted and chosen is None:
         raise RefusalError(404, Code.RevisionNotFound, f"deployment {status.deployment!r} has no revision {wanted}")
-    base = _base_of(chosen, visible) if chosen else None
+    base = base_for_diff(chosen, visible) if chosen else None
     differences = []
     if chosen and base:
         differences = diff_revisions(request.workspace, status.deployment, base.number, chosen.number, redact=True)
@@ -117,14 +118,6 @@ def _history(request: PageRequest, status: DeploymentStatus) -> _Values:
 
 def _sees_task(request: PageRequest, task: int) -> bool:
     return request.caller.may(Access.READ, request.store.teams.of("task", task))
-
-
-def _base_of(revision: Revision, revisions: Sequence[Revision]) -> Revision | None:
-    """The revision to compare one with: the last success before it, or else the last attempt."""
-    earlier = [one for one in revisions if one.number < revision.number]
-    successes = [one for one in earlier if one.status is RevisionStatus.SUCCEEDED]
-    base = (successes or earlier or [revision])[-1]
-    return None if base is revision or base.is_deletion or revision.is_deletion else base
 
 
 def _networks(request: PageRequest, status: DeploymentStatus) -> _Values:

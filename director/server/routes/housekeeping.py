@@ -13,7 +13,9 @@ from director.server.routes.forms import stemcell_documents, time_text
 from director.server.task_types.artifacts import CleanUp, DeleteDisk
 from director.server.task_types.repairs import AttachDisk, DeleteVm, OrphanDisk
 from planners.digests import as_json
-from planners.domain.state import DeploymentState, OrphanedDisk, UnassignedReason, Vm
+from planners.domain.disks import OrphanedDisk
+from planners.domain.state import DeploymentState
+from planners.domain.vms import UnassignedReason, Vm
 
 
 @route("GET", "/disks", Access.READ)

@@ -17,7 +17,7 @@ from models.queue import Lane
 from planners.documents import load
 from planners.documents.tree import plain
 from planners.domain.ip import parse_ip
-from planners.domain.state import Vm
+from planners.domain.vms import Vm
 
 _LISTING_SECONDS = 10
 """How long a listing waits for an agent. It decides nothing, so one dead VM should not hold it up for long."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from planners.heat.hot.problems import invalid
 from planners.heat.hot.size import check_weight, weight_of
-from planners.heat.hot.symbols import Absent, Each, Symbol, known, opened, symbols_in, unnamed
+from planners.heat.hot.symbols import AbsentValue, Each, Symbol, known, opened, symbols_in, unnamed
 from planners.heat.hot.text_functions import str_replace
 
 
@@ -113,7 +113,7 @@ def contains(arguments: list[Any]) -> bool:
 def equals(arguments: list[Any]) -> bool:
     """Whether two values are equal. An id or an address is not known yet, but is certainly not empty."""
     one, other = unnamed(arguments)
-    if "" in (one, other) and not any(isinstance(symbol, Absent) for symbol in symbols_in(arguments)):
+    if "" in (one, other) and not any(isinstance(symbol, AbsentValue) for symbol in symbols_in(arguments)):
         return bool(one == other)
     return bool(known(one) == known(other))
 

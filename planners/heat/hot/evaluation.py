@@ -11,7 +11,7 @@ from planners.heat.hot import data_functions as data
 from planners.heat.hot import text_functions as text
 from planners.heat.hot.problems import invalid, no_counterpart
 from planners.heat.hot.symbols import AbsentError, Named, Variable, joined, known, mapped, parts_of, unnamed
-from planners.heat.hot.templates import Template
+from planners.heat.hot.templates import HotTemplate
 
 _FIRST = "2013-05-23"
 _PURE: dict[str, tuple[str, Callable[[Any], Any], str]] = {
@@ -58,10 +58,10 @@ _NOTHING = object()
 """The value of an `if` without a second branch, which removes its key or item."""
 
 
-class Scope(Protocol):
+class FunctionScope(Protocol):
     """What a template's functions refer to."""
 
-    template: Template
+    template: HotTemplate
 
     def parameter(self, name: str) -> Any: ...
 
@@ -80,7 +80,7 @@ class Scope(Protocol):
 class Evaluator:
     """Gives the values of a template's expressions. A name that its version lacks as a function is a plain key."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: FunctionScope) -> None:
         self._scope, self._template = scope, scope.template
         self._conditions: dict[str, bool | None] = {}
         self._is_in_condition = False

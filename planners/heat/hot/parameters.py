@@ -11,7 +11,7 @@ from planners.documents.tree import Map, location_of, plain
 from planners.frozen import replace
 from planners.heat.hot.environment import Given
 from planners.heat.hot.problems import invalid, no_counterpart
-from planners.heat.hot.symbols import Absent, Index, Symbol, Variable, mapped, parts_of, symbols_in, unnamed
+from planners.heat.hot.symbols import AbsentValue, MemberIndex, Symbol, Variable, mapped, parts_of, symbols_in, unnamed
 from planners.heat.hot.templates import allow_keys, section
 from planners.heat.hot.text_functions import items_of
 
@@ -169,10 +169,10 @@ def without_secret_text(parameter: Parameter, value: Any) -> Any:
 
     def check(leaf: Any) -> None:
         symbols = list(symbols_in(leaf))
-        is_made_of_secrets = any(isinstance(symbol, Variable | Absent) for symbol in symbols)
+        is_made_of_secrets = any(isinstance(symbol, Variable | AbsentValue) for symbol in symbols)
         if leaf in (None, "") or is_made_of_secrets or all(isinstance(part, Symbol) for part in parts_of(leaf)):
             return
-        for index in (symbol for symbol in symbols_in(value) if isinstance(symbol, Index)):
+        for index in (symbol for symbol in symbols_in(value) if isinstance(symbol, MemberIndex)):
             raise index.refusal()
         what = f"mixing text with an address or the like in the hidden parameter {parameter.name!r}"
         raise no_counterpart(what, "make the secret part a hidden parameter of its own")

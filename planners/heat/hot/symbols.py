@@ -67,7 +67,7 @@ class Variable(Symbol):
 
 
 @frozen
-class Index(Symbol):
+class MemberIndex(Symbol):
     """A member's `%index%`."""
 
     members: Members
@@ -80,7 +80,7 @@ class Index(Symbol):
 
 
 @frozen
-class Absent(Symbol):
+class AbsentValue(Symbol):
     """A value of a resource that is left out, or of a resource or parameter that has an error."""
 
     resource: str
@@ -88,16 +88,16 @@ class Absent(Symbol):
     is_left_out: bool = False
 
     def part(self, key: Any) -> Symbol:
-        return Absent(self.resource, (*self.path, key), self.is_left_out)
+        return AbsentValue(self.resource, (*self.path, key), self.is_left_out)
 
     def refusal(self) -> Exception:
         return AbsentError(self)
 
 
 class AbsentError(Exception):
-    """A value is needed that is `Absent`."""
+    """A value is needed that is `AbsentValue`."""
 
-    def __init__(self, absent: Absent) -> None:
+    def __init__(self, absent: AbsentValue) -> None:
         self.absent = absent
 
 
@@ -228,7 +228,7 @@ def opened(value: Any) -> Any:
     return known(value) if isinstance(value, Symbol) else value
 
 
-class Tokens:
+class SymbolTokens:
     """Lets a parser or a serializer of plain text work on text with symbols, by standing a word in for each."""
 
     def __init__(self, around: Any) -> None:
@@ -253,12 +253,12 @@ class Tokens:
 
 def as_json_text(value: Any) -> str | Symbol:
     """A list or a mapping as the JSON that Heat puts into text."""
-    tokens = Tokens(value)
+    tokens = SymbolTokens(value)
 
     def word(leaf: Any) -> Any:
         if not isinstance(leaf, Symbol):
             return leaf
-        if isinstance(leaf, Each) or any(isinstance(symbol, Variable | Absent) for symbol in symbols_in(leaf)):
+        if isinstance(leaf, Each) or any(isinstance(symbol, Variable | AbsentValue) for symbol in symbols_in(leaf)):
             whole.append(tokens.word(Filtered(leaf, "tojson")))
             return whole[-1]
         return tokens.encode(leaf)

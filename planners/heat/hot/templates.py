@@ -35,7 +35,7 @@ _TYPED = ("null", "bool", "int", "float")
 
 
 @frozen(eq=False)
-class Template:
+class HotTemplate:
     """A HOT template whose sections have the right shape. `version` is a date, so that versions compare as text."""
 
     path: str
@@ -53,7 +53,7 @@ class Files:
     def __init__(self, read: Callable[[str], bytes], warn: Callable[[str, Location | None], None]) -> None:
         self._read, self._warn = read, warn
         self._texts: dict[str, str] = {}
-        self._templates: dict[str, Template] = {}
+        self._templates: dict[str, HotTemplate] = {}
 
     def text(self, path: str, at: Location | None = None) -> str:
         """A file's text. `at` is where it is named."""
@@ -74,7 +74,7 @@ class Files:
 
         return load(self.text(path, at), path, unquoted=unquoted_scalar, on_duplicates=warn)
 
-    def template(self, path: str, at: Location | None = None) -> Template:
+    def template(self, path: str, at: Location | None = None) -> HotTemplate:
         if path not in self._templates:
             self._templates[path] = _template(self.document(path, at), path)
         return self._templates[path]
@@ -120,7 +120,7 @@ def allow_keys(mapping: Map, allowed: tuple[str, ...], owner: str) -> None:
             raise invalid(f"{owner} cannot have the key {key!r}", fix, location_of(mapping, key))
 
 
-def _template(document: Any, path: str) -> Template:
+def _template(document: Any, path: str) -> HotTemplate:
     if isinstance(document, Map) and {"AWSTemplateFormatVersion", "HeatTemplateFormatVersion"} & document.keys():
         raise no_counterpart("a template in CloudFormation's format", "convert it to HOT", document.at)
     if not isinstance(document, Map) or "heat_template_version" not in document:
@@ -137,4 +137,4 @@ def _template(document: Any, path: str) -> Template:
         for name in each:
             if not isinstance(name, str):
                 raise invalid(f"the name {name!r} is not text", "put it in quotes", location_of(each, name))
-    return Template(path, version, str(document.get("description") or ""), *sections)
+    return HotTemplate(path, version, str(document.get("description") or ""), *sections)

@@ -12,12 +12,12 @@ from planners.frozen import replace
 from planners.heat.hot.problems import invalid
 from planners.heat.hot.size import VALUE, check_weight, weight_of
 from planners.heat.hot.symbols import (
-    Absent,
+    AbsentValue,
     Each,
     Filtered,
     Named,
     Symbol,
-    Tokens,
+    SymbolTokens,
     Variable,
     as_json_text,
     joined,
@@ -134,12 +134,12 @@ def items_of(text: str | Symbol) -> Any:
         return text.value
     if isinstance(text, Variable):
         return text if text.type == "json" else replace(text, type="comma_delimited_list")
-    if isinstance(text, Each | Absent):
+    if isinstance(text, Each | AbsentValue):
         return text
     for part in parts_of(text):
         if isinstance(part, Variable | Filtered):  # It may hold commas.
             raise part.refusal()
-    tokens = Tokens(text)
+    tokens = SymbolTokens(text)
     return list(map(tokens.decode, tokens.encode(text).split(",")))
 
 

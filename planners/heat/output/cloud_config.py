@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from planners.heat.output.networks import Networks
+from planners.heat.output.networks import NetworksWriter
 from planners.heat.output.yaml_text import Commented, document, inert, without_empty
 from planners.heat.resources.base import Inventory, Names
 from planners.heat.resources.security_groups import SecurityGroup
 from planners.heat.resources.servers import Flavor, Server
-from planners.heat.resources.volumes import Disk
+from planners.heat.resources.volumes import ServerDisk
 
 _ANY_ZONE = "default"
 
@@ -29,10 +29,10 @@ class _Entries:
         return list(self._by_content.values())
 
 
-class CloudConfig:
+class CloudConfigWriter:
     """Collects what the instance groups refer to. Cloud properties have the names that OpenStack's CPI uses."""
 
-    def __init__(self, inventory: Inventory, networks: Networks) -> None:
+    def __init__(self, inventory: Inventory, networks: NetworksWriter) -> None:
         self._inventory, self._networks = inventory, networks
         self._zones, self._vm_types, self._extensions, self._disk_types = (_Entries() for _ in range(4))
         self._has_zones = any(server.zone for server in inventory.all(Server))
@@ -68,7 +68,7 @@ class CloudConfig:
             properties["security_group_rules"] = groups[0].rules
         return self._extensions.name_for("-and-".join(names), {"cloud_properties": without_empty(properties)})
 
-    def disk_type_of(self, disk: Disk) -> str:
+    def disk_type_of(self, disk: ServerDisk) -> str:
         content = {"disk_size": disk.gigabytes * 1024, "cloud_properties": without_empty({"type": disk.type})}
         return self._disk_types.name_for(f"{disk.type or 'disk'}-{disk.gigabytes}gb", content)
 

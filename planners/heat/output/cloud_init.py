@@ -8,7 +8,7 @@ from typing import Any
 
 from planners.heat.hot.parameters import to_boolean
 from planners.heat.hot.problems import invalid, no_counterpart
-from planners.heat.hot.symbols import Filtered, Symbol, Tokens, joined, known, opened, symbols_in, unnamed
+from planners.heat.hot.symbols import Filtered, Symbol, SymbolTokens, joined, known, opened, symbols_in, unnamed
 from planners.heat.hot.text_functions import as_text, list_join
 from planners.heat.resources.base import Names
 
@@ -111,7 +111,7 @@ class Setup:
         if settings.keys() - {"list", "expire"}:
             raise no_counterpart("more than 'list' and 'expire' in its 'chpasswd'", "do that in a script instead")
         if not isinstance(entries := unnamed(settings.get("list") or []), list):
-            tokens = Tokens(entries)
+            tokens = SymbolTokens(entries)
             entries = map(tokens.decode, filter(None, tokens.encode(entries).splitlines()))
         for entry in entries:
             self._set_password(entry)

@@ -10,10 +10,10 @@ from planners.documents.interpolation import variable_of
 from planners.documents.tree import location_of
 from planners.errors import Location
 from planners.heat.attempt import Attempt
-from planners.heat.hot.symbols import Absent, AbsentError, MembersDiffer, Variable, symbols_in
-from planners.heat.output.cloud_config import CloudConfig
-from planners.heat.output.jobs import RUN_ONCE, Job, run_once_files, share_parameters
-from planners.heat.output.networks import Networks
+from planners.heat.hot.symbols import AbsentError, AbsentValue, MembersDiffer, Variable, symbols_in
+from planners.heat.output.cloud_config import CloudConfigWriter
+from planners.heat.output.jobs import RUN_ONCE, UserDataJob, run_once_files, share_parameters
+from planners.heat.output.networks import NetworksWriter
 from planners.heat.output.order import order_of
 from planners.heat.output.outputs import manifest_value
 from planners.heat.output.references import References
@@ -24,7 +24,7 @@ from planners.heat.resources.groups import AutoScalingGroup
 from planners.heat.resources.ports import Binding
 from planners.heat.resources.security_groups import SecurityGroup
 from planners.heat.resources.servers import Server
-from planners.heat.resources.values import Config
+from planners.heat.resources.values import UserDataConfig
 from planners.heat.resources.waits import WaitCondition
 from planners.heat.stack import Stack
 
@@ -35,7 +35,7 @@ _OF_USER_DATA = (
 )
 
 
-class Deployment:
+class DeploymentWriter:
     """The files for a stack whose resources have all been read. Its problems go to the attempt."""
 
     def __init__(self, attempt: Attempt, stack: Stack) -> None:
@@ -43,13 +43,13 @@ class Deployment:
         inventory, names = self._inventory, Names(RUN_ONCE)
         self._servers = inventory.all(Server)
         self._scaling = {group.scaled: group.scaling for group in inventory.all(AutoScalingGroup)}
-        networks = Networks(inventory, {server: self._most_instances(server) for server in self._servers})
+        networks = NetworksWriter(inventory, {server: self._most_instances(server) for server in self._servers})
         units = [*self._servers, *inventory.all(WaitCondition)]
         self._references = References({unit: names.take(unit.name) for unit in units}, networks.name_of)
-        self._cloud = CloudConfig(inventory, networks)
+        self._cloud = CloudConfigWriter(inventory, networks)
         self._images: dict[str | None, str] = {}
         self._image_names = Names(also=".")
-        self._jobs: dict[Server, Job] = {}
+        self._jobs: dict[Server, UserDataJob] = {}
         for server in self._servers:
             with self._reporting(server):
                 networks.add(server)
@@ -70,8 +70,8 @@ class Deployment:
         members = server.members
         return 1 if members is None else self._scaling.get(members, {}).get("max", members.count)
 
-    def _job(self, server: Server) -> Job:
-        job = Job(server, self._references)
+    def _job(self, server: Server) -> UserDataJob:
+        job = UserDataJob(server, self._references)
         shares_condition = server.members and any(each.members is server.members for each in job.signals)
         names_its_signals = any(key in "".join(job.templates.values()) for key in ('"id', "UniqueId"))
         if server.members and shares_condition and names_its_signals and not server.members.scales:
@@ -87,7 +87,7 @@ class Deployment:
             with self._attempt.reporting(f"output {name!r}", f"outputs.{name}", at):
                 try:
                     value = self._stack.output(name)
-                    for absent in (symbol for symbol in symbols_in(value) if isinstance(symbol, Absent)):
+                    for absent in (symbol for symbol in symbols_in(value) if isinstance(symbol, AbsentValue)):
                         raise absent.refusal()
                     yield name, manifest_value(value, self._references, partial(self._warn, f"output {name!r}", at))
                 except AbsentError as error:
@@ -148,7 +148,7 @@ class Deployment:
         contents: list[tuple[Any, ...]] = [
             (server.user_data, server.files, server.key_name) for server in self._servers
         ]
-        for config in self._inventory.all(Config):
+        for config in self._inventory.all(UserDataConfig):
             contents += config.contents
         elsewhere = {each.name for each in symbols_in(list(map(list, contents))) if isinstance(each, Variable)}
         elsewhere.update(map(variable_of, references(self._outputs)))

@@ -9,10 +9,10 @@ from typing import Any
 from planners.documents import dump
 from planners.heat.hot.problems import no_counterpart
 from planners.heat.hot.symbols import (
-    Absent,
+    AbsentValue,
     Each,
     Filtered,
-    Index,
+    MemberIndex,
     Members,
     Named,
     Symbol,
@@ -29,7 +29,7 @@ from planners.heat.output.user_data import job_files
 from planners.heat.output.yaml_text import Anchored, without_empty
 from planners.heat.resources.base import Names, Reference
 from planners.heat.resources.groups import GroupValue, is_listed_by_plans
-from planners.heat.resources.ports import Address
+from planners.heat.resources.ports import PlannedAddress
 from planners.heat.resources.servers import Server
 from planners.heat.resources.volumes import Volume
 from planners.heat.resources.waits import HandleValue, WaitCondition
@@ -53,7 +53,7 @@ def run_once_files() -> dict[str, str]:
     return {f"jobs/{RUN_ONCE}/{path}": folder.joinpath(path).read_text("utf-8") for path in _RUN_ONCE_FILES}
 
 
-class Job:
+class UserDataJob:
     """The job that holds one server's user data. Each placeholder that the template filled becomes a property."""
 
     def __init__(self, server: Server, references: References) -> None:
@@ -129,7 +129,7 @@ class Job:
 
     def _of_symbol(self, value: Symbol, placeholder: Named | None) -> str:
         match value:
-            case Index():
+            case MemberIndex():
                 return "spec.index"
             case HandleValue():
                 return self._handle(value)
@@ -138,11 +138,11 @@ class Job:
             case Reference(Volume() as volume):
                 self._server.warn(f"its user data has the name of {volume.title} in place of an id", "user_data")
                 return self._expression(Named(_name_of(placeholder, volume.name), volume.name), None)
-            case Address(binding) if binding in self._references.absent:
+            case PlannedAddress(binding) if binding in self._references.absent:
                 return self._expression(self._references.absent[binding], placeholder)
-            case Address() | Reference():
+            case PlannedAddress() | Reference():
                 return self._of_instance(value, placeholder)
-            case Absent(resource, path, True):
+            case AbsentValue(resource, path, True):
                 return self._stand_in(resource, path, placeholder)
             case Variable() | Each() | GroupValue():
                 reference = self._references.of(value)
@@ -158,13 +158,13 @@ class Job:
             self.signals.append(value.handle.condition)
         return f"spec.wait_handles[{_literal(condition)}].{value.key}"
 
-    def _of_instance(self, value: Address | Reference, placeholder: Named | None) -> str:
+    def _of_instance(self, value: PlannedAddress | Reference, placeholder: Named | None) -> str:
         """An address or an id: the instance's own, that of its twin in another group, or a certain instance's."""
         listed, server = self._references.list_of(value), self._references.server_of(value)
         if server and server.members in self._loops and value.member is None:
             return f"{self._property(_name_in(listed), f'(({listed}))', None)}[{self._loops[server.members]}]"
         if server is self._server and value.member is None:
-            network = self._references.networks[value.binding] if isinstance(value, Address) else None
+            network = self._references.networks[value.binding] if isinstance(value, PlannedAddress) else None
             return f"spec.networks[{_literal(network)}].ip" if network else "spec.id"
         name = _name_of(placeholder, _name_in(listed).removesuffix("s"))
         if server and server.members and value.member is None:
@@ -189,9 +189,9 @@ class Job:
         return f"p('{self._property_of[wanted, value]}')"
 
 
-def share_parameters(jobs: Sequence[Job], top: Mapping[str, Any]) -> bool:
+def share_parameters(jobs: Sequence[UserDataJob], top: Mapping[str, Any]) -> bool:
     """Anchors the properties of several jobs that have one parameter of the top template. Says if there are any."""
-    uses: dict[str, list[tuple[Job, str]]] = {}
+    uses: dict[str, list[tuple[UserDataJob, str]]] = {}
     for job in jobs:
         for name, parameter in job.parameters.items():
             if top.get(parameter) is not None and as_text(top[parameter]) == str(job.properties[name]):

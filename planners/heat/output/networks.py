@@ -31,7 +31,7 @@ class _Entry:
     most_used: int = 0
 
 
-class Networks:
+class NetworksWriter:
     """One manual network for each subnet, and one vip network for the floating addresses of each.
 
     An instance group can be on a network only once. A server's second port on a subnet gets a copy of its network.

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 
 from planners.heat.hot.problems import no_counterpart
-from planners.heat.hot.symbols import Absent, Each, Filtered, Members, Symbol, Variable
+from planners.heat.hot.symbols import AbsentValue, Each, Filtered, Members, Symbol, Variable
 from planners.heat.output.yaml_text import inert
 from planners.heat.resources.base import Reference, Resource
 from planners.heat.resources.groups import GroupValue, is_listed_by_plans
-from planners.heat.resources.ports import Address, Binding
+from planners.heat.resources.ports import Binding, PlannedAddress
 from planners.heat.resources.servers import Server
 from planners.heat.resources.waits import HandleValue
 
@@ -21,7 +21,7 @@ class References:
     networks: dict[Binding, str]
     variables: dict[str, None] = field(default_factory=dict)
     """The variables that have been mentioned."""
-    absent: dict[Binding, Absent] = field(default_factory=dict)
+    absent: dict[Binding, AbsentValue] = field(default_factory=dict)
     """What stands for each address that no server has."""
 
     def condition_of(self, value: HandleValue) -> str:
@@ -31,17 +31,17 @@ class References:
 
     def server_of(self, symbol: Symbol) -> Server | None:
         """The server that an address or an id is of."""
-        server = symbol.binding.server if isinstance(symbol, Address) else getattr(symbol, "target", None)
+        server = symbol.binding.server if isinstance(symbol, PlannedAddress) else getattr(symbol, "target", None)
         return server if isinstance(server, Server) else None
 
     def list_of(self, symbol: Symbol) -> str:
         """The variable that lists an address or an id for all the instances of its group."""
         if (server := self.server_of(symbol)) is None:
-            if isinstance(symbol, Address):  # If it is not there, its server has an error.
-                raise self.absent.get(symbol.binding, Absent("")).refusal()
+            if isinstance(symbol, PlannedAddress):  # If it is not there, its server has an error.
+                raise self.absent.get(symbol.binding, AbsentValue("")).refusal()
             title = getattr(getattr(symbol, "target", None), "title", "a port")
             raise no_counterpart(f"the id of {title}", "write a value in its place")
-        ending = f"networks.{self.networks[symbol.binding]}.ips" if isinstance(symbol, Address) else "ids"
+        ending = f"networks.{self.networks[symbol.binding]}.ips" if isinstance(symbol, PlannedAddress) else "ids"
         return f"instance_groups.{self.names[server]}.{ending}"
 
     def of(self, symbol: Symbol) -> str:
@@ -54,7 +54,7 @@ class References:
                 return f"(({'.'.join(map(str, (name, *path)))}))"
             case Reference(target) if hasattr(target, "cloud_name"):
                 return str(inert(target.cloud_name))
-            case Address(_, member) | Reference(_, member):
+            case PlannedAddress(_, member) | Reference(_, member):
                 return f"(({self.list_of(symbol)}.{member or 0}))"
             case Each(members, value, None) if is_listed_by_plans(value, members):
                 return f"(({self.list_of(value)}))"
@@ -70,4 +70,4 @@ class References:
         for resource, name in self.names.items():
             if isinstance(resource, Server) and resource.members is members:
                 return name
-        raise Absent(members.group, is_left_out=True).refusal()
+        raise AbsentValue(members.group, is_left_out=True).refusal()

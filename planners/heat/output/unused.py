@@ -4,25 +4,25 @@ from collections.abc import Sequence
 
 from planners.heat.attempt import Attempt
 from planners.heat.hot.problems import no_counterpart
-from planners.heat.hot.symbols import Absent
+from planners.heat.hot.symbols import AbsentValue
 from planners.heat.resources.base import Missing, Resource
 from planners.heat.resources.floating_ips import FloatingIp
 from planners.heat.resources.ports import Binding, Port
 from planners.heat.resources.volumes import Volume
 
 
-def refuse_unused(attempt: Attempt) -> dict[Binding, Absent]:
+def refuse_unused(attempt: Attempt) -> dict[Binding, AbsentValue]:
     """Reports each of them, unless it serves a resource that is left out. Returns what stands for their addresses."""
     inventory = attempt.inventory
     unused: dict[Resource, Sequence[Binding]] = {each: () for each in inventory.all(Volume) if not each.disk.server}
     unused |= {each: each.interface.bindings for each in inventory.all(Port) if not each.interface.server}
     unused |= {each: [each.binding] for each in inventory.all(FloatingIp) if not each.binding.server}
     gone = {resource for resource in inventory.resources if _is_missing(resource)}
-    absent: dict[Binding, Absent] = {}
+    absent: dict[Binding, AbsentValue] = {}
     for resource, bindings in unused.items():
         address = ".".join(resource.definition.address)
         goes_along = _is_linked(resource, gone, inventory.resources)
-        absent |= dict.fromkeys(bindings, Absent(address, ("address",), is_left_out=goes_along))
+        absent |= dict.fromkeys(bindings, AbsentValue(address, ("address",), is_left_out=goes_along))
         if goes_along:
             gone.add(resource)
             resource.warn("no server has it, so it goes with what is left out")

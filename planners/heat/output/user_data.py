@@ -7,13 +7,13 @@ from typing import Any
 from planners.documents import load
 from planners.errors import DirectorError
 from planners.heat.hot.problems import invalid, no_counterpart
-from planners.heat.hot.symbols import Absent, Symbol, Tokens, Variable, joined, mapped, parts_of, unnamed
+from planners.heat.hot.symbols import AbsentValue, Symbol, SymbolTokens, Variable, joined, mapped, parts_of, unnamed
 from planners.heat.hot.templates import unquoted_scalar
 from planners.heat.hot.text_functions import as_text
 from planners.heat.output.cloud_init import Line, Setup, merge, word
 from planners.heat.resources.base import Reference
 from planners.heat.resources.servers import Server
-from planners.heat.resources.values import Config, Nothing
+from planners.heat.resources.values import Nothing, UserDataConfig
 
 _STARTS = {
     "#!": "x-shellscript",
@@ -64,10 +64,12 @@ def job_files(server: Server, job: str) -> dict[str, Line]:
 def _parts(subtype: str | None, content: Any) -> Iterator[tuple[str, Any]]:
     """The kind and the content of each part. As in cloud-init, the first line of plain text says what it is."""
     bare = unnamed(content)
-    if isinstance(bare, Reference) and isinstance(bare.target, Config):
+    if isinstance(bare, Reference) and isinstance(bare.target, UserDataConfig):
         for inner_subtype, inner in bare.target.contents:
             yield from _parts(inner_subtype or subtype, inner)
-    elif (isinstance(bare, Reference) and isinstance(bare.target, Nothing)) or isinstance(bare, Absent) or not bare:
+    elif (
+        (isinstance(bare, Reference) and isinstance(bare.target, Nothing)) or isinstance(bare, AbsentValue) or not bare
+    ):
         return
     elif isinstance(bare, Variable) and subtype is None:
         yield "x-shellscript", content
@@ -83,7 +85,7 @@ def _parts(subtype: str | None, content: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _mime_parts(content: Line) -> Iterator[tuple[str, Any]]:
-    tokens = Tokens(content)
+    tokens = SymbolTokens(content)
     for part in email.message_from_bytes(tokens.encode(content).lstrip().encode()).walk():
         if isinstance(payload := part.get_payload(decode=True), bytes):
             try:
@@ -96,7 +98,7 @@ def _mime_parts(content: Line) -> Iterator[tuple[str, Any]]:
 def _cloud_config(content: Any) -> Any:
     if isinstance(content, dict):
         return content
-    tokens = Tokens(content)
+    tokens = SymbolTokens(content)
     try:
         config = load(tokens.encode(content), "its cloud config", unquoted=unquoted_scalar)
     except DirectorError as error:

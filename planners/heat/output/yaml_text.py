@@ -7,7 +7,7 @@ from typing import Any
 from planners.documents import dump
 from planners.documents.interpolation import with_tag
 from planners.frozen import frozen
-from planners.heat.hot.symbols import Named, Tokens, mapped, unnamed
+from planners.heat.hot.symbols import Named, SymbolTokens, mapped, unnamed
 
 
 @frozen
@@ -53,7 +53,7 @@ def _section(key: str, value: Any) -> str:
 
 
 def _with_anchors(value: Any) -> str:
-    tokens = Tokens(value)
+    tokens = SymbolTokens(value)
     text = dump(
         mapped(value, lambda leaf: tokens.word(Named(leaf.anchor, leaf.text)) if isinstance(leaf, Anchored) else leaf)
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 from planners.frozen import replace
 from planners.heat.hot.problems import no_counterpart
-from planners.heat.hot.symbols import Absent, AbsentError, known
+from planners.heat.hot.symbols import AbsentError, AbsentValue, known
 from planners.heat.hot.text_functions import list_join
 from planners.heat.resources import groups, security_groups, servers, volumes
 from planners.heat.resources.base import Definition, Properties, Resource
@@ -157,14 +157,14 @@ def _rolling_update(definition: Definition, key: str) -> dict[str, Any]:
     return {"max_batch_size": policy.value("MaxBatchSize"), "min_in_service": policy.value("MinInstancesInService")}
 
 
-class _OfInstances(groups.Group):
+class _OfInstances(groups.MemberGroup):
     """A group whose one attribute is its instances' addresses, with commas between them."""
 
     def attribute(self, path: Sequence[Any]) -> Any:
         if known(list(path)) != ["InstanceList"]:
             return Resource.attribute(self, path)
         addresses = self._listed(lambda member: member.attribute(["PublicIp"]))
-        return addresses if isinstance(addresses, Absent) else list_join([",", addresses])
+        return addresses if isinstance(addresses, AbsentValue) else list_join([",", addresses])
 
 
 class InstanceGroup(_OfInstances, groups.ResourceGroup):

@@ -11,7 +11,7 @@ from planners.frozen import frozen, replace
 from planners.heat.hot.data_functions import select
 from planners.heat.hot.parameters import to_boolean, to_number
 from planners.heat.hot.problems import invalid, no_counterpart
-from planners.heat.hot.symbols import Absent, Members, MembersDiffer, Symbol, known, opened, unnamed
+from planners.heat.hot.symbols import AbsentValue, Members, MembersDiffer, Symbol, known, opened, unnamed
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ class Inventory:
         return name
 
 
-class Owner(Protocol):
+class OwningStack(Protocol):
     """The stack that a resource is in."""
 
     inventory: Inventory
@@ -73,7 +73,7 @@ class Owner(Protocol):
 class Definition:
     """A resource as its template defines it, with its functions evaluated."""
 
-    owner: Owner
+    owner: OwningStack
     path: tuple[str, ...]
     """The names that lead to it from the top template, with the index of each member that is translated by itself."""
     address: tuple[str, ...]
@@ -165,7 +165,7 @@ class Properties:
     def target(self, kind: type[T], *keys: str) -> T | None:
         """The resource that a required property refers to. It is None if that is left out or has an error."""
         value = self.value(*keys, required=True)
-        if isinstance(value, Absent):
+        if isinstance(value, AbsentValue):
             return None
         if not isinstance(value, Reference):
             fix = "define it in the template, and name it with get_resource"
@@ -232,7 +232,7 @@ class Missing(Resource):
         return self.attribute(())
 
     def attribute(self, path: Sequence[Any]) -> Any:
-        return Absent(".".join(self.definition.address), tuple(path), self.is_left_out)
+        return AbsentValue(".".join(self.definition.address), tuple(path), self.is_left_out)
 
 
 @frozen
@@ -250,7 +250,7 @@ def name_of(value: Any) -> str:
     """Text, or the name by which a cloud knows a resource such as a network. One that is left out must exist there."""
     if isinstance(value, Reference) and hasattr(value.target, "cloud_name"):
         return str(value.target.cloud_name)
-    if isinstance(value, Absent) and not value.path:
+    if isinstance(value, AbsentValue) and not value.path:
         return value.resource
     if isinstance(value := known(value), list | dict):
         raise TypeError

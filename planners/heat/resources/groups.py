@@ -12,9 +12,9 @@ from planners.frozen import frozen, replace
 from planners.heat.hot.data_functions import select
 from planners.heat.hot.problems import invalid, no_counterpart, too_large
 from planners.heat.hot.symbols import (
-    Absent,
+    AbsentValue,
     Each,
-    Index,
+    MemberIndex,
     Members,
     MembersDiffer,
     Symbol,
@@ -26,7 +26,7 @@ from planners.heat.hot.symbols import (
 )
 from planners.heat.hot.text_functions import str_replace
 from planners.heat.resources.base import Definition, Missing, Names, Properties, Reference, Resource
-from planners.heat.resources.ports import Address
+from planners.heat.resources.ports import PlannedAddress
 from planners.heat.resources.servers import Server
 from planners.limits import MAX_INSTANCES
 
@@ -45,7 +45,7 @@ class GroupValue(Symbol):
     path: tuple[str, ...]
 
 
-class Group(Resource):
+class MemberGroup(Resource):
     """What the groups share. `all` is set if one part stands for all the members, and otherwise `by_name` has each."""
 
     def __init__(self, definition: Definition) -> None:
@@ -92,7 +92,7 @@ class Group(Resource):
         if self.all is None:
             return [read(member) for member in self.by_name.values()]
         value = unnamed(read(self.parts[0]))
-        if isinstance(value, Absent):
+        if isinstance(value, AbsentValue):
             return value
         if self.all.scales or is_listed_by_plans(value, self.all):
             return Each(self.all, value)
@@ -104,7 +104,7 @@ class Group(Resource):
         if self.all is None:
             return {name: read(member) for name, member in self.by_name.items()}
         value = unnamed(read(self.parts[0]))
-        if isinstance(value, Absent):
+        if isinstance(value, AbsentValue):
             return value
         if self.all.scales:  # Heat's names for such members are random, and so are the ids.
             return Each(self.all, value, next((Reference(p) for p in self.walk() if isinstance(p, Server)), None))
@@ -135,13 +135,13 @@ class Group(Resource):
 
 def is_listed_by_plans(value: Any, members: Members) -> bool:
     """Whether a ((reference)) lists a value for all the members, as it does their addresses and ids."""
-    if isinstance(value, Address):
+    if isinstance(value, PlannedAddress):
         return value.binding.members is members and value.member is None
     is_id = isinstance(value, Reference) and isinstance(value.target, Server)
     return is_id and value.target.members is members and value.member is None
 
 
-class ResourceGroup(Group):
+class ResourceGroup(MemberGroup):
     """`OS::Heat::ResourceGroup`."""
 
     IGNORED = ("removal_policies_mode",)
@@ -168,13 +168,13 @@ class ResourceGroup(Group):
         else:
             policy = Properties(definition.facade.get("updatepolicy"), None, self.at).section("rolling_update")
             members = Members(group, size, False, self._most_in_flight(policy, size))
-            self._stand_for_all(member, values_for(Index(members)), members)
+            self._stand_for_all(member, values_for(MemberIndex(members)), members)
 
     def attribute(self, path: Sequence[Any]) -> Any:
         return self._removed if path and path[0] == "removed_rsrc_list" else super().attribute(path)
 
 
-class AutoScalingGroup(Group):
+class AutoScalingGroup(MemberGroup):
     """`OS::Heat::AutoScalingGroup`. `scaling` is its instance group's block of that name."""
 
     def __init__(self, definition: Definition) -> None:
@@ -233,7 +233,7 @@ class ScalingPolicy(Resource):
         return dict.fromkeys(("alarm_url", "signal_url"), self._url)
 
 
-class ResourceChain(Group):
+class ResourceChain(MemberGroup):
     """`OS::Heat::ResourceChain`, whose members follow each other unless it is `concurrent`."""
 
     def __init__(self, definition: Definition) -> None:

@@ -27,19 +27,19 @@ class Binding:
         return self.range or self.network.range_for(self.fixed)
 
     @property
-    def address(self) -> "Address | str":
-        return str(self.fixed) if self.fixed else Address(self)
+    def address(self) -> "PlannedAddress | str":
+        return str(self.fixed) if self.fixed else PlannedAddress(self)
 
 
 @frozen
-class Address(Symbol):
+class PlannedAddress(Symbol):
     """The address that a plan gives a binding. `member` is set if it is that of one member of a group."""
 
     binding: Binding
     member: int | None = None
 
     def of_member(self, members: Members, index: int) -> Any:
-        return Address(self.binding, index) if self.binding.members is members and self.member is None else self
+        return PlannedAddress(self.binding, index) if self.binding.members is members and self.member is None else self
 
 
 @dataclass(eq=False, repr=False)

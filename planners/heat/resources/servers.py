@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from planners.heat.hot.problems import invalid, no_counterpart
-from planners.heat.hot.symbols import Absent, MembersDiffer, Symbol, Variable, joined, known
+from planners.heat.hot.symbols import AbsentValue, MembersDiffer, Symbol, Variable, joined, known
 from planners.heat.resources.base import Definition, Properties, Reference, Resource
 from planners.heat.resources.floating_ips import give_floating_ip
 from planners.heat.resources.networks import network_named, read_network
 from planners.heat.resources.ports import Binding, Interface, read_bindings
 from planners.heat.resources.security_groups import read_security_groups
-from planners.heat.resources.volumes import Disk, Volume, attach
+from planners.heat.resources.volumes import ServerDisk, Volume, attach
 
 _CFN_INIT = "AWS::CloudFormation::Init"
 
@@ -40,8 +40,8 @@ class Server(Resource):
         self.admin_pass = properties.value("admin_pass")
         self.files = properties.read(["personality"], dict, "a mapping of paths to contents") or {}
         self.security_groups = read_security_groups(self.inventory, properties)
-        self.disks: list[Disk] = []
-        self.root_disk: Disk | None = None
+        self.disks: list[ServerDisk] = []
+        self.root_disk: ServerDisk | None = None
         self.interfaces = [self._interface(entry) for entry in properties.sections("networks")]
         self.interfaces = self.interfaces or [self._on_default_network()]
         for interface in self.interfaces:
@@ -60,7 +60,7 @@ class Server(Resource):
     def _interface(self, entry: Properties) -> Interface:
         if (allocation := entry.text("allocate_network")) == "none":
             raise no_counterpart("a server without a network", at=entry.at("allocate_network"))
-        if isinstance(entry.value("port"), Absent) or allocation:
+        if isinstance(entry.value("port"), AbsentValue) or allocation:
             if not allocation:
                 self.warn("it is on the network 'default' in place of a port that is left out", "networks")
             return self._on_default_network()
@@ -87,7 +87,7 @@ class Server(Resource):
             disk = volume.disk if volume else None
         elif size := entry.integer("volume_size", least=1):
             name, image = f"{self.name}-{device or 'volume'}", entry.text("image", "image_id")
-            disk = Disk(name, self.members, size, entry.text("volume_type"), image)
+            disk = ServerDisk(name, self.members, size, entry.text("volume_type"), image)
         else:
             self.inventory.warn(f"{self.title}: swap and ephemeral devices are not carried over", entry.at())
             return

@@ -8,7 +8,7 @@ from planners.heat.resources.networks import Net, Routing, Subnet
 from planners.heat.resources.ports import Port
 from planners.heat.resources.security_groups import SecurityGroup, SecurityGroupRule
 from planners.heat.resources.servers import Flavor, KeyPair, Server, ServerFloatingIp, VolumeAttachment
-from planners.heat.resources.values import Config, Nothing, RandomString, Value
+from planners.heat.resources.values import Nothing, RandomString, UserDataConfig, Value
 from planners.heat.resources.volumes import Volume, VolumeType
 from planners.heat.resources.waits import WaitCondition, WaitHandle
 
@@ -28,15 +28,15 @@ TYPES: dict[str, type[Resource]] = {
     "OS::Cinder::VolumeAttachment": VolumeAttachment,
     "OS::Cinder::VolumeType": VolumeType,
     "OS::Heat::AutoScalingGroup": AutoScalingGroup,
-    "OS::Heat::CloudConfig": Config,
+    "OS::Heat::CloudConfig": UserDataConfig,
     "OS::Heat::InstanceGroup": aws.InstanceGroup,
-    "OS::Heat::MultipartMime": Config,
+    "OS::Heat::MultipartMime": UserDataConfig,
     "OS::Heat::None": Nothing,
     "OS::Heat::RandomString": RandomString,
     "OS::Heat::ResourceChain": ResourceChain,
     "OS::Heat::ResourceGroup": ResourceGroup,
     "OS::Heat::ScalingPolicy": ScalingPolicy,
-    "OS::Heat::SoftwareConfig": Config,
+    "OS::Heat::SoftwareConfig": UserDataConfig,
     "OS::Heat::TestResource": Value,
     "OS::Heat::UpdateWaitConditionHandle": WaitHandle,
     "OS::Heat::Value": Value,

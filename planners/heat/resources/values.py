@@ -98,7 +98,7 @@ class Nothing(Resource):
         return None
 
 
-class Config(Resource):
+class UserDataConfig(Resource):
     """`OS::Heat::SoftwareConfig`, `CloudConfig` or `MultipartMime`, which a server can have as its user data.
 
     `contents` has the MIME subtype, if any, and the text or the cloud config of each part.

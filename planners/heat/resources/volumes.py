@@ -10,7 +10,7 @@ from planners.heat.resources.base import Definition, Resource
 
 
 @dataclass(eq=False, repr=False)
-class Disk:
+class ServerDisk:
     """A volume, whether it is a resource or only an entry of a server's block devices."""
 
     name: str
@@ -35,7 +35,7 @@ class Volume(Resource):
                 raise no_counterpart(f"a volume that is filled from a {key!r}", fix, properties.at(key))
         size = properties.integer("size", least=1, required=True) or 0
         kind, image = properties.text("volume_type"), properties.text("image", "imageRef")
-        self.disk = Disk(self.name, self.members, size, kind, image)
+        self.disk = ServerDisk(self.name, self.members, size, kind, image)
 
     def attributes(self) -> dict[str, Any]:
         name = self.properties.value("name") or self.name
@@ -53,7 +53,7 @@ class VolumeType(Resource):
         self.warn(f"on a real cloud, create the volume type {self.cloud_name!r} yourself")
 
 
-def attach(disk: Disk, server: Resource, disks: list[Disk], at: Location | None) -> None:
+def attach(disk: ServerDisk, server: Resource, disks: list[ServerDisk], at: Location | None) -> None:
     """Adds a disk to a server's `disks`."""
     if disk.members is not server.members and (members := disk.members or server.members):
         raise MembersDiffer(members, "a volume and its server are not both in the group")

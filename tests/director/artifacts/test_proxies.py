@@ -6,7 +6,7 @@ from threading import Thread
 import pytest
 
 from director.artifacts.releases import open_release
-from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.certificate_authority import CertificateAuthority
 from director.credentials.certificates import Subject, make_ca
 from planners.errors import DirectorError
 from tests.support.environment import ROOT
@@ -65,7 +65,7 @@ def test_a_proxy_that_cannot_be_used_is_named_by_its_variable_unless_it_does_not
 
 
 def test_a_ca_is_trusted_from_the_systems_store_or_a_variable(tmp_path, monkeypatch):
-    credentials = Authority(make_ca(Subject("company")), b"").for_server("127.0.0.1")
+    credentials = CertificateAuthority(make_ca(Subject("company")), b"").for_server("127.0.0.1")
     (tmp_path / "ca.pem").write_text(credentials.ca)
     with serving(credentials.server_context()) as site:
         url = f"https://{site.address}/app.tgz"

@@ -15,7 +15,8 @@ from planners.domain.catalog import Stemcell
 from planners.domain.dns import DeploymentDns, DnsIds
 from planners.domain.rendering import RenderRequest
 from planners.domain.specs import VmSpec
-from planners.domain.state import DeploymentRecord, DeploymentState, Instance, State, Vm
+from planners.domain.state import DeploymentRecord, DeploymentState, Instance, State
+from planners.domain.vms import Vm
 from planners.instances.instance_specs import template_view
 from tests.support.environment import require_program, require_shared
 

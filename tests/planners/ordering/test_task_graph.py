@@ -9,8 +9,8 @@ from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from planners import DirectorError, plan_deploy, state_after
 from planners.deployments.deletion import plan_deletion
 from planners.domain.observations import Observations
-from planners.domain.plan import StepKind
 from planners.domain.request import Request, Verb
+from planners.domain.task_graph import StepKind
 from tests.support.sim_director import group, manifest, write_release
 from tests.support.stacks import nested, planned
 

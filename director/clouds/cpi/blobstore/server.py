@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 
 from director.clouds.cpi.blobstore.routes import BlobRoutes
 from director.clouds.cpi.blobstore.signing import BlobSigner
-from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.certificate_authority import CertificateAuthority
 from director.system.host_port import Address
 from director.system.http import HttpServer
 from director.system.tls import trusting
@@ -31,7 +31,7 @@ _users: Counter[tuple[Path, Address]] = Counter()
 
 
 @contextmanager
-def serving_blobs(workspace: Workspace, authority: Authority, address: Address) -> Iterator[None]:
+def serving_blobs(workspace: Workspace, authority: CertificateAuthority, address: Address) -> Iterator[None]:
     """Serves blobs while the block runs, unless the address belongs to another machine, which then serves them.
 
     Blocks that overlap in one process share a thread.
@@ -66,7 +66,7 @@ class _BlobServer(HttpServer):
             self._database.close()
 
 
-def _listener(address: Address, authority: Authority) -> socket.socket | None:
+def _listener(address: Address, authority: CertificateAuthority) -> socket.socket | None:
     try:
         listener = address.bind(shared=True)
     except OSError as error:
@@ -80,7 +80,7 @@ def _listener(address: Address, authority: Authority) -> socket.socket | None:
     return listener
 
 
-def _has_foreign_listener(address: Address, authority: Authority) -> bool:
+def _has_foreign_listener(address: Address, authority: CertificateAuthority) -> bool:
     """Whether something other than this director already listens at the address.
 
     The kernel would let two different directors share the port, and each would get some of the other's agents.

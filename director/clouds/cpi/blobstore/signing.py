@@ -4,14 +4,14 @@ import time
 from typing import Any
 
 from director.clouds.cpi.agent_users import AgentUser
-from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.certificate_authority import CertificateAuthority
 from director.system.host_port import Address
 
 
 class BlobSigner:
     """Derives signed URLs and dav passwords from the director's signing key, and verifies them."""
 
-    def __init__(self, authority: Authority, address: Address) -> None:
+    def __init__(self, authority: CertificateAuthority, address: Address) -> None:
         self._authority = authority
         self._endpoint = f"https://{address}"
 

@@ -11,7 +11,7 @@ from uuid import uuid4
 from director.clouds.base import AgentError
 from director.clouds.cpi.blobstore.signing import BlobSigner
 from director.clouds.cpi.blobstore.staging import BlobStaging
-from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.certificate_authority import CertificateAuthority
 from director.endpoints import Addresses
 from director.workspace import Workspace
 
@@ -33,7 +33,7 @@ class BlobTranslator:
     The access that it grants to an agent ends with the run, at the latest.
     """
 
-    def __init__(self, workspace: Workspace, authority: Authority) -> None:
+    def __init__(self, workspace: Workspace, authority: CertificateAuthority) -> None:
         self._workspace = workspace
         self._authority = authority
         self._address = Addresses.of(workspace.store.settings()).blobs

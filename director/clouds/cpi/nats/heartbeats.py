@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from nats.aio.msg import Msg
 
-from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.certificate_authority import CertificateAuthority
 from director.endpoints import Addresses
 from director.mbus import subjects
 from director.mbus.connection import FAULTS, Connection
@@ -31,7 +31,7 @@ def following(store: Store, on_heartbeat: Callable[[str, str], None]) -> Iterato
 
     If NATS is up, no heartbeat is missed from the moment that the block begins.
     """
-    tls = Authority.of(store).for_client(subjects.DIRECTOR).client_context()
+    tls = CertificateAuthority.of(store).for_client(subjects.DIRECTOR).client_context()
     tried = threading.Event()
 
     async def receive(message: Msg) -> None:

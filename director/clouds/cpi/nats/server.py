@@ -19,7 +19,7 @@ import psutil
 from filelock import FileLock
 
 from director.clouds.cpi.agent_users import AgentUser, AgentUsers
-from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.certificate_authority import CertificateAuthority
 from director.endpoints import Addresses
 from director.mbus import subjects
 from director.system import files
@@ -41,7 +41,7 @@ _PAUSES_PER_WITHDRAWAL = 10
 class NatsServer:
     """Writes nats-server's config from the database, and starts, reloads or stops the process to match."""
 
-    def __init__(self, state: Path, store: Store, authority: Authority) -> None:
+    def __init__(self, state: Path, store: Store, authority: CertificateAuthority) -> None:
         self._store = store
         self._authority = authority
         self._folder = state.resolve() / "nats"

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tenacity import retry, retry_if_exception, stop_before_delay, wait_exponential
 
-from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.certificate_authority import CertificateAuthority
 from director.clouds.cpi.nats.rpc import AgentRpc
 from director.clouds.cpi.nats.server import NatsServer
 from director.clouds.cpi.nats.supervisor import NatsSupervisor
@@ -25,7 +25,7 @@ _MOST_ADMISSIONS_AT_ONCE = 32
 class NatsSession:
     """One run's connection to NATS, with the supervisor that keeps the server in step while the run lasts."""
 
-    def __init__(self, workspace: Workspace, authority: Authority) -> None:
+    def __init__(self, workspace: Workspace, authority: CertificateAuthority) -> None:
         self.rpc = AgentRpc(self._connect)
         self._store = workspace.store
         self._patience = workspace.options.agent_timeout

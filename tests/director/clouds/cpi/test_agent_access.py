@@ -12,7 +12,7 @@ import pytest
 from director.clouds.agent_client import AgentClient
 from director.clouds.base import AgentError, Context
 from director.clouds.cpi.blobstore.translation import BlobTranslator, Message
-from director.clouds.cpi.certificate_authority import Authority
+from director.clouds.cpi.certificate_authority import CertificateAuthority
 from director.credentials.certificates import Subject, issue, make_ca
 from director.mbus import subjects
 from director.mbus.connection import FAULTS, Connection
@@ -144,7 +144,7 @@ class Transfers:
         self.blob_id = workspace.blobs.add(workspace.path / "package").id
 
     def new_run(self):
-        return BlobTranslator(self.workspace, Authority.of(self.workspace.store))
+        return BlobTranslator(self.workspace, CertificateAuthority.of(self.workspace.store))
 
     def offer_package(self, vm, stemcell_api_version=3):
         message = Message("apply", [{"packages": {"tool": {"blobstore_id": self.blob_id}}}])
