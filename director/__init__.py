@@ -13,7 +13,7 @@ __all__ = ["Director", "DirectorError", "Operator", "Options", "Sources", "impor
 if TYPE_CHECKING:
     from director.api import Director
     from director.credentials.sources import Sources
-    from director.operations.import_heat import import_heat
+    from director.operations.importing.import_heat import import_heat
     from director.operations.offline_rendering import render_offline
     from director.options import Operator, Options
 else:
@@ -24,7 +24,7 @@ else:
             "Operator": "options",
             "Options": "options",
             "Sources": "credentials.sources",
-            "import_heat": "operations.import_heat",
+            "import_heat": "operations.importing.import_heat",
             "render_offline": "operations.offline_rendering",
         },
     )

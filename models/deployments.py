@@ -39,7 +39,7 @@ class Snapshot:
     """The planned deployment, if it is stored, and those nested in it. No other has its instances in `state`."""
 
 
-class Placement(NamedTuple):
+class InstancePlace(NamedTuple):
     """An instance's place in its deployment, which is much quicker to read than its record."""
 
     id: str
@@ -128,10 +128,10 @@ class Deployments(SealedRepository):
         with self._database.reading():
             return self._load({name: self.record(name)})[name]
 
-    def placements(self, name: str) -> list[Placement]:
+    def placements(self, name: str) -> list[InstancePlace]:
         table = tables.Instance
         query = table.select(table.id, table.group, table.number, table.az).where(table.deployment == name)
-        return list(map(Placement._make, self._database.many_rows(query)))
+        return list(map(InstancePlace._make, self._database.many_rows(query)))
 
     def instances(self, name: str, ids: Collection[str]) -> dict[str, Instance]:
         """Returns some of a deployment's instances by their ids, without reading the others."""

@@ -19,10 +19,10 @@ from director.cli.root import root
 from director.clouds.sim import SimRecords
 from director.clouds.sim.records import VmView
 from director.clouds.sim.store import Disk
-from director.operations.certificates import CertificateInfo
+from director.operations.credentials.certificates import CertificateInfo
+from director.operations.credentials.rotations import RotationResult
 from director.operations.errands import ErrandResult
 from director.operations.inspection import InstanceInfo
-from director.operations.rotations import RotationResult
 from director.pipeline.runner import Result
 from director.server.routes import ENDPOINTS
 from planners import Action, Change, DirectorError, Plan, State, plan_deploy, state_after

@@ -32,7 +32,8 @@ class FleetMethods(MethodGroup):
 
         A `cloud_config` or `runtime_config`, filled in from `sources`, is taken to be stored under `config_name`.
         """
-        from director.operations import configs, fleet
+        from director.operations import configs
+        from director.operations.estate import fleet
 
         workspace, operator, given = self._workspace, self._operator, {CLOUD: cloud_config, RUNTIME: runtime_config}
         unstored = [
@@ -55,7 +56,7 @@ class FleetMethods(MethodGroup):
         It stops at the first failure, and passes over what is up to date. The operator confirms each plan, except one
         that is as in the `FleetPlan` whose `digests` are given as `agreed`.
         """
-        from director.operations import fleet
+        from director.operations.estate import fleet
 
         return fleet.deploy_all(
             self._workspace, self._operator, request_of(Verb.DEPLOY, pace), as_sequence(skip), agreed, message

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from director.api.base import MethodGroup
 
 if TYPE_CHECKING:
+    from director.operations.estate.status import DeploymentStatus
     from director.operations.history import HistoryEntry
     from director.operations.inspection import DeploymentInfo, InstanceInfo
-    from director.operations.status import DeploymentStatus
     from planners.views.comparison import Difference
 
 
@@ -34,7 +34,7 @@ class InspectionMethods(MethodGroup):
 
     def status(self, deployment: str | None = None) -> list[DeploymentStatus]:
         """Says what is failing, running or out of date in a deployment and those nested in it, or in all."""
-        from director.operations import status
+        from director.operations.estate import status
 
         return status.status(self._workspace, deployment)
 

@@ -10,9 +10,9 @@ from director.api.base import MethodGroup, Pace, as_sequence, request_of
 from planners.domain.request import Verb
 
 if TYPE_CHECKING:
-    from director.operations.access import Endpoints
     from director.operations.errands import ErrandResult
-    from director.operations.followed_logs import LogLine
+    from director.operations.vm_access.access import Endpoints
+    from director.operations.vm_access.followed_logs import LogLine
     from director.pipeline.runner import Result
 
 
@@ -82,7 +82,7 @@ class InstanceMethods(MethodGroup):
         job: str | Sequence[str] = (),
     ) -> Generator[LogLine, None, None]:
         """Yields the last `lines` of each log, and then every new line, until the generator is closed."""
-        from director.operations import followed_logs
+        from director.operations.vm_access import followed_logs
 
         return followed_logs.follow(
             self._workspace, self._operator, deployment, target, lines, agent, _log_patterns(only, job)
@@ -90,7 +90,7 @@ class InstanceMethods(MethodGroup):
 
     def ssh_command(self, deployment: str, target: str, command: str | None = None) -> list[str]:
         """Returns the command line, for `subprocess`, that runs `command` or a shell on an instance's VM."""
-        from director.operations import access
+        from director.operations.vm_access import access
 
         return access.ssh_command(self._workspace, self._operator, deployment, target, command)
 
@@ -98,13 +98,13 @@ class InstanceMethods(MethodGroup):
         self, deployment: str, target: str, local: int, remote: int, *, report: Callable[[str], object] = print
     ) -> NoReturn:
         """Forwards a port of 127.0.0.1 to an instance until it is interrupted. `report` gets a line for each event."""
-        from director.operations import port_forwarding
+        from director.operations.vm_access import port_forwarding
 
         port_forwarding.forward(self._workspace, deployment, target, local, remote, report)
 
     def endpoints(self, deployment: str) -> list[Endpoints]:
         """Returns the addresses of each group's started instances, and the ports on which the first one listens."""
-        from director.operations import access
+        from director.operations.vm_access import access
 
         return access.endpoints(self._workspace, deployment)
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class RepairMethods(MethodGroup):
     def scan(self, deployment: str | None = None) -> list[Finding]:
         """Returns the problems that `cloud_check` would find, in one deployment or in all, and changes nothing."""
-        from director.operations import cloud_check
+        from director.operations.repair import cloud_check
 
         if deployment is None:
             return cloud_check.scan_all(self._workspace)
@@ -24,7 +24,7 @@ class RepairMethods(MethodGroup):
 
     def worth_repairing(self) -> list[str]:
         """Names the outermost deployments in which `cloud_check` may have something to do."""
-        from director.operations import cloud_check
+        from director.operations.repair import cloud_check
 
         return cloud_check.worth_repairing(self._workspace)
 
@@ -42,7 +42,7 @@ class RepairMethods(MethodGroup):
         Each `resolution` is used wherever it applies, and other problems are then left to `choose` or `auto`, or else
         ignored. With `report` nothing changes, and every problem comes back as ignored.
         """
-        from director.operations import blob_check, cloud_check
+        from director.operations.repair import blob_check, cloud_check
         from planners.repair.resolutions import Resolution, automatic, preferring
 
         choose = preferring(as_sequence(resolution), choose or (automatic if auto or not resolution else None))
@@ -53,25 +53,25 @@ class RepairMethods(MethodGroup):
 
     def damaged_blobs(self) -> list[Finding]:
         """The stored jobs and packages whose files are missing or damaged, whether or not a deployment uses them."""
-        from director.operations import blob_check
+        from director.operations.repair import blob_check
 
         return blob_check.damaged_blobs(self._workspace)
 
     def stray_vms(self) -> list[Finding]:
         """The VMs that deleted deployments have left, or may have. Each holds its addresses until `delete_vm`."""
-        from director.operations import cloud_check
+        from director.operations.repair import cloud_check
 
         return cloud_check.strays(self._workspace)
 
     def delete_vm(self, vm: str, *, deployment: str | None = None, force: bool = False) -> None:
         """Deletes a VM, given its cloud id or its agent id. Its instance and its disk stay."""
-        from director.operations import vms
+        from director.operations.repair import vms
 
         vms.delete_vm(self._workspace, self._operator, deployment, vm, force)
 
     def update_resurrection(self, on: bool) -> None:
         """Says whether a server rebuilds dead VMs of its own accord."""
-        from director.operations import resurrection
+        from director.operations.repair import resurrection
 
         resurrection.switch(self._workspace, self._operator, on)
 

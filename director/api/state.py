@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from director.api.base import MethodGroup
 
 if TYPE_CHECKING:
-    from director.operations.import_bosh import BoshImport
+    from director.operations.importing.import_bosh import BoshImport
     from planners.manifests.loading import Document
 
 
@@ -35,13 +35,13 @@ class StateMethods(MethodGroup):
         check: bool = False,
     ) -> BoshImport:
         """Takes over a BOSH director from its database's URL, a BBR backup or a dump. `check` changes nothing."""
-        from director.operations.import_bosh import import_bosh
+        from director.operations.importing.import_bosh import import_bosh
 
         blobs, values, ca = (Path(path) if path else None for path in (blobstore, credentials, nats_ca))
         return import_bosh(self._workspace, self._operator, str(source), blobs, settings, values, ca, check)
 
     def replace_key(self) -> list[str]:
         """Encrypts the state with a new key. Returns the deployments whose signal URLs change at their next deploy."""
-        from director.operations.state_key import replace_key
+        from director.operations.credentials.state_key import replace_key
 
         return replace_key(self._workspace, self._operator)

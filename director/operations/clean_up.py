@@ -10,7 +10,7 @@ from director.clouds.base import BUILT_IN_STEMCELL, Context
 from director.clouds.client import CloudCallError
 from director.clouds.session import Session, cloud_session
 from director.operations.artifacts import ReleaseInfo, StemcellInfo, Usage, releases, runtime_releases, stemcells
-from director.operations.vms import delete_vms
+from director.operations.repair.vms import delete_vms
 from director.options import Operator
 from director.pipeline.damaged_packages import forget_damaged_packages, removing
 from director.pipeline.restored_orphans import doubtful_orphans

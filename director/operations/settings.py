@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from director.credentials.sources import Sources
-from director.operations.config_server import refuse_to_strand_pins, with_config_server_cas
+from director.operations.credentials.config_server import refuse_to_strand_pins, with_config_server_cas
 from director.options import Operator
 from director.pipeline.inputs import read_config
 from director.system.cron import next_time

@@ -23,6 +23,8 @@ _PLAN = "Plan for "
 
 
 class _Said(msgspec.Struct, gc=False):
+    """The `data` or the `error` of an event."""
+
     message: str = ""
     error: str = ""
 
@@ -81,7 +83,7 @@ class TaskLog:
 
 
 @dataclass(frozen=True)
-class Gate:
+class PendingWait:
     """A wait condition that a task is waiting for at this moment."""
 
     task: int
@@ -153,7 +155,7 @@ def _summed_up(events: Iterable[_Event]) -> tuple[list[StepRecord], list[Stage],
     return steps, list(stages.values()), plan
 
 
-def waiting_gates(workspace: Workspace, tasks: Iterable[Task]) -> list[Gate]:
+def waiting_gates(workspace: Workspace, tasks: Iterable[Task]) -> list[PendingWait]:
     """Lists the wait conditions that some tasks are waiting for. One that a task has yet to reach is not among them."""
     store, gates = workspace.store, []
     for task in tasks:
@@ -165,7 +167,7 @@ def waiting_gates(workspace: Workspace, tasks: Iterable[Task]) -> list[Gate]:
         waits = {step.subject: step.began for step in steps if step.stage == _WAITING and step.ended is None}
         for subject in sorted(waits.keys() & armed.keys()):
             name, condition = armed[subject]
-            gates.append(Gate(task.id, name, condition, waits[subject], store.signals.of(name, condition.name)))
+            gates.append(PendingWait(task.id, name, condition, waits[subject], store.signals.of(name, condition.name)))
     return gates
 
 

@@ -17,7 +17,7 @@ from planners.documents import load
 
 
 @dataclass(frozen=True)
-class Downloads:
+class FetchedReleases:
     """The releases that runtime configs bring from their URLs. Each is read once for many plans."""
 
     scratch: Path
@@ -38,8 +38,8 @@ def release_urls(configs: Iterable[Config]) -> frozenset[str]:
 
 
 @contextmanager
-def drafting_in_force(
-    workspace: Workspace, revision: Revision, inputs: Inputs, downloads: Downloads | None = None
+def drafting_afresh(
+    workspace: Workspace, revision: Revision, inputs: Inputs, downloads: FetchedReleases | None = None
 ) -> Iterator[ManifestDraft]:
     """Opens a draft of a revision's manifest, with the variables that were given to it.
 

@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from director.clouds.stemcells import refuse_missing_stemcells
 from director.credentials.store import outside_store, place_of_variables
+from director.pipeline.assumptions import Assumptions
 from director.pipeline.config_changes import cloud_config_changes
 from director.pipeline.configs import as_documents, configs_in_force
 from director.pipeline.draft_inputs import DraftInputs
@@ -18,7 +19,6 @@ from director.pipeline.drafted_plan import DraftedPlan, basis_of
 from director.pipeline.inputs import Submission
 from director.pipeline.lookups import StoredLookups
 from director.pipeline.observations import observe_for_manifest
-from director.pipeline.outlook import Outlook
 from director.pipeline.owners import owners_of, refuse_inheritance
 from director.pipeline.rendered_files import read_rendered_files
 from director.pipeline.variables import PendingVariables, values_of
@@ -57,7 +57,7 @@ class ManifestDraft:
     earlier: tuple[Revision, Inputs] | None
     advance: "Advance | None" = None
     """The step of a rotation that the plan is to take."""
-    outlook: Outlook = field(default_factory=Outlook)
+    assumptions: Assumptions = field(default_factory=Assumptions)
 
     def __post_init__(self) -> None:
         self.deployment = self.submission.deployment
@@ -75,16 +75,16 @@ class ManifestDraft:
         snapshot = workspace.store.deployments.snapshot(self.deployment)
         if request.deploys and self._is_likely_to_render_erb(snapshot.tree.get(self.deployment)):
             self.lookups.renderer.expect_erb()
-        state, pinning = self.outlook.applied_to(snapshot.state), self.lookups.pinning
+        state, pinning = self.assumptions.applied_to(snapshot.state), self.lookups.pinning
         if pinning:
             state = pinning.state(state, workspace.store.deployments.tree(self.deployment))
         stored_configs = workspace.store.configs.current()
         teams = self._teams()
-        in_force = partial(configs_in_force, workspace, submission.cloud_config, teams, self.outlook.configs)
+        in_force = partial(configs_in_force, workspace, submission.cloud_config, teams, self.assumptions.configs)
         configs = self.earlier[1].configs if self.earlier else in_force()
         observations = observe_for_manifest(workspace, self.deployment, snapshot, request, self.earlier)
-        if self.outlook.links:
-            observations = replace(observations, frozen_links=dict.fromkeys(snapshot.tree, self.outlook.links))
+        if self.assumptions.links:
+            observations = replace(observations, frozen_links=dict.fromkeys(snapshot.tree, self.assumptions.links))
         planning = partial(
             _planner_of(request),
             submission.document,

@@ -3,7 +3,7 @@
 import threading
 
 from director.clouds.session import cloud_session
-from director.operations.cut_over import may_go_back
+from director.operations.importing.cut_over import may_go_back
 from director.server.log import log, log_fault
 from director.updater.dns_records import CATCH_UP_SECONDS, RecordSender, lagging_agents, publish
 from director.workspace import Workspace

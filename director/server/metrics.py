@@ -11,8 +11,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.responses import Response
 
-from director.operations import resurrection
-from director.operations.status import DeploymentStatus
+from director.operations.estate.status import DeploymentStatus
+from director.operations.repair import resurrection
 from director.server.monitor import Monitor
 from director.workspace import Workspace
 from planners.errors import DirectorError

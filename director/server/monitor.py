@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 
 from director.clouds.drivers import traits_of
 from director.clouds.session import cloud_session, for_each
-from director.operations.resurrection import permitted
+from director.operations.repair.resurrection import permitted
 from director.server.accounts import RESURRECTOR
 from director.server.log import log, log_fault
 from director.server.queue import TaskQueue

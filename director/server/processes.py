@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from director.clouds.drivers import traits_of
 from director.credentials.certificates import Identity
-from director.operations import ssh_accounts
+from director.operations.vm_access import ssh_accounts
 from director.options import Operator
 from director.server import sockets
 from director.server.accounts import ensure_admin

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from director.operations.cut_over import may_go_back
+from director.operations.importing.cut_over import may_go_back
 from director.server.log import log, log_fault
 from director.server.queue import TaskQueue
 from director.server.task_types.snapshots import TakeSnapshots

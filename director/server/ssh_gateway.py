@@ -17,8 +17,8 @@ from typing import Any, TypeVar
 import asyncssh
 
 from director.clouds.base import CpiError
-from director.operations.access import vm_access
-from director.operations.ssh_accounts import IDLE_SECONDS, digest_of, hosts_of
+from director.operations.vm_access.access import vm_access
+from director.operations.vm_access.ssh_accounts import IDLE_SECONDS, digest_of, hosts_of
 from director.server.log import log_fault
 from director.vm_agent.linux.paths import SSHD_COMMAND
 from director.workspace import Workspace

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Collection
 
-from director.operations.status import DeploymentStatus, StatusBoard
+from director.operations.estate.status import DeploymentStatus, StatusBoard
 from director.server.log import log_fault
 from director.workspace import Workspace
 from planners.frozen import frozen
@@ -15,7 +15,7 @@ _REST_FACTOR = 10
 
 
 @frozen
-class Estate:
+class EstateStatus:
     """The status of some deployments, the worst first, and how far it can be trusted."""
 
     statuses: list[DeploymentStatus]
@@ -70,7 +70,7 @@ class StatusWatch:
         self._health = _Check(workspace, "the instances' health", board.check_health)
         self._behind = _Check(workspace, "what deployments are behind with", board.check_behind)
 
-    def estate(self, names: Collection[str] | None = None, patience: float = 0.2) -> Estate:
+    def estate(self, names: Collection[str] | None = None, patience: float = 0.2) -> EstateStatus:
         """The status of the named deployments, or of all. It waits at most `patience` seconds for a check.
 
         The deployments, their sizes and their tasks are always those of this moment.
@@ -81,4 +81,4 @@ class StatusWatch:
         done = [check.is_done_by(deadline) for check in checks]
         checked_at, compared_at = self._health.succeeded_at, self._behind.succeeded_at
         has_failed = any(check.has_failed for check in checks)
-        return Estate(self.board.last_read(names), checked_at, all(done), compared_at, has_failed)
+        return EstateStatus(self.board.last_read(names), checked_at, all(done), compared_at, has_failed)

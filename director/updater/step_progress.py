@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from director.progress import Progress, ProgressState
-from director.tasks import tally
+from director.tasks import step_count
 from director.tasks.bosh_steps import PlanSteps
 from director.tasks.running import RunningTask
 from director.updater.report import stage_of, subject_of
@@ -24,8 +24,8 @@ class StepProgress:
         self._begun: Counter[str] = Counter()
         self._in_bosh = PlanSteps(plan)
         self._done, self._total = 0, sum(count for stage, count in self._totals.items() if stage)
-        self._tally_file = task.file(tally.FILE)
-        tally.write_tally(self._tally_file, 0, self._total)
+        self._step_count_file = task.file(step_count.FILE)
+        step_count.write_count(self._step_count_file, 0, self._total)
         for part in plan.root.walk():
             for unit in (unit for unit in part.units if unit.policy and not unit.changes):
                 task.log(f"No instances to update for '{unit.name}'", deployment=part.deployment)
@@ -55,4 +55,4 @@ class StepProgress:
                 enter("creating_vm")
             yield saying
         self._done += 1
-        tally.write_tally(self._tally_file, self._done, self._total)
+        step_count.write_count(self._step_count_file, self._done, self._total)

@@ -18,6 +18,8 @@ from planners.wording import counted
 
 
 class Cause(StrEnum):
+    """The kind of a reason why a deployment is behind."""
+
     STEMCELL = "stemcell"
     RELEASE = "release"
     CONFIG = "config"

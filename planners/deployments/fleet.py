@@ -1,8 +1,10 @@
 """The order in which a change reaches many deployments."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 from planners.domain.plan import Plan
+from planners.domain.state import State
 
 
 def rollout_order(providers: Mapping[str, Collection[str]]) -> list[str]:
@@ -29,3 +31,10 @@ def providers_of(plan: Plan) -> set[str]:
     parts = list(plan.root.walk())
     read = set[str]().union(*(part.source.links for part in parts if part.source))
     return read - {part.deployment for part in parts}
+
+
+def by_itself(plan: Plan) -> Plan:
+    """A plan without what it knows of other deployments, so that a plan for each fits in memory."""
+    stored = plan.before.deployments
+    own = {part.deployment: stored[part.deployment] for part in plan.root.walk() if part.deployment in stored}
+    return replace(plan, before=State(own))

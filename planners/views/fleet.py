@@ -63,7 +63,7 @@ class FleetPlan:
         return not any(entry.problems or (entry.plan and not entry.plan.is_empty) for entry in self.entries)
 
 
-def diff_lines(diff: ConfigDiff) -> list[Line]:
+def config_diff_lines(diff: ConfigDiff) -> list[Line]:
     what = f"{diff.type} config {diff.name!r}"
     return [
         Line(f"Changes to the {what}:" if diff.differences else f"No changes to the {what}", "heading"),
@@ -79,7 +79,7 @@ def problem_lines(entry: FleetEntry) -> list[Line]:
 
 def fleet_lines(fleet: FleetPlan, redact: bool = True, fold: bool = True) -> list[Line]:
     """Each plan that changes something, in the order of the rollout, and then a summary."""
-    sections = list(map(diff_lines, fleet.configs))
+    sections = list(map(config_diff_lines, fleet.configs))
     for entry in fleet.entries:
         if entry.problems:
             sections.append(problem_lines(entry))

@@ -11,7 +11,7 @@ from planners.domain.group_plan import GroupPlan
 from planners.domain.plan import Plan
 from planners.views.dangers import Danger, dangers
 from planners.views.files import visible
-from planners.views.fleet import FleetPlan, diff_lines, problem_lines, summary_lines
+from planners.views.fleet import FleetPlan, config_diff_lines, problem_lines, summary_lines
 from planners.views.outlook import batch_sequence, estimate_in_words
 from planners.views.text import Line, plan_lines, summary, tally
 from planners.wording import counted
@@ -36,7 +36,7 @@ def plan_markdown(plan: Plan, redact: bool = True, fold: bool = True) -> str:
 def fleet_markdown(fleet: FleetPlan, redact: bool = True, fold: bool = True) -> str:
     """The summary of all deployments, their errors and the configs' diffs, and then the plans, dangerous ones first."""
     errors = [line for entry in fleet.entries if entry.problems for line in problem_lines(entry)]
-    diffs = [line for config in fleet.configs for line in diff_lines(config)]
+    diffs = [line for config in fleet.configs for line in config_diff_lines(config)]
     blocks = [block for block in (summary_lines(fleet, fold), errors, diffs) if block]
     texts = ["## Plan for every deployment\n"]
     texts += (f"{_fenced(block, MOST_BYTES // _SHARES if fold else None)}\n" for block in blocks)

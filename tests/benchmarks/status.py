@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from director import Director, Options
-from director.operations.status import StatusBoard
+from director.operations.estate.status import StatusBoard
 from director.workspace import Workspace
 from tests.benchmarks import estate, fleets
 from tests.benchmarks.measuring import Cost, cost_of, median_of

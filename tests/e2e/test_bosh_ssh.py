@@ -12,7 +12,7 @@ import pytest
 from director import Director, Operator, Options
 from director.clouds.container import user_namespace
 from director.credentials.certificates import Subject, issue
-from director.operations.ssh_accounts import IDLE_SECONDS, remove_expired
+from director.operations.vm_access.ssh_accounts import IDLE_SECONDS, remove_expired
 from director.workspace import Workspace
 from tests.support.bosh_cli import Bosh
 from tests.support.command_line import Command

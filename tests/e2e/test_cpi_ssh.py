@@ -5,7 +5,7 @@ import time
 import pytest
 
 from director import Operator
-from director.operations.ssh_accounts import LONGEST_SECONDS, remove_expired
+from director.operations.vm_access.ssh_accounts import LONGEST_SECONDS, remove_expired
 from tests.support.command_line import Command
 from tests.support.cpi_clouds import cpi_rig, group, manifest
 from tests.support.serving import serving

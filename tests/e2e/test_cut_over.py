@@ -8,8 +8,8 @@ import pytest
 import yaml
 
 from director.clouds.cpi.nats.rpc import AgentRpc
-from director.operations import resurrection
-from director.operations.cut_over import may_go_back
+from director.operations.importing.cut_over import may_go_back
+from director.operations.repair import resurrection
 from director.options import Operator
 from planners.errors import DirectorError
 from tests.support.bosh_vms import BoshVms

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from director.cli.commands.access import reach_lines
-from director.operations.access import Endpoints, listening_ports
+from director.operations.vm_access.access import Endpoints, listening_ports
 from tests.support.command_line import Command
 from tests.support.environment import ROOT
 from tests.support.local_vms import refuse_bubblewrap

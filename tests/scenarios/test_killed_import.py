@@ -24,7 +24,7 @@ def call_and_die(*arguments):
         os.kill(os.getpid(), signal.SIGKILL)
     return result
 
-import director.operations.import_bosh as operation
+import director.operations.importing.import_bosh as operation
 publish = operation._publish
 operation._publish = lambda *arguments, **more: (publishing.append(True), publish(*arguments, **more))
 setattr(resolve_name(owner), name, call_and_die)
@@ -34,7 +34,7 @@ MOMENTS = [
     "shutil.copyfileobj",
     "models.store.StateFolder.write_keys",
     "models.copying._continue_numbering",
-    "director.operations.import_bosh.copy_rows",
+    "director.operations.importing.import_bosh.copy_rows",
 ]
 
 

@@ -20,7 +20,7 @@ from director.cli.terminal import Terminal, command
 from planners.errors import DirectorError
 
 if TYPE_CHECKING:
-    from director.operations.access import Endpoints
+    from director.operations.vm_access.access import Endpoints
     from planners.domain.plan import Plan
 
 _MOST_INSTANCES_SHOWN = 3

@@ -10,7 +10,7 @@ from planners.wording import command as command_line
 from planners.wording import counted
 
 if TYPE_CHECKING:
-    from director.operations.import_bosh import BoshImport, ImportedDeployment
+    from director.operations.importing.import_bosh import BoshImport, ImportedDeployment
 
 _PATH = click.Path(path_type=Path)
 
@@ -88,7 +88,7 @@ def import_heat(terminal: Terminal, template: Path, **flags: Any) -> None:
     Example:
       director import-heat stack.yaml --name shop --out shop --parameter flavor=m1.small
     """
-    from director.operations import import_heat
+    from director.operations.importing import import_heat
 
     result = import_heat.import_heat(template, **flags)
     for warning in result.warnings:

@@ -24,10 +24,10 @@ def _update(terminal: Terminal, file: Path, type: str, name: str, sources: "Sour
     differences: list[dict[str, Any]] = []
 
     def confirm(diff: "ConfigDiff") -> None:
-        from planners.views.fleet import diff_lines
+        from planners.views.fleet import config_diff_lines
 
         differences[:] = map(vars, diff.differences)
-        terminal.show_lines(diff_lines(diff), on_stderr=True)
+        terminal.show_lines(config_diff_lines(diff), on_stderr=True)
         if diff.differences:
             terminal.confirm_if_attended()
 

@@ -12,7 +12,7 @@ from director.cli.terminal import Terminal, command
 from planners.wording import counted
 
 if TYPE_CHECKING:
-    from director.operations.certificates import CertificateInfo
+    from director.operations.credentials.certificates import CertificateInfo
 
 _DAYS_IN = {"h": 1 / 24, "d": 1, "": 1, "w": 7, "y": 365}
 

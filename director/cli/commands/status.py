@@ -9,7 +9,7 @@ from director.cli.terminal import Terminal, command
 from planners.wording import listed
 
 if TYPE_CHECKING:
-    from director.operations.status import DeploymentStatus, TaskProgress
+    from director.operations.estate.status import DeploymentStatus, TaskProgress
 
 _UNWELL, _BEHIND = 1, 3
 _MOST_NAMES = 3

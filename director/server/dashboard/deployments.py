@@ -7,14 +7,14 @@ from typing import Any
 from starlette.responses import Response
 
 from director.operations import topology
+from director.operations.estate.status import DeploymentStatus
 from director.operations.history import diff_revisions, history
-from director.operations.status import DeploymentStatus
 from director.operations.task_steps import waiting_gates
 from director.server.authorization import Access
 from director.server.dashboard.drawings import graph_drawing
 from director.server.dashboard.pages import PageRequest, page
 from director.server.requests import RefusalError, not_one_of
-from models.deployments import Placement, not_found
+from models.deployments import InstancePlace, not_found
 from models.encryption import UndecryptableError
 from planners.codes import Code
 from planners.deployments.history import base_for_diff
@@ -65,7 +65,9 @@ def _instances(request: PageRequest, status: DeploymentStatus) -> _Values:
     }
 
 
-def _selected(request: PageRequest, placements: Sequence[Placement], health: Mapping[str, str]) -> Sequence[Placement]:
+def _selected(
+    request: PageRequest, placements: Sequence[InstancePlace], health: Mapping[str, str]
+) -> Sequence[InstancePlace]:
     group, az, only = (request.query.get(name) for name in ("group", "az", "only"))
     placements = [one for one in placements if (not group or one.group == group) and (not az or one.az == az)]
     if text := request.query.get("q", "").strip().casefold():

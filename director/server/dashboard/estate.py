@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from starlette.responses import Response
 
-from director.operations.status import DeploymentStatus
+from director.operations.estate.status import DeploymentStatus
 from director.operations.task_steps import waiting_gates
 from director.server.authorization import Access
 from director.server.dashboard.pages import PageRequest, page

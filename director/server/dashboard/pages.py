@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from director.server.authorization import Access
 from director.server.dashboard.rendering import render
 from director.server.requests import UserRequest
-from director.server.status_watch import Estate, StatusWatch
+from director.server.status_watch import EstateStatus, StatusWatch
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -52,7 +52,7 @@ class PageRequest(UserRequest):
         """What a form must carry, to prove that it was on a page for this browser."""
         return hmac.new(self.key.encode(), b"form", "sha256").hexdigest()
 
-    def estate(self, names: Collection[str]) -> Estate:
+    def estate(self, names: Collection[str]) -> EstateStatus:
         """The status of some deployments. A page does not wait long for a check, since it soon asks again."""
         return self.watch.estate(names, _PATIENCE_SECONDS)
 

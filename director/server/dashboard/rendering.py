@@ -16,6 +16,8 @@ _LARGEST_SPELLED_OUT = 10**10
 
 
 class StaticFile(NamedTuple):
+    """A style sheet, script or icon that the dashboard serves."""
+
     content: bytes
     media_type: str
     version: str

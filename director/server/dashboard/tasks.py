@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from director.operations.conditions import signal_by_hand
 from director.operations.errand_outputs import errand_outputs, has_failed_errand
-from director.operations.status import task_progress
+from director.operations.estate.status import task_progress
 from director.operations.task_steps import StepRecord, TaskLog, rough_spans, task_log, waiting_gates
 from director.operations.tasks import timeline_spans
 from director.server.authorization import Access

@@ -16,6 +16,8 @@ _TIMEOUT = httpx.Timeout(10, connect=3)
 
 
 class Tokens(msgspec.Struct):
+    """A UAA's answer to a grant."""
+
     access_token: str
     refresh_token: str | None = None
 

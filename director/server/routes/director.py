@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 from starlette.responses import Response
 
-from director.operations import resurrection
-from director.operations.certificates import own_certificates
+from director.operations.credentials.certificates import own_certificates
+from director.operations.repair import resurrection
 from director.server.authorization import Access
 from director.server.requests import ApiRequest, route, whole_number
 from models.tasks import Event

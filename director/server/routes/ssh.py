@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 from starlette.responses import Response
 
-from director.operations import ssh_accounts
+from director.operations.vm_access import ssh_accounts
 from director.server.authorization import Access
 from director.server.requests import ApiRequest, route
 from director.server.task_types.ssh import CleanUpSsh, SetUpSsh

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from director.operations.variable_versions import certificate_ends, users_of, versions_in_use
+from director.operations.credentials.variable_versions import certificate_ends, users_of, versions_in_use
 from director.server.authorization import Access
 from director.server.requests import ApiRequest, route
 

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from director.operations import cloud_check, inspection
+from director.operations import inspection
+from director.operations.repair import cloud_check
 from director.server.task_types.base import ClaimedTask, QueuedTask
 from director.system.scratch import scratch_folder
 from director.tasks import bosh_steps

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
-from director.operations import cloud_check, disks, resurrection, vms
+from director.operations import disks
+from director.operations.repair import cloud_check, resurrection, vms
 from director.server.task_types.base import ClaimedTask, QueuedTask
 from planners.domain.desired import CountOrPercent
 from planners.repair.problems import Fault, Finding

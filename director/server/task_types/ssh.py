@@ -1,6 +1,6 @@
 """Queued tasks that make and remove the accounts of `bosh ssh`. They do not wait behind deploys."""
 
-from director.operations import ssh_accounts
+from director.operations.vm_access import ssh_accounts
 from director.server.task_types.base import ClaimedTask, QueuedTask
 from models.queue import Lane
 from planners.frozen import frozen

@@ -9,8 +9,14 @@ NOT_FOR_A_DEPLOY = {
     *("cryptography.x509", "filelock", "httpx", "huey", "jinja2", "jsonschema", "nats", "prometheus_client", "psycopg"),
     *("netaddr", "psutil", "rich", "starlette", "structlog", "tenacity", "transitions", "uvicorn", "wcmatch"),
     *("director.artifacts.releases", "director.clouds.container", "director.clouds.cpi", "director.clouds.hosted"),
-    *("director.operations.clean_up", "director.operations.cloud_check", "director.operations.inspection"),
-    *("director.operations.fleet", "director.remote", "director.updater.errands", "models.proposals", "statistics"),
+    *("director.operations.clean_up", "director.operations.repair.cloud_check", "director.operations.inspection"),
+    *(
+        "director.operations.estate.fleet",
+        "director.remote",
+        "director.updater.errands",
+        "models.proposals",
+        "statistics",
+    ),
     *("planners.checks.rules", "planners.checks.variable_places", "planners.deployments.resize", "planners.heat"),
     *(
         "director.pipeline.saved_plans",

@@ -10,7 +10,7 @@ import pytest
 from director import DirectorError, Options
 from director.operations import inspection
 from director.operations.artifacts import Usage
-from director.operations.variable_versions import users_of
+from director.operations.credentials.variable_versions import users_of
 from director.server.app import create_app
 from director.server.authorization import Caller
 from director.server.metrics import Metrics

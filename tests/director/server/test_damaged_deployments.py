@@ -9,7 +9,7 @@ from director import DirectorError, Operator
 from director.clouds.base import AgentError
 from director.clouds.sim.agent import AGENT_MESSAGES, Agent
 from director.operations.links import find_link, listing_of
-from director.operations.ssh_accounts import remove_expired
+from director.operations.vm_access.ssh_accounts import remove_expired
 from models.ssh_accounts import SshAccount
 from models.tables import LinkListing
 from tests.support.command_line import Command

@@ -8,7 +8,7 @@ import pytest
 
 from director import Operator, Options
 from director.clouds.sim import SimCloud
-from director.operations import resurrection
+from director.operations.repair import resurrection
 from director.server import monitor, status_watch
 from director.server.metrics import Metrics
 from director.server.queue import TaskQueue

@@ -8,7 +8,7 @@ import yaml
 
 from director import Sources
 from director.credentials.certificates import Subject, issue, make_ca
-from director.operations import certificates
+from director.operations.credentials import certificates
 from tests.support.command_line import Command
 from tests.support.mutual_tls import ca, cluster, leaf, peers
 from tests.support.sim_director import group, manifest

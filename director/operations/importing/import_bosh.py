@@ -12,7 +12,7 @@ from director.bosh_state.sources import open_blobstore, read_bosh
 from director.clouds.drivers import traits_of
 from director.clouds.sim.seeding import seed
 from director.credentials.store import outside_store
-from director.operations.cut_over import prepare_for_agents
+from director.operations.importing.cut_over import prepare_for_agents
 from director.operations.settings import checked_settings
 from director.options import Operator
 from director.pipeline.adoption import StateFiller

@@ -10,7 +10,7 @@ from director import Director
 from director.clouds.cpi.handover import sole_handover
 from director.credentials.certificates import Subject, make_ca
 from director.endpoints import Addresses
-from director.operations.cut_over import confirm_agents
+from director.operations.importing.cut_over import confirm_agents
 from director.options import Options
 from director.server.queue import TaskQueue
 from director.server.schedule import queue_due_snapshots

@@ -10,9 +10,9 @@ from uuid import uuid4
 from director.clouds.drivers import traits_of
 from director.clouds.interrupted import awaiting_calls, late_answers
 from director.clouds.session import Session, cloud_session, for_each
-from director.operations.blob_check import damaged_blobs
 from director.operations.instances import rewrite
-from director.operations.vms import give_up_vm
+from director.operations.repair.blob_check import damaged_blobs
+from director.operations.repair.vms import give_up_vm
 from director.options import Operator
 from director.pipeline.observations import signalled
 from director.pipeline.runner import Operation, operating

@@ -77,7 +77,7 @@ def test_a_saved_plan_and_an_earlier_backup_still_work(sim, tmp_path):
 def test_a_replacement_that_is_cut_short_loses_nothing(sim):
     sim.director.deploy(SECRETS)
     with (
-        patch("director.operations.state_key.record_event", side_effect=KeyboardInterrupt),
+        patch("director.operations.credentials.state_key.record_event", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         sim.director.replace_key()

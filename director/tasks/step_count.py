@@ -9,7 +9,7 @@ from models.files import private
 FILE = "progress"
 
 
-def write_tally(path: Path, done: int, total: int) -> None:
+def write_count(path: Path, done: int, total: int) -> None:
     """Overwrites the file in one write of a fixed length, so that a reader never finds it empty or half written."""
     with suppress(OSError):  # The run meets the same fault at its next event, and reports it.
         descriptor = private(str(path), os.O_WRONLY | os.O_CREAT)
@@ -19,7 +19,7 @@ def write_tally(path: Path, done: int, total: int) -> None:
             os.close(descriptor)
 
 
-def read_tally(path: Path) -> tuple[int, int]:
+def read_count(path: Path) -> tuple[int, int]:
     """Returns the steps that are done, and all steps. Both are 0 until the task has begun to carry out a plan."""
     with suppress(OSError, ValueError):
         done, total = map(int, path.read_bytes().split())

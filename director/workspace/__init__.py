@@ -17,7 +17,7 @@ from planners.errors import DirectorError, ProblemCollector
 
 if TYPE_CHECKING:
     from director.credentials.store import VariableStore
-    from director.remote_client import RemoteClient
+    from director.workspace.remote_client import RemoteClient
 
 BUILT_IN_CLOUDS = ("local", "container", "sim")
 _SIGNAL_PORTS = range(20000, 30000)

@@ -12,10 +12,10 @@ from planners.frozen import frozen
 
 
 @frozen
-class Outlook:
+class Assumptions:
     """Other configs and links than the stored ones, and what plans that come earlier will have taken.
 
-    A plan that is made with an outlook is only for showing.
+    A plan that is made with assumptions is only for showing.
     """
 
     configs: ConfigsInstead = field(default_factory=dict)
@@ -26,8 +26,8 @@ class Outlook:
     compiled: frozenset[tuple[str, str]] = frozenset()
     dns_ids: DnsIds | None = None
 
-    def after(self, plan: Plan) -> "Outlook":
-        """The outlook once a plan, which `by_itself` has cut down, has been carried out too."""
+    def after(self, plan: Plan) -> "Assumptions":
+        """The assumptions once a plan, which `by_itself` has cut down, has been carried out too."""
         from planners.deployments.outcome import state_after
 
         state = state_after(plan)
@@ -50,10 +50,3 @@ class Outlook:
             compiled=state.compiled | self.compiled,
             dns_ids=self.dns_ids or state.dns_ids,
         )
-
-
-def by_itself(plan: Plan) -> Plan:
-    """A plan without what it knows of other deployments, so that a plan for each fits in memory."""
-    stored = plan.before.deployments
-    own = {part.deployment: stored[part.deployment] for part in plan.root.walk() if part.deployment in stored}
-    return replace(plan, before=State(own))

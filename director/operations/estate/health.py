@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from director.clouds.agent_client import AgentTimeoutError
@@ -18,7 +19,9 @@ _AT_ONCE_ON_A_BUS = 2000
 """A question on NATS needs no connection of its own, so an outage need not be waited out in small groups."""
 
 
-class _Roster(NamedTuple):
+class _Expectations(NamedTuple):
+    """What one deployment's records say of its instances, and when they were read."""
+
     stamp: str
     read_at: float
     expected: Sequence[Expected]
@@ -30,36 +33,36 @@ class HealthCheck:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._rosters: dict[str, _Roster] = {}
+        self._known: dict[str, _Expectations] = {}
         self._heartbeats: dict[str, tuple[float, str]] = {}
 
     def hear(self, agent_id: str, job_state: str) -> None:
         """Takes a heartbeat. An agent whose jobs run need not be asked until its next one is due."""
-        if self._rosters:
+        if self._known:
             self._heartbeats[agent_id] = time.monotonic(), job_state
 
     def check(self, names: Collection[str]) -> dict[str, Health]:
         """Returns the health of these deployments, less those that are gone or damaged."""
         changing = self._changing()
         self._read(names)
-        job_states = self._ask([name for name in names if name in self._rosters])
+        job_states = self._ask([name for name in names if name in self._known])
         found = self._judge(names, job_states, changing)
         # A task may have stopped or replaced an instance between the reading of its record and its answer.
         changing |= self._changing()
         if moved := self._read([name for name, health in found.items() if health != Health()]):
             job_states |= self._ask(moved)
-            before = {name: set(self._rosters[name].expected) for name in moved}
+            before = {name: set(self._known[name].expected) for name in moved}
             self._read(moved)
             for name in moved:
-                steady = [e for e in self._rosters[name].expected if e in before[name]] if name in self._rosters else []
+                steady = [e for e in self._known[name].expected if e in before[name]] if name in self._known else []
                 found[name] = judge_health(steady, job_states, name in changing)
         return found
 
     def _judge(
         self, names: Collection[str], job_states: Mapping[str, str | None], changing: Collection[str]
     ) -> dict[str, Health]:
-        known = (name for name in names if name in self._rosters)
-        return {name: judge_health(self._rosters[name].expected, job_states, name in changing) for name in known}
+        readable = (name for name in names if name in self._known)
+        return {name: judge_health(self._known[name].expected, job_states, name in changing) for name in readable}
 
     def _changing(self) -> set[str]:
         store = self._workspace.store
@@ -71,16 +74,16 @@ class HealthCheck:
         deployments, now = self._workspace.store.deployments, time.monotonic()
         with self._workspace.store.database.reading():
             stamps = deployments.stamps()
-            rosters = {name: roster for name, roster in self._rosters.items() if roster.stamp == stamps.get(name)}
-            unknown = [name for name in names if name not in rosters]
+            known = {name: one for name, one in self._known.items() if one.stamp == stamps.get(name)}
+            unknown = [name for name in names if name not in known]
             states = deployments.readable(unknown) if unknown else {}
         for name, state in states.items():
             pairs = list(expected_in(state))
             vms = [(each.name, instance.vm) for each, instance in pairs if each.agent_id and instance.vm]
-            rosters[name] = _Roster(stamps[name], now, [each for each, _ in pairs], vms)
-        self._rosters = rosters
+            known[name] = _Expectations(stamps[name], now, [each for each, _ in pairs], vms)
+        self._known = known
         if states and self._heartbeats:
-            agents = {vm.agent_id for roster in rosters.values() for _, vm in roster.vms}
+            agents = {vm.agent_id for _, vm in chain.from_iterable(one.vms for one in known.values())}
             self._heartbeats = {agent: beat for agent, beat in self._heartbeats.copy().items() if agent in agents}
         return list(states)
 
@@ -89,10 +92,10 @@ class HealthCheck:
         traits, job_states, unheard = traits_of(self._workspace), dict[str, str | None](), []
         oldest = time.monotonic() - traits.silence_seconds / 2
         for name in names:
-            roster = self._rosters[name]
-            for instance, vm in roster.vms:
+            known = self._known[name]
+            for instance, vm in known.vms:
                 heard_at, job_state = self._heartbeats.get(vm.agent_id, (0, ""))
-                if job_state == "running" and heard_at > max(oldest, roster.read_at):
+                if job_state == "running" and heard_at > max(oldest, known.read_at):
                     job_states[vm.agent_id] = job_state
                 else:
                     unheard.append((name, instance, vm))

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count, takewhile
 
-from director.operations.access import record_access, shell_on, targets, vm_access
+from director.operations.vm_access.access import record_access, shell_on, targets, vm_access
 from director.options import Operator
 from director.workspace import Workspace
 from planners.codes import Code

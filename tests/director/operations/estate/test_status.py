@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from director import DirectorError, Operator
-from director.operations import behind_cache
+from director.operations.estate import behind_cache
 from tests.support.fleets import addon, behind, cloud_config, consumer, database, on_linux, stemcell
 from tests.support.sim_director import JOBS, SimDirector, group, manifest, write_release
 

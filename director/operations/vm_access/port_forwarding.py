@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from director.clouds.access import VmAccess
 from director.clouds.base import CpiError
-from director.operations.access import Target, one_target, shell_on, vm_access
+from director.operations.vm_access.access import Target, one_target, shell_on, vm_access
 from director.system.host_port import is_loopback
 from director.system.relay import relay
 from director.workspace import Workspace

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from director.pipeline.assumptions import Assumptions
 from director.pipeline.configs import RUNTIME
-from director.pipeline.in_force import drafting_in_force, release_urls
-from director.pipeline.outlook import Outlook
+from director.pipeline.in_force import drafting_afresh, release_urls
 from director.pipeline.planning import ManifestDraft
 from director.redaction import without_paths
 from director.workspace import Workspace
@@ -37,11 +37,11 @@ def explain(workspace: Workspace, revision: Revision, suspects: Suspects) -> dic
     """
     root, found = revision.deployment, defaultdict[str, list[Reason]](list)
     inputs = workspace.store.revisions.inputs(revision)
-    with drafting_in_force(workspace, revision, inputs) as draft:
-        today = _attempt(draft, Outlook())
+    with drafting_afresh(workspace, revision, inputs) as draft:
+        today = _attempt(draft, Assumptions())
         effects = _effects(today, root)
-        for reason, outlook in _without_each(suspects, inputs) if effects else ():
-            without = _effects(_attempt(draft, outlook), root)
+        for reason, assumptions in _without_each(suspects, inputs) if effects else ():
+            without = _effects(_attempt(draft, assumptions), root)
             for name in (name for name in effects if without.get(name) != effects[name]):
                 found[name].append(reason)
     if isinstance(today, DirectorError):
@@ -60,8 +60,8 @@ def explain(workspace: Workspace, revision: Revision, suspects: Suspects) -> dic
     return dict(found)
 
 
-def _attempt(draft: ManifestDraft, outlook: Outlook) -> Plan | DirectorError:
-    draft.outlook = outlook
+def _attempt(draft: ManifestDraft, assumptions: Assumptions) -> Plan | DirectorError:
+    draft.assumptions = assumptions
     try:
         return draft.make_plan(Request()).plan
     except DirectorError as error:
@@ -72,14 +72,14 @@ def _effects(outcome: Plan | DirectorError, root: str) -> Mapping[str, str]:
     return effects_of(outcome) if isinstance(outcome, Plan) else {root: str([each.cause for each in outcome.problems])}
 
 
-def _without_each(suspects: Suspects, inputs: Inputs) -> Iterator[tuple[Reason, Outlook]]:
-    """Yields each suspect as a reason, with the outlook in which it alone has not changed."""
+def _without_each(suspects: Suspects, inputs: Inputs) -> Iterator[tuple[Reason, Assumptions]]:
+    """Yields each suspect as a reason, with the assumptions under which it alone has not changed."""
     configs = {(config.type, config.name): config for config in inputs.configs}
     for key, is_there in suspects.configs.items():
-        yield changed_config(*key, key in configs, is_there), Outlook(configs={key: configs.get(key)})
+        yield changed_config(*key, key in configs, is_there), Assumptions(configs={key: configs.get(key)})
     for name, is_there in suspects.providers.items():
         had = next(pins.links[name] for pins in inputs.pins.values() if name in pins.links)
-        yield changed_provider(name, is_there), Outlook(links={name: had})
+        yield changed_provider(name, is_there), Assumptions(links={name: had})
 
 
 def _with_error(workspace: Workspace, found: list[Reason], error: DirectorError, suspects: Suspects) -> list[Reason]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from director.operations.cut_over import confirm_agents, is_unconfirmed
+from director.operations.importing.cut_over import confirm_agents, is_unconfirmed
 from director.options import Operator
 from director.pipeline.configs import RESURRECTION
 from director.tasks.running import record_event

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from director.clouds.stemcells import available_stemcells
-from director.operations.behind_cache import Verdict, Verdicts
+from director.operations.estate.behind_cache import PlannedReasons, ReasonCache
 from director.pipeline.configs import config_digests, configs_in_force
 from director.workspace import Workspace
 from models.revisions import Inputs
@@ -106,7 +106,7 @@ class Backlog:
         self._workspace = workspace
         self._records: dict[str, _Record] = {}
         self._bases: dict[str, _Basis] = {}
-        self._verdicts = Verdicts(workspace.path)
+        self._cache = ReasonCache(workspace.path)
 
     def reasons(self, names: Collection[str]) -> dict[str, tuple[Reason, ...]]:
         with self._workspace.store.database.reading():
@@ -123,7 +123,7 @@ class Backlog:
                 for name, reasons in self._planned(current[root], today).items():
                     is_explained = any(reason.cause is Cause.FAILED for reason in found[name])
                     found[name] += (each for each in reasons if not (is_explained and each.cause is Cause.PENDING))
-        self._verdicts.save(today.stamps)
+        self._cache.save(today.stamps)
         return {name: tuple(found[name]) for name in names}
 
     def _read_bases(self, current: Mapping[str, Revision], today: _Today) -> None:
@@ -175,7 +175,7 @@ class Backlog:
         successors = sorted(today.successors(basis))
         if suspects == Suspects() and not (successors or basis.has_other_variables):
             return {}
-        known, now = self._verdicts.get(root), time.time()
+        known, now = self._cache.get(root), time.time()
         if root in today.locked:  # A plan that is made in the middle of a task says nothing.
             return known.reasons if known and known.revision == revision.number else {}
         stamps = [today.stamps[name] for name in today.trees[root]]
@@ -183,12 +183,12 @@ class Backlog:
         key = digest([versions, sorted(configs.items()), links, successors])
         error_key = key + today.uploads  # What a failed plan lacked may be any upload.
         if not (known and (known.key == key or (known.key == error_key and now < known.made_at + _ERROR_SECONDS))):
-            from director.operations.behind_plans import explain
+            from director.operations.estate.behind_plans import explain
 
             reasons = explain(self._workspace, revision, suspects)
             has_failed = any(reason.cause is Cause.UNPLANNABLE for reason in reasons.get(root, ()))
-            known = Verdict(error_key if has_failed else key, revision.number, now, reasons)
-            self._verdicts.put(root, known, today.stamps)
+            known = PlannedReasons(error_key if has_failed else key, revision.number, now, reasons)
+            self._cache.put(root, known, today.stamps)
         return known.reasons
 
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from director.operations.behind import failure_of
+from director.operations.estate.behind import failure_of
 from director.options import Operator
+from director.pipeline.assumptions import Assumptions
 from director.pipeline.configs import config_digests, configs_in_force
 from director.pipeline.drafted_plan import DraftedPlan, MakePlan
-from director.pipeline.in_force import Downloads, drafting_in_force, release_urls
-from director.pipeline.outlook import Outlook, by_itself
+from director.pipeline.in_force import FetchedReleases, drafting_afresh, release_urls
 from director.pipeline.rules import under_rules
 from director.progress import Progress
 from director.workspace import Workspace
@@ -22,7 +22,7 @@ from models.deployments import not_found
 from models.revisions import Inputs
 from planners.codes import Code
 from planners.deployments.behind import failed_resizes
-from planners.deployments.fleet import providers_of, rollout_order
+from planners.deployments.fleet import by_itself, providers_of, rollout_order
 from planners.deployments.history import Revision, in_force
 from planners.deployments.nesting import refuse_behind_parent
 from planners.digests import digest
@@ -48,8 +48,8 @@ def plan_all(
     refresh: bool,
 ) -> FleetPlan:
     """Plans each deployment as if those before it had been deployed, and as if `configs` were stored."""
-    outlook = Outlook(configs={(config.type, config.name): config for config, _ in configs})
-    with _fleet(workspace, operator, request, outlook) as fleet:
+    assumptions = Assumptions(configs={(config.type, config.name): config for config, _ in configs})
+    with _fleet(workspace, operator, request, assumptions) as fleet:
         entries = fleet.plan(skip, refresh)
     return FleetPlan(tuple(entries), tuple(diff for _, diff in configs))
 
@@ -67,7 +67,7 @@ def deploy_all(
     `agreed` has the deployments of a `FleetPlan` in its order. The operator is asked only of a plan that is not in it.
     """
     results: list[Result] = []
-    with _fleet(workspace, operator, request, Outlook()) as fleet:
+    with _fleet(workspace, operator, request, Assumptions()) as fleet:
         order = list(agreed) if agreed is not None else [entry.deployment for entry in fleet.plan(skip, False)]
         queue = [name for name in order if name not in skip]
         for position, name in enumerate(queue):
@@ -98,10 +98,12 @@ def _stopped(error: DirectorError, name: str, results: Sequence["Result"], left:
 
 
 @contextmanager
-def _fleet(workspace: Workspace, operator: Operator, request: Request, outlook: Outlook) -> Iterator["_Fleet"]:
-    urls = release_urls(configs_in_force(workspace, instead=outlook.configs))
+def _fleet(workspace: Workspace, operator: Operator, request: Request, assumptions: Assumptions) -> Iterator["_Fleet"]:
+    urls = release_urls(configs_in_force(workspace, instead=assumptions.configs))
     with TemporaryDirectory(prefix="director-") as scratch:
-        yield _Fleet(workspace, operator, request, outlook, Downloads(Path(scratch), operator.reads_files, urls))
+        yield _Fleet(
+            workspace, operator, request, assumptions, FetchedReleases(Path(scratch), operator.reads_files, urls)
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -111,8 +113,8 @@ class _Fleet:
     workspace: Workspace
     operator: Operator
     request: Request
-    outlook: Outlook
-    downloads: Downloads
+    assumptions: Assumptions
+    downloads: FetchedReleases
 
     def __post_init__(self) -> None:
         store = self.workspace.store
@@ -129,11 +131,11 @@ class _Fleet:
         for name in skip:
             refuse_behind_parent(self.workspace.store.deployments.record(name))
         while True:
-            order, outlook, entries = rollout_order(self.providers), self.outlook, []
+            order, assumptions, entries = rollout_order(self.providers), self.assumptions, []
             for name in (name for name in order if name not in skip):
-                entry = self._entry(name, outlook, refresh)
+                entry = self._entry(name, assumptions, refresh)
                 if entry.plan and entry.is_due:
-                    outlook = outlook.after(entry.plan)
+                    assumptions = assumptions.after(entry.plan)
                 entries.append(entry)
             if rollout_order(self.providers) == order:  # Or else an addon has brought a link that was not known.
                 return entries
@@ -149,7 +151,7 @@ class _Fleet:
             raise DirectorError(Code.TaskCancelled, "the rollout was cancelled")
 
         def confirm(plan: Plan) -> bool:
-            return self._digest(plan, self.outlook) == agreed or operator.confirm(plan)
+            return self._digest(plan, self.assumptions) == agreed or operator.confirm(plan)
 
         def progress(event: Progress) -> None:
             begins = event.detail == f"Task {event.task}: {_DESCRIPTION}"
@@ -160,40 +162,40 @@ class _Fleet:
                 operating(workspace, replace(operator, confirm=confirm, progress=progress), name, _DESCRIPTION)
             )
             operation.wait_for_other_runs()
-            make_plan = stack.enter_context(self._drafting(name, self.outlook))
-            if self._left_out(name) or not self._is_due(make_plan(self.request).plan, self.outlook):
+            make_plan = stack.enter_context(self._drafting(name, self.assumptions))
+            if self._left_out(name) or not self._is_due(make_plan(self.request).plan, self.assumptions):
                 return None
             refresh = Refresh(workspace, operation)
             refreshed = with_message(workspace, lambda: refresh.make_plan(make_plan, self.request), message)
             return roll_out(operation, refreshed, refresh.check)
 
-    def _entry(self, name: str, outlook: Outlook, refresh: bool) -> FleetEntry:
+    def _entry(self, name: str, assumptions: Assumptions, refresh: bool) -> FleetEntry:
         try:
             if why := self._left_out(name):
                 return FleetEntry(name, left_out=why)
-            with self._drafting(name, outlook) as make_plan:
+            with self._drafting(name, assumptions) as make_plan:
                 plan = make_plan(self.request).plan
-                is_due = self._is_due(plan, outlook)
+                is_due = self._is_due(plan, assumptions)
                 if is_due and refresh:
                     from director.pipeline.refresh import Refresh
 
                     plan = Refresh(self.workspace).make_plan(make_plan, self.request).plan
             plan = under_rules(self.workspace, self.operator, plan) if is_due else plan
-            return FleetEntry(name, by_itself(plan), is_due=is_due, digest=self._digest(plan, outlook))
+            return FleetEntry(name, by_itself(plan), is_due=is_due, digest=self._digest(plan, assumptions))
         except DirectorError as error:
             return FleetEntry(name, problems=error.problems)
 
     @contextmanager
-    def _drafting(self, name: str, outlook: Outlook) -> Iterator[MakePlan]:
+    def _drafting(self, name: str, assumptions: Assumptions) -> Iterator[MakePlan]:
         """Yields a function that plans whichever revision is in force when it is called."""
         revisions = self.workspace.store.revisions
         with ExitStack() as stack:
 
             @cache
             def draft_of(revision: Revision) -> MakePlan:
-                opening = drafting_in_force(self.workspace, revision, revisions.inputs(revision), self.downloads)
+                opening = drafting_afresh(self.workspace, revision, revisions.inputs(revision), self.downloads)
                 draft = stack.enter_context(opening)
-                draft.outlook = outlook
+                draft.assumptions = assumptions
                 return draft.make_plan
 
             def make_plan(request: Request) -> DraftedPlan:
@@ -230,7 +232,7 @@ class _Fleet:
             else f"{name!r} has no manifest, since BOSH never finished deploying it"
         )
 
-    def _is_due(self, plan: Plan, outlook: Outlook) -> bool:
+    def _is_due(self, plan: Plan, assumptions: Assumptions) -> bool:
         """Whether a plan changes anything, or would record other inputs than the last revision has.
 
         Repairs and resizes use those inputs, so a config is taken up even where it changes no instance.
@@ -243,18 +245,20 @@ class _Fleet:
         if any(failure_of(self.workspace, revision) for revision in last):
             return True
         inputs = revisions.inputs(last[0])
-        return self._configs(plan, outlook) != config_digests(inputs.configs) or _has_other_pins(
+        return self._configs(plan, assumptions) != config_digests(inputs.configs) or _has_other_pins(
             self.workspace, plan, inputs
         )
 
-    def _digest(self, plan: Plan, outlook: Outlook) -> str:
+    def _digest(self, plan: Plan, assumptions: Assumptions) -> str:
         """A digest that a plan shares with one which was shown earlier, if it does the same."""
         revision = self.workspace.store.revisions.in_force(plan.deployment)
-        return digest([deeds_digest(plan), revision and revision.number, sorted(self._configs(plan, outlook).items())])
+        return digest(
+            [deeds_digest(plan), revision and revision.number, sorted(self._configs(plan, assumptions).items())]
+        )
 
-    def _configs(self, plan: Plan, outlook: Outlook) -> Mapping[tuple[str, str], str]:
+    def _configs(self, plan: Plan, assumptions: Assumptions) -> Mapping[tuple[str, str], str]:
         teams = self.workspace.store.teams.of("deployment", plan.deployment)
-        return config_digests(configs_in_force(self.workspace, teams=teams, instead=outlook.configs))
+        return config_digests(configs_in_force(self.workspace, teams=teams, instead=assumptions.configs))
 
     def _note_providers(self, name: str, providers: Collection[str]) -> None:
         self.providers.setdefault(name, set()).update({self._roots.get(each, each) for each in providers} - {name})

@@ -4,7 +4,7 @@ import ssl
 from dataclasses import replace
 from pathlib import Path
 
-from director.operations.variable_versions import pinned_versions
+from director.operations.credentials.variable_versions import pinned_versions
 from models.rotations import Rotations
 from models.store import Store
 from planners.codes import Code

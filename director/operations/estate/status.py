@@ -4,10 +4,10 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
-from director.operations.behind import Backlog
-from director.operations.certificates import CertificateCache, CertificateInfo
-from director.operations.health import HealthCheck
-from director.tasks import tally
+from director.operations.credentials.certificates import CertificateCache, CertificateInfo
+from director.operations.estate.behind import Backlog
+from director.operations.estate.health import HealthCheck
+from director.tasks import step_count
 from director.tasks.retention import QUERIES
 from director.tasks.running import task_file
 from director.workspace import Workspace
@@ -68,7 +68,7 @@ def status(workspace: Workspace, deployment: str | None = None) -> list[Deployme
 
 
 def task_progress(workspace: Workspace, task: Task) -> TaskProgress:
-    done, total = tally.read_tally(task_file(workspace, task.id, tally.FILE))
+    done, total = step_count.read_count(task_file(workspace, task.id, step_count.FILE))
     return TaskProgress(task.id, done, total, task.description, task.state is TaskState.QUEUED)
 
 

@@ -1,0 +1,1 @@
+"""The operations that take over from BOSH or Heat."""

@@ -1,0 +1,1 @@
+"""The operations that find and mend damage: cloud-check, resurrection, and deleting a VM."""

@@ -1,0 +1,1 @@
+"""The operations that reach into a VM: shells, forwarded ports and followed logs."""
