@@ -107,7 +107,7 @@ class SavedPlan:
         )
 
     def refuse_more(self, drafted: DraftedPlan) -> None:
-        if not _aims(drafted.plan) <= self.aims:
+        if not aims_of(drafted.plan) <= self.aims:
             raise _stale("an earlier apply did not finish, and what is left to do is no longer a part of this plan")
 
     def refuse_if_deployment_moved(self, workspace: Workspace, deployment: str) -> None:
@@ -149,7 +149,7 @@ def saved_plan_of(draft: ManifestDraft, drafted: DraftedPlan, shown: Mapping[str
         drafted.basis,
         work_digest(plan),
         digest(shown),
-        _aims(plan),
+        aims_of(plan),
         submission.credentials,
         effects_digest(plan),
     )
@@ -170,7 +170,7 @@ def write_plan(file: Path, workspace: Workspace, draft: ManifestDraft, drafted: 
     draft.submission.save_variables()
 
 
-def _aims(plan: Plan) -> frozenset[str]:
+def aims_of(plan: Plan) -> frozenset[str]:
     """Returns digests of what a plan is to achieve. They stay the same however far an instance has got."""
     aims = {sources_digest(plan)}
     for change in (change for change in plan.changes if not change.instance.errand_only):  # Its address may differ.

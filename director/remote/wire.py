@@ -1,7 +1,8 @@
 """Turns the values of a call into JSON, and back.
 
-A JSON array is a tag followed by the parts of one value. Documents keep their lines, and a record that is mentioned
-twice is sent once. Only the client builds records; it runs none of their code, and knows only this project's classes.
+A JSON array is a tag followed by the parts of one value. Documents keep their lines, and a record, class or member
+that is mentioned twice is sent once. Only the client builds records; it runs none of their code, and knows only this
+project's classes.
 """
 
 import sys
@@ -27,6 +28,7 @@ PROTOCOL = 1
 
 _PACKAGES = ("director", "models", "planners")
 _AS_THEY_ARE = frozenset({type(None), bool, int, float})
+_NO_ITEMS = ["tuple"]
 _COLLECTIONS: dict[str, Callable[[Iterable[Any]], Any]] = {"list": list, "tuple": tuple, "set": frozenset}
 
 
@@ -34,11 +36,13 @@ class Encoder:
     """Encodes one value. Subclasses choose what is sent of records, texts and paths."""
 
     def __init__(self) -> None:
-        self._records: dict[int, tuple[int, object]] = {}
-        self._classes: set[type] = set()
+        self._sent: dict[int, tuple[list[Any], object]] = {}
+        """By id, the form that refers to a record or member which has been sent, and that object."""
+        self._classes: dict[type, int] = {}
 
-    def fields_of(self, record: Any) -> Mapping[str, Any]:
-        return {name: getattr(record, name) for name in field_names(record.__class__)}
+    def values_of(self, record: Any) -> Iterable[Any]:
+        """What is sent of a record's fields, in their order."""
+        return [getattr(record, name) for name in field_names(record.__class__)]
 
     def text(self, text: str) -> str:
         return text
@@ -47,28 +51,44 @@ class Encoder:
         return str(path)
 
     def record(self, record: Any) -> Any:
-        if known := self._records.get(id(record)):
-            return ["same", known[0]]
-        values = [*map(self, self.fields_of(record).values())]
-        kind = record.__class__
-        self._records[id(record)] = len(self._records), record
-        names = None if kind in self._classes else field_names(kind)
-        self._classes.add(kind)
-        return ["record", _name_of(kind), names, *values]
+        values, kind = self._each(self.values_of(record)), record.__class__
+        self._remember(record)
+        if kind in self._classes:
+            return ["record", self._classes[kind], *values]
+        self._classes[kind] = len(self._classes)
+        return ["record", [_name_of(kind), *field_names(kind)], *values]
+
+    def _remember(self, value: object) -> None:
+        self._sent[id(value)] = ["same", len(self._sent)], value
+
+    def _each(self, values: Iterable[Any]) -> list[Any]:
+        return [value if type(value) in _AS_THEY_ARE else self(value) for value in values]
 
     def __call__(self, value: Any) -> Any:
         kind = type(value)
-        if kind in _AS_THEY_ARE:
-            return value
-        if kind is str:
+        if kind is str:  # These are most of a large plan, and are quicker to tell by their exact types.
             return self.text(value)
-        if kind is tuple:  # These are most of a large plan, and are quicker to tell by their exact types.
-            return ["tuple", *map(self, value)]
+        if kind is tuple:
+            return ["tuple", *self._each(value)] if value else _NO_ITEMS
+        if known := self._sent.get(id(value)):
+            return known[0]
         if kind in self._classes:
             return self.record(value)
+        if kind is dict:
+            return ["dict", *self._each(chain.from_iterable(value.items()))]
+        if kind is frozenset:
+            return ["set", *self._each(value)]
+        return value if kind in _AS_THEY_ARE else self._other(value)
+
+    def member(self, member: Enum) -> Any:
+        self._remember(member)
+        return _form_of_member(member)
+
+    def _other(self, value: Any) -> Any:
+        kind = type(value)
         match value:
             case Enum():
-                return ["enum", _name_of(type(value)), value.value]
+                return self.member(value)
             case Location():
                 return ["at", self.text(value.file), value.line, value.hides]
             case Map():
@@ -106,21 +126,28 @@ class PlainEncoder(Encoder):
     """Encodes what a client sends, in which a record is a mapping of its fields."""
 
     def record(self, record: Any) -> Any:
-        return self(self.fields_of(record))
+        return self(dict(zip(field_names(record.__class__), self.values_of(record), strict=True)))
+
+    def member(self, member: Enum) -> Any:
+        return _form_of_member(member)
 
 
 class PlainDecoder:
     """Decodes what a client has sent. For anything malformed it raises one of `MALFORMED`."""
 
     def __call__(self, form: Any) -> Any:
-        return self.tagged(*form) if type(form) is list else form
+        return self.tagged(form[0], form[1:]) if type(form) is list else form
 
-    def tagged(self, tag: str, *parts: Any) -> Any:
+    def each(self, forms: list[Any]) -> list[Any]:
+        return [self.tagged(form[0], form[1:]) if type(form) is list else form for form in forms]
+
+    def tagged(self, tag: str, parts: list[Any]) -> Any:
         match tag:
-            case "list" | "tuple" | "set":
-                return _COLLECTIONS[tag](map(self, parts))
+            case "tuple" | "list" | "set":
+                return _COLLECTIONS[tag](parts and self.each(parts))
             case "dict":
-                return dict(zip(map(self, parts[::2]), map(self, parts[1::2]), strict=True))
+                items = parts and self.each(parts)
+                return dict(zip(items[::2], items[1::2], strict=True))
             case "at":
                 return Location(*msgspec.convert(parts, tuple[str, int | None, int | None]))
             case "Map":
@@ -161,31 +188,42 @@ class Decoder(PlainDecoder):
 
     def __init__(self, path: Callable[[str], PurePath] = PurePath) -> None:
         self._path = path
-        self._records: list[Any] = []
+        self._sent: list[Any] = []
+        self._classes: list[Any] = []
 
-    def tagged(self, tag: str, *parts: Any) -> Any:
+    def tagged(self, tag: str, parts: list[Any]) -> Any:
         if tag == "same":
-            return self._records[parts[0]]
-        if tag == "path":
-            return self._path(*parts)
-        if tag != "record":
-            return super().tagged(tag, *parts)
-        kind, names, values = _class_named(parts[0]), parts[1], [*map(self, parts[2:])]
-        if field_names(kind) != tuple(names or field_names(kind)):
-            raise ValueError(f"{kind.__name__} has other fields")
-        if issubclass(kind, tuple):
-            record = kind._make(values)
-        else:
-            record = object.__new__(kind)
-            for name, value in zip(field_names(kind), values, strict=True):
-                object.__setattr__(record, name, value)
-        self._records.append(record)
-        return record
+            return self._sent[parts[0]]
+        if tag == "record":
+            return self._record(parts[0], self.each(parts[1:]))
+        return self._path(*parts) if tag == "path" else PlainDecoder.tagged(self, tag, parts)
 
     def enum(self, name: str, value: Any) -> Any:
         if not issubclass(kind := _class_named(name), Enum):
             raise ValueError(f"{name} is no enumeration")
-        return kind(value)
+        self._sent.append(kind(value))
+        return self._sent[-1]
+
+    def _record(self, which: int | list[str], values: list[Any]) -> Any:
+        """Builds a record. The first of a class brings its name and fields, and the others its number."""
+        if isinstance(which, list):
+            self._classes.append(kind := _class_named(which[0]))
+            if field_names(kind) != tuple(which[1:]):
+                raise ValueError(f"{kind.__name__} has other fields")
+        else:
+            kind = self._classes[which]
+        if issubclass(kind, tuple):
+            record = kind._make(values)
+        else:
+            record, put = object.__new__(kind), object.__setattr__
+            for name, value in zip(field_names(kind), values, strict=True):
+                put(record, name, value)
+        self._sent.append(record)
+        return record
+
+
+def _form_of_member(member: Enum) -> list[Any]:
+    return ["enum", _name_of(type(member)), member.value]
 
 
 @cache

@@ -7,6 +7,7 @@ from tests.support.cpi_clouds import free_address
 from tests.support.serving import on_sim, running, serving
 from tests.support.sim_director import SimDirector, group, manifest
 from tests.support.token_issuer import issuing, uaa_settings
+from tests.support.waiting import eventually
 
 MANIFEST = manifest(group("web", 2), update={"canary_watch_time": "0-60000", "update_watch_time": "0-60000"})
 
@@ -45,8 +46,10 @@ def test_a_task_outlives_its_client_and_then_its_server(tmp_path):
             first.kill()
         assert "Task 2 (create deployment): done" in client("task", 2).out
 
+        sim.configure(latency={"create_vm": 0.5})
         second = client.start("deploy", "demo.yml", "--recreate")
         wait_for("Updating instance", second)
+        eventually(lambda: sim.new_calls("delete_vm"))
     with second, serving(on_sim(tmp_path), *address):
         out, err = second.communicate()
 

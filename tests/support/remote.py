@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import httpx
 from starlette.applications import Starlette
 from starlette.routing import Route
 
 from director import Options
 from director.credentials.certificates import Subject, issue, make_ca
 from director.credentials.passwords import _hashed, new_salt
+from director.remote.connection import Connection
 from director.server.app import _Gate
 from director.server.calls.routes import CALL_ENDPOINTS
 from director.server.metrics import Metrics
@@ -19,7 +21,7 @@ from director.server.monitor import Monitor
 from director.server.queue import TaskQueue
 from director.server.routes import ENDPOINTS
 from director.system.http import HttpServer
-from director.system.tls import Credentials
+from director.system.tls import Credentials, trusting
 from director.workspace import Workspace
 from models.users import Role, User
 
@@ -49,6 +51,7 @@ class Servers:
         self.sent = []
         """The body of every answer, as it went over the wire."""
         tls = Credentials(self.ca, own.certificate_pem, own.private_key_pem).server_context()
+        self._transport = httpx.HTTPTransport(verify=trusting(self.ca), limits=httpx.Limits(keepalive_expiry=2))
         self._server = HttpServer(self._answer, listener, tls, 1, keep_alive=True)
 
     def variables(self, state, cloud=None, user=None):
@@ -63,6 +66,12 @@ class Servers:
             "BOSH_CA_CERT": self.ca,
         }
 
+    def share_connections(self, monkeypatch):
+        """Spares each command of a test its TLS handshake, and asking how to log in."""
+        client = cache(lambda url: httpx.Client(base_url=url, transport=self._transport, timeout=60, trust_env=False))
+        monkeypatch.setattr(Connection, "_http", property(lambda connection: client(connection.url)))
+        monkeypatch.setattr(Connection, "_find_uaa", lambda _: "")
+
     def drop_connections(self):
         for connection in self._server._connections._open:
             connection.drop()
@@ -72,6 +81,7 @@ class Servers:
         self.sent.clear()
 
     def close(self):
+        self._transport.close()
         self._server.close()
 
     async def _answer(self, scope, receive, send):

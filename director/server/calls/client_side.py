@@ -1,16 +1,18 @@
 """Stands for the client while its call runs: what needs the operator or one of their files becomes a question."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
 from director.artifacts.opened import OpenedRelease, OpenedStemcell
+from director.pipeline.saved_plans import aims_of
 from director.remote.wire import MALFORMED, PlainDecoder, error_of
 from director.server.authorization import Access
+from director.server.calls import bells
 from director.server.calls.conversations import Conversation
 from director.server.calls.redaction import Censor
 from models.artifacts import PACKAGE
@@ -28,8 +30,14 @@ if TYPE_CHECKING:
 OpenTask = Callable[[str, str | None, "ClientSide"], AbstractContextManager[int]]
 """Makes the record of a call's next task, given its description and its deployment, and yields its id."""
 
-_POLL_SECONDS = 0.01
-_SLOWEST_POLL_SECONDS = 0.1
+
+class _Scope(NamedTuple):
+    """What an operator agrees to with a plan, as digests."""
+
+    inputs: str
+    deeds: list[str]
+    aims: list[str]
+    stamps: Mapping[str, object]
 
 
 @dataclass(eq=False)
@@ -79,23 +87,31 @@ class ClientSide:
         assert self.conversation is not None
         self.censor.grant.refuse_other_teams(plan.deployment)
         store = self.censor.grant.request.store
-        inputs = digest([_sources_of(plan), [c.id for c in store.configs.current()], store.settings_stamp()])
-        deeds = deeds_of(plan)
+        scope = _Scope(
+            digest([_sources_of(plan), [c.id for c in store.configs.current()], store.settings_stamp()]),
+            sorted(deeds_of(plan)),
+            sorted(aims_of(plan)),
+            store.deployments.stamps(plan.deployment_names),
+        )
         earlier = self.conversation.noted("confirmed") if self.taken_over and not self._has_confirmed else None
         self._has_confirmed = True
-        stamps = store.deployments.stamps(plan.deployment_names)
-        if earlier and earlier[0] == inputs and deeds <= set(earlier[1]):
-            revisions = store.revisions.of(plan.deployment)
-            if (
-                stamps == earlier[2]
-                or not revisions
-                or revisions[-1].task == self.taken_over
-                or not plan.request.deploys
-            ):
-                return True
+        if earlier and self._is_within(plan, scope, _Scope(*earlier)):
+            return True
         if is_confirmed := self.ask("confirm", plan) is True:
-            self.conversation.note("confirmed", [inputs, sorted(deeds), stamps])
+            self.conversation.note("confirmed", list(scope))
         return is_confirmed
+
+    def _is_within(self, plan: Plan, now: _Scope, confirmed: _Scope) -> bool:
+        """Whether a plan is the one confirmed, or what is left of it, which has other deeds for a half-done VM."""
+        if now.inputs != confirmed.inputs:
+            return False
+        revisions = self.censor.grant.request.store.revisions.of(plan.deployment)
+        is_own = not revisions or revisions[-1].task == self.taken_over or not plan.request.deploys
+        if set(now.deeds) <= set(confirmed.deeds):
+            return is_own or now.stamps == confirmed.stamps
+        records = (plan.before.deployments.get(name) for name in plan.deployment_names)
+        was_cut_short = any(each and each.record.unfinished == plan.request.signature for each in records)
+        return is_own and was_cut_short and set(now.aims) <= set(confirmed.aims)
 
     def exists(self, path: str, base: str | None) -> bool:
         return bool(self.ask("exists", (path, base), _key_of("exists", path, base)))
@@ -130,18 +146,20 @@ class ClientSide:
 
     def ask(self, kind: str, question: Any, key: str | None = None) -> Any:
         """Returns the client's answer, or raises its error. A question with a `key` is asked only once."""
-        conversation, key, pause = self.conversation, key or uuid4().hex, _POLL_SECONDS
+        conversation, key, rung = self.conversation, key or uuid4().hex, threading.Event()
         assert conversation is not None
-        if conversation.answer(key) is None:
-            conversation.expect(key)
-            conversation.say(["question", key, kind, self.censor.encoded(question)])
-        while (answer := conversation.answer(key)) is None:
-            if self.cancelled.wait(pause):
-                raise DirectorError(Code.TaskCancelled, "interrupted")
-            if not conversation.is_attended():
-                cause = "its operator has gone, and left a question unanswered"
-                raise DirectorError(Code.TaskCancelled, cause, "run the same command again")
-            pause = min(pause * 1.1, _SLOWEST_POLL_SECONDS)
+        with bells.listening(key, rung.set):
+            if (answer := conversation.answer(key)) is None:
+                conversation.expect(key)
+                conversation.say(["question", key, kind, self.censor.encoded(question)])
+            while answer is None:
+                rung.wait(bells.POLL_SECONDS)
+                rung.clear()
+                if self.cancelled.is_set():
+                    raise DirectorError(Code.TaskCancelled, "interrupted")
+                if (answer := conversation.answer(key)) is None and not conversation.is_attended():
+                    cause = "its operator has gone, and left a question unanswered"
+                    raise DirectorError(Code.TaskCancelled, cause, "run the same command again")
         try:
             if "error" not in answer:
                 return PlainDecoder()(answer["value"])

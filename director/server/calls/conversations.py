@@ -15,6 +15,8 @@ from typing import Any, Self
 from uuid import uuid4
 
 from director.server.authorization import Caller
+from director.server.calls import bells
+from director.server.calls.lines import line_of
 from director.server.calls.requests import CallRequest
 from director.workspace import Workspace
 from models.files import atomic_write, private, write_private
@@ -98,12 +100,13 @@ class Conversation:
         return self._is_running() or self._workspace.store.work.holds(self.slot) or self._is_running()
 
     def say(self, message: list[Any]) -> None:
-        line = b64encode(self._workspace.store.cipher.seal(message)) + b"\n"
+        line = b64encode(self._workspace.store.cipher.seal(line_of(message))) + b"\n"
         with suppress(FileNotFoundError), open(self._folder / "messages", "ab", opener=private) as file:
             file.write(line)
+        bells.ring(self.name)
 
-    def messages(self, offset: int) -> Iterator[tuple[list[Any], int]]:
-        """Yields the whole messages from a place in the file, each with the place of the next."""
+    def lines(self, offset: int) -> Iterator[tuple[str, int]]:
+        """Yields the whole messages from a place in the file, as they are sent, each with the place of the next."""
         with suppress(FileNotFoundError), (self._folder / "messages").open("rb") as file:
             file.seek(offset)
             for line in file:
@@ -122,6 +125,7 @@ class Conversation:
 
     def put_answer(self, key: str, answer: Any) -> None:
         self._put(f"answer-{self._expected(key)}", answer)
+        bells.ring(key)
 
     def answer(self, key: str) -> Any:
         return self._get(f"answer-{key}")

@@ -1,6 +1,6 @@
 """Takes out of a call's answers whatever the caller may not see. Nothing is left for the client to hide."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from enum import Enum
 from functools import cache, cached_property, partial
@@ -130,7 +130,12 @@ class _CensoringEncoder(Encoder):
     def path(self, path: PurePath) -> Any:
         return self._path(path)
 
-    def fields_of(self, record: Any) -> Mapping[str, Any]:
+    def values_of(self, record: Any) -> Iterable[Any]:
+        if self._censor.grant.is_directors_admin and not isinstance(record, Plan):
+            return super().values_of(record)
+        return self._shown_fields(record).values()
+
+    def _shown_fields(self, record: Any) -> Mapping[str, Any]:
         kind = record.__class__
         values = {name: getattr(record, name) for name in field_names(kind)}
         if isinstance(record, Plan):

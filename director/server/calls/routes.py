@@ -4,23 +4,25 @@ import asyncio
 import json
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from queue import Empty, Full, Queue
 from typing import Any
+from uuid import uuid4
 
-from starlette.responses import Response, StreamingResponse
-from starlette.types import Receive, Scope, Send
+from starlette.responses import Response
 
 from director.remote.methods import Needs
 from director.remote.parameters import Kind
 from director.remote.wire import error_document
 from director.server.authorization import Access
+from director.server.calls import bells
 from director.server.calls.admission import admit
 from director.server.calls.client_side import ClientSide
 from director.server.calls.conversations import Conversation
+from director.server.calls.lines import LineStream, line_of
 from director.server.calls.requests import CallRequest
 from director.server.calls.running import HandedOver, RunningCall, run_conversation
 from director.server.requests import ApiRequest, Endpoint, RefusalError
@@ -30,9 +32,7 @@ from planners.errors import DirectorError
 
 MOST_CALLS = 32
 """How many calls one user may have under way in one server."""
-_LAST = ("result", "error", "end")
-_KEEP_ALIVE_SECONDS = 10
-_FASTEST_POLL_SECONDS, _SLOWEST_POLL_SECONDS = 0.002, 0.1
+_UNREAD_SECONDS = 60
 _CHECK_SECONDS = 1.0
 _MESSAGES_AT_ONCE = 16
 _STREAMS = ("follow_logs", "task_output")
@@ -47,7 +47,7 @@ def call(request: ApiRequest) -> Response:
         admit(request.workspace, asked)
         asked.options(request.workspace.options)
     except DirectorError as error:
-        return Response(_line(["error", error_document(error)]))
+        return Response(line_of(["error", error_document(error)]))
     turn = _turns.setdefault(request.caller.name, threading.Semaphore(MOST_CALLS))
     if not turn.acquire(blocking=False):
         raise RefusalError(429, Code.LimitExceeded, f"you have {MOST_CALLS} commands under way; let one of them end")
@@ -157,74 +157,61 @@ def _plain_task(request: ApiRequest, description: str, deployment: str | None, c
 
 def _directly(request: ApiRequest, asked: CallRequest, turn: threading.Semaphore) -> Response:
     """Runs a call that only reads. Its messages are stored nowhere, and it ends with its connection."""
-    messages, gone = Queue[list[Any]](_MESSAGES_AT_ONCE * 64), threading.Event()
+    lines, gone, bell = Queue[str](_MESSAGES_AT_ONCE * 64), threading.Event(), uuid4().hex
 
     def say(message: list[Any]) -> None:
-        for _ in range(6 * _KEEP_ALIVE_SECONDS):
+        for _ in range(_UNREAD_SECONDS):
             with suppress(Full):
                 if not gone.is_set():
-                    return messages.put(message, timeout=1)
+                    lines.put(line_of(message), timeout=1)
+                    return bells.ring(bell)
         raise DirectorError(Code.TaskCancelled, "the client has gone")
 
     def run() -> None:
         with suppress(DirectorError):
             say(RunningCall(request.workspace, asked, say, gone, partial(_plain_task, request)).run()[0])
 
-    async def more() -> list[list[Any]]:
+    async def more() -> list[str]:
         found = []
         with suppress(Empty):
             while True:
-                found.append(messages.get_nowait())
+                found.append(lines.get_nowait())
         return found
 
     _start(request, run, turn)
-    return _WhileConnected(_lines(more), gone)
-
-
-class _WhileConnected(StreamingResponse):
-    """A stream that sets `gone` at its end, also if the client has left before its first line."""
-
-    def __init__(self, lines: AsyncIterator[bytes], gone: threading.Event) -> None:
-        super().__init__(lines)
-        self._gone = gone
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            await super().__call__(scope, receive, send)
-        finally:
-            self._gone.set()
+    return LineStream(more, bell, gone.set)
 
 
 def _following(request: ApiRequest, conversation: Conversation, after: int, *first: list[Any]) -> Response:
     offset, checked, waiting = 0, time.monotonic(), list(first)
 
-    def read(checks: bool) -> list[list[Any]]:
+    def read(checks: bool) -> list[str]:
         nonlocal offset, after
         try:
             if checks:
                 conversation.attend()
             has_died = checks and not conversation.goes_on()
-            found = list(islice(conversation.messages(offset), _MESSAGES_AT_ONCE))
+            found = list(islice(conversation.lines(offset), _MESSAGES_AT_ONCE))
         except OSError:
             has_died, found = True, []
         finally:
             if checks:
                 request.workspace.close()
         if has_died and not found:
-            return [["error", error_document(_left_off(conversation))]]
+            return [line_of(["error", error_document(_left_off(conversation))])]
         offset, skipped = found[-1][1] if found else offset, min(after, len(found))
         after -= skipped
-        return [message for message, _ in found[skipped:]]
+        return [line for line, _ in found[skipped:]]
 
-    async def more() -> list[list[Any]]:
+    async def more() -> list[str]:
         nonlocal checked
         if waiting:
-            return [waiting.pop()]
+            return [line_of(waiting.pop())]
         if checks := time.monotonic() - checked > _CHECK_SECONDS:
             checked = time.monotonic()
         return await asyncio.to_thread(read, checks) if checks or conversation.has_more(offset) else []
 
-    return StreamingResponse(_lines(more))
+    return LineStream(more, conversation.name)
 
 
 def _left_off(conversation: Conversation) -> DirectorError:
@@ -232,22 +219,3 @@ def _left_off(conversation: Conversation) -> DirectorError:
         return DirectorError(Code.TaskCancelled, "cancelled", "run the same command again to go on from here")
     cause = "the server has left this command unfinished: its process died, or its task was cancelled in the queue"
     return DirectorError(Code.OperationFailed, cause, "see 'director tasks', then run the same command again")
-
-
-async def _lines(more: Callable[[], Any]) -> AsyncIterator[bytes]:
-    """Yields messages as they come, up to the last, and an empty line now and then to keep the connection."""
-    pause, spoke = _FASTEST_POLL_SECONDS, time.monotonic()
-    while True:
-        messages = await more()
-        if messages or time.monotonic() - spoke > _KEEP_ALIVE_SECONDS:
-            yield b"".join(map(_line, messages)) or b"\n"
-            if messages and messages[-1][0] in _LAST:
-                return
-            pause, spoke = _FASTEST_POLL_SECONDS, time.monotonic()
-        else:
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.1, _SLOWEST_POLL_SECONDS)
-
-
-def _line(message: list[Any]) -> bytes:
-    return json.dumps(message, separators=(",", ":")).encode() + b"\n"

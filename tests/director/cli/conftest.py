@@ -17,4 +17,5 @@ def pytest_generate_tests(metafunc):
 def way(request, monkeypatch):
     if (chosen := getattr(request, "param", "local")) == "remote":
         monkeypatch.setattr(Command, "servers", request.getfixturevalue("servers"))
+        Command.servers.share_connections(monkeypatch)
     return chosen

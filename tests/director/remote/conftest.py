@@ -27,7 +27,8 @@ class Served(SimDirector):
 
 
 @pytest.fixture
-def served(tmp_path, servers):
+def served(tmp_path, servers, monkeypatch):
+    servers.share_connections(monkeypatch)
     served = Served(tmp_path, servers)
     yield served
     served.close()

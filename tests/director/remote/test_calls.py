@@ -232,10 +232,11 @@ def test_a_command_that_cannot_go_through_says_why(tmp_path, servers, arguments,
     assert not command.state.exists()
 
 
-def test_the_ca_may_be_a_file_and_a_state_flag_wins_over_the_variable(served, tmp_path):
-    (tmp_path / "ca.pem").write_text(served.servers.ca)
+def test_the_ca_may_be_a_file_and_a_state_flag_wins_over_the_variable(servers, tmp_path):
+    (tmp_path / "ca.pem").write_text(servers.ca)
     command = Command(tmp_path)
-    command.environment |= served.servers.variables(served.state) | {"BOSH_CA_CERT": "ca.pem", "BOSH_ENVIRONMENT": "x"}
+    command.environment |= servers.variables(tmp_path / "served") | {"BOSH_CA_CERT": "ca.pem", "BOSH_ENVIRONMENT": "x"}
+    command("upload-release", write_release(tmp_path / "release"))
 
     assert (len(command.json("releases")), command.json("releases", "--state", "other")) == (1, [])
 

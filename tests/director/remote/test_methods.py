@@ -67,13 +67,13 @@ def test_an_error_keeps_its_name_its_place_and_its_warnings():
 @pytest.mark.parametrize(
     ("decoder", "form"),
     [
-        (PlainDecoder, ["record", "planners.errors:Problem", None]),
+        (PlainDecoder, ["record", ["planners.errors:Problem"]]),
         (PlainDecoder, ["enum", "planners.errors:Location", "x"]),
         (PlainDecoder, ["at", ["list"], 1, None]),
-        (Decoder, ["record", "subprocess:Popen", None]),
-        (Decoder, ["record", "director.api:Director", None]),
+        (Decoder, ["record", ["subprocess:Popen"]]),
+        (Decoder, ["record", ["director.api:Director"]]),
         (Decoder, ["enum", "director.remote.methods:StrEnum", "x"]),
-        (Decoder, ["record", "director.api:Options", None, *vars(Options()).values()]),
+        (Decoder, ["record", ["director.api:Options", *vars(Options())], *vars(Options()).values()]),
     ],
 )
 def test_nothing_but_data_is_built(decoder, form):
