@@ -1,6 +1,7 @@
 """What needs no state folder: interpolating a document, and planning a manifest offline."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +99,7 @@ def _read_previous(
     manifest: Path, sources: Sources, files: OfflineFiles, previous: PreviousFiles, given: Mapping[str, Any]
 ) -> OfflineInputs:
     layers = [given, *map(flags.from_vars_file, previous.vars_file)]
-    values = flags.nest(pair for layer in layers for pair in layer.items())
+    values = flags.nest(chain.from_iterable(layer.items() for layer in layers))
     earlier = Sources(values=values, ops_files=previous.ops or sources.ops_files, path=sources.path)
     files = OfflineFiles(**{name: getattr(previous, name) or value for name, value in vars(files).items()})
     return read_inputs(previous.manifest or manifest, earlier, files)[0]

@@ -70,10 +70,10 @@ def signalled(workspace: Workspace, deployment: str) -> dict[str, dict[str, froz
         """
         return frozenset(s.id for s in store.signals.of(name, condition) if s.success and not s.by_hand)
 
-    return {
-        name: {condition: senders(name, condition) for condition in store.deployments.record(name).conditions}
-        for name in store.deployments.tree(deployment)
-    }
+    def by_condition(name: str) -> dict[str, frozenset[str]]:
+        return {condition: senders(name, condition) for condition in store.deployments.record(name).conditions}
+
+    return {name: by_condition(name) for name in store.deployments.tree(deployment)}
 
 
 def _last_deployed_if_half_deleted(workspace: Workspace, deployment: str, snapshot: Snapshot) -> float | None:

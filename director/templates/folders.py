@@ -7,6 +7,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
@@ -28,7 +29,8 @@ def write_jobs(files: Mapping[str, str], out: Path) -> None:
             raise DirectorError(Code.JobInvalidArchive, f"{name!r} is not the path of a file inside a job's folder")
         jobs[path.parts[0]]["/".join(path.parts[1:])] = text.encode(errors="surrogateescape")
     try:
-        if foreign := [str(path) for job in jobs for path in _foreign_files(out / job, jobs[job])]:
+        in_the_way = chain.from_iterable(_foreign_files(out / job, contents) for job, contents in jobs.items())
+        if foreign := list(map(str, in_the_way)):
             cause = f"these files are not as 'render' wrote them, and would be lost: {listed(foreign)}"
             raise DirectorError(Code.FileUnreadable, cause, "move them away, or name another folder")
         out.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -73,7 +73,9 @@ def mentions_of(manifest: Any, given: Mapping[str, Any], configs: Sequence[Any])
 
     A given value reaches the configs too, so they count for the mentions that they would not have without it.
     """
-    own = {(place, reference) for config in configs for place, reference, _, _ in _walk(config, (), "", None)}
+    own: set[tuple[_Place, str]] = set()
+    for config in configs:
+        own.update((place, reference) for place, reference, _, _ in _walk(config, (), "", None))
     return list(_mentions(manifest, given, {}, (), configs, own))
 
 

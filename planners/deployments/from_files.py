@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -122,7 +123,8 @@ def plan_offline(inputs: OfflineInputs, state: State, request: Request, lookups:
     """Plans a deploy of `inputs` onto `state`."""
     lookups = lookups or inputs.lookups()
     # An index may be used again after a deletion, and the instance that takes it must not have the old one's id.
-    seed = " ".join(sorted(instance.id for stored in state.deployments.values() for instance in stored.instances))
+    instances = chain.from_iterable(stored.instances for stored in state.deployments.values())
+    seed = " ".join(sorted(instance.id for instance in instances))
 
     observations = Observations(seed, settings=lookups.settings)
 
@@ -160,4 +162,4 @@ def _changes_conditions(part: DeploymentPlan, state: State) -> bool:
 
 def _lacks_package_specs(software: Software) -> bool:
     known = {package.name for package in software.packages}
-    return any(name not in known for job in software.jobs for name in job.spec.packages)
+    return not all(known.issuperset(job.spec.packages) for job in software.jobs)

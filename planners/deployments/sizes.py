@@ -119,11 +119,10 @@ def with_members(
     def shape(link: SharedLink) -> tuple[object, ...]:
         return link.name, link.type, link.content["instance_group"], link.networks, DNS in link.content
 
-    members: Mapping[tuple[object, ...], Mapping[str, object]] = {
-        shape(link): {key: link.content[key] for key in ("instances", DNS) if key in link.content}
-        for link in present
-        if link.content["instance_group"] in groups
-    }
+    def members_of(link: SharedLink) -> dict[str, object]:
+        return {key: link.content[key] for key in ("instances", DNS) if key in link.content}
+
+    members = {shape(link): members_of(link) for link in present if link.content["instance_group"] in groups}
     return [replace(link, content={**link.content, **members.get(shape(link), {})}) for link in links]
 
 

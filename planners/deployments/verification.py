@@ -6,6 +6,7 @@ leaves the mark, and the next one verifies those instances before it goes on to 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from planners.codes import Code
 from planners.domain.change import Action, Change
@@ -78,10 +79,9 @@ class VerificationPlanner:
         """Chooses the instances of other groups that run the errand. A group that comes later runs the job it has."""
         later = waiting_for(group, self.order) - self._errand_groups
         eventually = {host: self._hosts_in(host) for host in hosts}
-        now = {
-            host: [instance for instance in its if host not in later or _is_running_with(instance, verification.job)]
-            for host, its in eventually.items()
-        }
+        now = dict(eventually)
+        for host in later.intersection(hosts):
+            now[host] = [instance for instance in eventually[host] if _is_running_with(instance, verification.job)]
         if not any(eventually.values()):
             cause = f"errand {verify.errand!r} has no instance to run on, so {group!r} cannot be verified"
             raise DirectorError(Code.RunErrandError, cause, f"start or unignore an instance of {hosts[0]!r}", verify.at)
@@ -122,4 +122,4 @@ def _is_running_with(instance: Instance, job: str) -> bool:
 
 
 def _ids(by_group: Mapping[str, Sequence[Instance]]) -> tuple[str, ...]:
-    return tuple(instance.id for instances in by_group.values() for instance in instances)
+    return tuple(instance.id for instance in chain.from_iterable(by_group.values()))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import field
 from enum import StrEnum
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 from planners.frozen import frozen
 
@@ -87,12 +87,13 @@ def _kind_of(pair: FileDiff) -> object:
     """What two pairs have in common if one diff tells of both. Lines that only move count as well."""
     gone, come = pair.changed_lines()
     changed = {*gone, *come}
-    old, new = ([line for line in _lines(text) if line not in changed] for text in (pair.before, pair.after))
+    old = [line for line in _lines(pair.before) if line not in changed]
+    new = [line for line in _lines(pair.after) if line not in changed]
     return gone, come, tuple((one, other) for one, other in zip(old, new, strict=True) if one != other)
 
 
 def _merged(pairs: Sequence[FileDiff]) -> FileDiff:
-    indexes = sorted(index for pair in pairs for index in pair.indexes)
+    indexes = sorted(chain.from_iterable(pair.indexes for pair in pairs))
     first = min(pairs, key=lambda pair: pair.indexes[0])
     return FileDiff(tuple(indexes), first.before, first.after)
 

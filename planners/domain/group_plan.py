@@ -76,7 +76,9 @@ class GroupPlanner:
         self._errands = {group for group, record in before.record.groups.items() if record.is_errand} if before else ()
 
     def plan(self, groups: Mapping[str, Sequence[Change]], batches: Iterable[Batch]) -> list[GroupPlan]:
-        homes = {change.instance.id: group for group, changes in groups.items() for change in changes}
+        homes: dict[str, str] = {}
+        for group, changes in groups.items():
+            homes |= {change.instance.id: group for change in changes}
         of_group: dict[str, list[Batch]] = {group: [] for group in groups}
         for batch in batches:
             of_group[homes[batch.changes[0].instance.id]].append(batch)

@@ -159,7 +159,9 @@ class DeploymentPlan:
 
     def by_group(self) -> dict[str, list[Change]]:
         """The `instances` by group. One that is deleted instead of migrating counts with the group that leaves it."""
-        homes = {change.instance.id: unit.name for unit in self.units for change in unit.changes}
+        homes: dict[str, str] = {}
+        for unit in self.units:
+            homes |= {change.instance.id: unit.name for change in unit.changes}
         found: dict[str, list[Change]] = {name: [] for name in (self.outcome or self.record).groups}
         for change in self.instances:
             found.setdefault(homes.get(change.instance.id, change.group), []).append(change)

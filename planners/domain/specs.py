@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from planners.digests import digest
@@ -105,7 +106,7 @@ class Software:
 
     def consumes_from(self, deployment: str, group: str) -> bool:
         """Whether one of its jobs has a link that this group provides."""
-        links = (link for job in self.jobs for link in job.context["links"].values())
+        links = chain.from_iterable(job.context["links"].values() for job in self.jobs)
         return any(provider_of(link) == (deployment, group) for link in links)
 
     @property

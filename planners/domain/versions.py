@@ -30,7 +30,8 @@ def releases_in(specs: Iterable[InstanceSpec]) -> set[tuple[str, str]]:
 
 
 def stemcells_in(specs: Iterable[InstanceSpec]) -> set[tuple[str, str]]:
-    return {(vm.stemcell.name, vm.stemcell.version) for vm in {id(spec.vm): spec.vm for spec in specs}.values()}
+    vms = {id(spec.vm): spec.vm for spec in specs}.values()
+    return {(vm.stemcell.name, vm.stemcell.version) for vm in vms}
 
 
 def compared(deployment: str, before: set[tuple[str, str]], after: set[tuple[str, str]]) -> list[Versions]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import product
 from shlex import quote
 from typing import Any
 
@@ -42,7 +43,7 @@ class Attempt:
 
     def leaves_out(self, *names: str) -> bool:
         """Whether the operator has named something, by any of its names."""
-        matching = {pattern for pattern in self.leave_out if any(_matches(name, pattern) for name in names)}
+        matching = {pattern for name, pattern in product(names, self.leave_out) if _matches(name, pattern)}
         self.matched |= matching
         return bool(matching)
 

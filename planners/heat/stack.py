@@ -128,7 +128,7 @@ class Stack:
     def _read(self, name: str) -> Resource | None:
         definition, self._mentioned = self._definition(name), []
         resource: Resource = Missing(definition, is_left_out=False)
-        with self._attempt.reporting(definition.title, ".".join(definition.address), definition.at):
+        with self._attempt.reporting(definition.title, definition.dotted_name, definition.at):
             entry = section(self.template.resources, name)
             allow_keys(entry, _RESOURCE_KEYS, "a resource")
             if not isinstance(entry.get("type"), str):
@@ -161,7 +161,7 @@ class Stack:
         return self._attempt.environment.resolve(wanted, definition.address, self._within)
 
     def _is_left_out(self, definition: Definition) -> bool:
-        return self._attempt.leaves_out(".".join(definition.address), definition.type)
+        return self._attempt.leaves_out(definition.dotted_name, definition.type)
 
     def _has_counterpart(self, definition: Definition) -> bool:
         implementation = self._implementation(definition)
@@ -170,7 +170,7 @@ class Stack:
     def create(self, definition: Definition) -> Resource:
         """The resource for a definition, of this template or of a member of one of its groups."""
         resource: Resource = Missing(definition, self._is_left_out(definition))
-        with self._attempt.reporting(definition.title, ".".join(definition.address), definition.at):
+        with self._attempt.reporting(definition.title, definition.dotted_name, definition.at):
             if len(self.inventory.resources) >= MAX_HEAT_RESOURCES:
                 raise too_large(f"the templates have more than the limit of {MAX_HEAT_RESOURCES:,} resources")
             if not self._is_left_out(definition):

@@ -73,16 +73,16 @@ def _translation(attempt: Attempt, stack: Stack, of_files: list[str]) -> Transla
     _raise_problems(attempt)
     files = deployment.files()
     _raise_problems(attempt)
-    addresses = {".".join(resource.definition.address) for resource in inventory.resources}
+    addresses = {resource.definition.dotted_name for resource in inventory.resources}
     for pattern in attempt.leave_out:
         if pattern not in attempt.matched:
             fix = suggest(pattern, addresses, "name a resource, its type, or outputs.NAME")
             raise DirectorError(Code.BadUsage, f"--leave-out {pattern} names nothing in the template", fix)
     for group in inventory.all(ResourceGroup):
-        why = attempt.unlike_groups.get(".".join(group.definition.address))
+        why = attempt.unlike_groups.get(group.definition.dotted_name)
         if why and any(isinstance(part, Server) for part in group.walk()):
             group.warn(f"each member becomes an instance group of its own, because {why}")
-    left_out = dict.fromkeys(".".join(resource.definition.address) for resource in inventory.all(Missing))
+    left_out = dict.fromkeys(resource.definition.dotted_name for resource in inventory.all(Missing))
     return Translation(files, tuple(deployment.variables_to_give()), tuple(left_out), (*of_files, *inventory.warnings))
 
 

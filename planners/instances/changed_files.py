@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field
+from itertools import chain
 
 from planners.domain.change import Change
 from planners.domain.file_changes import FileAction, FileChange, FileDiff
@@ -46,7 +47,7 @@ def rendered_jobs(instance: Instance, spec: InstanceSpec) -> dict[str, RenderedJ
 
 def with_file_changes(plan: Plan, read: ReadFiles = lambda deployment, jobs: {}) -> Plan:
     """The plan with its `files`. Without `read`, it tells only what the jobs' specs do."""
-    files = tuple(change for part in plan.root.walk() for change in _file_changes(part, read))
+    files = tuple(chain.from_iterable(_file_changes(part, read) for part in plan.root.walk()))
     return replace(plan, files=files) if files else plan
 
 
@@ -60,13 +61,13 @@ def _file_changes(part: DeploymentPlan, read: ReadFiles) -> Iterator[FileChange]
             indexes[key].append(change.index)
     if not pairs:
         return
-    known = read(part.deployment, [job for pair in pairs.values() for job in pair if job])
+    known = read(part.deployment, [job for job in chain.from_iterable(pairs.values()) if job])
     found: dict[tuple[str, str, str, FileAction], dict[_Texts, list[int]]] = defaultdict(lambda: defaultdict(list))
     for key, (old, new) in pairs.items():
         for path, action, texts in _compare(old, new, known):
             found[key[0], key[1], path, action][texts] += indexes[key]
     for place, by_texts in sorted(found.items()):
-        everywhere = sorted(index for some in by_texts.values() for index in some)
+        everywhere = sorted(chain.from_iterable(by_texts.values()))
         diffs = (FileDiff(tuple(sorted(some)), *texts) for texts, some in by_texts.items() if texts)
         yield FileChange(part.deployment, *place, tuple(everywhere), tuple(diffs))
 

@@ -22,7 +22,7 @@ def read_verify(owner: Section, inherited: Verify | None = None) -> Verify | Non
 
 def errand_jobs(name: str, groups: Sequence[Group]) -> dict[str, str]:
     """The job that an errand's name means, by each group that has it. As in `run-errand`, a job's name comes first."""
-    runnable = {group.name: [job.name for job in group.jobs if _may_be_errand(job)] for group in groups}
+    runnable = {group.name: _errands_of(group) for group in groups}
     jobs = {group: name for group, its in runnable.items() if name in its}
     is_group = any(group.name == name and group.is_errand for group in groups)
     return {name: runnable[name][0]} if not jobs and is_group and runnable[name] else jobs
@@ -42,6 +42,10 @@ def check_verifies(groups: Sequence[Group], problems: ProblemCollector) -> None:
         elif not any(counts[host] for host in hosts) and any(g.count for g in groups if g.verify == verify):
             cause = f"errand {name!r} has no instance to run on"
             problems.error(Code.RunErrandError, cause, f"give group {next(iter(hosts))!r} an instance", verify.at)
+
+
+def _errands_of(group: Group) -> list[str]:
+    return [job.name for job in group.jobs if _may_be_errand(job)]
 
 
 def _may_be_errand(job: Job) -> bool:

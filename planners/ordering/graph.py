@@ -35,7 +35,7 @@ class _DeploymentSteps:
         self._done: dict[str, After] = {}
         self._removed: dict[str, After] = {}
         self._created: dict[str, int] = {}
-        hosts = {name for unit in part.units if unit.verification for name in unit.verification.host_groups}
+        hosts = set[str]().union(*(unit.verification.host_groups for unit in part.units if unit.verification))
         groups = part.outcome.groups if part.outcome else {}
         self._errands = {unit.name: unit for unit in part.units if unit.name in hosts and groups[unit.name].is_errand}
         """The errand groups that verify others. Each is brought up when it is first needed."""

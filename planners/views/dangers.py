@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from planners.domain.change import GIVEN_UP, Change, DiskChange
 from planners.domain.group_plan import GroupPlan
@@ -23,10 +24,7 @@ class Danger:
 
 def dangers(plan: Plan) -> Iterator[Danger]:
     """Yields the dangers of a plan, those to data first."""
-
-    def named(deployment: str, name: str) -> str:
-        return name if deployment == plan.deployment else f"{deployment}: {name}"
-
+    named = partial(named_in, plan)
     for part in plan.root.walk():
         if part.outcome is None:
             yield Danger(part.deployment, "the deployment is DELETED")
@@ -42,6 +40,11 @@ def dangers(plan: Plan) -> Iterator[Danger]:
         yield Danger(link.consumer, "a link that it consumes GOES", named(link.provider, link.name))
     for config in plan.configs:
         yield from (Danger(e.deployment, "it can NO LONGER BE DEPLOYED", e.detail) for e in config.effects if e.breaks)
+
+
+def named_in(plan: Plan, deployment: str, name: str) -> str:
+    """A name as a plan shows it: after that of its deployment, if that is a nested one."""
+    return name if deployment == plan.deployment else f"{deployment}: {name}"
 
 
 def _by_effect(plan: Plan, part: DeploymentPlan) -> dict[tuple[str, str, str], list[int]]:

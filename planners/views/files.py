@@ -20,8 +20,10 @@ def instance_names(group: str, indexes: Sequence[int]) -> str:
     if len(indexes) == 1:
         return f"{group}/{indexes[0]}"
     numbered = enumerate(sorted(indexes))
-    runs = [[index for _, index in run] for _, run in groupby(numbered, key=lambda pair: pair[1] - pair[0])]
-    ranges = [str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs]
+    ranges = []
+    for _, pairs in groupby(numbered, key=lambda pair: pair[1] - pair[0]):
+        run = [index for _, index in pairs]
+        ranges.append(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}")
     shown = ",".join(ranges if len(ranges) <= _MOST_RANGES else [*ranges[: _MOST_RANGES - 1], "..."])
     return f"{group}/{shown} ({len(indexes)} instances)"
 

@@ -130,10 +130,10 @@ def deeds_digest(plan: Plan) -> str:
 
     It leaves out what differs each time that the plan is made, such as new ids and newly generated values.
     """
-    changes = [
-        (name, change.name, change.action, change.reasons, change.ips, [disk.cid for disk in change.orphaned_disks])
-        for name, change in plan.walk_instances()
-    ]
+    changes = []
+    for name, change in plan.walk_instances():
+        orphans = [disk.cid for disk in change.orphaned_disks]
+        changes.append((name, change.name, change.action, change.reasons, change.ips, orphans))
     replaced = [(each.deployment, each.name) for each in plan.variables if each.action is not VariableAction.GENERATE]
     return digest([changes, replaced, sources_digest(plan)])
 

@@ -51,7 +51,9 @@ def in_layers(needs: Mapping[str, Sequence[str]]) -> GraphLayout:
                 layers[layer].setdefault(slot, []).append(route[position][1])
     columns: list[dict[_Slot, float]] = []
     for slots in layers:
-        pulls = {slot: fmean([columns[-1][one] for one in above] or [0]) for slot, above in slots.items()}
+        pulls: dict[_Slot, float] = {}
+        for slot, above in slots.items():
+            pulls[slot] = fmean([columns[-1][one] for one in above] or [0])
         ordered = sorted(slots, key=pulls.__getitem__)
         columns.append({slot: position - (len(slots) - 1) / 2 for position, slot in enumerate(ordered)})
 

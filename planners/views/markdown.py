@@ -5,11 +5,12 @@ Whatever a user wrote stands in a code span or a code block, so it cannot make a
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from planners.domain.change import Change
 from planners.domain.group_plan import GroupPlan
 from planners.domain.plan import Plan
-from planners.views.dangers import Danger, dangers
+from planners.views.dangers import Danger, dangers, named_in
 from planners.views.files import visible
 from planners.views.fleet import FleetPlan, config_diff_lines, problem_lines, summary_lines
 from planners.views.outlook import batch_sequence, estimate_in_words
@@ -35,8 +36,8 @@ def plan_markdown(plan: Plan, redact: bool = True, fold: bool = True) -> str:
 
 def fleet_markdown(fleet: FleetPlan, redact: bool = True, fold: bool = True) -> str:
     """The summary of all deployments, their errors and the configs' diffs, and then the plans, dangerous ones first."""
-    errors = [line for entry in fleet.entries if entry.problems for line in problem_lines(entry)]
-    diffs = [line for config in fleet.configs for line in config_diff_lines(config)]
+    errors = list(chain.from_iterable(problem_lines(entry) for entry in fleet.entries if entry.problems))
+    diffs = list(chain.from_iterable(map(config_diff_lines, fleet.configs)))
     blocks = [block for block in (summary_lines(fleet, fold), errors, diffs) if block]
     texts = ["## Plan for every deployment\n"]
     texts += (f"{_fenced(block, MOST_BYTES // _SHARES if fold else None)}\n" for block in blocks)
@@ -111,7 +112,7 @@ def _consumer_rows(plan: Plan) -> Iterator[Sequence[str]]:
 
 
 def _named(plan: Plan, deployment: str, name: str) -> str:
-    return _code(name if deployment == plan.deployment else f"{deployment}: {name}")
+    return _code(named_in(plan, deployment, name))
 
 
 def _size(group: GroupPlan) -> str:

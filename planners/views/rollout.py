@@ -62,9 +62,9 @@ def _with_predecessors(units: Sequence[Unit]) -> Iterator[tuple[Unit, tuple[str,
 
 def resize_stages(plan: Plan) -> list[str]:
     """The stages of a resize that have work, in their order. Any other plan has none."""
-    changes = plan.changes if plan.request.resize else ()
+    actions = {change.action for change in plan.changes} if plan.request.resize else set()
     stages = {"the new instances": Action.CREATE, "the consumers": Action.UPDATE, "the deletions": Action.DELETE}
-    return [stage for stage, action in stages.items() if any(change.action is action for change in changes)]
+    return [stage for stage, action in stages.items() if action in actions]
 
 
 def rolls_back(plan: Plan, part: DeploymentPlan) -> bool:

@@ -1,6 +1,7 @@
 """Applies the operator's controls over resurrection: the on/off switch and the resurrection configs."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from director.operations.importing.cut_over import confirm_agents, is_unconfirmed
 from director.options import Operator
@@ -35,5 +36,9 @@ def permitted(store: Store, candidates: Sequence[Watched]) -> list[Watched]:
     if not is_on(store):
         return []
     configs = store.configs.current(RESURRECTION)
-    rules = [rule for c in configs for rule in read_resurrection_rules(load(c.text, c.name), c.name)]
-    return [w for w in candidates if not any(rule.forbids(w.deployment, w.instance.group) for rule in rules)]
+    rules = list(chain.from_iterable(read_resurrection_rules(load(c.text, c.name), c.name) for c in configs))
+
+    def is_forbidden(watched: Watched) -> bool:
+        return any(rule.forbids(watched.deployment, watched.instance.group) for rule in rules)
+
+    return [watched for watched in candidates if not is_forbidden(watched)]

@@ -39,7 +39,7 @@ def merge(earlier: dict[str, Any], later: Any) -> None:
 
 
 @dataclass
-class Setup:
+class SetupCommands:
     """The commands that prepare a VM before its scripts run, and the files of its job that they copy."""
 
     folder: str

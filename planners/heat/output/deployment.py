@@ -60,7 +60,7 @@ class DeploymentWriter:
         self._outputs = dict(self._read_outputs())
 
     def _reporting(self, resource: Resource, *keys: str) -> Any:
-        address = ".".join(resource.definition.address)
+        address = resource.definition.dotted_name
         return self._attempt.reporting(resource.title, address, resource.properties.at(*keys))
 
     def _warn(self, title: str, at: Location | None, text: str) -> None:

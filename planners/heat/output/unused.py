@@ -20,7 +20,7 @@ def refuse_unused(attempt: Attempt) -> dict[Binding, AbsentValue]:
     gone = {resource for resource in inventory.resources if _is_missing(resource)}
     absent: dict[Binding, AbsentValue] = {}
     for resource, bindings in unused.items():
-        address = ".".join(resource.definition.address)
+        address = resource.definition.dotted_name
         goes_along = _is_linked(resource, gone, inventory.resources)
         absent |= dict.fromkeys(bindings, AbsentValue(address, ("address",), is_left_out=goes_along))
         if goes_along:

@@ -10,7 +10,7 @@ from planners.heat.hot.problems import invalid, no_counterpart
 from planners.heat.hot.symbols import AbsentValue, Symbol, SymbolTokens, Variable, joined, mapped, parts_of, unnamed
 from planners.heat.hot.templates import unquoted_scalar
 from planners.heat.hot.text_functions import as_text
-from planners.heat.output.cloud_init import Line, Setup, merge, word
+from planners.heat.output.cloud_init import Line, SetupCommands, merge, word
 from planners.heat.resources.base import Reference
 from planners.heat.resources.servers import Server
 from planners.heat.resources.values import Nothing, UserDataConfig
@@ -34,7 +34,7 @@ _MOST_PARTS = 1000
 
 def job_files(server: Server, job: str) -> dict[str, Line]:
     """The files of a server's job by their destination. Those in `bin` are to run, in the order of their names."""
-    setup = Setup(f"/var/vcap/jobs/{job}")
+    setup = SetupCommands(f"/var/vcap/jobs/{job}")
     hooks: list[Line] = []
     scripts: list[Line] = []
     config: dict[str, Any] = {}

@@ -88,8 +88,13 @@ class Definition:
     """The members of the group that it is a part of, if it stands for all of them."""
 
     @property
+    def dotted_name(self) -> str:
+        """Its `address` as messages and `--leave-out` write it."""
+        return ".".join(self.address)
+
+    @property
     def title(self) -> str:
-        return f"resource {'.'.join(self.address)!r}"
+        return f"resource {self.dotted_name!r}"
 
 
 class Properties:
@@ -232,7 +237,7 @@ class Missing(Resource):
         return self.attribute(())
 
     def attribute(self, path: Sequence[Any]) -> Any:
-        return AbsentValue(".".join(self.definition.address), tuple(path), self.is_left_out)
+        return AbsentValue(self.definition.dotted_name, tuple(path), self.is_left_out)
 
 
 @frozen

@@ -148,7 +148,7 @@ class ResourceGroup(MemberGroup):
 
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition)
-        properties, group = self.properties, ".".join(definition.address)
+        properties, group = self.properties, definition.dotted_name
         size = 1 if (given := properties.integer("count")) is None else given
         member, placeholder = properties.section("resource_def"), properties.text("index_var") or "%index%"
         self._removed: list[str] = []
@@ -189,7 +189,7 @@ class AutoScalingGroup(MemberGroup):
         if cooldown := properties.integer("cooldown"):
             self.scaling["cooldown"] = cooldown
         batch = self._most_in_flight(properties.section("rolling_updates"), size)
-        self.scaled = Members(".".join(definition.address), size, True, batch)
+        self.scaled = Members(definition.dotted_name, size, True, batch)
         member = properties.section("resource")
         self._stand_for_all(member, member.raw("properties"), self.scaled)
         if sum(isinstance(part, Server) for part in self.walk()) > 1:
