@@ -44,7 +44,7 @@ DOCUMENT_SETTING = "director_settings"
 """The row of the table of settings that holds, encrypted, those that an operator gives."""
 _OWN_ENTRIES = (
     KEY_FILE, _LOCK_FILE, f"{DATABASE_FILE}*", "database", "blobs", "tasks", "lost-tasks-*", "uploads",
-    "cpi-calls", "nats", "local", "container", "sim",
+    "cache", "calls", "cpi-calls", "nats", "local", "container", "sim",
 )  # fmt: skip
 """Patterns for what a director keeps in its state folder."""
 

@@ -147,6 +147,9 @@ def test_a_state_folder_that_holds_other_files_hides_only_its_own(tmp_path):
     cli = SimCli(tmp_path, uploads=False)
     cli("--state", ".", "upload-release", "release")
     cli.deploy(manifest(group("web")), "--state", ".")
+    for folder in ("cache", "calls"):  # Those of `status` and of `-e`.
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "file").touch()
     assert untracked(tmp_path) == [".gitignore", "cloud.yml", "manifest.yml"]
 
 
