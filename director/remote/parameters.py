@@ -11,6 +11,8 @@ from director.remote.methods import Method
 
 
 class Kind(Enum):
+    """How one argument of a call travels."""
+
     PLAIN = auto()
     """A value that is sent as it is, and that the server checks against the hint."""
     DOCUMENT = auto()

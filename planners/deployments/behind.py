@@ -1,6 +1,6 @@
 """Why a deployment is behind: what today's stemcells, releases, configs and links would change in it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import field
 from enum import StrEnum
 from itertools import chain
@@ -85,6 +85,23 @@ def failed_resizes(sizes: Mapping[str, GroupSize]) -> tuple[Reason, ...]:
     """A reason for each resize that has not succeeded. No task may be at work on the deployment."""
     unfinished = ((name, group.size) for name, group in sizes.items() if group.unfinished)
     return tuple(Reason(Cause.FAILED, f"its resize of {name!r} to {size} did not finish") for name, size in unfinished)
+
+
+def stemcell_successors(used: Iterable[Stemcell], stored: Sequence[Stemcell], floats: bool) -> Iterator[str]:
+    """Yields the stemcells that a manifest's names may now stand for. `floats` says that it may have `latest`."""
+    for had in used:
+        family = [other for other in stored if other.name == had.name or other.os == had.os]
+        if had not in family:  # A stand-in, or one that was deleted by force.
+            yield from (f"{other.name}/{other.version}" for other in (had, *stored))
+        elif floats:
+            newer = (other for other in family if version_key(other.version) >= version_key(had.version))
+            yield from (f"{other.name}/{other.version}" for other in newer if other != had)
+
+
+def release_successors(used: Iterable[tuple[str, str]], stored: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """Yields the stored releases that are newer than those in use, which are given by name and version."""
+    for name, version in used:
+        yield from (f"{name}/{other}" for other in stored.get(name, ()) if version_key(other) > version_key(version))
 
 
 def newer_versions(source: Source, releases: Mapping[str, str], stemcells: Mapping[str, Stemcell]) -> list[Reason]:

@@ -6,7 +6,7 @@ deployment planned, which shows what does.
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from director.clouds.stemcells import available_stemcells
@@ -16,13 +16,20 @@ from director.workspace import Workspace
 from models.revisions import Inputs
 from models.tasks import TaskState
 from models.variables import ROTATIONS_SCOPE, SHARED_SCOPE, scope_of
-from planners.deployments.behind import Cause, Reason, Suspects, failed_attempt, failed_resizes
+from planners.deployments.behind import (
+    Cause,
+    Reason,
+    Suspects,
+    failed_attempt,
+    failed_resizes,
+    release_successors,
+    stemcell_successors,
+)
 from planners.deployments.history import Revision, RevisionStatus, in_force
 from planners.digests import digest
 from planners.domain.catalog import Stemcell
 from planners.domain.desired import SharedLink
 from planners.domain.request import Verb
-from planners.manifests.versions import version_key
 from planners.variables.generation import StoredVariable
 
 _ERROR_SECONDS = 300
@@ -85,18 +92,6 @@ class _Today:
 
     def variables_of(self, root: str) -> list[str | None]:
         return [self.variables.get(scope) for scope in (SHARED_SCOPE, ROTATIONS_SCOPE, *self.trees[root])]
-
-    def successors(self, basis: _Basis) -> Iterator[str]:
-        """Yields the stemcells and releases that a manifest's names may now stand for."""
-        for had in basis.stemcells:
-            family = [other for other in self.stemcells if other.name == had.name or other.os == had.os]
-            if had not in family:  # A stand-in, or one that was deleted by force.
-                yield from (f"{other.name}/{other.version}" for other in (had, *self.stemcells))
-            elif basis.has_floating_versions:
-                newer = (other for other in family if version_key(other.version) >= version_key(had.version))
-                yield from (f"{other.name}/{other.version}" for other in newer if other != had)
-        for name, version in basis.releases if basis.has_floating_versions else ():
-            yield from (f"{name}/{other}" for other in self.releases[name] if version_key(other) > version_key(version))
 
 
 class Backlog:
@@ -172,7 +167,9 @@ class Backlog:
             providers={name: name in today.stamps for name, had in sorted(basis.links) if links[name] != had},
             settings=today.settings_changed_at > revision.created_at,
         )
-        successors = sorted(today.successors(basis))
+        successors = sorted(stemcell_successors(basis.stemcells, today.stemcells, basis.has_floating_versions))
+        if basis.has_floating_versions:
+            successors = sorted([*successors, *release_successors(basis.releases, today.releases)])
         if suspects == Suspects() and not (successors or basis.has_other_variables):
             return {}
         known, now = self._cache.get(root), time.time()

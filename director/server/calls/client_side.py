@@ -179,7 +179,5 @@ def _key_of(*question: object) -> str:
 
 def _sources_of(plan: Plan) -> str:
     """A digest of a plan's releases and stemcells, and of nothing that depends on the variables which it generates."""
-    parts = [part for part in plan.root.walk() if part.source]
-    return digest(
-        [[str(each) for each in (*p.source.releases, *p.source.stemcells.values())] for p in parts if p.source]
-    )
+    sources = (part.source for part in plan.root.walk() if part.source)
+    return digest([list(map(str, (*source.releases, *source.stemcells.values()))) for source in sources])

@@ -59,7 +59,7 @@ class Censor:
 
         A planner's manifest can put a variable anywhere, such as in a group's name, which no view would hide.
         """
-        found = set() if self.grant.is_admin else {secret for source in self.sources for secret in source()}
+        found = set() if self.grant.is_admin else set[str]().union(*(source() for source in self.sources))
         secrets = sorted(found | {secret.lower() for secret in found}, key=len, reverse=True)
         return cache(partial(redacted, secrets=secrets)) if secrets else str
 
@@ -120,6 +120,8 @@ class Censor:
 
 
 class _CensoringEncoder(Encoder):
+    """Encodes an answer without what its `Censor` hides."""
+
     def __init__(self, censor: Censor, path: Callable[[PurePath], Any]) -> None:
         super().__init__()
         self._censor, self._mask, self._path = censor, censor.mask(), path

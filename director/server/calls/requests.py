@@ -30,6 +30,8 @@ _OTHER_VERSION = "use the version of director that the server has"
 
 
 class _Body(msgspec.Struct):
+    """What a client sends to begin a call."""
+
     arguments: Any
     cloud: str | None = None
     options: dict[str, Any] = {}
