@@ -24,7 +24,7 @@ _PING_SECONDS = 20
 logging.getLogger("asyncio").addFilter(lambda record: "eof_received() has no effect" not in str(record.msg))
 
 
-class Connection:
+class NatsConnection:
     """A NATS client that never reconnects by itself, with an event that is set when it has closed."""
 
     def __init__(self) -> None:

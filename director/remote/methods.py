@@ -26,7 +26,7 @@ class Needs(StrEnum):
     UPLOAD_STEMCELL = "UPLOAD_STEMCELL"
 
 
-class Subject(StrEnum):
+class CallSubject(StrEnum):
     """What a call is about. The role of a team's user counts only if that team owns it."""
 
     DIRECTOR = "director"
@@ -52,7 +52,7 @@ class Method:
     """
 
     needs: Needs
-    subject: Subject = Subject.DIRECTOR
+    subject: CallSubject = CallSubject.DIRECTOR
     lists: bool = False
     """Whether it returns a list of things that each have a `deployment`, so that it needs no subject."""
     is_public: bool = False
@@ -85,58 +85,58 @@ def _is_unredacted(arguments: Arguments) -> bool:
 
 
 READ, PLAN, ADMIN = Needs.READ, Needs.PLAN, Needs.ADMIN
-_READS = Method(READ, Subject.DEPLOYMENT)
-_LISTS = Method(READ, Subject.DEPLOYMENT, lists=True)
-_ADMINISTERS = Method(ADMIN, Subject.DEPLOYMENT)
-_ROLLS_OUT = Method(ADMIN, Subject.DEPLOYMENT, resumes=True)
+_READS = Method(READ, CallSubject.DEPLOYMENT)
+_LISTS = Method(READ, CallSubject.DEPLOYMENT, lists=True)
+_ADMINISTERS = Method(ADMIN, CallSubject.DEPLOYMENT)
+_ROLLS_OUT = Method(ADMIN, CallSubject.DEPLOYMENT, resumes=True)
 _FOR_DIRECTORS_ADMINS = Method(ADMIN)
 
 METHODS: dict[str, Method] = {
     # Deploying
-    "plan": Method(PLAN, Subject.MANIFEST, for_director=_has_cloud_config, writes="out"),
-    "deploy": Method(ADMIN, Subject.MANIFEST, resumes=True, for_director=_has_cloud_config),
-    "render": Method(ADMIN, Subject.MANIFEST, for_director=_has_cloud_config),
-    "apply": Method(ADMIN, Subject.SAVED_PLAN, resumes=True, reads="saved_plan"),
-    "saved_plan_deployment": Method(ADMIN, Subject.SAVED_PLAN, reads="saved_plan"),
+    "plan": Method(PLAN, CallSubject.MANIFEST, for_director=_has_cloud_config, writes="out"),
+    "deploy": Method(ADMIN, CallSubject.MANIFEST, resumes=True, for_director=_has_cloud_config),
+    "render": Method(ADMIN, CallSubject.MANIFEST, for_director=_has_cloud_config),
+    "apply": Method(ADMIN, CallSubject.SAVED_PLAN, resumes=True, reads="saved_plan"),
+    "saved_plan_deployment": Method(ADMIN, CallSubject.SAVED_PLAN, reads="saved_plan"),
     "plan_all": _FOR_DIRECTORS_ADMINS,
     "deploy_all": _FOR_DIRECTORS_ADMINS,
     "plan_rollback": _ADMINISTERS,
     "rollback": _ROLLS_OUT,
     "delete_deployment": _ROLLS_OUT,
-    "wait_conditions": Method(ADMIN, Subject.DEPLOYMENT, lists=True),
+    "wait_conditions": Method(ADMIN, CallSubject.DEPLOYMENT, lists=True),
     "signal": _ADMINISTERS,
     # Proposals
-    "propose": Method(PLAN, Subject.MANIFEST, is_public=True),
+    "propose": Method(PLAN, CallSubject.MANIFEST, is_public=True),
     "proposals": Method(READ, lists=True),
-    "proposal": Method(READ, Subject.PROPOSAL, is_public=True),
-    "plan_proposal": Method(ADMIN, Subject.PROPOSAL),
-    "diff_proposal": Method(ADMIN, Subject.PROPOSAL),
-    "approve": Method(ADMIN, Subject.PROPOSAL),
-    "reject": Method(ADMIN, Subject.PROPOSAL),
-    "apply_proposal": Method(ADMIN, Subject.PROPOSAL, resumes=True),
+    "proposal": Method(READ, CallSubject.PROPOSAL, is_public=True),
+    "plan_proposal": Method(ADMIN, CallSubject.PROPOSAL),
+    "diff_proposal": Method(ADMIN, CallSubject.PROPOSAL),
+    "approve": Method(ADMIN, CallSubject.PROPOSAL),
+    "reject": Method(ADMIN, CallSubject.PROPOSAL),
+    "apply_proposal": Method(ADMIN, CallSubject.PROPOSAL, resumes=True),
     # Instances
     "start": _ROLLS_OUT,
     "stop": _ROLLS_OUT,
     "restart": _ROLLS_OUT,
     "recreate": _ROLLS_OUT,
     "scale": _ROLLS_OUT,
-    "scaling_policies": Method(ADMIN, Subject.DEPLOYMENT, lists=True),
+    "scaling_policies": Method(ADMIN, CallSubject.DEPLOYMENT, lists=True),
     "ignore": _ADMINISTERS,
     "unignore": _ADMINISTERS,
-    "logs": Method(ADMIN, Subject.DEPLOYMENT, writes="archive"),
+    "logs": Method(ADMIN, CallSubject.DEPLOYMENT, writes="archive"),
     "follow_logs": _ADMINISTERS,
     "endpoints": _READS,
     "errands": _READS,
     "run_errand": _ADMINISTERS,
     # Inspecting
-    "instances": Method(READ, Subject.DEPLOYMENT, lists=True, is_public=True),
+    "instances": Method(READ, CallSubject.DEPLOYMENT, lists=True, is_public=True),
     "deployment_names": _LISTS,
     "deployments": _LISTS,
     "status": _LISTS,
     "manifest": _ADMINISTERS,
     "outputs": _ADMINISTERS,
     "history": _READS,
-    "diff": Method(READ, Subject.DEPLOYMENT, is_public=True, for_admins=_is_unredacted),
+    "diff": Method(READ, CallSubject.DEPLOYMENT, is_public=True, for_admins=_is_unredacted),
     # Releases and stemcells
     "upload_release": Method(Needs.UPLOAD_RELEASE, resumes=True),
     "upload_stemcell": Method(Needs.UPLOAD_STEMCELL, resumes=True),
@@ -146,24 +146,24 @@ METHODS: dict[str, Method] = {
     "delete_release": _FOR_DIRECTORS_ADMINS,
     "delete_stemcell": _FOR_DIRECTORS_ADMINS,
     # Configs
-    "update_cloud_config": Method(ADMIN, Subject.CONFIG),
-    "update_config": Method(ADMIN, Subject.CONFIG),
-    "config": Method(ADMIN, Subject.CONFIG),
-    "delete_config": Method(ADMIN, Subject.CONFIG),
+    "update_cloud_config": Method(ADMIN, CallSubject.CONFIG),
+    "update_config": Method(ADMIN, CallSubject.CONFIG),
+    "config": Method(ADMIN, CallSubject.CONFIG),
+    "delete_config": Method(ADMIN, CallSubject.CONFIG),
     "configs": Method(READ, lists=True),
     "settings": _FOR_DIRECTORS_ADMINS,
     "update_settings": _FOR_DIRECTORS_ADMINS,
     "set_teams": _FOR_DIRECTORS_ADMINS,
     # Credentials
     "variables": _ADMINISTERS,
-    "set_variables": Method(ADMIN, Subject.DEPLOYMENT, for_director=_is_shared),
-    "delete_variable": Method(ADMIN, Subject.DEPLOYMENT, for_director=_is_shared),
-    "rotate": Method(ADMIN, Subject.DEPLOYMENT, for_director=_is_shared),
-    "plan_rotation": Method(ADMIN, Subject.DEPLOYMENT, for_director=_is_shared),
+    "set_variables": Method(ADMIN, CallSubject.DEPLOYMENT, for_director=_is_shared),
+    "delete_variable": Method(ADMIN, CallSubject.DEPLOYMENT, for_director=_is_shared),
+    "rotate": Method(ADMIN, CallSubject.DEPLOYMENT, for_director=_is_shared),
+    "plan_rotation": Method(ADMIN, CallSubject.DEPLOYMENT, for_director=_is_shared),
     "certificates": _LISTS,
     # Repair
     "scan": _LISTS,
-    "worth_repairing": Method(ADMIN, Subject.DEPLOYMENT, lists=True),
+    "worth_repairing": Method(ADMIN, CallSubject.DEPLOYMENT, lists=True),
     "cloud_check": _ADMINISTERS,
     "damaged_blobs": Method(READ, lists=True),
     "stray_vms": Method(READ, lists=True),
@@ -181,10 +181,12 @@ METHODS: dict[str, Method] = {
     "delete_snapshots": _ADMINISTERS,
     # Tasks
     "tasks": _LISTS,
-    "task": Method(READ, Subject.TASK),
-    "task_output": Method(READ, Subject.TASK, for_admins=lambda arguments: arguments.get("kind", "event") != "event"),
-    "timeline": Method(READ, Subject.TASK, writes="file"),
-    "cancel_task": Method(ADMIN, Subject.TASK),
+    "task": Method(READ, CallSubject.TASK),
+    "task_output": Method(
+        READ, CallSubject.TASK, for_admins=lambda arguments: arguments.get("kind", "event") != "event"
+    ),
+    "timeline": Method(READ, CallSubject.TASK, writes="file"),
+    "cancel_task": Method(ADMIN, CallSubject.TASK),
     "events": Method(READ, lists=True, is_public=True),
     "locks": Method(READ),
 }

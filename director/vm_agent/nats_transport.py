@@ -11,7 +11,7 @@ from typing import Any
 from nats.aio.msg import Msg
 
 from director.mbus import subjects
-from director.mbus.connection import FAULTS, Connection
+from director.mbus.connection import FAULTS, NatsConnection
 from director.system.tls import Credentials
 
 _HEARTBEAT_SECONDS = 30
@@ -31,7 +31,7 @@ class NatsTransport:
     heartbeat: Callable[[], Awaitable[Any]]
 
     def __post_init__(self) -> None:
-        self._current: tuple[Connection, Mapping[str, Any]] | None = None
+        self._current: tuple[NatsConnection, Mapping[str, Any]] | None = None
         self._connecting = asyncio.Lock()
         self._replying: set[asyncio.Task[None]] = set()
 
@@ -45,7 +45,7 @@ class NatsTransport:
             with suppress(TimeoutError):
                 await asyncio.wait_for(connection.closed.wait(), _HEARTBEAT_SECONDS)
 
-    async def _connected(self) -> Connection:
+    async def _connected(self) -> NatsConnection:
         """Returns a connection made with the current settings.
 
         An old connection is closed before a new one is opened, so that no request arrives twice.
@@ -61,7 +61,7 @@ class NatsTransport:
 
     async def _connect(self, mbus: Mapping[str, Any]) -> None:
         try:
-            connection = await Connection.open(mbus["urls"][0], Credentials(**mbus["cert"]).client_context())
+            connection = await NatsConnection.open(mbus["urls"][0], Credentials(**mbus["cert"]).client_context())
             self._current = connection, mbus
             await connection.subscribe(subjects.requests(self.agent_id), self._receive)
         except FAULTS as error:

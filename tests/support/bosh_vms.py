@@ -8,7 +8,7 @@ from unittest.mock import patch
 from director.clouds.base import is_running
 from director.clouds.cpi.nats.rpc import AgentRpc
 from director.credentials.certificates import Subject, issue, make_ca
-from director.mbus.connection import FAULTS, Connection
+from director.mbus.connection import FAULTS, NatsConnection
 from director.system import files
 from director.system.tls import Credentials
 from tests.support.folder_cpi import FolderCpi
@@ -64,7 +64,7 @@ class BoshVms:
             tls = self._credentials("default.director").client_context()
             while True:
                 try:
-                    return await Connection.open(f"nats://{self._rig.options.nats_address}", tls)
+                    return await NatsConnection.open(f"nats://{self._rig.options.nats_address}", tls)
                 except FAULTS:
                     await asyncio.sleep(0.05)
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from director.clouds.base import CpiError
 from director.clouds.cpi import process
-from director.clouds.cpi.calls import Call, Calls, Record
+from director.clouds.cpi.calls import Calls, CpiCall, Record
 from director.clouds.cpi.protocol import INVALID_RESPONSE, Request, read_response
 from director.clouds.cpi.secrets import without_secrets
 from director.clouds.cpi_configs import Cpi
@@ -36,7 +36,7 @@ class Caller:
         self._calls = calls
         self._log_file = log_file
 
-    async def call(self, cpi: Cpi, request: Request, call: Call, redact: Callable[[str], str]) -> Any:
+    async def call(self, cpi: Cpi, request: Request, call: CpiCall, redact: Callable[[str], str]) -> Any:
         def clean(text: str) -> str:
             return redact(without_secrets(text, request))
 
@@ -82,7 +82,7 @@ class Caller:
             file.write(f"{heading}, {time.monotonic() - began:.2f} s: {outcome}\n{body}")
 
 
-async def _run(cpi: Cpi, request: Request, call: Call, record: Record, stderr: IO[bytes]) -> int:
+async def _run(cpi: Cpi, request: Request, call: CpiCall, record: Record, stderr: IO[bytes]) -> int:
     try:
         child = process.start(cpi.path, request.encode(), record.output, stderr)
     except OSError as error:

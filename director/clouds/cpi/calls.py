@@ -20,7 +20,7 @@ _MAKES = {"create_vm": "VM", "create_disk": "disk", "create_stemcell": "stemcell
 
 
 @dataclass(frozen=True)
-class Call:
+class CpiCall:
     """What is recorded of a CPI call: its method, its deadline and its process."""
 
     method: str
@@ -46,7 +46,7 @@ class Record:
     output: IO[bytes]
     outlives_the_run: bool = False
 
-    def note(self, call: Call, pid: int) -> None:
+    def note(self, call: CpiCall, pid: int) -> None:
         running = Process.at(pid)
         call = replace(call, host=platform.node(), pid=pid, started=running.started if running else 0)
         json.dump(asdict(call), self.file)
@@ -113,7 +113,7 @@ class Calls:
                 answers[path.stem] = json.loads(path.read_text())
         return answers
 
-    def keep_replacement(self, call: Call, response: Response | None) -> None:
+    def keep_replacement(self, call: CpiCall, response: Response | None) -> None:
         """Keeps the answer of an `update_disk` that has replaced its disk, which must outlive the call's record."""
         if cid := _replacement(call, response):
             files.write_json(self._folder / f"{call.disk[0]}.disk", [call.disk[1], cid])
@@ -144,7 +144,7 @@ class Calls:
     def _found_file(self, agent_id: str) -> Path:
         return self._folder / f"{agent_id}.vm"
 
-    def _abandoned(self) -> Iterator[tuple[Path, Call]]:
+    def _abandoned(self) -> Iterator[tuple[Path, CpiCall]]:
         """Yields the calls that no director is waiting for.
 
         Another machine's call cannot be watched, so it counts only once it has answered.
@@ -152,25 +152,25 @@ class Calls:
         for path in sorted(self._folder.glob("*.json")):
             with suppress(BlockingIOError, FileNotFoundError, ValueError), path.open() as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                call = Call(**json.load(file))
+                call = CpiCall(**json.load(file))
                 if call.host == platform.node() or _response_to(call, path):
                     yield path, call
 
 
-def _response_to(call: Call, path: Path) -> Response | None:
+def _response_to(call: CpiCall, path: Path) -> Response | None:
     with suppress(FileNotFoundError):
         return read_response(call.method, path.with_suffix(".out").read_bytes())
     return None
 
 
-def _replacement(call: Call, response: Response | None) -> str | None:
+def _replacement(call: CpiCall, response: Response | None) -> str | None:
     """Returns the cloud id of the disk that a call has put in place of the one that it was given, if it has."""
     if not (call.disk and response and response.result) or str(response.result) == call.disk[1]:
         return None
     return str(response.result)
 
 
-def _made_by(call: Call, path: Path) -> str | None:
+def _made_by(call: CpiCall, path: Path) -> str | None:
     """Returns the cloud id that a call made: "" if the CPI answered that it failed, and None if unknown."""
     response = _response_to(call, path)
     if response is None or call.method not in _MAKES:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from director.clouds.base import Context, CpiError
 from director.clouds.cpi.arguments import completed
 from director.clouds.cpi.caller import Caller, NotCalledError
-from director.clouds.cpi.calls import Call, Calls
+from director.clouds.cpi.calls import Calls, CpiCall
 from director.clouds.cpi.protocol import NEWEST_VERSION, OLDEST_VERSION, Request
 from director.clouds.cpi_configs import Cpi, CpiConfigs
 from director.endpoints import Addresses
@@ -71,7 +71,7 @@ class CpiCloud:
             self._warn_of_loopback(arguments[3])
         arguments = completed(method, arguments, known.api_version, self._workspace.store, self._settings)
         request = self._request(known.cpi, method, arguments, known.api_version, context.stemcell_api_version)
-        call = Call(method, context.deployment, arguments[0] if method == "create_vm" else None, deadline)
+        call = CpiCall(method, context.deployment, arguments[0] if method == "create_vm" else None, deadline)
         if method == "update_disk" and context.request_id:
             call = replace(call, disk=(context.request_id, arguments[0]))
         return await self._caller.call(known.cpi, request, call, partial(self._redact, context.deployment))
@@ -168,7 +168,9 @@ class CpiCloud:
 
     async def _ask_info(self, cpi: Cpi, deadline: float) -> _CpiInfo:
         try:
-            info = await self._caller.call(cpi, self._request(cpi, "info", []), Call("info", None, None, deadline), str)
+            info = await self._caller.call(
+                cpi, self._request(cpi, "info", []), CpiCall("info", None, None, deadline), str
+            )
         except CpiError as error:
             if error.type != "NotImplemented":
                 cause = str(error) if error.fix else f"{cpi} failed to answer info ({error.type}): {error}"

@@ -8,7 +8,7 @@ from starlette.datastructures import Headers, QueryParams
 
 from director.operations.proposals import owners_of_proposal
 from director.pipeline.configs import CLOUD, DEFAULT
-from director.remote.methods import Needs, Subject
+from director.remote.methods import CallSubject, Needs
 from director.server.authorization import Access, Caller
 from director.server.calls.requests import CallRequest
 from director.server.requests import RefusalError, UserRequest
@@ -77,22 +77,22 @@ def _owners(request: UserRequest, call: CallRequest, access: Access, of_saved_pl
     """The teams that own a call's subject, or will once it exists. It is None for a list of what has many owners."""
     method, arguments, caller, store = call.method, call.arguments, request.caller, request.store
     match method.subject:
-        case Subject.DEPLOYMENT if deployment := arguments.get("deployment"):
+        case CallSubject.DEPLOYMENT if deployment := arguments.get("deployment"):
             about_it = _request(request.workspace, caller, deployment)
             if not caller.may(access):
                 about_it.admit(access)
                 if call.name in _LOOKS_BACK:
                     _refuse_earlier_owners(about_it, access, deployment)
             return about_it.owners
-        case Subject.MANIFEST | Subject.SAVED_PLAN:
+        case CallSubject.MANIFEST | CallSubject.SAVED_PLAN:
             name = deployment_name(arguments["manifest"].document) if "manifest" in arguments else of_saved_plan
             owners = store.teams.of_deployment(name) if name else None
             return _own_teams(caller, access) if owners is None else owners
-        case Subject.TASK:
+        case CallSubject.TASK:
             return store.teams.of("task", store.tasks.get(arguments["number"]).id)
-        case Subject.PROPOSAL:
+        case CallSubject.PROPOSAL:
             return owners_of_proposal(request.workspace, store.proposals.get(arguments["proposal"]))
-        case Subject.CONFIG:
+        case CallSubject.CONFIG:
             config = store.configs.get(arguments.get("type", CLOUD), arguments.get("name", DEFAULT))
             if config is None and "config" in arguments:
                 return _own_teams(caller, access)[:1]

@@ -11,7 +11,7 @@ from typing import Any
 
 from director.api import director_of
 from director.options import Operator
-from director.remote.methods import Subject
+from director.remote.methods import CallSubject
 from director.remote.parameters import Kind
 from director.remote.wire import error_document
 from director.server.calls.admission import admit
@@ -128,7 +128,7 @@ class RunningCall:
         for name in (name for name in arguments if call.kinds.get(name) is Kind.CALLBACK):
             arguments[name] = partial(lambda name, *values: client.ask("callback", (name, values)), name)
         places = self._stand_in_for_files(arguments, client, stack)
-        if method.subject is Subject.SAVED_PLAN:
+        if method.subject is CallSubject.SAVED_PLAN:
             censor.grant = admit(self._workspace, call, director.saved_plan_deployment(arguments[str(method.reads)]))
 
         result = getattr(director, call.name)(**arguments)

@@ -11,7 +11,7 @@ from nats.aio.msg import Msg
 from director.clouds.cpi.certificate_authority import CertificateAuthority
 from director.endpoints import Addresses
 from director.mbus import subjects
-from director.mbus.connection import FAULTS, Connection
+from director.mbus.connection import FAULTS, NatsConnection
 from models.store import Store
 from planners.errors import DirectorError
 
@@ -41,7 +41,7 @@ def following(store: Store, on_heartbeat: Callable[[str, str], None]) -> Iterato
     async def follow() -> None:
         while True:
             with suppress(DirectorError, *FAULTS):
-                connection = await Connection.open(f"nats://{Addresses.of(store.settings()).nats}", tls)
+                connection = await NatsConnection.open(f"nats://{Addresses.of(store.settings()).nats}", tls)
                 try:
                     await connection.subscribe(subjects.heartbeats("*"), receive)
                     tried.set()

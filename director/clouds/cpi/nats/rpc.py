@@ -12,7 +12,7 @@ from nats.aio.msg import Msg
 
 from director.clouds.base import AgentError, pauses
 from director.mbus import subjects
-from director.mbus.connection import FAULTS, Connection
+from director.mbus.connection import FAULTS, NatsConnection
 from director.system import lenient_json
 
 MOST_MESSAGE_BYTES = 1024 * 1024
@@ -30,11 +30,11 @@ class AgentRpc:
     `connect` must raise a `DirectorError` when it fails, so that a fault of NATS is never taken for a silent agent.
     """
 
-    def __init__(self, connect: Callable[[], Awaitable[Connection]]) -> None:
+    def __init__(self, connect: Callable[[], Awaitable[NatsConnection]]) -> None:
         self._connect = connect
         self._id = uuid4().hex
-        self._opening: asyncio.Task[Connection] | None = None
-        self._connection: Connection | None = None
+        self._opening: asyncio.Task[NatsConnection] | None = None
+        self._connection: NatsConnection | None = None
         self._heard_at = 0.0
         self._replies: dict[str, asyncio.Future[bytes | None]] = {}
 
@@ -54,7 +54,7 @@ class AgentRpc:
                 return _value_of(reply)
             await asyncio.sleep(min(next(waits), _LONGEST_RESEND_PAUSE_SECONDS))
 
-    async def connected(self) -> Connection:
+    async def connected(self) -> NatsConnection:
         """Returns a working connection, and opens one if necessary.
 
         An idle connection is checked first, since the server may have dropped it while the event loop was not running.
@@ -92,7 +92,7 @@ class AgentRpc:
         finally:
             del self._replies[reply_to]
 
-    async def _open(self) -> Connection:
+    async def _open(self) -> NatsConnection:
         while True:
             if self._connection:
                 with suppress(*FAULTS):

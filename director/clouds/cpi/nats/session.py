@@ -12,7 +12,7 @@ from director.clouds.cpi.nats.server import NatsServer
 from director.clouds.cpi.nats.supervisor import NatsSupervisor
 from director.endpoints import Addresses
 from director.mbus import subjects
-from director.mbus.connection import FAULTS, WRONG_SERVER, Connection
+from director.mbus.connection import FAULTS, WRONG_SERVER, NatsConnection
 from director.system.tls import Credentials
 from director.workspace import Workspace
 from planners.codes import Code
@@ -69,7 +69,7 @@ class NatsSession:
         self._supervisor = self._supervisor or NatsSupervisor(self._server, self._store.database)
         await asyncio.wrap_future(self._supervisor.soon())
 
-    async def _connect(self) -> Connection:
+    async def _connect(self) -> NatsConnection:
         """Connects as the director. It gives up well before a message times out, so that no agent is blamed."""
         await self._synced()
         try:
@@ -77,15 +77,15 @@ class NatsSession:
         except FAULTS as error:
             raise self._unreachable(error) from None
 
-    async def _dial(self, tls: ssl.SSLContext, seconds: float) -> Connection:
+    async def _dial(self, tls: ssl.SSLContext, seconds: float) -> NatsConnection:
         @retry(
             retry=retry_if_exception(lambda error: isinstance(error, FAULTS) and not isinstance(error, WRONG_SERVER)),
             stop=stop_before_delay(seconds),
             wait=wait_exponential(0.01, max=1, exp_base=1.5),
             reraise=True,
         )
-        async def attempt() -> Connection:
-            return await asyncio.wait_for(Connection.open(self.url, tls), seconds)
+        async def attempt() -> NatsConnection:
+            return await asyncio.wait_for(NatsConnection.open(self.url, tls), seconds)
 
         return await attempt()
 

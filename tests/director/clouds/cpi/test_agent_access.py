@@ -15,7 +15,7 @@ from director.clouds.cpi.blobstore.translation import BlobTranslator, Message
 from director.clouds.cpi.certificate_authority import CertificateAuthority
 from director.credentials.certificates import Subject, issue, make_ca
 from director.mbus import subjects
-from director.mbus.connection import FAULTS, Connection
+from director.mbus.connection import FAULTS, NatsConnection
 from director.system.tls import Credentials, trusting
 from tests.support.command_line import Command
 from tests.support.cpi_clouds import group, manifest
@@ -32,7 +32,7 @@ def tls_of(access):
 
 def is_let_in(rig, tls):
     async def dial():
-        await (await Connection.open(f"nats://{rig.options.nats_address}", tls)).close()
+        await (await NatsConnection.open(f"nats://{rig.options.nats_address}", tls)).close()
 
     try:
         asyncio.run(dial())
@@ -116,7 +116,7 @@ def test_a_connection_is_cut_when_its_vm_is_deleted(rig):
         (instance,) = director.instances("demo")
         tls = tls_of(json.loads((rig.cloud.root_of(instance.vm_cid) / "bosh/access.json").read_text()))
         with asyncio.Runner() as runner:
-            connection = runner.run(Connection.open(f"nats://{rig.options.nats_address}", tls))
+            connection = runner.run(NatsConnection.open(f"nats://{rig.options.nats_address}", tls))
             assert connection.client.is_connected
 
             director.delete_vm(instance.vm_cid)
