@@ -73,7 +73,8 @@ classes:
   Danger: [subject, effect, detail]
   DeploymentDns: [domain, use_dns_addresses, group_ids, link_ids, links, aliases]
   DeploymentRecord: [name, parent, unit, groups, needs, conditions, unfinished, owes_post_deploy, deleting, compilation_ips,
-    succeeded, shared_links, outputs, errand_successes, owes_tags, dns, adopted, sizes, consumed_links, timings]
+    succeeded, shared_links, outputs, errand_successes, owes_tags, dns, adopted, sizes, consumed_links,
+    verifiers, rolls_back, timings]
   DiskSnapshot: [id, cid, disk_id, disk_cid, disk_name, spec, cpi, deployment, group, index, instance_id, created_at, clean,
     cause]
   DiskSpec: [size_mb, cloud_properties]

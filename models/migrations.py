@@ -159,6 +159,7 @@ def _to_format_2(database: Database, migrator: "SchemaMigrator", cipher: Cipher)
     consumed = _links_read_in_format_1(database, cipher)
     for record, columns in _rewriting(database, "deployment", ["name"], cipher):
         record.update(consumed_links=consumed.get(record["name"], []), timings={})
+        record.update(verifiers={}, rolls_back=False)
         columns["parent"] = record["parent"]
         record["owes_tags"] = []
         record["dns"] = None

@@ -26,6 +26,7 @@ class WarningCode(StrEnum):
     DEPLOYMENT_BEING_DELETED = "deployment-being-deleted"
     ATTEMPT_UNDONE = "attempt-undone"
     TOO_FEW_SIGNALS = "too-few-signals"
+    SAFEGUARD_REMOVED = "safeguard-removed"
     VERIFICATION_DEFERRED = "verification-deferred"
     SIGNAL_ADDRESS_CHANGED = "signal-address-changed"
     UNKNOWN_DRAIN_TARGET = "unknown-drain-target"

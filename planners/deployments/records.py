@@ -56,6 +56,8 @@ def records(
         owes_tags=reserved.owes_tags.intersection(c.instance.id for c in instances if c.instance.ignored),
         succeeded=True,
         consumed_links=consumed,
+        verifiers={group.name: group.verify.errand for group in desired.groups if group.verify},
+        rolls_back=desired.rollback_on_failure,
     )
     return reserved, succeeded
 

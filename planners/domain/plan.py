@@ -157,6 +157,16 @@ class DeploymentPlan:
     def reserved(self) -> DeploymentState:
         return DeploymentState(self.record, tuple(change.instance for change in self.instances), self.unassigned_vms)
 
+    @property
+    def removed_safeguards(self) -> dict[str, str]:
+        """What no longer guards this run or later ones, in words, by the name of the group or the deployment."""
+        before, after = self.record, self.outcome or self.record
+        unverified = (name for name in before.verifiers if name in after.groups and name not in after.verifiers)
+        removed = {name: f"updates are no longer verified by {before.verifiers[name]!r}" for name in unverified}
+        if before.rolls_back and not after.rolls_back:
+            removed[f"deployment {self.deployment}"] = "a failed deploy is no longer rolled back"
+        return removed
+
     def by_group(self) -> dict[str, list[Change]]:
         """The `instances` by group. One that is deleted instead of migrating counts with the group that leaves it."""
         homes: dict[str, str] = {}

@@ -249,6 +249,10 @@ class DeploymentRecord:
     """The size of each group that has `scaling` in the manifest in force."""
     consumed_links: tuple[LinkInUse, ...] = ()
     """The links of other deployments that its instances may have in their files."""
+    verifiers: Mapping[str, str] = field(default_factory=dict)
+    """The errand that each group's `update.verify` named in the last successful deploy."""
+    rolls_back: bool = False
+    """Whether that deploy had `on_failure: rollback`."""
     timings: Mapping[str, Mapping[str, float]] = field(default_factory=dict, repr=False, compare=False)
     """The mean seconds of each `Activity` in the last run that had it, by the group, package or condition."""
 

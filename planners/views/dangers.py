@@ -30,6 +30,7 @@ def dangers(plan: Plan) -> Iterator[Danger]:
             yield Danger(part.deployment, "the deployment is DELETED")
         for (group, effect, detail), indexes in _by_effect(plan, part).items():
             yield Danger(named(part.deployment, instance_names(group, indexes)), effect, detail)
+        yield from (Danger(named(part.deployment, name), what) for name, what in part.removed_safeguards.items())
     for summary in plan.groups:
         if outage := _outage(summary):
             yield Danger(named(summary.deployment, summary.name), outage)

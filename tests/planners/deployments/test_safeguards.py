@@ -1,0 +1,33 @@
+"""A plan says when the manifest drops a verification or its rollback, although no instance changes for that."""
+
+from planners import state_after
+from planners.views.dangers import dangers
+from tests.support.binding import group, manifest
+from tests.support.planning import planned
+
+UPDATE = manifest()["update"]
+SMOKE = group("smoke", lifecycle="errand")
+VERIFIED = group("web", update={"verify": "smoke"})
+
+
+def removed(plan):
+    return [warning.text for warning in plan.coded_warnings if warning.code == "safeguard-removed"]
+
+
+def test_a_plan_warns_of_each_safeguard_that_goes_and_only_once():
+    state = state_after(planned(VERIFIED, SMOKE, update=UPDATE | {"on_failure": "rollback"}))
+
+    plan = planned(group("web"), SMOKE, on=state)
+
+    assert removed(plan) == [
+        "web: updates are no longer verified by 'smoke'",
+        "deployment d: a failed deploy is no longer rolled back",
+    ]
+    assert [danger.subject for danger in dangers(plan)] == ["web", "deployment d"]
+    assert removed(planned(group("web"), SMOKE, on=state_after(plan))) == []
+
+
+def test_a_safeguard_that_stays_or_goes_with_its_group_is_no_news():
+    state = state_after(planned(VERIFIED, SMOKE))
+
+    assert removed(planned(VERIFIED, SMOKE, on=state)) == removed(planned(group("other"), on=state)) == []
