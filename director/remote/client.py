@@ -13,7 +13,7 @@ from typing import Any
 
 from director.options import Operator, Options
 from director.remote import local_files
-from director.remote.connection import Connection, UnreachableError
+from director.remote.connection import Connection, UnreachableError, read_to_the_end
 from director.remote.methods import METHODS, ON_THE_HOST, only_on_the_host
 from director.remote.parameters import Kind, kinds_of
 from director.remote.wire import MALFORMED, PROTOCOL, Decoder, PlainEncoder, error_document, error_of
@@ -24,6 +24,8 @@ RECONNECT_SECONDS = 60.0
 """For how long the client tries to get back to a call whose connection broke."""
 _ATTEND_SECONDS = 10
 _POLL_SECONDS = 0.1
+_PARTS = {"call": 1, "progress": 1, "question": 3, "file": 3, "item": 1, "result": 1, "error": 1, "end": 0}
+"""Each kind of message, with the number of parts that follow its name."""
 
 
 class Client:
@@ -99,7 +101,7 @@ class _Call:
                 elif kind == "file":
                     downloads.take(*parts)
                 elif kind == "error":
-                    raise self._failure or error_of(parts[0])
+                    raise self._failure or parts[0]
 
     def _request(self) -> bytes:
         arguments, kinds = self._arguments, self._kinds
@@ -126,15 +128,17 @@ class _Call:
             while True:
                 try:
                     with self._connection.stream(*request) as response:
-                        for line in response.iter_lines():
+                        for line in (lines := response.iter_lines()):
                             heard = time.monotonic()
-                            message = json.loads(line) if line else [None]
+                            message = self._message_in(line) if line else [None]
                             if message[0] == "call":
                                 self._path = f"/conversations/{message[1]}"
                                 stack.enter_context(self._attending(self._path))
                             elif message[0]:
                                 seen += 1
                                 self._has_ended = message[0] in ("result", "error", "end")
+                                if self._has_ended:
+                                    read_to_the_end(lines)
                                 yield message
                                 if self._has_ended:
                                     return
@@ -148,6 +152,13 @@ class _Call:
                         raise self._lost(error) from None
                     time.sleep(5 * _POLL_SECONDS)
                     request = "GET", f"{self._path}?after={seen}", None
+
+    def _message_in(self, line: str) -> list[Any]:
+        with suppress(*MALFORMED):
+            message = json.loads(line)
+            if isinstance(message, list) and len(message) == 1 + _PARTS[message[0]]:
+                return [message[0], error_of(message[1])] if message[0] == "error" else message
+        raise self._connection.not_a_director("what it says cannot be read")
 
     def _lost(self, error: DirectorError) -> DirectorError:
         if self._task is None:

@@ -4,7 +4,7 @@ import os
 import ssl
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import IO, Any
@@ -31,7 +31,7 @@ class Connection:
     """Sends requests as a user of the server, or as a client of its UAA. What is not given comes from `BOSH_*`."""
 
     def __init__(self, environment: str, client: str | None, secret: str | None, ca_cert: str | Path | None) -> None:
-        self.url = _url_of(environment)
+        self.url = _url_of(environment.strip())
         self._login = client or os.environ.get("BOSH_CLIENT", ""), secret or os.environ.get("BOSH_CLIENT_SECRET", "")
         self._ca_cert = str(ca_cert or os.environ.get("BOSH_CA_CERT", ""))
         self._uaa: str | None = None
@@ -61,6 +61,10 @@ class Connection:
             cause = f"cannot reach {self.url}: {str(error) or type(error).__name__}"
             fix = "check the URL, and that 'director serve' runs there"
             raise UnreachableError(Code.OperationFailed, cause, fix) from None
+
+    def not_a_director(self, sign: str) -> DirectorError:
+        cause = f"{self.url} does not answer as a director does ({sign})"
+        return DirectorError(Code.OperationFailed, cause, "give the URL of a 'director serve' of this version")
 
     @cached_property
     def _http(self) -> httpx.Client:
@@ -123,9 +127,14 @@ class Connection:
             if status == httpx.codes.UNAUTHORIZED:
                 cause = f"{self.url} does not accept the credentials of {self._login[0]!r}"
                 return DirectorError(Code.UnauthorizedToAccessDeployment, cause, _HOW_TO_LOG_IN)
-        kind = UnreachableError if response.is_server_error else DirectorError
-        cause = f"{self.url} does not answer as a director does (status {status})"
-        return kind(Code.OperationFailed, cause, "give the URL of 'director serve'")
+        error = self.not_a_director(f"status {status}")
+        return UnreachableError.of(error.problems) if response.is_server_error else error
+
+
+def read_to_the_end(lines: Iterator[str]) -> None:
+    """Reads past an answer's last line, so that its connection can take the next request."""
+    with suppress(httpx.HTTPError):
+        next(lines, None)
 
 
 def _url_of(environment: str) -> str:
@@ -134,7 +143,7 @@ def _url_of(environment: str) -> str:
         url = httpx.URL(environment if "://" in environment else f"https://{environment}")
     except httpx.InvalidURL:
         url = httpx.URL()
-    if url.scheme != "https" or not url.host or url.userinfo or url.query or (url.port or 0) > 65535:
+    if url.scheme != "https" or not url.host or url.userinfo or url.query or url.fragment or (url.port or 0) > 65535:
         fix = "write it like https://director.example.com:25555, with the credentials in BOSH_CLIENT and its secret"
         raise DirectorError(Code.BadUsage, "the environment is not the https URL of a server", fix)
     has_port = url.port or environment.rstrip("/").endswith(":443") or ":443/" in environment

@@ -2,6 +2,7 @@
 
 import yaml
 
+from director import Director
 from director.clouds.local.defaults import DEFAULT_CLOUD_CONFIG
 from director.clouds.sim import SimRecords
 from tests.support.command_line import Command
@@ -17,7 +18,8 @@ class SimCli(Command):
         self.write("cloud.yml", DEFAULT_CLOUD_CONFIG)
         release = write_release(folder / "specs/app", jobs)
         if uploads:
-            self("upload-release", release)
+            with Director(self.state, cloud="sim") as director:
+                director.upload_release(release)
 
     def write(self, name, content):
         if not isinstance(content, str | bytes):

@@ -15,8 +15,9 @@ from director.server.calls import bells
 
 _LAST = ('["result"', '["error"', '["end"')
 _KEEP_ALIVE_SECONDS = 10
-_GATHER_SECONDS = 0.005
+_GATHER_SECONDS = 0.03
 """Progress comes in bursts, which are cheaper to send together."""
+MESSAGES_AT_ONCE = 16
 
 
 def line_of(message: list[Any]) -> str:
@@ -51,9 +52,10 @@ class LineStream(StreamingResponse):
                 yield "".join(lines) or "\n"
                 if lines and lines[-1].startswith(_LAST):
                     return
+                if 0 < len(lines) < MESSAGES_AT_ONCE and lines[-1].startswith('["progress"'):
+                    await asyncio.sleep(_GATHER_SECONDS)
                 spoke = time.monotonic()
             else:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(bells.POLL_SECONDS):
                         await self._rung.wait()
-                await asyncio.sleep(_GATHER_SECONDS)

@@ -22,7 +22,7 @@ from director.server.calls import bells
 from director.server.calls.admission import admit
 from director.server.calls.client_side import ClientSide
 from director.server.calls.conversations import Conversation
-from director.server.calls.lines import LineStream, line_of
+from director.server.calls.lines import MESSAGES_AT_ONCE, LineStream, line_of
 from director.server.calls.requests import CallRequest
 from director.server.calls.running import HandedOver, RunningCall, run_conversation
 from director.server.requests import ApiRequest, Endpoint, RefusalError
@@ -34,7 +34,6 @@ MOST_CALLS = 32
 """How many calls one user may have under way in one server."""
 _UNREAD_SECONDS = 60
 _CHECK_SECONDS = 1.0
-_MESSAGES_AT_ONCE = 16
 _STREAMS = ("follow_logs", "task_output")
 
 _turns: dict[str, threading.Semaphore] = {}
@@ -157,7 +156,7 @@ def _plain_task(request: ApiRequest, description: str, deployment: str | None, c
 
 def _directly(request: ApiRequest, asked: CallRequest, turn: threading.Semaphore) -> Response:
     """Runs a call that only reads. Its messages are stored nowhere, and it ends with its connection."""
-    lines, gone, bell = Queue[str](_MESSAGES_AT_ONCE * 64), threading.Event(), uuid4().hex
+    lines, gone, bell = Queue[str](MESSAGES_AT_ONCE * 64), threading.Event(), uuid4().hex
 
     def say(message: list[Any]) -> None:
         for _ in range(_UNREAD_SECONDS):
@@ -191,7 +190,7 @@ def _following(request: ApiRequest, conversation: Conversation, after: int, *fir
             if checks:
                 conversation.attend()
             has_died = checks and not conversation.goes_on()
-            found = list(islice(conversation.lines(offset), _MESSAGES_AT_ONCE))
+            found = list(islice(conversation.lines(offset), MESSAGES_AT_ONCE))
         except OSError:
             has_died, found = True, []
         finally:

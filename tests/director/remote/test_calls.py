@@ -5,10 +5,12 @@ import re
 import tarfile
 import threading
 
+import httpx
 import pytest
 import yaml
 
 from director import Director, DirectorError, Operator, Options
+from director.remote.connection import Connection
 from director.server.calls import conversations
 from director.server.calls.routes import CALL_ENDPOINTS
 from tests.support.command_line import Command
@@ -230,6 +232,16 @@ def test_a_command_that_cannot_go_through_says_why(tmp_path, servers, arguments,
 
     assert (bool(outcome.status), said in outcome.err) == (True, True), outcome.err
     assert not command.state.exists()
+
+
+@pytest.mark.parametrize("said", ["<html>", '{"a": 1}', '["result"]', '["error", {}]'])
+def test_another_kind_of_server_is_said_to_be_one(monkeypatch, said):
+    answering = httpx.MockTransport(lambda request: httpx.Response(200, text=said))
+    monkeypatch.setattr(Connection, "_http", httpx.Client(base_url="https://127.0.0.1", transport=answering))
+    monkeypatch.setattr(Connection, "_find_uaa", lambda _: "")
+
+    with pytest.raises(DirectorError, match="does not answer as"):
+        Director(environment="127.0.0.1").locks()
 
 
 def test_the_ca_may_be_a_file_and_a_state_flag_wins_over_the_variable(servers, tmp_path):
