@@ -17,7 +17,7 @@ from models.configs import Config
 from models.variables import CONFIGS_SCOPE
 from planners.codes import Code
 from planners.digests import as_json
-from planners.documents import load
+from planners.documents import load, references
 from planners.documents.tree import location_of
 from planners.errors import DirectorError, Location, ProblemCollector, suggest
 from planners.manifests.configs import check_cloud_config, check_runtime_config
@@ -160,11 +160,22 @@ def _check_for_a_team(type: str, name: str, document: dict[str, Any]) -> None:
     if type in (CLOUD, RUNTIME) and name == DEFAULT:
         cause = f"the {type} config {DEFAULT!r} is the one that all deployments share"
         raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, "give a team's config another name")
-    releases = document.get("releases") if type == RUNTIME else None
-    for release in releases if isinstance(releases, list) else ():
+    if type == RUNTIME:
+        _refuse_release_urls(document)
+
+
+def _refuse_release_urls(config: dict[str, Any]) -> None:
+    """Refuses a release's `url`, and a variable that stands where its value could bring one."""
+    cause, releases = "a team's config cannot bring a release with it", config.get("releases")
+    for release in releases if isinstance(releases, list) else [releases]:
         if isinstance(release, dict) and "url" in release:
-            cause, at = "a team's config cannot bring a release with it", location_of(release, "url")
-            raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, "have it uploaded, and remove 'url'", at)
+            fix = "have it uploaded, and remove 'url'"
+            raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, fix, location_of(release, "url"))
+        if references(list(release) if isinstance(release, dict) else release):
+            fix = "write out each release with its 'name' and 'version'"
+            raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, fix, location_of(config, "releases"))
+    if references(list(config)):
+        raise DirectorError(Code.UnauthorizedToAccessDeployment, cause, "use no variable in a top-level key")
 
 
 def _put(

@@ -144,6 +144,10 @@ def test_a_teams_configs_reach_its_deployments_whoever_deploys_them(server, blue
         ("deploy", "red", {"flags": ["recreate"]}),
         ("runtime", "default", {"tags": {}}),
         ("runtime", "red", {"releases": [{"name": "own", "version": "1", "url": "https://127.0.0.1:1/own.tgz"}]}),
+        ("runtime", "red", {"releases": "((own))"}),
+        ("runtime", "red", {"releases": ["((own))"]}),
+        ("runtime", "red", {"releases": [{"name": "own", "version": "1", "((key))": "https://127.0.0.1:1/own.tgz"}]}),
+        ("runtime", "red", {"((key))": []}),
     ],
 )
 def test_a_team_stores_no_config_that_reaches_beyond_it(red, type, name, content):
