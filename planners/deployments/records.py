@@ -112,6 +112,7 @@ def _offered(record: DeploymentRecord) -> dict[str, str]:
         **{f"shared link {link.name!r} of type {link.type!r}": digest(link.content) for link in record.shared_links},
         **{f"output {name!r}": digest(value) for name, value in record.outputs.items()},
         **{f"scaling of {name!r}": digest(asdict(group.scaling)) for name, group in record.sizes.items()},
+        **{f"verification of {name!r}": errand for name, errand in record.verifiers.items()},
         **({"DNS records": digest(asdict(record.dns))} if record.dns else {}),
     }
 

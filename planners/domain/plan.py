@@ -133,7 +133,7 @@ class DeploymentPlan:
     properties: tuple[PropertyChange, ...] = ()
     source: Source | None = field(default=None, repr=False)
     stores: tuple[str, ...] = ()
-    """The errand groups, shared links and outputs that differ from those of the last success, in words."""
+    """What differs from the last success although no instance need change, such as an output, in words."""
     retags: tuple[Change, ...] = field(default=(), repr=False)
     """The `instances` whose existing VM and disk get their group's tags."""
 

@@ -23,6 +23,7 @@ def test_a_plan_warns_of_each_safeguard_that_goes_and_only_once():
         "web: updates are no longer verified by 'smoke'",
         "deployment d: a failed deploy is no longer rolled back",
     ]
+    assert (plan.changes, plan.is_empty) == ((), False)
     assert [danger.subject for danger in dangers(plan)] == ["web", "deployment d"]
     assert removed(planned(group("web"), SMOKE, on=state_after(plan))) == []
 
