@@ -9,8 +9,7 @@ from planners.domain.group_plan import GroupPlan
 from planners.domain.plan import DeploymentPlan, Plan
 from planners.domain.request import Verb
 from planners.domain.rules import Authority, Breach, Hazard, Rule
-from planners.domain.scaling import Scaling
-from planners.domain.state import DeploymentRecord, GroupRecord, Instance, InstanceState, lineage
+from planners.domain.state import DeploymentRecord, Instance, InstanceState, lineage
 from planners.domain.variable_changes import VariableAction
 from planners.errors import DirectorError, Problem, ProblemCollector, suggest
 from planners.warning_codes import WarningCode
@@ -152,11 +151,12 @@ def _problem(breach: Breach) -> Problem:
     return Problem(Code.RuleBroken, f"rule {name!r} refuses this: {breach.cause}", fix, breach.rule.at)
 
 
-def _settings(record: DeploymentRecord | None, group: str) -> tuple[GroupRecord | None, Scaling | None]:
+def _settings(record: DeploymentRecord | None, group: str) -> tuple[object, ...]:
     """What a deployment's record says of a group, apart from its size."""
     if record is None:
-        return None, None
-    return record.groups.get(group), record.sizes[group].scaling if group in record.sizes else None
+        return None, None, None
+    scaling = record.sizes[group].scaling if group in record.sizes else None
+    return record.groups.get(group), scaling, record.verifiers.get(group)
 
 
 def _covered(plan: Plan, rules: Sequence[Rule]) -> Iterator["_Covered"]:
@@ -204,6 +204,8 @@ class _Covered:
         if self.is_whole:
             return plan.is_busy(part) or part.deployment in edited or bool(plan.configs or actions)
         before = self._stored.record if self._stored else None
+        if before and before.rolls_back and not part.outcome.rolls_back:
+            return True
         if any(_settings(before, name) != _settings(part.outcome, name) for name in self.groups):
             return True
         # No instance shows what an edit does to such a group, and yet a scaling policy would roll it out.

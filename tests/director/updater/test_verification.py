@@ -170,7 +170,7 @@ def test_an_unverified_instance_stays_so_through_a_restart_until_verify_is_dropp
     assert "verify    web/0" in "\n".join(map(str, plan_lines(sim.director.plan(beside("new", 1)))))
 
     sim.director.deploy(manifest(web("new", 1, verify=False, colocated=True), update={"verify": "check"}))
-    assert sim.director.plan(beside("new", 1)).is_empty
+    assert "verify" not in [step.kind for step in sim.director.plan(beside("new", 1)).graph.steps]
 
 
 @pytest.mark.slow
