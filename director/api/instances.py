@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Unpack
 
 from director.api.base import MethodGroup, Pace, as_sequence, request_of
-from planners.domain.request import Verb
+from planners.codes import Code
+from planners.domain.request import Request, Verb
+from planners.errors import DirectorError
 
 if TYPE_CHECKING:
     from director.operations.errands import ErrandResult
     from director.operations.vm_access.access import Endpoints
     from director.operations.vm_access.followed_logs import LogLine
     from director.pipeline.runner import Result
+    from planners.domain.plan import Plan
 
 
 class StateChange(Pace, total=False):
@@ -43,6 +46,19 @@ class InstanceMethods(MethodGroup):
 
     def recreate(self, deployment: str, target: str | None = None, **how: Unpack[StateChange]) -> Result:
         return self._change_state(Verb.RECREATE, deployment, target, how)
+
+    def plan_state_change(
+        self, verb: str, deployment: str, target: str | None = None, *, hard: bool = False, **how: Unpack[StateChange]
+    ) -> Plan:
+        """Returns what `verb`, which is `start`, `stop`, `restart` or `recreate`, would do, and changes nothing."""
+        from director.operations import instances
+
+        if verb not in (Verb.START, Verb.STOP, Verb.RESTART, Verb.RECREATE):
+            raise DirectorError(Code.BadUsage, f"{verb!r} changes no state", "give start, stop, restart or recreate")
+        if hard and verb != Verb.STOP:
+            raise DirectorError(Code.BadUsage, f"'hard' does not go with {verb!r}", "give it only with 'stop'")
+        request, fix = _state_request(Verb(verb), target, how, hard)
+        return instances.plan_state_change(self._workspace, self._operator, deployment, request, fix)
 
     def ignore(self, deployment: str, target: str) -> None:
         from director.operations import instances
@@ -137,9 +153,14 @@ class InstanceMethods(MethodGroup):
     ) -> Result:
         from director.operations import instances
 
-        converge, fix = how.pop("converge", True), how.pop("fix", False)
-        request = request_of(verb, how, target=target, converge=converge, hard=hard)
+        request, fix = _state_request(verb, target, how, hard)
         return instances.change_state(self._workspace, self._operator, deployment, request, fix)
+
+
+def _state_request(verb: Verb, target: str | None, how: StateChange, hard: bool) -> tuple[Request, bool]:
+    """The request for a change of state, and whether damage is to be fixed with it."""
+    converge, fix = how.pop("converge", True), how.pop("fix", False)
+    return request_of(verb, how, target=target, converge=converge, hard=hard), fix
 
 
 def _log_patterns(only: str | Sequence[str], jobs: str | Sequence[str]) -> list[str]:

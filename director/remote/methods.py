@@ -119,6 +119,7 @@ METHODS: dict[str, Method] = {
     "stop": _ROLLS_OUT,
     "restart": _ROLLS_OUT,
     "recreate": _ROLLS_OUT,
+    "plan_state_change": _ADMINISTERS,
     "scale": _ROLLS_OUT,
     "scaling_policies": Method(ADMIN, CallSubject.DEPLOYMENT, lists=True),
     "ignore": _ADMINISTERS,

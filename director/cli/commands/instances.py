@@ -20,10 +20,14 @@ def _state_command(verb: str, summary: str, done: str) -> click.Command:
     @click.option(
         "--fix", is_flag=True, help="Rebuild the target's VMs that are missing or silent, keeping their disks."
     )
+    @click.option("--dry-run", is_flag=True, help="Only show the plan.")
     @with_rollout
-    def run(terminal: Terminal, target: str | None, **flags: Any) -> None:
+    def run(terminal: Terminal, target: str | None, dry_run: bool, **flags: Any) -> None:
+        if dry_run:
+            plan = terminal.director.plan_state_change(verb, terminal.deployment, target, **flags)
+            return terminal.result(terminal.plan_document(plan), "") if terminal.as_json else terminal.show_plan(plan)
         result = getattr(terminal.director, verb)(terminal.deployment, target, **flags)
-        terminal.finished(result, f"{done} {target or terminal.deployment!r}")
+        return terminal.finished(result, f"{done} {target or terminal.deployment!r}")
 
     return run
 

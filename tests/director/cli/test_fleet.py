@@ -109,3 +109,16 @@ def test_a_rollback_can_be_previewed_under_the_rules(cli):
 
     cli("update-config", "--type", "rules", cli.write("rules.yml", {"rules": [{"name": "up", "max_down": 0}]}))
     assert "'up'" in cli("-d", "small", "rollback", "--dry-run", status=1).err
+
+
+def test_a_change_of_state_can_be_previewed_under_the_rules(cli):
+    before = cli.json("instances"), cli.json("tasks", "--recent")
+
+    [change] = cli.json("-d", "small", "stop", "web/0", "--hard", "--dry-run")["instances"]
+
+    assert (change["state"], change["vm"]) == ("detached", "delete")
+    assert "1 to recreate" in cli("-d", "small", "recreate", "--dry-run").out
+    assert (cli.json("instances"), cli.json("tasks", "--recent")) == before
+
+    cli("update-config", "--type", "rules", cli.write("rules.yml", {"rules": [{"name": "up", "max_down": 0}]}))
+    assert "'up'" in cli("-d", "small", "restart", "--dry-run", status=1).err
