@@ -24,6 +24,8 @@ from director.api.state import StateMethods
 from director.api.tasks import TaskMethods
 from director.options import Operator, Options
 from director.workspace import Workspace
+from planners.codes import Code
+from planners.errors import DirectorError
 
 
 class Director(
@@ -66,6 +68,7 @@ class Director(
     ) -> None:
         self._operator, options, cloud = operator or Operator(), options or Options(), str(cloud) if cloud else None
         if not environment:
+            _refuse_url(Path(state))
             self._workspace = Workspace(Path(state), database, cloud, options)
             self._close = self._workspace.close
             return
@@ -85,6 +88,13 @@ class Director(
 
     def close(self) -> None:
         self._close()
+
+
+def _refuse_url(state: Path) -> None:
+    """Keeps a server's URL from being taken for the name of a new, empty state folder."""
+    if state.parts[:1] in (("https:",), ("http:",)) and not state.exists():
+        fix = "to act through a server, give its URL with -e, or in Python as 'environment'"
+        raise DirectorError(Code.BadUsage, "the state is a folder, not a URL", fix)
 
 
 def director_of(workspace: Workspace, operator: Operator) -> Director:

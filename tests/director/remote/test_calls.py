@@ -277,3 +277,10 @@ def test_a_director_for_a_server_opens_nothing_until_it_is_used(tmp_path, monkey
         director.replace_key()
 
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_url_is_not_taken_for_a_new_state_folder():
+    with pytest.raises(DirectorError, match="'environment'") as refusal:
+        Director("https://127.0.0.1:25555")
+
+    assert refusal.value.name == "BadUsage"
