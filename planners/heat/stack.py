@@ -80,7 +80,7 @@ class Stack:
         values: dict[str, Any] = dict.fromkeys(("OS::stack_name", "OS::stack_id"), joined(own))
         values["OS::project_id"] = Variable("project_id")
         for name in declared:
-            values[name] = AbsentValue(name)
+            values[name] = AbsentValue(name, ("value",))  # Without a path, its name would be taken for its value.
             with problems.collecting(given[name].at if name in given else location_of(declared, name)):
                 values[name] = self._value_of(Parameter(declared, name), given.get(name))
         return values

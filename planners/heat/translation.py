@@ -69,6 +69,8 @@ def translate(
 
 
 def _translation(attempt: Attempt, stack: Stack, of_files: list[str]) -> Translation:
+    if any(problem.code is not Code.NotSupported for problem in attempt.problems.errors):
+        _raise_problems(attempt)  # A faulty subnet, say, would also be blamed on each server and floating address.
     deployment, inventory = DeploymentWriter(attempt, stack), attempt.inventory
     _raise_problems(attempt)
     files = deployment.files()

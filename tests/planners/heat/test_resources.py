@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 import yaml
 
 from planners import DirectorError, plan_deploy
@@ -380,3 +381,21 @@ def test_the_types_with_cloudformations_names_become_what_their_twins_do():
         "v": "data",
     }
     assert "not carried over" not in result.warnings
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [({}, "parameter 'cidr' has no value"), ({"cidr": "ten"}, "resource 'subnet': 'cidr' must be like 10.0.0.0/24")],
+)
+def test_a_faulty_value_is_not_blamed_on_the_resources_that_need_it(given, cause):
+    resources = {
+        "net": resource("OS::Neutron::Net"),
+        "subnet": resource("OS::Neutron::Subnet", network=ref("net"), cidr=param("cidr")),
+        "port": resource("OS::Neutron::Port", network=ref("net")),
+        "ip": resource("OS::Neutron::FloatingIP", floating_network="public", port_id=ref("port")),
+        "web": server(networks=[{"port": ref("port")}]),
+    }
+
+    error = refusal(hot(resources, parameters={"cidr": {"type": "string"}}), parameters=given)
+
+    assert [problem.cause for problem in error.problems] == [cause]
