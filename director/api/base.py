@@ -20,6 +20,15 @@ class Pace(TypedDict, total=False):
     """The codes of the warnings that the plan is to leave out."""
 
 
+class DeployFlags(Pace, total=False):
+    """The keywords that `plan`, `deploy` and `propose` share. Each is False by default."""
+
+    recreate: bool
+    recreate_persistent_disks: bool
+    allow_empty_disks: bool
+    force_latest_variables: bool
+
+
 class MethodGroup:
     """The base of each part of `Director`: the state that it acts on, and who acts."""
 
@@ -37,3 +46,14 @@ def request_of(verb: Verb, pace: Pace, **fields: Any) -> Request:
     canaries, most = read_pace(pace.get("canaries"), pace.get("max_in_flight"))
     fields["silenced_warnings"] = read_warning_codes(pace.get("silence_warnings", ()))
     return Request(verb, skip_drain=pace.get("skip_drain", False), canaries=canaries, max_in_flight=most, **fields)
+
+
+def deploy_request(flags: DeployFlags) -> Request:
+    pace = flags.copy()
+    fields = {
+        "recreate": pace.pop("recreate", False),
+        "recreate_disks": pace.pop("recreate_persistent_disks", False),
+        "allow_empty_disks": pace.pop("allow_empty_disks", False),
+        "force_latest_variables": pace.pop("force_latest_variables", False),
+    }
+    return request_of(Verb.DEPLOY, pace, **fields)

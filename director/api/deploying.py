@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from director.api.base import MethodGroup, Pace, request_of
+from director.api.base import DeployFlags, MethodGroup, Pace, deploy_request, request_of
 from director.credentials.sources import Sources
 from director.pipeline.inputs import read_manifest
 from planners.domain.request import Request, Verb
@@ -24,14 +24,10 @@ class DeployMethods(MethodGroup):
         *,
         sources: Sources | None = None,
         cloud_config: Document | None = None,
-        recreate: bool = False,
-        recreate_persistent_disks: bool = False,
-        allow_empty_disks: bool = False,
-        force_latest_variables: bool = False,
         fix: bool = False,
         refresh: bool = False,
         out: str | Path | None = None,
-        **pace: Unpack[Pace],
+        **flags: Unpack[DeployFlags],
     ) -> Plan:
         """Returns what `deploy` would do. It changes nothing, but saves the plan for `apply` if `out` is given.
 
@@ -40,10 +36,7 @@ class DeployMethods(MethodGroup):
         from director.operations import plans
 
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
-        disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
-        request = request_of(
-            Verb.DEPLOY, pace, recreate=recreate, force_latest_variables=force_latest_variables, **disks
-        )
+        request = deploy_request(flags)
         return plans.plan(
             self._workspace, self._operator, submission, request, fix, refresh, Path(out) if out else None
         )
@@ -54,13 +47,9 @@ class DeployMethods(MethodGroup):
         *,
         sources: Sources | None = None,
         cloud_config: Document | None = None,
-        recreate: bool = False,
-        recreate_persistent_disks: bool = False,
-        allow_empty_disks: bool = False,
-        force_latest_variables: bool = False,
         fix: bool = False,
         message: str = "",
-        **pace: Unpack[Pace],
+        **flags: Unpack[DeployFlags],
     ) -> Result:
         """Plans a manifest and carries the plan out.
 
@@ -69,10 +58,7 @@ class DeployMethods(MethodGroup):
         from director.operations import deploys
 
         submission = read_manifest(manifest, sources or Sources(), cloud_config, self._operator.reads_files)
-        disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
-        request = request_of(
-            Verb.DEPLOY, pace, recreate=recreate, force_latest_variables=force_latest_variables, **disks
-        )
+        request = deploy_request(flags)
         return deploys.deploy(self._workspace, self._operator, submission, request, fix, message)
 
     def apply(self, saved_plan: str | Path) -> Result:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Unpack
 
-from director.api.base import MethodGroup, Pace, request_of
+from director.api.base import DeployFlags, MethodGroup, deploy_request
 from director.credentials.sources import Sources
 from director.pipeline.inputs import read_manifest
 from planners.codes import Code
-from planners.domain.request import Verb
 from planners.errors import DirectorError
 
 if TYPE_CHECKING:
@@ -28,11 +27,7 @@ class ProposalMethods(MethodGroup):
         message: str = "",
         deployment: str | None = None,
         sources: Sources | None = None,
-        recreate: bool = False,
-        recreate_persistent_disks: bool = False,
-        allow_empty_disks: bool = False,
-        force_latest_variables: bool = False,
-        **pace: Unpack[Pace],
+        **flags: Unpack[DeployFlags],
     ) -> ProposalDetails:
         """Plans a manifest with the stored releases, and stores the plan for another admin to approve.
 
@@ -44,10 +39,7 @@ class ProposalMethods(MethodGroup):
         if deployment not in (None, submission.deployment):
             cause = f"the deployment is {deployment!r}, but the manifest is that of {submission.deployment!r}"
             raise DirectorError(Code.BadUsage, cause, "leave out -d, or give the right manifest")
-        disks = {"recreate_disks": recreate_persistent_disks, "allow_empty_disks": allow_empty_disks}
-        request = request_of(
-            Verb.DEPLOY, pace, recreate=recreate, force_latest_variables=force_latest_variables, **disks
-        )
+        request = deploy_request(flags)
         return proposing.propose(self._workspace, self._operator, submission, request, message)
 
     def proposals(self, deployment: str | None = None, *, only_open: bool = False) -> list[Proposal]:
