@@ -11,7 +11,7 @@ from director.pipeline.runner import Operation, Result
 from director.updater.report import RunFailedError
 from planners.codes import Code
 from planners.deployments.history import Revision, RevisionStatus
-from planners.deployments.sizes import count_members
+from planners.deployments.sizes import count_members, lists_members, shares_a_link
 from planners.domain.change import Action
 from planners.domain.plan import Plan
 from planners.domain.request import Request, Verb
@@ -112,17 +112,12 @@ class Resizer:
 
     def _outside_consumers(self, resize: Resize) -> list[str]:
         """The roots of the other trees in which an instance runs with one of the group's links."""
-        deployments, provider = self._store.deployments, (resize.deployment, resize.group)
-        shared = deployments.record(resize.deployment).shared_links
-        if not any(link.content["instance_group"] == resize.group for link in shared):
+        deployments = self._store.deployments
+        if not shares_a_link(deployments.record(resize.deployment), resize.group):
             return []
-        roots, found = deployments.roots(), set()
-        others = [name for name, root in roots.items() if root != roots[resize.deployment]]
-        for name, stored in deployments.readable(others).items():
-            software = {i.applied.software.key: i.applied.software for i in stored.instances if i.applied}
-            if not stored.record.deleting and any(each.consumes_from(*provider) for each in software.values()):
-                found.add(roots[name])
-        return sorted(found)
+        roots = deployments.roots()
+        others = deployments.readable([name for name, root in roots.items() if root != roots[resize.deployment]])
+        return sorted({roots[name] for name, stored in others.items() if lists_members(stored, resize)})
 
     def _may_change(self, consumer: str, resize: Resize) -> bool:
         """Whether a consumer has succeeded once, and everyone who may resize the group may also change it."""

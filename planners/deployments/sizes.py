@@ -6,8 +6,8 @@ from dataclasses import replace
 from planners.domain.desired import Deployment, Group, SharedLink
 from planners.domain.rendering import DNS
 from planners.domain.request import Request, Verb
-from planners.domain.scaling import GroupSize, UnfinishedResize
-from planners.domain.state import Condition, DeploymentState, Instance, group_of
+from planners.domain.scaling import GroupSize, Resize, UnfinishedResize
+from planners.domain.state import Condition, DeploymentRecord, DeploymentState, Instance, group_of
 from planners.errors import ProblemCollector
 from planners.ordering.waits import signal_ids
 from planners.placement.existing import by_group
@@ -132,3 +132,15 @@ def without_members(links: Sequence[SharedLink], ids: Collection[str]) -> tuple[
         return replace(link, content={**link.content, "instances": staying})
 
     return tuple(map(without, links) if ids else links)
+
+
+def shares_a_link(provider: DeploymentRecord, group: str) -> bool:
+    """Whether other deployments can consume a link of a group."""
+    return any(link.content["instance_group"] == group for link in provider.shared_links)
+
+
+def lists_members(consumer: DeploymentState, resize: Resize) -> bool:
+    """Whether a deployment that is to stay has an instance which runs with a link of the resized group."""
+    software = {each.applied.software.key: each.applied.software for each in consumer.instances if each.applied}
+    is_linked = any(each.consumes_from(resize.deployment, resize.group) for each in software.values())
+    return is_linked and not consumer.record.deleting
